@@ -1,0 +1,45 @@
+"""Everything that a back end needs to grow trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree_kernels import formulas
+from fasttree_kernels.records import Bins, Rules, Targets
+
+
+def _ignore_progress(n_trees: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Validated input for one tree per seed.
+
+    With a `bootstrap`, a tree's weights are its draws, and `targets.weights` is None.
+    `on_progress` is told, from any thread, how many more trees have been finished.
+    """
+
+    bins: Bins
+    targets: Targets
+    rules: Rules
+    seeds: np.ndarray
+    bootstrap: Bootstrap | None = None
+    n_threads: int = 1
+    on_progress: Callable[[int], None] = _ignore_progress
+
+    def has_real_weights(self) -> bool:
+        """Whether the weights need a scale, or are whole numbers that are used as they are."""
+        weights = self.targets.weights
+        if weights is None:
+            return False
+        return bool(weights.sum() >= formulas.WHOLE_WEIGHT_LIMIT or (weights != weights.round()).any())
+
+    def count_bits(self) -> int:
+        """The low bits of a weight lane that count rows; 0 where the weight can stand in."""
+        unweighted = self.targets.weights is None and self.bootstrap is None
+        if unweighted or self.rules.min_samples_leaf == 1:
+            return 0
+        return len(self.targets.values).bit_length()

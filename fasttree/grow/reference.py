@@ -1,0 +1,23 @@
+"""The reference back end: slow, plain NumPy that the others are checked against."""
+
+import numpy as np
+
+from fasttree.grow.plan import Plan
+from fasttree.model.packing import join_trees
+from fasttree_kernels.records import Trees
+from fasttree_kernels.reference.bootstrap import count_draws
+from fasttree_kernels.reference.histogram import Quantiser
+from fasttree_kernels.reference.tree import grow_tree
+
+
+def grow(plan: Plan) -> Trees:
+    y, n_classes, weights = plan.targets
+    quantiser = Quantiser(n_classes, plan.has_real_weights(), plan.count_bits())
+    trees = []
+    for seed in plan.seeds:
+        if bootstrap := plan.bootstrap:
+            weights = count_draws(seed, bootstrap.block_draws(seed), bootstrap.running, len(y))
+        row_weights = np.ones(len(y)) if weights is None else weights.astype(np.float64)
+        trees.append(grow_tree(plan.bins, y, row_weights, quantiser, plan.rules, seed))
+        plan.on_progress(1)
+    return join_trees(trees)

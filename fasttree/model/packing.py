@@ -1,0 +1,57 @@
+"""Put trees end to end, and take them apart."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fasttree.threads import even_ranges, run_jobs
+from fasttree_kernels.records import Trees
+
+_LEAST_BYTES_PER_THREAD = 1 << 20
+
+
+def concatenate(arrays: Sequence[np.ndarray], n_threads: int = 1) -> np.ndarray:
+    """`np.concatenate` of contiguous vectors on several threads, and quick for records."""
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    plain = np.dtype(np.uint8) if dtype.names else dtype
+    parts = [array.view(plain) for array in arrays] if dtype.names else arrays
+    starts = np.cumsum([0, *map(len, parts)])
+    joined = np.empty(starts[-1], plain)
+
+    def copy(group: tuple[int, int]) -> None:
+        first, last = group
+        np.concatenate(parts[first:last], out=joined[starts[first] : starts[last]])
+
+    n_threads = min(n_threads, joined.nbytes // _LEAST_BYTES_PER_THREAD)
+    run_jobs(copy, even_ranges(len(parts), n_threads), n_threads)
+    return joined.view(dtype)
+
+
+def _join_starts(starts: Sequence[np.ndarray]) -> np.ndarray:
+    sizes = [own[1:] - own[:-1] for own in starts]
+    return np.concatenate([[0], *sizes]).cumsum()
+
+
+def join_trees(parts: Sequence[Trees], n_threads: int = 1) -> Trees:
+    if len(parts) == 1:
+        return parts[0]
+    return Trees._make(
+        _join_starts(arrays) if name.endswith("_starts") else concatenate(arrays, n_threads)
+        for name, arrays in zip(Trees._fields, zip(*parts, strict=True), strict=True)
+    )
+
+
+def take_tree(trees: Trees, number: int) -> Trees:
+    """One tree, as views of the forest's arrays."""
+    first, last = trees.node_starts[number : number + 2]
+    leaves = slice((first + number) // 2, (last + number + 1) // 2)
+    mixed = slice(*trees.mixed_starts[number : number + 2])
+    return Trees(
+        trees.nodes[first:last],
+        np.array([0, last - first]),
+        trees.leaf_weights[leaves],
+        trees.leaf_variances[leaves],
+        trees.mixed_classes[mixed],
+        trees.mixed_shares[mixed],
+        np.array([0, mixed.stop - mixed.start]),
+    )

@@ -1,0 +1,1 @@
+"""Tree kernels: arrays in, arrays out. Nothing here validates its input."""

@@ -1,0 +1,1 @@
+"""Numba kernels. They release the GIL, allocate nothing and start no threads."""

@@ -1,0 +1,80 @@
+"""How kernels are compiled and cached.
+
+Kernels run without Numba's runtime: they allocate nothing, and passing an array costs no atomic
+reference count. They release the GIL, and there is no fast-math, so results are the same on
+every CPU.
+"""
+
+import contextlib
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching
+from numba.extending import register_jitable
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu import simd  # noqa: F401 (it teaches Numba the formulas' primitives)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _hash_sources() -> str:
+    package = Path(formulas.__file__).parent
+    sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+_SOURCES_HASH = _hash_sources()
+
+
+class _FilePerKey:
+    """Numba's cache files, named by the key and all kernel sources.
+
+    Numba checks only a function's own file, so it would keep running an edited callee's old code.
+    It also numbers data files without a lock, so processes that start cold could swap them.
+    """
+
+    def __init__(self, folder: str, function_name: str) -> None:
+        self.folder, self.function_name = folder, function_name
+
+    def _file(self, key: object) -> Any:
+        build = (key, _SOURCES_HASH, numba.__version__, numba.config.BOUNDSCHECK)
+        name = f"{self.function_name}-{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}"
+        return caching.IndexDataCacheFile(self.folder, name, _SOURCES_HASH)
+
+    def load(self, key: object) -> Any:
+        return self._file(key).load(key)
+
+    def save(self, key: object, data: object) -> None:
+        with contextlib.suppress(OSError):  # A full disk only costs the next process its compile.
+            self._file(key).save(key, data)
+
+
+class _PackageCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher._cache = _PackageCache(function)
+    return dispatcher
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a function, at no cost for the call."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+for _, _formula in inspect.getmembers(formulas, inspect.isfunction):
+    if _formula.__module__ == formulas.__name__:
+        inlined(_formula)

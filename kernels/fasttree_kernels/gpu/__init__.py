@@ -1,0 +1,1 @@
+"""CUDA kernels, written in Python and translated by CuPy."""

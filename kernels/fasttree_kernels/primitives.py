@@ -1,0 +1,19 @@
+"""What the formulas need beyond arithmetic. Each compiler puts its own in place of these."""
+
+from typing import Any
+
+import numpy as np
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return np.where(condition, if_true, if_false)[()]
+
+
+def bits_of(x: Any) -> Any:
+    """The int64 with the bits of a float64."""
+    return np.asarray(x, np.float64).view(np.int64)[()]
+
+
+def float_of(bits: Any) -> Any:
+    """The float64 with the bits of an int64."""
+    return np.asarray(bits, np.int64).view(np.float64)[()]

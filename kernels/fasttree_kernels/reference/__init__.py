@@ -1,0 +1,1 @@
+"""Plain NumPy versions of the stages, which share only the formulas with the kernels."""
