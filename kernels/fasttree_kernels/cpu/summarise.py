@@ -1,0 +1,122 @@
+"""Number one tree's nodes in preorder, and merge its leaves' statistics up to the root.
+
+After `number_nodes` every array is in preorder: a split's left child is the next node, and
+`right` holds its right child, or -1 at a leaf. Merges work on ratios of weights and move from the
+heavier child towards the lighter, so that neither scale nor offset costs precision.
+"""
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.jit import inlined, kernel
+from fasttree_kernels.cpu.simd import get, put
+
+Array = np.ndarray
+
+
+@kernel
+def number_nodes(links: Array, ids: Array, right: Array, depths: Array) -> None:
+    """From NODE's `links`, write each position's preorder id, and `right` and `depths` by id."""
+    sizes = ids  # A subtree's size is last read just before its id is written.
+    for at in range(len(links) - 1, -1, -1):
+        child = at + links[at]
+        put(sizes, at, 1 + get(sizes, child) + get(sizes, child + 1) if child > at else 1)
+    put(ids, 0, 0)
+    put(depths, 0, 0)
+    for at in range(len(links)):
+        node, child = get(ids, at), at + get(links, at)
+        put(right, node, -1)
+        if child > at:
+            second = node + 1 + get(sizes, child)
+            put(right, node, second)
+            put(ids, child, node + 1)
+            put(ids, child + 1, second)
+            put(depths, node + 1, get(depths, node) + 1)
+            put(depths, second, get(depths, node) + 1)
+
+
+@kernel
+def add_up(right: Array, totals: Array) -> None:
+    """Set each split's entry of `totals` (n_nodes,) float64 to the sum of its leaves'."""
+    for node in range(len(right) - 1, -1, -1):
+        if get(right, node) >= 0:
+            put(totals, node, get(totals, node + 1) + get(totals, get(right, node)))
+
+
+@inlined
+def _by_weight(right: Array, weights: Array, node: int) -> tuple[int, int, float]:
+    """A split's heavier child, its lighter child, and the lighter's share of the weight."""
+    heavy, light = node + 1, get(right, node)
+    if get(weights, heavy) < get(weights, light):
+        heavy, light = light, heavy
+    return heavy, light, get(weights, light) / get(weights, node)
+
+
+@kernel
+def merge_targets(
+    right: Array, weights: Array, anchors: Array, offsets: Array, variances: Array, gaps: Array
+) -> None:
+    """Fill the splits' entries from the leaves'. All but `right` are (n_nodes,) float64.
+
+    A node's mean is its anchor, which is one of its leaves' values, plus its offset. A split's gap
+    is the difference between its children's means.
+    """
+    for node in range(len(right) - 1, -1, -1):
+        if get(right, node) < 0:
+            continue
+        heavy, light, share = _by_weight(right, weights, node)
+        gap = get(anchors, light) - get(anchors, heavy)
+        gap += get(offsets, light) - get(offsets, heavy)
+        variance = (1.0 - share) * (get(variances, heavy) + share * gap * gap)
+        if share > 0.0:  # The variance may have overflowed.
+            variance += share * get(variances, light)
+        put(anchors, node, get(anchors, heavy))
+        put(offsets, node, get(offsets, heavy) + share * gap)
+        put(variances, node, variance)
+        put(gaps, node, gap)
+
+
+@kernel
+def merge_classes(
+    right: Array,
+    weights: Array,
+    lists: tuple[Array, Array, Array, Array],
+    entropy: bool,
+    impurities: Array,
+    table: Array,
+) -> None:
+    """Write every node's impurity and, unless `table` (n_nodes, n_classes) is empty, its shares.
+
+    `lists` is (starts, lengths, classes, shares). A node's rising classes and their shares take
+    `lengths[node]` entries from `starts[node]`. The leaves' come filled in, in preorder, and are
+    followed by n_classes spare entries. A split's list overwrites its children's, so the cost
+    follows the classes that a node holds, not those that exist.
+    """
+    starts, lengths, classes, shares = lists
+    n_classes = table.shape[1]
+    spare = len(classes) - n_classes
+    for node in range(len(right) - 1, -1, -1):
+        start = source = get(starts, node)
+        if get(right, node) >= 0:
+            heavy, light, light_share = _by_weight(right, weights, node)
+            i, j = get(starts, heavy), get(starts, light)
+            i_stop, j_stop = i + get(lengths, heavy), j + get(lengths, light)
+            source = end = spare
+            while (i < i_stop) | (j < j_stop):
+                heavy_class = get(classes, i) if i < i_stop else n_classes
+                light_class = get(classes, j) if j < j_stop else n_classes
+                in_heavy, in_light = heavy_class <= light_class, light_class <= heavy_class
+                base = get(shares, i) * in_heavy
+                put(classes, end, heavy_class if in_heavy else light_class)
+                put(shares, end, base + light_share * (get(shares, j) * in_light - base))
+                i, j, end = i + in_heavy, j + in_light, end + 1
+            put(lengths, node, end - spare)
+        impurity = 0.0
+        for entry in range(get(lengths, node)):
+            number, share = get(classes, source + entry), get(shares, source + entry)
+            put(classes, start + entry, number)
+            put(shares, start + entry, share)
+            impurity += -formulas.entropy_term(share) if entropy else share * (1.0 - share)
+            if len(table):
+                put(table, node * n_classes + number, share)
+        put(impurities, node, impurity)
