@@ -1,0 +1,1 @@
+"""Tables and files, to typed columns, to bins."""

@@ -1,0 +1,130 @@
+"""Bin a table once, to fit and predict from it many times."""
+
+import hashlib
+import numbers
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.binning import make_bins
+from fasttree.data.encoders import ENCODERS
+from fasttree.data.table import Columns, Selection, Table, as_table
+from fasttree.threads import count_threads
+from fasttree_kernels.records import MAX_BINS, Bins
+
+_AUTO_LOSSLESS_ROWS = 4096
+_AUTO_BINS = 255
+
+
+class BinnedTable(Table):
+    """A table as bin codes, made by `bin_table`. `fit` and `predict` take it in place of X.
+
+    `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again.
+
+    bins      the codes and their edges
+    max_bins  the limit that it was binned with, as a number
+    """
+
+    float_type = np.dtype(np.float64)
+
+    def __init__(self, bins: Bins, max_bins: int, feature_names: np.ndarray | None = None) -> None:
+        self.bins, self.max_bins, self.feature_names = bins, max_bins, feature_names
+        self.shape = (bins.codes.shape[0], bins.codes.shape[1])
+
+    def __repr__(self) -> str:
+        return (
+            f"BinnedTable({self.shape[0]:,} rows, {self.shape[1]:,} features, "
+            f"{self.bins.edges.lossless.sum():,} lossless, max_bins={self.max_bins})"
+        )
+
+    def __getitem__(self, rows: Any) -> "BinnedTable":
+        if isinstance(rows, tuple):
+            if len(rows) != 2 or not _selects_everything(rows[1]):
+                raise IndexError("A BinnedTable can be indexed by rows only.")
+            rows = rows[0]
+        if not isinstance(rows, slice) and np.ndim(rows) != 1:
+            raise IndexError("Index a BinnedTable with a slice, a list of rows or a mask.")
+        codes = np.ascontiguousarray(self.bins.codes[rows])
+        if not len(codes):
+            raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
+        return BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.feature_names)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib hands its workers read-only memory maps, for which every kernel would recompile.
+        self.__dict__.update(state)
+        codes, edges = self.bins
+        own = [np.require(array, requirements="CWE") for array in (codes, *edges)]
+        self.bins = Bins(own[0], edges._make(own[1:]))
+
+    @property
+    def lossless(self) -> bool:
+        """Whether every feature has one bin per value."""
+        return bool(self.bins.edges.lossless.all())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A short hash of the edges. Tables that share it give a code the same meaning."""
+        edges = self.bins.edges
+        parts = (edges.starts.astype("<i8"), edges.uppers.astype("<f8"), edges.lossless)
+        return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
+
+    @cached_property
+    def _decoding(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's uppers followed by NaN, end to end, and where each feature begins."""
+        starts, uppers = self.bins.edges[:2]
+        return np.insert(uppers, starts[1:], np.nan), starts[:-1] + np.arange(self.shape[1])
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        """Each code as its bin's upper value, which every threshold on these edges treats alike."""
+        values, firsts = self._decoding
+        return values.take(self.bins.codes[rows, features] + firsts[features]).T
+
+
+def _selects_everything(key: Any) -> bool:
+    return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
+
+
+def _count_bins(max_bins: Any, n_rows: int) -> int:
+    if isinstance(max_bins, str) and max_bins == "auto":
+        return _AUTO_LOSSLESS_ROWS if n_rows <= _AUTO_LOSSLESS_ROWS else _AUTO_BINS
+    if isinstance(max_bins, numbers.Integral) and 2 <= int(max_bins) <= MAX_BINS:
+        return int(max_bins)
+    raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
+
+
+def bin_table(
+    X: Any, max_bins: int | str = "auto", *, n_jobs: int | None = None, backend: str = "auto"
+) -> BinnedTable:
+    """Bin a table of numbers. The result is the same for any `n_jobs` and `backend`.
+
+    Parameters
+    ----------
+    X : array, nested lists or data frame of shape (n_rows, n_features)
+        NaN, nulls and masked cells are missing. A `BinnedTable` is returned as it is, if
+        `max_bins` is "auto" or its own.
+    max_bins : int from 2 to 65,535, or "auto"
+        The most bins of a feature, besides the one for missing values. "auto" loses nothing up
+        to 4,096 rows, and is 255 above.
+    n_jobs : int or None
+        Threads. None is every core that this process may use.
+    backend : "auto", "cpu" or "reference"
+    """
+    table = as_table(X)
+    n_bins = _count_bins(max_bins, table.shape[0])
+    if not isinstance(backend, str) or backend not in ENCODERS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, ENCODERS))}: {backend!r}.")
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0: {n_jobs!r}.")
+    if isinstance(table, BinnedTable):
+        if max_bins not in ("auto", table.max_bins):
+            raise ValueError(
+                f"max_bins is {max_bins}, but X is already binned with max_bins={table.max_bins}. "
+                "Leave max_bins at 'auto', or bin the raw table again."
+            )
+        return table
+    bins = make_bins(table, n_bins, ENCODERS[backend], count_threads(n_jobs))
+    return BinnedTable(bins, n_bins, table.feature_names)

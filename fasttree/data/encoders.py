@@ -1,0 +1,1 @@
+ENCODERS = {"auto": None, "cpu": None, "reference": None}

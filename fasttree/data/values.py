@@ -1,0 +1,114 @@
+"""Turn a block of cells into numbers that kernels can read, without changing any of them."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import get_pandas
+
+Labels = Sequence[Any] | np.ndarray
+
+_EXACT_LIMIT = 2**53
+_KIND_NAMES = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The narrower of float32 and float64 that holds every value of a numeric type."""
+    narrow = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def not_numbers(label: Any, content: str) -> ValueError:
+    return ValueError(f"Column {label!r} of X holds {content}; convert it to numbers or drop it.")
+
+
+def check_numeric(dtype: np.dtype, label: Any) -> None:
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: column {label!r} of X is {dtype}.")
+    if dtype.kind not in "biuf":
+        raise not_numbers(label, f"{_KIND_NAMES.get(dtype.kind, 'values')} of type {dtype}")
+
+
+def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: Labels) -> None:
+    if rounded.any():
+        row, column = np.argwhere(rounded)[0]
+        raise ValueError(
+            f"Column {labels[column]!r} of X holds {block[row, column]!s}, which float64 cannot "
+            "hold exactly, so different values could be taken for one. Subtract an offset from "
+            "the column, or convert it to float64 yourself if the rounding does not matter."
+        )
+
+
+def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
+    """A numeric (n_rows, n_columns) block, perhaps masked, as a plain array in native byte order.
+
+    It is the block itself where that will do. float64 holds every value, or this raises.
+    """
+    if isinstance(block, np.ma.MaskedArray):
+        values = readable(block.filled(0), labels).astype(float_type(block.dtype))
+        values[np.ma.getmaskarray(block)] = np.nan
+        return values
+    dtype = block.dtype
+    if dtype.kind == "f" and dtype.char not in "fd":
+        with np.errstate(over="ignore"):
+            values = block.astype(float_type(dtype))
+        _refuse_rounding(block, (values != block) & ~np.isnan(block), labels)
+        return values
+    wide = dtype.kind in "iu" and dtype.itemsize == 8 and block.size
+    if wide and (block.max() > _EXACT_LIMIT or block.min() < -_EXACT_LIMIT):
+        with np.errstate(invalid="ignore"):
+            values = block.astype(np.float64)
+            overflows = values >= float(np.iinfo(dtype).max)
+            _refuse_rounding(block, overflows | (values.astype(dtype) != block), labels)
+    return block if dtype.isnative else block.astype(dtype.newbyteorder("="))
+
+
+def _object_to_float(cell: Any, label: Any) -> float:
+    if cell is None or cell is getattr(get_pandas(), "NA", None):
+        return np.nan
+    if isinstance(cell, str | bytes):
+        raise not_numbers(label, f"text such as {cell[:40]!r}")
+    if isinstance(cell, np.generic):
+        check_numeric(cell.dtype, label)
+    elif isinstance(cell, complex):
+        check_numeric(np.dtype(complex), label)
+    try:
+        return float(cell)
+    except TypeError as error:
+        raise TypeError(f"Column {label!r} of X holds a value that is no number: {error}") from None
+    except OverflowError:
+        raise ValueError(f"Column {label!r} of X holds a number too large for float64.") from None
+
+
+def _check_large_integers(cells: np.ndarray, values: np.ndarray, labels: Labels) -> None:
+    """Raise if `values`, the float64 form of the objects in `cells`, has rounded an integer."""
+    rounded = np.abs(values) >= _EXACT_LIMIT
+    rounded[rounded] = [
+        isinstance(cell, numbers.Integral) and int(cell) != float(cell) for cell in cells[rounded]
+    ]
+    _refuse_rounding(cells, rounded, labels)
+
+
+def objects_to_floats(cells: np.ndarray, labels: Labels) -> np.ndarray:
+    """A 2-D object array as float64. None, pandas' NA and masked cells become NaN."""
+    cells = np.where(np.ma.getmaskarray(cells), np.array(None), np.ma.getdata(cells))
+    values = np.empty(cells.shape, order="F")
+    for column, label in enumerate(labels):
+        values[:, column] = [
+            cell if type(cell) is float else _object_to_float(cell, label)
+            for cell in cells[:, column]
+        ]
+    _check_large_integers(cells, values, labels)
+    return values
+
+
+def list_to_array(rows: Any) -> np.ndarray:
+    """Nested sequences as an array: of objects, wherever NumPy's own choice could change a cell."""
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        raise ValueError(f"The rows of X must all have the same length: {error}") from None
+    has_text = array.dtype.kind in "US"
+    may_be_rounded = array.dtype == np.float64 and (np.abs(array) >= _EXACT_LIMIT).any()
+    return np.asarray(rows, dtype=object) if has_text or may_be_rounded else array
