@@ -1,0 +1,160 @@
+"""The four forests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fasttree.estimators import trees
+from fasttree.estimators.base import Regressor
+from fasttree.estimators.base_forest import BaseForest, ForestClassifier
+from fasttree.estimators.out_of_bag import Metric
+from fasttree.estimators.settings import Seed
+
+
+class RandomForestClassifier(ForestClassifier):
+    """Classification trees on bootstrap samples, whose class shares are averaged.
+
+    The parameters are those of scikit-learn's RandomForestClassifier, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    _tree_class = trees.DecisionTreeClassifier
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: str | Mapping[Any, float] | None = None,
+        max_samples: int | float | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class RandomForestRegressor(Regressor, BaseForest):
+    """Regression trees on bootstrap samples, whose predictions are averaged.
+
+    The parameters are those of scikit-learn's RandomForestRegressor, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    _tree_class = trees.DecisionTreeRegressor
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1.0,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        max_samples: int | float | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class ExtraTreesClassifier(ForestClassifier):
+    """Classification trees with random thresholds, whose class shares are averaged.
+
+    The parameters are those of scikit-learn's ExtraTreesClassifier, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    _tree_class = trees.ExtraTreeClassifier
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: str | Mapping[Any, float] | None = None,
+        max_samples: int | float | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class ExtraTreesRegressor(Regressor, BaseForest):
+    """Regression trees with random thresholds, whose predictions are averaged.
+
+    The parameters are those of scikit-learn's ExtraTreesRegressor, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    _tree_class = trees.ExtraTreeRegressor
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1.0,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Metric = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        max_samples: int | float | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())

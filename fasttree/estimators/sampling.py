@@ -1,0 +1,92 @@
+"""Which rows each tree of a forest learns from."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fasttree.estimators.settings import is_fraction, is_whole, refuse
+from fasttree.estimators.weights import balance
+from fasttree.grow import grow_trees
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.plan import Plan
+from fasttree.model.packing import join_trees
+from fasttree.threads import run_jobs
+from fasttree_kernels.records import MAX_ROWS, Trees
+
+
+def make_bootstrap(max_samples: Any, n_rows: int, weights: np.ndarray | None) -> Bootstrap:
+    """As in scikit-learn, rows are drawn by weight, and a fraction is of the total weight."""
+    if max_samples is None:
+        n_draws = n_rows
+    elif is_whole(max_samples, 1):
+        n_draws = max_samples
+    elif is_fraction(max_samples, math.inf):
+        total = n_rows if weights is None else float(weights.sum())
+        n_draws = max(1, float(max_samples) * total)
+        if n_draws < max(10, n_rows ** (1 / 3)):
+            warnings.warn(
+                f"max_samples={max_samples} of a total weight of {total} results in a low number "
+                f"({int(n_draws)}) of bootstrap samples. Pass max_samples as an integer instead.",
+                stacklevel=4,
+            )
+    else:
+        refuse("max_samples", max_samples, "None, an integer from 1 or a positive fraction")
+    if n_draws > MAX_ROWS:
+        raise ValueError(f"max_samples={max_samples} asks for more than {MAX_ROWS} draws a tree.")
+    return Bootstrap.over(n_rows, int(n_draws), weights)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the trees of one `fit` took their rows: by `bootstrap`, or else all of them.
+
+    A weighted bootstrap reveals the training weights, so a pickle leaves it out and is `forgotten`.
+    """
+
+    n_rows: int
+    bootstrap: Bootstrap | None
+    forgotten: bool = False
+
+    def row_draws(self, seed: int) -> np.ndarray:
+        """(n_rows,) uint32: how often the tree with this seed drew each row."""
+        if self.forgotten:
+            raise ValueError(
+                "This forest drew its rows by sample or class weight, and a pickled or copied "
+                "forest does not keep the weights. Fit it again to learn which rows were drawn."
+            )
+        if self.bootstrap is None:
+            return np.ones(self.n_rows, np.uint32)
+        return self.bootstrap.row_draws(seed)
+
+    def equals(self, other: Self) -> bool:
+        if self.bootstrap is None or other.bootstrap is None:
+            return self.bootstrap is other.bootstrap and self == other
+        return all(
+            map(np.array_equal, vars(self.bootstrap).values(), vars(other.bootstrap).values())
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.bootstrap is not None and len(self.bootstrap.running):
+            return {"n_rows": self.n_rows, "bootstrap": None, "forgotten": True}
+        return vars(self)
+
+
+def grow_balanced_trees(plan: Plan, backend: str) -> Trees:
+    """Grow each tree with class weights that balance its own bootstrap sample."""
+    bootstrap, (numbers, n_classes, _) = plan.bootstrap, plan.targets
+    assert bootstrap is not None
+    threads_per_tree = -(-plan.n_threads // len(plan.seeds))
+
+    def grow_one(number: int) -> Trees:
+        seeds = plan.seeds[number : number + 1]
+        weights = balance(numbers, n_classes, bootstrap.row_draws(seeds[0]), threads_per_tree)
+        targets = plan.targets._replace(weights=weights)
+        own = replace(
+            plan, targets=targets, seeds=seeds, bootstrap=None, n_threads=threads_per_tree
+        )
+        return grow_trees(own, backend)
+
+    return join_trees(run_jobs(grow_one, range(len(plan.seeds)), plan.n_threads), plan.n_threads)

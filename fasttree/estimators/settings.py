@@ -1,0 +1,150 @@
+"""Check an estimator's parameters, and turn them into the engine's terms."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from fasttree.threads import count_threads
+from fasttree_kernels.records import ENTROPY, GINI, MAX_ROWS, VARIANCE, Rules
+
+CLASS_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
+# Friedman's score ranks splits as the fall in variance does.
+REGRESSION_CRITERIA = {"squared_error": VARIANCE, "friedman_mse": VARIANCE}
+
+SEED_LIMIT = 2**31 - 1
+
+Seed = int | np.random.RandomState | None
+
+
+def refuse(name: str, value: object, allowed: str) -> NoReturn:
+    raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def is_whole(value: Any, least: float = -math.inf) -> bool:
+    return isinstance(value, (int, np.integer)) and type(value) is not bool and bool(value >= least)
+
+
+def is_fraction(value: Any, most: float = 1.0) -> bool:
+    return isinstance(value, (float, np.floating)) and bool(0 < value <= most)
+
+
+def is_flag(value: object) -> bool:
+    return isinstance(value, (bool, np.bool_))
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not is_flag(value):
+        refuse(name, value, "True or False")
+    return bool(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        refuse(name, value, "one of " + ", ".join(map(repr, choices)))
+    return value
+
+
+def choose_backend(backend: object, X: object) -> str:
+    """The back end that fits or predicts on X."""
+    if backend == "auto":
+        return "cpu"
+    return check_choice("backend", backend, ("auto", "cpu", "reference"))
+
+
+def choose_threads(n_jobs: Any) -> int:
+    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
+        refuse("n_jobs", n_jobs, "None or an integer other than 0")
+    return count_threads(n_jobs)
+
+
+def _check_random_state(random_state: Any) -> None:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return
+    if not is_whole(random_state, 0) or random_state >= 2**32:
+        refuse("random_state", random_state, "None, an integer in [0, 2**32) or a RandomState")
+
+
+def forest_seeds(random_state: Any, n_trees: int) -> np.ndarray:
+    """(n_trees,) int64: the seeds that scikit-learn gives its trees. More trees only add seeds."""
+    _check_random_state(random_state)
+    return check_random_state(random_state).randint(SEED_LIMIT, size=n_trees).astype(np.int64)
+
+
+def tree_seeds(random_state: Any) -> np.ndarray:
+    """(1,) int64. An integer is the seed itself, so a forest's tree can be grown again alone."""
+    if not is_whole(random_state):
+        return forest_seeds(random_state, 1)
+    _check_random_state(random_state)
+    return np.array([random_state], np.int64)
+
+
+def _criterion(value: object, criteria: Mapping[str, int]) -> int:
+    if criteria is REGRESSION_CRITERIA and value in ("poisson", "absolute_error"):
+        raise ValueError(f"criterion={value!r} is not supported yet; use 'squared_error'.")
+    return criteria[check_choice("criterion", value, criteria)]
+
+
+def _n_tried(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if is_whole(max_features, 1):
+        return min(int(max_features), n_features)
+    if is_fraction(max_features):
+        return max(1, int(max_features * n_features))
+    if isinstance(max_features, str) and max_features in ("sqrt", "log2"):
+        return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
+    allowed = "None, 'sqrt', 'log2', an integer from 1 or a fraction in (0, 1]"
+    refuse("max_features", max_features, allowed)
+
+
+def _max_depth(max_depth: Any) -> int:
+    if max_depth is None:
+        return MAX_ROWS
+    if not is_whole(max_depth, 1):
+        refuse("max_depth", max_depth, "None or an integer from 1")
+    return min(int(max_depth), MAX_ROWS)
+
+
+def _row_limit(name: str, value: Any, least: int, n_rows: int, weights: np.ndarray | None) -> int:
+    if is_whole(value, least):
+        return min(int(value), MAX_ROWS)
+    if not is_fraction(value):
+        refuse(name, value, f"an integer from {least} or a fraction in (0, 1]")
+    n_counted = n_rows if weights is None else np.count_nonzero(weights > 0)
+    return max(least, math.ceil(value * n_counted))
+
+
+def _amount(name: str, value: Any, most: float, allowed: str) -> float:
+    is_number = isinstance(value, (float, np.floating)) or is_whole(value)
+    if not (is_number and 0 <= value <= most and value < math.inf):
+        refuse(name, value, allowed)
+    return float(value)
+
+
+def make_rules(
+    settings: Mapping[str, Any],
+    criteria: Mapping[str, int],
+    shape: tuple[int, int],
+    weights: np.ndarray | None,
+) -> Rules:
+    """The rules for a single tree's `settings`. Fractions are of the rows of positive weight."""
+    n_rows, n_features = shape
+    leaf = _row_limit("min_samples_leaf", settings["min_samples_leaf"], 1, n_rows, weights)
+    split = _row_limit("min_samples_split", settings["min_samples_split"], 2, n_rows, weights)
+    fraction, decrease = settings["min_weight_fraction_leaf"], settings["min_impurity_decrease"]
+    splitter = check_choice("splitter", settings["splitter"], ("best", "random"))
+    return Rules(
+        criterion=_criterion(settings["criterion"], criteria),
+        n_tried=_n_tried(settings["max_features"], n_features),
+        random_thresholds=splitter == "random",
+        max_depth=_max_depth(settings["max_depth"]),
+        min_samples_split=max(split, 2 * leaf),
+        min_samples_leaf=leaf,
+        min_weight_fraction=_amount("min_weight_fraction_leaf", fraction, 0.5, "in [0, 0.5]"),
+        min_impurity_decrease=_amount(
+            "min_impurity_decrease", decrease, math.inf, "a finite number from 0"
+        ),
+    )

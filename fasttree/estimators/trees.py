@@ -1,0 +1,126 @@
+"""The four single trees."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fasttree.estimators.base import Classifier, Regressor
+from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators.settings import Seed
+
+
+class DecisionTreeClassifier(Classifier, BaseTree):
+    """A classification tree (CART), grown on histograms.
+
+    The parameters are those of scikit-learn's DecisionTreeClassifier, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = None,
+        random_state: Seed = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class DecisionTreeRegressor(Regressor, BaseTree):
+    """A regression tree (CART), grown on histograms.
+
+    The parameters are those of scikit-learn's DecisionTreeRegressor, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = None,
+        random_state: Seed = None,
+        min_impurity_decrease: float = 0.0,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that tries one random threshold for each feature.
+
+    The parameters are those of scikit-learn's ExtraTreeClassifier, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        random_state: Seed = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that tries one random threshold for each feature.
+
+    The parameters are those of scikit-learn's ExtraTreeRegressor, and also:
+
+    max_bins  "auto", or 2 to 65,535 bins for each feature
+    backend   "auto", "cpu" or "reference"
+    n_jobs    threads; None is all cores
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1.0,
+        random_state: Seed = None,
+        min_impurity_decrease: float = 0.0,
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_parameters(locals())

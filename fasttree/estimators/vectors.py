@@ -1,0 +1,76 @@
+"""Read the inputs that have one entry per row, a block at a time on all threads."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fasttree.threads import run_jobs
+
+Result = TypeVar("Result")
+
+# A block stays in cache from one NumPy call to the next, and its temporaries stay small.
+_BLOCK_ROWS = 1 << 16
+_LEAST_BLOCKS_PER_THREAD = 4
+
+
+def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> list[Result]:
+    blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
+    return run_jobs(work, blocks, min(n_threads, len(blocks) // _LEAST_BLOCKS_PER_THREAD))
+
+
+def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """`values` as (n_rows,), of any dtype, without a copy where the input allows it."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has a masked value in row {np.nonzero(values.mask)[0][0]}.")
+    vector = np.asarray(values)
+    if vector.ndim != 1:
+        found = f"shape {vector.shape}" if vector.ndim else f"type {type(values).__name__}"
+        raise ValueError(f"{name} should be a 1d array, one entry per row, but has {found}.")
+    if len(vector) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {len(vector)}.")
+    if vector.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    return vector
+
+
+def as_target_vector(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    array = np.asanyarray(y)
+    if array.ndim == 2 and array.shape[1] > 1:
+        raise ValueError(
+            f"y has {array.shape[1]} columns, but several outputs are not supported yet; "
+            "fit one model for each column."
+        )
+    if array.ndim == 2:
+        message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        array = array.ravel()
+    return as_vector("y", array if array.ndim else y, n_rows)
+
+
+def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarray:
+    """(n_rows,) float64, finite and contiguous: `vector` itself if it is that already."""
+    if vector.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations; convert them to numbers.")
+    # A read-only or unaligned array would make Numba compile every kernel again.
+    usable = vector.dtype == np.float64 and vector.flags.carray
+    floats = vector if usable else np.empty(len(vector))
+
+    def convert(rows: slice) -> bool:
+        if not usable:
+            floats[rows] = vector[rows]
+        return vector.dtype.kind in "biu" or bool(np.isfinite(floats[rows]).all())
+
+    try:
+        finite = all(map_blocks(convert, len(vector), n_threads))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    if not finite:
+        row = np.isfinite(floats).argmin()
+        found = "NaN" if np.isnan(floats[row]) else "infinity"
+        raise ValueError(f"Input {name} contains {found} in row {row}.")
+    return floats

@@ -1,0 +1,107 @@
+"""Sample weights and class weights, as one weight per row."""
+
+import math
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fasttree.estimators.settings import refuse
+from fasttree.estimators.vectors import as_finite_floats, as_vector, map_blocks
+
+
+def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.ndarray | None:
+    """None, or (n_rows,) float64. This may be the caller's array: never write to it."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, float(sample_weight))
+    vector = as_vector("sample_weight", sample_weight, n_rows)
+    weights = as_finite_floats("sample_weight", vector, n_threads)
+    _check_weights("sample_weight", weights, n_threads)
+    return weights
+
+
+def _check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
+    @np.errstate(over="ignore")
+    def measure(rows: slice) -> tuple[float, float]:
+        return float(weights[rows].min()), float(weights[rows].sum())
+
+    lowest, totals = zip(*map_blocks(measure, len(weights), n_threads), strict=True)
+    if min(lowest) < 0:
+        row = weights.argmin()
+        raise ValueError(f"Negative values in {source}: row {row} has {weights[row]}.")
+    if sum(totals) == 0:
+        raise ValueError(f"Every weight is zero after applying {source}; one must be positive.")
+    if not math.isfinite(sum(totals)):
+        raise ValueError(f"The weights from {source} add up to infinity; scale them down.")
+
+
+def balance(
+    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int = 1
+) -> np.ndarray:
+    """(n_rows,) weights with the same total, shared equally by the classes that have any."""
+
+    def add_up(rows: slice) -> np.ndarray:
+        return np.bincount(numbers[rows], None if weights is None else weights[rows], n_classes)
+
+    totals = np.sum(map_blocks(add_up, len(numbers), n_threads), axis=0)
+    share = totals.sum() / np.count_nonzero(totals)
+    with np.errstate(over="ignore"):
+        return _scale(numbers, share / np.where(totals > 0, totals, share), weights, n_threads)
+
+
+def _scale(
+    numbers: np.ndarray, factors: np.ndarray, weights: np.ndarray | None, n_threads: int
+) -> np.ndarray:
+    scaled = np.empty(len(numbers))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def scale_block(rows: slice) -> None:
+        factors.take(numbers[rows], out=scaled[rows], mode="clip")
+        if weights is not None:
+            scaled[rows] *= weights[rows]
+
+    map_blocks(scale_block, len(numbers), n_threads)
+    return scaled
+
+
+def _factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
+    for label, factor in class_weight.items():
+        if not isinstance(factor, Real) or not 0 <= float(factor) < math.inf:
+            refuse(f"class_weight[{label!r}]", factor, "a finite number from 0")
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    unnamed = [label for label in labels if label not in class_weight]
+    # Either alone is fine: a fold may lack a class, and a class may keep the weight 1.
+    if unnamed and (unknown := class_weight.keys() - set(labels)):
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=repr)}, which y lacks, "
+            f"and the classes {unnamed} are not in class_weight. Check the labels."
+        )
+    return np.array([class_weight.get(label, 1) for label in labels], np.float64)
+
+
+def check_class_weight(class_weight: object, presets: Collection[str]) -> None:
+    is_preset = isinstance(class_weight, str) and class_weight in presets
+    if not (class_weight is None or is_preset or isinstance(class_weight, Mapping)):
+        allowed = f"None, {', '.join(map(repr, presets))} or a dict from label to weight"
+        refuse("class_weight", class_weight, allowed)
+
+
+def apply_class_weight(
+    class_weight: str | Mapping[Any, float] | None,
+    classes: np.ndarray,
+    numbers: np.ndarray,
+    weights: np.ndarray | None,
+    n_threads: int,
+) -> np.ndarray | None:
+    """`weights` times the weight of each row's class. Any preset balances the classes."""
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, str):
+        weights = balance(numbers, len(classes), weights, n_threads)
+    else:
+        weights = _scale(numbers, _factors(class_weight, classes), weights, n_threads)
+    _check_weights("class_weight", weights, n_threads)
+    return weights
