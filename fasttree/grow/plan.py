@@ -35,7 +35,9 @@ class Plan:
         weights = self.targets.weights
         if weights is None:
             return False
-        return bool(weights.sum() >= formulas.WHOLE_WEIGHT_LIMIT or (weights != weights.round()).any())
+        return bool(
+            weights.sum() >= formulas.WHOLE_WEIGHT_LIMIT or (weights != weights.round()).any()
+        )
 
     def count_bits(self) -> int:
         """The low bits of a weight lane that count rows; 0 where the weight can stand in."""

@@ -55,3 +55,31 @@ def take_tree(trees: Trees, number: int) -> Trees:
         trees.mixed_shares[mixed],
         np.array([0, mixed.stop - mixed.start]),
     )
+
+
+def graft(top: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int) -> Trees:
+    """One tree from `top` (n,) NODE and a subtree for each of its unset `places`.
+
+    A subtree's root moves to its place, and the rest follows `top`. The inputs are changed.
+    """
+    # Single leaves come first and in the order of their places, as their statistics must.
+    order = sorted(range(len(places)), key=lambda at: (len(subtrees[at].nodes) > 1, places[at]))
+    parts = [subtrees[at] for at in order]
+    n_nodes, n_mixed = len(top), 0
+    for at, part in zip(order, parts, strict=True):
+        if n_mixed and len(part.mixed_shares):
+            part.nodes["value"][part.nodes["link"] < 0] += n_mixed
+        top[places[at]] = part.nodes[0]
+        if len(part.nodes) > 1:
+            top["link"][places[at]] += n_nodes - 1 - places[at]
+        n_nodes += len(part.nodes) - 1
+        n_mixed += len(part.mixed_shares)
+    return Trees(
+        concatenate([top, *(part.nodes[1:] for part in parts)], n_threads),
+        np.array([0, n_nodes]),
+        concatenate([part.leaf_weights for part in parts], n_threads),
+        concatenate([part.leaf_variances for part in parts], n_threads),
+        concatenate([part.mixed_classes for part in parts], n_threads),
+        concatenate([part.mixed_shares for part in parts], n_threads),
+        np.array([0, n_mixed]),
+    )

@@ -62,12 +62,17 @@ class _PackageCache(caching.FunctionCache):
         self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, forceinline: bool = False) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, forceinline=forceinline, **OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _PackageCache(function)
     return dispatcher
+
+
+def stage(function: Function) -> Function:
+    """A kernel that other kernels call as well."""
+    return kernel(function, forceinline=True)
 
 
 def inlined(function: Function) -> Function:

@@ -114,8 +114,8 @@ _define_bit_cast(primitives.float_of, types.float64)
 
 @type_callable(primitives.select)
 def _type_select(context: Any) -> Callable[[Any, Any, Any], Any]:
-    return lambda condition, a, b: _common_vector(a, b) or types.unliteral(
-        context.unify_types(a, b)
+    return lambda condition, a, b: (
+        _common_vector(a, b) or types.unliteral(context.unify_types(a, b))
     )
 
 
@@ -253,3 +253,17 @@ def lowest_bit(typing: Any, word: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def after(typing: Any, array: Any, offset: Any) -> Any:
+    """array[offset:] of a contiguous vector, for 0 <= offset <= len(array)."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.data = builder.gep(view.data, [args[1]])
+        view.nitems = builder.sub(view.nitems, args[1])
+        view.shape = cgutils.pack_array(builder, [view.nitems])
+        return view._getvalue()
+
+    return array(array, types.int64), emit

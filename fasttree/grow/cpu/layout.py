@@ -1,0 +1,120 @@
+"""What one fit's threads share: its input as the kernels take it, and the sizes of histograms."""
+
+import numpy as np
+
+from fasttree.grow.plan import Plan
+from fasttree.threads import even_ranges, run_jobs
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu import state
+from fasttree_kernels.cpu.bootstrap import count_draws
+from fasttree_kernels.cpu.histogram import COMPARED_ROWS
+from fasttree_kernels.cpu.items import fill_items
+from fasttree_kernels.cpu.partition import LOOK_AHEAD, transpose
+from fasttree_kernels.formulas import BLOCK_ROWS
+from fasttree_kernels.records import ENTROPY, MAX_ROWS
+
+HISTOGRAM_BYTES = 1 << 26  # What one thread may keep.
+_BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
+_BATCH_BYTES = 1 << 22
+_LEAST_SHARED_CELLS = 200_000
+_LEAST_ROWS_PER_THREAD = 1 << 15
+_TREES_THAT_REPAY_COLUMNS = 3
+
+
+def _criterion(plan: Plan) -> state.Criterion:
+    n_classes = plan.targets.n_classes
+    if plan.rules.criterion == ENTROPY:
+        return state.Entropy(n_classes)
+    return state.Gini(n_classes) if n_classes > 2 else state.Pairs(n_classes)
+
+
+def _columns(plan: Plan) -> np.ndarray:
+    """A column-major copy of the bins, or an empty array where it would not repay its cost."""
+    codes = plan.bins.codes
+    if len(plan.seeds) < _TREES_THAT_REPAY_COLUMNS:
+        return np.empty(0, codes.dtype)
+    columns = np.empty(codes.size, codes.dtype)
+    ranges = even_ranges(len(codes), 4 * plan.n_threads, 1 + 2**20 // codes.shape[1])
+    run_jobs(lambda rows: transpose(codes, *rows, columns), ranges, plan.n_threads)
+    return columns
+
+
+class Layout:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.rules, self.criterion = plan, plan.rules, _criterion(plan)
+        codes, edges = plan.bins
+        self.n_rows, self.n_features = codes.shape
+        has_pairs = isinstance(self.criterion, state.Pairs)
+        self.n_planes = 1 if has_pairs else plan.targets.n_classes
+        self.n_lanes = 2 if has_pairs else self.n_planes
+
+        slots = (edges.starts[1:] - edges.starts[:-1] + edges.missing + 3) & -4
+        places = np.zeros(self.n_features + 1, np.int64)
+        slots.cumsum(out=places[1:])
+        all_slots, self.most_slots = int(places[-1]), int(slots.max())
+        self.n_kept = min(HISTOGRAM_BYTES // (8 * self.n_lanes * all_slots), state.STACK_SIZE)
+        keep_rows = max(self.most_slots // 2, all_slots * self.n_planes // self.n_features, 32)
+        if self.n_kept < 2 or 2 * plan.rules.n_tried <= self.n_features or keep_rows > self.n_rows:
+            self.n_kept, keep_rows = 0, MAX_ROWS + 1
+        batch_slots = min(all_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // (8 * self.n_lanes))
+        plane = max(batch_slots + self.most_slots, all_slots if self.n_kept else 0) + COMPARED_ROWS
+        plane = (plane + 15) // 16 * 16 + 8  # An odd number of cache lines spreads the planes.
+        self.histogram_length = plane * self.n_lanes
+
+        weights = plan.targets.weights
+        self.real_weights = plan.has_real_weights()
+        self.whole_weights = np.empty(0, np.uint32)
+        self.whole_total = plan.bootstrap.n_draws if plan.bootstrap else self.n_rows
+        if weights is not None:
+            self.whole_weights = (weights > 0 if self.real_weights else weights).astype(np.uint32)
+            self.whole_total = int(self.whole_weights.sum(dtype=np.int64))
+        if weights is None or not self.real_weights:
+            weights = np.empty(0)
+        self.data = state.Data(
+            codes.reshape(-1),
+            _columns(plan),
+            *edges,
+            np.require(weights, requirements="CW"),
+            places,
+            self.n_rows,
+            plan.count_bits(),
+            plane,
+            batch_slots,
+            keep_rows,
+        )
+
+    def is_worth_sharing(self) -> bool:
+        """Whether one tree is enough work for several threads."""
+        return self.n_rows * self.rules.n_tried >= _LEAST_SHARED_CELLS
+
+    def empty_items(self) -> np.ndarray:
+        return np.empty(2 * (self.n_rows + LOOK_AHEAD), np.int64)
+
+    def plant(self, seed: int, items: np.ndarray, n_threads: int) -> np.ndarray:
+        """Fill `items` with a tree's rows, and return its root as (1,) TASK."""
+        bootstrap, draws = self.plan.bootstrap, self.whole_weights
+        blocks = even_ranges(
+            -(-self.n_rows // BLOCK_ROWS), n_threads, _LEAST_ROWS_PER_THREAD // BLOCK_ROWS
+        )
+        ranges = [(a * BLOCK_ROWS, min(b * BLOCK_ROWS, self.n_rows)) for a, b in blocks]
+        if bootstrap:
+            draws, block_draws = np.empty(self.n_rows, np.uint32), bootstrap.block_draws(seed)
+
+        def count_items(rows: tuple[int, int]) -> int:
+            start, stop = rows
+            if bootstrap:
+                count_draws(seed, block_draws, bootstrap.running, start, draws[start:stop])
+            return int(np.count_nonzero(draws[start:stop])) if len(draws) else stop - start
+
+        counts = run_jobs(count_items, ranges, n_threads)
+        targets = self.plan.targets.values
+        run_jobs(
+            lambda at: fill_items(targets, draws, *ranges[at], items, sum(counts[:at])),
+            range(len(ranges)),
+            n_threads,
+        )
+        root = np.zeros(1, state.TASK)
+        root["stop"], root["weight"] = sum(counts), self.whole_total
+        with np.errstate(over="ignore"):
+            root["key"] = formulas.root_key(seed)
+        return root

@@ -1,0 +1,104 @@
+"""A node's rows: how they are laid out, when they can split, and their fixed-point frame."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.jit import inlined, kernel, stage
+from fasttree_kernels.cpu.simd import get, put
+from fasttree_kernels.cpu.state import ROW_MASK
+from fasttree_kernels.primitives import bits_of, float_of
+from fasttree_kernels.records import Rules
+
+
+@kernel
+def fill_items(
+    targets: np.ndarray, draws: np.ndarray, start: int, stop: int, items: np.ndarray, at: int
+) -> int:
+    """Write the drawn rows of start:stop from item `at` on; return the next free item.
+
+    `draws` holds whole weights by row, and is empty if all are 1.
+    """
+    while len(draws) and stop > start and draws[stop - 1] == 0:
+        stop -= 1  # An undrawn row is written and then overwritten, so none may come last.
+    for row in range(start, stop):
+        weight = np.int64(get(draws, row)) if len(draws) else 1
+        put(items, 2 * at, (weight << 32) | row)
+        put(items, 2 * at + 1, bits_of(np.float64(get(targets, row))))
+        at += weight > 0
+    return at
+
+
+@inlined
+def target_of(items: np.ndarray, item: int) -> float:
+    return float_of(get(items, 2 * item + 1))
+
+
+@inlined
+def weight_of(weights: np.ndarray, items: np.ndarray, item: int) -> float:
+    word = get(items, 2 * item)
+    return get(weights, word & ROW_MASK) if len(weights) else np.float64(word >> 32)
+
+
+@inlined
+def heaviest_of(weights: np.ndarray, items: np.ndarray, start: int, stop: int) -> float:
+    heaviest = 0.0
+    for item in range(start, stop):
+        heaviest = max(heaviest, weight_of(weights, items, item))
+    return heaviest
+
+
+@inlined
+def _scale_weights(weights: np.ndarray, count_bits: int, items: np.ndarray, task: Any) -> None:
+    heaviest = heaviest_of(weights, items, task.start, task.stop)
+    coarse_total = 0
+    for item in range(task.start, task.stop):
+        coarse_total += formulas.coarse_weight(weight_of(weights, items, item), heaviest)
+    scale = formulas.weight_scale(heaviest, coarse_total, count_bits)
+    total = 0
+    for item in range(task.start, task.stop):
+        total += formulas.fixed_weight(weight_of(weights, items, item), scale)
+    task.weight_scale, task.weight = scale, total
+
+
+@stage
+def open_node(
+    n_classes: int, weights: np.ndarray, count_bits: int, rules: Rules, items: np.ndarray, task: Any
+) -> bool:
+    """Whether a node may split. If so, it is left with a frame that has enough bits.
+
+    A root comes with its total whole weight.
+    """
+    if task.depth >= rules.max_depth or task.stop - task.start < rules.min_samples_split:
+        return False
+    real = len(weights) > 0
+    needed = 0.0
+    if task.weight_scale == 0.0 or (real and formulas.stale_weight(task.weight, count_bits)):
+        needed = np.inf
+    elif n_classes == 0:
+        needed = formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
+    lowest = highest = target_of(items, task.start)
+    for item in range(task.start + 1, task.stop):
+        target = target_of(items, item)
+        if target < lowest or target > highest:
+            lowest, highest = min(lowest, target), max(highest, target)
+            if formulas.radius(lowest, highest) > needed:  # Mostly so after two rows.
+                return True
+            if n_classes:
+                break
+    if lowest == highest:
+        return False
+    task.has_histogram = 0
+    task.weight_scale, task.centre, task.target_scale, task.sum_scale = 1.0, 0.0, 1.0, 1.0
+    if real:
+        _scale_weights(weights, count_bits, items, task)
+    if n_classes == 0:
+        if real:
+            task.sum_scale = formulas.real_sum_scale(task.weight)
+        task.centre = formulas.centre(lowest, highest)
+        radius = formulas.radius(lowest, highest)
+        task.target_scale = formulas.target_scale(radius, task.weight, task.sum_scale)
+    if task.depth == 0:
+        task.root_weight = task.weight / task.weight_scale
+    return True

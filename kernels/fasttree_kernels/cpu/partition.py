@@ -1,0 +1,82 @@
+"""Send a node's rows to its children, keeping their order."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.jit import kernel, stage
+from fasttree_kernels.cpu.simd import after, get, load, prefetch, put, store
+from fasttree_kernels.cpu.state import NO_MISSING, ROW_MASK, Data
+from fasttree_kernels.records import MISSING_RIGHT
+
+_CACHED_ROWS = 2048  # A smaller node's rows are still in cache from its histogram.
+LOOK_AHEAD = 32  # Items are read this far past a node's end.
+
+
+@stage
+def separate(
+    data: Data, split: Any, items: np.ndarray, n_items: int, lefts: np.ndarray, rights: np.ndarray
+) -> int:
+    """Write the left items to the front of `lefts`, and return their number.
+
+    The right ones go to `rights`, backwards from place `n_items`. `lefts` may be either array.
+    """
+    is_large = n_items > _CACHED_ROWS
+    column, stride = after(data.codes, split.feature), len(data.missing)
+    if is_large and len(data.columns):
+        column, stride = after(data.columns, split.feature * data.n_rows), 1
+    first_right = np.uint64(split.cut + 1)
+    n_right_bins = data.starts[split.feature + 1] - data.starts[split.feature] - split.cut - 1
+    n_right_codes = np.uint64(n_right_bins + (split.missing_side != 0))
+    left, right = 0, 2 * n_items - 2
+    for at in range(0, 2 * n_items, 2):
+        if is_large:
+            prefetch(column, (get(items, at + 2 * LOOK_AHEAD) & ROW_MASK) * stride)
+        item = load(items, at, 2)
+        code = np.uint64(get(column, (get(items, at) & ROW_MASK) * stride))
+        step = 2 * np.int64(code - first_right < n_right_codes)  # Lower codes wrap around.
+        store(lefts, left, item)
+        store(rights, right, item)
+        left += 2 - step
+        right -= step
+    return left >> 1
+
+
+@stage
+def copy_items(source: np.ndarray, first: int, step: int, n_items: int, items: np.ndarray) -> None:
+    """Copy source items first, first + step, ... to the front of `items`."""
+    for at in range(n_items):
+        store(items, 2 * at, load(source, 2 * (first + at * step), 2))
+
+
+@stage
+def make_children(
+    task: Any, split: Any, n_left: int, nodes: np.ndarray, first_child: int, left: Any, right: Any
+) -> None:
+    """Write a task's split to `nodes`, and its children's tasks to `left` and `right`.
+
+    These come as copies of the task.
+    """
+    goes_right = split.missing_side == 1
+    if split.missing_side == NO_MISSING:
+        goes_right = formulas.unseen_missing_goes_right(n_left, task.stop - task.start - n_left)
+    node = get(nodes, task.node)
+    node.value, node.feature = split.threshold, split.feature + MISSING_RIGHT * goes_right
+    node.link = first_child - task.node
+    left.stop = right.start = task.start + n_left
+    left.depth = right.depth = task.depth + 1
+    left.has_histogram = right.has_histogram = 0
+    left.node, right.node = first_child, first_child + 1
+    left.weight, right.weight = split.left_weight, task.weight - split.left_weight
+    left.key, right.key = formulas.child_key(task.key, 0), formulas.child_key(task.key, 1)
+
+
+@kernel
+def transpose(codes: np.ndarray, start: int, stop: int, columns: np.ndarray) -> None:
+    """Copy rows start:stop of `codes` (n_rows, n_features) to flat, column-major `columns`."""
+    n_rows, n_features = codes.shape
+    for first in range(start, stop, 256):
+        for feature in range(n_features):
+            for row in range(first, min(first + 256, stop)):
+                put(columns, feature * n_rows + row, get(codes, row * n_features + feature))

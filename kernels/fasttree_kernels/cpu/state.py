@@ -1,0 +1,148 @@
+"""What the growth kernels read and where they work.
+
+A tree's rows are `items`: two int64 per row, (whole weight << 32 | row number) and the bits of
+the float64 target. Each node owns a range of them, in rising order of row.
+
+A histogram is flat int64. Each feature has a run of slots, padded to a multiple of 4; a slot is a
+bin or, in a small node, the rank of a bin among the node's. A weight lane holds
+(weight << count_bits) + rows. The criterion's type picks one of two layouts:
+
+    Pairs              slot s is [weight lane, sum] at 2 * s
+    Gini and Entropy   one plane per class: slot s of class c is a weight lane at c * plane + s
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from fasttree_kernels.cpu.jit import OPTIONS
+
+ROW_MASK = 0xFFFFFFFF
+STACK_SIZE = 40  # The smaller child grows first, so at most log2(rows) nodes wait.
+
+
+class Pairs(NamedTuple):
+    """Variance, or Gini on two classes."""
+
+    n_classes: int
+
+
+class Gini(NamedTuple):
+    n_classes: int
+
+
+class Entropy(NamedTuple):
+    n_classes: int
+
+
+Criterion = Pairs | Gini | Entropy
+
+
+def by_criterion(pairs: Any, gini: Any, entropy: Any = None) -> Callable[..., Any]:
+    """A function for kernels that is one of these, by the type of its first argument."""
+    choices = {Pairs: pairs, Gini: gini, Entropy: entropy or gini}
+
+    def choose(criterion: Any, *arguments: Any) -> Any:
+        return choices[type(criterion)](criterion, *arguments)
+
+    @overload(choose, jit_options={"forceinline": True, **OPTIONS}, strict=False)
+    def compile_choice(criterion: Any, *arguments: Any) -> Any:
+        return choices[criterion.instance_class]
+
+    return choose
+
+
+class Data(NamedTuple):
+    """One fit's input, shared by all threads.
+
+    codes       row-major bins, flat
+    columns     the same column-major, or empty
+    weights     (n_rows,) real weights; empty when the items' whole weights are used
+    places      (n_features + 1,) each feature's first slot in a kept histogram
+    plane       slots from one class's plane to the next
+    batch_slots no feature joins a batch that has this many slots
+    keep_rows   nodes of this many rows keep their histogram, for subtraction
+    """
+
+    codes: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    uppers: np.ndarray
+    centres: np.ndarray
+    lossless: np.ndarray
+    missing: np.ndarray
+    weights: np.ndarray
+    places: np.ndarray
+    n_rows: int
+    count_bits: int
+    plane: int
+    batch_slots: int
+    keep_rows: int
+
+
+# A node that waits to grow. `weight` is its total in the frame; a `weight_scale` of 0 means that
+# it has no frame yet. `kept` is its place among the kept histograms, and `n_dead` how many
+# features its ancestors found useless.
+TASK = np.dtype(
+    [(name, "i8") for name in ("start", "stop", "depth", "node", "weight", "kept", "n_dead")]
+    + [(name, "f8") for name in ("weight_scale", "centre", "target_scale", "sum_scale")]
+    + [("root_weight", "f8"), ("key", "u8"), ("has_histogram", "i8")],
+    align=True,
+)
+
+# The best split so far. Bins up to `cut` go left. `missing_side` is 1 for right, 0 for left and
+# NO_MISSING if the node holds no NaN.
+SPLIT = np.dtype(
+    [(name, "i8") for name in ("rank", "feature", "cut", "missing_side", "left_weight")]
+    + [(name, "f8") for name in ("score", "threshold")],
+    align=True,
+)
+NO_MISSING = -1
+
+# One feature of a batch: its slots, and which of them holds NaN (or NO_MISSING).
+RUN = np.dtype([(name, "i8") for name in ("feature", "place", "n_slots", "missing_slot")])
+
+FEATURE_STATE = np.dtype([(name, "i4") for name in ("drawn", "partner", "is_dead", "dead")])
+
+CLASS_STATE = np.dtype(
+    [(name, "i8") for name in ("present", "is_seen", "running")] + [("total", "f8")]
+)
+
+COUNTERS = np.dtype([(name, "i8") for name in ("n_waiting", "n_nodes", "n_mixed", "n_dead")])
+
+
+class Work(NamedTuple):
+    """One thread's scratch space.
+
+    block       per row of a block: 2 lanes each, then (from 2 * block_rows) offsets into the bins
+    runs        RUN: a batch's dense features from the front, its ranked ones from the back
+    features    FEATURE_STATE: the shuffle and its undoing; dead flags and their log
+    classes     CLASS_STATE: the node's classes, rising, with their totals
+    histogram   a batch's histogram
+    ranking     (2, plane) codes: a batch's bins by row, and by slot
+    words       a bit per bin, then the count of set bits before each word
+    scans       (4, plane) by slot: scores with NaN right and left, then left weights likewise
+    """
+
+    block: np.ndarray
+    runs: np.ndarray
+    features: np.ndarray
+    classes: np.ndarray
+    histogram: np.ndarray
+    ranking: np.ndarray
+    words: np.ndarray
+    scans: np.ndarray
+    counters: np.ndarray
+    block_rows: int
+
+
+class Output(NamedTuple):
+    """A growing subtree. `weights` and `variances` are by node until `pack_leaves` is called."""
+
+    nodes: np.ndarray
+    weights: np.ndarray
+    variances: np.ndarray
+    mixed_classes: np.ndarray
+    mixed_shares: np.ndarray

@@ -1,0 +1,110 @@
+"""Seeded growth problems, and the comparison of trees that two back ends grew for one."""
+
+import numpy as np
+
+from fasttree.data.binned import bin_table
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.plan import Plan
+from fasttree.model.packing import take_tree
+from fasttree_kernels.records import ENTROPY, GINI, VARIANCE, Rules, Targets
+
+
+def random_table(random, n_rows, n_features):
+    makers = [
+        lambda: random.normal(size=n_rows),
+        lambda: random.lognormal(0, 3, n_rows),
+        lambda: random.integers(0, 2, n_rows),
+        lambda: random.integers(0, 9, n_rows),
+        lambda: random.integers(0, 200, n_rows),
+        lambda: random.choice([-np.inf, -1.0, 2.0, np.inf], n_rows),
+        lambda: np.zeros(n_rows),
+    ]
+    X = np.column_stack([makers[random.integers(len(makers))]() for _ in range(n_features)])
+    X = X.astype(np.float64)
+    X[random.random(X.shape) < random.choice([0, 0, 0, 0.05, 0.6], n_features)] = np.nan
+    if n_features > 1 and random.random() < 0.3:
+        X[:, -1] = X[:, 0]
+    return X
+
+
+def random_targets(random, X, n_classes):
+    signal = np.tanh(np.nan_to_num(X[:, :3], nan=1.0)).sum(axis=1) + random.normal(size=len(X))
+    if n_classes:
+        ranks = signal.argsort().argsort()
+        return (ranks * n_classes // len(X)).astype(np.int32)
+    outlier = np.where(np.arange(len(X)) == random.integers(len(X)), 1e15, signal)
+    kinds = [signal, signal.round(), 1e9 + signal, 1e-200 * signal, np.exp(5 * signal), outlier]
+    return kinds[random.integers(len(kinds))]
+
+
+def random_weights(random, n_rows):
+    whole = random.integers(0, 4, n_rows).astype(np.float64)
+    whole[0] = 1
+    real = random.random(n_rows) * (whole > 0)
+    kinds = [None, None, whole, real, 1e-200 * real, np.exp(random.normal(0, 15, n_rows))]
+    return kinds[random.integers(len(kinds))]
+
+
+def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criterion=None):
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    n_rows = int(random.integers(1, most_rows) if seed % 8 else random.integers(1, 8))
+    n_features = pick(1, 2, 5, 9, 20)
+    X = random_table(random, n_rows, n_features)
+    if criterion is None:
+        criterion = pick(VARIANCE, VARIANCE, GINI, GINI, ENTROPY)
+    n_classes = 0 if criterion == VARIANCE else pick(2, 2, 3, 7, 40)
+    weights, bootstrap = random_weights(random, n_rows), None
+    if random.random() < 0.4:
+        weights, bootstrap = None, Bootstrap.over(n_rows, pick(n_rows, 3 * n_rows), weights)
+    min_leaf = pick(1, 1, 1, 2, 7)
+    rules = Rules(
+        criterion=criterion,
+        n_tried=pick(n_features, n_features, 1, int(random.integers(n_features)) + 1),
+        random_thresholds=pick(False, False, True),
+        max_depth=min(most_depth, pick(2**31 - 1, 2**31 - 1, 1, 4)),
+        min_samples_split=max(2 * min_leaf, pick(2, 2, 9)),
+        min_samples_leaf=min_leaf,
+        min_weight_fraction=pick(0.0, 0.0, 0.0, 0.03),
+        min_impurity_decrease=pick(0.0, 0.0, 0.0, 0.002),
+    )
+    bins = bin_table(X, max_bins or pick("auto", "auto", 3, 32, 255, 1000)).bins
+    targets = Targets(random_targets(random, X, n_classes), n_classes, weights)
+    return Plan(bins, targets, rules, random.integers(2**31, size=pick(1, 1, 3)), bootstrap)
+
+
+def in_preorder(tree):
+    """A tree's splits, leaf sizes and leaf numbers, in an order that no back end chooses."""
+    nodes = tree.nodes.tolist()
+    leaf_numbers = np.cumsum(tree.nodes["link"] <= 0) - 1
+    shape, values, weights, variances, waiting = [], [], [], [], [0]
+    while waiting:
+        value, feature, link = nodes[at := waiting.pop()]
+        if link > 0:
+            shape.append(("split", feature, value))
+            waiting += [at + link + 1, at + link]
+            continue
+        entries = slice(int(value), int(value) - link) if link else slice(0, 0)
+        shape.append(("leaf", feature, tree.mixed_classes[entries].tolist()))
+        values += tree.mixed_shares[entries].tolist() if link else [value]
+        weights.append(tree.leaf_weights[leaf_numbers[at]])
+        variances += tree.leaf_variances[leaf_numbers[at] :][:1].tolist()
+    assert len(shape) == len(nodes)
+    return shape, np.array(values), np.array(weights, np.float64), np.array(variances)
+
+
+def assert_same_trees(actual, expected):
+    assert actual.node_starts.tolist() == expected.node_starts.tolist()
+    for number in range(len(expected.node_starts) - 1):
+        shape, values, weights, variances = in_preorder(take_tree(actual, number))
+        wanted = in_preorder(take_tree(expected, number))
+        assert shape == wanted[0]
+        spread = np.sqrt(wanted[3]) if len(variances) else 0
+        scale = np.maximum(abs(wanted[1]) + spread, 1e-190)
+        assert (abs(values - wanted[1]) <= 1e-12 * scale).all()
+        np.testing.assert_allclose(weights, wanted[2], rtol=1e-12)
+        if len(variances):
+            assert (abs(variances - wanted[3]) <= 1e-12 * (spread + 1e-12 * scale) * scale).all()
