@@ -9,7 +9,7 @@ import numpy as np
 
 from fasttree.data.binning import make_bins
 from fasttree.data.encoders import ENCODERS
-from fasttree.data.table import Columns, Selection, Table, as_table
+from fasttree.data.table import Columns, Selection, Table, as_table, take_block
 from fasttree.threads import count_threads
 from fasttree_kernels.records import MAX_BINS, Bins
 
@@ -81,7 +81,7 @@ class BinnedTable(Table):
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Each code as its bin's upper value, which every threshold on these edges treats alike."""
         values, firsts = self._decoding
-        return values.take(self.bins.codes[rows, features] + firsts[features]).T
+        return values.take(take_block(self.bins.codes, rows, features) + firsts[features]).T
 
 
 def _selects_everything(key: Any) -> bool:

@@ -1,23 +1,53 @@
-"""Place edges and encode."""
+"""Place edges on a sample, encode every row, and redo the features that the sample misjudged."""
 
 import numpy as np
 
+from fasttree.data.edges import Placement, place, replace
+from fasttree.data.encoders import Encoder
+from fasttree.data.table import Table
+from fasttree_kernels.cpu.edges import Missed
 from fasttree_kernels.records import Bins, Edges
-from fasttree_kernels.reference.encode import encode_column
+
+# A lossy feature's outer bins may swallow values that the sample missed until their squared
+# distances from it, in widths of the sample, add up to this.
+_TAIL_TOLERANCE = 16.0
 
 
-def make_bins(table, max_bins, encoder, n_threads):
-    uppers, lossless, missing, codes = [], [], [], []
-    for column in table.columns(slice(None), slice(None)):
-        values = np.unique(column[column == column]).astype(float)
-        values = values if len(values) else np.zeros(1)
-        lossless.append(len(values) <= max_bins)
-        missing.append((column != column).any())
-        if not lossless[-1]:
-            values = np.r_[values[np.arange(1, max_bins) * len(values) // max_bins], np.inf]
-        uppers.append(values)
-        codes.append(encode_column(column, values, False, np.zeros(2))[0])
-    codes = np.column_stack(codes)
-    starts, uppers = np.cumsum([0, *map(len, uppers)]), np.concatenate(uppers)
-    edges = Edges(starts, uppers, uppers, np.array(lossless), np.array(missing))
-    return Bins(codes.astype(np.uint8 if codes.max() < 256 else np.uint16), edges)
+def _code_type(edges: Edges) -> type[np.unsignedinteger]:
+    n_codes = edges.starts[1:] - edges.starts[:-1] + edges.missing
+    return np.uint8 if n_codes.max() <= 256 else np.uint16
+
+
+def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(n_features,) bool, from the missed `values` and their features, in a fixed order."""
+    lowest, highest = placement.spans[owners].T
+    with np.errstate(all="ignore"):
+        beyond = np.fmax(lowest - values, values - highest) / (highest - lowest)
+        harm = np.where(placement.edges.lossless[owners] | np.isinf(values), np.inf, beyond**2)
+    return np.bincount(owners, harm, len(placement.features)) > _TAIL_TOLERANCE
+
+
+def make_bins(table: Table, max_bins: int, encode: Encoder, n_threads: int) -> Bins:
+    placement = place(table, np.arange(table.shape[1]), max_bins, n_threads)
+    edges = placement.edges
+    codes = np.empty(table.shape, _code_type(edges))
+    missed = encode(table, placement, codes, n_threads)
+    if not len(missed) and codes.dtype == _code_type(edges):
+        return Bins(codes, edges)
+
+    missed = missed[np.lexsort(missed.T[::-1])]
+    owners, values = missed[:, 0].astype(np.int64), missed[:, 1]
+    redo = _find_misjudged(placement, owners, values)
+    if codes.dtype == np.uint8:  # NaN that the sample missed may have needed code 256.
+        redo |= edges.missing & (np.diff(edges.starts) == 256)
+    if not redo.any():
+        return Bins(codes, edges)
+
+    # With the missed values every value of a lossless feature is known, so one more pass is enough.
+    features, wanted = np.flatnonzero(redo), redo[owners]
+    starts = np.searchsorted(owners[wanted], np.append(features, table.shape[1]))
+    placement = place(table, features, max_bins, n_threads, Missed(starts, values[wanted]))
+    edges = replace(edges, placement)
+    codes = codes.astype(_code_type(edges), copy=False)
+    encode(table, placement, codes, n_threads)
+    return Bins(codes, edges)

@@ -1,1 +1,69 @@
-ENCODERS = {"auto": None, "cpu": None, "reference": None}
+"""Each back end's pass over a table, from values to codes."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from fasttree.data.edges import Placement
+from fasttree.data.table import Table, select
+from fasttree.threads import even_ranges, run_jobs
+from fasttree_kernels.cpu.columns import locate
+from fasttree_kernels.cpu.encode import BLOCK, Guide, encode_rows, make_guide
+from fasttree_kernels.reference.encode import encode_column
+
+# encode(table, placement, codes, n_threads) writes the placement's features of `codes`, and sets
+# its `edges.missing` where it meets NaN. It returns the values that the edges missed (see
+# `encode_column`) as (n_missed, 2) float64, feature and value, in any order.
+Encoder = Callable[[Table, Placement, np.ndarray, int], np.ndarray]
+
+_MOST_FEATURES_PER_JOB = 64
+_MOST_CELLS_PER_JOB = 1 << 21
+_LEAST_CELLS_PER_THREAD = 1 << 17
+_USUAL_MISSED = 1024
+
+
+def encode_on_reference(
+    table: Table, placement: Placement, codes: np.ndarray, n_threads: int
+) -> np.ndarray:
+    features, edges, spans = placement
+
+    def encode_feature(i: int) -> np.ndarray:
+        (column,) = table.columns(slice(None), select(features[i : i + 1]))
+        uppers = edges.uppers[edges.starts[i] : edges.starts[i + 1]]
+        codes[:, features[i]], missed = encode_column(column, uppers, edges.lossless[i], spans[i])
+        edges.missing[i] = np.isnan(column).any()
+        return np.column_stack([np.full(len(missed), features[i]), missed])
+
+    return np.concatenate(run_jobs(encode_feature, range(len(features)), n_threads))
+
+
+def encode_on_cpu(
+    table: Table, placement: Placement, codes: np.ndarray, n_threads: int
+) -> np.ndarray:
+    features, edges, spans = placement
+    grids, first_bins, uppers = make_guide(edges, spans)
+
+    def encode_tile(tile: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray:
+        group, rows = slice(*tile[0]), slice(*tile[1])
+        columns = table.columns(rows, select(features[group]))
+        guide, scratch = Guide(grids[group], first_bins, uppers), np.empty((2, BLOCK + 8))
+        task = locate(columns), guide, features[group], codes[rows], edges.missing[group]
+        missed = np.empty((_USUAL_MISSED, 2))
+        while (n_missed := encode_rows(*task, missed, scratch)) > len(missed):
+            missed = np.empty((n_missed, 2))
+        return missed[:n_missed]
+
+    n_cells = len(table) * len(features)
+    n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
+    n_jobs = n_threads * -(-n_cells // (n_threads * _MOST_CELLS_PER_JOB))
+    groups = even_ranges(len(features), -(-len(features) // _MOST_FEATURES_PER_JOB))
+    tiles = list(product(groups, even_ranges(len(table), -(-n_jobs // len(groups)))))
+    return np.concatenate(run_jobs(encode_tile, tiles, n_threads))
+
+
+ENCODERS: dict[str, Encoder] = {
+    "auto": encode_on_cpu,
+    "cpu": encode_on_cpu,
+    "reference": encode_on_reference,
+}

@@ -23,6 +23,17 @@ Columns = np.ndarray | list[np.ndarray]
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
+def select(numbers: np.ndarray) -> Selection:
+    """Rising numbers as a slice if they are consecutive, since that selects without a copy."""
+    first, last = int(numbers[0]), int(numbers[-1])
+    return slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
+
+
+def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
+    crossed = isinstance(rows, np.ndarray) and isinstance(features, np.ndarray)
+    return array[rows[:, None] if crossed else rows, features]  # type: ignore[index]
+
+
 class Table(ABC):
     """A validated table. Any thread may read it.
 
@@ -42,7 +53,7 @@ class Table(ABC):
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """One vector per feature, of a native numeric type, with NaN for missing.
 
-        They are views where the input allows it. Only one selection may be an array of numbers.
+        They are views where the input allows it. A selection is a slice or an array of numbers.
         """
 
     def rows(self, start: int, stop: int) -> np.ndarray:
@@ -57,7 +68,7 @@ class ArrayTable(Table):
         self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        block = self._array[rows, features]
+        block = take_block(self._array, rows, features)
         return (block if self._is_ready else readable(block, np.arange(self.shape[1])[features])).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:

@@ -1,0 +1,107 @@
+"""Place bin edges from a sample of the rows. No back end or thread count changes them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttree.data.table import Table, select
+from fasttree.threads import even_ranges, run_jobs
+from fasttree_kernels.cpu.edges import Missed, place_edges
+from fasttree_kernels.records import Edges
+
+_LEAST_SAMPLE = 4096
+_USUAL_SAMPLE = 32_768
+_SAMPLE_PER_BIN = 4
+_ROWS_PER_SAMPLED = 8
+_LEAST_CELLS_PER_THREAD = 1 << 14
+_MOST_CELLS_PER_JOB = 1 << 19
+
+
+class Placement(NamedTuple):
+    """Edges for some of a table's features, and what they were placed on.
+
+    features  (n,) int64, rising
+    edges     for those features; `missing` tells only of the sample
+    spans     (n, 2) float64, the lowest and highest value seen; (inf, -inf) if there was none
+    """
+
+    features: np.ndarray
+    edges: Edges
+    spans: np.ndarray
+
+
+def sample_rows(n_rows: int, max_bins: int) -> slice | np.ndarray:
+    """One pseudo-random row from each of many even runs, so no order or period misleads it."""
+    usual = min(n_rows // _ROWS_PER_SAMPLED, _USUAL_SAMPLE)
+    size = max(_LEAST_SAMPLE, _SAMPLE_PER_BIN * max_bins, usual)
+    if size >= n_rows:
+        return slice(0, n_rows)
+    bounds = np.arange(size + 1) * n_rows // size
+    # NumPy keeps a bit generator's raw stream the same in every release.
+    shares = np.random.PCG64(0).random_raw(size).view(np.int64) & 0xFFFFFFFF
+    return bounds[:-1] + (shares * np.diff(bounds) >> 32)
+
+
+def _join(parts: Sequence[Placement]) -> Placement:
+    if len(parts) == 1:
+        return parts[0]
+    features, edges, spans = zip(*parts, strict=True)
+    starts, *others = zip(*edges, strict=True)
+    joined = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
+    return Placement(
+        np.concatenate(features), Edges(joined, *map(np.concatenate, others)), np.concatenate(spans)
+    )
+
+
+def place(
+    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None = None
+) -> Placement:
+    """Edges for `features`, from the sample and from the values that it is known to have missed."""
+    rows = sample_rows(len(table), max_bins)
+    n_sampled = len(table) if isinstance(rows, slice) else len(rows)
+    weight = len(table) / n_sampled
+    starts, values = missed or (np.zeros(len(features) + 1, np.int64), np.empty(0))
+    most_values = n_sampled + (int(np.diff(starts).max()) if missed else 0)
+
+    def place_group(group: tuple[int, int]) -> Placement:
+        first, stop = group
+        n = stop - first
+        samples = np.array(
+            table.columns(rows, select(features[first:stop])), table.float_type, order="C"
+        )
+        samples.sort()
+        room = n * min(max_bins, most_values)
+        edges = Edges(
+            np.empty(n + 1, np.int64),
+            np.empty(room),
+            np.empty(room),
+            np.empty(n, bool),
+            np.empty(n, bool),
+        )
+        spans, scratch = np.empty((n, 2)), np.empty((3, most_values + 1))
+        own = Missed(starts[first : stop + 1], values)
+        place_edges(samples, weight, own, max_bins, scratch, edges, spans)
+        used = slice(edges.starts[n])
+        edges = Edges(edges.starts, edges.uppers[used], edges.centres[used], *edges[3:])
+        return Placement(features[first:stop], edges, spans)
+
+    n_cells = n_sampled * len(features)
+    n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
+    n_jobs = n_threads * -(-n_cells // (n_threads * _MOST_CELLS_PER_JOB))
+    return _join(run_jobs(place_group, even_ranges(len(features), n_jobs), n_threads))
+
+
+def replace(edges: Edges, placement: Placement) -> Edges:
+    """A whole table's edges, with those of the placement's features put in."""
+    features, new = placement.features, placement.edges
+    is_new = np.zeros(len(edges.lossless), bool)
+    is_new[features] = True
+    sizes, lossless = np.diff(edges.starts), edges.lossless.copy()
+    kept = np.repeat(~is_new, sizes)
+    sizes[features], lossless[features] = np.diff(new.starts), new.lossless
+    from_new = np.repeat(is_new, sizes)
+    entries = np.empty((2, len(from_new)))
+    entries[:, from_new] = new.uppers, new.centres
+    entries[:, ~from_new] = edges.uppers[kept], edges.centres[kept]
+    return Edges(np.append(0, sizes.cumsum()), entries[0], entries[1], lossless, edges.missing)

@@ -1,0 +1,68 @@
+"""Read vectors of any numeric type and stride through their addresses.
+
+One compiled kernel then serves every input: arrays in either order, read-only or not, and frames
+whose columns differ in type. The caller keeps the vectors alive.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+ADDRESS, STRIDE, KIND = range(3)
+
+_DTYPES = [np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")]
+_KINDS = {dtype: kind for kind, dtype in enumerate(_DTYPES)}
+_KINDS[np.dtype(bool)] = _KINDS[np.dtype(np.uint8)]
+
+
+def locate(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:
+    """(n_columns, 3) int64: each vector's ADDRESS, STRIDE in bytes and KIND."""
+    if isinstance(columns, list):
+        return np.array([(c.ctypes.data, c.strides[0], _KINDS[c.dtype]) for c in columns], np.int64)
+    places = np.empty((len(columns), 3), np.int64)
+    places[:] = columns.ctypes.data, columns.strides[1], _KINDS[columns.dtype]
+    places[:, ADDRESS] += columns.strides[0] * np.arange(len(columns))
+    return places
+
+
+@intrinsic
+def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, out: Any) -> Any:
+    """out[:length] = a vector's first values, as float64."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        address, stride, kind, length, _ = args
+        start = builder.inttoptr(address, cgutils.voidptr_t)
+        target = context.make_array(out)(context, builder, args[4]).data
+        end = builder.append_basic_block()
+        switch = builder.switch(kind, end)
+        for number, dtype in enumerate(map(from_dtype, _DTYPES)):
+            case = builder.append_basic_block()
+            switch.add_case(kind.type(number), case)
+            builder.position_at_end(case)
+            with cgutils.for_range(builder, length) as loop:
+                cell = builder.gep(start, [builder.mul(loop.index, stride)])
+                cell = builder.bitcast(cell, context.get_value_type(dtype).as_pointer())
+                value = context.cast(builder, builder.load(cell, align=1), dtype, types.float64)
+                builder.store(value, builder.gep(target, [loop.index]))
+            builder.branch(end)
+        builder.position_at_end(end)
+
+    return types.void(types.int64, types.int64, types.int64, types.int64, out), emit
+
+
+@intrinsic
+def prefetch_address(typing: Any, address: Any) -> Any:
+    """Start to load an address into the second-level cache. Any address is harmless."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        builder.call(function, [pointer, word(0), word(2), word(1)])
+
+    return types.void(types.int64), emit

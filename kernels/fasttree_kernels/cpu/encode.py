@@ -1,0 +1,213 @@
+"""Values to bin codes.
+
+A rising function of a value's bits names a cell, a table gives the cell's first bin, and one vector
+compare with the next few edges finishes the search. The cells are narrow where the edges are
+densest and widen away from there, so few hold more edges than that; those get a binary search.
+Everything is compared as float64, which holds any input exactly.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree_kernels.cpu.columns import ADDRESS, KIND, STRIDE, prefetch_address, read_floats
+from fasttree_kernels.cpu.jit import inlined, kernel
+from fasttree_kernels.cpu.simd import bit_mask, count_bits, get, load, put, splat, store
+from fasttree_kernels.formulas import finite
+from fasttree_kernels.primitives import bits_of, float_of, select
+from fasttree_kernels.records import Edges
+
+BLOCK = 256
+_WINDOW = 4
+_CELLS_PER_BIN = 4
+_REACH = 4096.0
+_MAGNITUDE = 2**63 - 1
+
+# Values are held to low..high. A cell is 2**shift steps of the float |value - middle| + width,
+# counted from `middle_cell`.
+_GRID = np.dtype(
+    [(name, "f8") for name in ("low", "high", "middle", "width", "lowest", "highest")]
+    + [(name, "i8") for name in ("shift", "middle_cell", "first", "n_bins", "lossless")]
+)
+
+
+class Guide(NamedTuple):
+    """Edges, arranged for searching.
+
+    grids       (n_features,) _GRID
+    first_bins  (n_cells,) uint16, the lowest code of a value in each cell
+    uppers      float64: from its grid's `first`, a feature's uppers and then _WINDOW infinities
+    """
+
+    grids: np.ndarray
+    first_bins: np.ndarray
+    uppers: np.ndarray
+
+
+@inlined
+def _clamp(x: Any, low: float, high: float) -> Any:
+    x = select(x > low, x, low)
+    return select(x < high, x, high)
+
+
+@inlined
+def _cell(x: Any, middle: float, width: float, shift: int) -> Any:
+    """A value's cell, counted from the middle one. It never falls as the value rises."""
+    offset = x - middle
+    steps = (bits_of(float_of(bits_of(offset) & _MAGNITUDE) + width) - bits_of(width)) >> shift
+    return select(offset < 0.0, 0 - steps, steps)
+
+
+@kernel
+def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
+    first_bins, first_cell = guide.first_bins, np.int64(0)
+    for feature in range(len(spans)):
+        start = get(edges.starts, feature)
+        n_bins, first = get(edges.starts, feature + 1) - start, start + _WINDOW * feature
+        for code in range(n_bins + _WINDOW):
+            upper = get(edges.uppers, start + code) if code < n_bins else np.inf
+            put(guide.uppers, first + code, upper)
+
+        middle, width, run = 0.0, np.inf, 1 + (n_bins >> 3)
+        for code in range(0, n_bins - run, 1 + (run >> 2)):
+            below, above = get(edges.uppers, start + code), get(edges.uppers, start + code + run)
+            if above - below < width:
+                middle, width = 0.5 * below + 0.5 * above, above - below
+        width = finite(width)
+        lowest, highest = get(spans, 2 * feature), get(spans, 2 * feature + 1)
+        low = max(finite(lowest), middle - _REACH * width)
+        high = min(finite(highest), middle + _REACH * width)
+        low = min(low, high)
+
+        low_cell, high_cell, shift = 0, 0, 64
+        while shift > 0:
+            finer = _cell(low, middle, width, shift - 1), _cell(high, middle, width, shift - 1)
+            if finer[1] - finer[0] >= _CELLS_PER_BIN * n_bins:
+                break
+            (low_cell, high_cell), shift = finer, shift - 1
+        middle_cell, stop_cell = first_cell - low_cell, first_cell + high_cell - low_cell + 1
+
+        # An edge in an earlier cell is below the value. `first_bins` comes in as zeros.
+        for code in range(n_bins - 1):
+            upper = _clamp(get(edges.uppers, start + code), low, high)
+            put(first_bins, middle_cell + _cell(upper, middle, width, shift) + 1, code + 1)
+        passed = get(first_bins, first_cell)
+        for cell in range(first_cell, stop_cell):
+            passed = max(passed, get(first_bins, cell))
+            put(first_bins, cell, passed)
+        first_cell = stop_cell + 1
+
+        grid = guide.grids[feature]
+        grid.low, grid.high, grid.middle, grid.width = low, high, middle, width
+        grid.lowest, grid.highest, grid.shift = lowest, highest, shift
+        grid.middle_cell, grid.first, grid.n_bins = middle_cell, first, n_bins
+        grid.lossless = get(edges.lossless, feature)
+
+
+def make_guide(edges: Edges, spans: np.ndarray) -> Guide:
+    """`spans` is (n_features, 2) float64: a value outside (lowest, highest) counts as missed."""
+    n_features, n_entries = len(spans), len(edges.uppers)
+    guide = Guide(
+        np.empty(n_features, _GRID),
+        np.zeros(_CELLS_PER_BIN * n_entries + n_features, np.uint16),
+        np.empty(n_entries + _WINDOW * n_features),
+    )
+    _fill_guide(edges, spans, guide)
+    return guide
+
+
+@inlined
+def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray) -> bool:
+    """Fill `cells`, and say whether all values lay on the grid, which NaN does not."""
+    low, high, middle, width = grid.low, grid.high, grid.middle, grid.width
+    shift, middle_cell = grid.shift, grid.middle_cell
+    store(values, n_values, splat(low, 8))
+    moved = splat(0, 8)
+    for i in range(0, n_values, 8):
+        x = load(values, i, 8)
+        held = _clamp(x, low, high)
+        moved = moved | select(held == x, splat(0, 8), -1)
+        store(cells, i, _cell(held, middle, width, shift) + middle_cell)
+    return bit_mask(moved < 0) == 0
+
+
+@inlined
+def _count_below(uppers: np.ndarray, first: int, length: int, x: float) -> int:
+    below = first
+    while length > 1:
+        half = length >> 1
+        below += half * (get(uppers, below + half - 1) < x)
+        length -= half
+    return below - first + (get(uppers, below) < x)
+
+
+@inlined
+def _search(guide: Guide, first: int, n_bins: int, cell: int, x: float) -> int:
+    code = np.int64(get(guide.first_bins, cell))
+    n_below = count_bits(bit_mask(load(guide.uppers, first + code, _WINDOW) < x))
+    if n_below == _WINDOW:
+        n_below = _count_below(guide.uppers, first + code, n_bins - code, x)
+    return code + n_below
+
+
+@kernel
+def encode_rows(
+    places: np.ndarray,
+    guide: Guide,
+    features: np.ndarray,
+    codes: np.ndarray,
+    missing: np.ndarray,
+    missed: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """Encode some columns, and return how many of their values the edges missed.
+
+    places    (n_columns, 3) from `locate`, for vectors of n_rows; `guide.grids` matches it
+    features  (n_columns,) int64, each one's column in `codes`
+    codes     (n_rows, n_features) uint8 or uint16, written
+    missing   (n_columns,) bool, set where there is NaN
+    missed    (room, 2) float64, written while there is room: the feature, and the value
+    scratch   (2, BLOCK + 8) float64
+    """
+    n_rows, n_features = codes.shape
+    values, cells = scratch[0], scratch[1].view(np.int64)
+    n_missed = 0
+    # A block of rows stays in cache while its columns take their turns.
+    for start in range(0, n_rows, BLOCK):
+        n_values = min(BLOCK, n_rows - start)
+        for column in range(len(places)):
+            stride, feature = get(places, 3 * column + STRIDE), get(features, column)
+            address = get(places, 3 * column + ADDRESS) + start * stride
+            read_floats(address, stride, get(places, 3 * column + KIND), n_values, values)
+            grid = guide.grids[column]
+            first, n_bins, lossless = grid.first, grid.n_bins, grid.lossless
+            usual = _find_cells(grid, values, n_values, cells)
+
+            # Each column fetches every eighth row of its next block. By rows or by columns,
+            # that covers every cache line.
+            ahead, out = address + (BLOCK + (column & 7)) * stride, start * n_features + feature
+            for i in range(n_values):
+                if i & 7 == 0:
+                    prefetch_address(ahead + i * stride)
+                x = get(values, i)
+                code = _search(guide, first, n_bins, get(cells, i), x)
+                put(codes, out + i * n_features, code)
+                if lossless:
+                    usual &= get(guide.uppers, first + code) == x
+            if usual:
+                continue
+
+            lowest, highest, has_nan = grid.lowest, grid.highest, False
+            for i in range(n_values):
+                x, code = get(values, i), np.int64(get(codes, out + i * n_features))
+                put(codes, out + i * n_features, select(x == x, code, n_bins))
+                has_nan |= x != x
+                upper = get(guide.uppers, first + code)
+                if (x < lowest) | (x > highest) | (lossless & (x < upper)):
+                    if n_missed < len(missed):
+                        put(missed, 2 * n_missed, feature)
+                        put(missed, 2 * n_missed + 1, x)
+                    n_missed += 1
+            if has_nan:
+                put(missing, column, True)
+    return n_missed
