@@ -11,7 +11,7 @@ from fasttree_kernels.cpu.edges import Missed, place_edges
 from fasttree_kernels.records import Edges
 
 _LEAST_SAMPLE = 4096
-_USUAL_SAMPLE = 32_768
+_USUAL_SAMPLE = 16_384
 _SAMPLE_PER_BIN = 4
 _ROWS_PER_SAMPLED = 8
 _LEAST_CELLS_PER_THREAD = 1 << 14
@@ -79,9 +79,9 @@ def place(
             np.empty(n, bool),
             np.empty(n, bool),
         )
-        spans, scratch = np.empty((n, 2)), np.empty((3, most_values + 1))
+        spans, scratch = np.empty((n, 2)), tuple(np.empty((3, most_values + 1)))
         own = Missed(starts[first : stop + 1], values)
-        place_edges(samples, weight, own, max_bins, scratch, edges, spans)
+        place_edges(samples.ravel(), n_sampled, weight, own, max_bins, scratch, edges, spans)
         used = slice(edges.starts[n])
         edges = Edges(edges.starts, edges.uppers[used], edges.centres[used], *edges[3:])
         return Placement(features[first:stop], edges, spans)

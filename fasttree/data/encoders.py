@@ -47,10 +47,18 @@ def encode_on_cpu(
     def encode_tile(tile: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray:
         group, rows = slice(*tile[0]), slice(*tile[1])
         columns = table.columns(rows, select(features[group]))
-        guide, scratch = Guide(grids[group], first_bins, uppers), np.empty((2, BLOCK + 8))
-        task = locate(columns), guide, features[group], codes[rows], edges.missing[group]
+        guide = Guide(grids[group], first_bins, uppers)
+        scratch = np.empty(BLOCK), np.empty(BLOCK, np.int64)
+        task = (
+            locate(columns),
+            guide,
+            features[group],
+            codes[rows].ravel(),
+            table.shape[1],
+            edges.missing[group],
+        )
         missed = np.empty((_USUAL_MISSED, 2))
-        while (n_missed := encode_rows(*task, missed, scratch)) > len(missed):
+        while (n_missed := encode_rows(*task, missed, *scratch)) > len(missed):
             missed = np.empty((n_missed, 2))
         return missed[:n_missed]
 

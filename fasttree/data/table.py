@@ -68,6 +68,8 @@ class ArrayTable(Table):
         self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
+        if self._is_ready and isinstance(rows, slice) and isinstance(features, np.ndarray):
+            return [self._array[rows, feature] for feature in features.tolist()]
         block = take_block(self._array, rows, features)
         return (block if self._is_ready else readable(block, np.arange(self.shape[1])[features])).T
 

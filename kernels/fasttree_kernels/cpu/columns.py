@@ -35,7 +35,6 @@ def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, 
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
         address, stride, kind, length, _ = args
-        start = builder.inttoptr(address, cgutils.voidptr_t)
         target = context.make_array(out)(context, builder, args[4]).data
         end = builder.append_basic_block()
         switch = builder.switch(kind, end)
@@ -44,8 +43,9 @@ def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, 
             switch.add_case(kind.type(number), case)
             builder.position_at_end(case)
             with cgutils.for_range(builder, length) as loop:
-                cell = builder.gep(start, [builder.mul(loop.index, stride)])
-                cell = builder.bitcast(cell, context.get_value_type(dtype).as_pointer())
+                # Integer addresses keep LLVM from compiling a vector copy of each loop.
+                cell = builder.add(address, builder.mul(loop.index, stride))
+                cell = builder.inttoptr(cell, context.get_value_type(dtype).as_pointer())
                 value = context.cast(builder, builder.load(cell, align=1), dtype, types.float64)
                 builder.store(value, builder.gep(target, [loop.index]))
             builder.branch(end)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.columns import ADDRESS, KIND, STRIDE, prefetch_address, read_floats
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import bit_mask, count_bits, get, load, put, splat, store
+from fasttree_kernels.cpu.simd import after, bit_mask, count_bits, get, load, put, splat, store
 from fasttree_kernels.formulas import finite
 from fasttree_kernels.primitives import bits_of, float_of, select
 from fasttree_kernels.records import Edges
@@ -91,9 +91,9 @@ def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
         for code in range(n_bins - 1):
             upper = _clamp(get(edges.uppers, start + code), low, high)
             put(first_bins, middle_cell + _cell(upper, middle, width, shift) + 1, code + 1)
-        passed = get(first_bins, first_cell)
+        passed = np.int64(0)
         for cell in range(first_cell, stop_cell):
-            passed = max(passed, get(first_bins, cell))
+            passed = max(passed, np.int64(get(first_bins, cell)))
             put(first_bins, cell, passed)
         first_cell = stop_cell + 1
 
@@ -119,35 +119,28 @@ def make_guide(edges: Edges, spans: np.ndarray) -> Guide:
 @inlined
 def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray) -> bool:
     """Fill `cells`, and say whether all values lay on the grid, which NaN does not."""
-    low, high, middle, width = grid.low, grid.high, grid.middle, grid.width
-    shift, middle_cell = grid.shift, grid.middle_cell
-    store(values, n_values, splat(low, 8))
-    moved = splat(0, 8)
-    for i in range(0, n_values, 8):
-        x = load(values, i, 8)
+    low, high, middle, width, shift = grid.low, grid.high, grid.middle, grid.width, grid.shift
+    on_grid = splat(-1, 4)
+    for i in range(0, n_values, 4):
+        x = load(values, i, 4)
         held = _clamp(x, low, high)
-        moved = moved | select(held == x, splat(0, 8), -1)
-        store(cells, i, _cell(held, middle, width, shift) + middle_cell)
-    return bit_mask(moved < 0) == 0
+        on_grid = select(held == x, on_grid, 0)
+        store(cells, i, _cell(held, middle, width, shift))
+    return bit_mask(on_grid == 0) == 0
 
 
 @inlined
-def _count_below(uppers: np.ndarray, first: int, length: int, x: float) -> int:
-    below = first
-    while length > 1:
-        half = length >> 1
-        below += half * (get(uppers, below + half - 1) < x)
-        length -= half
-    return below - first + (get(uppers, below) < x)
-
-
-@inlined
-def _search(guide: Guide, first: int, n_bins: int, cell: int, x: float) -> int:
-    code = np.int64(get(guide.first_bins, cell))
-    n_below = count_bits(bit_mask(load(guide.uppers, first + code, _WINDOW) < x))
-    if n_below == _WINDOW:
-        n_below = _count_below(guide.uppers, first + code, n_bins - code, x)
-    return code + n_below
+def _match_few(uppers: np.ndarray, values: np.ndarray, n_values: int, found: np.ndarray) -> bool:
+    """Put codes in `found`, and say whether all values were among the first four `uppers`."""
+    a, b, c, d = get(uppers, 0), get(uppers, 1), get(uppers, 2), get(uppers, 3)
+    seen = splat(0, 4)
+    for i in range(0, n_values, 4):
+        x = load(values, i, 4)
+        code = select(x == b, 1, select(x == c, 2, select(x == d, 3, splat(4, 4))))
+        code = select(x == a, 0, code)
+        seen = seen | code
+        store(found, i, code & 3)
+    return bit_mask(seen > 3) == 0
 
 
 @kernel
@@ -156,58 +149,77 @@ def encode_rows(
     guide: Guide,
     features: np.ndarray,
     codes: np.ndarray,
+    step: int,
     missing: np.ndarray,
     missed: np.ndarray,
-    scratch: np.ndarray,
+    values: np.ndarray,
+    cells: np.ndarray,
 ) -> int:
     """Encode some columns, and return how many of their values the edges missed.
 
     places    (n_columns, 3) from `locate`, for vectors of n_rows; `guide.grids` matches it
     features  (n_columns,) int64, each one's column in `codes`
-    codes     (n_rows, n_features) uint8 or uint16, written
+    codes     (n_rows * step,) uint8 or uint16, written: rows of `step` features, end to end
     missing   (n_columns,) bool, set where there is NaN
     missed    (room, 2) float64, written while there is room: the feature, and the value
-    scratch   (2, BLOCK + 8) float64
+    values    (BLOCK,) float64, scratch
+    cells     (BLOCK,) int64, scratch
     """
-    n_rows, n_features = codes.shape
-    values, cells = scratch[0], scratch[1].view(np.int64)
-    n_missed = 0
+    n_rows = len(codes) // step
+    n_missed = np.int64(0)
     # A block of rows stays in cache while its columns take their turns.
     for start in range(0, n_rows, BLOCK):
         n_values = min(BLOCK, n_rows - start)
+        n_quick = n_values & -8
         for column in range(len(places)):
             stride, feature = get(places, 3 * column + STRIDE), get(features, column)
             address = get(places, 3 * column + ADDRESS) + start * stride
             read_floats(address, stride, get(places, 3 * column + KIND), n_values, values)
             grid = guide.grids[column]
-            first, n_bins, lossless = grid.first, grid.n_bins, grid.lossless
-            usual = _find_cells(grid, values, n_values, cells)
-
+            n_bins, lossless = grid.n_bins, grid.lossless
+            uppers, out = after(guide.uppers, grid.first), after(codes, start * step + feature)
             # Each column fetches every eighth row of its next block. By rows or by columns,
             # that covers every cache line.
-            ahead, out = address + (BLOCK + (column & 7)) * stride, start * n_features + feature
-            for i in range(n_values):
-                if i & 7 == 0:
-                    prefetch_address(ahead + i * stride)
-                x = get(values, i)
-                code = _search(guide, first, n_bins, get(cells, i), x)
-                put(codes, out + i * n_features, code)
-                if lossless:
-                    usual &= get(guide.uppers, first + code) == x
-            if usual:
-                continue
+            ahead = address + (BLOCK + (column & 7)) * stride
+
+            # The quick loops never write too high a code, and say if all of them are right.
+            if lossless and n_bins <= 4:
+                settled = _match_few(uppers, values, n_quick, cells)
+                for eight in range(0, n_quick, 8):
+                    prefetch_address(ahead + eight * stride)
+                    for i in range(8):
+                        put(after(out, eight * step), i * step, get(cells, eight + i))
+            else:
+                settled = _find_cells(grid, values, n_quick, cells)
+                first_bins, doubts = after(guide.first_bins, grid.middle_cell), np.int64(0)
+                for eight in range(0, n_quick, 8):
+                    prefetch_address(ahead + eight * stride)
+                    for i in range(8):
+                        code = np.int64(get(first_bins, get(cells, eight + i)))
+                        x = get(values, eight + i)
+                        n_below = count_bits(bit_mask(load(uppers, code, _WINDOW) < x))
+                        put(after(out, eight * step), i * step, code + n_below)
+                        doubts |= n_below
+                        if lossless:
+                            doubts |= _WINDOW * (get(uppers, code + n_below) != x)
+                settled &= doubts < _WINDOW
 
             lowest, highest, has_nan = grid.lowest, grid.highest, False
-            for i in range(n_values):
-                x, code = get(values, i), np.int64(get(codes, out + i * n_features))
-                put(codes, out + i * n_features, select(x == x, code, n_bins))
+            for i in range(n_quick if settled else 0, n_values):
+                x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
+                if get(uppers, code) < x:
+                    n_left = n_bins - code
+                    while n_left > 1:
+                        half = n_left >> 1
+                        code += half * (get(uppers, code + half - 1) < x)
+                        n_left -= half
+                put(out, i * step, select(x == x, code, n_bins))
                 has_nan |= x != x
-                upper = get(guide.uppers, first + code)
-                if (x < lowest) | (x > highest) | (lossless & (x < upper)):
+                if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
                     if n_missed < len(missed):
                         put(missed, 2 * n_missed, feature)
                         put(missed, 2 * n_missed + 1, x)
                     n_missed += 1
             if has_nan:
                 put(missing, column, True)
-    return n_missed
+    return n_missed  # type: ignore[return-value]
