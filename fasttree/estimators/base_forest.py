@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from fasttree.data.binned import bin_table
 from fasttree.data.table import Table, as_table
 from fasttree.estimators import settings
 from fasttree.estimators.base import Classifier, Estimator, Model
@@ -15,7 +16,7 @@ from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
 from fasttree.estimators.progress import progress_bar
 from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
-from fasttree.estimators.tables import bin_for_fit, lossy_fingerprint
+from fasttree.estimators.tables import lossy_fingerprint
 from fasttree.estimators.weights import check_class_weight
 from fasttree.grow import grow_trees
 from fasttree.grow.plan import Plan
@@ -162,7 +163,7 @@ class BaseForest(Estimator):
         backend: str,
     ) -> Model:
         """`model` with the trees of `batch` added."""
-        binned = bin_for_fit(table, self.max_bins, n_threads, backend)
+        binned = bin_table(table, self.max_bins, n_jobs=n_threads, backend=backend)
         if bootstrap := batch.sampling.bootstrap:
             targets = targets._replace(weights=None)  # They act through the draws.
         plan = Plan(binned.bins, targets, batch.rules, batch.seeds, bootstrap, n_threads)
@@ -234,7 +235,7 @@ class BaseForest(Estimator):
         return leaves
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """A (n_rows, n_nodes) CSR matrix of the nodes passed, and where each tree's columns start."""
+        """(n_rows, n_nodes) CSR matrix of the nodes passed, and where each tree's nodes start."""
         leaves = self.apply(X).T
         paths = [
             t.tree_.decision_path(own) for t, own in zip(self.estimators_, leaves, strict=True)

@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from fasttree.data.binned import bin_table
 from fasttree.data.table import as_table
 from fasttree.estimators import settings
 from fasttree.estimators.base import Estimator, Model
-from fasttree.estimators.tables import bin_for_fit, lossy_fingerprint
+from fasttree.estimators.tables import lossy_fingerprint
 from fasttree.grow import grow_trees
 from fasttree.grow.plan import Plan
 from fasttree.model.tree import TreeView
@@ -33,7 +34,7 @@ class BaseTree(Estimator):
         targets, attributes = self._read_targets(y, sample_weight, table.shape[0], n_threads)
         rules = settings.make_rules(vars(self), self._criteria, table.shape, targets.weights)
         seeds = settings.tree_seeds(self.random_state)
-        binned = bin_for_fit(table, self.max_bins, n_threads, backend)
+        binned = bin_table(table, self.max_bins, n_jobs=n_threads, backend=backend)
         trees = grow_trees(Plan(binned.bins, targets, rules, seeds, None, n_threads), backend)
         model = Model(trees, table.shape[1], targets.n_classes, lossy_fingerprint(binned))
         return self._become_tree(model, rules, attributes | self._describe(table))

@@ -1,25 +1,13 @@
 """Check that a table suits a model: its columns, and its bins if it has any."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
-from fasttree.data.binned import BinnedTable, bin_table
+from fasttree.data.binned import BinnedTable
 from fasttree.data.table import Table
 
 _MOST_NAMES_SHOWN = 5
-
-
-def bin_for_fit(table: Table, max_bins: Any, n_threads: int, backend: str) -> BinnedTable:
-    if not isinstance(table, BinnedTable):
-        return bin_table(table, max_bins, n_jobs=n_threads, backend=backend)
-    if max_bins not in ("auto", table.max_bins):
-        raise ValueError(
-            f"max_bins={max_bins!r}, but the table was binned with max_bins={table.max_bins!r}. "
-            "Leave max_bins at 'auto', or pass the raw rows."
-        )
-    return table
 
 
 def lossy_fingerprint(table: BinnedTable) -> str | None:
