@@ -1,0 +1,3 @@
+from fasttree.cli.app import app
+
+app(prog_name="fasttree")

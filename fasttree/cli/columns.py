@@ -1,0 +1,261 @@
+"""Turn a file's columns into numbers, and refuse to guess where a column could mean two things."""
+
+import difflib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from fasttree.cli import spellings
+from fasttree.cli.options import DecimalMark, Reading
+from fasttree.data.files import LoadedFile
+
+_TEXT_TYPES = {"varchar", "enum", "boolean", "uuid"}
+_NUMBER_TYPES = ("int", "integer", "float", "double", "decimal")
+_ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
+_CELLS_TRIED = 1000
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` is (n_rows,) float64, NaN where missing. For text they are positions in `levels`."""
+
+    name: str
+    values: np.ndarray
+    kind: str = "numbers"
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows that have a target. `left_out` gives the reason for each unused column."""
+
+    features: list[Column]
+    target: Column
+    n_dropped_rows: int
+    left_out: list[tuple[str, str]]
+
+
+def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
+    file = LoadedFile(path, target, reading.encoding)
+    _check_names([name for name, _, _ in file.columns], target, reading)
+    sources = [
+        _Source(file, name, sql_name, sql_type, reading)
+        for name, sql_name, sql_type in file.columns
+        if name == target or name not in (*reading.drop, *_ROW_LABELS)
+    ]
+    target_source = next(source for source in sources if source.name == target)
+    n_dropped_rows = target_source.drop_rows_where_missing()
+    if not target_source.n_filled:
+        raise ValueError(f"No row of {path} has a value for {target!r}.")
+
+    left_out = [(name, "row labels") for name, _, _ in file.columns if name in _ROW_LABELS]
+    left_out += [(source.name, "empty") for source in sources if not source.n_filled]
+    sources = [source for source in sources if source.n_filled]
+    if len(sources) == 1:
+        raise ValueError(f"{path} has no column to predict {target!r} from.")
+    marks = {reading.decimal} if reading.decimal else {s.evident_mark() for s in sources}
+    columns = {source.name: source.read(marks - {None}) for source in sources}
+    target_column = columns.pop(target)
+    return Dataset(list(columns.values()), target_column, n_dropped_rows, left_out)
+
+
+def _check_names(names: list[str], target: str, reading: Reading) -> None:
+    for wanted in (target, *reading.drop, *reading.text):
+        if wanted not in names:
+            alike = difflib.get_close_matches(wanted.lower(), names, 1)
+            alike = [name for name in names if name.lower() == wanted.lower()] or alike
+            shown = ", ".join(repr(name[:40]) for name in names[:20])
+            more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+            hint = f"Did you mean {alike[0]!r}?" if alike else f"The header has {shown}{more}."
+            raise ValueError(f"There is no column {wanted!r}. {hint}")
+    if target in reading.drop:
+        raise ValueError(f"Column {target!r} is the target, so it cannot be dropped.")
+    for name, count in Counter(names).items():
+        if count > 1 and name not in (*reading.drop, *_ROW_LABELS):
+            raise ValueError(f"{count} columns are called {name!r}. Rename or --drop them.")
+
+
+class _Source:
+    """One column of a file. Its queries read `cell`, which is NULL where the value is missing."""
+
+    def __init__(
+        self, file: LoadedFile, name: str, sql_name: str, sql_type: str, reading: Reading
+    ) -> None:
+        self.file, self.name, self.sql_type, self.reading = file, name, sql_type, reading
+        self.is_text = sql_type in _TEXT_TYPES or name in reading.text
+        if self.is_text:
+            usual = () if name in reading.text else spellings.MISSING
+            missing = ", ".join(map(spellings.sql_text, ("", *usual, *reading.missing)))
+            text = f"trim({sql_name}::VARCHAR)"
+            self.cell = f"CASE WHEN {text} NOT IN ({missing}) THEN {text} END"
+        else:
+            value = self._typed_value(sql_name)
+            missing = ", ".join(map(spellings.sql_text, ("NaN", *reading.missing)))
+            numbers = f"list_transform([{missing}], lambda text: TRY_CAST(text AS DOUBLE))"
+            self.cell = f"CASE WHEN NOT list_contains({numbers}, {value}) THEN {value} END"
+
+    def _typed_value(self, sql_name: str) -> str:
+        if self.sql_type.endswith(_NUMBER_TYPES):
+            return f"{sql_name}::DOUBLE"
+        if self.sql_type.startswith(("date", "timestamp")):
+            return spellings.days(sql_name)
+        if self.sql_type.startswith(("time", "interval")):
+            return f"epoch({sql_name})"
+        raise ValueError(
+            f"Column {self.name!r} holds values of type {self.sql_type}, which a tree cannot "
+            "split. Leave it out with --drop."
+        )
+
+    def _select(self, what: str, rest: str = "") -> duckdb.DuckDBPyConnection:
+        cells = f"SELECT rowid + {self.file.first_row} AS row, {self.cell} AS cell FROM cells"
+        return self.file.database.execute(f"SELECT {what} FROM ({cells}) {rest}")
+
+    def _values(self, expression: str) -> np.ndarray:
+        selected = self._select(f"coalesce({expression}, 'NaN'::DOUBLE) AS value")
+        return np.asarray(selected.fetchnumpy()["value"])
+
+    def _first(self, where: str) -> str:
+        row, cell = self._select("row, cell", f"WHERE {where} ORDER BY row LIMIT 1").fetchall()[0]
+        return f"{cell[:40]!r} in data row {row}"
+
+    def _count(self, values: np.ndarray) -> int:
+        return int(np.count_nonzero(~np.isnan(values)))
+
+    def drop_rows_where_missing(self) -> int:
+        deleted = self.file.database.execute(f"DELETE FROM cells WHERE ({self.cell}) IS NULL")
+        return deleted.fetchall()[0][0]
+
+    @cached_property
+    def n_filled(self) -> int:
+        return self._select("count(cell)").fetchall()[0][0]
+
+    @cached_property
+    def _numbers(self) -> dict[DecimalMark, np.ndarray]:
+        """The values under each decimal mark by which every cell is a number."""
+        if not self.is_text or self.name in self.reading.text:
+            return {}
+        ways = {mark: spellings.number(mark) for mark in DecimalMark}
+        plain = self._values("TRY_CAST(cell AS DOUBLE)")
+        if self._count(plain) == self.n_filled:  # Most columns: this saves the slow patterns.
+            readings = {DecimalMark.POINT: plain}
+            if not (plain[np.isfinite(plain)] % 1).any() and not self._holds("."):
+                readings[DecimalMark.COMMA] = plain
+            elif self._fits_sample(ways[DecimalMark.COMMA]):
+                readings[DecimalMark.COMMA] = self._values(ways[DecimalMark.COMMA])
+        else:
+            readings = {mark: self._values(w) for mark, w in ways.items() if self._fits_sample(w)}
+        return {mark: read for mark, read in readings.items() if self._count(read) == self.n_filled}
+
+    def _holds(self, sign: str) -> bool:
+        return self._select(f"bool_or(contains(cell, '{sign}'))").fetchall()[0][0]
+
+    @cached_property
+    def _sample(self) -> list[str]:
+        first = self._select("cell", f"WHERE cell IS NOT NULL LIMIT {_CELLS_TRIED}")
+        return [cell for (cell,) in first.fetchall()]
+
+    def _fits_sample(self, expression: str) -> bool:
+        query = f"SELECT bool_and(({expression}) IS NOT NULL) FROM unnest(?) AS sample(cell)"
+        return self.file.database.execute(query, [self._sample]).fetchall()[0][0]
+
+    def evident_mark(self) -> DecimalMark | None:
+        """The decimal mark, if this column's numbers allow only one."""
+        return next(iter(self._numbers)) if len(self._numbers) == 1 else None
+
+    def read(self, file_marks: set[DecimalMark | None]) -> Column:
+        """`file_marks` are the decimal marks that the user chose, or else that the file shows."""
+        if not self.is_text:
+            is_date = self.sql_type.startswith(("date", "timestamp"))
+            kind = "dates" if is_date else "times"
+            is_number = self.sql_type.endswith(_NUMBER_TYPES)
+            return Column(self.name, self._values("cell"), "numbers" if is_number else kind)
+        if self.name in self.reading.text:
+            return self._read_text()
+        return self._read_numbers(file_marks) or self._read_moments() or self._read_text()
+
+    def _read_numbers(self, file_marks: set[DecimalMark | None]) -> Column | None:
+        readings = self._numbers
+        if not readings:
+            return None
+        point, comma = readings.get(DecimalMark.POINT), readings.get(DecimalMark.COMMA)
+        if point is not None and comma is not None:
+            if np.array_equal(point, comma, equal_nan=True):
+                return Column(self.name, point)
+            if len(file_marks) == 1:
+                return self._column_with(DecimalMark(str(*file_marks)))
+            if not file_marks and not self._holds(","):
+                return Column(self.name, point)
+            differ = " <> ".join(spellings.number(mark) for mark in DecimalMark)
+            raise ValueError(
+                f"Column {self.name!r} holds {self._first(differ)}, which may have decimals or "
+                "thousands. Give --decimal point or --decimal comma."
+            )
+        return self._column_with(next(iter(readings)))
+
+    def _column_with(self, mark: DecimalMark) -> Column:
+        kind = "numbers" if mark is DecimalMark.POINT else "numbers with decimal commas"
+        return Column(self.name, self._numbers[mark], kind)
+
+    def _date_formats(self) -> tuple[str, ...]:
+        chosen = self.reading.date_format
+        return (chosen, "%Y-%m-%d") if chosen else spellings.DATE_FORMATS
+
+    def _read_moments(self) -> Column | None:
+        if not any(map(str.isdigit, self._sample[0])):
+            return None
+        ways = {date_format: spellings.date(date_format) for date_format in self._date_formats()}
+        ways["time"] = spellings.TIME_OF_DAY
+        tried = {name: self._values(way) for name, way in ways.items() if self._fits_sample(way)}
+        fitting = [name for name, values in tried.items() if self._count(values) == self.n_filled]
+        if not fitting:
+            return None
+        best, *others = fitting
+        for other in () if self.reading.date_format else others:
+            if not np.array_equal(tried[best], tried[other], equal_nan=True):
+                raise ValueError(
+                    f"Column {self.name!r} holds {self._first(f'{ways[best]} <> {ways[other]}')}, "
+                    f"which may be either of two dates. Give --date-format {best} or "
+                    f"--date-format {other}."
+                )
+        return Column(self.name, tried[best], "times" if best == "time" else "dates")
+
+    def _read_text(self) -> Column:
+        database = self.file.database
+        database.execute(
+            f"""CREATE OR REPLACE TABLE levels AS
+            SELECT cell, count(*) AS n_rows, row_number() OVER (ORDER BY cell) - 1 AS code
+            FROM (SELECT {self.cell} AS cell FROM cells) WHERE cell IS NOT NULL GROUP BY cell"""
+        )
+        if self.name not in self.reading.text:
+            self._refuse_stray_cells()
+        levels = database.execute("SELECT cell FROM levels ORDER BY code").fetchall()
+        codes = self._select(
+            "coalesce(code, 'NaN'::DOUBLE) AS value", "LEFT JOIN levels USING (cell) ORDER BY row"
+        ).fetchnumpy()["value"]
+        return Column(self.name, np.asarray(codes), "text", tuple(level for (level,) in levels))
+
+    def _refuse_stray_cells(self) -> None:
+        """Raise if numbers or dates are most of the column's cells, or of its distinct values."""
+        ways = [(spellings.number(mark), "numbers") for mark in DecimalMark]
+        ways += [(spellings.date(date_format), "dates") for date_format in self._date_formats()]
+        # Most text has no digits, and then there is no need to try each spelling.
+        if not self.file.database.execute(r"FROM levels WHERE cell ~ '.*\d.*' LIMIT 1").fetchone():
+            return
+        fits = [f"(({way}) IS NOT NULL)::INT" for way, _ in ways]
+        shares = ", ".join(
+            f"greatest(avg({fit}), sum({fit} * n_rows) / sum(n_rows))" for fit in fits
+        )
+        commonest = f"FROM levels ORDER BY n_rows DESC, hash(cell) LIMIT {_CELLS_TRIED}"
+        found = self.file.database.execute(f"SELECT {shares} FROM ({commonest})").fetchall()[0]
+        way, kind = ways[int(np.argmax(found))]
+        # Numbers may be split between the two decimal marks.
+        if max(found) > 0.5 or found[0] + found[1] >= 1:
+            raise ValueError(
+                f"Column {self.name!r} holds {kind}, but also "
+                f"{self._first(f'cell IS NOT NULL AND ({way}) IS NULL')}. Correct that cell, name "
+                "its text with --missing, or name the column with --text to read it as categories."
+            )

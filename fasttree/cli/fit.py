@@ -1,0 +1,104 @@
+"""`fasttree fit`: a held-out score for a tree or forest on a file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+import fasttree
+from fasttree.cli.columns import Column, Dataset
+from fasttree.cli.evaluation import baseline_line, held_out_score, hold_out, seconds_text, timed_fit
+from fasttree.cli.options import Task
+from fasttree.cli.printing import counted, print_rows, some_of
+
+_MOST_NUMBERED_CLASSES = 20
+_CONVERSIONS = {"dates": "dates, as days since 1970", "times": "times, as seconds"}
+
+
+def describe(path: Path, dataset: Dataset) -> None:
+    """Say what was read, and what became of each column that is not plain numbers."""
+    rows = counted(len(dataset.target.values), "row")
+    typer.echo(f"{path.name}: {rows}, {counted(len(dataset.features), 'feature')}")
+    if dataset.n_dropped_rows:
+        typer.echo(f"  Dropped {counted(dataset.n_dropped_rows, 'row')} without a target.")
+    lines = [(repr(name), f"left out: {reason}") for name, reason in dataset.left_out]
+    n_plain = 0
+    for column in [*dataset.features, dataset.target]:
+        note = _CONVERSIONS.get(column.kind, column.kind)
+        if column.levels:
+            note = f"text, as {counted(len(column.levels), 'code')}: {some_of(column.levels)}"
+        if n_missing := np.count_nonzero(np.isnan(column.values)):
+            note += f" ({n_missing:,} missing)"
+        if note == "numbers":
+            n_plain += 1
+        else:
+            lines.append((repr(column.name), note))
+    if n_plain:
+        lines.append((counted(n_plain, "other column" if lines else "column"), "numbers"))
+    print_rows(lines)
+
+
+def choose_task(target: Column, asked: Task | None) -> Task:
+    """Check the task that was asked for, or infer one, and say which it is."""
+    if np.isinf(target.values).any():
+        raise ValueError(f"The target {target.name!r} holds an infinite value.")
+    if target.levels and asked is Task.REGRESSION:
+        raise ValueError(
+            f"Regression needs numbers, but {target.name!r} holds text: {some_of(target.levels)}."
+        )
+    distinct = np.unique(target.values)
+    if len(distinct) == 1:
+        raise ValueError(f"The target {target.name!r} has the same value in every row.")
+    if asked is None and target.levels and len(distinct) > max(20, len(target.values) / 2):
+        raise ValueError(
+            f"The target {target.name!r} holds {len(distinct):,} different texts, such as "
+            f"{some_of(target.levels)}. Make them numbers, or give --task classification."
+        )
+    few_labels = len(distinct) <= _MOST_NUMBERED_CLASSES and not (distinct % 1).any()
+    task = Task.CLASSIFICATION if target.levels or few_labels else Task.REGRESSION
+    if asked:
+        typer.echo(f"Task: {asked}")
+    elif target.levels:
+        typer.echo(f"Task: {task}, since {target.name!r} is text with {len(distinct):,} classes")
+    else:
+        (other,) = set(Task) - {task}
+        values = counted(len(distinct), "whole number" if few_labels else "distinct value")
+        typer.echo(f"Task: {task}, since {target.name!r} has {values} (or give --task {other})")
+    return asked or task
+
+
+def make_model(task: Task, n_trees: int | None, settings: dict[str, Any]) -> Any:
+    """Settings that are None keep the estimator's default."""
+    chosen = {name: value for name, value in settings.items() if value is not None}
+    classes = task is Task.CLASSIFICATION
+    if n_trees is None:
+        tree = fasttree.DecisionTreeClassifier if classes else fasttree.DecisionTreeRegressor
+        return tree(**chosen)
+    forest = fasttree.RandomForestClassifier if classes else fasttree.RandomForestRegressor
+    return forest(n_trees, **chosen)
+
+
+def fit_and_report(dataset: Dataset, task: Task, model: Any, test_share: float) -> None:
+    X = np.column_stack([column.values for column in dataset.features])
+    y = dataset.target.values
+    if task is Task.CLASSIFICATION:
+        y = np.unique(y, return_inverse=True)[1]
+    split = hold_out(X, y, test_share, model.random_state)
+    timing = timed_fit(model, split)
+
+    if hasattr(model, "n_estimators"):
+        name = f"forest of {counted(model.n_estimators, 'tree')}"
+    else:
+        name = f"tree (depth {model.get_depth()}, leaves {model.get_n_leaves():,})"
+    typer.echo(f"Scores on {len(split.y_test):,} shuffled, held-out rows:")
+    print_rows([(name, held_out_score(model, split, task)), baseline_line(split, task)])
+    wait = "to compile the kernels, once" if timing.compiled else "to load the kernels"
+    typer.echo(
+        f"Fitted {counted(len(split.y_train), 'row')} in {seconds_text(timing.fit_seconds)}"
+        + (
+            f", plus {seconds_text(timing.compile_seconds)} {wait}"
+            if timing.compile_seconds
+            else ""
+        )
+    )
