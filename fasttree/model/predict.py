@@ -1,47 +1,187 @@
-"""Predictions from fitted trees, a block of rows at a time."""
+"""Predictions from fitted trees, a block of rows at a time.
 
-from collections.abc import Callable
-from typing import Any
+Each row's leaves are added in the order of the trees, so no bit of a result depends on the threads
+or on the other rows. Callers check that the table has the columns that the trees were grown on.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fasttree.data.table import Table
+from fasttree.model.walkers import Walker, choose_walker
+from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
-from fasttree_kernels.reference import predict as reference
+
+_LEAST_BLOCK_ROWS = 4096
+_MOST_BLOCK_ROWS = 1 << 16
+_MOST_BLOCK_BYTES = 1 << 24
+_LEAVES_PER_CALL = 1 << 18
+_LEAST_LEAVES_PER_THREAD = 4096
+_OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
 
 
-def find_leaves(trees: Trees, table: Any, n_threads: int, backend: str) -> np.ndarray:
-    rows = table.rows(0, table.shape[0])
-    numbers = range(len(trees.node_starts) - 1)
-    return np.column_stack([reference.find_leaves(trees, tree, rows) for tree in numbers])
+def _count_trees(trees: Trees) -> int:
+    return len(trees.node_starts) - 1
 
 
-def _mean(trees: Trees, table: Any, n_classes: int, votes: np.ndarray) -> np.ndarray:
-    leaves = find_leaves(trees, table, 1, "reference")
-    sums = sum(
-        reference.leaf_values(trees, tree, leaves[:, tree], n_classes) * votes[tree][:, None]
-        for tree in range(leaves.shape[1])
-    )
-    with np.errstate(invalid="ignore"):
-        means = sums / votes.sum(axis=0)[:, None]
+def _sum_width(n_classes: int) -> int:
+    """With up to two classes, as in regression, a leaf is one number."""
+    return n_classes if n_classes > 2 else 1
+
+
+def _blocks(trees: Trees, table: Table, n_classes: int, n_threads: int) -> list[tuple[int, int]]:
+    """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
+    (n_rows, n_columns), n_trees = table.shape, _count_trees(trees)
+    if n_rows == 1:
+        return [(0, 1)]
+    wanted = min(max(4 * len(trees.nodes) // n_trees, _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+    row_bytes = n_columns * table.float_type.itemsize + 8 * n_classes
+    longest = max(1, min(wanted, _MOST_BLOCK_BYTES // row_bytes))
+    n_threads = max(1, min(n_threads, n_rows * n_trees // _LEAST_LEAVES_PER_THREAD))
+    return even_ranges(n_rows, -(-n_rows // (longest * n_threads)) * n_threads)
+
+
+def _leaves_by_batch(
+    walker: Walker, rows: np.ndarray, numbers: range, drawn: np.ndarray | None = None
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each batch of the trees `numbers`, its first tree and its leaves (n_trees, n_rows).
+
+    `drawn` (len(numbers), n_bytes) has a bit for each row. Where it is set, the leaf is -1.
+    """
+    find, size = walker.prepare(rows), _LEAVES_PER_CALL // len(rows)
+    for done in range(0, len(numbers), size):
+        checkpoint()
+        if drawn is None:
+            leaves = np.empty((min(size, len(numbers) - done), len(rows)), np.int32)
+        else:
+            bits = np.unpackbits(drawn[done : done + size], axis=1, count=len(rows))
+            leaves = np.negative(bits, dtype=np.int32)
+        find(numbers[done], leaves, drawn is not None)
+        yield numbers[done], leaves
+
+
+def _sum_scale(trees: Trees, n_classes: int) -> float:
+    """A power of two that keeps a sum of the largest targets finite."""
+    return 1.0 if n_classes else 0.5 ** (_count_trees(trees) - 1).bit_length()
+
+
+def _write_means(
+    sums: np.ndarray, total: float | np.ndarray, n_classes: int, out: np.ndarray
+) -> None:
+    """`out` is (n_rows, max(1, n_classes)). `total` is the votes, scaled as the sums are."""
     if n_classes in (1, 2):
-        return np.column_stack([1 - means, means])[:, :n_classes]
-    return means if n_classes else means[:, 0]
+        np.subtract(total, sums, out[:, :1])
+        out[:, 1:] = sums
+        sums = out
+    np.divide(sums, total, out)
+
+
+def _for_each_sum(
+    trees: Trees,
+    table: Table,
+    n_classes: int,
+    n_threads: int,
+    backend: str,
+    use: Callable[[slice, np.ndarray, float], None],
+) -> None:
+    """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
+    walker, numbers = choose_walker(trees, table, n_threads, backend), range(_count_trees(trees))
+    scale = _sum_scale(trees, n_classes)
+
+    def add_up(block: tuple[int, int]) -> None:
+        rows = table.rows(*block)
+        sums = np.zeros((len(rows), _sum_width(n_classes)))
+        for first, leaves in _leaves_by_batch(walker, rows, numbers):
+            walker.add(first, leaves, n_classes, scale, sums)
+        use(slice(*block), sums, scale * len(numbers))
+
+    run_jobs(add_up, _blocks(trees, table, n_classes, n_threads), n_threads)
 
 
 def predict_values(
-    trees: Trees, table: Any, n_classes: int, n_threads: int, backend: str
+    trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
 ) -> np.ndarray:
-    return _mean(trees, table, n_classes, np.ones((len(trees.node_starts) - 1, table.shape[0])))
+    """The mean over the trees: (n_rows, n_classes) shares, or (n_rows,) if `n_classes` is 0."""
+    means = np.empty((table.shape[0], n_classes or 1))
+
+    def use(rows: slice, sums: np.ndarray, total: float) -> None:
+        _write_means(sums, total, n_classes, means[rows])
+
+    _for_each_sum(trees, table, n_classes, n_threads, backend, use)
+    return means if n_classes else means.ravel()
 
 
 def predict_class_numbers(
-    trees: Trees, table: Any, n_classes: int, n_threads: int, backend: str
+    trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
 ) -> np.ndarray:
-    return predict_values(trees, table, n_classes, n_threads, backend).argmax(axis=1)
+    """(n_rows,) the argmax of `predict_values`, without holding every row's shares."""
+    numbers = np.empty(table.shape[0], np.intp)
+
+    def use(rows: slice, sums: np.ndarray, total: float) -> None:
+        means = sums / total  # Dividing can make a tie, which goes to the first class.
+        if n_classes > 2:
+            means.argmax(axis=1, out=numbers[rows])
+        else:
+            numbers[rows] = (means > (total - sums) / total)[:, 0]
+
+    _for_each_sum(trees, table, n_classes, n_threads, backend, use)
+    return numbers
+
+
+def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.ndarray:
+    """(n_rows, n_trees) the position of each row's leaf among its tree's nodes."""
+    walker, numbers = choose_walker(trees, table, n_threads, backend), range(_count_trees(trees))
+    positions = np.empty((table.shape[0], len(numbers)), np.intp)
+
+    def find(block: tuple[int, int]) -> None:
+        for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers):
+            positions[slice(*block), first : first + len(leaves)] = leaves.T
+
+    run_jobs(find, _blocks(trees, table, 0, n_threads), n_threads)
+    return positions
 
 
 def predict_out_of_bag(
-    trees: Trees, table: Any, n_classes: int, row_draws: Callable[[int], np.ndarray], n_threads: int
+    trees: Trees,
+    table: Table,
+    n_classes: int,
+    row_draws: Callable[[int], np.ndarray],
+    n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    votes = np.array([row_draws(tree) == 0 for tree in range(len(trees.node_starts) - 1)])
-    return _mean(trees, table, n_classes, votes), votes.sum(axis=0)
+    """Each training row's mean over the trees that did not draw it, and how many those are.
+
+    `row_draws(t)` is (n_rows,) tree t's draws. The means are shaped as in `predict_values`, and are
+    NaN for a row without votes.
+    """
+    n_rows, numbers = table.shape[0], range(_count_trees(trees))
+    walker, scale = choose_walker(trees, table, n_threads, "cpu"), _sum_scale(trees, n_classes)
+    sums, n_votes = np.zeros((n_rows, _sum_width(n_classes))), np.zeros(n_rows, np.intp)
+    blocks = _blocks(trees, table, n_classes, n_threads)
+
+    def vote(group: range) -> None:
+        drawn = np.empty((len(group), -(-n_rows // 8)), np.uint8)
+
+        def draw(slot: int) -> None:
+            drawn[slot] = np.packbits(row_draws(group[slot]) > 0)
+
+        def add_up(block: tuple[int, int]) -> None:
+            start, stop = (
+                min(-(-end // 8) * 8, n_rows) for end in block
+            )  # Whole bytes of `drawn`.
+            if start == stop:
+                return
+            rows, bits = table.rows(start, stop), drawn[:, start // 8 :]
+            for first, leaves in _leaves_by_batch(walker, rows, group, bits):
+                walker.add(first, leaves, n_classes, scale, sums[start:stop])
+                n_votes[start:stop] += (leaves >= 0).sum(axis=0, dtype=np.int32)
+
+        run_jobs(draw, range(len(group)), n_threads)
+        run_jobs(add_up, blocks, n_threads)
+
+    for first in numbers[::_OUT_OF_BAG_TREES]:
+        vote(numbers[first : first + _OUT_OF_BAG_TREES])
+    means = np.empty((n_rows, 2)) if n_classes == 2 else sums
+    with np.errstate(invalid="ignore"):
+        _write_means(sums, scale * n_votes[:, None], n_classes, means)
+    return (means if n_classes else means.ravel()), n_votes

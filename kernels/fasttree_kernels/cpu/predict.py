@@ -1,0 +1,265 @@
+"""Send rows down trees, and add up the leaves that they reach.
+
+A lane is one row in one tree. The lanes of a tile step together, so their loads overlap and no
+branch depends on a comparison, and finished lanes are dropped as the tile descends. `walk` reads
+the trees as they are stored. `walk_tight` is several times faster, on a copy that `tighten` makes
+and that only many rows repay.
+
+Both write `leaves` (n_trees, n_rows) int32, each leaf's position in its tree. With `sparse`, its
+negative entries stay as they are. They begin at a given tile, and return the tile to go on from,
+or 0 at the end: however deep the trees, a call is short enough for Ctrl-C to be seen.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree_kernels.cpu.jit import inlined, kernel
+from fasttree_kernels.cpu.simd import get, prefetch, put
+from fasttree_kernels.primitives import select
+from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
+
+Array = np.ndarray
+
+STEPS_PER_CALL = 1 << 24
+TILE = 256
+GROUP = 8  # Lanes that `walk_tight` keeps in registers.
+STEPS_PER_ROUND = 4  # Dropping finished lanes costs about two steps.
+
+# The parts of the int64 scratch space. Each holds, for the lanes still moving: the node, where the
+# row begins in `cells`, the entry of `leaves`, and the tree's root.
+AT, ROW, ENTRY, ROOT, SCRATCH_SIZE = range(0, 5 * (TILE + GROUP), TILE + GROUP)
+
+
+class TightTrees(NamedTuple):
+    """Nodes as two words of the cells' width: a threshold, then a route.
+
+    From its low end, a route holds the column in `column_bits`, a bit that is set if NaN goes
+    right, and the position of the left child. A leaf is its own left child, with a threshold of
+    +inf in column 0, so that a finished lane can go on stepping.
+
+    words        (2 * n_nodes,) uint32 or uint64
+    thresholds   the same memory, as floats
+    mean_depths  (n_trees,) int64, over the training rows
+    """
+
+    words: Array
+    thresholds: Array
+    mean_depths: Array
+    column_bits: int
+
+
+@inlined
+def _node(nodes: Array, at: int) -> Any:
+    return nodes[np.uint64(at)]
+
+
+@kernel
+def walk(
+    nodes: Array,
+    roots: Array,
+    cells: Array,
+    n_columns: int,
+    leaves: Array,
+    sparse: bool,
+    scratch: Array,
+    tile: int,
+) -> int:
+    """`cells` holds the rows end to end. A tile runs across trees, so one row fills it too."""
+    n_rows, n_steps = leaves.shape[1], 0
+    while tile * TILE < leaves.size:
+        if n_steps > STEPS_PER_CALL:
+            return tile
+        tree = tile * TILE // n_rows
+        row, n_moving = tile * TILE - tree * n_rows, 0
+        for entry in range(
+            tile * TILE, select(leaves.size // TILE > tile, tile * TILE + TILE, leaves.size)
+        ):
+            put(scratch, AT + n_moving, get(roots, tree))
+            put(scratch, ROOT + n_moving, get(roots, tree))
+            put(scratch, ROW + n_moving, row * n_columns)
+            put(scratch, ENTRY + n_moving, entry)
+            n_moving += not sparse or get(leaves, entry) >= 0
+            row += 1
+            if row == n_rows:
+                tree, row = tree + 1, 0
+        while n_moving:
+            for _ in range(STEPS_PER_ROUND):
+                for lane in range(n_moving):
+                    at = get(scratch, AT + lane)
+                    node = _node(nodes, at)
+                    splits = -np.int64(node.link > 0)
+                    x = get(
+                        cells, get(scratch, ROW + lane) + (node.feature & FEATURE_MASK & splits)
+                    )
+                    right = (x > node.value) | ((x != x) & (node.feature >= MISSING_RIGHT))
+                    at += (node.link + right) & splits
+                    put(scratch, AT + lane, at)
+                    prefetch(nodes, at)
+            n_steps += n_moving * STEPS_PER_ROUND
+            kept = 0
+            for lane in range(n_moving):
+                at, root = get(scratch, AT + lane), get(scratch, ROOT + lane)
+                put(leaves, get(scratch, ENTRY + lane), at - root)
+                put(scratch, ROOT + kept, root)
+                _keep(scratch, lane, kept)
+                kept += _node(nodes, at).link > 0
+            n_moving = kept
+        tile += 1
+    return 0
+
+
+@inlined
+def _keep(scratch: Array, lane: int, slot: int) -> None:
+    at, row, entry = get(scratch, AT + lane), get(scratch, ROW + lane), get(scratch, ENTRY + lane)
+    put(scratch, AT + slot, at)
+    put(scratch, ROW + slot, row)
+    put(scratch, ENTRY + slot, entry)
+
+
+@kernel
+def tighten(nodes: Array, starts: Array, first: int, last: int, tight: TightTrees) -> None:
+    """Fill in trees `first` to `last` of `tight`. Their routes must fit a word."""
+    words, thresholds, mean_depths, column_bits = tight
+    for tree in range(first, last):
+        root, n_rows, n_steps = get(starts, tree), 0, 0
+        put(words, 2 * root + 1, 0)  # Until its turn comes, a node's route holds its depth.
+        for at in range(root, get(starts, tree + 1)):
+            node, depth = _node(nodes, at), np.int64(get(words, 2 * at + 1))
+            splits = -np.int64(node.link > 0)
+            n_rows += node.feature & ~splits
+            n_steps += (node.feature & ~splits) * depth
+            child = at + (node.link & splits)
+            put(words, 2 * child + 1, depth + 1)
+            put(words, 2 * (child - splits) + 1, depth + 1)
+            feature = node.feature & splits
+            route = 2 * (child - root) + (feature >= MISSING_RIGHT)
+            put(words, 2 * at + 1, (route << column_bits) | (feature & FEATURE_MASK))
+            # Rounded down, a float32 threshold parts float32 values as the float64 one does.
+            put(thresholds, 2 * at, node.value)
+            rounded_up = get(thresholds, 2 * at) > node.value
+            bits = np.int64(get(words, 2 * at)) + rounded_up * (2 * (node.value < 0) - 1)
+            put(words, 2 * at, bits)
+            put(thresholds, 2 * at, select(splits != 0, get(thresholds, 2 * at), np.inf))
+        put(mean_depths, tree, (n_steps + n_rows - 1) // n_rows)
+
+
+@inlined
+def _step(walker: Any, lane: int, at: int) -> int:
+    words, thresholds, shift, cells, mask, scratch = walker
+    route = np.int64(get(words, 2 * at + 1))
+    x = get(cells, get(scratch, ROW + lane) + (route & mask))
+    return np.int64(np.uint64(route) >> shift) + (not x <= get(thresholds, 2 * at))
+
+
+@inlined
+def _step_four(walker: Any, lane: int, at: Any) -> Any:
+    return (
+        _step(walker, lane, at[0]),
+        _step(walker, lane + 1, at[1]),
+        _step(walker, lane + 2, at[2]),
+        _step(walker, lane + 3, at[3]),
+    )
+
+
+@inlined
+def _get_four(array: Array, i: int) -> Any:
+    return get(array, i), get(array, i + 1), get(array, i + 2), get(array, i + 3)
+
+
+@inlined
+def _put_four(array: Array, i: int, values: Any) -> None:
+    put(array, i, values[0])
+    put(array, i + 1, values[1])
+    put(array, i + 2, values[2])
+    put(array, i + 3, values[3])
+
+
+@kernel
+def walk_tight(
+    tight: TightTrees,
+    starts: Array,
+    first: int,
+    cells: Array,
+    n_columns: int,
+    mask: int,
+    leaves: Array,
+    sparse: bool,
+    scratch: Array,
+    tile: int,
+) -> int:
+    """Walk the trees from `first` on. A row reads its cell `route & mask`, and NaN goes right."""
+    n_trees, n_rows = leaves.shape
+    tiles_per_tree, n_steps = (n_rows + TILE - 1) // TILE, 0
+    shift = np.uint64(tight.column_bits + 1)
+    while tile < n_trees * tiles_per_tree:
+        if n_steps > STEPS_PER_CALL:
+            return tile
+        tree = tile // tiles_per_tree
+        start = (tile - tree * tiles_per_tree) * TILE
+        root = 2 * get(starts, first + tree)
+        words = tight.words[root:]
+        walker = (words, tight.thresholds[root:], shift, cells, mask, scratch)
+        n_moving = select(n_rows - start < TILE, n_rows - start, TILE)
+        for lane in range(n_moving + GROUP):  # The last group's spare lanes need a node and a row.
+            put(scratch, AT + lane, 0)
+            put(scratch, ROW + lane, select(lane < n_moving, (start + lane) * n_columns, 0))
+            put(scratch, ENTRY + lane, tree * n_rows + start + lane)
+        if sparse:
+            kept = 0
+            for lane in range(n_moving):
+                _keep(scratch, lane, kept)
+                kept += get(leaves, get(scratch, ENTRY + lane)) >= 0
+            n_moving = kept
+        round_steps = get(tight.mean_depths, first + tree)
+        while n_moving:
+            for lane in range(0, n_moving, GROUP):
+                low, high = _get_four(scratch, AT + lane), _get_four(scratch, AT + lane + 4)
+                for _ in range(round_steps):
+                    low, high = _step_four(walker, lane, low), _step_four(walker, lane + 4, high)
+                _put_four(scratch, AT + lane, low)
+                _put_four(scratch, AT + lane + 4, high)
+            n_steps += n_moving * round_steps
+            kept, round_steps = 0, STEPS_PER_ROUND
+            for lane in range(n_moving):
+                at, entry = get(scratch, AT + lane), get(scratch, ENTRY + lane)
+                _keep(scratch, lane, kept)
+                put(leaves, entry, at)
+                kept += np.int64(np.uint64(get(words, 2 * at + 1)) >> shift) != at
+            n_moving = kept
+        tile += 1
+    return 0
+
+
+@kernel
+def add_values(nodes: Array, roots: Array, leaves: Array, scale: float, sums: Array) -> None:
+    """Add `scale` times the leaves' values to `sums` (n_rows, 1). Negative `leaves` add nothing."""
+    n_trees, n_rows = leaves.shape
+    for tree in range(n_trees):
+        root = get(roots, tree)
+        for row in range(n_rows):
+            leaf = get(leaves, tree * n_rows + row)
+            if leaf >= 0:
+                put(sums, row, get(sums, row) + scale * _node(nodes, root + leaf).value)
+
+
+@kernel
+def add_shares(
+    nodes: Array, roots: Array, leaves: Array, mixed: tuple[Array, Array, Array], sums: Array
+) -> None:
+    """The same for `sums` (n_rows, n_classes). `mixed` is the trees' (starts, classes, shares)."""
+    starts, classes, shares = mixed
+    n_trees, n_rows = leaves.shape
+    for tree in range(n_trees):
+        root, start = get(roots, tree), get(starts, tree)
+        for row in range(n_rows):
+            position = get(leaves, tree * n_rows + row)
+            if position < 0:
+                continue
+            leaf = _node(nodes, root + position)
+            number, first = np.int64(leaf.value), row * sums.shape[1]
+            if leaf.link == 0:
+                put(sums, first + number, get(sums, first + number) + 1.0)
+            for entry in range(start + number, start + number - leaf.link):
+                cell = first + get(classes, entry)
+                put(sums, cell, get(sums, cell) + get(shares, entry))
