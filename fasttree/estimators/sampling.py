@@ -19,6 +19,7 @@ from fasttree_kernels.records import MAX_ROWS, Trees
 
 def make_bootstrap(max_samples: Any, n_rows: int, weights: np.ndarray | None) -> Bootstrap:
     """As in scikit-learn, rows are drawn by weight, and a fraction is of the total weight."""
+    n_draws: float
     if max_samples is None:
         n_draws = n_rows
     elif is_whole(max_samples, 1):

@@ -1,0 +1,116 @@
+"""The estimators among scikit-learn's tools, threads, processes and pickles."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+import sklearn.ensemble
+import sklearn.tree
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
+
+import fasttree
+from fasttree import RandomForestClassifier, bin_table
+from fasttree.threads import count_threads
+
+
+def test_parameters_have_scikit_learns_names_order_and_defaults(model):
+    name = type(model).__name__
+    original = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
+    ours, theirs = (inspect.signature(kind).parameters for kind in (type(model), original))
+    assert theirs.keys() - ours.keys() == {"max_leaf_nodes", "ccp_alpha", "monotonic_cst"}
+    assert ours.keys() - theirs.keys() - {"n_jobs"} == {"max_bins", "backend"}
+    assert [(p.name, p.kind, p.default) for p in ours.values() if p.name in theirs] == [
+        (p.name, p.kind, p.default) for p in theirs.values() if p.name in ours
+    ]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_estimator_checks_pass(model):
+    excused = {}
+    if getattr(model, "bootstrap", False):  # scikit-learn excuses its own random forests too.
+        excused["check_sample_weight_equivalence_on_dense_data"] = "draws depend on the row count"
+    results = check_estimator(model, expected_failed_checks=excused, on_fail=None)
+    assert len(results) > 40
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    code = (
+        "import sys, fasttree; assert fasttree.__version__[0].isdigit();"
+        "assert not {'sklearn', 'numba', 'numpy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(fasttree, name) and name in dir(fasttree) for name in fasttree.__all__)
+    assert not hasattr(fasttree, "GradientBoosting")
+
+
+def test_a_pickle_predicts_the_same_and_holds_no_views(model, data):
+    X, y = data
+    size = len(pickle.dumps(model.fit(X, y)))
+    leaves, importances = model.apply(X), model.feature_importances_
+    assert len(pickle.dumps(model)) == size
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_array_equal(loaded.apply(X), leaves)
+    assert_array_equal(loaded.feature_importances_, importances)
+
+
+def test_a_pickle_does_not_grow_with_the_training_rows(model):
+    random = np.random.default_rng(0)
+    X, weights = random.random((20_000, 2)), random.random(20_000)
+    model.set_params(max_depth=2).fit(X, X[:, 0] > X[:, 1], weights)
+    assert len(pickle.dumps(model)) < 5000
+
+
+def test_a_refit_replaces_the_views(model, data):
+    X, y = data
+    assert model.fit(X, y).feature_importances_.shape == (5,)
+    assert model.fit(X[:, :2], y).feature_importances_.shape == (2,)
+
+
+def test_fit_writes_to_none_of_its_input(model, data):
+    X, y = data
+    arrays = (X, y.astype(float), np.linspace(0.5, 2, len(y)))
+    copies = [array.copy() for array in arrays]
+    if hasattr(model, "class_weight"):
+        model.set_params(class_weight="balanced")
+    model.fit(*arrays)
+    assert all(map(np.array_equal, arrays, copies))
+
+
+def test_several_threads_fit_and_predict_at_once(model, data):
+    X, y = data
+    expected = model.set_params(n_jobs=2).fit(X, y).predict(X)
+
+    def work(number):
+        return (clone(model).fit(X, y) if number % 2 else model).predict(X)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(work, range(16))), [expected] * 16)
+
+
+@pytest.mark.parametrize("prepare", [np.asarray, bin_table])
+def test_a_parallel_grid_search_shares_the_cores_and_finds_the_serial_scores(data, prepare):
+    X, y = data
+    scoring = {"accuracy": "accuracy", "threads": lambda model, X, y: count_threads(model.n_jobs)}
+    forest, grid = RandomForestClassifier(5, random_state=0), {"max_depth": [1, 6]}
+    serial, parallel = (
+        GridSearchCV(
+            forest, grid, scoring=scoring, refit="accuracy", cv=2, n_jobs=n, error_score="raise"
+        ).fit(prepare(X), y)
+        for n in (1, 2)
+    )
+    assert_array_equal(*(s.cv_results_["mean_test_accuracy"] for s in (serial, parallel)))
+    assert parallel.best_params_ == {"max_depth": 6}
+    assert parallel.cv_results_["mean_test_threads"].max() <= max(1, joblib.cpu_count() // 2)

@@ -1,0 +1,154 @@
+"""Single trees against scikit-learn's, on bins that lose nothing."""
+
+import numpy as np
+import pytest
+import sklearn.tree
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import fasttree
+from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
+
+STOPS = [
+    {"max_depth": 3},
+    {"min_samples_split": 150},
+    {"min_samples_split": 0.3},
+    {"min_samples_leaf": 40},
+    {"min_samples_leaf": 0.05},
+    {"min_weight_fraction_leaf": 0.07},
+    {"min_impurity_decrease": 0.01},
+]
+
+
+def noisy_table(n_classes, missing=False):
+    """Real weights and noisy targets, so that no two splits of a large node tie."""
+    random = np.random.default_rng(1)
+    X = random.normal(size=(600, 4)).astype(np.float32).astype(np.float64)
+    y = X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=600)
+    if n_classes:
+        y = np.digitize(y, np.quantile(y, np.linspace(0, 1, n_classes + 1)[1:-1]))
+    if missing:
+        X[random.random(X.shape) < 0.2] = np.nan
+    return X, y, random.uniform(0.5, 2, 600)
+
+
+def fit_both(n_classes, X, y, weights, **settings):
+    name = "DecisionTreeClassifier" if n_classes else "DecisionTreeRegressor"
+    return [
+        getattr(library, name)(random_state=0, **settings).fit(X, y, sample_weight=weights)
+        for library in (fasttree, sklearn.tree)
+    ]
+
+
+def assert_same_tree(ours, theirs, X):
+    for name in ("children_left", "children_right", "feature", "n_node_samples"):
+        assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name), name)
+    for name in ("threshold", "value", "impurity", "weighted_n_node_samples"):
+        assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name), 1e-9, 1e-12)
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
+    assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
+    assert_array_equal(ours.apply(X), theirs.apply(X))
+    assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("stop", STOPS, ids=str)
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"),
+    [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 2), ("log_loss", 5)],
+)
+def test_each_stopping_rule_gives_scikit_learns_tree(criterion, n_classes, stop):
+    X, y, weights = noisy_table(n_classes)
+    ours, theirs = fit_both(n_classes, X, y, weights, criterion=criterion, **stop)
+    assert ours.get_n_leaves() > 2
+    assert_same_tree(ours, theirs, X)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("missing", [False, True])
+def test_unweighted_rows_give_scikit_learns_tree(n_classes, missing):
+    X, y, _ = noisy_table(n_classes, missing)
+    ours, theirs = fit_both(n_classes, X, y, None, max_depth=3, min_samples_leaf=20)
+    assert_same_tree(ours, theirs, X)
+    splits = theirs.tree_.feature >= 0
+    assert_array_equal(*(m.tree_.missing_go_to_left[splits] for m in (ours, theirs)))
+
+
+def test_a_full_tree_parts_the_rows_as_scikit_learns_does():
+    X, y, _ = noisy_table(0)
+    ours, theirs = fit_both(0, X, y, None)
+    # In tiny nodes several features part the rows alike, so compare sets of rows.
+    our_nodes, their_nodes = (
+        {column.tobytes() for column in model.decision_path(X).toarray().astype(bool).T}
+        for model in (ours, theirs)
+    )
+    assert our_nodes == their_nodes
+    assert_array_equal(ours.predict(X), y)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3.5}, {0: 1, 1: 2, 2: 0.3}])
+def test_class_weights_give_scikit_learns_tree(data, class_weight):
+    X, y = data
+    ours, theirs = fit_both(3, X, y, None, class_weight=class_weight, max_depth=2)
+    assert_same_tree(ours, theirs, X)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
+    assert_allclose(np.exp(ours.predict_log_proba(X)), ours.predict_proba(X))
+
+
+@pytest.mark.parametrize("max_features", [None, "sqrt", "log2", 7, 0.01, 0.35, 1.0])
+def test_max_features_counts_as_in_scikit_learn(max_features):
+    ours, theirs = fit_both(0, np.eye(40), np.arange(40), None, max_features=max_features)
+    assert ours.max_features_ == theirs.max_features_
+
+
+def test_friedman_mse_grows_the_squared_error_tree(data):
+    plain, friedman = (
+        DecisionTreeRegressor(criterion=name, random_state=0).fit(*data)
+        for name in ("squared_error", "friedman_mse")
+    )
+    assert_array_equal(plain.tree_.threshold, friedman.tree_.threshold)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        DecisionTreeRegressor(min_samples_leaf=0.05, min_samples_split=0.2, random_state=0),
+        DecisionTreeClassifier(min_samples_leaf=0.05, class_weight="balanced", random_state=0),
+    ],
+)
+def test_rows_of_weight_zero_count_in_no_fraction(data, tree):
+    X, y = data
+    kept = np.arange(len(y)) % 3 == 0
+    weighted, dropped = clone(tree).fit(X, y, kept), clone(tree).fit(X[kept], y[kept])
+    assert_same_tree(weighted, dropped, X)
+
+
+def test_whole_weights_equal_repeated_rows(data):
+    X, y = data
+    repeats = np.random.default_rng(0).integers(0, 4, len(y))
+    tree = DecisionTreeClassifier(random_state=0)
+    weighted = clone(tree).fit(X, y, repeats)
+    repeated = clone(tree).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
+    assert_array_equal(weighted.tree_.threshold, repeated.tree_.threshold)
+
+
+def test_the_seed_decides_the_random_thresholds(data):
+    def root(random_state):
+        return ExtraTreeRegressor(random_state=random_state).fit(*data).tree_.threshold[0]
+
+    assert root(1) == root(np.int64(1)) != root(2**32 - 1)
+    assert root(np.random.RandomState(5)) == root(np.random.RandomState(5))
+    assert root(None) != root(None)
+
+
+def test_hundreds_of_text_classes():
+    X, y = np.arange(900.0).reshape(-1, 1), np.repeat([f"class {i}" for i in range(300)], 3)
+    tree = DecisionTreeClassifier().fit(X, y)
+    assert tree.n_classes_ == 300
+    assert_array_equal(tree.predict(X), y)
+
+
+def test_a_single_class_gives_a_single_leaf(data):
+    tree = DecisionTreeClassifier().fit(data[0], ["only"] * 300)
+    assert_array_equal(tree.predict_proba(data[0][:2]), [[1.0], [1.0]])
+    assert (tree.get_depth(), tree.feature_importances_.sum()) == (0, 0)
