@@ -1,0 +1,121 @@
+"""The GPU, as the rest of fasttree sees it. Nothing touches CUDA until `current_device` is called."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree_kernels.gpu.language import Records, pack
+
+_DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
+_OLDEST_CARD = 75
+
+
+class Launch(NamedTuple):
+    n_blocks: int
+    n_threads: int
+    shared_bytes: int = 0
+
+    @classmethod
+    def covering(cls, n_threads: int, block_size: int = 256) -> "Launch":
+        return cls(-(-n_threads // block_size), block_size)
+
+
+class Device:
+    """One card. `xp` is its array module; work goes to CuPy's current stream."""
+
+    def __init__(self, xp: Any, number: int) -> None:
+        self.xp, self._card = xp, xp.cuda.Device(number)
+        if int(self._card.compute_capability) < _OLDEST_CARD:
+            raise RuntimeError("backend='cuda' needs a GPU of compute capability 7.5 or later.")
+        self.n_multiprocessors: int = self._card.attributes["MultiProcessorCount"]
+        self.most_shared_bytes: int = self._card.attributes["MaxSharedMemoryPerBlockOptin"]
+        self._kernels: dict[Any, Any] = {}
+
+    def compile(self, source: str) -> Callable[[Launch, bytes], None]:
+        from fasttree_kernels.gpu.translate import COMPILE_OPTIONS, ENTRY
+
+        kernel = self.xp.RawModule(code=source, options=COMPILE_OPTIONS).get_function(ENTRY)
+        kernel.max_dynamic_shared_size_bytes = self.most_shared_bytes
+
+        def start(launch: Launch, words: bytes) -> None:
+            argument = np.frombuffer(words, [("words", "i8", (len(words) // 8,))]).copy()
+            grid, block = (launch.n_blocks,), (launch.n_threads,)
+            kernel(grid, block, (argument,), shared_mem=launch.shared_bytes)
+
+        return start
+
+    def run(self, kernel: Callable[..., None], launch: Launch, *arguments: Any) -> None:
+        """Start a kernel, and compile it first if these kinds of argument are new."""
+        kinds, words = pack(arguments)
+        start = self._kernels.get((kernel, kinds))
+        if start is None:
+            from fasttree_kernels.gpu.translate import translate
+
+            start = self._kernels[kernel, kinds] = self.compile(translate(kernel, kinds))
+        if launch.n_blocks:
+            start(launch, words)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        return self.xp.empty(shape, dtype)
+
+    def records(self, length: int, dtype: np.dtype, *, zeroed: bool = False) -> Records:
+        make = self.xp.zeros if zeroed else self.empty
+        return Records(dtype, make((length, dtype.itemsize // 8), np.int64))
+
+    def upload(self, array: Any) -> Any:
+        """A contiguous array on this card: the array itself if it already is one."""
+        if is_on_card(array) and array.device != self._card:
+            array = array.copy()
+        return self.xp.ascontiguousarray(self.xp.asarray(array))
+
+    def download(self, array: Any) -> np.ndarray:
+        return array.get()
+
+    def free_bytes(self) -> int:
+        pool = self.xp.get_default_memory_pool()
+        free = self._card.mem_info[0] + pool.free_bytes()
+        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+
+@functools.cache
+def _cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise ImportError(
+            "backend='cuda' needs CuPy. Install fasttree with its 'cuda' extra."
+        ) from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise RuntimeError(f"backend='cuda' found no usable NVIDIA GPU: {error}") from error
+    return cupy
+
+
+_device = functools.cache(Device)
+
+
+def current_device() -> Device:
+    cupy = _cupy()
+    return _device(cupy, cupy.cuda.runtime.getDevice())
+
+
+def is_on_card(array: Any) -> bool:
+    """Whether this is an array in GPU memory, of CuPy or any library that speaks DLPack."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "shape"):
+        return False
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+@contextlib.contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(
+            f"Too little memory for backend='cuda': {error} Free some of the GPU's memory, use "
+            "fewer rows or bins, or use backend='cpu'."
+        ) from error

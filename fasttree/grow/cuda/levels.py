@@ -1,0 +1,98 @@
+"""The level loop. The nodes stay on the card; the host reads five counters per level."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree.device import Launch
+from fasttree.grow.cuda.layout import MOST_TILE_THREADS, Layout
+from fasttree.threads import checkpoint
+from fasttree_kernels.gpu import histogram, nodes, partition, scan, small, state
+from fasttree_kernels.gpu.language import WARP, Bundle, Records
+
+_SMALL_BLOCK_BYTES = 32_768
+_MOST_SCAN_WARPS = 16
+
+
+def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool) -> Bundle:
+    device, n_tasks = layout.device, len(tasks.words)
+    lists = device.empty((3, n_tasks), np.int32)
+    level = Bundle(
+        tasks=tasks,
+        n_tasks=n_tasks,
+        may_subtract=int(may_subtract),
+        finished=device.records(n_tasks, state.FINISHED),
+        counters=device.records(1, state.COUNTERS, zeroed=True),
+        open_tasks=lists[0],
+        small_tasks=lists[1],
+        large_tasks=lists[2],
+        pieces=device.records(n_tasks + fit.n_items // fit.piece_rows, state.PIECE),
+        chunks=device.records(fit.n_items // fit.chunk_rows, state.CHUNK),
+    )
+    device.run(nodes.open_nodes, Launch.covering(n_tasks // 2, 128), fit, level)
+    if fit.real_weights:
+        for step in range(3):
+            device.run(
+                nodes.weigh_pieces, Launch(8 * device.n_multiprocessors, 256), fit, level, step
+            )
+        device.run(nodes.finish_frames, Launch.covering(n_tasks), fit, level)
+    return level
+
+
+def _search_small(layout: Layout, fit: Bundle, level: Bundle, n_small: int) -> None:
+    n_warps = min(4, max(1, _SMALL_BLOCK_BYTES // layout.small_bytes))
+    launch = Launch(-(-n_small // n_warps), WARP * n_warps, n_warps * layout.small_bytes)
+    layout.device.run(small.search_small, launch, fit, level, n_small)
+
+
+def _search_large(
+    layout: Layout, fit: Bundle, level: Bundle, n_large: int, n_chunks: int, parents: Any
+) -> Any:
+    """Search by histogram, as many nodes at a time as fit; return the last histograms."""
+    device, tiling = layout.device, layout.tiling
+    capacity = min(n_large, layout.most_histograms)
+    histograms = device.empty(capacity * layout.histogram_length, np.int64)
+    cell_bytes = 4 * tiling.n_features * tiling.feature_words
+    # Small blocks suit small nodes, unless so few tiles fit that the card would stand idle.
+    is_light = cell_bytes < 16_384 and fit.n_items < 4096 * n_large
+    n_threads = 128 if is_light else MOST_TILE_THREADS
+    tile_bytes = histogram.GROUP_BYTES + histogram.STAGE_BYTES * n_threads + cell_bytes
+    n_scan_warps = -(-fit.n_tried // -(-fit.n_tried // _MOST_SCAN_WARPS))
+    for first_slot in range(0, n_large, capacity):
+        batch = Bundle(
+            histograms=histograms,
+            parents=parents,
+            first_slot=first_slot,
+            n_slots=min(capacity, n_large - first_slot),
+            n_chunks=n_chunks,
+        )
+        device.run(histogram.clear_histograms, Launch(n_chunks, 1024), fit, level, batch)
+        launch = Launch((n_chunks + batch.n_slots) * tiling.n_tiles, n_threads, tile_bytes)
+        device.run(histogram.build_histograms, launch, fit, level, batch, tiling)
+        launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES)
+        device.run(scan.scan_histograms, launch, fit, level, batch)
+    return histograms
+
+
+def grow_levels(layout: Layout, fit: Bundle, tasks: Records) -> Records:
+    """Grow the roots in `tasks`; return every FINISHED node, in no order and among void ones."""
+    device, finished = layout.device, []
+    histograms, may_subtract = device.empty(0, np.int64), False
+    while True:
+        checkpoint()
+        level = _open_level(layout, fit, tasks, may_subtract)
+        finished.append(level.finished.words)
+        counters = device.download(level.counters.words)[0].tolist()
+        n_open, n_small, n_large, n_pieces, n_chunks = counters
+        if not n_open:
+            return Records(state.FINISHED, device.xp.concatenate(finished))
+        if n_small:
+            _search_small(layout, fit, level, n_small)
+        if n_large:
+            histograms = _search_large(layout, fit, level, n_large, n_chunks, histograms)
+        # Parents and siblings must be at hand, so both levels' histograms must fit one batch.
+        may_subtract = fit.n_tried == fit.n_features and 2 * n_large <= layout.most_histograms
+        tasks, by_piece = device.records(2 * n_open, state.TASK), Launch.covering(WARP * n_pieces)
+        device.run(partition.count_sides, by_piece, fit, level, n_pieces)
+        device.run(partition.make_children, Launch.covering(n_open, 128), fit, level, n_open, tasks)
+        device.run(partition.move_items, by_piece, fit, level, n_pieces, tasks)

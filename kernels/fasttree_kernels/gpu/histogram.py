@@ -1,0 +1,186 @@
+"""Build large nodes' histograms in shared memory, a tile of one chunk of rows per block.
+
+A tile is a group of features, a range of lanes and a range of bins; it is as much as fits. Each
+thread keeps to one feature, so that a warp reads few rows' bins at a time.
+"""
+
+import numpy as np
+
+from fasttree_kernels.gpu.candidates import count_bins, drawn_feature
+from fasttree_kernels.gpu.language import (
+    WARP,
+    atomic_add,
+    block_number,
+    block_size,
+    from_lane,
+    quotient,
+    read,
+    shared_array,
+    sync_block,
+    thread_number,
+)
+from fasttree_kernels.gpu.nodes import fixed_weight_of, sum_lane, weight_lane
+from fasttree_kernels.gpu.state import Array, Fit, Level, Record
+from fasttree_kernels.gpu.threads import lane_number, warp_running_sum
+
+STAGE_BYTES = 20  # Per thread: a row's two lanes and its number.
+MOST_GROUPED = 32
+GROUP_BYTES = 4 * MOST_GROUPED
+
+Tiling = Batch = Fit
+
+
+def node_histogram(fit: Fit, histograms: Array, slot: int) -> Array:
+    return histograms + slot * fit.n_tried * fit.n_lanes * fit.n_slots
+
+
+def _add_wide(cells: Array, low_cell: int, high_cell: int, value: int) -> None:
+    """A 64-bit add as two 32-bit ones, which shared memory does natively."""
+    low = value & 0xFFFFFFFF
+    high = (value >> 32) + ((atomic_add(cells, low_cell, low) + low) >> 32)
+    if high != 0:
+        atomic_add(cells, high_cell, high)
+
+
+def _add_rows(
+    fit: Fit, tiling: Tiling, n_staged: int, column: Array, cells: Array, first_bin: int
+) -> None:
+    """Add the staged rows to one feature's cells: (lanes, tiling.stride) low words, then high."""
+    lanes = shared_array(np.int64, GROUP_BYTES)
+    rows = shared_array(np.int32, GROUP_BYTES + 16 * block_size())
+    n_sharers = quotient(block_size(), tiling.n_features)
+    for at in range(quotient(thread_number(), tiling.n_features), n_staged, n_sharers):
+        cell = np.int64(read(column, np.int64(rows[at]) * fit.n_features))
+        second = lanes[2 * at + 1]
+        if tiling.is_partial:
+            cell = max(cell - first_bin, 0)  # Lower bins count too, as histograms are cumulative.
+            if cell >= tiling.n_bins:
+                continue
+        if not fit.is_regression:
+            cell += second
+        if tiling.is_narrow:
+            atomic_add(cells, cell, lanes[2 * at])
+        else:
+            _add_wide(cells, cell, cell + tiling.high_words, lanes[2 * at])
+        if fit.is_regression:
+            cell += tiling.stride
+            _add_wide(cells, cell, cell + tiling.high_words, second)
+
+
+def _stage_row(fit: Fit, tiling: Tiling, task: Record, item: int, first_lane: int) -> None:
+    lanes = shared_array(np.int64, GROUP_BYTES)
+    rows = shared_array(np.int32, GROUP_BYTES + 16 * block_size())
+    weight = fixed_weight_of(fit, task, item)
+    packed = weight_lane(fit, weight)
+    if fit.is_regression:
+        second = sum_lane(fit, task, item, weight)
+    else:
+        second = fit.item_targets[item] - first_lane
+        if second < 0 or second >= tiling.n_lanes:
+            packed = 0
+            second = 0
+        second *= tiling.stride
+    lanes[2 * thread_number()] = packed
+    lanes[2 * thread_number() + 1] = second
+    rows[thread_number()] = fit.item_rows[item]
+
+
+def _flush_line(
+    fit: Fit, tiling: Tiling, cells: Array, is_wide: bool, n_bins: int, line: Array, adds: bool
+) -> None:
+    """Write the running sums of one feature's lane, with one warp."""
+    carried = 0
+    for start in range(0, n_bins, WARP):
+        at = start + lane_number()
+        value = 0
+        if at < n_bins:
+            value = np.int64(cells[at])
+            if is_wide:
+                value += np.int64(cells[at + tiling.high_words]) << 32
+        value = carried + warp_running_sum(value)
+        carried = from_lane(value, WARP - 1)
+        if at < n_bins:
+            if adds:
+                atomic_add(line, at, value)
+            else:
+                line[at] = value
+
+
+def _build_tile(
+    fit: Fit, tiling: Tiling, task: Record, chunk: int, tile: int, histogram: Array
+) -> None:
+    features = shared_array(np.int32, 0)
+    cells = shared_array(np.uint32, GROUP_BYTES + STAGE_BYTES * block_size())
+    group = quotient(tile, tiling.n_lane_ranges * tiling.n_bin_ranges)
+    tile -= group * tiling.n_lane_ranges * tiling.n_bin_ranges
+    lane_range = quotient(tile, tiling.n_bin_ranges)
+    first_lane = lane_range * tiling.n_lanes
+    first_bin = (tile - lane_range * tiling.n_bin_ranges) * tiling.n_bins
+    first_tried = group * tiling.n_features
+    n_group = min(fit.n_tried, fit.n_features - task.first_draw) - first_tried
+    n_group = min(n_group, tiling.n_features)
+
+    if thread_number() < n_group:
+        draw = task.first_draw + first_tried + thread_number()
+        features[thread_number()] = drawn_feature(fit, task.key, draw)
+    for cell in range(thread_number(), tiling.n_features * tiling.feature_words, block_size()):
+        cells[cell] = np.uint32(0)
+    sharer = quotient(thread_number(), tiling.n_features)
+    member = thread_number() - sharer * tiling.n_features
+    is_adding = member < n_group and sharer < quotient(block_size(), tiling.n_features)
+
+    first = task.buffer + task.start + chunk * fit.chunk_rows
+    stop = min(first + fit.chunk_rows, task.buffer + task.stop)
+    for start in range(first, stop, block_size()):
+        if start + thread_number() < stop:
+            _stage_row(fit, tiling, task, start + thread_number(), first_lane)
+        sync_block()
+        if is_adding:
+            own = cells + member * tiling.feature_words
+            n_staged = min(block_size(), stop - start)
+            _add_rows(fit, tiling, n_staged, fit.codes + features[member], own, first_bin)
+        sync_block()
+
+    n_lanes = min(tiling.n_lanes, fit.n_lanes - first_lane)
+    for line in range(thread_number() >> 5, n_group * n_lanes, block_size() >> 5):
+        member = quotient(line, n_lanes)
+        lane = line - member * n_lanes
+        feature = np.int64(features[member])
+        n_slots = count_bins(fit, feature) + np.int64(fit.missing[feature])
+        _flush_line(
+            fit,
+            tiling,
+            cells + member * tiling.feature_words + lane * tiling.stride,
+            not tiling.is_narrow or (fit.is_regression and lane == 1),
+            min(tiling.n_bins, n_slots - first_bin),
+            histogram
+            + ((first_tried + member) * fit.n_lanes + first_lane + lane) * fit.n_slots
+            + first_bin,
+            task.stop - task.start > fit.chunk_rows,
+        )
+
+
+def clear_histograms(fit: Fit, level: Level, batch: Batch) -> None:
+    """A block per further chunk: zero the histograms that several chunks add to."""
+    chunk = level.chunks[block_number()]
+    slot = level.tasks[chunk.task].slot - batch.first_slot
+    if chunk.number == 1 and slot >= 0 and slot < batch.n_slots:
+        histogram = node_histogram(fit, batch.histograms, slot)
+        for at in range(thread_number(), fit.n_tried * fit.n_lanes * fit.n_slots, block_size()):
+            histogram[at] = 0
+
+
+def build_histograms(fit: Fit, level: Level, batch: Batch, tiling: Tiling) -> None:
+    """A block per tile: of each further chunk, then of the first chunk of each of a batch's nodes."""
+    job = quotient(block_number(), tiling.n_tiles)
+    chunk = 0
+    if job < batch.n_chunks:
+        number = level.chunks[job].task
+        chunk = level.chunks[job].number
+    else:
+        number = np.int64(level.large_tasks[batch.first_slot + job - batch.n_chunks])
+    task = level.tasks[number]
+    slot = task.slot - batch.first_slot
+    if slot >= 0 and slot < batch.n_slots and not task.is_derived:
+        histogram = node_histogram(fit, batch.histograms, slot)
+        _build_tile(fit, tiling, task, chunk, block_number() - job * tiling.n_tiles, histogram)

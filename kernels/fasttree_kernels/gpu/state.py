@@ -1,0 +1,47 @@
+"""What the growth kernels read and where they work.
+
+A batch of trees grows level by level. Its rows are `items`: the row number, weight and target of
+every drawn row of every tree. There are two buffers of them, and a node owns one range in one
+buffer, in rising order of row. A histogram is (n_tried, n_lanes, n_slots) int64 and cumulative
+over the slots. A weight lane holds (weight << count_bits) + rows. Regression has a weight lane and
+a sum; classes have a weight lane each.
+"""
+
+from typing import Any
+
+from fasttree_kernels.gpu.language import record_type
+
+# Kernels' arguments. `Fit` and `Level` are the bundles that fasttree/grow/cuda builds.
+Array = Record = Fit = Level = Any
+
+NONE = -1
+LAST = 2**63 - 1
+
+# A node of the current level; it is void if start == stop. Siblings are neighbours.
+#   buffer       where its buffer begins among the items
+#   order        its place in the finished trees: see `order_of`
+#   lowest, highest   its extreme targets, by `ordered_bits`
+#   first_draw   how many of its features have been searched in vain
+#   slot, parent_slot   histograms of this level and the last, or NONE
+#   is_fresh     it has just got a frame; is_derived: its histogram is parent minus sibling
+#   feature      the best split's, NONE if there is none, or SEARCH_ON
+#   next_bin     the lowest bin above the cut, or else NaN's
+TASK = record_type(
+    i8="start stop buffer depth order weight lowest highest heaviest coarse_total first_draw "
+    "slot parent_slot is_fresh is_derived first_piece first_child "
+    "feature cut missing_right left_weight n_left next_bin has_missing",
+    u8="key",
+    f8="weight_scale centre target_scale sum_scale root_weight threshold",
+)
+SEARCH_ON = -2
+
+# A finished node, or none if `order` is LAST. A leaf has `first_item` >= 0, among both buffers.
+FINISHED = record_type(i8="order child_order feature first_item is_pure", f8="value weight")
+
+# A range of one node's items, for one warp.
+PIECE = record_type(i8="task n_left")
+
+# A further range of a large node's items, for one block.
+CHUNK = record_type(i8="task number")
+
+COUNTERS = record_type(i8="n_open n_small n_large n_pieces n_chunks")
