@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from fasttree.estimators.vectors import as_target_vector, map_blocks
@@ -10,6 +11,7 @@ from fasttree.estimators.vectors import as_target_vector, map_blocks
 _SAMPLE_ROWS = 2048
 _MOST_CLASSES_COMPARED = 8
 _WIDEST_LOOKUP = 1 << 16
+_TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
 
 # Writes a block's class numbers into its second argument, and returns a mask of the rows whose
 # label it knew.
@@ -18,8 +20,8 @@ Numbering = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def encode_labels(y: Any, n_rows: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and (n_rows,) int32: each row's position among them."""
-    if hasattr(y, "factorize") and not isinstance(y.dtype, np.dtype):
-        return _encode_factors(y, n_rows, n_threads)
+    if not isinstance(y, np.ndarray) and (factors := _factorise(y)):
+        return _encode_factors(*factors, n_rows)
     labels = as_target_vector(y, n_rows)
     if labels.dtype.kind == "O":
         return _encode_objects(labels)
@@ -35,13 +37,24 @@ def encode_labels(y: Any, n_rows: int, n_threads: int) -> tuple[np.ndarray, np.n
     return classes, numbers
 
 
-def _encode_factors(y: Any, n_rows: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """pandas' categories, strings and nullable types, without a Python object for each row."""
-    codes, levels = y.factorize()
+def _factorise(y: Any) -> tuple[Any, Any] | None:
+    """Codes (-1 for missing) and levels of a series that NumPy would turn into an object a row."""
+    if hasattr(y, "factorize"):
+        return None if isinstance(y.dtype, np.dtype) and y.dtype.kind != "O" else y.factorize()
+    series = nw.from_native(y, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series) or series.dtype not in _TEXT_TYPES:
+        return None
+    text = series.cast(nw.String)
+    levels = text.unique().drop_nulls().to_list()
+    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
+    return codes.fill_null(-1).to_numpy(), np.array(levels, object)
+
+
+def _encode_factors(codes: Any, levels: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     codes = as_target_vector(codes, n_rows)
     if codes.min() < 0:
         raise _missing_label(codes.argmin())
-    classes, level_numbers = encode_labels(np.asarray(levels), len(levels), n_threads)
+    classes, level_numbers = encode_labels(np.asarray(levels), len(levels), 1)
     return classes, level_numbers.take(codes)
 
 

@@ -1,4 +1,4 @@
-"""Read the inputs that have one entry per row, a block at a time on all threads."""
+"""Read the inputs that have one entry per row, a block at a time on several threads."""
 
 import warnings
 from collections.abc import Callable
@@ -12,13 +12,15 @@ from fasttree.threads import run_jobs
 Result = TypeVar("Result")
 
 # A block stays in cache from one NumPy call to the next, and its temporaries stay small.
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 17
 _LEAST_BLOCKS_PER_THREAD = 4
+_MOST_THREADS = 8  # The calls are short, so further threads would only queue for the GIL.
 
 
 def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> list[Result]:
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
-    return run_jobs(work, blocks, min(n_threads, len(blocks) // _LEAST_BLOCKS_PER_THREAD))
+    n_threads = min(n_threads, len(blocks) // _LEAST_BLOCKS_PER_THREAD, _MOST_THREADS)
+    return run_jobs(work, blocks, n_threads)
 
 
 def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:

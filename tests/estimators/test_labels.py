@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -26,7 +27,7 @@ LEVELS = {
 }
 
 
-@pytest.mark.parametrize("n_rows", [50, 3000, 70_001])
+@pytest.mark.parametrize("n_rows", [50, 3000, 140_001])
 @pytest.mark.parametrize("levels", LEVELS.values(), ids=LEVELS)
 def test_labels_are_numbered_as_by_sorting(levels, n_rows):
     y = np.random.default_rng(0).choice(levels[1:-1] if len(levels) > 2 else levels[:1], n_rows)
@@ -49,6 +50,10 @@ def test_threads_share_a_long_vector():
         list,
         pd.Series,
         pl.Series,
+        lambda labels: pd.Series(labels, dtype=object),
+        lambda labels: pl.Series(labels, dtype=pl.Enum(["z", "unused", "a", "m"])),
+        lambda labels: pa.chunked_array([labels[:1], labels[1:]]),
+        lambda labels: pa.chunked_array([labels]).dictionary_encode(),
         lambda labels: pd.Categorical(labels, ["z", "unused", "a", "m"]),
         lambda labels: pd.Series(labels, dtype="category", index=[9, 8, 7, 6]),
     ],
@@ -85,6 +90,8 @@ def test_one_bad_float_is_found_outside_the_sample(n_classes, stray, message):
         pd.Categorical(["a", None, "b"]),
         pd.Series([1, None, 2], dtype="Int64"),
         pl.Series(["a", None, "b"]),
+        pl.Series([True, None, False]),
+        pa.chunked_array([["a", None, "b"]]),
         np.array([1, "NaT", 2], "datetime64[D]"),
         np.ma.array([1, 2, 3], mask=[0, 1, 0]),
     ],
