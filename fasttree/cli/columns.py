@@ -11,12 +11,14 @@ import numpy as np
 
 from fasttree.cli import spellings
 from fasttree.cli.options import DecimalMark, Reading
+from fasttree.cli.printing import some_of
 from fasttree.data.files import LoadedFile
 
 _TEXT_TYPES = {"varchar", "enum", "boolean", "uuid"}
 _NUMBER_TYPES = ("int", "integer", "float", "double", "decimal")
 _ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
 _CELLS_TRIED = 1000
+_FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Dataset:
 def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
     file = LoadedFile(path, target, reading.encoding)
     _check_names([name for name, _, _ in file.columns], target, reading)
+    if reading.date_format:
+        _check_date_format(file.database, reading.date_format)
     sources = [
         _Source(file, name, sql_name, sql_type, reading)
         for name, sql_name, sql_type in file.columns
@@ -57,8 +61,9 @@ def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
     sources = [source for source in sources if source.n_filled]
     if len(sources) == 1:
         raise ValueError(f"{path} has no column to predict {target!r} from.")
-    marks = {reading.decimal} if reading.decimal else {s.evident_mark() for s in sources}
-    columns = {source.name: source.read(marks - {None}) for source in sources}
+    evident = filter(None, (source.evident_mark() for source in sources))
+    marks = {reading.decimal} if reading.decimal else set(evident)
+    columns = {source.name: source.read(marks) for source in sources}
     target_column = columns.pop(target)
     return Dataset(list(columns.values()), target_column, n_dropped_rows, left_out)
 
@@ -66,17 +71,23 @@ def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
 def _check_names(names: list[str], target: str, reading: Reading) -> None:
     for wanted in (target, *reading.drop, *reading.text):
         if wanted not in names:
-            alike = difflib.get_close_matches(wanted.lower(), names, 1)
-            alike = [name for name in names if name.lower() == wanted.lower()] or alike
-            shown = ", ".join(repr(name[:40]) for name in names[:20])
-            more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-            hint = f"Did you mean {alike[0]!r}?" if alike else f"The header has {shown}{more}."
+            lowered = {name.lower(): name for name in names}
+            hint = f"The header has {some_of(names, most=20)}."
+            if alike := difflib.get_close_matches(wanted.lower(), lowered, 1):
+                hint = f"Did you mean {lowered[alike[0]]!r}?"
             raise ValueError(f"There is no column {wanted!r}. {hint}")
     if target in reading.drop:
         raise ValueError(f"Column {target!r} is the target, so it cannot be dropped.")
     for name, count in Counter(names).items():
         if count > 1 and name not in (*reading.drop, *_ROW_LABELS):
             raise ValueError(f"{count} columns are called {name!r}. Rename or --drop them.")
+
+
+def _check_date_format(database: duckdb.DuckDBPyConnection, date_format: str) -> None:
+    try:
+        database.execute(f"SELECT {spellings.date(date_format)} FROM (SELECT '' AS cell)")
+    except duckdb.Error as error:
+        raise ValueError(f"--date-format {date_format} is not a format like %d/%m/%Y.") from error
 
 
 class _Source:
@@ -90,7 +101,7 @@ class _Source:
         if self.is_text:
             usual = () if name in reading.text else spellings.MISSING
             missing = ", ".join(map(spellings.sql_text, ("", *usual, *reading.missing)))
-            text = f"trim({sql_name}::VARCHAR)"
+            text = f"trim(replace(nfc_normalize({sql_name}::VARCHAR), chr(160), ' '))"
             self.cell = f"CASE WHEN {text} NOT IN ({missing}) THEN {text} END"
         else:
             value = self._typed_value(sql_name)
@@ -122,8 +133,9 @@ class _Source:
         row, cell = self._select("row, cell", f"WHERE {where} ORDER BY row LIMIT 1").fetchall()[0]
         return f"{cell[:40]!r} in data row {row}"
 
-    def _count(self, values: np.ndarray) -> int:
-        return int(np.count_nonzero(~np.isnan(values)))
+    def _covers_cells(self, values: np.ndarray) -> bool:
+        """Whether every cell that is not missing has been given a value."""
+        return np.count_nonzero(~np.isnan(values)) == self.n_filled
 
     def drop_rows_where_missing(self) -> int:
         deleted = self.file.database.execute(f"DELETE FROM cells WHERE ({self.cell}) IS NULL")
@@ -140,7 +152,7 @@ class _Source:
             return {}
         ways = {mark: spellings.number(mark) for mark in DecimalMark}
         plain = self._values("TRY_CAST(cell AS DOUBLE)")
-        if self._count(plain) == self.n_filled:  # Most columns: this saves the slow patterns.
+        if self._covers_cells(plain):  # Most columns: this saves the slow patterns.
             readings = {DecimalMark.POINT: plain}
             if not (plain[np.isfinite(plain)] % 1).any() and not self._holds("."):
                 readings[DecimalMark.COMMA] = plain
@@ -148,7 +160,7 @@ class _Source:
                 readings[DecimalMark.COMMA] = self._values(ways[DecimalMark.COMMA])
         else:
             readings = {mark: self._values(w) for mark, w in ways.items() if self._fits_sample(w)}
-        return {mark: read for mark, read in readings.items() if self._count(read) == self.n_filled}
+        return {mark: read for mark, read in readings.items() if self._covers_cells(read)}
 
     def _holds(self, sign: str) -> bool:
         return self._select(f"bool_or(contains(cell, '{sign}'))").fetchall()[0][0]
@@ -166,7 +178,7 @@ class _Source:
         """The decimal mark, if this column's numbers allow only one."""
         return next(iter(self._numbers)) if len(self._numbers) == 1 else None
 
-    def read(self, file_marks: set[DecimalMark | None]) -> Column:
+    def read(self, file_marks: set[DecimalMark]) -> Column:
         """`file_marks` are the decimal marks that the user chose, or else that the file shows."""
         if not self.is_text:
             is_date = self.sql_type.startswith(("date", "timestamp"))
@@ -177,7 +189,7 @@ class _Source:
             return self._read_text()
         return self._read_numbers(file_marks) or self._read_moments() or self._read_text()
 
-    def _read_numbers(self, file_marks: set[DecimalMark | None]) -> Column | None:
+    def _read_numbers(self, file_marks: set[DecimalMark]) -> Column | None:
         readings = self._numbers
         if not readings:
             return None
@@ -186,7 +198,7 @@ class _Source:
             if np.array_equal(point, comma, equal_nan=True):
                 return Column(self.name, point)
             if len(file_marks) == 1:
-                return self._column_with(DecimalMark(str(*file_marks)))
+                return self._column_with(*file_marks)
             if not file_marks and not self._holds(","):
                 return Column(self.name, point)
             differ = " <> ".join(spellings.number(mark) for mark in DecimalMark)
@@ -202,7 +214,7 @@ class _Source:
 
     def _date_formats(self) -> tuple[str, ...]:
         chosen = self.reading.date_format
-        return (chosen, "%Y-%m-%d") if chosen else spellings.DATE_FORMATS
+        return (chosen, spellings.ISO_DATE) if chosen else spellings.DATE_FORMATS
 
     def _read_moments(self) -> Column | None:
         if not any(map(str.isdigit, self._sample[0])):
@@ -210,7 +222,7 @@ class _Source:
         ways = {date_format: spellings.date(date_format) for date_format in self._date_formats()}
         ways["time"] = spellings.TIME_OF_DAY
         tried = {name: self._values(way) for name, way in ways.items() if self._fits_sample(way)}
-        fitting = [name for name, values in tried.items() if self._count(values) == self.n_filled]
+        fitting = [name for name, values in tried.items() if self._covers_cells(values)]
         if not fitting:
             return None
         best, *others = fitting
@@ -232,6 +244,7 @@ class _Source:
         )
         if self.name not in self.reading.text:
             self._refuse_stray_cells()
+            self._refuse_units()
         levels = database.execute("SELECT cell FROM levels ORDER BY code").fetchall()
         codes = self._select(
             "coalesce(code, 'NaN'::DOUBLE) AS value", "LEFT JOIN levels USING (cell) ORDER BY row"
@@ -258,4 +271,15 @@ class _Source:
                 f"Column {self.name!r} holds {kind}, but also "
                 f"{self._first(f'cell IS NOT NULL AND ({way}) IS NULL')}. Correct that cell, name "
                 "its text with --missing, or name the column with --text to read it as categories."
+            )
+
+    def _refuse_units(self) -> None:
+        """Raise for many values like '39.1 mm'. A few, like '1st' and '2nd', are categories."""
+        query = f"SELECT count(*), count(*) FILTER ({spellings.WITH_UNIT}) FROM levels"
+        n_levels, n_with_unit = self.file.database.execute(query).fetchall()[0]
+        if n_with_unit > max(_FEW_LEVELS, n_levels / 2):
+            raise ValueError(
+                f"Column {self.name!r} holds numbers with units, such as "
+                f"{self._first(spellings.WITH_UNIT)}. Remove the units, or name the column with "
+                "--text to read it as categories."
             )

@@ -30,9 +30,10 @@ def run_demo(n_rows: int) -> None:
         f"Each library may use {counted(count_threads(None), 'thread')}. Scores are on held-out "
         "rows. Times include binning, but not compiling."
     )
+    X, y = load_digits(return_X_y=True)
     _compare(
         "Handwritten digits (bundled with scikit-learn), a forest of 100 trees",
-        hold_out(*load_digits(return_X_y=True), share=0.2, seed=0),
+        hold_out(X, y, share=0.2, seed=0),
         fasttree.RandomForestClassifier(random_state=0),
         ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
     )

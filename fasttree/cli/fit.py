@@ -12,7 +12,7 @@ from fasttree.cli.evaluation import baseline_line, held_out_score, hold_out, sec
 from fasttree.cli.options import Task
 from fasttree.cli.printing import counted, print_rows, some_of
 
-_MOST_NUMBERED_CLASSES = 20
+_FEW_CLASSES = 20
 _CONVERSIONS = {"dates": "dates, as days since 1970", "times": "times, as seconds"}
 
 
@@ -28,7 +28,7 @@ def describe(path: Path, dataset: Dataset) -> None:
         note = _CONVERSIONS.get(column.kind, column.kind)
         if column.levels:
             note = f"text, as {counted(len(column.levels), 'code')}: {some_of(column.levels)}"
-        if n_missing := np.count_nonzero(np.isnan(column.values)):
+        if n_missing := np.isnan(column.values).sum():
             note += f" ({n_missing:,} missing)"
         if note == "numbers":
             n_plain += 1
@@ -50,12 +50,16 @@ def choose_task(target: Column, asked: Task | None) -> Task:
     distinct = np.unique(target.values)
     if len(distinct) == 1:
         raise ValueError(f"The target {target.name!r} has the same value in every row.")
-    if asked is None and target.levels and len(distinct) > max(20, len(target.values) / 2):
+    if (
+        asked is None
+        and target.levels
+        and len(distinct) > max(_FEW_CLASSES, len(target.values) / 2)
+    ):
         raise ValueError(
             f"The target {target.name!r} holds {len(distinct):,} different texts, such as "
             f"{some_of(target.levels)}. Make them numbers, or give --task classification."
         )
-    few_labels = len(distinct) <= _MOST_NUMBERED_CLASSES and not (distinct % 1).any()
+    few_labels = len(distinct) <= _FEW_CLASSES and not (distinct % 1).any()
     task = Task.CLASSIFICATION if target.levels or few_labels else Task.REGRESSION
     if asked:
         typer.echo(f"Task: {asked}")

@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m bench.compare` beside the peers, and `pytest bench` for fasttree alone."""

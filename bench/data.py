@@ -1,0 +1,107 @@
+"""The tables that benchmarks run on. Every library gets the same arrays."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttree.datasets import make_table
+
+_LEAST_ROWS = 100
+
+
+class Arrays(NamedTuple):
+    """Shuffled rows, of which the first `n_train` are for fitting. Classes are 0, 1, 2, ..."""
+
+    X: np.ndarray
+    y: np.ndarray
+    n_train: int
+    classes: bool
+
+    def split(self, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """X and y to fit on, then X and y to test on. Seed 0 copies nothing."""
+        order = np.random.default_rng(seed).permutation(len(self.y)) if seed else slice(None)
+        X, y, n = self.X[order], self.y[order], self.n_train
+        return X[:n], y[:n], X[n:], y[n:]
+
+
+def _scaled(n_rows: int, scale: float) -> int:
+    return min(n_rows, max(_LEAST_ROWS, round(n_rows * scale)))
+
+
+@dataclass(frozen=True)
+class Generated:
+    """`make_table`, perhaps widened with noise. `n_classes` is 0 for regression."""
+
+    n_rows: int
+    n_classes: int = 2
+    n_features: int = 28
+    dtype: str = "float32"
+
+    def __str__(self) -> str:
+        task = f"{self.n_classes} classes" if self.n_classes else "regression"
+        return f"{self.n_rows:,} x {self.n_features} {self.dtype}, {task}"
+
+    def load(self, scale: float = 1) -> Arrays:
+        n_train = _scaled(self.n_rows, scale)
+        n_rows = n_train + min(100_000, max(2000, n_train // 4))
+        X, y = make_table(n_rows, "classification" if self.n_classes == 2 else "regression")
+        random = np.random.default_rng(1)
+        if self.n_classes > 2:
+            y = y.argsort().argsort() * self.n_classes // n_rows
+        if n_noise := self.n_features - X.shape[1]:
+            X = np.hstack([X, random.standard_normal((n_rows, n_noise), dtype=np.float32)])
+        return Arrays(X.astype(self.dtype, copy=False), y, n_train, self.n_classes > 0)
+
+
+@dataclass(frozen=True)
+class HeavyTail:
+    """A target that follows a log-normal feature far into its tail, beside three noise features."""
+
+    n_rows: int
+
+    def __str__(self) -> str:
+        return f"heavy-tailed feature, {self.n_rows:,} rows"
+
+    def load(self, scale: float = 1) -> Arrays:
+        n_train = _scaled(self.n_rows, scale)
+        random = np.random.default_rng(0)
+        X = random.standard_normal((2 * n_train, 4), dtype=np.float32)
+        X[:, 0] = np.exp(X[:, 0])
+        return Arrays(X, X[:, 0] + 0.5 * random.standard_normal(len(X)), n_train, False)
+
+
+@dataclass(frozen=True)
+class Real:
+    """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out.
+
+    Categories become codes and NaN the column's median, so that every peer stays on its fast path.
+    With `two_classes`, the task is the commonest class against the rest.
+    """
+
+    path: Path
+    two_classes: bool = False
+
+    def __str__(self) -> str:
+        return self.path.stem + ", 2 classes" * self.two_classes
+
+    def load(self, scale: float = 1) -> Arrays:
+        import pandas as pd
+
+        frame = pd.read_parquet(self.path).dropna(subset="target")
+        frame = frame.sample(_scaled(len(frame), scale), random_state=0)
+        classes = frame["target"].dtype.kind not in "iuf"
+        for name in frame.select_dtypes(exclude="number"):
+            frame[name] = frame[name].astype("category").cat.codes
+        y = frame.pop("target").to_numpy(np.float64)
+        if classes:
+            y = np.unique(y, return_inverse=True)[1]
+        if self.two_classes:
+            y = (y == np.bincount(y).argmax()).astype(np.int64)
+        features = frame.astype(np.float32)
+        X = np.ascontiguousarray(features.fillna(features.median().fillna(0)))
+        return Arrays(X, y, len(y) * 4 // 5, classes)
+
+
+Data = Generated | HeavyTail | Real
