@@ -5,12 +5,12 @@ import numpy as np
 from fasttree.data.edges import Placement, place, replace
 from fasttree.data.encoders import Encoder
 from fasttree.data.table import Table
-from fasttree_kernels.cpu.edges import Missed
+from fasttree_kernels.cpu.edges import WILD_TAIL, Missed
 from fasttree_kernels.records import Bins, Edges
 
 # A lossy feature's outer bins may swallow values that the sample missed until their squared
-# distances from it, in widths of the sample, add up to this.
-_TAIL_TOLERANCE = 16.0
+# distances from its span, in widths of that span, add up to this.
+_TAIL_TOLERANCE = WILD_TAIL**2
 
 
 def _code_type(edges: Edges) -> type[np.unsignedinteger]:

@@ -23,7 +23,7 @@ class Placement(NamedTuple):
 
     features  (n,) int64, rising
     edges     for those features; `missing` tells only of the sample
-    spans     (n, 2) float64, the lowest and highest value seen; (inf, -inf) if there was none
+    spans     (n, 2) float64, the range of values that the sample vouches for; (inf, -inf) if none
     """
 
     features: np.ndarray

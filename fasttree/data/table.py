@@ -1,6 +1,7 @@
 """One way to read any table of numbers, a piece at a time and without rounding."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
@@ -49,6 +50,9 @@ class Table(ABC):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _numbers(self, features: Selection) -> Sequence[int]:
+        return range(self.shape[1])[features] if isinstance(features, slice) else features.tolist()
+
     @abstractmethod
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """One vector per feature, of a native numeric type, with NaN for missing.
@@ -69,9 +73,9 @@ class ArrayTable(Table):
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         if self._is_ready and isinstance(rows, slice) and isinstance(features, np.ndarray):
-            return [self._array[rows, feature] for feature in features.tolist()]
+            return [self._array[rows, feature] for feature in self._numbers(features)]
         block = take_block(self._array, rows, features)
-        return (block if self._is_ready else readable(block, np.arange(self.shape[1])[features])).T
+        return (block if self._is_ready else readable(block, self._numbers(features))).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self._array[start:stop] if self._is_ready else super().rows(start, stop)
@@ -86,7 +90,7 @@ class FrameTable(Table):
         self.float_type = common_float_type(self._columns)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        numbers = np.arange(self.shape[1])[features].tolist()
+        numbers = self._numbers(features)
         return [read_column(self._columns[f], rows, self._labels[f]) for f in numbers]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-Labels = Sequence[Any] | np.ndarray
+Labels = Sequence[Any]
 
 _EXACT_LIMIT = 2**53
 _KIND_NAMES = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}

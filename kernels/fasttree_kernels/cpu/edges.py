@@ -16,10 +16,14 @@ from fasttree_kernels.records import Edges
 # A gap this wide times any row count is still finite.
 _WIDEST_GAP = 1e290
 _MOST_CAP_ROUNDS = 16
+# A tail is the outermost _TAIL_ROWS of a sample. It is wild if it is WILD_TAIL times as long as
+# the range between the two tails.
+_TAIL_ROWS = 32
+WILD_TAIL = 4.0
 
 
 class Missed(NamedTuple):
-    """Values that the samples lack. Feature f owns values[starts[f]:starts[f + 1]], rising."""
+    """Values that earlier edges missed. Feature f owns values[starts[f]:starts[f + 1]], rising."""
 
     starts: np.ndarray
     values: np.ndarray
@@ -57,6 +61,24 @@ def _tally(
         put(values, n_values - 1, value + 0.0)  # Adding zero turns -0.0 into 0.0.
         put(ranks, n_values, rank)
         previous = value
+
+
+@inlined
+def _trim_wild_tails(
+    values: np.ndarray, ranks: np.ndarray, n_values: int, tail_rows: float
+) -> tuple[float, float]:
+    """The values' range without wild tails, whose gaps may hide outliers that were not sampled."""
+    low, high = np.int64(0), n_values - 1
+    while low < high and get(ranks, low + 1) <= tail_rows:
+        low += 1
+    while low < high and get(ranks, n_values) - get(ranks, high) <= tail_rows:
+        high -= 1
+    lowest, highest = get(values, 0), get(values, n_values - 1)
+    reach = WILD_TAIL * (get(values, high) - get(values, low))
+    return (
+        get(values, low) if get(values, low) - lowest > reach else lowest,
+        get(values, high) if highest - get(values, high) > reach else highest,
+    )
 
 
 @inlined
@@ -115,26 +137,38 @@ def _cut(
     values: np.ndarray,
     masses: np.ndarray,
     n_values: int,
-    left: float,
+    total: float,
     uppers: np.ndarray,
     centres: np.ndarray,
     n_bins: int,
 ) -> None:
-    """Fill every one of the bins, each with an even share of the mass that is `left`."""
+    """Fill every one of the bins, each with an even share of the `total` mass."""
+    # A value with a whole bin's mass stays alone: the edges beside it are set aside first, unless
+    # such values are so many that this would starve the rest.
+    n_set_aside, alone, left = np.int64(0), 1.0, total
+    for i in range(n_values):
+        heavy = get(masses, i) >= alone
+        n_set_aside += (i > 0) & (heavy | (get(masses, i - (i > 0)) >= alone))
+        left -= heavy
+    if 2 * n_set_aside > n_bins:
+        n_set_aside, alone, left = np.int64(0), np.inf, total
     first = np.int64(0)
     for code in range(n_bins - 1):
         n_open = n_bins - code
-        share, held, stop = left / n_open, get(masses, first), first + 1
-        # Every later bin needs a value, and a value with a whole bin's mass stays alone.
-        while stop <= n_values - n_open and get(masses, first) < 1.0:
-            mass = get(masses, stop)
-            if mass >= 1.0 or held + 0.5 * mass > share:
-                break
-            held, stop = held + mass, stop + 1
+        n_free = n_open - n_set_aside
+        share, held, stop = left / n_free if n_free > 1 else np.inf, get(masses, first), first + 1
+        if held < alone:
+            while stop <= n_values - n_open:  # Every later bin needs a value.
+                mass = get(masses, stop)
+                if mass >= alone or held + 0.5 * mass > share:
+                    break
+                held, stop = held + mass, stop + 1
+            left -= held
+        n_set_aside -= (get(masses, first) >= alone) | (get(masses, stop) >= alone)
         below, above = get(values, stop - 1), get(values, stop)
         put(uppers, code, within(centre(finite(below), finite(above)), below, above))
         put(centres, code, get(values, (first + stop - 1) >> 1))
-        first, left = stop, left - held
+        first = stop
     put(uppers, n_bins - 1, np.inf)
     put(centres, n_bins - 1, get(values, (first + n_values - 1) >> 1))
 
@@ -156,7 +190,7 @@ def place_edges(
     weight   the rows that a sampled one stands for
     scratch  float64, each longer than the sampled and missed values of any one feature
     edges    with room for `max_bins` entries a feature, or for all its values
-    spans    (n_features, 2) float64, the lowest and highest value; (inf, -inf) if there is none
+    spans    (n_features, 2) float64, the range that the sample vouches for; (inf, -inf) if none
     """
     values, ranks, masses = scratch
     first = np.int64(0)
@@ -170,6 +204,8 @@ def place_edges(
         put(values, 0, 0.0)  # The one bin of a feature without values.
         n_values = _tally(sample, n_sampled, weight, own, n_own, values, ranks)
         uppers, centres = after(edges.uppers, first), after(edges.centres, first)
+        lowest = get(values, 0) if n_values else np.inf
+        highest = get(values, n_values - 1) if n_values else -np.inf
         if n_values <= max_bins:
             n_bins = n_values + (n_values == 0)
             for code in range(n_bins):
@@ -177,11 +213,13 @@ def place_edges(
                 put(centres, code, get(values, code))
         else:
             n_bins = max_bins
+            if weight > 1.0:
+                lowest, highest = _trim_wild_tails(values, ranks, n_values, _TAIL_ROWS * weight)
             total = _blend(values, ranks, masses, n_values, n_bins)
             _cut(values, masses, n_values, total, uppers, centres, n_bins)
         first += n_bins
         put(edges.starts, feature + 1, first)
         put(edges.lossless, feature, n_values <= max_bins)
         put(edges.missing, feature, math.isnan(get(sample, n_sampled - 1)))
-        put(spans, 2 * feature, get(values, 0) if n_values else np.inf)
-        put(spans, 2 * feature + 1, get(values, n_values - 1) if n_values else -np.inf)
+        put(spans, 2 * feature, lowest)
+        put(spans, 2 * feature + 1, highest)
