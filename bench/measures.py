@@ -107,7 +107,7 @@ def _resident_bytes(field: str) -> int:
 def memory(library: Library, arrays: Arrays) -> Figures:
     """The rise of the peak resident size, as a share of X. It needs Linux."""
     X, y, _, _ = arrays.split()
-    library.warm_up(X[: len(X) // 50], y[: len(X) // 50])
+    library.warm_up(X[: len(X) // 10], y[: len(X) // 10])
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # Or the fit could reuse the warm-up's pages unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

@@ -50,3 +50,10 @@ def test_growth(warm_benchmark, arrays, binned, model):
 def test_predict(warm_benchmark, arrays, binned, model):
     fitted = Fasttree(model, arrays.classes, count_threads(None)).fit(*binned)
     assert warm_benchmark(lambda: fitted.predict(arrays.X)).shape == arrays.y.shape
+
+
+@pytest.mark.benchmark(group="histograms")
+def test_histograms(warm_benchmark, load):
+    X, y, _, _ = load(Generated(N_ROWS, 0)).split()
+    table = fasttree.bin_table(X)
+    assert len(warm_benchmark(lambda: fasttree.histograms(table, y)))
