@@ -14,9 +14,11 @@ from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
 _LEAST_BLOCK_ROWS = 4096
+_LEAST_BLOCK_LEAVES = 1 << 15  # Work enough that threads seldom wait for the GIL.
 _MOST_BLOCK_ROWS = 1 << 16
 _MOST_BLOCK_BYTES = 1 << 24
 _LEAVES_PER_CALL = 1 << 18
+_SHARES_PER_CALL = 1 << 26
 _LEAST_LEAVES_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
 
@@ -35,21 +37,26 @@ def _blocks(trees: Trees, table: Table, n_classes: int, n_threads: int) -> list[
     (n_rows, n_columns), n_trees = table.shape, _count_trees(trees)
     if n_rows == 1:
         return [(0, 1)]
-    wanted = min(max(4 * len(trees.nodes) // n_trees, _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+    wanted = max(_LEAST_BLOCK_ROWS, max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees)
     row_bytes = n_columns * table.float_type.itemsize + 8 * n_classes
-    longest = max(1, min(wanted, _MOST_BLOCK_BYTES // row_bytes))
+    longest = max(1, min(wanted, _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // row_bytes))
     n_threads = max(1, min(n_threads, n_rows * n_trees // _LEAST_LEAVES_PER_THREAD))
     return even_ranges(n_rows, -(-n_rows // (longest * n_threads)) * n_threads)
 
 
 def _leaves_by_batch(
-    walker: Walker, rows: np.ndarray, numbers: range, drawn: np.ndarray | None = None
+    walker: Walker,
+    rows: np.ndarray,
+    numbers: range,
+    n_classes: int,
+    drawn: np.ndarray | None = None,
 ) -> Iterator[tuple[int, np.ndarray]]:
     """For each batch of the trees `numbers`, its first tree and its leaves (n_trees, n_rows).
 
     `drawn` (len(numbers), n_bytes) has a bit for each row. Where it is set, the leaf is -1.
     """
-    find, size = walker.prepare(rows), _LEAVES_PER_CALL // len(rows)
+    find = walker.prepare(rows)
+    size = max(1, min(_LEAVES_PER_CALL, _SHARES_PER_CALL // (n_classes or 1)) // len(rows))
     for done in range(0, len(numbers), size):
         checkpoint()
         if drawn is None:
@@ -92,7 +99,7 @@ def _for_each_sum(
     def add_up(block: tuple[int, int]) -> None:
         rows = table.rows(*block)
         sums = np.zeros((len(rows), _sum_width(n_classes)))
-        for first, leaves in _leaves_by_batch(walker, rows, numbers):
+        for first, leaves in _leaves_by_batch(walker, rows, numbers, n_classes):
             walker.add(first, leaves, n_classes, scale, sums)
         use(slice(*block), sums, scale * len(numbers))
 
@@ -119,11 +126,11 @@ def predict_class_numbers(
     numbers = np.empty(table.shape[0], np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        means = sums / total  # Dividing can make a tie, which goes to the first class.
+        # Dividing can make a tie, which goes to the first class.
         if n_classes > 2:
-            means.argmax(axis=1, out=numbers[rows])
+            np.divide(sums, total, sums).argmax(axis=1, out=numbers[rows])
         else:
-            numbers[rows] = (means > (total - sums) / total)[:, 0]
+            numbers[rows] = (sums / total > (total - sums) / total)[:, 0]
 
     _for_each_sum(trees, table, n_classes, n_threads, backend, use)
     return numbers
@@ -135,7 +142,7 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     positions = np.empty((table.shape[0], len(numbers)), np.intp)
 
     def find(block: tuple[int, int]) -> None:
-        for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers):
+        for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers, 0):
             positions[slice(*block), first : first + len(leaves)] = leaves.T
 
     run_jobs(find, _blocks(trees, table, 0, n_threads), n_threads)
@@ -172,7 +179,7 @@ def predict_out_of_bag(
             if start == stop:
                 return
             rows, bits = table.rows(start, stop), drawn[:, start // 8 :]
-            for first, leaves in _leaves_by_batch(walker, rows, group, bits):
+            for first, leaves in _leaves_by_batch(walker, rows, group, n_classes, bits):
                 walker.add(first, leaves, n_classes, scale, sums[start:stop])
                 n_votes[start:stop] += (leaves >= 0).sum(axis=0, dtype=np.int32)
 

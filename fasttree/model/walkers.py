@@ -19,7 +19,7 @@ _LEAST_NODES_PER_THREAD = 1 << 16
 # When a tight copy of the trees repays its making, and the search of each block for NaN.
 _TIGHT_LEAST_ROWS = 64
 _TIGHT_LEAST_LEAVES = 2048
-_TIGHT_MOST_NODES_PER_LEAF = 4
+_TIGHT_MOST_NODES_PER_LEAF = 6
 _TIGHT_MOST_COLUMNS_PER_TREE = 64
 _TIGHT_MOST_BYTES = 1 << 31
 
@@ -114,7 +114,7 @@ class TightWalker(StoredWalker):
 Walker = ReferenceWalker | StoredWalker
 
 
-def _repays_tightening(trees: Trees, table: Table) -> bool:
+def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
     (n_rows, n_columns), n_trees, n_nodes = (
         table.shape,
         len(trees.node_starts) - 1,
@@ -122,7 +122,9 @@ def _repays_tightening(trees: Trees, table: Table) -> bool:
     )
     return (
         n_rows >= _TIGHT_LEAST_ROWS
-        and n_rows * n_trees >= max(_TIGHT_LEAST_LEAVES, n_nodes // _TIGHT_MOST_NODES_PER_LEAF)
+        and n_rows * n_trees >= _TIGHT_LEAST_LEAVES
+        # One thread copies a whole tree, so spare threads count as copying too.
+        and n_nodes * max(1, n_threads // n_trees) <= n_rows * n_trees * _TIGHT_MOST_NODES_PER_LEAF
         and n_columns <= n_trees * _TIGHT_MOST_COLUMNS_PER_TREE
         and 2 * table.float_type.itemsize * n_nodes <= _TIGHT_MOST_BYTES
     )
@@ -139,6 +141,6 @@ def choose_walker(trees: Trees, table: Table, n_threads: int, backend: str) -> W
         return ReferenceWalker(trees)
     if backend != "cpu":
         raise ValueError(f"Cannot predict with backend={backend!r}; use 'cpu' or 'reference'.")
-    if _repays_tightening(trees, table) and _routes_fit(trees, table):
+    if _repays_tightening(trees, table, n_threads) and _routes_fit(trees, table):
         return TightWalker(trees, table, n_threads)
     return StoredWalker(trees)

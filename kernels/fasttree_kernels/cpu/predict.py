@@ -22,8 +22,8 @@ from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
 Array = np.ndarray
 
 STEPS_PER_CALL = 1 << 24
-TILE = 256
-GROUP = 8  # Lanes that `walk_tight` keeps in registers.
+TILE = 240
+GROUP = 12  # Lanes that `walk_tight` keeps in registers: enough to hide a step's latency.
 STEPS_PER_ROUND = 4  # Dropping finished lanes costs about two steps.
 
 # The parts of the int64 scratch space. Each holds, for the lanes still moving: the node, where the
@@ -54,6 +54,34 @@ def _node(nodes: Array, at: int) -> Any:
     return nodes[np.uint64(at)]
 
 
+@inlined
+def _tile_length(start: int, end: int) -> int:
+    return select(end - start < TILE, end - start, TILE)
+
+
+@inlined
+def _keep(scratch: Array, lane: int, slot: int) -> None:
+    """Move a lane down to `slot`, where the next one overwrites it unless it is counted."""
+    at, row, entry = get(scratch, AT + lane), get(scratch, ROW + lane), get(scratch, ENTRY + lane)
+    put(scratch, AT + slot, at)
+    put(scratch, ROW + slot, row)
+    put(scratch, ENTRY + slot, entry)
+
+
+@inlined
+def _step_stored(nodes: Array, cells: Array, scratch: Array, lane: int) -> None:
+    at = get(scratch, AT + lane)
+    node = _node(nodes, at)
+    splits = node.link > 0
+    x = get(cells, get(scratch, ROW + lane) + (node.feature & FEATURE_MASK & -np.int64(splits)))
+    if x != x:  # A branch costs the other values less than arithmetic would.
+        put(scratch, AT + lane, at + splits * (node.link + (node.feature >= MISSING_RIGHT)))
+    else:
+        at = select(splits, at + node.link + (not x <= node.value), at)
+        put(scratch, AT + lane, at)
+        prefetch(nodes, at)
+
+
 @kernel
 def walk(
     nodes: Array,
@@ -70,11 +98,10 @@ def walk(
     while tile * TILE < leaves.size:
         if n_steps > STEPS_PER_CALL:
             return tile
-        tree = tile * TILE // n_rows
-        row, n_moving = tile * TILE - tree * n_rows, 0
-        for entry in range(
-            tile * TILE, select(leaves.size // TILE > tile, tile * TILE + TILE, leaves.size)
-        ):
+        start, n_moving = tile * TILE, 0
+        tree = start // n_rows
+        row = start - tree * n_rows
+        for entry in range(start, start + _tile_length(start, leaves.size)):
             put(scratch, AT + n_moving, get(roots, tree))
             put(scratch, ROOT + n_moving, get(roots, tree))
             put(scratch, ROW + n_moving, row * n_columns)
@@ -86,16 +113,7 @@ def walk(
         while n_moving:
             for _ in range(STEPS_PER_ROUND):
                 for lane in range(n_moving):
-                    at = get(scratch, AT + lane)
-                    node = _node(nodes, at)
-                    splits = -np.int64(node.link > 0)
-                    x = get(
-                        cells, get(scratch, ROW + lane) + (node.feature & FEATURE_MASK & splits)
-                    )
-                    right = (x > node.value) | ((x != x) & (node.feature >= MISSING_RIGHT))
-                    at += (node.link + right) & splits
-                    put(scratch, AT + lane, at)
-                    prefetch(nodes, at)
+                    _step_stored(nodes, cells, scratch, lane)
             n_steps += n_moving * STEPS_PER_ROUND
             kept = 0
             for lane in range(n_moving):
@@ -107,14 +125,6 @@ def walk(
             n_moving = kept
         tile += 1
     return 0
-
-
-@inlined
-def _keep(scratch: Array, lane: int, slot: int) -> None:
-    at, row, entry = get(scratch, AT + lane), get(scratch, ROW + lane), get(scratch, ENTRY + lane)
-    put(scratch, AT + slot, at)
-    put(scratch, ROW + slot, row)
-    put(scratch, ENTRY + slot, entry)
 
 
 @kernel
@@ -149,6 +159,7 @@ def _step(walker: Any, lane: int, at: int) -> int:
     words, thresholds, shift, cells, mask, scratch = walker
     route = np.int64(get(words, 2 * at + 1))
     x = get(cells, get(scratch, ROW + lane) + (route & mask))
+    # Written with `not`, the comparison is one add-with-carry on x86.
     return np.int64(np.uint64(route) >> shift) + (not x <= get(thresholds, 2 * at))
 
 
@@ -200,7 +211,7 @@ def walk_tight(
         root = 2 * get(starts, first + tree)
         words = tight.words[root:]
         walker = (words, tight.thresholds[root:], shift, cells, mask, scratch)
-        n_moving = select(n_rows - start < TILE, n_rows - start, TILE)
+        n_moving = _tile_length(start, n_rows)
         for lane in range(n_moving + GROUP):  # The last group's spare lanes need a node and a row.
             put(scratch, AT + lane, 0)
             put(scratch, ROW + lane, select(lane < n_moving, (start + lane) * n_columns, 0))
@@ -211,14 +222,20 @@ def walk_tight(
                 _keep(scratch, lane, kept)
                 kept += get(leaves, get(scratch, ENTRY + lane)) >= 0
             n_moving = kept
+        # The first round finishes about half the lanes, or all of them in a depth-limited tree.
         round_steps = get(tight.mean_depths, first + tree)
         while n_moving:
             for lane in range(0, n_moving, GROUP):
-                low, high = _get_four(scratch, AT + lane), _get_four(scratch, AT + lane + 4)
+                a = _get_four(scratch, AT + lane)
+                b = _get_four(scratch, AT + lane + 4)
+                c = _get_four(scratch, AT + lane + 8)
                 for _ in range(round_steps):
-                    low, high = _step_four(walker, lane, low), _step_four(walker, lane + 4, high)
-                _put_four(scratch, AT + lane, low)
-                _put_four(scratch, AT + lane + 4, high)
+                    a = _step_four(walker, lane, a)
+                    b = _step_four(walker, lane + 4, b)
+                    c = _step_four(walker, lane + 8, c)
+                _put_four(scratch, AT + lane, a)
+                _put_four(scratch, AT + lane + 4, b)
+                _put_four(scratch, AT + lane + 8, c)
             n_steps += n_moving * round_steps
             kept, round_steps = 0, STEPS_PER_ROUND
             for lane in range(n_moving):

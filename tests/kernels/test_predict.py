@@ -1,0 +1,71 @@
+"""Both CPU walks, at the edges of the comparison and of their tiles."""
+
+import numpy as np
+import pytest
+from fitted_trees import chain, from_sklearn
+from sklearn.ensemble import ExtraTreesRegressor
+
+from fasttree.data.table import as_table
+from fasttree.model.packing import join_trees
+from fasttree.model.walkers import ReferenceWalker, StoredWalker, TightWalker
+from fasttree_kernels.cpu import predict
+from fasttree_kernels.records import MISSING_RIGHT
+
+WALKERS = {
+    "reference": lambda trees, X: ReferenceWalker(trees),
+    "stored": lambda trees, X: StoredWalker(trees),
+    "tight": lambda trees, X: TightWalker(trees, as_table(X), 2),
+}
+DTYPES = [np.float32, np.float64]
+
+
+def walk(name, trees, X, first=0, skipped=None):
+    leaves = np.full((len(trees.node_starts) - 1 - first, len(X)), 12345, np.int32)
+    if skipped is not None:
+        leaves[skipped] = -1
+    WALKERS[name](trees, X).prepare(X)(first, leaves, skipped is not None)
+    return leaves
+
+
+@pytest.mark.parametrize("name", WALKERS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("with_nan", [False, True])
+@np.errstate(over="ignore")
+def test_a_threshold_is_compared_in_float64(name, dtype, with_nan):
+    sizes = [0.0, 5e-324, 1e-46, 1e-40, 0.1, (0.1 + 0.2) / 2, 1.5, 2**24 + 1, 3.5e38, 1e300, np.inf]
+    thresholds = np.r_[sizes, np.negative(sizes)]
+    near = thresholds.astype(dtype)
+    x = np.r_[near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf)]
+    x = np.r_[x, [np.nan] * with_nan].astype(dtype)
+    stumps = [(t, side) for t in thresholds.tolist() for side in (0, 1)]
+    trees = join_trees([chain([0, 1], None, t, 2 + side * MISSING_RIGHT) for t, side in stumps])
+    expected = [[1 + (side if v != v else v > t) for v in x.tolist()] for t, side in stumps]
+    assert walk(name, trees, np.column_stack([x[::-1], -x, x])).tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["stored", "tight"])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n_columns", [1, 4, 5])
+def test_walks_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns):
+    rng = np.random.default_rng(n_columns)
+    X = rng.normal(size=(700, n_columns)).astype(dtype)
+    X[300:][rng.random((400, n_columns)) < 0.2] = np.nan
+    forest = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=700))
+    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, by_level=True)])
+    for n_rows in (1, predict.GROUP + 1, predict.TILE - 1, predict.TILE, predict.TILE + 1, 700):
+        expected = walk("reference", trees, X[:n_rows])
+        assert np.array_equal(walk(name, trees, X[:n_rows]), expected)
+        skipped = rng.random((7, n_rows)) < 0.6
+        skipped[0] = True
+        found = walk(name, trees, X[:n_rows], 2, skipped)
+        assert np.array_equal(found, np.where(skipped, -1, expected[2:]))
+
+
+@pytest.mark.parametrize("name", ["stored", "tight"])
+def test_a_long_walk_pauses_and_goes_on(name, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("fasttree.model.walkers.checkpoint", lambda: pauses.append(1))
+    x = np.arange(0, 100_000, 100)
+    leaves = walk(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
+    assert np.array_equal(leaves[0], 2 * x + 1)
+    assert pauses

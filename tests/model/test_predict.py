@@ -1,0 +1,121 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from fitted_trees import chain, from_sklearn
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from fasttree.data.table import as_table
+from fasttree.model.packing import join_trees, take_tree
+from fasttree.model.predict import (
+    find_leaves,
+    predict_class_numbers,
+    predict_out_of_bag,
+    predict_values,
+)
+from fasttree.model.tree import TreeView
+
+BACKENDS = ["cpu", "reference"]
+
+
+def make_rows(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 5)).astype(np.float32)
+    X[rng.random(n_rows) < 0.1, 1] = np.nan
+    return X
+
+
+def fit(n_classes, n_trees, n_rows, **settings):
+    X = make_rows(n_rows, 0)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=n_rows)
+    kind = RandomForestClassifier if n_classes else RandomForestRegressor
+    y = y.argsort().argsort() * n_classes // n_rows if n_classes else y
+    return kind(n_trees, min_samples_split=4, random_state=0, **settings).fit(X, y), X
+
+
+@pytest.fixture(scope="module", params=[0, 1, 2, 3, 40])
+def fitted(request):
+    forest, _ = fit(request.param, 9, 400)
+    return forest, from_sklearn(forest), request.param
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("n_rows", [1, 50, 1500])
+def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
+    forest, trees, n_classes = fitted
+    X = make_rows(n_rows, 2)
+    values = predict_values(trees, as_table(X), n_classes, 2, backend)
+    expected = forest.predict_proba(X) if n_classes else forest.predict(X)
+    np.testing.assert_allclose(values, expected, rtol=0, atol=1e-14, strict=True)
+    if n_classes:
+        numbers = predict_class_numbers(trees, as_table(X), n_classes, 2, backend)
+        assert np.array_equal(numbers, values.argmax(axis=1))
+    positions = find_leaves(trees, as_table(X), 2, backend)
+    ids = [TreeView(take_tree(trees, t), 5, 0, 0).node_ids(positions[:, t]) for t in range(9)]
+    assert np.array_equal(np.column_stack(ids), forest.apply(X))
+
+
+def test_no_bit_depends_on_threads_batches_or_layout(fitted):
+    _, trees, n_classes = fitted
+    trees, X = join_trees([trees] * 9), make_rows(9000, 3)
+
+    def predict(X, n_threads=1, backend="cpu"):
+        return predict_values(trees, as_table(X), n_classes, n_threads, backend)
+
+    whole = predict(X)
+    for n_threads in (2, 5):
+        assert np.array_equal(predict(X, n_threads), whole)
+    for rows in (slice(7, 8), slice(40), slice(300), slice(None, None, -7)):
+        assert np.array_equal(predict(X[rows]), whole[rows])
+    assert np.array_equal(predict(np.asfortranarray(X, np.float64)), whole)
+    assert np.array_equal(predict(X[:200], backend="reference"), whole[:200])
+
+
+@pytest.mark.parametrize("n_classes", [0, 1, 2, 5])
+def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
+    monkeypatch.setattr("fasttree.model.predict._OUT_OF_BAG_TREES", 4)
+    with pytest.warns(UserWarning, match="OOB"):
+        forest, X = fit(n_classes, 7, 2003, oob_score=True)
+    draws = np.array([np.bincount(rows, minlength=len(X)) for rows in forest.estimators_samples_])
+    means, n_votes = predict_out_of_bag(
+        from_sklearn(forest), as_table(X), n_classes, draws.__getitem__, 3
+    )
+    expected = forest.oob_decision_function_ if n_classes else forest.oob_prediction_
+    assert np.array_equal(n_votes, (draws == 0).sum(axis=0))
+    np.testing.assert_allclose(means[n_votes > 0], expected[n_votes > 0], atol=1e-14, strict=True)
+    assert np.isnan(means[n_votes == 0]).all()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_mean_of_huge_targets_is_finite(backend):
+    trees = join_trees([chain([1.5e308, -1.5e308])] * 5)
+    values = predict_values(trees, as_table([[0.0], [1.0]]), 0, 1, backend)
+    np.testing.assert_allclose(values, [1.5e308, -1.5e308])
+
+
+def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes():
+    n_leaves, n_columns = 270_000, 2049
+    trees = join_trees([chain(np.arange(n_leaves), features=n_columns - 1), *[chain([0])] * 63])
+    X = np.zeros((1500, n_columns), np.float32)
+    X[0, -1] = n_leaves - 2
+    assert find_leaves(trees, as_table(X), 1, "cpu")[:2, 0].tolist() == [2 * n_leaves - 3, 1]
+
+
+def test_memory_beyond_the_output_does_not_grow_with_the_rows():
+    trees = from_sklearn(fit(40, 3, 400)[0])
+
+    def extra_bytes(n_rows):
+        table = as_table(make_rows(n_rows, 4))
+        tracemalloc.start()
+        numbers = predict_class_numbers(trees, table, 40, 1, "cpu")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak - numbers.nbytes
+
+    predict_class_numbers(trees, as_table(make_rows(2000, 4)), 40, 1, "cpu")  # Compile.
+    assert extra_bytes(1_000_000) < 1.2 * extra_bytes(100_000)
+
+
+def test_an_unknown_back_end_is_named():
+    with pytest.raises(ValueError, match="'abacus'"):
+        predict_values(chain([1.0]), as_table([[0.0]]), 0, 1, "abacus")

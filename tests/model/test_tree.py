@@ -1,0 +1,125 @@
+import pickle
+from fractions import Fraction
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from fitted_trees import chain, from_sklearn
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz
+
+from fasttree.model.tree import TreeView
+from fasttree_kernels.records import ENTROPY, GINI, VARIANCE
+
+CRITERIA = {"squared_error": VARIANCE, "gini": GINI, "entropy": ENTROPY}
+EXACT = [
+    *("node_count", "n_leaves", "max_depth", "n_features", "n_outputs", "n_classes"),
+    *("max_n_classes", "children_left", "children_right", "feature", "threshold"),
+    *("missing_go_to_left", "n_node_samples"),
+]
+
+
+@pytest.fixture(
+    params=[("squared_error", 0), *((c, n) for c in ("gini", "entropy") for n in (1, 2, 3, 30))],
+    ids=str,
+)
+def fitted(request):
+    criterion, n_classes = request.param
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4))
+    X[rng.random(400) < 0.2, 0] = np.nan
+    kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
+    y = rng.integers(n_classes, size=400) if n_classes else rng.normal(size=400)
+    model = kind(criterion=criterion, min_samples_split=5, random_state=0)
+    model.fit(X, y, rng.random(400) + 0.1)
+    views = [
+        TreeView(from_sklearn(model, by_level), 4, n_classes, CRITERIA[criterion])
+        for by_level in (False, True)
+    ]
+    return model, views, X
+
+
+def test_arrays_equal_scikit_learns(fitted):
+    model, views, X = fitted
+    tree = model.tree_
+    for view in views:
+        for name in EXACT:
+            np.testing.assert_array_equal(getattr(view, name), getattr(tree, name), name)
+        for name in ("value", "impurity", "weighted_n_node_samples"):
+            np.testing.assert_allclose(
+                getattr(view, name), getattr(tree, name), 0, 1e-11, strict=True
+            )
+        assert np.array_equal(view.compute_node_depths(), tree.compute_node_depths())
+        assert (view.decision_path(model.apply(X)) != model.decision_path(X)).nnz == 0
+        for normalize in (True, False):
+            expected = tree.compute_feature_importances(normalize)
+            np.testing.assert_allclose(view.compute_feature_importances(normalize), expected)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_export_graphviz_reads_it(n_classes):
+    X = np.random.default_rng(0).normal(size=(61, 2))
+    kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
+    model = kind(max_depth=2).fit(X, np.arange(61) % (n_classes or 7))
+    view = TreeView(from_sklearn(model), 2, n_classes, CRITERIA[model.criterion])
+    ours = SimpleNamespace(tree_=view, criterion=model.criterion, fit=None)
+    ours.__sklearn_tags__ = model.__sklearn_tags__
+    style = {"filled": True, "proportion": True}
+    assert export_graphviz(ours, **style) == export_graphviz(model, **style)
+
+
+def test_a_large_offset_costs_the_impurities_no_precision():
+    rng = np.random.default_rng(0)
+    values, weights = 1e12 + rng.integers(4, size=20), rng.integers(1, 9, size=20)
+    view = TreeView(chain(values, weights), 1, 0, VARIANCE)
+    for first in range(19):
+        exact = [Fraction(value) for value in np.repeat(values[first:], weights[first:])]
+        mean = sum(exact) / len(exact)
+        variance = sum((value - mean) ** 2 for value in exact) / len(exact)
+        assert view.impurity[2 * first] == pytest.approx(float(variance), rel=1e-13)
+        assert view.value[2 * first, 0, 0] == pytest.approx(float(mean), rel=2e-16)
+
+
+@pytest.mark.parametrize("target_scale", [1e-300, 1e-12, 1e200, 4e307])
+@pytest.mark.parametrize("weight_scale", [1e-310, 1e-200, 1e300])
+def test_importances_ignore_the_scales(target_scale, weight_scale):
+    def view(target_scale, weight_scale):
+        values, weights = np.array([-4, 4, 1, 3]), np.array([3, 1, 2, 5])
+        tree = chain(values * target_scale, weights * weight_scale, features=[0, 1, 2])
+        return TreeView(tree, 3, 0, VARIANCE)
+
+    plain, scaled = view(1, 1), view(target_scale, weight_scale)
+    expected = plain.compute_feature_importances()
+    np.testing.assert_allclose(scaled.compute_feature_importances(), expected, rtol=1e-11)
+    np.testing.assert_allclose(scaled.value / target_scale, plain.value, rtol=1e-11)
+    assert not np.isnan(scaled.impurity).any()
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), [(0, VARIANCE), (2, GINI), (3, ENTROPY)])
+def test_weights_far_apart_and_splits_without_gain(n_classes, criterion):
+    uneven = TreeView(chain([0, 1, 0], [1e100, 1e-100, 1e-100]), 1, n_classes, criterion)
+    assert uneven.compute_feature_importances().tolist() == [1]
+    assert uneven.value[2, 0, min(1, n_classes)] == 0.5
+    useless = TreeView(chain([1, 1, 1], [0.1, 0.7, 0.3]), 1, n_classes, criterion)
+    assert useless.compute_feature_importances().tolist() == [0]
+
+
+def test_a_chain_of_depth_100000():
+    view = TreeView(chain(np.arange(100_001)), 1, 0, VARIANCE)
+    assert view.max_depth == 100_000
+    assert view.n_node_samples[0] == 100_001
+    assert view.impurity[0] == pytest.approx(np.arange(100_001).var())
+    assert view.decision_path(np.array([200_000, 1])).getnnz(axis=1).tolist() == [100_001, 2]
+
+
+def test_importances_need_no_table_of_nodes_by_classes():
+    n_classes = 2_000_000  # That table would take 6.4 TB.
+    view = TreeView(chain(np.arange(200_000) % 4 * 500_000), 1, n_classes, GINI)
+    assert view.impurity[0] == pytest.approx(0.75)
+    assert view.compute_feature_importances(normalize=False) == pytest.approx([0.75])
+
+
+def test_a_pickle_holds_none_of_the_built_arrays():
+    view = TreeView(chain(np.arange(100)), 1, 0, VARIANCE)
+    size, value = len(pickle.dumps(view)), view.value
+    assert len(pickle.dumps(view)) == size
+    assert np.array_equal(pickle.loads(pickle.dumps(view)).value, value)
