@@ -205,6 +205,8 @@ class HistGradientBoosting(_Booster):
 
 
 class YDF(Library):
+    """With exact splits, its default: they measured faster than its 255 bins."""
+
     def fit(self, X: Any, y: np.ndarray) -> Any:
         import ydf
 
@@ -217,8 +219,6 @@ class YDF(Library):
             num_candidate_attributes=int(X.shape[1] ** 0.5) if self.classes else -1,
             winner_take_all=False,
             compute_oob_performances=False,
-            discretize_numerical_columns=True,
-            num_discretized_numerical_bins=BINS,
             num_threads=self.n_threads,
             random_seed=self.seed,
         )

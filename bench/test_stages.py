@@ -53,7 +53,7 @@ def test_predict(warm_benchmark, arrays, binned, model):
 
 
 @pytest.mark.benchmark(group="histograms")
-def test_histograms(warm_benchmark, load):
-    X, y, _, _ = load(Generated(N_ROWS, 0)).split()
-    table = fasttree.bin_table(X)
-    assert len(warm_benchmark(lambda: fasttree.histograms(table, y)))
+def test_histograms(warm_benchmark, arrays, binned):
+    criterion = "gini" if arrays.classes else "squared_error"
+    histograms = warm_benchmark(lambda: fasttree.histograms(*binned, criterion=criterion))
+    assert histograms[0].count.sum() == arrays.n_train
