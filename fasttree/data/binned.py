@@ -11,7 +11,7 @@ from fasttree.data.binning import make_bins
 from fasttree.data.encoders import ENCODERS
 from fasttree.data.table import Columns, Selection, Table, as_table, take_block
 from fasttree.threads import count_threads
-from fasttree_kernels.records import MAX_BINS, Bins
+from fasttree_kernels.records import MAX_BINS, Bins, Edges
 
 _AUTO_LOSSLESS_ROWS = 4096
 _AUTO_BINS = 255
@@ -57,8 +57,8 @@ class BinnedTable(Table):
         # joblib hands its workers read-only memory maps, for which every kernel would recompile.
         self.__dict__.update(state)
         codes, edges = self.bins
-        own = [np.require(array, requirements="CWE") for array in (codes, *edges)]
-        self.bins = Bins(own[0], edges._make(own[1:]))
+        own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
+        self.bins = Bins(own[0], Edges(*own[1:]))
 
     @property
     def lossless(self) -> bool:

@@ -18,6 +18,7 @@ from fasttree_kernels.reference.encode import encode_column
 Encoder = Callable[[Table, Placement, np.ndarray, int], np.ndarray]
 
 _MOST_FEATURES_PER_JOB = 64
+_MOST_BINS_PER_JOB = 1 << 18  # So that the edges that a job searches stay in cache.
 _MOST_CELLS_PER_JOB = 1 << 21
 _LEAST_CELLS_PER_THREAD = 1 << 17
 _USUAL_MISSED = 1024
@@ -65,7 +66,8 @@ def encode_on_cpu(
     n_cells = len(table) * len(features)
     n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
     n_jobs = n_threads * -(-n_cells // (n_threads * _MOST_CELLS_PER_JOB))
-    groups = even_ranges(len(features), -(-len(features) // _MOST_FEATURES_PER_JOB))
+    n_groups = max(-(-len(features) // _MOST_FEATURES_PER_JOB), len(uppers) // _MOST_BINS_PER_JOB)
+    groups = even_ranges(len(features), n_groups)
     tiles = list(product(groups, even_ranges(len(table), -(-n_jobs // len(groups)))))
     return np.concatenate(run_jobs(encode_tile, tiles, n_threads))
 

@@ -20,7 +20,7 @@ from fasttree_kernels.records import Edges
 BLOCK = 256
 _WINDOW = 4
 _CELLS_PER_BIN = 4
-_REACH = 4096.0
+_REACH = 4096.0  # In widths from the middle: a far outlier must not make every cell coarse.
 _MAGNITUDE = 2**63 - 1
 
 # Values are held to low..high. A cell is 2**shift steps of the float |value - middle| + width,
@@ -68,6 +68,7 @@ def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
             upper = get(edges.uppers, start + code) if code < n_bins else np.inf
             put(guide.uppers, first + code, upper)
 
+        # The grid's middle is the narrowest run of an eighth of the edges.
         middle, width, run = 0.0, np.inf, 1 + (n_bins >> 3)
         for code in range(0, n_bins - run, 1 + (run >> 2)):
             below, above = get(edges.uppers, start + code), get(edges.uppers, start + code + run)
@@ -79,6 +80,7 @@ def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
         high = min(finite(highest), middle + _REACH * width)
         low = min(low, high)
 
+        # The finest cells that fit the feature's share of the table.
         low_cell, high_cell, shift = 0, 0, 64
         while shift > 0:
             finer = _cell(low, middle, width, shift - 1), _cell(high, middle, width, shift - 1)
@@ -120,12 +122,12 @@ def make_guide(edges: Edges, spans: np.ndarray) -> Guide:
 def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray) -> bool:
     """Fill `cells`, and say whether all values lay on the grid, which NaN does not."""
     low, high, middle, width, shift = grid.low, grid.high, grid.middle, grid.width, grid.shift
-    on_grid = splat(-1, 4)
+    middle_cell, on_grid = grid.middle_cell, splat(-1, 4)
     for i in range(0, n_values, 4):
         x = load(values, i, 4)
         held = _clamp(x, low, high)
         on_grid = select(held == x, on_grid, 0)
-        store(cells, i, _cell(held, middle, width, shift))
+        store(cells, i, _cell(held, middle, width, shift) + middle_cell)
     return bit_mask(on_grid == 0) == 0
 
 
@@ -191,7 +193,7 @@ def encode_rows(
                         put(after(out, eight * step), i * step, get(cells, eight + i))
             else:
                 settled = _find_cells(grid, values, n_quick, cells)
-                first_bins, doubts = after(guide.first_bins, grid.middle_cell), np.int64(0)
+                first_bins, doubts = guide.first_bins, np.int64(0)
                 for eight in range(0, n_quick, 8):
                     prefetch_address(ahead + eight * stride)
                     for i in range(8):
@@ -202,7 +204,7 @@ def encode_rows(
                         doubts |= n_below
                         if lossless:
                             doubts |= _WINDOW * (get(uppers, code + n_below) != x)
-                settled &= doubts < _WINDOW
+                settled &= bool(doubts < _WINDOW)
 
             lowest, highest, has_nan = grid.lowest, grid.highest, False
             for i in range(n_quick if settled else 0, n_values):
