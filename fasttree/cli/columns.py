@@ -1,6 +1,7 @@
 """Turn a file's columns into numbers, and refuse to guess where a column could mean two things."""
 
 import difflib
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,8 +47,9 @@ def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
     _check_names([name for name, _, _ in file.columns], target, reading)
     if reading.date_format:
         _check_date_format(file.database, reading.date_format)
+    plain = _plain_number_columns(file, reading)
     sources = [
-        _Source(file, name, sql_name, sql_type, reading)
+        _Source(file, name, sql_name, "double" if sql_name in plain else sql_type, reading)
         for name, sql_name, sql_type in file.columns
         if name == target or name not in (*reading.drop, *_ROW_LABELS)
     ]
@@ -90,6 +92,25 @@ def _check_date_format(database: duckdb.DuckDBPyConnection, date_format: str) ->
         raise ValueError(f"--date-format {date_format} is not a format like %d/%m/%Y.") from error
 
 
+def _plain_number_columns(file: LoadedFile, reading: Reading) -> set[str]:
+    """The SQL names of text columns that a cast can read, which is far quicker than patterns.
+
+    There are none if a comma stands between digits anywhere, since 1.234 may then mean 1234.
+    """
+    names = [sql_name for _, sql_name, sql_type in file.columns if sql_type == "varchar"]
+
+    def having(condition: str) -> set[str]:
+        tests = ", ".join(f"bool_or({condition.format(name)})" for name in names)
+        found = file.database.execute(f"SELECT {tests} FROM cells").fetchall()[0]
+        return set(itertools.compress(names, found))
+
+    if not names or reading.decimal is DecimalMark.COMMA:
+        return set()
+    if having(r"contains({0}, ',') AND regexp_matches({0}, ',\d')"):
+        return set()
+    return set(names) - having("{0} IS NOT NULL AND TRY_CAST({0} AS DOUBLE) IS NULL")
+
+
 class _Source:
     """One column of a file. Its queries read `cell`, which is NULL where the value is missing."""
 
@@ -105,9 +126,9 @@ class _Source:
             self.cell = f"CASE WHEN {text} NOT IN ({missing}) THEN {text} END"
         else:
             value = self._typed_value(sql_name)
-            missing = ", ".join(map(spellings.sql_text, ("NaN", *reading.missing)))
-            numbers = f"list_transform([{missing}], lambda text: TRY_CAST(text AS DOUBLE))"
-            self.cell = f"CASE WHEN NOT list_contains({numbers}, {value}) THEN {value} END"
+            texts = map(spellings.sql_text, ("NaN", *reading.missing))
+            missing = " OR ".join(f"{value} = TRY_CAST({text} AS DOUBLE)" for text in texts)
+            self.cell = f"CASE WHEN {missing} THEN NULL ELSE {value} END"
 
     def _typed_value(self, sql_name: str) -> str:
         if self.sql_type.endswith(_NUMBER_TYPES):
@@ -142,7 +163,13 @@ class _Source:
         return deleted.fetchall()[0][0]
 
     @cached_property
+    def _typed_values(self) -> np.ndarray:
+        return self._values("cell")
+
+    @cached_property
     def n_filled(self) -> int:
+        if not self.is_text:
+            return int(np.count_nonzero(~np.isnan(self._typed_values)))
         return self._select("count(cell)").fetchall()[0][0]
 
     @cached_property
@@ -152,7 +179,7 @@ class _Source:
             return {}
         ways = {mark: spellings.number(mark) for mark in DecimalMark}
         plain = self._values("TRY_CAST(cell AS DOUBLE)")
-        if self._covers_cells(plain):  # Most columns: this saves the slow patterns.
+        if self._covers_cells(plain):
             readings = {DecimalMark.POINT: plain}
             if not (plain[np.isfinite(plain)] % 1).any() and not self._holds("."):
                 readings[DecimalMark.COMMA] = plain
@@ -184,7 +211,7 @@ class _Source:
             is_date = self.sql_type.startswith(("date", "timestamp"))
             kind = "dates" if is_date else "times"
             is_number = self.sql_type.endswith(_NUMBER_TYPES)
-            return Column(self.name, self._values("cell"), "numbers" if is_number else kind)
+            return Column(self.name, self._typed_values, "numbers" if is_number else kind)
         if self.name in self.reading.text:
             return self._read_text()
         return self._read_numbers(file_marks) or self._read_moments() or self._read_text()

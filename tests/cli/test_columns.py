@@ -121,6 +121,10 @@ def test_one_stray_cell_is_an_error_however_late(read_cells, stray):
         read_cells(cells)
 
 
+def test_a_number_can_stand_for_missing(read_cells):
+    assert_array_equal(read_cells(["1", "-999"], missing=("-999", "-")).values, [1, nan])
+
+
 def test_numbers_with_units_do_not_become_codes(read_cells):
     with pytest.raises(ValueError, match=r"units, such as '0\.5 mm'"):
         read_cells([f"{number}.5 mm" for number in range(30)])
