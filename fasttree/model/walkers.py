@@ -19,7 +19,7 @@ _LEAST_NODES_PER_THREAD = 1 << 16
 # When a tight copy of the trees repays its making, and the search of each block for NaN.
 _TIGHT_LEAST_ROWS = 64
 _TIGHT_LEAST_LEAVES = 2048
-_TIGHT_MOST_NODES_PER_LEAF = 6
+_TIGHT_MOST_NODES_PER_LEAF = 4
 _TIGHT_MOST_COLUMNS_PER_TREE = 64
 _TIGHT_MOST_BYTES = 1 << 31
 

@@ -96,7 +96,7 @@ def test_the_mean_of_huge_targets_is_finite(backend):
 def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes():
     n_leaves, n_columns = 270_000, 2049
     trees = join_trees([chain(np.arange(n_leaves), features=n_columns - 1), *[chain([0])] * 63])
-    X = np.zeros((1500, n_columns), np.float32)
+    X = np.zeros((2200, n_columns), np.float32)
     X[0, -1] = n_leaves - 2
     assert find_leaves(trees, as_table(X), 1, "cpu")[:2, 0].tolist() == [2 * n_leaves - 3, 1]
 
