@@ -51,8 +51,8 @@ def even_ranges(length: int, n_ranges: int, least: int = 1) -> list[tuple[int, i
 
 
 def checkpoint() -> None:
-    """End the calling job if its `run_jobs` call has failed. Long jobs call this often."""
-    if getattr(_current, "failures", None):
+    """End the calling job if a `run_jobs` call that it serves has failed. Long jobs call this."""
+    if any(getattr(_current, "watched", ())):
         raise _Abandoned
 
 
@@ -68,9 +68,10 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
     results: list[Any] = [None] * len(jobs)
     numbers = iter(range(len(jobs)))
     failures: list[BaseException] = []
+    watched = (*getattr(_current, "watched", ()), failures)
 
     def drain() -> None:
-        outer, _current.failures = getattr(_current, "failures", None), failures
+        outer, _current.watched = getattr(_current, "watched", ()), watched
         try:
             for number in numbers:
                 checkpoint()
@@ -78,7 +79,7 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
         except BaseException as error:
             failures.append(error)
         finally:
-            _current.failures = outer
+            _current.watched = outer
 
     helpers = []
     try:

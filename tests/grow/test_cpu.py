@@ -1,0 +1,48 @@
+"""The Numba kernels grow the reference's trees, on any number of threads."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plans import assert_same_trees, random_plan
+
+from fasttree.grow import grow_trees
+from fasttree.grow.cpu import layout, levels
+
+SEEDS = st.integers(0, 2**31)
+
+
+def check(plan, n_threads):
+    trees = grow_trees(replace(plan, n_threads=n_threads), "cpu")
+    assert_same_trees(trees, grow_trees(plan, "reference"))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, n_threads=st.integers(1, 3))
+def test_small_tables_at_any_depth(seed, n_threads):
+    check(random_plan(seed), n_threads)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, n_threads=st.integers(1, 5))
+def test_large_tables(seed, n_threads):
+    check(random_plan(seed, most_rows=30_000, most_depth=4), n_threads)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, n_threads=st.integers(2, 7))
+def test_threads_that_share_even_small_nodes(seed, n_threads):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
+        patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
+        patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
+        check(random_plan(seed, most_depth=7), n_threads)
+
+
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, budget=st.sampled_from([1, 50_000, 200_000]))
+def test_a_tight_budget_for_histograms(seed, budget):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "HISTOGRAM_BYTES", budget)
+        check(random_plan(seed, most_rows=5000, most_depth=5), 2)

@@ -1,0 +1,42 @@
+import threading
+
+import pytest
+
+from fasttree.threads import checkpoint, count_threads, even_ranges, run_jobs
+
+
+def test_results_keep_the_order_of_the_jobs_when_calls_nest():
+    def row(a):
+        return run_jobs(lambda b: a * b, range(4), 3)
+
+    assert run_jobs(row, range(5), 3) == [[a * b for b in range(4)] for a in range(5)]
+
+
+@pytest.mark.parametrize("n_inner_threads", [1, 2])
+def test_an_error_stops_long_jobs_and_the_jobs_that_they_started(n_inner_threads):
+    started = threading.Event()
+
+    def spin(_):
+        started.set()
+        while True:
+            checkpoint()
+
+    def work(job):
+        if job:
+            run_jobs(spin, range(2), n_inner_threads)
+        started.wait()
+        raise KeyError("first")
+
+    with pytest.raises(KeyError, match="first"):
+        run_jobs(work, range(2), 2)
+
+
+def test_the_limit_of_a_joblib_worker_applies_unless_threads_are_named(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assert [count_threads(n_jobs) for n_jobs in (None, -1, -9, 5)] == [1, 1, 1, 5]
+
+
+def test_ranges_are_even_and_not_too_short():
+    assert even_ranges(10, 3) == [(0, 3), (3, 6), (6, 10)]
+    assert even_ranges(10, 3, least=4) == [(0, 5), (5, 10)]
+    assert even_ranges(2, 0) == [(0, 2)]
