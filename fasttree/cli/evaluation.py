@@ -41,7 +41,8 @@ def hold_out(X: np.ndarray, y: np.ndarray, share: float, seed: int) -> Split:
 class _CompileWatch(event.Listener):
     """Adds up the time in which any thread compiles kernels or loads them from the disk cache."""
 
-    def __init__(self) -> None:
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self.seconds, self.compiled = 0.0, False
         self._depth, self._since = 0, 0.0
         self._lock = threading.Lock()
@@ -54,11 +55,9 @@ class _CompileWatch(event.Listener):
                     self._since = time.perf_counter()
             elif not self.compiled:
                 self.compiled = True
-                console = Console(stderr=True)
-                if console.is_terminal:
-                    console.print(
-                        "Compiling the kernels for this machine. It takes some seconds, and later "
-                        "runs reuse them.",
+                if self._console.is_terminal:
+                    self._console.print(
+                        "Compiling the kernels, which takes some seconds. Later runs reuse them.",
                         style="dim",
                     )
 
@@ -71,9 +70,10 @@ class _CompileWatch(event.Listener):
 
 
 def timed_fit(model: Any, split: Split) -> Timing:
-    watch = _CompileWatch()
+    console = Console(stderr=True)
+    watch = _CompileWatch(console)
     with (
-        Console(stderr=True).status("Fitting"),
+        console.status("Fitting"),
         event.install_listener("numba:compiler_lock", watch),
         event.install_listener("numba:compile", watch),
     ):
