@@ -9,6 +9,8 @@ import numpy as np
 
 from fasttree_kernels.gpu.language import Records, pack
 
+BACKENDS = ("auto", "cpu", "cuda", "reference")
+
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 _OLDEST_CARD = 75
 
@@ -67,9 +69,13 @@ class Device:
 
     def upload(self, array: Any) -> Any:
         """A contiguous array on this card: the array itself if it already is one."""
-        if is_on_card(array) and array.device != self._card:
-            array = array.copy()
         return self.xp.ascontiguousarray(self.xp.asarray(array))
+
+    def adopt(self, array: Any) -> Any:
+        """Any library's CUDA array as one of `xp` on this card, without a copy if it is there."""
+        return self.xp.asarray(
+            array if isinstance(array, self.xp.ndarray) else self.xp.from_dlpack(array)
+        )
 
     def download(self, array: Any) -> np.ndarray:
         return array.get()
@@ -103,18 +109,41 @@ def current_device() -> Device:
     return _device(cupy, cupy.cuda.runtime.getDevice())
 
 
+def choose_backend(backend: object, on_card: bool) -> str:
+    """The back end that a `backend` setting means for a table that is on the card, or not."""
+    if not isinstance(backend, str) or backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}: {backend!r}.")
+    if backend == "auto":
+        return "cuda" if on_card else "cpu"
+    return backend
+
+
 def is_on_card(array: Any) -> bool:
     """Whether this is an array in GPU memory, of CuPy or any library that speaks DLPack."""
-    if isinstance(array, np.ndarray) or not hasattr(array, "shape"):
+    if type(array) is np.ndarray or not hasattr(type(array), "__dlpack_device__"):
         return False
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA
+    return array.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def to_host(array: Any) -> Any:
+    """An array from the card as a NumPy array, and anything else as it is."""
+    if not is_on_card(array):
+        return array
+    device = current_device()
+    return device.download(device.adopt(array))
+
+
+def array_module(array: Any) -> Any:
+    return current_device().xp if is_on_card(array) else np
 
 
 @contextlib.contextmanager
-def explaining_memory() -> Iterator[None]:
+def explaining_memory(backend: str = "cuda") -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
+        if backend != "cuda":
+            raise
         raise MemoryError(
             f"Too little memory for backend='cuda': {error} Free some of the GPU's memory, use "
             "fewer rows or bins, or use backend='cpu'."

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.binning import make_bins
-from fasttree.data.encoders import ENCODERS
 from fasttree.data.table import Columns, Selection, Table, as_table, take_block
+from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
 from fasttree.threads import count_threads
 from fasttree_kernels.records import MAX_BINS, Bins, Edges
 
@@ -31,6 +31,7 @@ class BinnedTable(Table):
     def __init__(self, bins: Bins, max_bins: int, feature_names: np.ndarray | None = None) -> None:
         self.bins, self.max_bins, self.feature_names = bins, max_bins, feature_names
         self.shape = (bins.codes.shape[0], bins.codes.shape[1])
+        self.on_card = is_on_card(bins.codes)
 
     def __repr__(self) -> str:
         return (
@@ -45,7 +46,9 @@ class BinnedTable(Table):
             rows = rows[0]
         if not isinstance(rows, slice) and np.ndim(rows) != 1:
             raise IndexError("Index a BinnedTable with a slice, a list of rows or a mask.")
-        codes = np.ascontiguousarray(self.bins.codes[rows])
+        if self.on_card and not isinstance(rows, slice):
+            rows = np.arange(len(self))[to_host(rows)]  # CuPy would wrap a wrong number around.
+        codes = array_module(self.bins.codes).ascontiguousarray(self.bins.codes[rows])
         if not len(codes):
             raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
         return BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.feature_names)
@@ -53,12 +56,19 @@ class BinnedTable(Table):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"bins": self.host_bins, "on_card": False}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib hands its workers read-only memory maps, for which every kernel would recompile.
         self.__dict__.update(state)
         codes, edges = self.bins
         own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
         self.bins = Bins(own[0], Edges(*own[1:]))
+
+    @property
+    def host_bins(self) -> Bins:
+        return Bins(to_host(self.bins.codes), self.bins.edges)
 
     @property
     def lossless(self) -> bool:
@@ -81,7 +91,12 @@ class BinnedTable(Table):
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Each code as its bin's upper value, which every threshold on these edges treats alike."""
         values, firsts = self._decoding
-        return values.take(take_block(self.bins.codes, rows, features) + firsts[features]).T
+        codes = to_host(take_block(self.bins.codes, rows, features))
+        return values.take(codes + firsts[features]).T
+
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        values, firsts = map(array_module(self.bins.codes).asarray, self._decoding)
+        return values.take(self.bins.codes[start:stop] + firsts)
 
 
 def _selects_everything(key: Any) -> bool:
@@ -111,12 +126,12 @@ def bin_table(
         to 4,096 rows, and is 255 above.
     n_jobs : int or None
         Threads. None is every core that this process may use.
-    backend : "auto", "cpu" or "reference"
+    backend : "auto", "cpu", "cuda" or "reference"
+        "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
     """
     table = as_table(X)
     n_bins = _count_bins(max_bins, table.shape[0])
-    if not isinstance(backend, str) or backend not in ENCODERS:
-        raise ValueError(f"backend must be one of {', '.join(map(repr, ENCODERS))}: {backend!r}.")
+    backend = choose_backend(backend, table.on_card)
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0: {n_jobs!r}.")
     if isinstance(table, BinnedTable):
@@ -126,5 +141,6 @@ def bin_table(
                 "Leave max_bins at 'auto', or bin the raw table again."
             )
         return table
-    bins = make_bins(table, n_bins, ENCODERS[backend], count_threads(n_jobs))
+    with explaining_memory(backend):
+        bins = make_bins(table, n_bins, backend, count_threads(n_jobs))
     return BinnedTable(bins, n_bins, table.feature_names)

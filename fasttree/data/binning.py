@@ -3,8 +3,9 @@
 import numpy as np
 
 from fasttree.data.edges import Placement, place, replace
-from fasttree.data.encoders import Encoder
+from fasttree.data.encoders import ENCODERS
 from fasttree.data.table import Table
+from fasttree.device import current_device
 from fasttree_kernels.cpu.edges import WILD_TAIL, Missed
 from fasttree_kernels.records import Bins, Edges
 
@@ -27,10 +28,11 @@ def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray
     return np.bincount(owners, harm, len(placement.features)) > _TAIL_TOLERANCE
 
 
-def make_bins(table: Table, max_bins: int, encode: Encoder, n_threads: int) -> Bins:
+def make_bins(table: Table, max_bins: int, backend: str, n_threads: int) -> Bins:
+    encode, empty = ENCODERS[backend], current_device().empty if backend == "cuda" else np.empty
     placement = place(table, np.arange(table.shape[1]), max_bins, n_threads)
     edges = placement.edges
-    codes = np.empty(table.shape, _code_type(edges))
+    codes = empty(table.shape, _code_type(edges))
     missed = encode(table, placement, codes, n_threads)
     if not len(missed) and codes.dtype == _code_type(edges):
         return Bins(codes, edges)

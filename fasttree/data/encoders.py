@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from fasttree.data.card import encode_on_card
 from fasttree.data.edges import Placement
 from fasttree.data.table import Table, select
 from fasttree.threads import even_ranges, run_jobs
@@ -73,7 +74,7 @@ def encode_on_cpu(
 
 
 ENCODERS: dict[str, Encoder] = {
-    "auto": encode_on_cpu,
     "cpu": encode_on_cpu,
+    "cuda": encode_on_card,
     "reference": encode_on_reference,
 }

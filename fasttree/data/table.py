@@ -12,10 +12,12 @@ from fasttree.data.frames import common_float_type, open_columns, read_column
 from fasttree.data.values import (
     check_numeric,
     float_type,
+    has_huge_integers,
     list_to_array,
     objects_to_floats,
     readable,
 )
+from fasttree.device import current_device, is_on_card, to_host
 from fasttree_kernels.records import MAX_ROWS
 
 Selection = slice | np.ndarray
@@ -41,11 +43,13 @@ class Table(ABC):
     shape          (n_rows, n_features), neither of them 0
     feature_names  (n_features,) object array of str, or None
     float_type     float32 if that holds every value of the columns' types, else float64
+    on_card        it lies in GPU memory, from which `columns` and `rows` fetch what they need
     """
 
     shape: tuple[int, int]
     feature_names: np.ndarray | None = None
     float_type: np.dtype
+    on_card = False
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -64,6 +68,10 @@ class Table(ABC):
         """(stop - start, n_features) of `float_type`, with any strides, perhaps read-only."""
         return np.asarray(self.columns(slice(start, stop), slice(None)), self.float_type).T
 
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        """As `rows`, but left in GPU memory if they are there."""
+        return self.rows(start, stop)
+
 
 class ArrayTable(Table):
     def __init__(self, array: np.ndarray) -> None:
@@ -79,6 +87,25 @@ class ArrayTable(Table):
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self._array[start:stop] if self._is_ready else super().rows(start, stop)
+
+
+class CardTable(Table):
+    on_card = True
+
+    def __init__(self, array: Any) -> None:
+        _check_shape(array.shape)
+        check_numeric(array.dtype, 0)
+        self._array, self.shape, self.float_type = array, array.shape, float_type(array.dtype)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        block = to_host(take_block(self._array, rows, features))
+        return readable(block, self._numbers(features)).T
+
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        block = self._array[start:stop]
+        if has_huge_integers(block):
+            return self.rows(start, stop)  # This refuses those that would be rounded.
+        return block.astype(self.float_type, copy=False)
 
 
 class FrameTable(Table):
@@ -136,6 +163,8 @@ def as_table(X: Any) -> Table:
         return _open_array(X)
     if isinstance(X, Table):
         return X
+    if is_on_card(X):
+        return CardTable(current_device().adopt(X))
     if isinstance(X, list | tuple):
         return _open_array(list_to_array(X))
     if issparse(X):

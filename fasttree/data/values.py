@@ -40,6 +40,12 @@ def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: Labels) -> 
         )
 
 
+def has_huge_integers(block: Any) -> bool:
+    """Whether float64 might round an integer of this array."""
+    wide = block.dtype.kind in "iu" and block.dtype.itemsize == 8 and block.size
+    return bool(wide and (block.max() > _EXACT_LIMIT or block.min() < -_EXACT_LIMIT))
+
+
 def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
     """A numeric (n_rows, n_columns) block, perhaps masked, as a plain array in native byte order.
 
@@ -55,8 +61,7 @@ def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
             values = block.astype(float_type(dtype))
         _refuse_rounding(block, (values != block) & ~np.isnan(block), labels)
         return values
-    wide = dtype.kind in "iu" and dtype.itemsize == 8 and block.size
-    if wide and (block.max() > _EXACT_LIMIT or block.min() < -_EXACT_LIMIT):
+    if has_huge_integers(block):
         with np.errstate(invalid="ignore"):
             values = block.astype(np.float64)
             overflows = values >= float(np.iinfo(dtype).max)

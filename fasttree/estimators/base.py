@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from fasttree.data.table import Table, as_table
+from fasttree.device import array_module, is_on_card, to_host
 from fasttree.estimators import settings
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.tables import check_bins, check_feature_names
@@ -31,6 +32,14 @@ class Model(NamedTuple):
     n_features: int
     n_classes: int
     fingerprint: str | None
+
+
+def _score(metric: str, *vectors: Any) -> float:
+    """A scikit-learn metric of (truth, predictions, weights), which may be on the card."""
+    from sklearn import metrics  # Slow to import, and many programs never score.
+
+    truth, predicted, weights = map(to_host, vectors)
+    return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
 
 class Estimator(BaseEstimator):
@@ -88,8 +97,8 @@ class Estimator(BaseEstimator):
     def _query(self, X: Any) -> tuple[Trees, Table, int, int, str]:
         """The checked arguments of `predict_values`."""
         model = self._fitted_model()
-        backend = settings.choose_backend(self.backend, X)
         table = as_table(X)
+        backend = settings.choose_predicting_backend(self.backend, table.on_card)
         self._check_columns(table, model)
         check_bins(table, model.fingerprint)
         return model.trees, table, model.n_classes, settings.choose_threads(self.n_jobs), backend
@@ -140,7 +149,13 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """(n_rows,) the class with the largest share; the first of them in a tie."""
         numbers = predict_class_numbers(*self._query(X))
-        return self.classes_[numbers]
+        if is_on_card(numbers) and self.classes_.dtype.kind in "biuf":
+            return array_module(numbers).asarray(self.classes_)[numbers]
+        return self.classes_[to_host(numbers)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        return _score("accuracy_score", y, self.predict(X), sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(n_rows, n_classes) the leaves' class shares, in the order of `classes_`."""
@@ -167,3 +182,7 @@ class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """(n_rows,) float64, the mean target of each row's leaves."""
         return predict_values(*self._query(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        return _score("r2_score", y, self.predict(X), sample_weight)

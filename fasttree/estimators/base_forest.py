@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fasttree.data.binned import bin_table
 from fasttree.data.table import Table, as_table
+from fasttree.device import choose_backend, to_host
 from fasttree.estimators import settings
 from fasttree.estimators.base import Classifier, Estimator, Model
 from fasttree.estimators.base_tree import BaseTree
@@ -77,9 +78,9 @@ class BaseForest(Estimator):
         sample_weight  (n_rows,) at least 0; with `bootstrap`, rows are drawn in proportion to it
         """
         self._check_forest_settings()
-        backend = settings.choose_backend(self.backend, X)
         n_threads = settings.choose_threads(self.n_jobs)
         table = as_table(X)
+        backend = choose_backend(self.backend, table.on_card)
         targets, attributes = self._read_targets(y, sample_weight, table.shape[0], n_threads)
         model, batches = self._starting_point(table, attributes.get("classes_"))
         batch = self._next_batch(batches, table.shape, targets.weights)
@@ -98,7 +99,7 @@ class BaseForest(Estimator):
                 return own.sampling.row_draws(seed)
 
             attributes |= out_of_bag_attributes(
-                model, table, targets.values, row_draws, self.oob_score, n_threads
+                model, table, to_host(targets.values), row_draws, self.oob_score, n_threads
             )
         self._become(model, attributes | self._describe(table) | {"_batches": batches})
         return self

@@ -6,6 +6,7 @@ import numpy as np
 
 from fasttree.data.binned import bin_table
 from fasttree.data.table import as_table
+from fasttree.device import choose_backend
 from fasttree.estimators import settings
 from fasttree.estimators.base import Estimator, Model
 from fasttree.estimators.tables import lossy_fingerprint
@@ -28,9 +29,9 @@ class BaseTree(Estimator):
         y              (n_rows,) labels or numbers
         sample_weight  (n_rows,) at least 0; rows of weight 0 take no part
         """
-        backend = settings.choose_backend(self.backend, X)
         n_threads = settings.choose_threads(self.n_jobs)
         table = as_table(X)
+        backend = choose_backend(self.backend, table.on_card)
         targets, attributes = self._read_targets(y, sample_weight, table.shape[0], n_threads)
         rules = settings.make_rules(vars(self), self._criteria, table.shape, targets.weights)
         seeds = settings.tree_seeds(self.random_state)

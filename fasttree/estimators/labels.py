@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from fasttree.device import array_module, is_on_card, to_host
 from fasttree.estimators.vectors import as_target_vector, map_blocks
 
 _SAMPLE_ROWS = 2048
@@ -26,11 +27,11 @@ def encode_labels(y: Any, n_rows: int, n_threads: int) -> tuple[np.ndarray, np.n
     if labels.dtype.kind == "O":
         return _encode_objects(labels)
     # Guess the classes from a sample. A second pass is needed only if it missed a rare one.
-    classes = np.unique(labels[:: max(1, n_rows // _SAMPLE_ROWS)])
+    classes = np.unique(to_host(labels[:: max(1, n_rows // _SAMPLE_ROWS)]))
     _check_classes(classes, labels)
-    if n_rows <= _SAMPLE_ROWS:
+    if n_rows <= _SAMPLE_ROWS and not is_on_card(labels):
         return classes, classes.searchsorted(labels).astype(np.int32)
-    numbers = np.empty(n_rows, np.int32)
+    numbers = array_module(labels).empty(n_rows, np.int32)
     while len(strays := _number_rows(labels, classes, numbers, n_threads)):
         classes = np.union1d(classes, strays)
         _check_classes(classes, labels)
@@ -101,6 +102,9 @@ def _number_rows(
     labels: np.ndarray, classes: np.ndarray, numbers: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """Fill `numbers` for the labels that are among `classes`, and return those that are not."""
+    if is_on_card(labels):
+        known = _by_search(array_module(labels).asarray(classes))(labels, numbers)
+        return classes[:0] if known.all() else np.unique(to_host(labels[~known]))
     numbering = _choose_numbering(classes)
 
     def number_block(rows: slice) -> np.ndarray:
@@ -151,7 +155,7 @@ def _by_lookup(classes: np.ndarray) -> Numbering:
 
 def _by_search(classes: np.ndarray) -> Numbering:
     def number(block: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        numbers[:] = positions = classes.searchsorted(block)
-        return classes.take(positions, mode="clip") == block
+        numbers[:] = positions = classes[:-1].searchsorted(block)
+        return classes.take(positions) == block
 
     return number

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
 from fasttree.estimators.weights import balance
 from fasttree.grow import grow_trees
@@ -79,7 +80,11 @@ def grow_balanced_trees(plan: Plan, backend: str) -> Trees:
     """Grow each tree with class weights that balance its own bootstrap sample."""
     bootstrap, (numbers, n_classes, _) = plan.bootstrap, plan.targets
     assert bootstrap is not None
-    threads_per_tree = -(-plan.n_threads // len(plan.seeds))
+    numbers = to_host(numbers)
+    n_at_once = 1 if backend == "cuda" else min(plan.n_threads, len(plan.seeds))
+    threads_per_tree = -(-plan.n_threads // n_at_once)
+    if backend != "cuda":
+        plan = plan.on_host()
 
     def grow_one(number: int) -> Trees:
         seeds = plan.seeds[number : number + 1]
@@ -90,4 +95,4 @@ def grow_balanced_trees(plan: Plan, backend: str) -> Trees:
         )
         return grow_trees(own, backend)
 
-    return join_trees(run_jobs(grow_one, range(len(plan.seeds)), plan.n_threads), plan.n_threads)
+    return join_trees(run_jobs(grow_one, range(len(plan.seeds)), n_at_once), plan.n_threads)

@@ -1,12 +1,14 @@
 """Check an estimator's parameters, and turn them into the engine's terms."""
 
 import math
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fasttree.device import choose_backend, current_device
 from fasttree.threads import count_threads
 from fasttree_kernels.records import ENTROPY, GINI, MAX_ROWS, VARIANCE, Rules
 
@@ -47,11 +49,17 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def choose_backend(backend: object, X: object) -> str:
-    """The back end that fits or predicts on X."""
-    if backend == "auto":
-        return "cpu"
-    return check_choice("backend", backend, ("auto", "cpu", "reference"))
+def choose_predicting_backend(setting: object, on_card: bool) -> str:
+    """As for a fit, except that a model from a GPU still predicts where there is none."""
+    backend = choose_backend(setting, on_card)
+    if backend == "cuda":
+        try:
+            current_device()
+        except (ImportError, RuntimeError) as error:
+            message = f"Predicting on the CPU; set_params(backend='cpu') to say so. {error}"
+            warnings.warn(message, stacklevel=4)
+            return "cpu"
+    return backend
 
 
 def choose_threads(n_jobs: Any) -> int:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from fasttree.device import current_device, is_on_card, to_host
 from fasttree.threads import run_jobs
 
 Result = TypeVar("Result")
@@ -24,10 +25,13 @@ def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> 
 
 
 def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
-    """`values` as (n_rows,), of any dtype, without a copy where the input allows it."""
+    """`values` as (n_rows,), of any dtype, without a copy where the input allows it.
+
+    Like the other functions here, it leaves an array in GPU memory there.
+    """
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value in row {np.nonzero(values.mask)[0][0]}.")
-    vector = np.asarray(values)
+    vector = current_device().adopt(values) if is_on_card(values) else np.asarray(values)
     if vector.ndim != 1:
         found = f"shape {vector.shape}" if vector.ndim else f"type {type(values).__name__}"
         raise ValueError(f"{name} should be a 1d array, one entry per row, but has {found}.")
@@ -41,7 +45,7 @@ def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
 def as_target_vector(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    array = np.asanyarray(y)
+    array = current_device().adopt(y) if is_on_card(y) else np.asanyarray(y)
     if array.ndim == 2 and array.shape[1] > 1:
         raise ValueError(
             f"y has {array.shape[1]} columns, but several outputs are not supported yet; "
@@ -58,6 +62,11 @@ def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarra
     """(n_rows,) float64, finite and contiguous: `vector` itself if it is that already."""
     if vector.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations; convert them to numbers.")
+    if is_on_card(vector):
+        floats = vector.astype(np.float64, order="C", copy=False)
+        if np.isfinite(floats).all():
+            return floats
+        vector = to_host(vector)
     # A read-only or unaligned array would make Numba compile every kernel again.
     usable = vector.dtype == np.float64 and vector.flags.carray
     floats = vector if usable else np.empty(len(vector))

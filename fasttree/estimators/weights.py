@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.device import to_host
 from fasttree.estimators.settings import refuse
 from fasttree.estimators.vectors import as_finite_floats, as_vector, map_blocks
 
@@ -17,7 +18,7 @@ def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.n
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, float(sample_weight))
-    vector = as_vector("sample_weight", sample_weight, n_rows)
+    vector = as_vector("sample_weight", to_host(sample_weight), n_rows)
     weights = as_finite_floats("sample_weight", vector, n_threads)
     _check_weights("sample_weight", weights, n_threads)
     return weights
@@ -99,6 +100,7 @@ def apply_class_weight(
     """`weights` times the weight of each row's class. Any preset balances the classes."""
     if class_weight is None:
         return weights
+    numbers = to_host(numbers)
     if isinstance(class_weight, str):
         weights = balance(numbers, len(classes), weights, n_threads)
     else:

@@ -5,9 +5,8 @@ import importlib
 from fasttree.grow.plan import Plan
 from fasttree_kernels.records import Trees
 
-BACKENDS = ("cpu", "cuda", "reference")
-
 
 def grow_trees(plan: Plan, backend: str) -> Trees:
-    """One tree per seed. Every back end finds the same splits."""
-    return importlib.import_module(f"fasttree.grow.{backend}").grow(plan)
+    """One tree per seed, on "cpu", "cuda" or "reference". They all find the same splits."""
+    module = importlib.import_module(f"fasttree.grow.{backend}")
+    return module.grow(plan if backend == "cuda" else plan.on_host())

@@ -1,10 +1,11 @@
 """Everything that a back end needs to grow trees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fasttree.device import is_on_card, to_host
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Bins, Rules, Targets
@@ -18,7 +19,8 @@ def _ignore_progress(n_trees: int) -> None:
 class Plan:
     """Validated input for one tree per seed.
 
-    With a `bootstrap`, a tree's weights are its draws, and `targets.weights` is None.
+    With a `bootstrap`, a tree's weights are its draws, and `targets.weights` is None. The codes
+    and the target values may be in GPU memory.
     `on_progress` is told, from any thread, how many more trees have been finished.
     """
 
@@ -29,6 +31,13 @@ class Plan:
     bootstrap: Bootstrap | None = None
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
+
+    def on_host(self) -> "Plan":
+        codes, values = self.bins.codes, self.targets.values
+        if not (is_on_card(codes) or is_on_card(values)):
+            return self
+        bins = self.bins._replace(codes=to_host(codes))
+        return replace(self, bins=bins, targets=self.targets._replace(values=to_host(values)))
 
     def has_real_weights(self) -> bool:
         """Whether the weights need a scale, or are whole numbers that are used as they are."""

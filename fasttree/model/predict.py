@@ -5,10 +5,13 @@ or on the other rows. Callers check that the table has the columns that the tree
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from fasttree.data.table import Table
+from fasttree.device import current_device
+from fasttree.model import card
 from fasttree.model.walkers import Walker, choose_walker
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
@@ -93,8 +96,12 @@ def _for_each_sum(
     use: Callable[[slice, np.ndarray, float], None],
 ) -> None:
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
-    walker, numbers = choose_walker(trees, table, n_threads, backend), range(_count_trees(trees))
-    scale = _sum_scale(trees, n_classes)
+    numbers, scale = range(_count_trees(trees)), _sum_scale(trees, n_classes)
+    if backend == "cuda":
+        for block in card.sums_by_block(trees, table, _sum_width(n_classes), scale):
+            use(*block, scale * len(numbers))
+        return
+    walker = choose_walker(trees, table, n_threads, backend)
 
     def add_up(block: tuple[int, int]) -> None:
         rows = table.rows(*block)
@@ -106,11 +113,16 @@ def _for_each_sum(
     run_jobs(add_up, _blocks(trees, table, n_classes, n_threads), n_threads)
 
 
+def _result_module(table: Table, backend: str) -> Any:
+    """Results stay on the card if the rows and the work are there."""
+    return current_device().xp if table.on_card and backend == "cuda" else np
+
+
 def predict_values(
     trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
 ) -> np.ndarray:
     """The mean over the trees: (n_rows, n_classes) shares, or (n_rows,) if `n_classes` is 0."""
-    means = np.empty((table.shape[0], n_classes or 1))
+    means = _result_module(table, backend).empty((table.shape[0], n_classes or 1))
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         _write_means(sums, total, n_classes, means[rows])
@@ -123,7 +135,7 @@ def predict_class_numbers(
     trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
 ) -> np.ndarray:
     """(n_rows,) the argmax of `predict_values`, without holding every row's shares."""
-    numbers = np.empty(table.shape[0], np.intp)
+    numbers = _result_module(table, backend).empty(table.shape[0], np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         # Dividing can make a tie, which goes to the first class.
@@ -138,8 +150,12 @@ def predict_class_numbers(
 
 def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.ndarray:
     """(n_rows, n_trees) the position of each row's leaf among its tree's nodes."""
-    walker, numbers = choose_walker(trees, table, n_threads, backend), range(_count_trees(trees))
+    numbers = range(_count_trees(trees))
     positions = np.empty((table.shape[0], len(numbers)), np.intp)
+    if backend == "cuda":
+        card.write_leaves(trees, table, positions)
+        return positions
+    walker = choose_walker(trees, table, n_threads, backend)
 
     def find(block: tuple[int, int]) -> None:
         for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers, 0):

@@ -139,8 +139,6 @@ def choose_walker(trees: Trees, table: Table, n_threads: int, backend: str) -> W
     """The back end's quickest way through this table. All of them find the same leaves."""
     if backend == "reference":
         return ReferenceWalker(trees)
-    if backend != "cpu":
-        raise ValueError(f"Cannot predict with backend={backend!r}; use 'cpu' or 'reference'.")
     if _repays_tightening(trees, table, n_threads) and _routes_fit(trees, table):
         return TightWalker(trees, table, n_threads)
     return StoredWalker(trees)

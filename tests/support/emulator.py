@@ -43,8 +43,24 @@ def build(source):
     return ctypes.PyDLL(str(library))  # It holds the GIL, as it can run one kernel at a time.
 
 
+class CardArray(np.ndarray):
+    """An array that says that it is in GPU memory."""
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+
+class CardNumPy:
+    """NumPy, with the arrays that it returns marked as the card's."""
+
+    ndarray = CardArray
+
+    def __getattr__(self, name):
+        return lambda *args, **kwargs: getattr(np, name)(*args, **kwargs).view(CardArray)
+
+
 class Emulator(device.Device):
-    xp = np
+    xp = CardNumPy()
     n_multiprocessors = 2
 
     def __init__(self, free_bytes=1 << 30, shared_bytes=48 * 1024, edit=lambda source: source):
@@ -55,7 +71,7 @@ class Emulator(device.Device):
         library = build(self.edit(source))
 
         def start(launch, words):
-            assert launch.n_threads % 32 == 0 and launch.n_threads <= 1024
+            assert launch.n_threads % 32 == 0 and launch.n_threads <= 512
             assert launch.shared_bytes <= self.most_shared_bytes
             if error := library.launch(words, *launch):
                 raise KernelError(ERRORS[error])
@@ -65,13 +81,10 @@ class Emulator(device.Device):
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype)
         array.view(np.uint8)[...] = UNSET
-        return array
-
-    def upload(self, array):
-        return np.array(array, order="C")
+        return array.view(CardArray)
 
     def download(self, array):
-        return array.copy()
+        return np.array(array)
 
     def free_bytes(self):
         return self._free_bytes

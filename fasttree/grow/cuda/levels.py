@@ -66,7 +66,7 @@ def _search_large(
             n_slots=min(capacity, n_large - first_slot),
             n_chunks=n_chunks,
         )
-        device.run(histogram.clear_histograms, Launch(n_chunks, 1024), fit, level, batch)
+        device.run(histogram.clear_histograms, Launch(n_chunks, 512), fit, level, batch)
         launch = Launch((n_chunks + batch.n_slots) * tiling.n_tiles, n_threads, tile_bytes)
         device.run(histogram.build_histograms, launch, fit, level, batch, tiling)
         launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES)

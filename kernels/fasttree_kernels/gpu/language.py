@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 WARP = 32
+ELEMENT = "the type of the first argument's elements"
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,14 @@ quotient = Intrinsic("(long long)((unsigned){0} / (unsigned){1})", np.int64)
 
 # (dtype, byte offset): an array in the block's shared memory, which starts unset.
 shared_array = Intrinsic("(shared_bytes + {1})")
+shared_like = Intrinsic("(decltype(+{0}))(shared_bytes + {1})")  # (array of that dtype, offset)
 shared_records = Intrinsic("(Word*)(shared_bytes + {1})")
 # (record dtype): a record of the thread's own, unset.
 local_record = Intrinsic("local")
 # (record, record of the same dtype)
 copy_record = Intrinsic("copy_words<{size}>({0}, {1})", np.void)
 # (array, index): read an element that no thread of this launch writes.
-read = Intrinsic("__ldg({0} + {1})")
+read = Intrinsic("__ldg({0} + {1})", ELEMENT)
 
 PRELUDE = """
 union Word { long long i; unsigned long long u; double f; void* p; };

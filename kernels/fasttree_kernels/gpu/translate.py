@@ -24,7 +24,7 @@ ENTRY = "kernel"
 # A fused multiply-add rounds once where the CPU rounds twice, which would change splits.
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17")
 
-_MOST_THREADS = 1024
+_MOST_THREADS = 512
 
 
 class _Struct(TypeBase):
@@ -123,7 +123,9 @@ def _call_intrinsic(intrinsic: language.Intrinsic, env: Any, *arguments: Any) ->
     size = len(values[0].ctype._key) if intrinsic is language.copy_record else None
     code = intrinsic.code.format(*(f"({value.code})" for value in values), size=size)
     if intrinsic.result is None:
-        return Data(f"({code})", getattr(values[0].ctype, "child_type", values[0].ctype))
+        return Data(f"({code})", values[0].ctype)
+    if intrinsic.result is language.ELEMENT:
+        return Data(f"({code})", values[0].ctype.child_type)
     return Data(f"({code})", void if intrinsic.result is np.void else Scalar(intrinsic.result))
 
 

@@ -1,0 +1,54 @@
+"""Tables in GPU memory, and the pass that bins any table there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.edges import Placement
+from fasttree.data.table import Table
+from fasttree.device import Device, Launch, current_device
+from fasttree.threads import checkpoint, even_ranges
+from fasttree_kernels.gpu.encode import encode_cells
+from fasttree_kernels.gpu.language import Bundle
+
+_CELLS_PER_UPLOAD = 1 << 23
+_CELLS_PER_BLOCK = 1 << 27
+_USUAL_MISSED = 1 << 14
+
+
+def blocks_on_card(table: Table, device: Device, extra_cells: int = 0) -> Iterator[tuple[int, Any]]:
+    """Each block's first row and its values: row-major floats on the card.
+
+    `extra_cells` is how many numbers the caller holds for each row of a block.
+    """
+    n_rows, n_features = table.shape
+    n_cells = _CELLS_PER_BLOCK if table.on_card else _CELLS_PER_UPLOAD
+    longest = max(1, n_cells // (n_features + extra_cells))
+    for start, stop in even_ranges(n_rows, -(-n_rows // longest)):
+        checkpoint()
+        yield start, device.upload(table.rows_for_card(start, stop))
+
+
+def encode_on_card(table: Table, placement: Placement, codes: Any, n_threads: int) -> np.ndarray:
+    device, (features, edges, spans) = current_device(), placement
+    arrays = {"features": features, "spans": spans, **edges._asdict()}
+    uploaded = {name: device.upload(array) for name, array in arrays.items()}
+    room = _USUAL_MISSED
+    while True:
+        guide = Bundle(
+            **uploaded,
+            n_encoded=len(features),
+            n_features=table.shape[1],
+            n_missed=device.xp.zeros(1, np.int64),
+            missed=device.empty((room, 2), np.float64),
+            room=room,
+        )
+        for start, values in blocks_on_card(table, device):
+            launch = Launch.covering(len(values) * len(features))
+            device.run(encode_cells, launch, guide, values, len(values), codes[start:])
+        n_missed = int(guide.n_missed[0])
+        if n_missed <= room:
+            edges.missing[:] = device.download(guide.missing)
+            return device.download(guide.missed[:n_missed])
+        room = n_missed

@@ -1,0 +1,75 @@
+"""Walk rows down trees on the GPU."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.card import blocks_on_card
+from fasttree.data.table import Table
+from fasttree.device import Device, Launch, current_device, explaining_memory
+from fasttree.threads import even_ranges
+from fasttree_kernels.gpu import predict as kernels
+from fasttree_kernels.gpu.language import Bundle, Records
+from fasttree_kernels.records import Trees
+
+_BLOCK_ROWS = 128
+_MOST_STAGED_BYTES = 48 * 1024
+_NODE_BYTES_PER_LAUNCH = 12 << 20  # So many stay in the second-level cache.
+
+# A model stays on a card for as long as its nodes live on the host.
+_models: dict[tuple[Device, int], Bundle] = {}
+
+
+def _on_card(trees: Trees, device: Device) -> Bundle:
+    key = (device, id(trees.nodes))
+    if key not in _models:
+        words = np.ascontiguousarray(trees.nodes).view(np.int64)
+        names = ("node_starts", "mixed_classes", "mixed_shares", "mixed_starts")
+        _models[key] = Bundle(
+            nodes=Records(kernels.NODE_WORDS, device.upload(words)),
+            n_trees=len(trees.node_starts) - 1,
+            **{name: device.upload(getattr(trees, name)) for name in names},
+        )
+        weakref.finalize(trees.nodes, _models.pop, key, None)
+    return _models[key]
+
+
+def _walk(trees: Trees, device: Device, rows: Any, kernel: Any, *arguments: Any) -> None:
+    model, staged_bytes = _on_card(trees, device), _BLOCK_ROWS * rows[0].nbytes
+    is_staged = staged_bytes <= _MOST_STAGED_BYTES
+    launch = Launch(-(-len(rows) // _BLOCK_ROWS), _BLOCK_ROWS, staged_bytes * is_staged)
+    n_launches = -(-trees.nodes.nbytes // _NODE_BYTES_PER_LAUNCH)
+    for first, stop in even_ranges(model.n_trees, n_launches):
+        walk = Bundle(
+            rows=rows,
+            n_rows=len(rows),
+            n_features=rows.shape[1],
+            is_staged=is_staged,
+            first_tree=first,
+            stop_tree=stop,
+        )
+        device.run(kernel, launch, model, walk, *arguments)
+
+
+def sums_by_block(
+    trees: Trees, table: Table, width: int, scale: float
+) -> Iterator[tuple[slice, Any]]:
+    """Blocks of rows and their leaves' sums (n_rows, width), on the card if the table is."""
+    device = current_device()
+    with explaining_memory():
+        for start, rows in blocks_on_card(table, device, width):
+            sums = device.xp.zeros((len(rows), width))
+            _walk(trees, device, rows, kernels.add_leaves, width, scale, sums)
+            yield slice(start, start + len(rows)), sums if table.on_card else device.download(sums)
+
+
+def write_leaves(trees: Trees, table: Table, positions: np.ndarray) -> None:
+    """Fill `positions` (n_rows, n_trees), on the host, with each leaf's place in its tree."""
+    device, n_trees = current_device(), positions.shape[1]
+    with explaining_memory():
+        for start, rows in blocks_on_card(table, device, n_trees):
+            own = device.empty((len(rows), n_trees), np.int32)
+            _walk(trees, device, rows, kernels.find_leaves, own)
+            positions[start : start + len(rows)] = device.download(own)

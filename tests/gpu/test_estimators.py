@@ -1,0 +1,165 @@
+"""The estimators on the GPU: the CPU's models, and arrays that stay where they are."""
+
+import gc
+import pickle
+
+import numpy as np
+import pytest
+from plans import random_table
+
+import fasttree
+from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
+from fasttree.data import card as card_tables
+from fasttree.device import is_on_card, to_host
+from fasttree.model import card as card_models
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(600, 5)).astype(np.float32)
+SIGNAL = X[:, 0].astype(float) + X[:, 1] * X[:, 2]
+LABELS = np.digitize(SIGNAL, [-0.5, 0.5]) * 10
+X[::11, 1] = np.nan
+X[5, 0], X[6, 0] = np.inf, -np.inf
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("kind", ["DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"])
+def test_every_class_fits_and_predicts_as_on_the_cpu(device, kind, task):
+    settings = {"random_state": 0, "min_samples_leaf": 3, "max_bins": 64}
+    if kind in ("RandomForest", "ExtraTrees"):
+        settings["n_estimators"] = 3
+    y = LABELS if task == "Classifier" else SIGNAL
+    make = getattr(fasttree, kind + task)
+    cpu, gpu = (make(backend=backend, **settings).fit(X, y) for backend in ("cpu", "cuda"))
+    method = "predict_proba" if task == "Classifier" else "predict"
+    on_gpu = getattr(gpu, method)(X)
+    assert type(on_gpu) is np.ndarray
+    np.testing.assert_allclose(on_gpu, getattr(cpu, method)(X), atol=1e-12)
+    np.testing.assert_array_equal(gpu.apply(X), cpu.apply(X))
+    np.testing.assert_allclose(gpu.feature_importances_, cpu.feature_importances_, atol=1e-12)
+    np.testing.assert_array_equal(on_gpu, getattr(gpu.set_params(backend="cpu"), method)(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "settings"),
+    [
+        ("Regressor", SIGNAL, {"oob_score": True}),
+        ("Classifier", LABELS, {"class_weight": "balanced"}),
+        ("Classifier", SIGNAL > 0, {"class_weight": "balanced_subsample"}),
+    ],
+)
+def test_arrays_on_the_card_stay_there(device, kind, y, settings):
+    make, weights = getattr(fasttree, "RandomForest" + kind), 1.0 + np.arange(len(X)) % 2
+    settings = {"n_estimators": 25, "max_depth": 2, "random_state": 0, **settings}
+    cpu = make(**settings).fit(X, y, weights)
+    card_X, card_y, card_weights = map(device.upload, (X, y, weights))
+    gpu = make(**settings).fit(card_X, card_y, card_weights)
+    predicted = gpu.predict(card_X)
+    assert is_on_card(predicted)
+    np.testing.assert_allclose(to_host(predicted), cpu.predict(X), atol=1e-12)
+    assert gpu.score(card_X, card_y) == pytest.approx(cpu.score(X, y))
+    assert getattr(gpu, "oob_score_", 0) == pytest.approx(getattr(cpu, "oob_score_", 0))
+    if kind == "Classifier":
+        logs = to_host(gpu.predict_log_proba(card_X))
+        np.testing.assert_allclose(logs, cpu.predict_log_proba(X), atol=1e-9)
+
+
+def test_other_libraries_arrays_come_by_dlpack(device):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.array = array.__dlpack__, array
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
+
+    rows, labels = Foreign(device.upload(X)), Foreign(device.upload(LABELS))
+    predicted = DecisionTreeClassifier().fit(rows, labels).predict(rows)
+    assert is_on_card(predicted)
+    np.testing.assert_array_equal(to_host(predicted), LABELS)
+
+
+def test_text_labels_come_back_on_the_host(device):
+    names = np.array(["low", "high"])[(SIGNAL > 0).astype(int)]
+    rows = device.upload(X)
+    np.testing.assert_array_equal(DecisionTreeClassifier().fit(rows, names).predict(rows), names)
+
+
+def test_a_class_that_the_sample_misses_is_found(device):
+    y = np.zeros(9000, np.int8)
+    y[[1, 2]] = 5, -5
+    model = DecisionTreeClassifier().fit(device.upload(y[:, None]), device.upload(y))
+    assert model.classes_.tolist() == [-5, 0, 5]
+    np.testing.assert_array_equal(model.predict(y[:, None]), y)
+
+
+@pytest.mark.parametrize("max_bins", [7, 255, 256, 3000])
+@pytest.mark.parametrize("on_card", [False, True])
+def test_bins_equal_the_references(device, monkeypatch, max_bins, on_card):
+    monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 50_000)
+    monkeypatch.setattr(card_tables, "_USUAL_MISSED", 2)
+    table = np.asfortranarray(random_table(np.random.default_rng(max_bins), 20_000, 9))
+    table[:, 0] = 0
+    table[1:6, 0] = 1, 2, 3, 4, np.nan
+    binned = bin_table(device.xp.asarray(table) if on_card else table, max_bins, backend="cuda")
+    codes, edges = bin_table(table, max_bins, backend="reference").bins
+    assert binned.on_card
+    np.testing.assert_array_equal(binned.host_bins.codes, codes, strict=True)
+    for actual, expected in zip(binned.bins.edges, edges, strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+def test_a_binned_table_on_the_card_is_indexed_used_and_pickled(device):
+    binned, rows = bin_table(device.upload(X), 32), np.arange(0, 600, 2)
+    models = [
+        DecisionTreeRegressor(backend=backend, max_depth=4, random_state=0)
+        for backend in ("auto", "cpu")
+    ]
+    gpu, cpu = (model.fit(binned[rows], SIGNAL[rows]) for model in models)
+    np.testing.assert_allclose(to_host(gpu.predict(binned)), cpu.predict(X), atol=1e-12)
+    np.testing.assert_array_equal(cpu.predict(binned), cpu.predict(X))
+    copy = pickle.loads(pickle.dumps(binned))
+    assert not copy.on_card
+    np.testing.assert_array_equal(copy.bins.codes, binned.host_bins.codes)
+    with pytest.raises(IndexError):
+        binned[[600]]
+
+
+@pytest.mark.parametrize("n_features", [2, 300])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.uint8])
+def test_rows_at_thresholds_go_left_in_narrow_and_wide_tables(device, n_features, dtype):
+    rows = np.zeros((3, n_features), dtype)
+    rows[:, -1] = 0, 2, 1
+    model = DecisionTreeRegressor(backend="cuda").fit(rows[:2], [5, 9])
+    assert to_host(model.predict(device.upload(rows))).tolist() == [5, 9, 5]
+    assert model.predict(np.nextafter(rows[2:].astype(float), 2)).tolist() == [9]
+
+
+def test_a_model_leaves_the_card_with_its_estimator(device):
+    gc.collect()
+    n_before = len(card_models._models)
+    model = DecisionTreeRegressor(backend="cuda", max_depth=2).fit(X, SIGNAL)
+    model.predict(X)
+    assert len(card_models._models) == n_before + 1
+    del model
+    assert len(card_models._models) == n_before
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "y", "words"),
+    [
+        (DecisionTreeRegressor, [[1], [2]], [0, np.nan], "NaN in row 1"),
+        (DecisionTreeClassifier, [[1], [2]], [0, np.nan], "row 1"),
+        (DecisionTreeClassifier, [[1], [2]], [0, 0.5], "continuous"),
+        (DecisionTreeRegressor, [[1], [2]], [0], "has 1"),
+        (DecisionTreeRegressor, [1, 2], [0, 1], "Expected 2D"),
+        (DecisionTreeRegressor, [[1], [2**60 + 1]], [0, 1], "cannot hold exactly"),
+    ],
+)
+def test_bad_arrays_on_the_card_are_refused(device, kind, rows, y, words):
+    with pytest.raises(ValueError, match=words):
+        kind().fit(device.upload(np.array(rows)), device.upload(np.array(y)))
+
+
+def test_too_little_memory_is_refused_with_the_size(device, monkeypatch):
+    monkeypatch.setattr(device, "free_bytes", lambda: 1000)
+    with pytest.raises(MemoryError, match=r"One tree may need .* MiB.*backend='cpu'"):
+        DecisionTreeRegressor(backend="cuda").fit(X, SIGNAL)

@@ -1,0 +1,84 @@
+"""The GPU kernels grow the reference's trees."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from emulator import Emulator
+from plans import assert_same_trees, random_plan
+
+from fasttree import bin_table
+from fasttree.grow import grow_trees
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.cuda import layout
+from fasttree.grow.plan import Plan
+from fasttree_kernels.records import GINI, VARIANCE, Rules, Targets
+
+
+def check(plan):
+    assert_same_trees(grow_trees(plan, "cuda"), grow_trees(plan, "reference"))
+
+
+def seeds(device, part, n_emulated):
+    """A card runs the emulator's problems and many more."""
+    return range(1000 * part, 1000 * part + n_emulated * (1 if isinstance(device, Emulator) else 4))
+
+
+def make_plan(X, y, n_classes, n_tried=None, max_depth=99, max_bins="auto"):
+    criterion = GINI if n_classes else VARIANCE
+    rules = Rules(criterion, n_tried or X.shape[1], False, max_depth, 2, 1, 0.0, 0.0)
+    targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
+    return Plan(bin_table(X, max_bins).bins, targets, rules, np.array([7]))
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_small_tables_at_any_depth(device, part):
+    for seed in seeds(device, part, 12):
+        check(random_plan(seed, most_rows=400))
+
+
+@pytest.mark.parametrize("part", range(4, 8))
+def test_tables_of_many_chunks(device, part):
+    for seed in seeds(device, part, 4):
+        check(random_plan(seed, most_rows=12_000, most_depth=4))
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "max_bins"), [(0, 20_000), (2, 65_535), (3, 20_000), (300, 255), (2000, 16)]
+)
+def test_histograms_larger_than_shared_memory(device, n_classes, max_bins):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 2))
+    X[::9, 0] = np.nan
+    y = X[:, 1] + random.normal(size=len(X))
+    if n_classes:
+        y = y.argsort().argsort() * n_classes // len(y)
+    plan = make_plan(X, y, n_classes, max_depth=2, max_bins=max_bins)
+    assert layout.Layout(plan, device).tiling.n_tiles > 1
+    check(plan)
+
+
+def test_large_nodes_search_on_past_constant_features(device):
+    random = np.random.default_rng(0)
+    X = np.zeros((1500, 23))
+    X[:, [4, 20]] = random.integers(0, 3, (1500, 2))
+    check(make_plan(X, random.normal(size=1500), 0, n_tried=3))
+
+
+@pytest.mark.parametrize("n_tried", [2, 4])
+def test_trees_and_histograms_in_several_batches(device, monkeypatch, n_tried):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 4))
+    plan = make_plan(X, X.sum(axis=1) > 0, 2, n_tried, max_depth=6, max_bins=16)
+    plan = replace(plan, seeds=np.arange(5), bootstrap=Bootstrap.over(3000, 3000))
+    monkeypatch.setattr(layout, "_MOST_HISTOGRAM_BYTES", 4200)
+    monkeypatch.setattr(layout, "_MOST_BATCH_ITEMS", 6000)
+    finished = []
+    check(replace(plan, on_progress=finished.append))
+    assert finished[:3] == [1, 2, 2]
+
+
+def test_a_second_run_gives_the_same_bits(device):
+    plan = random_plan(11, most_rows=3000, most_depth=6, criterion=VARIANCE)
+    for first, second in zip(grow_trees(plan, "cuda"), grow_trees(plan, "cuda"), strict=True):
+        assert first.tobytes() == second.tobytes()
