@@ -1,4 +1,4 @@
-"""The GPU, as the rest of fasttree sees it. Nothing touches CUDA until `current_device` is called."""
+"""The GPU, as the rest of fasttree sees it. Nothing touches CUDA before `current_device`."""
 
 import contextlib
 import functools
@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.gpu.language import Records, pack
 
 BACKENDS = ("auto", "cpu", "cuda", "reference")
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 _OLDEST_CARD = 75
+_LEAST_STAGED_BYTES, _MOST_STAGED_BYTES = 1 << 22, 1 << 26
+_MOST_COPIERS = 8
 
 
 class Launch(NamedTuple):
@@ -23,6 +26,17 @@ class Launch(NamedTuple):
     @classmethod
     def covering(cls, n_threads: int, block_size: int = 256) -> "Launch":
         return cls(-(-n_threads // block_size), block_size)
+
+
+@functools.cache
+def _struct_type(n_bytes: int) -> np.dtype:
+    """CuPy passes a NumPy array of one element by value."""
+    return np.dtype([("words", "i8", (n_bytes // 8,))])
+
+
+def _copy(source: np.ndarray, target: np.ndarray, n_threads: int) -> None:
+    parts = [slice(*rows) for rows in even_ranges(len(source), min(n_threads, _MOST_COPIERS))]
+    run_jobs(lambda rows: np.copyto(target[rows], source[rows]), parts, n_threads)
 
 
 class Device:
@@ -36,14 +50,14 @@ class Device:
         self.most_shared_bytes: int = self._card.attributes["MaxSharedMemoryPerBlockOptin"]
         self._kernels: dict[Any, Any] = {}
 
-    def compile(self, source: str) -> Callable[[Launch, bytes], None]:
-        from fasttree_kernels.gpu.translate import COMPILE_OPTIONS, ENTRY
+    def compile(self, source: str, name: str) -> Callable[[Launch, bytes], None]:
+        from fasttree_kernels.gpu.translate import COMPILE_OPTIONS
 
-        kernel = self.xp.RawModule(code=source, options=COMPILE_OPTIONS).get_function(ENTRY)
+        kernel = self.xp.RawModule(code=source, options=COMPILE_OPTIONS).get_function(name)
         kernel.max_dynamic_shared_size_bytes = self.most_shared_bytes
 
         def start(launch: Launch, words: bytes) -> None:
-            argument = np.frombuffer(words, [("words", "i8", (len(words) // 8,))]).copy()
+            argument = np.frombuffer(words, _struct_type(len(words))).copy()
             grid, block = (launch.n_blocks,), (launch.n_threads,)
             kernel(grid, block, (argument,), shared_mem=launch.shared_bytes)
 
@@ -56,7 +70,8 @@ class Device:
         if start is None:
             from fasttree_kernels.gpu.translate import translate
 
-            start = self._kernels[kernel, kinds] = self.compile(translate(kernel, kinds))
+            start = self.compile(translate(kernel, kinds), kernel.__name__)
+            self._kernels[kernel, kinds] = start
         if launch.n_blocks:
             start(launch, words)
 
@@ -67,9 +82,25 @@ class Device:
         make = self.xp.zeros if zeroed else self.empty
         return Records(dtype, make((length, dtype.itemsize // 8), np.int64))
 
-    def upload(self, array: Any) -> Any:
+    def upload(self, array: Any, n_threads: int = 1) -> Any:
         """A contiguous array on this card: the array itself if it already is one."""
+        if type(array) is np.ndarray and array.nbytes > _LEAST_STAGED_BYTES:
+            order: Any = "F" if array.strides[0] == array.itemsize else "C"
+            uploaded = self.xp.empty(array.shape, array.dtype, order=order)
+            if array.nbytes <= _MOST_STAGED_BYTES:
+                staged = self._page_locked(array.size, array.dtype).reshape(
+                    array.shape, order=order
+                )
+                _copy(array, staged, n_threads)
+                array = staged
+            uploaded.set(np.asarray(array, order=order))
+            array = uploaded
         return self.xp.ascontiguousarray(self.xp.asarray(array))
+
+    def _page_locked(self, length: int, dtype: np.dtype) -> np.ndarray:
+        """Host memory that the card reaches several times faster than ordinary memory."""
+        memory = self.xp.cuda.alloc_pinned_memory(length * dtype.itemsize)
+        return np.frombuffer(memory, dtype, length)
 
     def adopt(self, array: Any) -> Any:
         """Any library's CUDA array as one of `xp` on this card, without a copy if it is there."""
@@ -77,8 +108,16 @@ class Device:
             array if isinstance(array, self.xp.ndarray) else self.xp.from_dlpack(array)
         )
 
-    def download(self, array: Any) -> np.ndarray:
-        return array.get()
+    def download(self, array: Any, n_threads: int = 1) -> np.ndarray:
+        if array.nbytes <= _LEAST_STAGED_BYTES:
+            return array.get()
+        result, cells = np.empty(array.shape, array.dtype), array.ravel()
+        staged = self._page_locked(_MOST_STAGED_BYTES // array.itemsize, array.dtype)
+        for start in range(0, array.size, len(staged)):
+            part = cells[start : start + len(staged)]
+            part.get(out=staged[: len(part)])
+            _copy(staged[: len(part)], result.reshape(-1)[start : start + len(part)], n_threads)
+        return result
 
     def free_bytes(self) -> int:
         pool = self.xp.get_default_memory_pool()

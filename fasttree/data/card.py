@@ -17,7 +17,9 @@ _CELLS_PER_BLOCK = 1 << 27
 _USUAL_MISSED = 1 << 14
 
 
-def blocks_on_card(table: Table, device: Device, extra_cells: int = 0) -> Iterator[tuple[int, Any]]:
+def blocks_on_card(
+    table: Table, device: Device, n_threads: int, extra_cells: int = 0
+) -> Iterator[tuple[int, Any]]:
     """Each block's first row and its values: row-major floats on the card.
 
     `extra_cells` is how many numbers the caller holds for each row of a block.
@@ -27,7 +29,7 @@ def blocks_on_card(table: Table, device: Device, extra_cells: int = 0) -> Iterat
     longest = max(1, n_cells // (n_features + extra_cells))
     for start, stop in even_ranges(n_rows, -(-n_rows // longest)):
         checkpoint()
-        yield start, device.upload(table.rows_for_card(start, stop))
+        yield start, device.upload(table.rows_for_card(start, stop), n_threads)
 
 
 def encode_on_card(table: Table, placement: Placement, codes: Any, n_threads: int) -> np.ndarray:
@@ -44,7 +46,7 @@ def encode_on_card(table: Table, placement: Placement, codes: Any, n_threads: in
             missed=device.empty((room, 2), np.float64),
             room=room,
         )
-        for start, values in blocks_on_card(table, device):
+        for start, values in blocks_on_card(table, device, n_threads):
             launch = Launch.covering(len(values) * len(features))
             device.run(encode_cells, launch, guide, values, len(values), codes[start:])
         n_missed = int(guide.n_missed[0])

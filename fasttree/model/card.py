@@ -14,8 +14,8 @@ from fasttree_kernels.gpu import predict as kernels
 from fasttree_kernels.gpu.language import Bundle, Records
 from fasttree_kernels.records import Trees
 
-_BLOCK_ROWS = 128
-_MOST_STAGED_BYTES = 48 * 1024
+_BLOCK_ROWS = 256
+_MOST_STAGED_BYTES = 64 * 1024
 _NODE_BYTES_PER_LAUNCH = 12 << 20  # So many stay in the second-level cache.
 
 # A model stays on a card for as long as its nodes live on the host.
@@ -38,7 +38,7 @@ def _on_card(trees: Trees, device: Device) -> Bundle:
 
 def _walk(trees: Trees, device: Device, rows: Any, kernel: Any, *arguments: Any) -> None:
     model, staged_bytes = _on_card(trees, device), _BLOCK_ROWS * rows[0].nbytes
-    is_staged = staged_bytes <= _MOST_STAGED_BYTES
+    is_staged = staged_bytes <= min(_MOST_STAGED_BYTES, device.most_shared_bytes)
     launch = Launch(-(-len(rows) // _BLOCK_ROWS), _BLOCK_ROWS, staged_bytes * is_staged)
     n_launches = -(-trees.nodes.nbytes // _NODE_BYTES_PER_LAUNCH)
     for first, stop in even_ranges(model.n_trees, n_launches):
@@ -54,22 +54,25 @@ def _walk(trees: Trees, device: Device, rows: Any, kernel: Any, *arguments: Any)
 
 
 def sums_by_block(
-    trees: Trees, table: Table, width: int, scale: float
+    trees: Trees, table: Table, width: int, scale: float, n_threads: int
 ) -> Iterator[tuple[slice, Any]]:
     """Blocks of rows and their leaves' sums (n_rows, width), on the card if the table is."""
     device = current_device()
     with explaining_memory():
-        for start, rows in blocks_on_card(table, device, width):
+        for start, rows in blocks_on_card(table, device, n_threads, width):
             sums = device.xp.zeros((len(rows), width))
             _walk(trees, device, rows, kernels.add_leaves, width, scale, sums)
-            yield slice(start, start + len(rows)), sums if table.on_card else device.download(sums)
+            yield (
+                slice(start, start + len(rows)),
+                sums if table.on_card else device.download(sums, n_threads),
+            )
 
 
-def write_leaves(trees: Trees, table: Table, positions: np.ndarray) -> None:
+def write_leaves(trees: Trees, table: Table, positions: np.ndarray, n_threads: int) -> None:
     """Fill `positions` (n_rows, n_trees), on the host, with each leaf's place in its tree."""
     device, n_trees = current_device(), positions.shape[1]
     with explaining_memory():
-        for start, rows in blocks_on_card(table, device, n_trees):
+        for start, rows in blocks_on_card(table, device, n_threads, n_trees):
             own = device.empty((len(rows), n_trees), np.int32)
             _walk(trees, device, rows, kernels.find_leaves, own)
-            positions[start : start + len(rows)] = device.download(own)
+            positions[start : start + len(rows)] = device.download(own, n_threads)

@@ -98,7 +98,7 @@ def _for_each_sum(
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
     numbers, scale = range(_count_trees(trees)), _sum_scale(trees, n_classes)
     if backend == "cuda":
-        for block in card.sums_by_block(trees, table, _sum_width(n_classes), scale):
+        for block in card.sums_by_block(trees, table, _sum_width(n_classes), scale, n_threads):
             use(*block, scale * len(numbers))
         return
     walker = choose_walker(trees, table, n_threads, backend)
@@ -153,7 +153,7 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     numbers = range(_count_trees(trees))
     positions = np.empty((table.shape[0], len(numbers)), np.intp)
     if backend == "cuda":
-        card.write_leaves(trees, table, positions)
+        card.write_leaves(trees, table, positions, n_threads)
         return positions
     walker = choose_walker(trees, table, n_threads, backend)
 

@@ -163,3 +163,12 @@ def test_too_little_memory_is_refused_with_the_size(device, monkeypatch):
     monkeypatch.setattr(device, "free_bytes", lambda: 1000)
     with pytest.raises(MemoryError, match=r"One tree may need .* MiB.*backend='cpu'"):
         DecisionTreeRegressor(backend="cuda").fit(X, SIGNAL)
+
+
+@pytest.mark.parametrize("n_rows", [300_000, 5_000_000])
+def test_large_arrays_travel_both_ways_in_any_layout(device, n_rows):
+    table = np.arange(4 * n_rows, dtype=np.float32).reshape(-1, 4)
+    for array in (table, np.asfortranarray(table)[1:], table[::-1, :3], table.ravel()):
+        uploaded = device.upload(array, 3)
+        assert uploaded.flags.c_contiguous
+        assert np.array_equal(device.download(uploaded, 3), array)

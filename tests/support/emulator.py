@@ -16,7 +16,7 @@ from fasttree import device
 HEADER = Path(__file__).with_suffix(".h")
 LAUNCHER = """
 extern "C" int launch(const void* words, unsigned n_blocks, unsigned n_threads, unsigned n_shared) {
-  return launch_kernel(kernel, words, n_blocks, n_threads, n_shared);
+  return launch_kernel(KERNEL, words, n_blocks, n_threads, n_shared);
 }
 """
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -ffp-contract=off -fwrapv -fno-strict-aliasing"
@@ -67,8 +67,8 @@ class Emulator(device.Device):
         self._free_bytes, self.most_shared_bytes, self.edit = free_bytes, shared_bytes, edit
         self._kernels = {}
 
-    def compile(self, source):
-        library = build(self.edit(source))
+    def compile(self, source, name):
+        library = build(f"#define KERNEL {name}\n{self.edit(source)}")
 
         def start(launch, words):
             assert launch.n_threads % 32 == 0 and launch.n_threads <= 512
@@ -83,7 +83,14 @@ class Emulator(device.Device):
         array.view(np.uint8)[...] = UNSET
         return array.view(CardArray)
 
-    def download(self, array):
+    def upload(self, array, n_threads=1):
+        return (
+            self.xp.ascontiguousarray(array)
+            if device.is_on_card(array)
+            else self.xp.array(array, order="C")
+        )
+
+    def download(self, array, n_threads=1):
         return np.array(array)
 
     def free_bytes(self):

@@ -5,10 +5,10 @@ import numpy as np
 from fasttree.device import Launch
 from fasttree.grow.cuda.layout import Layout
 from fasttree_kernels.gpu import leaves as kernels
-from fasttree_kernels.gpu.language import WARP, Bundle, Records
+from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle, Records
 from fasttree_kernels.gpu.state import LAST
 from fasttree_kernels.gpu.threads import REDUCTION_BYTES
-from fasttree_kernels.records import MAX_ROWS, NODE, Trees
+from fasttree_kernels.records import NODE, Trees
 
 _MOST_ROWS_PER_WARP = 2048
 
@@ -16,29 +16,30 @@ _MOST_ROWS_PER_WARP = 2048
 def _write_leaves(layout: Layout, fit: Bundle, finished: Records, places: np.ndarray) -> Bundle:
     """`places` are the leaves' in `finished`. Mixed leaves get room for all that they may hold."""
     device, xp, n_leaves = layout.device, layout.device.xp, len(places)
+    sizes, is_mixed = finished.column("feature")[places], finished.column("is_pure")[places] == 0
     room_starts, n_entries = places, 0
     if layout.n_classes > 2:
-        room = xp.minimum(finished.column("feature")[places], layout.n_classes)
-        room *= 1 - finished.column("is_pure")[places]
+        room = xp.minimum(sizes, layout.n_classes) * is_mixed
         room_stops = room.cumsum()
         room_starts, n_entries = room_stops - room, int(room_stops[-1])
     leaves = Bundle(
         finished=finished,
         nodes=places,
         n_leaves=n_leaves,
-        values=device.empty(n_leaves, np.float64),
-        weights=device.empty(n_leaves, np.float64),
+        values=finished.column("value")[places],
+        weights=finished.column("weight")[places],
         variances=xp.zeros(0 if layout.n_classes else n_leaves),
         n_mixed=xp.zeros(n_leaves, np.int32),
         room_starts=room_starts,
         classes=xp.full(n_entries, -1, np.int32),
         shares=device.empty(n_entries, np.float64),
     )
-    by_warp = Launch(min(n_leaves, 256 * device.n_multiprocessors), WARP)
-    device.run(kernels.write_leaves, by_warp, fit, leaves, 0, _MOST_ROWS_PER_WARP)
-    if layout.n_rows > _MOST_ROWS_PER_WARP:
-        by_block = Launch(min(n_leaves, 16 * device.n_multiprocessors), 512, REDUCTION_BYTES)
-        device.run(kernels.write_leaves, by_block, fit, leaves, _MOST_ROWS_PER_WARP + 1, MAX_ROWS)
+    is_large = sizes > _MOST_ROWS_PER_WARP
+    for n_threads, suits in ((WARP, ~is_large), (MOST_THREADS, is_large)):
+        # A pure leaf of whole weights is complete as it is.
+        numbers = xp.flatnonzero(suits if layout.real_weights else suits & is_mixed)
+        launch = Launch(len(numbers), n_threads, REDUCTION_BYTES)
+        device.run(kernels.write_leaves, launch, fit, leaves, numbers)
     return leaves
 
 
@@ -77,5 +78,5 @@ def finish_trees(
     if not layout.real_weights:
         weights = weights.astype(np.min_scalar_type(int(weights.max())))
     arrays = (words, node_starts, weights, leaves.variances, classes, shares, tree.mixed_starts)
-    nodes, *others = map(device.download, arrays)
+    nodes, *others = (device.download(array, layout.plan.n_threads) for array in arrays)
     return Trees(nodes.view(NODE), *others)

@@ -7,10 +7,9 @@ import numpy as np
 from fasttree.device import Device
 from fasttree.grow.plan import Plan
 from fasttree_kernels.gpu import histogram, small, state
-from fasttree_kernels.gpu.language import WARP, Bundle
+from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle
 from fasttree_kernels.records import ENTROPY, MAX_ROWS
 
-MOST_TILE_THREADS = 512
 _MOST_TILE_BYTES = 110_000  # Two blocks share a multiprocessor of a large card.
 _MOST_HISTOGRAM_BYTES = 1 << 30
 _MOST_BATCH_ITEMS = 1 << 27
@@ -31,18 +30,18 @@ class Layout:
         values, self.n_classes, weights = plan.targets
         self.n_rows, self.n_features = codes.shape
         self.real_weights = plan.has_real_weights()
-        self.targets = device.upload(values)
+        self.targets = device.upload(values, plan.n_threads)
         self.weights = device.upload(np.empty(0) if weights is None else weights)
         self.running = device.upload(plan.bootstrap.running if plan.bootstrap else np.empty(0))
         self.n_lanes = max(self.n_classes, 2)
         self.n_slots = int((np.diff(edges.starts) + edges.missing).max())
         self.histogram_length = rules.n_tried * self.n_lanes * self.n_slots
         # Comparing all pairs of rows costs about as much as a histogram at this size.
-        balance = int(4 * (self.n_lanes * self.n_slots) ** 0.5) // WARP * WARP
+        balance = int(3.5 * (self.n_lanes * self.n_slots) ** 0.4) // WARP * WARP
         self.small_rows = min(max(balance, _LEAST_SMALL_ROWS), _MOST_SMALL_ROWS)
         self.small_bytes = small.warp_bytes(self.small_rows)
         self._constants = {
-            "codes": device.upload(codes),
+            "codes": device.upload(codes, plan.n_threads),
             **{name: device.upload(array) for name, array in edges._asdict().items()},
             "is_regression": self.n_classes == 0,
             "has_sums": rules.criterion != ENTROPY and self.n_classes <= 2,
@@ -69,7 +68,7 @@ class Layout:
         is_regression = self.n_classes == 0
         is_narrow = not self.real_weights and not self.plan.count_bits()
         room = min(self.device.most_shared_bytes, _MOST_TILE_BYTES) - histogram.GROUP_BYTES
-        n_words = (room - histogram.STAGE_BYTES * MOST_TILE_THREADS) // 4 - 1
+        n_words = (room - histogram.STAGE_BYTES * MOST_THREADS) // 4 - 1
 
         def words_per_bin(n_lanes: int) -> int:
             return 2 * n_lanes - is_narrow if is_regression else n_lanes * (2 - is_narrow)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fasttree.device import Launch
-from fasttree.grow.cuda.layout import MOST_TILE_THREADS, Layout
+from fasttree.grow.cuda.layout import Layout
 from fasttree.threads import checkpoint
 from fasttree_kernels.gpu import histogram, nodes, partition, scan, small, state
-from fasttree_kernels.gpu.language import WARP, Bundle, Records
+from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle, Records
 
 _SMALL_BLOCK_BYTES = 32_768
 _MOST_SCAN_WARPS = 16
+_FULL_WARPS = 128  # Per multiprocessor.
 
 
 def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool) -> Bundle:
@@ -55,9 +56,11 @@ def _search_large(
     cell_bytes = 4 * tiling.n_features * tiling.feature_words
     # Small blocks suit small nodes, unless so few tiles fit that the card would stand idle.
     is_light = cell_bytes < 16_384 and fit.n_items < 4096 * n_large
-    n_threads = 128 if is_light else MOST_TILE_THREADS
+    n_threads = 128 if is_light else MOST_THREADS
     tile_bytes = histogram.GROUP_BYTES + histogram.STAGE_BYTES * n_threads + cell_bytes
-    n_scan_warps = -(-fit.n_tried // -(-fit.n_tried // _MOST_SCAN_WARPS))
+    # Warps share a node only while there are too few nodes to fill the card.
+    most_warps = min(_MOST_SCAN_WARPS, -(-_FULL_WARPS * device.n_multiprocessors // capacity))
+    n_scan_warps = -(-fit.n_tried // -(-fit.n_tried // most_warps))
     for first_slot in range(0, n_large, capacity):
         batch = Bundle(
             histograms=histograms,
@@ -66,7 +69,7 @@ def _search_large(
             n_slots=min(capacity, n_large - first_slot),
             n_chunks=n_chunks,
         )
-        device.run(histogram.clear_histograms, Launch(n_chunks, 512), fit, level, batch)
+        device.run(histogram.clear_histograms, Launch(n_chunks, MOST_THREADS), fit, level, batch)
         launch = Launch((n_chunks + batch.n_slots) * tiling.n_tiles, n_threads, tile_bytes)
         device.run(histogram.build_histograms, launch, fit, level, batch, tiling)
         launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES)

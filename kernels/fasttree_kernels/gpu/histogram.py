@@ -13,6 +13,8 @@ from fasttree_kernels.gpu.language import (
     block_number,
     block_size,
     from_lane,
+    local_array,
+    prefetch,
     quotient,
     read,
     shared_array,
@@ -24,10 +26,12 @@ from fasttree_kernels.gpu.state import Array, Fit, Level, Record
 from fasttree_kernels.gpu.threads import lane_number, warp_running_sum
 
 STAGE_BYTES = 20  # Per thread: a row's two lanes and its number.
+IN_FLIGHT = 8
 MOST_GROUPED = 32
 GROUP_BYTES = 4 * MOST_GROUPED
 
-Tiling = Batch = Fit
+Tiling = Fit
+Batch = Fit
 
 
 def node_histogram(fit: Fit, histograms: Array, slot: int) -> Array:
@@ -42,34 +46,49 @@ def _add_wide(cells: Array, low_cell: int, high_cell: int, value: int) -> None:
         atomic_add(cells, high_cell, high)
 
 
+def _add_cell(fit: Fit, tiling: Tiling, cells: Array, cell: int, staged: Array) -> None:
+    """Add a staged row to one feature's cells: (lanes, tiling.stride) low words, then high."""
+    if not fit.is_regression:
+        cell += staged[1]
+    if tiling.is_narrow:
+        atomic_add(cells, cell, staged[0])
+    else:
+        _add_wide(cells, cell, cell + tiling.high_words, staged[0])
+    if fit.is_regression:
+        cell += tiling.stride
+        _add_wide(cells, cell, cell + tiling.high_words, staged[1])
+
+
 def _add_rows(
     fit: Fit, tiling: Tiling, n_staged: int, column: Array, cells: Array, first_bin: int
 ) -> None:
-    """Add the staged rows to one feature's cells: (lanes, tiling.stride) low words, then high."""
+    """Add this thread's share of the staged rows, reading several bins before it needs any."""
     lanes = shared_array(np.int64, GROUP_BYTES)
-    rows = shared_array(np.int32, GROUP_BYTES + 16 * block_size())
-    n_sharers = quotient(block_size(), tiling.n_features)
-    for at in range(quotient(thread_number(), tiling.n_features), n_staged, n_sharers):
-        cell = np.int64(read(column, np.int64(rows[at]) * fit.n_features))
-        second = lanes[2 * at + 1]
-        if tiling.is_partial:
-            cell = max(cell - first_bin, 0)  # Lower bins count too, as histograms are cumulative.
-            if cell >= tiling.n_bins:
-                continue
-        if not fit.is_regression:
-            cell += second
-        if tiling.is_narrow:
-            atomic_add(cells, cell, lanes[2 * at])
-        else:
-            _add_wide(cells, cell, cell + tiling.high_words, lanes[2 * at])
-        if fit.is_regression:
-            cell += tiling.stride
-            _add_wide(cells, cell, cell + tiling.high_words, second)
+    rows = shared_array(np.uint32, GROUP_BYTES + 16 * block_size())
+    codes = local_array(np.int32, IN_FLIGHT)
+    step = np.int32(quotient(block_size(), tiling.n_features))
+    stop = np.int32(n_staged)
+    first = np.int32(quotient(thread_number(), tiling.n_features))
+    while first < stop:
+        for turn in range(IN_FLIGHT):
+            at = first + np.int32(turn) * step
+            if at < stop:
+                codes[turn] = read(column, np.int64(rows[at]) * np.uint32(fit.n_features))
+        for turn in range(IN_FLIGHT):
+            at = first + np.int32(turn) * step
+            if at < stop:
+                if tiling.is_partial:  # Lower bins count too, as histograms are cumulative.
+                    cell = max(codes[turn] - first_bin, 0)
+                    if cell < tiling.n_bins:
+                        _add_cell(fit, tiling, cells, cell, lanes + at + at)
+                else:
+                    _add_cell(fit, tiling, cells, np.int64(codes[turn]), lanes + at + at)
+        first += np.int32(IN_FLIGHT) * step
 
 
 def _stage_row(fit: Fit, tiling: Tiling, task: Record, item: int, first_lane: int) -> None:
     lanes = shared_array(np.int64, GROUP_BYTES)
-    rows = shared_array(np.int32, GROUP_BYTES + 16 * block_size())
+    rows = shared_array(np.uint32, GROUP_BYTES + 16 * block_size())
     weight = fixed_weight_of(fit, task, item)
     packed = weight_lane(fit, weight)
     if fit.is_regression:
@@ -82,7 +101,7 @@ def _stage_row(fit: Fit, tiling: Tiling, task: Record, item: int, first_lane: in
         second *= tiling.stride
     lanes[2 * thread_number()] = packed
     lanes[2 * thread_number() + 1] = second
-    rows[thread_number()] = fit.item_rows[item]
+    rows[thread_number()] = np.uint32(fit.item_rows[item])
 
 
 def _flush_line(
@@ -134,6 +153,10 @@ def _build_tile(
     for start in range(first, stop, block_size()):
         if start + thread_number() < stop:
             _stage_row(fit, tiling, task, start + thread_number(), first_lane)
+        following = min(start + block_size() + thread_number(), stop - 1)
+        prefetch(fit.item_rows, following)
+        prefetch(fit.item_weights, following)
+        prefetch(fit.item_targets, following)
         sync_block()
         if is_adding:
             own = cells + member * tiling.feature_words
@@ -171,7 +194,7 @@ def clear_histograms(fit: Fit, level: Level, batch: Batch) -> None:
 
 
 def build_histograms(fit: Fit, level: Level, batch: Batch, tiling: Tiling) -> None:
-    """A block per tile: of each further chunk, then of the first chunk of each of a batch's nodes."""
+    """A block per tile: of each further chunk, then of each of the batch's nodes' first."""
     job = quotient(block_number(), tiling.n_tiles)
     chunk = 0
     if job < batch.n_chunks:

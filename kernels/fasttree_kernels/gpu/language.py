@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 WARP = 32
+MOST_THREADS = 512  # In a block. Kernels are compiled so that two such blocks share the registers.
 ELEMENT = "the type of the first argument's elements"
 
 
@@ -54,7 +55,11 @@ shared_like = Intrinsic("(decltype(+{0}))(shared_bytes + {1})")  # (array of tha
 shared_records = Intrinsic("(Word*)(shared_bytes + {1})")
 # (record dtype): a record of the thread's own, unset.
 local_record = Intrinsic("local")
-# (record, record of the same dtype)
+# (dtype, constant length): the same for an array. Index it in loops of constant length only.
+local_array = Intrinsic("local array")
+# (array, index): start to load an element's cache line.
+prefetch = Intrinsic("prefetch_line({0} + {1})", np.void)
+# (to, from): copy the fields with which both records begin.
 copy_record = Intrinsic("copy_words<{size}>({0}, {1})", np.void)
 # (array, index): read an element that no thread of this launch writes.
 read = Intrinsic("__ldg({0} + {1})", ELEMENT)
@@ -69,7 +74,14 @@ template <int N> struct Records {
   }
 };
 template <int N> __device__ __forceinline__ void copy_words(Word* to, const Word* from) {
-  for (int at = 0; at < N; ++at) to[at].i = from[at].i;
+  long long words[N];  // All loads come first, so that none waits for a store.
+  for (int at = 0; at < N; ++at) words[at] = from[at].i;
+  for (int at = 0; at < N; ++at) to[at].i = words[at];
+}
+__device__ __forceinline__ void prefetch_line(const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
 }
 template <class T> __device__ __forceinline__ T* global(Word word) {
   __builtin_assume(__isGlobal(word.p));
@@ -88,9 +100,10 @@ extern __shared__ __align__(16) char shared_bytes[];
 """
 
 
-def record_type(**fields: str) -> np.dtype:
-    """A record of 8-byte fields, given as i8=..., u8=... and f8=... with names apart by spaces."""
-    return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()])
+def record_type(base: np.dtype | None = None, **fields: str) -> np.dtype:
+    """A record of 8-byte fields: those of `base`, then names apart by spaces for i8, u8 and f8."""
+    own = [(name, kind) for kind, names in fields.items() for name in names.split()]
+    return np.dtype([*(base.descr if base else ()), *own])
 
 
 class Records(NamedTuple):
@@ -131,6 +144,7 @@ def pack(arguments: Any) -> tuple[tuple[Any, ...], bytes]:
     """The arguments' kinds, which choose a kernel's variant, and a word or more for each."""
     kinds: list[Any] = []
     words = []
+    kind: Any
     for argument in arguments:
         if isinstance(argument, Bundle):
             kind, word = argument.kind, argument.packed

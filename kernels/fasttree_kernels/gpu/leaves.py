@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import block_number, block_size, grid_size, thread_number
+from fasttree_kernels.gpu.language import block_number, block_size, thread_number
 from fasttree_kernels.gpu.state import Array, Fit, Record
 from fasttree_kernels.gpu.threads import block_max, block_sum, grid_thread
 from fasttree_kernels.primitives import bits_of, select
@@ -89,12 +89,10 @@ def _write_leaf(fit: Fit, leaves: Leaves, number: int, leaf: Record) -> None:
         leaves.weights[number] = total / unit
 
 
-def write_leaves(fit: Fit, leaves: Leaves, fewest_rows: int, most_rows: int) -> None:
-    """Write the leaves whose size suits this launch's blocks."""
-    for number in range(block_number(), leaves.n_leaves, grid_size()):
-        leaf = leaves.finished[leaves.nodes[number]]
-        if leaf.feature >= fewest_rows and leaf.feature <= most_rows:
-            _write_leaf(fit, leaves, number, leaf)
+def write_leaves(fit: Fit, leaves: Leaves, numbers: Array) -> None:
+    """Write one of the leaves `numbers`."""
+    number = numbers[block_number()]
+    _write_leaf(fit, leaves, number, leaves.finished[leaves.nodes[number]])
 
 
 def write_nodes(tree: Fit, leaves: Leaves, words: Array) -> None:

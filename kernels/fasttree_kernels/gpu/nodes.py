@@ -3,7 +3,13 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import WARP, atomic_add_to, atomic_max_to, atomic_min_to
+from fasttree_kernels.gpu.language import (
+    WARP,
+    atomic_add_to,
+    atomic_max_to,
+    atomic_min_to,
+    quotient,
+)
 from fasttree_kernels.gpu.state import LAST, NONE, Fit, Level, Record
 from fasttree_kernels.gpu.threads import (
     grid_thread,
@@ -142,12 +148,12 @@ def _open(fit: Fit, level: Level, number: int) -> None:
 def _list_chunks(fit: Fit, level: Level, number: int) -> None:
     task = level.tasks[number]
     if task.slot != NONE and not task.is_derived:
-        chunk = 1
-        while chunk * fit.chunk_rows < task.stop - task.start:
-            entry = level.chunks[atomic_add_to(level.counters[0].n_chunks, 1)]
-            entry.task = number
-            entry.number = chunk
-            chunk += 1
+        n_further = quotient(task.stop - task.start - 1, fit.chunk_rows)
+        if n_further:
+            first = atomic_add_to(level.counters[0].n_chunks, n_further)
+            for chunk in range(n_further):
+                level.chunks[first + chunk].task = number
+                level.chunks[first + chunk].number = chunk + 1
 
 
 def open_nodes(fit: Fit, level: Level) -> None:

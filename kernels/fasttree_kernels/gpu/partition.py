@@ -12,10 +12,11 @@ from fasttree_kernels.gpu.language import (
     ballot,
     copy_record,
     count_bits,
+    local_record,
     read,
 )
 from fasttree_kernels.gpu.nodes import finish_leaf, order_of, piece_start, widen_extent
-from fasttree_kernels.gpu.state import LAST, NONE, SEARCH_ON, Array, Fit, Level, Record
+from fasttree_kernels.gpu.state import BIRTH, LAST, NONE, SEARCH_ON, TASK, Array, Fit, Level, Record
 from fasttree_kernels.gpu.threads import grid_thread, grid_warp, lane_number, warp_min, warp_sum
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MISSING_RIGHT
@@ -76,7 +77,6 @@ def _finish_split(fit: Fit, task: Record, finished: Record) -> None:
 
 
 def _make_child(fit: Fit, task: Record, side: int, child: Record) -> None:
-    copy_record(child, task)
     child.start = task.start + side * task.n_left
     child.stop = select(side, task.stop, task.start + task.n_left)
     child.buffer = fit.n_items - task.buffer
@@ -95,18 +95,19 @@ def make_children(fit: Fit, level: Level, n_open: int, children: Array) -> None:
     if grid_thread() >= n_open:
         return
     number = np.int64(level.open_tasks[grid_thread()])
-    task = level.tasks[number]
-    task.first_child = 2 * grid_thread()
+    task = local_record(TASK)
+    child = local_record(BIRTH)
+    copy_record(task, level.tasks[number])
+    level.tasks[number].first_child = 2 * grid_thread()
     for side in range(2):
-        child = children[task.first_child + side]
+        copy_record(child, task)
         if task.feature >= 0:
             _make_child(fit, task, side, child)
         elif task.feature == SEARCH_ON and side == 0:
-            copy_record(child, task)
-            child.first_draw = task.first_draw + fit.n_tried
+            child.first_draw += fit.n_tried
         else:
-            child.start = 0
-            child.stop = 0
+            child.stop = child.start
+        copy_record(children[2 * grid_thread() + side], child)
     if task.feature >= 0:
         _finish_split(fit, task, level.finished[number])
     elif task.feature == NONE:

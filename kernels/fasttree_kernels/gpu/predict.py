@@ -16,7 +16,8 @@ from fasttree_kernels.gpu.threads import grid_thread
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
 
-Model = Walk = Fit
+Model = Fit
+Walk = Fit
 
 # A NODE as two words: `fields` is (link << 32) | feature.
 NODE_WORDS = record_type(f8="value", i8="fields")

@@ -12,6 +12,7 @@ from fasttree_kernels.gpu.language import (
     block_size,
     copy_record,
     local_record,
+    prefetch,
     shared_records,
     sync_block,
     thread_number,
@@ -56,6 +57,8 @@ def _is_occupied(fit: Fit, lines: Array, at: int) -> bool:
 def _scan_feature(fit: Fit, task: Record, lines: Array, trial: Record, best: Record) -> None:
     n_bins = candidates.count_bins(fit, trial.feature)
     has_missing = np.int64(fit.missing[trial.feature])
+    for at in range(16 * lane_number(), fit.n_lanes * fit.n_slots, 16 * WARP):
+        prefetch(lines, at)
     n_trials = n_bins
     low = n_bins
     high = 0
@@ -97,15 +100,16 @@ def scan_histograms(fit: Fit, level: Level, batch: Batch) -> None:
         trial.feature = candidates.drawn_feature(fit, task.key, trial.draw)
         _scan_feature(fit, task, histogram + tried * fit.n_lanes * fit.n_slots, trial, best)
 
-    bests = shared_records(BEST, 0)
-    leaders = ballot(candidates.leads_warp(best)) | (1 << (WARP - 1))
-    if leaders & -leaders == 1 << lane_number():
-        copy_record(bests[thread_number() >> 5], best)
-    sync_block()
-    if thread_number() < WARP:
+    if block_size() > WARP:
+        bests = shared_records(BEST, 0)
+        leaders = ballot(candidates.leads_warp(best)) | (1 << (WARP - 1))
+        if leaders & -leaders == 1 << lane_number():
+            copy_record(bests[thread_number() >> 5], best)
+        sync_block()
         candidates.forget(best)
-        if lane_number() < block_size() >> 5:
-            copy_record(best, bests[lane_number()])
+        if thread_number() < block_size() >> 5:
+            copy_record(best, bests[thread_number()])
+    if thread_number() < WARP:
         leaders = ballot(candidates.leads_warp(best))
         if leaders & -leaders == 1 << lane_number():
             candidates.commit(fit, task, best)

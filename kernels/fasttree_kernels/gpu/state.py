@@ -11,27 +11,38 @@ from typing import Any
 
 from fasttree_kernels.gpu.language import record_type
 
-# Kernels' arguments. `Fit` and `Level` are the bundles that fasttree/grow/cuda builds.
-Array = Record = Fit = Level = Any
+# Kernels' arguments. `Fit` and `Level` are bundles that fasttree/grow/cuda builds.
+Array = Any
+Record = Any
+Fit = Any
+Level = Any
 
 NONE = -1
 LAST = 2**63 - 1
 
-# A node of the current level; it is void if start == stop. Siblings are neighbours.
-#   buffer       where its buffer begins among the items
-#   order        its place in the finished trees: see `order_of`
+# What a node of the current level is born with. It is void if start == stop. Siblings are
+# neighbours.
+#   buffer            where its buffer begins among the items
+#   order             its place in the finished trees: see `order_of`
 #   lowest, highest   its extreme targets, by `ordered_bits`
-#   first_draw   how many of its features have been searched in vain
-#   slot, parent_slot   histograms of this level and the last, or NONE
-#   is_fresh     it has just got a frame; is_derived: its histogram is parent minus sibling
+#   first_draw        how many of its features have been searched in vain
+BIRTH = record_type(
+    i8="start stop buffer depth order weight lowest highest first_draw parent_slot",
+    u8="key",
+    f8="weight_scale centre target_scale sum_scale root_weight",
+)
+
+# The same, and then what the level finds out.
+#   slot         its histogram among the level's, or NONE
+#   is_fresh     it has just got a frame
+#   is_derived   its histogram is its parent's minus its sibling's
 #   feature      the best split's, NONE if there is none, or SEARCH_ON
 #   next_bin     the lowest bin above the cut, or else NaN's
 TASK = record_type(
-    i8="start stop buffer depth order weight lowest highest heaviest coarse_total first_draw "
-    "slot parent_slot is_fresh is_derived first_piece first_child "
-    "feature cut missing_right left_weight n_left next_bin has_missing",
-    u8="key",
-    f8="weight_scale centre target_scale sum_scale root_weight threshold",
+    BIRTH,
+    i8="slot is_fresh is_derived first_piece feature n_left next_bin has_missing "
+    "cut missing_right left_weight first_child heaviest coarse_total",
+    f8="threshold padding",
 )
 SEARCH_ON = -2
 

@@ -20,11 +20,8 @@ from cupyx.jit._internal_types import BuiltinFunc, Constant, Data
 from fasttree_kernels import primitives
 from fasttree_kernels.gpu import language
 
-ENTRY = "kernel"
 # A fused multiply-add rounds once where the CPU rounds twice, which would change splits.
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17")
-
-_MOST_THREADS = 512
 
 
 class _Struct(TypeBase):
@@ -92,15 +89,21 @@ def _record(dtype: Any) -> _Struct:
     return _Struct(dtype, "Word*", dict(zip(dtype.names, fields, strict=True)))
 
 
-class _LocalWords(TypeBase):
-    def __init__(self, size: int) -> None:
-        self.size = size
+class _LocalArray(TypeBase):
+    def __init__(self, element: Any, length: int) -> None:
+        self.element, self.length = element, length
 
     def __str__(self) -> str:
-        return "Word*"
+        return f"{self.element}*"
 
     def declvar(self, name: str, init: None) -> str:
-        return f"Word {name}[{self.size}]"
+        return f"{self.element} {name}[{self.length}]"
+
+
+def _declare(env: Any, element: Any, length: int) -> str:
+    name = env.get_fresh_variable_name("_local")
+    env.decls[name] = Data(name, _LocalArray(element, length))
+    return name
 
 
 class _Builtin(BuiltinFunc):
@@ -110,9 +113,10 @@ class _Builtin(BuiltinFunc):
 
 def _call_intrinsic(intrinsic: language.Intrinsic, env: Any, *arguments: Any) -> Any:
     if intrinsic is language.local_record:
-        name, dtype = env.get_fresh_variable_name("_record"), arguments[0].obj
-        env.decls[name] = Data(name, _LocalWords(len(dtype)))
-        return Data(name, _record(dtype))
+        return Data(_declare(env, "Word", len(arguments[0].obj)), _record(arguments[0].obj))
+    if intrinsic is language.local_array:
+        element = Scalar(arguments[0].obj)
+        return Data(_declare(env, element, arguments[1].obj), _Pointer(element))
     if intrinsic is language.shared_array:
         pointer, offset = _Pointer(Scalar(arguments[0].obj)), Data.init(arguments[1], env).code
         return Data(f"(({pointer}){intrinsic.code.format(None, offset)})", pointer)
@@ -120,7 +124,7 @@ def _call_intrinsic(intrinsic: language.Intrinsic, env: Any, *arguments: Any) ->
         records, offset = _Records(_record(arguments[0].obj)), Data.init(arguments[1], env).code
         return Data(f"{records}{{{intrinsic.code.format(None, offset)}}}", records)
     values = [Data.init(argument, env) for argument in arguments]
-    size = len(values[0].ctype._key) if intrinsic is language.copy_record else None
+    size = min(len(v.ctype._key) for v in values) if intrinsic is language.copy_record else None
     code = intrinsic.code.format(*(f"({value.code})" for value in values), size=size)
     if intrinsic.result is None:
         return Data(f"({code})", values[0].ctype)
@@ -208,11 +212,12 @@ def _call_function(function: Any, env: Any, *arguments: Any) -> Any:
 
 @functools.cache
 def translate(function: Callable[..., None], kinds: tuple[Any, ...]) -> str:
-    """CUDA C for a kernel. Its entry point, ENTRY, takes the words from `language.pack`."""
+    """CUDA C for a kernel. It keeps its name, and takes the words from `language.pack`."""
     env = _compile.Environment("numpy", {}, {}, None, _compile.Generated())
     call = _call_function(function, env, *(make("arguments.words") for make in _fields(kinds)))
     entry = (
-        f'extern "C" __global__ void __launch_bounds__({_MOST_THREADS}) {ENTRY}('
-        f"const __grid_constant__ Words<{sum(map(_size, kinds))}> arguments) {{ {call.code}; }}"
+        f'extern "C" __global__ void __launch_bounds__({language.MOST_THREADS}, 2) '
+        f"{function.__name__}(const __grid_constant__ Words<{sum(map(_size, kinds))}> arguments) "
+        f"{{ {call.code}; }}"
     )
     return "\n".join([language.PRELUDE, *env.generated.codes, entry, ""])
