@@ -8,7 +8,7 @@ import numpy as np
 from fasttree.device import is_on_card, to_host
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Bins, Rules, Targets
+from fasttree_kernels.records import Bins, Features, Rules, Targets
 
 
 def _ignore_progress(n_trees: int) -> None:
@@ -31,6 +31,7 @@ class Plan:
     bootstrap: Bootstrap | None = None
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
+    features: Features | None = None  # None if all are ordered and free.
 
     def on_host(self) -> "Plan":
         codes, values = self.bins.codes, self.targets.values
@@ -38,6 +39,15 @@ class Plan:
             return self
         bins = self.bins._replace(codes=to_host(codes))
         return replace(self, bins=bins, targets=self.targets._replace(values=to_host(values)))
+
+    @property
+    def n_outputs(self) -> int:
+        values = self.targets.values
+        return 1 if values.ndim == 1 else values.shape[1]
+
+    def feature_rules(self) -> Features:
+        n_features = self.bins.codes.shape[1]
+        return self.features or Features(np.zeros(n_features, bool), np.zeros(n_features, np.int8))
 
     def has_real_weights(self) -> bool:
         """Whether the weights need a scale, or are whole numbers that are used as they are."""

@@ -46,14 +46,20 @@ def take_tree(trees: Trees, number: int) -> Trees:
     first, last = trees.node_starts[number : number + 2]
     leaves = slice((first + number) // 2, (last + number + 1) // 2)
     mixed = slice(*trees.mixed_starts[number : number + 2])
+    sets = slice(*trees.set_starts[number : number + 2])
+    n_values = len(trees.node_values) // len(trees.nodes)
     return Trees(
         trees.nodes[first:last],
         np.array([0, last - first]),
         trees.leaf_weights[leaves],
-        trees.leaf_variances[leaves],
+        trees.leaf_impurities[leaves],
         trees.mixed_classes[mixed],
         trees.mixed_shares[mixed],
         np.array([0, mixed.stop - mixed.start]),
+        np.array([0, sets.stop - sets.start]),
+        trees.level_sets[sets],
+        trees.node_values[first * n_values : last * n_values],
+        trees.node_impurities[first:last],
     )
 
 
@@ -78,8 +84,9 @@ def graft(top: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: 
         concatenate([top, *(part.nodes[1:] for part in parts)], n_threads),
         np.array([0, n_nodes]),
         concatenate([part.leaf_weights for part in parts], n_threads),
-        concatenate([part.leaf_variances for part in parts], n_threads),
+        concatenate([part.leaf_impurities for part in parts], n_threads),
         concatenate([part.mixed_classes for part in parts], n_threads),
         concatenate([part.mixed_shares for part in parts], n_threads),
         np.array([0, n_mixed]),
+        np.zeros(2, np.int64),
     )

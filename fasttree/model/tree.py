@@ -152,7 +152,7 @@ class TreeView:
         values = self._leaf_field("value")
         scale = 0.5 if np.abs(values).max() > LARGEST / 2 else 1.0
         anchors = self._at_leaves(values * scale)
-        variances = self._at_leaves(self._tree.leaf_variances * scale**2)
+        variances = self._at_leaves(self._tree.leaf_impurities * scale**2)
         offsets, gaps = np.zeros((2, self.node_count))
         weights = self.weighted_n_node_samples
         summarise.merge_targets(self._order.right, weights, anchors, offsets, variances, gaps)

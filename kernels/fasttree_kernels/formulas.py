@@ -93,10 +93,20 @@ def target_scale(target_radius: Real, total_weight: Whole, sum_scale: Real) -> R
     return power_of_two(SUM_BITS - used_bits)
 
 
+def rounded_target(target: Real, middle: Real, scale: Real) -> Real:
+    return ((target - middle) * scale + ROUNDER) - ROUNDER
+
+
 def fixed_sum(target: Real, weight: Whole, middle: Real, scale: Real, sum_scale: Real) -> Whole:
     """A row's share of the sum lane. The target is rounded first: weight 2 equals two rows."""
-    rounded = ((target - middle) * scale + ROUNDER) - ROUNDER
-    return to_whole(rounded * to_real(weight) * sum_scale)
+    return to_whole(rounded_target(target, middle, scale) * to_real(weight) * sum_scale)
+
+
+def fixed_rate_sum(target: Real, weight: Whole, scale: Real, sum_scale: Real) -> Whole:
+    """The same for Poisson, whose frames are centred on 0. No positive target vanishes."""
+    rounded = rounded_target(target, 0.0, scale)
+    part = select(rounded > 1.0, rounded, 1.0) * to_real(weight) * sum_scale
+    return to_whole(select(target > 0.0, select(part > 1.0, part, 1.0), 0.0))
 
 
 def stale_radius(total_weight: Whole, scale: Real, sum_scale: Real) -> Real:
@@ -113,10 +123,20 @@ def stale_weight(total_weight: Whole, count_bits: Whole) -> Any:
 # swapping left and right changes no bit.
 
 
+def variance_term(left_weight: Real, left_sum: Real, right_weight: Real, right_sum: Real) -> Real:
+    contrast = left_sum * right_weight - right_sum * left_weight
+    return contrast * contrast
+
+
+def outputs_variance_score(left_weight: Real, right_weight: Real, terms: Real) -> Real:
+    """`terms` adds up `variance_term` over the outputs, in their order."""
+    return terms / (left_weight * right_weight)
+
+
 def variance_score(left_weight: Real, left_sum: Real, right_weight: Real, right_sum: Real) -> Real:
     """The fall in the sum of squares, times the node's weight. Also Gini's score on two classes."""
-    contrast = left_sum * right_weight - right_sum * left_weight
-    return contrast * contrast / (left_weight * right_weight)
+    terms = variance_term(left_weight, left_sum, right_weight, right_sum)
+    return outputs_variance_score(left_weight, right_weight, terms)
 
 
 def gini_term(weight: Real) -> Real:
@@ -149,13 +169,31 @@ def entropy_term(weight: Real) -> Real:
 
 
 def entropy_score(
-    left_weight: Real, left_terms: Real, right_weight: Real, right_terms: Real
+    left_weight: Real, left_terms: Real, right_weight: Real, right_terms: Real, n_outputs: Real
 ) -> Real:
     """`terms` adds up `entropy_term` over a side's classes, in rising order of class."""
-    return (left_terms - entropy_term(left_weight)) + (right_terms - entropy_term(right_weight))
+    left = left_terms - n_outputs * entropy_term(left_weight)
+    return left + (right_terms - n_outputs * entropy_term(right_weight))
+
+
+def poisson_term(weight: Real, total: Real) -> Real:
+    """Poisson's score is each side's terms, added over the outputs in order, then left + right."""
+    return select(total > 0.0, total * log2(total / weight), -INFINITY)
+
+
+def absolute_cost(
+    weight: Real, total: Real, low_weight: Real, low_total: Real, median: Real, sum_scale: Real
+) -> Real:
+    """One side's absolute error. The score is minus (left + right), each added over the outputs.
+
+    In order of (target, row), the low rows end with the first at which half the weight is reached,
+    and `median` is that row's `rounded_target`.
+    """
+    return (total - 2.0 * low_total) - median * (weight - 2.0 * low_weight) * sum_scale
 
 
 # ---- Gains turn a score into the fall in weight * impurity, with weight in the frame's units.
+# With several outputs the impurity is their mean, so the gain is then divided by their number.
 
 
 def variance_gain(score: Real, weight: Real, scale: Real, sum_scale: Real) -> Real:
@@ -170,13 +208,106 @@ def gini_gain(score: Real, weight: Real, terms: Real) -> Real:
     return score - terms / weight
 
 
-def entropy_gain(score: Real, weight: Real, terms: Real) -> Real:
-    return score - (terms - entropy_term(weight))
+def entropy_gain(score: Real, weight: Real, terms: Real, n_outputs: Real) -> Real:
+    return score - (terms - n_outputs * entropy_term(weight))
+
+
+def poisson_gain(score: Real, terms: Real, scale: Real, sum_scale: Real) -> Real:
+    return (score - terms) * (2.0 / TWO_OVER_LN_TWO) / sum_scale / scale
+
+
+def absolute_gain(score: Real, cost: Real, scale: Real, sum_scale: Real) -> Real:
+    return (score + cost) / sum_scale / scale
 
 
 def gains_too_little(gain: Real, root_weight: Real, min_decrease: Real) -> Any:
     """`root_weight` is in the node's frame. The slack keeps a split whose gain is the limit."""
     return (min_decrease > 0.0) & (gain / root_weight * (1.0 + 2.0**-30) < min_decrease)
+
+
+# ---- Monotonic constraints: a split on a constrained feature keeps both sides' values in order and
+# within the node's bounds, and the middle of the two bounds its children.
+
+
+def side_value(weight: Real, total: Real, middle: Real, scale: Real, sum_scale: Real) -> Real:
+    """A mean target or, in a frame for classes, the share of the class whose weight is `total`."""
+    return middle + total / weight / sum_scale / scale
+
+
+def keeps_order(left: Real, right: Real, direction: Real, lower: Real, upper: Real) -> Any:
+    in_bounds = (left >= lower) & (left <= upper) & (right >= lower) & (right <= upper)
+    return in_bounds & (left * direction <= right * direction)
+
+
+# ---- Unordered levels. A node orders those that it holds, NaN among them, by (`level_key`, bin)
+# and scans them like bins. Features then compete by merit: their score less what luck would give.
+
+MOST_CLASS_ORDERS = 3  # With many classes, those with the largest `evenness` each give an order.
+LIMB = 2.0**49
+LOW_LIMB = 2.0**19
+SPAN = 2.0**51
+
+
+def level_key(weight: Real, total: Real) -> Real:
+    """`total` is an output's sum or a class's weight."""
+    return total / weight
+
+
+def evenness(weight: Whole, class_weight: Whole) -> Whole:
+    """Ties go to the lower class, and a class of evenness 0 gives no order."""
+    return min(class_weight, weight - class_weight)
+
+
+def weight_square(weight: Whole, node_weight: Real) -> Whole:
+    share = to_real(weight) / node_weight
+    return to_whole(share * share * LIMB)
+
+
+def concentration(weight_squares: Whole, n_rows: Whole) -> Real:
+    """The sum of the rows' squared shares of the weight."""
+    return max(np.float64(weight_squares) / LIMB, 1.0 / np.float64(n_rows))
+
+
+def target_square(rounded: Real, weight: Whole, node_weight: Real, sum_scale: Real) -> Real:
+    """What one row and output adds, as `to_whole` of this and its `low_limb`, to the squares."""
+    extent = rounded * (node_weight * sum_scale / SPAN)
+    return extent * extent * (to_real(weight) / node_weight * LIMB)
+
+
+def low_limb(square: Real) -> Whole:
+    return to_whole((square - ((square + ROUNDER) - ROUNDER)) * LOW_LIMB)
+
+
+def scatter(squares: Whole, low_squares: Whole, squared_sums: Real) -> Real:
+    """Variance * weight**2, over all outputs. `squared_sums` adds their squared sums in order."""
+    mean_square = (np.float64(squares) + np.float64(low_squares) / LOW_LIMB) / LIMB
+    return max(0.0, mean_square * SPAN * SPAN - squared_sums)
+
+
+def two_class_luck(weight: Real, class_weight: Real) -> Real:
+    """Each `luck` is in its criterion's units of score. Variance's is `scatter` itself."""
+    return class_weight * (weight - class_weight)
+
+
+def gini_luck(weight: Real, first_order_weight: Real) -> Real:
+    return 2.0 * two_class_luck(weight, first_order_weight) / weight
+
+
+def entropy_luck(weight: Real) -> Real:
+    return 0.25 * TWO_OVER_LN_TWO * weight
+
+
+def poisson_luck(node_scatter: Real, sums: Real) -> Real:
+    """`sums` adds the outputs' sums in order."""
+    return 0.25 * TWO_OVER_LN_TWO * node_scatter / sums
+
+
+def absolute_luck(cost: Real) -> Real:
+    return 0.5 * cost
+
+
+def merit(score: Real, n_levels: Whole, node_concentration: Real, luck: Real) -> Real:
+    return score - 1.3 * np.float64(n_levels - 2) * node_concentration * luck
 
 
 # ---- Randomness is a hash of (seed, path to the node, purpose, number), never a stream.
@@ -294,5 +425,11 @@ def random_threshold(value: Real, uppers: Any, first: Whole, lossless: Any, cut:
     return select(lossless, value, uppers[first + cut])
 
 
+def random_level_cut(key: Key, feature: Whole, n_levels: Whole) -> Whole:
+    """The place, in the first order, of the last level that a random split sends left."""
+    return draw_below(key, THRESHOLD, feature, n_levels - 1)
+
+
 def unseen_missing_goes_right(left_count: Whole, right_count: Whole) -> Any:
+    """NaN and levels that a node does not hold follow its larger child."""
     return left_count <= right_count

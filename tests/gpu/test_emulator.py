@@ -25,7 +25,7 @@ def grow_with_barrier_replaced(make_emulator, number, replacement):
         return source[: barrier.start()] + replacement + source[barrier.end() :]
 
     with make_emulator(edit=edit).in_use():
-        assert_same_trees(grow_trees(PLAN, "cuda"), grow_trees(PLAN, "reference"))
+        assert_same_trees(grow_trees(PLAN, "cuda"), grow_trees(PLAN, "reference"), PLAN)
 
 
 def test_the_unchanged_kernel_passes(make_emulator):

@@ -16,7 +16,7 @@ from fasttree_kernels.records import GINI, VARIANCE, Rules, Targets
 
 
 def check(plan):
-    assert_same_trees(grow_trees(plan, "cuda"), grow_trees(plan, "reference"))
+    assert_same_trees(grow_trees(plan, "cuda"), grow_trees(plan, "reference"), plan)
 
 
 def seeds(device, part, n_emulated):

@@ -15,7 +15,7 @@ SEEDS = st.integers(0, 2**31)
 
 def check(plan, n_threads):
     trees = grow_trees(replace(plan, n_threads=n_threads), "cpu")
-    assert_same_trees(trees, grow_trees(plan, "reference"))
+    assert_same_trees(trees, grow_trees(plan, "reference"), plan)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -16,7 +18,8 @@ def test_the_logarithm_is_numpys_to_a_few_ulps():
 
 
 @pytest.mark.parametrize(
-    "score", [formulas.variance_score, formulas.gini_score, formulas.entropy_score]
+    "score",
+    [formulas.variance_score, formulas.gini_score, partial(formulas.entropy_score, n_outputs=2.0)],
 )
 def test_swapping_the_sides_changes_no_bit(score):
     a, b, c, d = RANDOM.integers(1, 2**49, (4, 1000)).astype(float)

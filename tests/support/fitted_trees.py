@@ -44,6 +44,7 @@ def _convert(tree, n_classes, by_level):
         np.nonzero(mixed)[1].astype(np.int32),
         mixed[mixed > 0],
         np.array([0, len(mixed[mixed > 0])]),
+        np.zeros(2, np.int64),
     )
 
 
@@ -58,4 +59,11 @@ def chain(values, weights=None, thresholds=None, features=0):
     nodes["value"][leaves], nodes["feature"][leaves] = values, 1
     weights = np.ones(n_leaves, np.uint8) if weights is None else np.asarray(weights, float)
     no_mixed = (np.empty(0, np.int32), np.empty(0), np.array([0, 0]))
-    return Trees(nodes, np.array([0, len(nodes)]), weights, np.zeros(n_leaves), *no_mixed)
+    return Trees(
+        nodes,
+        np.array([0, len(nodes)]),
+        weights,
+        np.zeros(n_leaves),
+        *no_mixed,
+        np.zeros(2, np.int64),
+    )

@@ -1,12 +1,27 @@
 """Seeded growth problems, and the comparison of trees that two back ends grew for one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fasttree.data.binned import bin_table
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import take_tree
-from fasttree_kernels.records import ENTROPY, GINI, VARIANCE, Rules, Targets
+from fasttree_kernels.records import (
+    ABSOLUTE,
+    BY_LEVEL,
+    ENTROPY,
+    FEATURE_MASK,
+    GINI,
+    POISSON,
+    VARIANCE,
+    Features,
+    Rules,
+    Targets,
+)
+
+EXTRAS = ("levels", "outputs", "monotonic", "poisson", "absolute")
 
 
 def random_table(random, n_rows, n_features):
@@ -76,35 +91,78 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     return Plan(bins, targets, rules, random.integers(2**31, size=pick(1, 1, 3)), bootstrap)
 
 
-def in_preorder(tree):
+def with_extras(plan, seed, extras=EXTRAS):
+    """A plan with one or more of `extras`, as far as they suit it and each other."""
+    random = np.random.default_rng([seed, 1])
+    chosen = {random.choice(extras), *(extra for extra in extras if random.random() < 0.25)}
+    (codes, edges), (y, n_classes, weights), rules = plan.bins, plan.targets, plan.rules
+    n_features = codes.shape[1]
+    if "outputs" in chosen:
+        others = [random_targets(random, codes * 0.1, k * (n_classes > 0)) for k in (2, 4)]
+        if n_classes:
+            others = [others[0] + n_classes, others[1] + n_classes + 2]
+        n_others = random.integers(1, 3)
+        y, n_classes = (
+            np.column_stack([y, *others[:n_others]]),
+            n_classes and n_classes + 4 * n_others - 2,
+        )
+    if not n_classes and "poisson" in chosen:
+        y, rules = np.maximum(y, 0), rules._replace(criterion=POISSON)
+    elif not n_classes and "absolute" in chosen:
+        rules = rules._replace(criterion=ABSOLUTE)
+    categorical, directions = np.zeros(n_features, bool), np.zeros(n_features, np.int8)
+    if "levels" in chosen:
+        categorical = (random.random(n_features) < 0.6) & (np.diff(edges.starts) <= 300)
+    if "monotonic" in chosen and y.ndim == 1 and n_classes <= 2:
+        directions[:] = random.integers(-1, 2, n_features) * ~categorical
+    targets, features = Targets(y, int(n_classes), weights), Features(categorical, directions)
+    return replace(plan, targets=targets, rules=rules, features=features)
+
+
+def _levels(tree, first_word, n_bins):
+    words = tree.level_sets[int(first_word) :][: -(-n_bins // 64)].astype("<i8")
+    return np.unpackbits(words.view(np.uint8), bitorder="little", count=n_bins).tolist()
+
+
+def in_preorder(tree, n_bins):
     """A tree's splits, leaf sizes and leaf numbers, in an order that no back end chooses."""
     nodes = tree.nodes.tolist()
     leaf_numbers = np.cumsum(tree.nodes["link"] <= 0) - 1
-    shape, values, weights, variances, waiting = [], [], [], [], [0]
+    shape, values, weights, impurities, medians, waiting = [], [], [], [], [], [0]
     while waiting:
         value, feature, link = nodes[at := waiting.pop()]
+        medians += tree.node_values.reshape(len(nodes), -1)[at].tolist()
+        medians += tree.node_impurities[at : at + 1].tolist()
         if link > 0:
+            if feature & BY_LEVEL:
+                value = _levels(tree, value, n_bins[feature & FEATURE_MASK])
             shape.append(("split", feature, value))
             waiting += [at + link + 1, at + link]
             continue
         entries = slice(int(value), int(value) - link) if link else slice(0, 0)
         shape.append(("leaf", feature, tree.mixed_classes[entries].tolist()))
-        values += tree.mixed_shares[entries].tolist() if link else [value]
+        own_values = tree.mixed_shares[entries].tolist() if link else [value]
+        values += own_values
         weights.append(tree.leaf_weights[leaf_numbers[at]])
-        variances += tree.leaf_variances[leaf_numbers[at] :][:1].tolist()
+        impurities += tree.leaf_impurities[leaf_numbers[at] :][:1].tolist() * len(own_values)
     assert len(shape) == len(nodes)
-    return shape, np.array(values), np.array(weights, np.float64), np.array(variances)
+    return shape, *(np.array(own, np.float64) for own in (values, weights, impurities, medians))
 
 
-def assert_same_trees(actual, expected):
+def assert_same_trees(actual, expected, plan):
     assert actual.node_starts.tolist() == expected.node_starts.tolist()
+    n_bins, criterion = np.diff(plan.bins.edges.starts), plan.rules.criterion
     for number in range(len(expected.node_starts) - 1):
-        shape, values, weights, variances = in_preorder(take_tree(actual, number))
-        wanted = in_preorder(take_tree(expected, number))
+        shape, values, weights, impurities, medians = in_preorder(take_tree(actual, number), n_bins)
+        wanted = in_preorder(take_tree(expected, number), n_bins)
         assert shape == wanted[0]
-        spread = np.sqrt(wanted[3]) if len(variances) else 0
+        spread = np.sqrt(wanted[3]) if criterion == VARIANCE else 0
         scale = np.maximum(abs(wanted[1]) + spread, 1e-190)
         assert (abs(values - wanted[1]) <= 1e-12 * scale).all()
         np.testing.assert_allclose(weights, wanted[2], rtol=1e-12)
-        if len(variances):
-            assert (abs(variances - wanted[3]) <= 1e-12 * (spread + 1e-12 * scale) * scale).all()
+        np.testing.assert_allclose(medians, wanted[4], rtol=1e-12, atol=1e-300)
+        if len(impurities):
+            # An impurity is that of all outputs, and inherits the rounding of their values.
+            scale = scale.reshape(-1, plan.n_outputs).max(axis=1).repeat(plan.n_outputs)
+            slack = (spread + 1e-12 * scale) * scale if criterion == VARIANCE else scale + wanted[3]
+            assert (abs(impurities - wanted[3]) <= 1e-12 * slack).all()

@@ -100,4 +100,5 @@ class Worker:
             output.mixed_classes[:n_mixed].copy(),
             output.mixed_shares[:n_mixed].copy(),
             np.array([0, n_mixed]),
+            np.zeros(2, np.int64),
         )

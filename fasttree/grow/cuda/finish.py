@@ -79,4 +79,4 @@ def finish_trees(
         weights = weights.astype(np.min_scalar_type(int(weights.max())))
     arrays = (words, node_starts, weights, leaves.variances, classes, shares, tree.mixed_starts)
     nodes, *others = (device.download(array, layout.plan.n_threads) for array in arrays)
-    return Trees(nodes.view(NODE), *others)
+    return Trees(nodes.view(NODE), *others, np.zeros(n_trees + 1, np.int64))

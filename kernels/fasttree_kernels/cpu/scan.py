@@ -19,7 +19,7 @@ _term = by_criterion(
 _score = by_criterion(
     lambda criterion, a, b, c, d: formulas.variance_score(a, b, c, d),
     lambda criterion, a, b, c, d: formulas.gini_score(a, b, c, d),
-    lambda criterion, a, b, c, d: formulas.entropy_score(a, b, c, d),
+    lambda criterion, a, b, c, d: formulas.entropy_score(a, b, c, d, 1.0),
 )
 
 
@@ -32,7 +32,7 @@ def _variance_gain(criterion: Any, task: Any, score: float, weight: float, own: 
 gain_of = by_criterion(
     _variance_gain,
     lambda criterion, task, score, weight, own: formulas.gini_gain(score, weight, own),
-    lambda criterion, task, score, weight, own: formulas.entropy_gain(score, weight, own),
+    lambda criterion, task, score, weight, own: formulas.entropy_gain(score, weight, own, 1.0),
 )
 
 

@@ -82,7 +82,7 @@ def _score(fit: Fit, trial: Record, left_weight: float, right_weight: float) -> 
     if fit.has_sums:
         return formulas.variance_score(left_weight, trial.left, right_weight, trial.right)
     elif fit.is_entropy:
-        return formulas.entropy_score(left_weight, trial.left, right_weight, trial.right)
+        return formulas.entropy_score(left_weight, trial.left, right_weight, trial.right, 1.0)
     else:
         return formulas.gini_score(left_weight, trial.left, right_weight, trial.right)
 
@@ -94,7 +94,7 @@ def _gain(fit: Fit, task: Record, best: Record) -> float:
     elif fit.has_sums:
         return formulas.two_class_gini_gain(best.score, weight)
     elif fit.is_entropy:
-        return formulas.entropy_gain(best.score, weight, best.own)
+        return formulas.entropy_gain(best.score, weight, best.own, 1.0)
     else:
         return formulas.gini_gain(best.score, weight, best.own)
 

@@ -1,22 +1,24 @@
-"""Quantise a node's rows and add them up by bin."""
+"""Quantise a node's rows and add them up by bin. Targets are (n_rows, n_outputs)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.records import POISSON
 
-COUNT, WEIGHT, SUM = range(3)  # With classes, one lane per class follows WEIGHT.
+COUNT, WEIGHT, SUM = range(3)  # From SUM on there is a lane per output, or per class.
 
 
 class Frame(NamedTuple):
     weight_scale: float
-    centre: float = 0.0
+    centre: Any = 0.0  # One per output.
     target_scale: float = 1.0
     sum_scale: float = 1.0
 
 
 class Quantiser(NamedTuple):
+    criterion: int
     n_classes: int
     real_weights: bool
     count_bits: int
@@ -24,9 +26,21 @@ class Quantiser(NamedTuple):
     def weights(self, frame: Frame, weights: np.ndarray) -> np.ndarray:
         return formulas.fixed_weight(weights, frame.weight_scale)
 
+    def _centre_and_radius(self, targets: np.ndarray) -> tuple[Any, float]:
+        if targets.shape[1] == 1:
+            span = targets.min(), targets.max()
+            if self.criterion == POISSON:
+                return 0.0, span[1]
+            return formulas.centre(*span), formulas.radius(*span)
+        # The first row is the centre, so that a frame need only name a row.
+        radius = np.abs(targets - targets[0]).max()
+        return (
+            (0.0, radius + targets[0].max()) if self.criterion == POISSON else (targets[0], radius)
+        )
+
     def frame(self, inherited: Frame | None, targets: np.ndarray, weights: np.ndarray) -> Frame:
         """The parent's frame while it leaves this node enough bits, else a new one."""
-        radius = formulas.radius(targets.min(), targets.max())
+        centre, radius = self._centre_and_radius(targets)
         if inherited is not None:
             total = self.weights(inherited, weights).sum()
             too_light = self.real_weights and formulas.stale_weight(total, self.count_bits)
@@ -41,18 +55,19 @@ class Quantiser(NamedTuple):
             return frame
         total = self.weights(frame, weights).sum()
         sum_scale = formulas.real_sum_scale(total) if self.real_weights else 1.0
-        centre = formulas.centre(targets.min(), targets.max())
         scale = formulas.target_scale(radius, total, sum_scale)
         return Frame(frame.weight_scale, centre, scale, sum_scale)
 
     def lanes(self, frame: Frame, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(n_rows, n_lanes) int64: what each row adds to its bin."""
-        fixed = self.weights(frame, weights)
+        fixed = self.weights(frame, weights)[:, None]
         if self.n_classes:
-            rest = fixed[:, None] * (targets[:, None] == np.arange(self.n_classes))
+            rest = fixed * (targets[:, :, None] == np.arange(self.n_classes)).any(axis=1)
+        elif self.criterion == POISSON:
+            rest = formulas.fixed_rate_sum(targets, fixed, frame.target_scale, frame.sum_scale)
         else:
             rest = formulas.fixed_sum(targets, fixed, *frame[1:])
-        return np.column_stack([np.ones_like(fixed), fixed, rest])
+        return np.hstack([np.ones_like(fixed), fixed, rest])
 
 
 def histogram(codes: np.ndarray, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

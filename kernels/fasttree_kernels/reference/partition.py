@@ -7,13 +7,14 @@ from fasttree_kernels.records import Bins
 from fasttree_kernels.reference.scan import Split
 
 
-def partition(bins: Bins, rows: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The left rows, the right rows, and whether NaN goes right."""
-    codes = bins.codes[rows, split.feature]
-    goes_right = codes > split.cut
-    missing_right = split.missing_right
-    if missing_right is None:
-        missing_right = formulas.unseen_missing_goes_right((~goes_right).sum(), goes_right.sum())
-    else:
-        goes_right[codes == np.diff(bins.edges.starts)[split.feature]] = missing_right
-    return rows[~goes_right], rows[goes_right], bool(missing_right)
+def partition(bins: Bins, rows: np.ndarray, split: Split) -> tuple[np.ndarray, ...]:
+    """The left rows, the right rows, and for each bin and then NaN, whether it goes right.
+
+    The last is meaningless for the bins of an ordered feature that the node does not hold.
+    """
+    is_right = np.isin(bins.codes[rows, split.feature], split.right_bins)
+    left, right = rows[~is_right], rows[is_right]
+    n_codes = np.diff(bins.edges.starts)[split.feature] + 1
+    goes_right = np.full(n_codes, formulas.unseen_missing_goes_right(len(left), len(right)))
+    goes_right[split.left_bins], goes_right[split.right_bins] = False, True
+    return left, right, goes_right

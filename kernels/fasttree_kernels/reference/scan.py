@@ -1,22 +1,26 @@
 """Find one feature's best split by listing all of them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import ENTROPY, VARIANCE, Edges, Rules
-from fasttree_kernels.reference.histogram import COUNT, SUM, WEIGHT, Frame
+from fasttree_kernels.records import Edges, Features, Rules
+from fasttree_kernels.reference.criteria import Variance
+from fasttree_kernels.reference.histogram import COUNT, SUM, WEIGHT, histogram
 
 
 class Split(NamedTuple):
-    """Bins up to `cut` go left. `missing_right` is None if the node holds no NaN."""
+    """The node's bins on each side, NaN's among them. `middle` is that of the sides' values."""
 
+    merit: float
     score: float
     feature: int
-    cut: int
-    threshold: float
-    missing_right: bool | None
+    left_bins: np.ndarray
+    right_bins: np.ndarray
+    middle: float
+    threshold: float = np.inf
 
 
 class Search(NamedTuple):
@@ -24,75 +28,98 @@ class Search(NamedTuple):
 
     edges: Edges
     rules: Rules
+    features: Features
+    criterion: Variance
     key: np.uint64
     min_weight: float
+    bounds: tuple[float, float]
 
 
-def _is_two_class_gini(criterion: int, sums: np.ndarray) -> bool:
-    return criterion not in (VARIANCE, ENTROPY) and sums.shape[-1] - SUM <= 2
+# An order of the occupied bins, and the places in it after which a split may cut.
+Sweep = tuple[np.ndarray, np.ndarray]
 
 
-def _terms(criterion: int, sums: np.ndarray) -> np.ndarray:
-    term = formulas.entropy_term if criterion == ENTROPY else formulas.gini_term
-    return term(sums[..., SUM:]).cumsum(axis=-1)[..., -1]  # cumsum adds in order; sum does not.
-
-
-def scores(criterion: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    left, right = left.astype(np.float64), right.astype(np.float64)
-    if criterion == VARIANCE or _is_two_class_gini(criterion, left):
-        return formulas.variance_score(left[:, WEIGHT], left[:, -1], right[:, WEIGHT], right[:, -1])
-    score = formulas.entropy_score if criterion == ENTROPY else formulas.gini_score
-    return score(
-        left[:, WEIGHT], _terms(criterion, left), right[:, WEIGHT], _terms(criterion, right)
-    )
-
-
-def gain(criterion: int, score: float, total: np.ndarray, frame: Frame) -> float:
-    total = total.astype(np.float64)
-    if criterion == VARIANCE:
-        return formulas.variance_gain(score, total[WEIGHT], frame.target_scale, frame.sum_scale)
-    if _is_two_class_gini(criterion, total):
-        return formulas.two_class_gini_gain(score, total[WEIGHT])
-    to_gain = formulas.entropy_gain if criterion == ENTROPY else formulas.gini_gain
-    return to_gain(score, total[WEIGHT], _terms(criterion, total))
-
-
-def best_split(search: Search, feature: int, bins: np.ndarray, sums: np.ndarray) -> Split | None:
-    """The best allowed split of a histogram. Ties go to NaN on the right, then to the lower bin."""
-    edges, rules = search.edges, search.rules
-    first, lossless = edges.starts[feature], edges.lossless[feature]
-    has_missing = bool(bins[-1] == edges.starts[feature + 1] - first)
-    present = bins[:-1] if has_missing else bins
-    cuts = present[:-1]
-    if rules.random_thresholds and len(cuts):
-        span = (edges.centres, first, present[0], present[-1])
-        value = formulas.random_value(search.key, feature, *span)
-        cuts = np.array([formulas.random_cut(value, *span)])
-
-    def sums_up_to(cuts: np.ndarray) -> np.ndarray:
-        return sums.cumsum(axis=0)[np.searchsorted(bins, cuts, side="right") - 1]
-
-    # With NaN: each cut with NaN on the right, NaN alone on the right, each cut with NaN left.
-    left, n_with_missing_right = sums_up_to(cuts), len(cuts) + 1
-    if has_missing:
-        left = np.concatenate([left, sums_up_to(present[-1:]), left + sums[-1]])
-        cuts = np.concatenate([cuts, present[-1:], cuts])
+def _best_of(
+    search: Search,
+    feature: int,
+    codes: np.ndarray,
+    bins: np.ndarray,
+    sums: np.ndarray,
+    sweep: Sweep,
+) -> Split | None:
+    """A sweep's best allowed split. Ties go to the earlier place."""
+    (order, places), criterion = sweep, search.criterion
+    left = sums[order].cumsum(axis=0)[places]
     right = sums.sum(axis=0) - left
     smaller = np.minimum(left, right)
-    allowed = np.flatnonzero(
-        (smaller[:, COUNT] >= rules.min_samples_leaf) & (smaller[:, WEIGHT] >= search.min_weight)
-    )
-    if not len(allowed):
+    allowed = smaller[:, COUNT] >= search.rules.min_samples_leaf
+    allowed &= smaller[:, WEIGHT] >= search.min_weight
+    if not allowed.any():
         return None
-    candidates = scores(rules.criterion, left[allowed], right[allowed])
-    best = allowed[candidates.argmax()]
-    cut = cuts[best]
-    if cut == present[-1]:
-        threshold = np.inf
-    elif rules.random_thresholds:
+    left, right, places = left[allowed], right[allowed], places[allowed]
+
+    def masks() -> Iterator[np.ndarray]:
+        return (np.isin(codes, bins[order[: place + 1]]) for place in places)
+
+    scores, middles = criterion.scores(left, right, masks()), np.zeros(len(places))
+    if direction := search.features.directions[feature]:
+        values = criterion.values(left, masks()), criterion.values(right, (~m for m in masks()))
+        scores[~formulas.keeps_order(*values, float(direction), *search.bounds)] = -np.inf
+        middles = formulas.centre(*values)
+    best = scores.argmax()
+    if scores[best] == -np.inf:
+        return None
+    sides = np.split(bins[order], [places[best] + 1])
+    return Split(scores[best], scores[best], feature, sides[0], sides[1], middles[best])
+
+
+def _level_sweeps(search: Search, feature: int, sums: np.ndarray) -> list[Sweep]:
+    keys = formulas.level_key(sums[:, [WEIGHT]], sums[:, SUM:])
+    orders = [keys[:, lane].argsort(kind="stable") for lane in search.criterion.order_lanes()]
+    if search.rules.random_thresholds:
+        return [(orders[0], np.array([formulas.random_level_cut(search.key, feature, len(sums))]))]
+    return [(order, np.arange(len(sums) - 1)) for order in orders]
+
+
+def _ordered_sweeps(n_present: int, has_missing: bool, places: np.ndarray) -> list[Sweep]:
+    """With NaN on the right, where it may also be alone, and then with NaN on the left."""
+    order = np.arange(n_present + has_missing)
+    if not has_missing:
+        return [(order, places)]
+    return [(order, np.append(places, n_present - 1)), (np.roll(order, 1), places + 1)]
+
+
+def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
+    """A feature's best allowed split of the node whose bins are `codes`."""
+    edges, criterion = search.edges, search.criterion
+    bins, sums = histogram(codes, criterion.lanes)
+    if len(bins) < 2:
+        return None
+
+    def best_of(sweeps: list[Sweep]) -> Split | None:
+        splits = (_best_of(search, feature, codes, bins, sums, sweep) for sweep in sweeps)
+        return max(filter(None, splits), key=lambda split: split.score, default=None)
+
+    if search.features.categorical[feature]:
+        if split := best_of(_level_sweeps(search, feature, sums)):
+            luck = criterion.concentration(), criterion.luck()
+            return split._replace(merit=formulas.merit(split.score, len(bins), *luck))
+        return None
+
+    first, lossless = edges.starts[feature], edges.lossless[feature]
+    present = bins[bins < edges.starts[feature + 1] - first]
+    places = np.arange(len(present) - 1)
+    if search.rules.random_thresholds and len(places):
+        span = (edges.centres, first, present[0], present[-1])
+        value = formulas.random_value(search.key, feature, *span)
+        cut = formulas.random_cut(value, *span)
+        places = np.flatnonzero(present <= cut)[-1:]
+    split = best_of(_ordered_sweeps(len(present), len(present) < len(bins), places))
+    if split is None or split.right_bins[0] > present[-1]:
+        return split
+    if search.rules.random_thresholds:
         threshold = formulas.random_threshold(value, edges.uppers, first, lossless, cut)
     else:
-        above = present[present > cut][0]
-        threshold = formulas.middle_threshold(edges.uppers, first, lossless, cut, above)
-    missing_right = bool(best < n_with_missing_right) if has_missing else None
-    return Split(candidates.max(), feature, cut, threshold, missing_right)
+        neighbours = split.left_bins[-1], split.right_bins[0]
+        threshold = formulas.middle_threshold(edges.uppers, first, lossless, *neighbours)
+    return split._replace(threshold=threshold)
