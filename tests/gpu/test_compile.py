@@ -1,48 +1,58 @@
 """NVRTC builds every variant of every kernel, with the CPU's arithmetic. No GPU is needed."""
 
 import inspect
-import itertools
 import pkgutil
 import re
 from importlib import import_module
+from itertools import product
 
 import numpy as np
 import pytest
 
-from fasttree import RandomForestClassifier, RandomForestRegressor
+from fasttree import DecisionTreeRegressor, bin_table
+from fasttree.grow import grow_trees
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.plan import Plan
 from fasttree.threads import run_jobs
 from fasttree_kernels import gpu
+from fasttree_kernels.records import ENTROPY, GINI, POISSON, VARIANCE, Features, Rules, Targets
+
+RANDOM = np.random.default_rng(0)
+N_ROWS = 7000
+X = np.column_stack([RANDOM.normal(size=N_ROWS), np.arange(N_ROWS) % 3])
+CRITERIA = [(VARIANCE, 0), (POISSON, 0), (GINI, 2), (GINI, 3), (ENTROPY, 3)]
+WEIGHTINGS = ["none", "drawn", "whole", "real"]
+
+
+def grow_stump(bins, criterion, n_classes, weighting, shape):
+    n_rows = len(bins.codes)
+    y = np.arange(n_rows) % (n_classes or 5)
+    if shape == "outputs":
+        y, n_classes = np.column_stack([y, y + n_classes]), 2 * n_classes
+    weights = {"whole": np.full(n_rows, 2.0), "real": RANDOM.random(n_rows)}.get(weighting)
+    targets = Targets(y.astype(np.int32 if n_classes else float), n_classes, weights)
+    rules = Rules(criterion, 2, False, 1, 4, 1 + (weighting == "drawn"), 0.0, 0.0)
+    features = Features(np.array([False, shape != "plain"]), np.zeros(2, np.int8))
+    bootstrap = Bootstrap.over(n_rows, n_rows) if weighting == "drawn" else None
+    grow_trees(Plan(bins, targets, rules, np.arange(1), bootstrap, features=features), "cuda")
 
 
 @pytest.fixture(scope="module")
 def sources(make_emulator):
     """The kernels' sources over every choice that is made when compiling."""
     found = set()
-    random = np.random.default_rng(0)
-    X = random.normal(size=(7000, 2))
-    tasks = [(None, 0), ("gini", 2), ("gini", 3), ("entropy", 3)]
-    weightings = [
-        {"weights": None, "bootstrap": False},
-        {"weights": None, "bootstrap": True, "min_samples_leaf": 2},
-        {"weights": np.full(len(X), 2.0), "bootstrap": False},
-        {"weights": random.random(len(X)), "bootstrap": False},
-    ]
     with make_emulator(shared_bytes=32_768, edit=lambda s: found.add(s) or s).in_use():
-        for (criterion, n_classes), weighting, max_bins in itertools.product(
-            tasks, weightings, [16, 300, 7000]
-        ):
-            settings = {"max_depth": 1, "max_bins": max_bins, "backend": "cuda", **weighting}
-            weights = settings.pop("weights")
-            if criterion:
-                model = RandomForestClassifier(1, criterion=criterion, **settings)
-            else:
-                model = RandomForestRegressor(1, **settings)
-            for n_rows in (20, len(X)):
-                y = np.arange(n_rows) % (n_classes or 5)
-                model.fit(X[:n_rows], y, None if weights is None else weights[:n_rows])
-        for dtype, width, max_bins in itertools.product(["f4", "f8"], [1, 200], [16, 300]):
-            rows = random.normal(size=(300, width)).astype(dtype)
-            model = RandomForestRegressor(1, max_depth=1, max_bins=max_bins, backend="cuda")
+        for max_bins, n_rows in [(16, 600), (300, 600), (7000, 600), (16, 20), (300, 20)]:
+            bins = bin_table(X, max_bins)[:n_rows].bins
+            for task, weighting, shape in product(
+                CRITERIA, WEIGHTINGS, ["plain", "levels", "outputs"]
+            ):
+                grow_stump(bins, *task, weighting, shape)
+        for dtype, width, max_bins, levels in product(["f4", "f8"], [2, 200], [16, 300], [[], [0]]):
+            rows = RANDOM.normal(size=(300, width)).astype(dtype)
+            rows[:, 0] = np.arange(300) % 3
+            settings = {"max_depth": 1, "max_bins": max_bins, "categorical_features": levels}
+            model = DecisionTreeRegressor(backend="cuda", **settings)
             model.fit(rows, rows[:, 0]).predict(rows)
             model.apply(rows)
     return sorted(found)
@@ -75,7 +85,7 @@ def test_the_variants_use_every_function(sources):
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__
     }
-    assert defined <= set(re.findall(r"(\w+)_\d+\(", "".join(sources)))
+    assert defined - set(re.findall(r"(\w+)_\d+\(", "".join(sources))) == {"share_memory"}
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

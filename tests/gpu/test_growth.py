@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from emulator import Emulator
-from plans import assert_same_trees, random_plan
+from plans import assert_same_trees, random_plan, with_extras
 
 from fasttree import bin_table
 from fasttree.grow import grow_trees
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.cuda import layout
 from fasttree.grow.plan import Plan
-from fasttree_kernels.records import GINI, VARIANCE, Rules, Targets
+from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE, Features, Rules, Targets
+
+EXTRAS = ["levels", "outputs", "monotonic", "poisson"]
 
 
 def check(plan):
@@ -41,6 +43,41 @@ def test_small_tables_at_any_depth(device, part):
 def test_tables_of_many_chunks(device, part):
     for seed in seeds(device, part, 4):
         check(random_plan(seed, most_rows=12_000, most_depth=4))
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_each_extra_feature(device, extra):
+    for seed in seeds(device, 8, 10):
+        check(with_extras(random_plan(seed, most_rows=300), seed, [extra]))
+
+
+@pytest.mark.parametrize("part", range(9, 13))
+def test_extra_features_together(device, part):
+    for seed in seeds(device, part, 4):
+        check(with_extras(random_plan(seed, most_rows=6000, most_depth=4), seed, EXTRAS))
+
+
+@pytest.mark.parametrize("n_classes", [0, 5])
+def test_thousands_of_levels(device, n_classes):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 3000, (9000, 1)).astype(float)
+    X[::50] = np.nan
+    y = (np.nan_to_num(X[:, 0]) + random.integers(0, 2, 9000)) % 5
+    plan = make_plan(X, y, n_classes, max_depth=2, max_bins=4096)
+    check(replace(plan, features=Features(np.ones(1, bool), np.zeros(1, np.int8))))
+
+
+@pytest.mark.parametrize("n_outputs", [40, 1100])
+def test_more_outputs_than_shared_memory_holds(device, n_outputs):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 2))
+    check(make_plan(X, random.normal(size=(60, n_outputs)), 0, max_depth=3, max_bins=8))
+
+
+def test_medians_are_refused(device):
+    plan = make_plan(np.eye(2), np.arange(2), 0)
+    with pytest.raises(ValueError, match="absolute_error"):
+        grow_trees(replace(plan, rules=plan.rules._replace(criterion=ABSOLUTE)), "cuda")
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ static unsigned __ballot_sync(unsigned, bool truth) {
 }
 
 template <class T> T atomicAdd(T* at, T value) { T old = *at; *at = old + value; return old; }
+static inline void atomicOr(long long* at, long long value) { *at |= value; }
 static inline void atomicMin(long long* at, long long value) { if (value < *at) *at = value; }
 static inline void atomicMax(long long* at, long long value) { if (value > *at) *at = value; }
 template <class T> T __ldg(const T* at) { return *at; }

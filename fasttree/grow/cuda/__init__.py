@@ -8,10 +8,12 @@ from fasttree.grow.cuda.roots import plant
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges
-from fasttree_kernels.records import Trees
+from fasttree_kernels.records import ABSOLUTE, Trees
 
 
 def grow(plan: Plan) -> Trees:
+    if plan.rules.criterion == ABSOLUTE:
+        raise ValueError("backend='cuda' has no criterion='absolute_error'; use backend='cpu'.")
     batches = []
     with explaining_memory():
         layout = Layout(plan, current_device())
@@ -24,4 +26,5 @@ def grow(plan: Plan) -> Trees:
 
 def _grow_batch(layout: Layout, first: int, last: int) -> Trees:
     fit, roots = plant(layout, layout.plan.seeds[first:last])
-    return finish_trees(layout, fit, grow_levels(layout, fit, roots), roots, last - first)
+    root_orders = roots.column("order")[: last - first].copy()
+    return finish_trees(layout, fit, *grow_levels(layout, fit, roots), root_orders)

@@ -1,5 +1,7 @@
 """Put a batch's nodes in order on the card, work out the leaves, and bring the trees home."""
 
+from typing import Any
+
 import numpy as np
 
 from fasttree.device import Launch
@@ -8,7 +10,7 @@ from fasttree_kernels.gpu import leaves as kernels
 from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle, Records
 from fasttree_kernels.gpu.state import LAST
 from fasttree_kernels.gpu.threads import REDUCTION_BYTES
-from fasttree_kernels.records import NODE, Trees
+from fasttree_kernels.records import BY_LEVEL, NODE, Trees
 
 _MOST_ROWS_PER_WARP = 2048
 
@@ -16,10 +18,10 @@ _MOST_ROWS_PER_WARP = 2048
 def _write_leaves(layout: Layout, fit: Bundle, finished: Records, places: np.ndarray) -> Bundle:
     """`places` are the leaves' in `finished`. Mixed leaves get room for all that they may hold."""
     device, xp, n_leaves = layout.device, layout.device.xp, len(places)
-    sizes, is_mixed = finished.column("feature")[places], finished.column("is_pure")[places] == 0
+    sizes, is_mixed = finished.column("feature")[places], finished.column("is_plain")[places] == 0
     room_starts, n_entries = places, 0
-    if layout.n_classes > 2:
-        room = xp.minimum(sizes, layout.n_classes) * is_mixed
+    if layout.has_entries:
+        room = xp.minimum(sizes * layout.n_outputs, layout.n_classes or layout.n_outputs) * is_mixed
         room_stops = room.cumsum()
         room_starts, n_entries = room_stops - room, int(room_stops[-1])
     leaves = Bundle(
@@ -28,7 +30,8 @@ def _write_leaves(layout: Layout, fit: Bundle, finished: Records, places: np.nda
         n_leaves=n_leaves,
         values=finished.column("value")[places],
         weights=finished.column("weight")[places],
-        variances=xp.zeros(0 if layout.n_classes else n_leaves),
+        has_entries=int(layout.has_entries),
+        impurities=xp.zeros(0 if layout.n_classes else n_leaves),
         n_mixed=xp.zeros(n_leaves, np.int32),
         room_starts=room_starts,
         classes=xp.full(n_entries, -1, np.int32),
@@ -43,25 +46,35 @@ def _write_leaves(layout: Layout, fit: Bundle, finished: Records, places: np.nda
     return leaves
 
 
+def _running_totals(xp: Any, counts: Any) -> Any:
+    """(n + 1,) int64, from 0."""
+    totals = xp.zeros(len(counts) + 1, np.int64)
+    totals[1:] = counts.cumsum()
+    return totals
+
+
 def finish_trees(
-    layout: Layout, fit: Bundle, finished: Records, roots: Records, n_trees: int
+    layout: Layout, fit: Bundle, finished: Records, sets: Any, root_orders: Any
 ) -> Trees:
-    device, xp = layout.device, layout.device.xp
+    device, xp, n_trees = layout.device, layout.device.xp, len(root_orders)
     orders = xp.ascontiguousarray(finished.column("order"))
     places = orders.argsort()[: int((orders != LAST).sum())]
     orders, n_nodes = orders[places], len(places)
     is_leaf = finished.column("first_item")[places] >= 0
     leaves = _write_leaves(layout, fit, finished, places[is_leaf])
-
     node_starts = xp.full(n_trees + 1, n_nodes)
-    node_starts[:-1] = xp.searchsorted(
-        orders, xp.ascontiguousarray(roots.column("order")[:n_trees])
-    )
-    mixed_firsts = xp.zeros(leaves.n_leaves + 1, np.int64)
-    classes, shares = leaves.classes, leaves.shares
+    node_starts[:-1] = xp.searchsorted(orders, root_orders)
+
+    mixed_starts = mixed_firsts = set_starts = set_firsts = xp.zeros(n_trees + 1, np.int64)
+    classes, shares, level_sets = leaves.classes, leaves.shares, set_starts[:0]
     if len(classes):
-        mixed_firsts[1:] = leaves.n_mixed.cumsum()
+        mixed_firsts = _running_totals(xp, leaves.n_mixed)
+        mixed_starts = mixed_firsts[(node_starts + xp.arange(n_trees + 1)) >> 1]
         classes, shares = classes[classes >= 0], shares[classes >= 0]
+    if layout.set_words:
+        by_level = ~is_leaf & (finished.column("feature")[places] & BY_LEVEL != 0)
+        set_firsts = _running_totals(xp, by_level) * layout.set_words
+        set_starts, level_sets = set_firsts[node_starts], sets[places[by_level], 1].ravel()
     tree = Bundle(
         n_nodes=n_nodes,
         n_trees=n_trees,
@@ -70,13 +83,17 @@ def finish_trees(
         leaf_counts=is_leaf.cumsum(dtype=np.int64),
         node_starts=node_starts,
         mixed_firsts=mixed_firsts,
-        mixed_starts=mixed_firsts[(node_starts + xp.arange(n_trees + 1)) >> 1],
+        mixed_starts=mixed_starts,
+        set_firsts=set_firsts,
+        set_starts=set_starts,
     )
     words = device.empty(2 * n_nodes, np.int64)
     device.run(kernels.write_nodes, Launch.covering(n_nodes), tree, leaves, words)
     weights = leaves.weights
     if not layout.real_weights:
         weights = weights.astype(np.min_scalar_type(int(weights.max())))
-    arrays = (words, node_starts, weights, leaves.variances, classes, shares, tree.mixed_starts)
-    nodes, *others = (device.download(array, layout.plan.n_threads) for array in arrays)
-    return Trees(nodes.view(NODE), *others, np.zeros(n_trees + 1, np.int64))
+    arrays = (words, node_starts, weights, leaves.impurities, classes, shares, mixed_starts)
+    nodes, *others = (
+        device.download(array, layout.plan.n_threads) for array in (*arrays, set_starts, level_sets)
+    )
+    return Trees(nodes.view(NODE), *others)

@@ -8,12 +8,13 @@ from fasttree.device import Device
 from fasttree.grow.plan import Plan
 from fasttree_kernels.gpu import histogram, small, state
 from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle
-from fasttree_kernels.records import ENTROPY, MAX_ROWS
+from fasttree_kernels.records import ENTROPY, MAX_ROWS, POISSON
 
 _MOST_TILE_BYTES = 110_000  # Two blocks share a multiprocessor of a large card.
 _MOST_HISTOGRAM_BYTES = 1 << 30
 _MOST_BATCH_ITEMS = 1 << 27
-_LEAST_SMALL_ROWS, _MOST_SMALL_ROWS = 64, 1024
+_LEAST_SMALL_ROWS, _MOST_SMALL_ROWS = 64, 512
+_MOST_SMALL_ENTRIES = 1024
 _LEAST_PIECE_SHIFT = 9
 _LEAST_CHUNK_ROWS = 2048
 _CHUNKS_PER_MULTIPROCESSOR = 8
@@ -33,18 +34,38 @@ class Layout:
         self.targets = device.upload(values, plan.n_threads)
         self.weights = device.upload(np.empty(0) if weights is None else weights)
         self.running = device.upload(plan.bootstrap.running if plan.bootstrap else np.empty(0))
-        self.n_lanes = max(self.n_classes, 2)
+        self.n_outputs, features = plan.n_outputs, plan.feature_rules()
+        self.n_lanes = max(self.n_classes, 2) if self.n_classes else 1 + self.n_outputs
+        level_bins = np.diff(edges.starts)[features.categorical]
+        self.set_words = int(level_bins.max()) // 64 + 1 if len(level_bins) else 0
         self.n_slots = int((np.diff(edges.starts) + edges.missing).max())
         self.histogram_length = rules.n_tried * self.n_lanes * self.n_slots
         # Comparing all pairs of rows costs about as much as a histogram at this size.
         balance = int(3.5 * (self.n_lanes * self.n_slots) ** 0.4) // WARP * WARP
         self.small_rows = min(max(balance, _LEAST_SMALL_ROWS), _MOST_SMALL_ROWS)
-        self.small_bytes = small.warp_bytes(self.small_rows)
+        self.small_rows = min(self.small_rows, _MOST_SMALL_ENTRIES // self.n_outputs)
+        self.small_memory = Bundle(
+            **small.share_memory(self.small_rows, self.n_outputs, self.set_words > 0)
+        )
+        # The lanes whose weights add up to a bin's: the weight lane, or the first output's classes.
+        n_first_classes = self.n_lanes if self.n_classes else 1
+        if self.n_classes and self.n_outputs > 1:
+            n_first_classes = int(values[:, 0].max()) + 1
         self._constants = {
             "codes": device.upload(codes, plan.n_threads),
             **{name: device.upload(array) for name, array in edges._asdict().items()},
+            **{name: device.upload(array) for name, array in features._asdict().items()},
+            "targets": self.targets,
             "is_regression": self.n_classes == 0,
-            "has_sums": rules.criterion != ENTROPY and self.n_classes <= 2,
+            "has_sums": rules.criterion != ENTROPY and self.n_classes <= 2 * (self.n_outputs == 1),
+            "is_poisson": rules.criterion == POISSON,
+            "has_outputs": self.n_outputs > 1,
+            # Levels and constraints share one variant of the kernels, which several outputs use too.
+            "is_general": bool(self.set_words or features.directions.any() or self.n_outputs > 1),
+            "n_outputs": self.n_outputs,
+            "n_classes": self.n_classes,
+            "n_first_classes": n_first_classes,
+            "set_words": self.set_words,
             "is_entropy": rules.criterion == ENTROPY,
             "real_weights": self.real_weights,
             "count_bits": plan.count_bits(),
@@ -60,6 +81,7 @@ class Layout:
             "min_decrease": rules.min_impurity_decrease,
             "small_rows": self.small_rows,
         }
+        self.has_entries = self.n_classes > 2 or self.n_outputs > 1
         self.tiling = self._tile()
         self._share_memory()
 
@@ -79,7 +101,8 @@ class Layout:
         feature_words = words_per_bin(n_lanes) * stride | 1
         most_grouped = min(histogram.MOST_GROUPED, (n_words + 1) // feature_words)
         n_groups = _ceil_div(self.plan.rules.n_tried, most_grouped)
-        ranges = _ceil_div(self.n_lanes, n_lanes), _ceil_div(self.n_slots, n_bins)
+        n_lane_ranges = self.n_outputs if is_regression else _ceil_div(self.n_lanes, n_lanes)
+        ranges = n_lane_ranges, _ceil_div(self.n_slots, n_bins)
         return Bundle(
             is_narrow=is_narrow,
             is_partial=n_bins < self.n_slots,
@@ -103,9 +126,10 @@ class Layout:
         n_leaves = min(n_items // rules.min_samples_leaf + 1, 1 << min(rules.max_depth, 31))
         tree_bytes = n_items * (2 * (4 + 8 + self.targets.itemsize) + 1)
         tree_bytes += n_leaves * (2 * state.TASK.itemsize + 6 * state.FINISHED.itemsize)
-        if self.n_classes > 2:
-            tree_bytes += 32 * min(n_items, n_leaves * self.n_classes)
-        node_bytes = 8 * self.histogram_length
+        tree_bytes += n_leaves * 64 * self.set_words
+        if self.has_entries:
+            tree_bytes += 32 * min(n_items * self.n_outputs, n_leaves * self.n_lanes)
+        node_bytes = 8 * self.histogram_length * (3 if self.set_words else 1)
         if tree_bytes + 2 * node_bytes > free:
             raise MemoryError(
                 f"One tree may need {(tree_bytes + 2 * node_bytes) / 2**20:,.0f} MiB beside the "
@@ -129,7 +153,7 @@ class Layout:
             n_items=n_items,
             item_rows=device.empty(2 * n_items, np.int32),
             item_weights=device.empty(2 * n_items, weight_type),
-            item_targets=device.empty(2 * n_items, self.targets.dtype),
+            item_targets=device.empty(2 * n_items * (self.n_outputs == 1), self.targets.dtype),
             goes_left=device.empty(n_items, np.bool_),
             piece_shift=piece_shift,
             piece_rows=1 << piece_shift,

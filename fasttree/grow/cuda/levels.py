@@ -7,7 +7,7 @@ import numpy as np
 from fasttree.device import Launch
 from fasttree.grow.cuda.layout import Layout
 from fasttree.threads import checkpoint
-from fasttree_kernels.gpu import histogram, nodes, partition, scan, small, state
+from fasttree_kernels.gpu import histogram, levels, nodes, partition, scan, small, state
 from fasttree_kernels.gpu.language import MOST_THREADS, WARP, Bundle, Records
 
 _SMALL_BLOCK_BYTES = 32_768
@@ -24,6 +24,7 @@ def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool)
         may_subtract=int(may_subtract),
         finished=device.records(n_tasks, state.FINISHED),
         counters=device.records(1, state.COUNTERS, zeroed=True),
+        sets=device.xp.zeros((n_tasks, 2, fit.set_words), np.int64),
         open_tasks=lists[0],
         small_tasks=lists[1],
         large_tasks=lists[2],
@@ -41,9 +42,9 @@ def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool)
 
 
 def _search_small(layout: Layout, fit: Bundle, level: Bundle, n_small: int) -> None:
-    n_warps = min(4, max(1, _SMALL_BLOCK_BYTES // layout.small_bytes))
-    launch = Launch(-(-n_small // n_warps), WARP * n_warps, n_warps * layout.small_bytes)
-    layout.device.run(small.search_small, launch, fit, level, n_small)
+    n_warps = min(4, max(1, _SMALL_BLOCK_BYTES // layout.small_memory.size))
+    launch = Launch(-(-n_small // n_warps), WARP * n_warps, n_warps * layout.small_memory.size)
+    layout.device.run(small.search_small, launch, fit, level, layout.small_memory, n_small)
 
 
 def _search_large(
@@ -61,10 +62,13 @@ def _search_large(
     # Warps share a node only while there are too few nodes to fill the card.
     most_warps = min(_MOST_SCAN_WARPS, -(-_FULL_WARPS * device.n_multiprocessors // capacity))
     n_scan_warps = -(-fit.n_tried // -(-fit.n_tried // most_warps))
+    n_scratch_lines = capacity * n_scan_warps * (fit.n_lanes + scan.SCRATCH_LINES)
+    scratch = device.empty(n_scratch_lines * fit.n_slots if fit.set_words else 0, np.int64)
     for first_slot in range(0, n_large, capacity):
         batch = Bundle(
             histograms=histograms,
             parents=parents,
+            scratch=scratch,
             first_slot=first_slot,
             n_slots=min(capacity, n_large - first_slot),
             n_chunks=n_chunks,
@@ -77,25 +81,40 @@ def _search_large(
     return histograms
 
 
-def grow_levels(layout: Layout, fit: Bundle, tasks: Records) -> Records:
-    """Grow the roots in `tasks`; return every FINISHED node, in no order and among void ones."""
-    device, finished = layout.device, []
+def _split_level(layout: Layout, fit: Bundle, level: Bundle, n_open: int, n_pieces: int) -> Records:
+    device, by_piece = layout.device, Launch.covering(WARP * n_pieces)
+    children = device.records(2 * n_open, state.TASK)
+    device.run(partition.count_sides, by_piece, fit, level, n_pieces)
+    device.run(partition.make_children, Launch.covering(n_open, 128), fit, level, n_open, children)
+    device.run(partition.move_items, by_piece, fit, level, n_pieces, children)
+    if fit.has_outputs:
+        device.run(partition.measure_children, by_piece, fit, level, n_pieces, children)
+    return children
+
+
+def grow_levels(layout: Layout, fit: Bundle, tasks: Records) -> tuple[Records, Any]:
+    """Grow the roots in `tasks`.
+
+    Returns every FINISHED node, in no order and among void ones, and (n, 2, set_words) their sets.
+    """
+    device, finished, sets = layout.device, [], []
     histograms, may_subtract = device.empty(0, np.int64), False
     while True:
         checkpoint()
         level = _open_level(layout, fit, tasks, may_subtract)
         finished.append(level.finished.words)
+        sets.append(level.sets)
         counters = device.download(level.counters.words)[0].tolist()
         n_open, n_small, n_large, n_pieces, n_chunks = counters
         if not n_open:
-            return Records(state.FINISHED, device.xp.concatenate(finished))
+            words = device.xp.concatenate(finished)
+            return Records(state.FINISHED, words), device.xp.concatenate(sets)
+        if fit.set_words:
+            device.run(levels.add_squares, Launch.covering(WARP * n_pieces), fit, level, n_pieces)
         if n_small:
             _search_small(layout, fit, level, n_small)
         if n_large:
             histograms = _search_large(layout, fit, level, n_large, n_chunks, histograms)
         # Parents and siblings must be at hand, so both levels' histograms must fit one batch.
         may_subtract = fit.n_tried == fit.n_features and 2 * n_large <= layout.most_histograms
-        tasks, by_piece = device.records(2 * n_open, state.TASK), Launch.covering(WARP * n_pieces)
-        device.run(partition.count_sides, by_piece, fit, level, n_pieces)
-        device.run(partition.make_children, Launch.covering(n_open, 128), fit, level, n_open, tasks)
-        device.run(partition.move_items, by_piece, fit, level, n_pieces, tasks)
+        tasks = _split_level(layout, fit, level, n_open, n_pieces)

@@ -25,7 +25,6 @@ def plant(layout: Layout, seeds: np.ndarray) -> tuple[Bundle, Records]:
         block_draws=device.upload(np.array(block_draws, np.int64)),
         running=layout.running,
         weights=layout.weights,
-        targets=layout.targets,
     )
     launch = Launch(n_trees * n_blocks, WARP, kernels.DRAW_BYTES if bootstrap else 0)
     counts = device.xp.zeros(n_trees * n_blocks + 1, np.int64)
@@ -35,4 +34,6 @@ def plant(layout: Layout, seeds: np.ndarray) -> tuple[Bundle, Records]:
     device.run(kernels.plant_roots, Launch.covering(n_trees), sample, firsts, roots, n_trees)
     fit = layout.bundle(int(firsts[-1]))
     device.run(kernels.fill_items, launch, fit, sample, firsts, roots)
+    if fit.has_outputs:
+        device.run(kernels.measure_roots, launch, fit, sample, firsts, roots)
     return fit, roots

@@ -4,6 +4,7 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.formulas import BLOCK_ROWS
+from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
 from fasttree_kernels.gpu.language import (
     WARP,
     atomic_add,
@@ -15,7 +16,7 @@ from fasttree_kernels.gpu.language import (
     shared_array,
     sync_warp,
 )
-from fasttree_kernels.gpu.nodes import order_of, widen_extent
+from fasttree_kernels.gpu.nodes import order_of
 from fasttree_kernels.gpu.state import LAST, Array, Fit
 from fasttree_kernels.gpu.threads import grid_thread, lane_number, warp_sum
 
@@ -76,6 +77,8 @@ def plant_roots(sample: Fit, firsts: Array, tasks: Array, n_trees: int) -> None:
         task.key = formulas.root_key(sample.seeds[tree])
         task.lowest = LAST
         task.highest = -LAST
+        task.lower = -np.inf
+        task.upper = np.inf
 
 
 def fill_items(fit: Fit, sample: Fit, firsts: Array, tasks: Array) -> None:
@@ -97,18 +100,25 @@ def fill_items(fit: Fit, sample: Fit, firsts: Array, tasks: Array) -> None:
         taken = ballot(weight > 0.0)
         if weight > 0.0:
             item = at + count_bits(taken & ((1 << lane_number()) - 1))
-            target = sample.targets[first_row + row]
             fit.item_rows[item] = first_row + row
-            fit.item_targets[item] = target
+            if not fit.has_outputs:
+                target = fit.targets[first_row + row]
+                fit.item_targets[item] = target
+                lowest = min(lowest, target)
+                highest = max(highest, target)
             if fit.real_weights:
                 fit.item_weights[item] = weight
             else:
                 fit.item_weights[item] = np.int32(weight)
                 total += np.int64(weight)
-            lowest = min(lowest, target)
-            highest = max(highest, target)
         at += count_bits(taken)
     widen_extent(tasks[tree], lowest, highest)
     total = warp_sum(total)
     if lane_number() == 0:
         atomic_add_to(tasks[tree].weight, total)
+
+
+def measure_roots(fit: Fit, sample: Fit, firsts: Array, tasks: Array) -> None:
+    """For several outputs, after `fill_items` and launched like it."""
+    task = tasks[quotient(block_number(), sample.n_blocks)]
+    measure_outputs(fit, task, firsts[block_number()], firsts[block_number() + 1])

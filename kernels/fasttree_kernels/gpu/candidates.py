@@ -3,18 +3,27 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import record_type
+from fasttree_kernels.gpu.language import ballot, record_type
 from fasttree_kernels.gpu.state import LAST, NONE, Fit, Record
-from fasttree_kernels.gpu.threads import warp_max
+from fasttree_kernels.gpu.targets import count_outputs
+from fasttree_kernels.gpu.threads import lane_number, warp_max
 from fasttree_kernels.primitives import select
 
-# A split being added up. `left_lane` is its left weight lane. The statistics of the left, the
-# right and the whole node are sums or, for many classes and for entropy, sums of class terms.
-TRIAL = record_type(i8="draw feature cut missing_right left_lane", f8="left right own threshold")
+# A split being added up.
+#   cut                    the last bin on the left; for levels, the last place in `order`
+#   left_lane              the left weight lane
+#   left, right, own       the criterion's terms so far, of each side and of the whole node
+#   left_part, whole_part  the last output's sums or the last class's weights
+#   n_levels               2 for an ordered feature, which pays nothing for luck
+TRIAL = record_type(
+    i8="draw feature cut missing_right left_lane order n_levels",
+    f8="left right own left_part whole_part threshold concentration luck",
+)
 
-# A thread's best split. They compare by (priority, score, rank, preference).
+# A thread's best split. They compare by (priority, merit, rank, score, preference).
 BEST = record_type(
-    i8="priority rank preference feature cut missing_right left_weight", f8="score own threshold"
+    i8="priority rank preference feature cut missing_right left_weight order",
+    f8="merit score own threshold middle",
 )
 
 
@@ -32,6 +41,13 @@ def drawn_feature(fit: Fit, key: int, draw: int) -> int:
 def count_bins(fit: Fit, feature: int) -> int:
     """The number of a feature's bins, which is also its code for NaN."""
     return fit.starts[feature + 1] - fit.starts[feature]
+
+
+def has_levels(fit: Fit, feature: int) -> bool:
+    if fit.is_general:
+        return fit.categorical[feature]
+    else:
+        return False
 
 
 def aim_random_trial(
@@ -56,105 +72,164 @@ def begin_trial(trial: Record, missing_right: int) -> None:
     trial.own = 0.0
 
 
-def set_sums(trial: Record, left_lane: int, left_sum: int, total_sum: int) -> None:
+def add_output(
+    fit: Fit, task: Record, trial: Record, left_lane: int, left: int, total: int
+) -> None:
+    """Outputs must come in order. Two-class Gini has one: the weight of the second class."""
     trial.left_lane = left_lane
-    trial.left = formulas.to_real(left_sum)
-    trial.right = formulas.to_real(total_sum - left_sum)
-
-
-def _term(fit: Fit, lane: int) -> float:
-    if fit.is_entropy:
-        return formulas.entropy_term(formulas.to_real(lane >> fit.count_bits))
+    trial.left_part = formulas.to_real(left)
+    trial.whole_part = formulas.to_real(total)
+    left_weight = formulas.to_real(left_lane >> fit.count_bits)
+    weight = formulas.to_real(task.weight)
+    right = trial.whole_part - trial.left_part
+    if fit.is_poisson:
+        trial.left += formulas.poisson_term(left_weight, trial.left_part)
+        trial.right += formulas.poisson_term(weight - left_weight, right)
+        if fit.min_decrease > 0.0:
+            trial.own += formulas.poisson_term(weight, trial.whole_part)
     else:
-        return formulas.gini_term(formulas.to_real(lane >> fit.count_bits))
+        trial.left += formulas.variance_term(
+            left_weight, trial.left_part, weight - left_weight, right
+        )
 
 
-def add_class(fit: Fit, trial: Record, left_lane: int, total_lane: int) -> None:
+def _term(fit: Fit, weight: float) -> float:
+    if fit.is_entropy:
+        return formulas.entropy_term(weight)
+    else:
+        return formulas.gini_term(weight)
+
+
+def add_class(fit: Fit, trial: Record, number: int, left_lane: int, total_lane: int) -> None:
     """Classes must come in rising order."""
-    trial.left_lane += left_lane
-    trial.left += _term(fit, left_lane)
-    trial.right += _term(fit, total_lane - left_lane)
+    if fit.has_outputs:
+        trial.left_lane += select(number < fit.n_first_classes, left_lane, 0)
+    else:
+        trial.left_lane += left_lane
+    trial.left_part = formulas.to_real(left_lane >> fit.count_bits)
+    trial.whole_part = formulas.to_real(total_lane >> fit.count_bits)
+    trial.left += _term(fit, trial.left_part)
+    trial.right += _term(fit, trial.whole_part - trial.left_part)
     if fit.min_decrease > 0.0:
-        trial.own += _term(fit, total_lane)
+        trial.own += _term(fit, trial.whole_part)
 
 
 def _score(fit: Fit, trial: Record, left_weight: float, right_weight: float) -> float:
-    if fit.has_sums:
-        return formulas.variance_score(left_weight, trial.left, right_weight, trial.right)
+    if fit.is_poisson:
+        return trial.left + trial.right
+    elif fit.has_sums:
+        return formulas.outputs_variance_score(left_weight, right_weight, trial.left)
     elif fit.is_entropy:
-        return formulas.entropy_score(left_weight, trial.left, right_weight, trial.right, 1.0)
+        n_outputs = np.float64(count_outputs(fit))
+        return formulas.entropy_score(left_weight, trial.left, right_weight, trial.right, n_outputs)
     else:
         return formulas.gini_score(left_weight, trial.left, right_weight, trial.right)
 
 
 def _gain(fit: Fit, task: Record, best: Record) -> float:
     weight = np.float64(task.weight)
-    if fit.is_regression:
+    if fit.is_poisson:
+        return formulas.poisson_gain(best.score, best.own, task.target_scale, task.sum_scale)
+    elif fit.is_regression:
         return formulas.variance_gain(best.score, weight, task.target_scale, task.sum_scale)
     elif fit.has_sums:
         return formulas.two_class_gini_gain(best.score, weight)
     elif fit.is_entropy:
-        return formulas.entropy_gain(best.score, weight, best.own, 1.0)
+        return formulas.entropy_gain(best.score, weight, best.own, np.float64(count_outputs(fit)))
     else:
         return formulas.gini_gain(best.score, weight, best.own)
 
 
+def _value(task: Record, weight: float, part: float) -> float:
+    return formulas.side_value(weight, part, task.centre, task.target_scale, task.sum_scale)
+
+
 def forget(best: Record) -> None:
     best.priority = -LAST
+    best.merit = -np.inf
     best.score = -np.inf
     best.rank = 0
     best.preference = 0
 
 
-def consider(fit: Fit, task: Record, trial: Record, best: Record) -> None:
-    """Keep a trial that is allowed and beats the best."""
-    left_weight = trial.left_lane >> fit.count_bits
+def _is_allowed(fit: Fit, task: Record, left_lane: int) -> bool:
+    left_weight = left_lane >> fit.count_bits
     lighter = min(left_weight, task.weight - left_weight)
     fewer = lighter
     if fit.count_bits:
-        n_left = trial.left_lane & ((1 << fit.count_bits) - 1)
+        n_left = left_lane & ((1 << fit.count_bits) - 1)
         fewer = min(n_left, task.stop - task.start - n_left)
     min_weight = fit.min_weight_fraction * task.root_weight * task.weight_scale
-    if fewer < fit.min_leaf or formulas.to_real(lighter) < min_weight:
+    return fewer >= fit.min_leaf and formulas.to_real(lighter) >= min_weight
+
+
+def consider(fit: Fit, task: Record, trial: Record, best: Record) -> None:
+    """Keep a trial that is allowed and beats the best."""
+    if not _is_allowed(fit, task, trial.left_lane):
         return
-    right_weight = formulas.to_real(task.weight - left_weight)
-    score = _score(fit, trial, formulas.to_real(left_weight), right_weight)
+    left_weight = formulas.to_real(trial.left_lane >> fit.count_bits)
+    right_weight = formulas.to_real(task.weight) - left_weight
+    score = _score(fit, trial, left_weight, right_weight)
+    merit = score
+    if has_levels(fit, trial.feature):
+        merit = formulas.merit(score, trial.n_levels, trial.concentration, trial.luck)
     # Past the features that a node tries, only the first that can split counts.
     priority = min(0, fit.n_tried - 1 - trial.draw)
-    if priority < best.priority or (priority == best.priority and score < best.score):
+    is_level = priority == best.priority
+    if score == -np.inf or priority < best.priority or (is_level and merit < best.merit):
         return
     rank = formulas.tie_rank(task.key, trial.feature)
-    preference = (trial.missing_right << 32) - trial.cut
-    if priority == best.priority and score == best.score:
-        if rank < best.rank or (rank == best.rank and preference <= best.preference):
+    preference = (trial.missing_right << 40) - (trial.order << 20) - trial.cut
+    if is_level and merit == best.merit:
+        is_worse = score < best.score or (score == best.score and preference <= best.preference)
+        if rank < best.rank or (rank == best.rank and is_worse):
             return
+    if fit.is_general:
+        direction = np.float64(fit.directions[trial.feature])
+        if direction != 0.0:
+            left = _value(task, left_weight, trial.left_part)
+            right = _value(task, right_weight, trial.whole_part - trial.left_part)
+            if not formulas.keeps_order(left, right, direction, task.lower, task.upper):
+                return
+            best.middle = formulas.centre(left, right)
     best.priority = priority
+    best.merit = merit
     best.score = score
     best.rank = rank
     best.preference = preference
     best.feature = trial.feature
     best.cut = trial.cut
+    best.order = trial.order
     best.missing_right = trial.missing_right
-    best.left_weight = left_weight
+    best.left_weight = trial.left_lane >> fit.count_bits
     best.own = trial.own
     best.threshold = trial.threshold
 
 
-def leads_warp(best: Record) -> bool:
-    """Whether a thread holds its warp's best split. Several do only if they hold the same."""
+def leading_lane(fit: Fit, best: Record) -> int:
+    """A mask of the one lane that holds its warp's best split, or 0 if there is no split."""
     leads = best.priority == warp_max(best.priority)
-    leads = (best.score == warp_max(select(leads, best.score, -np.inf))) & leads
+    leads = (best.merit == warp_max(select(leads, best.merit, -np.inf))) & leads
     leads = (best.rank == warp_max(select(leads, best.rank, -LAST))) & leads
+    if fit.is_general:
+        leads = (best.score == warp_max(select(leads, best.score, -np.inf))) & leads
     leads = (best.preference == warp_max(select(leads, best.preference, -LAST))) & leads
-    return leads & (best.score > -np.inf)
+    leaders = ballot(leads & (best.score > -np.inf))
+    return leaders & -leaders
 
 
-def commit(fit: Fit, task: Record, best: Record) -> None:
+def commit(fit: Fit, task: Record, best: Record, leader: int) -> None:
+    """Write the leading lane's split to the task."""
+    if leader != 1 << lane_number():
+        return
     task.feature = best.feature
     task.cut = best.cut
     task.missing_right = best.missing_right
     task.left_weight = best.left_weight
     task.threshold = best.threshold
-    root_weight = task.root_weight * task.weight_scale
-    if formulas.gains_too_little(_gain(fit, task, best), root_weight, fit.min_decrease):
+    if fit.is_general:
+        task.level_order = best.order
+        task.middle = best.middle
+    gain = _gain(fit, task, best) / np.float64(count_outputs(fit))
+    if formulas.gains_too_little(gain, task.root_weight * task.weight_scale, fit.min_decrease):
         task.feature = NONE

@@ -1,7 +1,7 @@
 """Build large nodes' histograms in shared memory, a tile of one chunk of rows per block.
 
-A tile is a group of features, a range of lanes and a range of bins; it is as much as fits. Each
-thread keeps to one feature, so that a warp reads few rows' bins at a time.
+A tile is a group of features, a range of lanes and a range of bins; it is as much as fits. In
+regression its lanes are the weight and one output. Each thread keeps to one feature, so that a warp reads few rows' bins at a time.
 """
 
 import numpy as np
@@ -14,21 +14,32 @@ from fasttree_kernels.gpu.language import (
     block_size,
     from_lane,
     local_array,
+    local_record,
     prefetch,
     quotient,
     read,
+    record_type,
     shared_array,
     sync_block,
     thread_number,
 )
-from fasttree_kernels.gpu.nodes import fixed_weight_of, sum_lane, weight_lane
 from fasttree_kernels.gpu.state import Array, Fit, Level, Record
+from fasttree_kernels.gpu.targets import (
+    class_of,
+    count_outputs,
+    fixed_weight_of,
+    sum_lane,
+    weight_lane,
+)
 from fasttree_kernels.gpu.threads import lane_number, warp_running_sum
+from fasttree_kernels.primitives import select
 
 STAGE_BYTES = 20  # Per thread: a row's two lanes and its number.
 IN_FLIGHT = 8
 MOST_GROUPED = 32
 GROUP_BYTES = 4 * MOST_GROUPED
+
+TILE = record_type(i8="first_tried n_features first_lane first_bin")
 
 Tiling = Fit
 Batch = Fit
@@ -36,6 +47,10 @@ Batch = Fit
 
 def node_histogram(fit: Fit, histograms: Array, slot: int) -> Array:
     return histograms + slot * fit.n_tried * fit.n_lanes * fit.n_slots
+
+
+def _cells() -> Array:
+    return shared_array(np.uint32, GROUP_BYTES + STAGE_BYTES * block_size())
 
 
 def _add_wide(cells: Array, low_cell: int, high_cell: int, value: int) -> None:
@@ -86,15 +101,17 @@ def _add_rows(
         first += np.int32(IN_FLIGHT) * step
 
 
-def _stage_row(fit: Fit, tiling: Tiling, task: Record, item: int, first_lane: int) -> None:
+def _stage_row(
+    fit: Fit, tiling: Tiling, task: Record, item: int, output: int, first_lane: int
+) -> None:
     lanes = shared_array(np.int64, GROUP_BYTES)
     rows = shared_array(np.uint32, GROUP_BYTES + 16 * block_size())
     weight = fixed_weight_of(fit, task, item)
     packed = weight_lane(fit, weight)
     if fit.is_regression:
-        second = sum_lane(fit, task, item, weight)
+        second = sum_lane(fit, task, item, output, weight)
     else:
-        second = fit.item_targets[item] - first_lane
+        second = class_of(fit, item, output) - first_lane
         if second < 0 or second >= tiling.n_lanes:
             packed = 0
             second = 0
@@ -105,7 +122,7 @@ def _stage_row(fit: Fit, tiling: Tiling, task: Record, item: int, first_lane: in
 
 
 def _flush_line(
-    fit: Fit, tiling: Tiling, cells: Array, is_wide: bool, n_bins: int, line: Array, adds: bool
+    tiling: Tiling, cells: Array, is_wide: bool, n_bins: int, line: Array, adds: bool
 ) -> None:
     """Write the running sums of one feature's lane, with one warp."""
     carried = 0
@@ -125,62 +142,75 @@ def _flush_line(
                 line[at] = value
 
 
-def _build_tile(
-    fit: Fit, tiling: Tiling, task: Record, chunk: int, tile: int, histogram: Array
+def _add_chunk(
+    fit: Fit, tiling: Tiling, task: Record, chunk: int, tile: Record, output: int
 ) -> None:
     features = shared_array(np.int32, 0)
-    cells = shared_array(np.uint32, GROUP_BYTES + STAGE_BYTES * block_size())
-    group = quotient(tile, tiling.n_lane_ranges * tiling.n_bin_ranges)
-    tile -= group * tiling.n_lane_ranges * tiling.n_bin_ranges
-    lane_range = quotient(tile, tiling.n_bin_ranges)
-    first_lane = lane_range * tiling.n_lanes
-    first_bin = (tile - lane_range * tiling.n_bin_ranges) * tiling.n_bins
-    first_tried = group * tiling.n_features
-    n_group = min(fit.n_tried, fit.n_features - task.first_draw) - first_tried
-    n_group = min(n_group, tiling.n_features)
-
-    if thread_number() < n_group:
-        draw = task.first_draw + first_tried + thread_number()
-        features[thread_number()] = drawn_feature(fit, task.key, draw)
-    for cell in range(thread_number(), tiling.n_features * tiling.feature_words, block_size()):
-        cells[cell] = np.uint32(0)
     sharer = quotient(thread_number(), tiling.n_features)
     member = thread_number() - sharer * tiling.n_features
-    is_adding = member < n_group and sharer < quotient(block_size(), tiling.n_features)
-
+    is_adding = member < tile.n_features and sharer < quotient(block_size(), tiling.n_features)
+    cells = _cells() + member * tiling.feature_words
     first = task.buffer + task.start + chunk * fit.chunk_rows
     stop = min(first + fit.chunk_rows, task.buffer + task.stop)
     for start in range(first, stop, block_size()):
         if start + thread_number() < stop:
-            _stage_row(fit, tiling, task, start + thread_number(), first_lane)
+            _stage_row(fit, tiling, task, start + thread_number(), output, tile.first_lane)
         following = min(start + block_size() + thread_number(), stop - 1)
         prefetch(fit.item_rows, following)
         prefetch(fit.item_weights, following)
-        prefetch(fit.item_targets, following)
+        if not fit.has_outputs:
+            prefetch(fit.item_targets, following)
         sync_block()
         if is_adding:
-            own = cells + member * tiling.feature_words
             n_staged = min(block_size(), stop - start)
-            _add_rows(fit, tiling, n_staged, fit.codes + features[member], own, first_bin)
+            _add_rows(fit, tiling, n_staged, fit.codes + features[member], cells, tile.first_bin)
         sync_block()
 
-    n_lanes = min(tiling.n_lanes, fit.n_lanes - first_lane)
-    for line in range(thread_number() >> 5, n_group * n_lanes, block_size() >> 5):
+
+def _flush(fit: Fit, tiling: Tiling, tile: Record, histogram: Array, adds: bool) -> None:
+    features = shared_array(np.int32, 0)
+    n_lanes = min(tiling.n_lanes, fit.n_lanes - tile.first_lane)
+    for line in range(thread_number() >> 5, tile.n_features * n_lanes, block_size() >> 5):
         member = quotient(line, n_lanes)
         lane = line - member * n_lanes
+        if fit.is_regression and lane == 0 and tile.first_lane > 0:
+            continue  # The first output's tile writes the weights.
         feature = np.int64(features[member])
         n_slots = count_bins(fit, feature) + np.int64(fit.missing[feature])
+        first_line = (tile.first_tried + member) * fit.n_lanes + tile.first_lane
         _flush_line(
-            fit,
             tiling,
-            cells + member * tiling.feature_words + lane * tiling.stride,
+            _cells() + member * tiling.feature_words + lane * tiling.stride,
             not tiling.is_narrow or (fit.is_regression and lane == 1),
-            min(tiling.n_bins, n_slots - first_bin),
-            histogram
-            + ((first_tried + member) * fit.n_lanes + first_lane + lane) * fit.n_slots
-            + first_bin,
-            task.stop - task.start > fit.chunk_rows,
+            min(tiling.n_bins, n_slots - tile.first_bin),
+            histogram + (first_line + lane) * fit.n_slots + tile.first_bin,
+            adds,
         )
+
+
+def _build_tile(
+    fit: Fit, tiling: Tiling, task: Record, chunk: int, number: int, histogram: Array
+) -> None:
+    tile = local_record(TILE)
+    group = quotient(number, tiling.n_lane_ranges * tiling.n_bin_ranges)
+    number -= group * tiling.n_lane_ranges * tiling.n_bin_ranges
+    lane_range = quotient(number, tiling.n_bin_ranges)
+    tile.first_lane = lane_range * select(fit.is_regression, 1, tiling.n_lanes)
+    tile.first_bin = (number - lane_range * tiling.n_bin_ranges) * tiling.n_bins
+    tile.first_tried = group * tiling.n_features
+    n_drawn = min(fit.n_tried, fit.n_features - task.first_draw)
+    tile.n_features = min(n_drawn - tile.first_tried, tiling.n_features)
+    if thread_number() < tile.n_features:
+        draw = task.first_draw + tile.first_tried + thread_number()
+        shared_array(np.int32, 0)[thread_number()] = drawn_feature(fit, task.key, draw)
+    for cell in range(thread_number(), tiling.n_features * tiling.feature_words, block_size()):
+        _cells()[cell] = np.uint32(0)
+    if fit.is_regression:
+        _add_chunk(fit, tiling, task, chunk, tile, lane_range)
+    else:
+        for output in range(count_outputs(fit)):
+            _add_chunk(fit, tiling, task, chunk, tile, output)
+    _flush(fit, tiling, tile, histogram, task.stop - task.start > fit.chunk_rows)
 
 
 def clear_histograms(fit: Fit, level: Level, batch: Batch) -> None:

@@ -41,6 +41,7 @@ from_lane = Intrinsic("__shfl_sync(~0u, {0}, (int){1})")
 
 # (array, index, value). Adding returns the old value.
 atomic_add = Intrinsic("(long long)add_at({0} + {1}, {2})", np.int64)
+atomic_or = Intrinsic("atomicOr({0} + {1}, {2})", np.void)
 # (a field of a record, int64 value)
 atomic_add_to = Intrinsic("(long long)add_at(&{0}, {1})", np.int64)
 atomic_min_to = Intrinsic("atomicMin(&{0}, {1})", np.void)
@@ -95,6 +96,7 @@ __device__ __forceinline__ long long add_at(long long* at, long long value) {
 }
 template <class T> __device__ __forceinline__ T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ __forceinline__ T greater(T a, T b) { return b > a ? b : a; }
+#define nan(tag) __longlong_as_double(0x7ff8000000000000ll)
 #define CUDART_INF __longlong_as_double(0x7ff0000000000000ll)
 extern __shared__ __align__(16) char shared_bytes[];
 """

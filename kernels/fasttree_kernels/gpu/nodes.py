@@ -3,46 +3,19 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import (
-    WARP,
-    atomic_add_to,
-    atomic_max_to,
-    atomic_min_to,
-    quotient,
-)
+from fasttree_kernels.gpu.extents import highest_of, lowest_of
+from fasttree_kernels.gpu.language import WARP, atomic_add_to, atomic_max_to, quotient
 from fasttree_kernels.gpu.state import LAST, NONE, Fit, Level, Record
+from fasttree_kernels.gpu.targets import target_of
 from fasttree_kernels.gpu.threads import (
     grid_thread,
     grid_warp,
     grid_warps,
     lane_number,
     warp_max,
-    warp_min,
     warp_sum,
 )
 from fasttree_kernels.primitives import bits_of, float_of
-
-
-def ordered_bits(bits: int) -> int:
-    """Map a float's bits to an integer of the same order, or back."""
-    return bits ^ ((bits >> 63) & LAST)
-
-
-def widen_extent(task: Record, lowest: float, highest: float) -> None:
-    """Take a warp's extreme targets into a task."""
-    lowest = warp_min(lowest)
-    highest = warp_max(highest)
-    if lane_number() == 0 and lowest <= highest:
-        atomic_min_to(task.lowest, ordered_bits(bits_of(lowest)))
-        atomic_max_to(task.highest, ordered_bits(bits_of(highest)))
-
-
-def _lowest(task: Record) -> float:
-    return float_of(ordered_bits(task.lowest))
-
-
-def _highest(task: Record) -> float:
-    return float_of(ordered_bits(task.highest))
 
 
 def order_of(parent_start: int, depth: int, side: int) -> int:
@@ -54,29 +27,25 @@ def finish_leaf(fit: Fit, task: Record, finished: Record) -> None:
     finished.order = task.order
     finished.feature = task.stop - task.start
     finished.first_item = task.buffer + task.start
-    finished.is_pure = _lowest(task) == _highest(task)
-    finished.value = _lowest(task)
+    finished.is_plain = lowest_of(task) == highest_of(task) and not fit.has_outputs
+    finished.value = lowest_of(task)
     finished.weight = np.float64(task.weight)
-
-
-def fixed_weight_of(fit: Fit, task: Record, item: int) -> int:
-    if fit.real_weights:
-        return formulas.fixed_weight(fit.item_weights[item], task.weight_scale)
-    else:
-        return np.int64(fit.item_weights[item])
-
-
-def weight_lane(fit: Fit, weight: int) -> int:
-    return (weight << fit.count_bits) + min(fit.count_bits, 1)
-
-
-def sum_lane(fit: Fit, task: Record, item: int, weight: int) -> int:
-    target = np.float64(fit.item_targets[item])
-    return formulas.fixed_sum(target, weight, task.centre, task.target_scale, task.sum_scale)
 
 
 def piece_start(fit: Fit, task: Record, piece: int) -> int:
     return task.start + (piece - task.first_piece) * fit.piece_rows
+
+
+def _radius(fit: Fit, task: Record) -> float:
+    if fit.has_outputs and fit.is_poisson:
+        largest = 0.0
+        for output in range(fit.n_outputs):
+            largest = max(largest, target_of(fit, task.buffer + task.start, output))
+        return highest_of(task) + largest
+    elif fit.has_outputs or fit.is_poisson:
+        return highest_of(task)
+    else:
+        return formulas.radius(lowest_of(task), highest_of(task))
 
 
 def _is_stale(fit: Fit, task: Record) -> bool:
@@ -86,7 +55,7 @@ def _is_stale(fit: Fit, task: Record) -> bool:
         return True
     if fit.is_regression:
         needed = formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
-        return not formulas.radius(_lowest(task), _highest(task)) > needed
+        return not _radius(fit, task) > needed
     else:
         return False
 
@@ -99,9 +68,11 @@ def _finish_frame(fit: Fit, task: Record) -> None:
     if fit.is_regression:
         if fit.real_weights:
             task.sum_scale = formulas.real_sum_scale(task.weight)
-        task.centre = formulas.centre(_lowest(task), _highest(task))
-        radius = formulas.radius(_lowest(task), _highest(task))
-        task.target_scale = formulas.target_scale(radius, task.weight, task.sum_scale)
+        if fit.has_outputs:
+            task.centre_row = fit.item_rows[task.buffer + task.start]
+        elif not fit.is_poisson:
+            task.centre = formulas.centre(lowest_of(task), highest_of(task))
+        task.target_scale = formulas.target_scale(_radius(fit, task), task.weight, task.sum_scale)
     if task.depth == 0:
         task.root_weight = np.float64(task.weight) / task.weight_scale
 
@@ -116,7 +87,7 @@ def _open(fit: Fit, level: Level, number: int) -> None:
     task.is_derived = 0
     if n_rows == 0:
         return
-    if task.depth >= fit.max_depth or n_rows < fit.min_split or _lowest(task) == _highest(task):
+    if task.depth >= fit.max_depth or n_rows < fit.min_split or lowest_of(task) == highest_of(task):
         finish_leaf(fit, task, level.finished[number])
         return
     if _is_stale(fit, task):
@@ -132,6 +103,10 @@ def _open(fit: Fit, level: Level, number: int) -> None:
     task.n_left = 0
     task.next_bin = LAST
     task.has_missing = 0
+    if fit.set_words:
+        task.weight_squares = 0
+        task.squares = 0
+        task.low_squares = 0
     level.open_tasks[atomic_add_to(counters.n_open, 1)] = number
     if n_rows <= fit.small_rows:
         level.small_tasks[atomic_add_to(counters.n_small, 1)] = number

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.candidates import count_bins
+from fasttree_kernels.gpu.candidates import count_bins, has_levels
+from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
 from fasttree_kernels.gpu.language import (
     WARP,
     atomic_add_to,
@@ -15,11 +16,12 @@ from fasttree_kernels.gpu.language import (
     local_record,
     read,
 )
-from fasttree_kernels.gpu.nodes import finish_leaf, order_of, piece_start, widen_extent
+from fasttree_kernels.gpu.levels import is_in_set, sets_of
+from fasttree_kernels.gpu.nodes import finish_leaf, order_of, piece_start
 from fasttree_kernels.gpu.state import BIRTH, LAST, NONE, SEARCH_ON, TASK, Array, Fit, Level, Record
 from fasttree_kernels.gpu.threads import grid_thread, grid_warp, lane_number, warp_min, warp_sum
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import MISSING_RIGHT
+from fasttree_kernels.records import BY_LEVEL, MISSING_RIGHT
 
 
 def count_sides(fit: Fit, level: Level, n_pieces: int) -> None:
@@ -35,6 +37,8 @@ def count_sides(fit: Fit, level: Level, n_pieces: int) -> None:
     cut = task.cut
     missing = count_bins(fit, task.feature)
     missing_left = select(task.missing_right, NONE, missing)
+    by_level = has_levels(fit, task.feature)
+    sets = sets_of(fit, level, level.pieces[piece].task)
     start = piece_start(fit, task, piece)
     n_left = 0
     next_bin = missing
@@ -42,6 +46,8 @@ def count_sides(fit: Fit, level: Level, n_pieces: int) -> None:
     for item in range(start + lane_number(), min(start + fit.piece_rows, task.stop), WARP):
         code = np.int64(read(column, np.int64(read(rows, item)) * fit.n_features))
         goes_left = code <= cut or code == missing_left
+        if by_level:
+            goes_left = is_in_set(sets, code)
         fit.goes_left[item] = goes_left
         n_left += np.int64(goes_left)
         next_bin = min(next_bin, select(code > cut, code, missing))
@@ -56,13 +62,19 @@ def count_sides(fit: Fit, level: Level, n_pieces: int) -> None:
         atomic_max_to(task.has_missing, missing_lanes)
 
 
-def _finish_split(fit: Fit, task: Record, finished: Record) -> None:
+def _finish_split(fit: Fit, task: Record, sets: Array, finished: Record) -> None:
+    """For levels, the second of `sets` becomes the model's."""
     feature = task.feature
-    missing_right = task.missing_right != 0
-    if not task.has_missing:
-        n_right = task.stop - task.start - task.n_left
-        missing_right = formulas.unseen_missing_goes_right(task.n_left, n_right)
-    if task.next_bin == count_bins(fit, feature):
+    n_right = task.stop - task.start - task.n_left
+    unseen_right = formulas.unseen_missing_goes_right(task.n_left, n_right)
+    missing_right = select(task.has_missing, task.missing_right != 0, unseen_right)
+    if has_levels(fit, feature):
+        if unseen_right:
+            for word in range(fit.set_words):
+                sets[fit.set_words + word] = ~sets[word]
+        missing_right = is_in_set(sets + fit.set_words, count_bins(fit, feature))
+        feature += BY_LEVEL
+    elif task.next_bin == count_bins(fit, feature):
         finished.value = np.inf
     elif fit.random_thresholds:
         finished.value = task.threshold
@@ -88,6 +100,10 @@ def _make_child(fit: Fit, task: Record, side: int, child: Record) -> None:
     child.highest = -LAST
     child.first_draw = 0
     child.parent_slot = task.slot
+    if fit.is_general:
+        direction = fit.directions[task.feature] * (2 * side - 1)
+        child.lower = select(direction > 0, task.middle, task.lower)
+        child.upper = select(direction < 0, task.middle, task.upper)
 
 
 def make_children(fit: Fit, level: Level, n_open: int, children: Array) -> None:
@@ -109,7 +125,7 @@ def make_children(fit: Fit, level: Level, n_open: int, children: Array) -> None:
             child.stop = child.start
         copy_record(children[2 * grid_thread() + side], child)
     if task.feature >= 0:
-        _finish_split(fit, task, level.finished[number])
+        _finish_split(fit, task, sets_of(fit, level, number), level.finished[number])
     elif task.feature == NONE:
         finish_leaf(fit, task, level.finished[number])
 
@@ -142,21 +158,36 @@ def move_items(fit: Fit, level: Level, n_pieces: int, children: Array) -> None:
         goes_left = fit.goes_left[item]
         row = read(fit.item_rows, source + item)
         weight = read(fit.item_weights, source + item)
-        target = read(fit.item_targets, source + item)
+        if not fit.has_outputs:
+            target = read(fit.item_targets, source + item)
         lefts = ballot(is_inside & goes_left)
         n_left_before = count_bits(lefts & ((1 << lane_number()) - 1))
         if is_inside:
             to = select(goes_left, left + n_left_before, right + lane_number() - n_left_before)
             fit.item_rows[to] = row
             fit.item_weights[to] = weight
-            fit.item_targets[to] = target
-        if goes_left:
-            left_lowest = min(left_lowest, target)
-            left_highest = max(left_highest, target)
-        else:
-            right_lowest = min(right_lowest, target)
-            right_highest = max(right_highest, target)
+            if not fit.has_outputs:
+                fit.item_targets[to] = target
+        if not fit.has_outputs:
+            if goes_left:
+                left_lowest = min(left_lowest, target)
+                left_highest = max(left_highest, target)
+            else:
+                right_lowest = min(right_lowest, target)
+                right_highest = max(right_highest, target)
         left += count_bits(lefts)
         right += WARP - count_bits(lefts)
     widen_extent(children[task.first_child], left_lowest, left_highest)
     widen_extent(children[task.first_child + 1], right_lowest, right_highest)
+
+
+def measure_children(fit: Fit, level: Level, n_pieces: int, children: Array) -> None:
+    """For several outputs, after `move_items`: a warp per piece's places in the other buffer."""
+    if grid_warp() < n_pieces:
+        task = level.tasks[level.pieces[grid_warp()].task]
+        if task.feature >= 0:
+            start = piece_start(fit, task, grid_warp())
+            for side in range(2):
+                measure_outputs(
+                    fit, children[task.first_child + side], start, start + fit.piece_rows
+                )

@@ -11,10 +11,11 @@ from fasttree_kernels.gpu.language import (
     sync_block,
     thread_number,
 )
+from fasttree_kernels.gpu.levels import is_in_set
 from fasttree_kernels.gpu.state import Array, Fit, Record
 from fasttree_kernels.gpu.threads import grid_thread
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
 
 Model = Fit
 Walk = Fit
@@ -54,24 +55,28 @@ def _find_leaf(model: Model, walk: Walk, tree: int, row: Array) -> int:
     while fields >> 32 > 0:
         value = np.float64(row[np.int32(fields & FEATURE_MASK) * np.int32(_stride(walk))])
         goes_right = select(fields & MISSING_RIGHT, not value <= threshold, value > threshold)
+        if model.has_levels:
+            if fields & BY_LEVEL and value == value:
+                words = model.level_sets + model.set_starts[tree] + np.int64(threshold)
+                goes_right = is_in_set(words, np.int64(value))
         at += (fields >> 32) + np.int64(goes_right)
         threshold = model.nodes[at].value
         fields = model.nodes[at].fields
     return at
 
 
-def _add_shares(model: Model, tree: int, leaf: Record, sums: Array) -> None:
+def _add_shares(model: Model, tree: int, leaf: Record, scale: float, sums: Array) -> None:
     first = np.int64(leaf.value)
     n_entries = -(leaf.fields >> 32)
     if n_entries == 0:
         sums[first] += 1.0
     first += model.mixed_starts[tree]
     for entry in range(first, first + n_entries):
-        sums[model.mixed_classes[entry]] += model.mixed_shares[entry]
+        sums[model.mixed_classes[entry]] += model.mixed_shares[entry] * scale
 
 
 def add_leaves(model: Model, walk: Walk, width: int, scale: float, sums: Array) -> None:
-    """Add the walk's trees to `sums` (n_rows, width): scaled values, or else class shares."""
+    """Add the walk's trees to `sums` (n_rows, width): scaled values, or class shares."""
     row = _own_row(walk)
     if grid_thread() >= walk.n_rows:
         return
@@ -83,7 +88,7 @@ def add_leaves(model: Model, walk: Walk, width: int, scale: float, sums: Array) 
     else:
         for tree in range(walk.first_tree, walk.stop_tree):
             leaf = model.nodes[_find_leaf(model, walk, tree, row)]
-            _add_shares(model, tree, leaf, sums + grid_thread() * width)
+            _add_shares(model, tree, leaf, scale, sums + grid_thread() * width)
 
 
 def find_leaves(model: Model, walk: Walk, positions: Array) -> None:
