@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.binning import make_bins
-from fasttree.data.table import Columns, Selection, Table, as_table, take_block
+from fasttree.data.readers import Columns, Table, take_block
+from fasttree.data.schema import Schema
+from fasttree.data.table import as_table, count_bins
+from fasttree.data.values import Selection
 from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
 from fasttree.threads import count_threads
-from fasttree_kernels.records import MAX_BINS, Bins, Edges
-
-_AUTO_LOSSLESS_ROWS = 4096
-_AUTO_BINS = 255
+from fasttree_kernels.records import Bins, Edges
 
 
 class BinnedTable(Table):
@@ -24,12 +24,13 @@ class BinnedTable(Table):
 
     bins      the codes and their edges
     max_bins  the limit that it was binned with, as a number
+    schema    its names, and what the numbers of each column stand for
     """
 
     float_type = np.dtype(np.float64)
 
-    def __init__(self, bins: Bins, max_bins: int, feature_names: np.ndarray | None = None) -> None:
-        self.bins, self.max_bins, self.feature_names = bins, max_bins, feature_names
+    def __init__(self, bins: Bins, max_bins: int, schema: Schema) -> None:
+        self.bins, self.max_bins, self.schema = bins, max_bins, schema
         self.shape = (bins.codes.shape[0], bins.codes.shape[1])
         self.on_card = is_on_card(bins.codes)
 
@@ -51,7 +52,7 @@ class BinnedTable(Table):
         codes = array_module(self.bins.codes).ascontiguousarray(self.bins.codes[rows])
         if not len(codes):
             raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
-        return BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.feature_names)
+        return BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.schema)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
@@ -103,34 +104,33 @@ def _selects_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
 
 
-def _count_bins(max_bins: Any, n_rows: int) -> int:
-    if isinstance(max_bins, str) and max_bins == "auto":
-        return _AUTO_LOSSLESS_ROWS if n_rows <= _AUTO_LOSSLESS_ROWS else _AUTO_BINS
-    if isinstance(max_bins, numbers.Integral) and 2 <= int(max_bins) <= MAX_BINS:
-        return int(max_bins)
-    raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
-
-
 def bin_table(
-    X: Any, max_bins: int | str = "auto", *, n_jobs: int | None = None, backend: str = "auto"
+    X: Any,
+    max_bins: int | str = "auto",
+    *,
+    categorical_features: Any = "from_dtype",
+    n_jobs: int | None = None,
+    backend: str = "auto",
 ) -> BinnedTable:
-    """Bin a table of numbers. The result is the same for any `n_jobs` and `backend`.
+    """Bin a table. The result is the same for any `n_jobs` and `backend`.
 
     Parameters
     ----------
-    X : array, nested lists or data frame of shape (n_rows, n_features)
+    X : array, nested lists, sparse matrix or data frame of shape (n_rows, n_features)
         NaN, nulls and masked cells are missing. A `BinnedTable` is returned as it is, if
         `max_bins` is "auto" or its own.
     max_bins : int from 2 to 65,535, or "auto"
         The most bins of a feature, besides the one for missing values. "auto" loses nothing up
         to 4,096 rows, and is 255 above.
+    categorical_features : "from_dtype", None, or names, positions or a mask of columns
+        The unordered categories. "from_dtype" is the columns of text or unordered categories.
     n_jobs : int or None
         Threads. None is every core that this process may use.
     backend : "auto", "cpu", "cuda" or "reference"
         "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
     """
-    table = as_table(X)
-    n_bins = _count_bins(max_bins, table.shape[0])
+    table = as_table(X, categorical_features, max_bins)
+    n_bins = count_bins(max_bins, table.shape[0])
     backend = choose_backend(backend, table.on_card)
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0: {n_jobs!r}.")
@@ -143,4 +143,4 @@ def bin_table(
         return table
     with explaining_memory(backend):
         bins = make_bins(table, n_bins, backend, count_threads(n_jobs))
-    return BinnedTable(bins, n_bins, table.feature_names)
+    return BinnedTable(bins, n_bins, table.schema)

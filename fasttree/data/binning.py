@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fasttree.data.edges import Placement, place, replace
+from fasttree.data.edges import Placement, place, place_all, replace
 from fasttree.data.encoders import ENCODERS
-from fasttree.data.table import Table
+from fasttree.data.memory import check_room_for_codes
+from fasttree.data.readers import Table
 from fasttree.device import current_device
 from fasttree_kernels.cpu.edges import WILD_TAIL, Missed
 from fasttree_kernels.records import Bins, Edges
@@ -19,6 +20,11 @@ def _code_type(edges: Edges) -> type[np.unsignedinteger]:
     return np.uint8 if n_codes.max() <= 256 else np.uint16
 
 
+def _empty_codes(shape: tuple[int, int], dtype: type[np.unsignedinteger]) -> np.ndarray:
+    check_room_for_codes(shape, np.dtype(dtype).itemsize)
+    return np.empty(shape, dtype)
+
+
 def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(n_features,) bool, from the missed `values` and their features, in a fixed order."""
     lowest, highest = placement.spans[owners].T
@@ -29,8 +35,10 @@ def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray
 
 
 def make_bins(table: Table, max_bins: int, backend: str, n_threads: int) -> Bins:
-    encode, empty = ENCODERS[backend], current_device().empty if backend == "cuda" else np.empty
-    placement = place(table, np.arange(table.shape[1]), max_bins, n_threads)
+    encode, empty = ENCODERS[backend], current_device().empty if backend == "cuda" else _empty_codes
+    if backend != "cuda":  # Before the edges, which take long for a table that is far too wide.
+        check_room_for_codes(table.shape, 1)
+    placement = place_all(table, max_bins, n_threads)
     edges = placement.edges
     codes = empty(table.shape, _code_type(edges))
     missed = encode(table, placement, codes, n_threads)
@@ -50,6 +58,8 @@ def make_bins(table: Table, max_bins: int, backend: str, n_threads: int) -> Bins
     starts = np.searchsorted(owners[wanted], np.append(features, table.shape[1]))
     placement = place(table, features, max_bins, n_threads, Missed(starts, values[wanted]))
     edges = replace(edges, placement)
-    codes = codes.astype(_code_type(edges), copy=False)
+    if codes.dtype != _code_type(edges):
+        kept, codes = codes, empty(table.shape, _code_type(edges))
+        codes[...] = kept
     encode(table, placement, codes, n_threads)
     return Bins(codes, edges)

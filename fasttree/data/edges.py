@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttree.data.table import Table, select
+from fasttree.data.readers import Table, select
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.edges import Missed, place_edges
 from fasttree_kernels.records import Edges
@@ -90,6 +90,24 @@ def place(
     n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
     n_jobs = n_threads * -(-n_cells // (n_threads * _MOST_CELLS_PER_JOB))
     return _join(run_jobs(place_group, even_ranges(len(features), n_jobs), n_threads))
+
+
+def place_all(table: Table, max_bins: int, n_threads: int) -> Placement:
+    """Edges for every feature. Unordered levels get the bins 0, 1, ..., whatever the rows hold."""
+    features, categorical = np.arange(table.shape[1]), table.schema.categorical
+    if not categorical.any():
+        return place(table, features, max_bins, n_threads)
+    sizes = np.ones(len(features), np.int64)
+    sizes[categorical] = [levels.n_bins for levels in table.schema.unordered().values()]
+    starts = np.append(0, sizes.cumsum())
+    uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
+    edges = Edges(starts, uppers, uppers.copy(), categorical.copy(), np.zeros_like(categorical))
+    spans = np.column_stack([np.zeros(len(features)), sizes - 1])
+    if not categorical.all():
+        others = place(table, features[~categorical], max_bins, n_threads)
+        edges, spans[~categorical] = replace(edges, others), others.spans
+        edges.missing[~categorical] = others.edges.missing
+    return Placement(features, edges, spans)
 
 
 def replace(edges: Edges, placement: Placement) -> Edges:

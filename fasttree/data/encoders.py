@@ -7,7 +7,7 @@ import numpy as np
 
 from fasttree.data.card import encode_on_card
 from fasttree.data.edges import Placement
-from fasttree.data.table import Table, select
+from fasttree.data.readers import Table, select
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.columns import locate
 from fasttree_kernels.cpu.encode import BLOCK, Guide, encode_rows, make_guide

@@ -4,13 +4,19 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
+from fasttree.data.columns import Column, open_vector
+from fasttree.data.levels import LevelColumn
+from fasttree.data.times import NAT, TimeColumn, times_from_array
 from fasttree.data.values import (
-    check_numeric,
-    float_type,
+    EXACT_LIMIT,
+    NumberColumn,
+    Piecewise,
+    Selection,
+    as_objects,
     not_numbers,
     objects_to_floats,
-    readable,
 )
 
 _NUMPY_TYPES = {
@@ -20,76 +26,154 @@ _NUMPY_TYPES = {
         *("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"),
     )
 }
-_CONTENTS = {
-    nw.String: "text",
-    nw.Categorical: "categories",
-    nw.Enum: "categories",
-    nw.Date: "dates",
-    nw.Datetime: "dates",
-    nw.Duration: "durations",
-}
 # Converting a column this short at once is quicker than converting it in pieces, twice.
 _SHORT = 4096
 
 
-class PiecewiseColumn:
-    """A column that NumPy cannot view (nulls, chunks, packed bits), converted a piece at a time."""
+def _open_in_pieces(native: Any, label: Any) -> NumberColumn:
+    """Numbers with nulls, in chunks or as packed bits."""
+    series = nw.from_native(native, series_only=True)
+    if (dtype := _NUMPY_TYPES.get(series.dtype.base_type())) is None:
+        raise not_numbers(label, f"values of type {getattr(native, 'dtype', series.dtype)}")
 
-    def __init__(self, series: nw.Series[Any], dtype: np.dtype) -> None:
-        self._series, self.dtype = series, dtype
-
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        piece = self._series[rows]
-        if self.dtype.kind == "f" or not piece.null_count():
-            return piece.to_numpy().astype(self.dtype, copy=False)
+    def convert(rows: Selection) -> np.ndarray:
+        piece = series[rows]
+        if dtype.kind == "f" or not piece.null_count():
+            return piece.to_numpy().astype(dtype, copy=False)
         # The libraries' own conversions would round large integers on the way to NaN.
-        filled = piece.fill_null(self.dtype.type(0).item()).to_numpy()
-        return np.ma.MaskedArray(filled, piece.is_null().to_numpy(), self.dtype)
+        filled = piece.fill_null(dtype.type(0).item()).to_numpy()
+        return np.ma.MaskedArray(filled, piece.is_null().to_numpy(), dtype)
+
+    return convert(slice(None)) if len(series) <= _SHORT else Piecewise(convert, dtype)
 
 
-Column = np.ndarray | PiecewiseColumn
-
-
-def _is_one_buffer(series: nw.Series[Any]) -> bool:
-    native = series.to_native()
-    if series.implementation.is_polars():
-        return bool(native.n_chunks() == 1 and not native.null_count())
-    return bool(
-        series.implementation.is_pyarrow() and native.num_chunks == 1 and not native.null_count
-    )
-
-
-def _open_column(series: nw.Series[Any]) -> Column:
-    label, kind = series.name, series.dtype.base_type()
-    if kind not in _NUMPY_TYPES:
-        raise not_numbers(label, _CONTENTS.get(kind, f"values of type {series.dtype}"))
-    dtype = _NUMPY_TYPES[kind]
-    if dtype.kind != "b" and _is_one_buffer(series):
-        return series.to_numpy()
-    column = PiecewiseColumn(series, dtype)
-    return column[:] if len(series) <= _SHORT else column
-
-
-def _open_pandas_column(label: Any, series: Any) -> Column:
-    if not isinstance(series.dtype, np.dtype):
-        return _open_column(nw.from_native(series, series_only=True))
-    values = series.to_numpy()
-    if values.dtype == object:
-        return objects_to_floats(values[:, None], [label])[:, 0]
-    check_numeric(values.dtype, label)
+def _open_decimals(native: Any, label: Any) -> np.ndarray:
+    """By way of text, since the libraries' own casts miss the nearest float, each in its way."""
+    series = nw.from_native(native, series_only=True)
+    values = series.cast(nw.String).cast(nw.Float64).to_numpy()
+    if len(huge := np.flatnonzero(np.abs(values) >= EXACT_LIMIT)):
+        objects_to_floats(as_objects(series[huge].to_list()), label)  # It refuses rounded ones.
     return values
 
 
+def _no_values(n_rows: int) -> LevelColumn:
+    return LevelColumn(np.full(n_rows, -1, np.int8), [])
+
+
+def _open_arrow_dictionary(column: Any, label: Any, declared: bool) -> LevelColumn:
+    whole, ordered = column.combine_chunks(), column.type.ordered
+    values, codes = whole.dictionary.to_pylist(), whole.indices
+    if ordered and column.num_chunks > 1:
+        places = {value: place for place, value in enumerate(values)}
+        for chunk in column.chunks:
+            if (np.diff([places[value] for value in chunk.dictionary.to_pylist()]) < 0).any():
+                raise ValueError(
+                    f"The chunks of column {label!r} of X differ in its levels' order."
+                )
+    if codes.null_count:
+        codes = codes.cast("int32").fill_null(-1)
+    return LevelColumn(codes.to_numpy(), values, ordered, declared)
+
+
+def _open_arrow(column: Any, label: Any) -> Column:
+    types, dtype = get_pyarrow().types, column.type
+    if types.is_float16(dtype):
+        return _open_arrow(column.cast("float32"), label)
+    if types.is_integer(dtype) or types.is_floating(dtype):
+        is_one_buffer = column.num_chunks == 1 and not column.null_count
+        return column.chunk(0).to_numpy() if is_one_buffer else _open_in_pieces(column, label)
+    if types.is_dictionary(dtype):
+        return _open_arrow_dictionary(column, label, declared=True)
+    if str(dtype).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        return _open_arrow_dictionary(column.dictionary_encode(), label, declared=False)
+    if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
+        return times_from_array(column.to_numpy(), label, getattr(dtype, "tz", None))
+    if types.is_time(dtype):
+        ticks = column.cast("time64[ns]").cast("int64").fill_null(NAT)
+        return TimeColumn(ticks.to_numpy(), "times of day", "ns")
+    if types.is_decimal(dtype):
+        return _open_decimals(column, label)
+    return _no_values(len(column)) if types.is_null(dtype) else _open_in_pieces(column, label)
+
+
+def _open_polars_levels(series: Any) -> LevelColumn:
+    pl, dtype = get_polars(), series.dtype
+    if dtype == pl.Enum:
+        values = dtype.categories.to_list()
+    elif dtype == pl.Categorical:  # Its codes may count the levels of other columns too.
+        used = series.unique().drop_nulls()
+        places = used.to_physical().to_list()
+        values = [None] * (max(places, default=-1) + 1)
+        for place, value in zip(places, used.to_list(), strict=True):
+            values[place] = value
+    else:
+        used = series.unique().drop_nulls()
+        values, series = used.to_list(), series.cast(pl.Enum(used))
+    codes = series.to_physical()
+    if codes.null_count():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return LevelColumn(codes.to_numpy(), values, dtype == pl.Enum, dtype != pl.String)
+
+
+def _open_polars(series: Any, label: Any) -> Column:
+    name = series.dtype.base_type().__name__
+    if name in ("Decimal", "Int128", "UInt128"):
+        return _open_decimals(series, label)
+    if name == "Float16":
+        return _open_polars(series.cast(get_polars().Float32), label)
+    if series.dtype.is_numeric() and series.n_chunks() == 1 and not series.null_count():
+        return series.to_numpy()
+    if name in ("String", "Categorical", "Enum"):
+        return _open_polars_levels(series)
+    if name in ("Date", "Datetime", "Duration"):
+        return times_from_array(series.to_numpy(), label, getattr(series.dtype, "time_zone", None))
+    if name == "Time":
+        return TimeColumn(series.to_physical().fill_null(NAT).to_numpy(), "times of day", "ns")
+    if name in ("Object", "Binary"):
+        return as_objects(series.to_list())
+    return _no_values(len(series)) if name == "Null" else _open_in_pieces(series, label)
+
+
+def _open_pandas(series: Any, label: Any) -> Column:
+    pd, dtype = get_pandas(), series.dtype
+    if isinstance(dtype, np.dtype):
+        return open_vector(series.to_numpy(), label)
+    array = series.array
+    if isinstance(dtype, pd.CategoricalDtype):
+        values = dtype.categories.to_numpy(object).tolist()
+        return LevelColumn(array.codes, values, bool(dtype.ordered), declared=True)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _open_arrow(array.__arrow_array__(), label)
+    if isinstance(dtype, pd.StringDtype):
+        codes, values = array.factorize()
+        return LevelColumn(codes, values.to_numpy(object).tolist())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return times_from_array(array.tz_convert(None).to_numpy(), label, str(dtype.tz))
+    if isinstance(dtype, pd.PeriodDtype):
+        return times_from_array(array.to_timestamp().to_numpy(), label)
+    if isinstance(dtype, pd.SparseDtype):
+        whole_type = np.result_type(dtype.subtype, np.min_scalar_type(dtype.fill_value))
+        if whole_type.kind in "biuf":
+            return Piecewise(lambda rows: np.asarray(array[rows], whole_type), whole_type)
+        return open_vector(np.asarray(array), label)
+    return _open_in_pieces(series, label)
+
+
+def view_as_array(frame: nw.DataFrame[Any]) -> np.ndarray | None:
+    """The frame's numbers, if they lie in one block, which spares a call for each column."""
+    if not frame.implementation.is_pandas():
+        return None
+    native = frame.to_native()
+    dtype, *others = set(native.dtypes.tolist())
+    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+        return None
+    head = native.iloc[:1]
+    return native.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+
+
 def open_columns(frame: nw.DataFrame[Any]) -> list[Column]:
-    """Each column as something that a slice or row numbers turn into an array, perhaps masked."""
     if frame.implementation.is_pandas():
-        return [_open_pandas_column(*item) for item in frame.to_native().items()]
-    return [_open_column(series) for series in frame.iter_columns()]
-
-
-def common_float_type(columns: list[Column]) -> np.dtype:
-    return np.result_type(*map(float_type, {column.dtype for column in columns}))
-
-
-def read_column(column: Column, rows: slice | np.ndarray, label: Any) -> np.ndarray:
-    return readable(column[rows][:, None], [label])[:, 0]
+        return [_open_pandas(series, label) for label, series in frame.to_native().items()]
+    if frame.implementation.is_polars():
+        return list(map(_open_polars, frame.to_native().get_columns(), frame.columns))
+    return list(map(_open_arrow, frame.to_arrow().columns, frame.columns))

@@ -1,16 +1,32 @@
 """Turn a block of cells into numbers that kernels can read, without changing any of them."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from narwhals.dependencies import get_pandas
 
 Labels = Sequence[Any]
+Selection = slice | np.ndarray
 
-_EXACT_LIMIT = 2**53
-_KIND_NAMES = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+EXACT_LIMIT = 2**53
+
+
+@dataclass(frozen=True)
+class Piecewise:
+    """A column of numbers that NumPy cannot view. `column[rows]` converts a piece of it."""
+
+    convert: Callable[[Selection], np.ndarray]
+    dtype: np.dtype
+
+    def __getitem__(self, rows: Selection) -> np.ndarray:
+        return self.convert(rows)
+
+
+NumberColumn = np.ndarray | Piecewise
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
@@ -27,7 +43,7 @@ def check_numeric(dtype: np.dtype, label: Any) -> None:
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {label!r} of X is {dtype}.")
     if dtype.kind not in "biuf":
-        raise not_numbers(label, f"{_KIND_NAMES.get(dtype.kind, 'values')} of type {dtype}")
+        raise not_numbers(label, f"values of type {dtype}")
 
 
 def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: Labels) -> None:
@@ -43,7 +59,7 @@ def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: Labels) -> 
 def has_huge_integers(block: Any) -> bool:
     """Whether float64 might round an integer of this array."""
     wide = block.dtype.kind in "iu" and block.dtype.itemsize == 8 and block.size
-    return bool(wide and (block.max() > _EXACT_LIMIT or block.min() < -_EXACT_LIMIT))
+    return bool(wide and (block.max() > EXACT_LIMIT or block.min() < -EXACT_LIMIT))
 
 
 def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
@@ -69,11 +85,18 @@ def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
     return block if dtype.isnative else block.astype(dtype.newbyteorder("="))
 
 
+def read_column(column: NumberColumn, rows: Selection, label: Any) -> np.ndarray:
+    return readable(column[rows][:, None], [label])[:, 0]
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether an object is None, pandas' NA, or a NaN or NaT of any type."""
+    return cell is None or cell is getattr(get_pandas(), "NA", None) or bool(cell != cell)
+
+
 def _object_to_float(cell: Any, label: Any) -> float:
-    if cell is None or cell is getattr(get_pandas(), "NA", None):
+    if not isinstance(cell, np.ndarray) and is_missing(cell):
         return np.nan
-    if isinstance(cell, str | bytes):
-        raise not_numbers(label, f"text such as {cell[:40]!r}")
     if isinstance(cell, np.generic):
         check_numeric(cell.dtype, label)
     elif isinstance(cell, complex):
@@ -86,26 +109,26 @@ def _object_to_float(cell: Any, label: Any) -> float:
         raise ValueError(f"Column {label!r} of X holds a number too large for float64.") from None
 
 
-def _check_large_integers(cells: np.ndarray, values: np.ndarray, labels: Labels) -> None:
-    """Raise if `values`, the float64 form of the objects in `cells`, has rounded an integer."""
-    rounded = np.abs(values) >= _EXACT_LIMIT
+def objects_to_floats(cells: np.ndarray, label: Any) -> np.ndarray:
+    """A vector of objects other than text as float64. Decimals become the nearest float."""
+    values = np.array(
+        [cell if type(cell) is float else _object_to_float(cell, label) for cell in cells.tolist()],
+        np.float64,
+    )
+    rounded = np.abs(values) >= EXACT_LIMIT
     rounded[rounded] = [
-        isinstance(cell, numbers.Integral) and int(cell) != float(cell) for cell in cells[rounded]
+        int(cell) != float(cell)
+        if isinstance(cell, numbers.Integral)
+        else isinstance(cell, Decimal) and cell != Decimal(float(cell))
+        for cell in cells[rounded]
     ]
-    _refuse_rounding(cells, rounded, labels)
-
-
-def objects_to_floats(cells: np.ndarray, labels: Labels) -> np.ndarray:
-    """A 2-D object array as float64. None, pandas' NA and masked cells become NaN."""
-    cells = np.where(np.ma.getmaskarray(cells), np.array(None), np.ma.getdata(cells))
-    values = np.empty(cells.shape, order="F")
-    for column, label in enumerate(labels):
-        values[:, column] = [
-            cell if type(cell) is float else _object_to_float(cell, label)
-            for cell in cells[:, column]
-        ]
-    _check_large_integers(cells, values, labels)
+    _refuse_rounding(cells[:, None], rounded[:, None], [label])
     return values
+
+
+def as_objects(cells: Sequence[Any]) -> np.ndarray:
+    """(len(cells),) object, even if the cells are sequences themselves."""
+    return np.fromiter(cells, object, len(cells))
 
 
 def list_to_array(rows: Any) -> np.ndarray:
@@ -114,6 +137,6 @@ def list_to_array(rows: Any) -> np.ndarray:
         array = np.asarray(rows)
     except ValueError as error:
         raise ValueError(f"The rows of X must all have the same length: {error}") from None
-    has_text = array.dtype.kind in "US"
-    may_be_rounded = array.dtype == np.float64 and (np.abs(array) >= _EXACT_LIMIT).any()
-    return np.asarray(rows, dtype=object) if has_text or may_be_rounded else array
+    may_be_mixed = array.dtype.kind in "USMm"
+    may_be_rounded = array.dtype == np.float64 and (np.abs(array) >= EXACT_LIMIT).any()
+    return np.asarray(rows, dtype=object) if may_be_mixed or may_be_rounded else array

@@ -141,19 +141,10 @@ def test_large_integers_that_float64_holds_are_accepted():
     assert_holds(X, X.astype(float))
 
 
-@pytest.mark.parametrize("to_frame", [pa.table, pl.from_arrow, lambda table: table.to_pandas()])
-@pytest.mark.parametrize(
-    ("column", "content"),
-    [
-        (pa.array(["12 EUR"]), "text"),
-        (pa.array(["a"]).dictionary_encode(), "categories"),
-        (pa.array([1], pa.timestamp("ms")), "dates"),
-        (pa.array([1], pa.duration("ms")), "durations"),
-    ],
-)
-def test_other_columns_are_refused_by_name(to_frame, column, content):
-    with pytest.raises(ValueError, match=f"Column 'price' of X holds {content}"):
-        as_table(to_frame(pa.table({"size": [1.0], "price": column})))
+@pytest.mark.parametrize("to_frame", FRAMES[:-1:2] + FRAMES[5:6])
+def test_other_columns_are_refused_by_name(to_frame):
+    with pytest.raises((ValueError, TypeError), match="Column 'price' of X holds"):
+        as_table(to_frame(pa.table({"size": [1.0, 2.0], "price": [[1, 2], [3]]})))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +161,8 @@ def test_other_columns_are_refused_by_name(to_frame, column, content):
         ([[1, 2], [3]], ValueError, "same length"),
         ([[1, "2"]], ValueError, "Column 1 of X holds text such as '2'"),
         ([[1, {}]], TypeError, "Column 1 .* argument must be a string.* number"),
-        (sparse.eye(2), TypeError, "Sparse"),
+        (sparse.eye(2, dtype=complex), ValueError, "Complex data not supported"),
+        (sparse.coo_array([1, 0]), ValueError, "Reshape your data"),
         (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
     ],
 )

@@ -1,0 +1,87 @@
+"""Recognise what was passed as X, and check its shape and labels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy.sparse import issparse
+
+from fasttree.data.columns import Column, open_vector
+from fasttree.data.frames import open_columns, view_as_array
+from fasttree.data.readers import ArrayTable, CardTable, SparseTable, Table
+from fasttree.data.values import list_to_array
+from fasttree.device import current_device, is_on_card
+from fasttree_kernels.records import MAX_ROWS
+
+
+class Input(NamedTuple):
+    """X, before its columns have a meaning. It has `numbers`, `columns` or both.
+
+    labels   a frame's column labels, of any type
+    numbers  all of it as a table without a schema, if it is one block of numbers
+    columns  opens the columns, unless X is sparse or on the card
+    """
+
+    shape: tuple[int, int]
+    labels: tuple[Any, ...] | None
+    numbers: Table | None
+    columns: Callable[[], list[Column]] | None
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead: X has shape "
+            f"{shape}. Reshape your data with X.reshape(-1, 1) if it is a single feature, or "
+            "X.reshape(1, -1) if it is a single sample."
+        )
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}, while X must be rows by columns.")
+    if 0 in shape:
+        raise ValueError(
+            f"Found array with 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
+        )
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows, but at most {MAX_ROWS:,} are supported.")
+
+
+def _open_array(array: Any) -> Input:
+    _check_shape(array.shape)
+    numbers = ArrayTable(array) if array.dtype.kind in "biuf" else None
+    return Input(
+        array.shape, None, numbers, lambda: list(map(open_vector, array.T, range(array.shape[1])))
+    )
+
+
+def _open_frame(frame: nw.DataFrame[Any]) -> Input:
+    _check_shape(frame.shape)
+    labels = tuple(frame.columns)
+    others = [label for label in labels if not isinstance(label, str)]
+    if 0 < len(others) < len(labels):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X has "
+            f"a column named {others[0]!r}. Use X.columns = X.columns.astype(str)."
+        )
+    array = view_as_array(frame)
+    numbers = None if array is None else ArrayTable(array, labels)
+    return Input(frame.shape, labels, numbers, lambda: open_columns(frame))
+
+
+def open_input(X: Any) -> Input:
+    if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray):
+        return _open_array(X)
+    if isinstance(X, list | tuple):
+        return _open_array(list_to_array(X))
+    if issparse(X):
+        _check_shape(X.shape)
+        return Input(X.shape, None, SparseTable(X), None)
+    if is_on_card(X):
+        array = current_device().adopt(X)
+        _check_shape(array.shape)
+        return Input(array.shape, None, CardTable(array), None)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it into memory first.")
+    return _open_frame(frame) if isinstance(frame, nw.DataFrame) else _open_array(np.asarray(X))

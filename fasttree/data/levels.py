@@ -1,0 +1,195 @@
+"""Text and categories as numbers. Levels are matched by value, never by a library's codes."""
+
+import datetime
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
+
+_WIDEST_CODE_RANGE = 1 << 14
+
+
+@dataclass(frozen=True)
+class LevelColumn:
+    """A column as positions in a list of values, which may be unused, repeated or missing ones.
+
+    codes     (n_rows,) integers; -1 and len(values) are missing
+    declared  its type says that it holds categories, so values of any types may stand together
+    """
+
+    codes: np.ndarray
+    values: list[Any]
+    ordered: bool = False
+    declared: bool = False
+
+    def counts(self) -> np.ndarray:
+        """(len(values),) the rows of each."""
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 2)[1:-1]
+
+    def present(self) -> list[Any]:
+        """The values that some row holds, without missing ones."""
+        used = map(self.values.__getitem__, np.flatnonzero(self.counts()).tolist())
+        return [value for value in used if type(value) is str or not is_missing(value)]
+
+    def through(self, numbers: np.ndarray) -> Piecewise:
+        """The column with each value replaced by its entry of `numbers`, which are floats."""
+        table, codes = np.append(numbers, numbers.dtype.type(np.nan)), self.codes
+        return Piecewise(lambda rows: table.take(codes[rows]), table.dtype)
+
+
+def factorize_objects(cells: np.ndarray, label: Any) -> LevelColumn:
+    objects = cells.tolist()
+    try:
+        values = list(dict.fromkeys(objects))
+    except TypeError as error:
+        raise TypeError(
+            f"Column {label!r} of X holds a value that is no category ({error}): the argument must "
+            "be a string or a number."
+        ) from None
+    codes = map(dict(zip(values, range(len(values)), strict=True)).__getitem__, objects)
+    return LevelColumn(np.fromiter(codes, np.int32, len(objects)), values)
+
+
+def factorize(cells: np.ndarray) -> LevelColumn:
+    """A vector of numbers or fixed-width text, perhaps masked."""
+    data = np.ma.getdata(cells)
+    column = _count_from_lowest(data) if data.dtype.kind in "iuf" else None
+    if column is None:
+        values, codes = np.unique(data, return_inverse=True)
+        column = LevelColumn(codes, values.tolist())
+    if np.ma.is_masked(cells):
+        column.codes[np.ma.getmaskarray(cells)] = -1
+    return column
+
+
+def _count_from_lowest(data: np.ndarray) -> LevelColumn | None:
+    """Whole numbers in a narrow range are nearly codes already, which spares a sort."""
+    data = np.ascontiguousarray(data)
+    lowest, highest = float(np.fmin.reduce(data)), float(np.fmax.reduce(data))
+    is_narrow = highest - lowest < min(len(data), _WIDEST_CODE_RANGE)
+    if not (is_narrow and -EXACT_LIMIT < lowest <= highest < EXACT_LIMIT):
+        return None
+    if data.dtype.kind == "f":
+        if (np.floor(data) < data).any():
+            return None
+        data = np.fmax(data, np.float64(lowest - 1))
+    codes = data.astype(np.int64)
+    codes -= int(lowest)
+    return LevelColumn(codes, list(range(int(lowest), int(highest) + 1)))
+
+
+def kind_of(value: Any) -> str:
+    """Values of different kinds are never equal."""
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "durations"
+    if isinstance(value, numbers.Number | np.bool_):
+        return "numbers"
+    if isinstance(value, datetime.date | np.datetime64):
+        return "dates"
+    if isinstance(value, datetime.time):
+        return "times of day"
+    return "bytes" if isinstance(value, bytes) else f"values of type {type(value).__name__}"
+
+
+def _plain(value: Any) -> Any:
+    """One form for the equal values of different libraries."""
+    if isinstance(value, np.generic) and value.dtype.kind not in "Mm":
+        value = value.item()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _sort(values: list[Any]) -> list[Any]:
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=lambda value: (kind_of(value), repr(value)))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """What the numbers of a categorical column stand for.
+
+    names    level i has the number i. Ordered ones rise; others go by frequency, ties by value.
+    pooled   the rare levels that do not fit the bins, which all have the number len(names)
+    """
+
+    names: tuple[Any, ...]
+    pooled: tuple[Any, ...] = ()
+    ordered: bool = False
+
+    @classmethod
+    def in_order(cls, column: LevelColumn) -> "Levels":
+        names = (_plain(value) for value in column.values if not is_missing(value))
+        return cls(tuple(dict.fromkeys(names)), ordered=True)
+
+    @classmethod
+    def by_frequency(cls, column: LevelColumn, most_bins: int) -> "Levels":
+        counts: dict[Any, int] = {}
+        for value, count in zip(column.values, column.counts().tolist(), strict=True):
+            if count and (type(value) is str or not is_missing(value := _plain(value))):
+                counts[value] = counts.get(value, 0) + count
+        names = _sort(list(counts))
+        names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
+        n_kept = len(names) if len(names) <= most_bins else most_bins - 1
+        return cls(tuple(names[:n_kept]), tuple(names[n_kept:]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Levels, (self.names, self.pooled, self.ordered)
+
+    @property
+    def kind(self) -> str:
+        return "ordered categories" if self.ordered else "categories"
+
+    @property
+    def n_bins(self) -> int:
+        return max(1, len(self.names) + bool(self.pooled))
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        numbers = dict.fromkeys(self.pooled, len(self.names))
+        numbers.update(zip(self.names, range(len(self.names)), strict=True))
+        return numbers
+
+    @cached_property
+    def value_kinds(self) -> set[str]:
+        return set(map(kind_of, {type(value): value for value in self._numbers}.values()))
+
+    def retyped(self, label: Any, content: str) -> ValueError:
+        return ValueError(
+            f"Column {label!r} of X holds {content}, but it held {self.kind} such as "
+            f"{self.names[0]!r:.40} during fit. Levels are matched by value, never by code."
+        )
+
+    def read(self, column: LevelColumn, label: Any) -> Piecewise:
+        """Each row's number, or NaN if its level is missing or unseen."""
+        find, dtype = self._numbers.get, np.float32 if self.n_bins <= 2**24 else np.float64
+        numbers = np.array([find(value, np.nan) for value in column.values], dtype)
+        unseen = map(column.values.__getitem__, np.flatnonzero(np.isnan(numbers)).tolist())
+        if any(map(self.is_foreign, unseen)):
+            for value in filter(self.is_foreign, column.present()):
+                raise self.retyped(label, f"{kind_of(value)} such as {value!r:.40}")
+        return column.through(numbers)
+
+    def is_foreign(self, value: Any) -> bool:
+        """A value of another kind is no unseen level: the column has been retyped."""
+        return bool(self.names) and kind_of(value) not in self.value_kinds and not is_missing(value)
+
+    @cached_property
+    def _search_table(self) -> np.ndarray:
+        """(2, n + 1) the levels that are floats, rising, and their numbers; then NaN."""
+        pairs = [pair for pair in self._numbers.items() if kind_of(pair[0]) == "numbers"]
+        exact = sorted((float(value), number) for value, number in pairs if float(value) == value)
+        return np.array([*exact, (np.nan, np.nan)]).T.copy()
+
+    def look_up(self, values: Any, xp: Any = np) -> Any:
+        """As `read`, for a vector of numbers in the memory of the array module `xp`."""
+        keys, numbers = xp.asarray(self._search_table)
+        values = values.astype(np.float64)
+        places = xp.searchsorted(keys[:-1], values)
+        return xp.where(keys[places] == values, numbers[places], np.nan)

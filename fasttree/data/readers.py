@@ -1,0 +1,182 @@
+"""One way to read any table as numbers, a piece at a time and without rounding."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fasttree.data.levels import Levels
+from fasttree.data.values import (
+    Labels,
+    NumberColumn,
+    Selection,
+    check_numeric,
+    float_type,
+    has_huge_integers,
+    read_column,
+    readable,
+)
+from fasttree.device import array_module, to_host
+
+if TYPE_CHECKING:
+    from fasttree.data.schema import Schema
+
+Columns = np.ndarray | list[np.ndarray]
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+def select(numbers: np.ndarray) -> Selection:
+    """Rising numbers as a slice if they are consecutive, since that selects without a copy."""
+    first, last = int(numbers[0]), int(numbers[-1])
+    return slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
+
+
+def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
+    crossed = isinstance(rows, np.ndarray) and isinstance(features, np.ndarray)
+    return array[rows[:, None] if crossed else rows, features]  # type: ignore[index]
+
+
+class Table(ABC):
+    """A validated table, as numbers. Any thread may read it.
+
+    shape          (n_rows, n_features), neither of them 0
+    schema         its names, and what the numbers of each column stand for
+    float_type     float32 if that holds every value of the columns' types, else float64
+    on_card        it lies in GPU memory, from which `columns` and `rows` fetch what they need
+    """
+
+    shape: tuple[int, int]
+    schema: "Schema"
+    float_type: np.dtype
+    on_card = False
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        return self.schema.names
+
+    def _numbers(self, features: Selection) -> Sequence[int]:
+        return range(self.shape[1])[features] if isinstance(features, slice) else features.tolist()
+
+    @abstractmethod
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        """One vector per feature, of a native numeric type, with NaN for missing.
+
+        They are views where the input allows it. A selection is a slice or an array of numbers.
+        """
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        """(stop - start, n_features) of `float_type`, with any strides, perhaps read-only."""
+        return np.asarray(self.columns(slice(start, stop), slice(None)), self.float_type).T
+
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        """As `rows`, but left in GPU memory if they are there."""
+        return self.rows(start, stop)
+
+
+class ArrayTable(Table):
+    def __init__(self, array: Any, labels: Labels | None = None) -> None:
+        self._array, self._labels, self.shape = array, labels, array.shape
+        self._is_ready = type(array) is np.ndarray and array.dtype in _FLOATS
+        self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        if self._is_ready and isinstance(rows, slice) and isinstance(features, np.ndarray):
+            return [self._array[rows, feature] for feature in self._numbers(features)]
+        block = take_block(self._array, rows, features)
+        if self._is_ready:
+            return block.T
+        numbers = self._numbers(features)
+        return readable(block, [self._labels[f] for f in numbers] if self._labels else numbers).T
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self._array[start:stop] if self._is_ready else super().rows(start, stop)
+
+
+class CardTable(Table):
+    on_card = True
+
+    def __init__(self, array: Any) -> None:
+        check_numeric(array.dtype, 0)
+        self._array, self.shape, self.float_type = array, array.shape, float_type(array.dtype)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        block = to_host(take_block(self._array, rows, features))
+        return readable(block, self._numbers(features)).T
+
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        block = self._array[start:stop]
+        if has_huge_integers(block):
+            return self.rows(start, stop)  # This refuses those that would be rounded.
+        return block.astype(self.float_type, copy=False)
+
+
+class SparseTable(Table):
+    """A SciPy matrix of any format. Only the block that is asked for is ever dense."""
+
+    def __init__(self, matrix: Any) -> None:
+        check_numeric(matrix.dtype, 0)
+        self._matrix, self.shape, self.float_type = matrix, matrix.shape, float_type(matrix.dtype)
+
+    @cached_property
+    def _by_rows(self) -> Any:
+        return self._matrix.tocsr()
+
+    @cached_property
+    def _by_columns(self) -> Any:
+        return self._matrix.tocsc()
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        numbers = self._numbers(features)
+        n_rows = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        # The first cut copies the smaller share of the stored values.
+        if n_rows * self.shape[1] <= len(numbers) * len(self):
+            block = self._by_rows[rows][:, features]
+        else:
+            block = self._by_columns[:, features].tocsr()[rows]
+        return readable(block.toarray(order="F"), numbers).T
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        block = readable(self._by_rows[start:stop].toarray(), range(self.shape[1]))
+        return block.astype(self.float_type, copy=False)
+
+
+class ColumnTable(Table):
+    """Columns that lie apart. `labels` name them in errors."""
+
+    def __init__(self, columns: list[NumberColumn], labels: Labels, n_rows: int) -> None:
+        self._columns, self._labels, self.shape = columns, labels, (n_rows, len(columns))
+        self.float_type = np.result_type(*map(float_type, {column.dtype for column in columns}))
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        numbers = self._numbers(features)
+        return [read_column(self._columns[f], rows, self._labels[f]) for f in numbers]
+
+
+class RecodedTable(Table):
+    """A sparse table or one on the card, with the numbers of some features taken as levels."""
+
+    def __init__(self, table: Table, levels: dict[int, Levels]) -> None:
+        self._table, self._levels = table, levels
+        self.shape, self.float_type, self.on_card = table.shape, table.float_type, table.on_card
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        pairs = zip(self._numbers(features), self._table.columns(rows, features), strict=True)
+        return [self._levels[f].look_up(own) if f in self._levels else own for f, own in pairs]
+
+    def _recode(self, block: Any) -> Any:
+        block = block.copy()
+        for feature, levels in self._levels.items():
+            block[:, feature] = levels.look_up(block[:, feature], array_module(block))
+        return block
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self._recode(self._table.rows(start, stop))
+
+    def rows_for_card(self, start: int, stop: int) -> Any:
+        return self._recode(self._table.rows_for_card(start, stop))

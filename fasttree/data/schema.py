@@ -1,0 +1,137 @@
+"""The columns that a model was fitted on, and the checks that later tables have the same."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.columns import NUMBERS, Meaning, read, retyped
+from fasttree.data.inputs import Input, open_input
+from fasttree.data.levels import Levels
+from fasttree.data.readers import ColumnTable, RecodedTable, Table
+from fasttree.data.times import Times
+from fasttree.data.values import as_objects
+
+_MOST_NAMES_SHOWN = 5
+_CALLER_OF_PREDICT = 5
+
+
+def _are_names(labels: tuple[Any, ...] | None) -> bool:
+    return labels is not None and isinstance(labels[0], str)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`schema[f]` says what the numbers of feature f stand for: `Numbers`, `Levels` or `Times`.
+
+    labels    a frame's column labels, either all or none of them str; None for an array
+    meanings  by feature, rising, of those that are not plain numbers
+    """
+
+    n_features: int
+    labels: tuple[Any, ...] | None = None
+    meanings: dict[int, Meaning] = field(default_factory=dict)
+
+    def __getitem__(self, feature: int) -> Meaning:
+        return self.meanings.get(range(self.n_features)[feature], NUMBERS)
+
+    @property
+    def names(self) -> np.ndarray | None:
+        """(n_features,) object array of str, if the columns have such labels."""
+        return as_objects(self.labels) if self.labels and _are_names(self.labels) else None
+
+    def label(self, feature: int) -> Any:
+        return self.labels[feature] if self.labels else feature
+
+    def unordered(self) -> dict[int, Levels]:
+        """The levels of each feature that splits into subsets."""
+        meanings = self.meanings.items()
+        return {f: own for f, own in meanings if isinstance(own, Levels) and not own.ordered}
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """(n_features,) bool, the features of `unordered`."""
+        mask = np.zeros(self.n_features, bool)
+        if self.meanings:
+            mask[list(self.unordered())] = True
+        return mask
+
+    def conform(self, X: Any, owner: str) -> Table:
+        """X as numbers that mean what they meant at fit time. `owner` names the model in errors."""
+        if isinstance(X, Table):
+            self._check_columns(X.schema.labels, X.shape[1], owner)
+            self._check_meanings(X.schema)
+            return X
+        source = open_input(X)
+        self._check_columns(source.labels, source.shape[1], owner)
+        table = source.numbers
+        if table is None or self.meanings:
+            table = self._read(source)
+        table.schema = self
+        return table
+
+    def _read(self, source: Input) -> Table:
+        if source.columns is not None:
+            labels, n_rows = source.labels or self.labels or range(self.n_features), source.shape[0]
+            columns = [
+                read(column, labels[f], self.meanings.get(f, NUMBERS), n_rows)
+                for f, column in enumerate(source.columns())
+            ]
+            return ColumnTable(columns, labels, n_rows)
+        assert source.numbers is not None
+        levels = {f: own for f, own in self.meanings.items() if isinstance(own, Levels)}
+        for feature, meaning in self.meanings.items():
+            if isinstance(meaning, Times):
+                raise retyped(self.label(feature), "numbers", meaning)
+            if feature in levels and levels[feature].is_foreign(0):
+                raise levels[feature].retyped(self.label(feature), "numbers")
+        return RecodedTable(source.numbers, levels)
+
+    def _check_columns(self, labels: tuple[Any, ...] | None, n_features: int, owner: str) -> None:
+        """Columns are never matched by position against their labels. In scikit-learn's words."""
+        if labels != self.labels:
+            fitted, given = set(self.labels or ()), set(labels or ())
+            had_names, has_names = _are_names(self.labels), _are_names(labels)
+            if (had_names and has_names) or fitted == given:
+                raise ValueError(_describe_mismatch(fitted, given))
+            if had_names or has_names:
+                warnings.warn(
+                    f"X has feature names, but {owner} was fitted without feature names"
+                    if has_names
+                    else f"X does not have valid feature names, but {owner} was fitted with "
+                    "feature names",
+                    stacklevel=_CALLER_OF_PREDICT,
+                )
+        if n_features != self.n_features:
+            raise ValueError(
+                f"X has {n_features} features, but {owner} is expecting {self.n_features} "
+                "features as input."
+            )
+
+    def _check_meanings(self, other: "Schema") -> None:
+        if other.meanings is self.meanings:
+            return
+        for feature in sorted({*self.meanings, *other.meanings}):
+            fitted, given = self[feature], other[feature]
+            if fitted != given and not fitted.kind == given.kind == "numbers":
+                raise ValueError(
+                    f"Column {self.label(feature)!r} of this BinnedTable was read with another "
+                    "type, other levels or another unit than during fit. Pass the raw rows, or "
+                    "bin all rows once and index that table for both fit and predict."
+                )
+
+
+def _describe_mismatch(fitted: set[Any], given: set[Any]) -> str:
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", sorted(given - fitted)),
+        ("Feature names seen at fit time, yet now missing:", sorted(fitted - given)),
+    ):
+        if len(names) > _MOST_NAMES_SHOWN:
+            names[_MOST_NAMES_SHOWN:] = ["..."]
+        if names:
+            lines += [heading, *(f"- {name}" for name in names)]
+    if fitted == given:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join(lines) + "\n"
