@@ -1,6 +1,6 @@
 """Put trees end to end, and take them apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -32,9 +32,29 @@ def _join_starts(starts: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([[0], *sizes]).cumsum()
 
 
+def count_trees(trees: Trees) -> int:
+    return len(trees.node_starts) - 1
+
+
+def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
+    """A warm start may change the settings. What some trees keep for each node, all must."""
+    n_values = max(len(part.node_values) // len(part.nodes) for part in parts)
+    has_impurities = any(len(part.node_impurities) for part in parts)
+
+    def fill(part: Trees) -> Trees:
+        if not len(part.node_values):
+            part = part._replace(node_values=part.nodes["value"].repeat(n_values))
+        if has_impurities and not len(part.node_impurities):
+            part = part._replace(node_impurities=np.zeros(len(part.nodes)))
+        return part
+
+    return [fill(part) for part in parts] if n_values else parts
+
+
 def join_trees(parts: Sequence[Trees], n_threads: int = 1) -> Trees:
     if len(parts) == 1:
         return parts[0]
+    parts = _with_node_arrays(parts)
     return Trees._make(
         _join_starts(arrays) if name.endswith("_starts") else concatenate(arrays, n_threads)
         for name, arrays in zip(Trees._fields, zip(*parts, strict=True), strict=True)
@@ -61,6 +81,12 @@ def take_tree(trees: Trees, number: int) -> Trees:
         trees.node_values[first * n_values : last * n_values],
         trees.node_impurities[first:last],
     )
+
+
+def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) -> Trees:
+    """The trees that `change` makes of each single one."""
+    changed = run_jobs(lambda t: change(take_tree(trees, t)), range(count_trees(trees)), n_threads)
+    return join_trees(changed, n_threads)
 
 
 def graft(top: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int) -> Trees:

@@ -12,6 +12,8 @@ import numpy as np
 from fasttree.data.table import Table
 from fasttree.device import current_device
 from fasttree.model import card
+from fasttree.model.head import Head
+from fasttree.model.packing import count_trees
 from fasttree.model.walkers import Walker, choose_walker
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
@@ -26,22 +28,21 @@ _LEAST_LEAVES_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
 
 
-def _count_trees(trees: Trees) -> int:
-    return len(trees.node_starts) - 1
+def _sum_width(head: Head) -> int:
+    return 1 if head.is_scalar else head.width
 
 
-def _sum_width(n_classes: int) -> int:
-    """With up to two classes, as in regression, a leaf is one number."""
-    return n_classes if n_classes > 2 else 1
+def _shaped(means: np.ndarray, head: Head) -> np.ndarray:
+    return means.ravel() if head.class_counts == (0,) else means
 
 
-def _blocks(trees: Trees, table: Table, n_classes: int, n_threads: int) -> list[tuple[int, int]]:
+def _blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[tuple[int, int]]:
     """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
-    (n_rows, n_columns), n_trees = table.shape, _count_trees(trees)
+    (n_rows, n_columns), n_trees = table.shape, count_trees(trees)
     if n_rows == 1:
         return [(0, 1)]
     wanted = max(_LEAST_BLOCK_ROWS, max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees)
-    row_bytes = n_columns * table.float_type.itemsize + 8 * n_classes
+    row_bytes = n_columns * table.float_type.itemsize + 8 * width
     longest = max(1, min(wanted, _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // row_bytes))
     n_threads = max(1, min(n_threads, n_rows * n_trees // _LEAST_LEAVES_PER_THREAD))
     return even_ranges(n_rows, -(-n_rows // (longest * n_threads)) * n_threads)
@@ -51,7 +52,7 @@ def _leaves_by_batch(
     walker: Walker,
     rows: np.ndarray,
     numbers: range,
-    n_classes: int,
+    width: int,
     drawn: np.ndarray | None = None,
 ) -> Iterator[tuple[int, np.ndarray]]:
     """For each batch of the trees `numbers`, its first tree and its leaves (n_trees, n_rows).
@@ -59,7 +60,7 @@ def _leaves_by_batch(
     `drawn` (len(numbers), n_bytes) has a bit for each row. Where it is set, the leaf is -1.
     """
     find = walker.prepare(rows)
-    size = max(1, min(_LEAVES_PER_CALL, _SHARES_PER_CALL // (n_classes or 1)) // len(rows))
+    size = max(1, min(_LEAVES_PER_CALL, _SHARES_PER_CALL // width) // len(rows))
     for done in range(0, len(numbers), size):
         checkpoint()
         if drawn is None:
@@ -71,16 +72,14 @@ def _leaves_by_batch(
         yield numbers[done], leaves
 
 
-def _sum_scale(trees: Trees, n_classes: int) -> float:
+def _sum_scale(trees: Trees, head: Head) -> float:
     """A power of two that keeps a sum of the largest targets finite."""
-    return 1.0 if n_classes else 0.5 ** (_count_trees(trees) - 1).bit_length()
+    return 1.0 if head.n_classes else 0.5 ** (count_trees(trees) - 1).bit_length()
 
 
-def _write_means(
-    sums: np.ndarray, total: float | np.ndarray, n_classes: int, out: np.ndarray
-) -> None:
-    """`out` is (n_rows, max(1, n_classes)). `total` is the votes, scaled as the sums are."""
-    if n_classes in (1, 2):
+def _write_means(sums: np.ndarray, total: float | np.ndarray, head: Head, out: np.ndarray) -> None:
+    """`out` is (n_rows, head.width). `total` is the votes, scaled as the sums are."""
+    if head.is_scalar and head.n_classes:
         np.subtract(total, sums, out[:, :1])
         out[:, 1:] = sums
         sums = out
@@ -90,27 +89,27 @@ def _write_means(
 def _for_each_sum(
     trees: Trees,
     table: Table,
-    n_classes: int,
+    head: Head,
     n_threads: int,
     backend: str,
     use: Callable[[slice, np.ndarray, float], None],
 ) -> None:
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
-    numbers, scale = range(_count_trees(trees)), _sum_scale(trees, n_classes)
+    numbers, scale, width = range(count_trees(trees)), _sum_scale(trees, head), _sum_width(head)
     if backend == "cuda":
-        for block in card.sums_by_block(trees, table, _sum_width(n_classes), scale, n_threads):
+        for block in card.sums_by_block(trees, table, width, scale, n_threads):
             use(*block, scale * len(numbers))
         return
     walker = choose_walker(trees, table, n_threads, backend)
 
     def add_up(block: tuple[int, int]) -> None:
         rows = table.rows(*block)
-        sums = np.zeros((len(rows), _sum_width(n_classes)))
-        for first, leaves in _leaves_by_batch(walker, rows, numbers, n_classes):
-            walker.add(first, leaves, n_classes, scale, sums)
+        sums = np.zeros((len(rows), width))
+        for first, leaves in _leaves_by_batch(walker, rows, numbers, width):
+            walker.add(first, leaves, scale, sums)
         use(slice(*block), sums, scale * len(numbers))
 
-    run_jobs(add_up, _blocks(trees, table, n_classes, n_threads), n_threads)
+    run_jobs(add_up, _blocks(trees, table, head.width, n_threads), n_threads)
 
 
 def _result_module(table: Table, backend: str) -> Any:
@@ -119,38 +118,43 @@ def _result_module(table: Table, backend: str) -> Any:
 
 
 def predict_values(
-    trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
+    trees: Trees, table: Table, head: Head, n_threads: int, backend: str
 ) -> np.ndarray:
-    """The mean over the trees: (n_rows, n_classes) shares, or (n_rows,) if `n_classes` is 0."""
-    means = _result_module(table, backend).empty((table.shape[0], n_classes or 1))
+    """The mean over the trees: (n_rows, head.width), or (n_rows,) for one regression output."""
+    means = _result_module(table, backend).empty((table.shape[0], head.width))
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        _write_means(sums, total, n_classes, means[rows])
+        _write_means(sums, total, head, means[rows])
 
-    _for_each_sum(trees, table, n_classes, n_threads, backend, use)
-    return means if n_classes else means.ravel()
+    _for_each_sum(trees, table, head, n_threads, backend, use)
+    return _shaped(means, head)
 
 
 def predict_class_numbers(
-    trees: Trees, table: Table, n_classes: int, n_threads: int, backend: str
+    trees: Trees, table: Table, head: Head, n_threads: int, backend: str
 ) -> np.ndarray:
-    """(n_rows,) the argmax of `predict_values`, without holding every row's shares."""
-    numbers = _result_module(table, backend).empty(table.shape[0], np.intp)
+    """Each output's argmax of `predict_values`, without holding every row's shares.
+
+    The shape is (n_rows, n_outputs), or (n_rows,) for one output.
+    """
+    numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         # Dividing can make a tie, which goes to the first class.
-        if n_classes > 2:
-            np.divide(sums, total, sums).argmax(axis=1, out=numbers[rows])
+        if head.is_scalar:
+            numbers[rows] = sums / total > (total - sums) / total
         else:
-            numbers[rows] = (sums / total > (total - sums) / total)[:, 0]
+            np.divide(sums, total, sums)
+            for output, classes in enumerate(head.class_slices()):
+                numbers[rows, output] = sums[:, classes].argmax(axis=1)
 
-    _for_each_sum(trees, table, n_classes, n_threads, backend, use)
-    return numbers
+    _for_each_sum(trees, table, head, n_threads, backend, use)
+    return numbers if head.n_outputs > 1 else numbers.ravel()
 
 
 def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.ndarray:
     """(n_rows, n_trees) the position of each row's leaf among its tree's nodes."""
-    numbers = range(_count_trees(trees))
+    numbers = range(count_trees(trees))
     positions = np.empty((table.shape[0], len(numbers)), np.intp)
     if backend == "cuda":
         card.write_leaves(trees, table, positions, n_threads)
@@ -158,17 +162,17 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     walker = choose_walker(trees, table, n_threads, backend)
 
     def find(block: tuple[int, int]) -> None:
-        for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers, 0):
+        for first, leaves in _leaves_by_batch(walker, table.rows(*block), numbers, 1):
             positions[slice(*block), first : first + len(leaves)] = leaves.T
 
-    run_jobs(find, _blocks(trees, table, 0, n_threads), n_threads)
+    run_jobs(find, _blocks(trees, table, 1, n_threads), n_threads)
     return positions
 
 
 def predict_out_of_bag(
     trees: Trees,
     table: Table,
-    n_classes: int,
+    head: Head,
     row_draws: Callable[[int], np.ndarray],
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -177,10 +181,10 @@ def predict_out_of_bag(
     `row_draws(t)` is (n_rows,) tree t's draws. The means are shaped as in `predict_values`, and are
     NaN for a row without votes.
     """
-    n_rows, numbers = table.shape[0], range(_count_trees(trees))
-    walker, scale = choose_walker(trees, table, n_threads, "cpu"), _sum_scale(trees, n_classes)
-    sums, n_votes = np.zeros((n_rows, _sum_width(n_classes))), np.zeros(n_rows, np.intp)
-    blocks = _blocks(trees, table, n_classes, n_threads)
+    n_rows, numbers = table.shape[0], range(count_trees(trees))
+    walker, scale = choose_walker(trees, table, n_threads, "cpu"), _sum_scale(trees, head)
+    sums, n_votes = np.zeros((n_rows, _sum_width(head))), np.zeros(n_rows, np.intp)
+    blocks = _blocks(trees, table, head.width, n_threads)
 
     def vote(group: range) -> None:
         drawn = np.empty((len(group), -(-n_rows // 8)), np.uint8)
@@ -189,14 +193,13 @@ def predict_out_of_bag(
             drawn[slot] = np.packbits(row_draws(group[slot]) > 0)
 
         def add_up(block: tuple[int, int]) -> None:
-            start, stop = (
-                min(-(-end // 8) * 8, n_rows) for end in block
-            )  # Whole bytes of `drawn`.
+            # Whole bytes of `drawn`.
+            start, stop = (min(-(-end // 8) * 8, n_rows) for end in block)
             if start == stop:
                 return
             rows, bits = table.rows(start, stop), drawn[:, start // 8 :]
-            for first, leaves in _leaves_by_batch(walker, rows, group, n_classes, bits):
-                walker.add(first, leaves, n_classes, scale, sums[start:stop])
+            for first, leaves in _leaves_by_batch(walker, rows, group, head.width, bits):
+                walker.add(first, leaves, scale, sums[start:stop])
                 n_votes[start:stop] += (leaves >= 0).sum(axis=0, dtype=np.int32)
 
         run_jobs(draw, range(len(group)), n_threads)
@@ -204,7 +207,7 @@ def predict_out_of_bag(
 
     for first in numbers[::_OUT_OF_BAG_TREES]:
         vote(numbers[first : first + _OUT_OF_BAG_TREES])
-    means = np.empty((n_rows, 2)) if n_classes == 2 else sums
+    means = np.empty((n_rows, head.width)) if head.is_scalar else sums
     with np.errstate(invalid="ignore"):
-        _write_means(sums, scale * n_votes[:, None], n_classes, means)
-    return (means if n_classes else means.ravel()), n_votes
+        _write_means(sums, scale * n_votes[:, None], head, means)
+    return _shaped(means, head), n_votes

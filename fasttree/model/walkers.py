@@ -16,7 +16,7 @@ from fasttree_kernels.reference import predict as reference
 FindLeaves = Callable[[int, np.ndarray, bool], None]
 
 _LEAST_NODES_PER_THREAD = 1 << 16
-# When a tight copy of the trees repays its making, and the search of each block for NaN.
+# When a tight copy of the trees repays its making, and that of each block's keys.
 _TIGHT_LEAST_ROWS = 64
 _TIGHT_LEAST_LEAVES = 2048
 _TIGHT_MOST_NODES_PER_LEAF = 4
@@ -36,11 +36,9 @@ class ReferenceWalker:
 
         return find
 
-    def add(
-        self, first: int, leaves: np.ndarray, n_classes: int, scale: float, sums: np.ndarray
-    ) -> None:
+    def add(self, first: int, leaves: np.ndarray, scale: float, sums: np.ndarray) -> None:
         for tree, own in enumerate(leaves, first):
-            values = reference.leaf_values(self.trees, tree, own[own >= 0], n_classes)
+            values = reference.leaf_values(self.trees, tree, own[own >= 0], sums.shape[1])
             sums[own >= 0] += scale * values
 
 
@@ -64,20 +62,22 @@ class StoredWalker:
         self.trees = trees
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        nodes, starts, cells = self.trees.nodes, self.trees.node_starts, _flatten(rows)
-        return lambda first, leaves, sparse: _finish(
-            cpu.walk, nodes, starts[first:], cells, rows.shape[1], leaves, sparse
-        )
+        trees, cells = self.trees, _flatten(rows)
 
-    def add(
-        self, first: int, leaves: np.ndarray, n_classes: int, scale: float, sums: np.ndarray
-    ) -> None:
+        def find(first: int, leaves: np.ndarray, sparse: bool) -> None:
+            sets = (trees.set_starts[first:], trees.level_sets) if len(trees.level_sets) else None
+            roots = trees.node_starts[first:]
+            _finish(cpu.walk, trees.nodes, roots, sets, cells, rows.shape[1], leaves, sparse)
+
+        return find
+
+    def add(self, first: int, leaves: np.ndarray, scale: float, sums: np.ndarray) -> None:
         trees = self.trees
-        if n_classes <= 2:
+        if sums.shape[1] == 1:
             cpu.add_values(trees.nodes, trees.node_starts[first:], leaves, scale, sums)
         else:
             mixed = (trees.mixed_starts[first:], trees.mixed_classes, trees.mixed_shares)
-            cpu.add_shares(trees.nodes, trees.node_starts[first:], leaves, mixed, sums)
+            cpu.add_shares(trees.nodes, trees.node_starts[first:], leaves, mixed, scale, sums)
 
 
 def _column_bits(table: Table) -> int:
@@ -91,23 +91,33 @@ class TightWalker(StoredWalker):
         super().__init__(trees)
         nodes, starts, dtype = trees.nodes, trees.node_starts, table.float_type
         words = np.empty(2 * len(nodes), f"u{dtype.itemsize}")
-        depths = np.empty(len(starts) - 1, np.int64)
-        self.tight = cpu.TightTrees(words, words.view(dtype), depths, _column_bits(table))
-        groups = even_ranges(len(depths), len(nodes) // _LEAST_NODES_PER_THREAD)
-        run_jobs(lambda group: cpu.tighten(nodes, starts, *group, self.tight), groups, n_threads)
+        depths, by_level = np.empty(len(starts) - 1, np.int64), np.zeros(table.shape[1], bool)
+        self.tight = cpu.TightTrees(words, words.view(dtype), depths, by_level, _column_bits(table))
+        run_jobs(
+            lambda group: cpu.tighten(nodes, starts, trees.set_starts, *group, self.tight),
+            even_ranges(len(depths), len(nodes) // _LEAST_NODES_PER_THREAD),
+            n_threads,
+        )
+        self.sets = None
+        if len(trees.level_sets):
+            self.sets = np.concatenate([np.zeros(cpu.EMPTY_WORDS, np.int64), trees.level_sets])
+
+    def _keys(self, rows: np.ndarray) -> tuple[np.ndarray, int]:
+        """The rows' keys, and the mask that finds a route's key among those of a row."""
+        cells, span = _flatten(rows), 1 << self.tight.column_bits
+        words = cells.view(self.tight.words.dtype)
+        keys = np.empty(rows.shape, words.dtype)
+        has_nan = cpu.plain_keys(cells, words, keys)
+        if has_nan:
+            keys = np.empty((len(rows), span + rows.shape[1]), words.dtype)
+        if has_nan or self.sets is not None:
+            cpu.mixed_keys(cells, words, self.tight.by_level, span * has_nan, keys)
+        return keys, (span << has_nan) - 1
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        n_rows, n_columns = rows.shape
-        cells, span = _flatten(rows), 1 << self.tight.column_bits
-        if np.isnan(cells.min()):
-            # Each cell twice: as -inf for the splits that send NaN left, and as NaN for the others.
-            doubled = np.empty((n_rows, span + n_columns), rows.dtype)
-            np.fmax(rows, -np.inf, out=doubled[:, :n_columns])
-            doubled[:, span:] = rows
-            cells, n_columns, span = _flatten(doubled), span + n_columns, 2 * span
-        starts = self.trees.node_starts
+        model, (keys, mask) = (self.tight, self.trees.node_starts, self.sets), self._keys(rows)
         return lambda first, leaves, sparse: _finish(
-            cpu.walk_tight, self.tight, starts, first, cells, n_columns, span - 1, leaves, sparse
+            cpu.walk_tight, *model, first, keys, keys.shape[1], mask, leaves, sparse
         )
 
 
@@ -130,15 +140,18 @@ def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
     )
 
 
-def _routes_fit(trees: Trees, table: Table) -> bool:
+def _fits_tight_words(trees: Trees, table: Table) -> bool:
     position_bits = int(np.diff(trees.node_starts).max()).bit_length()
-    return position_bits + 1 + _column_bits(table) <= 8 * table.float_type.itemsize
+    route_bits = position_bits + 1 + _column_bits(table)
+    return (
+        route_bits <= 8 * table.float_type.itemsize and len(trees.level_sets) <= cpu.MOST_SET_WORDS
+    )
 
 
 def choose_walker(trees: Trees, table: Table, n_threads: int, backend: str) -> Walker:
     """The back end's quickest way through this table. All of them find the same leaves."""
     if backend == "reference":
         return ReferenceWalker(trees)
-    if _repays_tightening(trees, table, n_threads) and _routes_fit(trees, table):
+    if _repays_tightening(trees, table, n_threads) and _fits_tight_words(trees, table):
         return TightWalker(trees, table, n_threads)
     return StoredWalker(trees)

@@ -9,7 +9,7 @@ from fasttree.data.table import as_table
 from fasttree.model.packing import join_trees
 from fasttree.model.walkers import ReferenceWalker, StoredWalker, TightWalker
 from fasttree_kernels.cpu import predict
-from fasttree_kernels.records import MISSING_RIGHT
+from fasttree_kernels.records import BY_LEVEL, MAX_LEVEL_BINS, MISSING_RIGHT
 
 WALKERS = {
     "reference": lambda trees, X: ReferenceWalker(trees),
@@ -59,6 +59,29 @@ def test_walks_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns
         skipped[0] = True
         found = walk(name, trees, X[:n_rows], 2, skipped)
         assert np.array_equal(found, np.where(skipped, -1, expected[2:]))
+
+
+@pytest.mark.parametrize("name", WALKERS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("with_nan", [False, True])
+@pytest.mark.parametrize("n_levels", [2, 64, 65, MAX_LEVEL_BINS])
+def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
+    rng = np.random.default_rng(n_levels)
+    levels = np.r_[np.arange(n_levels), [np.nan] * with_nan]
+    X = np.column_stack([levels, rng.choice([-np.inf, -0.0, 1.0], len(levels))]).astype(dtype)
+    n_words, trees, expected = -(-n_levels // 64), [], []
+    for side in (0, 1, 0):
+        # A split by level, one by number, and another by level.
+        bits = rng.random((2, 64 * n_words)) < 0.7
+        features = [BY_LEVEL + side * MISSING_RIGHT, 1, BY_LEVEL + MISSING_RIGHT]
+        tree = chain(np.zeros(4), None, [n_words, -1.0, 0], features)
+        sets = np.packbits(bits, bitorder="little").view("<i8")
+        trees.append(tree._replace(level_sets=sets, set_starts=np.array([0, len(sets)])))
+        first = np.r_[bits[1, :n_levels], [side] * with_nan]
+        last = np.r_[bits[0, :n_levels], [1] * with_nan]
+        expected.append(np.where(first, np.where(X[:, 1] > -1, 5 + last, 3), 1))
+    assert np.array_equal(walk(name, join_trees(trees), X), expected)
+    assert np.array_equal(walk(name, join_trees(trees), X, first=1), expected[1:])
 
 
 @pytest.mark.parametrize("name", ["stored", "tight"])

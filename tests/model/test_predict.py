@@ -2,10 +2,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from fitted_trees import chain, from_sklearn
+from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, head_of, view_of
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from fasttree.data.table import as_table
+from fasttree.model.head import Head
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import (
     find_leaves,
@@ -13,7 +14,6 @@ from fasttree.model.predict import (
     predict_out_of_bag,
     predict_values,
 )
-from fasttree.model.tree import TreeView
 
 BACKENDS = ["cpu", "reference"]
 
@@ -36,31 +36,31 @@ def fit(n_classes, n_trees, n_rows, **settings):
 @pytest.fixture(scope="module", params=[0, 1, 2, 3, 40])
 def fitted(request):
     forest, _ = fit(request.param, 9, 400)
-    return forest, from_sklearn(forest), request.param
+    return forest, from_sklearn(forest), Head((request.param,))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("n_rows", [1, 50, 1500])
 def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
-    forest, trees, n_classes = fitted
+    forest, trees, head = fitted
     X = make_rows(n_rows, 2)
-    values = predict_values(trees, as_table(X), n_classes, 2, backend)
-    expected = forest.predict_proba(X) if n_classes else forest.predict(X)
+    values = predict_values(trees, as_table(X), head, 2, backend)
+    expected = forest.predict_proba(X) if head.n_classes else forest.predict(X)
     np.testing.assert_allclose(values, expected, rtol=0, atol=1e-14, strict=True)
-    if n_classes:
-        numbers = predict_class_numbers(trees, as_table(X), n_classes, 2, backend)
+    if head.n_classes:
+        numbers = predict_class_numbers(trees, as_table(X), head, 2, backend)
         assert np.array_equal(numbers, values.argmax(axis=1))
     positions = find_leaves(trees, as_table(X), 2, backend)
-    ids = [TreeView(take_tree(trees, t), 5, 0, 0).node_ids(positions[:, t]) for t in range(9)]
+    ids = [view_of(take_tree(trees, t), forest).node_ids(positions[:, t]) for t in range(9)]
     assert np.array_equal(np.column_stack(ids), forest.apply(X))
 
 
 def test_no_bit_depends_on_threads_batches_or_layout(fitted):
-    _, trees, n_classes = fitted
+    _, trees, head = fitted
     trees, X = join_trees([trees] * 9), make_rows(9000, 3)
 
     def predict(X, n_threads=1, backend="cpu"):
-        return predict_values(trees, as_table(X), n_classes, n_threads, backend)
+        return predict_values(trees, as_table(X), head, n_threads, backend)
 
     whole = predict(X)
     for n_threads in (2, 5):
@@ -78,7 +78,7 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
         forest, X = fit(n_classes, 7, 2003, oob_score=True)
     draws = np.array([np.bincount(rows, minlength=len(X)) for rows in forest.estimators_samples_])
     means, n_votes = predict_out_of_bag(
-        from_sklearn(forest), as_table(X), n_classes, draws.__getitem__, 3
+        from_sklearn(forest), as_table(X), head_of(forest), draws.__getitem__, 3
     )
     expected = forest.oob_decision_function_ if n_classes else forest.oob_prediction_
     assert np.array_equal(n_votes, (draws == 0).sum(axis=0))
@@ -86,10 +86,32 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
     assert np.isnan(means[n_votes == 0]).all()
 
 
+@pytest.mark.parametrize("class_counts", [(0, 0), (0, 0, 0), (1, 1), (2, 2), (3, 1, 7)], ids=str)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_several_outputs_equal_scikit_learns(class_counts, backend):
+    criterion = "gini" if any(class_counts) else "squared_error"
+    forest, X = fit_sklearn(criterion, class_counts, "RandomForest", n_estimators=7)
+    model = from_sklearn(forest), as_table(X), head_of(forest)
+
+    def predict(model):
+        return np.hstack(model.predict_proba(X)) if any(class_counts) else model.predict(X)
+
+    values = predict_values(*model, 2, backend)
+    np.testing.assert_allclose(values, predict(forest), atol=1e-14, strict=True)
+    if any(class_counts):
+        assert np.array_equal(predict_class_numbers(*model, 2, backend), forest.predict(X))
+    draws = np.random.default_rng(0).integers(2, size=(7, len(X)))
+    draws[0] = 0
+    votes = np.array([predict(member) for member in forest])
+    expected = (votes * (1 - draws[..., None])).sum(axis=0) / (1 - draws).sum(axis=0)[:, None]
+    means, _ = predict_out_of_bag(*model, draws.__getitem__, 2)
+    np.testing.assert_allclose(means, expected, atol=1e-14, strict=True)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_mean_of_huge_targets_is_finite(backend):
     trees = join_trees([chain([1.5e308, -1.5e308])] * 5)
-    values = predict_values(trees, as_table([[0.0], [1.0]]), 0, 1, backend)
+    values = predict_values(trees, as_table([[0.0], [1.0]]), REGRESSION, 1, backend)
     np.testing.assert_allclose(values, [1.5e308, -1.5e308])
 
 
@@ -107,15 +129,10 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows():
     def extra_bytes(n_rows):
         table = as_table(make_rows(n_rows, 4))
         tracemalloc.start()
-        numbers = predict_class_numbers(trees, table, 40, 1, "cpu")
+        numbers = predict_class_numbers(trees, table, Head((40,)), 1, "cpu")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak - numbers.nbytes
 
-    predict_class_numbers(trees, as_table(make_rows(2000, 4)), 40, 1, "cpu")  # Compile.
+    predict_class_numbers(trees, as_table(make_rows(2000, 4)), Head((40,)), 1, "cpu")  # Compile.
     assert extra_bytes(1_000_000) < 1.2 * extra_bytes(100_000)
-
-
-def test_an_unknown_back_end_is_named():
-    with pytest.raises(ValueError, match="'abacus'"):
-        predict_values(chain([1.0]), as_table([[0.0]]), 0, 1, "abacus")

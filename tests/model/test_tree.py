@@ -4,55 +4,30 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fitted_trees import chain, from_sklearn
+from fitted_trees import (
+    PROBLEMS,
+    REGRESSION,
+    assert_same_view,
+    chain,
+    fit_sklearn,
+    from_sklearn,
+    view_of,
+)
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz
 
+from fasttree.model.head import Head
 from fasttree.model.tree import TreeView
-from fasttree_kernels.records import ENTROPY, GINI, VARIANCE
-
-CRITERIA = {"squared_error": VARIANCE, "gini": GINI, "entropy": ENTROPY}
-EXACT = [
-    *("node_count", "n_leaves", "max_depth", "n_features", "n_outputs", "n_classes"),
-    *("max_n_classes", "children_left", "children_right", "feature", "threshold"),
-    *("missing_go_to_left", "n_node_samples"),
-]
+from fasttree_kernels.records import ENTROPY, GINI, POISSON, VARIANCE
 
 
-@pytest.fixture(
-    params=[("squared_error", 0), *((c, n) for c in ("gini", "entropy") for n in (1, 2, 3, 30))],
-    ids=str,
-)
-def fitted(request):
-    criterion, n_classes = request.param
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(400, 4))
-    X[rng.random(400) < 0.2, 0] = np.nan
-    kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
-    y = rng.integers(n_classes, size=400) if n_classes else rng.normal(size=400)
-    model = kind(criterion=criterion, min_samples_split=5, random_state=0)
-    model.fit(X, y, rng.random(400) + 0.1)
-    views = [
-        TreeView(from_sklearn(model, by_level), 4, n_classes, CRITERIA[criterion])
-        for by_level in (False, True)
-    ]
-    return model, views, X
-
-
-def test_arrays_equal_scikit_learns(fitted):
-    model, views, X = fitted
-    tree = model.tree_
-    for view in views:
-        for name in EXACT:
-            np.testing.assert_array_equal(getattr(view, name), getattr(tree, name), name)
-        for name in ("value", "impurity", "weighted_n_node_samples"):
-            np.testing.assert_allclose(
-                getattr(view, name), getattr(tree, name), 0, 1e-11, strict=True
-            )
-        assert np.array_equal(view.compute_node_depths(), tree.compute_node_depths())
-        assert (view.decision_path(model.apply(X)) != model.decision_path(X)).nnz == 0
-        for normalize in (True, False):
-            expected = tree.compute_feature_importances(normalize)
-            np.testing.assert_allclose(view.compute_feature_importances(normalize), expected)
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+@pytest.mark.parametrize("by_level", [False, True])
+def test_arrays_equal_scikit_learns(problem, by_level):
+    model, X = fit_sklearn(*problem)
+    view = view_of(from_sklearn(model, by_level), model)
+    assert_same_view(view, model.tree_)
+    assert np.array_equal(view.compute_node_depths(), model.tree_.compute_node_depths())
+    assert (view.decision_path(model.apply(X)) != model.decision_path(X)).nnz == 0
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -60,7 +35,7 @@ def test_export_graphviz_reads_it(n_classes):
     X = np.random.default_rng(0).normal(size=(61, 2))
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
     model = kind(max_depth=2).fit(X, np.arange(61) % (n_classes or 7))
-    view = TreeView(from_sklearn(model), 2, n_classes, CRITERIA[model.criterion])
+    view = view_of(from_sklearn(model), model)
     ours = SimpleNamespace(tree_=view, criterion=model.criterion, fit=None)
     ours.__sklearn_tags__ = model.__sklearn_tags__
     style = {"filled": True, "proportion": True}
@@ -70,7 +45,7 @@ def test_export_graphviz_reads_it(n_classes):
 def test_a_large_offset_costs_the_impurities_no_precision():
     rng = np.random.default_rng(0)
     values, weights = 1e12 + rng.integers(4, size=20), rng.integers(1, 9, size=20)
-    view = TreeView(chain(values, weights), 1, 0, VARIANCE)
+    view = TreeView(chain(values, weights), 1, REGRESSION, VARIANCE)
     for first in range(19):
         exact = [Fraction(value) for value in np.repeat(values[first:], weights[first:])]
         mean = sum(exact) / len(exact)
@@ -85,7 +60,7 @@ def test_importances_ignore_the_scales(target_scale, weight_scale):
     def view(target_scale, weight_scale):
         values, weights = np.array([-4, 4, 1, 3]), np.array([3, 1, 2, 5])
         tree = chain(values * target_scale, weights * weight_scale, features=[0, 1, 2])
-        return TreeView(tree, 3, 0, VARIANCE)
+        return TreeView(tree, 3, REGRESSION, VARIANCE)
 
     plain, scaled = view(1, 1), view(target_scale, weight_scale)
     expected = plain.compute_feature_importances()
@@ -96,15 +71,23 @@ def test_importances_ignore_the_scales(target_scale, weight_scale):
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(0, VARIANCE), (2, GINI), (3, ENTROPY)])
 def test_weights_far_apart_and_splits_without_gain(n_classes, criterion):
-    uneven = TreeView(chain([0, 1, 0], [1e100, 1e-100, 1e-100]), 1, n_classes, criterion)
+    uneven = TreeView(chain([0, 1, 0], [1e100, 1e-100, 1e-100]), 1, Head((n_classes,)), criterion)
     assert uneven.compute_feature_importances().tolist() == [1]
     assert uneven.value[2, 0, min(1, n_classes)] == 0.5
-    useless = TreeView(chain([1, 1, 1], [0.1, 0.7, 0.3]), 1, n_classes, criterion)
+    useless = TreeView(chain([1, 1, 1], [0.1, 0.7, 0.3]), 1, Head((n_classes,)), criterion)
     assert useless.compute_feature_importances().tolist() == [0]
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_poisson_impurities_keep_their_precision(scale):
+    near = TreeView(chain(scale * np.array([2.0**30 - 1, 2.0**30 + 1])), 1, REGRESSION, POISSON)
+    assert near.impurity[0] / scale == pytest.approx(2.0**-31, rel=1e-6)
+    far = TreeView(chain(scale * np.array([1e-30, 2.0])), 1, REGRESSION, POISSON)
+    assert far.impurity[0] / scale == pytest.approx(np.log(2))
+
+
 def test_a_chain_of_depth_100000():
-    view = TreeView(chain(np.arange(100_001)), 1, 0, VARIANCE)
+    view = TreeView(chain(np.arange(100_001)), 1, REGRESSION, VARIANCE)
     assert view.max_depth == 100_000
     assert view.n_node_samples[0] == 100_001
     assert view.impurity[0] == pytest.approx(np.arange(100_001).var())
@@ -113,13 +96,13 @@ def test_a_chain_of_depth_100000():
 
 def test_importances_need_no_table_of_nodes_by_classes():
     n_classes = 2_000_000  # That table would take 6.4 TB.
-    view = TreeView(chain(np.arange(200_000) % 4 * 500_000), 1, n_classes, GINI)
+    view = TreeView(chain(np.arange(200_000) % 4 * 500_000), 1, Head((n_classes,)), GINI)
     assert view.impurity[0] == pytest.approx(0.75)
     assert view.compute_feature_importances(normalize=False) == pytest.approx([0.75])
 
 
 def test_a_pickle_holds_none_of_the_built_arrays():
-    view = TreeView(chain(np.arange(100)), 1, 0, VARIANCE)
+    view = TreeView(chain(np.arange(100)), 1, REGRESSION, VARIANCE)
     size, value = len(pickle.dumps(view)), view.value
     assert len(pickle.dumps(view)) == size
     assert np.array_equal(pickle.loads(pickle.dumps(view)).value, value)

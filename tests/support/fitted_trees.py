@@ -1,19 +1,40 @@
 """`Trees` that no back end grew: scikit-learn's, converted, and chains built by hand."""
 
 import numpy as np
+import sklearn.ensemble
+import sklearn.tree
 
+from fasttree.model.head import Head
 from fasttree.model.packing import join_trees
-from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
+from fasttree.model.tree import TreeView
+from fasttree_kernels.records import (
+    ABSOLUTE,
+    ENTROPY,
+    GINI,
+    MISSING_RIGHT,
+    NODE,
+    POISSON,
+    VARIANCE,
+    Trees,
+)
+
+CRITERIA = {"squared_error": VARIANCE, "gini": GINI, "entropy": ENTROPY}
+CRITERIA |= {"poisson": POISSON, "absolute_error": ABSOLUTE}
+REGRESSION = Head((0,))
+
+
+def head_of(model):
+    return Head(tuple(np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_).tolist()))
 
 
 def from_sklearn(model, by_level=False):
     """A fitted scikit-learn tree or forest, with its nodes depth first by pairs, or by level."""
-    n_classes = getattr(model, "n_classes_", 0)
+    head, has_medians = head_of(model), model.criterion == "absolute_error"
     members = getattr(model, "estimators_", [model])
-    return join_trees([_convert(member.tree_, n_classes, by_level) for member in members])
+    return join_trees([_convert(member.tree_, head, has_medians, by_level) for member in members])
 
 
-def _convert(tree, n_classes, by_level):
+def _convert(tree, head, has_medians, by_level):
     left, right = tree.children_left, tree.children_right
     splits = np.flatnonzero(left >= 0)
     if by_level:
@@ -27,25 +48,74 @@ def _convert(tree, n_classes, by_level):
     nodes["feature"] = tree.feature + MISSING_RIGHT * (tree.missing_go_to_left == 0)
     nodes["link"][splits] = positions[left[splits]] - positions[splits]
     nodes["feature"][leaves] = tree.n_node_samples[leaves]
-    shares = tree.value[leaves, 0]
-    counts = (shares > 0).sum(axis=1)
-    counts[counts == 1] = 0
-    if n_classes in (0, 2):
-        nodes["value"][leaves], counts[:] = shares[:, -1], 0
-    else:
-        nodes["value"][leaves] = np.where(counts, counts.cumsum() - counts, shares.argmax(axis=1))
-        nodes["link"][leaves] = -counts
-    mixed = shares[counts > 0]
-    return Trees(
+    shares = np.hstack([tree.value[leaves, k, :n] for k, n in enumerate(tree.n_classes)])
+    held = (shares > 0) | (head.n_classes == 0)
+    held[(held.sum(axis=1) == 1) | head.is_scalar] = False
+    counts = held.sum(axis=1)
+    single = shares[:, -1] if head.class_counts in [(0,), (2,)] else shares.argmax(axis=1)
+    nodes["value"][leaves] = np.where(counts, counts.cumsum() - counts, single)
+    nodes["link"][leaves] = -counts
+    trees = Trees(
         nodes[order],
         np.array([0, len(order)]),
         tree.weighted_n_node_samples[leaves],
-        np.empty(0) if n_classes else tree.impurity[leaves],
-        np.nonzero(mixed)[1].astype(np.int32),
-        mixed[mixed > 0],
-        np.array([0, len(mixed[mixed > 0])]),
+        np.empty(0) if head.n_classes else tree.impurity[leaves],
+        np.nonzero(held)[1].astype(np.int32),
+        shares[held],
+        np.array([0, counts.sum()]),
         np.zeros(2, np.int64),
     )
+    medians = {"node_values": tree.value[order].ravel(), "node_impurities": tree.impurity[order]}
+    return trees._replace(**medians) if has_medians else trees
+
+
+def make_problem(criterion, class_counts, n_rows=300):
+    """X with NaN, noisy targets and real weights."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4)).astype(np.float32)
+    y = np.exp(0.5 * X[:, :1] - 0.4 * X[:, 1:2] + rng.normal(0, 0.5, (n_rows, len(class_counts))))
+    X[rng.random(n_rows) < 0.2, 2] = np.nan
+    if any(class_counts):
+        y = y.argsort(axis=0).argsort(axis=0) * np.array(class_counts) // n_rows
+    elif criterion == "poisson":
+        y[rng.random(y.shape) < 0.1] = 0
+    return X, y.squeeze(), rng.random(n_rows) + 0.1
+
+
+def fit_sklearn(criterion, class_counts, kind="DecisionTree", **settings):
+    """A scikit-learn model of that problem, and its rows."""
+    X, y, weights = make_problem(criterion, class_counts)
+    name = kind + ("Classifier" if any(class_counts) else "Regressor")
+    model = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
+    model = model(criterion=criterion, **{"min_samples_split": 5, "random_state": 0} | settings)
+    return model.fit(X, y, weights), X
+
+
+PROBLEMS = [
+    *((c, n) for c in ("squared_error", "poisson", "absolute_error") for n in [(0,), (0, 0, 0)]),
+    *((c, n) for c in ("gini", "entropy") for n in [(1,), (2,), (3,), (30,), (2, 5, 1), (1, 1)]),
+]
+
+
+def assert_same_view(view, tree):
+    """`tree` is scikit-learn's or another view. Only its splits have a side for NaN."""
+    names = ["node_count", "n_leaves", "max_depth", "n_features", "n_outputs", "n_classes"]
+    names += ["max_n_classes", "children_left", "children_right", "feature", "threshold"]
+    for name in [*names, "n_node_samples"]:
+        np.testing.assert_array_equal(getattr(view, name), getattr(tree, name), name)
+    assert np.array_equal(view.missing_go_to_left, tree.missing_go_to_left * (tree.feature >= 0))
+    for name in ("value", "impurity", "weighted_n_node_samples"):
+        ours, theirs = getattr(view, name), getattr(tree, name)
+        np.testing.assert_allclose(ours, theirs, 0, 1e-10, err_msg=name, strict=True)
+    for normalize in (True, False):
+        expected = tree.compute_feature_importances(normalize)
+        np.testing.assert_allclose(view.compute_feature_importances(normalize), expected, 0, 1e-10)
+
+
+def view_of(tree, model, directions=None):
+    """A view of `tree`, which solves the problem of scikit-learn's `model`."""
+    criterion = CRITERIA[model.criterion]
+    return TreeView(tree, model.n_features_in_, head_of(model), criterion, directions)
 
 
 def chain(values, weights=None, thresholds=None, features=0):

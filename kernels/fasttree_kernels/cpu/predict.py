@@ -8,6 +8,7 @@ and that only many rows repay.
 Both write `leaves` (n_trees, n_rows) int32, each leaf's position in its tree. With `sparse`, its
 negative entries stay as they are. They begin at a given tile, and return the tile to go on from,
 or 0 at the end: however deep the trees, a call is short enough for Ctrl-C to be seen.
+Their `sets` are None for trees without level splits, and then no code for those is compiled.
 """
 
 from typing import Any, NamedTuple
@@ -15,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import get, prefetch, put
+from fasttree_kernels.cpu.simd import after, get, prefetch, put, word_bits
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MAX_LEVEL_BINS, MISSING_RIGHT
 
 Array = np.ndarray
 
@@ -30,22 +31,33 @@ STEPS_PER_ROUND = 4  # Dropping finished lanes costs about two steps.
 # row begins in `cells`, the entry of `leaves`, and the tree's root.
 AT, ROW, ENTRY, ROOT, SCRATCH_SIZE = range(0, 5 * (TILE + GROUP), TILE + GROUP)
 
+# The tight form compares keys: unsigned words of the cells' width, in the order of the values.
+# Below every number's key lie the levels', from 1 up, and then that of a NaN that is to go left.
+LEFT_KEY = MAX_LEVEL_BINS + 1
+EMPTY_WORDS = MAX_LEVEL_BINS // 64 + 1  # They open the tight form's `sets`.
+MOST_SET_WORDS = (1 << 32) // 64 - EMPTY_WORDS
+
 
 class TightTrees(NamedTuple):
-    """Nodes as two words of the cells' width: a threshold, then a route.
+    """Nodes as two words of the cells' width: a threshold's key, then a route.
 
     From its low end, a route holds the column in `column_bits`, a bit that is set if NaN goes
     right, and the position of the left child. A leaf is its own left child, with a threshold of
-    +inf in column 0, so that a finished lane can go on stepping.
+    all ones in column 0, so that a finished lane can go on stepping.
+
+    A level's key plus the threshold, modulo 2**32, is its bit in `sets`. So a level split's
+    threshold is above LEFT_KEY, and a leaf's points at the empty words.
 
     words        (2 * n_nodes,) uint32 or uint64
     thresholds   the same memory, as floats
     mean_depths  (n_trees,) int64, over the training rows
+    by_level     (n_columns,) bool: some split reads the column as levels
     """
 
     words: Array
     thresholds: Array
     mean_depths: Array
+    by_level: Array
     column_bits: int
 
 
@@ -69,7 +81,14 @@ def _keep(scratch: Array, lane: int, slot: int) -> None:
 
 
 @inlined
-def _step_stored(nodes: Array, cells: Array, scratch: Array, lane: int) -> None:
+def _bit(words: Array, number: int) -> int:
+    return (get(words, number >> 6) >> (number & 63)) & 1
+
+
+@inlined
+def _step_stored(
+    nodes: Array, sets: Any, cells: Array, n_rows: int, scratch: Array, lane: int
+) -> None:
     at = get(scratch, AT + lane)
     node = _node(nodes, at)
     splits = node.link > 0
@@ -77,7 +96,12 @@ def _step_stored(nodes: Array, cells: Array, scratch: Array, lane: int) -> None:
     if x != x:  # A branch costs the other values less than arithmetic would.
         put(scratch, AT + lane, at + splits * (node.link + (node.feature >= MISSING_RIGHT)))
     else:
-        at = select(splits, at + node.link + (not x <= node.value), at)
+        goes_right = not x <= node.value
+        if sets is not None:  # noqa: SIM102 (Numba drops only a plain test for None)
+            if splits & (node.feature & BY_LEVEL != 0):
+                first = get(sets[0], get(scratch, ENTRY + lane) // n_rows) + np.int64(node.value)
+                goes_right = _bit(sets[1], 64 * first + np.int64(x)) != 0
+        at = select(splits, at + node.link + goes_right, at)
         put(scratch, AT + lane, at)
         prefetch(nodes, at)
 
@@ -86,6 +110,7 @@ def _step_stored(nodes: Array, cells: Array, scratch: Array, lane: int) -> None:
 def walk(
     nodes: Array,
     roots: Array,
+    sets: tuple[Array, Array] | None,
     cells: Array,
     n_columns: int,
     leaves: Array,
@@ -93,7 +118,10 @@ def walk(
     scratch: Array,
     tile: int,
 ) -> int:
-    """`cells` holds the rows end to end. A tile runs across trees, so one row fills it too."""
+    """`cells` holds the rows end to end. A tile runs across trees, so one row fills it too.
+
+    `sets` is the trees' (set_starts, level_sets).
+    """
     n_rows, n_steps = leaves.shape[1], 0
     while tile * TILE < leaves.size:
         if n_steps > STEPS_PER_CALL:
@@ -113,7 +141,7 @@ def walk(
         while n_moving:
             for _ in range(STEPS_PER_ROUND):
                 for lane in range(n_moving):
-                    _step_stored(nodes, cells, scratch, lane)
+                    _step_stored(nodes, sets, cells, n_rows, scratch, lane)
             n_steps += n_moving * STEPS_PER_ROUND
             kept = 0
             for lane in range(n_moving):
@@ -127,10 +155,45 @@ def walk(
     return 0
 
 
+@inlined
+def _key(words: Array, at: int, sign: int) -> int:
+    """The key of the float whose bits are words[at], and whose sign is bit number `sign`."""
+    bits = np.int64(get(words, at))
+    return bits ^ (-((bits >> sign) & 1) | (1 << sign))
+
+
 @kernel
-def tighten(nodes: Array, starts: Array, first: int, last: int, tight: TightTrees) -> None:
+def plain_keys(cells: Array, words: Array, keys: Array) -> bool:
+    """Write the keys of `cells`, whose bits are `words`. They are of no use if this finds NaN."""
+    has_nan = False
+    for at in range(len(cells)):
+        put(keys, at, _key(words, at, word_bits(words) - 1))
+        has_nan |= get(cells, at) != get(cells, at)
+    return has_nan
+
+
+@kernel
+def mixed_keys(cells: Array, words: Array, by_level: Array, span: int, keys: Array) -> None:
+    """The same with levels and NaN, into `keys` (n_rows, span + n_columns).
+
+    Each cell is written for the splits that send NaN left and, `span` further on, for the others.
+    """
+    n_columns = len(by_level)
+    for row in range(len(keys)):
+        for column in range(n_columns):
+            at, slot = row * n_columns + column, row * (span + n_columns) + column
+            x, key = get(cells, at), _key(words, at, word_bits(words) - 1)
+            key = select(get(by_level, column), np.int64(x) + 1, key)
+            put(keys, slot, select(x != x, LEFT_KEY, key))
+            put(keys, slot + span, select(x != x, -1, key))
+
+
+@kernel
+def tighten(
+    nodes: Array, starts: Array, set_starts: Array, first: int, last: int, tight: TightTrees
+) -> None:
     """Fill in trees `first` to `last` of `tight`. Their routes must fit a word."""
-    words, thresholds, mean_depths, column_bits = tight
+    words, thresholds, mean_depths, by_level, column_bits = tight
     for tree in range(first, last):
         root, n_rows, n_steps = get(starts, tree), 0, 0
         put(words, 2 * root + 1, 0)  # Until its turn comes, a node's route holds its depth.
@@ -146,21 +209,32 @@ def tighten(nodes: Array, starts: Array, first: int, last: int, tight: TightTree
             route = 2 * (child - root) + (feature >= MISSING_RIGHT)
             put(words, 2 * at + 1, (route << column_bits) | (feature & FEATURE_MASK))
             # Rounded down, a float32 threshold parts float32 values as the float64 one does.
-            put(thresholds, 2 * at, node.value)
+            put(thresholds, 2 * at, node.value + 0.0)  # The key of -0.0 is below that of 0.0.
             rounded_up = get(thresholds, 2 * at) > node.value
-            bits = np.int64(get(words, 2 * at)) + rounded_up * (2 * (node.value < 0) - 1)
-            put(words, 2 * at, bits)
-            put(thresholds, 2 * at, select(splits != 0, get(thresholds, 2 * at), np.inf))
+            key = _key(words, 2 * at, word_bits(words) - 1) - rounded_up
+            if feature & BY_LEVEL:
+                key = 64 * (EMPTY_WORDS + get(set_starts, tree) + np.int64(node.value)) - 1
+                if not get(by_level, feature & FEATURE_MASK):  # Threads share this line of cache.
+                    put(by_level, feature & FEATURE_MASK, True)
+            put(words, 2 * at, key | ~splits)
         put(mean_depths, tree, (n_steps + n_rows - 1) // n_rows)
 
 
 @inlined
+def _level_bit(sets: Any, key: int, threshold: int) -> int:
+    if sets is None:
+        return 0
+    number = (np.int64(key) + np.int64(threshold)) & 0xFFFFFFFF
+    return _bit(sets, select(np.uint64(key) < np.uint64(LEFT_KEY), number, 0))
+
+
+@inlined
 def _step(walker: Any, lane: int, at: int) -> int:
-    words, thresholds, shift, cells, mask, scratch = walker
-    route = np.int64(get(words, 2 * at + 1))
-    x = get(cells, get(scratch, ROW + lane) + (route & mask))
-    # Written with `not`, the comparison is one add-with-carry on x86.
-    return np.int64(np.uint64(route) >> shift) + (not x <= get(thresholds, 2 * at))
+    words, sets, shift, keys, mask, scratch = walker
+    threshold, route = get(words, 2 * at), np.int64(get(words, 2 * at + 1))
+    key = get(keys, get(scratch, ROW + lane) + (route & mask))
+    left = np.int64(np.uint64(route) >> shift)
+    return left + (threshold < key) + _level_bit(sets, key, threshold)
 
 
 @inlined
@@ -190,8 +264,9 @@ def _put_four(array: Array, i: int, values: Any) -> None:
 def walk_tight(
     tight: TightTrees,
     starts: Array,
+    sets: Array | None,
     first: int,
-    cells: Array,
+    keys: Array,
     n_columns: int,
     mask: int,
     leaves: Array,
@@ -199,7 +274,7 @@ def walk_tight(
     scratch: Array,
     tile: int,
 ) -> int:
-    """Walk the trees from `first` on. A row reads its cell `route & mask`, and NaN goes right."""
+    """Walk the trees from `first` on. A row reads its key number `route & mask`."""
     n_trees, n_rows = leaves.shape
     tiles_per_tree, n_steps = (n_rows + TILE - 1) // TILE, 0
     shift = np.uint64(tight.column_bits + 1)
@@ -208,9 +283,8 @@ def walk_tight(
             return tile
         tree = tile // tiles_per_tree
         start = (tile - tree * tiles_per_tree) * TILE
-        root = 2 * get(starts, first + tree)
-        words = tight.words[root:]
-        walker = (words, tight.thresholds[root:], shift, cells, mask, scratch)
+        words = after(tight.words, 2 * get(starts, first + tree))
+        walker = (words, sets, shift, keys, mask, scratch)
         n_moving = _tile_length(start, n_rows)
         for lane in range(n_moving + GROUP):  # The last group's spare lanes need a node and a row.
             put(scratch, AT + lane, 0)
@@ -262,9 +336,14 @@ def add_values(nodes: Array, roots: Array, leaves: Array, scale: float, sums: Ar
 
 @kernel
 def add_shares(
-    nodes: Array, roots: Array, leaves: Array, mixed: tuple[Array, Array, Array], sums: Array
+    nodes: Array,
+    roots: Array,
+    leaves: Array,
+    mixed: tuple[Array, Array, Array],
+    scale: float,
+    sums: Array,
 ) -> None:
-    """The same for `sums` (n_rows, n_classes). `mixed` is the trees' (starts, classes, shares)."""
+    """The same for `sums` (n_rows, width). `mixed` is the trees' (starts, classes, shares)."""
     starts, classes, shares = mixed
     n_trees, n_rows = leaves.shape
     for tree in range(n_trees):
@@ -276,7 +355,7 @@ def add_shares(
             leaf = _node(nodes, root + position)
             number, first = np.int64(leaf.value), row * sums.shape[1]
             if leaf.link == 0:
-                put(sums, first + number, get(sums, first + number) + 1.0)
+                put(sums, first + number, get(sums, first + number) + scale)
             for entry in range(start + number, start + number - leaf.link):
                 cell = first + get(classes, entry)
-                put(sums, cell, get(sums, cell) + get(shares, entry))
+                put(sums, cell, get(sums, cell) + scale * get(shares, entry))

@@ -267,3 +267,13 @@ def after(typing: Any, array: Any, offset: Any) -> Any:
         return view._getvalue()
 
     return array(array, types.int64), emit
+
+
+@intrinsic
+def word_bits(typing: Any, array: Any) -> Any:
+    """The width of an array's elements, as a constant."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return context.get_constant(types.int64, array.dtype.bitwidth)
+
+    return types.int64(array), emit

@@ -53,27 +53,60 @@ def _by_weight(right: Array, weights: Array, node: int) -> tuple[int, int, float
 
 
 @kernel
-def merge_targets(
-    right: Array, weights: Array, anchors: Array, offsets: Array, variances: Array, gaps: Array
-) -> None:
-    """Fill the splits' entries from the leaves'. All but `right` are (n_nodes,) float64.
+def merge_means(right: Array, weights: Array, anchors: Array, offsets: Array, gaps: Array) -> None:
+    """Fill the splits' rows of the last three, (n_nodes, n_outputs) float64, from the leaves'.
 
     A node's mean is its anchor, which is one of its leaves' values, plus its offset. A split's gap
-    is the difference between its children's means.
+    is its right child's mean less its left child's.
     """
+    n_outputs = anchors.shape[1]
     for node in range(len(right) - 1, -1, -1):
         if get(right, node) < 0:
             continue
         heavy, light, share = _by_weight(right, weights, node)
-        gap = get(anchors, light) - get(anchors, heavy)
-        gap += get(offsets, light) - get(offsets, heavy)
-        variance = (1.0 - share) * (get(variances, heavy) + share * gap * gap)
-        if share > 0.0:  # The variance may have overflowed.
-            variance += share * get(variances, light)
-        put(anchors, node, get(anchors, heavy))
-        put(offsets, node, get(offsets, heavy) + share * gap)
-        put(variances, node, variance)
-        put(gaps, node, gap)
+        for output in range(n_outputs):
+            own, i, j = (
+                node * n_outputs + output,
+                heavy * n_outputs + output,
+                light * n_outputs + output,
+            )
+            gap = (get(anchors, j) - get(anchors, i)) + (get(offsets, j) - get(offsets, i))
+            put(anchors, own, get(anchors, i))
+            put(offsets, own, get(offsets, i) + share * gap)
+            put(gaps, own, gap if heavy < light else -gap)
+
+
+@kernel
+def merge_impurities(right: Array, weights: Array, impurities: Array) -> None:
+    """Add to each split's entry, which comes as its fall in impurity, its children's mean."""
+    for node in range(len(right) - 1, -1, -1):
+        if get(right, node) < 0:
+            continue
+        heavy, light, share = _by_weight(right, weights, node)
+        impurity = get(impurities, node) + (1.0 - share) * get(impurities, heavy)
+        if share > 0.0:  # The impurity may have overflowed.
+            impurity += share * get(impurities, light)
+        put(impurities, node, impurity)
+
+
+@kernel
+def clip_values(right: Array, directions: Array, values: Array, lower: Array, upper: Array) -> None:
+    """Clip `values` to the bounds that the splits above set. All arrays are (n_nodes,).
+
+    `directions` is each split's constraint. `lower` and `upper` come with the root's bounds.
+    """
+    for node in range(len(right)):
+        low, high = get(lower, node), get(upper, node)
+        put(values, node, min(max(get(values, node), low), high))
+        first, second, direction = node + 1, get(right, node), get(directions, node)
+        if second < 0:
+            continue
+        # Growth kept the middle within the bounds, but in other arithmetic.
+        middle = min(max(formulas.centre(get(values, first), get(values, second)), low), high)
+        put(lower, first, middle if direction < 0 else low)
+        put(upper, first, middle if direction > 0 else high)
+        put(lower, second, middle if direction > 0 else low)
+        put(upper, second, middle if direction < 0 else high)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT, Trees
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT, Trees
 
 
 def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
@@ -13,16 +13,20 @@ def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
         splits = nodes[positions[moving]]
         x = rows[moving, splits["feature"] & FEATURE_MASK].astype(np.float64)
         goes_right = np.where(np.isnan(x), splits["feature"] >= MISSING_RIGHT, x > splits["value"])
+        by_level = (splits["feature"] & BY_LEVEL != 0) & ~np.isnan(x)
+        words, bits = np.divmod(x[by_level].astype(np.int64), 64)
+        words += trees.set_starts[tree] + splits["value"][by_level].astype(np.int64)
+        goes_right[by_level] = (trees.level_sets[words] >> bits) & 1
         positions[moving] += splits["link"] + goes_right
     return positions
 
 
-def leaf_values(trees: Trees, tree: int, positions: np.ndarray, n_classes: int) -> np.ndarray:
-    """(n_rows, 1) the leaves' values or, with more than two classes, (n_rows, n_classes) shares."""
+def leaf_values(trees: Trees, tree: int, positions: np.ndarray, width: int) -> np.ndarray:
+    """(n_rows, width) the leaves' single values, or else their numbers by class or output."""
     leaves = trees.nodes[trees.node_starts[tree] + positions]
-    if n_classes <= 2:
+    if width == 1:
         return leaves["value"][:, None]
-    shares = np.zeros((len(leaves), n_classes))
+    shares = np.zeros((len(leaves), width))
     for row, (value, _, link) in enumerate(leaves.tolist()):
         if link == 0:
             shares[row, int(value)] = 1.0

@@ -1,0 +1,33 @@
+"""What a model predicts."""
+
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+
+class Head(NamedTuple):
+    """`class_counts` has one entry per output: its number of classes, or 0 in regression."""
+
+    class_counts: tuple[int, ...]
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.class_counts)
+
+    @property
+    def n_classes(self) -> int:
+        """Of all outputs together."""
+        return sum(self.class_counts)
+
+    @property
+    def width(self) -> int:
+        """The numbers in a row's prediction: one per class or, in regression, per output."""
+        return sum(self.class_counts) or len(self.class_counts)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether a leaf is one number: a target, or the share of the second of two classes."""
+        return len(self.class_counts) == 1 and self.class_counts[0] <= 2
+
+    def class_slices(self) -> list[slice]:
+        """Where each output's classes stand among all."""
+        return [slice(*ends) for ends in pairwise(accumulate(self.class_counts, initial=0))]

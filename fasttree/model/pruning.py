@@ -1,0 +1,186 @@
+"""Cut grown trees back, by cost and complexity or to their best splits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttree.model.head import Head
+from fasttree.model.packing import map_trees
+from fasttree.model.summary import Summary, spans
+from fasttree_kernels.cpu import prune
+from fasttree_kernels.records import ABSOLUTE, BY_LEVEL, Trees
+
+_PRIORITY_BITS = 28  # The back ends' leaves agree in more bits than these.
+_NOISE = 2.0**-22  # A root gain below this share of the node's root impurity is rounding.
+
+
+# ---- The smaller tree
+
+
+def _whole_shares(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Merged shares as the ratios of whole weights that they were, so that classes tie exactly."""
+    parts = shares * weights
+    whole = parts.round()
+    return np.where(np.abs(parts - whole) <= 2.0**-44 * parts, whole / weights, shares)
+
+
+def _leaf_entries(summary: Summary, kept: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The `value` and `link` of each of the new `leaves`, and their mixed classes and shares."""
+    head, weights = summary.head, summary.weights[leaves]
+    if head.is_scalar:
+        values = summary.values[leaves, 0]
+        values = _whole_shares(values, weights) if head.n_classes else values
+        return values, np.zeros(len(leaves), int), np.empty(0, int), np.empty(0)
+    if not head.n_classes:
+        lengths, outputs = np.full(len(leaves), head.width), np.arange(head.width)
+        entries = np.tile(outputs, len(leaves)), summary.values[leaves].ravel()
+        return lengths.cumsum() - lengths, -lengths, *entries
+    lists = summary.classes_below(kept)
+    starts, lengths = lists.starts[leaves], lists.lengths[leaves]
+    lengths[lengths == 1] = 0
+    values = np.where(lengths > 0, lengths.cumsum() - lengths, lists.classes[starts])
+    slots = spans(starts, lengths)
+    shares = _whole_shares(lists.shares[slots], weights.repeat(lengths))
+    return values, -lengths, lists.classes[slots], shares
+
+
+def _has_set(nodes: np.ndarray) -> np.ndarray:
+    return (nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)
+
+
+def _move_sets(tree: Trees, nodes: np.ndarray) -> np.ndarray:
+    """The level sets of `nodes`, which are some of the tree's and are pointed at them."""
+    if not len(tree.level_sets):
+        return tree.level_sets
+    # A set ends where the next one begins.
+    ends = np.append(np.sort(tree.nodes["value"][_has_set(tree.nodes)]), len(tree.level_sets))
+    owners = _has_set(nodes)
+    starts = nodes["value"][owners]
+    lengths = (ends[ends.searchsorted(starts, "right")] - starts).astype(np.intp)
+    nodes["value"][owners] = lengths.cumsum() - lengths
+    return tree.level_sets[spans(starts.astype(np.intp), lengths)]
+
+
+def _keep_splits(summary: Summary, kept: np.ndarray) -> Trees:
+    """The tree of the splits in `kept` (n_nodes,) bool by id, which has each one's parent too."""
+    tree, ids = summary.tree, summary.order.ids
+    parents = np.flatnonzero(kept[ids])
+    if len(parents) == len(summary.splits):
+        return tree
+    firsts = parents + tree.nodes["link"][parents]
+    positions = np.sort(np.concatenate([[0], firsts, firsts + 1]))
+    nodes, is_leaf = tree.nodes[positions], ~kept[ids[positions]]
+    nodes["link"][~is_leaf] = positions.searchsorted(firsts) - np.flatnonzero(~is_leaf)
+    leaves = ids[positions[is_leaf]]
+    values, links, classes, shares = _leaf_entries(summary, kept, leaves)
+    nodes["value"][is_leaf], nodes["link"][is_leaf] = values, links
+    nodes["feature"][is_leaf] = summary.counts[leaves]
+    weights, sets = summary.weights[leaves], _move_sets(tree, nodes)
+    if tree.leaf_weights.dtype.kind == "u":
+        weights = weights.astype(np.min_scalar_type(int(weights.max())))
+    pruned = Trees(
+        nodes=nodes,
+        node_starts=np.array([0, len(nodes)]),
+        leaf_weights=weights,
+        leaf_impurities=np.empty(0) if summary.head.n_classes else summary.impurities[leaves],
+        mixed_classes=classes.astype(np.int32),
+        mixed_shares=shares,
+        mixed_starts=np.array([0, len(shares)]),
+        set_starts=np.array([0, len(sets)]),
+        level_sets=sets,
+    )
+    if summary.criterion != ABSOLUTE:
+        return pruned
+    medians = summary.values[ids[positions]].ravel()
+    return pruned._replace(node_values=medians, node_impurities=tree.node_impurities[positions])
+
+
+def _empty_heaps(summary: Summary) -> np.ndarray:
+    return np.full((summary.n_nodes, 2), -1)
+
+
+# ---- Cost and complexity
+
+
+def _weakest_links(summary: Summary, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    right = summary.order.right
+    links = summary.gains(), (right >= 0).astype(np.intp), np.zeros(len(right))
+    prune.find_weakest_links(right, floor, _empty_heaps(summary), np.full_like(right, -1), links)
+    return links
+
+
+def prune_by_cost(
+    trees: Trees, head: Head, criterion: int, ccp_alpha: float, n_threads: int
+) -> Trees:
+    """Each tree's smallest subtree of least weighted impurity + ccp_alpha * leaves.
+
+    As in scikit-learn, 0 prunes nothing.
+    """
+    floor = float(ccp_alpha) * prune.SLACK
+
+    def cut(tree: Trees) -> Trees:
+        summary = Summary(tree, head, criterion)
+        _, _, strengths = _weakest_links(summary, floor)
+        return _keep_splits(summary, strengths > floor)
+
+    return map_trees(cut, trees, n_threads) if ccp_alpha > 0 else trees
+
+
+def pruning_path(tree: Trees, head: Head, criterion: int) -> tuple[np.ndarray, np.ndarray]:
+    """0 and each `ccp_alpha` that takes a branch, with the weighted impurity of what then stays."""
+    summary = Summary(tree, head, criterion)
+    gains, sizes, strengths = _weakest_links(summary, -1.0)
+    steps = np.flatnonzero(sizes)
+    steps = steps[strengths[steps].argsort(kind="stable")]
+    shares = summary.weights[summary.leaves] / summary.weights[0]
+    with np.errstate(over="ignore"):
+        least = (shares * summary.impurities[summary.leaves]).sum()
+        return np.append(0.0, strengths[steps]), np.append(least, gains[steps]).cumsum()
+
+
+# ---- Best first
+
+
+class BestFirst(NamedTuple):
+    """A tree of the best splits.
+
+    least_gain  that of the weakest split in it; 0 if there is room for more
+    depths      (n_leaves,) of its leaves
+    most_gains  (n_leaves,) their weighted impurities, which no split of theirs could exceed
+    """
+
+    tree: Trees
+    least_gain: float
+    depths: np.ndarray
+    most_gains: np.ndarray
+
+
+def _priorities(summary: Summary) -> np.ndarray:
+    """The root gains, rounded so that equal gains tie on every back end."""
+    splits, roots = summary.splits, summary.root_gains
+    with np.errstate(invalid="ignore"):
+        noise = _NOISE * summary.root_shares[splits] * np.sqrt(summary.impurities[splits])
+    fractions, exponents = np.frexp(np.where((roots < noise) & np.isfinite(noise), 0.0, roots))
+    priorities = np.zeros(summary.n_nodes)
+    with np.errstate(over="ignore"):
+        whole = np.ldexp(fractions, _PRIORITY_BITS).round()
+        priorities[splits] = np.ldexp(whole, exponents - _PRIORITY_BITS)
+    return priorities
+
+
+def keep_best_first(tree: Trees, head: Head, criterion: int, max_leaf_nodes: int) -> BestFirst:
+    """Split the leaf that gains most, from the root on. Ties go to the earlier in preorder."""
+    summary = Summary(tree, head, criterion)
+    priorities, kept = _priorities(summary), np.zeros(summary.n_nodes, bool)
+    most = min(int(max_leaf_nodes) - 1, summary.n_nodes)
+    prune.pick_best_first(summary.order.right, priorities, most, _empty_heaps(summary), kept)
+    splits = np.flatnonzero(kept)
+    nodes = np.concatenate([[0], splits + 1, summary.order.right[splits]])
+    leaves = nodes[~kept[nodes]]
+    least = priorities[splits].min(initial=np.inf) if len(leaves) == max_leaf_nodes else 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        most_gains = np.square(summary.root_shares[leaves] * np.sqrt(summary.impurities[leaves]))
+        least_gain = float(np.square(2 * least))
+    return BestFirst(
+        _keep_splits(summary, kept), least_gain, summary.order.depths[leaves], most_gains
+    )

@@ -1,0 +1,233 @@
+"""The statistics of every node of one tree, merged from its leaves'."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttree.model.head import Head
+from fasttree_kernels.cpu import summarise
+from fasttree_kernels.formulas import LARGEST
+from fasttree_kernels.records import ABSOLUTE, ENTROPY, POISSON, Trees
+
+
+class Order(NamedTuple):
+    """`ids` is indexed by position in `Trees.nodes`; the others by id. The root's depth is 0."""
+
+    ids: np.ndarray
+    right: np.ndarray
+    depths: np.ndarray
+
+
+class ClassLists(NamedTuple):
+    """A node's rising classes and their shares take `lengths[node]` entries from `starts[node]`."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    classes: np.ndarray
+    shares: np.ndarray
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers of every range(start, start + length), end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+
+
+def _poisson_excess(side: np.ndarray, whole: np.ndarray, difference: np.ndarray) -> np.ndarray:
+    """Half the deviance of a child's mean from its parent's, without cancelling large terms."""
+    with np.errstate(all="ignore"):
+        is_near = np.abs(difference) < 0.5 * whole
+        logs = np.where(is_near, np.log1p(difference / whole), np.log(side) - np.log(whole))
+        return np.where((side > 0) & (whole > 0), side * logs, 0.0) - difference
+
+
+class Summary:
+    """Arrays are built when first asked for, and indexed by id: the node's place in preorder.
+
+    Values are as growth found them, before any constraint clipped them.
+    """
+
+    def __init__(self, tree: Trees, head: Head, criterion: int) -> None:
+        self.tree, self.head, self.criterion = tree, head, criterion
+        self.n_nodes = len(tree.nodes)
+
+    # ---- Structure
+
+    @cached_property
+    def order(self) -> Order:
+        order = Order._make(np.empty(self.n_nodes, np.intp) for _ in Order._fields)
+        summarise.number_nodes(self.tree.nodes["link"].copy(), *order)
+        return order
+
+    @cached_property
+    def splits(self) -> np.ndarray:
+        return np.flatnonzero(self.order.right >= 0)
+
+    @cached_property
+    def children(self) -> tuple[np.ndarray, np.ndarray]:
+        """(n_splits,) twice: the left ones and the right ones."""
+        return self.splits + 1, self.order.right[self.splits]
+
+    @cached_property
+    def leaf_positions(self) -> np.ndarray:
+        return np.flatnonzero(self.tree.nodes["link"] <= 0)
+
+    @cached_property
+    def leaves(self) -> np.ndarray:
+        """The leaves' ids, in the order in which `Trees` keeps their statistics."""
+        return self.order.ids[self.leaf_positions]
+
+    def by_id(self, by_position: np.ndarray) -> np.ndarray:
+        ordered = np.empty(by_position.shape, by_position.dtype)
+        ordered[self.order.ids] = by_position
+        return ordered
+
+    def _leaf_field(self, name: str) -> np.ndarray:
+        return self.tree.nodes[name][self.leaf_positions]
+
+    def _at_leaves(self, values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """(n_nodes, ...) `values` at the leaves, and 0 at splits."""
+        spread: np.ndarray = np.zeros((self.n_nodes, *values.shape[1:]), dtype)
+        spread[self.leaves] = values
+        return spread
+
+    # ---- Sizes
+
+    def _add_up(self, at_leaves: np.ndarray) -> np.ndarray:
+        totals = self._at_leaves(at_leaves)
+        summarise.add_up(self.order.right, totals)
+        return totals
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self._add_up(self._leaf_field("feature")).astype(np.intp)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self._add_up(self.tree.leaf_weights)
+
+    @cached_property
+    def _child_shares(self) -> list[np.ndarray]:
+        return [self.weights[side] / self.weights[self.splits] for side in self.children]
+
+    # ---- Values
+
+    def _leaf_values(self) -> np.ndarray:
+        """(n_leaves,) the nodes' `value`, as it was before clipping."""
+        if self.head.is_scalar and len(self.tree.node_values):
+            return self.tree.node_values[self.leaf_positions]
+        return self._leaf_field("value")
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means, and each split's half of (right mean - left mean), which cannot overflow."""
+        values = self._leaf_values()[:, None]
+        if not self.head.is_scalar:
+            values = self.tree.mixed_shares[values.astype(np.intp) + np.arange(self.head.width)]
+        lowest, highest = values.min(), values.max()
+        scale = 0.5 if max(-lowest, highest) > LARGEST / 2 else 1.0
+        anchors = self._at_leaves(values * scale)
+        offsets, gaps = np.zeros((2, *anchors.shape))
+        summarise.merge_means(self.order.right, self.weights, anchors, offsets, gaps)
+        with np.errstate(over="ignore"):
+            means = ((anchors + offsets) / scale).clip(lowest, highest)
+        return means, gaps[self.splits] * (0.5 / scale)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(n_nodes, n_outputs) means or medians. With up to two classes, the second's share."""
+        if self.criterion == ABSOLUTE:
+            return self.by_id(self.tree.node_values.reshape(self.n_nodes, -1))
+        return self._moments[0]
+
+    def _leaf_classes(self) -> ClassLists:
+        values, links, n_classes = self._leaf_values(), self._leaf_field("link"), self.head.width
+        leaf_lengths = np.full_like(links, n_classes) if self.head.is_scalar else (-links).clip(1)
+        lengths = self._at_leaves(leaf_lengths, np.intp)
+        starts = lengths.cumsum() - lengths
+        firsts = starts[self.leaves]
+        classes = np.zeros(lengths.sum() + n_classes, np.intp)
+        shares = np.ones(len(classes))
+        if not self.head.is_scalar:
+            mixed = links < 0
+            classes[firsts] = values
+            sources = spans(values[mixed].astype(np.intp), leaf_lengths[mixed])
+            slots = spans(firsts[mixed], leaf_lengths[mixed])
+            classes[slots] = self.tree.mixed_classes[sources]
+            shares[slots] = self.tree.mixed_shares[sources]
+        elif n_classes == 2:
+            classes[firsts + 1], shares[firsts], shares[firsts + 1] = 1, 1 - values, values
+        return ClassLists(starts, lengths, classes, shares)
+
+    def _merge_classes(
+        self, right: np.ndarray, n_rows: int
+    ) -> tuple[ClassLists, np.ndarray, np.ndarray]:
+        """The lists, impurities and `n_rows` of shares after merging the splits of `right`."""
+        lists, entropy = self._leaf_classes(), self.criterion == ENTROPY
+        impurities, table = np.empty(self.n_nodes), np.zeros((n_rows, self.head.width))
+        summarise.merge_classes(right, self.weights, tuple(lists), entropy, impurities, table)
+        return lists, impurities / self.head.n_outputs, table
+
+    def class_shares(self) -> np.ndarray:
+        """(n_nodes, n_classes)"""
+        return self._merge_classes(self.order.right, self.n_nodes)[2]
+
+    def classes_below(self, kept: np.ndarray) -> ClassLists:
+        """Lists that hold for the nodes that are leaves if only the `kept` splits stay."""
+        return self._merge_classes(np.where(kept, -1, self.order.right), 0)[0]
+
+    # ---- Impurities
+
+    def _mean_falls(self) -> np.ndarray:
+        """(n_splits,) how far the impurity of a criterion of means is above its children's."""
+        (means, half_gaps), (left, right) = self._moments, self._child_shares
+        if self.criterion != POISSON:
+            with np.errstate(over="ignore"):
+                return np.square(np.sqrt(left) * np.sqrt(right) * self._half_distances() * 2)
+        whole, (first, second) = means[self.splits], self.children
+        falls = left * _poisson_excess(means[first], whole, -2 * right[:, None] * half_gaps).T
+        falls += right * _poisson_excess(means[second], whole, 2 * left[:, None] * half_gaps).T
+        return falls.mean(axis=0).clip(0.0)
+
+    def _half_distances(self) -> np.ndarray:
+        """(n_splits,) the root of the mean square of the half gaps."""
+        parts = np.abs(self._moments[1]) / np.sqrt(self.head.n_outputs)
+        return parts[:, 0] if self.head.is_scalar else np.hypot.reduce(parts, axis=1)
+
+    @cached_property
+    def impurities(self) -> np.ndarray:
+        if self.head.n_classes:
+            return self._merge_classes(self.order.right, 0)[1]
+        if self.criterion == ABSOLUTE:
+            return self.by_id(self.tree.node_impurities)
+        impurities = self._at_leaves(self.tree.leaf_impurities)
+        impurities[self.splits] = self._mean_falls()
+        summarise.merge_impurities(self.order.right, self.weights, impurities)
+        return impurities
+
+    @cached_property
+    def root_shares(self) -> np.ndarray:
+        """The square root of each node's share of the tree's weight."""
+        return np.sqrt(self.weights) / np.sqrt(self.weights[0])
+
+    @cached_property
+    def root_gains(self) -> np.ndarray:
+        """(n_splits,) half the square root of each split's weighted fall in impurity.
+
+        Roots stay in range where the squares of tiny or huge targets do not.
+        """
+        (left, right), reach = self._child_shares, self.root_shares[self.splits]
+        if self.head.n_classes or self.criterion == ABSOLUTE:
+            own, (first, second) = self.impurities[self.splits], self.children
+            falls = left * (own - self.impurities[first]) + right * (own - self.impurities[second])
+            return reach * np.sqrt(falls.clip(0.0)) / 2
+        if self.criterion == POISSON:
+            return reach * np.sqrt(self._mean_falls()) / 2
+        return reach * np.sqrt(left) * np.sqrt(right) * self._half_distances()
+
+    def gains(self) -> np.ndarray:
+        """Each split's fall in impurity times its share of the weight, and 0 at the leaves."""
+        gains = np.zeros(self.n_nodes)
+        with np.errstate(over="ignore"):
+            gains[self.splits] = np.square(2 * self.root_gains)
+        return gains

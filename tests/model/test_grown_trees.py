@@ -1,0 +1,118 @@
+"""The model layer on trees that were grown with levels, outputs, constraints and any criterion."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from plans import assert_same_trees, random_plan, with_extras
+from sklearn.tree import DecisionTreeRegressor
+
+from fasttree.data.binned import bin_table
+from fasttree.data.table import as_table
+from fasttree.grow import best_first, grow_trees
+from fasttree.grow.best_first import grow_best_first
+from fasttree.grow.plan import Plan
+from fasttree.model.head import Head
+from fasttree.model.packing import map_trees, take_tree
+from fasttree.model.predict import find_leaves, predict_values
+from fasttree.model.pruning import keep_best_first, prune_by_cost, pruning_path
+from fasttree.model.tree import TreeView
+from fasttree_kernels.records import VARIANCE, Rules, Targets
+
+
+def problem(seed):
+    plan = with_extras(random_plan(seed, most_rows=120), seed)
+    n_classes, others = plan.targets.n_classes, (2, 4)[: plan.n_outputs - 1]
+    counts = (n_classes - sum(others), *others) if n_classes else (0,) * plan.n_outputs
+    return plan, Head(counts)
+
+
+def rows_of(plan):
+    """Rows that fall in the plan's bins."""
+    (codes, edges), categorical = plan.bins, plan.features.categorical
+    n_bins = np.diff(edges.starts)
+    values = np.where(
+        categorical, codes, edges.uppers[edges.starts[:-1] + codes.clip(0, n_bins - 1)]
+    )
+    return np.where(codes == n_bins, np.nan, values)
+
+
+def walk_view(view, row, n_bins):
+    node = 0
+    while (feature := view.feature[node]) >= 0:
+        assert view.splits_by_level[node] == np.isnan(view.threshold[node])
+        if np.isnan(x := row[feature]):
+            goes_left = view.missing_go_to_left[node]
+        elif view.splits_by_level[node]:
+            goes_left = view.levels_go_to_left(node, n_bins[feature])[int(x)]
+        else:
+            goes_left = x <= view.threshold[node]
+        node = (view.children_left if goes_left else view.children_right)[node]
+    return node
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
+    plan, head = problem(seed)
+    plan = replace(plan, bootstrap=None, seeds=plan.seeds[:1])
+    grown, criterion, X = grow_trees(plan, "reference"), plan.rules.criterion, rows_of(plan)
+    alphas, _ = pruning_path(grown, head, criterion)
+    tree = prune_by_cost(grown, head, criterion, np.median(alphas), 1)
+    view = TreeView(tree, X.shape[1], head, criterion)
+    leaves = view.node_ids(find_leaves(tree, as_table(X), 1, "cpu")[:, 0])
+    assert leaves.tolist() == [walk_view(view, row, np.diff(plan.bins.edges.starts)) for row in X]
+    counted = np.ones(len(X)) if plan.targets.weights is None else plan.targets.weights > 0
+    assert np.array_equal(counted @ view.decision_path(leaves), view.n_node_samples)
+    predicted = predict_values(tree, as_table(X), head, 1, "cpu").reshape(len(X), -1)
+    shown = np.hstack([view.value[leaves, k, :n] for k, n in enumerate(view.n_classes)])
+    np.testing.assert_allclose(predicted, shown, rtol=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_best_first_growth_equals_picking_from_whole_trees(seed, monkeypatch):
+    monkeypatch.setattr(best_first, "_SPARE_DEPTH", seed % 2)
+    (plan, head), n_leaves, finished = problem(seed), (2, 4, 7, 16, 500)[seed % 5], []
+    trees = grow_best_first(replace(plan, on_progress=finished.append), "reference", head, n_leaves)
+
+    def pick(tree):
+        return keep_best_first(tree, head, plan.rules.criterion, n_leaves).tree
+
+    assert_same_trees(trees, map_trees(pick, grow_trees(plan, "reference"), 1), plan)
+    assert sum(finished) == len(plan.seeds)
+
+
+def lopsided_plan(scale=1.0):
+    X = np.arange(250.0)[:, None]
+    y = 3 ** (X[:, 0] - 225).clip(0) + np.random.default_rng(0).random(250)
+    rules = Rules(VARIANCE, 1, False, 2**31 - 1, 2, 1, 0.0, 0.0)
+    return Plan(bin_table(X).bins, Targets(scale * y, 0, None), rules, np.arange(2)), X, y
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-155, 1, 1e150, 1e290])
+def test_best_first_growth_follows_a_deep_branch(scale):
+    plan, X, y = lopsided_plan(scale)
+    expected = DecisionTreeRegressor(max_leaf_nodes=16).fit(X, y)
+    assert expected.get_depth() == 15
+    trees = grow_best_first(plan, "cpu", Head((0,)), 16)
+    values = predict_values(take_tree(trees, 1), as_table(X), Head((0,)), 1, "cpu")
+    np.testing.assert_allclose(values / scale, expected.predict(X))
+
+
+@pytest.mark.parametrize(("margin", "n_passes"), [(best_first._MARGIN, 2), (1e6, 3)])
+def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, monkeypatch):
+    grown = []
+
+    def grow(plan, backend):
+        grown.append(grow_trees(plan, backend))
+        return grown[-1]
+
+    monkeypatch.setattr(best_first, "grow_trees", grow)
+    monkeypatch.setattr(best_first, "_MARGIN", margin)
+    # The shallow tree's weakest split is among the other half's, and not in the deep branch.
+    plan, X, y = lopsided_plan()
+    y[:112] = -1e13 - 1e5 * X[:112, 0]
+    plan = replace(plan, targets=Targets(y, 0, None))
+    trees = grow_best_first(plan, "cpu", Head((0,)), 16)
+    assert trees.node_starts.tolist() == [0, 31, 62]
+    assert len(grown) == n_passes
+    assert grown[1].node_starts[1] < 60
