@@ -1,20 +1,32 @@
 """What trees and forests share: reading the input, holding the model, and predicting."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
+from fasttree.data.binned import BinnedTable
+from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
 from fasttree.data.table import Table, as_table
-from fasttree.device import array_module, is_on_card, to_host
+from fasttree.device import array_module, choose_backend, is_on_card, to_host
 from fasttree.estimators import settings
-from fasttree.estimators.labels import encode_labels
-from fasttree.estimators.tables import check_bins, check_feature_names
-from fasttree.estimators.vectors import as_finite_floats, as_target_vector
-from fasttree.estimators.weights import apply_class_weight, check_class_weight, read_sample_weights
+from fasttree.estimators.growth import Training
+from fasttree.estimators.tables import check_bins, lossy_fingerprint
+from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.weights import (
+    ClassWeight,
+    apply_class_weight,
+    check_class_weight,
+    read_sample_weights,
+)
+from fasttree.model.head import Head
 from fasttree.model.predict import find_leaves, predict_class_numbers, predict_values
 from fasttree_kernels.records import Targets, Trees
 
@@ -25,13 +37,19 @@ _OPTIONAL = ("feature_names_in_", "oob_score_", "oob_prediction_", "oob_decision
 class Model(NamedTuple):
     """All that the kernels rely on, in one record, so that a predict never sees half a refit.
 
+    `classes` has a sorted array for each output of a classifier, and is empty for a regressor.
     `fingerprint` is that of the lossy edges that every tree was grown on, or else None.
     """
 
     trees: Trees
-    n_features: int
-    n_classes: int
+    schema: Schema
+    head: Head
+    classes: list[np.ndarray]
     fingerprint: str | None
+
+    @classmethod
+    def of(cls, trees: Trees, training: Training, binned: BinnedTable) -> "Model":
+        return cls(trees, binned.schema, training.head, training.classes, lossy_fingerprint(binned))
 
 
 def _score(metric: str, *vectors: Any) -> float:
@@ -42,12 +60,19 @@ def _score(metric: str, *vectors: Any) -> float:
     return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
 
-class Estimator(BaseEstimator):
+class Estimator(MultiOutputMixin, BaseEstimator):
     """The base of all eight classes."""
 
     _criteria: ClassVar[Mapping[str, int]]
+    _list_counts: ClassVar[Any]  # n_classes_ is an array in scikit-learn's trees, else a list.
 
+    # Like scikit-learn's trees, tell meta-estimators that `check_input` is no metadata to route.
+    __metadata_request__fit = __metadata_request__predict = {"check_input": UNUSED}  # noqa: RUF012
+    __metadata_request__predict_proba = __metadata_request__fit
+
+    criterion: str
     random_state: settings.Seed
+    categorical_features: ArrayLike
     max_bins: int | str
     backend: str
     n_jobs: int | None
@@ -63,20 +88,47 @@ class Estimator(BaseEstimator):
 
     def _read_targets(
         self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
-    ) -> tuple[Targets, dict[str, Any]]:
-        """What is learned, and the fitted attributes that describe it."""
+    ) -> tuple[Targets, Head, list[np.ndarray]]:
         raise NotImplementedError
 
-    def _describe(self, table: Table) -> dict[str, Any]:
-        attributes: dict[str, Any] = {"n_features_in_": table.shape[1], "n_outputs_": 1}
-        if table.feature_names is not None:
-            attributes["feature_names_in_"] = table.feature_names
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None
+    ) -> Training:
+        """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
+        n_threads = settings.choose_threads(self.n_jobs)
+        if schema is None:
+            table = as_table(X, self.categorical_features, self.max_bins)
+        else:
+            table = schema.conform(X, type(self).__name__)
+        backend = choose_backend(self.backend, table.on_card)
+        learned = self._read_targets(open_outputs(y), sample_weight, table.shape[0], n_threads)
+        return Training(table, *learned, n_threads, backend)
+
+    def _describe(self, model: Model) -> dict[str, Any]:
+        """scikit-learn's attributes for the columns and outputs."""
+        attributes: dict[str, Any] = {
+            "n_features_in_": model.schema.n_features,
+            "n_outputs_": model.head.n_outputs,
+        }
+        if (names := model.schema.names) is not None:
+            attributes["feature_names_in_"] = names
+        if len(model.classes) == 1:
+            attributes |= {"classes_": model.classes[0], "n_classes_": len(model.classes[0])}
+        elif model.classes:
+            counts = self._list_counts(model.head.class_counts)
+            attributes |= {"classes_": list(model.classes), "n_classes_": counts}
         return attributes
 
     def _become(self, model: Model, attributes: dict[str, Any]) -> None:
         """Replace the fitted state in one step, which Ctrl-C cannot cut in two."""
         kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
-        self.__dict__ = {**kept, **attributes, "_model": model, "_built": {}}
+        self.__dict__ = {
+            **kept,
+            **self._describe(model),
+            **attributes,
+            "_model": model,
+            "_built": {},
+        }
 
     def _fitted_model(self) -> Model:
         try:
@@ -85,34 +137,37 @@ class Estimator(BaseEstimator):
             message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             raise NotFittedError(message) from None
 
-    def _check_columns(self, table: Table, model: Model) -> None:
-        owner = type(self).__name__
-        check_feature_names(owner, self.__dict__.get("feature_names_in_"), table.feature_names)
-        if table.shape[1] != model.n_features:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting "
-                f"{model.n_features} features as input."
-            )
-
-    def _query(self, X: Any) -> tuple[Trees, Table, int, int, str]:
+    def _query(self, X: Any, check_input: bool = True) -> tuple[Trees, Table, Head, int, str]:
         """The checked arguments of `predict_values`."""
         model = self._fitted_model()
-        table = as_table(X)
+        schema = model.schema
+        if not check_input and isinstance(X, np.ndarray):
+            schema = replace(schema, labels=None)
+        table = schema.conform(X, type(self).__name__)
         backend = settings.choose_predicting_backend(self.backend, table.on_card)
-        self._check_columns(table, model)
         check_bins(table, model.fingerprint)
-        return model.trees, table, model.n_classes, settings.choose_threads(self.n_jobs), backend
+        return model.trees, table, model.head, settings.choose_threads(self.n_jobs), backend
 
-    def _find_leaves(self, X: Any) -> np.ndarray:
-        trees, table, _, n_threads, backend = self._query(X)
+    def _find_leaves(self, X: Any, check_input: bool = True) -> np.ndarray:
+        trees, table, _, n_threads, backend = self._query(X, check_input)
         return find_leaves(trees, table, n_threads, backend)
+
+    @property
+    def feature_levels_(self) -> list[Levels | None]:
+        """For each feature, its `names`, `pooled` rare levels and `ordered`; None for numbers.
+
+        In `tree_`, level `names[i]` is the number i, and all of `pooled` are `len(names)`.
+        """
+        schema = self._fitted_model().schema
+        meanings = (schema[feature] for feature in range(schema.n_features))
+        return [own if isinstance(own, Levels) else None for own in meanings]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,50 +177,77 @@ class Estimator(BaseEstimator):
         return state
 
 
+def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:
+    """The labels for `predict_class_numbers`: objects if the outputs mix text and numbers."""
+    labels = model.classes[0]
+    if len(model.classes) > 1:
+        kinds = {own.dtype.kind for own in model.classes}
+        is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
+        labels = np.concatenate(model.classes, dtype=object if is_mixed else None)
+        firsts = [own.start for own in model.head.class_slices()]
+        numbers = numbers + array_module(numbers).asarray(firsts)
+    if is_on_card(numbers) and labels.dtype.kind in "biuf":
+        return array_module(numbers).asarray(labels)[numbers]
+    return labels[to_host(numbers)]
+
+
+def _by_output(head: Head, shares: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    return shares if head.n_outputs == 1 else [shares[:, own] for own in head.class_slices()]
+
+
 class Classifier(ClassifierMixin, Estimator):
     """Learning and predicting classes."""
 
     _criteria = settings.CLASS_CRITERIA
 
-    class_weight: str | Mapping[Any, float] | None
-    classes_: np.ndarray
-    n_classes_: int
+    class_weight: ClassWeight
+    classes_: Any
+    n_classes_: Any
 
-    def _class_weight_of_table(self) -> str | Mapping[Any, float] | None:
+    def _class_weight_of_table(self) -> ClassWeight:
         """The checked `class_weight`, as far as it applies to the table as a whole."""
         check_class_weight(self.class_weight, ("balanced",))
         return self.class_weight
 
     def _read_targets(
         self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
-    ) -> tuple[Targets, dict[str, Any]]:
+    ) -> tuple[Targets, Head, list[np.ndarray]]:
         class_weight = self._class_weight_of_table()
-        classes, numbers = encode_labels(y, n_rows, n_threads)
+        classes, numbers = read_labels(y, n_rows, n_threads)
         weights = read_sample_weights(sample_weight, n_rows, n_threads)
         weights = apply_class_weight(class_weight, classes, numbers, weights, n_threads)
-        attributes = {"classes_": classes, "n_classes_": len(classes)}
-        return Targets(numbers, len(classes), weights), attributes
+        counts = tuple(map(len, classes))
+        return Targets(numbers, sum(counts), weights), Head(counts), classes
 
-    def predict(self, X: Any) -> np.ndarray:
-        """(n_rows,) the class with the largest share; the first of them in a tie."""
-        numbers = predict_class_numbers(*self._query(X))
-        if is_on_card(numbers) and self.classes_.dtype.kind in "biuf":
-            return array_module(numbers).asarray(self.classes_)[numbers]
-        return self.classes_[to_host(numbers)]
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """(n_rows,) or (n_rows, n_outputs): the class with the largest share, the first in a tie.
+
+        With `check_input` False, an array needs no names although the model has them.
+        """
+        return _name_classes(
+            self._fitted_model(), predict_class_numbers(*self._query(X, check_input))
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted."""
+        """The share of rows whose class is predicted, in every output."""
         return _score("accuracy_score", y, self.predict(X), sample_weight)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """(n_rows, n_classes) the leaves' class shares, in the order of `classes_`."""
-        return predict_values(*self._query(X))
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """(n_rows, n_classes) shares in the order of `classes_`; a list for several outputs."""
+        query = self._query(X, check_input)
+        return _by_output(query[2], predict_values(*query))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """(n_rows, n_classes) the natural logarithm of `predict_proba`; -inf for a share of 0."""
-        shares = self.predict_proba(X)
+    def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`; -inf for a share of 0."""
+        query = self._query(X)
+        shares = predict_values(*query)
         with np.errstate(divide="ignore"):
-            return np.log(shares, out=shares)
+            return _by_output(query[2], np.log(shares, out=shares))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -175,14 +257,23 @@ class Regressor(RegressorMixin, Estimator):
 
     def _read_targets(
         self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
-    ) -> tuple[Targets, dict[str, Any]]:
-        values = as_finite_floats("y", as_target_vector(y, n_rows), n_threads)
-        return Targets(values, 0, read_sample_weights(sample_weight, n_rows, n_threads)), {}
+    ) -> tuple[Targets, Head, list[np.ndarray]]:
+        values = read_numbers(y, n_rows, n_threads)
+        weights = read_sample_weights(sample_weight, n_rows, n_threads)
+        return Targets(values, 0, weights), Head((0,) * (values.size // n_rows)), []
 
-    def predict(self, X: Any) -> np.ndarray:
-        """(n_rows,) float64, the mean target of each row's leaves."""
-        return predict_values(*self._query(X))
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """(n_rows,) or (n_rows, n_outputs) float64: the mean value of each row's leaves.
+
+        With `check_input` False, an array needs no names although the model has them.
+        """
+        return predict_values(*self._query(X, check_input))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
+        """The coefficient of determination, R², as a mean over the outputs."""
         return _score("r2_score", y, self.predict(X), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.criterion == "poisson"
+        return tags

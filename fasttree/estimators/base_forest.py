@@ -1,29 +1,27 @@
 """Fitting and inspecting a forest."""
 
+import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from fasttree.data.binned import bin_table
-from fasttree.data.table import Table, as_table
-from fasttree.device import choose_backend, to_host
-from fasttree.estimators import settings
+from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Classifier, Estimator, Model
 from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators.growth import Recipe, Training
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
 from fasttree.estimators.progress import progress_bar
 from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
-from fasttree.estimators.tables import lossy_fingerprint
-from fasttree.estimators.weights import check_class_weight
-from fasttree.grow import grow_trees
+from fasttree.estimators.targets import open_outputs, warn_of_column_vector
+from fasttree.estimators.weights import ClassWeight, check_class_weight
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.threads import run_jobs
-from fasttree_kernels.records import Rules, Targets, Trees
+from fasttree_kernels.records import Trees
 
 # What a forest hands down to its trees.
 _TREE_PARAMETERS = (
@@ -33,12 +31,15 @@ _TREE_PARAMETERS = (
     "min_samples_leaf",
     "min_weight_fraction_leaf",
     "max_features",
+    "max_leaf_nodes",
     "min_impurity_decrease",
+    "ccp_alpha",
+    "monotonic_cst",
+    "categorical_features",
     "max_bins",
     "backend",
     "n_jobs",
 )
-_TREE_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
 
 
 class Batch(NamedTuple):
@@ -46,7 +47,7 @@ class Batch(NamedTuple):
 
     seeds: np.ndarray
     parameters: dict[str, Any]
-    rules: Rules
+    recipe: Recipe
     sampling: Sampling
 
 
@@ -60,6 +61,7 @@ class BaseForest(Estimator):
 
     _tree_class: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str]
+    _list_counts = list
 
     n_estimators: int
     bootstrap: bool
@@ -73,24 +75,27 @@ class BaseForest(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
-        X              (n_rows, n_features) array, numeric frame or BinnedTable; NaN is missing
-        y              (n_rows,) labels or numbers
+        X              (n_rows, n_features) array, frame, sparse matrix or BinnedTable
+        y              (n_rows,) or (n_rows, n_outputs) labels or numbers
         sample_weight  (n_rows,) at least 0; with `bootstrap`, rows are drawn in proportion to it
         """
         self._check_forest_settings()
-        n_threads = settings.choose_threads(self.n_jobs)
-        table = as_table(X)
-        backend = choose_backend(self.backend, table.on_card)
-        targets, attributes = self._read_targets(y, sample_weight, table.shape[0], n_threads)
-        model, batches = self._starting_point(table, attributes.get("classes_"))
-        batch = self._next_batch(batches, table.shape, targets.weights)
+        model = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+        batches = () if model is None else self._batches
+        y = open_outputs(y)
+        warn_of_column_vector(y)
+        training = self._read_training(X, y, sample_weight, model.schema if model else None)
+        if model is not None:
+            self._check_warm_start(model, training)
+        batch = self._next_batch(batches, training)
         if model is None or len(batch.seeds):
-            model = self._extend(model, batch, table, targets, n_threads, backend)
+            model = self._extend(model, batch, training)
         if len(batch.seeds):
             batches += (batch,)
         else:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=2)
+        attributes: dict[str, Any] = {"_batches": batches}
         if self.oob_score:
             members = _members(batches)
 
@@ -98,10 +103,8 @@ class BaseForest(Estimator):
                 own, seed = members[number]
                 return own.sampling.row_draws(seed)
 
-            attributes |= out_of_bag_attributes(
-                model, table, to_host(targets.values), row_draws, self.oob_score, n_threads
-            )
-        self._become(model, attributes | self._describe(table) | {"_batches": batches})
+            attributes |= out_of_bag_attributes(model, training, row_draws, self.oob_score)
+        self._become(model, attributes)
         return self
 
     def _check_forest_settings(self) -> None:
@@ -118,69 +121,65 @@ class BaseForest(Estimator):
             if self.max_samples is not None:
                 raise ValueError("max_samples needs bootstrap=True: without it no rows are drawn.")
 
-    def _starting_point(
-        self, table: Table, classes: np.ndarray | None
-    ) -> tuple[Model | None, tuple[Batch, ...]]:
-        """The trees that a warm start keeps, once it is clear that the new data suits them."""
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None, ()
-        self._check_columns(table, self._model)
-        if classes is not None and not np.array_equal(classes, known := vars(self)["classes_"]):
-            raise ValueError(
-                f"warm_start needs the classes of the first fit, {known}, not {classes}."
-            )
-        if self.oob_score and any(old.sampling.n_rows != table.shape[0] for old in self._batches):
+    def _check_warm_start(self, model: Model, training: Training) -> None:
+        """Refuse input and settings that do not suit the trees that are kept."""
+        before, now = model.head.n_outputs, training.head.n_outputs
+        if before != now:
+            raise ValueError(f"warm_start needs the {before} outputs of the first fit, not {now}.")
+        for known, classes in zip(model.classes, training.classes, strict=True):
+            if not np.array_equal(classes, known):
+                raise ValueError(
+                    f"warm_start needs the classes of the first fit, {known}, not {classes}."
+                )
+        first = self._batches[0].parameters["categorical_features"]
+        if not np.array_equal(self.categorical_features, first):
+            raise ValueError(f"warm_start needs the first fit's categorical_features, {first!r}.")
+        n_rows = training.table.shape[0]
+        if self.oob_score and any(old.sampling.n_rows != n_rows for old in self._batches):
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
-        return self._model, self._batches
 
     def _tree_parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _TREE_PARAMETERS} | {
             "splitter": self._splitter
         }
 
-    def _next_batch(
-        self, earlier: tuple[Batch, ...], shape: tuple[int, int], weights: np.ndarray | None
-    ) -> Batch:
+    def _next_batch(self, earlier: tuple[Batch, ...], training: Training) -> Batch:
         n_kept = sum(len(batch.seeds) for batch in earlier)
         if self.n_estimators < n_kept:
             allowed = f"at least the {n_kept} trees that warm_start keeps"
             settings.refuse("n_estimators", self.n_estimators, allowed)
         parameters = self._tree_parameters()
-        rules = settings.make_rules(parameters, self._criteria, shape, weights)
-        bootstrap = make_bootstrap(self.max_samples, shape[0], weights) if self.bootstrap else None
-        sampling = Sampling(shape[0], bootstrap)
+        recipe = growth.make_recipe(parameters, self._criteria, training)
+        n_rows, weights = training.table.shape[0], training.targets.weights
+        bootstrap = make_bootstrap(self.max_samples, n_rows, weights) if self.bootstrap else None
+        sampling = Sampling(n_rows, bootstrap)
         if earlier and sampling.equals(earlier[-1].sampling):
             sampling = earlier[-1].sampling  # Many warm starts then hold the weights only once.
         seeds = settings.forest_seeds(self.random_state, self.n_estimators)[n_kept:]
-        return Batch(seeds, parameters, rules, sampling)
+        return Batch(seeds, parameters, recipe, sampling)
 
-    def _extend(
-        self,
-        model: Model | None,
-        batch: Batch,
-        table: Table,
-        targets: Targets,
-        n_threads: int,
-        backend: str,
-    ) -> Model:
+    def _extend(self, model: Model | None, batch: Batch, training: Training) -> Model:
         """`model` with the trees of `batch` added."""
-        binned = bin_table(table, self.max_bins, n_jobs=n_threads, backend=backend)
-        if bootstrap := batch.sampling.bootstrap:
-            targets = targets._replace(weights=None)  # They act through the draws.
-        plan = Plan(binned.bins, targets, batch.rules, batch.seeds, bootstrap, n_threads)
+        binned = training.bin(self.max_bins)
+        plan = growth.make_plan(training, batch.recipe, binned, batch.seeds)
+        if bootstrap := batch.sampling.bootstrap:  # The weights act through the draws.
+            plan = replace(plan, targets=plan.targets._replace(weights=None), bootstrap=bootstrap)
+        grow = functools.partial(growth.grow, training, batch.recipe)
         if self.verbose:
             with progress_bar(len(batch.seeds)) as advance:
-                trees = self._grow(replace(plan, on_progress=advance), backend)
+                trees = self._grow(replace(plan, on_progress=advance), grow, training.backend)
         else:
-            trees = self._grow(plan, backend)
-        fingerprint = lossy_fingerprint(binned)
-        if model is not None:
-            trees = join_trees([model.trees, trees], n_threads)
-            fingerprint = fingerprint if fingerprint == model.fingerprint else None
-        return Model(trees, table.shape[1], targets.n_classes, fingerprint)
+            trees = self._grow(plan, grow, training.backend)
+        added = Model.of(trees, training, binned)
+        if model is None:
+            return added
+        return model._replace(
+            trees=join_trees([model.trees, trees], training.n_threads),
+            fingerprint=model.fingerprint if model.fingerprint == added.fingerprint else None,
+        )
 
-    def _grow(self, plan: Plan, backend: str) -> Trees:
-        return grow_trees(plan, backend)
+    def _grow(self, plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
+        return grow(plan)
 
     @property
     def estimator_(self) -> BaseTree:
@@ -193,10 +192,9 @@ class BaseForest(Estimator):
         """The fitted trees, as views of the forest's arrays."""
         model, built = self._fitted_model(), self._built
         if "estimators_" not in built:
-            shared = {name: value for name, value in vars(self).items() if name in _TREE_ATTRIBUTES}
             built["estimators_"] = tuple(
                 self._tree_class(**batch.parameters, random_state=seed)._become_tree(
-                    model._replace(trees=take_tree(model.trees, number)), batch.rules, shared
+                    model._replace(trees=take_tree(model.trees, number)), batch.recipe
                 )
                 for number, (batch, seed) in enumerate(_members(self._batches))
             )
@@ -259,9 +257,11 @@ class ForestClassifier(Classifier, BaseForest):
     def _balances_each_tree(self) -> bool:
         return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
 
-    def _class_weight_of_table(self) -> str | Mapping[Any, float] | None:
+    def _class_weight_of_table(self) -> ClassWeight:
         check_class_weight(self.class_weight, ("balanced", "balanced_subsample"))
         return None if self._balances_each_tree() else self.class_weight
 
-    def _grow(self, plan: Plan, backend: str) -> Trees:
-        return (grow_balanced_trees if self._balances_each_tree() else grow_trees)(plan, backend)
+    def _grow(self, plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
+        return (
+            grow_balanced_trees(plan, grow, backend) if self._balances_each_tree() else grow(plan)
+        )

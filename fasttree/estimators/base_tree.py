@@ -3,51 +3,67 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
 
-from fasttree.data.binned import bin_table
-from fasttree.data.table import as_table
-from fasttree.device import choose_backend
-from fasttree.estimators import settings
+from fasttree.data.binned import BinnedTable
+from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Estimator, Model
-from fasttree.estimators.tables import lossy_fingerprint
-from fasttree.grow import grow_trees
+from fasttree.estimators.growth import Recipe, Training
 from fasttree.grow.plan import Plan
+from fasttree.model.pruning import pruning_path
 from fasttree.model.tree import TreeView
-from fasttree_kernels.records import Rules
 
 
 class BaseTree(Estimator):
     """The base of the four single trees."""
 
-    max_features_: int
-    _criterion: int
+    _list_counts = np.array
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    max_features_: int
+    _recipe: Recipe
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
-        X              (n_rows, n_features) array, numeric frame or BinnedTable; NaN is missing
-        y              (n_rows,) labels or numbers
+        X              (n_rows, n_features) array, frame, sparse matrix or BinnedTable
+        y              (n_rows,) or (n_rows, n_outputs) labels or numbers
         sample_weight  (n_rows,) at least 0; rows of weight 0 take no part
+        check_input    False allows skipping checks, but the kernels rely on all those of a fit
         """
-        n_threads = settings.choose_threads(self.n_jobs)
-        table = as_table(X)
-        backend = choose_backend(self.backend, table.on_card)
-        targets, attributes = self._read_targets(y, sample_weight, table.shape[0], n_threads)
-        rules = settings.make_rules(vars(self), self._criteria, table.shape, targets.weights)
-        seeds = settings.tree_seeds(self.random_state)
-        binned = bin_table(table, self.max_bins, n_jobs=n_threads, backend=backend)
-        trees = grow_trees(Plan(binned.bins, targets, rules, seeds, None, n_threads), backend)
-        model = Model(trees, table.shape[1], targets.n_classes, lossy_fingerprint(binned))
-        return self._become_tree(model, rules, attributes | self._describe(table))
+        settings.check_flag("check_input", check_input)
+        training, recipe, binned, plan = self._prepare(X, y, sample_weight)
+        trees = growth.grow(training, recipe, plan)
+        return self._become_tree(Model.of(trees, training, binned), recipe)
 
-    def _become_tree(self, model: Model, rules: Rules, attributes: dict[str, Any]) -> Self:
-        own = {"max_features_": rules.n_tried, "_criterion": rules.criterion}
-        self._become(model, attributes | own)
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
+
+        ccp_alphas  (n_steps,) rising: the least `ccp_alpha` that prunes each step's branch
+        impurities  (n_steps,) the leaves' total weighted impurity after each step
+        """
+        training, recipe, _, plan = clone(self)._prepare(X, y, sample_weight)
+        tree = growth.grow_unpruned(training, recipe, plan)
+        ccp_alphas, impurities = pruning_path(tree, training.head, recipe.rules.criterion)
+        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Training, Recipe, BinnedTable, Plan]:
+        training = self._read_training(X, y, sample_weight)
+        recipe = growth.make_recipe(vars(self), self._criteria, training)
+        seeds = settings.tree_seeds(self.random_state)
+        binned = training.bin(self.max_bins)
+        return training, recipe, binned, growth.make_plan(training, recipe, binned, seeds)
+
+    def _become_tree(self, model: Model, recipe: Recipe) -> Self:
+        self._become(model, {"max_features_": recipe.rules.n_tried, "_recipe": recipe})
         return self
 
     def _make_view(self) -> TreeView:
-        model = self._fitted_model()
-        return TreeView(model.trees, model.n_features, model.n_classes, self._criterion)
+        model, recipe = self._fitted_model(), self._recipe
+        n_features, criterion = model.schema.n_features, recipe.rules.criterion
+        return TreeView(model.trees, n_features, model.head, criterion, recipe.directions)
 
     @property
     def tree_(self) -> TreeView:
@@ -71,10 +87,10 @@ class BaseTree(Estimator):
         """The number of leaves."""
         return self.tree_.n_leaves
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """(n_rows,) the index in `tree_` of each row's leaf."""
-        return self.tree_.node_ids(self._find_leaves(X)[:, 0])
+        return self.tree_.node_ids(self._find_leaves(X, check_input)[:, 0])
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """(n_rows, n_nodes) CSR matrix with a 1 for each node that a row passes."""
-        return self.tree_.decision_path(self.apply(X))
+        return self.tree_.decision_path(self.apply(X, check_input))

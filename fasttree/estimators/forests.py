@@ -1,13 +1,13 @@
 """The four forests."""
 
-from collections.abc import Mapping
-from typing import Any
+from numpy.typing import ArrayLike
 
 from fasttree.estimators import trees
 from fasttree.estimators.base import Regressor
 from fasttree.estimators.base_forest import BaseForest, ForestClassifier
 from fasttree.estimators.out_of_bag import Metric
-from fasttree.estimators.settings import Seed
+from fasttree.estimators.settings import Directions, Seed
+from fasttree.estimators.weights import ClassWeight
 
 
 class RandomForestClassifier(ForestClassifier):
@@ -15,9 +15,12 @@ class RandomForestClassifier(ForestClassifier):
 
     The parameters are those of scikit-learn's RandomForestClassifier, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     _tree_class = trees.DecisionTreeClassifier
@@ -33,6 +36,7 @@ class RandomForestClassifier(ForestClassifier):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
         oob_score: bool | Metric = False,
@@ -40,8 +44,11 @@ class RandomForestClassifier(ForestClassifier):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
-        class_weight: str | Mapping[Any, float] | None = None,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
     ) -> None:
@@ -53,9 +60,12 @@ class RandomForestRegressor(Regressor, BaseForest):
 
     The parameters are those of scikit-learn's RandomForestRegressor, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     _tree_class = trees.DecisionTreeRegressor
@@ -71,6 +81,7 @@ class RandomForestRegressor(Regressor, BaseForest):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
         oob_score: bool | Metric = False,
@@ -78,7 +89,10 @@ class RandomForestRegressor(Regressor, BaseForest):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
+        ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
     ) -> None:
@@ -90,9 +104,12 @@ class ExtraTreesClassifier(ForestClassifier):
 
     The parameters are those of scikit-learn's ExtraTreesClassifier, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     _tree_class = trees.ExtraTreeClassifier
@@ -108,6 +125,7 @@ class ExtraTreesClassifier(ForestClassifier):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = False,
         oob_score: bool | Metric = False,
@@ -115,8 +133,11 @@ class ExtraTreesClassifier(ForestClassifier):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
-        class_weight: str | Mapping[Any, float] | None = None,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
     ) -> None:
@@ -128,9 +149,12 @@ class ExtraTreesRegressor(Regressor, BaseForest):
 
     The parameters are those of scikit-learn's ExtraTreesRegressor, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     _tree_class = trees.ExtraTreeRegressor
@@ -146,6 +170,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = False,
         oob_score: bool | Metric = False,
@@ -153,7 +178,10 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
+        ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
     ) -> None:

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.table import Table
+from fasttree.device import to_host
 from fasttree.estimators.base import Model
+from fasttree.estimators.growth import Training
 from fasttree.estimators.tables import check_bins
+from fasttree.model.head import Head
 from fasttree.model.predict import predict_out_of_bag
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
 
 def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
-    return np.count_nonzero(truth == predicted) / len(truth)
+    return np.count_nonzero((truth == predicted).reshape(len(truth), -1).all(axis=1)) / len(truth)
 
 
 def _r2(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -25,18 +27,28 @@ def _r2(truth: np.ndarray, predicted: np.ndarray) -> float:
     return r2_score(truth, predicted)
 
 
+def _stack_outputs(shares: np.ndarray, head: Head) -> np.ndarray:
+    """(n_rows, most classes, n_outputs), with 0 for the classes that an output lacks."""
+    stacked = np.zeros((len(shares), max(head.class_counts), head.n_outputs))
+    for output, own in enumerate(head.class_slices()):
+        stacked[:, : own.stop - own.start, output] = shares[:, own]
+    return stacked
+
+
 def out_of_bag_attributes(
     model: Model,
-    table: Table,
-    truth: np.ndarray,
+    training: Training,
     row_draws: Callable[[int], np.ndarray],
     oob_score: bool | Metric,
-    n_threads: int,
 ) -> dict[str, Any]:
-    """`oob_score_` and the predictions behind it. `truth` holds targets or class numbers."""
+    """`oob_score_` and the predictions behind it. Classes are scored as positions in `classes_`."""
+    table, truth, head = training.table, to_host(training.targets.values), model.head
     check_bins(table, model.fingerprint)
-    means, n_votes = predict_out_of_bag(model.trees, table, model.n_classes, row_draws, n_threads)
-    predicted = means.argmax(axis=1) if model.n_classes else means
+    means, n_votes = predict_out_of_bag(model.trees, table, head, row_draws, training.n_threads)
+    if len(model.classes) > 1:
+        means = _stack_outputs(means, head)
+        truth = truth - [own.start for own in head.class_slices()]
+    predicted = means.argmax(axis=1) if model.classes else means
     scored = n_votes > 0
     if not scored.all():
         warnings.warn(
@@ -46,8 +58,8 @@ def out_of_bag_attributes(
         )
         means[~scored] = np.nan
         truth, predicted = truth[scored], predicted[scored]
-    metric = oob_score if callable(oob_score) else _accuracy if model.n_classes else _r2
+    metric = oob_score if callable(oob_score) else _accuracy if model.classes else _r2
     return {
-        "oob_decision_function_" if model.n_classes else "oob_prediction_": means,
+        "oob_decision_function_" if model.classes else "oob_prediction_": means,
         "oob_score_": metric(truth, predicted) if len(truth) else math.nan,
     }

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +11,6 @@ import numpy as np
 from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
 from fasttree.estimators.weights import balance
-from fasttree.grow import grow_trees
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
@@ -76,7 +76,7 @@ class Sampling:
         return vars(self)
 
 
-def grow_balanced_trees(plan: Plan, backend: str) -> Trees:
+def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
     """Grow each tree with class weights that balance its own bootstrap sample."""
     bootstrap, (numbers, n_classes, _) = plan.bootstrap, plan.targets
     assert bootstrap is not None
@@ -93,6 +93,6 @@ def grow_balanced_trees(plan: Plan, backend: str) -> Trees:
         own = replace(
             plan, targets=targets, seeds=seeds, bootstrap=None, n_threads=threads_per_tree
         )
-        return grow_trees(own, backend)
+        return grow(own)
 
     return join_trees(run_jobs(grow_one, range(len(plan.seeds)), n_at_once), plan.n_threads)

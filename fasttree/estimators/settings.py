@@ -6,19 +6,25 @@ from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from fasttree.device import choose_backend, current_device
 from fasttree.threads import count_threads
-from fasttree_kernels.records import ENTROPY, GINI, MAX_ROWS, VARIANCE, Rules
+from fasttree_kernels.records import ABSOLUTE, ENTROPY, GINI, MAX_ROWS, POISSON, VARIANCE, Rules
 
 CLASS_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
-# Friedman's score ranks splits as the fall in variance does.
-REGRESSION_CRITERIA = {"squared_error": VARIANCE, "friedman_mse": VARIANCE}
+REGRESSION_CRITERIA = {
+    "squared_error": VARIANCE,
+    "friedman_mse": VARIANCE,  # Friedman's score ranks splits as the fall in variance does.
+    "absolute_error": ABSOLUTE,
+    "poisson": POISSON,
+}
 
 SEED_LIMIT = 2**31 - 1
 
 Seed = int | np.random.RandomState | None
+Directions = ArrayLike | Mapping[str, int] | None
 
 
 def refuse(name: str, value: object, allowed: str) -> NoReturn:
@@ -89,12 +95,6 @@ def tree_seeds(random_state: Any) -> np.ndarray:
     return np.array([random_state], np.int64)
 
 
-def _criterion(value: object, criteria: Mapping[str, int]) -> int:
-    if criteria is REGRESSION_CRITERIA and value in ("poisson", "absolute_error"):
-        raise ValueError(f"criterion={value!r} is not supported yet; use 'squared_error'.")
-    return criteria[check_choice("criterion", value, criteria)]
-
-
 def _n_tried(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
@@ -108,12 +108,12 @@ def _n_tried(max_features: Any, n_features: int) -> int:
     refuse("max_features", max_features, allowed)
 
 
-def _max_depth(max_depth: Any) -> int:
-    if max_depth is None:
-        return MAX_ROWS
-    if not is_whole(max_depth, 1):
-        refuse("max_depth", max_depth, "None or an integer from 1")
-    return min(int(max_depth), MAX_ROWS)
+def check_limit(name: str, value: Any, least: int) -> int | None:
+    if value is None:
+        return None
+    if not is_whole(value, least):
+        refuse(name, value, f"None or an integer from {least}")
+    return min(int(value), MAX_ROWS)
 
 
 def _row_limit(name: str, value: Any, least: int, n_rows: int, weights: np.ndarray | None) -> int:
@@ -125,10 +125,10 @@ def _row_limit(name: str, value: Any, least: int, n_rows: int, weights: np.ndarr
     return max(least, math.ceil(value * n_counted))
 
 
-def _amount(name: str, value: Any, most: float, allowed: str) -> float:
+def check_amount(name: str, value: Any, most: float = math.inf) -> float:
     is_number = isinstance(value, (float, np.floating)) or is_whole(value)
     if not (is_number and 0 <= value <= most and value < math.inf):
-        refuse(name, value, allowed)
+        refuse(name, value, f"in [0, {most}]" if most < math.inf else "a finite number from 0")
     return float(value)
 
 
@@ -145,14 +145,12 @@ def make_rules(
     fraction, decrease = settings["min_weight_fraction_leaf"], settings["min_impurity_decrease"]
     splitter = check_choice("splitter", settings["splitter"], ("best", "random"))
     return Rules(
-        criterion=_criterion(settings["criterion"], criteria),
+        criterion=criteria[check_choice("criterion", settings["criterion"], criteria)],
         n_tried=_n_tried(settings["max_features"], n_features),
         random_thresholds=splitter == "random",
-        max_depth=_max_depth(settings["max_depth"]),
+        max_depth=check_limit("max_depth", settings["max_depth"], 1) or MAX_ROWS,
         min_samples_split=max(split, 2 * leaf),
         min_samples_leaf=leaf,
-        min_weight_fraction=_amount("min_weight_fraction_leaf", fraction, 0.5, "in [0, 0.5]"),
-        min_impurity_decrease=_amount(
-            "min_impurity_decrease", decrease, math.inf, "a finite number from 0"
-        ),
+        min_weight_fraction=check_amount("min_weight_fraction_leaf", fraction, 0.5),
+        min_impurity_decrease=check_amount("min_impurity_decrease", decrease),
     )

@@ -1,11 +1,11 @@
 """The four single trees."""
 
-from collections.abc import Mapping
-from typing import Any
+from numpy.typing import ArrayLike
 
 from fasttree.estimators.base import Classifier, Regressor
 from fasttree.estimators.base_tree import BaseTree
-from fasttree.estimators.settings import Seed
+from fasttree.estimators.settings import Directions, Seed
+from fasttree.estimators.weights import ClassWeight
 
 
 class DecisionTreeClassifier(Classifier, BaseTree):
@@ -13,9 +13,12 @@ class DecisionTreeClassifier(Classifier, BaseTree):
 
     The parameters are those of scikit-learn's DecisionTreeClassifier, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     def __init__(
@@ -29,8 +32,12 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = None,
         random_state: Seed = None,
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: str | Mapping[Any, float] | None = None,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         n_jobs: int | None = None,
@@ -43,9 +50,12 @@ class DecisionTreeRegressor(Regressor, BaseTree):
 
     The parameters are those of scikit-learn's DecisionTreeRegressor, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     def __init__(
@@ -59,7 +69,11 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = None,
         random_state: Seed = None,
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         n_jobs: int | None = None,
@@ -72,9 +86,12 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
     The parameters are those of scikit-learn's ExtraTreeClassifier, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     def __init__(
@@ -88,8 +105,12 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = "sqrt",
         random_state: Seed = None,
+        max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: str | Mapping[Any, float] | None = None,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         n_jobs: int | None = None,
@@ -102,9 +123,12 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
 
     The parameters are those of scikit-learn's ExtraTreeRegressor, and also:
 
-    max_bins  "auto", or 2 to 65,535 bins for each feature
-    backend   "auto", "cpu" or "reference"
-    n_jobs    threads; None is all cores
+    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
+    max_bins              "auto", or 2 to 65,535 bins for each feature
+    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
+    n_jobs                threads; None is all cores
+
+    `monotonic_cst` may also be a dict by column name.
     """
 
     def __init__(
@@ -119,6 +143,10 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         max_features: int | float | str | None = 1.0,
         random_state: Seed = None,
         min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Directions = None,
+        categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         n_jobs: int | None = None,

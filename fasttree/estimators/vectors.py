@@ -1,11 +1,9 @@
 """Read the inputs that have one entry per row, a block at a time on several threads."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from fasttree.device import current_device, is_on_card, to_host
 from fasttree.threads import run_jobs
@@ -24,42 +22,40 @@ def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> 
     return run_jobs(work, blocks, n_threads)
 
 
-def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
-    """`values` as (n_rows,), of any dtype, without a copy where the input allows it.
+def _as_array(name: str, values: Any) -> np.ndarray:
+    """Of any real dtype, without a copy where the input allows it.
 
     Like the other functions here, it leaves an array in GPU memory there.
     """
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value in row {np.nonzero(values.mask)[0][0]}.")
-    vector = current_device().adopt(values) if is_on_card(values) else np.asarray(values)
-    if vector.ndim != 1:
-        found = f"shape {vector.shape}" if vector.ndim else f"type {type(values).__name__}"
-        raise ValueError(f"{name} should be a 1d array, one entry per row, but has {found}.")
-    if len(vector) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but {name} has {len(vector)}.")
-    if vector.dtype.kind == "c":
+    array = current_device().adopt(values) if is_on_card(values) else np.asarray(values)
+    if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
-    return vector
+    return array
+
+
+def as_rows(name: str, values: Any, n_rows: int, ndim: int = 1) -> np.ndarray:
+    """`values` as (n_rows,), or with `ndim` 2 as (n_rows, n_columns)."""
+    array = _as_array(name, values)
+    if array.ndim != ndim:
+        found = f"shape {array.shape}" if array.ndim else f"type {type(values).__name__}"
+        raise ValueError(
+            f"{name} should be a {ndim}d array with an entry per row, but has {found}."
+        )
+    if len(array) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {len(array)}.")
+    return array
 
 
 def as_target_vector(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    array = current_device().adopt(y) if is_on_card(y) else np.asanyarray(y)
-    if array.ndim == 2 and array.shape[1] > 1:
-        raise ValueError(
-            f"y has {array.shape[1]} columns, but several outputs are not supported yet; "
-            "fit one model for each column."
-        )
-    if array.ndim == 2:
-        message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
-        array = array.ravel()
-    return as_vector("y", array if array.ndim else y, n_rows)
+    return as_rows("y", y, n_rows)
 
 
 def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarray:
-    """(n_rows,) float64, finite and contiguous: `vector` itself if it is that already."""
+    """float64, finite and C-contiguous: `vector` itself if it is that already. It may be 2-D."""
     if vector.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations; convert them to numbers.")
     if is_on_card(vector):
@@ -69,7 +65,7 @@ def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarra
         vector = to_host(vector)
     # A read-only or unaligned array would make Numba compile every kernel again.
     usable = vector.dtype == np.float64 and vector.flags.carray
-    floats = vector if usable else np.empty(len(vector))
+    floats = vector if usable else np.empty(vector.shape)
 
     def convert(rows: slice) -> bool:
         if not usable:
@@ -81,7 +77,7 @@ def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarra
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
     if not finite:
-        row = np.isfinite(floats).argmin()
-        found = "NaN" if np.isnan(floats[row]) else "infinity"
+        row = np.nonzero(~np.isfinite(floats))[0][0]
+        found = "NaN" if np.isnan(floats[row]).any() else "infinity"
         raise ValueError(f"Input {name} contains {found} in row {row}.")
     return floats

@@ -1,7 +1,7 @@
 """Sample weights and class weights, as one weight per row."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from fasttree.device import to_host
 from fasttree.estimators.settings import refuse
-from fasttree.estimators.vectors import as_finite_floats, as_vector, map_blocks
+from fasttree.estimators.vectors import as_finite_floats, as_rows, map_blocks
+
+ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 
 
 def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.ndarray | None:
@@ -18,7 +20,7 @@ def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.n
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, float(sample_weight))
-    vector = as_vector("sample_weight", to_host(sample_weight), n_rows)
+    vector = as_rows("sample_weight", to_host(sample_weight), n_rows)
     weights = as_finite_floats("sample_weight", vector, n_threads)
     _check_weights("sample_weight", weights, n_threads)
     return weights
@@ -39,18 +41,36 @@ def _check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
         raise ValueError(f"The weights from {source} add up to infinity; scale them down.")
 
 
-def balance(
-    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int = 1
+def _outputs(numbers: np.ndarray) -> np.ndarray:
+    """(n_outputs, n_rows)"""
+    return numbers.reshape(len(numbers), -1).T
+
+
+def _balancing_factors(
+    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int
 ) -> np.ndarray:
-    """(n_rows,) weights with the same total, shared equally by the classes that have any."""
+    """(n_classes,) for one output's `numbers`; 1 for the classes that have no weight there."""
 
     def add_up(rows: slice) -> np.ndarray:
         return np.bincount(numbers[rows], None if weights is None else weights[rows], n_classes)
 
     totals = np.sum(map_blocks(add_up, len(numbers), n_threads), axis=0)
     share = totals.sum() / np.count_nonzero(totals)
+    return share / np.where(totals > 0, totals, share)
+
+
+def balance(
+    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int = 1
+) -> np.ndarray:
+    """(n_rows,) weights with the same total, shared equally by the classes that have any.
+
+    With several outputs, a row gets the product of the factors that would balance each.
+    """
+    factors = np.ones(n_classes)
     with np.errstate(over="ignore"):
-        return _scale(numbers, share / np.where(totals > 0, totals, share), weights, n_threads)
+        for own in _outputs(numbers):
+            factors *= _balancing_factors(own, n_classes, weights, n_threads)
+    return _scale(numbers, factors, weights, n_threads)
 
 
 def _scale(
@@ -60,11 +80,15 @@ def _scale(
 
     @np.errstate(over="ignore", invalid="ignore")
     def scale_block(rows: slice) -> None:
-        factors.take(numbers[rows], out=scaled[rows], mode="clip")
+        first, *others = _outputs(numbers[rows])
+        factors.take(first, out=scaled[rows], mode="clip")
+        for own in others:
+            scaled[rows] *= factors.take(own, mode="clip")
         if weights is not None:
             scaled[rows] *= weights[rows]
 
     map_blocks(scale_block, len(numbers), n_threads)
+    _check_weights("class_weight", scaled, n_threads)
     return scaled
 
 
@@ -84,26 +108,28 @@ def _factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray
 
 
 def check_class_weight(class_weight: object, presets: Collection[str]) -> None:
-    is_preset = isinstance(class_weight, str) and class_weight in presets
-    if not (class_weight is None or is_preset or isinstance(class_weight, Mapping)):
-        allowed = f"None, {', '.join(map(repr, presets))} or a dict from label to weight"
-        refuse("class_weight", class_weight, allowed)
+    if class_weight is None or (isinstance(class_weight, str) and class_weight in presets):
+        return
+    listed = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
+    if not all(isinstance(own, Mapping) for own in listed):
+        allowed = f"None, {', '.join(map(repr, presets))}, a dict from label to weight"
+        refuse("class_weight", class_weight, allowed + " or a list of one for each output")
 
 
 def apply_class_weight(
-    class_weight: str | Mapping[Any, float] | None,
-    classes: np.ndarray,
+    class_weight: ClassWeight,
+    classes: list[np.ndarray],
     numbers: np.ndarray,
     weights: np.ndarray | None,
     n_threads: int,
 ) -> np.ndarray | None:
-    """`weights` times the weight of each row's class. Any preset balances the classes."""
+    """`weights` times the weight of each row's classes. Any preset balances the classes."""
     if class_weight is None:
         return weights
     numbers = to_host(numbers)
     if isinstance(class_weight, str):
-        weights = balance(numbers, len(classes), weights, n_threads)
-    else:
-        weights = _scale(numbers, _factors(class_weight, classes), weights, n_threads)
-    _check_weights("class_weight", weights, n_threads)
-    return weights
+        return balance(numbers, sum(map(len, classes)), weights, n_threads)
+    listed = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if len(listed) != len(classes):
+        refuse("class_weight", class_weight, f"a list of {len(classes)} dicts, one for each output")
+    return _scale(numbers, np.concatenate(list(map(_factors, listed, classes))), weights, n_threads)
