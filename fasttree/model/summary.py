@@ -165,7 +165,7 @@ class Summary:
         """The lists, impurities and `n_rows` of shares after merging the splits of `right`."""
         lists, entropy = self._leaf_classes(), self.criterion == ENTROPY
         impurities, table = np.empty(self.n_nodes), np.zeros((n_rows, self.head.width))
-        summarise.merge_classes(right, self.weights, tuple(lists), entropy, impurities, table)
+        summarise.merge_classes(right, self.weights, lists, entropy, impurities, table)
         return lists, impurities / self.head.n_outputs, table
 
     def class_shares(self) -> np.ndarray:

@@ -39,10 +39,10 @@ def unclipped(model, problem):
 
 @pytest.mark.parametrize("problem", [*PROBLEMS, ("absolute_error", (0,))], ids=str)
 def test_clipping_equals_scikit_learns(problem):
-    model, X = fit_sklearn(*problem, monotonic_cst=DIRECTIONS)
+    model, X = fit_sklearn(*problem, monotonic_cst=DIRECTIONS.tolist())
     grown, head = unclipped(model, problem), head_of(model)
     tree = clip_values(grown, head, DIRECTIONS, 1)
-    assert abs(tree.nodes["value"] - grown.nodes["value"]).max() > 0.01
+    assert not np.allclose(tree.nodes["value"], grown.nodes["value"], atol=0.01)
     view = view_of(tree, model, DIRECTIONS)
     assert_same_view(view, model.tree_)
     values = predict_values(tree, as_table(X), head, 1, "cpu").reshape(len(X), -1)

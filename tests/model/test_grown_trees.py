@@ -98,7 +98,7 @@ def test_best_first_growth_follows_a_deep_branch(scale):
     np.testing.assert_allclose(values / scale, expected.predict(X))
 
 
-@pytest.mark.parametrize(("margin", "n_passes"), [(best_first._MARGIN, 2), (1e6, 3)])
+@pytest.mark.parametrize(("margin", "n_passes"), [(best_first._MARGIN, 2), (300, 3)])
 def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, monkeypatch):
     grown = []
 
