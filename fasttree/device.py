@@ -22,6 +22,7 @@ class Launch(NamedTuple):
     n_blocks: int
     n_threads: int
     shared_bytes: int = 0
+    n_registers: int = 64  # The most per thread: 64, or 128 for half as many threads at once.
 
     @classmethod
     def covering(cls, n_threads: int, block_size: int = 256) -> "Launch":
@@ -66,12 +67,12 @@ class Device:
     def run(self, kernel: Callable[..., None], launch: Launch, *arguments: Any) -> None:
         """Start a kernel, and compile it first if these kinds of argument are new."""
         kinds, words = pack(arguments)
-        start = self._kernels.get((kernel, kinds))
+        variant = kernel, kinds, launch.n_registers
+        start = self._kernels.get(variant)
         if start is None:
             from fasttree_kernels.gpu.translate import translate
 
-            start = self.compile(translate(kernel, kinds), kernel.__name__)
-            self._kernels[kernel, kinds] = start
+            start = self._kernels[variant] = self.compile(translate(*variant), kernel.__name__)
         if launch.n_blocks:
             start(launch, words)
 
@@ -110,7 +111,7 @@ class Device:
 
     def download(self, array: Any, n_threads: int = 1) -> np.ndarray:
         if array.nbytes <= _LEAST_STAGED_BYTES:
-            return array.get()
+            return array.get() if array.size else np.empty(array.shape, array.dtype)
         result, cells = np.empty(array.shape, array.dtype), array.ravel()
         staged = self._page_locked(_MOST_STAGED_BYTES // array.itemsize, array.dtype)
         for start in range(0, array.size, len(staged)):

@@ -21,6 +21,7 @@ RANDOM = np.random.default_rng(0)
 N_ROWS = 7000
 X = np.column_stack([RANDOM.normal(size=N_ROWS), np.arange(N_ROWS) % 3])
 CRITERIA = [(VARIANCE, 0), (POISSON, 0), (GINI, 2), (GINI, 3), (ENTROPY, 3)]
+CRITERIA += [(GINI, 300), (ENTROPY, 300)]
 WEIGHTINGS = ["none", "drawn", "whole", "real"]
 
 

@@ -73,7 +73,7 @@ class Emulator(device.Device):
         def start(launch, words):
             assert launch.n_threads % 32 == 0 and launch.n_threads <= 512
             assert launch.shared_bytes <= self.most_shared_bytes
-            if error := library.launch(words, *launch):
+            if error := library.launch(words, *launch[:3]):
                 raise KernelError(ERRORS[error])
 
         return start

@@ -32,6 +32,8 @@ class Layout:
         self.n_rows, self.n_features = codes.shape
         self.real_weights = plan.has_real_weights()
         self.targets = device.upload(values, plan.n_threads)
+        if 0 < self.n_classes <= 256:  # Items move at every level, so each byte counts.
+            self.targets = self.targets.astype(np.uint8)
         self.weights = device.upload(np.empty(0) if weights is None else weights)
         self.running = device.upload(plan.bootstrap.running if plan.bootstrap else np.empty(0))
         self.n_outputs, features = plan.n_outputs, plan.feature_rules()
@@ -60,7 +62,7 @@ class Layout:
             "has_sums": rules.criterion != ENTROPY and self.n_classes <= 2 * (self.n_outputs == 1),
             "is_poisson": rules.criterion == POISSON,
             "has_outputs": self.n_outputs > 1,
-            # Levels and constraints share one variant of the kernels, which several outputs use too.
+            # Levels and constraints share one variant of the kernels. Several outputs use it too.
             "is_general": bool(self.set_words or features.directions.any() or self.n_outputs > 1),
             "n_outputs": self.n_outputs,
             "n_classes": self.n_classes,
@@ -147,12 +149,14 @@ class Layout:
         # Each piece adds up the counts of those before it, so their number per node is limited.
         piece_shift = max(_LEAST_PIECE_SHIFT, self.n_rows.bit_length() - 13)
         n_chunks = _CHUNKS_PER_MULTIPROCESSOR * device.n_multiprocessors
+        has_weights = self.plan.bootstrap is not None or len(self.weights) > 0
         weight_type: Any = np.float64 if self.real_weights else np.int32
         return Bundle(
             **self._constants,
             n_items=n_items,
             item_rows=device.empty(2 * n_items, np.int32),
-            item_weights=device.empty(2 * n_items, weight_type),
+            item_weights=device.empty(2 * n_items if has_weights else 1, weight_type),
+            has_weights=int(has_weights),
             item_targets=device.empty(2 * n_items * (self.n_outputs == 1), self.targets.dtype),
             goes_left=device.empty(n_items, np.bool_),
             piece_shift=piece_shift,

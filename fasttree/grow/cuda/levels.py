@@ -24,7 +24,7 @@ def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool)
         may_subtract=int(may_subtract),
         finished=device.records(n_tasks, state.FINISHED),
         counters=device.records(1, state.COUNTERS, zeroed=True),
-        sets=device.xp.zeros((n_tasks, 2, fit.set_words), np.int64),
+        sets=device.xp.zeros((n_tasks * bool(fit.set_words), 2, fit.set_words), np.int64),
         open_tasks=lists[0],
         small_tasks=lists[1],
         large_tasks=lists[2],
@@ -44,6 +44,8 @@ def _open_level(layout: Layout, fit: Bundle, tasks: Records, may_subtract: bool)
 def _search_small(layout: Layout, fit: Bundle, level: Bundle, n_small: int) -> None:
     n_warps = min(4, max(1, _SMALL_BLOCK_BYTES // layout.small_memory.size))
     launch = Launch(-(-n_small // n_warps), WARP * n_warps, n_warps * layout.small_memory.size)
+    if fit.is_general:
+        launch = launch._replace(n_registers=128)
     layout.device.run(small.search_small, launch, fit, level, layout.small_memory, n_small)
 
 
@@ -76,7 +78,7 @@ def _search_large(
         device.run(histogram.clear_histograms, Launch(n_chunks, MOST_THREADS), fit, level, batch)
         launch = Launch((n_chunks + batch.n_slots) * tiling.n_tiles, n_threads, tile_bytes)
         device.run(histogram.build_histograms, launch, fit, level, batch, tiling)
-        launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES)
+        launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES, n_registers=128)
         device.run(scan.scan_histograms, launch, fit, level, batch)
     return histograms
 

@@ -109,7 +109,8 @@ def fill_items(fit: Fit, sample: Fit, firsts: Array, tasks: Array) -> None:
             if fit.real_weights:
                 fit.item_weights[item] = weight
             else:
-                fit.item_weights[item] = np.int32(weight)
+                if fit.has_weights or item == 0:
+                    fit.item_weights[item] = np.int32(weight)
                 total += np.int64(weight)
         at += count_bits(taken)
     widen_extent(tasks[tree], lowest, highest)

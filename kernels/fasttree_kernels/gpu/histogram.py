@@ -1,7 +1,8 @@
 """Build large nodes' histograms in shared memory, a tile of one chunk of rows per block.
 
 A tile is a group of features, a range of lanes and a range of bins; it is as much as fits. In
-regression its lanes are the weight and one output. Each thread keeps to one feature, so that a warp reads few rows' bins at a time.
+regression its lanes are the weight and one output. Each thread keeps to one feature, so that a
+warp reads few rows' bins at a time.
 """
 
 import numpy as np
@@ -157,7 +158,7 @@ def _add_chunk(
             _stage_row(fit, tiling, task, start + thread_number(), output, tile.first_lane)
         following = min(start + block_size() + thread_number(), stop - 1)
         prefetch(fit.item_rows, following)
-        prefetch(fit.item_weights, following)
+        prefetch(fit.item_weights, following * fit.has_weights)
         if not fit.has_outputs:
             prefetch(fit.item_targets, following)
         sync_block()

@@ -5,6 +5,7 @@ value, so narrow array elements are widened with `np.int64` when they are read. 
 Every thread of a warp must reach its warp functions, and every thread of a block its barriers.
 """
 
+import functools
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 WARP = 32
-MOST_THREADS = 512  # In a block. Kernels are compiled so that two such blocks share the registers.
+MOST_THREADS = 512  # In a block.
 ELEMENT = "the type of the first argument's elements"
 
 
@@ -119,6 +120,17 @@ class Records(NamedTuple):
         return self.words.view(kind)[:, offset // 8]
 
 
+@dataclass(frozen=True, eq=False)
+class BundleKind:
+    """Equal kinds are one object, so that finding a kernel's variant costs next to nothing."""
+
+    names: tuple[str, ...]
+    kinds: tuple[Any, ...]
+
+
+_bundle_kind = functools.cache(BundleKind)
+
+
 class Bundle:
     """Named arguments that travel together, packed once. Kernels read them as attributes.
 
@@ -128,7 +140,7 @@ class Bundle:
     def __init__(self, **fields: Any) -> None:
         self.__dict__.update(fields)
         kinds, self.packed = pack(fields.values())
-        self.kind = ("bundle", tuple(fields), kinds)
+        self.kind = _bundle_kind(tuple(fields), kinds)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)

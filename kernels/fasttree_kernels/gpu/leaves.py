@@ -5,7 +5,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.language import block_number, block_size, thread_number
 from fasttree_kernels.gpu.state import Array, Fit
-from fasttree_kernels.gpu.targets import count_outputs, target_of
+from fasttree_kernels.gpu.targets import count_outputs, target_of, weight_of
 from fasttree_kernels.gpu.threads import block_max, block_sum, grid_thread
 from fasttree_kernels.primitives import bits_of, select
 from fasttree_kernels.records import BY_LEVEL
@@ -20,7 +20,7 @@ def _unit(fit: Fit, first: int, stop: int) -> float:
     if fit.real_weights:
         heaviest = 0.0
         for item in range(first, stop, block_size()):
-            heaviest = max(heaviest, fit.item_weights[item])
+            heaviest = max(heaviest, weight_of(fit, item))
         return formulas.power_of_two(-formulas.exponent(block_max(heaviest)))
     else:
         return 1.0
@@ -43,12 +43,12 @@ def _write_means(
     for output in range(count_outputs(fit)):
         mean = 0.0
         for item in range(first, stop, block_size()):
-            mean += fit.item_weights[item] * per_weight * target_of(fit, item, output)
+            mean += weight_of(fit, item) * per_weight * target_of(fit, item, output)
         mean = block_sum(mean)
         drift = 0.0
         loss = 0.0
         for item in range(first, stop, block_size()):
-            share = fit.item_weights[item] * per_weight
+            share = weight_of(fit, item) * per_weight
             target = target_of(fit, item, output)
             drift += share * (target - mean)
             if fit.is_poisson:
@@ -76,12 +76,13 @@ def _write_shares(
         current = -1.0
         if not fit.has_outputs:
             current = leaves.finished[leaves.nodes[number]].value
+            current = select(fit.n_classes == 2, 1.0, current)  # Only that share is kept.
         while current < np.inf:
             weight = 0.0
             following = np.inf
             for item in range(first, stop, block_size()):
                 target = target_of(fit, item, output)
-                weight += select(target == current, fit.item_weights[item] * unit, 0.0)
+                weight += select(target == current, weight_of(fit, item) * unit, 0.0)
                 following = min(following, select(target > current, target, np.inf))
             if current >= 0.0:
                 _put(leaves, number, entry, np.int64(current), block_sum(weight) / total)
@@ -100,7 +101,7 @@ def write_leaves(fit: Fit, leaves: Leaves, numbers: Array) -> None:
     if fit.real_weights:
         total = 0.0
         for item in range(first, stop, block_size()):
-            total += fit.item_weights[item] * unit
+            total += weight_of(fit, item) * unit
         total = block_sum(total)
     if not leaf.is_plain:
         if fit.is_regression:

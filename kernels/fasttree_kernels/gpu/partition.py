@@ -157,7 +157,7 @@ def move_items(fit: Fit, level: Level, n_pieces: int, children: Array) -> None:
         is_inside = start + lane_number() < stop
         goes_left = fit.goes_left[item]
         row = read(fit.item_rows, source + item)
-        weight = read(fit.item_weights, source + item)
+        weight = read(fit.item_weights, (source + item) * fit.has_weights)
         if not fit.has_outputs:
             target = read(fit.item_targets, source + item)
         lefts = ballot(is_inside & goes_left)
@@ -165,7 +165,8 @@ def move_items(fit: Fit, level: Level, n_pieces: int, children: Array) -> None:
         if is_inside:
             to = select(goes_left, left + n_left_before, right + lane_number() - n_left_before)
             fit.item_rows[to] = row
-            fit.item_weights[to] = weight
+            if fit.has_weights:
+                fit.item_weights[to] = weight
             if not fit.has_outputs:
                 fit.item_targets[to] = target
         if not fit.has_outputs:

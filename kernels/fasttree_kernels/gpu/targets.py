@@ -1,5 +1,7 @@
 """An item's weight and targets, real and in fixed point."""
 
+from typing import Any
+
 import numpy as np
 
 from fasttree_kernels import formulas
@@ -39,11 +41,16 @@ def centre_of(fit: Fit, task: Record, output: int) -> float:
         return task.centre
 
 
+def weight_of(fit: Fit, item: int) -> Any:
+    """Items that all weigh 1 share one entry, which saves moving their weights."""
+    return fit.item_weights[item * fit.has_weights]
+
+
 def fixed_weight_of(fit: Fit, task: Record, item: int) -> int:
     if fit.real_weights:
-        return formulas.fixed_weight(fit.item_weights[item], task.weight_scale)
+        return formulas.fixed_weight(weight_of(fit, item), task.weight_scale)
     else:
-        return np.int64(fit.item_weights[item])
+        return np.int64(weight_of(fit, item))
 
 
 def weight_lane(fit: Fit, weight: int) -> int:

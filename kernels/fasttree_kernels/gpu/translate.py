@@ -22,6 +22,7 @@ from fasttree_kernels.gpu import language
 
 # A fused multiply-add rounds once where the CPU rounds twice, which would change splits.
 COMPILE_OPTIONS = ("--fmad=false", "--std=c++17")
+_REGISTERS_PER_MULTIPROCESSOR = 65_536
 
 
 class _Struct(TypeBase):
@@ -58,7 +59,7 @@ class _Records(PointerBase):
 
 
 def _size(kind: Any) -> int:
-    return sum(map(_size, kind[2])) if kind[0] == "bundle" else 1
+    return sum(map(_size, kind.kinds)) if isinstance(kind, language.BundleKind) else 1
 
 
 def _value(kind: Any, at: int, words: str) -> Any:
@@ -74,7 +75,7 @@ def _value(kind: Any, at: int, words: str) -> Any:
         case ("records", dtype):
             records = _Records(_record(dtype))
             return Data(f"{records}{{global<Word>({word})}}", records)
-    fields = dict(zip(kind[1], _fields(kind[2]), strict=True))
+    fields = dict(zip(kind.names, _fields(kind.kinds), strict=True))
     return Data(f"({words} + {at})", _Struct(kind, "const Word*", fields))
 
 
@@ -211,12 +212,13 @@ def _call_function(function: Any, env: Any, *arguments: Any) -> Any:
 
 
 @functools.cache
-def translate(function: Callable[..., None], kinds: tuple[Any, ...]) -> str:
+def translate(function: Callable[..., None], kinds: tuple[Any, ...], n_registers: int) -> str:
     """CUDA C for a kernel. It keeps its name, and takes the words from `language.pack`."""
     env = _compile.Environment("numpy", {}, {}, None, _compile.Generated())
     call = _call_function(function, env, *(make("arguments.words") for make in _fields(kinds)))
+    n_blocks = _REGISTERS_PER_MULTIPROCESSOR // (language.MOST_THREADS * n_registers)
     entry = (
-        f'extern "C" __global__ void __launch_bounds__({language.MOST_THREADS}, 2) '
+        f'extern "C" __global__ void __launch_bounds__({language.MOST_THREADS}, {n_blocks}) '
         f"{function.__name__}(const __grid_constant__ Words<{sum(map(_size, kinds))}> arguments) "
         f"{{ {call.code}; }}"
     )
