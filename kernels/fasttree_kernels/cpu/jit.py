@@ -6,6 +6,7 @@ every CPU.
 """
 
 import contextlib
+import functools
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -13,8 +14,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching
-from numba.extending import register_jitable
+from numba.core import caching, codegen, compiler
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu import simd  # noqa: F401 (it teaches Numba the formulas' primitives)
@@ -75,9 +78,53 @@ def stage(function: Function) -> Function:
     return kernel(function, forceinline=True)
 
 
+class _Unfinished(codegen.JITCodeLibrary):
+    """Code that is only ever linked into a kernel, and optimised and assembled there.
+
+    Numba would do both again for each function on the way up, which doubles the compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def _compile_inlined(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    flags = cpu_target.options.parse_as_flags(compiler.Flags(), {**OPTIONS, "nopython": True})
+    flags.forceinline = flags.no_compile = flags.no_cpython_wrapper = True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Unfinished(target.codegen(), function.__name__)
+    return compiler.compile_extra(
+        typing, target, function, argument_types, None, flags, {}, library
+    )
+
+
+def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> Function:
+    """Where a kernel calls `function`, inline the one that `choose` gives for the argument types."""
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            return None if kws else _compile_inlined(choose(*args), args).signature
+
+    infer_global(function, numba.types.Function(Typing))
+
+    @lower_builtin(function, numba.types.VarArg(numba.types.Any))
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        compiled = _compile_inlined(choose(*call.args), call.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, call, args)
+
+    return function
+
+
 def inlined(function: Function) -> Function:
-    """Let kernels call a function, at no cost for the call."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    """Let kernels call a function, by position, at no cost for the call."""
+    return inline_as(function, lambda *argument_types: function)
 
 
 for _, _formula in inspect.getmembers(formulas, inspect.isfunction):

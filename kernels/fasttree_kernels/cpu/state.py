@@ -15,9 +15,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from fasttree_kernels.cpu.jit import OPTIONS
+from fasttree_kernels.cpu.jit import inline_as
 
 ROW_MASK = 0xFFFFFFFF
 STACK_SIZE = 40  # The smaller child grows first, so at most log2(rows) nodes wait.
@@ -47,11 +46,7 @@ def by_criterion(pairs: Any, gini: Any, entropy: Any = None) -> Callable[..., An
     def choose(criterion: Any, *arguments: Any) -> Any:
         return choices[type(criterion)](criterion, *arguments)
 
-    @overload(choose, jit_options={"forceinline": True, **OPTIONS}, strict=False)
-    def compile_choice(criterion: Any, *arguments: Any) -> Any:
-        return choices[criterion.instance_class]
-
-    return choose
+    return inline_as(choose, lambda criterion, *others: choices[criterion.instance_class])
 
 
 class Data(NamedTuple):
