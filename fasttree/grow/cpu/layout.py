@@ -7,9 +7,11 @@ from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu import state
 from fasttree_kernels.cpu.bootstrap import count_draws
-from fasttree_kernels.cpu.histogram import COMPARED_ROWS
-from fasttree_kernels.cpu.items import fill_items
-from fasttree_kernels.cpu.partition import LOOK_AHEAD, transpose
+from fasttree_kernels.cpu.items import fill_items, plant_trees
+from fasttree_kernels.cpu.partition import transpose
+from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
+from fasttree_kernels.cpu.simd import TILE
+from fasttree_kernels.cpu.tiny import TINY_ROWS, TINY_SLOTS
 from fasttree_kernels.formulas import BLOCK_ROWS
 from fasttree_kernels.records import ENTROPY, MAX_ROWS
 
@@ -18,35 +20,60 @@ _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _LEAST_SHARED_CELLS = 200_000
 _LEAST_ROWS_PER_THREAD = 1 << 15
-_TREES_THAT_REPAY_COLUMNS = 3
+_CACHED_BYTES = 1 << 18
+_SPARE_BYTES = 1 << 26  # What a single tree may spend on a copy of the bins.
+_TRANSPOSED_ROWS = 256
 
 
-def _criterion(plan: Plan) -> state.Criterion:
+def _criterion(plan: Plan, real_weights: bool) -> state.Criterion:
     n_classes = plan.targets.n_classes
     if plan.rules.criterion == ENTROPY:
         return state.Entropy(n_classes)
-    return state.Gini(n_classes) if n_classes > 2 else state.Pairs(n_classes)
+    if n_classes > 2:
+        return state.Gini(n_classes)
+    if n_classes and not real_weights and not plan.count_bits():
+        return state.Packed(n_classes)
+    return state.Pairs(n_classes)
 
 
 def _columns(plan: Plan) -> np.ndarray:
     """A column-major copy of the bins, or an empty array where it would not repay its cost."""
-    codes = plan.bins.codes
-    if len(plan.seeds) < _TREES_THAT_REPAY_COLUMNS:
+    codes, n_trees = plan.bins.codes, len(plan.seeds)
+    # A partition reads one cache line of a row, and the copy all of them.
+    n_partitions = n_trees * min(plan.rules.max_depth, 16)
+    is_repaid = n_partitions > 4 + codes[0].nbytes // 16
+    if (
+        codes.nbytes < _CACHED_BYTES
+        or not is_repaid
+        or (n_trees < 3 and codes.nbytes > _SPARE_BYTES)
+    ):
         return np.empty(0, codes.dtype)
     columns = np.empty(codes.size, codes.dtype)
-    ranges = even_ranges(len(codes), 4 * plan.n_threads, 1 + 2**20 // codes.shape[1])
-    run_jobs(lambda rows: transpose(codes, *rows, columns), ranges, plan.n_threads)
+
+    def copy(rows: tuple[int, int]) -> None:
+        transpose(codes, *rows, np.empty(TILE * _TRANSPOSED_ROWS, codes.dtype), columns)
+
+    ranges = even_ranges(len(codes), 4 * plan.n_threads, 1 + 2**21 // codes.shape[1])
+    run_jobs(copy, ranges, plan.n_threads)
     return columns
+
+
+def _tiny_rows(plan: Plan) -> int:
+    """Each further row doubles a tiny node's subsets, a cost that its features share."""
+    if plan.rules.random_thresholds:
+        return 0
+    return min(TINY_ROWS, 4 + plan.rules.n_tried.bit_length())
 
 
 class Layout:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.rules, self.criterion = plan, plan.rules, _criterion(plan)
+        self.plan, self.rules, self.real_weights = plan, plan.rules, plan.has_real_weights()
+        self.criterion = _criterion(plan, self.real_weights)
         codes, edges = plan.bins
         self.n_rows, self.n_features = codes.shape
-        has_pairs = isinstance(self.criterion, state.Pairs)
-        self.n_planes = 1 if has_pairs else plan.targets.n_classes
-        self.n_lanes = 2 if has_pairs else self.n_planes
+        has_planes = isinstance(self.criterion, state.Gini | state.Entropy)
+        self.n_planes = plan.targets.n_classes if has_planes else 1
+        self.n_lanes = 2 if isinstance(self.criterion, state.Pairs) else self.n_planes
 
         slots = (edges.starts[1:] - edges.starts[:-1] + edges.missing + 3) & -4
         places = np.zeros(self.n_features + 1, np.int64)
@@ -57,12 +84,12 @@ class Layout:
         if self.n_kept < 2 or 2 * plan.rules.n_tried <= self.n_features or keep_rows > self.n_rows:
             self.n_kept, keep_rows = 0, MAX_ROWS + 1
         batch_slots = min(all_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // (8 * self.n_lanes))
-        plane = max(batch_slots + self.most_slots, all_slots if self.n_kept else 0) + COMPARED_ROWS
+        plane = max(batch_slots + self.most_slots, all_slots if self.n_kept else 0, TINY_SLOTS)
+        plane += CODES_PER_VECTOR
         plane = (plane + 15) // 16 * 16 + 8  # An odd number of cache lines spreads the planes.
         self.histogram_length = plane * self.n_lanes
 
         weights = plan.targets.weights
-        self.real_weights = plan.has_real_weights()
         self.whole_weights = np.empty(0, np.uint32)
         self.whole_total = plan.bootstrap.n_draws if plan.bootstrap else self.n_rows
         if weights is not None:
@@ -75,23 +102,36 @@ class Layout:
             _columns(plan),
             *edges,
             np.require(weights, requirements="CW"),
-            places,
+            places.astype(np.uint32),
             self.n_rows,
             plan.count_bits(),
             plane,
             batch_slots,
             keep_rows,
+            _tiny_rows(plan),
         )
 
     def is_worth_sharing(self) -> bool:
         """Whether one tree is enough work for several threads."""
         return self.n_rows * self.rules.n_tried >= _LEAST_SHARED_CELLS
 
-    def empty_items(self) -> np.ndarray:
-        return np.empty(2 * (self.n_rows + LOOK_AHEAD), np.int64)
+    def _roots(self, n_trees: int) -> np.ndarray:
+        roots = np.zeros(n_trees, state.TASK)
+        roots["weight"] = self.whole_total
+        return roots
+
+    def plant_trees(self, seeds: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Fill `items` with several trees' rows, and return their roots as TASK."""
+        bootstrap, roots = self.plan.bootstrap, self._roots(len(seeds))
+        block_draws, running, draws = np.empty((0, 0), np.int64), np.empty(0), self.whole_weights
+        if bootstrap:
+            block_draws = np.array([bootstrap.block_draws(seed) for seed in seeds])
+            running, draws = bootstrap.running, np.empty(self.n_rows, np.uint32)
+        plant_trees(seeds, block_draws, running, self.plan.targets.values, draws, items, roots)
+        return roots
 
     def plant(self, seed: int, items: np.ndarray, n_threads: int) -> np.ndarray:
-        """Fill `items` with a tree's rows, and return its root as (1,) TASK."""
+        """Fill `items` with one tree's rows on several threads, and return its root as (1,) TASK."""
         bootstrap, draws = self.plan.bootstrap, self.whole_weights
         blocks = even_ranges(
             -(-self.n_rows // BLOCK_ROWS), n_threads, _LEAST_ROWS_PER_THREAD // BLOCK_ROWS
@@ -113,8 +153,8 @@ class Layout:
             range(len(ranges)),
             n_threads,
         )
-        root = np.zeros(1, state.TASK)
-        root["stop"], root["weight"] = sum(counts), self.whole_total
+        root = self._roots(1)
+        root["stop"] = sum(counts)
         with np.errstate(over="ignore"):
             root["key"] = formulas.root_key(seed)
         return root

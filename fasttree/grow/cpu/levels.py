@@ -10,10 +10,14 @@ from fasttree.grow.cpu.worker import Worker, aligned_lanes
 from fasttree.model.packing import graft
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu import state
-from fasttree_kernels.cpu.histogram import build_histogram
-from fasttree_kernels.cpu.items import open_node
-from fasttree_kernels.cpu.partition import copy_items, make_children, separate
-from fasttree_kernels.cpu.search import search_node
+from fasttree_kernels.cpu.stages import (
+    build_histogram,
+    copy_items,
+    make_children,
+    open_node,
+    search_node,
+    separate,
+)
 from fasttree_kernels.records import NODE, Trees
 
 _SUBTREES_PER_THREAD = 3
@@ -37,7 +41,8 @@ class _Node:
 class _Levels:
     def __init__(self, layout: Layout, n_threads: int, own_worker: Callable[[], Worker]) -> None:
         self.layout, self.n_threads, self.own_worker = layout, n_threads, own_worker
-        self.items, self.spare = layout.empty_items(), layout.empty_items()
+        self.items = np.empty(2 * (layout.n_rows + state.LOOK_AHEAD), np.int64)
+        self.spare = np.empty_like(self.items)
         self.nodes = np.zeros(1, NODE)
 
     def _pieces(self, nodes: list[_Node], least_rows: int) -> list[tuple[int, int, int]]:
@@ -69,7 +74,7 @@ class _Levels:
 
         def build(piece: tuple[int, int, int]) -> np.ndarray:
             number, start, stop = piece
-            task, histogram = nodes[number].task.copy(), aligned_lanes(layout.histogram_length)
+            task, histogram = nodes[number].task.copy(), aligned_lanes(layout.histogram_length)[0]
             task["start"], task["stop"] = start, stop
             inputs = (layout.criterion, layout.data, self._worker().work, self.items)
             build_histogram(*inputs, task[0], layout.n_planes, histogram)
@@ -159,11 +164,10 @@ class _Levels:
         return [child for family in families for child in family]
 
     def grow_subtree(self, node: _Node) -> Trees:
-        worker, task = self.own_worker(), node.task.copy()
-        task["node"] = 0
+        worker = self.own_worker()
         if node.histogram is not None:
-            worker.kept[0], node.histogram = node.histogram, None
-        return worker.grow_subtree(task, self.items, self.spare[2 * node.start :])
+            worker.work.kept[: len(node.histogram)], node.histogram = node.histogram, None
+        return worker.grow_subtrees(node.task, self.items, self.spare[2 * node.start :])
 
 
 def grow_on_threads(

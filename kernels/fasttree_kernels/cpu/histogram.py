@@ -6,11 +6,10 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.items import target_of
-from fasttree_kernels.cpu.jit import inlined, stage
+from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.ranks import rank_run
 from fasttree_kernels.cpu.simd import (
     after,
-    bit_mask,
-    count_bits,
     get,
     lane,
     load,
@@ -19,37 +18,59 @@ from fasttree_kernels.cpu.simd import (
     shuffle,
     splat,
     store,
+    widen,
 )
-from fasttree_kernels.cpu.state import NO_MISSING, ROW_MASK, Criterion, Data, Work, by_criterion
-from fasttree_kernels.primitives import float_of
+from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, Criterion, Data, Work, by_criterion
+from fasttree_kernels.primitives import float_of, select
 
-COMPARED_ROWS = 32  # Up to here, a bin's rank is one vector comparison with the node's bins.
 _LISTED_ROWS = 4096  # A larger node is taken to hold every class.
+_CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
+_BAND_FEATURES = 64  # Their slots fit the second-level cache.
 
 
-def _sum_lane(criterion: Any, plane: int, task: Any, target: Any, weight: Any) -> Any:
-    return formulas.fixed_sum(target, weight, task.centre, task.target_scale, task.sum_scale)
+def _pair_lanes(criterion: Any, data: Data, task: Any, target: Any, weight: Any, own: Any) -> Any:
+    return own, formulas.fixed_sum(target, weight, task.centre, task.target_scale, task.sum_scale)
 
 
-def _plane_offset(criterion: Any, plane: int, task: Any, target: Any, weight: Any) -> Any:
-    return formulas.to_whole(target * np.float64(plane))
+def _packed_lanes(criterion: Any, data: Data, task: Any, target: Any, weight: Any, own: Any) -> Any:
+    return weight + select(target > 0.0, weight << 32, 0), weight
 
 
-_second_lane = by_criterion(_sum_lane, _plane_offset)
-slot_width = by_criterion(lambda criterion: 2, lambda criterion: 1)
+def _plane_lanes(criterion: Any, data: Data, task: Any, target: Any, weight: Any, own: Any) -> Any:
+    return own, formulas.to_whole(target * np.float64(data.plane))
 
 
-def _add_to_pair(criterion: Any, slots: np.ndarray, slot: int, lanes: Any) -> None:
-    store(slots, 2 * slot, load(slots, 2 * slot, 2) + lanes)
+# A row's two lanes in a block, given its `own` weight lane. With planes the second is where the
+# row's plane begins; packed, it is unused.
+_lanes_of = by_criterion(_pair_lanes, _plane_lanes, packed=_packed_lanes)
 
 
-def _add_to_plane(criterion: Any, slots: np.ndarray, slot: int, lanes: Any) -> None:
-    at = lane(lanes, 1) + slot
-    put(slots, at, get(slots, at) + lane(lanes, 0))
+def _add_pair(criterion: Any, histogram: np.ndarray, at: int, lanes: Any) -> None:
+    store(histogram, at, load(histogram, at, 2) + lanes)
 
 
-_add = by_criterion(_add_to_pair, _add_to_plane)
+def _add_packed(criterion: Any, histogram: np.ndarray, at: int, lanes: Any) -> None:
+    put(histogram, at, get(histogram, at) + lane(lanes, 0))
+
+
+def _add_in_plane(criterion: Any, histogram: np.ndarray, at: int, lanes: Any) -> None:
+    plane = after(histogram, lane(lanes, 1))
+    put(plane, at, get(plane, at) + lane(lanes, 0))
+
+
+_add = by_criterion(_add_pair, _add_in_plane, packed=_add_packed)
+slot_width = by_criterion(lambda criterion: 2, lambda criterion: 1, packed=lambda criterion: 1)
+
+# The lanes that take a row away again.
+negate = by_criterion(
+    lambda criterion, lanes: 0 - lanes, lambda criterion, lanes: shuffle(0 - lanes, lanes, (0, 3))
+)
+
+
+@inlined
+def add_to_slot(criterion: Criterion, histogram: np.ndarray, slot: int, lanes: Any) -> None:
+    _add(criterion, histogram, np.int64(slot) * slot_width(criterion), lanes)
 
 
 @inlined
@@ -109,18 +130,7 @@ def subtract(
 
 
 @inlined
-def choose_layout(data: Data, n_node_rows: int, n_read: int) -> tuple[np.ndarray, int, int]:
-    """The bins, row stride and feature stride that touch fewer cache lines for `n_read` features."""
-    n_features, size = len(data.missing), data.codes.itemsize
-    by_column = n_read * min(n_node_rows, data.n_rows * size // _CACHE_LINE)
-    by_row = n_node_rows * min(n_read, 1 + n_features * size // _CACHE_LINE)
-    if len(data.columns) and by_column < by_row:
-        return data.columns, 1, data.n_rows
-    return data.codes, n_features, 1
-
-
-@inlined
-def _load_block(
+def load_block(
     criterion: Criterion,
     data: Data,
     work: Work,
@@ -130,7 +140,7 @@ def _load_block(
     row_stride: int,
 ) -> None:
     """Write the lanes and bin offsets of the first `n_rows` items, and up to 3 that follow."""
-    block, offsets = work.block, after(work.block, 2 * work.block_rows)
+    block, offsets = work.block, work.offsets
     real, counted = len(data.weights) > 0, np.int64(data.count_bits > 0)
     if real:
         for row in range(n_rows):
@@ -141,140 +151,155 @@ def _load_block(
         words = shuffle(first, second, (0, 2, 4, 6))
         targets = float_of(shuffle(first, second, (1, 3, 5, 7)))
         weights = load(offsets, row, 4) if real else words >> 32
-        packed = (weights << data.count_bits) + counted
-        other = _second_lane(criterion, data.plane, task, targets, weights)
-        store(block, 2 * row, shuffle(packed, other, (0, 4, 1, 5, 2, 6, 3, 7)))
+        own = (weights << data.count_bits) + counted
+        first, second = _lanes_of(criterion, data, task, targets, weights, own)
+        store(block, 2 * row, shuffle(first, second, (0, 4, 1, 5, 2, 6, 3, 7)))
         store(offsets, row, (words & ROW_MASK) * (row_stride & ROW_MASK))
 
 
 @inlined
-def _add_dense(
+def _offset_ahead(items: np.ndarray, row: int, row_stride: int) -> int:
+    return (get(items, 2 * (row + LOOK_AHEAD)) & ROW_MASK) * row_stride
+
+
+@inlined
+def _add_whole_rows(
     criterion: Criterion,
+    data: Data,
     work: Work,
-    n_dense: int,
-    codes: np.ndarray,
-    feature_stride: int,
+    items: np.ndarray,
     n_rows: int,
     histogram: np.ndarray,
 ) -> None:
-    """Add a block to slots that are bins. Four features' slots fit the first-level cache."""
-    block, offsets = work.block, after(work.block, 2 * work.block_rows)
-    runs, width, at = work.runs, slot_width(criterion), 0
-    while at < n_dense:
-        codes_a = after(codes, get(runs, at).feature * feature_stride)
-        slots_a = after(histogram, get(runs, at).place * width)
-        if at + 4 > n_dense:
-            for row in range(n_rows):
-                _add(criterion, slots_a, get(codes_a, get(offsets, row)), load(block, 2 * row, 2))
-            at += 1
-            continue
-        codes_b = after(codes, get(runs, at + 1).feature * feature_stride)
-        codes_c = after(codes, get(runs, at + 2).feature * feature_stride)
-        codes_d = after(codes, get(runs, at + 3).feature * feature_stride)
-        slots_b = after(histogram, get(runs, at + 1).place * width)
-        slots_c = after(histogram, get(runs, at + 2).place * width)
-        slots_d = after(histogram, get(runs, at + 3).place * width)
+    """Add a block to a kept histogram, for all features. Loading later rows overlaps the adds."""
+    n_features, width = len(data.missing), slot_width(criterion)
+    for first in range(0, n_features, _BAND_FEATURES):
+        n_band = min(_BAND_FEATURES, n_features - first)
+        band, places = after(data.codes, first), after(data.places, first)
         for row in range(n_rows):
-            offset, lanes = get(offsets, row), load(block, 2 * row, 2)
-            _add(criterion, slots_a, get(codes_a, offset), lanes)
-            _add(criterion, slots_b, get(codes_b, offset), lanes)
-            _add(criterion, slots_c, get(codes_c, offset), lanes)
-            _add(criterion, slots_d, get(codes_d, offset), lanes)
-        at += 4
+            ahead = _offset_ahead(items, row, n_features)
+            prefetch(band, ahead)
+            prefetch(band, ahead + n_band - 1)
+            codes, lanes = after(band, get(work.offsets, row)), load(work.block, 2 * row, 2)
+            for feature in range(0, n_band & -4, 4):
+                at = (widen(load(codes, feature, 4)) + load(places, feature, 4)) * width
+                _add(criterion, histogram, np.int64(lane(at, 0)), lanes)
+                _add(criterion, histogram, np.int64(lane(at, 1)), lanes)
+                _add(criterion, histogram, np.int64(lane(at, 2)), lanes)
+                _add(criterion, histogram, np.int64(lane(at, 3)), lanes)
+            for feature in range(n_band & -4, n_band):
+                add_to_slot(criterion, histogram, get(places, feature) + get(codes, feature), lanes)
 
 
 @inlined
-def _add_by_comparison(
+def _choose_layout(data: Data, n_node_rows: int, n_read: int) -> tuple[np.ndarray, int, int]:
+    """The bins, row stride and feature stride that load fewer cache lines for `n_read` features.
+
+    A line of a column counts a third: these stream in order, and other nodes load them too.
+    """
+    n_features, size = len(data.missing), data.codes.itemsize
+    by_column = n_read * min(n_node_rows, data.n_rows * size // (3 * _CACHE_LINE))
+    by_row = n_node_rows * min(n_read, 1 + n_features * size // _CACHE_LINE)
+    if len(data.columns) and by_column < by_row:
+        return data.columns, 1, data.n_rows
+    return data.codes, n_features, 1
+
+
+@inlined
+def _add_group(
     criterion: Criterion,
     work: Work,
-    run: Any,
-    n_rows: int,
-    missing_code: int,
+    runs: np.ndarray,
+    n_runs: int,
+    bins: tuple[np.ndarray, int, int],
+    block: tuple[np.ndarray, int, bool],
     histogram: np.ndarray,
 ) -> None:
-    """A bin's slot is the number of rows in lower bins."""
-    by_row, by_slot = after(work.ranking, run.place), after(work.ranking, len(work.ranking) // 2)
-    place, in_node = run.place, (1 << n_rows) - 1
-    node_codes = load(by_row, 0, COMPARED_ROWS)
+    """Add a block (items, rows, whether to prefetch) to the slots of one to four dense runs.
+
+    An add waits for the last one to its slot, so few-valued features are slow one at a time.
+    """
+    codes, row_stride, feature_stride = bins
+    items, n_rows, is_uncached = block
+    width, last = slot_width(criterion), n_runs - 1
+    a, b, c, d = get(runs, 0), get(runs, min(1, last)), get(runs, min(2, last)), get(runs, last)
+    codes_a, slots_a = after(codes, a.feature * feature_stride), after(histogram, a.place * width)
+    codes_b, slots_b = after(codes, b.feature * feature_stride), after(histogram, b.place * width)
+    codes_c, slots_c = after(codes, c.feature * feature_stride), after(histogram, c.place * width)
+    codes_d, slots_d = after(codes, d.feature * feature_stride), after(histogram, d.place * width)
     for row in range(n_rows):
-        code = get(by_row, row)
-        slot = place + count_bits(bit_mask(node_codes < code) & in_node)
-        put(by_slot, slot, code)
-        _add(criterion, histogram, slot, load(work.block, 2 * row, 2))
-    if missing_code != NO_MISSING:
-        n_below = count_bits(bit_mask(node_codes < missing_code) & in_node)
-        run.missing_slot = n_below if n_below < n_rows else NO_MISSING
+        if is_uncached:
+            ahead = _offset_ahead(items, row, row_stride)
+            prefetch(codes_a, ahead)
+            prefetch(codes_b, ahead)
+            prefetch(codes_c, ahead)
+            prefetch(codes_d, ahead)
+        offset, lanes = get(work.offsets, row), load(work.block, 2 * row, 2)
+        add_to_slot(criterion, slots_a, get(codes_a, offset), lanes)
+        if n_runs > 1:
+            add_to_slot(criterion, slots_b, get(codes_b, offset), lanes)
+            if n_runs > 2:
+                add_to_slot(criterion, slots_c, get(codes_c, offset), lanes)
+                if n_runs > 3:
+                    add_to_slot(criterion, slots_d, get(codes_d, offset), lanes)
 
 
 @inlined
-def _add_by_bit_mask(
-    criterion: Criterion, work: Work, run: Any, n_rows: int, n_bins: int, histogram: np.ndarray
-) -> None:
-    """A bin's slot is the number of occupied bins below it."""
-    by_row, by_slot = after(work.ranking, run.place), after(work.ranking, len(work.ranking) // 2)
-    words, n_words = work.words, (n_bins >> 6) + 1
-    for row in range(n_rows):
-        code = np.int64(get(by_row, row))
-        put(words, code >> 6, get(words, code >> 6) | (1 << (code & 63)))
-    # The words move to the second part, each beside its first slot, and are left zero.
-    ranked, slot = after(words, len(words) // 3), run.place
-    has_missing = (get(words, n_bins >> 6) >> (n_bins & 63)) & 1
-    for number in range(n_words):
-        word = get(words, number)
-        put(words, number, 0)
-        put(ranked, 2 * number, word)
-        put(ranked, 2 * number + 1, slot)
-        slot += count_bits(word)
-    run.n_slots = slot - run.place
-    run.missing_slot = run.n_slots - 1 if has_missing else NO_MISSING
-    for row in range(n_rows):
-        code = np.int64(get(by_row, row))
-        below = get(ranked, 2 * (code >> 6)) & ((1 << (code & 63)) - 1)
-        slot = get(ranked, 2 * (code >> 6) + 1) + count_bits(below)
-        put(by_slot, slot, code)
-        _add(criterion, histogram, slot, load(work.block, 2 * row, 2))
-
-
-@inlined
-def add_rows(
+def add_dense(
     criterion: Criterion,
     data: Data,
     work: Work,
     items: np.ndarray,
     task: Any,
     n_dense: int,
+    n_read: int,
+    histogram: np.ndarray,
+) -> tuple[np.ndarray, int, int]:
+    """Add a task's rows to the batch's runs whose slots are bins, of `n_read` runs in all.
+
+    Returns the layout of the bins that `work.offsets`, left at the last block, refers to.
+    """
+    n_node_rows, block_rows = task.stop - task.start, len(work.offsets)
+    bins = _choose_layout(data, n_node_rows, n_read)
+    is_uncached = n_node_rows > _CACHED_ROWS and n_node_rows * 16 < data.n_rows * bins[1]
+    for start in range(task.start, task.stop, block_rows):
+        own, n_rows, at = after(items, 2 * start), min(block_rows, task.stop - start), 0
+        load_block(criterion, data, work, own, task, n_rows, bins[1])
+        while at < n_dense:
+            n_runs = 3 if n_dense - at == 5 else min(4, n_dense - at)
+            block = own, n_rows, is_uncached
+            _add_group(criterion, work, after(work.runs, at), n_runs, bins, block, histogram)
+            at += n_runs
+    return bins
+
+
+@inlined
+def add_ranked(
+    criterion: Criterion,
+    work: Work,
     n_ranked: int,
+    bins: tuple[np.ndarray, int, int],
+    n_rows: int,
     histogram: np.ndarray,
 ) -> None:
-    """Add a task's rows to the batch in `work.runs`. Ranked features need all rows in one block."""
-    n_rows = task.stop - task.start
-    codes, row_stride, feature_stride = choose_layout(data, n_rows, n_dense + n_ranked)
-    offsets = after(work.block, 2 * work.block_rows)
-    for start in range(task.start, task.stop, work.block_rows):
-        n_block_rows = min(work.block_rows, task.stop - start)
-        _load_block(criterion, data, work, after(items, 2 * start), task, n_block_rows, row_stride)
-        if n_rows > work.block_rows and row_stride > 1:
-            for row in range(n_block_rows):
-                prefetch(codes, get(offsets, row))
-                prefetch(codes, get(offsets, row) + row_stride - 1)
-        _add_dense(criterion, work, n_dense, codes, feature_stride, n_block_rows, histogram)
-    ranked = after(work.runs, len(work.runs) - n_ranked)
+    """Add the rows of a node that fits one block to the batch's runs whose slots are ranks."""
+    codes, _, feature_stride = bins
+    last = len(work.runs) - 1
     for at in range(n_ranked):  # All are gathered first: a vector load must wait for fresh bytes.
-        column = after(codes, get(ranked, at).feature * feature_stride)
-        by_row = after(work.ranking, get(ranked, at).place)
+        run = get(work.runs, last - at)
+        column, by_row = after(codes, run.feature * feature_stride), after(work.codes, run.place)
         for row in range(n_rows):
-            put(by_row, row, get(column, get(offsets, row)))
+            put(by_row, row, get(column, get(work.offsets, row)))
     for at in range(n_ranked):
-        run = get(ranked, at)
-        n_bins = get(data.starts, run.feature + 1) - get(data.starts, run.feature)
-        if n_rows <= COMPARED_ROWS:
-            missing_code = n_bins if get(data.missing, run.feature) else NO_MISSING
-            _add_by_comparison(criterion, work, run, n_rows, missing_code, histogram)
-        else:
-            _add_by_bit_mask(criterion, work, run, n_rows, n_bins, histogram)
+        rank_run(work, get(work.runs, last - at), n_rows)
+    for at in range(n_ranked):
+        place = get(work.runs, last - at).place
+        ranks, slots = after(work.ranks, place), after(histogram, place * slot_width(criterion))
+        for row in range(n_rows):
+            add_to_slot(criterion, slots, get(ranks, row), load(work.block, 2 * row, 2))
 
 
-@stage
+@inlined
 def build_histogram(
     criterion: Criterion,
     data: Data,
@@ -285,10 +310,17 @@ def build_histogram(
     histogram: np.ndarray,
 ) -> None:
     """Fill a kept histogram's listed planes with a task's rows, for every feature not dead."""
-    n_live = 0
-    for feature in range(len(data.missing)):
+    n_features, n_live, block_rows = len(data.missing), 0, len(work.offsets)
+    for feature in range(n_features):
         run = get(work.runs, n_live)
         run.feature, run.place = feature, get(data.places, feature)
         n_live += 1 - get(work.features, feature).is_dead
-    clear(work, n_planes, data.plane, histogram, data.places[-1] * slot_width(criterion))
-    add_rows(criterion, data, work, items, task, n_live, 0, histogram)
+    length = np.int64(get(data.places, n_features)) * slot_width(criterion)
+    clear(work, n_planes, data.plane, histogram, length)
+    if 3 * n_live < 2 * n_features:
+        add_dense(criterion, data, work, items, task, n_live, n_live, histogram)
+        return
+    for start in range(task.start, task.stop, block_rows):
+        own, n_rows = after(items, 2 * start), min(block_rows, task.stop - start)
+        load_block(criterion, data, work, own, task, n_rows, n_features)
+        _add_whole_rows(criterion, data, work, own, n_rows, histogram)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.jit import inlined, kernel, stage
+from fasttree_kernels.cpu.bootstrap import count_draws
+from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.simd import get, put
 from fasttree_kernels.cpu.state import ROW_MASK
 from fasttree_kernels.primitives import bits_of, float_of
@@ -28,6 +29,30 @@ def fill_items(
         put(items, 2 * at + 1, bits_of(np.float64(get(targets, row))))
         at += weight > 0
     return at
+
+
+@kernel
+def plant_trees(
+    seeds: np.ndarray,
+    block_draws: np.ndarray,
+    running: np.ndarray,
+    targets: np.ndarray,
+    draws: np.ndarray,
+    items: np.ndarray,
+    roots: np.ndarray,
+) -> None:
+    """Lay several trees' items end to end, and write their ranges and keys to `roots`.
+
+    With a bootstrap, `block_draws` is (n_trees, n_blocks) and `draws` is scratch space. Without,
+    there are no blocks.
+    """
+    at = first_row = np.int64(0)
+    for tree in range(len(seeds)):
+        seed, root = get(seeds, tree), get(roots, tree)
+        if block_draws.size:
+            count_draws(seed, block_draws[tree], running, first_row, draws)
+        root.start, root.key = at, formulas.root_key(seed)
+        root.stop = at = fill_items(targets, draws, first_row, len(targets), items, at)
 
 
 @inlined
@@ -62,7 +87,7 @@ def _scale_weights(weights: np.ndarray, count_bits: int, items: np.ndarray, task
     task.weight_scale, task.weight = scale, total
 
 
-@stage
+@inlined
 def open_node(
     n_classes: int, weights: np.ndarray, count_bits: int, rules: Rules, items: np.ndarray, task: Any
 ) -> bool:

@@ -65,17 +65,12 @@ class _PackageCache(caching.FunctionCache):
         self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
 
 
-def kernel(function: Function, *, forceinline: bool = False) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    dispatcher: Any = numba.njit(nogil=True, forceinline=forceinline, **OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _PackageCache(function)
     return dispatcher
-
-
-def stage(function: Function) -> Function:
-    """A kernel that other kernels call as well."""
-    return kernel(function, forceinline=True)
 
 
 class _Unfinished(codegen.JITCodeLibrary):
@@ -103,7 +98,7 @@ def _compile_inlined(function: Callable[..., Any], argument_types: tuple[Any, ..
 
 
 def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> Function:
-    """Where a kernel calls `function`, inline the one that `choose` gives for the argument types."""
+    """Where a kernel calls `function`, inline what `choose` gives for the arguments' types."""
 
     class Typing(AbstractTemplate):
         key = function

@@ -50,7 +50,7 @@ def _write_shares(
     output: Output,
 ) -> None:
     unit, total, weighted_sum = totals
-    node, classes, counters = get(output.nodes, task.node), work.classes, work.counters[0]
+    node, classes, counters = get(output.nodes, task.node), work.classes, get(work.counters, 0)
     if criterion.n_classes <= 2:
         node.value = weighted_sum / total
         return
@@ -60,7 +60,7 @@ def _write_shares(
     for item in range(task.start, task.stop):
         state = get(classes, np.int64(target_of(items, item)))
         state.total += weight_of(weights, items, item) * unit
-    node.value, node.link = counters.n_mixed, -n_present
+    node.value, node.link = counters.n_mixed - counters.first_mixed, -n_present
     for at in range(n_present):
         number = get(classes, at).present
         put(output.mixed_classes, counters.n_mixed + at, number)

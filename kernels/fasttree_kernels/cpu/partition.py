@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.jit import kernel, stage
-from fasttree_kernels.cpu.simd import after, get, load, prefetch, put, store
-from fasttree_kernels.cpu.state import NO_MISSING, ROW_MASK, Data
+from fasttree_kernels.cpu.jit import inlined, kernel
+from fasttree_kernels.cpu.simd import TILE, after, get, load, prefetch, put, store, transpose_tile
+from fasttree_kernels.cpu.state import LOOK_AHEAD, NO_MISSING, ROW_MASK, Data
 from fasttree_kernels.records import MISSING_RIGHT
 
 _CACHED_ROWS = 2048  # A smaller node's rows are still in cache from its histogram.
-LOOK_AHEAD = 32  # Items are read this far past a node's end.
 
 
-@stage
+@inlined
 def separate(
     data: Data, split: Any, items: np.ndarray, n_items: int, lefts: np.ndarray, rights: np.ndarray
 ) -> int:
@@ -27,8 +26,8 @@ def separate(
     if is_large and len(data.columns):
         column, stride = after(data.columns, split.feature * data.n_rows), 1
     first_right = np.uint64(split.cut + 1)
-    n_right_bins = data.starts[split.feature + 1] - data.starts[split.feature] - split.cut - 1
-    n_right_codes = np.uint64(n_right_bins + (split.missing_side != 0))
+    n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
+    n_right_codes = np.uint64(n_bins - split.cut - (split.missing_side == 0))
     left, right = 0, 2 * n_items - 2
     for at in range(0, 2 * n_items, 2):
         if is_large:
@@ -43,14 +42,14 @@ def separate(
     return left >> 1
 
 
-@stage
+@inlined
 def copy_items(source: np.ndarray, first: int, step: int, n_items: int, items: np.ndarray) -> None:
     """Copy source items first, first + step, ... to the front of `items`."""
     for at in range(n_items):
         store(items, 2 * at, load(source, 2 * (first + at * step), 2))
 
 
-@stage
+@inlined
 def make_children(
     task: Any, split: Any, n_left: int, nodes: np.ndarray, first_child: int, left: Any, right: Any
 ) -> None:
@@ -73,10 +72,26 @@ def make_children(
 
 
 @kernel
-def transpose(codes: np.ndarray, start: int, stop: int, columns: np.ndarray) -> None:
-    """Copy rows start:stop of `codes` (n_rows, n_features) to flat, column-major `columns`."""
+def transpose(
+    codes: np.ndarray, start: int, stop: int, tiles: np.ndarray, columns: np.ndarray
+) -> None:
+    """Copy rows start:stop of `codes` (n_rows, n_features) to flat, column-major `columns`.
+
+    `tiles` is scratch space for whole tiles, enough for a cache line or more of each column.
+    """
     n_rows, n_features = codes.shape
-    for first in range(start, stop, 256):
-        for feature in range(n_features):
-            for row in range(first, min(first + 256, stop)):
-                put(columns, feature * n_rows + row, get(codes, row * n_features + feature))
+    step = len(tiles) // TILE
+    for first in range(start, stop, step):
+        if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
+            for row in range(first, min(first + step, stop)):
+                for feature in range(n_features):
+                    put(columns, feature * n_rows + row, get(codes, row * n_features + feature))
+            continue
+        for band in range(0, n_features, TILE):
+            for row in range(0, step, TILE):
+                offset = (first + row) * n_features + band
+                transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
+            for feature in range(min(TILE, n_features - band)):
+                column = after(columns, (band + feature) * n_rows + first)
+                for row in range(0, step, TILE):
+                    store(column, row, load(tiles, (row + feature) * TILE, TILE))

@@ -10,16 +10,19 @@ from fasttree_kernels.cpu.simd import after, get, lane, load, shuffle, splat, st
 from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
 from fasttree_kernels.formulas import to_real
 from fasttree_kernels.primitives import select
+from fasttree_kernels.records import Rules
+
+_PACKED_WEIGHT = 0xFFFFFFFF
 
 _term = by_criterion(
     None,
     lambda criterion, weight: formulas.gini_term(weight),
-    lambda criterion, weight: formulas.entropy_term(weight),
+    entropy=lambda criterion, weight: formulas.entropy_term(weight),
 )
 _score = by_criterion(
     lambda criterion, a, b, c, d: formulas.variance_score(a, b, c, d),
     lambda criterion, a, b, c, d: formulas.gini_score(a, b, c, d),
-    lambda criterion, a, b, c, d: formulas.entropy_score(a, b, c, d),
+    entropy=lambda criterion, a, b, c, d: formulas.entropy_score(a, b, c, d),
 )
 
 
@@ -29,20 +32,43 @@ def _variance_gain(criterion: Any, task: Any, score: float, weight: float, own: 
     return formulas.variance_gain(score, weight, task.target_scale, task.sum_scale)
 
 
-gain_of = by_criterion(
+_gain = by_criterion(
     _variance_gain,
     lambda criterion, task, score, weight, own: formulas.gini_gain(score, weight, own),
-    lambda criterion, task, score, weight, own: formulas.entropy_gain(score, weight, own),
+    entropy=lambda criterion, task, score, weight, own: formulas.entropy_gain(score, weight, own),
 )
+
+
+@inlined
+def check_gain(criterion: Criterion, rules: Rules, task: Any, own: float, split: Any) -> None:
+    """Drop a node's best split if it gains too little."""
+    if rules.min_impurity_decrease > 0.0:
+        gain = _gain(criterion, task, split.score, np.float64(task.weight), own)
+        root_weight = task.root_weight * task.weight_scale
+        if formulas.gains_too_little(gain, root_weight, rules.min_impurity_decrease):
+            split.score = -np.inf
+
+
+@inlined
+def _sum_of(lanes: np.ndarray, length: int) -> Any:
+    """The sums of the even and of the odd lanes, up to a multiple of 4."""
+    sums = splat(0, 4)
+    for at in range(0, length, 4):
+        sums = sums + load(lanes, at, 4)
+    return lane(sums, 0) + lane(sums, 2), lane(sums, 1) + lane(sums, 3)
 
 
 def _total_pairs(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, run: Any
 ) -> float:
-    sums = splat(0, 4)
-    for slot in range(run.place, run.place + run.n_slots, 2):
-        sums = sums + load(histogram, 2 * slot, 4)
-    return to_real(lane(sums, 1) + lane(sums, 3))
+    return to_real(_sum_of(after(histogram, 2 * run.place), 2 * run.n_slots)[1])
+
+
+def _total_packed(
+    criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, run: Any
+) -> float:
+    even, odd = _sum_of(after(histogram, run.place), run.n_slots)
+    return to_real((even + odd) >> 32)
 
 
 def _total_planes(
@@ -50,23 +76,27 @@ def _total_planes(
 ) -> float:
     terms = 0.0
     for at in range(n_planes):
-        state, sums = get(work.classes, at), splat(0, 4)
-        for slot in range(run.place, run.place + run.n_slots, 4):
-            sums = sums + load(histogram, state.present * data.plane + slot, 4)
-        packed = lane(sums, 0) + lane(sums, 1) + lane(sums, 2) + lane(sums, 3)
-        state.total = to_real(packed >> data.count_bits)
+        state = get(work.classes, at)
+        even, odd = _sum_of(after(histogram, state.present * data.plane + run.place), run.n_slots)
+        state.total = to_real((even + odd) >> data.count_bits)
         terms += _term(criterion, state.total)
     return terms
 
 
 # The node's own statistic, from any one feature: its sum, or its sum of class terms.
-total_of = by_criterion(_total_pairs, _total_planes)
+total_of = by_criterion(_total_pairs, _total_planes, packed=_total_packed)
 
 
 def _begin_pairs(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
 ) -> Any:
     return splat(0, 2) if slot < 0 else load(histogram, 2 * slot, 2)
+
+
+def _begin_packed(
+    criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
+) -> Any:
+    return splat(0 if slot < 0 else get(histogram, slot), 4)
 
 
 def _begin_planes(
@@ -81,7 +111,7 @@ def _begin_planes(
 
 
 # Start the left side's running sums from one slot's contents, or from zero if it is negative.
-_begin = by_criterion(_begin_pairs, _begin_planes)
+_begin = by_criterion(_begin_pairs, _begin_planes, packed=_begin_packed)
 
 
 def _advance_pairs(
@@ -103,6 +133,30 @@ def _advance_pairs(
     return d, shuffle(even, odd, (0, 4, 2, 6)), left_sum, own - left_sum
 
 
+@inlined
+def _running_sums(lanes: Any) -> Any:
+    zero = splat(0, 4)
+    lanes = lanes + shuffle(lanes, zero, (4, 0, 4, 2))
+    return lanes + shuffle(lanes, zero, (4, 4, 1, 1))
+
+
+def _advance_packed(
+    criterion: Any,
+    data: Data,
+    work: Work,
+    n_planes: int,
+    histogram: np.ndarray,
+    slot: int,
+    running: Any,
+    own: float,
+) -> Any:
+    sums = _running_sums(load(histogram, slot, 4))
+    lanes = running + sums
+    left_sum = to_real(lanes >> 32)
+    running = running + shuffle(sums, sums, (3, 3, 3, 3))
+    return running, lanes & _PACKED_WEIGHT, left_sum, own - left_sum
+
+
 def _advance_planes(
     criterion: Any,
     data: Data,
@@ -113,13 +167,12 @@ def _advance_planes(
     running: Any,
     own: float,
 ) -> Any:
-    zero = packed = splat(0, 4)
+    packed = splat(0, 4)
     left_terms = right_terms = splat(0.0, 4)
     for at in range(n_planes):
         state = get(work.classes, at)
         lanes = load(histogram, state.present * data.plane + slot, 4)
-        lanes = lanes + shuffle(lanes, zero, (4, 0, 4, 2))
-        lanes = lanes + shuffle(lanes, zero, (4, 4, 1, 1)) + state.running
+        lanes = _running_sums(lanes) + state.running
         state.running = lane(lanes, 3)
         packed = packed + lanes
         left = to_real(lanes >> data.count_bits)
@@ -130,7 +183,23 @@ def _advance_planes(
 
 # Take four more slots left. Returns the running sums, then by slot: the left weight lane, and the
 # left and right statistics.
-_advance = by_criterion(_advance_pairs, _advance_planes)
+_advance = by_criterion(_advance_pairs, _advance_planes, packed=_advance_packed)
+
+# Packed lanes count no rows, and a constant takes the counts out of the loop.
+_count_bits = by_criterion(
+    lambda criterion, data: data.count_bits,
+    lambda criterion, data: data.count_bits,
+    packed=lambda criterion, data: 0,
+)
+
+
+@inlined
+def limits_of(data: Data, rules: Rules, task: Any) -> tuple[float, float, int, int]:
+    """A node's weight, a child's least weight, and the left child's least and most rows."""
+    least_rows = rules.min_samples_leaf
+    min_weight = rules.min_weight_fraction * task.root_weight * task.weight_scale
+    min_weight = max(min_weight, 1.0 if data.count_bits else np.float64(least_rows))
+    return np.float64(task.weight), min_weight, least_rows, task.stop - task.start - least_rows
 
 
 @inlined
@@ -141,16 +210,17 @@ def score_run(
     n_planes: int,
     histogram: np.ndarray,
     run: Any,
-    node: tuple[float, float, float, int, int],
+    own: float,
+    limits: tuple[float, float, int, int],
 ) -> float:
     """Write a feature's scores and left weights to `work.scans`; return the best score.
 
-    `node` holds its weight, its own statistic, a child's least weight, and the left child's
-    least and most rows. A split that is not allowed scores -inf. `run.missing_slot` becomes
+    `own` is from `total_of`. A split outside the `limits` scores -inf. `run.missing_slot` becomes
     NO_MISSING if that slot is empty.
     """
-    weight, own, min_weight, least_rows, most_rows = node
-    count_mask = (1 << data.count_bits) - 1
+    weight, min_weight, least_rows, most_rows = limits
+    count_bits = _count_bits(criterion, data)
+    count_mask = (1 << count_bits) - 1
     place, stop = run.place, run.place + run.n_slots
     scores, left_weights = work.scans, after(work.scans, 2 * data.plane)
     best, first_slot = splat(-np.inf, 4), -1
@@ -164,12 +234,12 @@ def score_run(
             running, packed, left, right = _advance(
                 criterion, data, work, n_planes, histogram, slot, running, own
             )
-            left_weight = to_real(packed >> data.count_bits)
+            left_weight = to_real(packed >> count_bits)
             right_weight = weight - left_weight
-            allowed = (left_weight >= min_weight) & (right_weight >= min_weight)
+            allowed = select(left_weight < right_weight, left_weight, right_weight) >= min_weight
             if count_mask:
                 rows = packed & count_mask
-                allowed = allowed & (rows >= least_rows) & (rows <= most_rows)
+                allowed = allowed & (rows > least_rows - 1) & (rows < most_rows + 1)
             score = _score(criterion, left_weight, left, right_weight, right)
             score = select(allowed, score, -np.inf)
             best = select(best > score, best, score)
@@ -181,4 +251,4 @@ def score_run(
         scores, left_weights = after(scores, data.plane), after(left_weights, data.plane)
     swapped = shuffle(best, best, (2, 3, 0, 1))
     best = select(best > swapped, best, swapped)
-    return max(lane(best, 0), lane(best, 1))
+    return select(lane(best, 0) > lane(best, 1), lane(best, 0), lane(best, 1))

@@ -5,35 +5,18 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.histogram import add_rows, clear, slot_width
-from fasttree_kernels.cpu.jit import inlined, stage
-from fasttree_kernels.cpu.scan import gain_of, score_run, total_of
+from fasttree_kernels.cpu.features import draw_feature, mark_feature, undo_draws
+from fasttree_kernels.cpu.histogram import add_dense, add_ranked, clear, slot_width
+from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.ranks import bin_of
+from fasttree_kernels.cpu.scan import check_gain, limits_of, score_run, total_of
 from fasttree_kernels.cpu.simd import after, bit_mask, get, load, lowest_bit
-from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work
-from fasttree_kernels.records import Rules
+from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
+from fasttree_kernels.primitives import select
+from fasttree_kernels.records import MAX_BINS, Rules
 
-
-@inlined
-def _draw_feature(features: np.ndarray, key: Any, position: int) -> int:
-    partner = formulas.swap_partner(key, position, len(features))
-    own, other = get(features, position), get(features, partner)
-    feature = other.drawn
-    other.drawn, own.partner = own.drawn, partner
-    return feature
-
-
-@inlined
-def _undo_draws(features: np.ndarray, n_drawn: int) -> None:
-    for position in range(n_drawn):
-        partner = get(features, position).partner
-        get(features, partner).drawn = partner
-
-
-@inlined
-def _bin_of(work: Work, is_ranked: bool, place: int, slot: int) -> int:
-    if is_ranked:
-        return np.int64(get(work.ranking, len(work.ranking) // 2 + place + slot))
-    return slot
+# Ranking pays where a feature has this many bins per row of the node.
+_bins_per_row = by_criterion(lambda criterion: 3, lambda criterion: 2)
 
 
 @inlined
@@ -48,7 +31,7 @@ def _first_above(values: np.ndarray, start: int, limit: float) -> int:
 
 @inlined
 def _keep_random_split(
-    data: Data, work: Work, key: Any, run: Any, is_ranked: bool, weight: float, split: Any
+    data: Data, work: Work, key: Any, run: Any, weight: float, split: Any
 ) -> None:
     """Keep the best split at a feature's random threshold, if it leads."""
     scores = after(work.scans, run.place)
@@ -63,7 +46,7 @@ def _keep_random_split(
     )
     if slot == last and run.missing_slot == NO_MISSING:
         return
-    low, high = _bin_of(work, is_ranked, run.place, slot), _bin_of(work, is_ranked, run.place, last)
+    low, high = bin_of(work, run, slot), bin_of(work, run, last)
     first = get(data.starts, run.feature)
     cut, threshold = high, np.inf
     if low < high:
@@ -71,11 +54,11 @@ def _keep_random_split(
         cut = formulas.random_cut(value, data.centres, first, low, high)
         lossless = get(data.lossless, run.feature)
         threshold = formulas.random_threshold(value, data.uppers, first, lossless, cut)
-        if not is_ranked:
+        if not run.is_ranked:
             slot = cut
-        while is_ranked:
+        while run.is_ranked:
             following = _first_above(left_weights, slot, get(left_weights, slot))
-            if _bin_of(work, True, run.place, following) > cut:
+            if bin_of(work, run, following) > cut:
                 break
             slot = following
     score, left_weight, side = get(scores, slot), get(left_weights, slot), NO_MISSING
@@ -93,7 +76,7 @@ def _keep_random_split(
 
 
 @inlined
-def _read_best_split(data: Data, work: Work, run: Any, is_ranked: bool, split: Any) -> None:
+def _read_best_split(data: Data, work: Work, run: Any, split: Any) -> None:
     """Find the first slot with the best score, NaN right before left, and its next neighbour."""
     scores, side, slot = after(work.scans, run.place), 1, 0
     left_weights = after(scores, 2 * data.plane)
@@ -106,17 +89,77 @@ def _read_best_split(data: Data, work: Work, run: Any, is_ranked: bool, split: A
             scores, side, slot = after(scores, data.plane), 0, 0
     slot += lowest_bit(found)
     following = _first_above(left_weights, slot, get(left_weights, slot))
-    split.feature, split.cut = run.feature, _bin_of(work, is_ranked, run.place, slot)
+    split.feature, split.cut = run.feature, bin_of(work, run, slot)
     split.left_weight = get(scores, 2 * data.plane + slot)
     split.missing_side = NO_MISSING if run.missing_slot == NO_MISSING else side
     split.threshold = np.inf
     if following != run.missing_slot:
         first, lossless = get(data.starts, run.feature), get(data.lossless, run.feature)
-        high = _bin_of(work, is_ranked, run.place, following)
+        high = bin_of(work, run, following)
         split.threshold = formulas.middle_threshold(data.uppers, first, lossless, split.cut, high)
 
 
-@stage
+@inlined
+def _draw_batch(
+    data: Data, rules: Rules, work: Work, task: Any, draws: tuple[int, int, int], ranked_from: int
+) -> tuple[int, int, int, int]:
+    """Draw features into `work.runs` until the batch is full.
+
+    `draws` is how many have been drawn, are to be passed over, and are wanted in all. Returns how
+    many have been drawn now, and the batch's numbers of dense runs, ranked runs and slots.
+    """
+    n_drawn, n_skipped, n_wanted = draws
+    n_rows, is_kept, last = task.stop - task.start, task.has_histogram != 0, len(work.runs) - 1
+    n_dense = n_ranked = n_slots = 0
+    while n_drawn < n_wanted and n_slots < data.batch_slots:
+        feature = draw_feature(work.features, rules.n_tried, task.key, n_drawn)
+        n_drawn += 1
+        is_live = np.int64(n_drawn > n_skipped) & (1 - get(work.features, feature).is_dead)
+        n_bins = get(data.starts, feature + 1) - get(data.starts, feature)
+        is_ranked, has_missing = n_bins > ranked_from, get(data.missing, feature)
+        run = get(work.runs, select(is_ranked, last - n_ranked, n_dense))
+        run.feature, run.is_ranked, run.n_slots = feature, is_ranked, n_bins + has_missing
+        run.place = np.int64(get(data.places, feature)) if is_kept else n_slots
+        run.missing_slot = select(has_missing, n_bins, NO_MISSING)
+        n_slots += -is_live & (select(is_ranked, n_rows, n_bins + has_missing) + 3) & -4
+        n_ranked += is_live & is_ranked
+        n_dense += is_live & (1 - is_ranked)
+    return n_drawn, n_dense, n_ranked, n_slots
+
+
+@inlined
+def _run_number(runs: np.ndarray, n_dense: int, number: int) -> int:
+    return select(number < n_dense, number, len(runs) - 1 + n_dense - number)
+
+
+@inlined
+def _keep_best_split(
+    data: Data, rules: Rules, work: Work, task: Any, n_dense: int, n_runs: int, split: Any
+) -> None:
+    """Let a scored batch compete with `split`, and mark the features that cannot split."""
+    # Rounded to a later frame, real weights might pass a limit that they miss in this one.
+    failure_lasts = len(data.weights) == 0 or rules.min_weight_fraction == 0.0
+    leader, best_score, best_rank = -1, split.score, split.rank
+    for number in range(n_runs):
+        at = _run_number(work.runs, n_dense, number)
+        run = get(work.runs, at)
+        score, feature = run.score, run.feature
+        mark_feature(
+            work.features, get(work.counters, 0), feature, (score == -np.inf) & failure_lasts
+        )
+        if rules.random_thresholds:
+            _keep_random_split(data, work, task.key, run, np.float64(task.weight), split)
+        else:
+            rank = formulas.tie_rank(task.key, feature)
+            leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
+            leader, best_rank = select(leads, at, leader), select(leads, rank, best_rank)
+            best_score = select(score > best_score, score, best_score)
+    if leader >= 0:
+        split.score, split.rank = best_score, best_rank
+        _read_best_split(data, work, get(work.runs, leader), split)
+
+
+@inlined
 def search_node(
     criterion: Criterion,
     data: Data,
@@ -132,71 +175,32 @@ def search_node(
     """Write a node's best split to `split`, whose score is -inf if there is none.
 
     `kept` is the node's histogram, if it has one. Only the draws in range(*share) are searched; a
-    search of all `rules.n_tried` goes on until a feature can split. A feature that cannot is
-    marked dead, since it cannot in any part of the node either.
+    search of all `rules.n_tried` goes on until a feature can split.
     """
-    features, runs, counters = work.features, work.runs, work.counters[0]
-    n_features, n_rows, width = len(features), task.stop - task.start, slot_width(criterion)
-    weight, is_sampled = np.float64(task.weight), rules.n_tried < len(features)
-    min_weight = rules.min_weight_fraction * task.root_weight * task.weight_scale
-    min_weight = max(min_weight, 1.0 if data.count_bits else np.float64(rules.min_samples_leaf))
-    # Rounded to a later frame, real weights might pass a limit that they miss in this one.
-    failure_lasts = len(data.weights) == 0 or rules.min_weight_fraction == 0.0
-    is_kept = task.has_histogram != 0
-    histogram = kept if is_kept else work.histogram
-    ranked_from = 2**31 if is_kept else (1 + width) * n_rows + 4  # Bins, where ranking pays.
+    n_rows, limits = task.stop - task.start, limits_of(data, rules, task)
+    histogram = kept if task.has_histogram else work.histogram
+    ranked_from = MAX_BINS if task.has_histogram else _bins_per_row(criterion) * n_rows + 4
     n_skipped, n_wanted = share
     goes_on = n_wanted - n_skipped == rules.n_tried
-    n_drawn, own = 0, np.nan
+    n_drawn, own, has_own = np.int64(0), 0.0, False
     split.score, split.rank = -np.inf, 2**62
     while n_drawn < n_wanted:
-        n_dense = n_ranked = n_slots = 0
-        while n_drawn < n_wanted and n_slots < data.batch_slots:
-            feature = _draw_feature(features, task.key, n_drawn) if is_sampled else n_drawn
-            n_drawn += 1
-            is_live = np.int64(n_drawn > n_skipped) & (1 - get(features, feature).is_dead)
-            n_bins = get(data.starts, feature + 1) - get(data.starts, feature)
-            is_ranked = np.int64(n_bins > ranked_from)
-            run = get(runs, len(runs) - 1 - n_ranked if is_ranked else n_dense)
-            run.feature, run.place = feature, get(data.places, feature) if is_kept else n_slots
-            run.missing_slot = n_bins if get(data.missing, feature) else NO_MISSING
-            run.n_slots = n_rows if is_ranked else n_bins + get(data.missing, feature)
-            n_slots += is_live * ((run.n_slots + 3) & -4)
-            n_ranked += is_live & is_ranked
-            n_dense += is_live & (1 - is_ranked)
-        if n_slots and not is_kept:
-            clear(work, n_planes, data.plane, histogram, n_slots * width)
-            add_rows(criterion, data, work, items, task, n_dense, n_ranked, histogram)
-        leader, best_score, best_rank = -1, split.score, split.rank
-        for number in range(n_dense + n_ranked):
-            at = number if number < n_dense else len(runs) - 1 - (number - n_dense)
-            run = get(runs, at)
-            if np.isnan(own):
-                own = total_of(criterion, data, work, n_planes, histogram, run)
-            limits = rules.min_samples_leaf, n_rows - rules.min_samples_leaf
-            node = (weight, own, min_weight, limits[0], limits[1])
-            score = score_run(criterion, data, work, n_planes, histogram, run, node)
-            is_dead = np.int64((score == -np.inf) & failure_lasts)
-            get(features, run.feature).is_dead = is_dead
-            get(features, counters.n_dead).dead = run.feature
-            counters.n_dead += is_dead
-            if rules.random_thresholds:
-                _keep_random_split(data, work, task.key, run, at >= n_dense, weight, split)
-            else:
-                rank = formulas.tie_rank(task.key, run.feature)
-                leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
-                leader = at if leads else leader
-                best_score, best_rank = max(score, best_score), rank if leads else best_rank
-        if leader >= 0:
-            split.score, split.rank = best_score, best_rank
-            _read_best_split(data, work, get(runs, leader), leader >= n_dense, split)
+        draws = n_drawn, n_skipped, n_wanted
+        n_drawn, n_dense, n_ranked, n_slots = _draw_batch(
+            data, rules, work, task, draws, ranked_from
+        )
+        n_runs = n_dense + n_ranked
+        if n_runs and not task.has_histogram:
+            clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
+            bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, histogram)
+            add_ranked(criterion, work, n_ranked, bins, n_rows, histogram)
+        for number in range(n_runs):
+            run = get(work.runs, _run_number(work.runs, n_dense, number))
+            if not has_own:
+                own, has_own = total_of(criterion, data, work, n_planes, histogram, run), True
+            run.score = score_run(criterion, data, work, n_planes, histogram, run, own, limits)
+        _keep_best_split(data, rules, work, task, n_dense, n_runs, split)
         if n_drawn == n_wanted and goes_on and split.score == -np.inf:
-            n_wanted = min(n_wanted + 1, n_features)
-    if is_sampled:
-        _undo_draws(features, n_drawn)
-    if rules.min_impurity_decrease > 0.0 and formulas.gains_too_little(
-        gain_of(criterion, task, split.score, weight, own),
-        task.root_weight * task.weight_scale,
-        rules.min_impurity_decrease,
-    ):
-        split.score = -np.inf
+            n_wanted = min(n_wanted + 1, len(work.features))
+    undo_draws(work.features, rules.n_tried, n_drawn)
+    check_gain(criterion, rules, task, own, split)

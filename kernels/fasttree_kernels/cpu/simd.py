@@ -122,7 +122,9 @@ def _type_select(context: Any) -> Callable[[Any, Any, Any], Any]:
 @lower_builtin(primitives.select, types.Any, types.Any, types.Any)
 def _emit_select(context: Any, builder: Any, call: Any, args: Any) -> Any:
     a, b = (_convert(context, builder, args[i], call.args[i], call.return_type) for i in (1, 2))
-    return builder.select(args[0], a, b)
+    chosen = builder.select(args[0], a, b)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))  # Never make it a branch.
+    return chosen
 
 
 def _pointer(context: Any, builder: Any, call: Any, args: Any, vector: Vector) -> Any:
@@ -267,3 +269,73 @@ def after(typing: Any, array: Any, offset: Any) -> Any:
         return view._getvalue()
 
     return array(array, types.int64), emit
+
+
+@intrinsic
+def widen(typing: Any, vector: Any) -> Any:
+    """Bin codes as uint32."""
+    wide = Vector(types.uint32, vector.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.zext(args[0], context.get_value_type(wide))
+
+    return wide(vector), emit
+
+
+@intrinsic
+def gather(typing: Any, array: Any, offsets: Any) -> Any:
+    """array.flat[offsets], for a vector of int64. The result must fill whole 64-bit words."""
+    vector, single = Vector(array.dtype, offsets.width), Vector(array.dtype, 1)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for number in map(_INDEX, range(vector.width)):
+            place = args[0], builder.extract_element(args[1], number)
+            loaded = builder.load(_pointer(context, builder, call, place, single), align=1)
+            element = builder.extract_element(loaded, _INDEX(0))
+            result = builder.insert_element(result, element, number)
+        # Unfenced, LLVM merges later shuffles into the loads, with ten times the instructions.
+        words = ir.VectorType(ir.DoubleType(), vector.width * array.dtype.bitwidth // 64)
+        name = f"llvm.arithmetic.fence.v{words.count}f64"
+        fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words]), name)
+        return builder.bitcast(builder.call(fence, [builder.bitcast(result, words)]), result.type)
+
+    return vector(array, offsets), emit
+
+
+@intrinsic
+def compare_pairs(typing: Any, codes: Any) -> Any:
+    """For 8 bin codes, an int64 whose bit 8 * i + j says that code j is at most code i."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        inner = _shuffle(builder, args[0], args[0], [bit % 8 for bit in range(64)])
+        outer = _shuffle(builder, args[0], args[0], [bit // 8 for bit in range(64)])
+        return builder.bitcast(builder.icmp_unsigned("<=", inner, outer), ir.IntType(64))
+
+    return types.int64(codes), emit
+
+
+TILE = 16
+
+
+@intrinsic
+def transpose_tile(typing: Any, source: Any, offset: Any, stride: Any, tile: Any) -> Any:
+    """tile.flat[TILE * j + i] = source.flat[offset + stride * i + j], for i and j below TILE."""
+    vector, half = Vector(source.dtype, TILE), TILE // 2
+    zips = [[first + at // 2 + at % 2 * TILE for at in range(TILE)] for first in (0, half)]
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        def address(number: int, offset: Any) -> Any:
+            own = signature(types.void, call.args[number])
+            return _pointer(context, builder, own, (args[number], offset), vector)
+
+        whole = args[1].type
+        offsets = [builder.add(args[1], builder.mul(args[2], whole(i))) for i in range(TILE)]
+        lines = [builder.load(address(0, offset), align=1) for offset in offsets]
+        for _ in range(TILE.bit_length() - 1):  # Each round rotates a cell's 8 index bits by one.
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [_shuffle(builder, *pair, lanes) for pair in pairs for lanes in zips]
+        for j, line in enumerate(lines):
+            builder.store(line, address(3, whole(TILE * j)), align=1)
+
+    return types.void(source, types.int64, types.int64, tile), emit

@@ -5,9 +5,10 @@ the float64 target. Each node owns a range of them, in rising order of row.
 
 A histogram is flat int64. Each feature has a run of slots, padded to a multiple of 4; a slot is a
 bin or, in a small node, the rank of a bin among the node's. A weight lane holds
-(weight << count_bits) + rows. The criterion's type picks one of two layouts:
+(weight << count_bits) + rows. The criterion's type picks one of three layouts:
 
     Pairs              slot s is [weight lane, sum] at 2 * s
+    Packed             slot s is one lane at s: (weight of the second class << 32) + weight
     Gini and Entropy   one plane per class: slot s of class c is a weight lane at c * plane + s
 """
 
@@ -19,11 +20,18 @@ import numpy as np
 from fasttree_kernels.cpu.jit import inline_as
 
 ROW_MASK = 0xFFFFFFFF
+LOOK_AHEAD = 32  # Items are read this far past a node's end, to prefetch their bins.
 STACK_SIZE = 40  # The smaller child grows first, so at most log2(rows) nodes wait.
 
 
 class Pairs(NamedTuple):
     """Variance, or Gini on two classes."""
+
+    n_classes: int
+
+
+class Packed(NamedTuple):
+    """Gini on two classes, where weights are whole and rows need no count."""
 
     n_classes: int
 
@@ -36,12 +44,14 @@ class Entropy(NamedTuple):
     n_classes: int
 
 
-Criterion = Pairs | Gini | Entropy
+Criterion = Pairs | Packed | Gini | Entropy
 
 
-def by_criterion(pairs: Any, gini: Any, entropy: Any = None) -> Callable[..., Any]:
+def by_criterion(
+    pairs: Any, gini: Any, *, packed: Any = None, entropy: Any = None
+) -> Callable[..., Any]:
     """A function for kernels that is one of these, by the type of its first argument."""
-    choices = {Pairs: pairs, Gini: gini, Entropy: entropy or gini}
+    choices = {Pairs: pairs, Packed: packed or pairs, Gini: gini, Entropy: entropy or gini}
 
     def choose(criterion: Any, *arguments: Any) -> Any:
         return choices[type(criterion)](criterion, *arguments)
@@ -55,10 +65,11 @@ class Data(NamedTuple):
     codes       row-major bins, flat
     columns     the same column-major, or empty
     weights     (n_rows,) real weights; empty when the items' whole weights are used
-    places      (n_features + 1,) each feature's first slot in a kept histogram
+    places      (n_features + 1,) uint32, each feature's first slot in a kept histogram
     plane       slots from one class's plane to the next
     batch_slots no feature joins a batch that has this many slots
     keep_rows   nodes of this many rows keep their histogram, for subtraction
+    tiny_rows   nodes of up to this many rows need no histogram
     """
 
     codes: np.ndarray
@@ -75,6 +86,7 @@ class Data(NamedTuple):
     plane: int
     batch_slots: int
     keep_rows: int
+    tiny_rows: int
 
 
 # A node that waits to grow. `weight` is its total in the frame; a `weight_scale` of 0 means that
@@ -96,8 +108,12 @@ SPLIT = np.dtype(
 )
 NO_MISSING = -1
 
-# One feature of a batch: its slots, and which of them holds NaN (or NO_MISSING).
-RUN = np.dtype([(name, "i8") for name in ("feature", "place", "n_slots", "missing_slot")])
+# One feature of a batch: its slots, which of them holds NaN (or NO_MISSING), and its best score.
+RUN = np.dtype(
+    [(name, "i8") for name in ("feature", "place", "n_slots", "missing_slot", "is_ranked")]
+    + [("score", "f8")],
+    align=True,
+)
 
 FEATURE_STATE = np.dtype([(name, "i4") for name in ("drawn", "partner", "is_dead", "dead")])
 
@@ -105,39 +121,58 @@ CLASS_STATE = np.dtype(
     [(name, "i8") for name in ("present", "is_seen", "running")] + [("total", "f8")]
 )
 
-COUNTERS = np.dtype([(name, "i8") for name in ("n_waiting", "n_nodes", "n_mixed", "n_dead")])
+# `n_roots` have been begun, and the latest one's mixed leaves begin at `first_mixed`.
+COUNTERS = np.dtype(
+    [(name, "i8") for name in ("n_roots", "n_waiting", "n_nodes", "n_mixed", "first_mixed")]
+    + [("n_dead", "i8")]
+)
 
 
 class Work(NamedTuple):
     """One thread's scratch space.
 
-    block       per row of a block: 2 lanes each, then (from 2 * block_rows) offsets into the bins
+    block       per row of a block, the 2 lanes that it adds
+    offsets     per row of a block, where its bins are
     runs        RUN: a batch's dense features from the front, its ranked ones from the back
     features    FEATURE_STATE: the shuffle and its undoing; dead flags and their log
     classes     CLASS_STATE: the node's classes, rising, with their totals
     histogram   a batch's histogram
-    ranking     (2, plane) codes: a batch's bins by row, and by slot
+    codes       (plane,) the ranked features' bins, by row
+    ranks       (plane,) their slots
     words       a bit per bin, then the count of set bits before each word
     scans       (4, plane) by slot: scores with NaN right and left, then left weights likewise
+    kept        histograms end to end; a task may use those from its own `kept` on
+    stack       (STACK_SIZE + 1,) TASK; the last one is the task in hand
+    splits      (1,) SPLIT
+    counters    (1,) COUNTERS
     """
 
     block: np.ndarray
+    offsets: np.ndarray
     runs: np.ndarray
     features: np.ndarray
     classes: np.ndarray
     histogram: np.ndarray
-    ranking: np.ndarray
+    codes: np.ndarray
+    ranks: np.ndarray
     words: np.ndarray
     scans: np.ndarray
+    kept: np.ndarray
+    stack: np.ndarray
+    splits: np.ndarray
     counters: np.ndarray
-    block_rows: int
 
 
 class Output(NamedTuple):
-    """A growing subtree. `weights` and `variances` are by node until `pack_leaves` is called."""
+    """Growing trees, end to end, as in `Trees`.
+
+    `weights` and `variances` are by node until `pack_leaves` is called.
+    """
 
     nodes: np.ndarray
+    node_starts: np.ndarray
     weights: np.ndarray
     variances: np.ndarray
     mixed_classes: np.ndarray
     mixed_shares: np.ndarray
+    mixed_starts: np.ndarray

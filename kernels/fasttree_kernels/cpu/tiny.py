@@ -1,0 +1,179 @@
+"""Find the best split of a few rows, as most nodes of a deep tree are, with no histogram.
+
+So few rows have few subsets. Each is scored once, and every feature looks up the subsets that
+its cuts send left. A subset is a byte with a bit per row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.features import draw_feature, undo_draws
+from fasttree_kernels.cpu.histogram import add_to_slot, clear, load_block, negate, slot_width
+from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.scan import check_gain, limits_of, score_run, total_of
+from fasttree_kernels.cpu.simd import (
+    after,
+    bit_mask,
+    compare_pairs,
+    gather,
+    get,
+    lane,
+    load,
+    lowest_bit,
+)
+from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work
+from fasttree_kernels.primitives import select
+from fasttree_kernels.records import FEATURE_MASK, MAX_BINS, Rules
+
+TINY_ROWS = 8
+_FIRST_SLOT = 4  # The slots before it add up all rows.
+TINY_SLOTS = _FIRST_SLOT + 2 ** (TINY_ROWS - 1)
+_ROW_NUMBERS = np.arange(TINY_ROWS)
+_EVERY_BYTE = 0x0101010101010101
+
+
+def _list_subset_slots() -> np.ndarray:
+    """(TINY_ROWS + 1, 256): by a node's rows and a byte, the slot that scores that subset.
+
+    Subsets stand in the order of the Gray code. One that holds the last row shares the slot of
+    its complement, whose score is the same. Bits beyond the node's rows are ignored.
+    """
+    slots = np.zeros((TINY_ROWS + 1, 256), np.uint8)
+    for n_rows in range(2, TINY_ROWS + 1):
+        steps, own = np.arange(2 ** (n_rows - 1)), np.empty(2**n_rows, np.uint8)
+        own[steps ^ steps >> 1] = own[~(steps ^ steps >> 1)] = _FIRST_SLOT + steps
+        slots[n_rows] = np.resize(own, 256)
+    return slots.reshape(-1)
+
+
+_SUBSET_SLOTS = _list_subset_slots()
+
+
+@inlined
+def _score_subsets(
+    criterion: Criterion, data: Data, rules: Rules, work: Work, task: Any, n_planes: int
+) -> float:
+    """Score the subsets of the rows in `work.block`, and return the node's own statistic.
+
+    Neighbours in the Gray code differ by one row. So the subsets are the running sums of a made-up
+    feature, each of whose slots adds a row or takes one away.
+    """
+    n_rows, histogram, run = task.stop - task.start, work.histogram, get(work.runs, 0)
+    n_subsets = 1 << (n_rows - 1)
+    n_slots = _FIRST_SLOT + max(n_subsets, 4)
+    clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
+    for row in range(n_rows):
+        add_to_slot(criterion, histogram, row & 3, load(work.block, 2 * row, 2))
+    for step in range(1, n_subsets):
+        row = lowest_bit(step)
+        lanes = load(work.block, 2 * row, 2)
+        lanes = select(step & (2 << row) != 0, negate(criterion, lanes), lanes)
+        add_to_slot(criterion, histogram, _FIRST_SLOT + step, lanes)
+    run.place, run.n_slots, run.missing_slot = 0, _FIRST_SLOT, NO_MISSING
+    own = total_of(criterion, data, work, n_planes, histogram, run)
+    run.place, run.n_slots = _FIRST_SLOT, n_subsets
+    score_run(criterion, data, work, n_planes, histogram, run, own, limits_of(data, rules, task))
+    return own
+
+
+@inlined
+def _score_of(scores: np.ndarray, slots: np.ndarray, subsets: int, row: int) -> float:
+    return get(scores, get(slots, (subsets >> (8 * row)) & 255))
+
+
+@inlined
+def _best_of_four(scores: np.ndarray, slots: np.ndarray, subsets: int) -> float:
+    a, b = _score_of(scores, slots, subsets, 0), _score_of(scores, slots, subsets, 1)
+    c, d = _score_of(scores, slots, subsets, 2), _score_of(scores, slots, subsets, 3)
+    a, c = select(a > b, a, b), select(c > d, c, d)
+    return select(a > c, a, c)
+
+
+@inlined
+def _best_of(scores: np.ndarray, slots: np.ndarray, subsets: int, n_rows: int) -> float:
+    best = _best_of_four(scores, slots, subsets)
+    if n_rows > 4:
+        other = _best_of_four(scores, slots, subsets >> 32)
+        best = select(best > other, best, other)
+    return best
+
+
+@inlined
+def _missing_rows(data: Data, feature: int, codes: Any) -> int:
+    """The subset of rows that hold NaN, in every byte."""
+    n_bins = get(data.starts, feature + 1) - get(data.starts, feature)
+    return bit_mask(codes == n_bins) * _EVERY_BYTE
+
+
+@inlined
+def _read_split(data: Data, work: Work, task: Any, offsets: Any, split: Any) -> None:
+    """Fill in the cut of a split whose feature, score and side for NaN are known."""
+    n_rows, feature = task.stop - task.start, split.feature
+    slots, codes = after(_SUBSET_SLOTS, 256 * n_rows), gather(after(data.codes, feature), offsets)
+    subsets, missing = compare_pairs(codes), 0
+    if get(data.missing, feature):
+        missing = _missing_rows(data, feature, codes)
+        subsets |= missing * (1 - split.missing_side)
+    lowest = following = MAX_BINS << 8
+    for row in range(TINY_ROWS):
+        candidate = (np.int64(lane(codes, row)) << 8) | ((subsets >> (8 * row)) & 255)
+        is_best = _score_of(work.scans, slots, subsets, row) == split.score
+        lowest = min(lowest, select(is_best, candidate, lowest))
+    cut, left_rows = lowest >> 8, lowest & 255
+    for row in range(TINY_ROWS):
+        code = np.int64(lane(codes, row))
+        following = min(following, select(code > cut, code, following))
+    weight = np.int64(get(work.scans, 2 * data.plane + get(slots, left_rows)))
+    split.left_weight = select((left_rows >> (n_rows - 1)) & 1 != 0, task.weight - weight, weight)
+    split.cut, split.threshold = cut, np.inf
+    if not missing:
+        split.missing_side = NO_MISSING
+    first, lossless = get(data.starts, feature), get(data.lossless, feature)
+    if first + following < get(data.starts, feature + 1):
+        split.threshold = formulas.middle_threshold(data.uppers, first, lossless, cut, following)
+
+
+@inlined
+def search_tiny_node(
+    criterion: Criterion,
+    data: Data,
+    rules: Rules,
+    work: Work,
+    items: np.ndarray,
+    task: Any,
+    n_planes: int,
+    split: Any,
+) -> None:
+    """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
+    features, n_rows = work.features, task.stop - task.start
+    load_block(criterion, data, work, after(items, 2 * task.start), task, n_rows, len(features))
+    own = _score_subsets(criterion, data, rules, work, task, n_planes)
+    # Copies of the first row fill the vector. They only repeat its cut.
+    is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < n_rows
+    offsets = select(is_row, load(work.offsets, 0, TINY_ROWS), get(work.offsets, 0))
+    slots = after(_SUBSET_SLOTS, 256 * n_rows)
+    best_score, best_rank, best_side, n_drawn = -np.inf, 0, 1, 0
+    while n_drawn < rules.n_tried or (n_drawn < len(features) and best_score == -np.inf):
+        feature = draw_feature(features, rules.n_tried, task.key, n_drawn)
+        n_drawn += 1
+        if get(features, feature).is_dead:
+            continue
+        codes = gather(after(data.codes, feature), offsets)
+        subsets = compare_pairs(codes)
+        score, side = _best_of(work.scans, slots, subsets, n_rows), 1
+        if get(data.missing, feature):
+            subsets |= _missing_rows(data, feature, codes)
+            other = _best_of(work.scans, slots, subsets, n_rows)
+            score, side = select(other > score, other, score), np.int64(other <= score)
+        rank = formulas.tie_rank(task.key, feature)
+        leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
+        best_rank, best_side = select(leads, rank, best_rank), select(leads, side, best_side)
+        best_score = select(score > best_score, score, best_score)
+    undo_draws(features, rules.n_tried, n_drawn)
+    split.score = best_score
+    check_gain(criterion, rules, task, own, split)
+    if split.score > -np.inf:
+        split.feature, split.missing_side = best_rank & FEATURE_MASK, best_side
+        _read_split(data, work, task, offsets, split)
