@@ -40,4 +40,4 @@ def test_kernels_work_on_baseline_x86_and_compile_for_arm(tmp_path):
     command = [sys.executable, "-c", SCRIPT]
     done = subprocess.run(command, env=os.environ | baseline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert {"grow_subtree", "encode_rows"} <= set(done.stdout.split())
+    assert {"grow_subtrees", "encode_rows"} <= set(done.stdout.split())

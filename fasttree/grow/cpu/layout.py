@@ -131,7 +131,7 @@ class Layout:
         return roots
 
     def plant(self, seed: int, items: np.ndarray, n_threads: int) -> np.ndarray:
-        """Fill `items` with one tree's rows on several threads, and return its root as (1,) TASK."""
+        """Fill `items` with one tree's rows on several threads; return its root as (1,) TASK."""
         bootstrap, draws = self.plan.bootstrap, self.whole_weights
         blocks = even_ranges(
             -(-self.n_rows // BLOCK_ROWS), n_threads, _LEAST_ROWS_PER_THREAD // BLOCK_ROWS

@@ -87,7 +87,7 @@ class Worker:
         return self.grow_subtrees(self.layout.plant_trees(seeds, items), items, spare)
 
     def grow_subtrees(self, roots: np.ndarray, items: np.ndarray, spare: np.ndarray) -> Trees:
-        """Grow each TASK as a tree of its own. A lone root may have a histogram, first in `kept`."""
+        """Grow each TASK as a tree of its own. A lone root may have a histogram in `kept`."""
         layout, counters, output = self.layout, self.work.counters, self._output_for(roots)
         counters.view(np.int64)[:-1] = 0  # All but the length of the log of dead features.
         inputs = (layout.criterion, layout.data, layout.rules, self.work, roots, items, spare)

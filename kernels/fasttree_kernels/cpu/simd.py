@@ -296,8 +296,8 @@ def gather(typing: Any, array: Any, offsets: Any) -> Any:
             result = builder.insert_element(result, element, number)
         # Unfenced, LLVM merges later shuffles into the loads, with ten times the instructions.
         words = ir.VectorType(ir.DoubleType(), vector.width * array.dtype.bitwidth // 64)
-        name = f"llvm.arithmetic.fence.v{words.count}f64"
-        fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words]), name)
+        kind, name = ir.FunctionType(words, [words]), f"llvm.arithmetic.fence.v{words.count}f64"
+        fence = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.bitcast(builder.call(fence, [builder.bitcast(result, words)]), result.type)
 
     return vector(array, offsets), emit
@@ -313,6 +313,16 @@ def compare_pairs(typing: Any, codes: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("<=", inner, outer), ir.IntType(64))
 
     return types.int64(codes), emit
+
+
+@intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """Stop LLVM from unrolling the calling kernel's loops: most of them run only a few times."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), emit
 
 
 TILE = 16

@@ -11,7 +11,7 @@ from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.leaves import write_leaf
 from fasttree_kernels.cpu.partition import copy_items, make_children, separate
 from fasttree_kernels.cpu.search import search_node
-from fasttree_kernels.cpu.simd import after, get, put
+from fasttree_kernels.cpu.simd import after, get, keep_loops_rolled, put
 from fasttree_kernels.cpu.state import STACK_SIZE, Criterion, Data, Output, Work
 from fasttree_kernels.cpu.tiny import search_tiny_node
 from fasttree_kernels.records import Rules
@@ -56,10 +56,11 @@ def grow_subtrees(
     spare: np.ndarray,
     output: Output,
 ) -> bool:
-    """Grow `roots` (TASK) for a while, from where `work.counters` stand; return whether all are done.
+    """Go on growing `roots` (TASK) for a while; return whether all are done.
 
-    `spare` is as long as any root's items.
+    `work.counters` hold the progress. `spare` is as long as any root's items.
     """
+    keep_loops_rolled()
     counters, stack, split = get(work.counters, 0), work.stack, get(work.splits, 0)
     task, kept_length = get(stack, STACK_SIZE), len(work.histogram)
     n_cells = 0
