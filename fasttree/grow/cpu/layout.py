@@ -101,7 +101,7 @@ class Layout:
             codes.reshape(-1),
             _columns(plan),
             *edges,
-            np.require(weights, requirements="CW"),
+            np.require(weights, requirements=["C", "W"]),
             places.astype(np.uint32),
             self.n_rows,
             plan.count_bits(),

@@ -175,13 +175,14 @@ def grow_on_threads(
 ) -> Trees:
     levels = _Levels(layout, n_threads, own_worker)
     root = layout.plant(seed, levels.items, n_threads)
-    level, subtrees = [_Node(root, 0, int(root["stop"][0]))], []
+    level = [_Node(root, 0, int(root["stop"][0]))]
+    subtrees: list[_Node] = []
     most_subtree_rows = max(
         level[0].n_rows // (_SUBTREES_PER_THREAD * n_threads),
         _LEAST_CELLS_PER_JOB // layout.rules.n_tried,
     )
     while level:
-        large = []
+        large: list[_Node] = []
         for node in level:
             is_large = node.n_rows > most_subtree_rows and levels.may_split(node)
             (large if is_large else subtrees).append(node)

@@ -27,8 +27,8 @@ class Worker:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         plane = layout.data.plane
-        # A node whose bins are ranked has under half as many rows as bins, and must fit one block.
-        block_rows = max(_BLOCK_ROWS, (layout.most_slots + 7) // 8 * 4)
+        # A node whose bins are ranked has fewer rows than bins, and must fit one block.
+        block_rows = max(_BLOCK_ROWS, layout.most_slots)
         features = np.zeros(layout.n_features, state.FEATURE_STATE)
         features["drawn"] = np.arange(layout.n_features)
         length = layout.histogram_length

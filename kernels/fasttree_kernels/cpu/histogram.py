@@ -7,12 +7,12 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.items import target_of
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.ranks import rank_run
 from fasttree_kernels.cpu.simd import (
     after,
     get,
     lane,
     load,
+    lowest_bit,
     prefetch,
     put,
     shuffle,
@@ -79,18 +79,13 @@ def list_present(n_classes: int, work: Work, items: np.ndarray, start: int, stop
     classes, n_present = work.classes, 0
     for item in range(start, stop):
         number = np.int64(target_of(items, item))
-        if not get(classes, number).is_seen:
-            get(classes, number).is_seen = 1
-            at = n_present
-            while at > 0 and get(classes, at - 1).present > number:
-                get(classes, at).present = get(classes, at - 1).present
-                at -= 1
-            get(classes, at).present = number
+        get(classes, number >> 6).seen |= 1 << (number & 63)
+    for first in range(0, n_classes, 64):
+        seen, get(classes, first >> 6).seen = get(classes, first >> 6).seen, 0
+        while seen:
+            get(classes, n_present).present = first + lowest_bit(seen)
+            seen &= seen - 1
             n_present += 1
-            if n_present == n_classes:
-                break
-    for at in range(n_present):
-        get(classes, get(classes, at).present).is_seen = 0
     return n_present
 
 
@@ -102,7 +97,7 @@ def _list_class_planes(criterion: Any, work: Work, items: np.ndarray, start: int
     if stop - start <= _LISTED_ROWS:
         return list_present(criterion.n_classes, work, items, start, stop)
     for number in range(criterion.n_classes):
-        work.classes[number].present = number
+        get(work.classes, number).present = number
     return criterion.n_classes
 
 
@@ -274,29 +269,12 @@ def add_dense(
 
 
 @inlined
-def add_ranked(
-    criterion: Criterion,
-    work: Work,
-    n_ranked: int,
-    bins: tuple[np.ndarray, int, int],
-    n_rows: int,
-    histogram: np.ndarray,
-) -> None:
-    """Add the rows of a node that fits one block to the batch's runs whose slots are ranks."""
-    codes, _, feature_stride = bins
-    last = len(work.runs) - 1
-    for at in range(n_ranked):  # All are gathered first: a vector load must wait for fresh bytes.
-        run = get(work.runs, last - at)
-        column, by_row = after(codes, run.feature * feature_stride), after(work.codes, run.place)
-        for row in range(n_rows):
-            put(by_row, row, get(column, get(work.offsets, row)))
-    for at in range(n_ranked):
-        rank_run(work, get(work.runs, last - at), n_rows)
-    for at in range(n_ranked):
-        place = get(work.runs, last - at).place
-        ranks, slots = after(work.ranks, place), after(histogram, place * slot_width(criterion))
-        for row in range(n_rows):
-            add_to_slot(criterion, slots, get(ranks, row), load(work.block, 2 * row, 2))
+def add_ranked(criterion: Criterion, work: Work, run: Any, n_rows: int) -> None:
+    """Add a block to the slots of a ranked run."""
+    ranks = after(work.ranks, run.place)
+    slots = after(work.histogram, run.place * slot_width(criterion))
+    for row in range(n_rows):
+        add_to_slot(criterion, slots, get(ranks, row), load(work.block, 2 * row, 2))
 
 
 @inlined

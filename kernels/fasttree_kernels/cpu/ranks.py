@@ -17,6 +17,13 @@ _COMPARED_ROWS = 128  # Up to here, comparing all pairs of rows is the quicker w
 
 
 @inlined
+def gather_codes(work: Work, run: Any, n_rows: int, bins: np.ndarray, feature_stride: int) -> None:
+    column, codes = after(bins, run.feature * feature_stride), after(work.codes, run.place)
+    for row in range(n_rows):
+        put(codes, row, get(column, get(work.offsets, row)))
+
+
+@inlined
 def _rank_by_comparison(codes: np.ndarray, n_rows: int, ranks: np.ndarray) -> int:
     """A bin's rank is the number of rows in lower bins. Returns a bound on the ranks."""
     for first in range(0, n_rows, CODES_PER_VECTOR):

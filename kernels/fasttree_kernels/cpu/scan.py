@@ -6,13 +6,25 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.simd import after, get, lane, load, shuffle, splat, store
+from fasttree_kernels.cpu.simd import (
+    after,
+    bit_mask,
+    get,
+    lane,
+    load,
+    lowest_bit,
+    shuffle,
+    splat,
+    store,
+)
 from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
 from fasttree_kernels.formulas import to_real
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Rules
 
 _PACKED_WEIGHT = 0xFFFFFFFF
+_FEW_CLASSES = 12
+_EXACT_TERMS = 2.0**53
 
 _term = by_criterion(
     None,
@@ -90,27 +102,33 @@ total_of = by_criterion(_total_pairs, _total_planes, packed=_total_packed)
 def _begin_pairs(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
 ) -> Any:
-    return splat(0, 2) if slot < 0 else load(histogram, 2 * slot, 2)
+    lanes = splat(0, 2) if slot < 0 else load(histogram, 2 * slot, 2)
+    return lane(lanes, 0), lanes
 
 
 def _begin_packed(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
 ) -> Any:
-    return splat(0 if slot < 0 else get(histogram, slot), 4)
+    packed = 0 if slot < 0 else get(histogram, slot)
+    return packed, splat(packed, 4)
 
 
 def _begin_planes(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
 ) -> Any:
-    packed = 0
+    packed, left_terms, right_terms = 0, 0.0, 0.0
     for at in range(n_planes):
         state = get(work.classes, at)
         state.running = 0 if slot < 0 else get(histogram, state.present * data.plane + slot)
         packed += state.running
-    return splat(packed, 2)
+        left = to_real(state.running >> data.count_bits)
+        left_terms += formulas.gini_term(left)
+        right_terms += formulas.gini_term(state.total - left)
+    return packed, (packed, left_terms, right_terms)  # Only `_advance_gini` reads these terms.
 
 
-# Start the left side's running sums from one slot's contents, or from zero if it is negative.
+# Start the left side from one slot's contents, or from nothing if the slot is negative. Returns
+# its weight lane, and the running sums.
 _begin = by_criterion(_begin_pairs, _begin_planes, packed=_begin_packed)
 
 
@@ -157,6 +175,7 @@ def _advance_packed(
     return running, lanes & _PACKED_WEIGHT, left_sum, own - left_sum
 
 
+@inlined
 def _advance_planes(
     criterion: Any,
     data: Data,
@@ -181,9 +200,48 @@ def _advance_planes(
     return running, packed, left_terms, right_terms
 
 
+def _advance_gini(
+    criterion: Any,
+    data: Data,
+    work: Work,
+    n_planes: int,
+    histogram: np.ndarray,
+    slot: int,
+    running: Any,
+    own: float,
+) -> Any:
+    """Among many classes, four slots hold few. Only their terms change, and where the terms are
+    exact whole numbers it makes no difference in what order they are added."""
+    if n_planes <= _FEW_CLASSES or own >= _EXACT_TERMS:
+        return _advance_planes(criterion, data, work, n_planes, histogram, slot, running, own)
+    classes, slots, n_touched = work.classes, after(histogram, slot), 0
+    for at in range(n_planes):
+        get(classes, n_touched).touched = at
+        n_touched += bit_mask(load(slots, get(classes, at).present * data.plane, 4) == 0) != 15
+    packed, left_terms, right_terms = (
+        splat(running[0], 4),
+        splat(running[1], 4),
+        splat(running[2], 4),
+    )
+    for at in range(n_touched):
+        state = get(classes, get(classes, at).touched)
+        added = _running_sums(load(slots, state.present * data.plane, 4))
+        before = to_real(state.running >> data.count_bits)
+        left = to_real((added + state.running) >> data.count_bits)
+        state.running += lane(added, 3)
+        packed = packed + added
+        left_terms = left_terms + (_term(criterion, left) - _term(criterion, before))
+        right, earlier = state.total - left, state.total - before
+        right_terms = right_terms + (_term(criterion, right) - _term(criterion, earlier))
+    running = lane(packed, 3), lane(left_terms, 3), lane(right_terms, 3)
+    return running, packed, left_terms, right_terms
+
+
 # Take four more slots left. Returns the running sums, then by slot: the left weight lane, and the
 # left and right statistics.
-_advance = by_criterion(_advance_pairs, _advance_planes, packed=_advance_packed)
+_advance = by_criterion(
+    _advance_pairs, _advance_gini, packed=_advance_packed, entropy=_advance_planes
+)
 
 # Packed lanes count no rows, and a constant takes the counts out of the loop.
 _count_bits = by_criterion(
@@ -225,8 +283,8 @@ def score_run(
     scores, left_weights = work.scans, after(work.scans, 2 * data.plane)
     best, first_slot = splat(-np.inf, 4), -1
     while True:
-        running = _begin(criterion, data, work, n_planes, histogram, first_slot)
-        if first_slot >= 0 and lane(running, 0) == 0:
+        first_lane, running = _begin(criterion, data, work, n_planes, histogram, first_slot)
+        if first_slot >= 0 and first_lane == 0:
             run.missing_slot = NO_MISSING
             break
         # With NaN on the left, its own slot is counted twice, which leaves no weight on the right.
@@ -252,3 +310,13 @@ def score_run(
     swapped = shuffle(best, best, (2, 3, 0, 1))
     best = select(best > swapped, best, swapped)
     return select(lane(best, 0) > lane(best, 1), lane(best, 0), lane(best, 1))
+
+
+@inlined
+def first_above(values: np.ndarray, start: int, limit: float) -> int:
+    """The first position from `start` on whose value is above `limit`. There is one."""
+    while True:
+        above = bit_mask(load(values, start, 4) > limit)
+        if above:
+            return start + lowest_bit(above)
+        start += 4

@@ -8,8 +8,9 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.features import draw_feature, mark_feature, undo_draws
 from fasttree_kernels.cpu.histogram import add_dense, add_ranked, clear, slot_width
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.ranks import bin_of
-from fasttree_kernels.cpu.scan import check_gain, limits_of, score_run, total_of
+from fasttree_kernels.cpu.random_cuts import rank_by_cut, read_random_split, score_random_cut
+from fasttree_kernels.cpu.ranks import bin_of, gather_codes, rank_run
+from fasttree_kernels.cpu.scan import check_gain, first_above, limits_of, score_run, total_of
 from fasttree_kernels.cpu.simd import after, bit_mask, get, load, lowest_bit
 from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
 from fasttree_kernels.primitives import select
@@ -17,62 +18,6 @@ from fasttree_kernels.records import MAX_BINS, Rules
 
 # Ranking pays where a feature has this many bins per row of the node.
 _bins_per_row = by_criterion(lambda criterion: 3, lambda criterion: 2)
-
-
-@inlined
-def _first_above(values: np.ndarray, start: int, limit: float) -> int:
-    """The first position from `start` on whose value is above `limit`. There is one."""
-    while True:
-        above = bit_mask(load(values, start, 4) > limit)
-        if above:
-            return start + lowest_bit(above)
-        start += 4
-
-
-@inlined
-def _keep_random_split(
-    data: Data, work: Work, key: Any, run: Any, weight: float, split: Any
-) -> None:
-    """Keep the best split at a feature's random threshold, if it leads."""
-    scores = after(work.scans, run.place)
-    left_weights = after(scores, 2 * data.plane)
-    n_value_slots = run.n_slots if run.missing_slot == NO_MISSING else run.missing_slot
-    present_weight = get(left_weights, n_value_slots - 1) if n_value_slots else 0.0
-    if present_weight == 0.0:
-        return
-    slot, last = (
-        _first_above(left_weights, 0, 0.0),
-        _first_above(left_weights, 0, present_weight - 1),
-    )
-    if slot == last and run.missing_slot == NO_MISSING:
-        return
-    low, high = bin_of(work, run, slot), bin_of(work, run, last)
-    first = get(data.starts, run.feature)
-    cut, threshold = high, np.inf
-    if low < high:
-        value = formulas.random_value(key, run.feature, data.centres, first, low, high)
-        cut = formulas.random_cut(value, data.centres, first, low, high)
-        lossless = get(data.lossless, run.feature)
-        threshold = formulas.random_threshold(value, data.uppers, first, lossless, cut)
-        if not run.is_ranked:
-            slot = cut
-        while run.is_ranked:
-            following = _first_above(left_weights, slot, get(left_weights, slot))
-            if bin_of(work, run, following) > cut:
-                break
-            slot = following
-    score, left_weight, side = get(scores, slot), get(left_weights, slot), NO_MISSING
-    if run.missing_slot != NO_MISSING:
-        side = 1
-        if get(scores, data.plane + slot) > max(score, get(scores, last)):
-            score, side = get(scores, data.plane + slot), 0
-            left_weight += weight - present_weight
-        elif get(scores, last) > score:
-            score, left_weight, cut, threshold = get(scores, last), present_weight, high, np.inf
-    rank = formulas.tie_rank(key, run.feature)
-    if score > split.score or (score == split.score and rank > split.rank):
-        split.score, split.rank, split.feature, split.cut = score, rank, run.feature, cut
-        split.threshold, split.missing_side, split.left_weight = threshold, side, left_weight
 
 
 @inlined
@@ -88,7 +33,7 @@ def _read_best_split(data: Data, work: Work, run: Any, split: Any) -> None:
         if slot >= run.n_slots:
             scores, side, slot = after(scores, data.plane), 0, 0
     slot += lowest_bit(found)
-    following = _first_above(left_weights, slot, get(left_weights, slot))
+    following = first_above(left_weights, slot, get(left_weights, slot))
     split.feature, split.cut = run.feature, bin_of(work, run, slot)
     split.left_weight = get(scores, 2 * data.plane + slot)
     split.missing_side = NO_MISSING if run.missing_slot == NO_MISSING else side
@@ -128,6 +73,31 @@ def _draw_batch(
 
 
 @inlined
+def _fill_batch(
+    criterion: Criterion,
+    data: Data,
+    rules: Rules,
+    work: Work,
+    items: np.ndarray,
+    task: Any,
+    n_dense: int,
+    n_ranked: int,
+) -> None:
+    """Add a node's rows to `work.histogram`. A node with ranked runs fits one block."""
+    n_rows, n_runs, last = task.stop - task.start, n_dense + n_ranked, len(work.runs) - 1
+    bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, work.histogram)
+    for at in range(n_ranked):  # All are gathered first: a vector load must wait for fresh bytes.
+        gather_codes(work, get(work.runs, last - at), n_rows, bins[0], bins[2])
+    for at in range(n_ranked):
+        if rules.random_thresholds:
+            rank_by_cut(data, work, task.key, get(work.runs, last - at), n_rows)
+        else:
+            rank_run(work, get(work.runs, last - at), n_rows)
+    for at in range(n_ranked):
+        add_ranked(criterion, work, get(work.runs, last - at), n_rows)
+
+
+@inlined
 def _run_number(runs: np.ndarray, n_dense: int, number: int) -> int:
     return select(number < n_dense, number, len(runs) - 1 + n_dense - number)
 
@@ -137,26 +107,30 @@ def _keep_best_split(
     data: Data, rules: Rules, work: Work, task: Any, n_dense: int, n_runs: int, split: Any
 ) -> None:
     """Let a scored batch compete with `split`, and mark the features that cannot split."""
-    # Rounded to a later frame, real weights might pass a limit that they miss in this one.
+    # A limit that fails here may pass below: at another random cut, or with real weights that are
+    # rounded to a later frame.
     failure_lasts = len(data.weights) == 0 or rules.min_weight_fraction == 0.0
+    if rules.random_thresholds:
+        failure_lasts = rules.min_samples_leaf == 1 and rules.min_weight_fraction == 0.0
     leader, best_score, best_rank = -1, split.score, split.rank
     for number in range(n_runs):
         at = _run_number(work.runs, n_dense, number)
         run = get(work.runs, at)
         score, feature = run.score, run.feature
-        mark_feature(
-            work.features, get(work.counters, 0), feature, (score == -np.inf) & failure_lasts
-        )
-        if rules.random_thresholds:
-            _keep_random_split(data, work, task.key, run, np.float64(task.weight), split)
-        else:
-            rank = formulas.tie_rank(task.key, feature)
-            leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
-            leader, best_rank = select(leads, at, leader), select(leads, rank, best_rank)
-            best_score = select(score > best_score, score, best_score)
+        is_dead = (score == -np.inf) & failure_lasts
+        mark_feature(work.features, get(work.counters, 0), feature, is_dead)
+        if rules.random_thresholds and number < n_dense and score > -np.inf:
+            score = score_random_cut(data, work, task.key, run)
+        rank = formulas.tie_rank(task.key, feature)
+        leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
+        leader, best_rank = select(leads, at, leader), select(leads, rank, best_rank)
+        best_score = select(score > best_score, score, best_score)
     if leader >= 0:
         split.score, split.rank = best_score, best_rank
-        _read_best_split(data, work, get(work.runs, leader), split)
+        if rules.random_thresholds:
+            read_random_split(data, work, get(work.runs, leader), split)
+        else:
+            _read_best_split(data, work, get(work.runs, leader), split)
 
 
 @inlined
@@ -179,10 +153,11 @@ def search_node(
     """
     n_rows, limits = task.stop - task.start, limits_of(data, rules, task)
     histogram = kept if task.has_histogram else work.histogram
-    ranked_from = MAX_BINS if task.has_histogram else _bins_per_row(criterion) * n_rows + 4
+    bins_per_row = 1 if rules.random_thresholds else _bins_per_row(criterion)
+    ranked_from = MAX_BINS if task.has_histogram else bins_per_row * n_rows + 4
     n_skipped, n_wanted = share
     goes_on = n_wanted - n_skipped == rules.n_tried
-    n_drawn, own, has_own = np.int64(0), 0.0, False
+    n_drawn, own, has_own = 0, 0.0, False
     split.score, split.rank = -np.inf, 2**62
     while n_drawn < n_wanted:
         draws = n_drawn, n_skipped, n_wanted
@@ -192,8 +167,7 @@ def search_node(
         n_runs = n_dense + n_ranked
         if n_runs and not task.has_histogram:
             clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
-            bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, histogram)
-            add_ranked(criterion, work, n_ranked, bins, n_rows, histogram)
+            _fill_batch(criterion, data, rules, work, items, task, n_dense, n_ranked)
         for number in range(n_runs):
             run = get(work.runs, _run_number(work.runs, n_dense, number))
             if not has_own:

@@ -1,11 +1,42 @@
-"""The stages of `grow_subtree` as kernels of their own, for nodes that several threads share."""
+"""The stages of `grow_subtrees` as kernels of their own, for nodes that several threads share."""
+
+from typing import Any
 
 from fasttree_kernels.cpu import histogram, items, partition, search
+from fasttree_kernels.cpu.bundles import bundle
 from fasttree_kernels.cpu.jit import kernel
+from fasttree_kernels.cpu.simd import keep_loops_rolled
+from fasttree_kernels.cpu.state import Criterion, Data, Work
+from fasttree_kernels.records import Rules
 
-open_node = kernel(items.open_node)
-build_histogram = kernel(histogram.build_histogram)
-search_node = kernel(search.search_node)
-separate = kernel(partition.separate)
-copy_items = kernel(partition.copy_items)
-make_children = kernel(partition.make_children)
+
+@kernel
+def open_node(*arguments: Any) -> bool:
+    return items.open_node(*arguments)
+
+
+@kernel
+def build_histogram(criterion: Criterion, data: Data, work: Work, *others: Any) -> None:
+    keep_loops_rolled()
+    histogram.build_histogram(criterion, bundle(data), bundle(work), *others)
+
+
+@kernel
+def search_node(criterion: Criterion, data: Data, rules: Rules, work: Work, *others: Any) -> None:
+    keep_loops_rolled()
+    search.search_node(criterion, bundle(data), rules, bundle(work), *others)
+
+
+@kernel
+def separate(data: Data, *others: Any) -> int:
+    return partition.separate(bundle(data), *others)
+
+
+@kernel
+def copy_items(*arguments: Any) -> None:
+    partition.copy_items(*arguments)
+
+
+@kernel
+def make_children(*arguments: Any) -> None:
+    partition.make_children(*arguments)

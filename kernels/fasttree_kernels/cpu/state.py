@@ -109,16 +109,19 @@ SPLIT = np.dtype(
 NO_MISSING = -1
 
 # One feature of a batch: its slots, which of them holds NaN (or NO_MISSING), and its best score.
+# A random `threshold` sends bins up to `cut` left, and `last_slot` is the last one before NaN.
 RUN = np.dtype(
     [(name, "i8") for name in ("feature", "place", "n_slots", "missing_slot", "is_ranked")]
-    + [("score", "f8")],
+    + [("score", "f8"), ("threshold", "f8"), ("cut", "i4"), ("last_slot", "i4")],
     align=True,
 )
 
 FEATURE_STATE = np.dtype([(name, "i4") for name in ("drawn", "partner", "is_dead", "dead")])
 
+# Entry i holds the i-th of a node's classes, its `total` and a scan's `running` sum; the i-th entry
+# that a scan's step has `touched`; and a bit for each of the classes from 64 * i on that is `seen`.
 CLASS_STATE = np.dtype(
-    [(name, "i8") for name in ("present", "is_seen", "running")] + [("total", "f8")]
+    [(name, "i8") for name in ("present", "running", "touched", "seen")] + [("total", "f8")]
 )
 
 # `n_roots` have been begun, and the latest one's mixed leaves begin at `first_mixed`.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree_kernels.cpu.bundles import bundle
 from fasttree_kernels.cpu.features import revive_features
 from fasttree_kernels.cpu.histogram import build_histogram, list_planes, slot_width, subtract
 from fasttree_kernels.cpu.items import open_node
@@ -61,6 +62,7 @@ def grow_subtrees(
     `work.counters` hold the progress. `spare` is as long as any root's items.
     """
     keep_loops_rolled()
+    data, work, output = bundle(data), bundle(work), bundle(output)
     counters, stack, split = get(work.counters, 0), work.stack, get(work.splits, 0)
     task, kept_length = get(stack, STACK_SIZE), len(work.histogram)
     n_cells = 0
@@ -84,7 +86,7 @@ def grow_subtrees(
                 if n_rows >= data.keep_rows and not task.has_histogram:
                     build_histogram(criterion, data, work, items, task, n_planes, histogram)
                     task.has_histogram = 1
-                share = (np.int64(0), rules.n_tried)
+                share = (0, rules.n_tried)
                 search_node(
                     criterion, data, rules, work, items, task, n_planes, histogram, share, split
                 )

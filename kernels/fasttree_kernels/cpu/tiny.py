@@ -166,7 +166,7 @@ def search_tiny_node(
         if get(data.missing, feature):
             subsets |= _missing_rows(data, feature, codes)
             other = _best_of(work.scans, slots, subsets, n_rows)
-            score, side = select(other > score, other, score), np.int64(other <= score)
+            score, side = select(other > score, other, score), select(other > score, 0, 1)
         rank = formulas.tie_rank(task.key, feature)
         leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
         best_rank, best_side = select(leads, rank, best_rank), select(leads, side, best_side)
