@@ -40,6 +40,14 @@ def test_threads_that_share_even_small_nodes(seed, n_threads):
         check(random_plan(seed, most_depth=7), n_threads)
 
 
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, n_threads=st.integers(1, 3))
+def test_a_column_major_copy_of_the_bins(seed, n_threads):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_CACHED_BYTES", 0)
+        check(random_plan(seed, most_rows=3000, most_depth=6), n_threads)
+
+
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(seed=SEEDS, budget=st.sampled_from([1, 50_000, 200_000]))
 def test_a_tight_budget_for_histograms(seed, budget):

@@ -20,8 +20,8 @@ _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _LEAST_SHARED_CELLS = 200_000
 _LEAST_ROWS_PER_THREAD = 1 << 15
-_CACHED_BYTES = 1 << 18
-_SPARE_BYTES = 1 << 26  # What a single tree may spend on a copy of the bins.
+_CACHED_BYTES = 1 << 21  # Smaller bins are quick to read in any order.
+_SPARE_BYTES = 1 << 26  # What one or two trees may spend on a copy of the bins.
 _TRANSPOSED_ROWS = 256
 
 
@@ -39,14 +39,10 @@ def _criterion(plan: Plan, real_weights: bool) -> state.Criterion:
 def _columns(plan: Plan) -> np.ndarray:
     """A column-major copy of the bins, or an empty array where it would not repay its cost."""
     codes, n_trees = plan.bins.codes, len(plan.seeds)
-    # A partition reads one cache line of a row, and the copy all of them.
-    n_partitions = n_trees * min(plan.rules.max_depth, 16)
-    is_repaid = n_partitions > 4 + codes[0].nbytes // 16
-    if (
-        codes.nbytes < _CACHED_BYTES
-        or not is_repaid
-        or (n_trees < 3 and codes.nbytes > _SPARE_BYTES)
-    ):
+    # The copy costs about as much as it saves in a few levels, and more with longer rows.
+    is_repaid = n_trees * min(plan.rules.max_depth, 16) > 4 + codes[0].nbytes // 16
+    has_room = n_trees > 2 or codes.nbytes <= _SPARE_BYTES
+    if codes.nbytes < _CACHED_BYTES or not is_repaid or not has_room:
         return np.empty(0, codes.dtype)
     columns = np.empty(codes.size, codes.dtype)
 
@@ -80,7 +76,9 @@ class Layout:
         slots.cumsum(out=places[1:])
         all_slots, self.most_slots = int(places[-1]), int(slots.max())
         self.n_kept = min(HISTOGRAM_BYTES // (8 * self.n_lanes * all_slots), state.STACK_SIZE)
-        keep_rows = max(self.most_slots // 2, all_slots * self.n_planes // self.n_features, 32)
+        keep_rows = max(
+            self.most_slots // 4, all_slots * self.n_planes // (2 * self.n_features), 32
+        )
         if self.n_kept < 2 or 2 * plan.rules.n_tried <= self.n_features or keep_rows > self.n_rows:
             self.n_kept, keep_rows = 0, MAX_ROWS + 1
         batch_slots = min(all_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // (8 * self.n_lanes))
@@ -114,6 +112,9 @@ class Layout:
     def is_worth_sharing(self) -> bool:
         """Whether one tree is enough work for several threads."""
         return self.n_rows * self.rules.n_tried >= _LEAST_SHARED_CELLS
+
+    def empty_items(self) -> np.ndarray:
+        return np.empty(2 * (self.n_rows + state.LOOK_AHEAD), np.int64)
 
     def _roots(self, n_trees: int) -> np.ndarray:
         roots = np.zeros(n_trees, state.TASK)

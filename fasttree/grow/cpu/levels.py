@@ -41,8 +41,9 @@ class _Node:
 class _Levels:
     def __init__(self, layout: Layout, n_threads: int, own_worker: Callable[[], Worker]) -> None:
         self.layout, self.n_threads, self.own_worker = layout, n_threads, own_worker
-        self.items = np.empty(2 * (layout.n_rows + state.LOOK_AHEAD), np.int64)
-        self.spare = np.empty_like(self.items)
+        self.items, self.spare = layout.empty_items(), layout.empty_items()
+        # Each thread's share of a level holds the histograms of two children and a piece per node.
+        self.keeps_histograms = layout.n_kept >= 3 * _SUBTREES_PER_THREAD
         self.nodes = np.zeros(1, NODE)
 
     def _pieces(self, nodes: list[_Node], least_rows: int) -> list[tuple[int, int, int]]:
@@ -102,7 +103,7 @@ class _Levels:
             search_node(*inputs, node.task[0], layout.n_planes, kept, share, split[0])
             return split
 
-        is_light = layout.n_kept and layout.histogram_length < _LEAST_CELLS_PER_JOB
+        is_light = self.keeps_histograms and layout.histogram_length < _LEAST_CELLS_PER_JOB
         shares = even_ranges(n_tried, 1 if is_light else -(-self.n_threads // len(nodes)))
         jobs = [(node, share) for node in nodes for share in shares]
         found = iter(run_jobs(search, jobs, 1 if is_light else self.n_threads))
@@ -155,7 +156,7 @@ class _Levels:
             make_children(node.task[0], split[0], n_left, self.nodes, first_child, *tasks)
             first_child += 2
             families.append(sorted([left, right], key=lambda child: child.n_rows))
-        if self.layout.n_kept and nodes[0].task["depth"][0] + 1 < self.layout.rules.max_depth:
+        if self.keeps_histograms and nodes[0].task["depth"][0] + 1 < self.layout.rules.max_depth:
             self.build_histograms([smaller for smaller, _ in families])
             for node, (smaller, larger) in zip(nodes, families, strict=True):
                 assert node.histogram is not None and smaller.histogram is not None
@@ -186,9 +187,12 @@ def grow_on_threads(
         for node in level:
             is_large = node.n_rows > most_subtree_rows and levels.may_split(node)
             (large if is_large else subtrees).append(node)
+        subtrees.sort(key=lambda node: -node.n_rows)
+        for node in subtrees[2 * _SUBTREES_PER_THREAD * n_threads :]:
+            node.histogram, node.task["has_histogram"] = None, 0  # A long branch sheds many.
         if not large:
             break
-        if layout.n_kept:
+        if levels.keeps_histograms:
             levels.build_histograms([n for n in large if not n.task["has_histogram"][0]])
         parents, splits = [], []
         for node, split in zip(large, levels.find_splits(large), strict=True):

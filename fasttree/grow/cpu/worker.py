@@ -10,7 +10,7 @@ from fasttree_kernels.cpu.leaves import pack_leaves
 from fasttree_kernels.cpu.subtree import grow_subtrees
 from fasttree_kernels.records import NODE, Trees
 
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 1024
 
 
 def aligned_lanes(*lengths: int) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.simd import get
+from fasttree_kernels.cpu.simd import get, int64
 
 
 @inlined
@@ -16,7 +16,7 @@ def draw_feature(features: np.ndarray, n_tried: int, key: Any, position: int) ->
         return position
     partner = formulas.swap_partner(key, position, len(features))
     own, other = get(features, position), get(features, partner)
-    feature = np.int64(other.drawn)
+    feature = int64(other.drawn)
     other.drawn, own.partner = own.drawn, partner
     return feature
 

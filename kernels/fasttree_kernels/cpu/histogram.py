@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.items import target_of
+from fasttree_kernels.cpu.items import BinLayout, choose_layout, offset_ahead, target_of
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.simd import (
     after,
     get,
+    int64,
     lane,
     load,
     lowest_bit,
@@ -20,12 +21,10 @@ from fasttree_kernels.cpu.simd import (
     store,
     widen,
 )
-from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import ROW_MASK, Criterion, Data, Work, by_criterion
 from fasttree_kernels.primitives import float_of, select
 
 _LISTED_ROWS = 4096  # A larger node is taken to hold every class.
-_CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
-_CACHE_LINE = 64
 _BAND_FEATURES = 64  # Their slots fit the second-level cache.
 
 
@@ -70,7 +69,7 @@ negate = by_criterion(
 
 @inlined
 def add_to_slot(criterion: Criterion, histogram: np.ndarray, slot: int, lanes: Any) -> None:
-    _add(criterion, histogram, np.int64(slot) * slot_width(criterion), lanes)
+    _add(criterion, histogram, int64(slot) * slot_width(criterion), lanes)
 
 
 @inlined
@@ -78,7 +77,7 @@ def list_present(n_classes: int, work: Work, items: np.ndarray, start: int, stop
     """Write the classes of these items to `work.classes`, rising, and return their number."""
     classes, n_present = work.classes, 0
     for item in range(start, stop):
-        number = np.int64(target_of(items, item))
+        number = int64(target_of(items, item))
         get(classes, number >> 6).seen |= 1 << (number & 63)
     for first in range(0, n_classes, 64):
         seen, get(classes, first >> 6).seen = get(classes, first >> 6).seen, 0
@@ -136,7 +135,7 @@ def load_block(
 ) -> None:
     """Write the lanes and bin offsets of the first `n_rows` items, and up to 3 that follow."""
     block, offsets = work.block, work.offsets
-    real, counted = len(data.weights) > 0, np.int64(data.count_bits > 0)
+    real, counted = len(data.weights) > 0, int64(data.count_bits > 0)
     if real:
         for row in range(n_rows):
             weight = get(data.weights, get(items, 2 * row) & ROW_MASK)
@@ -150,11 +149,6 @@ def load_block(
         first, second = _lanes_of(criterion, data, task, targets, weights, own)
         store(block, 2 * row, shuffle(first, second, (0, 4, 1, 5, 2, 6, 3, 7)))
         store(offsets, row, (words & ROW_MASK) * (row_stride & ROW_MASK))
-
-
-@inlined
-def _offset_ahead(items: np.ndarray, row: int, row_stride: int) -> int:
-    return (get(items, 2 * (row + LOOK_AHEAD)) & ROW_MASK) * row_stride
 
 
 @inlined
@@ -172,32 +166,18 @@ def _add_whole_rows(
         n_band = min(_BAND_FEATURES, n_features - first)
         band, places = after(data.codes, first), after(data.places, first)
         for row in range(n_rows):
-            ahead = _offset_ahead(items, row, n_features)
+            ahead = offset_ahead(items, row, n_features)
             prefetch(band, ahead)
             prefetch(band, ahead + n_band - 1)
             codes, lanes = after(band, get(work.offsets, row)), load(work.block, 2 * row, 2)
             for feature in range(0, n_band & -4, 4):
                 at = (widen(load(codes, feature, 4)) + load(places, feature, 4)) * width
-                _add(criterion, histogram, np.int64(lane(at, 0)), lanes)
-                _add(criterion, histogram, np.int64(lane(at, 1)), lanes)
-                _add(criterion, histogram, np.int64(lane(at, 2)), lanes)
-                _add(criterion, histogram, np.int64(lane(at, 3)), lanes)
+                _add(criterion, histogram, int64(lane(at, 0)), lanes)
+                _add(criterion, histogram, int64(lane(at, 1)), lanes)
+                _add(criterion, histogram, int64(lane(at, 2)), lanes)
+                _add(criterion, histogram, int64(lane(at, 3)), lanes)
             for feature in range(n_band & -4, n_band):
                 add_to_slot(criterion, histogram, get(places, feature) + get(codes, feature), lanes)
-
-
-@inlined
-def _choose_layout(data: Data, n_node_rows: int, n_read: int) -> tuple[np.ndarray, int, int]:
-    """The bins, row stride and feature stride that load fewer cache lines for `n_read` features.
-
-    A line of a column counts a third: these stream in order, and other nodes load them too.
-    """
-    n_features, size = len(data.missing), data.codes.itemsize
-    by_column = n_read * min(n_node_rows, data.n_rows * size // (3 * _CACHE_LINE))
-    by_row = n_node_rows * min(n_read, 1 + n_features * size // _CACHE_LINE)
-    if len(data.columns) and by_column < by_row:
-        return data.columns, 1, data.n_rows
-    return data.codes, n_features, 1
 
 
 @inlined
@@ -206,16 +186,16 @@ def _add_group(
     work: Work,
     runs: np.ndarray,
     n_runs: int,
-    bins: tuple[np.ndarray, int, int],
-    block: tuple[np.ndarray, int, bool],
+    bins: BinLayout,
+    block: tuple[np.ndarray, int],
     histogram: np.ndarray,
 ) -> None:
-    """Add a block (items, rows, whether to prefetch) to the slots of one to four dense runs.
+    """Add a block (items, rows) to the slots of one to four dense runs.
 
     An add waits for the last one to its slot, so few-valued features are slow one at a time.
     """
-    codes, row_stride, feature_stride = bins
-    items, n_rows, is_uncached = block
+    codes, row_stride, feature_stride, is_uncached = bins
+    items, n_rows = block
     width, last = slot_width(criterion), n_runs - 1
     a, b, c, d = get(runs, 0), get(runs, min(1, last)), get(runs, min(2, last)), get(runs, last)
     codes_a, slots_a = after(codes, a.feature * feature_stride), after(histogram, a.place * width)
@@ -224,7 +204,7 @@ def _add_group(
     codes_d, slots_d = after(codes, d.feature * feature_stride), after(histogram, d.place * width)
     for row in range(n_rows):
         if is_uncached:
-            ahead = _offset_ahead(items, row, row_stride)
+            ahead = offset_ahead(items, row, row_stride)
             prefetch(codes_a, ahead)
             prefetch(codes_b, ahead)
             prefetch(codes_c, ahead)
@@ -249,20 +229,19 @@ def add_dense(
     n_dense: int,
     n_read: int,
     histogram: np.ndarray,
-) -> tuple[np.ndarray, int, int]:
+) -> BinLayout:
     """Add a task's rows to the batch's runs whose slots are bins, of `n_read` runs in all.
 
     Returns the layout of the bins that `work.offsets`, left at the last block, refers to.
     """
     n_node_rows, block_rows = task.stop - task.start, len(work.offsets)
-    bins = _choose_layout(data, n_node_rows, n_read)
-    is_uncached = n_node_rows > _CACHED_ROWS and n_node_rows * 16 < data.n_rows * bins[1]
+    bins = choose_layout(data, n_node_rows, n_read)
     for start in range(task.start, task.stop, block_rows):
         own, n_rows, at = after(items, 2 * start), min(block_rows, task.stop - start), 0
         load_block(criterion, data, work, own, task, n_rows, bins[1])
         while at < n_dense:
             n_runs = 3 if n_dense - at == 5 else min(4, n_dense - at)
-            block = own, n_rows, is_uncached
+            block = own, n_rows
             _add_group(criterion, work, after(work.runs, at), n_runs, bins, block, histogram)
             at += n_runs
     return bins
@@ -293,7 +272,7 @@ def build_histogram(
         run = get(work.runs, n_live)
         run.feature, run.place = feature, get(data.places, feature)
         n_live += 1 - get(work.features, feature).is_dead
-    length = np.int64(get(data.places, n_features)) * slot_width(criterion)
+    length = int64(get(data.places, n_features)) * slot_width(criterion)
     clear(work, n_planes, data.plane, histogram, length)
     if 3 * n_live < 2 * n_features:
         add_dense(criterion, data, work, items, task, n_live, n_live, histogram)

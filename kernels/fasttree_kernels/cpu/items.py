@@ -7,10 +7,17 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.bootstrap import count_draws
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import get, put
-from fasttree_kernels.cpu.state import ROW_MASK
+from fasttree_kernels.cpu.simd import get, int64, put
+from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, Data
 from fasttree_kernels.primitives import bits_of, float_of
 from fasttree_kernels.records import Rules
+
+_CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
+_CACHE_LINE = 64
+_CACHED_BYTES = 1 << 19
+
+# The bins, their row stride and feature stride, and whether a node should prefetch them.
+BinLayout = tuple[np.ndarray, int, int, bool]
 
 
 @kernel
@@ -24,7 +31,7 @@ def fill_items(
     while len(draws) and stop > start and draws[stop - 1] == 0:
         stop -= 1  # An undrawn row is written and then overwritten, so none may come last.
     for row in range(start, stop):
-        weight = np.int64(get(draws, row)) if len(draws) else 1
+        weight = int64(get(draws, row)) if len(draws) else 1
         put(items, 2 * at, (weight << 32) | row)
         put(items, 2 * at + 1, bits_of(np.float64(get(targets, row))))
         at += weight > 0
@@ -46,13 +53,34 @@ def plant_trees(
     With a bootstrap, `block_draws` is (n_trees, n_blocks) and `draws` is scratch space. Without,
     there are no blocks.
     """
-    at = first_row = np.int64(0)
+    at = first_row = int64(0)
     for tree in range(len(seeds)):
         seed, root = get(seeds, tree), get(roots, tree)
         if block_draws.size:
             count_draws(seed, block_draws[tree], running, first_row, draws)
         root.start, root.key = at, formulas.root_key(seed)
         root.stop = at = fill_items(targets, draws, first_row, len(targets), items, at)
+
+
+@inlined
+def choose_layout(data: Data, n_node_rows: int, n_read: int) -> BinLayout:
+    """The copy of the bins that loads fewer cache lines for `n_read` features of a node.
+
+    A line of a column counts a third: these stream in order, and other nodes load them too.
+    """
+    n_features, size = len(data.missing), data.codes.itemsize
+    by_column = n_read * min(n_node_rows, data.n_rows * size // (3 * _CACHE_LINE))
+    by_row = n_node_rows * min(n_read, 1 + n_features * size // _CACHE_LINE)
+    is_large = n_node_rows > _CACHED_ROWS
+    if len(data.columns) and by_column < by_row:
+        return data.columns, 1, data.n_rows, is_large and 16 * n_node_rows < data.n_rows
+    return data.codes, n_features, 1, is_large and len(data.codes) * size > _CACHED_BYTES
+
+
+@inlined
+def offset_ahead(items: np.ndarray, item: int, row_stride: int) -> int:
+    """Where the bins of a later item are, to prefetch them."""
+    return (get(items, 2 * (item + LOOK_AHEAD)) & ROW_MASK) * row_stride
 
 
 @inlined

@@ -8,7 +8,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.histogram import list_present
 from fasttree_kernels.cpu.items import heaviest_of, target_of, weight_of
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import get, put
+from fasttree_kernels.cpu.simd import get, int64, put
 from fasttree_kernels.cpu.state import Output, Work, by_criterion
 
 
@@ -58,7 +58,7 @@ def _write_shares(
     for at in range(n_present):
         get(classes, get(classes, at).present).total = 0.0
     for item in range(task.start, task.stop):
-        state = get(classes, np.int64(target_of(items, item)))
+        state = get(classes, int64(target_of(items, item)))
         state.total += weight_of(weights, items, item) * unit
     node.value, node.link = counters.n_mixed - counters.first_mixed, -n_present
     for at in range(n_present):

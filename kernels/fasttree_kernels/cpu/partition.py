@@ -5,12 +5,21 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.items import choose_layout, offset_ahead
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import TILE, after, get, load, prefetch, put, store, transpose_tile
-from fasttree_kernels.cpu.state import LOOK_AHEAD, NO_MISSING, ROW_MASK, Data
+from fasttree_kernels.cpu.simd import (
+    TILE,
+    after,
+    get,
+    int64,
+    load,
+    prefetch,
+    put,
+    store,
+    transpose_tile,
+)
+from fasttree_kernels.cpu.state import NO_MISSING, ROW_MASK, Data
 from fasttree_kernels.records import MISSING_RIGHT
-
-_CACHED_ROWS = 2048  # A smaller node's rows are still in cache from its histogram.
 
 
 @inlined
@@ -21,20 +30,18 @@ def separate(
 
     The right ones go to `rights`, backwards from place `n_items`. `lefts` may be either array.
     """
-    is_large = n_items > _CACHED_ROWS
-    column, stride = after(data.codes, split.feature), len(data.missing)
-    if is_large and len(data.columns):
-        column, stride = after(data.columns, split.feature * data.n_rows), 1
+    bins, stride, feature_stride, is_uncached = choose_layout(data, n_items, 1)
+    column = after(bins, split.feature * feature_stride)
     first_right = np.uint64(split.cut + 1)
     n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
     n_right_codes = np.uint64(n_bins - split.cut - (split.missing_side == 0))
     left, right = 0, 2 * n_items - 2
-    for at in range(0, 2 * n_items, 2):
-        if is_large:
-            prefetch(column, (get(items, at + 2 * LOOK_AHEAD) & ROW_MASK) * stride)
-        item = load(items, at, 2)
-        code = np.uint64(get(column, (get(items, at) & ROW_MASK) * stride))
-        step = 2 * np.int64(code - first_right < n_right_codes)  # Lower codes wrap around.
+    for at in range(n_items):
+        if is_uncached:
+            prefetch(column, offset_ahead(items, at, stride))
+        item = load(items, 2 * at, 2)
+        code = np.uint64(get(column, (get(items, 2 * at) & ROW_MASK) * stride))
+        step = 2 * int64(code - first_right < n_right_codes)  # Lower codes wrap around.
         store(lefts, left, item)
         store(rights, right, item)
         left += 2 - step

@@ -8,7 +8,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.scan import first_above
-from fasttree_kernels.cpu.simd import after, get, load, store
+from fasttree_kernels.cpu.simd import after, get, int64, load, store
 from fasttree_kernels.cpu.state import NO_MISSING, Data, Work
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS
@@ -32,7 +32,7 @@ def rank_by_cut(data: Data, work: Work, key: Any, run: Any, n_rows: int) -> None
     codes, ranks = after(work.codes, run.place), after(work.ranks, run.place)
     low, high, n_missing = MAX_BINS, 0, 0
     for row in range(n_rows):
-        code = np.int64(get(codes, row))
+        code = int64(get(codes, row))
         low, high = min(low, code), max(high, select(code == run.missing_slot, 0, code))
         n_missing += code == run.missing_slot
     _draw_cut(data, key, run, low, high)

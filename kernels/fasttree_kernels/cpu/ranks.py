@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.simd import after, bit_mask, count_bits, get, load, lowest_bit, put, store
+from fasttree_kernels.cpu.simd import (
+    after,
+    bit_mask,
+    count_bits,
+    get,
+    int64,
+    load,
+    lowest_bit,
+    put,
+    store,
+)
 from fasttree_kernels.cpu.state import NO_MISSING, Work
 from fasttree_kernels.primitives import select
 
@@ -41,7 +51,7 @@ def _rank_by_bit_mask(
 ) -> int:
     """A bin's rank is the number of occupied bins below it. Returns the number of them all."""
     for row in range(n_rows):
-        code = np.int64(get(codes, row))
+        code = int64(get(codes, row))
         put(words, code >> 6, get(words, code >> 6) | (1 << (code & 63)))
     # The words move to the second part, each beside its first rank, and are left zero.
     counted, n_occupied = after(words, len(words) // 3), 0
@@ -52,7 +62,7 @@ def _rank_by_bit_mask(
         put(counted, 2 * number + 1, n_occupied)
         n_occupied += count_bits(word)
     for row in range(n_rows):
-        code = np.int64(get(codes, row))
+        code = int64(get(codes, row))
         below = get(counted, 2 * (code >> 6)) & ((1 << (code & 63)) - 1)
         put(ranks, row, get(counted, 2 * (code >> 6) + 1) + count_bits(below))
     return n_occupied
@@ -81,7 +91,7 @@ def rank_run(work: Work, run: Any, n_rows: int) -> None:
         run.n_slots = _rank_by_bit_mask(codes, n_rows, work.words, (run.n_slots >> 6) + 1, ranks)
     if run.missing_slot != NO_MISSING:
         row = _find(codes, n_rows, run.missing_slot)
-        run.missing_slot = np.int64(get(ranks, row)) if row < n_rows else NO_MISSING
+        run.missing_slot = int64(get(ranks, row)) if row < n_rows else NO_MISSING
 
 
 @inlined
@@ -90,4 +100,4 @@ def bin_of(work: Work, run: Any, slot: int) -> int:
     if not run.is_ranked:
         return slot
     row = _find(after(work.ranks, run.place), len(work.ranks), slot)
-    return np.int64(get(work.codes, run.place + row))
+    return int64(get(work.codes, run.place + row))

@@ -11,7 +11,7 @@ from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.random_cuts import rank_by_cut, read_random_split, score_random_cut
 from fasttree_kernels.cpu.ranks import bin_of, gather_codes, rank_run
 from fasttree_kernels.cpu.scan import check_gain, first_above, limits_of, score_run, total_of
-from fasttree_kernels.cpu.simd import after, bit_mask, get, load, lowest_bit
+from fasttree_kernels.cpu.simd import after, bit_mask, get, int64, load, lowest_bit
 from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS, Rules
@@ -59,12 +59,12 @@ def _draw_batch(
     while n_drawn < n_wanted and n_slots < data.batch_slots:
         feature = draw_feature(work.features, rules.n_tried, task.key, n_drawn)
         n_drawn += 1
-        is_live = np.int64(n_drawn > n_skipped) & (1 - get(work.features, feature).is_dead)
+        is_live = int64(n_drawn > n_skipped) & (1 - get(work.features, feature).is_dead)
         n_bins = get(data.starts, feature + 1) - get(data.starts, feature)
         is_ranked, has_missing = n_bins > ranked_from, get(data.missing, feature)
         run = get(work.runs, select(is_ranked, last - n_ranked, n_dense))
         run.feature, run.is_ranked, run.n_slots = feature, is_ranked, n_bins + has_missing
-        run.place = np.int64(get(data.places, feature)) if is_kept else n_slots
+        run.place = int64(get(data.places, feature)) if is_kept else n_slots
         run.missing_slot = select(has_missing, n_bins, NO_MISSING)
         n_slots += -is_live & (select(is_ranked, n_rows, n_bins + has_missing) + 3) & -4
         n_ranked += is_live & is_ranked

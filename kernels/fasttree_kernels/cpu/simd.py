@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +19,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from fasttree_kernels import primitives
 
 _INDEX = ir.IntType(32)
+
+# The cast that kernels use. To them its result is an `int` like any other.
+int64: Any = np.int64
 
 
 class Vector(types.Type):

@@ -12,7 +12,7 @@ from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.leaves import write_leaf
 from fasttree_kernels.cpu.partition import copy_items, make_children, separate
 from fasttree_kernels.cpu.search import search_node
-from fasttree_kernels.cpu.simd import after, get, keep_loops_rolled, put
+from fasttree_kernels.cpu.simd import after, get, int64, keep_loops_rolled, put
 from fasttree_kernels.cpu.state import STACK_SIZE, Criterion, Data, Output, Work
 from fasttree_kernels.cpu.tiny import search_tiny_node
 from fasttree_kernels.records import Rules
@@ -37,7 +37,7 @@ def _push_children(
 ) -> None:
     """Leave the smaller child on top."""
     task.n_dead = counters.n_dead
-    at, left_is_smaller = counters.n_waiting, np.int64(2 * n_left <= task.stop - task.start)
+    at, left_is_smaller = counters.n_waiting, int64(2 * n_left <= task.stop - task.start)
     put(stack, at, task)
     put(stack, at + 1, task)
     left, right = get(stack, at + left_is_smaller), get(stack, at + 1 - left_is_smaller)
@@ -107,7 +107,7 @@ def grow_subtrees(
         ):
             part = after(histogram, kept_length)
             build_histogram(criterion, data, work, items, smaller, n_planes, part)
-            length = np.int64(get(data.places, len(data.missing))) * slot_width(criterion)
+            length = int64(get(data.places, len(data.missing))) * slot_width(criterion)
             subtract(work, n_planes, data.plane, histogram, part, length)
             smaller.kept += 1
             larger.has_histogram = 1

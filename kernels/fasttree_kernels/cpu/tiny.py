@@ -19,6 +19,7 @@ from fasttree_kernels.cpu.simd import (
     compare_pairs,
     gather,
     get,
+    int64,
     lane,
     load,
     lowest_bit,
@@ -118,14 +119,14 @@ def _read_split(data: Data, work: Work, task: Any, offsets: Any, split: Any) -> 
         subsets |= missing * (1 - split.missing_side)
     lowest = following = MAX_BINS << 8
     for row in range(TINY_ROWS):
-        candidate = (np.int64(lane(codes, row)) << 8) | ((subsets >> (8 * row)) & 255)
+        candidate = (int64(lane(codes, row)) << 8) | ((subsets >> (8 * row)) & 255)
         is_best = _score_of(work.scans, slots, subsets, row) == split.score
         lowest = min(lowest, select(is_best, candidate, lowest))
     cut, left_rows = lowest >> 8, lowest & 255
     for row in range(TINY_ROWS):
-        code = np.int64(lane(codes, row))
+        code = int64(lane(codes, row))
         following = min(following, select(code > cut, code, following))
-    weight = np.int64(get(work.scans, 2 * data.plane + get(slots, left_rows)))
+    weight = int64(get(work.scans, 2 * data.plane + get(slots, left_rows)))
     split.left_weight = select((left_rows >> (n_rows - 1)) & 1 != 0, task.weight - weight, weight)
     split.cut, split.threshold = cut, np.inf
     if not missing:

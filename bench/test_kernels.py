@@ -1,0 +1,129 @@
+"""The CPU growth kernels, one at a time and on one thread."""
+
+import numpy as np
+import pytest
+
+from bench.data import Generated
+from fasttree import bin_table
+from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.cpu.layout import Layout
+from fasttree.grow.cpu.worker import Worker
+from fasttree.grow.plan import Plan
+from fasttree_kernels.cpu import stages, state
+from fasttree_kernels.cpu.partition import transpose
+from fasttree_kernels.cpu.simd import TILE
+from fasttree_kernels.records import ENTROPY, GINI, MAX_ROWS, VARIANCE, Rules, Targets
+
+N_ROWS = 1_000_000
+TASKS = {
+    "regression": (VARIANCE, 0),
+    "2 classes": (GINI, 2),
+    "100 classes": (GINI, 100),
+    "entropy": (ENTROPY, 2),
+}
+
+
+class Root:
+    """A fully grown tree's first node, ready for any stage."""
+
+    def __init__(self, plan):
+        self.layout = layout = Layout(plan)
+        self.worker = Worker(layout)
+        self.work = self.worker.work
+        self.work.classes["present"] = np.arange(layout.n_planes)
+        self.items, self.spare = layout.empty_items(), layout.empty_items()
+        self.task = layout.plant(0, self.items, 1)
+        self.split = np.empty(1, state.SPLIT)
+        inputs = (layout.criterion.n_classes, layout.data.weights, layout.data.count_bits)
+        assert stages.open_node(*inputs, layout.rules, self.items, self.task[0])
+
+    def first_rows(self, n_rows):
+        """A node of the root's first rows, in its frame."""
+        task = self.task.copy()
+        task["stop"] = task["weight"] = min(n_rows, self.layout.n_rows)
+        return task
+
+    def build_histogram(self, items, task):
+        layout = self.layout
+        inputs = (layout.criterion, layout.data, self.work, items, task[0], layout.n_planes)
+        stages.build_histogram(*inputs, self.work.kept)
+
+    def search(self, task):
+        layout, share = self.layout, (0, self.layout.rules.n_tried)
+        self.worker.forget_dead_features()
+        inputs = (layout.criterion, layout.data, layout.rules, self.work, self.items, task[0])
+        stages.search_node(*inputs, layout.n_planes, self.work.kept, share, self.split[0])
+        return self.split["score"][0]
+
+
+@pytest.fixture(scope="module", params=TASKS)
+def plan(request, load):
+    criterion, n_classes = TASKS[request.param]
+    X, y, _, _ = load(Generated(N_ROWS, n_classes)).split()
+    targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
+    rules = Rules(criterion, X.shape[1], False, MAX_ROWS, 2, 1, 0.0, 0.0)
+    return Plan(bin_table(X).bins, targets, rules, np.zeros(1, np.int64))
+
+
+@pytest.fixture
+def root(plan):
+    return Root(plan)
+
+
+@pytest.mark.benchmark(group="transpose")
+def test_transpose(warm_benchmark, load):
+    codes = bin_table(load(Generated(N_ROWS)).split()[0]).bins.codes
+    tiles, columns = np.empty(256 * TILE, codes.dtype), np.empty(codes.size, codes.dtype)
+    warm_benchmark(lambda: transpose(codes, 0, len(codes), tiles, columns))
+    assert np.array_equal(columns, codes.T.ravel())
+
+
+@pytest.mark.benchmark(group="bootstrap")
+def test_bootstrap(warm_benchmark):
+    bootstrap = Bootstrap.over(N_ROWS, N_ROWS)
+    assert warm_benchmark(lambda: bootstrap.row_draws(0)).sum() == N_ROWS
+
+
+@pytest.mark.benchmark(group="histogram")
+@pytest.mark.parametrize("row_step", [1, 16])
+def test_histogram(warm_benchmark, root, row_step):
+    rows = root.items.reshape(-1, 2)[: root.layout.n_rows : row_step]
+    root.spare[: rows.size] = rows.ravel()
+    warm_benchmark(lambda: root.build_histogram(root.spare, root.first_rows(len(rows))))
+    assert root.work.kept[: root.layout.most_slots].any()
+
+
+@pytest.mark.benchmark(group="scan")
+def test_scan(benchmark, root):
+    root.build_histogram(root.items, root.task)
+    root.task["has_histogram"] = 1
+    assert root.search(root.task) > -np.inf
+    benchmark(root.search, root.task)
+
+
+@pytest.mark.benchmark(group="search")
+@pytest.mark.parametrize("n_rows", [16, 64, 1024])
+def test_search_without_a_kept_histogram(benchmark, root, n_rows):
+    task = root.first_rows(n_rows)
+    assert root.search(task) > -np.inf
+    benchmark(root.search, task)
+
+
+@pytest.mark.benchmark(group="partition")
+def test_partition(warm_benchmark, root):
+    root.search(root.task)
+    inputs = (root.layout.data, root.split[0], root.items, root.layout.n_rows)
+    n_left = warm_benchmark(lambda: stages.separate(*inputs, root.spare, root.spare))
+    assert n_left == root.split["left_weight"][0]
+
+
+@pytest.mark.benchmark(group="subtree")
+@pytest.mark.parametrize("n_rows", [8, 128, 4096])
+def test_subtrees(warm_benchmark, root, n_rows):
+    """The same rows as many small subtrees or a few large ones."""
+    n_roots = max(1, min(16_384, root.layout.n_rows) // n_rows)
+    roots = root.first_rows(n_rows).repeat(n_roots)
+    roots["start"] += n_rows * np.arange(n_roots)
+    roots["stop"] += roots["start"]
+    trees = warm_benchmark(lambda: root.worker.grow_subtrees(roots, root.items, root.spare))
+    assert trees.leaf_weights.sum() == roots["stop"][-1]
