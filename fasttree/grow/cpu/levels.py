@@ -10,10 +10,14 @@ from fasttree.grow.cpu.worker import Worker, aligned_lanes
 from fasttree.model.packing import graft
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu import state
-from fasttree_kernels.cpu.histogram import build_histogram
-from fasttree_kernels.cpu.items import open_node
-from fasttree_kernels.cpu.partition import copy_items, make_children, separate
-from fasttree_kernels.cpu.search import search_node
+from fasttree_kernels.cpu.stages import (
+    build_histogram,
+    copy_items,
+    make_children,
+    open_node,
+    search_node,
+    separate,
+)
 from fasttree_kernels.records import NODE, Trees
 
 _SUBTREES_PER_THREAD = 3
@@ -38,6 +42,8 @@ class _Levels:
     def __init__(self, layout: Layout, n_threads: int, own_worker: Callable[[], Worker]) -> None:
         self.layout, self.n_threads, self.own_worker = layout, n_threads, own_worker
         self.items, self.spare = layout.empty_items(), layout.empty_items()
+        # Each thread's share of a level holds the histograms of two children and a piece per node.
+        self.keeps_histograms = layout.n_kept >= 3 * _SUBTREES_PER_THREAD
         self.nodes = np.zeros(1, NODE)
 
     def _pieces(self, nodes: list[_Node], least_rows: int) -> list[tuple[int, int, int]]:
@@ -69,7 +75,7 @@ class _Levels:
 
         def build(piece: tuple[int, int, int]) -> np.ndarray:
             number, start, stop = piece
-            task, histogram = nodes[number].task.copy(), aligned_lanes(layout.histogram_length)
+            task, histogram = nodes[number].task.copy(), aligned_lanes(layout.histogram_length)[0]
             task["start"], task["stop"] = start, stop
             inputs = (layout.criterion, layout.data, self._worker().work, self.items)
             build_histogram(*inputs, task[0], layout.n_planes, histogram)
@@ -97,7 +103,7 @@ class _Levels:
             search_node(*inputs, node.task[0], layout.n_planes, kept, share, split[0])
             return split
 
-        is_light = layout.n_kept and layout.histogram_length < _LEAST_CELLS_PER_JOB
+        is_light = self.keeps_histograms and layout.histogram_length < _LEAST_CELLS_PER_JOB
         shares = even_ranges(n_tried, 1 if is_light else -(-self.n_threads // len(nodes)))
         jobs = [(node, share) for node in nodes for share in shares]
         found = iter(run_jobs(search, jobs, 1 if is_light else self.n_threads))
@@ -150,7 +156,7 @@ class _Levels:
             make_children(node.task[0], split[0], n_left, self.nodes, first_child, *tasks)
             first_child += 2
             families.append(sorted([left, right], key=lambda child: child.n_rows))
-        if self.layout.n_kept and nodes[0].task["depth"][0] + 1 < self.layout.rules.max_depth:
+        if self.keeps_histograms and nodes[0].task["depth"][0] + 1 < self.layout.rules.max_depth:
             self.build_histograms([smaller for smaller, _ in families])
             for node, (smaller, larger) in zip(nodes, families, strict=True):
                 assert node.histogram is not None and smaller.histogram is not None
@@ -159,11 +165,10 @@ class _Levels:
         return [child for family in families for child in family]
 
     def grow_subtree(self, node: _Node) -> Trees:
-        worker, task = self.own_worker(), node.task.copy()
-        task["node"] = 0
+        worker = self.own_worker()
         if node.histogram is not None:
-            worker.kept[0], node.histogram = node.histogram, None
-        return worker.grow_subtree(task, self.items, self.spare[2 * node.start :])
+            worker.work.kept[: len(node.histogram)], node.histogram = node.histogram, None
+        return worker.grow_subtrees(node.task, self.items, self.spare[2 * node.start :])
 
 
 def grow_on_threads(
@@ -171,19 +176,23 @@ def grow_on_threads(
 ) -> Trees:
     levels = _Levels(layout, n_threads, own_worker)
     root = layout.plant(seed, levels.items, n_threads)
-    level, subtrees = [_Node(root, 0, int(root["stop"][0]))], []
+    level = [_Node(root, 0, int(root["stop"][0]))]
+    subtrees: list[_Node] = []
     most_subtree_rows = max(
         level[0].n_rows // (_SUBTREES_PER_THREAD * n_threads),
         _LEAST_CELLS_PER_JOB // layout.rules.n_tried,
     )
     while level:
-        large = []
+        large: list[_Node] = []
         for node in level:
             is_large = node.n_rows > most_subtree_rows and levels.may_split(node)
             (large if is_large else subtrees).append(node)
+        subtrees.sort(key=lambda node: -node.n_rows)
+        for node in subtrees[2 * _SUBTREES_PER_THREAD * n_threads :]:
+            node.histogram, node.task["has_histogram"] = None, 0  # A long branch sheds many.
         if not large:
             break
-        if layout.n_kept:
+        if levels.keeps_histograms:
             levels.build_histograms([n for n in large if not n.task["has_histogram"][0]])
         parents, splits = [], []
         for node, split in zip(large, levels.find_splits(large), strict=True):

@@ -8,7 +8,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.histogram import list_present
 from fasttree_kernels.cpu.items import heaviest_of, target_of, weight_of
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import get, put
+from fasttree_kernels.cpu.simd import get, int64, put
 from fasttree_kernels.cpu.state import Output, Work, by_criterion
 
 
@@ -50,7 +50,7 @@ def _write_shares(
     output: Output,
 ) -> None:
     unit, total, weighted_sum = totals
-    node, classes, counters = get(output.nodes, task.node), work.classes, work.counters[0]
+    node, classes, counters = get(output.nodes, task.node), work.classes, get(work.counters, 0)
     if criterion.n_classes <= 2:
         node.value = weighted_sum / total
         return
@@ -58,9 +58,9 @@ def _write_shares(
     for at in range(n_present):
         get(classes, get(classes, at).present).total = 0.0
     for item in range(task.start, task.stop):
-        state = get(classes, np.int64(target_of(items, item)))
+        state = get(classes, int64(target_of(items, item)))
         state.total += weight_of(weights, items, item) * unit
-    node.value, node.link = counters.n_mixed, -n_present
+    node.value, node.link = counters.n_mixed - counters.first_mixed, -n_present
     for at in range(n_present):
         number = get(classes, at).present
         put(output.mixed_classes, counters.n_mixed + at, number)

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +19,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from fasttree_kernels import primitives
 
 _INDEX = ir.IntType(32)
+
+# The cast that kernels use. To them its result is an `int` like any other.
+int64: Any = np.int64
 
 
 class Vector(types.Type):
@@ -122,7 +126,9 @@ def _type_select(context: Any) -> Callable[[Any, Any, Any], Any]:
 @lower_builtin(primitives.select, types.Any, types.Any, types.Any)
 def _emit_select(context: Any, builder: Any, call: Any, args: Any) -> Any:
     a, b = (_convert(context, builder, args[i], call.args[i], call.return_type) for i in (1, 2))
-    return builder.select(args[0], a, b)
+    chosen = builder.select(args[0], a, b)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))  # Never make it a branch.
+    return chosen
 
 
 def _pointer(context: Any, builder: Any, call: Any, args: Any, vector: Vector) -> Any:
@@ -277,3 +283,83 @@ def word_bits(typing: Any, array: Any) -> Any:
         return context.get_constant(types.int64, array.dtype.bitwidth)
 
     return types.int64(array), emit
+
+
+@intrinsic
+def widen(typing: Any, vector: Any) -> Any:
+    """Bin codes as uint32."""
+    wide = Vector(types.uint32, vector.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.zext(args[0], context.get_value_type(wide))
+
+    return wide(vector), emit
+
+
+@intrinsic
+def gather(typing: Any, array: Any, offsets: Any) -> Any:
+    """array.flat[offsets], for a vector of int64. The result must fill whole 64-bit words."""
+    vector, single = Vector(array.dtype, offsets.width), Vector(array.dtype, 1)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for number in map(_INDEX, range(vector.width)):
+            place = args[0], builder.extract_element(args[1], number)
+            loaded = builder.load(_pointer(context, builder, call, place, single), align=1)
+            element = builder.extract_element(loaded, _INDEX(0))
+            result = builder.insert_element(result, element, number)
+        # Unfenced, LLVM merges later shuffles into the loads, with ten times the instructions.
+        words = ir.VectorType(ir.DoubleType(), vector.width * array.dtype.bitwidth // 64)
+        kind, name = ir.FunctionType(words, [words]), f"llvm.arithmetic.fence.v{words.count}f64"
+        fence = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.bitcast(builder.call(fence, [builder.bitcast(result, words)]), result.type)
+
+    return vector(array, offsets), emit
+
+
+@intrinsic
+def compare_pairs(typing: Any, codes: Any) -> Any:
+    """For 8 bin codes, an int64 whose bit 8 * i + j says that code j is at most code i."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        inner = _shuffle(builder, args[0], args[0], [bit % 8 for bit in range(64)])
+        outer = _shuffle(builder, args[0], args[0], [bit // 8 for bit in range(64)])
+        return builder.bitcast(builder.icmp_unsigned("<=", inner, outer), ir.IntType(64))
+
+    return types.int64(codes), emit
+
+
+@intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """Stop LLVM from unrolling the calling kernel's loops: most of them run only a few times."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), emit
+
+
+TILE = 16
+
+
+@intrinsic
+def transpose_tile(typing: Any, source: Any, offset: Any, stride: Any, tile: Any) -> Any:
+    """tile.flat[TILE * j + i] = source.flat[offset + stride * i + j], for i and j below TILE."""
+    vector, half = Vector(source.dtype, TILE), TILE // 2
+    zips = [[first + at // 2 + at % 2 * TILE for at in range(TILE)] for first in (0, half)]
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        def address(number: int, offset: Any) -> Any:
+            own = signature(types.void, call.args[number])
+            return _pointer(context, builder, own, (args[number], offset), vector)
+
+        whole = args[1].type
+        offsets = [builder.add(args[1], builder.mul(args[2], whole(i))) for i in range(TILE)]
+        lines = [builder.load(address(0, offset), align=1) for offset in offsets]
+        for _ in range(TILE.bit_length() - 1):  # Each round rotates a cell's 8 index bits by one.
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [_shuffle(builder, *pair, lanes) for pair in pairs for lanes in zips]
+        for j, line in enumerate(lines):
+            builder.store(line, address(3, whole(TILE * j)), align=1)
+
+    return types.void(source, types.int64, types.int64, tile), emit
