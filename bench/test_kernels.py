@@ -30,11 +30,10 @@ class Root:
         self.layout = layout = Layout(plan)
         self.worker = Worker(layout)
         self.work = self.worker.work
-        self.work.classes["present"] = np.arange(layout.n_planes)
         self.items, self.spare = layout.empty_items(), layout.empty_items()
         self.task = layout.plant(0, self.items, 1)
         self.split = np.empty(1, state.SPLIT)
-        inputs = (layout.criterion.n_classes, layout.data.weights, layout.data.count_bits)
+        inputs = (layout.criterion.n_classes, layout.data)
         assert stages.open_node(*inputs, layout.rules, self.items, self.task[0])
 
     def first_rows(self, n_rows):
@@ -112,7 +111,7 @@ def test_search_without_a_kept_histogram(benchmark, root, n_rows):
 @pytest.mark.benchmark(group="partition")
 def test_partition(warm_benchmark, root):
     root.search(root.task)
-    inputs = (root.layout.data, root.split[0], root.items, root.layout.n_rows)
+    inputs = (root.layout.data, root.split[0], root.work.sets, root.items, root.layout.n_rows)
     n_left = warm_benchmark(lambda: stages.separate(*inputs, root.spare, root.spare))
     assert n_left == root.split["left_weight"][0]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.records import Trees
+from fasttree_kernels.records import BY_LEVEL, Trees
 
 _LEAST_BYTES_PER_THREAD = 1 << 20
 
@@ -89,23 +89,29 @@ def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) ->
     return join_trees(changed, n_threads)
 
 
-def graft(top: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int) -> Trees:
-    """One tree from `top` (n,) NODE and a subtree for each of its unset `places`.
+def graft(
+    top: np.ndarray, top_sets: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int
+) -> Trees:
+    """One tree from `top` (n,) NODE with its level sets, and a subtree for each of its unset `places`.
 
     A subtree's root moves to its place, and the rest follows `top`. The inputs are changed.
     """
     # Single leaves come first and in the order of their places, as their statistics must.
     order = sorted(range(len(places)), key=lambda at: (len(subtrees[at].nodes) > 1, places[at]))
     parts = [subtrees[at] for at in order]
-    n_nodes, n_mixed = len(top), 0
+    n_nodes, n_mixed, n_words = len(top), 0, len(top_sets)
     for at, part in zip(order, parts, strict=True):
         if n_mixed and len(part.mixed_shares):
             part.nodes["value"][part.nodes["link"] < 0] += n_mixed
+        if n_words and len(part.level_sets):
+            by_level = (part.nodes["link"] > 0) & (part.nodes["feature"] & BY_LEVEL != 0)
+            part.nodes["value"][by_level] += n_words
         top[places[at]] = part.nodes[0]
         if len(part.nodes) > 1:
             top["link"][places[at]] += n_nodes - 1 - places[at]
         n_nodes += len(part.nodes) - 1
         n_mixed += len(part.mixed_shares)
+        n_words += len(part.level_sets)
     return Trees(
         concatenate([top, *(part.nodes[1:] for part in parts)], n_threads),
         np.array([0, n_nodes]),
@@ -114,5 +120,6 @@ def graft(top: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: 
         concatenate([part.mixed_classes for part in parts], n_threads),
         concatenate([part.mixed_shares for part in parts], n_threads),
         np.array([0, n_mixed]),
-        np.zeros(2, np.int64),
+        np.array([0, n_words]),
+        concatenate([top_sets, *(part.level_sets for part in parts)], n_threads),
     )

@@ -231,7 +231,7 @@ def gains_too_little(gain: Real, root_weight: Real, min_decrease: Real) -> Any:
 
 def side_value(weight: Real, total: Real, middle: Real, scale: Real, sum_scale: Real) -> Real:
     """A mean target or, in a frame for classes, the share of the class whose weight is `total`."""
-    return middle + total / weight / sum_scale / scale
+    return middle + total / weight * (1.0 / sum_scale) * (1.0 / scale)  # Powers of two.
 
 
 def keeps_order(left: Real, right: Real, direction: Real, lower: Real, upper: Real) -> Any:

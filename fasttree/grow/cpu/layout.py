@@ -13,7 +13,7 @@ from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.simd import TILE
 from fasttree_kernels.cpu.tiny import TINY_ROWS, TINY_SLOTS
 from fasttree_kernels.formulas import BLOCK_ROWS
-from fasttree_kernels.records import ENTROPY, MAX_ROWS
+from fasttree_kernels.records import ABSOLUTE, ENTROPY, MAX_ROWS, POISSON
 
 HISTOGRAM_BYTES = 1 << 26  # What one thread may keep.
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
@@ -29,8 +29,10 @@ def _criterion(plan: Plan, real_weights: bool) -> state.Criterion:
     n_classes = plan.targets.n_classes
     if plan.rules.criterion == ENTROPY:
         return state.Entropy(n_classes)
-    if n_classes > 2:
-        return state.Gini(n_classes)
+    if plan.rules.criterion == ABSOLUTE:
+        return state.Medians(0)
+    if n_classes > 2 or plan.n_outputs > 1 or plan.rules.criterion == POISSON:
+        return state.Gini(n_classes) if n_classes else state.Outputs(0)
     if n_classes and not real_weights and not plan.count_bits():
         return state.Packed(n_classes)
     return state.Pairs(n_classes)
@@ -54,9 +56,16 @@ def _columns(plan: Plan) -> np.ndarray:
     return columns
 
 
-def _tiny_rows(plan: Plan) -> int:
+def _kinds(plan: Plan) -> np.ndarray | None:
+    if plan.features is None:
+        return None
+    kinds = np.where(plan.features.categorical, state.LEVELS, plan.features.directions)
+    return kinds.astype(np.int8) if kinds.any() else None
+
+
+def _tiny_rows(plan: Plan, kinds: np.ndarray | None) -> int:
     """Each further row doubles a tiny node's subsets, a cost that its features share."""
-    if plan.rules.random_thresholds:
+    if plan.rules.random_thresholds or plan.rules.criterion == ABSOLUTE or kinds is not None:
         return 0
     return min(TINY_ROWS, 4 + plan.rules.n_tried.bit_length())
 
@@ -67,8 +76,11 @@ class Layout:
         self.criterion = _criterion(plan, self.real_weights)
         codes, edges = plan.bins
         self.n_rows, self.n_features = codes.shape
-        has_planes = isinstance(self.criterion, state.Gini | state.Entropy)
-        self.n_planes = plan.targets.n_classes if has_planes else 1
+        values, n_classes, weights = plan.targets
+        self.has_medians, kinds = isinstance(self.criterion, state.Medians), _kinds(plan)
+        has_sums = isinstance(self.criterion, state.Outputs | state.Medians)
+        has_planes = has_sums or isinstance(self.criterion, state.Gini | state.Entropy)
+        self.n_planes = (n_classes or 1 + plan.n_outputs) if has_planes else 1
         self.n_lanes = 2 if isinstance(self.criterion, state.Pairs) else self.n_planes
 
         slots = (edges.starts[1:] - edges.starts[:-1] + edges.missing + 3) & -4
@@ -79,15 +91,24 @@ class Layout:
         keep_rows = max(
             self.most_slots // 4, all_slots * self.n_planes // (2 * self.n_features), 32
         )
-        if self.n_kept < 2 or 2 * plan.rules.n_tried <= self.n_features or keep_rows > self.n_rows:
+        # Medians spend their time on rows, not on histograms.
+        keeps = 2 * plan.rules.n_tried > self.n_features and not self.has_medians
+        if not keeps or self.n_kept < 2 or keep_rows > self.n_rows:
             self.n_kept, keep_rows = 0, MAX_ROWS + 1
         batch_slots = min(all_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // (8 * self.n_lanes))
         plane = max(batch_slots + self.most_slots, all_slots if self.n_kept else 0, TINY_SLOTS)
-        plane += CODES_PER_VECTOR
+        self.level_slots = 0 if kinds is None else int(slots[kinds == state.LEVELS].max(initial=0))
+        sorted_place = plane + -plane % 4
+        plane = sorted_place + self.level_slots + CODES_PER_VECTOR
         plane = (plane + 15) // 16 * 16 + 8  # An odd number of cache lines spreads the planes.
         self.histogram_length = plane * self.n_lanes
 
-        weights = plan.targets.weights
+        # Items carry the first output, and the others are looked up by row.
+        self.first_targets = values if plan.n_outputs == 1 else values[:, 0].copy()
+        targets, n_first_classes = None, 1
+        if has_sums or plan.n_outputs > 1:
+            targets = values.astype(np.float64, copy=False).reshape(-1)
+            n_first_classes += int(self.first_targets.max()) if n_classes else 0
         self.whole_weights = np.empty(0, np.uint32)
         self.whole_total = plan.bootstrap.n_draws if plan.bootstrap else self.n_rows
         if weights is not None:
@@ -106,7 +127,13 @@ class Layout:
             plane,
             batch_slots,
             keep_rows,
-            _tiny_rows(plan),
+            _tiny_rows(plan, kinds),
+            targets,
+            kinds,
+            plan.n_outputs,
+            n_first_classes,
+            plan.rules.criterion == POISSON,
+            sorted_place,
         )
 
     def is_worth_sharing(self) -> bool:
@@ -118,7 +145,7 @@ class Layout:
 
     def _roots(self, n_trees: int) -> np.ndarray:
         roots = np.zeros(n_trees, state.TASK)
-        roots["weight"] = self.whole_total
+        roots["weight"], roots["lower"], roots["upper"] = self.whole_total, -np.inf, np.inf
         return roots
 
     def plant_trees(self, seeds: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -128,7 +155,7 @@ class Layout:
         if bootstrap:
             block_draws = np.array([bootstrap.block_draws(seed) for seed in seeds])
             running, draws = bootstrap.running, np.empty(self.n_rows, np.uint32)
-        plant_trees(seeds, block_draws, running, self.plan.targets.values, draws, items, roots)
+        plant_trees(seeds, block_draws, running, self.first_targets, draws, items, roots)
         return roots
 
     def plant(self, seed: int, items: np.ndarray, n_threads: int) -> np.ndarray:
@@ -148,7 +175,7 @@ class Layout:
             return int(np.count_nonzero(draws[start:stop])) if len(draws) else stop - start
 
         counts = run_jobs(count_items, ranges, n_threads)
-        targets = self.plan.targets.values
+        targets = self.first_targets
         run_jobs(
             lambda at: fill_items(targets, draws, *ranges[at], items, sum(counts[:at])),
             range(len(ranges)),

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fasttree.grow.cpu.layout import Layout
+from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.worker import Worker, aligned_lanes
 from fasttree.model.packing import graft
 from fasttree.threads import even_ranges, run_jobs
@@ -17,6 +19,7 @@ from fasttree_kernels.cpu.stages import (
     open_node,
     search_node,
     separate,
+    write_levels,
 )
 from fasttree_kernels.records import NODE, Trees
 
@@ -38,13 +41,18 @@ class _Node:
         return self.stop - self.start
 
 
+class _Split(NamedTuple):
+    record: np.void  # SPLIT
+    sets: np.ndarray
+
+
 class _Levels:
     def __init__(self, layout: Layout, n_threads: int, own_worker: Callable[[], Worker]) -> None:
         self.layout, self.n_threads, self.own_worker = layout, n_threads, own_worker
         self.items, self.spare = layout.empty_items(), layout.empty_items()
         # Each thread's share of a level holds the histograms of two children and a piece per node.
         self.keeps_histograms = layout.n_kept >= 3 * _SUBTREES_PER_THREAD
-        self.nodes = np.zeros(1, NODE)
+        self.nodes, self.level_sets = np.zeros(1, NODE), np.empty(0, np.int64)
 
     def _pieces(self, nodes: list[_Node], least_rows: int) -> list[tuple[int, int, int]]:
         """(node number, start, stop): the nodes' rows in about one piece per thread."""
@@ -66,8 +74,8 @@ class _Levels:
         return worker
 
     def may_split(self, node: _Node) -> bool:
-        data, n_classes = self.layout.data, self.layout.criterion.n_classes
-        arguments = (n_classes, data.weights, data.count_bits, self.layout.rules, self.items)
+        layout = self.layout
+        arguments = (layout.criterion.n_classes, layout.data, layout.rules, self.items)
         return open_node(*arguments, node.task[0])
 
     def build_histograms(self, nodes: list[_Node]) -> None:
@@ -91,17 +99,17 @@ class _Levels:
                 total += other
             node.histogram, node.task["has_histogram"] = total, 1
 
-    def find_splits(self, nodes: list[_Node]) -> list[np.ndarray]:
-        """Each node's best (1,) SPLIT. Threads share a node by its features."""
+    def find_splits(self, nodes: list[_Node]) -> list[_Split]:
+        """Each node's best split. Threads share a node by its features."""
         layout, n_tried = self.layout, self.layout.rules.n_tried
 
-        def search(job: tuple[_Node, tuple[int, int]]) -> np.ndarray:
+        def search(job: tuple[_Node, tuple[int, int]]) -> _Split:
             node, share = job
-            work, split = self._worker().work, np.empty(1, state.SPLIT)
+            work, split = self._worker().work, np.zeros(1, state.SPLIT)
             kept = work.histogram if node.histogram is None else node.histogram
             inputs = (layout.criterion, layout.data, layout.rules, work, self.items)
             search_node(*inputs, node.task[0], layout.n_planes, kept, share, split[0])
-            return split
+            return _Split(split[0], work.sets.copy())
 
         is_light = self.keeps_histograms and layout.histogram_length < _LEAST_CELLS_PER_JOB
         shares = even_ranges(n_tried, 1 if is_light else -(-self.n_threads // len(nodes)))
@@ -109,20 +117,22 @@ class _Levels:
         found = iter(run_jobs(search, jobs, 1 if is_light else self.n_threads))
         splits = []
         for node in nodes:
-            best = max((next(found) for _ in shares), key=lambda s: (s["score"][0], s["rank"][0]))
-            if best["score"][0] == -np.inf and len(shares) > 1:
+            best = max(
+                (next(found) for _ in shares), key=lambda s: (s.record["score"], s.record["rank"])
+            )
+            if best.record["score"] == -np.inf and len(shares) > 1:
                 best = search((node, (0, n_tried)))  # Only a whole search goes on to more features.
             splits.append(best)
         return splits
 
-    def partition(self, nodes: list[_Node], splits: list[np.ndarray]) -> list[int]:
+    def partition(self, nodes: list[_Node], splits: list[_Split]) -> list[int]:
         """Reorder the nodes' items, by way of `spare`; return the left children's sizes."""
         items, spare = self.items, self.spare
 
         def separate_piece(piece: tuple[int, int, int]) -> int:
             number, start, stop = piece
             own, room = items[2 * start :], spare[2 * start :]
-            return separate(self.layout.data, splits[number][0], own, stop - start, room, room)
+            return separate(self.layout.data, *splits[number], own, stop - start, room, room)
 
         pieces = self._pieces(nodes, _LEAST_ROWS_PER_JOB)
         counts = run_jobs(separate_piece, pieces, self.n_threads)
@@ -145,15 +155,23 @@ class _Levels:
         run_jobs(move_back, moves, self.n_threads)
         return n_lefts
 
-    def split(self, nodes: list[_Node], splits: list[np.ndarray]) -> list[_Node]:
+    def _write_levels(self, node: np.void, split: _Split, sizes: tuple[int, int]) -> None:
+        words = np.empty_like(split.sets)
+        n_words = write_levels(self.layout.data, *split, sizes, node, words)
+        node["value"] = len(self.level_sets)
+        self.level_sets = np.append(self.level_sets, words[:n_words])
+
+    def split(self, nodes: list[_Node], splits: list[_Split]) -> list[_Node]:
         """The nodes' children, with histograms where subtraction gives them cheaply."""
-        first_child, families = len(self.nodes), []
+        first_child, families, data = len(self.nodes), [], self.layout.data
         self.nodes = np.concatenate([self.nodes, np.zeros(2 * len(nodes), NODE)])
         for node, split, n_left in zip(nodes, splits, self.partition(nodes, splits), strict=True):
             left = _Node(node.task.copy(), node.start, node.start + n_left)
             right = _Node(node.task.copy(), node.start + n_left, node.stop)
             tasks = left.task[0], right.task[0]
-            make_children(node.task[0], split[0], n_left, self.nodes, first_child, *tasks)
+            make_children(data, node.task[0], split.record, n_left, self.nodes, first_child, *tasks)
+            if data.kinds is not None and data.kinds[split.record["feature"]] == state.LEVELS:
+                self._write_levels(self.nodes[node.task["node"][0]], split, (n_left, right.n_rows))
             first_child += 2
             families.append(sorted([left, right], key=lambda child: child.n_rows))
         if self.keeps_histograms and nodes[0].task["depth"][0] + 1 < self.layout.rules.max_depth:
@@ -196,7 +214,7 @@ def grow_on_threads(
             levels.build_histograms([n for n in large if not n.task["has_histogram"][0]])
         parents, splits = [], []
         for node, split in zip(large, levels.find_splits(large), strict=True):
-            if split["score"][0] > -np.inf:
+            if split.record["score"] > -np.inf:
                 parents.append(node)
                 splits.append(split)
             else:
@@ -205,4 +223,6 @@ def grow_on_threads(
         level = levels.split(parents, splits) if parents else []
     subtrees.sort(key=lambda node: -node.n_rows)
     grown = run_jobs(levels.grow_subtree, subtrees, n_threads)
-    return graft(levels.nodes, [int(node.task["node"][0]) for node in subtrees], grown, n_threads)
+    places = [int(node.task["node"][0]) for node in subtrees]
+    tree = graft(levels.nodes, levels.level_sets, places, grown, n_threads)
+    return with_medians(tree, layout, levels.items, root) if layout.has_medians else tree

@@ -4,9 +4,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.grow.cpu.layout import Layout
+from fasttree.grow.cpu.medians import with_medians
 from fasttree.threads import checkpoint
 from fasttree_kernels.cpu import state
 from fasttree_kernels.cpu.leaves import pack_leaves
+from fasttree_kernels.cpu.level_order import NUMBER_LINES, REAL_LINES
+from fasttree_kernels.cpu.medians import ROW_LINES
+from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.subtree import grow_subtrees
 from fasttree_kernels.records import NODE, Trees
 
@@ -31,16 +35,20 @@ class Worker:
         block_rows = max(_BLOCK_ROWS, layout.most_slots)
         features = np.zeros(layout.n_features, state.FEATURE_STATE)
         features["drawn"] = np.arange(layout.n_features)
-        length = layout.histogram_length
+        classes = np.zeros(layout.n_planes, state.CLASS_STATE)
+        classes["present"] = np.arange(layout.n_planes)
+        length, has_kinds = layout.histogram_length, layout.data.kinds is not None
+        n_lines = state.N_LINES if has_kinds or layout.has_medians else state.MIDDLES
+        n_levels, n_rows = layout.level_slots + CODES_PER_VECTOR, layout.n_rows + layout.most_slots
         block, offsets, histogram, scans, kept = aligned_lanes(
-            2 * block_rows, block_rows, length, 4 * plane + 8, layout.n_kept * length
+            2 * block_rows, block_rows, length, n_lines * plane + 8, layout.n_kept * length
         )
         self.work = state.Work(
             block=block,
             offsets=offsets,
             runs=np.empty(layout.n_features + 1, state.RUN),
             features=features,
-            classes=np.zeros(layout.n_planes, state.CLASS_STATE),
+            classes=classes,
             histogram=histogram,
             codes=np.empty(plane, layout.data.codes.dtype),
             ranks=np.empty(plane, layout.data.codes.dtype),
@@ -50,6 +58,13 @@ class Worker:
             stack=np.empty(state.STACK_SIZE + 1, state.TASK),
             splits=np.empty(1, state.SPLIT),
             counters=np.zeros(1, state.COUNTERS),
+            sets=np.zeros(2 * (layout.level_slots // 64 + 1), np.int64),
+            level_reals=np.empty(REAL_LINES * n_levels) if has_kinds else None,
+            level_numbers=np.zeros(NUMBER_LINES * n_levels, np.int32) if has_kinds else None,
+            links=np.empty(layout.data.n_outputs * n_rows, state.LINK)
+            if layout.has_medians
+            else None,
+            row_lines=np.empty(ROW_LINES * n_rows, np.int64) if layout.has_medians else None,
         )
         self._arrays: dict[str, np.ndarray] = {}
 
@@ -65,15 +80,19 @@ class Worker:
         n_rows, depth = int(roots["stop"][-1] - roots["start"][0]), int(roots["depth"][0])
         most_leaves = n_trees << min(rules.max_depth - depth, 31)
         n_leaves = min(n_rows // rules.min_samples_leaf + n_trees, most_leaves)
-        n_mixed = min(n_rows, n_leaves * n_classes) if n_classes > 2 else 0
+        n_outputs, n_words = self.layout.data.n_outputs, -(-self.layout.level_slots // 64)
+        n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
+        n_mixed *= n_classes > 2 or n_outputs > 1
         return state.Output(
             nodes=self._room("nodes", 2 * n_leaves, NODE),
             node_starts=np.empty(n_trees + 1, np.int64),
             weights=self._room("weights", 2 * n_leaves, np.float64),
-            variances=self._room("variances", 0 if n_classes else 2 * n_leaves, np.float64),
+            impurities=self._room("impurities", 0 if n_classes else 2 * n_leaves, np.float64),
             mixed_classes=self._room("mixed_classes", n_mixed, np.int32),
             mixed_shares=self._room("mixed_shares", n_mixed, np.float64),
             mixed_starts=np.empty(n_trees + 1, np.int64),
+            set_starts=np.empty(n_trees + 1, np.int64),
+            level_sets=self._room("level_sets", n_leaves * n_words, np.int64),
         )
 
     def forget_dead_features(self) -> None:
@@ -84,7 +103,9 @@ class Worker:
         n_rows = self.layout.n_rows
         items = self._room("items", 2 * (len(seeds) * n_rows + state.LOOK_AHEAD), np.int64)
         spare = self._room("spare", 2 * n_rows, np.int64)
-        return self.grow_subtrees(self.layout.plant_trees(seeds, items), items, spare)
+        roots = self.layout.plant_trees(seeds, items)
+        trees = self.grow_subtrees(roots, items, spare)
+        return with_medians(trees, self.layout, items, roots) if self.layout.has_medians else trees
 
     def grow_subtrees(self, roots: np.ndarray, items: np.ndarray, spare: np.ndarray) -> Trees:
         """Grow each TASK as a tree of its own. A lone root may have a histogram in `kept`."""
@@ -95,15 +116,18 @@ class Worker:
             checkpoint()
         n_nodes = output.node_starts[-1] = counters["n_nodes"][0]
         n_mixed = output.mixed_starts[-1] = counters["n_mixed"][0]
+        n_words = output.set_starts[-1] = counters["n_words"][0]
         nodes, n_leaves = output.nodes[:n_nodes], (n_nodes + len(roots)) // 2
-        heaviest = pack_leaves(nodes, output.weights, output.variances)
+        heaviest = pack_leaves(nodes, output.weights, output.impurities)
         weight_type = np.float64 if layout.real_weights else np.min_scalar_type(int(heaviest))
         return Trees(
             nodes.view(np.uint8).copy().view(NODE),
             output.node_starts,
             output.weights[:n_leaves].astype(weight_type),
-            output.variances[:n_leaves].copy(),
+            output.impurities[:n_leaves].copy(),
             output.mixed_classes[:n_mixed].copy(),
             output.mixed_shares[:n_mixed].copy(),
             output.mixed_starts,
+            output.set_starts,
+            output.level_sets[:n_words].copy(),
         )

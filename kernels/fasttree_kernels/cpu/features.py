@@ -7,6 +7,12 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.simd import get, int64
+from fasttree_kernels.cpu.state import by_field
+
+# A constraint's direction, LEVELS, or 0.
+kind_of = by_field(
+    "kinds", lambda data, feature: int64(get(data.kinds, feature)), lambda data, _: 0
+)
 
 
 @inlined

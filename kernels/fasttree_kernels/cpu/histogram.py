@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.items import BinLayout, choose_layout, offset_ahead, target_of
+from fasttree_kernels.cpu.items import (
+    BinLayout,
+    choose_layout,
+    count_outputs,
+    fixed_sum_of,
+    offset_ahead,
+    output_of,
+)
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.simd import (
     after,
@@ -21,7 +28,7 @@ from fasttree_kernels.cpu.simd import (
     store,
     widen,
 )
-from fasttree_kernels.cpu.state import ROW_MASK, Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import ROW_MASK, Criterion, Data, Work, by_criterion, by_field
 from fasttree_kernels.primitives import float_of, select
 
 _LISTED_ROWS = 4096  # A larger node is taken to hold every class.
@@ -42,7 +49,46 @@ def _plane_lanes(criterion: Any, data: Data, task: Any, target: Any, weight: Any
 
 # A row's two lanes in a block, given its `own` weight lane. With planes the second is where the
 # row's plane begins; packed, it is unused.
-_lanes_of = by_criterion(_pair_lanes, _plane_lanes, packed=_packed_lanes)
+_lanes_of = by_criterion(
+    _pair_lanes,
+    _plane_lanes,
+    packed=_packed_lanes,
+    outputs=lambda criterion, data, task, target, weight, own: (own, own & 0),
+)
+
+# A row adds to one plane at a time, so several outputs take several sweeps over a node's rows.
+count_sweeps = by_criterion(
+    lambda criterion, data: 1,
+    lambda criterion, data: count_outputs(data),
+    outputs=lambda criterion, data: 1 + data.n_outputs,
+)
+
+
+def _aim_later_sweep(
+    data: Data,
+    n_classes: int,
+    block: np.ndarray,
+    items: np.ndarray,
+    task: Any,
+    n_rows: int,
+    sweep: int,
+) -> None:
+    """Change a block of the first sweep, the first output's classes or the weights, to another."""
+    if sweep == 0:
+        return
+    for row in range(n_rows):
+        if n_classes:
+            put(block, 2 * row + 1, int64(output_of(data, items, row, sweep)) * data.plane)
+        else:
+            target, weight = (
+                output_of(data, items, row, sweep - 1),
+                get(block, 2 * row) >> data.count_bits,
+            )
+            put(block, 2 * row, fixed_sum_of(data, task, target, sweep - 1, weight))
+            put(block, 2 * row + 1, sweep * data.plane)
+
+
+_aim_sweep = by_field("targets", _aim_later_sweep, lambda data, a, b, c, d, e, f: None)
 
 
 def _add_pair(criterion: Any, histogram: np.ndarray, at: int, lanes: Any) -> None:
@@ -73,12 +119,15 @@ def add_to_slot(criterion: Criterion, histogram: np.ndarray, slot: int, lanes: A
 
 
 @inlined
-def list_present(n_classes: int, work: Work, items: np.ndarray, start: int, stop: int) -> int:
+def list_present(
+    n_classes: int, data: Data, work: Work, items: np.ndarray, start: int, stop: int
+) -> int:
     """Write the classes of these items to `work.classes`, rising, and return their number."""
     classes, n_present = work.classes, 0
     for item in range(start, stop):
-        number = int64(target_of(items, item))
-        get(classes, number >> 6).seen |= 1 << (number & 63)
+        for output in range(count_outputs(data)):
+            number = int64(output_of(data, items, item, output))
+            get(classes, number >> 6).seen |= 1 << (number & 63)
     for first in range(0, n_classes, 64):
         seen, get(classes, first >> 6).seen = get(classes, first >> 6).seen, 0
         while seen:
@@ -88,20 +137,20 @@ def list_present(n_classes: int, work: Work, items: np.ndarray, start: int, stop
     return n_present
 
 
-def _list_one_plane(criterion: Any, work: Work, items: np.ndarray, start: int, stop: int) -> int:
-    return 1
-
-
-def _list_class_planes(criterion: Any, work: Work, items: np.ndarray, start: int, stop: int) -> int:
-    if stop - start <= _LISTED_ROWS:
-        return list_present(criterion.n_classes, work, items, start, stop)
+def _list_class_planes(criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any) -> int:
+    if task.stop - task.start <= _LISTED_ROWS:
+        return list_present(criterion.n_classes, data, work, items, task.start, task.stop)
     for number in range(criterion.n_classes):
         get(work.classes, number).present = number
     return criterion.n_classes
 
 
 # A child's planes are among its parent's. Planes that are not listed hold rubbish.
-list_planes = by_criterion(_list_one_plane, _list_class_planes)
+list_planes = by_criterion(
+    lambda criterion, data, work, items, task: 1,
+    _list_class_planes,
+    outputs=lambda criterion, data, work, items, task: 1 + data.n_outputs,
+)
 
 
 @inlined
@@ -132,6 +181,7 @@ def load_block(
     task: Any,
     n_rows: int,
     row_stride: int,
+    sweep: int,
 ) -> None:
     """Write the lanes and bin offsets of the first `n_rows` items, and up to 3 that follow."""
     block, offsets = work.block, work.offsets
@@ -149,6 +199,7 @@ def load_block(
         first, second = _lanes_of(criterion, data, task, targets, weights, own)
         store(block, 2 * row, shuffle(first, second, (0, 4, 1, 5, 2, 6, 3, 7)))
         store(offsets, row, (words & ROW_MASK) * (row_stride & ROW_MASK))
+    _aim_sweep(data, criterion.n_classes, block, items, task, n_rows, sweep)
 
 
 @inlined
@@ -228,6 +279,7 @@ def add_dense(
     task: Any,
     n_dense: int,
     n_read: int,
+    sweep: int,
     histogram: np.ndarray,
 ) -> BinLayout:
     """Add a task's rows to the batch's runs whose slots are bins, of `n_read` runs in all.
@@ -238,7 +290,7 @@ def add_dense(
     bins = choose_layout(data, n_node_rows, n_read)
     for start in range(task.start, task.stop, block_rows):
         own, n_rows, at = after(items, 2 * start), min(block_rows, task.stop - start), 0
-        load_block(criterion, data, work, own, task, n_rows, bins[1])
+        load_block(criterion, data, work, own, task, n_rows, bins[1], sweep)
         while at < n_dense:
             n_runs = 3 if n_dense - at == 5 else min(4, n_dense - at)
             block = own, n_rows
@@ -274,10 +326,11 @@ def build_histogram(
         n_live += 1 - get(work.features, feature).is_dead
     length = int64(get(data.places, n_features)) * slot_width(criterion)
     clear(work, n_planes, data.plane, histogram, length)
-    if 3 * n_live < 2 * n_features:
-        add_dense(criterion, data, work, items, task, n_live, n_live, histogram)
-        return
-    for start in range(task.start, task.stop, block_rows):
-        own, n_rows = after(items, 2 * start), min(block_rows, task.stop - start)
-        load_block(criterion, data, work, own, task, n_rows, n_features)
-        _add_whole_rows(criterion, data, work, own, n_rows, histogram)
+    for sweep in range(count_sweeps(criterion, data)):
+        if 3 * n_live < 2 * n_features:
+            add_dense(criterion, data, work, items, task, n_live, n_live, sweep, histogram)
+            continue
+        for start in range(task.start, task.stop, block_rows):
+            own, n_rows = after(items, 2 * start), min(block_rows, task.stop - start)
+            load_block(criterion, data, work, own, task, n_rows, n_features, sweep)
+            _add_whole_rows(criterion, data, work, own, n_rows, histogram)

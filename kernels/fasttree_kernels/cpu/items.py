@@ -1,4 +1,4 @@
-"""A node's rows: how they are laid out, when they can split, and their fixed-point frame."""
+"""A node's rows: how they are laid out, and their weights and targets."""
 
 from typing import Any
 
@@ -8,9 +8,8 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.bootstrap import count_draws
 from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.simd import get, int64, put
-from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, Data
+from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, Data, by_field
 from fasttree_kernels.primitives import bits_of, float_of
-from fasttree_kernels.records import Rules
 
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
@@ -103,55 +102,37 @@ def heaviest_of(weights: np.ndarray, items: np.ndarray, start: int, stop: int) -
 
 
 @inlined
-def _scale_weights(weights: np.ndarray, count_bits: int, items: np.ndarray, task: Any) -> None:
-    heaviest = heaviest_of(weights, items, task.start, task.stop)
-    coarse_total = 0
-    for item in range(task.start, task.stop):
-        coarse_total += formulas.coarse_weight(weight_of(weights, items, item), heaviest)
-    scale = formulas.weight_scale(heaviest, coarse_total, count_bits)
-    total = 0
-    for item in range(task.start, task.stop):
-        total += formulas.fixed_weight(weight_of(weights, items, item), scale)
-    task.weight_scale, task.weight = scale, total
+def row_of(items: np.ndarray, item: int) -> int:
+    return get(items, 2 * item) & ROW_MASK
 
 
 @inlined
-def open_node(
-    n_classes: int, weights: np.ndarray, count_bits: int, rules: Rules, items: np.ndarray, task: Any
-) -> bool:
-    """Whether a node may split. If so, it is left with a frame that has enough bits.
+def fixed_weight_of(data: Data, items: np.ndarray, task: Any, item: int) -> int:
+    if len(data.weights):
+        return formulas.fixed_weight(get(data.weights, row_of(items, item)), task.weight_scale)
+    return get(items, 2 * item) >> 32
 
-    A root comes with its total whole weight.
-    """
-    if task.depth >= rules.max_depth or task.stop - task.start < rules.min_samples_split:
-        return False
-    real = len(weights) > 0
-    needed = 0.0
-    if task.weight_scale == 0.0 or (real and formulas.stale_weight(task.weight, count_bits)):
-        needed = np.inf
-    elif n_classes == 0:
-        needed = formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
-    lowest = highest = target_of(items, task.start)
-    for item in range(task.start + 1, task.stop):
-        target = target_of(items, item)
-        if target < lowest or target > highest:
-            lowest, highest = min(lowest, target), max(highest, target)
-            if formulas.radius(lowest, highest) > needed:  # Mostly so after two rows.
-                return True
-            if n_classes:
-                break
-    if lowest == highest:
-        return False
-    task.has_histogram = 0
-    task.weight_scale, task.centre, task.target_scale, task.sum_scale = 1.0, 0.0, 1.0, 1.0
-    if real:
-        _scale_weights(weights, count_bits, items, task)
-    if n_classes == 0:
-        if real:
-            task.sum_scale = formulas.real_sum_scale(task.weight)
-        task.centre = formulas.centre(lowest, highest)
-        radius = formulas.radius(lowest, highest)
-        task.target_scale = formulas.target_scale(radius, task.weight, task.sum_scale)
-    if task.depth == 0:
-        task.root_weight = task.weight / task.weight_scale
-    return True
+
+def _one_of_several(data: Data, items: np.ndarray, item: int, output: int) -> float:
+    if output == 0:
+        return target_of(items, item)
+    return get(data.targets, row_of(items, item) * data.n_outputs + output)
+
+
+def _centre_among_several(data: Data, task: Any, output: int) -> float:
+    if data.n_outputs == 1 or data.is_rate:
+        return task.centre
+    return get(data.targets, int64(task.centre_row) * data.n_outputs + output)
+
+
+count_outputs = by_field("targets", lambda data: data.n_outputs, lambda data: 1)
+output_of = by_field("targets", _one_of_several, lambda data, items, at, _: target_of(items, at))
+centre_of = by_field("targets", _centre_among_several, lambda data, task, output: task.centre)
+
+
+@inlined
+def fixed_sum_of(data: Data, task: Any, target: float, output: int, weight: int) -> int:
+    if data.is_rate:
+        return formulas.fixed_rate_sum(target, weight, task.target_scale, task.sum_scale)
+    centre = centre_of(data, task, output)
+    return formulas.fixed_sum(target, weight, centre, task.target_scale, task.sum_scale)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.features import kind_of
 from fasttree_kernels.cpu.items import choose_layout, offset_ahead
 from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.simd import (
@@ -18,13 +19,24 @@ from fasttree_kernels.cpu.simd import (
     store,
     transpose_tile,
 )
-from fasttree_kernels.cpu.state import NO_MISSING, ROW_MASK, Data
-from fasttree_kernels.records import MISSING_RIGHT
+from fasttree_kernels.cpu.state import LEVELS, NO_MISSING, ROW_MASK, Data
+from fasttree_kernels.records import BY_LEVEL, MISSING_RIGHT
+
+
+@inlined
+def _has_bit(words: np.ndarray, number: int) -> int:
+    return (get(words, number >> 6) >> (number & 63)) & 1
 
 
 @inlined
 def separate(
-    data: Data, split: Any, items: np.ndarray, n_items: int, lefts: np.ndarray, rights: np.ndarray
+    data: Data,
+    split: Any,
+    sets: np.ndarray,
+    items: np.ndarray,
+    n_items: int,
+    lefts: np.ndarray,
+    rights: np.ndarray,
 ) -> int:
     """Write the left items to the front of `lefts`, and return their number.
 
@@ -35,6 +47,7 @@ def separate(
     first_right = np.uint64(split.cut + 1)
     n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
     n_right_codes = np.uint64(n_bins - split.cut - (split.missing_side == 0))
+    by_level = kind_of(data, split.feature) == LEVELS
     left, right = 0, 2 * n_items - 2
     for at in range(n_items):
         if is_uncached:
@@ -42,6 +55,8 @@ def separate(
         item = load(items, 2 * at, 2)
         code = np.uint64(get(column, (get(items, 2 * at) & ROW_MASK) * stride))
         step = 2 * int64(code - first_right < n_right_codes)  # Lower codes wrap around.
+        if by_level:
+            step = 2 - 2 * _has_bit(sets, int64(code))
         store(lefts, left, item)
         store(rights, right, item)
         left += 2 - step
@@ -58,7 +73,14 @@ def copy_items(source: np.ndarray, first: int, step: int, n_items: int, items: n
 
 @inlined
 def make_children(
-    task: Any, split: Any, n_left: int, nodes: np.ndarray, first_child: int, left: Any, right: Any
+    data: Data,
+    task: Any,
+    split: Any,
+    n_left: int,
+    nodes: np.ndarray,
+    first_child: int,
+    left: Any,
+    right: Any,
 ) -> None:
     """Write a task's split to `nodes`, and its children's tasks to `left` and `right`.
 
@@ -76,6 +98,30 @@ def make_children(
     left.node, right.node = first_child, first_child + 1
     left.weight, right.weight = split.left_weight, task.weight - split.left_weight
     left.key, right.key = formulas.child_key(task.key, 0), formulas.child_key(task.key, 1)
+    if kind_of(data, split.feature) == 1:
+        left.upper = right.lower = split.middle
+    elif kind_of(data, split.feature) == -1:
+        left.lower = right.upper = split.middle
+
+
+@inlined
+def write_levels(
+    data: Data, split: Any, sets: np.ndarray, sizes: tuple[int, int], node: Any, words: np.ndarray
+) -> int:
+    """After `make_children`, write a split's right levels to `words`; return how many it takes.
+
+    The node's `value` is left to the caller.
+    """
+    n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
+    rights = after(sets, len(sets) // 2)
+    if formulas.unseen_missing_goes_right(sizes[0], sizes[1]):
+        for word in range(len(rights)):
+            put(rights, word, ~get(sets, word))
+    node.feature = split.feature + BY_LEVEL + MISSING_RIGHT * _has_bit(rights, n_bins)
+    n_words = (n_bins + 63) >> 6
+    for word in range(n_words):
+        put(words, word, get(rights, word))
+    return n_words
 
 
 @kernel

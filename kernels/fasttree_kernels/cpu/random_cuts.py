@@ -73,4 +73,4 @@ def read_random_split(data: Data, work: Work, run: Any, split: Any) -> None:
         slot, split.cut, split.threshold = run.last_slot, n_bins - 1, np.inf
     elif right != split.score:
         slot, split.missing_side = data.plane + slot, 0
-    split.left_weight = get(work.scans, 2 * data.plane + run.place + slot)
+    split.at = run.place + slot

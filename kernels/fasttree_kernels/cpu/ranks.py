@@ -34,7 +34,7 @@ def gather_codes(work: Work, run: Any, n_rows: int, bins: np.ndarray, feature_st
 
 
 @inlined
-def _rank_by_comparison(codes: np.ndarray, n_rows: int, ranks: np.ndarray) -> int:
+def rank_by_comparison(codes: np.ndarray, n_rows: int, ranks: np.ndarray) -> int:
     """A bin's rank is the number of rows in lower bins. Returns a bound on the ranks."""
     for first in range(0, n_rows, CODES_PER_VECTOR):
         own = load(codes, first, CODES_PER_VECTOR)
@@ -86,7 +86,7 @@ def rank_run(work: Work, run: Any, n_rows: int) -> None:
     """
     codes, ranks = after(work.codes, run.place), after(work.ranks, run.place)
     if n_rows <= _COMPARED_ROWS:
-        run.n_slots = _rank_by_comparison(codes, n_rows, ranks)
+        run.n_slots = rank_by_comparison(codes, n_rows, ranks)
     else:
         run.n_slots = _rank_by_bit_mask(codes, n_rows, work.words, (run.n_slots >> 6) + 1, ranks)
     if run.missing_slot != NO_MISSING:

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.features import kind_of
+from fasttree_kernels.cpu.items import count_outputs
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.simd import (
     after,
     bit_mask,
     get,
+    int64,
     lane,
     load,
     lowest_bit,
@@ -17,7 +20,15 @@ from fasttree_kernels.cpu.simd import (
     splat,
     store,
 )
-from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import (
+    LEVELS,
+    NO_MISSING,
+    Criterion,
+    Data,
+    Work,
+    by_criterion,
+    by_field,
+)
 from fasttree_kernels.formulas import to_real
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Rules
@@ -31,34 +42,75 @@ _term = by_criterion(
     lambda criterion, weight: formulas.gini_term(weight),
     entropy=lambda criterion, weight: formulas.entropy_term(weight),
 )
+
+
+def _score_outputs(criterion: Any, data: Data, a: Any, left: Any, b: Any, right: Any) -> Any:
+    return left + right if data.is_rate else formulas.outputs_variance_score(a, b, left)
+
+
+def _score_entropy(criterion: Any, data: Data, a: Any, left: Any, b: Any, right: Any) -> Any:
+    return formulas.entropy_score(a, left, b, right, np.float64(count_outputs(data)))
+
+
+# From the left weight and statistic, and the right ones.
 _score = by_criterion(
-    lambda criterion, a, b, c, d: formulas.variance_score(a, b, c, d),
-    lambda criterion, a, b, c, d: formulas.gini_score(a, b, c, d),
-    entropy=lambda criterion, a, b, c, d: formulas.entropy_score(a, b, c, d),
+    lambda criterion, data, a, left, b, right: formulas.variance_score(a, left, b, right),
+    lambda criterion, data, a, left, b, right: formulas.gini_score(a, left, b, right),
+    entropy=_score_entropy,
+    outputs=_score_outputs,
 )
 
 
-def _variance_gain(criterion: Any, task: Any, score: float, weight: float, own: float) -> float:
+def _gain_of_sums(criterion: Any, data: Data, task: Any, score: float, own: float) -> float:
     if criterion.n_classes:
-        return formulas.two_class_gini_gain(score, weight)
-    return formulas.variance_gain(score, weight, task.target_scale, task.sum_scale)
+        return formulas.two_class_gini_gain(score, np.float64(task.weight))
+    if data.is_rate:
+        return formulas.poisson_gain(score, own, task.target_scale, task.sum_scale)
+    return formulas.variance_gain(score, np.float64(task.weight), task.target_scale, task.sum_scale)
+
+
+def _gain_of_gini(criterion: Any, data: Data, task: Any, score: float, own: float) -> float:
+    return formulas.gini_gain(score, np.float64(task.weight), own)
+
+
+def _gain_of_entropy(criterion: Any, data: Data, task: Any, score: float, own: float) -> float:
+    return formulas.entropy_gain(
+        score, np.float64(task.weight), own, np.float64(count_outputs(data))
+    )
+
+
+def _gain_of_medians(criterion: Any, data: Data, task: Any, score: float, own: float) -> float:
+    return formulas.absolute_gain(score, own, task.target_scale, task.sum_scale)
 
 
 _gain = by_criterion(
-    _variance_gain,
-    lambda criterion, task, score, weight, own: formulas.gini_gain(score, weight, own),
-    entropy=lambda criterion, task, score, weight, own: formulas.entropy_gain(score, weight, own),
+    _gain_of_sums,
+    _gain_of_gini,
+    entropy=_gain_of_entropy,
+    outputs=_gain_of_sums,
+    medians=_gain_of_medians,
 )
 
 
 @inlined
-def check_gain(criterion: Criterion, rules: Rules, task: Any, own: float, split: Any) -> None:
+def check_gain(
+    criterion: Criterion, data: Data, rules: Rules, task: Any, own: float, split: Any
+) -> None:
     """Drop a node's best split if it gains too little."""
-    if rules.min_impurity_decrease > 0.0:
-        gain = _gain(criterion, task, split.score, np.float64(task.weight), own)
+    if rules.min_impurity_decrease > 0.0 and split.score > -np.inf:
+        score = split.level_score if kind_of(data, split.feature) == LEVELS else split.score
+        gain = _gain(criterion, data, task, score, own) / count_outputs(data)
         root_weight = task.root_weight * task.weight_scale
         if formulas.gains_too_little(gain, root_weight, rules.min_impurity_decrease):
             split.score = -np.inf
+
+
+def _if_first_output(data: Data, state: Any, lanes: Any) -> Any:
+    return lanes & -int64(state.present < data.n_first_classes)
+
+
+# What a class's lanes add to the weight lane.
+weight_in = by_field("targets", _if_first_output, lambda data, state, lanes: lanes)
 
 
 @inlined
@@ -95,8 +147,21 @@ def _total_planes(
     return terms
 
 
-# The node's own statistic, from any one feature: its sum, or its sum of class terms.
-total_of = by_criterion(_total_pairs, _total_planes, packed=_total_packed)
+def _total_outputs(
+    criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, run: Any
+) -> float:
+    terms = 0.0
+    for at in range(n_planes):
+        even, odd = _sum_of(after(histogram, at * data.plane + run.place), run.n_slots)
+        get(work.classes, at).total = to_real((even + odd) >> (0 if at else data.count_bits))
+        if at and data.is_rate:
+            terms += formulas.poisson_term(get(work.classes, 0).total, get(work.classes, at).total)
+    return terms
+
+
+# The node's own statistic, from any one feature: its sum, or its sum of terms. Each plane's total
+# is left in `work.classes`.
+total_of = by_criterion(_total_pairs, _total_planes, packed=_total_packed, outputs=_total_outputs)
 
 
 def _begin_pairs(
@@ -120,7 +185,7 @@ def _begin_planes(
     for at in range(n_planes):
         state = get(work.classes, at)
         state.running = 0 if slot < 0 else get(histogram, state.present * data.plane + slot)
-        packed += state.running
+        packed += weight_in(data, state, state.running)
         left = to_real(state.running >> data.count_bits)
         left_terms += formulas.gini_term(left)
         right_terms += formulas.gini_term(state.total - left)
@@ -152,7 +217,7 @@ def _advance_pairs(
 
 
 @inlined
-def _running_sums(lanes: Any) -> Any:
+def running_sums(lanes: Any) -> Any:
     zero = splat(0, 4)
     lanes = lanes + shuffle(lanes, zero, (4, 0, 4, 2))
     return lanes + shuffle(lanes, zero, (4, 4, 1, 1))
@@ -168,7 +233,7 @@ def _advance_packed(
     running: Any,
     own: float,
 ) -> Any:
-    sums = _running_sums(load(histogram, slot, 4))
+    sums = running_sums(load(histogram, slot, 4))
     lanes = running + sums
     left_sum = to_real(lanes >> 32)
     running = running + shuffle(sums, sums, (3, 3, 3, 3))
@@ -189,11 +254,8 @@ def _advance_planes(
     packed = splat(0, 4)
     left_terms = right_terms = splat(0.0, 4)
     for at in range(n_planes):
-        state = get(work.classes, at)
-        lanes = load(histogram, state.present * data.plane + slot, 4)
-        lanes = _running_sums(lanes) + state.running
-        state.running = lane(lanes, 3)
-        packed = packed + lanes
+        state, lanes = get(work.classes, at), _advance_plane(data, work, histogram, at, slot)
+        packed = packed + weight_in(data, state, lanes)
         left = to_real(lanes >> data.count_bits)
         left_terms = left_terms + _term(criterion, left)
         right_terms = right_terms + _term(criterion, state.total - left)
@@ -225,11 +287,11 @@ def _advance_gini(
     )
     for at in range(n_touched):
         state = get(classes, get(classes, at).touched)
-        added = _running_sums(load(slots, state.present * data.plane, 4))
+        added = running_sums(load(slots, state.present * data.plane, 4))
         before = to_real(state.running >> data.count_bits)
         left = to_real((added + state.running) >> data.count_bits)
         state.running += lane(added, 3)
-        packed = packed + added
+        packed = packed + weight_in(data, state, added)
         left_terms = left_terms + (_term(criterion, left) - _term(criterion, before))
         right, earlier = state.total - left, state.total - before
         right_terms = right_terms + (_term(criterion, right) - _term(criterion, earlier))
@@ -237,10 +299,47 @@ def _advance_gini(
     return running, packed, left_terms, right_terms
 
 
+@inlined
+def _advance_plane(data: Data, work: Work, histogram: np.ndarray, at: int, slot: int) -> Any:
+    state = get(work.classes, at)
+    lanes = running_sums(load(histogram, state.present * data.plane + slot, 4)) + state.running
+    state.running = lane(lanes, 3)
+    return lanes
+
+
+def _advance_outputs(
+    criterion: Any,
+    data: Data,
+    work: Work,
+    n_planes: int,
+    histogram: np.ndarray,
+    slot: int,
+    running: Any,
+    own: float,
+) -> Any:
+    packed = _advance_plane(data, work, histogram, 0, slot)
+    left_weight = to_real(packed >> data.count_bits)
+    right_weight = get(work.classes, 0).total - left_weight
+    left_terms = right_terms = splat(0.0, 4)
+    for at in range(1, n_planes):
+        left = to_real(_advance_plane(data, work, histogram, at, slot))
+        right = get(work.classes, at).total - left
+        if data.is_rate:
+            left_terms = left_terms + formulas.poisson_term(left_weight, left)
+            right_terms = right_terms + formulas.poisson_term(right_weight, right)
+        else:
+            left_terms = left_terms + formulas.variance_term(left_weight, left, right_weight, right)
+    return running, packed, left_terms, right_terms
+
+
 # Take four more slots left. Returns the running sums, then by slot: the left weight lane, and the
 # left and right statistics.
 _advance = by_criterion(
-    _advance_pairs, _advance_gini, packed=_advance_packed, entropy=_advance_planes
+    _advance_pairs,
+    _advance_gini,
+    packed=_advance_packed,
+    entropy=_advance_planes,
+    outputs=_advance_outputs,
 )
 
 # Packed lanes count no rows, and a constant takes the counts out of the loop.
@@ -298,7 +397,7 @@ def score_run(
             if count_mask:
                 rows = packed & count_mask
                 allowed = allowed & (rows > least_rows - 1) & (rows < most_rows + 1)
-            score = _score(criterion, left_weight, left, right_weight, right)
+            score = _score(criterion, data, left_weight, left, right_weight, right)
             score = select(allowed, score, -np.inf)
             best = select(best > score, best, score)
             store(scores, slot, score)
@@ -307,6 +406,11 @@ def score_run(
             break
         first_slot = place + run.missing_slot
         scores, left_weights = after(scores, data.plane), after(left_weights, data.plane)
+    return largest_of(best)
+
+
+@inlined
+def largest_of(best: Any) -> float:
     swapped = shuffle(best, best, (2, 3, 0, 1))
     best = select(best > swapped, best, swapped)
     return select(lane(best, 0) > lane(best, 1), lane(best, 0), lane(best, 1))

@@ -5,14 +5,27 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.features import draw_feature, mark_feature, undo_draws
-from fasttree_kernels.cpu.histogram import add_dense, add_ranked, clear, slot_width
+from fasttree_kernels.cpu.constraints import restrict_run
+from fasttree_kernels.cpu.features import draw_feature, kind_of, mark_feature, undo_draws
+from fasttree_kernels.cpu.histogram import add_dense, add_ranked, clear, count_sweeps, slot_width
 from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.levels import search_levels
+from fasttree_kernels.cpu.medians import rescore_run, sort_rows
 from fasttree_kernels.cpu.random_cuts import rank_by_cut, read_random_split, score_random_cut
 from fasttree_kernels.cpu.ranks import bin_of, gather_codes, rank_run
 from fasttree_kernels.cpu.scan import check_gain, first_above, limits_of, score_run, total_of
 from fasttree_kernels.cpu.simd import after, bit_mask, get, int64, load, lowest_bit
-from fasttree_kernels.cpu.state import NO_MISSING, Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import (
+    LEFT_WEIGHTS,
+    LEVELS,
+    MIDDLES,
+    NO_MISSING,
+    Criterion,
+    Data,
+    Work,
+    by_criterion,
+    by_field,
+)
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS, Rules
 
@@ -35,7 +48,7 @@ def _read_best_split(data: Data, work: Work, run: Any, split: Any) -> None:
     slot += lowest_bit(found)
     following = first_above(left_weights, slot, get(left_weights, slot))
     split.feature, split.cut = run.feature, bin_of(work, run, slot)
-    split.left_weight = get(scores, 2 * data.plane + slot)
+    split.at = (1 - side) * data.plane + run.place + slot
     split.missing_side = NO_MISSING if run.missing_slot == NO_MISSING else side
     split.threshold = np.inf
     if following != run.missing_slot:
@@ -85,16 +98,19 @@ def _fill_batch(
 ) -> None:
     """Add a node's rows to `work.histogram`. A node with ranked runs fits one block."""
     n_rows, n_runs, last = task.stop - task.start, n_dense + n_ranked, len(work.runs) - 1
-    bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, work.histogram)
-    for at in range(n_ranked):  # All are gathered first: a vector load must wait for fresh bytes.
-        gather_codes(work, get(work.runs, last - at), n_rows, bins[0], bins[2])
-    for at in range(n_ranked):
-        if rules.random_thresholds:
-            rank_by_cut(data, work, task.key, get(work.runs, last - at), n_rows)
-        else:
-            rank_run(work, get(work.runs, last - at), n_rows)
-    for at in range(n_ranked):
-        add_ranked(criterion, work, get(work.runs, last - at), n_rows)
+    for sweep in range(count_sweeps(criterion, data)):
+        bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, sweep, work.histogram)
+        if sweep == 0:
+            for at in range(n_ranked):  # All come first: a vector load must wait for fresh bytes.
+                gather_codes(work, get(work.runs, last - at), n_rows, bins[0], bins[2])
+            for at in range(n_ranked):
+                run = get(work.runs, last - at)
+                if rules.random_thresholds and kind_of(data, run.feature) != LEVELS:
+                    rank_by_cut(data, work, task.key, run, n_rows)
+                else:
+                    rank_run(work, run, n_rows)
+        for at in range(n_ranked):
+            add_ranked(criterion, work, get(work.runs, last - at), n_rows)
 
 
 @inlined
@@ -112,12 +128,13 @@ def _keep_best_split(
     failure_lasts = len(data.weights) == 0 or rules.min_weight_fraction == 0.0
     if rules.random_thresholds:
         failure_lasts = rules.min_samples_leaf == 1 and rules.min_weight_fraction == 0.0
+        failure_lasts &= not data.is_rate
     leader, best_score, best_rank = -1, split.score, split.rank
     for number in range(n_runs):
         at = _run_number(work.runs, n_dense, number)
         run = get(work.runs, at)
         score, feature = run.score, run.feature
-        is_dead = (score == -np.inf) & failure_lasts
+        is_dead = (run.is_spent != 0) & failure_lasts
         mark_feature(work.features, get(work.counters, 0), feature, is_dead)
         if rules.random_thresholds and number < n_dense and score > -np.inf:
             score = score_random_cut(data, work, task.key, run)
@@ -131,6 +148,13 @@ def _keep_best_split(
             read_random_split(data, work, get(work.runs, leader), split)
         else:
             _read_best_split(data, work, get(work.runs, leader), split)
+        split.left_weight = get(work.scans, LEFT_WEIGHTS * data.plane + split.at)
+        if kind_of(data, split.feature):
+            split.middle = get(work.scans, MIDDLES * data.plane + split.at)
+
+
+_restrict_run = by_field("kinds", restrict_run, lambda data, a, b, c, d, e, f: None)
+_search_levels = by_field("kinds", search_levels, lambda data, a, b, c, d, e, f, g, h: None)
 
 
 @inlined
@@ -158,7 +182,7 @@ def search_node(
     n_skipped, n_wanted = share
     goes_on = n_wanted - n_skipped == rules.n_tried
     n_drawn, own, has_own = 0, 0.0, False
-    split.score, split.rank = -np.inf, 2**62
+    split.score, split.rank, split.luck = -np.inf, 2**62, np.nan
     while n_drawn < n_wanted:
         draws = n_drawn, n_skipped, n_wanted
         n_drawn, n_dense, n_ranked, n_slots = _draw_batch(
@@ -172,9 +196,22 @@ def search_node(
             run = get(work.runs, _run_number(work.runs, n_dense, number))
             if not has_own:
                 own, has_own = total_of(criterion, data, work, n_planes, histogram, run), True
+                own = sort_rows(criterion, data, work, items, task, own)
+            if kind_of(data, run.feature) == LEVELS:
+                run.score, run.is_spent = -np.inf, False
+                continue
             run.score = score_run(criterion, data, work, n_planes, histogram, run, own, limits)
+            run.is_spent = run.score == -np.inf
+            rescore_run(criterion, data, work, items, task, run, run)
+            _restrict_run(data, criterion, work, task, histogram, run, own)
         _keep_best_split(data, rules, work, task, n_dense, n_runs, split)
+        # Levels come last, as most then score too little for their luck to be worth finding.
+        for number in range(n_runs):
+            run = get(work.runs, _run_number(work.runs, n_dense, number))
+            if kind_of(data, run.feature) == LEVELS:
+                node, runs = (n_planes, histogram, own, limits), (run, get(work.runs, n_dense))
+                _search_levels(data, criterion, rules, work, items, task, node, runs, split)
         if n_drawn == n_wanted and goes_on and split.score == -np.inf:
             n_wanted = min(n_wanted + 1, len(work.features))
     undo_draws(work.features, rules.n_tried, n_drawn)
-    check_gain(criterion, rules, task, own, split)
+    check_gain(criterion, data, rules, task, own, split)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fasttree_kernels.cpu import histogram, items, partition, search
+from fasttree_kernels.cpu import frames, histogram, partition, search
 from fasttree_kernels.cpu.bundles import bundle
 from fasttree_kernels.cpu.jit import kernel
 from fasttree_kernels.cpu.simd import keep_loops_rolled
@@ -11,8 +11,8 @@ from fasttree_kernels.records import Rules
 
 
 @kernel
-def open_node(*arguments: Any) -> bool:
-    return items.open_node(*arguments)
+def open_node(n_classes: int, data: Data, *others: Any) -> bool:
+    return frames.open_node(n_classes, bundle(data), *others)
 
 
 @kernel
@@ -38,5 +38,10 @@ def copy_items(*arguments: Any) -> None:
 
 
 @kernel
-def make_children(*arguments: Any) -> None:
-    partition.make_children(*arguments)
+def make_children(data: Data, *others: Any) -> None:
+    partition.make_children(bundle(data), *others)
+
+
+@kernel
+def write_levels(data: Data, *others: Any) -> int:
+    return partition.write_levels(bundle(data), *others)

@@ -5,19 +5,23 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels.cpu.bundles import bundle
-from fasttree_kernels.cpu.features import revive_features
+from fasttree_kernels.cpu.features import kind_of, revive_features
+from fasttree_kernels.cpu.frames import open_node
 from fasttree_kernels.cpu.histogram import build_histogram, list_planes, slot_width, subtract
-from fasttree_kernels.cpu.items import open_node
 from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.leaves import write_leaf
-from fasttree_kernels.cpu.partition import copy_items, make_children, separate
+from fasttree_kernels.cpu.partition import copy_items, make_children, separate, write_levels
 from fasttree_kernels.cpu.search import search_node
 from fasttree_kernels.cpu.simd import after, get, int64, keep_loops_rolled, put
-from fasttree_kernels.cpu.state import STACK_SIZE, Criterion, Data, Output, Work
+from fasttree_kernels.cpu.state import LEVELS, STACK_SIZE, Criterion, Data, Output, Work, by_field
 from fasttree_kernels.cpu.tiny import search_tiny_node
 from fasttree_kernels.records import Rules
 
 _CELLS_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Python can see Ctrl-C.
+
+
+# Its subsets have one score for all features, which levels and constraints do not allow.
+_search_tiny_node = by_field("kinds", lambda data, a, b, c, d, e, f, g: None, search_tiny_node)
 
 
 @inlined
@@ -27,21 +31,31 @@ def _begin_tree(roots: np.ndarray, counters: Any, stack: np.ndarray, output: Out
     put(output.node_starts, counters.n_roots, counters.n_nodes)
     put(output.mixed_starts, counters.n_roots, counters.n_mixed)
     counters.n_waiting, counters.first_mixed = 1, counters.n_mixed
+    put(output.set_starts, counters.n_roots, counters.n_words)
+    counters.first_word = counters.n_words
     counters.n_roots += 1
     counters.n_nodes += 1
 
 
 @inlined
 def _push_children(
-    task: Any, split: Any, n_left: int, counters: Any, stack: np.ndarray, nodes: np.ndarray
+    data: Data, work: Work, task: Any, split: Any, n_left: int, output: Output
 ) -> None:
     """Leave the smaller child on top."""
+    counters, stack = get(work.counters, 0), work.stack
     task.n_dead = counters.n_dead
     at, left_is_smaller = counters.n_waiting, int64(2 * n_left <= task.stop - task.start)
     put(stack, at, task)
     put(stack, at + 1, task)
     left, right = get(stack, at + left_is_smaller), get(stack, at + 1 - left_is_smaller)
-    make_children(task, split, n_left, nodes, counters.n_nodes, left, right)
+    make_children(data, task, split, n_left, output.nodes, counters.n_nodes, left, right)
+    if kind_of(data, split.feature) == LEVELS:
+        node, sizes = get(output.nodes, task.node), (n_left, right.stop - right.start)
+        node.value, words = (
+            counters.n_words - counters.first_word,
+            after(output.level_sets, counters.n_words),
+        )
+        counters.n_words += write_levels(data, split, work.sets, sizes, node, words)
     counters.n_nodes += 2
     counters.n_waiting += 2
 
@@ -77,11 +91,11 @@ def grow_subtrees(
         n_rows, n_planes = task.stop - task.start, 0
         histogram = after(work.kept, task.kept * kept_length)
         split.score = -np.inf
-        if open_node(criterion.n_classes, data.weights, data.count_bits, rules, items, task):
-            n_planes = list_planes(criterion, work, items, task.start, task.stop)
+        if open_node(criterion.n_classes, data, rules, items, task):
+            n_planes = list_planes(criterion, data, work, items, task)
             n_cells += (n_rows + 32) * (rules.n_tried + 4) * n_planes
             if n_rows <= data.tiny_rows:
-                search_tiny_node(criterion, data, rules, work, items, task, n_planes, split)
+                _search_tiny_node(data, criterion, rules, work, items, task, n_planes, split)
             else:
                 if n_rows >= data.keep_rows and not task.has_histogram:
                     build_histogram(criterion, data, work, items, task, n_planes, histogram)
@@ -91,13 +105,13 @@ def grow_subtrees(
                     criterion, data, rules, work, items, task, n_planes, histogram, share, split
                 )
         if split.score == -np.inf:
-            write_leaf(criterion, data.weights, work, items, task, output)
+            write_leaf(criterion, data, work, items, task, output)
             continue
 
         own = after(items, 2 * task.start)
-        n_left = separate(data, split, own, n_rows, own, spare)
+        n_left = separate(data, split, work.sets, own, n_rows, own, spare)
         copy_items(spare, n_rows - 1, -1, n_rows - n_left, after(own, 2 * n_left))
-        _push_children(task, split, n_left, counters, stack, output.nodes)
+        _push_children(data, work, task, split, n_left, output)
         larger, smaller = get(stack, counters.n_waiting - 2), get(stack, counters.n_waiting - 1)
         if (
             task.has_histogram

@@ -10,7 +10,14 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.features import draw_feature, undo_draws
-from fasttree_kernels.cpu.histogram import add_to_slot, clear, load_block, negate, slot_width
+from fasttree_kernels.cpu.histogram import (
+    add_to_slot,
+    clear,
+    count_sweeps,
+    load_block,
+    negate,
+    slot_width,
+)
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.scan import check_gain, limits_of, score_run, total_of
 from fasttree_kernels.cpu.simd import (
@@ -54,9 +61,15 @@ _SUBSET_SLOTS = _list_subset_slots()
 
 @inlined
 def _score_subsets(
-    criterion: Criterion, data: Data, rules: Rules, work: Work, task: Any, n_planes: int
+    criterion: Criterion,
+    data: Data,
+    rules: Rules,
+    work: Work,
+    items: np.ndarray,
+    task: Any,
+    n_planes: int,
 ) -> float:
-    """Score the subsets of the rows in `work.block`, and return the node's own statistic.
+    """Score the subsets of a node's rows, and return the node's own statistic.
 
     Neighbours in the Gray code differ by one row. So the subsets are the running sums of a made-up
     feature, each of whose slots adds a row or takes one away.
@@ -65,13 +78,16 @@ def _score_subsets(
     n_subsets = 1 << (n_rows - 1)
     n_slots = _FIRST_SLOT + max(n_subsets, 4)
     clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
-    for row in range(n_rows):
-        add_to_slot(criterion, histogram, row & 3, load(work.block, 2 * row, 2))
-    for step in range(1, n_subsets):
-        row = lowest_bit(step)
-        lanes = load(work.block, 2 * row, 2)
-        lanes = select(step & (2 << row) != 0, negate(criterion, lanes), lanes)
-        add_to_slot(criterion, histogram, _FIRST_SLOT + step, lanes)
+    own_items, n_features = after(items, 2 * task.start), len(data.missing)
+    for sweep in range(count_sweeps(criterion, data)):
+        load_block(criterion, data, work, own_items, task, n_rows, n_features, sweep)
+        for row in range(n_rows):
+            add_to_slot(criterion, histogram, row & 3, load(work.block, 2 * row, 2))
+        for step in range(1, n_subsets):
+            row = lowest_bit(step)
+            lanes = load(work.block, 2 * row, 2)
+            lanes = select(step & (2 << row) != 0, negate(criterion, lanes), lanes)
+            add_to_slot(criterion, histogram, _FIRST_SLOT + step, lanes)
     run.place, run.n_slots, run.missing_slot = 0, _FIRST_SLOT, NO_MISSING
     own = total_of(criterion, data, work, n_planes, histogram, run)
     run.place, run.n_slots = _FIRST_SLOT, n_subsets
@@ -136,10 +152,9 @@ def _read_split(data: Data, work: Work, task: Any, offsets: Any, split: Any) -> 
         split.threshold = formulas.middle_threshold(data.uppers, first, lossless, cut, following)
 
 
-@inlined
 def search_tiny_node(
-    criterion: Criterion,
     data: Data,
+    criterion: Criterion,
     rules: Rules,
     work: Work,
     items: np.ndarray,
@@ -149,8 +164,7 @@ def search_tiny_node(
 ) -> None:
     """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
     features, n_rows = work.features, task.stop - task.start
-    load_block(criterion, data, work, after(items, 2 * task.start), task, n_rows, len(features))
-    own = _score_subsets(criterion, data, rules, work, task, n_planes)
+    own = _score_subsets(criterion, data, rules, work, items, task, n_planes)
     # Copies of the first row fill the vector. They only repeat its cut.
     is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < n_rows
     offsets = select(is_row, load(work.offsets, 0, TINY_ROWS), get(work.offsets, 0))
@@ -173,8 +187,7 @@ def search_tiny_node(
         best_rank, best_side = select(leads, rank, best_rank), select(leads, side, best_side)
         best_score = select(score > best_score, score, best_score)
     undo_draws(features, rules.n_tried, n_drawn)
-    split.score = best_score
-    check_gain(criterion, rules, task, own, split)
+    split.score, split.feature, split.missing_side = best_score, best_rank & FEATURE_MASK, best_side
+    check_gain(criterion, data, rules, task, own, split)
     if split.score > -np.inf:
-        split.feature, split.missing_side = best_rank & FEATURE_MASK, best_side
         _read_split(data, work, task, offsets, split)

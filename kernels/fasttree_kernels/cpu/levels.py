@@ -1,0 +1,160 @@
+"""Search a feature of unordered levels, and let it compete less what luck would give it."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.features import mark_feature
+from fasttree_kernels.cpu.items import centre_of, count_outputs, fixed_weight_of, output_of
+from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.level_order import list_levels, order_levels, write_sets
+from fasttree_kernels.cpu.medians import rescore_run
+from fasttree_kernels.cpu.scan import score_run
+from fasttree_kernels.cpu.simd import after, get, int64
+from fasttree_kernels.cpu.state import LEFT_WEIGHTS, NO_MISSING, Criterion, Data, Work, by_criterion
+from fasttree_kernels.records import Rules
+
+_NO_ORDER = -1
+
+
+def _next_class(
+    criterion: Any, work: Work, n_planes: int, weight: int, order: int, last: int
+) -> int:
+    if criterion.n_classes == 2:
+        return _NO_ORDER if order else 1
+    limit = formulas.evenness(weight, int64(get(work.classes, last).total)) if order else weight
+    best, most = _NO_ORDER, 0
+    for at in range(n_planes if order < formulas.MOST_CLASS_ORDERS else 0):
+        evenness = formulas.evenness(weight, int64(get(work.classes, at).total))
+        if evenness > most and (evenness < limit or (evenness == limit and at > last)):
+            best, most = at, evenness
+    return best
+
+
+# Which of the node's planes gives an order, after the `last` one gave the order before it.
+_next_plane = by_criterion(
+    lambda criterion, work, n_planes, weight, order, last: _NO_ORDER if order else 0,
+    _next_class,
+    outputs=lambda c, work, n_planes, weight, order, last: (
+        order + 1 if order + 1 < n_planes else _NO_ORDER
+    ),
+)
+
+
+@inlined
+def _concentration(data: Data, items: np.ndarray, task: Any) -> float:
+    n_rows, weight = task.stop - task.start, np.float64(task.weight)
+    if task.weight == n_rows:  # Every row weighs 1.
+        return formulas.concentration(n_rows * formulas.weight_square(1, weight), n_rows)
+    squares = 0
+    for item in range(task.start, task.stop):
+        squares += formulas.weight_square(fixed_weight_of(data, items, task, item), weight)
+    return formulas.concentration(squares, n_rows)
+
+
+@inlined
+def _scatter(data: Data, items: np.ndarray, task: Any, squared_sums: float) -> float:
+    node_weight, squares, low_squares = np.float64(task.weight), 0, 0
+    for item in range(task.start, task.stop):
+        weight = fixed_weight_of(data, items, task, item)
+        for output in range(count_outputs(data)):
+            target, centre = output_of(data, items, item, output), centre_of(data, task, output)
+            rounded = formulas.rounded_target(target, centre, task.target_scale)
+            square = formulas.target_square(rounded, weight, node_weight, task.sum_scale)
+            squares += formulas.to_whole(square)
+            low_squares += formulas.low_limb(square)
+    return formulas.scatter(squares, low_squares, squared_sums)
+
+
+def _luck_of_pairs(
+    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
+) -> float:
+    if criterion.n_classes:
+        return formulas.two_class_luck(np.float64(task.weight), own)
+    return _scatter(data, items, task, own * own)
+
+
+def _luck_of_gini(
+    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
+) -> float:
+    return formulas.gini_luck(np.float64(task.weight), get(work.classes, first).total)
+
+
+def _luck_of_outputs(
+    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
+) -> float:
+    sums = squared_sums = 0.0
+    for output in range(data.n_outputs):
+        total = get(work.classes, 1 + output).total
+        sums, squared_sums = sums + total, squared_sums + total * total
+    scatter = _scatter(data, items, task, squared_sums)
+    return formulas.poisson_luck(scatter, sums) if data.is_rate else scatter
+
+
+# `first` is the plane of the first order.
+_luck = by_criterion(
+    _luck_of_pairs,
+    _luck_of_gini,
+    entropy=lambda c, data, work, items, task, own, _: formulas.entropy_luck(
+        np.float64(task.weight)
+    ),
+    outputs=_luck_of_outputs,
+    medians=lambda criterion, data, work, items, task, own, first: formulas.absolute_luck(own),
+)
+
+
+def search_levels(
+    data: Data,
+    criterion: Criterion,
+    rules: Rules,
+    work: Work,
+    items: np.ndarray,
+    task: Any,
+    node: tuple[int, np.ndarray, float, Any],
+    runs: tuple[Any, Any],
+    split: Any,
+) -> None:
+    """Let a filled run's best split compete with `split`, whose levels go to `work.sets`.
+
+    node  its number of planes, histogram, own statistic and limits, as `score_run` takes them
+    runs  the feature's, and a spare one
+    """
+    (n_planes, histogram, own, limits), (run, ordered) = node, runs
+    n_levels = list_levels(criterion, data, work, n_planes, histogram, run)
+    mark_feature(work.features, get(work.counters, 0), run.feature, n_levels < 2)
+    ordered.place, ordered.n_slots, ordered.missing_slot = data.sorted_place, n_levels, NO_MISSING
+    scores, rank = after(work.scans, ordered.place), formulas.tie_rank(task.key, run.feature)
+    first = plane = _next_plane(criterion, work, n_planes, task.weight, 0, 0)
+    order, best_score = 0, -np.inf
+    while plane != _NO_ORDER and n_levels > 1 and not (order and rules.random_thresholds):
+        order_levels(criterion, data, work, (n_planes, plane), histogram, run, n_levels)
+        ordered.score = score_run(
+            criterion, data, work, n_planes, work.histogram, ordered, own, limits
+        )
+        rescore_run(criterion, data, work, items, task, run, ordered)
+        score, cut = ordered.score, 0
+        if rules.random_thresholds:
+            cut = formulas.random_level_cut(task.key, run.feature, n_levels)
+            score = get(scores, cut)
+        if score > best_score and score >= split.score:
+            if np.isnan(split.luck):
+                split.luck = _luck(criterion, data, work, items, task, own, first)
+                split.concentration = _concentration(data, items, task)
+            best_score, merit = (
+                score,
+                formulas.merit(score, n_levels, split.concentration, split.luck),
+            )
+            if merit > split.score or (merit == split.score and rank >= split.rank):
+                while get(scores, cut) != score:
+                    cut += 1
+                split.score, split.level_score, split.rank, split.feature = (
+                    merit,
+                    score,
+                    rank,
+                    run.feature,
+                )
+                split.left_weight = get(scores, LEFT_WEIGHTS * data.plane + cut)
+                write_sets(work, run, task.stop - task.start, n_levels, cut)
+        order += 1
+        plane = _next_plane(criterion, work, n_planes, task.weight, order, plane)
