@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
 
 from fasttree import (
     DecisionTreeClassifier,
@@ -17,6 +18,7 @@ from fasttree import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fasttree.datasets import make_table
 
 
 def col(values):
@@ -116,6 +118,12 @@ def test_one_value_and_nan_split_missing_from_present(backend):
     assert list(model.predict(col([4, nan, -100, 100]))) == list("pqpp")
 
 
+def test_missing_rows_do_not_hide_a_broken_constraint(backend):
+    X = col([1, 2, 3, 4, nan, nan])
+    model = DecisionTreeRegressor(monotonic_cst=[1], backend=backend).fit(X, [5, 5, 1, 1, 12, 12])
+    assert_array_equal(model.predict(X), [3, 3, 3, 3, 12, 12])
+
+
 # ---- Weights and labels
 
 
@@ -149,7 +157,49 @@ def test_rows_that_were_never_out_of_bag_are_not_scored(backend):
     assert model.oob_score_ == 1.0
 
 
-# ---- Tables
+# ---- Categories and tables
+
+
+def test_categories_are_matched_by_value_and_not_by_code(backend):
+    def frame(order):
+        return pd.DataFrame({"c": pd.Categorical(["red", "green", "blue"], categories=order)})
+
+    model = DecisionTreeRegressor(backend=backend).fit(frame(["red", "green", "blue"]), [1, 2, 3])
+    assert_array_equal(model.predict(frame(["blue", "pink", "red", "green"])), [1, 2, 3])
+
+
+def test_an_unseen_category_is_missing(backend):
+    model = DecisionTreeRegressor(backend=backend)
+    model.fit(pd.DataFrame({"c": ["a", "a", "a", "b", "b", None]}), [1, 1, 1, 2, 2, 7])
+    assert_array_equal(model.predict(pd.DataFrame({"c": ["new", None, "a", "b"]})), [7, 7, 1, 2])
+
+
+def test_more_categories_than_bins_do_not_wrap_around(backend):
+    k = np.r_[np.arange(600), np.repeat([3, 259, 515], 100)]
+    X = pd.DataFrame({"c": pd.Categorical.from_codes(k, [f"k{i:03}" for i in range(600)])})
+    model = DecisionTreeRegressor(backend=backend).fit(X, 1.0 * (k == 259) + 2.0 * (k == 515))
+    assert_array_equal(model.predict(X.iloc[[3, 259, 515]]), [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeRegressor(min_samples_leaf=20, random_state=0),
+        DecisionTreeClassifier(min_samples_leaf=20, random_state=0),
+        RandomForestRegressor(10, min_samples_leaf=5, random_state=0),
+        RandomForestClassifier(20, min_samples_leaf=5, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_thousand_levels_of_noise_cost_at_most_three_percent(model):
+    X, y = make_table(60_000, "classification" if is_classifier(model) else "regression")
+    plain = pd.DataFrame(X).add_prefix("x")
+    noisy = plain.assign(noise=pd.Categorical(np.random.default_rng(1).integers(1000, size=len(y))))
+    without, with_noise = (
+        np.mean((model.fit(frame[:20_000], y[:20_000]).predict(frame[20_000:]) - y[20_000:]) ** 2)
+        for frame in (plain, noisy)
+    )
+    assert with_noise <= 1.03 * without
 
 
 def test_reordered_columns_are_not_read_by_position():

@@ -30,6 +30,9 @@ from fasttree.model.head import Head
 from fasttree.model.predict import find_leaves, predict_class_numbers, predict_values
 from fasttree_kernels.records import Targets, Trees
 
+# Tells meta-estimators that a method's `check_input` is nothing to route.
+NOT_METADATA = {"check_input": UNUSED}
+
 # Attributes that only some fits set, and that a refit must not leave behind.
 _OPTIONAL = ("feature_names_in_", "oob_score_", "oob_prediction_", "oob_decision_function_")
 
@@ -66,9 +69,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
     _criteria: ClassVar[Mapping[str, int]]
     _list_counts: ClassVar[Any]  # n_classes_ is an array in scikit-learn's trees, else a list.
 
-    # Like scikit-learn's trees, tell meta-estimators that `check_input` is no metadata to route.
-    __metadata_request__fit = __metadata_request__predict = {"check_input": UNUSED}  # noqa: RUF012
-    __metadata_request__predict_proba = __metadata_request__fit
+    __metadata_request__predict = NOT_METADATA
 
     criterion: str
     random_state: settings.Seed
@@ -199,6 +200,7 @@ class Classifier(ClassifierMixin, Estimator):
     """Learning and predicting classes."""
 
     _criteria = settings.CLASS_CRITERIA
+    __metadata_request__predict_proba = NOT_METADATA
 
     class_weight: ClassWeight
     classes_: Any

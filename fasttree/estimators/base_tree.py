@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
-from fasttree.estimators.base import Estimator, Model
+from fasttree.estimators.base import NOT_METADATA, Estimator, Model
 from fasttree.estimators.growth import Recipe, Training
 from fasttree.grow.plan import Plan
 from fasttree.model.pruning import pruning_path
@@ -19,6 +19,7 @@ class BaseTree(Estimator):
     """The base of the four single trees."""
 
     _list_counts = np.array
+    __metadata_request__fit = NOT_METADATA
 
     max_features_: int
     _recipe: Recipe

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
@@ -16,7 +17,11 @@ BAD_SETTINGS = {
     "min_impurity_decrease": [-1, np.nan, np.inf],
     "max_features": [0, 1.5, "auto", [1]],
     "random_state": [-1, 2**32, 0.5, np.random.default_rng(0)],
-    "class_weight": ["even", [1, 2], {0: -1}, {0: np.nan}, {"0": 2}, {0: 0, 1: 0, 2: 0}],
+    "max_leaf_nodes": [1, 2.0, "all"],
+    "ccp_alpha": [-1, np.nan, None],
+    "monotonic_cst": [[1, 0, 0, 0, 0]],
+    "categorical_features": ["all", [9], [True]],
+    "class_weight": ["even", [1, 2], [{}, {}], {0: -1}, {0: np.nan}, {"0": 2}, {0: 0, 1: 0, 2: 0}],
     "max_bins": [1, 65_536, 2.5, None],
     "backend": ["fast", None],
     "n_jobs": [0, 1.5],
@@ -43,14 +48,19 @@ def test_some_settings_need_the_bootstrap(data, setting):
         RandomForestClassifier(bootstrap=False, **setting).fit(*data)
 
 
-@pytest.mark.parametrize("criterion", ["poisson", "absolute_error"])
-def test_criteria_that_the_engine_lacks_say_so(data, criterion):
-    with pytest.raises(ValueError, match="not supported yet"):
-        DecisionTreeRegressor(criterion=criterion).fit(*data)
+@pytest.mark.parametrize(("y", "message"), [([1, -1], "row 1"), ([0, 0], "every y is 0")])
+def test_poisson_needs_counts(y, message):
+    with pytest.raises(ValueError, match=message):
+        DecisionTreeRegressor(criterion="poisson").fit([[1], [2]], y)
+
+
+def test_absolute_error_is_refused_on_the_gpu(data):
+    with pytest.raises(ValueError, match=r"absolute_error.*Use backend='cpu'"):
+        DecisionTreeRegressor(criterion="absolute_error", backend="cuda").fit(*data)
 
 
 @pytest.mark.parametrize(
-    "name", ["max_depth", "min_samples_split", "min_samples_leaf", "max_features"]
+    "name", ["max_depth", "min_samples_split", "min_samples_leaf", "max_features", "max_leaf_nodes"]
 )
 def test_huge_limits_do_not_overflow(data, name):
     tree = DecisionTreeRegressor(**{name: 10**30}).fit(*data)
@@ -67,7 +77,12 @@ def test_huge_limits_do_not_overflow(data, name):
         ({"y": [0, np.nan, 1]}, "NaN.* in row 1"),
         ({"y": [0, 1, -np.inf]}, "infinity in row 2"),
         ({"y": [0, 1j, 1]}, "Complex"),
-        ({"y": np.zeros((3, 2))}, "several outputs"),
+        ({"y": np.zeros((2, 2))}, "X has 3 rows, but y has 2"),
+        ({"y": np.zeros((3, 2, 2))}, "1d array"),
+        ({"y": np.zeros((3, 0))}, "y has 0 columns"),
+        ({"y": np.zeros((3, 4097))}, "y has 4,097 columns"),
+        ({"y": [[0, 1], [1, 1], [0, np.nan]]}, "NaN.* in row 2"),
+        ({"y": sparse.eye(3)}, "y is sparse"),
         ({"sample_weight": [1, 1]}, "sample_weight has 2"),
         ({"sample_weight": np.ones((3, 1))}, "1d array"),
         ({"sample_weight": [1, -2, 1]}, "row 1 has -2"),

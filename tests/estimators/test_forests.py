@@ -42,6 +42,19 @@ def test_each_tree_grows_again_from_its_own_seed_and_sample(forest, data):
         assert_array_equal(again.tree_.threshold, tree.tree_.threshold)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [{"max_leaf_nodes": 6}, {"ccp_alpha": 0.02}, {"monotonic_cst": [0, 1, -1, 0, 0]}],
+    ids=str,
+)
+def test_a_forest_prunes_and_constrains_each_tree_as_if_alone(forest, data, setting):
+    X, y = data[0], data[1] > 0
+    free = values(forest.set_params(n_estimators=3).fit(X, y), X)
+    assert not np.allclose(values(forest.set_params(**setting).fit(X, y), X), free)
+    for tree, draws in zip(forest, draws_of(forest, len(y)), strict=True):
+        assert_allclose(values(clone(tree).fit(X, y, draws), X), values(tree, X), atol=1e-12)
+
+
 def test_trees_get_scikit_learns_seeds_and_class(forest, data):
     theirs = getattr(sklearn.ensemble, type(forest).__name__)(6, random_state=0).fit(*data)
     forest.fit(*data)
@@ -218,6 +231,11 @@ def test_a_step_that_does_not_suit_the_earlier_trees_is_refused(data):
         forest.fit(X, y + 1)
     with pytest.raises(ValueError, match="expecting 5 features"):
         forest.fit(X[:, :2], y)
+    with pytest.raises(ValueError, match="outputs of the first fit"):
+        forest.fit(X, np.c_[y, y])
+    with pytest.raises(ValueError, match="categorical_features"):
+        forest.set_params(categorical_features=[0]).fit(X, y)
+    forest.set_params(categorical_features="from_dtype")
     with pytest.raises(ValueError, match="same rows"):
         forest.set_params(oob_score=True).fit(X[:200], y[:200])
     assert len(forest) == 3

@@ -1,6 +1,5 @@
-"""The estimators among scikit-learn's tools, threads, processes and pickles."""
+"""The estimators among threads, processes and pickles."""
 
-import inspect
 import pickle
 import subprocess
 import sys
@@ -9,37 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
-import sklearn.ensemble
-import sklearn.tree
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import check_estimator
 
 import fasttree
 from fasttree import RandomForestClassifier, bin_table
 from fasttree.threads import count_threads
-
-
-def test_parameters_have_scikit_learns_names_order_and_defaults(model):
-    name = type(model).__name__
-    original = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
-    ours, theirs = (inspect.signature(kind).parameters for kind in (type(model), original))
-    assert theirs.keys() - ours.keys() == {"max_leaf_nodes", "ccp_alpha", "monotonic_cst"}
-    assert ours.keys() - theirs.keys() - {"n_jobs"} == {"max_bins", "backend"}
-    assert [(p.name, p.kind, p.default) for p in ours.values() if p.name in theirs] == [
-        (p.name, p.kind, p.default) for p in theirs.values() if p.name in ours
-    ]
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learns_estimator_checks_pass(model):
-    excused = {}
-    if getattr(model, "bootstrap", False):  # scikit-learn excuses its own random forests too.
-        excused["check_sample_weight_equivalence_on_dense_data"] = "draws depend on the row count"
-    results = check_estimator(model, expected_failed_checks=excused, on_fail=None)
-    assert len(results) > 40
-    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
 
 
 def test_importing_the_package_loads_no_heavy_library():

@@ -17,6 +17,7 @@ STOPS = [
     {"min_samples_leaf": 0.05},
     {"min_weight_fraction_leaf": 0.07},
     {"min_impurity_decrease": 0.01},
+    {"ccp_alpha": 0.008, "min_samples_leaf": 20},
 ]
 
 
@@ -55,10 +56,18 @@ def assert_same_tree(ours, theirs, X):
 @pytest.mark.parametrize("stop", STOPS, ids=str)
 @pytest.mark.parametrize(
     ("criterion", "n_classes"),
-    [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 2), ("log_loss", 5)],
+    [
+        ("squared_error", 0),
+        ("poisson", 0),
+        ("gini", 2),
+        ("gini", 5),
+        ("entropy", 2),
+        ("log_loss", 5),
+    ],
 )
 def test_each_stopping_rule_gives_scikit_learns_tree(criterion, n_classes, stop):
     X, y, weights = noisy_table(n_classes)
+    y = np.logaddexp(0, y) if criterion == "poisson" else y
     ours, theirs = fit_both(n_classes, X, y, weights, criterion=criterion, **stop)
     assert ours.get_n_leaves() > 2
     assert_same_tree(ours, theirs, X)
@@ -74,15 +83,83 @@ def test_unweighted_rows_give_scikit_learns_tree(n_classes, missing):
     assert_array_equal(*(m.tree_.missing_go_to_left[splits] for m in (ours, theirs)))
 
 
+def node_rows(model, X):
+    return {column.tobytes() for column in model.decision_path(X).toarray().astype(bool).T}
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+@pytest.mark.parametrize("max_leaf_nodes", [2, 11])
+def test_best_first_growth_finds_scikit_learns_nodes(n_classes, max_leaf_nodes):
+    X, y, weights = noisy_table(n_classes)
+    ours, theirs = fit_both(n_classes, X, y, weights, max_leaf_nodes=max_leaf_nodes)
+    assert ours.get_n_leaves() == max_leaf_nodes
+    assert node_rows(ours, X) == node_rows(theirs, X)
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
+
+
+def test_absolute_error_gives_scikit_learns_medians():
+    X, y, weights = noisy_table(0)
+    settings = {"criterion": "absolute_error", "max_depth": 3, "min_samples_leaf": 30}
+    assert_same_tree(*fit_both(0, X, y, weights, **settings), X)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"max_leaf_nodes": 9}, {"ccp_alpha": 0.1}, {"monotonic_cst": [1, 1, 0, -1]}],
+    ids=str,
+)
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_the_pruning_path_is_scikit_learns(n_classes, settings):
+    X, y, weights = noisy_table(n_classes)
+    name = "DecisionTreeClassifier" if n_classes else "DecisionTreeRegressor"
+    tree, original = (
+        getattr(library, name)(min_samples_leaf=30, **settings)
+        for library in (fasttree, sklearn.tree)
+    )
+    ours, theirs = (m.cost_complexity_pruning_path(X, y, weights) for m in (tree, original))
+    assert not hasattr(tree, "tree_")
+    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-12)
+    assert_allclose(ours.impurities, theirs.impurities, atol=1e-12)
+    sizes = [
+        tree.set_params(ccp_alpha=a).fit(X, y, weights).get_n_leaves() for a in ours.ccp_alphas
+    ]
+    assert sizes == sorted(set(sizes), reverse=True)
+    assert sizes[-1] == 1
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_constraints_give_scikit_learns_tree(n_classes):
+    X, y, weights = noisy_table(n_classes)
+    settings = {"monotonic_cst": [1, -1, 0, 0], "min_samples_leaf": 25}
+    assert_same_tree(*fit_both(n_classes, X, y, weights, **settings), X)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "settings"),
+    [
+        (0, {}),
+        (0, {"criterion": "poisson"}),
+        (0, {"criterion": "absolute_error"}),
+        (0, {"ccp_alpha": 0.02}),
+        (3, {}),
+        (3, {"criterion": "entropy"}),
+        (3, {"class_weight": [{0: 2, 1: 1, 2: 0.5}, {0: 1, 1: 3}]}),
+    ],
+    ids=str,
+)
+def test_several_outputs_give_scikit_learns_tree(n_classes, settings):
+    X, y, weights = noisy_table(n_classes)
+    other = X[:, 3] + np.random.default_rng(2).normal(size=600)
+    y = np.c_[y, other > 0] if n_classes else np.logaddexp(0, np.c_[y, other])
+    ours, theirs = fit_both(n_classes, X, y, weights, max_depth=3, min_samples_leaf=30, **settings)
+    assert_same_tree(ours, theirs, X)
+
+
 def test_a_full_tree_parts_the_rows_as_scikit_learns_does():
     X, y, _ = noisy_table(0)
     ours, theirs = fit_both(0, X, y, None)
     # In tiny nodes several features part the rows alike, so compare sets of rows.
-    our_nodes, their_nodes = (
-        {column.tobytes() for column in model.decision_path(X).toarray().astype(bool).T}
-        for model in (ours, theirs)
-    )
-    assert our_nodes == their_nodes
+    assert node_rows(ours, X) == node_rows(theirs, X)
     assert_array_equal(ours.predict(X), y)
 
 
