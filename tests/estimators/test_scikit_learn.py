@@ -97,9 +97,8 @@ def test_weights_are_routed_through_a_search_and_a_pipeline(model, data, routing
     X, y = data
     weights, folds = 1.0 + np.arange(300) % 3, KFold(2)
     model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-    grid = {f"{type(model).__name__.lower()}__max_depth": [3]}
-    search = GridSearchCV(make_pipeline(model), grid, cv=folds, error_score="raise")
-    search.fit(X, y, sample_weight=weights)
+    search = GridSearchCV(model, {"max_depth": [3]}, cv=folds, error_score="raise")
+    make_pipeline(search).fit(X, y, sample_weight=weights)
     model.set_params(max_depth=3)
     scores = [
         model.fit(X[train], y[train], weights[train]).score(X[test], y[test], weights[test])
