@@ -2,21 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import Choice, IntRange, option
 
 from fasttree.cli.options import DecimalMark, Reading, Task
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 
 @contextlib.contextmanager
@@ -24,110 +17,91 @@ def _one_line_errors() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        raise  # The reader has gone, and Typer ends quietly.
+        raise  # The reader has gone, and Click ends quietly.
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        typer.echo(f"Error: {str(error) or 'Out of memory.'}", err=True)
-        raise typer.Exit(1) from error
+        raise click.ClickException(str(error) or "Out of memory.") from error
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"fasttree {version('fasttree')}")
-        raise typer.Exit
-
-
-def _as_setting(text: str | None) -> int | float | str | None:
+def _as_setting(text: str) -> int | float | str:
     """A count, a fraction or a word. The estimator says which of them it takes."""
     for kind in (int, float):
         with contextlib.suppress(ValueError):
-            return None if text is None else kind(text)
+            return kind(text)
     return text
 
 
-def _check_share(share: float) -> float:
+def _check_share(context: click.Context, parameter: click.Parameter, share: float) -> float:
     if not 0 < share < 1:
-        raise typer.BadParameter("It must be between 0 and 1.")
+        raise click.BadParameter("It must be between 0 and 1.")
     return share
 
 
-@app.callback()
-def main(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _setting(name: str, help: str) -> Any:
+    return option(name, type=_as_setting, metavar="N", help=help)
+
+
+def _count(*names: str, help: str) -> Any:
+    return option(*names, type=IntRange(1), metavar="N", help=help)
+
+
+def _repeatable(name: str, metavar: str, help: str) -> Any:
+    return option(name, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="fasttree", message="fasttree %(version)s")
+def app() -> None:
     """Fast decision trees and random forests."""
 
 
 @app.command()
+@click.argument("data", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@option(
+    "--task", type=Choice(Task, case_sensitive=False), help="Inferred from the target by default."
+)
+@_count("--trees", help="Fit a random forest, not one tree.")
+@_count("--max-depth", help="No limit by default.")
+@_setting("--min-samples-leaf", "Least rows in a leaf: a count or a fraction.")
+@_setting("--min-samples-split", "Least rows to split: a count or a fraction.")
+@_setting("--max-features", "Tried per split: a count, a fraction, sqrt or log2.")
+@option(
+    "--criterion", metavar="NAME", help="gini, entropy, squared_error, absolute_error or poisson."
+)
+@option("--max-bins", type=int, metavar="N", help="Bins per feature, from 2 to 65535.")
+@_count("--threads", "n_jobs", help="All cores by default.")
+@option(
+    "--seed",
+    "random_state",
+    type=IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    help="For the shuffle and the model.",
+)
+@option(
+    "--test-size", default=0.2, callback=_check_share, metavar="SHARE", help="The rows to hold out."
+)
+@_repeatable("--drop", "COLUMN", "Leave a column out.")
+@_repeatable("--text", "COLUMN", "Read a column as categories.")
+@_repeatable("--missing", "TEXT", "Also means a missing value.")
+@option(
+    "--decimal",
+    type=Choice(DecimalMark, case_sensitive=False),
+    help="The decimal mark, where numbers are ambiguous.",
+)
+@option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y, where dates are ambiguous.")
+@option("--encoding", default="utf-8", metavar="NAME", help="Of a CSV file.")
 def fit(
-    data: Annotated[Path, Argument(exists=True, dir_okay=False, help="A CSV or Parquet file.")],
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
-    task: Annotated[Task | None, Option(help="Inferred from the target by default.")] = None,
-    trees: Annotated[
-        int | None, Option(min=1, metavar="N", help="Fit a random forest, not one tree.")
-    ] = None,
-    max_depth: Annotated[
-        int | None, Option(min=1, metavar="N", help="No limit by default.")
-    ] = None,
-    min_samples_leaf: Annotated[
-        str | None, Option(metavar="N", help="Least rows in a leaf: a count or a fraction.")
-    ] = None,
-    min_samples_split: Annotated[
-        str | None, Option(metavar="N", help="Least rows to split: a count or a fraction.")
-    ] = None,
-    max_features: Annotated[
-        str | None, Option(metavar="N", help="Tried per split: a count, a fraction, sqrt or log2.")
-    ] = None,
-    criterion: Annotated[
-        str | None, Option(metavar="NAME", help="gini, entropy or squared_error.")
-    ] = None,
-    max_bins: Annotated[
-        int | None, Option(metavar="N", help="Bins per feature, from 2 to 65535.")
-    ] = None,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="All cores by default.")] = None,
-    seed: Annotated[
-        int, Option(min=0, max=2**32 - 1, metavar="N", help="For the shuffle and the model.")
-    ] = 0,
-    test_size: Annotated[
-        float, Option(callback=_check_share, metavar="SHARE", help="The rows to hold out.")
-    ] = 0.2,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
-    ] = None,
-    text: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Read a column as categories. Repeatable.")
-    ] = None,
-    missing: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="Also means a missing value. Repeatable.")
-    ] = None,
-    decimal: Annotated[
-        DecimalMark | None, Option(help="The decimal mark, where numbers are ambiguous.")
-    ] = None,
-    date_format: Annotated[
-        str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y, where dates are ambiguous.")
-    ] = None,
-    encoding: Annotated[str, Option(metavar="NAME", help="Of a CSV file.")] = "utf-8",
+    data: Path, target: str, task: Task | None, trees: int | None, test_size: float, **settings: Any
 ) -> None:
-    """Fit a tree or forest to a file, and score it on held-out rows."""
+    """Fit a tree or forest to a file, and score it on held-out rows.
+
+    DATA is a CSV or Parquet file.
+    """
     from fasttree.cli.columns import read_dataset
     from fasttree.cli.fit import choose_task, describe, fit_and_report, make_model
 
-    reading = Reading(
-        tuple(drop or ()), tuple(text or ()), tuple(missing or ()), decimal, date_format, encoding
-    )
-    settings = {
-        "max_depth": max_depth,
-        "min_samples_leaf": _as_setting(min_samples_leaf),
-        "min_samples_split": _as_setting(min_samples_split),
-        "max_features": _as_setting(max_features),
-        "criterion": criterion,
-        "max_bins": max_bins,
-        "n_jobs": threads,
-        "random_state": seed,
-    }
+    reading = Reading(**{field.name: settings.pop(field.name) for field in fields(Reading)})
     with _one_line_errors():
         dataset = read_dataset(data, target, reading)
         describe(data, dataset)
@@ -136,11 +110,14 @@ def fit(
 
 
 @app.command()
-def demo(
-    rows: Annotated[
-        int, Option(min=100, metavar="N", help="Rows of the generated table.")
-    ] = 1_000_000,
-) -> None:
+@option(
+    "--rows",
+    type=IntRange(100),
+    default=1_000_000,
+    metavar="N",
+    help="Rows of the generated table.",
+)
+def demo(rows: int) -> None:
     """Time fasttree beside scikit-learn, with no download."""
     from fasttree.cli.demo import run_demo
 

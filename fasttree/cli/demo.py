@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import typer
+import click
 from sklearn import ensemble, tree
 from sklearn.datasets import load_digits
 
@@ -26,7 +26,7 @@ _DEPTH = 10
 
 
 def run_demo(n_rows: int) -> None:
-    typer.echo(
+    click.echo(
         f"Each library may use {counted(count_threads(None), 'thread')}. Scores are on held-out "
         "rows. Times include binning, but not compiling."
     )
@@ -47,7 +47,7 @@ def run_demo(n_rows: int) -> None:
     if n_rows > _MOST_ROWS_FOR_SKLEARN:
         ours = fasttree.DecisionTreeClassifier(max_depth=_DEPTH, random_state=0)
         _compare(title, _generated(n_rows), ours)
-    typer.echo("\nOn your own file: fasttree fit DATA --target COLUMN")
+    click.echo("\nOn your own file: fasttree fit DATA --target COLUMN")
 
 
 def _generated(n_rows: int) -> Split:
@@ -56,7 +56,7 @@ def _generated(n_rows: int) -> Split:
 
 def _compare(title: str, split: Split, ours: Any, theirs: Any = None) -> None:
     n_rows, n_features = split.X_train.shape
-    typer.echo(f"\n{title}: {n_rows:,} rows, {n_features} features")
+    click.echo(f"\n{title}: {n_rows:,} rows, {n_features} features")
     timed_fit(ours, split)  # It compiles or loads whatever the timed fit needs.
     seconds = timed_fit(ours, split).fit_seconds
     rows: list[tuple[str, ...]] = [

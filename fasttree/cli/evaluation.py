@@ -17,9 +17,9 @@ _LEAST_HELD_OUT_ROWS = 2
 
 
 class Split(NamedTuple):
-    X_train: np.ndarray
+    X_train: Any
     y_train: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
 
 
@@ -30,7 +30,7 @@ class Timing:
     compiled: bool
 
 
-def hold_out(X: np.ndarray, y: np.ndarray, share: float, seed: int) -> Split:
+def hold_out(X: Any, y: np.ndarray, share: float, seed: int) -> Split:
     n_test = max(_LEAST_HELD_OUT_ROWS, round(share * len(y)))
     if n_test >= len(y):
         raise ValueError(f"Holding out {n_test} of {len(y)} rows leaves none to fit on.")
@@ -96,8 +96,8 @@ def baseline_line(split: Split, task: Task) -> tuple[str, str]:
     name, model = "mean", DummyRegressor()
     if task is Task.CLASSIFICATION:
         name, model = "majority class", DummyClassifier()
-    model.fit(split.X_train, split.y_train)
-    return f"baseline ({name})", held_out_score(model, split, task)
+    blank = split._replace(X_train=split.y_train, X_test=split.y_test)  # It only counts X's rows.
+    return f"baseline ({name})", held_out_score(model.fit(*blank[:2]), blank, task)
 
 
 def seconds_text(seconds: float) -> str:

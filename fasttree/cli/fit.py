@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
-import typer
 
 import fasttree
 from fasttree.cli.columns import Column, Dataset
 from fasttree.cli.evaluation import baseline_line, held_out_score, hold_out, seconds_text, timed_fit
 from fasttree.cli.options import Task
 from fasttree.cli.printing import counted, print_rows, some_of
+from fasttree.data.inputs import PlainFrame
+from fasttree.data.levels import LevelColumn
 
 _FEW_CLASSES = 20
 _CONVERSIONS = {"dates": "dates, as days since 1970", "times": "times, as seconds"}
@@ -19,15 +21,17 @@ _CONVERSIONS = {"dates": "dates, as days since 1970", "times": "times, as second
 def describe(path: Path, dataset: Dataset) -> None:
     """Say what was read, and what became of each column that is not plain numbers."""
     rows = counted(len(dataset.target.values), "row")
-    typer.echo(f"{path.name}: {rows}, {counted(len(dataset.features), 'feature')}")
+    click.echo(f"{path.name}: {rows}, {counted(len(dataset.features), 'feature')}")
     if dataset.n_dropped_rows:
-        typer.echo(f"  Dropped {counted(dataset.n_dropped_rows, 'row')} without a target.")
+        click.echo(f"  Dropped {counted(dataset.n_dropped_rows, 'row')} without a target.")
     lines = [(repr(name), f"left out: {reason}") for name, reason in dataset.left_out]
     n_plain = 0
     for column in [*dataset.features, dataset.target]:
         note = _CONVERSIONS.get(column.kind, column.kind)
         if column.levels:
-            note = f"text, as {counted(len(column.levels), 'code')}: {some_of(column.levels)}"
+            note = (
+                f"categories, with {counted(len(column.levels), 'level')}: {some_of(column.levels)}"
+            )
         if n_missing := np.isnan(column.values).sum():
             note += f" ({n_missing:,} missing)"
         if note == "numbers":
@@ -62,13 +66,13 @@ def choose_task(target: Column, asked: Task | None) -> Task:
     few_labels = len(distinct) <= _FEW_CLASSES and not (distinct % 1).any()
     task = Task.CLASSIFICATION if target.levels or few_labels else Task.REGRESSION
     if asked:
-        typer.echo(f"Task: {asked}")
+        click.echo(f"Task: {asked}")
     elif target.levels:
-        typer.echo(f"Task: {task}, since {target.name!r} is text with {len(distinct):,} classes")
+        click.echo(f"Task: {task}, since {target.name!r} is text with {len(distinct):,} classes")
     else:
         (other,) = set(Task) - {task}
         values = counted(len(distinct), "whole number" if few_labels else "distinct value")
-        typer.echo(f"Task: {task}, since {target.name!r} has {values} (or give --task {other})")
+        click.echo(f"Task: {task}, since {target.name!r} has {values} (or give --task {other})")
     return asked or task
 
 
@@ -83,8 +87,14 @@ def make_model(task: Task, n_trees: int | None, settings: dict[str, Any]) -> Any
     return forest(n_trees, **chosen)
 
 
+def _as_feature(column: Column) -> np.ndarray | LevelColumn:
+    if not column.levels:
+        return column.values
+    return LevelColumn(np.nan_to_num(column.values, nan=-1).astype(np.int32), list(column.levels))
+
+
 def fit_and_report(dataset: Dataset, task: Task, model: Any, test_share: float) -> None:
-    X = np.column_stack([column.values for column in dataset.features])
+    X = PlainFrame({column.name: _as_feature(column) for column in dataset.features})
     y = dataset.target.values
     if task is Task.CLASSIFICATION:
         y = np.unique(y, return_inverse=True)[1]
@@ -95,10 +105,10 @@ def fit_and_report(dataset: Dataset, task: Task, model: Any, test_share: float) 
         name = f"forest of {counted(model.n_estimators, 'tree')}"
     else:
         name = f"tree (depth {model.get_depth()}, leaves {model.get_n_leaves():,})"
-    typer.echo(f"Scores on {len(split.y_test):,} shuffled, held-out rows:")
+    click.echo(f"Scores on {len(split.y_test):,} shuffled, held-out rows:")
     print_rows([(name, held_out_score(model, split, task)), baseline_line(split, task)])
     wait = "to compile the kernels, once" if timing.compiled else "to load the kernels"
-    typer.echo(
+    click.echo(
         f"Fitted {counted(len(split.y_train), 'row')} in {seconds_text(timing.fit_seconds)}"
         + (
             f", plus {seconds_text(timing.compile_seconds)} {wait}"

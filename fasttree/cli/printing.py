@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-import typer
+import click
 
 
 def print_rows(rows: Sequence[Sequence[str]]) -> None:
@@ -10,7 +10,7 @@ def print_rows(rows: Sequence[Sequence[str]]) -> None:
     n_columns = max(map(len, rows), default=0)
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(n_columns)]
     for row in rows:
-        typer.echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def counted(number: int, noun: str) -> str:

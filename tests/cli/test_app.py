@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from sklearn.datasets import load_diabetes, load_iris
-from typer.testing import CliRunner
 
 from fasttree.cli.app import app
 from fasttree.cli.evaluation import hold_out, timed_fit
@@ -38,7 +38,7 @@ def test_classes_from_csv(iris):
     assert score > 85 and baseline < 40
     assert "Dropped 3 rows without a target" in result.stdout
     assert "Task: classification" in result.stdout
-    assert re.search(r"'\[red\]pot' +text, as 1 code: '\[/b\]'", result.stdout)
+    assert re.search(r"'\[red\]pot' +categories, with 1 level: '\[/b\]'", result.stdout)
 
 
 def test_a_regression_forest_from_parquet(tmp_path):
@@ -47,6 +47,13 @@ def test_a_regression_forest_from_parquet(tmp_path):
     score, baseline = figures("R2", result)
     assert score > 0.25 and -0.1 < baseline <= 0
     assert "Task: regression" in result.stdout and "forest of 30 trees" in result.stdout
+
+
+def test_text_splits_into_subsets_of_its_levels(tmp_path):
+    numbers = np.arange(400) % 8
+    frame = pd.DataFrame({"letter": np.array(list("abcdefgh"))[numbers], "odd": numbers % 2})
+    frame.to_csv(path := tmp_path / "letters.csv", index=False)
+    assert figures("accuracy", run("fit", path, "--target", "odd", "--max-depth", 1))[0] == 100
 
 
 def test_settings_reach_the_tree(iris):
@@ -99,9 +106,9 @@ def test_compiling_is_told_apart_from_fitting():
     assert timing.compiled and 0 <= timing.fit_seconds < timing.compile_seconds
 
 
-@pytest.mark.parametrize("option", ["--help", "--version"])
+@pytest.mark.parametrize("option", ["--help", "--version", "fit --help"])
 def test_help_imports_nothing_slow(option):
-    command = [sys.executable, "-X", "importtime", "-m", "fasttree", option]
+    command = [sys.executable, "-X", "importtime", "-m", "fasttree", *option.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "fasttree" in result.stdout
     assert not re.search(r"\b(numpy|numba|sklearn|duckdb)\b", result.stderr)
