@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.data.binned import BinnedTable
+from fasttree.data.levels import Levels
 from fasttree.device import to_host
 from fasttree.estimators import settings
 from fasttree.estimators.labels import encode_labels
@@ -27,6 +28,7 @@ class Histogram(NamedTuple):
     sum_of_squares  (n_bins + 1,) of weight * y**2; None for classes
     class_counts    (n_bins + 1, n_classes) the weight of each class; None for regression
     classes         (n_classes,) the sorted labels of all of y; None for regression
+    levels          for a categorical feature, the levels in each bin: one, or all the pooled ones
     """
 
     uppers: np.ndarray
@@ -36,6 +38,7 @@ class Histogram(NamedTuple):
     sum_of_squares: np.ndarray | None = None
     class_counts: np.ndarray | None = None
     classes: np.ndarray | None = None
+    levels: list[tuple[Any, ...]] | None = None
 
 
 def _row_numbers(rows: Any, n_rows: int) -> np.ndarray:
@@ -94,11 +97,13 @@ def histograms(
     n_threads = min(n_threads, len(numbers) * n_features // _LEAST_CELLS_PER_THREAD)
     run_jobs(add, even_ranges(n_features, n_threads), n_threads)
 
-    def describe(uppers: np.ndarray, own: np.ndarray) -> Histogram:
-        sizes = Histogram(uppers, own[:, 0].astype(np.int64), own[:, 1])
+    def describe(feature: int, uppers: np.ndarray, own: np.ndarray) -> Histogram:
+        meaning = binned.schema[feature]
+        levels = meaning.by_bin(uppers) if isinstance(meaning, Levels) else None
+        sizes = Histogram(uppers, own[:, 0].astype(np.int64), own[:, 1], levels=levels)
         if n_classes:
             return sizes._replace(class_counts=own[:, 2:], classes=classes)
         return sizes._replace(sum=own[:, 2], sum_of_squares=own[:, 3])
 
     uppers = np.split(edges.uppers.copy(), edges.starts[1:-1])
-    return list(map(describe, uppers, np.split(sums, places[1:-1])))
+    return list(map(describe, range(n_features), uppers, np.split(sums, places[1:-1])))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from fasttree import bin_table, histograms
@@ -48,3 +49,14 @@ def test_class_counts_cover_the_classes_that_the_rows_lack():
 def test_bad_input_is_refused(arguments, error, words):
     with pytest.raises(error, match=words):
         histograms(*arguments)
+
+
+def test_levels_are_named():
+    sizes = pd.Categorical(list("SSLLLS"), list("SML"), ordered=True)
+    frame = pd.DataFrame({"city": list("bbbaac"), "size": sizes, "x": 1.0, "pet": list("uuuvwx")})
+    city, size, x, pet = histograms(bin_table(frame, 3), np.arange(6))
+    assert city.levels == [("b",), ("a",), ("c",)]
+    assert city.sum.tolist() == [3, 7, 5, 0]
+    assert size.levels == [("S",), ("M", "L")]
+    assert pet.levels == [("u",), ("v",), ("w", "x")]
+    assert x.levels is None

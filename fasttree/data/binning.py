@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from fasttree.data.edges import Placement, place, place_all, replace
+from fasttree.data.edges import Placement, place, replace
 from fasttree.data.encoders import ENCODERS
 from fasttree.data.memory import check_room_for_codes
 from fasttree.data.readers import Table
 from fasttree.device import current_device
-from fasttree_kernels.cpu.edges import WILD_TAIL, Missed
+from fasttree_kernels.cpu.edges import Missed
 from fasttree_kernels.records import Bins, Edges
 
 # A lossy feature's outer bins may swallow values that the sample missed until their squared
 # distances from its span, in widths of that span, add up to this.
-_TAIL_TOLERANCE = WILD_TAIL**2
+_TAIL_TOLERANCE = 16.0
 
 
 def _code_type(edges: Edges) -> type[np.unsignedinteger]:
@@ -23,6 +23,13 @@ def _code_type(edges: Edges) -> type[np.unsignedinteger]:
 def _empty_codes(shape: tuple[int, int], dtype: type[np.unsignedinteger]) -> np.ndarray:
     check_room_for_codes(shape, np.dtype(dtype).itemsize)
     return np.empty(shape, dtype)
+
+
+def _sort_missed(missed: np.ndarray, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """The features and the values, by feature and then value. `lexsort` is far slower."""
+    owners, values = missed.take(missed[:, 1].argsort(), axis=0).T
+    order = owners.astype(np.min_scalar_type(n_features)).argsort(kind="stable")
+    return owners[order].astype(np.int64), values[order]
 
 
 def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -38,15 +45,14 @@ def make_bins(table: Table, max_bins: int, backend: str, n_threads: int) -> Bins
     encode, empty = ENCODERS[backend], current_device().empty if backend == "cuda" else _empty_codes
     if backend != "cuda":  # Before the edges, which take long for a table that is far too wide.
         check_room_for_codes(table.shape, 1)
-    placement = place_all(table, max_bins, n_threads)
+    placement = place(table, np.arange(table.shape[1]), max_bins, n_threads)
     edges = placement.edges
     codes = empty(table.shape, _code_type(edges))
     missed = encode(table, placement, codes, n_threads)
     if not len(missed) and codes.dtype == _code_type(edges):
         return Bins(codes, edges)
 
-    missed = missed[np.lexsort(missed.T[::-1])]
-    owners, values = missed[:, 0].astype(np.int64), missed[:, 1]
+    owners, values = _sort_missed(missed, table.shape[1])
     redo = _find_misjudged(placement, owners, values)
     if codes.dtype == np.uint8:  # NaN that the sample missed may have needed code 256.
         redo |= edges.missing & (np.diff(edges.starts) == 256)

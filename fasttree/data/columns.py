@@ -19,6 +19,7 @@ from fasttree.data.values import (
 # An array holds numbers, objects or fixed-width text, and only numbers and text may be masked.
 Column = NumberColumn | LevelColumn | TimeColumn
 
+_NONE = np.array(None)
 _TEXT_KINDS = ("text", "bytes")
 
 
@@ -40,7 +41,11 @@ def open_vector(cells: np.ndarray, label: Any) -> Column:
         return times_from_array(cells, label)
     if cells.dtype.kind in "OT":
         objects = np.ma.getdata(cells).astype(object, copy=False)
-        return np.where(cells.mask, np.array(None), objects) if np.ma.is_masked(cells) else objects
+        return (
+            objects
+            if not np.ma.is_masked(cells)
+            else np.where(np.ma.getmask(cells), _NONE, objects)
+        )
     if cells.dtype.kind not in "US":
         check_numeric(cells.dtype, label)
     return cells

@@ -54,10 +54,9 @@ def _join(parts: Sequence[Placement]) -> Placement:
     )
 
 
-def place(
-    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None = None
+def _place_on_sample(
+    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None
 ) -> Placement:
-    """Edges for `features`, from the sample and from the values that it is known to have missed."""
     rows = sample_rows(len(table), max_bins)
     n_sampled = len(table) if isinstance(rows, slice) else len(rows)
     weight = len(table) / n_sampled
@@ -92,21 +91,27 @@ def place(
     return _join(run_jobs(place_group, even_ranges(len(features), n_jobs), n_threads))
 
 
-def place_all(table: Table, max_bins: int, n_threads: int) -> Placement:
-    """Edges for every feature. Unordered levels get the bins 0, 1, ..., whatever the rows hold."""
-    features, categorical = np.arange(table.shape[1]), table.schema.categorical
+def place(
+    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None = None
+) -> Placement:
+    """Edges for `features`, from the sample and from the values that it is known to have missed.
+
+    Unordered levels get the bins 0, 1, ..., whatever the rows hold, so none is ever missed.
+    """
+    categorical = table.schema.categorical[features]
     if not categorical.any():
-        return place(table, features, max_bins, n_threads)
-    sizes = np.ones(len(features), np.int64)
-    sizes[categorical] = [levels.n_bins for levels in table.schema.unordered().values()]
+        return _place_on_sample(table, features, max_bins, n_threads, missed)
+    levels, sizes = table.schema.unordered(), np.ones(len(features), np.int64)
+    sizes[categorical] = [levels[feature].n_bins for feature in features[categorical]]
     starts = np.append(0, sizes.cumsum())
     uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
-    edges = Edges(starts, uppers, uppers.copy(), categorical.copy(), np.zeros_like(categorical))
+    edges = Edges(starts, uppers, uppers.copy(), categorical, np.zeros_like(categorical))
     spans = np.column_stack([np.zeros(len(features)), sizes - 1])
-    if not categorical.all():
-        others = place(table, features[~categorical], max_bins, n_threads)
-        edges, spans[~categorical] = replace(edges, others), others.spans
-        edges.missing[~categorical] = others.edges.missing
+    if len(others := np.flatnonzero(~categorical)):
+        own = missed and Missed(missed.starts[np.append(others, -1)], missed.values)
+        sampled = _place_on_sample(table, features[others], max_bins, n_threads, own)
+        edges, spans[others] = replace(edges, sampled._replace(features=others)), sampled.spans
+        edges.missing[others] = sampled.edges.missing
     return Placement(features, edges, spans)
 
 

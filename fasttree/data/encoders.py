@@ -1,5 +1,6 @@
 """Each back end's pass over a table, from values to codes."""
 
+import threading
 from collections.abc import Callable
 from itertools import product
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from fasttree.data.card import encode_on_card
 from fasttree.data.edges import Placement
-from fasttree.data.readers import Table, select
+from fasttree.data.readers import SparseTable, Stored, Table, select
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.columns import locate
-from fasttree_kernels.cpu.encode import BLOCK, Guide, encode_rows, make_guide
+from fasttree_kernels.cpu.encode import BLOCK, Guide, encode_rows, encode_stored, make_guide
 from fasttree_kernels.reference.encode import encode_column
 
 # encode(table, placement, codes, n_threads) writes the placement's features of `codes`, and sets
@@ -40,9 +41,50 @@ def encode_on_reference(
     return np.concatenate(run_jobs(encode_feature, range(len(features)), n_threads))
 
 
+def _collect_missed(encode: Callable[[np.ndarray], int], room: int) -> np.ndarray:
+    """Call a kernel that counts the missed values, again if it had no room to list them."""
+    missed = np.empty((room, 2))
+    while (n_missed := encode(missed)) > len(missed):
+        missed = np.empty((n_missed, 2))
+    return missed[:n_missed]
+
+
+def _encode_sparse(
+    table: SparseTable, placement: Placement, codes: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """Give every cell the code of zero, then search for the stored values alone."""
+    (features, edges, spans), (n_rows, n_features) = placement, table.shape
+    places = np.full(n_features, -1)
+    places[features] = np.arange(len(features))
+
+    def encode(stored: Stored, out: np.ndarray) -> np.ndarray:
+        task = (stored, places, edges, spans, out.ravel())
+        return _collect_missed(lambda missed: encode_stored(*task, missed), len(stored[1])).copy()
+
+    zero_codes, is_placed = np.zeros(n_features, codes.dtype), places >= 0
+    zeros = (np.array([0, n_features]), np.arange(n_features), np.zeros(n_features))
+    missed_zeros = encode(zeros, zero_codes)
+    n_zeros, lock = np.full(n_features, n_rows), threading.Lock()
+
+    def encode_block(rows: tuple[int, int]) -> np.ndarray:
+        stored, out = table.stored(*rows), codes[slice(*rows)]
+        np.copyto(out, zero_codes, where=True if len(features) == n_features else is_placed)
+        if len(missed_zeros):
+            with lock:
+                np.subtract.at(n_zeros, stored[1], 1)
+        return encode(stored, out)
+
+    blocks = even_ranges(n_rows, -(-n_rows * n_features // _MOST_CELLS_PER_JOB))
+    missed = run_jobs(encode_block, blocks, n_threads)
+    missed.append(missed_zeros.repeat(n_zeros[missed_zeros[:, 0].astype(np.int64)], axis=0))
+    return np.concatenate(missed)
+
+
 def encode_on_cpu(
     table: Table, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
+    if isinstance(table, SparseTable):
+        return _encode_sparse(table, placement, codes, n_threads)
     features, edges, spans = placement
     grids, first_bins, uppers = make_guide(edges, spans)
 
@@ -59,10 +101,7 @@ def encode_on_cpu(
             table.shape[1],
             edges.missing[group],
         )
-        missed = np.empty((_USUAL_MISSED, 2))
-        while (n_missed := encode_rows(*task, missed, *scratch)) > len(missed):
-            missed = np.empty((n_missed, 2))
-        return missed[:n_missed]
+        return _collect_missed(lambda missed: encode_rows(*task, missed, *scratch), _USUAL_MISSED)
 
     n_cells = len(table) * len(features)
     n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))

@@ -40,6 +40,8 @@ def _open_in_pieces(native: Any, label: Any) -> NumberColumn:
         piece = series[rows]
         if dtype.kind == "f" or not piece.null_count():
             return piece.to_numpy().astype(dtype, copy=False)
+        if dtype.itemsize < 8:
+            return piece.cast(nw.Float64 if dtype.itemsize == 4 else nw.Float32).to_numpy()
         # The libraries' own conversions would round large integers on the way to NaN.
         filled = piece.fill_null(dtype.type(0).item()).to_numpy()
         return np.ma.MaskedArray(filled, piece.is_null().to_numpy(), dtype)
@@ -97,22 +99,19 @@ def _open_arrow(column: Any, label: Any) -> Column:
 
 
 def _open_polars_levels(series: Any) -> LevelColumn:
-    pl, dtype = get_polars(), series.dtype
+    pl, dtype, keys = get_polars(), series.dtype, None
     if dtype == pl.Enum:
         values = dtype.categories.to_list()
     elif dtype == pl.Categorical:  # Its codes may count the levels of other columns too.
         used = series.unique().drop_nulls()
-        places = used.to_physical().to_list()
-        values = [None] * (max(places, default=-1) + 1)
-        for place, value in zip(places, used.to_list(), strict=True):
-            values[place] = value
+        values, keys = used.to_list(), used.to_physical().to_numpy()
     else:
         used = series.unique().drop_nulls()
         values, series = used.to_list(), series.cast(pl.Enum(used))
     codes = series.to_physical()
     if codes.null_count():
         codes = codes.cast(pl.Int32).fill_null(-1)
-    return LevelColumn(codes.to_numpy(), values, dtype == pl.Enum, dtype != pl.String)
+    return LevelColumn(codes.to_numpy(), values, dtype == pl.Enum, dtype != pl.String, keys)
 
 
 def _open_polars(series: Any, label: Any) -> Column:

@@ -1,6 +1,7 @@
 """Recognise what was passed as X, and check its shape and labels."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -9,10 +10,26 @@ from scipy.sparse import issparse
 
 from fasttree.data.columns import Column, open_vector
 from fasttree.data.frames import open_columns, view_as_array
+from fasttree.data.levels import LevelColumn
 from fasttree.data.readers import ArrayTable, CardTable, SparseTable, Table
 from fasttree.data.values import list_to_array
 from fasttree.device import current_device, is_on_card
 from fasttree_kernels.records import MAX_ROWS
+
+
+@dataclass(frozen=True)
+class PlainFrame:
+    """Named vectors of numbers and columns of levels, for callers without a frame library."""
+
+    columns: dict[str, np.ndarray | LevelColumn]
+
+    def __getitem__(self, rows: np.ndarray) -> "PlainFrame":
+        return PlainFrame({name: column[rows] for name, column in self.columns.items()})
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        (n_rows,) = set(map(len, self.columns.values()))
+        return n_rows, len(self.columns)
 
 
 class Input(NamedTuple):
@@ -74,6 +91,9 @@ def open_input(X: Any) -> Input:
         return _open_array(X)
     if isinstance(X, list | tuple):
         return _open_array(list_to_array(X))
+    if isinstance(X, PlainFrame):
+        _check_shape(X.shape)
+        return Input(X.shape, tuple(X.columns), None, lambda: list(X.columns.values()))
     if issparse(X):
         _check_shape(X.shape)
         return Input(X.shape, None, SparseTable(X), None)

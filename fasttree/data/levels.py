@@ -1,8 +1,9 @@
 """Text and categories as numbers. Levels are matched by value, never by a library's codes."""
 
 import datetime
+import itertools
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +12,15 @@ import numpy as np
 from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
 
 _WIDEST_CODE_RANGE = 1 << 14
+_ROWS_IN_CACHE = 1 << 15
 
 
 @dataclass(frozen=True)
 class LevelColumn:
     """A column as positions in a list of values, which may be unused, repeated or missing ones.
 
-    codes     (n_rows,) integers; -1 and len(values) are missing
+    codes     (n_rows,) integers; -1 is missing
+    keys      (len(values),) each value's code, where that is not its position
     declared  its type says that it holds categories, so values of any types may stand together
     """
 
@@ -25,10 +28,28 @@ class LevelColumn:
     values: list[Any]
     ordered: bool = False
     declared: bool = False
+    keys: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray) -> "LevelColumn":
+        return replace(self, codes=self.codes[rows])
+
+    def _places(self) -> tuple[np.ndarray | slice, int]:
+        """Where the values stand in a table with an entry for each code, and how many those are."""
+        if self.keys is None:
+            return slice(len(self.values)), len(self.values)
+        return self.keys, int(self.keys.max(initial=0)) + 1
 
     def counts(self) -> np.ndarray:
         """(len(values),) the rows of each."""
-        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 2)[1:-1]
+        places, n_codes = self._places()
+        counts, step = np.zeros(n_codes + 1, np.intp), max(_ROWS_IN_CACHE, n_codes)
+        for start in range(0, len(self.codes), step):
+            shifted = np.add(self.codes[start : start + step], 1, dtype=np.intp)
+            counts += np.bincount(shifted, minlength=len(counts))
+        return counts[1:][places]
 
     def present(self) -> list[Any]:
         """The values that some row holds, without missing ones."""
@@ -37,7 +58,9 @@ class LevelColumn:
 
     def through(self, numbers: np.ndarray) -> Piecewise:
         """The column with each value replaced by its entry of `numbers`, which are floats."""
-        table, codes = np.append(numbers, numbers.dtype.type(np.nan)), self.codes
+        places, n_codes = self._places()
+        table, codes = np.full(n_codes + 1, np.nan, numbers.dtype), self.codes
+        table[places] = numbers
         return Piecewise(lambda rows: table.take(codes[rows]), table.dtype)
 
 
@@ -150,6 +173,13 @@ class Levels:
     def n_bins(self) -> int:
         return max(1, len(self.names) + bool(self.pooled))
 
+    def by_bin(self, uppers: np.ndarray) -> list[tuple[Any, ...]]:
+        """The levels in each bin, from the bins' upper values."""
+        stops = np.arange(len(self.names)).searchsorted(uppers, side="right").tolist()
+        groups = [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
+        groups[-1] += self.pooled
+        return groups
+
     @cached_property
     def _numbers(self) -> dict[Any, int]:
         numbers = dict.fromkeys(self.pooled, len(self.names))
@@ -169,7 +199,7 @@ class Levels:
     def read(self, column: LevelColumn, label: Any) -> Piecewise:
         """Each row's number, or NaN if its level is missing or unseen."""
         find, dtype = self._numbers.get, np.float32 if self.n_bins <= 2**24 else np.float64
-        numbers = np.array([find(value, np.nan) for value in column.values], dtype)
+        numbers = np.fromiter(map(find, column.values, itertools.repeat(np.nan)), dtype)
         unseen = map(column.values.__getitem__, np.flatnonzero(np.isnan(numbers)).tolist())
         if any(map(self.is_foreign, unseen)):
             for value in filter(self.is_foreign, column.present()):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fasttree.data.schema import Schema
 
 Columns = np.ndarray | list[np.ndarray]
+Stored = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -125,11 +126,33 @@ class SparseTable(Table):
 
     @cached_property
     def _by_rows(self) -> Any:
-        return self._matrix.tocsr()
+        matrix = self._matrix
+        if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts their indices, as kernels do.
+            matrix = type(matrix)(matrix)  # The check may replace this one's arrays.
+            matrix.check_format(full_check=True)
+        matrix = matrix.tocsr()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+
+    def stored(self, start: int, stop: int) -> Stored:
+        """Some rows in compressed form, each cell at most once.
+
+        They are where each row's entries begin and the last row's end, then the entries' features,
+        both int64, and their float64 values.
+        """
+        matrix = self._by_rows
+        bounds = matrix.indptr[start : stop + 1].astype(np.int64)
+        own = slice(bounds[0], bounds[-1])
+        features, values = matrix.indices[own].astype(np.int64), matrix.data[own]
+        if has_huge_integers(values) or values.itemsize > 8:
+            readable(values[None], features.tolist())  # This refuses those that would be rounded.
+        return bounds - bounds[0], features, values.astype(np.float64)
 
     @cached_property
     def _by_columns(self) -> Any:
-        return self._matrix.tocsc()
+        return self._by_rows.tocsc()
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         numbers = self._numbers(features)

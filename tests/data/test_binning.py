@@ -117,6 +117,21 @@ def test_a_heavy_tail_keeps_its_bins(seed):
     assert fit_on_codes(DecisionTreeRegressor(max_depth=8), x, x) > 0.9999
 
 
+@pytest.mark.parametrize("sigma", [1.5, 2])
+def test_a_log_normal_feature_is_nearly_as_good_as_its_raw_values(sigma):
+    random, ratios = np.random.default_rng(0), []
+    for _ in range(4):
+        x = random.lognormal(0, sigma, (2, 60_000, 1)).astype(np.float32)
+        y = x[..., 0] + random.normal(size=x.shape[:2])
+        edges = bin_table(x[0]).bins.edges
+        exact, binned = (
+            (DecisionTreeRegressor(max_depth=8).fit(X[0], y[0]).predict(X[1]) - y[1]) ** 2
+            for X in (x, edges.centres[edges.uppers.searchsorted(x)])
+        )
+        ratios.append(binned.mean() / exact.mean())
+    assert np.mean(ratios) < 1.03
+
+
 def test_outliers_that_the_sample_misses_get_bins():
     x = np.linspace(0, 1, 50_000)
     x[unsampled_rows(len(x))[:5]] = -2000, -1000, 1000, 2000, 3000

@@ -16,10 +16,10 @@ from fasttree_kernels.records import Edges
 # A gap this wide times any row count is still finite.
 _WIDEST_GAP = 1e290
 _MOST_CAP_ROUNDS = 16
-# A tail is the outermost _TAIL_ROWS of a sample. It is wild if it is WILD_TAIL times as long as
+# A tail is the outermost _TAIL_ROWS of a sample. It is wild if it is _WILD_TAIL times as long as
 # the range between the two tails.
 _TAIL_ROWS = 32
-WILD_TAIL = 4.0
+_WILD_TAIL = 2.0
 
 
 class Missed(NamedTuple):
@@ -74,7 +74,7 @@ def _trim_wild_tails(
     while low < high and get(ranks, n_values) - get(ranks, high) <= tail_rows:
         high -= 1
     lowest, highest = get(values, 0), get(values, n_values - 1)
-    reach = WILD_TAIL * (get(values, high) - get(values, low))
+    reach = _WILD_TAIL * (get(values, high) - get(values, low))
     return (
         get(values, low) if get(values, low) - lowest > reach else lowest,
         get(values, high) if highest - get(values, high) > reach else highest,
@@ -109,8 +109,8 @@ def _blend(
 ) -> float:
     """Give each value its mass, in bins and at most 1, and return their sum.
 
-    Half is by count and half by sqrt(gap * count), which keeps bins for the tails. `counts` comes
-    in as the ranks of `_tally`.
+    Half is by count and half by (gap**3 * count) ** (1 / 4), which keeps bins for the tails and
+    takes only square roots, the same on every CPU. `counts` comes in as the ranks of `_tally`.
     """
     last = n_values - 1
     n_rows = get(counts, n_values)
@@ -118,7 +118,8 @@ def _blend(
     for i in range(n_values):
         count = get(counts, i + 1) - get(counts, i)
         gap = get(values, i + (i < last)) - get(values, i - (i > 0))
-        mass = math.sqrt(min(gap, _WIDEST_GAP) * count)
+        gap = min(gap, _WIDEST_GAP)
+        mass = math.sqrt(gap) * math.sqrt(math.sqrt(gap * count))
         put(counts, i, count)
         put(masses, i, mass)
         spread, widest, commonest = spread + mass, max(widest, mass), max(commonest, count)

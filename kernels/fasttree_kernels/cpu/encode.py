@@ -145,6 +145,25 @@ def _match_few(uppers: np.ndarray, values: np.ndarray, n_values: int, found: np.
     return bit_mask(seen > 3) == 0
 
 
+@inlined
+def _search(uppers: np.ndarray, code: int, n_bins: int, x: float) -> int:
+    """The first bin from `code` on whose upper is at least x, or else the last."""
+    n_left = n_bins - code
+    while n_left > 1:
+        half = n_left >> 1
+        code += half * (get(uppers, code + half - 1) < x)
+        n_left -= half
+    return code
+
+
+@inlined
+def _note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float) -> int:
+    if n_missed < len(missed):
+        put(missed, 2 * n_missed, feature)
+        put(missed, 2 * n_missed + 1, x)
+    return n_missed + 1
+
+
 @kernel
 def encode_rows(
     places: np.ndarray,
@@ -210,18 +229,47 @@ def encode_rows(
             for i in range(n_quick if settled else 0, n_values):
                 x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
                 if get(uppers, code) < x:
-                    n_left = n_bins - code
-                    while n_left > 1:
-                        half = n_left >> 1
-                        code += half * (get(uppers, code + half - 1) < x)
-                        n_left -= half
+                    code = _search(uppers, code, n_bins, x)
                 put(out, i * step, select(x == x, code, n_bins))
                 has_nan |= x != x
                 if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
-                    if n_missed < len(missed):
-                        put(missed, 2 * n_missed, feature)
-                        put(missed, 2 * n_missed + 1, x)
-                    n_missed += 1
+                    n_missed = _note_missed(missed, n_missed, feature, x)
             if has_nan:
                 put(missing, column, True)
+    return n_missed  # type: ignore[return-value]
+
+
+@kernel
+def encode_stored(
+    stored: tuple[np.ndarray, np.ndarray, np.ndarray],
+    places: np.ndarray,
+    edges: Edges,
+    spans: np.ndarray,
+    codes: np.ndarray,
+    missed: np.ndarray,
+) -> int:
+    """Encode the stored values of sparse rows, and return how many of them the edges missed.
+
+    stored  where each row's entries begin and the last row's end; their features; their values
+    places  (n_features,) int64, each feature's place in `edges` and `spans`, or -1 to skip it
+    codes   (n_rows * n_features,) uint8 or uint16, written at the entries
+    missed  as in `encode_rows`. `edges.missing` is set where there is NaN.
+    """
+    bounds, features, values = stored
+    n_missed = np.int64(0)
+    for row in range(len(bounds) - 1):
+        for entry in range(get(bounds, row), get(bounds, row + 1)):
+            feature, x = get(features, entry), get(values, entry)
+            place = get(places, feature)
+            if place < 0:
+                continue
+            first = get(edges.starts, place)
+            uppers, n_bins = after(edges.uppers, first), get(edges.starts, place + 1) - first
+            code = _search(uppers, np.int64(0), n_bins, x)
+            put(codes, row * len(places) + feature, select(x == x, code, n_bins))
+            if x != x:
+                put(edges.missing, place, True)
+            is_outside = (x < get(spans, 2 * place)) | (x > get(spans, 2 * place + 1))
+            if is_outside | (get(edges.lossless, place) & (x < get(uppers, code))):
+                n_missed = _note_missed(missed, n_missed, feature, x)
     return n_missed  # type: ignore[return-value]

@@ -1,0 +1,123 @@
+import datetime
+import itertools
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from fasttree.data.binned import bin_table
+from fasttree.data.table import as_table
+
+FRAME = pd.DataFrame({"u": [0, 1], "v": [2, 3]})
+COLUMNS = {
+    "numbers": [1.0, 0.0],
+    "text": ["1", "0"],
+    "dates": [datetime.datetime(2024, 1, 1)] * 2,
+    "durations": [datetime.timedelta(1)] * 2,
+}
+LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
+
+
+@pytest.mark.parametrize(
+    ("X", "words"),
+    [
+        (FRAME[["v", "u"]], "must be in the same order"),
+        (FRAME[["u"]], "yet now missing:\n- v"),
+        (FRAME.assign(w=1), "unseen at fit time:\n- w"),
+        (bin_table(FRAME[["v", "u"]]), "must be in the same order"),
+    ],
+)
+def test_other_names_are_refused(X, words):
+    with pytest.raises(ValueError, match=words):
+        as_table(FRAME).schema.conform(X, "Model")
+
+
+def test_reordered_labels_that_are_no_names_are_refused():
+    frame = pd.DataFrame(np.eye(2))
+    with pytest.raises(ValueError, match="same order"):
+        as_table(frame).schema.conform(frame[[1, 0]], "Model")
+
+
+def test_names_on_one_side_only_give_a_warning():
+    with pytest.warns(UserWarning, match="Model was fitted with feature names"):
+        as_table(FRAME).schema.conform(np.eye(2), "Model")
+    with pytest.warns(UserWarning, match="Model was fitted without feature names"):
+        as_table(np.eye(2)).schema.conform(FRAME, "Model")
+
+
+def test_another_width_is_refused():
+    with pytest.raises(ValueError, match="X has 3 features, but Model is expecting 2"):
+        as_table(np.eye(2)).schema.conform(np.eye(3), "Model")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(("fitted", "given"), list(itertools.permutations(COLUMNS, 2)))
+def test_a_retyped_column_is_refused(library, fitted, given):
+    schema = as_table(library({"c": COLUMNS[fitted]})).schema
+    with pytest.raises(ValueError, match=f"Column 'c' of X holds {given}"):
+        schema.conform(library({"c": COLUMNS[given]}), "Model")
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fitted", ["text", "dates"])
+def test_codes_are_not_taken_for_levels_or_dates(wrap, fitted):
+    schema = as_table(pd.DataFrame({0: COLUMNS[fitted]})).schema
+    with pytest.raises(ValueError, match="Column 0 of X holds numbers"):
+        schema.conform(wrap([[0.0], [1.0]]), "Model")
+
+
+@pytest.mark.parametrize("library", [lambda table: table, pl.from_arrow, pa.Table.to_pandas])
+@pytest.mark.parametrize("fitted", COLUMNS)
+@pytest.mark.parametrize(
+    "dtype", [pa.null(), pa.float32(), pa.int64(), pa.string(), pa.timestamp("us", "Asia/Tokyo")]
+)
+def test_a_column_of_nulls_may_have_any_type(library, fitted, dtype):
+    schema = as_table(pa.table({"c": COLUMNS[fitted]})).schema
+    table = schema.conform(library(pa.table({"c": pa.nulls(3, dtype)})), "Model")
+    assert np.isnan(table.rows(0, 3)).all()
+
+
+@pytest.mark.parametrize("given", COLUMNS)
+def test_a_column_that_was_empty_takes_any_type(given):
+    schema = as_table(pd.DataFrame({"c": [None, None]})).schema
+    values = schema.conform(pd.DataFrame({"c": COLUMNS[given]}), "Model").rows(0, 2)
+    assert_array_equal(values[:, 0], COLUMNS[given] if given == "numbers" else np.nan)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_decimals_become_the_nearest_float(library):
+    digits = np.random.default_rng(0).integers(-(10**18), 10**18, 300).tolist()
+    decimals = [Decimal(number).scaleb(-7) for number in digits]
+    values = as_table(library({"c": [*decimals, None]})).rows(0, 301)
+    assert_array_equal(values[:, 0], [*map(float, decimals), np.nan])
+    with pytest.raises(ValueError, match="cannot hold exactly"):
+        as_table(library({"c": [Decimal(2**53 + 1)]}))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pa.table({"c": np.array([0, 3], "f2")}),
+        pl.DataFrame({"c": [0, 3]}, {"c": pl.Int128}),
+        pd.DataFrame({"c": pd.arrays.SparseArray([0, 3])}),
+        pd.DataFrame({"c": pd.arrays.SparseArray([0.0, 3.0])}),
+    ],
+)
+def test_rare_types_of_number(frame):
+    assert_array_equal(as_table(frame).rows(0, 2), [[0], [3]])
+
+
+def test_a_binned_table_must_have_the_fitted_levels():
+    frame = pd.DataFrame({"c": list("aabbb")})
+    table = bin_table(frame)
+    assert table.schema.conform(part := table[:2], "Model") is part
+    with pytest.raises(ValueError, match="Column 'c' of this BinnedTable"):
+        table.schema.conform(bin_table(frame[:3]), "Model")
+    assert as_table(table, ["c"]) is table
+    with pytest.raises(ValueError, match="Give categorical_features to bin_table"):
+        as_table(table, None)
