@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,22 @@ _LEAST_ROWS = 100
 
 
 class Arrays(NamedTuple):
-    """Shuffled rows, of which the first `n_train` are for fitting. Classes are 0, 1, 2, ..."""
+    """Shuffled rows, of which the first `n_train` are for fitting. Classes are 0, 1, 2, ...
 
-    X: np.ndarray
+    X is an array, or for `AsItIs` a pandas frame.
+    """
+
+    X: Any
     y: np.ndarray
     n_train: int
     classes: bool
 
     def split(self, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """X and y to fit on, then X and y to test on. Seed 0 copies nothing."""
-        order = np.random.default_rng(seed).permutation(len(self.y)) if seed else slice(None)
-        X, y, n = self.X[order], self.y[order], self.n_train
+        X, y, n = self.X, self.y, self.n_train
+        if seed:
+            order = np.random.default_rng(seed).permutation(len(y))
+            X, y = X.take(order, axis=0), y[order]
         return X[:n], y[:n], X[n:], y[n:]
 
 
@@ -56,6 +61,37 @@ class Generated:
 
 
 @dataclass(frozen=True)
+class Counts:
+    """Poisson counts, whose logarithmic rate is half of `make_table`'s target."""
+
+    n_rows: int
+
+    def __str__(self) -> str:
+        return f"{self.n_rows:,} x 28 float32, counts"
+
+    def load(self, scale: float = 1) -> Arrays:
+        arrays = Generated(self.n_rows, 0).load(scale)
+        return arrays._replace(y=np.random.default_rng(1).poisson(np.exp(arrays.y / 2)) * 1.0)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`make_table`'s target and two more, which mix it with a feature; or their signs."""
+
+    n_rows: int
+    classes: bool
+
+    def __str__(self) -> str:
+        kind = "2 classes" if self.classes else "numbers"
+        return f"{self.n_rows:,} x 28 float32, 3 outputs of {kind}"
+
+    def load(self, scale: float = 1) -> Arrays:
+        X, y, n_train, _ = Generated(self.n_rows, 0).load(scale)
+        y = np.column_stack([y, y / 2 + X[:, 10], X[:, 11] - y / 2])
+        return Arrays(X, (y > 0).astype(np.int64) if self.classes else y, n_train, self.classes)
+
+
+@dataclass(frozen=True)
 class HeavyTail:
     """A target that follows a log-normal feature far into its tail, beside three noise features."""
 
@@ -73,11 +109,31 @@ class HeavyTail:
 
 
 @dataclass(frozen=True)
-class Real:
-    """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out.
+class AsItIs:
+    """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out."""
 
-    Categories become codes and NaN the column's median, so that every peer stays on its fast path.
-    With `two_classes`, the task is the commonest class against the rest.
+    path: Path
+
+    def __str__(self) -> str:
+        return f"{self.path.stem} as it is"
+
+    def load(self, scale: float = 1) -> Arrays:
+        import pandas as pd
+
+        frame = pd.read_parquet(self.path).dropna(subset="target")
+        frame = frame.sample(_scaled(len(frame), scale), random_state=0, ignore_index=True)
+        target = frame.pop("target")
+        classes = target.dtype.kind not in "iuf"
+        y = pd.factorize(target, sort=True)[0] if classes else target.to_numpy(np.float64)
+        return Arrays(frame, y, len(y) * 4 // 5, classes)
+
+
+@dataclass(frozen=True)
+class Real:
+    """`AsItIs` as an array, on which every peer stays on its fast path.
+
+    Categories become codes, and NaN the column's median. With `two_classes`, the task is the
+    commonest class against the rest.
     """
 
     path: Path
@@ -87,21 +143,14 @@ class Real:
         return self.path.stem + ", 2 classes" * self.two_classes
 
     def load(self, scale: float = 1) -> Arrays:
-        import pandas as pd
-
-        frame = pd.read_parquet(self.path).dropna(subset="target")
-        frame = frame.sample(_scaled(len(frame), scale), random_state=0)
-        classes = frame["target"].dtype.kind not in "iuf"
+        frame, y, n_train, classes = AsItIs(self.path).load(scale)
         for name in frame.select_dtypes(exclude="number"):
             frame[name] = frame[name].astype("category").cat.codes
-        y = frame.pop("target").to_numpy(np.float64)
-        if classes:
-            y = np.unique(y, return_inverse=True)[1]
         if self.two_classes:
             y = (y == np.bincount(y).argmax()).astype(np.int64)
         features = frame.astype(np.float32)
         X = np.ascontiguousarray(features.fillna(features.median().fillna(0)))
-        return Arrays(X, y, len(y) * 4 // 5, classes)
+        return Arrays(X, y, n_train, classes)
 
 
-Data = Generated | HeavyTail | Real
+Data = Generated | Counts | Outputs | HeavyTail | AsItIs | Real

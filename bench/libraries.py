@@ -12,11 +12,17 @@ BINS = 255
 
 @dataclass(frozen=True)
 class Model:
-    """One tree on all rows and features, or with `n_trees` a forest at scikit-learn's defaults."""
+    """One tree on all rows and features, or with `n_trees` a forest at scikit-learn's defaults.
+
+    `settings` are further parameters, which only fasttree and scikit-learn are given. `extra` names
+    an entry of `bench.extras`.
+    """
 
     n_trees: int | None = None
     max_depth: int | None = None
     min_samples_leaf: int = 1
+    settings: tuple[tuple[str, Any], ...] = ()
+    extra: str = ""
 
     def __str__(self) -> str:
         parts = [f"{self.n_trees} tree{'s' * (self.n_trees > 1)}"] if self.n_trees else []
@@ -24,7 +30,8 @@ class Model:
             parts.append(f"depth {self.max_depth}")
         if self.min_samples_leaf > 1:
             parts.append(f"leaves of {self.min_samples_leaf}")
-        return ", ".join(parts) or "fully grown"
+        parts += [f"{name}={value}" for name, value in self.settings]
+        return (", ".join(parts) or "fully grown") + f", {self.extra}" * bool(self.extra)
 
 
 @dataclass
@@ -54,6 +61,7 @@ class Library:
             max_depth=self.model.max_depth,
             min_samples_leaf=self.model.min_samples_leaf,
             random_state=self.seed,
+            **dict(self.model.settings),
             **settings,
         )
 
@@ -68,27 +76,39 @@ class Fasttree(Library):
 
         return fasttree.bin_table(X, n_jobs=self.n_threads)
 
-    def fit(self, X: Any, y: np.ndarray) -> Any:
+    def make(self) -> Any:
         import fasttree
 
         if self.model.n_trees:
-            return self._forest(fasttree).fit(X, y)
-        return self._estimator(fasttree, "DecisionTree", n_jobs=self.n_threads).fit(X, y)
+            return self._forest(fasttree)
+        return self._estimator(fasttree, "DecisionTree", n_jobs=self.n_threads)
+
+    def fit(self, X: Any, y: np.ndarray) -> Any:
+        return self.make().fit(X, y)
 
     def warm_up(self, X: np.ndarray, y: np.ndarray) -> None:
         """At full size, since the kernels that a call compiles depend on its size."""
         fitted = self.fit(X, y)
         for n_rows in (1, 100_000):
-            self.predict(fitted, X[np.arange(n_rows) % len(X)])
+            self.predict(fitted, X.take(np.arange(n_rows) % len(X), axis=0))
 
 
 class ScikitLearn(Library):
-    def fit(self, X: Any, y: np.ndarray) -> Any:
-        from sklearn import ensemble, tree
+    """A frame's categories go through ordinal encoding, which counts as part of the fit."""
 
-        if self.model.n_trees:
-            return self._forest(ensemble).fit(X, y)
-        return self._estimator(tree, "DecisionTree").fit(X, y)
+    def fit(self, X: Any, y: np.ndarray) -> Any:
+        from sklearn import compose, ensemble, pipeline, preprocessing, tree
+
+        is_forest = self.model.n_trees
+        model = self._forest(ensemble) if is_forest else self._estimator(tree, "DecisionTree")
+        if not isinstance(X, np.ndarray):
+            codes = preprocessing.OrdinalEncoder(
+                handle_unknown="use_encoded_value", unknown_value=np.nan
+            )
+            levels = compose.make_column_selector(dtype_exclude="number")
+            encoder = compose.make_column_transformer((codes, levels), remainder="passthrough")
+            model = pipeline.make_pipeline(encoder, model)
+        return model.fit(X, y)
 
 
 class Intelex(Library):
@@ -207,6 +227,9 @@ class HistGradientBoosting(_Booster):
 class YDF(Library):
     """With exact splits, its default: they measured faster than its 255 bins."""
 
+    def _columns(self, X: Any) -> dict[str, np.ndarray]:
+        return {"X": X} if isinstance(X, np.ndarray) else {n: c.to_numpy() for n, c in X.items()}
+
     def fit(self, X: Any, y: np.ndarray) -> Any:
         import ydf
 
@@ -222,12 +245,12 @@ class YDF(Library):
             num_threads=self.n_threads,
             random_seed=self.seed,
         )
-        fitted = learner.train({"X": X, "y": y}, verbose=0)
+        fitted = learner.train(self._columns(X) | {"y": y}, verbose=0)
         return fitted, np.array(fitted.label_classes(), np.int64) if self.classes else None
 
     def predict(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         forest, labels = fitted
-        values = forest.predict({"X": X}, num_threads=self.n_threads)
+        values = forest.predict(self._columns(X), num_threads=self.n_threads)
         if labels is None:
             return values
         return labels[values.argmax(axis=1) if values.ndim == 2 else (values > 0.5).astype(int)]

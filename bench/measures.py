@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from bench.data import Arrays
+from bench.extras import EXTRAS, Input
 from bench.libraries import Fasttree, Library, ScikitLearn
 
 Figures = dict[str, float]
@@ -97,6 +98,31 @@ def accuracy(library: Library, arrays: Arrays) -> Figures:
         X, y, X_test, y_test = arrays.split(seed)
         errors.append(_error(library, replace(library, seed=seed).fit(X, y), X_test, y_test))
     return {"error": float(np.mean(errors))}
+
+
+def extra(library: Fasttree, arrays: Arrays) -> Figures:
+    """The time to fit without the model's extra, and with it."""
+    X, y, _, _ = arrays.split()
+
+    def time_fit(given: Input) -> float:
+        def call() -> Any:
+            return library.make().set_params(**dict(given.settings)).fit(given.X, y, given.weights)
+
+        call()
+        return best_time(call, budget=0.5)[0]
+
+    without, with_it = map(time_fit, EXTRAS[library.model.extra](X))
+    return {"without": without, "with": with_it}
+
+
+def noise(library: Library, arrays: Arrays) -> Figures:
+    """`accuracy` on a frame, without and with a column of 1,000 levels that mean nothing."""
+    levels = np.random.default_rng(0).integers(1000, size=len(arrays.y)).astype(str)
+    noisy = arrays._replace(X=arrays.X.assign(noise=levels).astype({"noise": "category"}))
+    return {
+        "without": accuracy(library, arrays)["error"],
+        "with": accuracy(library, noisy)["error"],
+    }
 
 
 def _resident_bytes(field: str) -> int:

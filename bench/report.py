@@ -84,12 +84,25 @@ def lead(title: str, figure: str, peers: Iterable[str], mean_target: float | Non
     return Column(title, ratio, times, True, statistics.geometric_mean, mean_target)
 
 
-def excess_error(title: str, peer: str, mean_target: float | None = None) -> Column:
-    """How much more held-out error fasttree has than the peer."""
+def quotient(
+    title: str, above: str, below: str, text: Callable[[float], str], at_least: bool
+) -> Column:
+    """One of fasttree's figures over another."""
+
+    def ratio(outcomes: Outcomes) -> float | None:
+        top, bottom = (_figure(outcomes, OURS, figure) for figure in (above, below))
+        return top / bottom if top is not None and bottom else None
+
+    return Column(title, ratio, text, at_least)
+
+
+def excess_error(title: str, *peers: str, mean_target: float | None = None) -> Column:
+    """How much more held-out error fasttree has than the best of the peers."""
 
     def excess(outcomes: Outcomes) -> float | None:
-        ours, theirs = (_figure(outcomes, library, "error") for library in (OURS, peer))
-        return ours / theirs - 1 if ours is not None and theirs else None
+        ours = _figure(outcomes, OURS, "error")
+        theirs = [value for peer in peers if (value := _figure(outcomes, peer, "error"))]
+        return ours / min(theirs) - 1 if ours is not None and theirs else None
 
     return Column(title, excess, "{:+.1%}".format, False, statistics.fmean, mean_target)
 

@@ -1,21 +1,22 @@
 """The table of workloads, with their targets, that drives the comparison and `pytest bench`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench import measures
-from bench.data import Arrays, Data, Generated, HeavyTail, Real
+from bench.data import Arrays, AsItIs, Counts, Data, Generated, HeavyTail, Outputs, Real
+from bench.extras import CONTENTS, FRAMES
 from bench.libraries import LIBRARIES, Library, Model
 from bench.report import (
     OURS,
-    Column,
     Table,
     each,
     excess_error,
     lead,
     megabytes,
     own,
+    quotient,
     seconds,
     times,
 )
@@ -24,6 +25,7 @@ SKLEARN = "scikit-learn"
 EXACT = (OURS, SKLEARN)
 DEEP = (*EXACT, "intelex")  # The boosters cannot grow a tree without a limit on its leaves.
 TREES = (*DEEP, "LightGBM", "XGBoost", "HistGradientBoosting")
+BINNED = tuple(name for name in TREES if name != SKLEARN)
 FORESTS = (*DEEP, "YDF")
 PEERS = tuple(name for name in LIBRARIES if name != OURS)
 
@@ -32,11 +34,14 @@ FIT, FIT_SKLEARN = "lead over the fastest peer", "lead over scikit-learn"
 PREDICT, PREDICT_ONE = "lead on many rows", "lead on one row"
 MEMORY, PICKLE = "smaller in memory", "smaller pickled"
 ERROR, SPEED_UP = "excess over scikit-learn", "speed-up"
+ERROR_BEST, COST = "excess over the better peer", "with over without"
 
 # Sized so that scikit-learn takes seconds. Other tables get 10 trees.
 FOREST_SIZES = {"nycflights": 6, "fremtpl2": 6, "diamonds": 30, "california": 30}
 FOREST_SIZES |= {"adult": 50, "letter": 50}
 LARGE_TABLES = ("covertype", "nycflights", "fremtpl2")
+FRAME_FOREST_SIZES = {"nycflights": 10, "adult": 100, "fremtpl2": 10}
+SMALL_MIXED_TABLES = ("adult", "california", "diamonds")
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,13 @@ class Suite:
     quick: bool = True
 
 
+_ERROR_TITLE = "Held-out error (share of wrong classes, or mean squared error)"
+_error_text = "{:.4g}".format
+
+
 def _errors(mean_target: float | None = None) -> Table:
-    columns = each("error", "{:.4g}".format, LIBRARIES)
-    title = "Held-out error (share of wrong classes, or mean squared error)"
-    return Table(title, [*columns, excess_error(ERROR, SKLEARN, mean_target)])
+    excess = excess_error(ERROR, SKLEARN, mean_target=mean_target)
+    return Table(_ERROR_TITLE, [*each("error", _error_text, LIBRARIES), excess])
 
 
 def _fit_tables(mean_target: float | None = None) -> list[Table]:
@@ -92,9 +100,9 @@ _FOREST_USE = [
 ]
 
 
-def _speed_up(outcomes: dict) -> float | None:
-    figures = outcomes.get(OURS)
-    return figures["fit on 1"] / figures["fit on 2"] if isinstance(figures, dict) else None
+def _cost_table(title: str, text: Callable[[float], str]) -> Table:
+    cost = quotient(COST, "with", "without", times, at_least=False)
+    return Table(title, [own("without", text), own("with", text), cost])
 
 
 def _forest(data: Data, model: Model, targets: dict[str, float]) -> Workload:
@@ -102,6 +110,80 @@ def _forest(data: Data, model: Model, targets: dict[str, float]) -> Workload:
         {PREDICT_ONE: 20} if model.n_trees == 100 else {}
     )
     return Workload(data, model, FORESTS, shared | targets)
+
+
+def _completeness_suites(paths: list[Path]) -> dict[str, Suite]:
+    """Real tables as they come, and the settings that other fast libraries lack."""
+    plain = [
+        (Generated(1_000_000), Model(max_depth=12)),
+        (Generated(200_000), Model(20)),
+        (Generated(200_000, 0), Model(10, min_samples_leaf=5)),
+    ]
+    n_rows = 100_000
+    settings = [
+        (Counts(n_rows), {"criterion": "poisson"}, 10),
+        (Outputs(n_rows, classes=False), {}, 10),
+        (Outputs(n_rows, classes=True), {}, 10),
+        (Generated(n_rows, 0), {"ccp_alpha": 1e-4}, 10),
+        (Generated(n_rows, 0), {"max_leaf_nodes": 256}, 10),
+        (Generated(n_rows, 0), {"criterion": "absolute_error"}, 3),
+    ]
+    better_peer = excess_error(ERROR_BEST, SKLEARN, "YDF")
+    return {
+        "extras": Suite(
+            "Missing values, weights, constraints, categories and frames",
+            measures.extra,
+            [_cost_table("Time to fit", seconds)],
+            [
+                Workload(data, replace(model, extra=name), (OURS,), {COST: target})
+                for names, target, fits in ((CONTENTS, 1.5, plain), (FRAMES, 1.2, plain[:2]))
+                for name in names
+                for data, model in fits
+            ],
+        ),
+        "forest-frames": Suite(
+            "Random forests on tables as they are",
+            measures.fit,
+            [
+                _fit_tables()[0],
+                Table(_ERROR_TITLE, [*each("error", _error_text, LIBRARIES), better_peer]),
+            ],
+            [
+                Workload(AsItIs(path), Model(n), (*EXACT, "YDF"), {FIT: 5, ERROR_BEST: 0.03})
+                for path in paths
+                if (n := FRAME_FOREST_SIZES.get(path.stem))
+            ],
+        ),
+        "noise": Suite(
+            "A further column of 1,000 levels of noise, over several splits",
+            measures.noise,
+            [_cost_table(_ERROR_TITLE, _error_text)],
+            [
+                Workload(AsItIs(path), model, (OURS,), {COST: 1.03})
+                for path in paths
+                if path.stem in SMALL_MIXED_TABLES
+                for model in (Model(min_samples_leaf=20), Model(30))
+            ],
+            quick=False,
+        ),
+        "settings": Suite(
+            "Poisson, several outputs, pruning, best-first growth and absolute error",
+            measures.fit,
+            [
+                Table(
+                    "Time to fit",
+                    [*each("fit", seconds, EXACT), lead(FIT_SKLEARN, "fit", [SKLEARN])],
+                ),
+                _errors(),
+            ],
+            [
+                # Leaves of 5, since scikit-learn's pruning takes time in the square of the nodes.
+                Workload(data, Model(n, None, 5, tuple(own.items())), EXACT, {FIT_SKLEARN: target})
+                for data, own, target in settings
+                for n in (None, 4)
+            ],
+        ),
+    }
 
 
 def all_suites(folder: Path | None = None) -> dict[str, Suite]:
@@ -126,11 +208,12 @@ def all_suites(folder: Path | None = None) -> dict[str, Suite]:
             _fit_tables(),
             [
                 Workload(
-                    Generated(million, n, dtype=dtype), model, TREES, {FIT: 10, FIT_SKLEARN: 100}
+                    Generated(million, n, dtype=dtype), model, peers, {FIT: 10, FIT_SKLEARN: 100}
                 )
                 for model in depths
                 for n in (2, 0)
-                for dtype in ("float32", "float64")
+                # scikit-learn rounds float64 to float32, and would spend half a minute again.
+                for dtype, peers in (("float32", TREES), ("float64", BINNED))
             ],
         ),
         "tree-binned": Suite(
@@ -194,7 +277,7 @@ def all_suites(folder: Path | None = None) -> dict[str, Suite]:
                 Workload(
                     Generated(10 * million, n),
                     Model(max_depth=12),
-                    (OURS, "intelex", "LightGBM", "XGBoost") if n else (OURS,),
+                    (OURS, "LightGBM") if n else (OURS,),
                     {OURS: 0.6},
                 )
                 for n in (2, 0)
@@ -233,7 +316,7 @@ def all_suites(folder: Path | None = None) -> dict[str, Suite]:
             measures.forest,
             [*_fit_tables(), *_FOREST_USE],
             [
-                _forest(Generated(n_rows, n), Model(100), {FIT_SKLEARN: 8})
+                replace(_forest(Generated(n_rows, n), Model(100), {FIT_SKLEARN: 8}), libraries=DEEP)
                 for n_rows in (100, 1000, 5000)
                 for n in (2, 0)
             ],
@@ -261,7 +344,7 @@ def all_suites(folder: Path | None = None) -> dict[str, Suite]:
                     [
                         own("fit on 1", seconds, title="1 thread"),
                         own("fit on 2", seconds, title="2 threads"),
-                        Column(SPEED_UP, _speed_up, times),
+                        quotient(SPEED_UP, "fit on 1", "fit on 2", times, at_least=True),
                     ],
                 )
             ],
@@ -274,4 +357,5 @@ def all_suites(folder: Path | None = None) -> dict[str, Suite]:
                 )
             ],
         ),
+        **_completeness_suites(paths),
     }
