@@ -1,11 +1,13 @@
 """How each back end sends a block of rows down the trees and adds up their leaves."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fasttree.data.table import Table
+from fasttree.model.packing import count_trees
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.cpu import predict as cpu
 from fasttree_kernels.records import Trees
@@ -22,6 +24,9 @@ _TIGHT_LEAST_LEAVES = 2048
 _TIGHT_MOST_NODES_PER_LEAF = 4
 _TIGHT_MOST_COLUMNS_PER_TREE = 64
 _TIGHT_MOST_BYTES = 1 << 31
+# When words of half the width repay the test of whether the cells fit them.
+_NARROW_MOST_COLUMNS_PER_TREE = 4
+_SAMPLED_ROWS = 16
 
 
 class ReferenceWalker:
@@ -84,38 +89,66 @@ def _column_bits(table: Table) -> int:
     return (table.shape[1] - 1).bit_length()
 
 
+def _route_bits(trees: Trees, table: Table) -> int:
+    return int(np.diff(trees.node_starts).max()).bit_length() + 1 + _column_bits(table)
+
+
+def _narrowed(rows: np.ndarray) -> np.ndarray:
+    """The rows as float32 if that changes no value, as with counts and levels."""
+    with np.errstate(over="ignore"):
+        for part in (rows[:_SAMPLED_ROWS], rows):
+            narrow = part.astype(np.float32)
+            if (narrow < part).any() or (narrow > part).any():
+                return rows
+    return narrow
+
+
 class TightWalker(StoredWalker):
-    """Copies the trees into a form that is quicker to walk, for cells of one dtype."""
+    """Copies the trees into a form that is quicker to walk, once for each width of cells."""
 
     def __init__(self, trees: Trees, table: Table, n_threads: int) -> None:
         super().__init__(trees)
-        nodes, starts, dtype = trees.nodes, trees.node_starts, table.float_type
-        words = np.empty(2 * len(nodes), f"u{dtype.itemsize}")
-        depths, by_level = np.empty(len(starts) - 1, np.int64), np.zeros(table.shape[1], bool)
-        self.tight = cpu.TightTrees(words, words.view(dtype), depths, by_level, _column_bits(table))
-        run_jobs(
-            lambda group: cpu.tighten(nodes, starts, trees.set_starts, *group, self.tight),
-            even_ranges(len(depths), len(nodes) // _LEAST_NODES_PER_THREAD),
-            n_threads,
+        self._table, self._n_threads = table, n_threads
+        self._copies: dict[np.dtype, cpu.TightTrees] = {}
+        self._copying = threading.Lock()
+        self._may_narrow = (
+            table.float_type.itemsize > 4
+            and table.shape[1] <= count_trees(trees) * _NARROW_MOST_COLUMNS_PER_TREE
+            and _route_bits(trees, table) <= 32
         )
-        self.sets = None
+        self._sets = None
         if len(trees.level_sets):
-            self.sets = np.concatenate([np.zeros(cpu.EMPTY_WORDS, np.int64), trees.level_sets])
+            self._sets = np.concatenate([np.zeros(cpu.EMPTY_WORDS, np.int64), trees.level_sets])
 
-    def _keys(self, rows: np.ndarray) -> tuple[np.ndarray, int]:
+    def _copy(self, dtype: np.dtype) -> cpu.TightTrees:
+        trees, table, n_trees = self.trees, self._table, count_trees(self.trees)
+        words = np.empty(2 * len(trees.nodes), f"u{dtype.itemsize}")
+        depths, by_level = np.empty((n_trees, 2), np.int64), np.zeros(table.shape[1], bool)
+        tight = cpu.TightTrees(words, words.view(dtype), depths, by_level, _column_bits(table))
+        stored = trees.nodes, trees.node_starts, None if self._sets is None else trees.set_starts
+        groups = even_ranges(n_trees, len(trees.nodes) // _LEAST_NODES_PER_THREAD)
+        run_jobs(lambda group: cpu.tighten(*stored, *group, tight), groups, self._n_threads)
+        return tight
+
+    def _keys(self, rows: np.ndarray, tight: cpu.TightTrees) -> tuple[np.ndarray, int]:
         """The rows' keys, and the mask that finds a route's key among those of a row."""
-        cells, span = _flatten(rows), 1 << self.tight.column_bits
-        words = cells.view(self.tight.words.dtype)
+        cells, span = _flatten(rows), 1 << tight.column_bits
+        words = cells.view(tight.words.dtype)
         keys = np.empty(rows.shape, words.dtype)
         has_nan = cpu.plain_keys(cells, words, keys)
         if has_nan:
             keys = np.empty((len(rows), span + rows.shape[1]), words.dtype)
-        if has_nan or self.sets is not None:
-            cpu.mixed_keys(cells, words, self.tight.by_level, span * has_nan, keys)
+        if has_nan or self._sets is not None:
+            cpu.mixed_keys(cells, words, tight.by_level, span * has_nan, keys)
         return keys, (span << has_nan) - 1
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        model, (keys, mask) = (self.tight, self.trees.node_starts, self.sets), self._keys(rows)
+        rows = _narrowed(rows) if self._may_narrow else rows
+        with self._copying:
+            if rows.dtype not in self._copies:
+                self._copies[rows.dtype] = self._copy(rows.dtype)
+        tight = self._copies[rows.dtype]
+        model, (keys, mask) = (tight, self.trees.node_starts, self._sets), self._keys(rows, tight)
         return lambda first, leaves, sparse: _finish(
             cpu.walk_tight, *model, first, keys, keys.shape[1], mask, leaves, sparse
         )
@@ -125,11 +158,7 @@ Walker = ReferenceWalker | StoredWalker
 
 
 def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
-    (n_rows, n_columns), n_trees, n_nodes = (
-        table.shape,
-        len(trees.node_starts) - 1,
-        len(trees.nodes),
-    )
+    (n_rows, n_columns), n_trees, n_nodes = table.shape, count_trees(trees), len(trees.nodes)
     return (
         n_rows >= _TIGHT_LEAST_ROWS
         and n_rows * n_trees >= _TIGHT_LEAST_LEAVES
@@ -141,11 +170,8 @@ def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
 
 
 def _fits_tight_words(trees: Trees, table: Table) -> bool:
-    position_bits = int(np.diff(trees.node_starts).max()).bit_length()
-    route_bits = position_bits + 1 + _column_bits(table)
-    return (
-        route_bits <= 8 * table.float_type.itemsize and len(trees.level_sets) <= cpu.MOST_SET_WORDS
-    )
+    routes_fit = _route_bits(trees, table) <= 8 * table.float_type.itemsize
+    return routes_fit and len(trees.level_sets) <= cpu.MOST_SET_WORDS
 
 
 def choose_walker(trees: Trees, table: Table, n_threads: int, backend: str) -> Walker:

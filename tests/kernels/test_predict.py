@@ -68,7 +68,7 @@ def test_walks_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns
 def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
     rng = np.random.default_rng(n_levels)
     levels = np.r_[np.arange(n_levels), [np.nan] * with_nan]
-    X = np.column_stack([levels, rng.choice([-np.inf, -0.0, 1.0], len(levels))]).astype(dtype)
+    X = np.column_stack([levels, rng.choice([-np.inf, -0.0, 0.1], len(levels))]).astype(dtype)
     n_words, trees, expected = -(-n_levels // 64), [], []
     for side in (0, 1, 0):
         # A split by level, one by number, and another by level.
@@ -82,6 +82,16 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
         expected.append(np.where(first, np.where(X[:, 1] > -1, 5 + last, 3), 1))
     assert np.array_equal(walk(name, join_trees(trees), X), expected)
     assert np.array_equal(walk(name, join_trees(trees), X, first=1), expected[1:])
+
+
+@pytest.mark.parametrize("odd_value", [np.nextafter(2, 3), 1e300])
+def test_only_blocks_that_float32_holds_are_narrowed(odd_value):
+    trees = chain([0, 1, 2], None, [2, 1e301])
+    X = np.r_[np.full(99, 2.0), odd_value][:, None]
+    walker, leaves = TightWalker(trees, as_table(X), 1), np.empty((2, 1, 50), np.int32)
+    for block in (0, 1):
+        walker.prepare(X[50 * block :][:50])(0, leaves[block], False)
+    assert leaves.ravel().tolist() == [1] * 99 + [3]
 
 
 @pytest.mark.parametrize("name", ["stored", "tight"])

@@ -50,13 +50,13 @@ class TightTrees(NamedTuple):
 
     words        (2 * n_nodes,) uint32 or uint64
     thresholds   the same memory, as floats
-    mean_depths  (n_trees,) int64, over the training rows
+    depths       (n_trees, 2) int64: the mean over the training rows, rounded up, and the most
     by_level     (n_columns,) bool: some split reads the column as levels
     """
 
     words: Array
     thresholds: Array
-    mean_depths: Array
+    depths: Array
     by_level: Array
     column_bits: int
 
@@ -97,10 +97,9 @@ def _step_stored(
         put(scratch, AT + lane, at + splits * (node.link + (node.feature >= MISSING_RIGHT)))
     else:
         goes_right = not x <= node.value
-        if sets is not None:  # noqa: SIM102 (Numba drops only a plain test for None)
-            if splits & (node.feature & BY_LEVEL != 0):
-                first = get(sets[0], get(scratch, ENTRY + lane) // n_rows) + np.int64(node.value)
-                goes_right = _bit(sets[1], 64 * first + np.int64(x)) != 0
+        if sets is not None and splits & (node.feature & BY_LEVEL != 0):
+            first = get(sets[0], get(scratch, ENTRY + lane) // n_rows) + np.int64(node.value)
+            goes_right = _bit(sets[1], 64 * first + np.int64(x)) != 0
         at = select(splits, at + node.link + goes_right, at)
         put(scratch, AT + lane, at)
         prefetch(nodes, at)
@@ -190,18 +189,19 @@ def mixed_keys(cells: Array, words: Array, by_level: Array, span: int, keys: Arr
 
 @kernel
 def tighten(
-    nodes: Array, starts: Array, set_starts: Array, first: int, last: int, tight: TightTrees
+    nodes: Array, starts: Array, set_starts: Array | None, first: int, last: int, tight: TightTrees
 ) -> None:
     """Fill in trees `first` to `last` of `tight`. Their routes must fit a word."""
-    words, thresholds, mean_depths, by_level, column_bits = tight
+    words, thresholds, depths, by_level, column_bits = tight
     for tree in range(first, last):
-        root, n_rows, n_steps = get(starts, tree), 0, 0
+        root, n_rows, n_steps, deepest = get(starts, tree), 0, 0, 0
         put(words, 2 * root + 1, 0)  # Until its turn comes, a node's route holds its depth.
         for at in range(root, get(starts, tree + 1)):
             node, depth = _node(nodes, at), np.int64(get(words, 2 * at + 1))
             splits = -np.int64(node.link > 0)
             n_rows += node.feature & ~splits
             n_steps += (node.feature & ~splits) * depth
+            deepest = select(depth > deepest, depth, deepest)
             child = at + (node.link & splits)
             put(words, 2 * child + 1, depth + 1)
             put(words, 2 * (child - splits) + 1, depth + 1)
@@ -212,12 +212,13 @@ def tighten(
             put(thresholds, 2 * at, node.value + 0.0)  # The key of -0.0 is below that of 0.0.
             rounded_up = get(thresholds, 2 * at) > node.value
             key = _key(words, 2 * at, word_bits(words) - 1) - rounded_up
-            if feature & BY_LEVEL:
+            if set_starts is not None and feature & BY_LEVEL:
                 key = 64 * (EMPTY_WORDS + get(set_starts, tree) + np.int64(node.value)) - 1
                 if not get(by_level, feature & FEATURE_MASK):  # Threads share this line of cache.
                     put(by_level, feature & FEATURE_MASK, True)
             put(words, 2 * at, key | ~splits)
-        put(mean_depths, tree, (n_steps + n_rows - 1) // n_rows)
+        put(depths, 2 * tree, (n_steps + n_rows - 1) // n_rows)
+        put(depths, 2 * tree + 1, deepest)
 
 
 @inlined
@@ -297,7 +298,8 @@ def walk_tight(
                 kept += get(leaves, get(scratch, ENTRY + lane)) >= 0
             n_moving = kept
         # The first round finishes about half the lanes, or all of them in a depth-limited tree.
-        round_steps = get(tight.mean_depths, first + tree)
+        round_steps = get(tight.depths, 2 * (first + tree))
+        is_one_round = (round_steps == get(tight.depths, 2 * (first + tree) + 1)) & (not sparse)
         while n_moving:
             for lane in range(0, n_moving, GROUP):
                 a = _get_four(scratch, AT + lane)
@@ -311,6 +313,10 @@ def walk_tight(
                 _put_four(scratch, AT + lane + 4, b)
                 _put_four(scratch, AT + lane + 8, c)
             n_steps += n_moving * round_steps
+            if is_one_round:
+                for lane in range(n_moving):
+                    put(leaves, tree * n_rows + start + lane, get(scratch, AT + lane))
+                break
             kept, round_steps = 0, STEPS_PER_ROUND
             for lane in range(n_moving):
                 at, entry = get(scratch, AT + lane), get(scratch, ENTRY + lane)
