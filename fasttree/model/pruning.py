@@ -21,7 +21,7 @@ def _whole_shares(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Merged shares as the ratios of whole weights that they were, so that classes tie exactly."""
     parts = shares * weights
     whole = parts.round()
-    return np.where(np.abs(parts - whole) <= 2.0**-44 * parts, whole / weights, shares)
+    return np.where(np.abs(parts - whole) < 2.0**-44 * parts, whole / weights, shares)
 
 
 def _leaf_entries(summary: Summary, kept: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -187,7 +187,7 @@ class Summary:
         whole, (first, second) = means[self.splits], self.children
         falls = left * _poisson_excess(means[first], whole, -2 * right[:, None] * half_gaps).T
         falls += right * _poisson_excess(means[second], whole, 2 * left[:, None] * half_gaps).T
-        return falls.mean(axis=0).clip(0.0)
+        return (falls / len(falls)).sum(axis=0).clip(0.0, LARGEST)
 
     def _half_distances(self) -> np.ndarray:
         """(n_splits,) the root of the mean square of the half gaps."""
