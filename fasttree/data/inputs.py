@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import get_pyarrow
 from scipy.sparse import issparse
 
 from fasttree.data.columns import Column, open_vector
@@ -101,6 +102,8 @@ def open_input(X: Any) -> Input:
         array = current_device().adopt(X)
         _check_shape(array.shape)
         return Input(array.shape, None, CardTable(array), None)
+    if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it into memory first.")

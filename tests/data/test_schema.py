@@ -20,7 +20,7 @@ COLUMNS = {
     "dates": [datetime.datetime(2024, 1, 1)] * 2,
     "durations": [datetime.timedelta(1)] * 2,
 }
-LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
+LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
 
 
 @pytest.mark.parametrize(
