@@ -31,7 +31,7 @@ def open_outputs(y: Any) -> Any:
 
 def _count_columns(y: Any) -> int | None:
     """None unless y is a table."""
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if len(shape) != 2:
         return None
     if not 1 <= shape[1] <= MAX_OUTPUTS:
