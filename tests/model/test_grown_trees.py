@@ -12,6 +12,7 @@ from fasttree.data.table import as_table
 from fasttree.grow import best_first, grow_trees
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.plan import Plan
+from fasttree.model.constraints import clip_values
 from fasttree.model.head import Head
 from fasttree.model.packing import map_trees, take_tree
 from fasttree.model.predict import find_leaves, predict_values
@@ -55,7 +56,7 @@ def walk_view(view, row, n_bins):
 def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
     plan, head = problem(seed)
     plan = replace(plan, bootstrap=None, seeds=plan.seeds[:1])
-    grown, criterion, X = grow_trees(plan, "reference"), plan.rules.criterion, rows_of(plan)
+    grown, criterion, X = grow_trees(plan, "cpu"), plan.rules.criterion, rows_of(plan)
     alphas, _ = pruning_path(grown, head, criterion)
     tree = prune_by_cost(grown, head, criterion, np.median(alphas), 1)
     view = TreeView(tree, X.shape[1], head, criterion)
@@ -72,13 +73,24 @@ def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
 def test_best_first_growth_equals_picking_from_whole_trees(seed, monkeypatch):
     monkeypatch.setattr(best_first, "_SPARE_DEPTH", seed % 2)
     (plan, head), n_leaves, finished = problem(seed), (2, 4, 7, 16, 500)[seed % 5], []
-    trees = grow_best_first(replace(plan, on_progress=finished.append), "reference", head, n_leaves)
+    trees = grow_best_first(replace(plan, on_progress=finished.append), "cpu", head, n_leaves)
 
     def pick(tree):
         return keep_best_first(tree, head, plan.rules.criterion, n_leaves).tree
 
     assert_same_trees(trees, map_trees(pick, grow_trees(plan, "reference"), 1), plan)
     assert sum(finished) == len(plan.seeds)
+
+
+@pytest.mark.parametrize("seed", range(40, 70))
+def test_pruned_and_clipped_trees_are_the_same_on_every_back_end(seed):
+    plan, head = problem(seed)
+
+    def finish(backend):
+        pruned = prune_by_cost(grow_trees(plan, backend), head, plan.rules.criterion, 0.005, 2)
+        return clip_values(pruned, head, plan.features.directions, 2)
+
+    assert_same_trees(finish("cpu"), finish("reference"), plan)
 
 
 def lopsided_plan(scale=1.0):
