@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plans import assert_same_trees, random_plan
+from plans import EXTRAS, assert_same_trees, random_plan, with_extras
 
 from fasttree.grow import grow_trees
 from fasttree.grow.cpu import layout, levels
+from fasttree_kernels.records import GINI, VARIANCE
 
 SEEDS = st.integers(0, 2**31)
 
@@ -16,6 +17,14 @@ SEEDS = st.integers(0, 2**31)
 def check(plan, n_threads):
     trees = grow_trees(replace(plan, n_threads=n_threads), "cpu")
     assert_same_trees(trees, grow_trees(plan, "reference"), plan)
+
+
+def check_on_shared_nodes(plan, n_threads):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
+        patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
+        patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
+        check(plan, n_threads)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -33,11 +42,7 @@ def test_large_tables(seed, n_threads):
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(seed=SEEDS, n_threads=st.integers(2, 7))
 def test_threads_that_share_even_small_nodes(seed, n_threads):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
-        patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
-        patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
-        check(random_plan(seed, most_depth=7), n_threads)
+    check_on_shared_nodes(random_plan(seed, most_depth=7, max_bins=255), n_threads)
 
 
 @settings(max_examples=20, derandomize=True, deadline=None, database=None)
@@ -54,3 +59,19 @@ def test_a_tight_budget_for_histograms(seed, budget):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layout, "HISTOGRAM_BYTES", budget)
         check(random_plan(seed, most_rows=5000, most_depth=5), 2)
+
+
+# These keep to bins of one byte, as each further variant of the kernels takes seconds to compile.
+@pytest.mark.parametrize("extra", EXTRAS)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, max_bins=st.sampled_from([5, 255]))
+def test_each_extra_feature(extra, seed, max_bins):
+    check(with_extras(random_plan(seed, most_rows=200, max_bins=max_bins), seed, [extra]), 1)
+
+
+@pytest.mark.parametrize("criterion", [VARIANCE, GINI])
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS)
+def test_extra_features_together_on_shared_nodes(criterion, seed):
+    plan = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
+    check_on_shared_nodes(with_extras(plan, seed), 3)
