@@ -26,7 +26,14 @@ def _on_card(trees: Trees, device: Device) -> Bundle:
     key = (device, id(trees.nodes))
     if key not in _models:
         words = np.ascontiguousarray(trees.nodes).view(np.int64)
-        names = ("node_starts", "mixed_classes", "mixed_shares", "mixed_starts", "set_starts", "level_sets")
+        names = (
+            "node_starts",
+            "mixed_classes",
+            "mixed_shares",
+            "mixed_starts",
+            "set_starts",
+            "level_sets",
+        )
         _models[key] = Bundle(
             nodes=Records(kernels.NODE_WORDS, device.upload(words)),
             has_levels=len(trees.level_sets) > 0,

@@ -214,7 +214,7 @@ def grow_on_threads(
             levels.build_histograms([n for n in large if not n.task["has_histogram"][0]])
         parents, splits = [], []
         for node, split in zip(large, levels.find_splits(large), strict=True):
-            if split.record["score"] > -np.inf:
+            if split.record["score"] > -np.inf and not split.record["is_weak"]:
                 parents.append(node)
                 splits.append(split)
             else:

@@ -7,9 +7,10 @@ every CPU.
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,9 +66,22 @@ class _PackageCache(caching.FunctionCache):
         self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, and searching them for cycles takes a tenth of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _PackageCache(function)
     return dispatcher
@@ -79,11 +93,38 @@ class _Unfinished(codegen.JITCodeLibrary):
     Numba would do both again for each function on the way up, which doubles the compile time.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+# Passes for what inlined functions do not use: closures, array expressions, `with` and so on.
+_SKIPPED_PASSES = {
+    "annotate_types",
+    "find_literally",
+    "inline_closure_likes",
+    "inline_inlinables",
+    "inline_overloads",
+    "literal_unroll",
+    "LiteralPropagation",
+    "make_function_op_code_to_jit_function",
+    "nopython_rewrites",
+    "rewrite_semantic_constants",
+    "with_lifting",
+}
+
+
+class _LeanCompiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [step for step in pipeline.passes if step[0]._name not in _SKIPPED_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 @functools.cache
@@ -93,7 +134,7 @@ def _compile_inlined(function: Callable[..., Any], argument_types: tuple[Any, ..
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unfinished(target.codegen(), function.__name__)
     return compiler.compile_extra(
-        typing, target, function, argument_types, None, flags, {}, library
+        typing, target, function, argument_types, None, flags, {}, library, _LeanCompiler
     )
 
 

@@ -96,13 +96,13 @@ _gain = by_criterion(
 def check_gain(
     criterion: Criterion, data: Data, rules: Rules, task: Any, own: float, split: Any
 ) -> None:
-    """Drop a node's best split if it gains too little."""
+    """Note whether a node's best split gains too little."""
+    split.is_weak = False
     if rules.min_impurity_decrease > 0.0 and split.score > -np.inf:
         score = split.level_score if kind_of(data, split.feature) == LEVELS else split.score
         gain = _gain(criterion, data, task, score, own) / count_outputs(data)
         root_weight = task.root_weight * task.weight_scale
-        if formulas.gains_too_little(gain, root_weight, rules.min_impurity_decrease):
-            split.score = -np.inf
+        split.is_weak = formulas.gains_too_little(gain, root_weight, rules.min_impurity_decrease)
 
 
 def _if_first_output(data: Data, state: Any, lanes: Any) -> Any:

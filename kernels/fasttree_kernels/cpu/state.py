@@ -147,9 +147,11 @@ TASK = np.dtype(
 # The best split so far. Bins up to `cut` go left. `missing_side` is 1 for right, 0 for left and
 # NO_MISSING if the node holds no NaN. `at` is where `work.scans` scored it, and `middle` is between
 # its sides' values. A split by levels has their merit as its `score`, and its own `level_score`.
-# The node's `luck` and `concentration` are NaN until they are needed.
+# The node's `luck` and `concentration` are NaN until they are needed. It `is_weak` if it gains too
+# little to be made.
 SPLIT = np.dtype(
-    [(name, "i8") for name in ("rank", "feature", "cut", "missing_side", "left_weight", "at")]
+    [(name, "i8") for name in ("rank", "feature", "cut", "missing_side", "left_weight")]
+    + [("at", "i4"), ("is_weak", "i4")]
     + [(name, "f8") for name in ("score", "threshold", "middle", "level_score")]
     + [(name, "f8") for name in ("luck", "concentration")],
     align=True,

@@ -104,7 +104,7 @@ def grow_subtrees(
                 search_node(
                     criterion, data, rules, work, items, task, n_planes, histogram, share, split
                 )
-        if split.score == -np.inf:
+        if split.score == -np.inf or split.is_weak:
             write_leaf(criterion, data, work, items, task, output)
             continue
 
