@@ -23,6 +23,8 @@ SANITIZED = (
     "tests/gpu/test_growth.py::test_trees_and_histograms_in_several_batches[card-4]",
     "tests/gpu/test_growth.py::test_tables_of_many_chunks[card-4]",
     "tests/gpu/test_growth.py::test_histograms_larger_than_shared_memory[card-3-20000]",
+    "tests/gpu/test_growth.py::test_extra_features_together[card-9]",
+    "tests/gpu/test_growth.py::test_thousands_of_levels[card-5]",
     "tests/gpu/test_estimators.py::test_every_class_fits_and_predicts_as_on_the_cpu"
     "[card-ExtraTrees-Classifier]",
 )
@@ -30,7 +32,7 @@ SANITIZED = (
 
 def check():
     """Run the card's tests, then the sanitizer's tools side by side; fail if any of them does."""
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:benchmark"]
     files = ["tests/gpu/test_growth.py", "tests/gpu/test_estimators.py"]
     workers = ["-n", str(min(12, count_threads(None)))]
     subprocess.run([*pytest, *workers, *files, "-k", "not emulator"], check=True)
@@ -63,8 +65,10 @@ def compare(name, on_gpu, on_cpu, score):
     cpu_result, cpu = timed(lambda: on_cpu(None), 3)
     _, one_core = timed(lambda: on_cpu(1), 1)
     times = " | ".join(f"{1000 * seconds:,.1f}" for seconds in (gpu, cpu, one_core))
-    scores = f"{score(gpu_result):.4f} | {score(cpu_result):.4f}"
-    print(f"| {name} | {times} | {one_core / cpu:.1f} | {scores} |", flush=True)
+    own, other = score(gpu_result), score(cpu_result)
+    print(f"| {name} | {times} | {one_core / cpu:.1f} | {own:.4f} |", flush=True)
+    if abs(own - other) > 1e-12:
+        sys.exit(f"The CPU's score is {other}, and the GPU's {own}.")
     return gpu_result
 
 
@@ -101,8 +105,8 @@ def main():
         check()
     card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     print(f"{card}, CuPy {cupy.__version__}, {count_threads(None)} CPU cores\n")
-    print("| Work | GPU, ms | CPU, ms | One core, ms | CPU speed-up | GPU score | CPU score |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    print("| Work | GPU, ms | CPU, ms | One core, ms | CPU speed-up | Score on both |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
     forest = compare_fits(
         "1M rows, 100 trees, depth 16, 128 bins, two classes, from host arrays",
         *(fasttree.RandomForestClassifier, FOREST, "classification", 1_000_000),

@@ -30,6 +30,7 @@ class Root:
         self.layout = layout = Layout(plan)
         self.worker = Worker(layout)
         self.work = self.worker.work
+        self.histogram = np.empty_like(self.work.histogram)
         self.items, self.spare = layout.empty_items(), layout.empty_items()
         self.task = layout.plant(0, self.items, 1)
         self.split = np.empty(1, state.SPLIT)
@@ -44,14 +45,14 @@ class Root:
 
     def build_histogram(self, items, task):
         layout = self.layout
-        inputs = (layout.criterion, layout.data, self.work, items, task[0], layout.n_planes)
-        stages.build_histogram(*inputs, self.work.kept)
+        inputs = (layout.criterion, layout.data, self.work, items, task, layout.n_planes)
+        stages.build_histograms(*inputs, self.histogram)
 
     def search(self, task):
         layout, share = self.layout, (0, self.layout.rules.n_tried)
         self.worker.forget_dead_features()
         inputs = (layout.criterion, layout.data, layout.rules, self.work, self.items, task[0])
-        stages.search_node(*inputs, layout.n_planes, self.work.kept, share, self.split[0])
+        stages.search_node(*inputs, layout.n_planes, self.histogram, share, self.split[0])
         return self.split["score"][0]
 
 
@@ -89,7 +90,7 @@ def test_histogram(warm_benchmark, root, row_step):
     rows = root.items.reshape(-1, 2)[: root.layout.n_rows : row_step]
     root.spare[: rows.size] = rows.ravel()
     warm_benchmark(lambda: root.build_histogram(root.spare, root.first_rows(len(rows))))
-    assert root.work.kept[: root.layout.most_slots].any()
+    assert root.histogram[: root.layout.most_slots].any()
 
 
 @pytest.mark.benchmark(group="scan")
@@ -111,9 +112,11 @@ def test_search_without_a_kept_histogram(benchmark, root, n_rows):
 @pytest.mark.benchmark(group="partition")
 def test_partition(warm_benchmark, root):
     root.search(root.task)
-    inputs = (root.layout.data, root.split[0], root.work.sets, root.items, root.layout.n_rows)
-    n_left = warm_benchmark(lambda: stages.separate(*inputs, root.spare, root.spare))
-    assert n_left == root.split["left_weight"][0]
+    pieces = np.zeros(1, stages.PIECE)
+    pieces["stop"] = root.layout.n_rows
+    inputs = (root.layout.data, root.split, root.work.sets[None], pieces)
+    warm_benchmark(lambda: stages.separate_pieces(*inputs, root.items, root.spare))
+    assert pieces["n_left"] == root.split["left_weight"]
 
 
 @pytest.mark.benchmark(group="subtree")

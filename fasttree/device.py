@@ -94,7 +94,10 @@ class Device:
                 )
                 _copy(array, staged, n_threads)
                 array = staged
-            uploaded.set(np.asarray(array, order=order))
+            array = np.asarray(array, order=order)
+            uploaded.set(array)
+            # The copy reads the host's memory after `set` returns, and the next upload reuses it.
+            self.xp.cuda.get_current_stream().synchronize()
             array = uploaded
         return self.xp.ascontiguousarray(self.xp.asarray(array))
 

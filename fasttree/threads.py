@@ -1,5 +1,6 @@
 """Run GIL-free kernels on a shared thread pool that survives forks and Ctrl-C."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -83,12 +84,15 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
 
     helpers = []
     try:
-        helpers += [_pool().submit(drain) for _ in range(n_threads - 1)]
+        # The pool takes no work once the main thread has ended. The caller then does it all.
+        with contextlib.suppress(RuntimeError):
+            for _ in range(n_threads - 1):
+                helpers.append(_pool().submit(drain))
         drain()
-        wait(helpers)
+        wait([helper for helper in helpers if not helper.cancel()])
     except BaseException as error:
         failures.append(error)
-        wait(helpers)
+        wait([helper for helper in helpers if not helper.cancel()])
     if failures:
         raise failures[0]
     return results

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -40,3 +42,18 @@ def test_ranges_are_even_and_not_too_short():
     assert even_ranges(10, 3) == [(0, 3), (3, 6), (6, 10)]
     assert even_ranges(10, 3, least=4) == [(0, 5), (5, 10)]
     assert even_ranges(2, 0) == [(0, 2)]
+
+
+def test_a_thread_that_outlives_the_main_one_still_runs_jobs():
+    script = """
+import threading
+from fasttree.threads import run_jobs
+
+def later():
+    threading.main_thread().join()
+    print(run_jobs(abs, [-1, -2], 2))
+
+run_jobs(abs, [1, 2], 2)
+threading.Thread(target=later).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[1, 2]\n"

@@ -118,7 +118,7 @@ class Trees(NamedTuple):
     set_starts       (n_trees + 1,) int64
     level_sets       (n_words,) int64; a set has a bit for each bin of its feature, or more
     node_values      (n_nodes * n_outputs,) float64, and
-    node_impurities  (n_nodes,) float64, for medians, which do not follow from the leaves; else empty
+    node_impurities  (n_nodes,) float64, for medians, which the leaves cannot give; else empty
 
     Where constraints have clipped the leaves, `node_values` holds the values from before.
     """

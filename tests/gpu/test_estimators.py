@@ -4,7 +4,9 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from emulator import Emulator
 from plans import random_table
 
 import fasttree
@@ -61,6 +63,36 @@ def test_arrays_on_the_card_stay_there(device, kind, y, settings):
     if kind == "Classifier":
         logs = to_host(gpu.predict_log_proba(card_X))
         np.testing.assert_allclose(logs, cpu.predict_log_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "settings"),
+    [
+        ("Regressor", np.column_stack([SIGNAL, LABELS]), {"categorical_features": [5]}),
+        ("Classifier", np.column_stack([SIGNAL > 0, LABELS]), {"max_leaf_nodes": 9}),
+        ("Regressor", np.exp(SIGNAL), {"criterion": "poisson", "ccp_alpha": 0.01}),
+        ("Regressor", SIGNAL, {"monotonic_cst": [1, 0, -1, 0, 0, 0]}),
+        ("Classifier", LABELS, {"categorical_features": [5]}),
+    ],
+)
+def test_every_setting_gives_the_references_model(device, kind, y, settings):
+    table = np.column_stack([X, (LABELS + np.arange(len(X))) % 70])
+    make = getattr(fasttree, "RandomForest" + kind)
+    settings = {"n_estimators": 2, "max_depth": 5, "random_state": 0, **settings}
+    reference = make(backend="reference", **settings).fit(table, y)
+    gpu = make(**settings).fit(device.upload(table), device.upload(y))
+    table[::5, 5], table[1::50, 5] = 99, np.nan  # A level that is new, and none.
+    predicted = to_host(gpu.predict(device.upload(table)))
+    np.testing.assert_allclose(predicted, reference.predict(table), atol=1e-12)
+
+
+def test_a_mixed_frame_fits_and_predicts_on_the_card(device):
+    frame = pd.DataFrame(
+        {"size": X[:, 0], "colour": np.array(["red", "blue", "grey"])[LABELS // 10]}
+    )
+    model = DecisionTreeClassifier(backend="cuda").fit(frame, LABELS == 10)
+    assert model.get_n_leaves() == 2
+    np.testing.assert_array_equal(model.predict(frame), LABELS == 10)
 
 
 def test_other_libraries_arrays_come_by_dlpack(device):
@@ -172,3 +204,12 @@ def test_large_arrays_travel_both_ways_in_any_layout(device, n_rows):
         uploaded = device.upload(array, 3)
         assert uploaded.flags.c_contiguous
         assert np.array_equal(device.download(uploaded, 3), array)
+
+
+def test_uploads_keep_their_own_values_while_the_card_is_busy(device):
+    arrays = [np.full(1 << 20, float(number)) for number in range(4)]
+    busy = device.xp.ones(1 if isinstance(device, Emulator) else 1 << 28)
+    for _ in range(20):
+        busy += 1
+    uploaded = [device.upload(array, 4) for array in arrays]
+    assert all(map(np.array_equal, map(device.download, uploaded), arrays))

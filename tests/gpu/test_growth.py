@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from emulator import Emulator
-from plans import assert_same_trees, random_plan, with_extras
+from plans import assert_same_trees, missing_alone_plan, random_plan, with_extras
 
 from fasttree import bin_table
 from fasttree.grow import grow_trees
@@ -72,6 +72,10 @@ def test_more_outputs_than_shared_memory_holds(device, n_outputs):
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 2))
     check(make_plan(X, random.normal(size=(60, n_outputs)), 0, max_depth=3, max_bins=8))
+
+
+def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
+    check(missing_alone_plan(100))
 
 
 def test_medians_are_refused(device):

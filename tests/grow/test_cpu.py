@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plans import EXTRAS, assert_same_trees, random_plan, with_extras
+from plans import EXTRAS, assert_same_trees, missing_alone_plan, random_plan, with_extras
 
 from fasttree.grow import grow_trees
 from fasttree.grow.cpu import layout, levels
-from fasttree_kernels.records import GINI, VARIANCE
+from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE
 
 SEEDS = st.integers(0, 2**31)
 
@@ -23,6 +24,8 @@ def check_on_shared_nodes(plan, n_threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
         patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
+        patch.setattr(levels, "_LEAST_SUBTREE_CELLS", 20)
+        patch.setattr(levels, "_LIGHT_LANES", 20)
         patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
         check(plan, n_threads)
 
@@ -75,3 +78,15 @@ def test_each_extra_feature(extra, seed, max_bins):
 def test_extra_features_together_on_shared_nodes(criterion, seed):
     plan = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
     check_on_shared_nodes(with_extras(plan, seed), 3)
+
+
+@pytest.mark.parametrize("criterion", [VARIANCE, ABSOLUTE])
+def test_missing_values_alone_never_go_left_to_keep_a_constraint(criterion):
+    check(missing_alone_plan(1, criterion), 1)
+
+
+def test_huge_nodes_of_a_forest_are_searched_in_parts(monkeypatch):
+    monkeypatch.setattr(layout, "MOST_CELLS_PER_CALL", 100)
+    for seed in range(1, 6):
+        plan = random_plan(seed, most_depth=5, max_bins=255, criterion=VARIANCE)
+        check(replace(plan, seeds=np.arange(3)), 2)

@@ -166,3 +166,12 @@ def assert_same_trees(actual, expected, plan):
             scale = scale.reshape(-1, plan.n_outputs).max(axis=1).repeat(plan.n_outputs)
             slack = (spread + 1e-12 * scale) * scale if criterion == VARIANCE else scale + wanted[3]
             assert (abs(impurities - wanted[3]) <= 1e-12 * slack).all()
+
+
+def missing_alone_plan(copies, criterion=VARIANCE):
+    """Right of the first split, NaN alone would keep the constraint only if it could go left."""
+    X = np.repeat([0, 1, 2, np.nan, np.nan], copies)[:, None]
+    targets = Targets(np.repeat([-100.0, 5, 5, 0, 0], copies), 0, None)
+    rules = Rules(criterion, 1, False, 9, 2, 1, 0.0, 0.0)
+    features = Features(np.zeros(1, bool), np.ones(1, np.int8))
+    return Plan(bin_table(X).bins, targets, rules, np.zeros(1, np.int64), features=features)

@@ -1,12 +1,10 @@
 """The CPU back end: whole trees per thread, and several threads per tree when trees are few."""
 
-import threading
-
 import numpy as np
 
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.levels import grow_on_threads
-from fasttree.grow.cpu.worker import Worker
+from fasttree.grow.cpu.worker import Workers
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges, run_jobs
@@ -15,35 +13,38 @@ from fasttree_kernels.records import Trees
 _ROWS_PER_JOB = 1 << 14  # Smaller trees share a call of the kernels.
 
 
-def grow(plan: Plan) -> Trees:
-    layout = Layout(plan)
-    seeds = plan.seeds.astype(np.int64)
-    n_whole = len(seeds)
-    if layout.is_worth_sharing():
-        n_whole -= len(seeds) % plan.n_threads
-    workers: dict[int, Worker] = {}
-
-    def own_worker() -> Worker:
-        thread = threading.get_ident()
-        if thread not in workers:
-            workers[thread] = Worker(layout)
-        return workers[thread]
-
-    def grow_whole(numbers: tuple[int, int]) -> Trees:
+def _grow_whole(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+    def grow_some(numbers: tuple[int, int]) -> Trees:
         first, last = numbers
-        trees = own_worker().grow_trees(seeds[first:last])
-        plan.on_progress(last - first)
+        with workers.lend() as worker:
+            trees = worker.grow_trees(seeds[first:last])
+        layout.plan.on_progress(last - first)
         return trees
 
-    def grow_shared(seed: int) -> Trees:
-        n_threads = -(-plan.n_threads // (len(seeds) - n_whole))
-        tree = grow_on_threads(layout, seed, n_threads, own_worker)
-        plan.on_progress(1)
+    n_threads = layout.n_threads
+    n_jobs = n_threads * -(-len(seeds) * layout.n_rows // (n_threads * _ROWS_PER_JOB))
+    return run_jobs(grow_some, even_ranges(len(seeds), n_jobs) if len(seeds) else [], n_threads)
+
+
+def _grow_by_levels(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+    def grow_one(seed: int) -> Trees:
+        tree = grow_on_threads(layout, seed, -(-layout.n_threads // len(seeds)), workers)
+        layout.plan.on_progress(1)
         return tree
 
-    n_jobs = plan.n_threads * -(-n_whole * layout.n_rows // (plan.n_threads * _ROWS_PER_JOB))
-    trees = run_jobs(grow_whole, even_ranges(n_whole, n_jobs) if n_whole else [], plan.n_threads)
-    workers.clear()
-    trees += run_jobs(grow_shared, seeds[n_whole:].tolist(), plan.n_threads)
-    workers.clear()
+    return run_jobs(grow_one, seeds.tolist(), layout.n_threads)
+
+
+def grow(plan: Plan) -> Trees:
+    layout, seeds = Layout(plan), plan.seeds.astype(np.int64)
+    n_even = len(seeds)
+    if layout.is_worth_sharing():
+        n_even -= len(seeds) % layout.n_threads
+    # A kernel call takes at least one whole node, so huge ones go by levels even on one thread.
+    grow_even = _grow_by_levels if layout.n_rows > layout.most_rows_per_call() else _grow_whole
+    workers = Workers(layout)
+    trees = grow_even(layout, workers, seeds[:n_even]) + _grow_by_levels(
+        layout, workers, seeds[n_even:]
+    )
+    del workers
     return join_trees(trees, plan.n_threads)

@@ -16,6 +16,8 @@ from fasttree_kernels.formulas import BLOCK_ROWS
 from fasttree_kernels.records import ABSOLUTE, ENTROPY, MAX_ROWS, POISSON
 
 HISTOGRAM_BYTES = 1 << 26  # What one thread may keep.
+MOST_CELLS_PER_CALL = 200_000_000  # Ctrl-C is seen between calls.
+_ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _LEAST_SHARED_CELLS = 200_000
@@ -102,6 +104,9 @@ class Layout:
         plane = sorted_place + self.level_slots + CODES_PER_VECTOR
         plane = (plane + 15) // 16 * 16 + 8  # An odd number of cache lines spreads the planes.
         self.histogram_length = plane * self.n_lanes
+        self.n_threads = max(
+            1, min(plan.n_threads, _ALL_THREADS_BYTES // (8 * self.histogram_length))
+        )
 
         # Items carry the first output, and the others are looked up by row.
         self.first_targets = values if plan.n_outputs == 1 else values[:, 0].copy()
@@ -139,6 +144,9 @@ class Layout:
     def is_worth_sharing(self) -> bool:
         """Whether one tree is enough work for several threads."""
         return self.n_rows * self.rules.n_tried >= _LEAST_SHARED_CELLS
+
+    def most_rows_per_call(self) -> int:
+        return MOST_CELLS_PER_CALL // (self.rules.n_tried * self.data.n_outputs) + 1
 
     def empty_items(self) -> np.ndarray:
         return np.empty(2 * (self.n_rows + state.LOOK_AHEAD), np.int64)

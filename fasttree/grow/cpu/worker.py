@@ -1,5 +1,8 @@
 """One thread's scratch space, and the trees and subtrees that it grows."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -131,3 +134,20 @@ class Worker:
             output.set_starts,
             output.level_sets[:n_words].copy(),
         )
+
+
+class Workers:
+    """Lends each job a worker, so that there are only as many as work at once."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._idle: list[Worker] = []
+
+    @contextlib.contextmanager
+    def lend(self) -> Iterator[Worker]:
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(self._layout)
+        yield worker
+        self._idle.append(worker)

@@ -42,10 +42,16 @@ _whole_part = by_criterion(
 
 @inlined
 def _strike(
-    data: Data, scores: np.ndarray, slot: int, task: Any, direction: float, left: Any, right: Any
+    data: Data, work: Work, at: tuple[int, int], task: Any, direction: float, left: Any, right: Any
 ) -> Any:
-    """Apply a constraint to four slots whose sides have these values; return their scores."""
+    """Apply a constraint to four slots whose sides have these values; return their scores.
+
+    `at` is the side of NaN, 1 for left, and the first slot.
+    """
+    scores, slot = after(work.scans, at[0] * data.plane), at[1]
     keeps = formulas.keeps_order(left, right, direction, task.lower, task.upper)
+    # NaN alone is a split only on the right, but empty first slots offer it on the left too.
+    keeps = keeps & (load(work.scans, LEFT_WEIGHTS * data.plane + slot, 4) > 0.0)
     kept = select(keeps, load(scores, slot, 4), -np.inf)
     store(scores, slot, kept)
     store(scores, MIDDLES * data.plane + slot, formulas.centre(left, right))
@@ -70,7 +76,7 @@ def _restrict_means(
             right = formulas.side_value(
                 weight - left_weight, whole - part, centre, scale, sum_scale
             )
-            kept = _strike(data, scores, slot, task, direction, left, right)
+            kept = _strike(data, work, (side, slot), task, direction, left, right)
             best = select(best > kept, best, kept)
     return largest_of(best)
 
@@ -79,13 +85,10 @@ def _restrict_means(
 def restrict_medians(data: Data, work: Work, task: Any, run: Any, side: int) -> None:
     """The same for one side of NaN, while `work.scans` holds its sides' medians."""
     direction = np.float64(kind_of(data, run.feature))
-    scores, medians = (
-        after(work.scans, side * data.plane),
-        after(work.scans, SIDE_MEDIANS * data.plane),
-    )
+    medians = after(work.scans, SIDE_MEDIANS * data.plane)
     for slot in range(run.place, run.place + run.n_slots, 4):
         left, right = load(medians, slot, 4), load(medians, data.plane + slot, 4)
-        _strike(data, scores, slot, task, direction, left, right)
+        _strike(data, work, (side, slot), task, direction, left, right)
 
 
 _restrict = by_criterion(

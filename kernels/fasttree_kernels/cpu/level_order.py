@@ -13,12 +13,13 @@ from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.ranks import rank_by_comparison
 from fasttree_kernels.cpu.scan import weight_in
 from fasttree_kernels.cpu.simd import after, get, int64, put
-from fasttree_kernels.cpu.state import Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import PACKED_WEIGHT, Criterion, Data, Work, by_criterion
 from fasttree_kernels.formulas import to_real
+from fasttree_kernels.records import MAX_LEVEL_BINS
 
 _SLOTS, _ROUGH_KEYS, _RANKS, _ORDER, _PLACES, NUMBER_LINES = range(6)
 _WEIGHTS, _KEYS, REAL_LINES = range(3)
-_LEVEL_BITS = 13
+_LEVEL_BITS = MAX_LEVEL_BINS.bit_length()
 _ROUGH_STEPS = 2.0 ** (30 - _LEVEL_BITS)
 
 
@@ -52,7 +53,7 @@ def _weight_in_planes(
 _weight_lane = by_criterion(
     lambda criterion, data, work, n_planes, histogram, slot: get(histogram, 2 * slot),
     _weight_in_planes,
-    packed=lambda criterion, data, work, n, histogram, slot: get(histogram, slot) & 0xFFFFFFFF,
+    packed=lambda criterion, data, work, n, histogram, slot: get(histogram, slot) & PACKED_WEIGHT,
     outputs=lambda criterion, data, work, n_planes, histogram, slot: get(histogram, slot),
 )
 _part = by_criterion(

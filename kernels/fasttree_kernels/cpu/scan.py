@@ -23,6 +23,7 @@ from fasttree_kernels.cpu.simd import (
 from fasttree_kernels.cpu.state import (
     LEVELS,
     NO_MISSING,
+    PACKED_WEIGHT,
     Criterion,
     Data,
     Work,
@@ -33,7 +34,6 @@ from fasttree_kernels.formulas import to_real
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Rules
 
-_PACKED_WEIGHT = 0xFFFFFFFF
 _FEW_CLASSES = 12
 _EXACT_TERMS = 2.0**53
 
@@ -237,7 +237,7 @@ def _advance_packed(
     lanes = running + sums
     left_sum = to_real(lanes >> 32)
     running = running + shuffle(sums, sums, (3, 3, 3, 3))
-    return running, lanes & _PACKED_WEIGHT, left_sum, own - left_sum
+    return running, lanes & PACKED_WEIGHT, left_sum, own - left_sum
 
 
 @inlined

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from fasttree_kernels.cpu import frames, histogram, partition, search
 from fasttree_kernels.cpu.bundles import bundle
 from fasttree_kernels.cpu.jit import kernel
-from fasttree_kernels.cpu.simd import keep_loops_rolled
+from fasttree_kernels.cpu.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.state import Criterion, Data, Work
 from fasttree_kernels.records import Rules
+
+# A range of one shared node's items.
+PIECE = np.dtype([(name, "i8") for name in ("node", "start", "stop", "n_left", "left", "right")])
 
 
 @kernel
@@ -16,9 +21,21 @@ def open_node(n_classes: int, data: Data, *others: Any) -> bool:
 
 
 @kernel
-def build_histogram(criterion: Criterion, data: Data, work: Work, *others: Any) -> None:
+def build_histograms(
+    criterion: Criterion,
+    data: Data,
+    work: Work,
+    items: np.ndarray,
+    tasks: np.ndarray,
+    n_planes: int,
+    histograms: np.ndarray,
+) -> None:
+    """Write one histogram per TASK to flat `histograms`."""
     keep_loops_rolled()
-    histogram.build_histogram(criterion, bundle(data), bundle(work), *others)
+    data, work = bundle(data), bundle(work)
+    for at in range(len(tasks)):
+        own = after(histograms, at * len(work.histogram))
+        histogram.build_histogram(criterion, data, work, items, get(tasks, at), n_planes, own)
 
 
 @kernel
@@ -28,13 +45,34 @@ def search_node(criterion: Criterion, data: Data, rules: Rules, work: Work, *oth
 
 
 @kernel
-def separate(data: Data, *others: Any) -> int:
-    return partition.separate(bundle(data), *others)
+def separate_pieces(
+    data: Data,
+    splits: np.ndarray,
+    sets: np.ndarray,
+    pieces: np.ndarray,
+    items: np.ndarray,
+    spare: np.ndarray,
+) -> None:
+    """Separate each PIECE into its own range of `spare`, and set its `n_left`.
+
+    `splits` and `sets` (n_nodes, n_words) are by node.
+    """
+    data = bundle(data)
+    for at in range(len(pieces)):
+        piece = get(pieces, at)
+        own, room = after(items, 2 * piece.start), after(spare, 2 * piece.start)
+        split, n_items = get(splits, piece.node), piece.stop - piece.start
+        piece.n_left = partition.separate(data, split, sets[piece.node], own, n_items, room, room)
 
 
 @kernel
-def copy_items(*arguments: Any) -> None:
-    partition.copy_items(*arguments)
+def place_pieces(pieces: np.ndarray, spare: np.ndarray, items: np.ndarray) -> None:
+    """Bring separated pieces back, to their places `left` and `right`."""
+    for at in range(len(pieces)):
+        piece = get(pieces, at)
+        n_right = piece.stop - piece.start - piece.n_left
+        partition.copy_items(spare, piece.start, 1, piece.n_left, after(items, 2 * piece.left))
+        partition.copy_items(spare, piece.stop - 1, -1, n_right, after(items, 2 * piece.right))
 
 
 @kernel

@@ -21,7 +21,7 @@ from numba import types
 
 from fasttree_kernels.cpu.jit import inline_as
 
-ROW_MASK = 0xFFFFFFFF
+ROW_MASK = PACKED_WEIGHT = 0xFFFFFFFF
 LOOK_AHEAD = 32  # Items are read this far past a node's end, to prefetch their bins.
 STACK_SIZE = 40  # The smaller child grows first, so at most log2(rows) nodes wait.
 

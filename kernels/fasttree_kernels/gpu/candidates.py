@@ -14,7 +14,7 @@ from fasttree_kernels.primitives import select
 #   left_lane              the left weight lane
 #   left, right, own       the criterion's terms so far, of each side and of the whole node
 #   left_part, whole_part  the last output's sums or the last class's weights
-#   n_levels               2 for an ordered feature, which pays nothing for luck
+#   n_levels               of an unordered feature, those that the node holds
 TRIAL = record_type(
     i8="draw feature cut missing_right left_lane order n_levels",
     f8="left right own left_part whole_part threshold concentration luck",
@@ -41,6 +41,10 @@ def drawn_feature(fit: Fit, key: int, draw: int) -> int:
 def count_bins(fit: Fit, feature: int) -> int:
     """The number of a feature's bins, which is also its code for NaN."""
     return fit.starts[feature + 1] - fit.starts[feature]
+
+
+def count_slots(fit: Fit, feature: int) -> int:
+    return count_bins(fit, feature) + np.int64(fit.missing[feature])
 
 
 def has_levels(fit: Fit, feature: int) -> bool:

@@ -7,7 +7,7 @@ warp reads few rows' bins at a time.
 
 import numpy as np
 
-from fasttree_kernels.gpu.candidates import count_bins, drawn_feature
+from fasttree_kernels.gpu.candidates import count_slots, drawn_feature
 from fasttree_kernels.gpu.language import (
     WARP,
     atomic_add,
@@ -176,8 +176,7 @@ def _flush(fit: Fit, tiling: Tiling, tile: Record, histogram: Array, adds: bool)
         lane = line - member * n_lanes
         if fit.is_regression and lane == 0 and tile.first_lane > 0:
             continue  # The first output's tile writes the weights.
-        feature = np.int64(features[member])
-        n_slots = count_bins(fit, feature) + np.int64(fit.missing[feature])
+        n_slots = count_slots(fit, np.int64(features[member]))
         first_line = (tile.first_tried + member) * fit.n_lanes + tile.first_lane
         _flush_line(
             tiling,

@@ -40,10 +40,6 @@ BEST_BYTES = WARP * BEST.itemsize
 SCRATCH_LINES = 2  # Beyond the lanes.
 
 
-def _count_slots(fit: Fit, feature: int) -> int:
-    return candidates.count_bins(fit, feature) + np.int64(fit.missing[feature])
-
-
 def _cell(line: Array, at: int) -> int:
     return line[at] - line[max(at - 1, 0)] * min(at, 1)
 
@@ -104,6 +100,8 @@ def _scan_ordered(fit: Fit, task: Record, lines: Array, trial: Record, best: Rec
             candidates.begin_trial(trial, 1 - side)
             _add_up(fit, task, trial, lines, n_bins - 1 + has_missing)
             candidates.consider(fit, task, trial, best)
+            if trial.left_lane == 0:
+                break  # NaN alone is a split only on the right.
 
 
 def _lane_total(fit: Fit, total: int) -> int:
@@ -159,7 +157,7 @@ def _sort_lines(fit: Fit, lines: Array, n_slots: int, n_levels: int, scratch: Ar
 def _scan_levels(
     fit: Fit, task: Record, lines: Array, scratch: Array, lane: int, trial: Record, best: Record
 ) -> None:
-    n_slots = _count_slots(fit, trial.feature)
+    n_slots = candidates.count_slots(fit, trial.feature)
     trial.n_levels = _place_levels(fit, lines, n_slots, lane, scratch)
     _sort_lines(fit, lines, n_slots, trial.n_levels, scratch)
     n_trials = min(trial.n_levels - 1, select(fit.random_thresholds, 1, n_slots))
@@ -174,7 +172,7 @@ def _scan_levels(
 
 def _note_totals(fit: Fit, task: Record, histogram: Array, trial: Record, orders: Array) -> int:
     """Read the node's totals off its first feature, and return how many orders to try."""
-    last = _count_slots(fit, candidates.drawn_feature(fit, task.key, task.first_draw)) - 1
+    last = candidates.count_slots(fit, candidates.drawn_feature(fit, task.key, task.first_draw)) - 1
     levels.begin_totals(trial, orders)
     for lane in range(np.int64(fit.has_sums), fit.n_lanes):
         total = _lane_total(fit, histogram[lane * fit.n_slots + last])
@@ -189,7 +187,7 @@ def _write_sets(
     tried = 0
     while candidates.drawn_feature(fit, task.key, task.first_draw + tried) != task.feature:
         tried += 1
-    n_slots = _count_slots(fit, task.feature)
+    n_slots = candidates.count_slots(fit, task.feature)
     lane = levels.order_lane(fit, orders, task.level_order)
     _place_levels(fit, histogram + tried * fit.n_lanes * fit.n_slots, n_slots, lane, scratch)
     places = scratch + (fit.n_lanes + 1) * fit.n_slots

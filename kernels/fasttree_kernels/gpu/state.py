@@ -40,6 +40,7 @@ BIRTH = record_type(
 #   is_derived   its histogram is its parent's minus its sibling's
 #   feature      the best split's, NONE if there is none, or SEARCH_ON
 #   next_bin     the lowest bin above the cut, or else NaN's
+#   padding      makes the words even, so that they load in pairs
 TASK = record_type(
     BIRTH,
     i8="slot is_fresh is_derived first_piece feature n_left next_bin has_missing cut missing_right "
