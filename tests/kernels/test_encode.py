@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fasttree.data.edges import place
+from fasttree.data.binned import bin_table
+from fasttree.data.edges import place, sample_rows
 from fasttree.data.encoders import encode_on_cpu, encode_on_reference
 from fasttree.data.table import as_table
 
@@ -77,6 +78,23 @@ def test_every_type_over_its_range(dtype):
     X = bits > 0 if dtype == "?" else bits.astype(dtype)
     X = X >> 12 << 12 if dtype == "u8" else X
     assert_encoders_agree(X, X, 100)
+
+
+@pytest.mark.parametrize("stray", EXTREMES)
+@pytest.mark.parametrize("n_values", [0, 1, 2, 3, 4, 5, 300])
+def test_one_stray_in_a_block_that_is_otherwise_foreseen(n_values, stray):
+    known = (np.arange(512.0) % n_values if n_values else np.full(512, np.nan))[:, None]
+    X = np.nan_to_num(known)
+    X[100] = stray
+    assert_encoders_agree(X, known, 255)
+
+
+def test_an_infinity_outside_the_sample_gets_its_own_bin():
+    X = (np.arange(20_000) % 2.0)[:, None]
+    row = np.setdiff1d(np.arange(len(X)), sample_rows(len(X), 255))[0]
+    X[row] = np.inf
+    codes, edges = bin_table(X).bins
+    assert (edges.uppers.tolist(), codes[row, 0]) == ([0, 1, np.inf], 2)
 
 
 def test_tiles_cover_a_wide_and_long_table():

@@ -132,9 +132,13 @@ def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray)
 
 
 @inlined
-def _match_few(uppers: np.ndarray, values: np.ndarray, n_values: int, found: np.ndarray) -> bool:
-    """Put codes in `found`, and say whether all values were among the first four `uppers`."""
-    a, b, c, d = get(uppers, 0), get(uppers, 1), get(uppers, 2), get(uppers, 3)
+def _match_few(
+    uppers: np.ndarray, n_bins: int, values: np.ndarray, n_values: int, found: np.ndarray
+) -> bool:
+    """Put codes in `found`, and say whether all values were among at most four `uppers`."""
+    last = n_bins - 1  # The last upper is repeated, since the padding would match an infinity.
+    a, b = get(uppers, 0), get(uppers, min(1, last))
+    c, d = get(uppers, min(2, last)), get(uppers, last)
     seen = splat(0, 4)
     for i in range(0, n_values, 4):
         x = load(values, i, 4)
@@ -205,7 +209,7 @@ def encode_rows(
 
             # The quick loops never write too high a code, and say if all of them are right.
             if lossless and n_bins <= 4:
-                settled = _match_few(uppers, values, n_quick, cells)
+                settled = _match_few(uppers, n_bins, values, n_quick, cells)
                 for eight in range(0, n_quick, 8):
                     prefetch_address(ahead + eight * stride)
                     for i in range(8):
@@ -226,6 +230,8 @@ def encode_rows(
                 settled &= bool(doubts < _WINDOW)
 
             lowest, highest, has_nan = grid.lowest, grid.highest, False
+            # Neither loop looks at the span, which is empty if the sample had only NaN.
+            settled &= bool(lowest <= grid.low)
             for i in range(n_quick if settled else 0, n_values):
                 x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
                 if get(uppers, code) < x:
