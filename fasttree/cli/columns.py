@@ -1,9 +1,12 @@
 """Turn a file's columns into numbers, and refuse to guess where a column could mean two things."""
 
+import contextlib
 import difflib
 import itertools
+import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from fasttree.cli import spellings
 from fasttree.cli.options import DecimalMark, Reading
 from fasttree.cli.printing import some_of
 from fasttree.data.files import LoadedFile
+from fasttree.data.values import EXACT_LIMIT
 
 _TEXT_TYPES = {"varchar", "enum", "boolean", "uuid"}
 _NUMBER_TYPES = ("int", "integer", "float", "double", "decimal")
@@ -49,25 +53,31 @@ def read_dataset(path: Path, target: str, reading: Reading) -> Dataset:
         _check_date_format(file.database, reading.date_format)
     plain = _plain_number_columns(file, reading)
     sources = [
-        _Source(file, name, sql_name, "double" if sql_name in plain else sql_type, reading)
+        _Source(file, name, sql_name, sql_type, sql_name in plain, reading)
         for name, sql_name, sql_type in file.columns
         if name == target or name not in (*reading.drop, *_ROW_LABELS)
     ]
     target_source = next(source for source in sources if source.name == target)
     n_dropped_rows = target_source.drop_rows_where_missing()
-    if not target_source.n_filled:
-        raise ValueError(f"No row of {path} has a value for {target!r}.")
-
-    left_out = [(name, "row labels") for name, _, _ in file.columns if name in _ROW_LABELS]
-    left_out += [(source.name, "empty") for source in sources if not source.n_filled]
-    sources = [source for source in sources if source.n_filled]
-    if len(sources) == 1:
-        raise ValueError(f"{path} has no column to predict {target!r} from.")
-    evident = filter(None, (source.evident_mark() for source in sources))
+    evident = filter(None, (source.evident_mark() for source in sources if source.n_filled))
     marks = {reading.decimal} if reading.decimal else set(evident)
     columns = {source.name: source.read(marks) for source in sources}
+
+    # Which numbers --missing names is known only now, with the decimal mark.
+    kept = ~np.isnan(columns[target].values)
+    if not kept.any():
+        raise ValueError(f"No row of {path} has a value for {target!r}.")
+    if not kept.all():
+        n_dropped_rows += int(np.count_nonzero(~kept))
+        columns = {name: replace(own, values=own.values[kept]) for name, own in columns.items()}
     target_column = columns.pop(target)
-    return Dataset(list(columns.values()), target_column, n_dropped_rows, left_out)
+    empty = [name for name, column in columns.items() if np.isnan(column.values).all()]
+    features = [column for name, column in columns.items() if name not in empty]
+    if not features:
+        raise ValueError(f"{path} has no column to predict {target!r} from.")
+    left_out = [(name, "row labels") for name, _, _ in file.columns if name in _ROW_LABELS]
+    left_out += [(name, "empty") for name in empty]
+    return Dataset(features, target_column, n_dropped_rows, left_out)
 
 
 def _check_names(names: list[str], target: str, reading: Reading) -> None:
@@ -112,26 +122,34 @@ def _plain_number_columns(file: LoadedFile, reading: Reading) -> set[str]:
 
 
 class _Source:
-    """One column of a file. Its queries read `cell`, which is NULL where the value is missing."""
+    """One column of a file. Its queries read `cell`, which is NULL where the value is missing.
+
+    `is_plain` says that it is text which a cast reads as numbers.
+    """
 
     def __init__(
-        self, file: LoadedFile, name: str, sql_name: str, sql_type: str, reading: Reading
+        self,
+        file: LoadedFile,
+        name: str,
+        sql_name: str,
+        sql_type: str,
+        is_plain: bool,
+        reading: Reading,
     ) -> None:
-        self.file, self.name, self.sql_type, self.reading = file, name, sql_type, reading
-        self.is_text = sql_type in _TEXT_TYPES or name in reading.text
+        self.file, self.name, self.reading = file, name, reading
+        self.sql_name, self.sql_type = sql_name, sql_type
+        self.is_number = is_plain or sql_type.endswith(_NUMBER_TYPES)
+        self.is_text = (sql_type in _TEXT_TYPES and not is_plain) or name in reading.text
         if self.is_text:
             usual = () if name in reading.text else spellings.MISSING
             missing = ", ".join(map(spellings.sql_text, ("", *usual, *reading.missing)))
             text = f"trim(replace(nfc_normalize({sql_name}::VARCHAR), chr(160), ' '))"
             self.cell = f"CASE WHEN {text} NOT IN ({missing}) THEN {text} END"
         else:
-            value = self._typed_value(sql_name)
-            texts = map(spellings.sql_text, ("NaN", *reading.missing))
-            missing = " OR ".join(f"{value} = TRY_CAST({text} AS DOUBLE)" for text in texts)
-            self.cell = f"CASE WHEN {missing} THEN NULL ELSE {value} END"
+            self.cell = f"nullif({self._typed_value(sql_name)}, 'NaN'::DOUBLE)"
 
     def _typed_value(self, sql_name: str) -> str:
-        if self.sql_type.endswith(_NUMBER_TYPES):
+        if self.is_number:
             return f"{sql_name}::DOUBLE"
         if self.sql_type.startswith(("date", "timestamp")):
             return spellings.days(sql_name)
@@ -143,7 +161,8 @@ class _Source:
         )
 
     def _select(self, what: str, rest: str = "") -> duckdb.DuckDBPyConnection:
-        cells = f"SELECT rowid + {self.file.first_row} AS row, {self.cell} AS cell FROM cells"
+        cells = f"""SELECT rowid + {self.file.first_row} AS row, {self.cell} AS cell,
+            {self.sql_name} AS stored FROM cells"""
         return self.file.database.execute(f"SELECT {what} FROM ({cells}) {rest}")
 
     def _values(self, expression: str) -> np.ndarray:
@@ -207,11 +226,13 @@ class _Source:
 
     def read(self, file_marks: set[DecimalMark]) -> Column:
         """`file_marks` are the decimal marks that the user chose, or else that the file shows."""
+        if not self.n_filled:
+            return Column(self.name, self._values("NULL"))
         if not self.is_text:
+            if self.is_number:
+                return self._number_column(self._typed_values, DecimalMark.POINT)
             is_date = self.sql_type.startswith(("date", "timestamp"))
-            kind = "dates" if is_date else "times"
-            is_number = self.sql_type.endswith(_NUMBER_TYPES)
-            return Column(self.name, self._typed_values, "numbers" if is_number else kind)
+            return Column(self.name, self._typed_values, "dates" if is_date else "times")
         if self.name in self.reading.text:
             return self._read_text()
         return self._read_numbers(file_marks) or self._read_moments() or self._read_text()
@@ -223,11 +244,11 @@ class _Source:
         point, comma = readings.get(DecimalMark.POINT), readings.get(DecimalMark.COMMA)
         if point is not None and comma is not None:
             if np.array_equal(point, comma, equal_nan=True):
-                return Column(self.name, point)
+                return self._column_with(DecimalMark.POINT)
             if len(file_marks) == 1:
                 return self._column_with(*file_marks)
             if not file_marks and not self._holds(","):
-                return Column(self.name, point)
+                return self._column_with(DecimalMark.POINT)
             differ = " <> ".join(spellings.number(mark) for mark in DecimalMark)
             raise ValueError(
                 f"Column {self.name!r} holds {self._first(differ)}, which may have decimals or "
@@ -236,8 +257,37 @@ class _Source:
         return self._column_with(next(iter(readings)))
 
     def _column_with(self, mark: DecimalMark) -> Column:
+        return self._number_column(self._numbers[mark], mark)
+
+    def _number_column(self, values: np.ndarray, mark: DecimalMark) -> Column:
+        point = "." if mark is DecimalMark.POINT else ","
+        stored_type = np.float32 if self.sql_type == "float" else np.float64
+        for text in self.reading.missing:
+            with contextlib.suppress(ValueError), np.errstate(over="ignore"):
+                values = np.where(values == stored_type(text.replace(point, ".")), np.nan, values)
+        self._refuse_rounding(values, point)
         kind = "numbers" if mark is DecimalMark.POINT else "numbers with decimal commas"
-        return Column(self.name, self._numbers[mark], kind)
+        return Column(self.name, values, kind)
+
+    def _refuse_rounding(self, values: np.ndarray, point: str) -> None:
+        """Raise for an integer or decimal beyond 2**53 that float64 rounds, as the library does."""
+        huge = np.isfinite(values) & (np.abs(values) >= EXACT_LIMIT)
+        if self.sql_type in ("float", "double") or not huge.any():
+            return
+        found = self._select("row, stored::VARCHAR AS text", "ORDER BY row").fetchnumpy()
+        for row, text in zip(found["row"][huge], found["text"][huge], strict=True):
+            if self.sql_type == "decimal":
+                exact = Decimal(text)
+            elif re.search(f"[eE%{point}]", text):  # It is written as a float.
+                continue
+            else:
+                exact = Decimal(re.sub(r"\D", "", text))
+            if exact != float(exact):
+                raise ValueError(
+                    f"Column {self.name!r} holds {text[:40]!r} in data row {row}, which float64 "
+                    "cannot hold exactly, so different values could be taken for one. Subtract an "
+                    "offset from the column, or name it with --text or --drop."
+                )
 
     def _date_formats(self) -> tuple[str, ...]:
         chosen = self.reading.date_format

@@ -23,7 +23,8 @@ class LoadedFile:
     """A file's rows, as the table `cells` of `database`. A CSV file's cells are all text.
 
     `columns` lists each column's name in the file ("" if it has none), its name in SQL, and its
-    SQL type. Rows are in the file's order, and `rowid + first_row` counts them from 1.
+    SQL type. Rows are in the file's order, and `rowid + first_row` counts them from 1. Names in SQL
+    go by position, so that none of the file's can hide `rowid`.
     """
 
     def __init__(self, path: Path, known_column: str, encoding: str = "utf-8") -> None:
@@ -39,19 +40,18 @@ class LoadedFile:
             cause = str(error).splitlines()[0]
             raise ValueError(f"Cannot read {path} as CSV or Parquet. {cause}") from error
 
-    def _describe(self, names: list[str] | None = None) -> None:
+    def _describe(self, names: list[str]) -> None:
         table = self.database.table("cells")
-        quoted = ['"' + name.replace('"', '""') + '"' for name in table.columns]
         types = [kind.id for kind in table.types]
-        self.columns = list(zip(names or table.columns, quoted, types, strict=True))
+        self.columns = list(zip(names, table.columns, types, strict=True))
 
     def _load_parquet(self, path: Path) -> None:
-        self.database.execute(
-            "CREATE TABLE cells AS FROM read_parquet(?, hive_partitioning = false)",
-            [_literal_path(path)],
-        )
+        rows, paths = "FROM read_parquet(?, hive_partitioning = false)", [_literal_path(path)]
+        names = [name for name, *_ in self.database.execute(f"DESCRIBE {rows}", paths).fetchall()]
+        sql_names = ", ".join(f"column{place}" for place in range(len(names)))
+        self.database.execute(f"CREATE TABLE cells AS {rows} AS file({sql_names})", paths)
         self.first_row = 1
-        self._describe()
+        self._describe(names)
 
     def _load_csv(self, path: Path, known_column: str, encoding: str) -> None:
         with tempfile.TemporaryDirectory() as folder:

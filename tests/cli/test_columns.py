@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -125,6 +126,52 @@ def test_a_number_can_stand_for_missing(read_cells):
     assert_array_equal(read_cells(["1", "-999"], missing=("-999", "-")).values, [1, nan])
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.5", "-999.0"], [1.5, nan]),
+        (["1.5", "-999.0", "-999.000", "NA"], [1.5, nan, nan, nan]),
+        (["1,5", "-999,0", "-999.000"], [1.5, nan, -999_000]),
+        (["$1.50", "-$999.00", "-999,000"], [1.5, nan, -999_000]),
+    ],
+)
+def test_a_missing_number_is_matched_by_value(read_cells, cells, values):
+    assert_array_equal(read_cells(cells, missing=("-999",)).values, values)
+
+
+def test_a_missing_number_drops_rows_and_empties_columns(read):
+    dataset = read("x,z,y\na,-9.0,1\nb,5,-9.0\nc,NA,NA\nd,NA,2\n", missing=("-9",))
+    (x,) = dataset.features
+    assert [x.levels[int(code)] for code in x.values] == ["a", "d"]
+    assert_array_equal(dataset.target.values, [1, 2])
+    assert (dataset.n_dropped_rows, dataset.left_out) == (2, [("z", "empty")])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_missing_number_is_matched_in_the_columns_precision(read, dtype):
+    content = pd.DataFrame({"x": np.array([1, -999.9], dtype), "y": [1, 2]}).to_parquet()
+    assert_array_equal(read(content, missing=("-999.9",)).features[0].values, [1, nan])
+
+
+@pytest.mark.parametrize("cells", [["1", f"{2**53 + 1}"], ["NA", f"{-(2**53) - 1:,}"]])
+def test_integers_that_float64_would_round_are_refused(read_cells, cells):
+    with pytest.raises(ValueError, match=r"'x' holds .* in data row 2, which float64 cannot"):
+        read_cells(cells)
+    assert len(read_cells(cells, text=("x",)).levels) == 2
+
+
+@pytest.mark.parametrize("huge", [2**53 + 1, 2**64 - 1, Decimal(f"{2**53}.5")])
+def test_parquet_numbers_that_float64_would_round_are_refused(read, huge):
+    with pytest.raises(ValueError, match=r"'x' holds .* in data row 2, which float64 cannot"):
+        read(pd.DataFrame({"x": [type(huge)(1), huge], "y": [1, 2]}).to_parquet())
+
+
+def test_huge_numbers_may_be_exact_floats_or_missing(read_cells):
+    cells = [f"{2**60}", "1.2345678901234567e30", f"{2**53 + 1}.0", f"{2**63 - 1}"]
+    values = read_cells(cells, missing=(cells[-1],)).values
+    assert_array_equal(values, [*map(float, cells[:-1]), nan])
+
+
 def test_numbers_with_units_do_not_become_codes(read_cells):
     with pytest.raises(ValueError, match=r"units, such as '0\.5 mm'"):
         read_cells([f"{number}.5 mm" for number in range(30)])
@@ -185,6 +232,13 @@ def test_parquet_types(read):
     expected = [[1, nan, 3], [1, 0, 1], [1, 0, nan], [0, 1, 2], [60, 120, 180]]
     assert_array_equal([column.values for column in dataset.features], expected)
     assert dataset.n_dropped_rows == 1
+
+
+@pytest.mark.parametrize("name", ["rowid", "RowID", "row", "cell", "column1", 'a "b"'])
+def test_a_parquet_column_may_have_any_name(read, name):
+    frame = pd.DataFrame({name: [3, 1, 2], "city": ["a", "b", "c"], "y": [4, 5, 6]})
+    first, city = read(frame.to_parquet()).features
+    assert (first.name, first.values.tolist(), city.values.tolist()) == (name, [3, 1, 2], [0, 1, 2])
 
 
 def test_nested_columns_must_be_dropped(read):
