@@ -6,6 +6,7 @@ import numpy as np
 
 from fasttree.data.binned import BinnedTable
 from fasttree.data.levels import Levels
+from fasttree.data.settings import choose_threads
 from fasttree.device import to_host
 from fasttree.estimators import settings
 from fasttree.estimators.labels import encode_labels
@@ -28,7 +29,7 @@ class Histogram(NamedTuple):
     sum_of_squares  (n_bins + 1,) of weight * y**2; None for classes
     class_counts    (n_bins + 1, n_classes) the weight of each class; None for regression
     classes         (n_classes,) the sorted labels of all of y; None for regression
-    levels          for a categorical feature, the levels in each bin: one, or all the pooled ones
+    levels          for a categorical feature, the levels in each bin; only ordered ones share a bin
     """
 
     uppers: np.ndarray
@@ -74,7 +75,7 @@ def histograms(
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")
     criteria = (*settings.REGRESSION_CRITERIA, *settings.CLASS_CRITERIA)
-    (codes, edges), n_threads = binned.host_bins, settings.choose_threads(n_jobs)
+    (codes, edges), n_threads = binned.host_bins, choose_threads(n_jobs)
     n_rows, n_features = codes.shape
     classes = None
     if settings.check_choice("criterion", criterion, criteria) in settings.CLASS_CRITERIA:

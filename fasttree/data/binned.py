@@ -1,19 +1,19 @@
 """Bin a table once, to fit and predict from it many times."""
 
 import hashlib
-import numbers
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fasttree.data.binning import make_bins
+from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.readers import Columns, Table, take_block
 from fasttree.data.schema import Schema
+from fasttree.data.settings import choose_threads
 from fasttree.data.table import as_table, count_bins
 from fasttree.data.values import Selection
 from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
-from fasttree.threads import count_threads
 from fasttree_kernels.records import Bins, Edges
 
 
@@ -58,11 +58,11 @@ class BinnedTable(Table):
         raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"bins": self.host_bins, "on_card": False}
+        return stamp(vars(self) | {"bins": self.host_bins, "on_card": False})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(check_stamp(state, self))
         # joblib hands its workers read-only memory maps, for which every kernel would recompile.
-        self.__dict__.update(state)
         codes, edges = self.bins
         own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
         self.bins = Bins(own[0], Edges(*own[1:]))
@@ -120,8 +120,8 @@ def bin_table(
         NaN, nulls and masked cells are missing. A `BinnedTable` is returned as it is, if
         `max_bins` is "auto" or its own.
     max_bins : int from 2 to 65,535, or "auto"
-        The most bins of a feature, besides the one for missing values. "auto" loses nothing up
-        to 4,096 rows, and is 255 above.
+        The most bins of a feature, besides the one for missing values. "auto" is 255, except that
+        up to 4,096 rows it loses nothing of a feature that is not an unordered category.
     categorical_features : "from_dtype", None, or names, positions or a mask of columns
         The unordered categories. "from_dtype" is the columns of text or unordered categories.
     n_jobs : int or None
@@ -132,8 +132,7 @@ def bin_table(
     table = as_table(X, categorical_features, max_bins)
     n_bins = count_bins(max_bins, table.shape[0])
     backend = choose_backend(backend, table.on_card)
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or an integer other than 0: {n_jobs!r}.")
+    n_threads = choose_threads(n_jobs)
     if isinstance(table, BinnedTable):
         if max_bins not in ("auto", table.max_bins):
             raise ValueError(
@@ -142,5 +141,5 @@ def bin_table(
             )
         return table
     with explaining_memory(backend):
-        bins = make_bins(table, n_bins, backend, count_threads(n_jobs))
+        bins = make_bins(table, n_bins, backend, n_threads)
     return BinnedTable(bins, n_bins, table.schema)

@@ -33,6 +33,7 @@ class Numbers:
 
 Meaning = Numbers | Levels | Times
 NUMBERS = Numbers()
+UNTYPED = Numbers(untyped=True)
 
 
 def open_vector(cells: np.ndarray, label: Any) -> Column:
@@ -118,7 +119,7 @@ def _as_numbers(column: Column, label: Any) -> NumberColumn | str:
     return column.through(objects_to_floats(as_objects(values), label))
 
 
-def _is_empty(column: Column, label: Any) -> bool:
+def is_empty(column: Column, label: Any) -> bool:
     present = column if isinstance(column, TimeColumn) else _as_levels(column, label)
     return not len(present.present())
 
@@ -146,7 +147,7 @@ def learn(
             levels = Levels.in_order(column)
             return levels, levels.read(column, label)
         if not column.declared and all(map(is_missing, column.values)):
-            return Numbers(untyped=True), _no_numbers(len(column.codes))
+            return UNTYPED, _no_numbers(len(column.codes))
     is_typed_so = isinstance(column, LevelColumn) or _holds(column, "US")
     if categorical or (categorical is None and is_typed_so):
         column = _as_levels(column, label)
@@ -176,7 +177,7 @@ def read(column: Column, label: Any, meaning: Meaning, n_rows: int) -> NumberCol
         return found
     if isinstance(meaning, Times) and isinstance(column, TimeColumn) and found == meaning.kind:
         return meaning.read(column, label)
-    if meaning == Numbers(untyped=True) or _is_empty(column, label):
+    if meaning == UNTYPED or is_empty(column, label):
         return _no_numbers(n_rows)
     raise retyped(label, found if isinstance(found, str) else "numbers", meaning)
 

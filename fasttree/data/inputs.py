@@ -13,7 +13,7 @@ from fasttree.data.columns import Column, open_vector
 from fasttree.data.frames import open_columns, view_as_array
 from fasttree.data.levels import LevelColumn
 from fasttree.data.readers import ArrayTable, CardTable, SparseTable, Table
-from fasttree.data.values import list_to_array
+from fasttree.data.values import is_missing, list_to_array
 from fasttree.device import current_device, is_on_card
 from fasttree_kernels.records import MAX_ROWS
 
@@ -75,13 +75,15 @@ def _open_array(array: Any) -> Input:
 
 def _open_frame(frame: nw.DataFrame[Any]) -> Input:
     _check_shape(frame.shape)
-    labels = tuple(frame.columns)
+    labels: tuple[Any, ...] = tuple(frame.columns)
     others = [label for label in labels if not isinstance(label, str)]
     if 0 < len(others) < len(labels):
         raise TypeError(
             "Feature names are only supported if all input features have string names, but X has "
             f"a column named {others[0]!r}. Use X.columns = X.columns.astype(str)."
         )
+    if others:  # A label of NaN would not equal itself at predict time.
+        labels = tuple(None if is_missing(label) else label for label in labels)
     array = view_as_array(frame)
     numbers = None if array is None else ArrayTable(array, labels)
     return Input(frame.shape, labels, numbers, lambda: open_columns(frame))

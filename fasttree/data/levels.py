@@ -3,7 +3,8 @@
 import datetime
 import itertools
 import numbers
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -120,6 +121,10 @@ def kind_of(value: Any) -> str:
     return "bytes" if isinstance(value, bytes) else f"values of type {type(value).__name__}"
 
 
+def _kinds_of(values: Sequence[Any]) -> frozenset[str]:
+    return frozenset(map(kind_of, dict(zip(map(type, values), values, strict=True)).values()))
+
+
 def _plain(value: Any) -> Any:
     """One form for the equal values of different libraries."""
     if isinstance(value, np.generic) and value.dtype.kind not in "Mm":
@@ -138,13 +143,16 @@ def _sort(values: list[Any]) -> list[Any]:
 class Levels:
     """What the numbers of a categorical column stand for.
 
-    names    level i has the number i. Ordered ones rise; others go by frequency, ties by value.
-    pooled   the rare levels that do not fit the bins, which all have the number len(names)
+    names       level i has the number i. Ordered ones rise; others go by frequency, ties by value.
+    n_rare      how many levels did not fit the bins. They count as missing, like unseen ones, so
+                that a model need not hold a whole column of its training data.
+    rare_kinds  the kinds of those values
     """
 
     names: tuple[Any, ...]
-    pooled: tuple[Any, ...] = ()
     ordered: bool = False
+    n_rare: int = field(default=0, compare=False)
+    rare_kinds: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @classmethod
     def in_order(cls, column: LevelColumn) -> "Levels":
@@ -159,11 +167,11 @@ class Levels:
                 counts[value] = counts.get(value, 0) + count
         names = _sort(list(counts))
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
-        n_kept = len(names) if len(names) <= most_bins else most_bins - 1
-        return cls(tuple(names[:n_kept]), tuple(names[n_kept:]))
+        rare = names[most_bins:]
+        return cls(tuple(names[:most_bins]), n_rare=len(rare), rare_kinds=_kinds_of(rare))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Levels, (self.names, self.pooled, self.ordered)
+        return Levels, (self.names, self.ordered, self.n_rare, self.rare_kinds)
 
     @property
     def kind(self) -> str:
@@ -171,24 +179,20 @@ class Levels:
 
     @property
     def n_bins(self) -> int:
-        return max(1, len(self.names) + bool(self.pooled))
+        return max(1, len(self.names))
 
     def by_bin(self, uppers: np.ndarray) -> list[tuple[Any, ...]]:
         """The levels in each bin, from the bins' upper values."""
         stops = np.arange(len(self.names)).searchsorted(uppers, side="right").tolist()
-        groups = [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
-        groups[-1] += self.pooled
-        return groups
+        return [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
-        numbers = dict.fromkeys(self.pooled, len(self.names))
-        numbers.update(zip(self.names, range(len(self.names)), strict=True))
-        return numbers
+        return dict(zip(self.names, range(len(self.names)), strict=True))
 
     @cached_property
-    def value_kinds(self) -> set[str]:
-        return set(map(kind_of, {type(value): value for value in self._numbers}.values()))
+    def value_kinds(self) -> frozenset[str]:
+        return _kinds_of(self.names) | self.rare_kinds
 
     def retyped(self, label: Any, content: str) -> ValueError:
         return ValueError(
@@ -197,7 +201,7 @@ class Levels:
         )
 
     def read(self, column: LevelColumn, label: Any) -> Piecewise:
-        """Each row's number, or NaN if its level is missing or unseen."""
+        """Each row's number, or NaN if its level is missing, rare or unseen."""
         find, dtype = self._numbers.get, np.float32 if self.n_bins <= 2**24 else np.float64
         numbers = np.fromiter(map(find, column.values, itertools.repeat(np.nan)), dtype)
         unseen = map(column.values.__getitem__, np.flatnonzero(np.isnan(numbers)).tolist())

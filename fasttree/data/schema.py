@@ -1,12 +1,12 @@
 """The columns that a model was fitted on, and the checks that later tables have the same."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Meaning, read, retyped
+from fasttree.data.columns import NUMBERS, UNTYPED, Meaning, is_empty, read, retyped
 from fasttree.data.inputs import Input, open_input
 from fasttree.data.levels import Levels
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
@@ -71,6 +71,26 @@ class Schema:
         table.schema = self
         return table
 
+    def after_warm_start(self, X: Any, table: Table) -> "Schema":
+        """The schema once more trees are fitted on X, of which `table` is the conformed form.
+
+        A column that had no values may get numbers. Anything else would be read as missing.
+        """
+        blank = [f for f, own in self.meanings.items() if own in (UNTYPED, Levels(()))]
+        if not blank:
+            return self
+        open_columns = None if isinstance(X, Table) else open_input(X).columns
+        given, meanings = open_columns() if open_columns else None, dict(self.meanings)
+        for feature in blank:
+            if not np.isnan(table.columns(slice(None), slice(feature, feature + 1))).all():
+                del meanings[feature]
+            elif given and not is_empty(given[feature], self.label(feature)):
+                raise ValueError(
+                    f"Column {self.label(feature)!r} of X had no values in the first fit, so "
+                    "warm_start has no levels or unit to read it with. Fit without warm_start."
+                )
+        return replace(self, meanings=meanings)
+
     def _read(self, source: Input) -> Table:
         if source.columns is not None:
             labels, n_rows = source.labels or self.labels or range(self.n_features), source.shape[0]
@@ -91,10 +111,9 @@ class Schema:
     def _check_columns(self, labels: tuple[Any, ...] | None, n_features: int, owner: str) -> None:
         """Columns are never matched by position against their labels. In scikit-learn's words."""
         if labels != self.labels:
-            fitted, given = set(self.labels or ()), set(labels or ())
             had_names, has_names = _are_names(self.labels), _are_names(labels)
-            if (had_names and has_names) or fitted == given:
-                raise ValueError(_describe_mismatch(fitted, given))
+            if self.labels and labels and had_names == has_names:
+                raise ValueError(_describe_mismatch(set(self.labels), set(labels)))
             if had_names or has_names:
                 warnings.warn(
                     f"X has feature names, but {owner} was fitted without feature names"
@@ -125,8 +144,8 @@ class Schema:
 def _describe_mismatch(fitted: set[Any], given: set[Any]) -> str:
     lines = ["The feature names should match those that were passed during fit."]
     for heading, names in (
-        ("Feature names unseen at fit time:", sorted(given - fitted)),
-        ("Feature names seen at fit time, yet now missing:", sorted(fitted - given)),
+        ("Feature names unseen at fit time:", sorted(given - fitted, key=str)),
+        ("Feature names seen at fit time, yet now missing:", sorted(fitted - given, key=str)),
     ):
         if len(names) > _MOST_NAMES_SHOWN:
             names[_MOST_NAMES_SHOWN:] = ["..."]

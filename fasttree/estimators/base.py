@@ -13,7 +13,9 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fasttree.data.binned import BinnedTable
 from fasttree.data.levels import Levels
+from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.schema import Schema
+from fasttree.data.settings import choose_threads
 from fasttree.data.table import Table, as_table
 from fasttree.device import array_module, choose_backend, is_on_card, to_host
 from fasttree.estimators import settings
@@ -96,7 +98,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None
     ) -> Training:
         """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
-        n_threads = settings.choose_threads(self.n_jobs)
+        n_threads = choose_threads(self.n_jobs)
         if schema is None:
             table = as_table(X, self.categorical_features, self.max_bins)
         else:
@@ -147,7 +149,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         table = schema.conform(X, type(self).__name__)
         backend = settings.choose_predicting_backend(self.backend, table.on_card)
         check_bins(table, model.fingerprint)
-        return model.trees, table, model.head, settings.choose_threads(self.n_jobs), backend
+        return model.trees, table, model.head, choose_threads(self.n_jobs), backend
 
     def _find_leaves(self, X: Any, check_input: bool = True) -> np.ndarray:
         trees, table, _, n_threads, backend = self._query(X, check_input)
@@ -155,9 +157,9 @@ class Estimator(MultiOutputMixin, BaseEstimator):
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
-        """For each feature, its `names`, `pooled` rare levels and `ordered`; None for numbers.
+        """For each feature, its level `names`, `ordered` and `n_rare`; None for numbers.
 
-        In `tree_`, level `names[i]` is the number i, and all of `pooled` are `len(names)`.
+        In `tree_`, level `names[i]` is the number i. The `n_rare` others count as missing.
         """
         schema = self._fitted_model().schema
         meanings = (schema[feature] for feature in range(schema.n_features))
@@ -172,10 +174,13 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = stamp(super().__getstate__())
         if "_built" in state:
             state["_built"] = {}
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(check_stamp(state, self))
 
 
 def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:

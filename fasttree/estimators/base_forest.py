@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from fasttree.data.settings import choose_threads
 from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Classifier, Estimator, Model
 from fasttree.estimators.base_tree import BaseTree
@@ -19,7 +20,7 @@ from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_boo
 from fasttree.estimators.targets import open_outputs, warn_of_column_vector
 from fasttree.estimators.weights import ClassWeight, check_class_weight
 from fasttree.grow.plan import Plan
-from fasttree.model.packing import join_trees, take_tree
+from fasttree.model.packing import count_trees, join_trees, take_tree
 from fasttree.threads import run_jobs
 from fasttree_kernels.records import Trees
 
@@ -87,6 +88,7 @@ class BaseForest(Estimator):
         training = self._read_training(X, y, sample_weight, model.schema if model else None)
         if model is not None:
             self._check_warm_start(model, training)
+            model = model._replace(schema=model.schema.after_warm_start(X, training.table))
         batch = self._next_batch(batches, training)
         if model is None or len(batch.seeds):
             model = self._extend(model, batch, training)
@@ -216,7 +218,7 @@ class BaseForest(Estimator):
             shares = run_jobs(
                 lambda tree: tree._make_view().compute_feature_importances(),
                 trees,
-                settings.choose_threads(self.n_jobs),
+                choose_threads(self.n_jobs),
             )
             total = np.sum(shares, axis=0)
             built["importances"] = total / (total.sum() or 1)
@@ -230,7 +232,7 @@ class BaseForest(Estimator):
         def renumber(number: int) -> None:
             leaves[:, number] = trees[number].tree_.node_ids(leaves[:, number])
 
-        run_jobs(renumber, range(len(trees)), settings.choose_threads(self.n_jobs))
+        run_jobs(renumber, range(len(trees)), choose_threads(self.n_jobs))
         return leaves
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
@@ -242,7 +244,7 @@ class BaseForest(Estimator):
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     def __len__(self) -> int:
-        return len(self._fitted_model().trees.node_starts) - 1
+        return count_trees(self._fitted_model().trees)
 
     def __bool__(self) -> bool:
         return True  # Otherwise `if forest:` would ask an unfitted one for its length.

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from fasttree.data.values import is_missing
 from fasttree.device import array_module, is_on_card, to_host
 from fasttree.estimators.vectors import as_target_vector, map_blocks
 
@@ -62,19 +63,14 @@ def _encode_factors(codes: Any, levels: Any, n_rows: int) -> tuple[np.ndarray, n
 def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     try:
         distinct = set(labels)
-        if any(map(_is_missing, distinct)):
-            raise _missing_label(next(row for row, v in enumerate(labels) if _is_missing(v)))
+        if any(map(is_missing, distinct)):
+            raise _missing_label(next(row for row, v in enumerate(labels) if is_missing(v)))
         classes = np.fromiter(sorted(distinct), object, len(distinct))
     except TypeError as error:
         raise ValueError(f"Unknown label type: the labels in y cannot be sorted: {error}") from None
     _check_discrete(np.array([v for v in classes if isinstance(v, (float, np.floating))]))
     number_of = {label: number for number, label in enumerate(classes)}
     return classes, np.fromiter(map(number_of.__getitem__, labels), np.int32, len(labels))
-
-
-def _is_missing(label: Any) -> bool:
-    same = label == label  # False for NaN and NaT; pandas' NA answers with itself.
-    return label is None or not (same is True or same is np.True_)
 
 
 def _missing_label(row: int | np.integer) -> ValueError:

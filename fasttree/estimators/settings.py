@@ -3,14 +3,14 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from fasttree.data.settings import is_whole, refuse
 from fasttree.device import choose_backend, current_device
-from fasttree.threads import count_threads
 from fasttree_kernels.records import ABSOLUTE, ENTROPY, GINI, MAX_ROWS, POISSON, VARIANCE, Rules
 
 CLASS_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
@@ -25,14 +25,6 @@ SEED_LIMIT = 2**31 - 1
 
 Seed = int | np.random.RandomState | None
 Directions = ArrayLike | Mapping[str, int] | None
-
-
-def refuse(name: str, value: object, allowed: str) -> NoReturn:
-    raise ValueError(f"{name} must be {allowed}, not {value!r}.")
-
-
-def is_whole(value: Any, least: float = -math.inf) -> bool:
-    return isinstance(value, (int, np.integer)) and type(value) is not bool and bool(value >= least)
 
 
 def is_fraction(value: Any, most: float = 1.0) -> bool:
@@ -66,12 +58,6 @@ def choose_predicting_backend(setting: object, on_card: bool) -> str:
             warnings.warn(message, stacklevel=4)
             return "cpu"
     return backend
-
-
-def choose_threads(n_jobs: Any) -> int:
-    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
-        refuse("n_jobs", n_jobs, "None or an integer other than 0")
-    return count_threads(n_jobs)
 
 
 def _check_random_state(random_state: Any) -> None:

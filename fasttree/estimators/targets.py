@@ -11,13 +11,13 @@ from sklearn.exceptions import DataConversionWarning
 
 from fasttree.device import array_module, current_device, is_on_card, to_host
 from fasttree.estimators.labels import encode_labels
-from fasttree.estimators.vectors import as_finite_floats, as_rows, as_target_vector
+from fasttree.estimators.vectors import as_finite_floats, as_rows, as_target_vector, host_array
 from fasttree_kernels.records import MAX_OUTPUT_SIZE, MAX_OUTPUTS
 
 
 def open_outputs(y: Any) -> Any:
     """y as an array, unless it is a series or a frame, whose labels are read faster as they are."""
-    if type(y) is np.ndarray or y is None:
+    if type(y) is np.ndarray or isinstance(y, np.ma.MaskedArray) or y is None:
         return y
     if is_on_card(y):
         return current_device().adopt(y)
@@ -26,7 +26,7 @@ def open_outputs(y: Any) -> Any:
     if hasattr(y, "factorize"):  # A pandas series, which narwhals is slow to open.
         return y
     opened = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
-    return y if isinstance(opened, nw.DataFrame | nw.Series) else np.asanyarray(y)
+    return y if isinstance(opened, nw.DataFrame | nw.Series) else host_array(y)
 
 
 def _count_columns(y: Any) -> int | None:

@@ -22,6 +22,15 @@ def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> 
     return run_jobs(work, blocks, n_threads)
 
 
+def host_array(values: Any) -> np.ndarray:
+    """As `np.asarray`, but of objects where NumPy would spell out a NaN or number among text."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "US" or isinstance(values, np.ndarray):
+        return array
+    cells, text = np.asarray(values, object), str if array.dtype.kind == "U" else bytes
+    return array if all(issubclass(own, text) for own in set(map(type, cells.flat))) else cells
+
+
 def _as_array(name: str, values: Any) -> np.ndarray:
     """Of any real dtype, without a copy where the input allows it.
 
@@ -29,7 +38,7 @@ def _as_array(name: str, values: Any) -> np.ndarray:
     """
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value in row {np.nonzero(values.mask)[0][0]}.")
-    array = current_device().adopt(values) if is_on_card(values) else np.asarray(values)
+    array = current_device().adopt(values) if is_on_card(values) else host_array(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
     return array

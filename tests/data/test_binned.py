@@ -74,6 +74,7 @@ def test_a_binned_table_is_not_binned_again(table):
         ("backend", "tpu"),
         ("n_jobs", 0),
         ("n_jobs", 1.5),
+        ("n_jobs", True),
     ],
 )
 def test_bad_settings(name, value):

@@ -43,6 +43,16 @@ def test_reordered_labels_that_are_no_names_are_refused():
         as_table(frame).schema.conform(frame[[1, 0]], "Model")
 
 
+@pytest.mark.parametrize("given", [[2, 1, 3], [0, 1, (1, 2)], [0, 1, np.nan]])
+def test_other_labels_that_are_no_names_are_refused(given):
+    schema = as_table(pd.DataFrame(np.eye(3))).schema
+    frame = pd.DataFrame(np.eye(3), columns=given)
+    for X in (frame, bin_table(frame)):
+        with pytest.raises(ValueError, match="yet now missing"):
+            schema.conform(X, "Model")
+    assert_array_equal(as_table(frame).schema.conform(frame.copy(), "Model").rows(0, 3), np.eye(3))
+
+
 def test_names_on_one_side_only_give_a_warning():
     with pytest.warns(UserWarning, match="Model was fitted with feature names"):
         as_table(FRAME).schema.conform(np.eye(2), "Model")

@@ -48,7 +48,7 @@ def test_repeated_entries_add_up_and_the_matrix_is_left_alone():
 
 
 def test_an_index_outside_the_shape_is_refused():
-    with pytest.raises(ValueError, match="indices"):
+    with pytest.raises(ValueError, match="must be < 2"):
         bin_table(sparse.csr_array(([1.0], [7], [0, 1, 1]), (2, 2)))
 
 

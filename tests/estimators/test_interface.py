@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 import fasttree
 from fasttree import RandomForestClassifier, bin_table
+from fasttree.data import pickles
 from fasttree.threads import count_threads
 
 
@@ -46,6 +47,22 @@ def test_a_pickle_does_not_grow_with_the_training_rows(model):
     X, weights = random.random((20_000, 2)), random.random(20_000)
     model.set_params(max_depth=2).fit(X, X[:, 0] > X[:, 1], weights)
     assert len(pickle.dumps(model)) < 5000
+
+
+def test_a_pickle_holds_only_the_levels_that_have_a_bin(model):
+    X = [[f"user{number}@example.org"] for number in range(20_000)]
+    model.set_params(max_depth=1).fit(X, np.arange(len(X)) % 2).predict(X)
+    assert pickle.dumps(model).count(b"@example.org") == 255
+
+
+@pytest.mark.parametrize("other", [None, 2])
+def test_a_pickle_of_another_format_is_refused(model, data, monkeypatch, other):
+    for saved in (model.fit(*data), bin_table(data[0])):
+        with monkeypatch.context() as patch:
+            patch.setattr(pickles, "FORMAT", other)
+            content = pickle.dumps(saved)
+        with pytest.raises(ValueError, match=f"in format {other or 'unknown'}, .* reads format 1"):
+            pickle.loads(content)
 
 
 def test_a_refit_replaces_the_views(model, data):

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from fasttree import DecisionTreeClassifier
 from fasttree.estimators.labels import encode_labels
 
 LEVELS = {
@@ -84,6 +85,8 @@ def test_one_bad_float_is_found_outside_the_sample(n_classes, stray, message):
     "y",
     [
         ["a", None, "b"],
+        ["a", np.nan, "b"],
+        (b"a", np.nan, b"b"),
         np.array(["a", np.nan, "b"], object),
         np.array(["a", pd.NA, "b"], object),
         pd.Series(["a", None, "b"]),
@@ -101,6 +104,16 @@ def test_a_missing_label_is_refused_with_its_row(y):
         encode_labels(y, 3, 1)
 
 
-def test_labels_that_have_no_order_are_refused():
+@pytest.mark.parametrize("y", [np.array([1, "a"], object), [1, "a"]])
+def test_labels_that_have_no_order_are_refused(y):
     with pytest.raises(ValueError, match="cannot be sorted"):
-        encode_labels(np.array([1, "a"], object), 2, 1)
+        encode_labels(y, 2, 1)
+
+
+def test_a_list_with_text_keeps_its_other_cells():
+    X, tree = [[0], [1]], DecisionTreeClassifier()
+    for y in (["a", np.nan], [["a", "b"], ["a", np.nan]]):
+        with pytest.raises(ValueError, match="missing label in row 1"):
+            tree.fit(X, y)
+    assert tree.fit(X, ["a", "nan"]).classes_.tolist() == ["a", "nan"]
+    assert tree.fit(X, [["a", 1], ["b", 2]]).predict(X).tolist() == [["a", 1], ["b", 2]]

@@ -85,6 +85,30 @@ def test_a_warm_start_reads_levels_as_the_first_fit_did(max_bins):
     assert_array_equal(forest.predict(pd.DataFrame({"c": list("ad")})), [3, 6])
 
 
+def _started_on_an_empty_column(**options):
+    forest = RandomForestRegressor(1, bootstrap=False, warm_start=True, **options)
+    for n_trees in (1, 2):
+        forest.set_params(n_estimators=n_trees).fit(pd.DataFrame({"c": [None, None]}), [0, 6])
+    return forest.set_params(n_estimators=3)
+
+
+@pytest.mark.parametrize("chosen", ["from_dtype", ["c"]])
+@pytest.mark.parametrize("cells", [["a", "b"], pd.to_datetime(["2024-01-01", "2024-01-02"])])
+def test_a_warm_start_refuses_what_it_cannot_read_in_a_column_that_was_empty(chosen, cells):
+    forest = _started_on_an_empty_column(categorical_features=chosen)
+    with pytest.raises(ValueError, match="Column 'c' of X"):
+        forest.fit(pd.DataFrame({"c": cells}), [0, 6])
+    assert len(forest) == 2
+
+
+@pytest.mark.parametrize("prepare", [pd.DataFrame.copy, bin_table])
+def test_a_column_that_was_empty_holds_numbers_once_a_warm_start_has_had_them(prepare):
+    forest, X = _started_on_an_empty_column(), pd.DataFrame({"c": [1, 2]})
+    assert_array_equal(forest.fit(prepare(X), [0, 6]).predict(X), [2, 4])
+    with pytest.raises(ValueError, match="held numbers"):
+        forest.predict(pd.DataFrame({"c": ["a", "b"]}))
+
+
 def test_out_of_bag_rows_follow_their_levels(mixed):
     assert RandomForestRegressor(30, oob_score=True, random_state=0).fit(*mixed).oob_score_ > 0.9
 
