@@ -149,7 +149,8 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         table = schema.conform(X, type(self).__name__)
         backend = settings.choose_predicting_backend(self.backend, table.on_card)
         check_bins(table, model.fingerprint)
-        return model.trees, table, model.head, choose_threads(self.n_jobs), backend
+        n_threads = 1 if table.shape[0] == 1 else choose_threads(self.n_jobs)
+        return model.trees, table, model.head, n_threads, backend
 
     def _find_leaves(self, X: Any, check_input: bool = True) -> np.ndarray:
         trees, table, _, n_threads, backend = self._query(X, check_input)

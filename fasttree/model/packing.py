@@ -92,7 +92,7 @@ def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) ->
 def graft(
     top: np.ndarray, top_sets: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int
 ) -> Trees:
-    """One tree from `top` (n,) NODE with its level sets, and a subtree for each of its unset `places`.
+    """One tree from `top` (n,) NODE, its level sets, and a subtree for each unset place.
 
     A subtree's root moves to its place, and the rest follows `top`. The inputs are changed.
     """

@@ -62,7 +62,8 @@ def _leaves_by_batch(
     find = walker.prepare(rows)
     size = max(1, min(_LEAVES_PER_CALL, _SHARES_PER_CALL // width) // len(rows))
     for done in range(0, len(numbers), size):
-        checkpoint()
+        if done:
+            checkpoint()
         if drawn is None:
             leaves = np.empty((min(size, len(numbers) - done), len(rows)), np.int32)
         else:
@@ -140,10 +141,9 @@ def predict_class_numbers(
     numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        # Dividing can make a tie, which goes to the first class.
-        if head.is_scalar:
-            numbers[rows] = sums / total > (total - sums) / total
-        else:
+        if head.is_scalar:  # Above half, the second share exceeds the first even once rounded.
+            numbers[rows] = sums > 0.5 * total
+        else:  # Dividing can make a tie, which goes to the first class.
             np.divide(sums, total, sums)
             for output, classes in enumerate(head.class_slices()):
                 numbers[rows, output] = sums[:, classes].argmax(axis=1)

@@ -376,7 +376,7 @@ def drawn_weighted_row(key: Key, number: Whole, running: Any, first: Whole, n_ro
 
 def count_up_to(values: Any, first: Whole, length: Whole, limit: Real) -> Whole:
     """How many of the rising values[first : first + length] are at most `limit`; length > 0."""
-    below = 0
+    below = np.int64(0)
     left = np.int64(length)
     while left > 1:
         half = left >> 1

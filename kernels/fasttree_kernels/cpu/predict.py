@@ -24,6 +24,7 @@ Array = np.ndarray
 
 STEPS_PER_CALL = 1 << 24
 TILE = 240
+_CACHED_COLUMNS = 256  # A tile of longer rows leaves the cache, so its cells are prefetched.
 GROUP = 12  # Lanes that `walk_tight` keeps in registers: enough to hide a step's latency.
 STEPS_PER_ROUND = 4  # Dropping finished lanes costs about two steps.
 
@@ -139,6 +140,9 @@ def walk(
                 tree, row = tree + 1, 0
         while n_moving:
             for _ in range(STEPS_PER_ROUND):
+                for lane in range(n_moving * (n_rows > 1 and n_columns > _CACHED_COLUMNS)):
+                    column = _node(nodes, get(scratch, AT + lane)).feature & FEATURE_MASK
+                    prefetch(cells, get(scratch, ROW + lane) + column)
                 for lane in range(n_moving):
                     _step_stored(nodes, sets, cells, n_rows, scratch, lane)
             n_steps += n_moving * STEPS_PER_ROUND

@@ -90,8 +90,10 @@ class Absolute(Variance):
         for output, targets in enumerate(self.targets[rows].T):
             _, low = weighted_median(targets, lanes[:, WEIGHT])
             own = lanes[:, [WEIGHT, SUM + output]]
-            sums = np.concatenate([own.sum(axis=0), own[low].sum(axis=0)]).astype(np.float64)
-            cost += formulas.absolute_cost(*sums, rounded[low[-1], output], self.frame.sum_scale)
+            weight, total = own.sum(axis=0).astype(np.float64)
+            low_weight, low_total = own[low].sum(axis=0).astype(np.float64)
+            median, sum_scale = rounded[low[-1], output], self.frame.sum_scale
+            cost += formulas.absolute_cost(weight, total, low_weight, low_total, median, sum_scale)
         return cost
 
     def scores(self, left: np.ndarray, right: np.ndarray, masks: Masks) -> np.ndarray:
@@ -124,7 +126,7 @@ class Gini(Variance):
         if len(self.sums) == 2:
             return [1]
         evenness = [formulas.evenness(self.weight, weight) for weight in self.sums]
-        ranked = sorted(np.flatnonzero(evenness), key=lambda number: -evenness[number])
+        ranked = sorted(np.flatnonzero(evenness).tolist(), key=lambda number: -evenness[number])
         return ranked[: formulas.MOST_CLASS_ORDERS]
 
     def luck(self) -> float:
