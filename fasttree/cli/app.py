@@ -105,7 +105,7 @@ def fit(
     with _one_line_errors():
         dataset = read_dataset(data, target, reading)
         describe(data, dataset)
-        task = choose_task(dataset.target, task)
+        task = choose_task(dataset.target, task, settings["criterion"])
         fit_and_report(dataset, task, make_model(task, trees, settings), test_size)
 
 

@@ -13,6 +13,7 @@ from fasttree.cli.options import Task
 from fasttree.cli.printing import counted, print_rows, some_of
 from fasttree.data.inputs import PlainFrame
 from fasttree.data.levels import LevelColumn
+from fasttree.estimators.settings import REGRESSION_CRITERIA
 
 _FEW_CLASSES = 20
 _CONVERSIONS = {"dates": "dates, as days since 1970", "times": "times, as seconds"}
@@ -43,10 +44,12 @@ def describe(path: Path, dataset: Dataset) -> None:
     print_rows(lines)
 
 
-def choose_task(target: Column, asked: Task | None) -> Task:
+def choose_task(target: Column, asked: Task | None, criterion: str | None) -> Task:
     """Check the task that was asked for, or infer one, and say which it is."""
     if np.isinf(target.values).any():
         raise ValueError(f"The target {target.name!r} holds an infinite value.")
+    if asked is None and criterion in REGRESSION_CRITERIA:
+        asked = Task.REGRESSION
     if target.levels and asked is Task.REGRESSION:
         raise ValueError(
             f"Regression needs numbers, but {target.name!r} holds text: {some_of(target.levels)}."

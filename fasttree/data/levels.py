@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import numbers
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
 
 _WIDEST_CODE_RANGE = 1 << 14
 _ROWS_IN_CACHE = 1 << 15
+_ROWS_TO_EXPECT_A_MATCH = 20
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,18 @@ class Levels:
         if any(map(self.is_foreign, unseen)):
             for value in filter(self.is_foreign, column.present()):
                 raise self.retyped(label, f"{kind_of(value)} such as {value!r:.40}")
+        if len(column) >= _ROWS_TO_EXPECT_A_MATCH and np.isnan(numbers).all():
+            self._warn_of_no_match(column.present(), label)
         return column.through(numbers)
+
+    def _warn_of_no_match(self, present: list[Any], label: Any) -> None:
+        """Several levels and all new suggest another spelling, unless `fit` had rare ones too."""
+        if len(present) > 1 and self.names and not self.n_rare:
+            warnings.warn(
+                f"No level in column {label!r} of X was seen during fit, so all count as missing. "
+                f"It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}.",
+                stacklevel=2,
+            )
 
     def is_foreign(self, value: Any) -> bool:
         """A value of another kind is no unseen level: the column has been retyped."""

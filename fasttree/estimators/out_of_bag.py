@@ -53,7 +53,8 @@ def out_of_bag_attributes(
     if not scored.all():
         warnings.warn(
             f"{np.count_nonzero(~scored)} of {len(scored)} rows were never out of bag. Their "
-            "out-of-bag prediction is NaN, and oob_score_ leaves them out. Grow more trees.",
+            "out-of-bag prediction is NaN, and oob_score_ leaves them out. Grow more trees; a "
+            "row with a large share of the weight may still be drawn by all.",
             stacklevel=3,
         )
         means[~scored] = np.nan

@@ -68,6 +68,7 @@ def test_the_inferred_task_can_be_overridden(tmp_path):
     pd.DataFrame({"x": range(60), "y": np.arange(60) // 20}).to_csv(path := tmp_path / "t.csv")
     assert "Task: classification" in run("fit", path, "--target", "y").stdout
     assert figures("R2", run("fit", path, "--target", "y", "--task", "regression"))[0] > 0.8
+    assert "Task: regression" in run("fit", path, "--target", "y", "--criterion", "poisson").stdout
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,8 @@ def test_the_inferred_task_can_be_overridden(tmp_path):
         (["--target", "specie"], "Did you mean 'species'"),
         (["--target", "[red]pot"], "same value in every row"),
         (["--target", "species", "--task", "regression"], "Regression needs numbers"),
-        (["--target", "species", "--criterion", "squared_error"], "criterion"),
+        (["--target", "species", "--criterion", "squared_error"], "Regression needs numbers"),
+        (["--target", "species", "--criterion", "purity"], "criterion"),
         (["--target", "species", "--max-features", "many"], "max_features"),
         (["--target", "species", "--max-bins", 1], "max_bins"),
         (["--target", "species", "--test-size", 0.999], "leaves none to fit on"),
