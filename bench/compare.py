@@ -92,7 +92,7 @@ def _section(
     rows = [(work.name, work.targets, outcomes[work.name]) for work in workloads]
     libraries = [name for name in LIBRARIES if any(name in row for row in outcomes.values())]
     gaps = "".join(
-        f"- No figure for {library} on {name}: {outcome}.\n"
+        f"- No figure for {library} on {name}: {outcome.rstrip('.')}.\n"
         for name, row in outcomes.items()
         for library, outcome in row.items()
         if isinstance(outcome, str)
