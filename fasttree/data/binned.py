@@ -129,10 +129,10 @@ def bin_table(
     backend : "auto", "cpu", "cuda" or "reference"
         "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
     """
-    table = as_table(X, categorical_features, max_bins)
+    n_threads = choose_threads(n_jobs)
+    table = as_table(X, categorical_features, max_bins, n_threads)
     n_bins = count_bins(max_bins, table.shape[0])
     backend = choose_backend(backend, table.on_card)
-    n_threads = choose_threads(n_jobs)
     if isinstance(table, BinnedTable):
         if max_bins not in ("auto", table.max_bins):
             raise ValueError(

@@ -10,13 +10,17 @@ from fasttree.data.inputs import Input, open_input
 from fasttree.data.levels import Levels, factorize
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
 from fasttree.data.schema import Schema
+from fasttree.data.values import NumberColumn
 from fasttree.device import to_host
+from fasttree.threads import run_jobs
 from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 
 __all__ = ["Table", "as_table", "count_bins"]
 
 _AUTO_LOSSLESS_ROWS = 4096
 _AUTO_BINS = 255
+_LEAST_SHARED_ROWS = 1 << 16
+_MOST_COLUMNS_AT_ONCE = 4  # Each needs copies of all its rows while its levels are found.
 
 
 def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
@@ -71,7 +75,7 @@ def _choose_categorical(
 
 
 def _learn(
-    source: Input, chosen: set[int] | None, most_levels: int
+    source: Input, chosen: set[int] | None, most_levels: int, n_threads: int
 ) -> tuple[Table, dict[int, Meaning]]:
     if source.columns is None:
         assert source.numbers is not None
@@ -81,16 +85,23 @@ def _learn(
             levels[feature] = Levels.by_frequency(factorize(column), most_levels)
         return RecodedTable(source.numbers, levels), dict(levels)
     labels, in_frame = source.labels or range(source.shape[1]), source.labels is not None
-    learned = [
-        learn(column, labels[f], None if chosen is None else f in chosen, most_levels, in_frame)
-        for f, column in enumerate(source.columns())
-    ]
+    columns = source.columns()
+
+    def learn_feature(f: int) -> tuple[Meaning, NumberColumn]:
+        categorical = None if chosen is None else f in chosen
+        return learn(columns[f], labels[f], categorical, most_levels, in_frame)
+
+    most_threads = _MOST_COLUMNS_AT_ONCE if source.shape[0] >= _LEAST_SHARED_ROWS else 1
+    learned = run_jobs(learn_feature, range(len(columns)), min(n_threads, most_threads))
     meanings = {f: meaning for f, (meaning, _) in enumerate(learned) if meaning is not NUMBERS}
     return ColumnTable([column for _, column in learned], labels, source.shape[0]), meanings
 
 
 def as_table(
-    X: Any, categorical_features: Any = "from_dtype", max_bins: int | str = "auto"
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    max_bins: int | str = "auto",
+    n_threads: int = 1,
 ) -> Table:
     """Validate an array, nested lists, a sparse matrix or a frame. A `Table` is returned as it is.
 
@@ -108,6 +119,7 @@ def as_table(
     chosen = _choose_categorical(categorical_features, source.labels, source.shape[1])
     table, meanings = source.numbers, dict[int, Meaning]()
     if table is None or chosen:
-        table, meanings = _learn(source, chosen, min(count_bins(max_bins), MAX_LEVEL_BINS))
+        most_levels = min(count_bins(max_bins), MAX_LEVEL_BINS)
+        table, meanings = _learn(source, chosen, most_levels, n_threads)
     table.schema = Schema(source.shape[1], source.labels, meanings)
     return table

@@ -100,7 +100,7 @@ class Estimator(MultiOutputMixin, BaseEstimator):
         """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
         n_threads = choose_threads(self.n_jobs)
         if schema is None:
-            table = as_table(X, self.categorical_features, self.max_bins)
+            table = as_table(X, self.categorical_features, self.max_bins, n_threads)
         else:
             table = schema.conform(X, type(self).__name__)
         backend = choose_backend(self.backend, table.on_card)

@@ -182,3 +182,13 @@ def test_a_column_of_only_new_levels_is_pointed_out():
         tree.predict(shouted)
     for ordinary in shouted[:2], X.assign(city="Lima"), pd.concat([shouted, X[:1]]):
         assert tree.predict(ordinary)[0] == tree.predict(pd.DataFrame({"city": [None]}))[0]
+
+
+def test_a_long_mixed_frame_bins_alike_on_any_number_of_threads():
+    codes = np.random.default_rng(0).integers(9, size=(3, 70_000))
+    X = pd.DataFrame({"text": codes[0].astype(str), "day": codes[1].astype("M8[s]"), "n": codes[2]})
+    one, many = (bin_table(X, categorical_features=["text", "n"], n_jobs=n) for n in (1, 3))
+    assert_array_equal(one.bins.codes, many.bins.codes)
+    assert [one.schema[f] for f in range(3)] == [many.schema[f] for f in range(3)]
+    with pytest.raises(ValueError, match="Column 'text'"):
+        bin_table(X, categorical_features=["n"], n_jobs=3)
