@@ -74,7 +74,7 @@ class Runner:
 
 
 @functools.cache
-def _hardware() -> str:
+def describe_hardware() -> str:
     processor = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     return f"{processor}, {platform.system()}, Python {platform.python_version()}"
 
@@ -101,7 +101,7 @@ def _section(
         f"### {suite.title}\n",
         *(render(table, rows) for table in suite.tables),
         gaps,
-        f"{n_threads} threads of {_hardware()}; {_versions(libraries)}.\n",
+        f"{n_threads} threads of {describe_hardware()}; {_versions(libraries)}.\n",
     ]
     return "\n".join(filter(None, parts))
 

@@ -4,37 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fasttree.data.binned import BinnedTable, bin_table
-    from fasttree.estimators.forests import (
-        ExtraTreesClassifier,
-        ExtraTreesRegressor,
-        RandomForestClassifier,
-        RandomForestRegressor,
-    )
-    from fasttree.estimators.trees import (
-        DecisionTreeClassifier,
-        DecisionTreeRegressor,
-        ExtraTreeClassifier,
-        ExtraTreeRegressor,
-    )
-    from fasttree.stages import histograms
+    from fasttree.data.binned import BinnedTable as BinnedTable
+    from fasttree.data.binned import bin_table as bin_table
+    from fasttree.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from fasttree.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from fasttree.estimators.forests import RandomForestClassifier as RandomForestClassifier
+    from fasttree.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from fasttree.estimators.from_sklearn import from_sklearn as from_sklearn
+    from fasttree.estimators.loading import load as load
+    from fasttree.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from fasttree.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from fasttree.estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
+    from fasttree.estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
+    from fasttree.inspection.depth import depth_curve as depth_curve
+    from fasttree.inspection.exports import export_graphviz as export_graphviz
+    from fasttree.inspection.exports import export_text as export_text
+    from fasttree.inspection.splits import candidate_splits as candidate_splits
+    from fasttree.inspection.splits import impurity as impurity
+    from fasttree.plot.tree import plot_tree as plot_tree
+    from fasttree.stages import histograms as histograms
 
     __version__: str
-
-__all__ = [
-    "BinnedTable",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreeClassifier",
-    "ExtraTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "__version__",
-    "bin_table",
-    "histograms",
-]
 
 # Imported on use: scikit-learn and Numba take a second, which `fasttree --help` should not pay.
 _HOMES = {
@@ -48,8 +38,18 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
     "bin_table": "data.binned",
+    "candidate_splits": "inspection.splits",
+    "depth_curve": "inspection.depth",
+    "export_graphviz": "inspection.exports",
+    "export_text": "inspection.exports",
+    "from_sklearn": "estimators.from_sklearn",
     "histograms": "stages",
+    "impurity": "inspection.splits",
+    "load": "estimators.loading",
+    "plot_tree": "plot.tree",
 }
+
+__all__ = [*_HOMES, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -210,13 +210,14 @@ class Levels:
         if any(map(self.is_foreign, unseen)):
             for value in filter(self.is_foreign, column.present()):
                 raise self.retyped(label, f"{kind_of(value)} such as {value!r:.40}")
-        if len(column) >= _ROWS_TO_EXPECT_A_MATCH and np.isnan(numbers).all():
+        expects_match = len(column) >= _ROWS_TO_EXPECT_A_MATCH and self.names and not self.n_rare
+        if expects_match and np.isnan(numbers).all():
             self._warn_of_no_match(column.present(), label)
         return column.through(numbers)
 
     def _warn_of_no_match(self, present: list[Any], label: Any) -> None:
-        """Several levels and all new suggest another spelling, unless `fit` had rare ones too."""
-        if len(present) > 1 and self.names and not self.n_rare:
+        """Several levels and all new suggest another spelling."""
+        if len(present) > 1:
             warnings.warn(
                 f"No level in column {label!r} of X was seen during fit, so all count as missing. "
                 f"It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}.",

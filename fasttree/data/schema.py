@@ -14,7 +14,7 @@ from fasttree.data.times import Times
 from fasttree.data.values import as_objects
 
 _MOST_NAMES_SHOWN = 5
-_CALLER_OF_PREDICT = 5
+_CALLER_OF_PREDICT = 6
 
 
 def _are_names(labels: tuple[Any, ...] | None) -> bool:

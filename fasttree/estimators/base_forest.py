@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fasttree.data.settings import choose_threads
 from fasttree.estimators import growth, settings
-from fasttree.estimators.base import Classifier, Estimator, Model
+from fasttree.estimators.base import Classifier, Estimator
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.growth import Recipe, Training
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
@@ -20,6 +20,7 @@ from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_boo
 from fasttree.estimators.targets import open_outputs, warn_of_column_vector
 from fasttree.estimators.weights import ClassWeight, check_class_weight
 from fasttree.grow.plan import Plan
+from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees, join_trees, take_tree
 from fasttree.threads import run_jobs
 from fasttree_kernels.records import Trees
@@ -172,7 +173,7 @@ class BaseForest(Estimator):
                 trees = self._grow(replace(plan, on_progress=advance), grow, training.backend)
         else:
             trees = self._grow(plan, grow, training.backend)
-        added = Model.of(trees, training, binned)
+        added = training.model_of(trees, binned)
         if model is None:
             return added
         return model._replace(
@@ -182,6 +183,9 @@ class BaseForest(Estimator):
 
     def _grow(self, plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
         return grow(plan)
+
+    def _recipes(self) -> list[Recipe]:
+        return [batch.recipe for batch, _ in _members(self._batches)]
 
     @property
     def estimator_(self) -> BaseTree:

@@ -8,9 +8,10 @@ from sklearn.utils import Bunch
 
 from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
-from fasttree.estimators.base import NOT_METADATA, Estimator, Model
+from fasttree.estimators.base import NOT_METADATA, Estimator
 from fasttree.estimators.growth import Recipe, Training
 from fasttree.grow.plan import Plan
+from fasttree.model.fitted import Model
 from fasttree.model.pruning import pruning_path
 from fasttree.model.tree import TreeView
 
@@ -35,7 +36,7 @@ class BaseTree(Estimator):
         settings.check_flag("check_input", check_input)
         training, recipe, binned, plan = self._prepare(X, y, sample_weight)
         trees = growth.grow(training, recipe, plan)
-        return self._become_tree(Model.of(trees, training, binned), recipe)
+        return self._become_tree(training.model_of(trees, binned), recipe)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
@@ -61,10 +62,8 @@ class BaseTree(Estimator):
         self._become(model, {"max_features_": recipe.rules.n_tried, "_recipe": recipe})
         return self
 
-    def _make_view(self) -> TreeView:
-        model, recipe = self._fitted_model(), self._recipe
-        n_features, criterion = model.schema.n_features, recipe.rules.criterion
-        return TreeView(model.trees, n_features, model.head, criterion, recipe.directions)
+    def _recipes(self) -> list[Recipe]:
+        return [self._recipe]
 
     @property
     def tree_(self) -> TreeView:

@@ -9,11 +9,13 @@ from fasttree.data.binned import BinnedTable, bin_table
 from fasttree.data.table import Table
 from fasttree.estimators import settings
 from fasttree.estimators.constraints import read_directions
+from fasttree.estimators.tables import lossy_fingerprint
 from fasttree.estimators.targets import check_counts
 from fasttree.grow import grow_trees
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.plan import Plan
 from fasttree.model.constraints import clip_values
+from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.pruning import prune_by_cost
 from fasttree_kernels.records import ABSOLUTE, POISSON, Features, Rules, Targets, Trees
@@ -31,6 +33,9 @@ class Training(NamedTuple):
 
     def bin(self, max_bins: int | str) -> BinnedTable:
         return bin_table(self.table, max_bins, n_jobs=self.n_threads, backend=self.backend)
+
+    def model_of(self, trees: Trees, binned: BinnedTable) -> Model:
+        return Model(trees, binned.schema, self.head, self.classes, lossy_fingerprint(binned))
 
 
 class Recipe(NamedTuple):

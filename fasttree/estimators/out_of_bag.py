@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fasttree.device import to_host
-from fasttree.estimators.base import Model
 from fasttree.estimators.growth import Training
 from fasttree.estimators.tables import check_bins
+from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.predict import predict_out_of_bag
 
@@ -47,7 +47,7 @@ def out_of_bag_attributes(
     means, n_votes = predict_out_of_bag(model.trees, table, head, row_draws, training.n_threads)
     if len(model.classes) > 1:
         means = _stack_outputs(means, head)
-        truth = truth - [own.start for own in head.class_slices()]
+        truth = truth - head.first_classes
     predicted = means.argmax(axis=1) if model.classes else means
     scored = n_votes > 0
     if not scored.all():

@@ -28,6 +28,11 @@ class Head(NamedTuple):
         """Whether a leaf is one number: a target, or the share of the second of two classes."""
         return len(self.class_counts) == 1 and self.class_counts[0] <= 2
 
+    @property
+    def first_classes(self) -> list[int]:
+        """Where each output's first class stands among all."""
+        return [own.start for own in self.class_slices()]
+
     def class_slices(self) -> list[slice]:
         """Where each output's classes stand among all."""
         return [slice(*ends) for ends in pairwise(accumulate(self.class_counts, initial=0))]

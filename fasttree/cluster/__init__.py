@@ -1,0 +1,1 @@
+"""Binning, growth and prediction on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Functions that study an estimator or its data."""
