@@ -1,0 +1,40 @@
+"""Write a file so that a failure or an interruption leaves the former one whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+_MOST_NAME_CHARACTERS = 48  # Of up to four bytes each, where a name may take 255.
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty temporary file with `path`'s suffix, which takes its place on success.
+
+    A symbolic link is followed, and an existing file's permissions are kept. A pipe or a device
+    has no content to keep, so it is yielded itself.
+    """
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        yield Path(path)
+        return
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{secrets.token_hex(6)}.{target.name[-_MOST_NAME_CHARACTERS:]}")
+    try:
+        try:
+            if target.exists():
+                open(target, "r+b").close()  # Renaming would ignore that it is read-only.
+            temporary.touch(exist_ok=False)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        if target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        with open(temporary, "r+b") as file:
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()

@@ -1,0 +1,204 @@
+"""The container of model files and saved tables: an uncompressed zip of JSON and .npy arrays.
+
+    with writing(path, "table", version=1) as out:
+        out.add("starts", starts)
+        with out.pieces("codes", np.uint8, (n_rows, n_features)) as append:
+            append(block)                     # Rows in order, until all are written.
+        out.metadata["schema"] = schema_to_json(schema)
+
+    with reading(path, "table", newest=1) as source:
+        source.metadata["schema"], source.array("starts"), source.mapped("codes")
+
+Every member has the zip format's CRC-32, and an array's cells start at a multiple of 64 bytes.
+"""
+
+import contextlib
+import io
+import json
+import math
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fasttree.data.atomic import replacing
+
+_METADATA = "metadata.json"
+_ALIGNMENT = 64
+_PIECE_BYTES = 1 << 20
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extras.
+_ZIP64_EXTRA_BYTES = 20
+_PADDING = struct.Struct("<HH")
+_PADDING_ID = 0xD935  # The extra field that Android's zipalign pads with.
+
+
+class UnreadableFile(ValueError):
+    """A file is damaged, of another kind, or from a newer version."""
+
+
+def require(condition: object, problem: str) -> None:
+    """Inside `reading`, the error also names the file."""
+    if not condition:
+        raise ValueError(problem)
+
+
+def _bytes_of(array: np.ndarray) -> Any:
+    return array.reshape(-1).view(np.uint8)
+
+
+class Writer:
+    """`metadata` is written last, and must then be JSON-able."""
+
+    def __init__(self, file: BinaryIO, archive: zipfile.ZipFile) -> None:
+        self._file, self._archive = file, archive
+        self.metadata: dict[str, Any] = {}
+
+    def add(self, name: str, array: np.ndarray) -> None:
+        with self.pieces(name, array.dtype, array.shape) as append:
+            append(array)
+
+    @contextlib.contextmanager
+    def pieces(
+        self, name: str, dtype: DTypeLike, shape: tuple[int, ...]
+    ) -> Iterator[Callable[[np.ndarray], None]]:
+        """Yield what appends the next rows of an array. One array is open at a time."""
+        stored, member = np.dtype(dtype).newbyteorder("<"), zipfile.ZipInfo(f"{name}.npy")
+        before = _LOCAL_HEADER.size + len(member.filename) + _PADDING.size + _ZIP64_EXTRA_BYTES
+        gap = -(self._file.tell() + before) % _ALIGNMENT
+        member.extra = _PADDING.pack(_PADDING_ID, gap) + bytes(gap)
+        header = np.lib.format.header_data_from_array_1_0(np.empty(0, stored))
+        n_left = math.prod(shape)
+        with self._archive.open(member, "w", force_zip64=True) as out:
+            np.lib.format.write_array_header_1_0(out, header | {"shape": tuple(map(int, shape))})
+
+            def append(rows: np.ndarray) -> None:
+                nonlocal n_left
+                n_left -= rows.size
+                cells = _bytes_of(rows.astype(stored, "C", "equiv", copy=False))
+                for start in range(0, len(cells), _PIECE_BYTES):  # Summed and written in cache.
+                    out.write(cells[start : start + _PIECE_BYTES])
+
+            yield append
+        require(n_left == 0, f"The pieces of {name!r} do not add up to the shape {shape}.")
+
+
+@contextlib.contextmanager
+def writing(path: str | os.PathLike[str], kind: str, version: int) -> Iterator[Writer]:
+    """Write a container atomically. The same content always gives the same bytes."""
+    with (
+        replacing(path) as temporary,
+        open(temporary, "wb") as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        writer = Writer(file, archive)
+        yield writer
+        metadata = {"format": f"fasttree {kind}", "version": version, **writer.metadata}
+        archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata, allow_nan=False))
+
+
+class Reader:
+    """Nothing is allocated that the file's own size does not account for."""
+
+    def __init__(self, file: BinaryIO, archive: zipfile.ZipFile) -> None:
+        self._file, self._archive = file, archive
+        members = archive.infolist()
+        for member in members:
+            is_stored = member.compress_type == zipfile.ZIP_STORED
+            require(is_stored and member.compress_size == member.file_size, "it is compressed")
+        total = sum(member.file_size for member in members)
+        require(total <= os.fstat(file.fileno()).st_size, "its members are larger than itself")
+        self.metadata: dict[str, Any] = json.loads(archive.read(_METADATA))
+
+    @property
+    def names(self) -> list[str]:
+        """Of the arrays."""
+        return [name[:-4] for name in self._archive.namelist() if name.endswith(".npy")]
+
+    def _seek(self, name: str) -> tuple[np.dtype, tuple[int, ...], int]:
+        """Move to an array's cells. Also returns the checksum of the header before them."""
+        member, file = self._archive.getinfo(f"{name}.npy"), self._file
+        file.seek(member.header_offset)
+        start = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+        require(np.lib.format.read_magic(file) == (1, 0), f"{name} is not in .npy format 1.0")
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        kinds = {field[0].kind for field in dtype.fields.values()} if dtype.fields else {dtype.kind}
+        require(kinds <= set("biuf") and not is_fortran, f"{name} is no C-ordered array of numbers")
+        n_header = file.tell() - start
+        n_bytes = n_header + math.prod(shape) * dtype.itemsize
+        require(n_bytes == member.file_size, f"the shape of {name} does not match its size")
+        file.seek(start)
+        return dtype, shape, zlib.crc32(file.read(n_header))
+
+    def _verify(self, name: str, checksum: int) -> None:
+        is_whole = checksum == self._archive.getinfo(f"{name}.npy").CRC
+        require(is_whole, f"the checksum of {name} does not match")
+
+    def array(self, name: str) -> np.ndarray:
+        """A checked copy, writable and in this machine's byte order."""
+        dtype, shape, checksum = self._seek(name)
+        array = np.empty(shape, dtype)
+        cells = _bytes_of(array)
+        for start in range(0, len(cells), _PIECE_BYTES):
+            piece = cells[start : start + _PIECE_BYTES]
+            n_read = self._file.readinto(piece)  # type: ignore[attr-defined]
+            require(n_read == len(piece), f"{name} is cut short")
+            checksum = zlib.crc32(piece, checksum)
+        self._verify(name, checksum)
+        return array.astype(dtype.newbyteorder("="), copy=False)
+
+    def mapped(self, name: str, verify: bool = True) -> np.memmap:
+        """A memory map that outlives the reader. Writes to it never reach the file.
+
+        It is writable because kernels would be compiled again for a read-only array. `verify`
+        reads it all once, in small pieces, for its checksum.
+        """
+        dtype, shape, checksum = self._seek(name)
+        offset, n_bytes = self._file.tell(), math.prod(shape) * dtype.itemsize
+        if verify:
+            for start in range(0, n_bytes, _PIECE_BYTES):
+                checksum = zlib.crc32(self._file.read(min(_PIECE_BYTES, n_bytes - start)), checksum)
+            self._verify(name, checksum)
+        return np.memmap(self._file, dtype, "c", offset, shape)
+
+
+@contextlib.contextmanager
+def reading(path: str | os.PathLike[str], kind: str, newest: int) -> Iterator[Reader]:
+    """Open a container of a version up to `newest`.
+
+    Whatever fails inside the block counts as damage to the file, and raises `UnreadableFile`.
+    """
+    name = repr(os.fspath(path))
+    with open(path, "rb") as file:
+        start = file.read(2)
+        if start != b"PK":
+            hint = " It looks like a pickle." if start.startswith(b"\x80") else ""
+            raise UnreadableFile(f"{name} is not a fasttree {kind} file.{hint}")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                reader = Reader(file, archive) if _METADATA in archive.namelist() else None
+                if reader is None or reader.metadata.get("format") != f"fasttree {kind}":
+                    raise UnreadableFile(f"{name} is not a fasttree {kind} file.")
+                version = reader.metadata["version"]
+                require(type(version) is int and version >= 1, "it has no valid version")
+                if version > newest:
+                    raise UnreadableFile(
+                        f"{name} is a {kind} file of version {version}, but this fasttree reads "
+                        f"up to version {newest}. Upgrade fasttree to open it."
+                    )
+                yield reader
+        except (UnreadableFile, ImportError, MemoryError):
+            raise
+        except Exception as error:  # The parsers of zip, JSON and .npy raise a dozen kinds.
+            raise UnreadableFile(f"{name} is damaged: {describe_damage(error)}.") from error
+
+
+def describe_damage(error: Exception) -> str:
+    if isinstance(error, zipfile.BadZipFile) and "not a zip file" in str(error):
+        return "its end is missing, as after an unfinished copy"
+    text = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+    return repr(text[:200])[1:-1].replace("\\'", "'").rstrip(".")
