@@ -52,7 +52,7 @@ class Root:
 
     def search(self, task):
         layout, share = self.layout, (0, self.layout.rules.n_tried)
-        self.worker.forget_dead_features()
+        self.worker.fresh_work()
         inputs = (layout.criterion, layout.data, layout.rules, self.work, self.items, task[0])
         stages.search_node(*inputs, layout.n_planes, self.histogram, share, self.split[0])
         return self.split["score"][0]

@@ -9,6 +9,15 @@ from fasttree_kernels.cpu.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
 
+def running_shares(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Bootstrap.running` for rows that begin a block, and each block's weight."""
+    padded = np.pad(weights, (0, -len(weights) % BLOCK_ROWS))
+    running = padded.reshape(-1, BLOCK_ROWS).cumsum(axis=1)
+    totals = running[:, -1].copy()
+    running /= np.where(totals > 0, totals, 1)[:, None]
+    return running.ravel()[: len(weights)], totals
+
+
 @dataclass(frozen=True)
 class Bootstrap:
     """`n_draws` rows with replacement, from `n_rows`. Both are at most MAX_ROWS.
@@ -28,10 +37,8 @@ class Bootstrap:
         if weights is None or weights.min() == weights.max():
             sizes = np.minimum(BLOCK_ROWS, n_rows - np.arange(0, n_rows, BLOCK_ROWS))
             return cls(n_rows, n_draws, sizes / n_rows, np.empty(0))
-        running = np.pad(weights, (0, -n_rows % BLOCK_ROWS)).reshape(-1, BLOCK_ROWS).cumsum(axis=1)
-        totals = running[:, -1].copy()
-        running /= np.where(totals > 0, totals, 1)[:, None]
-        return cls(n_rows, n_draws, totals / totals.sum(), running.ravel()[:n_rows])
+        running, totals = running_shares(weights)
+        return cls(n_rows, n_draws, totals / totals.sum(), running)
 
     def block_draws(self, seed: int) -> np.ndarray:
         """(n_blocks,) int64: how many of a tree's draws fall in each block."""

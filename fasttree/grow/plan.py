@@ -1,7 +1,9 @@
 """Everything that a back end needs to grow trees."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,13 @@ from fasttree_kernels.records import Bins, Features, Rules, Targets
 
 def _ignore_progress(n_trees: int) -> None:
     pass
+
+
+class Weighing(NamedTuple):
+    """How a table's weights enter histograms: `Plan.has_real_weights` and `Plan.count_bits`."""
+
+    is_real: bool
+    count_bits: int
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Plan:
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
     features: Features | None = None  # None if all are ordered and free.
+    weighing: Weighing | None = None  # That of the whole table, if these rows are only a part.
+    spare_bytes: float = math.inf  # The memory that may be spent on speed alone.
 
     def on_host(self) -> "Plan":
         codes, values = self.bins.codes, self.targets.values
@@ -51,6 +62,8 @@ class Plan:
 
     def has_real_weights(self) -> bool:
         """Whether the weights need a scale, or are whole numbers that are used as they are."""
+        if self.weighing:
+            return self.weighing.is_real
         weights = self.targets.weights
         if weights is None:
             return False
@@ -60,6 +73,8 @@ class Plan:
 
     def count_bits(self) -> int:
         """The low bits of a weight lane that count rows; 0 where the weight can stand in."""
+        if self.weighing:
+            return self.weighing.count_bits
         unweighted = self.targets.weights is None and self.bootstrap is None
         if unweighted or self.rules.min_samples_leaf == 1:
             return 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from plans import EXTRAS, assert_same_trees, missing_alone_plan, random_plan, with_extras
 
 from fasttree.grow import grow_trees
-from fasttree.grow.cpu import layout, levels
+from fasttree.grow.cpu import driver, layout, levels
 from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE
 
 SEEDS = st.integers(0, 2**31)
@@ -25,7 +25,8 @@ def check_on_shared_nodes(plan, n_threads):
         patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
         patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
         patch.setattr(levels, "_LEAST_SUBTREE_CELLS", 20)
-        patch.setattr(levels, "_LIGHT_LANES", 20)
+        patch.setattr(driver, "_LIGHT_LANES", 20)
+        patch.setattr(levels, "_WHOLE_SPARE_ROWS", 100)
         patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
         check(plan, n_threads)
 

@@ -10,6 +10,7 @@ from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
+TREE_BYTES_PER_ROW = 36  # Items, as many spare ones, and draws.
 _ROWS_PER_JOB = 1 << 14  # Smaller trees share a call of the kernels.
 
 
@@ -26,13 +27,23 @@ def _grow_whole(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Tre
     return run_jobs(grow_some, even_ranges(len(seeds), n_jobs) if len(seeds) else [], n_threads)
 
 
+def _count_trees_at_once(layout: Layout) -> int:
+    """Each tree that is growing holds its own list of the rows."""
+    spare_bytes = layout.plan.spare_bytes - layout.data.columns.nbytes
+    return int(
+        min(layout.n_threads, 1 + max(0, spare_bytes) / (TREE_BYTES_PER_ROW * layout.n_rows))
+    )
+
+
 def _grow_by_levels(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+    n_at_once = min(len(seeds), _count_trees_at_once(layout))
+
     def grow_one(seed: int) -> Trees:
-        tree = grow_on_threads(layout, seed, -(-layout.n_threads // len(seeds)), workers)
+        tree = grow_on_threads(layout, seed, -(-layout.n_threads // n_at_once), workers)
         layout.plan.on_progress(1)
         return tree
 
-    return run_jobs(grow_one, seeds.tolist(), layout.n_threads)
+    return run_jobs(grow_one, seeds.tolist(), n_at_once)
 
 
 def grow(plan: Plan) -> Trees:
@@ -41,7 +52,9 @@ def grow(plan: Plan) -> Trees:
     if layout.is_worth_sharing():
         n_even -= len(seeds) % layout.n_threads
     # A kernel call takes at least one whole node, so huge ones go by levels even on one thread.
-    grow_even = _grow_by_levels if layout.n_rows > layout.most_rows_per_call() else _grow_whole
+    is_huge = layout.n_rows > layout.most_rows_per_call()
+    is_tight = TREE_BYTES_PER_ROW * layout.n_rows * layout.n_threads > plan.spare_bytes
+    grow_even = _grow_by_levels if is_huge or is_tight else _grow_whole
     workers = Workers(layout)
     trees = grow_even(layout, workers, seeds[:n_even]) + _grow_by_levels(
         layout, workers, seeds[n_even:]

@@ -1,5 +1,7 @@
 """What one fit's threads share: its input as the kernels take it, and the sizes of histograms."""
 
+import functools
+
 import numpy as np
 
 from fasttree.grow.plan import Plan
@@ -45,7 +47,7 @@ def _columns(plan: Plan) -> np.ndarray:
     codes, n_trees = plan.bins.codes, len(plan.seeds)
     # The copy costs about as much as it saves in a few levels, and more with longer rows.
     is_repaid = n_trees * min(plan.rules.max_depth, 16) > 4 + codes[0].nbytes // 16
-    has_room = n_trees > 2 or codes.nbytes <= _SPARE_BYTES
+    has_room = codes.nbytes <= (plan.spare_bytes if n_trees > 2 else _SPARE_BYTES)
     if codes.nbytes < _CACHED_BYTES or not is_repaid or not has_room:
         return np.empty(0, codes.dtype)
     columns = np.empty(codes.size, codes.dtype)
@@ -72,8 +74,19 @@ def _tiny_rows(plan: Plan, kinds: np.ndarray | None) -> int:
     return min(TINY_ROWS, 4 + plan.rules.n_tried.bit_length())
 
 
+def new_roots(seeds: np.ndarray, whole_weight: int) -> np.ndarray:
+    """(n_trees,) TASK, without rows or a frame."""
+    roots = np.zeros(len(seeds), state.TASK)
+    roots["weight"], roots["lower"], roots["upper"] = whole_weight, -np.inf, np.inf
+    with np.errstate(over="ignore"):
+        roots["key"] = formulas.root_key(seeds)
+    return roots
+
+
 class Layout:
-    def __init__(self, plan: Plan) -> None:
+    """With `whole_histograms`, a histogram has room for every feature, however few the rows."""
+
+    def __init__(self, plan: Plan, whole_histograms: bool = False) -> None:
         self.plan, self.rules, self.real_weights = plan, plan.rules, plan.has_real_weights()
         self.criterion = _criterion(plan, self.real_weights)
         codes, edges = plan.bins
@@ -98,7 +111,8 @@ class Layout:
         if not keeps or self.n_kept < 2 or keep_rows > self.n_rows:
             self.n_kept, keep_rows = 0, MAX_ROWS + 1
         batch_slots = min(all_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // (8 * self.n_lanes))
-        plane = max(batch_slots + self.most_slots, all_slots if self.n_kept else 0, TINY_SLOTS)
+        kept_slots = all_slots if self.n_kept or whole_histograms else 0
+        plane = max(batch_slots + self.most_slots, kept_slots, TINY_SLOTS)
         self.level_slots = 0 if kinds is None else int(slots[kinds == state.LEVELS].max(initial=0))
         sorted_place = plane + -plane % 4
         plane = sorted_place + self.level_slots + CODES_PER_VECTOR
@@ -114,16 +128,11 @@ class Layout:
         if has_sums or plan.n_outputs > 1:
             targets = values.astype(np.float64, copy=False).reshape(-1)
             n_first_classes += int(self.first_targets.max()) if n_classes else 0
-        self.whole_weights = np.empty(0, np.uint32)
-        self.whole_total = plan.bootstrap.n_draws if plan.bootstrap else self.n_rows
-        if weights is not None:
-            self.whole_weights = (weights > 0 if self.real_weights else weights).astype(np.uint32)
-            self.whole_total = int(self.whole_weights.sum(dtype=np.int64))
         if weights is None or not self.real_weights:
             weights = np.empty(0)
         self.data = state.Data(
             codes.reshape(-1),
-            _columns(plan),
+            np.empty(0, codes.dtype) if whole_histograms else _columns(plan),
             *edges,
             np.require(weights, requirements=["C", "W"]),
             places.astype(np.uint32),
@@ -141,6 +150,20 @@ class Layout:
             sorted_place,
         )
 
+    @functools.cached_property
+    def whole_weights(self) -> np.ndarray:
+        """(n_rows,) uint32, the weights that items carry without a bootstrap; empty if all 1."""
+        weights = self.plan.targets.weights
+        if weights is None:
+            return np.empty(0, np.uint32)
+        return (weights > 0 if self.real_weights else weights).astype(np.uint32)
+
+    @functools.cached_property
+    def _whole_total(self) -> int:
+        if self.plan.bootstrap:
+            return self.plan.bootstrap.n_draws
+        return int(self.whole_weights.sum(dtype=np.int64)) or self.n_rows
+
     def is_worth_sharing(self) -> bool:
         """Whether one tree is enough work for several threads."""
         return self.n_rows * self.rules.n_tried >= _LEAST_SHARED_CELLS
@@ -151,14 +174,9 @@ class Layout:
     def empty_items(self) -> np.ndarray:
         return np.empty(2 * (self.n_rows + state.LOOK_AHEAD), np.int64)
 
-    def _roots(self, n_trees: int) -> np.ndarray:
-        roots = np.zeros(n_trees, state.TASK)
-        roots["weight"], roots["lower"], roots["upper"] = self.whole_total, -np.inf, np.inf
-        return roots
-
     def plant_trees(self, seeds: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Fill `items` with several trees' rows, and return their roots as TASK."""
-        bootstrap, roots = self.plan.bootstrap, self._roots(len(seeds))
+        bootstrap, roots = self.plan.bootstrap, new_roots(seeds, self._whole_total)
         block_draws, running, draws = np.empty((0, 0), np.int64), np.empty(0), self.whole_weights
         if bootstrap:
             block_draws = np.array([bootstrap.block_draws(seed) for seed in seeds])
@@ -179,7 +197,7 @@ class Layout:
         def count_items(rows: tuple[int, int]) -> int:
             start, stop = rows
             if bootstrap:
-                count_draws(seed, block_draws, bootstrap.running, start, draws[start:stop])
+                count_draws(seed, block_draws, bootstrap.running[start:], start, draws[start:stop])
             return int(np.count_nonzero(draws[start:stop])) if len(draws) else stop - start
 
         counts = run_jobs(count_items, ranges, n_threads)
@@ -189,8 +207,6 @@ class Layout:
             range(len(ranges)),
             n_threads,
         )
-        root = self._roots(1)
+        root = new_roots(np.array([seed]), self._whole_total)
         root["stop"] = sum(counts)
-        with np.errstate(over="ignore"):
-            root["key"] = formulas.root_key(seed)
         return root

@@ -78,9 +78,9 @@ class Worker:
         return self._arrays[name]
 
     def _output_for(self, roots: np.ndarray) -> state.Output:
-        """Room for the largest trees that roots of one depth, laid end to end, can grow."""
+        """Room for the largest trees that roots can grow, whose items are in rising order."""
         rules, n_classes, n_trees = self.layout.rules, self.layout.criterion.n_classes, len(roots)
-        n_rows, depth = int(roots["stop"][-1] - roots["start"][0]), int(roots["depth"][0])
+        n_rows, depth = int(roots["stop"][-1] - roots["start"][0]), int(roots["depth"].min())
         most_leaves = n_trees << min(rules.max_depth - depth, 31)
         n_leaves = min(n_rows // rules.min_samples_leaf + n_trees, most_leaves)
         n_outputs, n_words = self.layout.data.n_outputs, -(-self.layout.level_slots // 64)
@@ -98,9 +98,12 @@ class Worker:
             level_sets=self._room("level_sets", n_leaves * n_words, np.int64),
         )
 
-    def forget_dead_features(self) -> None:
+    def fresh_work(self) -> state.Work:
+        """The scratch space, with every feature and class in play."""
         self.work.features["is_dead"] = 0
         self.work.counters["n_dead"] = 0
+        self.work.classes["present"] = np.arange(self.layout.n_planes)
+        return self.work
 
     def grow_trees(self, seeds: np.ndarray) -> Trees:
         n_rows = self.layout.n_rows

@@ -13,7 +13,8 @@ def count_draws(
 ) -> None:
     """Write to `draws` (uint32) how often each row from `first_row` on is drawn.
 
-    The rows are whole blocks, but for the table's last. `running` is empty for equal weights.
+    The rows are whole blocks, but for the table's last. `running` begins at `first_row` too, and
+    is empty for equal weights.
     """
     for start in range(0, len(draws), BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, len(draws) - start)
@@ -23,7 +24,7 @@ def count_draws(
         key = block_key(seed, block)
         for number in range(block_draws[block]):
             if len(running):
-                row = start + drawn_weighted_row(key, number, running, first_row + start, n_rows)
+                row = start + drawn_weighted_row(key, number, running, start, n_rows)
             else:
                 row = start + drawn_row(key, number, n_rows)
             put(draws, row, get(draws, row) + 1)

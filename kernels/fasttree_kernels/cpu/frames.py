@@ -61,31 +61,51 @@ _measure = by_field("targets", _measure_several, _measure_one)
 
 
 @inlined
+def is_closed(rules: Rules, task: Any) -> bool:
+    return task.depth >= rules.max_depth or task.stop - task.start < rules.min_samples_split
+
+
+@inlined
+def needed_radius(n_classes: int, data: Data, task: Any) -> float:
+    """A node keeps its frame if the radius of its targets is above this."""
+    is_real = len(data.weights) > 0
+    if task.weight_scale == 0.0 or (
+        is_real and formulas.stale_weight(task.weight, data.count_bits)
+    ):
+        return np.inf
+    if n_classes:
+        return 0.0
+    return formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
+
+
+@inlined
+def frame_targets(n_classes: int, data: Data, task: Any, centre: float, radius: float) -> None:
+    """Complete a new frame, whose `weight_scale` and `weight` are set."""
+    task.has_histogram = 0
+    task.centre, task.target_scale, task.sum_scale = 0.0, 1.0, 1.0
+    if n_classes == 0:
+        if len(data.weights):
+            task.sum_scale = formulas.real_sum_scale(task.weight)
+        task.centre = centre
+        task.target_scale = formulas.target_scale(radius, task.weight, task.sum_scale)
+    if task.depth == 0:
+        task.root_weight = task.weight / task.weight_scale
+
+
+@inlined
 def open_node(n_classes: int, data: Data, rules: Rules, items: np.ndarray, task: Any) -> bool:
     """Whether a node may split. If so, it is left with a frame that has enough bits.
 
     A root comes with its total whole weight.
     """
-    if task.depth >= rules.max_depth or task.stop - task.start < rules.min_samples_split:
+    if is_closed(rules, task):
         return False
-    real = len(data.weights) > 0
-    needed = 0.0
-    if task.weight_scale == 0.0 or (real and formulas.stale_weight(task.weight, data.count_bits)):
-        needed = np.inf
-    elif n_classes == 0:
-        needed = formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
+    needed = needed_radius(n_classes, data, task)
     is_mixed, centre, radius = _measure(data, items, task, 0.0 if n_classes else needed)
     if not is_mixed or radius > needed:
         return is_mixed
-    task.has_histogram = 0
-    task.weight_scale, task.centre, task.target_scale, task.sum_scale = 1.0, 0.0, 1.0, 1.0
-    if real:
+    task.weight_scale, task.centre_row = 1.0, row_of(items, task.start)
+    if len(data.weights):
         _scale_weights(data.weights, data.count_bits, items, task)
-    if n_classes == 0:
-        if real:
-            task.sum_scale = formulas.real_sum_scale(task.weight)
-        task.centre, task.centre_row = centre, row_of(items, task.start)
-        task.target_scale = formulas.target_scale(radius, task.weight, task.sum_scale)
-    if task.depth == 0:
-        task.root_weight = task.weight / task.weight_scale
+    frame_targets(n_classes, data, task, centre, radius)
     return True

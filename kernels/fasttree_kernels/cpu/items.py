@@ -47,7 +47,7 @@ def plant_trees(
     items: np.ndarray,
     roots: np.ndarray,
 ) -> None:
-    """Lay several trees' items end to end, and write their ranges and keys to `roots`.
+    """Lay several trees' items end to end, and write their ranges to `roots`.
 
     With a bootstrap, `block_draws` is (n_trees, n_blocks) and `draws` is scratch space. Without,
     there are no blocks.
@@ -57,7 +57,7 @@ def plant_trees(
         seed, root = get(seeds, tree), get(roots, tree)
         if block_draws.size:
             count_draws(seed, block_draws[tree], running, first_row, draws)
-        root.start, root.key = at, formulas.root_key(seed)
+        root.start = at
         root.stop = at = fill_items(targets, draws, first_row, len(targets), items, at)
 
 

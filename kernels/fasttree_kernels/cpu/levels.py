@@ -12,7 +12,15 @@ from fasttree_kernels.cpu.level_order import list_levels, order_levels, write_se
 from fasttree_kernels.cpu.medians import rescore_run
 from fasttree_kernels.cpu.scan import score_run
 from fasttree_kernels.cpu.simd import after, get, int64
-from fasttree_kernels.cpu.state import LEFT_WEIGHTS, NO_MISSING, Criterion, Data, Work, by_criterion
+from fasttree_kernels.cpu.state import (
+    LEFT_WEIGHTS,
+    NO_MISSING,
+    SUMMED,
+    Criterion,
+    Data,
+    Work,
+    by_criterion,
+)
 from fasttree_kernels.records import Rules
 
 _NO_ORDER = -1
@@ -43,18 +51,24 @@ _next_plane = by_criterion(
 
 
 @inlined
+def weight_squares(data: Data, items: np.ndarray, task: Any) -> int:
+    squares, weight = 0, np.float64(task.weight)
+    for item in range(task.start, task.stop):
+        squares += formulas.weight_square(fixed_weight_of(data, items, task, item), weight)
+    return squares
+
+
+@inlined
 def _concentration(data: Data, items: np.ndarray, task: Any) -> float:
     n_rows, weight = task.stop - task.start, np.float64(task.weight)
     if task.weight == n_rows:  # Every row weighs 1.
         return formulas.concentration(n_rows * formulas.weight_square(1, weight), n_rows)
-    squares = 0
-    for item in range(task.start, task.stop):
-        squares += formulas.weight_square(fixed_weight_of(data, items, task, item), weight)
+    squares = get(items, 0) if task.has_histogram == SUMMED else weight_squares(data, items, task)
     return formulas.concentration(squares, n_rows)
 
 
 @inlined
-def _scatter(data: Data, items: np.ndarray, task: Any, squared_sums: float) -> float:
+def target_squares(data: Data, items: np.ndarray, task: Any) -> tuple[int, int]:
     node_weight, squares, low_squares = np.float64(task.weight), 0, 0
     for item in range(task.start, task.stop):
         weight = fixed_weight_of(data, items, task, item)
@@ -64,6 +78,14 @@ def _scatter(data: Data, items: np.ndarray, task: Any, squared_sums: float) -> f
             square = formulas.target_square(rounded, weight, node_weight, task.sum_scale)
             squares += formulas.to_whole(square)
             low_squares += formulas.low_limb(square)
+    return squares, low_squares
+
+
+@inlined
+def _scatter(data: Data, items: np.ndarray, task: Any, squared_sums: float) -> float:
+    if task.has_histogram == SUMMED:
+        return formulas.scatter(get(items, 1), get(items, 2), squared_sums)
+    squares, low_squares = target_squares(data, items, task)
     return formulas.scatter(squares, low_squares, squared_sums)
 
 

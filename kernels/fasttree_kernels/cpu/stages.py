@@ -11,8 +11,10 @@ from fasttree_kernels.cpu.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.state import Criterion, Data, Work
 from fasttree_kernels.records import Rules
 
-# A range of one shared node's items.
-PIECE = np.dtype([(name, "i8") for name in ("node", "start", "stop", "n_left", "left", "right")])
+# A range of one shared node's items, and where it has `room` while it is being partitioned.
+PIECE = np.dtype(
+    [(name, "i8") for name in ("node", "start", "stop", "room", "n_left", "left", "right")]
+)
 
 
 @kernel
@@ -53,14 +55,14 @@ def separate_pieces(
     items: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    """Separate each PIECE into its own range of `spare`, and set its `n_left`.
+    """Separate each PIECE into its room in `spare`, and set its `n_left`.
 
     `splits` and `sets` (n_nodes, n_words) are by node.
     """
     data = bundle(data)
     for at in range(len(pieces)):
         piece = get(pieces, at)
-        own, room = after(items, 2 * piece.start), after(spare, 2 * piece.start)
+        own, room = after(items, 2 * piece.start), after(spare, 2 * piece.room)
         split, n_items = get(splits, piece.node), piece.stop - piece.start
         piece.n_left = partition.separate(data, split, sets[piece.node], own, n_items, room, room)
 
@@ -70,9 +72,10 @@ def place_pieces(pieces: np.ndarray, spare: np.ndarray, items: np.ndarray) -> No
     """Bring separated pieces back, to their places `left` and `right`."""
     for at in range(len(pieces)):
         piece = get(pieces, at)
-        n_right = piece.stop - piece.start - piece.n_left
-        partition.copy_items(spare, piece.start, 1, piece.n_left, after(items, 2 * piece.left))
-        partition.copy_items(spare, piece.stop - 1, -1, n_right, after(items, 2 * piece.right))
+        n_items = piece.stop - piece.start
+        last, n_right = piece.room + n_items - 1, n_items - piece.n_left
+        partition.copy_items(spare, piece.room, 1, piece.n_left, after(items, 2 * piece.left))
+        partition.copy_items(spare, last, -1, n_right, after(items, 2 * piece.right))
 
 
 @kernel

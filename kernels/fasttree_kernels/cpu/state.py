@@ -143,6 +143,9 @@ TASK = np.dtype(
     + [("key", "u8"), ("has_histogram", "i4"), ("centre_row", "i4")],
     align=True,
 )
+# A value of `has_histogram`: the rows lie elsewhere, and in place of items a search gets their
+# `weight_squares` and two `target_squares`.
+SUMMED = 2
 
 # The best split so far. Bins up to `cut` go left. `missing_side` is 1 for right, 0 for left and
 # NO_MISSING if the node holds no NaN. `at` is where `work.scans` scored it, and `middle` is between
