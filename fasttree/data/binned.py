@@ -1,12 +1,14 @@
 """Bin a table once, to fit and predict from it many times."""
 
 import hashlib
+import importlib
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fasttree.data.binning import make_bins
+from fasttree.data.inputs import is_collection
 from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.readers import Columns, Table, take_block
 from fasttree.data.schema import Schema
@@ -67,6 +69,16 @@ class BinnedTable(Table):
         own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
         self.bins = Bins(own[0], Edges(*own[1:]))
 
+    def check_settings(self, max_bins: int | str, categorical_features: Any) -> None:
+        """Refuse settings that ask for other bins than these."""
+        as_table(self, categorical_features)
+        count_bins(max_bins)
+        if max_bins not in ("auto", self.max_bins):
+            raise ValueError(
+                f"max_bins is {max_bins}, but X is already binned with max_bins={self.max_bins}. "
+                "Leave max_bins at 'auto', or bin the raw table again."
+            )
+
     @property
     def host_bins(self) -> Bins:
         return Bins(to_host(self.bins.codes), self.bins.edges)
@@ -91,8 +103,10 @@ class BinnedTable(Table):
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Each code as its bin's upper value, which every threshold on these edges treats alike."""
+        return self._decode(to_host(take_block(self.bins.codes, rows, features)), features)
+
+    def _decode(self, codes: np.ndarray, features: Selection) -> np.ndarray:
         values, firsts = self._decoding
-        codes = to_host(take_block(self.bins.codes, rows, features))
         return values.take(codes + firsts[features]).T
 
     def rows_for_card(self, start: int, stop: int) -> Any:
@@ -130,15 +144,14 @@ def bin_table(
         "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
     """
     n_threads = choose_threads(n_jobs)
+    if is_collection(X):  # By name, since the cluster's layer is built on this one.
+        cluster = importlib.import_module("fasttree.cluster.binning")
+        return cluster.bin_collection(None, X, max_bins, categorical_features)
     table = as_table(X, categorical_features, max_bins, n_threads)
     n_bins = count_bins(max_bins, table.shape[0])
     backend = choose_backend(backend, table.on_card)
     if isinstance(table, BinnedTable):
-        if max_bins not in ("auto", table.max_bins):
-            raise ValueError(
-                f"max_bins is {max_bins}, but X is already binned with max_bins={table.max_bins}. "
-                "Leave max_bins at 'auto', or bin the raw table again."
-            )
+        table.check_settings(max_bins, categorical_features)
         return table
     with explaining_memory(backend):
         bins = make_bins(table, n_bins, backend, n_threads)

@@ -52,14 +52,14 @@ def open_vector(cells: np.ndarray, label: Any) -> Column:
     return cells
 
 
-def _holds(column: Column, dtype_kinds: str) -> bool:
+def holds(column: Column, dtype_kinds: str) -> bool:
     return isinstance(column, np.ndarray | Piecewise) and column.dtype.kind in dtype_kinds
 
 
-def _as_levels(column: NumberColumn | LevelColumn, label: Any) -> LevelColumn:
+def as_levels(column: NumberColumn | LevelColumn, label: Any) -> LevelColumn:
     if isinstance(column, LevelColumn):
         return column
-    return factorize_objects(column[:], label) if _holds(column, "O") else factorize(column[:])
+    return factorize_objects(column[:], label) if holds(column, "O") else factorize(column[:])
 
 
 def _examples(values: list[Any]) -> dict[str, Any]:
@@ -73,9 +73,9 @@ def _counts(value: Any) -> bool:
     return isinstance(value, np.ndarray) or not is_missing(value)
 
 
-def _give_type(column: Column, label: Any) -> Column:
+def give_type(column: Column, label: Any) -> Column:
     """A column of objects as what they are, and any other column as it is."""
-    if not isinstance(column, np.ndarray) or not _holds(column, "O"):
+    if not isinstance(column, np.ndarray) or not holds(column, "O"):
         return column
     examples = _examples(column.tolist())
     if examples and not any(kind in examples for kind in (*_TEXT_KINDS, *TIME_KINDS)):
@@ -106,8 +106,8 @@ def _as_numbers(column: Column, label: Any) -> NumberColumn | str:
     """The numbers of a column that is not of objects, or else words for what it holds."""
     if isinstance(column, TimeColumn):
         return column.kind
-    if _holds(column, "US"):  # NumPy turns the numbers into text if any column is text.
-        column = _as_levels(column, label)
+    if holds(column, "US"):  # NumPy turns the numbers into text if any column is text.
+        column = as_levels(column, label)
         if (parsed := _parse(column.values)) is not None:
             return column.through(objects_to_floats(parsed, label))
     if not isinstance(column, LevelColumn):
@@ -120,11 +120,11 @@ def _as_numbers(column: Column, label: Any) -> NumberColumn | str:
 
 
 def is_empty(column: Column, label: Any) -> bool:
-    present = column if isinstance(column, TimeColumn) else _as_levels(column, label)
+    present = column if isinstance(column, TimeColumn) else as_levels(column, label)
     return not len(present.present())
 
 
-def _no_numbers(n_rows: int) -> np.ndarray:
+def no_numbers(n_rows: int) -> np.ndarray:
     return np.broadcast_to(np.float32(np.nan), n_rows)
 
 
@@ -133,7 +133,7 @@ def learn(
 ) -> tuple[Meaning, NumberColumn]:
     """A training column's meaning and numbers. With `categorical` None its type decides."""
     if not categorical:
-        column = _give_type(column, label)
+        column = give_type(column, label)
     if isinstance(column, TimeColumn):
         if categorical:
             raise ValueError(
@@ -147,10 +147,10 @@ def learn(
             levels = Levels.in_order(column)
             return levels, levels.read(column, label)
         if not column.declared and all(map(is_missing, column.values)):
-            return UNTYPED, _no_numbers(len(column.codes))
-    is_typed_so = isinstance(column, LevelColumn) or _holds(column, "US")
+            return UNTYPED, no_numbers(len(column.codes))
+    is_typed_so = isinstance(column, LevelColumn) or holds(column, "US")
     if categorical or (categorical is None and is_typed_so):
-        column = _as_levels(column, label)
+        column = as_levels(column, label)
         if not categorical and not in_frame and _parse(column.values) is not None:
             raise ValueError(
                 f"Column {label!r} of X holds text such as {column.present()[0]!r:.40}, which may "
@@ -170,15 +170,15 @@ def learn(
 def read(column: Column, label: Any, meaning: Meaning, n_rows: int) -> NumberColumn:
     """A column's numbers, with the meaning that they had at fit time."""
     if isinstance(meaning, Levels) and not isinstance(column, TimeColumn):
-        return meaning.read(_as_levels(column, label), label)
-    column = _give_type(column, label)
+        return meaning.read(as_levels(column, label), label)
+    column = give_type(column, label)
     found = _as_numbers(column, label)
     if isinstance(meaning, Numbers) and not isinstance(found, str):
         return found
     if isinstance(meaning, Times) and isinstance(column, TimeColumn) and found == meaning.kind:
         return meaning.read(column, label)
     if meaning == UNTYPED or is_empty(column, label):
-        return _no_numbers(n_rows)
+        return no_numbers(n_rows)
     raise retyped(label, found if isinstance(found, str) else "numbers", meaning)
 
 

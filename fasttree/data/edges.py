@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasttree.data.readers import Table, select
+from fasttree.data.readers import Columns, Table, select
+from fasttree.data.values import Selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.edges import Missed, place_edges
 from fasttree_kernels.records import Edges
@@ -52,6 +53,23 @@ def _join(parts: Sequence[Placement]) -> Placement:
     return Placement(
         np.concatenate(features), Edges(joined, *map(np.concatenate, others)), np.concatenate(spans)
     )
+
+
+class SampledTable(Table):
+    """Stands in for a table that is slow to read, by holding all that `place` asks of it."""
+
+    def __init__(self, table: Table, max_bins: int) -> None:
+        self.shape, self.schema, self.float_type = table.shape, table.schema, table.float_type
+        needed = ~table.schema.categorical
+        self._places = needed.cumsum() - 1
+        if needed.any():
+            rows = sample_rows(len(table), max_bins)
+            self._sample = np.asarray(table.columns(rows, np.flatnonzero(needed)))
+            self.float_type = self._sample.dtype
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        """`rows` must be those of the sample."""
+        return self._sample[self._places[features]]
 
 
 def _place_on_sample(

@@ -35,7 +35,7 @@ def encode_on_reference(
         (column,) = table.columns(slice(None), select(features[i : i + 1]))
         uppers = edges.uppers[edges.starts[i] : edges.starts[i + 1]]
         codes[:, features[i]], missed = encode_column(column, uppers, edges.lossless[i], spans[i])
-        edges.missing[i] = np.isnan(column).any()
+        edges.missing[i] |= np.isnan(column).any()
         return np.column_stack([np.full(len(missed), features[i]), missed])
 
     return np.concatenate(run_jobs(encode_feature, range(len(features)), n_threads))

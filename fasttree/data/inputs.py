@@ -47,7 +47,12 @@ class Input(NamedTuple):
     columns: Callable[[], list[Column]] | None
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def is_collection(X: Any) -> bool:
+    """Whether X is a Dask array or frame, without importing Dask."""
+    return hasattr(type(X), "to_delayed")
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2:
         raise ValueError(
             f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead: X has shape "
@@ -66,7 +71,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _open_array(array: Any) -> Input:
-    _check_shape(array.shape)
+    check_shape(array.shape)
     numbers = ArrayTable(array) if array.dtype.kind in "biuf" else None
     return Input(
         array.shape, None, numbers, lambda: list(map(open_vector, array.T, range(array.shape[1])))
@@ -74,7 +79,7 @@ def _open_array(array: Any) -> Input:
 
 
 def _open_frame(frame: nw.DataFrame[Any]) -> Input:
-    _check_shape(frame.shape)
+    check_shape(frame.shape)
     labels: tuple[Any, ...] = tuple(frame.columns)
     others = [label for label in labels if not isinstance(label, str)]
     if 0 < len(others) < len(labels):
@@ -95,14 +100,14 @@ def open_input(X: Any) -> Input:
     if isinstance(X, list | tuple):
         return _open_array(list_to_array(X))
     if isinstance(X, PlainFrame):
-        _check_shape(X.shape)
+        check_shape(X.shape)
         return Input(X.shape, tuple(X.columns), None, lambda: list(X.columns.values()))
     if issparse(X):
-        _check_shape(X.shape)
+        check_shape(X.shape)
         return Input(X.shape, None, SparseTable(X), None)
     if is_on_card(X):
         array = current_device().adopt(X)
-        _check_shape(array.shape)
+        check_shape(array.shape)
         return Input(array.shape, None, CardTable(array), None)
     if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
         X = pyarrow.Table.from_batches([X])

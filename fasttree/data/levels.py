@@ -25,6 +25,7 @@ class LevelColumn:
     codes     (n_rows,) integers; -1 is missing
     keys      (len(values),) each value's code, where that is not its position
     declared  its type says that it holds categories, so values of any types may stand together
+    tallies   (len(values),) the rows of each value, if this stands for a longer column
     """
 
     codes: np.ndarray
@@ -32,6 +33,7 @@ class LevelColumn:
     ordered: bool = False
     declared: bool = False
     keys: np.ndarray | None = None
+    tallies: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -47,12 +49,26 @@ class LevelColumn:
 
     def counts(self) -> np.ndarray:
         """(len(values),) the rows of each."""
+        if self.tallies is not None:
+            return self.tallies
         places, n_codes = self._places()
         counts, step = np.zeros(n_codes + 1, np.intp), max(_ROWS_IN_CACHE, n_codes)
         for start in range(0, len(self.codes), step):
             shifted = np.add(self.codes[start : start + step], 1, dtype=np.intp)
             counts += np.bincount(shifted, minlength=len(counts))
         return counts[1:][places]
+
+    def tally(self) -> dict[Any, int]:
+        """The rows of each level that has some."""
+        counts: dict[Any, int] = {}
+        for value, count in zip(self.values, self.counts().tolist(), strict=True):
+            if count and (type(value) is str or not is_missing(value := _plain(value))):
+                counts[value] = counts.get(value, 0) + count
+        return counts
+
+    def order(self) -> tuple[Any, ...]:
+        """Each level once, used or not."""
+        return tuple(dict.fromkeys(_plain(value) for value in self.values if not is_missing(value)))
 
     def present(self) -> list[Any]:
         """The values that some row holds, without missing ones."""
@@ -158,15 +174,11 @@ class Levels:
 
     @classmethod
     def in_order(cls, column: LevelColumn) -> "Levels":
-        names = (_plain(value) for value in column.values if not is_missing(value))
-        return cls(tuple(dict.fromkeys(names)), ordered=True)
+        return cls(column.order(), ordered=True)
 
     @classmethod
     def by_frequency(cls, column: LevelColumn, most_bins: int) -> "Levels":
-        counts: dict[Any, int] = {}
-        for value, count in zip(column.values, column.counts().tolist(), strict=True):
-            if count and (type(value) is str or not is_missing(value := _plain(value))):
-                counts[value] = counts.get(value, 0) + count
+        counts = column.tally()
         names = _sort(list(counts))
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
         rare = names[most_bins:]

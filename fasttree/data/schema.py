@@ -60,11 +60,11 @@ class Schema:
     def conform(self, X: Any, owner: str) -> Table:
         """X as numbers that mean what they meant at fit time. `owner` names the model in errors."""
         if isinstance(X, Table):
-            self._check_columns(X.schema.labels, X.shape[1], owner)
+            self.check_columns(X.schema.labels, X.shape[1], owner)
             self._check_meanings(X.schema)
             return X
         source = open_input(X)
-        self._check_columns(source.labels, source.shape[1], owner)
+        self.check_columns(source.labels, source.shape[1], owner)
         table = source.numbers
         if table is None or self.meanings:
             table = self._read(source)
@@ -108,7 +108,7 @@ class Schema:
                 raise levels[feature].retyped(self.label(feature), "numbers")
         return RecodedTable(source.numbers, levels)
 
-    def _check_columns(self, labels: tuple[Any, ...] | None, n_features: int, owner: str) -> None:
+    def check_columns(self, labels: tuple[Any, ...] | None, n_features: int, owner: str) -> None:
         """Columns are never matched by position against their labels. In scikit-learn's words."""
         if labels != self.labels:
             had_names, has_names = _are_names(self.labels), _are_names(labels)

@@ -32,6 +32,11 @@ def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
     raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
 
 
+def count_level_bins(max_bins: Any) -> int:
+    """The most levels that an unordered category keeps apart."""
+    return min(count_bins(max_bins), MAX_LEVEL_BINS)
+
+
 def _find_named(names: list[str], labels: tuple[Any, ...] | None) -> set[int]:
     if not labels or not isinstance(labels[0], str):
         raise ValueError("categorical_features holds names, but X has no feature names.")
@@ -41,7 +46,7 @@ def _find_named(names: list[str], labels: tuple[Any, ...] | None) -> set[int]:
     return {places[name] for name in names}
 
 
-def _choose_categorical(
+def choose_categorical(
     chosen: Any, labels: tuple[Any, ...] | None, n_features: int
 ) -> set[int] | None:
     """The features that `categorical_features` selects, or None if their types decide."""
@@ -108,7 +113,7 @@ def as_table(
     `max_bins` limits the levels that an unordered category keeps apart.
     """
     if isinstance(X, Table):
-        chosen = _choose_categorical(categorical_features, X.schema.labels, X.shape[1])
+        chosen = choose_categorical(categorical_features, X.schema.labels, X.shape[1])
         if chosen is not None and chosen != X.schema.unordered().keys():
             raise ValueError(
                 f"categorical_features selects the features {sorted(chosen)}, but X is already "
@@ -116,10 +121,9 @@ def as_table(
             )
         return X
     source = open_input(X)
-    chosen = _choose_categorical(categorical_features, source.labels, source.shape[1])
+    chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
     table, meanings = source.numbers, dict[int, Meaning]()
     if table is None or chosen:
-        most_levels = min(count_bins(max_bins), MAX_LEVEL_BINS)
-        table, meanings = _learn(source, chosen, most_levels, n_threads)
+        table, meanings = _learn(source, chosen, count_level_bins(max_bins), n_threads)
     table.schema = Schema(source.shape[1], source.labels, meanings)
     return table

@@ -3,6 +3,7 @@
 import datetime
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,17 +104,17 @@ def _minus(ticks: np.ndarray, factor: int, origin: int) -> np.ndarray:
     return (ticks * factor - origin).astype(np.float64)
 
 
-def _choose_origin(ticks: np.ndarray, label: Any) -> int:
-    """Where to count from, so that float64 tells the ticks apart. It is 0 if that will do."""
-    if not len(ticks):
-        return 0
-    lowest, highest = int(ticks.min()), int(ticks.max())
+def _choose_origin(lowest: int, highest: int, find: Callable[[], np.ndarray], label: Any) -> int:
+    """Where to count from, so that float64 tells the ticks apart. It is 0 if that will do.
+
+    `find` gives all the ticks, which only the widest spans need.
+    """
     if 2 * max(-lowest, highest) <= EXACT_LIMIT:
         return 0
     if highest - lowest <= 2 * EXACT_LIMIT:
         return (lowest + highest) // 2
     # Neighbours stay apart within 2**53 times their gap, rounded down to a power of two.
-    rising = np.sort(ticks)
+    rising = np.sort(find())
     rising = rising[np.append(True, rising[1:] != rising[:-1])]
     gaps = np.diff(rising.view(np.uint64)).astype(np.float64)
     reach = np.ldexp(0.5 * EXACT_LIMIT, np.frexp(gaps)[1])
@@ -144,8 +145,8 @@ class Times:
 
     @classmethod
     def of(cls, column: TimeColumn, label: Any) -> "Times":
-        ticks, unit = _coarsen(column.present(), column.unit)
-        return cls(column.kind, unit, _choose_origin(ticks, label), column.zone)
+        span = TimeSpan.of(column)
+        return span.times(lambda: span.ticks_of(column), label)
 
     def read(self, column: TimeColumn, label: Any) -> Piecewise:
         zones = (self.zone, column.zone)
@@ -169,3 +170,49 @@ class Times:
             return values
 
         return Piecewise(convert, np.dtype(np.float64))
+
+
+@dataclass(frozen=True)
+class TimeSpan:
+    """A summary of a column of times, or of some of its parts. Fields are as in `Times`.
+
+    ends  the earliest and latest values in nanoseconds, or () if there are none
+    """
+
+    kind: str
+    unit: str
+    ends: tuple[int, ...]
+    zone: str | None
+
+    @classmethod
+    def of(cls, column: TimeColumn) -> "TimeSpan":
+        ticks, unit = _coarsen(column.present(), column.unit)
+        ends = (ticks.min(), ticks.max()) if len(ticks) else ()
+        size = _NANOSECONDS[unit]
+        return cls(column.kind, unit, tuple(int(end) * size for end in ends), column.zone)
+
+    def joined(self, other: "TimeSpan", label: Any) -> "TimeSpan":
+        if not (self.ends and other.ends):
+            return other if other.ends else self
+        zones = (self.zone, other.zone)
+        if None in zones and not set(zones).issubset(_LIKE_NO_ZONE):
+            raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
+        unit, ends = (
+            min(self.unit, other.unit, key=_NANOSECONDS.__getitem__),
+            self.ends + other.ends,
+        )
+        if max(map(abs, ends)) // _NANOSECONDS[unit] >= 2**63:
+            raise ValueError(f"Column {label!r} of X holds a time too large for {unit!r}.")
+        return TimeSpan(self.kind, unit, (min(ends), max(ends)), self.zone or other.zone)
+
+    def ticks_of(self, column: TimeColumn) -> np.ndarray:
+        """The values of a part that this covers, in this unit."""
+        size, own_size = _NANOSECONDS[self.unit], _NANOSECONDS[column.unit]
+        ticks = column.present()
+        return ticks * (own_size // size) if own_size >= size else ticks // (size // own_size)
+
+    def times(self, find_ticks: Callable[[], np.ndarray], label: Any) -> Times:
+        """`find_ticks` gives `ticks_of` the whole column, in any order, with or without repeats."""
+        lowest, highest = (end // _NANOSECONDS[self.unit] for end in self.ends or (0, 0))
+        origin = _choose_origin(lowest, highest, find_ticks, label)
+        return Times(self.kind, self.unit, origin, self.zone)

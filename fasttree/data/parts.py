@@ -1,0 +1,199 @@
+"""A table that comes in parts: batches of files, slices of a mapped array, or Dask partitions.
+
+Each pass is a pure step on every part and a merge of the results. Rows go by their number in the
+whole table, so nothing depends on where the parts are cut.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fasttree.data.columns import NUMBERS, Column, Meaning, give_type, no_numbers, read
+from fasttree.data.inputs import Input, check_shape, open_input
+from fasttree.data.readers import Columns, ColumnTable, Table
+from fasttree.data.schema import Schema
+from fasttree.data.summaries import Summary, summarise
+from fasttree.data.table import choose_categorical, count_level_bins
+from fasttree.data.times import TimeColumn, TimeSpan
+from fasttree.data.values import Selection
+
+Result = TypeVar("Result")
+
+
+class Part(NamedTuple):
+    """Consecutive rows, perhaps none.
+
+    X      an array or frame of the wanted features, or of all
+    start  the number of its first row. It means nothing before the rows have been counted.
+    """
+
+    X: Any
+    start: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + self.X.shape[0])
+
+    def _open(self, labels: tuple[Any, ...] | None, features: Sequence[int]) -> Input:
+        source = open_input(self.X)
+        if labels and source.labels not in (labels, tuple(labels[f] for f in features)):
+            raise ValueError(f"A part of X has the columns {source.labels}, but X has {labels}.")
+        return source
+
+    def columns(self, layout: Schema, features: Sequence[int]) -> dict[int, Column]:
+        """The `features` of a part that has rows. `layout` needs no meanings."""
+        source = self._open(layout.labels, features)
+        assert source.columns is not None
+        columns = source.columns()
+        if len(columns) == layout.n_features:
+            columns = [columns[f] for f in features]
+        return dict(zip(features, columns, strict=True))
+
+    def table(self, schema: Schema, features: Sequence[int]) -> Table:
+        """A part that has rows, as numbers. Only its `features` may be read."""
+        source = self._open(schema.labels, features)
+        table, n_rows = source.numbers, source.shape[0]
+        if table is None or schema.meanings or table.shape[1] != schema.n_features:
+            columns: list[Any] = [no_numbers(n_rows)] * schema.n_features
+            for f, column in self.columns(schema, features).items():
+                columns[f] = read(column, schema.label(f), schema[f], n_rows)
+            table = ColumnTable(columns, schema.labels or range(schema.n_features), n_rows)
+        table.schema = schema
+        return table
+
+
+class Parts(ABC):
+    """Where the parts come from, and where steps run.
+
+    layout   the columns, without meanings
+    n_rows   None until they have been counted
+    numeric  the features whose type is known to be a plain number in every part
+    """
+
+    layout: Schema
+    n_rows: int | None
+    numeric: frozenset[int] = frozenset()
+
+    @abstractmethod
+    def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
+        """The result of `step` for each part, in order. It needs only these rising `features`."""
+
+    def fold(
+        self,
+        step: Callable[[Part], Result],
+        merge: Callable[[Sequence[Result]], Result],
+        finish: Callable[[Result], Any],
+        features: Sequence[int],
+    ) -> Any:
+        """`finish(merge(self.map(step, features)))`, but `merge` may take them a run at a time."""
+        return finish(merge(self.map(step, features)))
+
+    def note_lengths(self, lengths: list[int]) -> None:
+        self.n_rows = sum(lengths)
+
+
+@dataclass
+class _Survey:
+    """The lengths of some parts, and their columns' summaries by feature."""
+
+    lengths: list[int]
+    summaries: dict[int, Summary]
+
+
+class _Surveyor(NamedTuple):
+    """The steps that count rows and find meanings. `chosen` is as from `choose_categorical`."""
+
+    layout: Schema
+    features: list[int]
+    chosen: set[int] | None
+    most_levels: int
+
+    def _is_chosen(self, feature: int) -> bool | None:
+        return None if self.chosen is None else feature in self.chosen
+
+    def step(self, part: Part) -> _Survey:
+        n_rows, label = part.X.shape[0], self.layout.label
+        columns = part.columns(self.layout, self.features) if n_rows and self.features else {}
+        summaries = {f: summarise(own, label(f), self._is_chosen(f)) for f, own in columns.items()}
+        return _Survey([n_rows], summaries)
+
+    def merge(self, surveys: Sequence[_Survey], total: _Survey | None = None) -> _Survey:
+        total = total or _Survey([], {f: Summary() for f in self.features})
+        for survey in surveys:
+            total.lengths += survey.lengths
+            for f, summary in survey.summaries.items():
+                total.summaries[f].absorb(summary, self.layout.label(f))
+        return total
+
+    def finish(self, survey: _Survey) -> tuple[list[int], dict[int, Meaning | TimeSpan]]:
+        label, in_frame = self.layout.label, self.layout.labels is not None
+        return survey.lengths, {
+            f: summary.meaning(label(f), self._is_chosen(f), self.most_levels, in_frame)
+            for f, summary in survey.summaries.items()
+        }
+
+
+def _find_distinct_ticks(layout: Schema, feature: int, span: TimeSpan, part: Part) -> np.ndarray:
+    if part.X.shape[0]:
+        column = give_type(part.columns(layout, [feature])[feature], layout.label(feature))
+        if isinstance(column, TimeColumn):
+            return np.unique(span.ticks_of(column))
+    return np.empty(0, np.int64)
+
+
+def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Part) -> np.ndarray:
+    """(len(features), n) the values of those of the rising `rows` that are in this part."""
+    first, stop = rows.searchsorted([part.rows.start, part.rows.stop])
+    if first == stop:
+        return np.empty((len(features), 0), np.float32)
+    table = part.table(schema, features.tolist())
+    return np.array(table.columns(rows[first:stop] - part.start, features), table.float_type)
+
+
+class PartedTable(Table):
+    """A table whose parts have been counted and surveyed. Each read of it is a whole pass."""
+
+    float_type = np.dtype(np.float64)
+
+    def __init__(self, parts: Parts, schema: Schema) -> None:
+        assert parts.n_rows is not None
+        self.parts, self.schema, self.shape = parts, schema, (parts.n_rows, schema.n_features)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        """Both selections must rise."""
+        numbers = np.array(self._numbers(features))
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self)))
+        step = partial(_take_rows, self.schema, rows, numbers)
+        return np.concatenate(self.parts.map(step, numbers.tolist()), axis=1)
+
+
+def open_parts(
+    parts: Parts, categorical_features: Any, max_bins: int | str, schema: Schema | None = None
+) -> PartedTable:
+    """Count the rows and find what the columns mean, unless a `schema` says it."""
+    layout, chosen, features = parts.layout, None, []
+    check_shape((1 if parts.n_rows is None else parts.n_rows, layout.n_features))
+    if schema is None:
+        chosen = choose_categorical(categorical_features, layout.labels, layout.n_features)
+        features = sorted(set(range(layout.n_features)) - parts.numeric | (chosen or set()))
+    else:
+        schema.check_columns(layout.labels, layout.n_features, "the model")
+    found = {}
+    if features or parts.n_rows is None:
+        surveyor = _Surveyor(layout, features, chosen, count_level_bins(max_bins))
+        lengths, found = parts.fold(surveyor.step, surveyor.merge, surveyor.finish, features)
+        parts.note_lengths(lengths)
+        check_shape((sum(lengths), layout.n_features))
+    meanings: dict[int, Meaning] = {}
+    for f, meaning in found.items():
+        if isinstance(meaning, TimeSpan):
+            find = partial(parts.map, partial(_find_distinct_ticks, layout, f, meaning), [f])
+            meaning = meaning.times(lambda find=find: np.concatenate(find()), layout.label(f))
+        if meaning != NUMBERS:
+            meanings[f] = meaning
+    return PartedTable(parts, schema or Schema(layout.n_features, layout.labels, meanings))

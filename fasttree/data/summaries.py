@@ -1,0 +1,113 @@
+"""What a column's meaning depends on, in a form that adds up over the parts of a table."""
+
+import graphlib
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.columns import NUMBERS, Column, Meaning, as_levels, give_type, holds, learn
+from fasttree.data.levels import LevelColumn
+from fasttree.data.times import TimeColumn, TimeSpan
+from fasttree.data.values import NumberColumn
+
+_ROWS_TRIED_FIRST = 16
+
+
+@dataclass
+class Summary:
+    """One column, in some of the parts. A part without values agrees with any other.
+
+    held      what the parts with values hold, in words; more than one is a conflict
+    counts    the rows of each level
+    orders    each distinct list of ordered categories
+    declared  some part's type says that it holds categories
+    numeric   some part's type says that it holds numbers
+    """
+
+    held: set[str] = field(default_factory=set)
+    counts: Counter[Any] = field(default_factory=Counter)
+    orders: set[tuple[Any, ...]] = field(default_factory=set)
+    times: TimeSpan | None = None
+    declared: bool = False
+    numeric: bool = False
+
+    def absorb(self, other: "Summary", label: Any) -> None:
+        self.held |= other.held
+        if len(self.held) > 1:
+            first, second, *_ = sorted(self.held)
+            raise ValueError(
+                f"Column {label!r} of X holds {first} in one part and {second} in another. Give "
+                "it one type."
+            )
+        self.counts.update(other.counts)
+        self.orders |= other.orders
+        if other.times:
+            self.times = self.times.joined(other.times, label) if self.times else other.times
+        self.declared |= other.declared
+        self.numeric |= other.numeric
+
+    def meaning(
+        self, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
+    ) -> Meaning | TimeSpan:
+        """As `learn` would find from the whole column. Times may need another look at it."""
+        if self.times and (self.times.ends or not (self.held or self.numeric)):
+            return self.times
+        if self.held == {"numbers"} or (self.numeric and not (self.held or self.declared)):
+            return NUMBERS
+        ordered = bool(self.orders) and self.held <= {"ordered categories"}
+        values = _one_order(self.orders, label) if ordered else list(self.counts)
+        tallies = np.fromiter(map(self.counts.__getitem__, values), np.intp, len(values))
+        column = LevelColumn(np.arange(len(values)), values, ordered, self.declared, None, tallies)
+        return learn(column, label, categorical, most_levels, in_frame)[0]
+
+
+def _one_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:
+    """The only order of all the levels that agrees with every part's."""
+    sorter: graphlib.TopologicalSorter[Any] = graphlib.TopologicalSorter()
+    steps = {step for order in orders for step in itertools.pairwise(order)}
+    for value in itertools.chain(*orders):
+        sorter.add(value)
+    for lower, higher in steps:
+        sorter.add(higher, lower)
+    try:
+        values = list(sorter.static_order())
+        doubt = next((step for step in itertools.pairwise(values) if step not in steps), None)
+    except graphlib.CycleError as error:
+        doubt = tuple(error.args[1][:2])
+    if doubt:
+        raise ValueError(
+            f"The parts of column {label!r} of X do not settle the order of its levels "
+            f"{doubt[0]!r:.40} and {doubt[1]!r:.40}. Give every part the same categories."
+        )
+    return values
+
+
+def _has_numbers(column: NumberColumn) -> bool:
+    blocks = (column[:stop].astype(np.float64) for stop in (_ROWS_TRIED_FIRST, None))
+    return any(not np.isnan(np.ma.filled(block, np.nan)).all() for block in blocks)
+
+
+def summarise(column: Column, label: Any, categorical: bool | None) -> Summary:
+    """One part's column. With `categorical` None its type decides."""
+    if not categorical:
+        column = give_type(column, label)
+    if isinstance(column, TimeColumn) and not categorical:
+        span = TimeSpan.of(column)
+        return Summary({column.kind} if span.ends else set(), times=span)
+    is_text = categorical is None and holds(column, "US")
+    if isinstance(column, TimeColumn) or not (
+        categorical or is_text or isinstance(column, LevelColumn)
+    ):
+        _, numbers = learn(column, label, categorical, 0, True)  # This refuses chosen times.
+        return Summary({"numbers"} if _has_numbers(numbers) else set(), numeric=True)
+    column = as_levels(column, label)
+    counts, ordered = Counter(column.tally()), column.ordered and not categorical
+    return Summary(
+        {"ordered categories" if ordered else "text or categories"} if counts else set(),
+        counts,
+        {column.order()} if ordered else set(),
+        declared=column.declared,
+    )
