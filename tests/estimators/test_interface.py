@@ -55,13 +55,13 @@ def test_a_pickle_holds_only_the_levels_that_have_a_bin(model):
     assert pickle.dumps(model).count(b"@example.org") == 255
 
 
-@pytest.mark.parametrize("other", [None, 2])
+@pytest.mark.parametrize("other", [None, 3])
 def test_a_pickle_of_another_format_is_refused(model, data, monkeypatch, other):
     for saved in (model.fit(*data), bin_table(data[0])):
         with monkeypatch.context() as patch:
             patch.setattr(pickles, "FORMAT", other)
             content = pickle.dumps(saved)
-        with pytest.raises(ValueError, match=f"in format {other or 'unknown'}, .* reads format 1"):
+        with pytest.raises(ValueError, match=f"in format {other or 'unknown'}, .* up to 2"):
             pickle.loads(content)
 
 

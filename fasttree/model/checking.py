@@ -1,0 +1,172 @@
+"""Check everything about a model from outside that the kernels take on trust.
+
+This is NumPy, so that loading compiles nothing. It works on a few trees at a time, in cache.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.container import require
+from fasttree.data.schema import Schema
+from fasttree.model.head import Head
+from fasttree.threads import run_jobs
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MAX_ROWS, MISSING_RIGHT, NODE, Trees
+
+_NODES_AT_ONCE = 1 << 16
+_ROUNDING = 1e-9
+_TYPES = {
+    "nodes": [NODE],
+    "leaf_weights": ["f8", "u1", "u2", "u4", "u8"],
+    "mixed_classes": ["i4"],
+    **{name: ["i8"] for name in ("node_starts", "mixed_starts", "set_starts", "level_sets")},
+}
+
+
+def check_trees(trees: Trees, schema: Schema, head: Head, n_threads: int) -> None:
+    """Raise ValueError unless `trees` is as `Trees` describes, for these columns and outputs."""
+    _check_sizes(trees, head)
+    unordered = schema.unordered()
+    # Rising features and the words of their sets, then one that no feature is.
+    level_words = np.array(
+        [*sorted((f, -(-own.n_bins // 64)) for f, own in unordered.items()), (FEATURE_MASK + 1, 0)]
+    ).T
+    starts = trees.node_starts
+    cuts = np.unique(starts.searchsorted([*range(0, starts[-1], _NODES_AT_ONCE), starts[-1]]))
+
+    def check(ends: tuple[int, int]) -> None:
+        group = _Group(trees, *ends)
+        group.check_links()
+        group.check_splits(schema.n_features, *level_words)
+        group.check_leaves(head)
+
+    run_jobs(check, list(pairwise(cuts.tolist())), n_threads)
+
+
+def _is_within(values: np.ndarray, least: float, most: float) -> bool:
+    """False for NaN."""
+    return not len(values) or bool(least <= values.min() and values.max() <= most)
+
+
+def _check_sizes(trees: Trees, head: Head) -> None:
+    for name, array in trees._asdict().items():
+        is_known = any(array.dtype == kind for kind in _TYPES.get(name, ["f8"]))
+        require(is_known and array.ndim == 1, f"{name} has the wrong type or shape")
+    n_nodes, n_trees = len(trees.nodes), len(trees.node_starts) - 1
+    require(n_trees > 0, "it has no tree")
+    for name, length in (
+        ("node_starts", n_nodes),
+        ("mixed_starts", len(trees.mixed_shares)),
+        ("set_starts", len(trees.level_sets)),
+    ):
+        starts = getattr(trees, name)
+        is_whole = len(starts) == n_trees + 1 and starts[0] == 0 and starts[-1] == length
+        require(is_whole and (starts[:-1] <= starts[1:]).all(), f"{name} does not part its array")
+    sizes = np.diff(trees.node_starts)
+    require((sizes & 1).all() and sizes.max() <= MAX_ROWS, "a tree has an impossible size")
+    n_leaves = (n_nodes + n_trees) // 2
+    n_values = n_nodes * head.n_outputs if head.is_scalar or not head.n_classes else 0
+    for name, lengths in (
+        ("leaf_weights", [n_leaves]),
+        ("leaf_impurities", [0 if head.n_classes else n_leaves]),
+        ("mixed_classes", [len(trees.mixed_shares)]),
+        ("node_values", [n_values] if len(trees.node_impurities) else [0, n_values]),
+        ("node_impurities", [0, n_nodes]),
+    ):
+        require(len(getattr(trees, name)) in lengths, f"{name} has the wrong length")
+    require(_is_within(trees.leaf_weights, 0, np.finfo(float).max), "a weight is impossible")
+    require(_is_within(trees.mixed_classes, 0, head.width - 1), "a leaf has an unknown class")
+    require(_are_predictions(trees.mixed_shares, head), "a leaf has an impossible value")
+
+
+def _are_predictions(values: np.ndarray, head: Head) -> bool:
+    if not head.n_classes:
+        return _is_within(values, np.finfo(float).min, np.finfo(float).max)
+    return _is_within(values, -_ROUNDING, (head.n_classes > 1) + _ROUNDING)
+
+
+def _as_numbers(values: np.ndarray, most: int, problem: str) -> np.ndarray:
+    require(_is_within(values, 0, most), problem)
+    numbers = values.astype(np.int64)
+    require((numbers == values).all(), problem)
+    return numbers
+
+
+class _Group:
+    """The trees `first` to `last`. Positions count from the first one's root."""
+
+    def __init__(self, trees: Trees, first: int, last: int) -> None:
+        self.trees, self.ends = trees, slice(first, last + 1)
+        starts = trees.node_starts[self.ends]
+        self.roots, nodes = starts - starts[0], trees.nodes[starts[0] : starts[-1]]
+        is_split = nodes["link"] > 0
+        self.at_splits, self.at_leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+        cells = nodes.view(np.complex128)  # Far quicker to gather than records.
+        self.splits = cells.take(self.at_splits).view(NODE)
+        self.leaves = cells.take(self.at_leaves).view(NODE)
+
+    def check_links(self) -> None:
+        """Each node but the roots has one parent, which comes before it.
+
+        A tree with half its nodes splitting has no child to spare, so no link leaves its tree.
+        """
+        roots, lefts = self.roots, self.at_splits + self.splits["link"]
+        n_splits = np.diff(self.at_splits.searchsorted(roots))
+        problem = "the links between its nodes do not form trees"
+        require((2 * n_splits + 1 == np.diff(roots)).all(), problem)
+        require(lefts.max(initial=-1) + 1 < roots[-1], problem)
+        is_reached = np.zeros(roots[-1], bool)
+        is_reached[lefts] = True
+        is_reached[1:] |= is_reached[:-1].copy()
+        is_reached[roots[:-1]] = True
+        require(is_reached.all(), problem)
+
+    def check_splits(self, n_features: int, unordered: np.ndarray, words: np.ndarray) -> None:
+        """A feature splits by level if and only if it is unordered: its cells index the sets."""
+        flagged, values = self.splits["feature"] & ~MISSING_RIGHT, self.splits["value"]
+        require(not np.isnan(values).any(), "a threshold is NaN")
+        if len(unordered) == 1:
+            require(_is_within(flagged, 0, n_features - 1), "a split has an unknown feature")
+            return
+        features, by_level = flagged & ~BY_LEVEL, flagged >= BY_LEVEL
+        require(_is_within(features, 0, n_features - 1), "a split has an unknown feature")
+        places = unordered.searchsorted(features)
+        require(((unordered[places] == features) == by_level).all(), "a split misreads its column")
+        at, lengths = self.at_splits[by_level], words[places[by_level]]
+        self._find_spans(at, values[by_level], lengths, self.trees.set_starts, "a set of levels")
+
+    def check_leaves(self, head: Head) -> None:
+        values, counts, links = (self.leaves[name] for name in ("value", "feature", "link"))
+        totals = np.add.reduceat(counts, self.at_leaves.searchsorted(self.roots[:-1]), dtype=int)
+        require(counts.min() > 0 and totals.max() <= MAX_ROWS, "a leaf has an impossible count")
+        if head.is_scalar:
+            is_valid = not links.any() and _are_predictions(values, head)
+            require(is_valid, "a leaf has an impossible value")
+            return
+        is_mixed = links < 0
+        lengths = -links[is_mixed].astype(np.int64)
+        least = head.n_outputs  # Each output has a value, or at least one class.
+        is_valid = _is_within(lengths, least, head.width) and (least == 1 or is_mixed.all())
+        require(is_valid, "a leaf has the wrong number of values")
+        _as_numbers(values[~is_mixed], head.width - 1, "a leaf has an unknown class")
+        bounds = self.trees.mixed_starts[self.ends]
+        at, starts = self.at_leaves[is_mixed], self.trees.mixed_starts
+        firsts = self._find_spans(at, values[is_mixed], lengths, starts, "a leaf's values")
+        classes = self.trees.mixed_classes[bounds[0] : bounds[-1]]
+        n_falls = np.append(0, classes[1:] <= classes[:-1]).cumsum()
+        firsts -= bounds[0]
+        is_rising = (n_falls[firsts] == n_falls[firsts + lengths - 1]).all()
+        require(is_rising, "a leaf's classes are out of order")
+
+    def _find_spans(
+        self, at: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, starts: Any, what: str
+    ) -> np.ndarray:
+        """Where the entries of the nodes `at` begin. Each has its own, within its tree's part."""
+        bounds, n_by_tree = starts[self.ends], np.diff(at.searchsorted(self.roots))
+        problem = f"the place of {what} is wrong"
+        firsts = bounds[:-1].repeat(n_by_tree) + _as_numbers(offsets, bounds[-1], problem)
+        lasts = firsts + lengths
+        require((lasts <= bounds[1:].repeat(n_by_tree)).all(), problem)
+        require((np.sort(lasts)[:-1] <= np.sort(firsts)[1:]).all(), problem)
+        return firsts
