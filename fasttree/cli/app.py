@@ -1,7 +1,6 @@
 """The commands and their options. Each imports its work on use, so that --help is quick."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,9 @@ from typing import Any
 import click
 from click import Choice, IntRange, option
 
+from fasttree.cli.errors import Commands
+from fasttree.cli.export import export
 from fasttree.cli.options import DecimalMark, Reading, Task
-
-
-@contextlib.contextmanager
-def _one_line_errors() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise  # The reader has gone, and Click ends quietly.
-    except (ValueError, OSError, ImportError, MemoryError) as error:
-        raise click.ClickException(str(error) or "Out of memory.") from error
 
 
 def _as_setting(text: str) -> int | float | str:
@@ -48,7 +39,9 @@ def _repeatable(name: str, metavar: str, help: str) -> Any:
     return option(name, multiple=True, metavar=metavar, help=f"{help} Repeatable.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(package_name="fasttree", message="fasttree %(version)s")
 def app() -> None:
     """Fast decision trees and random forests."""
@@ -102,11 +95,10 @@ def fit(
     from fasttree.cli.fit import choose_task, describe, fit_and_report, make_model
 
     reading = Reading(**{field.name: settings.pop(field.name) for field in fields(Reading)})
-    with _one_line_errors():
-        dataset = read_dataset(data, target, reading)
-        describe(data, dataset)
-        task = choose_task(dataset.target, task, settings["criterion"])
-        fit_and_report(dataset, task, make_model(task, trees, settings), test_size)
+    dataset = read_dataset(data, target, reading)
+    describe(data, dataset)
+    task = choose_task(dataset.target, task, settings["criterion"])
+    fit_and_report(dataset, task, make_model(task, trees, settings), test_size)
 
 
 @app.command()
@@ -121,5 +113,7 @@ def demo(rows: int) -> None:
     """Time fasttree beside scikit-learn, with no download."""
     from fasttree.cli.demo import run_demo
 
-    with _one_line_errors():
-        run_demo(rows)
+    run_demo(rows)
+
+
+app.add_command(export)
