@@ -16,7 +16,7 @@ import numpy as np
 from fasttree.cli import spellings
 from fasttree.cli.options import DecimalMark, Reading
 from fasttree.cli.printing import some_of
-from fasttree.data.files import LoadedFile
+from fasttree.cli.loaded import LoadedFile
 from fasttree.data.values import EXACT_LIMIT
 
 _TEXT_TYPES = {"varchar", "enum", "boolean", "uuid"}

@@ -1,0 +1,181 @@
+"""Split a CSV or TSV file into cells of text."""
+
+import codecs
+import csv
+import glob
+import io
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from fasttree.data.files import spellings
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 50
+_HEAD_LINES = 100
+_BLOCK_BYTES = 1 << 20  # Arrow reads up to 32 blocks ahead, and a row must fit in one.
+_BLANK = re.compile(r'[\s,;|"\x1a]*')
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`n_skipped` lines come before the first row, the header among them."""
+
+    names: tuple[str, ...]
+    separator: str
+    n_skipped: int
+    has_rows: bool
+    block_bytes: int
+    encoding: str
+    compression: str | None
+
+    def blocks(self, path: str, label: str, names: Sequence[str]) -> Iterator[Any]:
+        """Tables of these columns, as text in which empty cells are null."""
+        if not self.has_rows:
+            return
+        places = [str(place) for place in range(len(self.names))]
+        by_name = dict(zip(self.names, places, strict=True))
+        wanted, ragged = [by_name[name] for name in names], []
+
+        def on_ragged(row: Any) -> str:
+            if _BLANK.fullmatch(row.text):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        options = (
+            pa.csv.ReadOptions(
+                use_threads=False,  # Only then does Arrow know a ragged row's number.
+                block_size=self.block_bytes,
+                skip_rows=self.n_skipped,
+                column_names=places,
+                encoding="utf8" if self.encoding in ("utf-8", "utf-8-sig") else self.encoding,
+            ),
+            pa.csv.ParseOptions(
+                self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=len(places) > 1,  # With one column, it is a missing value.
+                invalid_row_handler=on_ragged,
+            ),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(places, pa.string()),
+                include_columns=list(dict.fromkeys([*wanted, places[-1]])),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        last_cell = ""
+        try:
+            with pa.csv.open_csv(pa.input_stream(path, self.compression), *options) as reader:
+                for block in filter(len, reader):
+                    last_cell = block[places[-1]][-1].as_py() or ""
+                    yield pa.Table.from_batches([block.select(wanted).rename_columns(list(names))])
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if ragged:
+                raise self._ragged(path, label, ragged[0]) from None
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise _not_text(label, self.encoding) from None
+            if "straddl" in str(error):
+                raise _open_quote(label) from None
+            raise
+        # Arrow lets a quote that is never closed take in the rest of the file.
+        if last_cell.endswith(("\n", "\r")) or re.search(f"\n.*[{self.separator}].*$", last_cell):
+            with _text(path, self.compression, self.encoding) as lines:
+                if sum(line.count('"') for line in lines) % 2:
+                    raise _open_quote(label)
+
+    def _ragged(self, path: str, label: str, row: Any) -> ValueError:
+        """Arrow's number leaves out empty lines and those within cells, so look for the line."""
+        text = row.text.splitlines()[0]
+        with _text(path, self.compression, self.encoding, "replace") as lines:
+            found = (n for n, line in enumerate(lines, 1) if line.rstrip("\n") == text)
+            number = next((n for n in found if n >= row.number), row.number)
+        fault = "too many" if row.actual_columns > row.expected_columns else "missing"
+        return ValueError(
+            f"Line {number} of {label} does not fit the header ({fault} columns): {text[:80]!r}. "
+            "Fix or remove it; a cell that holds the separator or a quote must be in double quotes."
+        )
+
+
+def _not_text(label: str, encoding: str) -> ValueError:
+    return ValueError(
+        f"{label} is neither Parquet, Arrow nor {encoding} text. If it is a CSV file, give its "
+        "encoding, such as --encoding cp1252 or --encoding utf-16."
+    )
+
+
+def _open_quote(label: str) -> ValueError:
+    return ValueError(f"{label} has a quote that is never closed, or a row of over a megabyte.")
+
+
+def _text(path: str, compression: str | None, encoding: str, errors: str = "strict") -> Any:
+    return io.TextIOWrapper(pa.input_stream(path, compression), encoding, errors)
+
+
+def _sniff(lines: list[str]) -> tuple[str, int]:
+    """The separator and the number of title lines, by DuckDB."""
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, spellings.database() as database:
+        (head := Path(folder, "head.csv")).write_text("".join(lines), "utf-8")
+        try:
+            # A guessed comment sign or quote would silently drop or merge rows.
+            return database.execute(
+                """SELECT Delimiter, SkipRows FROM sniff_csv(?, all_varchar = true, comment = '',
+                    quote = '"', escape = '"', ignore_errors = true)""",
+                [glob.escape(str(head))],
+            ).fetchone()
+        except duckdb.Error:
+            return ",", 0
+
+
+def _find_header(lines: list[str], known: Sequence[str]) -> int:
+    """The first line that has a known name as a cell, or else that fills the table's width."""
+    titles = lines[:_MOST_TITLE_LINES]
+    cell, separator = rf' *"?({"|".join(map(re.escape, known))})"? *', f"[{_SEPARATORS}]"
+    named = re.compile(rf"^{cell}{separator}|{separator}{cell}({separator}|$)")
+    for number, line in enumerate(titles if known else ()):
+        if named.search(line):
+            return number
+    delimiter = _sniff(lines)[0]
+    rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
+    widths = [len(row) for row in rows if any(row)]
+    width = max(reversed(widths), key=widths.count, default=0)
+    for number, row in enumerate(rows[:_MOST_TITLE_LINES]):
+        if len(row) >= width and sum(map(bool, row)) >= (2 if width > 2 else 1):
+            return number
+    return 0
+
+
+def find_layout(
+    path: str, label: str, compression: str | None, encoding: str, known: Sequence[str]
+) -> Layout | None:
+    """None for a file with nothing in it. `known` names tell the header from titles above it."""
+    encoding = codecs.lookup(encoding).name
+    try:
+        with _text(path, compression, encoding) as text:
+            lines = [text.readline(64 * _BLOCK_BYTES).lstrip("\ufeff") for _ in range(_HEAD_LINES)]
+    except UnicodeError:
+        raise _not_text(label, encoding) from None
+    if "\0" in lines[0]:
+        raise _not_text(label, encoding)
+    lines = list(filter(None, lines))
+    if all(map(_BLANK.fullmatch, lines)):
+        return None
+    start = _find_header(lines, known)
+    seen = [sign for sign in _SEPARATORS if sign in lines[start]] or [","]
+    separator = seen[0] if len(seen) == 1 else _sniff(lines[start:])[0]
+    rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    names = tuple(name.strip() for name in next(rows))
+    if all(re.fullmatch(r"[-+\d.,eE]*", name) for name in names) and "." in lines[start]:
+        raise ValueError(f"{label} starts with numbers. Add a first line that names the columns.")
+    n_skipped = start + rows.line_num
+    block_bytes = max(_BLOCK_BYTES, 2 * sum(map(len, lines)))
+    has_rows = len(lines) > n_skipped
+    return Layout(names, separator, n_skipped, has_rows, block_bytes, encoding, compression)

@@ -1,0 +1,225 @@
+"""Find what columns of text hold, and refuse to guess where one could mean two things."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttree.data.files import spellings
+from fasttree.data.files.cells import as_text, clean, stray_cell, unclear_mark
+from fasttree.data.files.reading import FileColumn, Reading
+from fasttree.data.files.sources import Source, Stored
+from fasttree.data.files.spellings import BOOLEANS, MARKS, TYPES, kind_of, parse
+
+CATEGORIES = pa.dictionary(pa.int32(), pa.string())
+_ROWS_AT_ONCE = 1 << 15
+_CELLS_AT_ONCE = 1 << 20
+_CELLS_TRIED = 1000
+_FEW_LEVELS = 20
+_NOT_THOUSANDS = r"\.(\d{0,2}|\d{4,})($|[eE])|^[+-]?(0?|\d{4,})\."
+
+
+class Survey:
+    """What has been seen of one column. `required` is its kind, if that is not in question.
+
+    fitting   the spellings by which every cell so far has a value
+    misfits   for each other spelling, in the order in which they failed, the first cell without one
+    clashes   for a pair of spellings, the first cell that they read differently
+    commonest the counts of the commonest cells, kept while the column may be categories
+    """
+
+    def __init__(self, name: str, reading: Reading, required: str | None = None) -> None:
+        self.name, self.required = name, required
+        self.missing = ("", *spellings.MISSING, *reading.missing)
+        dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
+        ways = [*MARKS, BOOLEANS, *dates, spellings.TIMES_OF_DAY]
+        if required == spellings.DURATIONS:
+            ways = [required]
+        allowed = (required, BOOLEANS) if required == "numbers" else (required,)
+        self.fitting = [way for way in ways if not required or kind_of(way) in allowed]
+        self.misfits: dict[str, str] = {}
+        self.clashes: dict[tuple[str, str], str] = {}
+        self.commonest: Counter[str] = Counter()
+        self.is_filled = self.has_comma = self.has_zone = False
+        self.with_unit = ""
+
+    def is_open(self, doubts_marks: bool) -> bool:
+        """Whether later rows could change the verdict, other than to an error."""
+        if not self.is_filled:
+            return True
+        if not self.fitting:
+            return not self.required
+        if self.fitting == list(MARKS):
+            return doubts_marks or (self.has_comma and MARKS in self.clashes)
+        return len(self.fitting) > 1
+
+    def _parse(self, cells: Any, way: str) -> Any:
+        values = parse(cells, way)
+        if kind_of(way) == "dates" and way != spellings.ISO_DATE and values.null_count:
+            return pc.coalesce(values, parse(cells, spellings.ISO_DATE))
+        return values
+
+    def _narrow(self, cells: Any, stored: Stored) -> None:
+        filled = spellings.where(cells.is_valid())
+        plain = spellings.parse_plain(cells, "point")
+        if (
+            plain is not None
+            and "point" in self.fitting
+            and spellings.any_has(cells, _NOT_THOUSANDS)
+        ):
+            self.fitting = ["point"]
+            return
+        if not self.is_filled:  # Rule out the other kinds by a single cell.
+            for way in self.fitting:
+                if parse(cells.take(filled[:1]), way).null_count and "%" not in way:
+                    self.misfits[way] = stored.cite(cells, filled[0])
+                elif kind_of(way) != "dates":
+                    self.fitting = [own for own in self.fitting if kind_of(own) == kind_of(way)]
+                    break
+        readings = {}
+        for way in (way for way in self.fitting if way not in self.misfits):
+            for some in (cells[: filled[0] + _FEW_LEVELS], cells):
+                values = self._parse(some, way)
+                if len(strays := spellings.misfits(some, values)):
+                    self.misfits[way] = stored.cite(cells, strays[0])
+                    break
+            else:
+                readings[way] = values
+                if way == spellings.ISO_DATE:
+                    break
+        self.fitting = list(readings)
+        for place, way in enumerate(self.fitting):
+            for other in self.fitting[place + 1 :]:
+                for position in spellings.where(pc.not_equal(readings[way], readings[other]))[:1]:
+                    self.clashes.setdefault((way, other), stored.cite(cells, position))
+
+    def add(self, stored: Stored) -> None:
+        cells = as_text(stored.column(self.name))
+        if not self.fitting:
+            coded = cells.dictionary_encode()
+            cells = clean(coded.dictionary, self.missing).take(coded.indices)
+        else:
+            cells = clean(cells, self.missing)
+        if cells.null_count == len(cells):
+            return
+        if self.fitting:
+            self._narrow(cells, stored)
+        self.is_filled = True
+        if self.fitting == list(MARKS):
+            self.has_comma |= spellings.any_has(cells, ",")
+        elif self.fitting and kind_of(self.fitting[0]) == "dates":
+            self.has_zone |= spellings.any_has(cells, spellings.WITH_ZONE)
+        if self.fitting != ["point"] or self.commonest:
+            self._count(cells, stored)
+
+    def _count(self, cells: Any, stored: Stored) -> None:
+        distinct, counts = pc.value_counts(cells.drop_null()).flatten()
+        top = np.argsort(-counts.to_numpy(), kind="stable")[:_CELLS_TRIED]
+        texts, sizes = distinct.take(top).to_pylist(), counts.take(top).to_pylist()
+        self.commonest.update(dict(zip(texts, sizes, strict=True)))
+        self.commonest = Counter(dict(self.commonest.most_common(_CELLS_TRIED)))
+        if not (self.fitting or self.with_unit) and spellings.any_has(
+            distinct, spellings.WITH_UNIT
+        ):
+            first = spellings.where(spellings.has(cells, spellings.WITH_UNIT))[0]
+            self.with_unit = stored.cite(cells, first)
+
+    def _refuse_near_misses(self, reading: Reading) -> None:
+        """Raise if numbers or dates are most of the column's cells, or of its distinct values."""
+        cells, counts = pa.array(list(self.commonest)), np.array(list(self.commonest.values()))
+        dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
+        shares = {}
+        for way in (*MARKS, *dates):
+            fits = spellings.where(parse(cells, way).is_valid())
+            shares[way] = max(len(fits) / len(cells), counts[fits].sum() / counts.sum())
+        best = max(shares, key=shares.__getitem__)
+        # Numbers may be split between the two decimal marks.
+        is_mostly = shares[best] > 0.5 or shares["point"] + shares["comma"] >= 1
+        if is_mostly or self.required:
+            cited = self.misfits.get(best) or next(reversed(self.misfits.values()))
+            raise stray_cell(self.name, self.required or kind_of(best), cited, bool(self.required))
+        # Many values like '39.1 mm' are numbers. A few, like '1st' and '2nd', are categories.
+        if spellings.has(cells, spellings.WITH_UNIT).true_count > max(_FEW_LEVELS, len(cells) / 2):
+            raise ValueError(
+                f"Column {self.name!r} holds numbers with units, such as {self.with_unit}. Remove "
+                "the units, or name the column with --text to read it as categories."
+            )
+
+    def verdict(self, reading: Reading, marks: set[str]) -> FileColumn:
+        """`marks` are the decimal marks that the user chose, or else that the files show."""
+        column = FileColumn(self.name, "empty", pa.null(), missing=self.missing, tidy=True)
+        if not (self.is_filled or self.required):
+            return column
+        if not self.fitting:
+            self._refuse_near_misses(reading)
+            return replace(column, kind="categories", type=CATEGORIES)
+        best, *others = self.fitting
+        kind, spelling = kind_of(best), None
+        if kind == "numbers" and others:
+            if len(marks) == 1:
+                (spelling,) = marks
+            elif MARKS in self.clashes and (marks or self.has_comma):
+                raise unclear_mark(self.name, self.clashes[MARKS])
+        else:
+            spelling = best
+            for other in others:
+                if cited := self.clashes.get((best, other)):
+                    raise ValueError(
+                        f"Column {self.name!r} holds {cited}, which may be either of two dates. "
+                        f"Give --date-format {best} or --date-format {other}."
+                    )
+        dtype = pa.timestamp("us", "UTC") if self.has_zone else TYPES[kind]
+        return replace(column, kind=kind, type=dtype, spelling=spelling)
+
+
+def _labelled(stored: Stored, target: str, missing: tuple[str, ...]) -> Stored:
+    cells = clean(stored.column(target), missing)
+    return stored.only(spellings.where(cells.is_valid())) if cells.null_count else stored
+
+
+def _look(
+    sources: Sequence[Source], surveys: list[Survey], reading: Reading, target: str | None
+) -> set[str]:
+    """Show the surveys as many rows as they need. Returns the decimal marks."""
+    # Semicolons suggest decimal commas, which may come late.
+    is_suspect = any(source.layout and source.layout.separator == ";" for source in sources)
+    literal = target in (*reading.text, *reading.ordered)
+    missing = ("", *(() if literal else spellings.MISSING), *reading.missing)
+    marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
+    for source in sources:
+        names = [survey.name for survey in unsettled] + ([target] if target else [])
+        n_seen, n_rows = 0, max(_CELLS_TRIED, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(names)))
+        while True:  # Once more after the first batch, without the columns that it has settled.
+            is_first = unsettled is surveys
+            for stored in source.batches(names, n_rows):
+                if stored.rows[-1] <= n_seen:
+                    continue
+                n_seen = stored.rows[-1]
+                stored = _labelled(stored, target, missing) if target else stored
+                for survey in unsettled:
+                    survey.add(stored)
+                if not reading.decimal:
+                    marks = {s.fitting[0] for s in surveys if len(s.fitting) == 1} & set(MARKS)
+                unsettled = [s for s in unsettled if s.is_open(is_suspect and not marks)]
+                if len(marks) == 1:
+                    unsettled = [s for s in unsettled if s.fitting != list(MARKS)]
+                if not unsettled:
+                    return marks
+                if is_first and 2 * len(unsettled) < len(surveys) and len(stored.rows) > n_rows / 2:
+                    break
+            else:
+                break
+            names = [survey.name for survey in unsettled] + ([target] if target else [])
+    return marks
+
+
+def settle(
+    sources: Sequence[Source], surveys: list[Survey], reading: Reading, target: str | None
+) -> dict[str, FileColumn]:
+    """Rows without a `target` do not count."""
+    marks = _look(sources, surveys, reading, target) if surveys else set()
+    return {survey.name: survey.verdict(reading, marks) for survey in surveys}
