@@ -62,8 +62,6 @@ def _parse(cells: Any, column: FileColumn, stored: Stored) -> Any:
         other = spellings.parse(cells, "comma")
         if len(unclear := spellings.where(pc.and_(spellings.has(cells, ","), other.is_valid()))):
             raise unclear_mark(column.name, stored.cite(cells, unclear[0]))
-    if column.kind == "dates" and len(spellings.misfits(cells, values)):
-        values = pc.coalesce(values, spellings.parse(cells, spellings.ISO_DATE))
     if len(strays := spellings.misfits(cells, values)):
         raise stray_cell(column.name, column.kind, stored.cite(cells, strays[0]))
     return values

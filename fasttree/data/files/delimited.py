@@ -58,7 +58,7 @@ class Layout:
                 encoding="utf8" if self.encoding in ("utf-8", "utf-8-sig") else self.encoding,
             ),
             pa.csv.ParseOptions(
-                self.separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=len(places) > 1,  # With one column, it is a missing value.
                 invalid_row_handler=on_ragged,

@@ -30,7 +30,7 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 
 WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d]{1,8}$"
 WITH_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
-_LIKE_A_TIME = r"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|^\pL+ \d\d?, \d"
+_LIKE_A_TIME = r"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|^[A-Za-z]+ \d\d?, \d"
 
 TYPES = {
     "numbers": pa.float64(),
@@ -70,7 +70,7 @@ def any_has(cells: Any, pattern: str) -> bool:
 
 
 def _holds(cells: Any, signs: bytes) -> bool:
-    """Whether these bytes may occur. A search of the buffer is far quicker than one of each cell."""
+    """Whether these bytes may occur. One search of the buffer is far quicker than one a cell."""
     text = cells.buffers()[2]
     return text is not None and any(map(text.to_pybytes().__contains__, signs))
 
@@ -124,17 +124,22 @@ def _numbers(cells: Any, mark: str) -> Any:
     return pc.if_else(pc.match_substring(cells, "%"), pc.divide(values, 100.0), values)
 
 
+def _strptime(date_format: str) -> str:
+    formats = ", ".join("'" + date_format.replace("'", "''") + clock + "'" for clock in _CLOCKS)
+    return f"try_strptime(cell, [{formats}])"
+
+
 def _sql(spelling: str) -> str:
     if spelling == DURATIONS:
         return "epoch_us(TRY_CAST(cell AS INTERVAL))"
     if spelling == TIMES_OF_DAY:
         return r"""CASE WHEN regexp_matches(cell, '^\d\d?:\d\d') THEN epoch_us(coalesce(
             try_strptime(cell, ['%I:%M %p', '%I:%M:%S %p'])::TIME, TRY_CAST(cell AS TIME))) END"""
-    formats = ", ".join("'" + spelling.replace("'", "''") + clock + "'" for clock in _CLOCKS)
-    moment = f"try_strptime(cell, [{formats}])"
-    if spelling == ISO_DATE:
-        moment = rf"""coalesce({moment}, CASE WHEN regexp_matches(cell, '^\d{{4}}-')
-            THEN TRY_CAST(cell AS TIMESTAMPTZ)::TIMESTAMP END)"""
+    moment = f"""coalesce({_strptime(ISO_DATE)}, CASE WHEN regexp_matches(cell, '^[0-9]{{4}}-')
+        THEN TRY_CAST(cell AS TIMESTAMPTZ)::TIMESTAMP END)"""
+    if spelling != ISO_DATE:  # ISO dates are clear among any others.
+        own = _strptime(spelling)
+        moment = f"coalesce(CASE WHEN year({own}) >= 100 THEN {own} END, {moment})"
     # %Y also takes two digits, for a year in antiquity.
     return f"CASE WHEN year({moment}) >= 100 THEN epoch_us({moment}) END"
 

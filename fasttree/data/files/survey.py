@@ -1,7 +1,8 @@
 """Find what columns of text hold, and refuse to guess where one could mean two things."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,43 +48,27 @@ class Survey:
         self.is_filled = self.has_comma = self.has_zone = False
         self.with_unit = ""
 
-    def is_open(self, doubts_marks: bool) -> bool:
+    def is_open(self, marks: set[str], expects_commas: bool) -> bool:
         """Whether later rows could change the verdict, other than to an error."""
         if not self.is_filled:
             return True
         if not self.fitting:
             return not self.required
         if self.fitting == list(MARKS):
-            return doubts_marks or (self.has_comma and MARKS in self.clashes)
+            return len(marks) != 1 and (expects_commas or self.has_comma)
         return len(self.fitting) > 1
 
-    def _parse(self, cells: Any, way: str) -> Any:
-        values = parse(cells, way)
-        if kind_of(way) == "dates" and way != spellings.ISO_DATE and values.null_count:
-            return pc.coalesce(values, parse(cells, spellings.ISO_DATE))
-        return values
-
     def _narrow(self, cells: Any, stored: Stored) -> None:
-        filled = spellings.where(cells.is_valid())
-        plain = spellings.parse_plain(cells, "point")
-        if (
-            plain is not None
-            and "point" in self.fitting
-            and spellings.any_has(cells, _NOT_THOUSANDS)
-        ):
-            self.fitting = ["point"]
-            return
-        if not self.is_filled:  # Rule out the other kinds by a single cell.
-            for way in self.fitting:
-                if parse(cells.take(filled[:1]), way).null_count and "%" not in way:
-                    self.misfits[way] = stored.cite(cells, filled[0])
-                elif kind_of(way) != "dates":
-                    self.fitting = [own for own in self.fitting if kind_of(own) == kind_of(way)]
-                    break
+        if "point" in self.fitting and spellings.parse_plain(cells, "point") is not None:
+            is_clear = spellings.any_has(cells, _NOT_THOUSANDS)
+            self.fitting = [way for way in self.fitting if way in MARKS[: 1 if is_clear else 2]]
+            if is_clear or not spellings.any_has(cells, r"\."):
+                return
+        n_first = spellings.where(cells.is_valid())[0] + _FEW_LEVELS
         readings = {}
-        for way in (way for way in self.fitting if way not in self.misfits):
-            for some in (cells[: filled[0] + _FEW_LEVELS], cells):
-                values = self._parse(some, way)
+        for way in self.fitting:
+            for some in (cells[:n_first], cells):  # Most spellings fail at once.
+                values = parse(some, way)
                 if len(strays := spellings.misfits(some, values)):
                     self.misfits[way] = stored.cite(cells, strays[0])
                     break
@@ -113,7 +98,7 @@ class Survey:
             self.has_comma |= spellings.any_has(cells, ",")
         elif self.fitting and kind_of(self.fitting[0]) == "dates":
             self.has_zone |= spellings.any_has(cells, spellings.WITH_ZONE)
-        if self.fitting != ["point"] or self.commonest:
+        if len(self.fitting) != 1:
             self._count(cells, stored)
 
     def _count(self, cells: Any, stored: Stored) -> None:
@@ -181,45 +166,31 @@ def _labelled(stored: Stored, target: str, missing: tuple[str, ...]) -> Stored:
     return stored.only(spellings.where(cells.is_valid())) if cells.null_count else stored
 
 
-def _look(
-    sources: Sequence[Source], surveys: list[Survey], reading: Reading, target: str | None
-) -> set[str]:
-    """Show the surveys as many rows as they need. Returns the decimal marks."""
-    # Semicolons suggest decimal commas, which may come late.
-    is_suspect = any(source.layout and source.layout.separator == ";" for source in sources)
-    literal = target in (*reading.text, *reading.ordered)
-    missing = ("", *(() if literal else spellings.MISSING), *reading.missing)
-    marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
-    for source in sources:
-        names = [survey.name for survey in unsettled] + ([target] if target else [])
-        n_seen, n_rows = 0, max(_CELLS_TRIED, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(names)))
-        while True:  # Once more after the first batch, without the columns that it has settled.
-            is_first = unsettled is surveys
-            for stored in source.batches(names, n_rows):
-                if stored.rows[-1] <= n_seen:
-                    continue
-                n_seen = stored.rows[-1]
-                stored = _labelled(stored, target, missing) if target else stored
-                for survey in unsettled:
-                    survey.add(stored)
-                if not reading.decimal:
-                    marks = {s.fitting[0] for s in surveys if len(s.fitting) == 1} & set(MARKS)
-                unsettled = [s for s in unsettled if s.is_open(is_suspect and not marks)]
-                if len(marks) == 1:
-                    unsettled = [s for s in unsettled if s.fitting != list(MARKS)]
-                if not unsettled:
-                    return marks
-                if is_first and 2 * len(unsettled) < len(surveys) and len(stored.rows) > n_rows / 2:
-                    break
-            else:
-                break
-            names = [survey.name for survey in unsettled] + ([target] if target else [])
-    return marks
-
-
 def settle(
     sources: Sequence[Source], surveys: list[Survey], reading: Reading, target: str | None
 ) -> dict[str, FileColumn]:
-    """Rows without a `target` do not count."""
-    marks = _look(sources, surveys, reading, target) if surveys else set()
+    """Show the surveys as many rows as they need. Rows without a `target` do not count."""
+    if not surveys:
+        return {}
+    # Semicolons suggest decimal commas, which may come late.
+    is_suspect = any(source.layout and source.layout.separator == ";" for source in sources)
+    is_literal = target in (*reading.text, *reading.ordered)
+    missing = ("", *(() if is_literal else spellings.MISSING), *reading.missing)
+    n_rows = max(_CELLS_TRIED, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(surveys)))
+    marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
+
+    def batches(start: int, stop: int | None) -> Iterator[Stored]:
+        names = [survey.name for survey in unsettled] + ([target] if target else [])
+        every = (stored for source in sources for stored in source.batches(names, n_rows))
+        yield from itertools.islice(every, start, stop)
+
+    # The first batch settles most columns, and later ones are read without them.
+    for stored in itertools.chain(batches(0, 1), batches(1, None)):
+        labelled = _labelled(stored, target, missing) if target else stored
+        for survey in unsettled:
+            survey.add(labelled)
+        if not reading.decimal:
+            marks = {own.fitting[0] for own in surveys if len(own.fitting) == 1} & set(MARKS)
+        if not (unsettled := [own for own in unsettled if own.is_open(marks, is_suspect)]):
+            break
     return {survey.name: survey.verdict(reading, marks) for survey in surveys}
