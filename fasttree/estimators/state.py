@@ -86,13 +86,13 @@ def restore(state: State, is_classifier: bool, is_forest: bool) -> dict[str, Any
     n_outputs, classes = whole_field(record, "n_outputs", 1, MAX_OUTPUTS), record["classes"]
     require(len(classes) == n_outputs * is_classifier, "the classes do not match the outputs")
     for own in classes:
-        is_valid = type(own) is np.ndarray and own.ndim == 1 and len(own)
+        is_valid = isinstance(own, np.ndarray) and own.ndim == 1 and len(own)
         require(is_valid, "an output has no list of classes")
     head = Head(tuple(map(len, classes)) or (0,) * n_outputs)
     trees = Trees._make(np.require(state.arrays[name], None, "CAE") for name in Trees._fields)
     check_trees(trees, schema, head, count_threads(None))
     fingerprint = field(record, "fingerprint", str, type(None))
-    model = Model(trees, schema, head, list(classes), fingerprint)
+    model = Model(trees, schema, head, list(map(np.asarray, classes)), fingerprint)
     attributes: dict[str, Any] = {"_model": model, "_built": {}}
     if is_forest:
         attributes["_batches"] = batches = _restore_batches(record["batches"], model)

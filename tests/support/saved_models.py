@@ -1,0 +1,89 @@
+"""The small models whose files and pickles lie in tests/estimators/saved.
+
+`python tests/support/saved_models.py FOLDER` writes them with the fasttree that it imports. Add a
+folder for each new version of the file or the pickles, and never write an old one again.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fasttree
+
+
+def make_rows(n_rows=60, shift=0):
+    """Arithmetic and no random stream, so that the rows are the same for ever."""
+    i = np.arange(n_rows) + shift
+    return pd.DataFrame(
+        {
+            "x": np.where(i % 11 == 0, np.nan, (i * 37 % 101) / 10),
+            "count": i * 13 % 17,
+            "colour": np.array(["red", "green", "blue", None, "grün"], object)[i * 3 % 5],
+            "size": pd.Categorical.from_codes(i * 5 % 3, ["S", "M", "L"], ordered=True),
+            "day": np.datetime64("2024-01-01", "s") + (i * 7 % 29) * np.timedelta64(86_400, "s"),
+        }
+    )
+
+
+def fit_models():
+    X, i = make_rows(), np.arange(60)
+    y = X["x"].fillna(12).to_numpy() + i * 13 % 17 / 2 + 9 * (i * 3 % 5 % 2) + i * 7 % 29 / 4
+    names = np.array(["low", "middle", "high"])[np.digitize(y, [15, 22])]
+    weights, common = 0.5 + i % 3, {"random_state": 0, "backend": "reference", "max_depth": 3}
+    warm = fasttree.RandomForestRegressor(2, warm_start=True, **common).fit(X, y)
+    return {
+        "classes": fasttree.DecisionTreeClassifier(**common).fit(X, names),
+        "constrained": fasttree.DecisionTreeClassifier(
+            monotonic_cst={"x": 1}, class_weight={False: 1, True: 2}, **common
+        ).fit(X, y > 18),
+        "medians": fasttree.ExtraTreeRegressor(criterion="absolute_error", **common).fit(X, y),
+        "outputs": fasttree.ExtraTreesRegressor(2, max_bins=8, **common).fit(X, np.c_[y, -y]),
+        "labels": fasttree.RandomForestClassifier(2, **common).fit(
+            X, np.c_[y > 18, i % 3], weights
+        ),
+        "out_of_bag": fasttree.RandomForestClassifier(
+            8, oob_score=True, max_samples=20, **common | {"max_depth": 2}
+        ).fit(X, names),
+        "warm": warm.set_params(n_estimators=3, criterion="absolute_error").fit(X, y),
+    }
+
+
+def observe(model):
+    """What must stay the same, as JSON holds it."""
+    rows = make_rows(12, shift=100)
+    last = model.estimators_[-1] if hasattr(model, "n_estimators") else model
+    seen = {
+        "predict": model.predict(rows),
+        "importances": model.feature_importances_,
+        "names": model.feature_names_in_,
+        "impurity": last.tree_.impurity,
+        "value": last.tree_.value,
+        "seed": last.random_state,
+    }
+    if hasattr(model, "predict_proba"):
+        shares = model.predict_proba(rows)
+        seen["shares"] = np.hstack(shares) if isinstance(shares, list) else shares
+    if hasattr(model, "oob_score_"):
+        seen |= {"oob_score": model.oob_score_, "samples": model.estimators_samples_[0]}
+    return {name: np.asarray(values).tolist() for name, values in seen.items()}
+
+
+if __name__ == "__main__":
+    (folder := Path(sys.argv[1])).mkdir()
+    models = fit_models()
+    if hasattr(models["classes"], "save"):
+        for name, model in models.items():
+            model.save(folder / f"{name}.fasttree")
+    models["classes"].note = "added by a user"
+    others = {
+        "table": fasttree.bin_table(make_rows(), 8, backend="reference"),
+        "unfitted": fasttree.RandomForestRegressor(7),
+        "view": models["classes"].tree_,
+    }
+    (folder / "all.pickle").write_bytes(pickle.dumps(models | others, protocol=4))
+    expected = {name: observe(model) for name, model in models.items()}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
