@@ -7,29 +7,40 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
+from fasttree.cluster.arrays import current_client
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
+from fasttree.data.table import Table
 from fasttree.device import array_module, choose_backend, is_on_card, to_host
 from fasttree.estimators import settings
 from fasttree.estimators.attribution import Attribution
+from fasttree.estimators.cluster_vectors import ClusterVectors
 from fasttree.estimators.exporting import Exporting
 from fasttree.estimators.growth import Training
+from fasttree.estimators.on_cluster import (
+    bin_on_cluster,
+    computed,
+    is_on_cluster,
+    map_partitions,
+    open_collections,
+)
 from fasttree.estimators.pruning import Pruning
 from fasttree.estimators.reading import Reading
 from fasttree.estimators.saving import Saving
 from fasttree.estimators.sources import open_training
-from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.targets import LocalVectors, open_outputs
 from fasttree.estimators.weights import (
     ClassWeight,
     apply_class_weight,
     check_class_weight,
-    read_sample_weights,
 )
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.predict import predict_class_numbers, predict_values
 from fasttree_kernels.records import Targets
+
+Vectors = LocalVectors | ClusterVectors
 
 # Tells meta-estimators that a method's `check_input` is nothing to route.
 NOT_METADATA = {"check_input": UNUSED}
@@ -39,7 +50,7 @@ def _score(metric: str, *vectors: Any) -> float:
     """A scikit-learn metric of (truth, predictions, weights), which may be on the card."""
     from sklearn import metrics  # Slow to import, and many programs never score.
 
-    truth, predicted, weights = map(to_host, vectors)
+    truth, predicted, weights = map(to_host, computed(*vectors))
     return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
 
@@ -55,7 +66,7 @@ class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporti
                 setattr(self, name, value)
 
     def _read_targets(
-        self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
+        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
     ) -> tuple[Targets, Head, list[np.ndarray]]:
         raise NotImplementedError
 
@@ -64,9 +75,17 @@ class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporti
     ) -> Training:
         """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
         n_threads = choose_threads(self.n_jobs)
-        table, y, sample_weight = open_training(self, X, y, sample_weight, schema, n_threads)
-        backend = choose_backend(self.backend, table.on_card)
-        learned = self._read_targets(open_outputs(y), sample_weight, table.shape[0], n_threads)
+        X, y, sample_weight = open_collections(X, y, sample_weight)
+        vectors: Vectors
+        table: Table
+        if is_on_cluster(X):
+            table, backend = (binned := bin_on_cluster(self, X, schema)), "cluster"
+            vectors = ClusterVectors(current_client(), binned.bins.codes.chunks[0])  # type: ignore[attr-defined]
+        else:
+            table, y, sample_weight = open_training(self, X, y, sample_weight, schema, n_threads)
+            backend = choose_backend(self.backend, table.on_card)
+            vectors = LocalVectors(table.shape[0], n_threads)
+        learned = self._read_targets(open_outputs(y), sample_weight, vectors, n_threads)
         return Training(table, *learned, n_threads, backend)
 
     @property
@@ -118,11 +137,11 @@ class Classifier(ClassifierMixin, Estimator):
         return self.class_weight
 
     def _read_targets(
-        self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
+        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
     ) -> tuple[Targets, Head, list[np.ndarray]]:
         class_weight = self._class_weight_of_table()
-        classes, numbers = read_labels(y, n_rows, n_threads)
-        weights = read_sample_weights(sample_weight, n_rows, n_threads)
+        classes, numbers = vectors.labels(y)
+        weights = vectors.weights(sample_weight)
         weights = apply_class_weight(class_weight, classes, numbers, weights, n_threads)
         counts = tuple(map(len, classes))
         return Targets(numbers, sum(counts), weights), Head(counts), classes
@@ -132,6 +151,8 @@ class Classifier(ClassifierMixin, Estimator):
 
         With `check_input` False, an array needs no names although the model has them.
         """
+        if is_on_cluster(X):
+            return map_partitions(Classifier.predict, self, X)
         model = self._fitted_model()
         return _name_classes(model, predict_class_numbers(*self._query(model, X, check_input)))
 
@@ -141,11 +162,15 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """(n_rows, n_classes) shares in the order of `classes_`; a list for several outputs."""
+        if is_on_cluster(X):
+            return map_partitions(Classifier.predict_proba, self, X)
         query = self._query(self._fitted_model(), X, check_input)
         return _by_output(query[2], predict_values(*query))
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`; -inf for a share of 0."""
+        if is_on_cluster(X):
+            return map_partitions(Classifier.predict_log_proba, self, X)
         query = self._query(self._fitted_model(), X)
         shares = predict_values(*query)
         with np.errstate(divide="ignore"):
@@ -163,17 +188,18 @@ class Regressor(RegressorMixin, Estimator):
     _criteria = settings.REGRESSION_CRITERIA
 
     def _read_targets(
-        self, y: Any, sample_weight: Any, n_rows: int, n_threads: int
+        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
     ) -> tuple[Targets, Head, list[np.ndarray]]:
-        values = read_numbers(y, n_rows, n_threads)
-        weights = read_sample_weights(sample_weight, n_rows, n_threads)
-        return Targets(values, 0, weights), Head((0,) * (values.size // n_rows)), []
+        values, weights = vectors.numbers(y), vectors.weights(sample_weight)
+        return Targets(values, 0, weights), Head((0,) * (values.size // len(values))), []
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """(n_rows,) or (n_rows, n_outputs) float64: the mean value of each row's leaves.
 
         With `check_input` False, an array needs no names although the model has them.
         """
+        if is_on_cluster(X):
+            return map_partitions(Regressor.predict, self, X)
         return predict_values(*self._query(self._fitted_model(), X, check_input))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

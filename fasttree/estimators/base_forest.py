@@ -14,6 +14,7 @@ from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Classifier, Estimator
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.growth import Recipe, Training
+from fasttree.estimators.on_cluster import is_on_cluster, map_partitions
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
 from fasttree.estimators.progress import progress_bar
 from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
@@ -98,15 +99,11 @@ class BaseForest(Estimator):
         else:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=2)
-        attributes: dict[str, Any] = {"_batches": batches}
+        kept = tuple(own._replace(sampling=own.sampling.off_cluster()) for own in batches)
+        attributes: dict[str, Any] = {"_batches": kept}
         if self.oob_score:
-            members = _members(batches)
-
-            def row_draws(number: int) -> np.ndarray:
-                own, seed = members[number]
-                return own.sampling.row_draws(seed)
-
-            attributes |= out_of_bag_attributes(model, training, row_draws, self.oob_score)
+            draws = [(own.sampling, seed) for own, seed in _members(batches)]
+            attributes |= out_of_bag_attributes(model, training, draws, self.oob_score)
         self._become(model, attributes)
         return self
 
@@ -230,6 +227,8 @@ class BaseForest(Estimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """(n_rows, n_trees) the index of each row's leaf in each tree's `tree_`."""
+        if is_on_cluster(X):
+            return map_partitions(BaseForest.apply, self, X)
         leaves = self._find_leaves(X).astype(np.intp, copy=False)
         trees = self.estimators_
 

@@ -10,6 +10,7 @@ from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
 from fasttree.estimators.base import NOT_METADATA, Estimator
 from fasttree.estimators.growth import Recipe, Training
+from fasttree.estimators.on_cluster import is_on_cluster, map_partitions
 from fasttree.grow.plan import Plan
 from fasttree.model.fitted import Model
 from fasttree.model.pruning import pruning_path
@@ -89,6 +90,8 @@ class BaseTree(Estimator):
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """(n_rows,) the index in `tree_` of each row's leaf."""
+        if is_on_cluster(X):
+            return map_partitions(BaseTree.apply, self, X)
         return self.tree_.node_ids(self._find_leaves(X, check_input)[:, 0])
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.cluster.binning import ClusterTable
 from fasttree.data.binned import BinnedTable, bin_table
 from fasttree.data.table import Table
 from fasttree.estimators import settings
@@ -32,6 +33,8 @@ class Training(NamedTuple):
     backend: str
 
     def bin(self, max_bins: int | str) -> BinnedTable:
+        if isinstance(self.table, ClusterTable):
+            return self.table
         return bin_table(self.table, max_bins, n_jobs=self.n_threads, backend=self.backend)
 
     def model_of(self, trees: Trees, binned: BinnedTable) -> Model:

@@ -3,18 +3,25 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fasttree.cluster.arrays import current_client
+from fasttree.data.table import Table
 from fasttree.device import to_host
 from fasttree.estimators.growth import Training
+from fasttree.estimators.on_cluster import lazy_partitions
 from fasttree.estimators.tables import check_bins
+from fasttree.grow.bootstrap import windows_on_cluster
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.predict import predict_out_of_bag
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
+Draws = tuple[Any, int]  # A tree's `Sampling`, or a window on it, and its seed.
 
 
 def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -35,16 +42,41 @@ def _stack_outputs(shares: np.ndarray, head: Head) -> np.ndarray:
     return stacked
 
 
+def _predict(model: Model, table: Table, draws: list[Draws], n_threads: int = 1) -> Any:
+    def row_draws(number: int) -> np.ndarray:
+        sampling, seed = draws[number]
+        return sampling.row_draws(seed)
+
+    return predict_out_of_bag(model.trees, table, model.head, row_draws, n_threads)
+
+
+def _predict_on_cluster(model: Model, table: Any, draws: list[Draws]) -> list[np.ndarray]:
+    client, (parts, lengths) = current_client(), lazy_partitions(table)
+    windows = {
+        id(own): windows_on_cluster(own.bootstrap, lengths)
+        if own.bootstrap
+        else [replace(own, n_rows=length) for length in lengths]
+        for own in {id(own): own for own, _ in draws}.values()
+    }
+    step = partial(_predict, model)
+    futures = [
+        client.submit(step, part, [(windows[id(own)][at], seed) for own, seed in draws], pure=False)
+        for at, part in enumerate(client.compute(parts))
+        if lengths[at]
+    ]
+    return list(map(np.concatenate, zip(*client.gather(futures), strict=True)))
+
+
 def out_of_bag_attributes(
-    model: Model,
-    training: Training,
-    row_draws: Callable[[int], np.ndarray],
-    oob_score: bool | Metric,
+    model: Model, training: Training, draws: list[Draws], oob_score: bool | Metric
 ) -> dict[str, Any]:
     """`oob_score_` and the predictions behind it. Classes are scored as positions in `classes_`."""
     table, truth, head = training.table, to_host(training.targets.values), model.head
     check_bins(table, model.fingerprint)
-    means, n_votes = predict_out_of_bag(model.trees, table, head, row_draws, training.n_threads)
+    if training.backend == "cluster":
+        (means, n_votes), truth = _predict_on_cluster(model, table, draws), np.asarray(truth)
+    else:
+        means, n_votes = _predict(model, table, draws, training.n_threads)
     if len(model.classes) > 1:
         means = _stack_outputs(means, head)
         truth = truth - head.first_classes

@@ -4,14 +4,16 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from fasttree.cluster.arrays import is_collection, map_chunks
 from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
 from fasttree.estimators.weights import balance
-from fasttree.grow.bootstrap import Bootstrap
+from fasttree.grow.bootstrap import Bootstrap, Window, windows_on_cluster
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
 from fasttree.threads import run_jobs
@@ -56,12 +58,19 @@ class Sampling:
         """(n_rows,) uint32: how often the tree with this seed drew each row."""
         if self.forgotten:
             raise ValueError(
-                "This forest drew its rows by sample or class weight, and a pickled or copied "
-                "forest does not keep the weights. Fit it again to learn which rows were drawn."
+                "This forest drew its rows by sample or class weight, and a forest that was saved, "
+                "copied or fitted on a cluster does not keep the weights. Fit it again to learn "
+                "which rows were drawn."
             )
         if self.bootstrap is None:
             return np.ones(self.n_rows, np.uint32)
         return self.bootstrap.row_draws(seed)
+
+    def off_cluster(self) -> "Sampling":
+        """The same, unless that would keep the weights on a cluster alive."""
+        if self.bootstrap is not None and is_collection(self.bootstrap.running):
+            return Sampling(self.n_rows, None, forgotten=True)
+        return self
 
     def equals(self, other: Self) -> bool:
         if self.bootstrap is None or other.bootstrap is None:
@@ -76,19 +85,29 @@ class Sampling:
         return vars(self)
 
 
+def _draws_in(seed: int, rows: np.ndarray, window: Window) -> np.ndarray:
+    return window.row_draws(seed)
+
+
 def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
     """Grow each tree with class weights that balance its own bootstrap sample."""
     bootstrap, (numbers, n_classes, _) = plan.bootstrap, plan.targets
     assert bootstrap is not None
     numbers = to_host(numbers)
-    n_at_once = 1 if backend == "cuda" else min(plan.n_threads, len(plan.seeds))
+    n_at_once = 1 if backend in ("cuda", "cluster") else min(plan.n_threads, len(plan.seeds))
     threads_per_tree = -(-plan.n_threads // n_at_once)
     if backend != "cuda":
         plan = plan.on_host()
 
+    def row_draws(seed: int) -> Any:
+        if backend != "cluster":
+            return bootstrap.row_draws(seed)
+        windows = windows_on_cluster(bootstrap, numbers.chunks[0])  # type: ignore[attr-defined]
+        return map_chunks(partial(_draws_in, seed), [numbers, windows], np.empty(0, np.uint32))
+
     def grow_one(number: int) -> Trees:
         seeds = plan.seeds[number : number + 1]
-        weights = balance(numbers, n_classes, bootstrap.row_draws(seeds[0]), threads_per_tree)
+        weights = balance(numbers, n_classes, row_draws(seeds[0]), threads_per_tree)
         targets = plan.targets._replace(weights=weights)
         own = replace(
             plan, targets=targets, seeds=seeds, bootstrap=None, n_threads=threads_per_tree

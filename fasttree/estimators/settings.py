@@ -107,7 +107,7 @@ def _row_limit(name: str, value: Any, least: int, n_rows: int, weights: np.ndarr
         return min(int(value), MAX_ROWS)
     if not is_fraction(value):
         refuse(name, value, f"an integer from {least} or a fraction in (0, 1]")
-    n_counted = n_rows if weights is None else np.count_nonzero(weights > 0)
+    n_counted = n_rows if weights is None else int(np.count_nonzero(weights > 0))
     return max(least, math.ceil(value * n_counted))
 
 

@@ -2,22 +2,26 @@
 
 import warnings
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from fasttree.device import array_module, current_device, is_on_card, to_host
+from fasttree.cluster.arrays import is_collection
+from fasttree.device import array_module, current_device, is_on_card
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.vectors import as_finite_floats, as_rows, as_target_vector, host_array
+from fasttree.estimators.weights import read_sample_weights
 from fasttree_kernels.records import MAX_OUTPUT_SIZE, MAX_OUTPUTS
 
 
 def open_outputs(y: Any) -> Any:
     """y as an array, unless it is a series or a frame, whose labels are read faster as they are."""
     if type(y) is np.ndarray or isinstance(y, np.ma.MaskedArray) or y is None:
+        return y
+    if isinstance(y, str) or is_collection(y):  # A column's name, or rows that lie elsewhere.
         return y
     if is_on_card(y):
         return current_device().adopt(y)
@@ -84,10 +88,26 @@ def read_numbers(y: Any, n_rows: int, n_threads: int) -> np.ndarray:
     return values
 
 
+class LocalVectors(NamedTuple):
+    """Reads y, from `open_outputs`, and the weights, for a table of `n_rows` in this process."""
+
+    n_rows: int
+    n_threads: int
+
+    def labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
+        return read_labels(y, *self)
+
+    def numbers(self, y: Any) -> np.ndarray:
+        return read_numbers(y, *self)
+
+    def weights(self, sample_weight: Any) -> np.ndarray | None:
+        return read_sample_weights(sample_weight, *self)
+
+
 def check_counts(values: np.ndarray) -> None:
     """Refuse targets that have no Poisson deviance."""
     if values.min() < 0:
-        row = np.nonzero(to_host(values) < 0)[0][0]
+        row = int(np.asarray(np.nonzero(to_host(values) < 0)[0])[0])
         raise ValueError(f"criterion='poisson' allows no negative y, but row {row} has one.")
     if values.max() == 0:
         raise ValueError("criterion='poisson' needs some positive y, but every y is 0.")

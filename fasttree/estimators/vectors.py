@@ -1,10 +1,13 @@
 """Read the inputs that have one entry per row, a block at a time on several threads."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fasttree.cluster.arrays import current_client, in_whole_blocks, is_collection, partitions_of
 from fasttree.device import current_device, is_on_card, to_host
 from fasttree.threads import run_jobs
 
@@ -20,6 +23,24 @@ def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> 
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
     n_threads = min(n_threads, len(blocks) // _LEAST_BLOCKS_PER_THREAD, _MOST_THREADS)
     return run_jobs(work, blocks, n_threads)
+
+
+def map_blocks_of(work: Callable[..., Result], arrays: list[Any], n_threads: int) -> list[Result]:
+    """`work` on the same block of each array, or None. Dask arrays have the very same blocks."""
+    if not is_collection(arrays[0]):
+
+        def on_block(rows: slice) -> Result:
+            return work(*(None if array is None else array[rows] for array in arrays))
+
+        return map_blocks(on_block, len(arrays[0]), n_threads)
+    client = current_client()
+    chunks = [
+        repeat(None) if own is None else partitions_of(client, in_whole_blocks(own, _BLOCK_ROWS))
+        for own in arrays
+    ]
+    step = partial(map_blocks_of, work, n_threads=1)
+    futures = [client.submit(step, list(own), pure=False) for own in zip(*chunks, strict=False)]
+    return [result for results in client.gather(futures) for result in results]
 
 
 def host_array(values: Any) -> np.ndarray:

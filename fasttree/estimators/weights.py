@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from fasttree.cluster.arrays import is_collection, map_chunks
 from fasttree.device import to_host
 from fasttree.estimators.settings import refuse
-from fasttree.estimators.vectors import as_finite_floats, as_rows, map_blocks
+from fasttree.estimators.vectors import as_finite_floats, as_rows, map_blocks, map_blocks_of
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
+
+
+def as_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.ndarray:
+    vector = as_rows("sample_weight", to_host(sample_weight), n_rows)
+    return as_finite_floats("sample_weight", vector, n_threads)
 
 
 def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.ndarray | None:
@@ -20,21 +27,21 @@ def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.n
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, float(sample_weight))
-    vector = as_rows("sample_weight", to_host(sample_weight), n_rows)
-    weights = as_finite_floats("sample_weight", vector, n_threads)
-    _check_weights("sample_weight", weights, n_threads)
+    weights = as_weights(sample_weight, n_rows, n_threads)
+    check_weights("sample_weight", weights, n_threads)
     return weights
 
 
-def _check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
-    @np.errstate(over="ignore")
-    def measure(rows: slice) -> tuple[float, float]:
-        return float(weights[rows].min()), float(weights[rows].sum())
+def _least_and_sum(weights: np.ndarray) -> tuple[float, float]:
+    with np.errstate(over="ignore"):
+        return float(weights.min()), float(weights.sum())
 
-    lowest, totals = zip(*map_blocks(measure, len(weights), n_threads), strict=True)
+
+def check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
+    lowest, totals = zip(*map_blocks_of(_least_and_sum, [weights], n_threads), strict=True)
     if min(lowest) < 0:
-        row = weights.argmin()
-        raise ValueError(f"Negative values in {source}: row {row} has {weights[row]}.")
+        row = np.asarray(np.flatnonzero(weights == min(lowest)))[0]
+        raise ValueError(f"Negative values in {source}: row {row} has {min(lowest)}.")
     if sum(totals) == 0:
         raise ValueError(f"Every weight is zero after applying {source}; one must be positive.")
     if not math.isfinite(sum(totals)):
@@ -43,18 +50,15 @@ def _check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
 
 def _outputs(numbers: np.ndarray) -> np.ndarray:
     """(n_outputs, n_rows)"""
-    return numbers.reshape(len(numbers), -1).T
+    return numbers.T if numbers.ndim > 1 else numbers[None]
 
 
 def _balancing_factors(
     numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int
 ) -> np.ndarray:
     """(n_classes,) for one output's `numbers`; 1 for the classes that have no weight there."""
-
-    def add_up(rows: slice) -> np.ndarray:
-        return np.bincount(numbers[rows], None if weights is None else weights[rows], n_classes)
-
-    totals = np.sum(map_blocks(add_up, len(numbers), n_threads), axis=0)
+    add_up = partial(np.bincount, minlength=n_classes)
+    totals = np.sum(map_blocks_of(add_up, [numbers, weights], n_threads), axis=0)
     share = totals.sum() / np.count_nonzero(totals)
     return share / np.where(totals > 0, totals, share)
 
@@ -73,8 +77,8 @@ def balance(
     return _scale(numbers, factors, weights, n_threads)
 
 
-def _scale(
-    numbers: np.ndarray, factors: np.ndarray, weights: np.ndarray | None, n_threads: int
+def _products(
+    factors: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None, n_threads: int = 1
 ) -> np.ndarray:
     scaled = np.empty(len(numbers))
 
@@ -88,7 +92,15 @@ def _scale(
             scaled[rows] *= weights[rows]
 
     map_blocks(scale_block, len(numbers), n_threads)
-    _check_weights("class_weight", scaled, n_threads)
+    return scaled
+
+
+def _scale(numbers: Any, factors: np.ndarray, weights: Any, n_threads: int) -> np.ndarray:
+    if is_collection(numbers):
+        scaled = map_chunks(partial(_products, factors), [numbers, weights], np.empty(0))
+    else:
+        scaled = _products(factors, numbers, weights, n_threads)
+    check_weights("class_weight", scaled, n_threads)
     return scaled
 
 

@@ -1,0 +1,104 @@
+"""Fit to Dask collections, and predict them a partition at a time."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fasttree.cluster.arrays import current_client, is_collection
+from fasttree.cluster.binning import ClusterTable, bin_collection
+from fasttree.data.binned import BinnedTable
+from fasttree.data.readers import ArrayTable, Table
+from fasttree.data.schema import Schema
+from fasttree.estimators import settings
+from fasttree.extras import import_extra
+from fasttree_kernels.records import Bins, Edges
+
+
+def is_on_cluster(X: Any) -> bool:
+    return type(X) is not np.ndarray and (is_collection(X) or isinstance(X, ClusterTable))
+
+
+def computed(*values: Any) -> list[Any]:
+    """The values, with the Dask collections among them computed in one go."""
+    lazy = [value for value in values if is_collection(value)]
+    results = iter(import_extra("dask", "dask").compute(*lazy) if lazy else ())
+    return [next(results) if is_collection(value) else value for value in values]
+
+
+def _is_frame(value: Any) -> bool:
+    return is_collection(value) and hasattr(value, "columns")
+
+
+def open_collections(X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    """The arguments of `fit`, held by the cluster, or in this process if there is no client.
+
+    With a Dask data frame, `y` and the weights may be the names of columns, which leave X.
+    """
+    client = current_client()
+    if _is_frame(X) and (names := [own for own in (y, sample_weight) if isinstance(own, str)]):
+        if unknown := [name for name in names if name not in X.columns]:
+            raise ValueError(f"X has no column {unknown[0]!r}.")
+        X = client.persist(X) if client else X
+        y, sample_weight = (X[own] if isinstance(own, str) else own for own in (y, sample_weight))
+        X = X.drop(columns=names)
+    if not client or not is_on_cluster(X):
+        return computed(X, y, sample_weight)
+    # Together, so that what they share is computed once.
+    held = iter(client.persist([own for own in (X, y, sample_weight) if is_collection(own)]))
+    return [next(held) if is_collection(own) else own for own in (X, y, sample_weight)]
+
+
+def bin_on_cluster(estimator: Any, X: Any, schema: Schema | None) -> ClusterTable:
+    if estimator.backend not in ("auto", "cpu"):
+        settings.refuse("backend", estimator.backend, "'auto' or 'cpu' for a table on a cluster")
+    return bin_collection(None, X, estimator.max_bins, estimator.categorical_features, schema)
+
+
+def _as_table(codes: np.ndarray, edges: Edges, max_bins: int, schema: Schema) -> BinnedTable:
+    return BinnedTable(Bins(codes, edges), max_bins, schema)
+
+
+def lazy_partitions(X: Any) -> tuple[list[Any], list[float]]:
+    """Each partition of rows as a delayed value, and its length, or NaN where that is unknown."""
+    delayed = import_extra("dask", "dask").delayed
+    if isinstance(X, ClusterTable):
+        parts, lengths = lazy_partitions(X.bins.codes)
+        shared = [delayed(own, traverse=False) for own in (X.bins.edges, X.max_bins, X.schema)]
+        return [delayed(_as_table)(codes, *shared) for codes in parts], lengths
+    if not hasattr(X, "chunks"):
+        return list(X.to_delayed()), [np.nan] * X.npartitions
+    X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+    return list(X.to_delayed().ravel()), list(X.chunks[0])
+
+
+def _call(method: Callable[..., Any], estimator: Any, part: Any, like: Any) -> Any:
+    if len(part):
+        return method(estimator, part)
+    return [own[:0] for own in like] if isinstance(like, list) else like[:0]
+
+
+def _missing_row(schema: Schema) -> Table:
+    table = ArrayTable(np.full((1, schema.n_features), np.nan))
+    table.schema = schema
+    return table
+
+
+def map_partitions(method: Callable[..., Any], estimator: Any, X: Any) -> Any:
+    """`method(estimator, X)` as a lazy Dask array, or a list of them, partitioned as X is."""
+    delayed, arrays = import_extra("dask", "dask").delayed, import_extra("dask.array", "dask")
+    like = method(estimator, _missing_row(estimator._fitted_model().schema))
+    # A copy, which a later fit leaves alone. Each task has one of its worker's threads.
+    model = delayed(copy.copy(estimator).set_params(n_jobs=1), traverse=False)
+    parts, lengths = lazy_partitions(X)
+    results = [delayed(_call)(method, model, part, like) for part in parts]
+
+    def join(chunks: list[Any], row: np.ndarray) -> Any:
+        pairs = zip(chunks, lengths, strict=True)
+        own = [arrays.from_delayed(c, (n, *row.shape[1:]), meta=row[:0]) for c, n in pairs]
+        return arrays.concatenate(own, allow_unknown_chunksizes=True)
+
+    if isinstance(like, list):
+        return [join([result[at] for result in results], row) for at, row in enumerate(like)]
+    return join(results, like)

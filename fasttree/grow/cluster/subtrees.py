@@ -1,0 +1,50 @@
+"""Send small nodes' rows to one worker each, which grows their subtrees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree.grow.cluster.shards import Shard, fill_outline
+from fasttree.grow.cluster.steps import Request, Rows
+from fasttree.grow.cpu.layout import Layout
+from fasttree.grow.cpu.worker import Worker
+from fasttree.grow.plan import Plan
+from fasttree_kernels.cpu.state import ROW_MASK
+from fasttree_kernels.records import Trees
+
+
+class Cargo(NamedTuple):
+    """One shard's rows of some nodes, node by node.
+
+    part    their codes, targets, and weights or None
+    words   (whole weight << 32 | row in the whole table)
+    counts  (n_nodes,)
+    """
+
+    part: tuple[np.ndarray, np.ndarray, Any]
+    words: np.ndarray
+    counts: np.ndarray
+
+
+def pack(numbers: np.ndarray, shard: Shard, rows: Rows) -> Cargo:
+    words = np.concatenate([rows.words(number) for number in numbers])
+    own, (values, _, weights) = words & ROW_MASK, shard.plan.targets
+    part = (
+        shard.plan.bins.codes.take(own, axis=0),
+        values.take(own, axis=0),
+        None if weights is None else weights.take(own),
+    )
+    return Cargo(part, words - own + shard.table_rows(own), np.diff(rows.ranges[numbers])[:, 0])
+
+
+def grow_subtrees(outline: Plan, request: Request, *cargoes: Cargo) -> Trees:
+    """A tree for each node of the request. Items get the order that they have in one process."""
+    parts, all_words, counts = zip(*cargoes, strict=True)
+    layout, words = Layout(fill_outline(outline, list(parts))), np.concatenate(all_words)
+    nodes = np.tile(np.arange(len(request.tasks)), len(cargoes)).repeat(np.concatenate(counts))
+    order = (nodes << 32 | words & ROW_MASK).argsort(kind="stable")
+    items, sizes = layout.empty_items(), np.sum(counts, axis=0)
+    items[: 2 * len(order) : 2] = words[order] & ~ROW_MASK | order
+    items.view(np.float64)[1 : 2 * len(order) : 2] = layout.first_targets[order]
+    tasks = request.tasks_in(layout, np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()]))
+    return Worker(layout).grow_subtrees(tasks, items, np.empty(2 * sizes.max(), np.int64))

@@ -1,0 +1,42 @@
+"""Plans and tables on a Dask cluster."""
+
+from dataclasses import replace
+
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster
+
+from fasttree.grow.cluster import by_rows
+
+
+def start_client(n_workers=2, **options):
+    options = {"threads_per_worker": 1, "memory_limit": "4GB"} | options
+    return Client(LocalCluster(n_workers=n_workers, host="127.0.0.1", dashboard_address=None, **options))
+
+
+def uneven_chunks(random, n_rows, most=6):
+    """Some of them are empty."""
+    cuts = np.sort(random.integers(0, n_rows + 1, random.integers(most)))
+    return tuple(np.diff([0, *cuts, *cuts[-1:], n_rows]).tolist())
+
+
+def spread(array, chunks):
+    return None if array is None else da.from_array(array, (chunks, *array.shape[1:]), name=False)
+
+
+def spread_plan(plan, chunks):
+    values, n_classes, weights = plan.targets
+    bootstrap = plan.bootstrap
+    if bootstrap and len(bootstrap.running):
+        bootstrap = replace(bootstrap, running=spread(bootstrap.running, chunks))
+    return replace(
+        plan,
+        bins=plan.bins._replace(codes=spread(plan.bins.codes, chunks)),
+        targets=type(plan.targets)(spread(values, chunks), n_classes, spread(weights, chunks)),
+        bootstrap=bootstrap,
+    )
+
+
+def share_nodes(patch, least_rows):
+    """Keep nodes of so many rows on their workers, however little there is to gain."""
+    patch.setattr(by_rows._Shards, "is_large", lambda self, n_rows, depth: n_rows >= least_rows)
