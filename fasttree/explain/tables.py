@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from fasttree.explain.words import columns_taken, counted, printable
 
+# Notebooks typeset what stands between two dollar signs, but not within these classes.
+NO_MATH = "tex2jax_ignore mathjax_ignore"
+
 _MOST_ROWS_SHOWN = 60
 _ROWS_AT_EACH_END = 10
 
@@ -39,7 +42,7 @@ class ResultTable:
         if isinstance(key, str):
             return self.columns[key]
         picked = {name: column[key] for name, column in self.columns.items()}
-        return picked if isinstance(key, int | np.integer) else ResultTable(picked)
+        return picked if isinstance(key, int | np.integer) else type(self)(picked)
 
     def __getattr__(self, name: str) -> np.ndarray:
         try:
@@ -102,10 +105,6 @@ class ResultTable:
         title, remark = (f"<p>{as_html(own)}</p>" if own else "" for own in (self.title, remark))
         table = f"<table><thead><tr>{rows[0]}</tr></thead><tbody>{body}</tbody></table>"
         return f'<div class="{NO_MATH}">{title}{table}{remark}</div>'
-
-
-# Notebooks typeset what stands between two dollar signs, but not within these classes.
-NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def as_html(text: str) -> str:

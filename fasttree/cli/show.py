@@ -1,0 +1,115 @@
+"""`fasttree show`. It imports its work on use, so that --help is quick."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+_SUFFIXES = (".png", ".svg", ".pdf", ".html", ".dot")
+_MOST_NODES_PRINTED = 127
+_DOTS_PER_INCH = 150
+_MOST_PIXELS = 60_000_000
+
+
+def _echo(text: str) -> None:
+    """Names that the terminal cannot encode are spelled out."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
+    from fasttree.explain.description import depth_within
+    from fasttree.explain.scales import Wording
+    from fasttree.explain.text import text_with_sizes
+    from fasttree.explain.words import counted
+    from fasttree.inspection.exports import describe
+
+    view = tree.tree_
+    depth = depth_within(view, _MOST_NODES_PRINTED) if max_depth is None else max_depth
+    _echo(f"{title}: {counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}")
+    _echo(text_with_sizes(describe(tree, Wording(above="> ")), depth).rstrip("\n"))
+    if max_depth is None and depth < view.max_depth:
+        _echo(f"Folded at depth {depth}. --max-depth {view.max_depth} prints all.")
+
+
+def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
+    from fasttree.data.atomic import replacing
+    from fasttree.extras import import_extra
+    from fasttree.plot.tree import plot_tree
+
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    pyplot.switch_backend("agg")
+    with warnings.catch_warnings(record=True) as caught, replacing(output) as temporary:
+        figure = plot_tree(tree, max_depth=depth)[0].figure
+        dpi = min(_DOTS_PER_INCH, (_MOST_PIXELS / figure.get_size_inches().prod()) ** 0.5)
+        figure.savefig(temporary, format=output.suffix[1:].lower(), dpi=dpi)
+        pyplot.close(figure)
+    for message in dict.fromkeys(str(own.message) for own in caught):
+        click.echo(f"Warning: {message}", err=True)
+
+
+def _write(tree: Any, output: Path, max_depth: int | None) -> None:
+    from fasttree.inspection.exports import export_graphviz
+
+    suffix, depth = output.suffix.lower(), "auto" if max_depth is None else max_depth
+    if suffix == ".dot":
+        export_graphviz(tree, output, max_depth=max_depth, filled=True, rounded=True)
+    elif suffix == ".html":
+        tree.to_html(output, max_depth=depth)
+    else:
+        _write_picture(tree, output, depth)
+
+
+@click.command()
+@click.argument("model", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"Write a file in place of printing: {', '.join(_SUFFIXES)}.",
+)
+@click.option(
+    "--max-depth",
+    "--depth",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Fold what lies below. By default, as deep as stays readable.",
+)
+@click.option(
+    "--tree",
+    "number",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Which tree of a forest, from 0. By default the first, and for --rules all.",
+)
+@click.option("--rules", is_flag=True, help="Print a line for each leaf, with its conditions.")
+def show(
+    model: Path, output: Path | None, max_depth: int | None, number: int | None, rules: bool
+) -> None:
+    """Print the tree of a saved MODEL, or draw it."""
+    if output is not None:
+        if rules:
+            raise click.UsageError("--rules prints. Leave out -o, and redirect it to a file.")
+        if output.suffix.lower() not in _SUFFIXES:
+            raise click.UsageError(f"The output must end in one of {', '.join(_SUFFIXES)}.")
+        if output.exists() and output.samefile(model):
+            raise click.UsageError("The output would replace the model. Name another file.")
+
+    from fasttree.estimators.loading import load
+
+    estimator: Any = load(model)
+    trees = getattr(estimator, "estimators_", [estimator])
+    if number is not None and number >= len(trees):
+        raise click.UsageError(f"--tree must be at most {len(trees) - 1} for this model.")
+    tree, title = trees[number or 0], type(estimator).__name__
+    if tree is not estimator:
+        title = f"Tree {number or 0} of the {len(trees):,} in a {title}"
+    if rules:
+        _echo((estimator if number is None else tree).rules(max_depth).to_text())
+    elif output is None:
+        _print_tree(tree, title, max_depth)
+    else:
+        _write(tree, output, max_depth)
+        _echo(f"Wrote {click.format_filename(output)} ({title})")

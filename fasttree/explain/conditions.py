@@ -1,0 +1,150 @@
+"""What a branch asks of a feature, and what the branches down to a node ask together."""
+
+import math
+from typing import Any
+
+from fasttree.explain.scales import Scale
+
+
+def _set_bits(mask: int, most: int | None = None) -> list[int]:
+    places: list[int] = []
+    while mask and len(places) != most:
+        places.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return places
+
+
+class Condition:
+    """The values of one feature that pass. `str()` rounds the thresholds; the attributes are exact.
+
+    feature  the column's position, and `name` its name
+    lower    numbers and times pass if lower < x <= upper; either is None where there is no bound
+    levels   the levels that pass; None for numbers and times
+    missing  whether missing values pass, and with them rare and unseen levels
+    """
+
+    __slots__ = ("high", "low", "mask", "missing", "scale")
+
+    def __init__(
+        self, scale: Scale, low: float | None, high: float, mask: int, missing: bool
+    ) -> None:
+        """`low` and `high` are in the model's numbers, and `mask` has a bit for each level."""
+        self.scale, self.low, self.high, self.mask, self.missing = scale, low, high, mask, missing
+
+    @property
+    def feature(self) -> int:
+        return self.scale.feature
+
+    @property
+    def name(self) -> Any:
+        return self.scale.label
+
+    @property
+    def lower(self) -> Any:
+        return None if self.low is None else self.scale.value(self.low)
+
+    @property
+    def upper(self) -> Any:
+        return None if self.high == math.inf else self.scale.value(self.high)
+
+    @property
+    def levels(self) -> tuple[Any, ...] | None:
+        levels = self.scale.levels
+        return levels and tuple(levels.names[place] for place in _set_bits(self.mask))
+
+    @property
+    def is_only_missing(self) -> bool:
+        if self.scale.levels:
+            return not self.mask
+        return self.low is not None and self.low >= self.high
+
+    def __and__(self, other: "Condition") -> "Condition":
+        low, high = self.low, min(self.high, other.high)
+        if low is None or (other.low is not None and other.low > low):
+            low = other.low
+        missing = self.missing and other.missing
+        return Condition(self.scale, low, high, self.mask & other.mask, missing)
+
+    def _listed(self, mask: int, one: str, several: str, most: int | None) -> str:
+        scale, count = self.scale, mask.bit_count()
+        texts = [scale.level_texts[place] for place in _set_bits(mask, most)]
+        if count == 1:
+            return f"{one} {texts[0]}"
+        rest = [f"… {count - len(texts):,} more"] * (count > len(texts))
+        return f"{several} {{{', '.join(texts + rest)}}}"
+
+    def _of_levels(self, most: int | None) -> tuple[str, bool]:
+        """The text, and whether it covers missing values already."""
+        scale, mask = self.scale, self.mask
+        name, others, at_most = scale.name, scale.all_levels ^ mask, scale.wording.at_most
+        if not others:
+            return f"{name} is known", False
+        if scale.levels and scale.levels.ordered:
+            first, last, texts = _set_bits(mask, 1)[0], mask.bit_length() - 1, scale.level_texts
+            if first == 0:
+                return f"{name} {at_most} {texts[last]}", False
+            if last == len(texts) - 1:
+                return f"{name} {scale.wording.above} {texts[first - 1]}", False
+            if first < last:
+                return f"{texts[first]} {at_most} {name} {at_most} {texts[last]}", False
+        elif self.missing and others.bit_count() <= mask.bit_count():
+            return f"{name} {self._listed(others, '!=', 'not in', most)}", True
+        elif others.bit_count() + 3 <= mask.bit_count():
+            return f"{name} is known and {self._listed(others, '!=', 'not in', most)}", False
+        return f"{name} {self._listed(mask, '=', 'in', most)}", False
+
+    def _of_numbers(self, exact: bool) -> str:
+        scale, low, high = self.scale, self.low, self.high
+        text = scale.exact_text if exact else scale.text
+        if high == math.inf:
+            words = "is not missing" if low is None else f"{scale.wording.above} {text(low)}"
+            return f"{scale.name} {words}"
+        upper = f"{scale.name} {scale.wording.at_most} {text(high)}"
+        return upper if low is None else f"{text(low)} < {upper}"
+
+    def text(
+        self,
+        show_missing: bool = True,
+        exact: bool = False,
+        joined: bool = False,
+        most_levels: int | None = None,
+    ) -> str:
+        """In words. `exact` leaves thresholds unrounded; `joined` puts an 'or' in brackets."""
+        scale = self.scale
+        if self.is_only_missing:
+            return f"{scale.name} is {scale.unknown}"
+        if scale.levels:
+            text, is_covered = self._of_levels(most_levels or scale.wording.most_levels)
+        else:
+            text, is_covered = self._of_numbers(exact), False
+        if is_covered or not (self.missing and show_missing):
+            return text
+        return f"({text} or {scale.unknown})" if joined else f"{text} or {scale.unknown}"
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+class Rule:
+    """A `Condition` for each feature that matters. Exactly the rows that meet all reach the node.
+
+    It is a sequence of them. `str()` rounds the thresholds, and `text(exact=True)` does not.
+    """
+
+    __slots__ = ("conditions",)
+
+    def __init__(self, conditions: tuple[Condition, ...]) -> None:
+        self.conditions = conditions
+
+    def __len__(self) -> int:
+        return len(self.conditions)
+
+    def __getitem__(self, index: int) -> Condition:
+        return self.conditions[index]
+
+    def text(self, exact: bool = False) -> str:
+        joined = len(self.conditions) > 1
+        return " and ".join(own.text(True, exact, joined) for own in self.conditions) or "always"
+
+    def __repr__(self) -> str:
+        return self.text()
