@@ -112,7 +112,8 @@ def _plan(
     meaning: Meaning | None,
 ) -> FileColumn | Survey:
     """How to read a column, or the survey that will tell. `meaning` is a fitted model's."""
-    is_written, given = None in types, tuple(reading.missing)
+    is_written = None in types or (reading.parse_strings and any(map(is_text, types)))
+    given = tuple(reading.missing)
     has_text = is_written or any(is_text(_value_type(dtype)) for dtype in types)
     missing = ("", *given) if is_written else given
     if meaning in (UNTYPED, Levels(())):
@@ -212,4 +213,5 @@ def open_files(
     settled = settle(sources, surveys, reading, target)
     columns = {n: settled[n] if isinstance(own, Survey) else own for n, own in plans.items()}
     left_out = {name: "row labels" for name in stored if name in _ROW_LABELS and name not in plans}
-    return Files(tuple(sources), columns, left_out, target, n_threads)
+    unchecked = tuple(own.name for own in surveys if own.is_words and not own.fitting)
+    return Files(tuple(sources), columns, left_out, reading, target, n_threads, unchecked)

@@ -21,6 +21,7 @@ class Reading:
     decimal      "point" or "comma", for numbers such as 3,750
     date_format  such as "%d/%m/%Y", for dates such as 01/02/2024
     encoding     of CSV files: any that Python knows
+    parse_strings  read Parquet and Arrow strings as cells of a CSV file, not as a frame's text
     """
 
     drop: Sequence[str] = ()
@@ -31,6 +32,7 @@ class Reading:
     decimal: str | None = None
     date_format: str | None = None
     encoding: str = "utf-8"
+    parse_strings: bool = False
 
     def __post_init__(self) -> None:
         for name in ("drop", "text", "numbers", "missing"):

@@ -15,7 +15,7 @@ from fasttree.data.files.delimited import Layout, find_layout
 from fasttree.data.files.paths import Found
 
 _FORMATS = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "an Arrow stream"}
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BUFFER_BYTES = 1 << 20  # Without a buffer, Arrow reads a row group's whole column at once.
 

@@ -17,6 +17,7 @@ MISSING = (
     *("NULL", "null", "\\N", "?"),
 )
 MARKS = ("point", "comma")
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
 BOOLEANS, TIMES_OF_DAY, DURATIONS = "booleans", "times of day", "durations"
 
 ISO_DATE = "%Y-%m-%d"
@@ -30,6 +31,7 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 
 WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d]{1,8}$"
 WITH_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+NOT_A_WORD = r"^[^A-Za-z]*\d|^[A-Za-z]+ \d\d?, \d"  # It may be a number or a date.
 _LIKE_A_TIME = r"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|^[A-Za-z]+ \d\d?, \d"
 
 TYPES = {
@@ -69,12 +71,6 @@ def any_has(cells: Any, pattern: str) -> bool:
     return bool(pc.any(has(cells, pattern)).as_py())
 
 
-def _holds(cells: Any, signs: bytes) -> bool:
-    """Whether these bytes may occur. One search of the buffer is far quicker than one a cell."""
-    text = cells.buffers()[2]
-    return text is not None and any(map(text.to_pybytes().__contains__, signs))
-
-
 def blank_out(cells: Any, missing: tuple[str, ...]) -> Any:
     absent = pc.is_in(cells, pa.array(missing, cells.type))
     return pc.if_else(absent, None, cells) if absent.true_count else cells
@@ -99,9 +95,11 @@ def cast_or_none(cells: Any, dtype: Any) -> Any:
 def parse_plain(cells: Any, spelling: str) -> Any:
     """The values if every cell is as programs write it, else None."""
     if spelling == "comma":
-        if _holds(cells, b"."):
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
+        # Swapping the marks in the buffer is far quicker than in each cell.
+        valid, offsets, text = cells.buffers()
+        swapped = pa.py_buffer((text.to_pybytes() if text else b"").translate(_SWAP_MARKS))
+        buffers = [valid, offsets, swapped]
+        cells = pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
     if spelling in MARKS:
         return cast_or_none(cells, pa.float64())
     if spelling == ISO_DATE:

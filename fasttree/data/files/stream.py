@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fasttree.data.files import spellings
 from fasttree.data.files.cells import convert
-from fasttree.data.files.reading import FileColumn, no_such_column
-from fasttree.data.files.sources import Source, Stored
+from fasttree.data.files.reading import FileColumn, Reading, no_such_column
+from fasttree.data.files.sources import Source, Stored, is_text
+from fasttree.data.files.survey import check_categories
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
@@ -26,6 +28,12 @@ def _ahead(batches: Iterator[Stored]) -> Iterator[Stored]:
             yield stored
 
 
+def _kept_type(dtype: Any) -> Any:
+    if dtype is None or is_text(dtype):
+        return pa.string()
+    return _kept_type(dtype.value_type) if pa.types.is_dictionary(dtype) else dtype
+
+
 @dataclass
 class Files:
     """One table in one or more files. `open_files` makes it.
@@ -33,14 +41,17 @@ class Files:
     columns    how each column is read, in the first file's order, or else the fitted model's
     left_out   the reason for each column that is left out unasked
     target     rows that lack a value in this column are skipped
+    unchecked  columns that began with words. If numbers follow, a pass checks that they are few.
     n_skipped  how many rows the latest pass has skipped
     """
 
     sources: tuple[Source, ...]
     columns: dict[str, FileColumn]
     left_out: dict[str, str]
-    target: str | None = None
-    n_threads: int | None = None
+    reading: Reading
+    target: str | None
+    n_threads: int | None
+    unchecked: tuple[str, ...]
     n_skipped: int = 0
 
     @property
@@ -64,8 +75,13 @@ class Files:
 
     def parts(self, least_rows: int = 1) -> list["Files"]:
         """The same rows, in order, as a part for each file or run of Parquet row groups."""
+        self._check_categories()  # A part cannot, for it sees only its own rows.
         pieces = (piece for source in self.sources for piece in source.split(least_rows))
         return [replace(self, sources=(piece,)) for piece in pieces]
+
+    def _check_categories(self) -> None:
+        check_categories(self.sources, self.unchecked, self.reading, self.target)
+        self.unchecked = ()
 
     def _chosen(self, names: Iterable[str] | None) -> list[FileColumn]:
         try:
@@ -91,8 +107,15 @@ class Files:
         batches = (own for source in self.sources for own in source.batches(needed, n_rows))
         n_threads, self.n_skipped = count_threads(self.n_threads), 0
         for stored in _ahead(batches) if n_threads > 1 else batches:
-            if len((stored := self._labelled(stored)).table):
-                yield _typed(stored, columns, n_threads), stored.table.select(keep).cast(kept)
+            if not len((stored := self._labelled(stored)).table):
+                continue
+            batch = _typed(stored, columns, n_threads)
+            levels = (
+                batch[n].chunk(0).dictionary for n in self.unchecked if n in batch.schema.names
+            )
+            if any(spellings.any_has(own, spellings.NOT_A_WORD) for own in levels):
+                self._check_categories()
+            yield batch, stored.table.select(keep).cast(kept)
 
     def stored_schema(self, names: Sequence[str]) -> Any:
         """The Arrow schema of these columns when they are kept."""
@@ -101,10 +124,7 @@ class Files:
             types = dict(source.fields)
             for name in set(names) - types.keys():
                 raise no_such_column(name, types, source.file.label)
-            plain = {
-                n: getattr(types[n], "index_type", None) and types[n].value_type for n in names
-            }
-            schemas.append(pa.schema({n: plain[n] or types[n] or pa.string() for n in names}))
+            schemas.append(pa.schema({name: _kept_type(types[name]) for name in names}))
         try:
             return pa.unify_schemas(schemas, promote_options="permissive")
         except (pa.ArrowInvalid, pa.ArrowTypeError):
@@ -115,9 +135,7 @@ class Files:
             return stored
         absent = convert(stored, self.columns[self.target]).is_null(nan_is_null=True)
         self.n_skipped += absent.true_count
-        return (
-            stored.only(spellings.where(pa.compute.invert(absent))) if absent.true_count else stored
-        )
+        return stored.only(spellings.where(pc.invert(absent))) if absent.true_count else stored
 
     def read(self, names: Iterable[str] | None = None) -> Any:
         """All rows as a pyarrow Table, with a chunk for each batch."""

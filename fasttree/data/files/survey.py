@@ -17,7 +17,7 @@ from fasttree.data.files.sources import Source, Stored
 from fasttree.data.files.spellings import BOOLEANS, MARKS, TYPES, kind_of, parse
 
 CATEGORIES = pa.dictionary(pa.int32(), pa.string())
-_ROWS_AT_ONCE = 1 << 15
+_ROWS_TRIED = 1 << 13
 _CELLS_AT_ONCE = 1 << 20
 _CELLS_TRIED = 1000
 _FEW_LEVELS = 20
@@ -31,10 +31,11 @@ class Survey:
     misfits   for each other spelling, in the order in which they failed, the first cell without one
     clashes   for a pair of spellings, the first cell that they read differently
     commonest the counts of the commonest cells, kept while the column may be categories
+    is_words  every cell so far is plainly a word, which spares a pass; see `Files.unchecked`
     """
 
     def __init__(self, name: str, reading: Reading, required: str | None = None) -> None:
-        self.name, self.required = name, required
+        self.name, self.required, self.is_words = name, required, True
         self.missing = ("", *spellings.MISSING, *reading.missing)
         dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
         ways = [*MARKS, BOOLEANS, *dates, spellings.TIMES_OF_DAY]
@@ -53,6 +54,8 @@ class Survey:
         if not self.is_filled:
             return True
         if not self.fitting:
+            return not (self.required or self.is_words)
+        if self.fitting == [BOOLEANS]:  # A third word would make categories of them.
             return not self.required
         if self.fitting == list(MARKS):
             return len(marks) != 1 and (expects_commas or self.has_comma)
@@ -98,11 +101,12 @@ class Survey:
             self.has_comma |= spellings.any_has(cells, ",")
         elif self.fitting and kind_of(self.fitting[0]) == "dates":
             self.has_zone |= spellings.any_has(cells, spellings.WITH_ZONE)
-        if len(self.fitting) != 1:
+        if len(self.fitting) != 1 or self.fitting == [BOOLEANS]:
             self._count(cells, stored)
 
     def _count(self, cells: Any, stored: Stored) -> None:
         distinct, counts = pc.value_counts(cells.drop_null()).flatten()
+        self.is_words = self.is_words and not spellings.any_has(distinct, spellings.NOT_A_WORD)
         top = np.argsort(-counts.to_numpy(), kind="stable")[:_CELLS_TRIED]
         texts, sizes = distinct.take(top).to_pylist(), counts.take(top).to_pylist()
         self.commonest.update(dict(zip(texts, sizes, strict=True)))
@@ -117,6 +121,8 @@ class Survey:
         """Raise if numbers or dates are most of the column's cells, or of its distinct values."""
         cells, counts = pa.array(list(self.commonest)), np.array(list(self.commonest.values()))
         dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
+        if self.is_words and not self.required:
+            return
         shares = {}
         for way in (*MARKS, *dates):
             fits = spellings.where(parse(cells, way).is_valid())
@@ -176,7 +182,7 @@ def settle(
     is_suspect = any(source.layout and source.layout.separator == ";" for source in sources)
     is_literal = target in (*reading.text, *reading.ordered)
     missing = ("", *(() if is_literal else spellings.MISSING), *reading.missing)
-    n_rows = max(_CELLS_TRIED, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(surveys)))
+    n_rows = max(_CELLS_TRIED, min(_ROWS_TRIED, _CELLS_AT_ONCE // len(surveys)))
     marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
 
     def batches(start: int, stop: int | None) -> Iterator[Stored]:
@@ -194,3 +200,13 @@ def settle(
         if not (unsettled := [own for own in unsettled if own.is_open(marks, is_suspect)]):
             break
     return {survey.name: survey.verdict(reading, marks) for survey in surveys}
+
+
+def check_categories(
+    sources: Sequence[Source], names: Sequence[str], reading: Reading, target: str | None
+) -> None:
+    """Read all of some columns that began with words, and raise if they are mostly numbers."""
+    surveys = [Survey(name, reading) for name in names]
+    for survey in surveys:
+        survey.is_words = False
+    settle(sources, surveys, reading, target)
