@@ -1,4 +1,4 @@
-"""Cut grown trees back, by cost and complexity or to their best splits."""
+"""Cut grown trees back: to a depth, by cost and complexity, or to their best splits."""
 
 from typing import NamedTuple
 
@@ -97,6 +97,24 @@ def _keep_splits(summary: Summary, kept: np.ndarray) -> Trees:
 
 def _empty_heaps(summary: Summary) -> np.ndarray:
     return np.full((summary.n_nodes, 2), -1)
+
+
+# ---- Depth
+
+
+def prune_by_depth(tree: Trees, head: Head, criterion: int, max_depth: int) -> Trees:
+    """One tree without its splits from `max_depth` on; the same object if it has none there."""
+    summary = Summary(tree, head, criterion)
+    return _keep_splits(summary, (summary.order.right >= 0) & (summary.order.depths < max_depth))
+
+
+def values_as_leaves(summary: Summary) -> np.ndarray:
+    """(n_nodes, 1 if head.is_scalar else head.width) what each node would hold as a leaf."""
+    head = summary.head
+    if not head.n_classes:
+        return summary.values
+    shares = summary.values if head.is_scalar else summary.class_shares()
+    return _whole_shares(shares, summary.weights[:, None])
 
 
 # ---- Cost and complexity

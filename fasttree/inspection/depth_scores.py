@@ -1,0 +1,184 @@
+"""Score one fold of a cross-validation at every depth."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing  # Public, in spite of its name.
+
+from fasttree.data.settings import choose_threads
+from fasttree.device import to_host
+from fasttree.estimators.base import Estimator
+from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.weights import read_sample_weights
+from fasttree.model.depths import PredictionsByDepth, bytes_held
+from fasttree.model.packing import count_trees
+from fasttree.threads import run_jobs
+
+_MOST_BYTES_HELD = 1 << 31
+_NUMBER_SCORINGS = (
+    "r2",
+    "neg_mean_squared_error",
+    "neg_root_mean_squared_error",
+    "neg_mean_absolute_error",
+)
+
+Parts = tuple[np.ndarray, np.ndarray]  # The training rows and the validation rows.
+
+
+class FoldScores(NamedTuple):
+    """`scores` is (n, 2), for training and validation at `depths` (n,), which rise.
+
+    The depths end where the fold's trees do, since more depth changes nothing.
+    """
+
+    depths: np.ndarray
+    scores: np.ndarray
+    baseline: float
+
+
+def _reached(depths: np.ndarray | None, deepest: int) -> np.ndarray:
+    deepest = max(1, deepest)
+    return np.arange(1, deepest + 1) if depths is None else np.unique(depths.clip(max=deepest))
+
+
+class _MeanLoss:
+    """A scoring that follows from weighted means of the rows' losses, for both parts at once.
+
+    truth   (n_rows, n_outputs) numbers or class numbers
+    shares  (2, n_rows) each row's share of each part's weight
+    """
+
+    def __init__(self, scoring: str, truth: np.ndarray, shares: np.ndarray) -> None:
+        self._scoring, self._truth, self._shares = scoring, truth, shares
+        if scoring == "r2":  # Anchored at a row of the part, so that constant targets give 0.
+            offsets = [truth - truth[own.argmax()] for own in shares]
+            gaps = [own - self._means(own)[part] for part, own in enumerate(offsets)]
+            self._variances = np.array([self._means(g * g)[part] for part, g in enumerate(gaps)])
+
+    def _means(self, losses: np.ndarray) -> np.ndarray:
+        """(2, n_outputs). Not by BLAS, whose sums depend on its threads."""
+        return np.array([np.einsum("pr,r->p", self._shares, own) for own in losses.T]).T
+
+    def __call__(self, predicted: np.ndarray) -> np.ndarray:
+        """(2,) the parts' scores."""
+        if self._scoring == "accuracy":
+            hits = (predicted == self._truth).all(axis=1, keepdims=True)
+            return self._means(hits.astype(np.float64))[:, 0].round(13)  # Equal counts must tie.
+        errors = predicted - self._truth
+        if self._scoring == "neg_mean_absolute_error":
+            return -self._means(np.abs(errors, errors)).mean(axis=1)
+        squares = self._means(np.square(errors, errors))
+        if self._scoring == "r2":
+            with np.errstate(all="ignore"):
+                scores = np.where(self._variances > 0, 1 - squares / self._variances, squares == 0)
+            return scores.mean(axis=1)
+        return -(np.sqrt(squares) if "root" in self._scoring else squares).mean(axis=1)
+
+
+class Folds:
+    """What all folds share. `depths` rise; None is all that the trees reach."""
+
+    def __init__(
+        self,
+        estimator: Estimator,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        scoring: Any,
+        depths: np.ndarray | None,
+    ) -> None:
+        self._estimator, self._X, self._y = estimator, X, y
+        self._scoring, self._depths = scoring, depths
+        self._scorer = check_scoring(estimator, scoring)
+        self._n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        self._n_threads = choose_threads(estimator.n_jobs)
+        self._weights = read_sample_weights(sample_weight, self._n_rows, self._n_threads)
+
+    def score(self, parts: Parts) -> FoldScores:
+        numbers = np.arange(self._n_rows)
+        parts = numbers[parts[0]], numbers[parts[1]]  # They may be lists or masks.
+        X, y, weights = self._take(parts[0])
+
+        def fit(max_depth: int | None) -> Any:
+            limit = {} if max_depth is None else {"max_depth": max_depth}
+            return clone(self._estimator).set_params(**limit).fit(X, y, sample_weight=weights)
+
+        fitted = fit(None if self._depths is None else int(self._depths[-1]))
+        model, recipe = fitted._fitted_model(), fitted._recipes()[0]
+        is_plain = not (recipe.max_leaf_nodes or recipe.ccp_alpha) and recipe.directions is None
+        # R² of one row is undefined, which scikit-learn's scorer says.
+        is_mean = self._scoring in (("accuracy",) if model.classes else _NUMBER_SCORINGS)
+        is_mean &= min(map(len, parts)) > 1
+        if is_plain and is_mean and bytes_held(model, self._n_rows) <= _MOST_BYTES_HELD:
+            return self._score_by_losses(fitted, parts)
+        # Leaves that a depth limit frees would grow elsewhere, so only a refit finds that tree.
+        return self._score_models(fitted, parts, fit if recipe.max_leaf_nodes else None)
+
+    def _take(self, rows: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:
+        weights = None if self._weights is None else self._weights[rows]
+        return _safe_indexing(self._X, rows), _safe_indexing(self._y, rows), weights
+
+    def _score_models(
+        self, fitted: Any, parts: Parts, refit: Callable[[int], Any] | None
+    ) -> FoldScores:
+        """Hand the scorer a real model for each depth, each pruned from the one before."""
+        training, validation = map(self._take, parts)
+
+        def score(model: Any, X: Any, y: Any, weights: np.ndarray | None) -> float:
+            return self._scorer(
+                model, X, y, **({} if weights is None else {"sample_weight": weights})
+            )
+
+        numbers = range(count_trees(fitted._fitted_model().trees))
+        depths = _reached(self._depths, max(fitted._make_view(n).max_depth for n in numbers))
+        scores = []
+        for depth in depths[::-1].tolist():
+            fitted = refit(depth) if refit else fitted.prune(max_depth=depth)
+            scores.append([score(fitted, *training), score(fitted, *validation)])
+        dummy = DummyClassifier() if is_classifier(fitted) else DummyRegressor()
+        try:
+            baseline = score(dummy.fit(*training), *validation)
+        except AttributeError:  # The scorer asks what only a tree can tell.
+            baseline = math.nan
+        return FoldScores(depths, np.array(scores[::-1], np.float64), baseline)
+
+    @functools.cached_property
+    def _truth(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """The classes of all rows, and (n_rows, n_outputs) positions among them, or numbers."""
+        arguments = open_outputs(self._y), self._n_rows, self._n_threads
+        if not is_classifier(self._estimator):
+            return [], to_host(read_numbers(*arguments)).reshape(self._n_rows, -1)
+        classes, numbers = read_labels(*arguments)
+        firsts = np.cumsum([0, *map(len, classes[:-1])], dtype=np.int32)
+        return classes, to_host(numbers).reshape(self._n_rows, -1) - firsts
+
+    def _score_by_losses(self, fitted: Any, parts: Parts) -> FoldScores:
+        model, (classes, truth) = fitted._fitted_model(), self._truth
+        weights = np.array([np.bincount(rows, minlength=self._n_rows) for rows in parts], float)
+        if self._weights is not None:
+            weights *= self._weights
+        if not weights[1].any():
+            raise ValueError("Every validation row of one fold has a sample_weight of 0.")
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        if classes:
+            # Numbered as this fold's model does. Its classes come first, and the rest never match.
+            truth = truth.copy()
+            for own, known, column in zip(classes, model.classes, truth.T, strict=True):
+                if len(known) < len(own):
+                    column[:] = np.argsort(np.argsort(~np.isin(own, known), kind="stable"))[column]
+            constant = np.array([np.bincount(own, weights[0]).argmax() for own in truth.T])
+        else:
+            constant = np.einsum("r,ro->o", shares[0], truth)
+        score = _MeanLoss(self._scoring, truth, shares)
+        _, table, _, n_threads, backend = fitted._query(model, self._X)
+        criterion = fitted._recipes()[0].rules.criterion
+        predictions = PredictionsByDepth(model, criterion, table, n_threads, backend)
+        depths = _reached(self._depths, predictions.deepest)
+        scores = run_jobs(lambda depth: score(predictions.at(depth)), depths.tolist(), n_threads)
+        return FoldScores(depths, np.array(scores), score(constant)[1])

@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+
+from fasttree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    bin_table,
+    depth_curve,
+)
+
+random = np.random.default_rng(0)
+X = random.normal(size=(120, 3))
+Y = X[:, 0] + np.sin(3 * X[:, 1]) + 0.5 * random.normal(size=120)
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": random.choice(list("pqrs"), 120)})
+LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [-0.5, 0.5])]
+RARE = np.r_[["absent from one fold"], LABELS[1:]]
+WEIGHTED = {"sample_weight": random.integers(0, 4, 120)}
+GROUPED = {"groups": np.arange(120) % 7}
+DEPTHS = [1, 2, 4, 40]
+REFERENCE = {"backend": "reference", "min_samples_leaf": 12}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "X", "y", "scoring", "cv", "extra"),
+    [
+        (DecisionTreeClassifier(), X, Y > 0, None, 2, {}),
+        (DecisionTreeClassifier(), FRAME, pd.Series(RARE), None, KFold(2), {}),
+        (DecisionTreeClassifier(), X, Y > 0, "roc_auc", 2, {}),
+        (DecisionTreeClassifier(**REFERENCE), X, np.c_[Y > 0, Y > 1], None, 2, {}),
+        (RandomForestClassifier(4), X, Y > 0, None, GroupKFold(2), GROUPED | WEIGHTED),
+        (RandomForestClassifier(4), bin_table(X), LABELS, None, 2, {}),
+        (DecisionTreeRegressor(), X.tolist(), Y, None, TimeSeriesSplit(2), WEIGHTED),
+        (DecisionTreeRegressor(ccp_alpha=0.02), X, Y, "neg_mean_squared_error", 2, WEIGHTED),
+        (DecisionTreeRegressor(max_leaf_nodes=5), X, Y, None, 2, {}),
+        (DecisionTreeRegressor(monotonic_cst=[1, 1, 0], **REFERENCE), X, Y, None, 2, {}),
+        (
+            DecisionTreeRegressor(**REFERENCE),
+            X,
+            np.c_[Y, Y**2],
+            "neg_root_mean_squared_error",
+            2,
+            {},
+        ),
+        (RandomForestRegressor(3), X, Y, "neg_mean_absolute_error", 2, {}),
+    ],
+)
+def test_scores_equal_a_grid_search(estimator, X, y, scoring, cv, extra):
+    estimator.set_params(random_state=0)
+    shared = {"scoring": scoring, "cv": cv}
+    curve = depth_curve(estimator, X, y, depths=DEPTHS, **shared, **extra)
+
+    def search(estimator, grid):
+        found = GridSearchCV(estimator, grid, refit=False, return_train_score=True, **shared)
+        if "sample_weight" in extra and not hasattr(found, "_check_scorers_accept_sample_weight"):
+            pytest.skip("This scikit-learn's grid search does not weight its scores.")
+        return found.fit(X, y, **extra)
+
+    found = search(estimator, {"max_depth": DEPTHS})
+    for part, scores in (("train", curve.train_scores), ("test", curve.validation_scores)):
+        expected = [found.cv_results_[f"split{fold}_{part}_score"] for fold in range(2)]
+        np.testing.assert_allclose(scores.T, expected, atol=1e-12)
+    assert curve.best_depth == found.best_params_["max_depth"]
+    dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
+    if np.ndim(y) == 1:
+        assert curve.baseline_score == pytest.approx(search(dummy, {}).best_score_)
+
+
+def test_depths_end_where_the_trees_do():
+    curve = depth_curve(DecisionTreeClassifier(random_state=0), X, Y > 0)
+    assert curve.depths.tolist() == list(range(1, len(curve) + 1))
+    assert curve.train[-1] == 1 > curve.train[-2]
+    assert f"Best depth: {curve.best_depth}" in repr(curve)
+    assert len(depth_curve(DecisionTreeClassifier(max_depth=3), X, Y > 0)) == 3
+    assert depth_curve(DecisionTreeRegressor(), X, np.full(120, 0.1)).validation.tolist() == [1]
+
+
+def test_a_scorer_gets_real_models():
+    curve = depth_curve(
+        DecisionTreeRegressor(max_depth=3), X, Y, scoring=lambda m, *_: m.get_depth()
+    )
+    assert curve.validation.tolist() == [1, 2, 3]
+    assert np.isnan(curve.baseline_score)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="fasttree tree or forest"):
+        depth_curve(sklearn.tree.DecisionTreeRegressor(), X, Y)
+    for name, value in [("depths", 5), ("depths", [0]), ("scoring", ["r2"]), ("cv", iter([]))]:
+        with pytest.raises(ValueError, match=name):
+            depth_curve(DecisionTreeRegressor(), X, Y, **{name: value})

@@ -1,0 +1,152 @@
+import importlib
+import sys
+from unittest import mock
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib.dates import date2num
+from matplotlib.text import Text
+
+import fasttree
+from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+from fasttree.plot import (
+    DepthCurveDisplay,
+    ImportanceDisplay,
+    RegionDisplay,
+    SplitGainDisplay,
+    StepDisplay,
+)
+
+matplotlib.use("agg")
+random = np.random.default_rng(0)
+ODD = r"_cost $\frac{ in $"
+FRAME = pd.DataFrame(
+    {
+        "number": random.choice([np.nan, -np.inf, *range(9)], 80),
+        ODD: random.choice(["_a", r"$\b{$", "c", None], 80),
+        "size": pd.Categorical(random.choice(list("SLX"), 80), list("SMLX"), ordered=True),
+        "day": np.datetime64("2024-01-01") + random.integers(0, 90, 80).astype("m8[D]"),
+        "wait": random.integers(0, 9000, 80).astype("m8[s]"),
+    }
+)
+Y = random.normal(size=80)
+LABELS = random.choice(["_low", r"$\top{$", "mid"], 80)
+SLOW = {"backend": "reference", "max_depth": 4, "random_state": 0}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def texts(display):
+    display.figure_.draw_without_rendering()
+    return {own.get_text() for own in display.figure_.findobj(Text)}
+
+
+def under_points(panel, points):
+    """What the panel shows at each point."""
+    x, y = points
+    if hasattr(panel, "corners"):
+        left, right, bottom, top = panel.corners.T[:, :, None]
+        holds = (left < x) & (x <= right) & (bottom < y) & (y <= top)
+        assert (holds.sum(axis=0) == 1).all()
+        return panel.values[holds.argmax(axis=0)]
+    return panel.values[panel.y_edges[1:].searchsorted(y), panel.x_edges[1:].searchsorted(x)]
+
+
+def drawn(values):
+    return np.asarray(values)[np.random.default_rng(0).permutation(80)]
+
+
+@pytest.mark.parametrize("columns", [["number", ODD], ["day", "size"], [ODD, "wait"]])
+def test_the_region_under_each_point_is_its_prediction(columns):
+    X = FRAME[columns]
+    for model in (DecisionTreeRegressor(**SLOW), RandomForestRegressor(2, **SLOW)):
+        display = RegionDisplay.from_estimator(model.fit(X, Y), X, Y, depths=(2, None))
+        np.testing.assert_array_equal(display.truth, drawn(Y))
+        for panel, own in zip(display.panels, (model.prune(max_depth=2), model), strict=True):
+            np.testing.assert_allclose(under_points(panel, display.points), drawn(own.predict(X)))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_another_model_gets_the_users_kind_of_table_and_names_stay_text(library):
+    X = library(FRAME[["number", ODD]])
+    model = DecisionTreeClassifier(**SLOW).fit(X, LABELS)
+    display = RegionDisplay.from_estimator(model, X, LABELS, beside={ODD: model})
+    for panel in display.panels:
+        found = model.classes_[under_points(panel, display.points).astype(int)]
+        np.testing.assert_array_equal(found, drawn(model.predict(X)))
+    assert {ODD, "_a", r"$\b{$", "missing", *LABELS} <= texts(display)
+    assert f"{(model.predict(X) != LABELS).sum()} of 80 rows wrong" in display.ax_[1].get_title()
+
+
+def test_steps_are_exact_and_dates_lie_on_a_date_axis():
+    X = FRAME[["day"]]
+    model = DecisionTreeRegressor().fit(X, Y)
+    _, axes = plt.subplots(2)
+    display = StepDisplay.from_estimator(model, X, Y, depths=(2, None), ax=axes)
+    assert list(display.ax_) == list(axes) and len(display.panels[0].values) == 4
+    np.testing.assert_allclose(display.points[0], drawn(date2num(X.day)))
+    values, edges, _ = display.steps_[1].get_data()
+    np.testing.assert_allclose(values[edges[1:].searchsorted(date2num(X.day))], model.predict(X))
+    assert "Feb" in texts(display)
+
+
+def test_steps_of_a_classifier_are_one_classs_share():
+    X = FRAME[[ODD]]
+    model = DecisionTreeClassifier(**SLOW).fit(X, LABELS)
+    with pytest.raises(ValueError, match="pos_label must be one of"):
+        StepDisplay.from_estimator(model, X, LABELS)
+    display = StepDisplay.from_estimator(model, X, LABELS, pos_label="mid")
+    assert display.panels[0].values[0] == pytest.approx((LABELS[X[ODD].isna()] == "mid").mean())
+
+
+def test_importances_are_ranked():
+    model = DecisionTreeRegressor(**SLOW).fit(FRAME, Y)
+    display = ImportanceDisplay.from_estimator(model, max_features=3)
+    assert display.bars_.datavalues.tolist() == sorted(model.feature_importances_)[:1:-1]
+    display = ImportanceDisplay([[0, 2], [4, 2]], ["a", ODD]).plot()
+    assert [own.get_text() for own in display.ax_.get_yticklabels()] == [ODD, "a"]
+    assert {"3.00", "1.00"} <= texts(display)
+
+
+def test_depth_errors_and_gains():
+    display = DepthCurveDisplay.from_estimator(DecisionTreeRegressor(), FRAME[["day"]], Y, cv=2)
+    np.testing.assert_allclose(display.lines_[1].get_ydata(), 1 - display.curve.validation)
+    assert {"mean", f"best depth: {display.curve.best_depth}"} <= texts(display)
+    display = SplitGainDisplay.from_data(FRAME, Y, "squared_error")
+    table, ring = display.candidates, display.ax_[0].lines[-1]
+    assert ring.get_ydata().tolist() == [table.winner["gain"]]
+    assert sum(len(line.get_ydata()) for ax in display.ax_ for line in ax.lines) == len(table) + 1
+    assert "missing go left" in texts(display)
+
+
+def test_what_cannot_be_drawn_is_refused():
+    X = FRAME[["number", "wait"]]
+    model = DecisionTreeRegressor().fit(X, Y)
+    with pytest.raises(ValueError, match="model of 1 feature, but this one has 2"):
+        StepDisplay.from_estimator(model, X)
+    wrong = {"output": 1, "depths": (), "feature_names": ["a"], "ax": plt.subplots(2)[1]}
+    for name, value in wrong.items():
+        with pytest.raises(ValueError, match=name):
+            RegionDisplay.from_estimator(model, X, **{name: value})
+
+
+def test_only_drawing_needs_matplotlib(monkeypatch):
+    monkeypatch.setattr(fasttree, "plot", fasttree.plot)  # Importing it again rebinds this.
+    with mock.patch.dict(sys.modules):
+        for name in list(sys.modules):
+            if name.startswith("fasttree.plot"):
+                del sys.modules[name]
+            elif name.startswith("matplotlib"):
+                sys.modules[name] = None
+        plot = importlib.import_module("fasttree.plot")
+        assert all(callable(getattr(plot, name)) for name in plot.__all__)
+        with pytest.raises(ModuleNotFoundError, match="fasttree's 'plot' extra"):
+            plot.ImportanceDisplay([1], ["a"]).plot()
