@@ -34,7 +34,7 @@ _FORMATS = {".onnx": "onnx", ".sql": "sql", ".tl": "treelite", ".treelite": "tre
 @click.option(
     "--dtype",
     type=click.Choice(["float32", "float64"]),
-    help="ONNX and treelite: the type of the input's numbers.  [default: float64]",
+    help="ONNX: the type of the input's numbers.  [default: float64]",
 )
 def export(model: Path, output: Path | None, kind: str | None, **options: object) -> None:
     """Write a saved MODEL as ONNX, SQL or a treelite checkpoint."""
@@ -43,7 +43,7 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     if kind is None:
         raise click.UsageError(f"Give --format, or end the output in {', '.join(_FORMATS)}.")
     for name in given:
-        if (name == "dtype") == (kind == "sql"):
+        if kind != ("onnx" if name == "dtype" else "sql"):
             raise click.UsageError(f"--{name} does not apply to the {kind} format.")
     if output is None and kind != "sql":
         raise click.UsageError(f"The {kind} format is binary: name a file with -o.")
@@ -59,7 +59,7 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     elif kind == "onnx":
         content = estimator.to_onnx(**given).SerializeToString()
     else:
-        content = estimator.to_treelite(**given).serialize_bytes()
+        content = estimator.to_treelite().serialize_bytes()
     if output is None:
         click.echo(content, nl=False)
         return

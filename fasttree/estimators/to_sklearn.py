@@ -1,0 +1,95 @@
+"""Make scikit-learn's estimator from a fitted one of ours."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, tree
+
+from fasttree.data.settings import choose_threads
+from fasttree.export.nodes import refuse_overflow
+from fasttree.export.sklearn_trees import write_tree
+from fasttree.model.fitted import Model
+from fasttree.threads import run_jobs
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK
+
+SKLEARN_CLASSES = {
+    own.__name__: own
+    for own in (
+        tree.DecisionTreeClassifier,
+        tree.DecisionTreeRegressor,
+        tree.ExtraTreeClassifier,
+        tree.ExtraTreeRegressor,
+        ensemble.RandomForestClassifier,
+        ensemble.RandomForestRegressor,
+        ensemble.ExtraTreesClassifier,
+        ensemble.ExtraTreesRegressor,
+    )
+}
+
+
+def shared_parameters(source: Any, target: type) -> dict[str, Any]:
+    """Copies of the parameters that mean the same to both libraries."""
+    known = target().get_params().keys() - {"categorical_features"}
+    return deepcopy({name: value for name, value in source.get_params().items() if name in known})
+
+
+def out_of_bag_results(source: Any) -> dict[str, Any]:
+    names = ("oob_score_", "oob_prediction_", "oob_decision_function_")
+    return {name: deepcopy(getattr(source, name)) for name in names if hasattr(source, name)}
+
+
+def _refuse_level_splits(model: Model) -> None:
+    nodes = model.trees.nodes
+    by_level = nodes["feature"][(nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)]
+    if len(by_level):
+        raise ValueError(
+            "scikit-learn's trees split at thresholds only, and this model splits column "
+            f"{model.schema.label(int(by_level[0]) & FEATURE_MASK)!r} into sets of levels. Fit on "
+            "an ordered or one-hot form of it, or export to treelite, ONNX or SQL."
+        )
+
+
+def _unfitted(ours: Any, directions: np.ndarray | None) -> Any:
+    kind = next(filter(None, (SKLEARN_CLASSES.get(own.__name__) for own in type(ours).__mro__)))
+    parameters = shared_parameters(ours, kind) | {"monotonic_cst": deepcopy(directions)}
+    if parameters["criterion"] == "friedman_mse":  # The same splits, by a name that stays.
+        parameters["criterion"] = "squared_error"
+    if "warm_start" in parameters:  # scikit-learn would take our seeds for those of its own draws.
+        parameters["warm_start"] = False
+    return kind(**parameters)
+
+
+def _convert(ours: Any, attributes: dict[str, Any]) -> Any:
+    theirs = _unfitted(ours, ours._recipes()[-1].directions)
+    vars(theirs).update(deepcopy(ours._describe(ours._model)), **attributes)
+    if any(meaning.kind != "numbers" for meaning in ours._model.schema.meanings.values()):
+        vars(theirs).pop("feature_names_in_", None)  # The frame is no longer its input.
+    return theirs
+
+
+def _convert_tree(ours: Any) -> Any:
+    return _convert(ours, write_tree(ours._make_view()) | {"max_features_": ours.max_features_})
+
+
+def _convert_member(ours: Any) -> Any:
+    """A forest's trees know neither the names of the columns nor those of the classes."""
+    theirs = _convert_tree(ours)
+    vars(theirs).pop("feature_names_in_", None)
+    if numbers := [np.arange(len(own), dtype=float) for own in ours._model.classes]:
+        theirs.classes_ = numbers if len(numbers) > 1 else numbers[0]
+    return theirs
+
+
+def to_sklearn(ours: Any) -> Any:
+    """See the estimators' method."""
+    model = ours._fitted_model()
+    _refuse_level_splits(model)
+    refuse_overflow(model, "scikit-learn")
+    if "n_estimators" not in ours.get_params():
+        return _convert_tree(ours)
+    members = run_jobs(_convert_member, ours.estimators_, choose_threads(ours.n_jobs))
+    fitted = {"estimators_": members, "n_estimators": len(members)}
+    forest = _convert(ours, fitted | out_of_bag_results(ours))
+    forest.estimator_ = forest.estimator
+    return forest

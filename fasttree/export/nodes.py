@@ -1,0 +1,105 @@
+"""One stored tree as the plain arrays that every format is written from."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fasttree.data.schema import Schema
+from fasttree.model.fitted import Model
+from fasttree.model.packing import count_trees, take_tree
+from fasttree.model.summary import spans
+from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
+
+
+class Nodes:
+    """Nodes go by their position in `Trees.nodes`: the root is 0, and children follow parents.
+
+    is_split, by_level, missing_right  (n_nodes,) bool, False at leaves
+    left                               (n_nodes,) a split's left child; the right one is next to it
+    features, thresholds               (n_nodes,) of meaning at splits alone
+    leaves                             (n_leaves,) rising positions
+    """
+
+    def __init__(self, model: Model, number: int) -> None:
+        self.tree, self._model = take_tree(model.trees, number), model
+        nodes = self.tree.nodes
+        self.is_split = nodes["link"] > 0
+        flags = nodes["feature"] * self.is_split
+        self.features, self.thresholds = flags & FEATURE_MASK, nodes["value"]
+        self.by_level, self.missing_right = flags & BY_LEVEL != 0, flags >= MISSING_RIGHT
+        self.left = np.arange(len(nodes), dtype=np.int32) + nodes["link"]
+        self.leaves = np.flatnonzero(~self.is_split)
+
+    def __len__(self) -> int:
+        return len(self.is_split)
+
+    @cached_property
+    def members(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many levels each node parts from the missing values, and those levels, end to end.
+
+        A format that lists these sends unseen and rare levels the way of the missing values.
+        """
+        counts, owners = np.zeros(len(self), np.intp), np.flatnonzero(self.by_level)
+        if not len(owners):
+            return counts, counts[:0]
+        n_levels = np.zeros(self._model.schema.n_features, np.intp)
+        for feature, levels in self._model.schema.unordered().items():
+            n_levels[feature] = len(levels.names)
+        lengths = n_levels[self.features[owners]]
+        firsts = 64 * self.thresholds[owners].astype(np.intp)
+        bits = np.unpackbits(self.tree.level_sets.astype("<i8").view(np.uint8), bitorder="little")
+        slots = spans(firsts, lengths)
+        listed = bits[slots] != self.missing_right[owners].repeat(lengths)
+        counts[owners] = np.add.reduceat(listed, lengths.cumsum() - lengths)
+        return counts, slots[listed] - firsts.repeat(counts[owners])
+
+    def terms(self) -> np.ndarray:
+        """(n_leaves, n_sums) what each leaf adds to the sums that `predict` divides."""
+        head, tree = self._model.head, self.tree
+        values = self.thresholds[self.leaves]
+        if head.is_scalar:
+            return values[:, None]
+        numbers, lengths = values.astype(np.intp), -tree.nodes["link"][self.leaves]
+        terms, rows = np.zeros((len(values), head.width)), np.arange(len(values))
+        terms[rows[lengths == 0], numbers[lengths == 0]] = 1.0
+        entries = spans(numbers, lengths)
+        terms[rows.repeat(lengths), tree.mixed_classes[entries]] = tree.mixed_shares[entries]
+        return terms
+
+    def predictions(self) -> np.ndarray:
+        """(n_leaves, head.width) each leaf's targets, or the shares of all its classes."""
+        head, terms = self._model.head, self.terms()
+        if head.is_scalar and head.n_classes:
+            return np.hstack([1 - terms, terms])[:, : head.n_classes]
+        return terms
+
+
+def count_sums(model: Model) -> int:
+    """Two classes take one sum, the second's."""
+    return 1 if model.head.is_scalar else model.head.width
+
+
+def sum_scale(model: Model) -> float:
+    """A power of two to scale the leaves by. It is 1 unless their sum could overflow."""
+    trees, n_trees = model.trees, count_trees(model.trees)
+    if model.classes or n_trees == 1:
+        return 1.0
+    values = trees.mixed_shares
+    if model.head.is_scalar:
+        values = trees.nodes["value"] * 1.0
+        values[trees.nodes["link"] > 0] = 0.0
+    scale = 0.5 ** (n_trees - 1).bit_length()
+    return scale if max(values.max(), -values.min()) > scale * np.finfo(float).max else 1.0
+
+
+def refuse_overflow(model: Model, consumer: str) -> None:
+    if sum_scale(model) != 1:
+        raise ValueError(
+            f"{consumer} adds the trees' values before it divides, which could overflow with "
+            "targets this large. Scale the targets down, or export to ONNX or SQL."
+        )
+
+
+def column_names(schema: Schema) -> list[str]:
+    """The frame's labels as text, or x0, x1 and so on for an array."""
+    return list(map(str, schema.labels or (f"x{f}" for f in range(schema.n_features))))

@@ -1,0 +1,148 @@
+"""Write and read scikit-learn's `Tree`. This is the one file that uses its private layout."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.tree._tree import NODE_DTYPE, Tree
+
+from fasttree.model.head import Head
+from fasttree.model.tree import NO_CHILD, TreeView
+from fasttree_kernels.records import ABSOLUTE, MISSING_RIGHT, NODE, Trees
+
+# The fields of a node, and the attributes of a `tree_` that hold them.
+_FIELDS = {
+    "left_child": "children_left",
+    "right_child": "children_right",
+    "feature": "feature",
+    "threshold": "threshold",
+    "impurity": "impurity",
+    "n_node_samples": "n_node_samples",
+    "weighted_n_node_samples": "weighted_n_node_samples",
+    "missing_go_to_left": "missing_go_to_left",
+}
+# scikit-learn 1.10 adds these for categories. A split by value has zeros there.
+_CATEGORY_FIELDS = {"left_cat_bitset", "split_kind"}
+_LEAF_KIND = -1
+
+
+def _check_layout() -> None:
+    if unknown := (set(NODE_DTYPE.names) - _CATEGORY_FIELDS) ^ set(_FIELDS):
+        raise ValueError(
+            f"This scikit-learn has changed the fields {sorted(unknown)} of its tree nodes, so a "
+            "converted model might predict differently. Upgrade fasttree."
+        )
+
+
+def _round_down(thresholds: np.ndarray) -> np.ndarray:
+    """The float32 thresholds that part float32 values as the given ones do."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+        return np.nextafter(nearest, np.float32(-np.inf), out=nearest, where=nearest > thresholds)
+
+
+def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
+    """For each threshold, the largest float64 that does not exceed it once rounded to float32."""
+    below = _round_down(thresholds)
+    with np.errstate(over="ignore"):
+        middles = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+    rounds_up = middles.astype(np.float32) > below
+    return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
+
+
+def write_tree(view: TreeView) -> dict[str, Any]:
+    """The fitted attributes that hold a tree without level splits in scikit-learn's estimator."""
+    _check_layout()
+    nodes = np.zeros(view.node_count, NODE_DTYPE)
+    for field, name in _FIELDS.items():
+        nodes[field] = getattr(view, name)
+    # scikit-learn would compare in float64, but tools that read its trees round to the nearest.
+    nodes["threshold"] = _round_down(view.threshold)
+    arguments: list[Any] = [view.n_features, view.n_classes, view.n_outputs]
+    attributes: dict[str, Any] = {}
+    if "left_cat_bitset" in NODE_DTYPE.names:
+        arguments.append(np.full(view.n_features, -1, np.intp))
+        attributes["is_categorical_"] = None
+    if "split_kind" in NODE_DTYPE.names:
+        nodes["split_kind"][view.children_left == NO_CHILD] = _LEAF_KIND
+    tree, values = Tree(*arguments), np.ascontiguousarray(view.value)
+    tree.__setstate__(
+        {"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+    )
+    return attributes | {"tree_": tree}
+
+
+def _read_leaves(values: np.ndarray, head: Head) -> tuple[np.ndarray, ...]:
+    """NODE's `value` and `link`, and the mixed classes and shares, from rows of `tree_.value`."""
+    if head.is_scalar:
+        own, none = values[:, 0, -1] * (head.n_classes != 1), np.empty(0)
+        if head.n_classes == 2:  # The shares need not add up to 1, and the larger must still win.
+            wins = own > values[:, 0, 0]
+            own = np.where(wins, own.clip(np.nextafter(0.5, 1), 1), own.clip(0, 0.5))
+        return own, np.zeros(len(own), np.int32), none, none
+    counts = np.maximum(head.class_counts, 1)
+    table = values[:, np.arange(values.shape[2]) < counts[:, None]]
+    listed = table > 0 if head.n_classes else np.ones(table.shape, bool)
+    lengths = np.count_nonzero(listed, axis=1)
+    is_pure = lengths == 1
+    listed[is_pure], lengths[is_pure] = False, 0
+    firsts = np.where(is_pure, table.argmax(axis=1), lengths.cumsum() - lengths)
+    return firsts, -lengths, listed.nonzero()[1], table[listed]
+
+
+def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Trees:
+    """The tree of a fitted estimator, with thresholds that need no rounding of the input."""
+    _check_layout()
+    if np.any(getattr(estimator, "is_categorical_", None)):
+        raise ValueError("A scikit-learn model with categorical features cannot be converted.")
+    tree = estimator.tree_
+    splits = np.flatnonzero(tree.children_left != NO_CHILD)
+    # The children of the i-th split go to positions 2i + 1 and 2i + 2.
+    ids = np.zeros(2 * len(splits) + 1, np.intp)
+    ids[1::2], ids[2::2] = tree.children_left[splits], tree.children_right[splits]
+    features, counts = tree.feature[splits], np.maximum(head.class_counts, 1)
+    if not (  # Kernels have no bounds checks, and a `tree_` can be edited.
+        len(ids) == tree.node_count
+        and (np.minimum(ids[1::2], ids[2::2]) > splits).all()
+        and (np.bincount(ids, minlength=len(ids)) == 1).all()
+        and ((features >= 0) & (features < n_features)).all()
+        and np.array_equal(tree.n_classes, counts)
+    ):
+        raise ValueError(
+            "A tree_ of this model is not as scikit-learn fitted it: its nodes do not form one "
+            "tree, or it has other columns or classes than the model."
+        )
+    positions = np.empty_like(ids)
+    positions[ids] = np.arange(len(ids))
+    at_splits, nodes = positions[splits], np.zeros(len(ids), NODE)
+    nodes["value"][at_splits] = _rounding_boundaries(tree.threshold[splits])
+    nodes["feature"][at_splits] = features + MISSING_RIGHT * (tree.missing_go_to_left[splits] == 0)
+    nodes["link"][at_splits] = np.arange(1, len(ids), 2) - at_splits
+    at_leaves = np.flatnonzero(nodes["link"] == 0)
+    leaves = ids[at_leaves]
+    weights, sizes = tree.weighted_n_node_samples[leaves], tree.n_node_samples[leaves]
+    values = tree.value.take(leaves, axis=0)
+    if not ((weights > 0).all() and (sizes > 0).all()) or (head.n_classes and values.min() < 0):
+        raise ValueError(
+            "This model has a leaf or a class without positive weight, as negative sample "
+            "weights give. fasttree's trees cannot hold that."
+        )
+    nodes["value"][at_leaves], nodes["link"][at_leaves], classes, shares = _read_leaves(
+        values, head
+    )
+    nodes["feature"][at_leaves] = sizes
+    if (weights == weights.round()).all() and weights.max() < 2**32:
+        weights = weights.astype(np.min_scalar_type(int(weights.max())))
+    converted = Trees(
+        nodes=nodes,
+        node_starts=np.array([0, len(nodes)]),
+        leaf_weights=weights,
+        leaf_impurities=np.empty(0) if head.n_classes else tree.impurity[leaves].clip(0),
+        mixed_classes=classes.astype(np.int32),
+        mixed_shares=shares,
+        mixed_starts=np.array([0, len(shares)]),
+        set_starts=np.array([0, 0]),
+    )
+    if criterion != ABSOLUTE:
+        return converted
+    medians, impurities = tree.value[ids].ravel(), tree.impurity[ids].clip(0)
+    return converted._replace(node_values=medians, node_impurities=impurities)

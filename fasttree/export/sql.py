@@ -1,0 +1,180 @@
+"""A model as one SELECT statement, in steps: columns to values, trees to sums, then predictions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from fasttree.data.levels import Levels
+from fasttree.data.times import Times
+from fasttree.export.nodes import Nodes, count_sums, sum_scale
+from fasttree.export.sql_dialects import Dialect, quote_name
+from fasttree.export.sql_trees import TreeWriter
+from fasttree.model.fitted import Model
+from fasttree.model.packing import count_trees
+from fasttree_kernels.records import FEATURE_MASK
+
+MOST_NODES = 500_000  # Times the copies of each tree. Databases take minutes to plan more.
+
+# Both databases stop at expressions 1,000 deep, and a sum is as deep as it is long.
+_TREES_PER_STEP = 200
+_MOST_ARGUMENTS = 100  # Of a function in SQLite.
+
+
+def _refuse_equal_names(names: Iterable[str], owner: str) -> None:
+    seen: dict[bytes, str] = {}
+    for name in names:
+        if (key := name.encode().lower()) in seen:  # Only ASCII letters lose their case.
+            raise ValueError(
+                f"SQL cannot tell the columns {seen[key]!r} and {name!r} of {owner} apart. "
+                "Rename one."
+            )
+        seen[key] = name
+
+
+class _Query:
+    """Each step selects from the one before. Their own names begin with `prefix`."""
+
+    def __init__(self, dialect: Dialect, table: Sequence[str], names: Iterable[str]) -> None:
+        self.dialect, self.prefix = dialect, "_"
+        taken = [*names, *table]
+        while any(name.startswith(self.prefix) for name in taken):
+            self.prefix += "_"
+        self._source = ".".join(map(quote_name, table)) + " AS t"
+        self._steps: list[str] = []
+        self.carried: list[str] = []
+
+    def _select(self, columns: list[str]) -> str:
+        if len(columns) > self.dialect.most_columns:
+            raise ValueError(
+                f"This query needs {len(columns):,} columns at once, and SQLite allows "
+                f"{self.dialect.most_columns:,}. Use dialect='duckdb'."
+            )
+        return "SELECT\n    " + ",\n    ".join(columns or ["1"]) + f"\n  FROM {self._source}"
+
+    def step(self, columns: list[str]) -> None:
+        name, select = f"{self.prefix}step{len(self._steps)}", self._select(self.carried + columns)
+        self._steps.append(f"{name} AS (\n  {select}{self.dialect.barrier}\n)")
+        self._source = name
+
+    def finish(self, columns: list[str]) -> str:
+        return f"WITH {', '.join(self._steps)}\n{self._select(columns)}"
+
+    def name(self, expressions: Iterable[str], stem: str, beside: Sequence[str] = ()) -> list[str]:
+        """Add a step that computes the expressions, and return their names."""
+        named = {f"{self.prefix}{stem}{i}": own for i, own in enumerate(expressions)}
+        self.step([*beside, *(f"{own} AS {name}" for name, own in named.items())])
+        return list(named)
+
+
+def _read_column(dialect: Dialect, model: Model, feature: int, name: str) -> str:
+    # Without its table, SQLite would take the name of a column that is not there for text.
+    column, meaning = f"t.{name}", model.schema[feature]
+    if isinstance(meaning, Levels):
+        return dialect.read_levels(column, meaning)
+    if isinstance(meaning, Times):
+        return dialect.read_times(column, meaning)
+    return dialect.read_numbers(column)
+
+
+def _greatest(dialect: Dialect, values: list[str]) -> str:
+    while len(values) > 1:
+        groups = (values[i : i + _MOST_ARGUMENTS] for i in range(0, len(values), _MOST_ARGUMENTS))
+        values = [f"{dialect.greatest}({', '.join(g)})" if g[1:] else g[0] for g in groups]
+    return values[0]
+
+
+class _Predictor:
+    """Writes the steps from the `used` features' values to the predictions."""
+
+    def __init__(self, query: _Query, model: Model, used: dict[int, str]) -> None:
+        self._query, self._model, self._used, self._dialect = query, model, used, query.dialect
+        unordered, literal = model.schema.unordered(), query.dialect.literal
+        self._levels = {f: list(map(literal, unordered[f].names)) for f in used if f in unordered}
+        self._labels = [list(map(literal, classes.tolist())) for classes in model.classes]
+        self._real = cache(query.dialect.real)
+
+    def _open(self, number: int) -> tuple[Nodes, TreeWriter]:
+        nodes = Nodes(self._model, number)
+        return nodes, TreeWriter(nodes, self._dialect, self._used, self._levels)
+
+    def of_tree(self, proba: bool) -> Iterator[str]:
+        """The predictions, then the shares if wanted. A single tree's leaves hold them directly."""
+        nodes, writer = self._open(0)
+        table = nodes.predictions()
+        for labels, own in zip(self._labels, self._model.head.class_slices(), strict=False):
+            yield writer.write(table[:, own].argmax(axis=1).tolist(), labels.__getitem__)
+        if proba or not self._labels:
+            yield from (writer.write(column, self._real) for column in table.T.tolist())
+
+    def _add_up(self, scale: float) -> list[str]:
+        """Trees are added in the order of `predict`, so that classes tie alike."""
+        numbers = range(count_trees(self._model.trees))
+        sums: list[str] = []
+        for first in numbers[::_TREES_PER_STEP]:
+            terms = [[own] for own in sums] or [[] for _ in range(count_sums(self._model))]
+            for nodes, writer in map(self._open, numbers[first : first + _TREES_PER_STEP]):
+                for own, column in zip(terms, (scale * nodes.terms()).T.tolist(), strict=True):
+                    own.append(writer.write(column, self._real))
+            beside = list(self._used.values()) if first + _TREES_PER_STEP in numbers else []
+            sums = self._query.name(map(" + ".join, terms), f"sum{first}_", beside)
+        return sums
+
+    def of_forest(self, proba: bool) -> Iterator[str]:
+        """As `of_tree`."""
+        head, scale = self._model.head, sum_scale(self._model)
+        sums, total = self._add_up(scale), self._real(scale * count_trees(self._model.trees))
+        if head.is_scalar and head.n_classes:
+            sums = [f"({total} - {sums[0]})", sums[0]][: head.n_classes]
+        means = self._query.name((f"{own} / ({total})" for own in sums), "mean")
+        for labels, own in zip(self._labels, head.class_slices(), strict=False):
+            cases = (f"WHEN {a} THEN {b}" for a, b in zip(means[own], labels, strict=True))
+            yield f"CASE {_greatest(self._dialect, means[own])} {' '.join(cases)} END"
+        if proba or not self._labels:
+            yield from means
+
+
+def _output_names(model: Model, proba: bool) -> list[str]:
+    n_outputs = model.head.n_outputs
+    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+    names = [f"prediction{suffix}" for suffix in suffixes]
+    for suffix, classes in zip(suffixes, model.classes if proba else [], strict=False):
+        names += [f"proba{suffix}_{label}" for label in classes.tolist()]
+    return names
+
+
+def _check_size(model: Model, proba: bool) -> None:
+    head, n_nodes, n_copies = model.head, len(model.trees.nodes), count_sums(model)
+    if count_trees(model.trees) == 1:
+        n_copies = head.n_outputs + proba * head.n_classes
+    if n_nodes * n_copies > MOST_NODES:
+        raise ValueError(
+            f"This model would take {n_nodes * n_copies:,} nodes in SQL, and the limit is "
+            f"{MOST_NODES:,}, since databases plan such queries too slowly. Fit fewer or smaller "
+            "trees, or export to ONNX."
+        )
+
+
+def to_sql(
+    model: Model,
+    dialect: Dialect,
+    table: Sequence[str],
+    names: list[str],
+    keep: list[str],
+    proba: bool,
+) -> str:
+    """`table` is a name in its parts, and `names` has the column of each feature."""
+    if proba and not model.classes:
+        raise ValueError("Class shares need a classifier, and this model is a regressor.")
+    _check_size(model, proba)
+    nodes, outputs = model.trees.nodes, _output_names(model, proba)
+    features = np.unique(nodes["feature"][nodes["link"] > 0] & FEATURE_MASK).tolist()
+    _refuse_equal_names(names, "the model")
+    _refuse_equal_names(keep + outputs, "the result")
+    query, used = _Query(dialect, table, names), {f: quote_name(names[f]) for f in features}
+    values = [f"{_read_column(dialect, model, f, name)} AS {name}" for f, name in used.items()]
+    query.carried = query.name((f"t.{quote_name(name)}" for name in keep), "keep", values)
+    predictor = _Predictor(query, model, used)
+    predict = predictor.of_tree if count_trees(model.trees) == 1 else predictor.of_forest
+    columns = zip([*query.carried, *predict(proba)], keep + outputs, strict=True)
+    return query.finish([f"{value} AS {quote_name(name)}" for value, name in columns])

@@ -1,0 +1,56 @@
+import sqlite3
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import treelite
+from click.testing import CliRunner
+
+from fasttree import DecisionTreeClassifier
+from fasttree.cli.app import app
+
+
+@pytest.fixture(autouse=True)
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DecisionTreeClassifier().fit(pd.DataFrame({"größe": [1, 2]}), ["no", "yes"]).save("model")
+
+
+def export(*arguments):
+    return CliRunner().invoke(app, ["export", "model", *arguments])
+
+
+def test_sql_goes_to_standard_output():
+    result = export("--dialect", "sqlite", "--table", "t", "--keep", "größe", "--proba")
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE t AS SELECT 2 AS größe")
+    assert database.execute(result.stdout).fetchall() == [(2, "yes", 0, 1)]
+
+
+def test_the_suffix_or_the_option_chooses_the_format():
+    assert export("-o", "a.onnx", "--dtype", "float32").exit_code == 0
+    labels, _ = onnxruntime.InferenceSession("a.onnx").run(None, {"X": np.float32([[1], [2]])})
+    assert labels.tolist() == ["no", "yes"]
+    assert export("-o", "b", "--format", "treelite").exit_code == 0
+    shares = treelite.gtil.predict(treelite.Model.deserialize("b"), np.array([[2.0]]))
+    assert shares.tolist() == [[[0, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "kept"], "Give --format"),
+        (["--format", "onnx"], "name a file"),
+        (["-o", "a.tl", "--proba"], "--proba does not apply"),
+        (["--dtype", "float32"], "--dtype does not apply"),
+        (["-o", "model", "--format", "sql"], "replace the model"),
+        (["-o", "kept", "--format", "sql", "--keep", "prediction"], "cannot tell"),
+    ],
+)
+def test_an_error_is_a_message_and_leaves_files_whole(arguments, message, tmp_path):
+    (tmp_path / "kept").write_text("before")
+    result = export(*arguments)
+    assert result.exit_code and message in result.stderr
+    assert (tmp_path / "kept").read_text() == "before"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "model"]

@@ -1,0 +1,197 @@
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import probes
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble, tree
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+import fasttree
+from fasttree import from_sklearn
+from fasttree.estimators.to_sklearn import SKLEARN_CLASSES
+
+
+def assert_same_predictions(ours, theirs, X):
+    X = X[~(abs(X) > 3e38).any(axis=1)]  # scikit-learn refuses what float32 cannot hold.
+    assert_array_equal(ours.apply(X), theirs.apply(X))
+    assert_allclose(probes.values(ours, X), probes.values(theirs, X), rtol=1e-15, atol=1e-15)
+    if is_classifier(ours):
+        assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def without_nan_unless_allowed(theirs, X):
+    """Older versions of scikit-learn take none with constraints or absolute error."""
+    settings = theirs.get_params()
+    is_special = settings["monotonic_cst"] is not None or settings["criterion"] == "absolute_error"
+    return np.nan_to_num(X) if is_special else X
+
+
+# ---- To scikit-learn
+
+
+def test_the_real_class_predicts_the_same_on_float32(shaped):
+    ours, X = shaped
+    theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
+    assert type(theirs) is SKLEARN_CLASSES[type(ours).__name__]
+    rows = without_nan_unless_allowed(theirs, probes.near_thresholds(ours, X, np.float32))
+    assert_same_predictions(ours, theirs, rows)
+    assert_allclose(theirs.feature_importances_, ours.feature_importances_, atol=1e-12)
+    assert repr(theirs)
+
+
+def test_thresholds_beyond_float32():
+    ours, rows = probes.extremes()
+    with np.errstate(over="ignore"):
+        assert_same_predictions(ours, ours.to_sklearn(), rows.astype(np.float32))
+
+
+def test_it_can_be_refitted_and_shares_nothing():
+    X, y = probes.numbers()
+    frame = pd.DataFrame(np.nan_to_num(X), columns=[*"abc"])
+    settings = {"monotonic_cst": {"a": 1}, "criterion": "friedman_mse", "warm_start": True}
+    ours = fasttree.RandomForestRegressor(30, oob_score=True, **settings).fit(frame, y)
+    theirs, before = ours.to_sklearn(), ours[0].tree_.value.copy()
+    assert list(theirs.feature_names_in_) == [*"abc"] and theirs.oob_score_ == ours.oob_score_
+    assert not hasattr(theirs, "estimators_samples_") and not theirs.warm_start
+    theirs.estimators_[0].tree_.value[:] = 0
+    assert_array_equal(ours[0].tree_.value, before)
+    assert clone(theirs).fit(frame, y).score(frame, y) > 0
+
+
+def test_scikit_learn_draws_it_and_shap_explains_it():
+    import shap
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    ours, X = probes.shaped(3)
+    theirs = ours.to_sklearn()
+    boxes = tree.plot_tree(theirs, filled=True, ax=FigureCanvasAgg(Figure()).figure.subplots())
+    assert sum("samples" in box.get_text() for box in boxes) == ours.tree_.node_count
+    assert "class: o'clock" in tree.export_text(theirs)
+    for ours, _ in map(probes.shaped, (3, 13)):
+        rows = probes.near_thresholds(ours, X, np.float32)
+        rows = rows[~np.isinf(rows).any(axis=1)]
+        explainer = shap.TreeExplainer(ours.to_sklearn())
+        totals = explainer.shap_values(rows).sum(axis=1) + explainer.expected_value
+        assert_allclose(totals, ours.predict_proba(rows), atol=1e-12)
+
+
+def test_ordered_levels_and_dates_go_in_as_numbers():
+    X = probes.table(100, 0)[["size", "day"]]
+    ours = probes.fit(fasttree.DecisionTreeRegressor, X, np.arange(100))
+    theirs = ours.to_sklearn()
+    assert not hasattr(theirs, "feature_names_in_")
+    assert_array_equal(theirs.predict(ours.to_numbers(X)), ours.predict(X))
+
+
+def test_sets_of_levels_are_refused(on_table):
+    with pytest.raises(ValueError, match=r"column '(town|code)' into sets of levels"):
+        on_table[0].to_sklearn()
+
+
+@pytest.mark.parametrize("method", ["to_sklearn", "to_treelite", "to_onnx", "to_sql"])
+def test_an_unfitted_model_is_refused(method):
+    with pytest.raises(NotFittedError):
+        getattr(fasttree.RandomForestRegressor(), method)()
+
+
+# ---- From scikit-learn
+
+
+@pytest.fixture(params=probes.SHAPES, ids=probes.SHAPE_IDS)
+def fitted(request):
+    (name, target, settings), (X, y) = request.param, probes.numbers()
+    X = without_nan_unless_allowed(SKLEARN_CLASSES[name](**settings), X)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
+    theirs = SKLEARN_CLASSES[name](random_state=0, **settings)
+    if hasattr(theirs, "n_estimators"):
+        theirs.set_params(n_estimators=3)
+    return theirs.fit(X, probes.targets(y)[target], weights), X
+
+
+def test_float64_rows_reach_the_same_leaves(fitted):
+    theirs, X = fitted
+    ours = from_sklearn(theirs)
+    assert type(ours) is getattr(fasttree, type(theirs).__name__)
+    assert ours.get_params().items() >= {"random_state": 0, "max_depth": theirs.max_depth}.items()
+    rows = np.vstack([probes.near_thresholds(model, X) for model in (ours, theirs)])
+    assert_same_predictions(ours, theirs, without_nan_unless_allowed(theirs, rows))
+
+
+def test_the_nodes_keep_their_statistics(fitted):
+    theirs, _ = fitted
+    ours = from_sklearn(theirs)
+    a, b = (getattr(model, "estimators_", [model])[-1].tree_ for model in (ours, theirs))
+    names = ["children_right", "feature", "n_node_samples", "weighted_n_node_samples"]
+    if theirs.monotonic_cst is None:
+        names += ["value", "impurity"]
+        assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+    for name in names:
+        assert_allclose(getattr(a, name), getattr(b, name), atol=1e-9, err_msg=name)
+
+
+def test_the_result_is_saved_pruned_and_explained(fitted, tmp_path):
+    theirs, X = fitted
+    ours = from_sklearn(theirs)
+    ours.save(tmp_path / "model")
+    assert_same_predictions(fasttree.load(tmp_path / "model"), theirs, X)
+    stumps = ours.prune(max_depth=1)
+    assert all(own.get_depth() <= 1 for own in getattr(stumps, "estimators_", [stumps]))
+    if ours.n_outputs_ == 1:
+        totals = ours.shap_values(X).sum(axis=1) + ours.expected_value_
+        assert_allclose(totals.reshape(len(X), -1), probes.values(theirs, X), atol=1e-12)
+
+
+@pytest.mark.parametrize("criterion", ["poisson", "squared_error"])
+def test_trees_grown_best_first(criterion):
+    X, y = probes.numbers()
+    theirs = tree.DecisionTreeRegressor(criterion=criterion, max_leaf_nodes=9).fit(X, abs(y))
+    ours = from_sklearn(theirs)
+    rows = probes.near_thresholds(ours, X)
+    rows = rows[~(abs(rows) > 1e38).any(axis=1)]
+    assert_array_equal(ours.predict(rows), theirs.predict(rows))
+    assert_allclose(np.sort(ours.tree_.impurity), np.sort(theirs.tree_.impurity), atol=1e-12)
+
+
+def test_a_tie_in_a_leaf_goes_to_the_first_class():
+    for weights in np.random.default_rng(0).random((20, 3)):
+        theirs = tree.DecisionTreeClassifier().fit([[0]] * 6, [0, 1] * 3, weights.repeat(2))
+        assert from_sklearn(theirs).predict([[0]]) == theirs.predict([[0]])
+
+
+def test_names_are_kept_and_warm_starts_add_trees():
+    X, y = probes.numbers()
+    X = pd.DataFrame(X, columns=[*"abc"])
+    theirs = ensemble.RandomForestRegressor(2, max_depth=1, warm_start=True).fit(X, y)
+    ours = from_sklearn(theirs.set_params(n_estimators=3, max_depth=2).fit(X, y))
+    with pytest.raises(ValueError, match="same order"):
+        ours.predict(X[[*"cba"]])
+    with pytest.raises(ValueError):  # The rows that scikit-learn drew are unknown.
+        copy.copy(ours).set_params(n_estimators=4, oob_score=True).fit(X, y)
+    ours.set_params(n_estimators=4, max_depth=3).fit(X, y)
+    assert [own.max_depth for own in ours] == [1, 1, 2, 3]
+    assert_allclose(4 * ours.predict(X), 3 * theirs.predict(X) + ours[3].predict(X), atol=1e-12)
+    with pytest.raises(ValueError, match="which rows were drawn"):
+        _ = ours.estimators_samples_
+
+
+def test_other_models_are_refused():
+    class Subclass(tree.DecisionTreeRegressor):
+        pass
+
+    X, y = [[0], [1], [2]], [0, 1, 2]
+    for model in (Subclass(), make_pipeline(tree.DecisionTreeRegressor())):
+        with pytest.raises(TypeError, match="from_sklearn takes"):
+            from_sklearn(model.fit(X, y))
+    with pytest.raises(NotFittedError):
+        from_sklearn(ensemble.ExtraTreesRegressor())
+    for name, value in [("feature", 1), ("children_left", 0), ("children_right", 99)]:
+        edited = tree.DecisionTreeRegressor().fit(X, y)
+        getattr(edited.tree_, name)[0] = value
+        with pytest.raises(ValueError, match="not as scikit-learn fitted it"):
+            from_sklearn(edited)
