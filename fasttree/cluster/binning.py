@@ -5,34 +5,42 @@ Every task is pure and takes one thread, so Dask can run it anywhere, and again 
 
 import itertools
 import math
-import uuid
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from fasttree.cluster.arrays import as_array, chunk_keys, merge_in_tree, partitions_of
+from fasttree.data.aside import other_names
 from fasttree.data.binned import BinnedTable
 from fasttree.data.binning import find_edges
 from fasttree.data.edges import Placement
-from fasttree.data.encoders import encode_on_cpu
-from fasttree.data.inputs import check_shape, open_input
-from fasttree.data.parts import Part, PartedTable, Parts, Result, open_parts
+from fasttree.data.encoders import encode_on_cpu, from_row
+from fasttree.data.inputs import check_shape, names_files, open_input
+from fasttree.data.opening import split_frame
+from fasttree.data.parts import Part, PartedTable, Parts, Result, survey
 from fasttree.data.readers import Columns
 from fasttree.data.schema import Schema
+from fasttree.data.streams import FileColumns
 from fasttree.data.table import count_bins
+from fasttree.data.table_file import FilePath
+from fasttree.data.tails import Cells
 from fasttree.data.values import Selection
 from fasttree.extras import import_extra
 from fasttree_kernels.records import Bins, Edges
 
-_MERGED_AT_ONCE = 8
+_LEAST_CELLS_PER_FILE_PART = 1 << 23
 
 
 class ClusterTable(BinnedTable):
     """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
 
     Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
+    `targets` holds Dask collections.
     """
 
     def __getitem__(self, rows: Any) -> BinnedTable:
@@ -41,48 +49,36 @@ class ClusterTable(BinnedTable):
     def __getstate__(self) -> dict[str, Any]:
         raise TypeError("A table on a cluster cannot be pickled: its bins are on the workers.")
 
+    def save(self, path: FilePath) -> None:
+        raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
+
     def columns(self, rows: Selection, features: Selection) -> Columns:
         return self._decode(self.bins.codes[rows][:, features].compute(), features)
 
 
-def _run_step(step: Callable[..., Result], X: Any, start: int, *others: Any) -> Result:
-    return step(Part(X, start), *others)
+class _ClusterParts(Parts):
+    """`lengths` has each part's rows, once they are counted."""
 
+    client: Any
+    lengths: list[int]
 
-def _merge_all(merge: Callable[[Sequence[Result]], Result], *results: Result) -> Result:
-    return merge(results)
+    @abstractmethod
+    def _inputs(self, features: Sequence[int]) -> list[Any]:
+        """For each part a future of its X, or a function that reads it."""
 
-
-class _CollectionParts(Parts):
-    """The partitions of a Dask array or data frame, computed once and held while this lives."""
-
-    def __init__(self, client: Any, X: Any) -> None:
-        self.client, self.n_rows, self.lengths = client, None, [0] * X.npartitions
-        if X.ndim != 2:
-            check_shape(X.shape if hasattr(X, "chunks") else (len(X),))
-        if hasattr(X, "chunks"):
-            if math.isnan(X.shape[1]):
-                raise ValueError("X has an unknown number of columns: X.compute_chunk_sizes().")
-            self.layout, X = Schema(X.shape[1]), X.rechunk({1: -1})
-            if X.dtype.kind in "biuf":
-                self.numeric = frozenset(range(X.shape[1]))
-            if not math.isnan(X.shape[0]):
-                self.note_lengths(list(X.chunks[0]))
-        else:
-            one_row = X.columns.to_frame().T  # So that the labels are checked as in memory.
-            self.layout = Schema(len(X.columns), open_input(one_row).labels)
-        self._futures = client.compute(list(np.ravel(X.to_delayed())))
-        if self.n_rows is None:
-            self.lengths = [0] * len(self._futures)
+    @abstractmethod
+    def targets(self) -> dict[str, Any]:
+        """The columns that are set aside, as Dask collections."""
 
     def note_lengths(self, lengths: list[int]) -> None:
         self.n_rows, self.lengths = sum(lengths), lengths
 
     def submit(self, step: Callable[..., Any], features: Sequence[int], *others: Any) -> list[Any]:
         """A future of `step(part, *items)` for each part. `others` have an item for each."""
-        starts = list(itertools.accumulate(self.lengths[:-1], initial=0))
-        task = partial(_run_step, step)
-        return self.client.map(task, self._futures, starts, *others, pure=False)
+        inputs = self._inputs(features)
+        lengths = [0] * len(inputs) if self.n_rows is None else self.lengths
+        starts = list(itertools.accumulate(lengths[:-1], initial=0))
+        return self.client.map(partial(_run_step, step), inputs, starts, *others, pure=False)
 
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
         return self.client.gather(self.submit(step, features))
@@ -95,13 +91,90 @@ class _CollectionParts(Parts):
         features: Sequence[int],
     ) -> Any:
         """On the workers, since the levels of a column of identifiers are as many as its rows."""
-        futures, task = self.submit(step, features), partial(_merge_all, merge)
-        while True:
-            firsts = range(0, len(futures), _MERGED_AT_ONCE)
-            runs = (futures[first : first + _MERGED_AT_ONCE] for first in firsts)
-            futures = [self.client.submit(task, *run, pure=False) for run in runs]
-            if len(futures) == 1:
-                return self.client.submit(finish, futures[0], pure=False).result()
+        merged = merge_in_tree(self.client, merge, self.submit(step, features))
+        return self.client.submit(finish, merged, pure=False).result()
+
+
+def _run_step(step: Callable[..., Result], X: Any, start: int, *others: Any) -> Result:
+    return step(Part(X() if isinstance(X, partial) else X, start), *others)
+
+
+class _CollectionParts(_ClusterParts):
+    """The partitions of a Dask array or data frame, computed once and held while this lives."""
+
+    def __init__(self, client: Any, X: Any, drop: list[str], aside: list[str]) -> None:
+        self.client, self.n_rows, self._targets = client, None, {}
+        if X.ndim != 2:
+            check_shape(X.shape if hasattr(X, "chunks") else (len(X),))
+        if hasattr(X, "chunks"):
+            split_frame(None, drop, aside)  # This refuses any name.
+            if math.isnan(X.shape[1]):
+                raise ValueError("X has an unknown number of columns: X.compute_chunk_sizes().")
+            self.layout = Schema(X.shape[1])
+            if X.dtype.kind in "biuf":
+                self.numeric = frozenset(range(X.shape[1]))
+            if not math.isnan(X.shape[0]):
+                self.note_lengths(list(X.chunks[0]))
+        else:
+            if drop or aside:
+                other_names(list(X.columns), [*drop, *aside])
+                X = client.persist(X.drop(columns=[name for name in drop if name not in aside]))
+                self._targets = dict(zip(aside, client.persist([X[n] for n in aside]), strict=True))
+                X = X.drop(columns=aside)
+            one_row = X.columns.to_frame().T  # So that the labels are checked as in memory.
+            self.layout = Schema(len(X.columns), open_input(one_row).labels)
+        self._futures = partitions_of(client, X)
+
+    def _inputs(self, features: Sequence[int]) -> list[Any]:
+        return self._futures
+
+    def targets(self) -> dict[str, Any]:
+        return self._targets
+
+
+def _read_part(files: Any, names: list[str]) -> Any:
+    return files.read(names).combine_chunks()
+
+
+def _read_target(name: str, dtype: np.dtype, read: Callable[[], Any]) -> np.ndarray:
+    """Labels become objects, and a missing whole number makes its chunk one of floats."""
+    table = read()
+    if not len(table):
+        return np.empty(0, dtype)
+    column = table[name].chunk(0)
+    if hasattr(column, "dictionary"):
+        values = np.array([*column.dictionary.to_pylist(), None], object)
+        return values[column.indices.fill_null(-1).to_numpy()]
+    return column.to_numpy(zero_copy_only=False)
+
+
+class _FileParts(_ClusterParts):
+    """Files and runs of row groups, which every pass reads again. Workers need the same paths."""
+
+    def __init__(self, client: Any, columns: FileColumns) -> None:
+        self.client, self.n_rows, self._columns = client, None, columns
+        self.layout, self.numeric = columns.layout, columns.numeric
+        least_rows = _LEAST_CELLS_PER_FILE_PART // max(1, len(columns.names))
+        self._files = replace(columns.files, n_threads=1).parts(least_rows)
+        lengths: list[Any] = list(map(columns.count_rows, self._files))
+        if None not in lengths:
+            self.note_lengths(lengths)
+
+    def _readers(self, names: list[str]) -> list[Any]:
+        return [partial(_read_part, files, names) for files in self._files]
+
+    def _inputs(self, features: Sequence[int]) -> list[Any]:
+        return self._readers([self._columns.names[f] for f in features or [0]])
+
+    def targets(self) -> dict[str, Any]:
+        arrays = {}
+        for name in self._columns.aside:
+            stored = self._columns.files.columns[name].type
+            dtype = np.dtype(object if hasattr(stored, "index_type") else stored.to_pandas_dtype())
+            step, keys = partial(_read_target, name, dtype), chunk_keys("y", len(self._files), 1)
+            chunks = self.client.map(step, self._readers([name]), key=keys)
+            arrays[name] = as_array(chunks, self.lengths, np.empty(0, dtype))
+        return arrays
 
 
 def _encode_part(
@@ -111,36 +184,51 @@ def _encode_part(
     if part.X.shape[0] != n_rows:
         raise ValueError(f"A part of X has {part.X.shape[0]:,} rows, where {n_rows:,} were due.")
     codes = np.empty((n_rows, schema.n_features), dtype) if kept is None else kept.astype(dtype)
-    features, edges, spans = placement
+    features, edges, *ranges = placement
     # Tasks may share these arrays, or get them read-only.
-    own = Placement(features.copy(), Edges(*map(np.array, edges)), spans.copy())
-    missed = np.empty((0, 2))
+    own = Placement(features.copy(), Edges(*map(np.array, edges)), *map(np.array, ranges))
+    missed = np.empty((0, 3))
     if n_rows:
         missed = encode_on_cpu(part.table(schema, features.tolist()), own, codes, 1)
-    return codes, (missed, own.edges.missing)
+    return codes, (from_row(part.start, missed), own.edges.missing)
 
 
-def _bin_parts(parts: _CollectionParts, table: PartedTable, max_bins: int) -> ClusterTable:
-    client, chunks, name, code_type = parts.client, [None] * len(parts.lengths), "", None
+def _recode_chunk(codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    codes, (rows, features, new) = codes.copy(), cells
+    codes[rows, features] = new
+    return codes
 
-    def encode(placement: Placement, dtype: Any) -> np.ndarray:
-        nonlocal chunks, name, code_type
-        step = partial(_encode_part, table.schema, placement, dtype)
-        encoded = parts.submit(step, placement.features.tolist(), parts.lengths, chunks)
-        name, code_type = f"fasttree-codes-{uuid.uuid4().hex}", dtype
-        chunks = client.map(itemgetter(0), encoded, key=[(name, i, 0) for i in range(len(chunks))])
+
+class _ClusterCodes:
+    """`Codes` as a future for each part."""
+
+    def __init__(self, parts: _ClusterParts, schema: Schema) -> None:
+        self._parts, self._client, self._schema = parts, parts.client, schema
+        self._chunks: list[Any] = [None] * len(parts.lengths)
+        self._code_type: Any = None
+
+    def _become(self, step: Callable[..., np.ndarray], *items: Any) -> None:
+        self._chunks = self._client.map(step, *items, key=chunk_keys("codes", len(items[0]), 2))
+
+    def encode(self, placement: Placement, code_type: Any) -> np.ndarray:
+        parts, client, self._code_type = self._parts, self._client, code_type
+        step = partial(_encode_part, self._schema, placement, code_type)
+        encoded = parts.submit(step, placement.features.tolist(), parts.lengths, self._chunks)
+        self._become(itemgetter(0), encoded)
         missed, missing = zip(*client.gather(client.map(itemgetter(1), encoded)), strict=True)
         placement.edges.missing[:] = np.any(missing, axis=0)
         return np.concatenate(missed)
 
-    edges = find_edges(table, max_bins, 1, encode)
-    codes = import_extra("dask.array", "dask").Array(
-        {chunk.key: chunk for chunk in chunks},  # type: ignore[attr-defined]
-        name,
-        (tuple(parts.lengths), (table.shape[1],)),
-        meta=np.empty((0, 0), code_type),
-    )
-    return ClusterTable(Bins(codes, edges), max_bins, table.schema)
+    def recode(self, cells: Cells) -> None:
+        starts = np.cumsum([0, *self._parts.lengths[:-1]])
+        by_row = np.array(cells)[:, cells.rows.argsort()]
+        pieces = np.split(by_row, by_row[0].searchsorted(starts[1:]), axis=1)
+        own = [piece - [[start], [0], [0]] for piece, start in zip(pieces, starts, strict=True)]
+        self._become(_recode_chunk, self._chunks, own)
+
+    def array(self) -> Any:
+        like = np.empty((0, self._schema.n_features), self._code_type)
+        return as_array(self._chunks, self._parts.lengths, like)
 
 
 def bin_collection(
@@ -149,16 +237,30 @@ def bin_collection(
     max_bins: int | str = "auto",
     categorical_features: Any = "from_dtype",
     schema: Schema | None = None,
+    drop: Sequence[str] = (),
+    targets: Sequence[str] = (),
 ) -> ClusterTable:
-    """Bin a Dask array or data frame, exactly as `bin_table` would bin its rows in memory.
+    """Bin a Dask array or data frame, or files, exactly as `bin_table` would in memory.
 
-    `client` None is the current one. With a `schema`, X is read as earlier trees read it.
-    A `ClusterTable` is returned as it is.
+    client   None is the current one
+    X        a `ClusterTable` is returned as it is. Paths, or `Files`, are read by the workers.
+    schema   that of earlier trees, to read X as they do
+    targets  names of columns that go into the result's `targets`, and not among its features
     """
     if isinstance(X, ClusterTable):
         X.check_settings(max_bins, categorical_features)
+        split_frame(X, list(drop), list(targets))
         return X if schema is None else schema.conform(X, "the model")  # type: ignore[return-value]
     count_bins(max_bins)
-    parts = _CollectionParts(client or import_extra("distributed", "dask").get_client(), X)
-    table = open_parts(parts, categorical_features, max_bins, schema)
-    return _bin_parts(parts, table, count_bins(max_bins, len(table)))
+    client = client or import_extra("distributed", "dask").get_client()
+    parts: _ClusterParts
+    if names_files(X):
+        parts = _FileParts(client, FileColumns(X, list(drop), list(targets), schema, 1))
+    else:
+        parts = _CollectionParts(client, X, list(drop), list(targets))
+        if schema:
+            schema.check_columns(parts.layout.labels, parts.layout.n_features, "the model")
+    table = PartedTable(parts, survey(parts, categorical_features, max_bins, schema))
+    n_bins, codes = count_bins(max_bins, len(table)), _ClusterCodes(parts, table.schema)
+    edges = find_edges(table, n_bins, 1, codes)
+    return ClusterTable(Bins(codes.array(), edges), n_bins, table.schema, parts.targets())

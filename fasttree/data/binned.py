@@ -2,18 +2,24 @@
 
 import hashlib
 import importlib
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from fasttree.data import table_file
+from fasttree.data.aside import Vector, as_names
 from fasttree.data.binning import make_bins
 from fasttree.data.inputs import is_collection
+from fasttree.data.mapped import find_map
+from fasttree.data.opening import open_table
 from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.readers import Columns, Table, take_block
 from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
 from fasttree.data.table import as_table, count_bins
+from fasttree.data.table_file import Content, FilePath
 from fasttree.data.values import Selection
 from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
 from fasttree_kernels.records import Bins, Edges
@@ -27,14 +33,33 @@ class BinnedTable(Table):
     bins      the codes and their edges
     max_bins  the limit that it was binned with, as a number
     schema    its names, and what the numbers of each column stand for
+    targets   by name, the columns that `bin_table` set aside: `fit(table, "price")` takes one
     """
 
     float_type = np.dtype(np.float64)
 
-    def __init__(self, bins: Bins, max_bins: int, schema: Schema) -> None:
-        self.bins, self.max_bins, self.schema = bins, max_bins, schema
+    def __init__(
+        self, bins: Bins, max_bins: int, schema: Schema, targets: dict[str, Vector] | None = None
+    ) -> None:
+        self.bins, self.max_bins, self.schema, self.targets = bins, max_bins, schema, targets or {}
         self.shape = (bins.codes.shape[0], bins.codes.shape[1])
         self.on_card = is_on_card(bins.codes)
+        self._file_identity: tuple[int, ...] | None = None  # Of the file that was checked.
+
+    @staticmethod
+    def open(path: FilePath) -> "BinnedTable":
+        """A table that `save` or `bin_table(..., out=path)` wrote, memory-mapped.
+
+        The whole file is checked first, and a damaged one raises ValueError. Processes that open
+        one file, or get the table from joblib, share its memory. Replacing the file is safe, but
+        it must not be written to while it is open.
+        """
+        return _open_file(path, verify=True)
+
+    def save(self, path: FilePath) -> None:
+        """Write the table and its targets to one file. A failure leaves an earlier one whole."""
+        content = Content(self.host_bins, self.max_bins, self.schema, self.targets)
+        table_file.write_table(path, content)
 
     def __repr__(self) -> str:
         return (
@@ -54,7 +79,10 @@ class BinnedTable(Table):
         codes = array_module(self.bins.codes).ascontiguousarray(self.bins.codes[rows])
         if not len(codes):
             raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
-        return BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.schema)
+        targets = {name: vector[rows] for name, vector in self.targets.items()}
+        table = BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.schema, targets)
+        table._file_identity = self._file_identity
+        return table
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
@@ -63,8 +91,13 @@ class BinnedTable(Table):
         return stamp(vars(self) | {"bins": self.host_bins, "on_card": False})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(check_stamp(state, self))
-        # joblib hands its workers read-only memory maps, for which every kernel would recompile.
+        self.__dict__.update({"targets": {}, "_file_identity": None} | check_stamp(state, self))
+        # joblib sends a mapped array as its file's name. Only the file that was checked is safe.
+        mapped = find_map(self.bins.codes)
+        is_saved = mapped is not None and mapped.mode == "c" and self._file_identity
+        if is_saved and table_file.identify(mapped.filename) != self._file_identity:  # type: ignore[union-attr, arg-type]
+            raise ValueError("The file of this BinnedTable has been replaced. Open it again.")
+        # Other arrays reach joblib's workers read-only, for which every kernel would recompile.
         codes, edges = self.bins
         own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
         self.bins = Bins(own[0], Edges(*own[1:]))
@@ -114,6 +147,13 @@ class BinnedTable(Table):
         return values.take(self.bins.codes[start:stop] + firsts)
 
 
+def _open_file(path: FilePath, verify: bool) -> BinnedTable:
+    identity = table_file.identify(path)
+    table = BinnedTable(*table_file.read_table(path, verify))
+    table._file_identity = identity
+    return table
+
+
 def _selects_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
 
@@ -125,14 +165,19 @@ def bin_table(
     categorical_features: Any = "from_dtype",
     n_jobs: int | None = None,
     backend: str = "auto",
+    drop: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None = None,
+    out: FilePath | None = None,
 ) -> BinnedTable:
     """Bin a table. The result is the same for any `n_jobs` and `backend`.
 
     Parameters
     ----------
-    X : array, nested lists, sparse matrix or data frame of shape (n_rows, n_features)
-        NaN, nulls and masked cells are missing. A `BinnedTable` is returned as it is, if
-        `max_bins` is "auto" or its own.
+    X : array, nested lists, sparse matrix, data frame, path or Dask collection
+        Of shape (n_rows, n_features). NaN, nulls and masked cells are missing. Parquet, CSV and
+        Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read a batch at a
+        time, and the bins of a Dask collection stay on its cluster; all give the bins that the
+        rows would give in memory. A `BinnedTable` is kept, if `max_bins` is "auto" or its own.
     max_bins : int from 2 to 65,535, or "auto"
         The most bins of a feature, besides the one for missing values. "auto" is 255, except that
         up to 4,096 rows it loses nothing of a feature that is not an unordered category.
@@ -142,17 +187,47 @@ def bin_table(
         Threads. None is every core that this process may use.
     backend : "auto", "cpu", "cuda" or "reference"
         "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
+    drop : names of columns to leave out
+    targets : names of columns to keep as they are, in `table.targets`, and not as features
+        `fit(table, "price", sample_weight="exposure")` then finds them.
+    out : path
+        Build the bins on disk, save the table there, and return it as `BinnedTable.open` would.
     """
     n_threads = choose_threads(n_jobs)
-    if is_collection(X):  # By name, since the cluster's layer is built on this one.
-        cluster = importlib.import_module("fasttree.cluster.binning")
-        return cluster.bin_collection(None, X, max_bins, categorical_features)
-    table = as_table(X, categorical_features, max_bins, n_threads)
+    drop, aside = as_names(drop, "drop"), as_names(targets, "targets")
+    if is_collection(X):
+        if out is not None or backend not in ("auto", "cpu"):
+            raise ValueError("A Dask collection is binned on its workers' CPUs, without a file.")
+        cluster = importlib.import_module("fasttree.cluster.binning")  # It builds on this layer.
+        return cluster.bin_collection(None, X, max_bins, categorical_features, None, drop, aside)
+    count_bins(max_bins)
+    if out is not None:
+        table_file.check_disk_room(out, 0)
+    table, vectors = open_table(
+        X,
+        categorical_features,
+        max_bins,
+        n_threads,
+        drop=drop,
+        aside=aside,
+        row_bytes=None if backend == "cuda" else 0,
+    )
     n_bins = count_bins(max_bins, table.shape[0])
     backend = choose_backend(backend, table.on_card)
     if isinstance(table, BinnedTable):
         table.check_settings(max_bins, categorical_features)
-        return table
+        if out is None:
+            return table
+        table.save(out)
+        return _open_file(out, verify=False)
+    empty = None
+    if out is not None:
+        table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])
+        empty = partial(table_file.scratch_codes, out)
     with explaining_memory(backend):
-        bins = make_bins(table, n_bins, backend, n_threads)
-    return BinnedTable(bins, n_bins, table.schema)
+        bins = make_bins(table, n_bins, backend, n_threads, empty)
+    if out is None:
+        return BinnedTable(bins, n_bins, table.schema, vectors)
+    content = Content(Bins(to_host(bins.codes), bins.edges), n_bins, table.schema, vectors)
+    table_file.write_table(out, content, is_scratch=True)
+    return _open_file(out, verify=False)

@@ -15,6 +15,8 @@ from fasttree_kernels.gpu.language import Bundle
 _CELLS_PER_UPLOAD = 1 << 23
 _CELLS_PER_BLOCK = 1 << 27
 _USUAL_MISSED = 1 << 14
+_CELLS_PER_MISSED = 256  # As if every feature had a long tail.
+_MOST_EXPECTED = 1 << 22
 
 
 def blocks_on_card(
@@ -33,22 +35,22 @@ def blocks_on_card(
 
 
 def encode_on_card(table: Table, placement: Placement, codes: Any, n_threads: int) -> np.ndarray:
-    device, (features, edges, spans) = current_device(), placement
+    device, (features, edges, spans, _) = current_device(), placement
     arrays = {"features": features, "spans": spans, **edges._asdict()}
     uploaded = {name: device.upload(array) for name, array in arrays.items()}
-    room = _USUAL_MISSED
+    room = _USUAL_MISSED + min(len(table) * len(features) // _CELLS_PER_MISSED, _MOST_EXPECTED)
     while True:
         guide = Bundle(
             **uploaded,
             n_encoded=len(features),
             n_features=table.shape[1],
             n_missed=device.xp.zeros(1, np.int64),
-            missed=device.empty((room, 2), np.float64),
+            missed=device.empty((room, 3), np.float64),
             room=room,
         )
         for start, values in blocks_on_card(table, device, n_threads):
             launch = Launch.covering(len(values) * len(features))
-            device.run(encode_cells, launch, guide, values, len(values), codes[start:])
+            device.run(encode_cells, launch, guide, values, len(values), start, codes[start:])
         n_missed = int(guide.n_missed[0])
         if n_missed <= room:
             edges.missing[:] = device.download(guide.missing)

@@ -25,11 +25,13 @@ class Placement(NamedTuple):
     features  (n,) int64, rising
     edges     for those features; `missing` tells only of the sample
     spans     (n, 2) float64, the range of values that the sample vouches for; (inf, -inf) if none
+    bodies    (n, 2) float64, where long tails begin; -inf or inf if there is none
     """
 
     features: np.ndarray
     edges: Edges
     spans: np.ndarray
+    bodies: np.ndarray
 
 
 def sample_rows(n_rows: int, max_bins: int) -> slice | np.ndarray:
@@ -47,11 +49,13 @@ def sample_rows(n_rows: int, max_bins: int) -> slice | np.ndarray:
 def _join(parts: Sequence[Placement]) -> Placement:
     if len(parts) == 1:
         return parts[0]
-    features, edges, spans = zip(*parts, strict=True)
+    features, edges, *ranges = zip(*parts, strict=True)
     starts, *others = zip(*edges, strict=True)
     joined = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
     return Placement(
-        np.concatenate(features), Edges(joined, *map(np.concatenate, others)), np.concatenate(spans)
+        np.concatenate(features),
+        Edges(joined, *map(np.concatenate, others)),
+        *map(np.concatenate, ranges),
     )
 
 
@@ -96,12 +100,12 @@ def _place_on_sample(
             np.empty(n, bool),
             np.empty(n, bool),
         )
-        spans, scratch = np.empty((n, 2)), tuple(np.empty((3, most_values + 1)))
+        ranges, scratch = np.empty((2, n, 2)), tuple(np.empty((3, most_values + 1)))
         own = Missed(starts[first : stop + 1], values)
-        place_edges(samples.ravel(), n_sampled, weight, own, max_bins, scratch, edges, spans)
+        place_edges(samples.ravel(), n_sampled, weight, own, max_bins, scratch, edges, *ranges)
         used = slice(edges.starts[n])
         edges = Edges(edges.starts, edges.uppers[used], edges.centres[used], *edges[3:])
-        return Placement(features[first:stop], edges, spans)
+        return Placement(features[first:stop], edges, *ranges)
 
     n_cells = n_sampled * len(features)
     n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
@@ -125,12 +129,13 @@ def place(
     uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
     edges = Edges(starts, uppers, uppers.copy(), categorical, np.zeros_like(categorical))
     spans = np.column_stack([np.zeros(len(features)), sizes - 1])
+    bodies = np.full(spans.shape, [-np.inf, np.inf])
     if len(others := np.flatnonzero(~categorical)):
         own = missed and Missed(missed.starts[np.append(others, -1)], missed.values)
         sampled = _place_on_sample(table, features[others], max_bins, n_threads, own)
         edges, spans[others] = replace(edges, sampled._replace(features=others)), sampled.spans
-        edges.missing[others] = sampled.edges.missing
-    return Placement(features, edges, spans)
+        edges.missing[others], bodies[others] = sampled.edges.missing, sampled.bodies
+    return Placement(features, edges, spans, bodies)
 
 
 def replace(edges: Edges, placement: Placement) -> Edges:

@@ -1,6 +1,5 @@
 """Each back end's pass over a table, from values to codes."""
 
-import threading
 from collections.abc import Callable
 from itertools import product
 
@@ -16,7 +15,7 @@ from fasttree_kernels.reference.encode import encode_column
 
 # encode(table, placement, codes, n_threads) writes the placement's features of `codes`, and sets
 # its `edges.missing` where it meets NaN. It returns the values that the edges missed (see
-# `encode_column`) as (n_missed, 2) float64, feature and value, in any order.
+# `encode_column`) as (n_missed, 3) float64: feature, value and row, in any order.
 Encoder = Callable[[Table, Placement, np.ndarray, int], np.ndarray]
 
 _MOST_FEATURES_PER_JOB = 64
@@ -24,60 +23,68 @@ _MOST_BINS_PER_JOB = 1 << 18  # So that the edges that a job searches stay in ca
 _MOST_CELLS_PER_JOB = 1 << 21
 _LEAST_CELLS_PER_THREAD = 1 << 17
 _USUAL_MISSED = 1024
+_CELLS_PER_MISSED = 64  # Enough if every feature has two long tails.
+
+
+def from_row(start: int, missed: np.ndarray) -> np.ndarray:
+    """What was missed in a block that begins at row `start`, changed to the whole table's rows."""
+    missed[:, 2] += start
+    return missed
 
 
 def encode_on_reference(
     table: Table, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
-    features, edges, spans = placement
+    features, edges, spans, _ = placement
 
     def encode_feature(i: int) -> np.ndarray:
         (column,) = table.columns(slice(None), select(features[i : i + 1]))
         uppers = edges.uppers[edges.starts[i] : edges.starts[i + 1]]
-        codes[:, features[i]], missed = encode_column(column, uppers, edges.lossless[i], spans[i])
+        codes[:, features[i]], rows = encode_column(column, uppers, edges.lossless[i], spans[i])
         edges.missing[i] |= np.isnan(column).any()
-        return np.column_stack([np.full(len(missed), features[i]), missed])
+        return np.column_stack([np.full(len(rows), features[i]), column[rows], rows]).astype(float)
 
     return np.concatenate(run_jobs(encode_feature, range(len(features)), n_threads))
 
 
 def _collect_missed(encode: Callable[[np.ndarray], int], room: int) -> np.ndarray:
     """Call a kernel that counts the missed values, again if it had no room to list them."""
-    missed = np.empty((room, 2))
+    missed = np.empty((room, 3))
     while (n_missed := encode(missed)) > len(missed):
-        missed = np.empty((n_missed, 2))
-    return missed[:n_missed]
+        missed = np.empty((n_missed, 3))
+    return missed[:n_missed].copy()
 
 
 def _encode_sparse(
     table: SparseTable, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """Give every cell the code of zero, then search for the stored values alone."""
-    (features, edges, spans), (n_rows, n_features) = placement, table.shape
+    (features, edges, spans, _), (n_rows, n_features) = placement, table.shape
     places = np.full(n_features, -1)
     places[features] = np.arange(len(features))
 
     def encode(stored: Stored, out: np.ndarray) -> np.ndarray:
         task = (stored, places, edges, spans, out.ravel())
-        return _collect_missed(lambda missed: encode_stored(*task, missed), len(stored[1])).copy()
+        return _collect_missed(lambda missed: encode_stored(*task, missed), len(stored[1]))
 
     zero_codes, is_placed = np.zeros(n_features, codes.dtype), places >= 0
     zeros = (np.array([0, n_features]), np.arange(n_features), np.zeros(n_features))
     missed_zeros = encode(zeros, zero_codes)
-    n_zeros, lock = np.full(n_features, n_rows), threading.Lock()
+    rare_zeros = missed_zeros[:, 0].astype(np.int64)  # The features that missed their zeros.
 
     def encode_block(rows: tuple[int, int]) -> np.ndarray:
         stored, out = table.stored(*rows), codes[slice(*rows)]
         np.copyto(out, zero_codes, where=True if len(features) == n_features else is_placed)
-        if len(missed_zeros):
-            with lock:
-                np.subtract.at(n_zeros, stored[1], 1)
-        return encode(stored, out)
+        missed = encode(stored, out)
+        if len(rare_zeros):
+            is_zero = np.ones(out.shape, bool)
+            is_zero[np.arange(len(out)).repeat(np.diff(stored[0])), stored[1]] = False
+            at, which = is_zero[:, rare_zeros].nonzero()
+            missed = np.vstack([missed, np.column_stack([rare_zeros[which], 0 * at, at])])
+        return from_row(rows[0], missed)
 
     blocks = even_ranges(n_rows, -(-n_rows * n_features // _MOST_CELLS_PER_JOB))
-    missed = run_jobs(encode_block, blocks, n_threads)
-    missed.append(missed_zeros.repeat(n_zeros[missed_zeros[:, 0].astype(np.int64)], axis=0))
-    return np.concatenate(missed)
+    return np.concatenate(run_jobs(encode_block, blocks, n_threads))
 
 
 def encode_on_cpu(
@@ -85,7 +92,7 @@ def encode_on_cpu(
 ) -> np.ndarray:
     if isinstance(table, SparseTable):
         return _encode_sparse(table, placement, codes, n_threads)
-    features, edges, spans = placement
+    features, edges, spans, _ = placement
     grids, first_bins, uppers = make_guide(edges, spans)
 
     def encode_tile(tile: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray:
@@ -101,7 +108,9 @@ def encode_on_cpu(
             table.shape[1],
             edges.missing[group],
         )
-        return _collect_missed(lambda missed: encode_rows(*task, missed, *scratch), _USUAL_MISSED)
+        room = _USUAL_MISSED + len(columns) * (rows.stop - rows.start) // _CELLS_PER_MISSED
+        missed = _collect_missed(lambda missed: encode_rows(*task, missed, *scratch), room)
+        return from_row(rows.start, missed)
 
     n_cells = len(table) * len(features)
     n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))

@@ -64,6 +64,8 @@ def _no_values(n_rows: int) -> LevelColumn:
 
 def _open_arrow_dictionary(column: Any, label: Any, declared: bool) -> LevelColumn:
     whole, ordered = column.combine_chunks(), column.type.ordered
+    if len(whole.dictionary) > len(whole) and not ordered:  # As in a batch of a long file.
+        whole = whole.dictionary_decode().dictionary_encode()
     values, codes = whole.dictionary.to_pylist(), whole.indices
     if ordered and column.num_chunks > 1:
         places = {value: place for place, value in enumerate(values)}
@@ -77,10 +79,10 @@ def _open_arrow_dictionary(column: Any, label: Any, declared: bool) -> LevelColu
     return LevelColumn(codes.to_numpy(), values, ordered, declared)
 
 
-def _open_arrow(column: Any, label: Any) -> Column:
+def open_arrow(column: Any, label: Any) -> Column:
     types, dtype = get_pyarrow().types, column.type
     if types.is_float16(dtype):
-        return _open_arrow(column.cast("float32"), label)
+        return open_arrow(column.cast("float32"), label)
     if types.is_integer(dtype) or types.is_floating(dtype):
         is_one_buffer = column.num_chunks == 1 and not column.null_count
         return column.chunk(0).to_numpy() if is_one_buffer else _open_in_pieces(column, label)
@@ -142,7 +144,7 @@ def _open_pandas(series: Any, label: Any) -> Column:
         values = dtype.categories.to_numpy(object).tolist()
         return LevelColumn(array.codes, values, bool(dtype.ordered), declared=True)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return _open_arrow(array.__arrow_array__(), label)
+        return open_arrow(array.__arrow_array__(), label)
     if isinstance(dtype, pd.StringDtype):
         codes, values = array.factorize()
         return LevelColumn(codes, values.to_numpy(object).tolist())
@@ -175,4 +177,4 @@ def open_columns(frame: nw.DataFrame[Any]) -> list[Column]:
         return [_open_pandas(series, label) for label, series in frame.to_native().items()]
     if frame.implementation.is_polars():
         return list(map(_open_polars, frame.to_native().get_columns(), frame.columns))
-    return list(map(_open_arrow, frame.to_arrow().columns, frame.columns))
+    return list(map(open_arrow, frame.to_arrow().columns, frame.columns))

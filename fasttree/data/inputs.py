@@ -1,5 +1,6 @@
 """Recognise what was passed as X, and check its shape and labels."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -52,6 +53,12 @@ def is_collection(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
 
 
+def names_files(X: Any) -> bool:
+    """Whether X is a path, a list of paths or opened `Files`, without importing their reader."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return isinstance(first, str | os.PathLike) or hasattr(type(X), "batches_keeping")
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2:
         raise ValueError(
@@ -67,7 +74,9 @@ def check_shape(shape: tuple[int, ...]) -> None:
             "while a minimum of 1 is required."
         )
     if shape[0] > MAX_ROWS:
-        raise ValueError(f"X has {shape[0]:,} rows, but at most {MAX_ROWS:,} are supported.")
+        raise ValueError(
+            f"X has {shape[0]:,} rows, but at most {MAX_ROWS:,} are supported. Use fewer."
+        )
 
 
 def _open_array(array: Any) -> Input:

@@ -6,6 +6,8 @@ import math
 import os
 from pathlib import Path
 
+GROWTH_ROW_BYTES = 32  # For one tree on one output without weights: its target, and growth's own.
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -21,11 +23,14 @@ def _memory_bytes() -> float:
     return min(limits)
 
 
-def check_room_for_codes(shape: tuple[int, int], code_bytes: int) -> None:
-    n_bytes = int(shape[0]) * int(shape[1]) * code_bytes
+def check_room(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) -> None:
+    """`row_bytes` is what the job holds for each row besides its bins."""
+    n_bytes = int(shape[0]) * (int(shape[1]) * code_bytes + row_bytes)
     if n_bytes > _memory_bytes():
+        growth = f", and {row_bytes} bytes a row to grow trees" if row_bytes else ""
         raise MemoryError(
-            f"The bins of X, {shape[0]:,} rows by {shape[1]:,} features, need "
+            f"The bins of X, {shape[0]:,} rows by {shape[1]:,} features{growth}, need "
             f"{n_bytes / 1e9:,.1f} GB, but there are {_memory_bytes() / 1e9:,.1f} GB of memory. "
-            "Bins are dense even if X is sparse: use fewer rows or features."
+            "Bins are dense even if X is sparse: use fewer rows or features, or fit on a Dask "
+            "cluster."
         )

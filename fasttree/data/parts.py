@@ -5,7 +5,7 @@ whole table, so nothing depends on where the parts are cut.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -40,7 +40,8 @@ class Part(NamedTuple):
 
     def _open(self, labels: tuple[Any, ...] | None, features: Sequence[int]) -> Input:
         source = open_input(self.X)
-        if labels and source.labels not in (labels, tuple(labels[f] for f in features)):
+        found, names = (list(map(str, own or ())) for own in (source.labels, labels))
+        if found and names and found not in (names, [names[f] for f in features]):
             raise ValueError(f"A part of X has the columns {source.labels}, but X has {labels}.")
         return source
 
@@ -72,16 +73,19 @@ class Parts(ABC):
     layout   the columns, without meanings
     n_rows   None until they have been counted
     numeric  the features whose type is known to be a plain number in every part
+    float_type  one that holds all the values
     """
 
     layout: Schema
     n_rows: int | None
     numeric: frozenset[int] = frozenset()
+    float_type = np.dtype(np.float64)
 
     @abstractmethod
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
         """The result of `step` for each part, in order. It needs only these rising `features`."""
 
+    @abstractmethod
     def fold(
         self,
         step: Callable[[Part], Result],
@@ -90,7 +94,6 @@ class Parts(ABC):
         features: Sequence[int],
     ) -> Any:
         """`finish(merge(self.map(step, features)))`, but `merge` may take them a run at a time."""
-        return finish(merge(self.map(step, features)))
 
     def note_lengths(self, lengths: list[int]) -> None:
         self.n_rows = sum(lengths)
@@ -121,19 +124,19 @@ class _Surveyor(NamedTuple):
         summaries = {f: summarise(own, label(f), self._is_chosen(f)) for f, own in columns.items()}
         return _Survey([n_rows], summaries)
 
-    def merge(self, surveys: Sequence[_Survey], total: _Survey | None = None) -> _Survey:
-        total = total or _Survey([], {f: Summary() for f in self.features})
-        for survey in surveys:
-            total.lengths += survey.lengths
-            for f, summary in survey.summaries.items():
+    def merge(self, surveys: Iterable[_Survey]) -> _Survey:
+        total = _Survey([], {f: Summary() for f in self.features})
+        for own in surveys:
+            total.lengths += own.lengths
+            for f, summary in own.summaries.items():
                 total.summaries[f].absorb(summary, self.layout.label(f))
         return total
 
-    def finish(self, survey: _Survey) -> tuple[list[int], dict[int, Meaning | TimeSpan]]:
+    def finish(self, total: _Survey) -> tuple[list[int], dict[int, Meaning | TimeSpan]]:
         label, in_frame = self.layout.label, self.layout.labels is not None
-        return survey.lengths, {
+        return total.lengths, {
             f: summary.meaning(label(f), self._is_chosen(f), self.most_levels, in_frame)
-            for f, summary in survey.summaries.items()
+            for f, summary in total.summaries.items()
         }
 
 
@@ -157,11 +160,10 @@ def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Par
 class PartedTable(Table):
     """A table whose parts have been counted and surveyed. Each read of it is a whole pass."""
 
-    float_type = np.dtype(np.float64)
-
     def __init__(self, parts: Parts, schema: Schema) -> None:
         assert parts.n_rows is not None
         self.parts, self.schema, self.shape = parts, schema, (parts.n_rows, schema.n_features)
+        self.float_type = parts.float_type
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Both selections must rise."""
@@ -172,17 +174,15 @@ class PartedTable(Table):
         return np.concatenate(self.parts.map(step, numbers.tolist()), axis=1)
 
 
-def open_parts(
+def survey(
     parts: Parts, categorical_features: Any, max_bins: int | str, schema: Schema | None = None
-) -> PartedTable:
+) -> Schema:
     """Count the rows and find what the columns mean, unless a `schema` says it."""
     layout, chosen, features = parts.layout, None, []
     check_shape((1 if parts.n_rows is None else parts.n_rows, layout.n_features))
     if schema is None:
         chosen = choose_categorical(categorical_features, layout.labels, layout.n_features)
         features = sorted(set(range(layout.n_features)) - parts.numeric | (chosen or set()))
-    else:
-        schema.check_columns(layout.labels, layout.n_features, "the model")
     found = {}
     if features or parts.n_rows is None:
         surveyor = _Surveyor(layout, features, chosen, count_level_bins(max_bins))
@@ -196,4 +196,4 @@ def open_parts(
             meaning = meaning.times(lambda find=find: np.concatenate(find()), layout.label(f))
         if meaning != NUMBERS:
             meanings[f] = meaning
-    return PartedTable(parts, schema or Schema(layout.n_features, layout.labels, meanings))
+    return schema or Schema(layout.n_features, layout.labels, meanings)

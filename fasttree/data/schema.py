@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.columns import NUMBERS, UNTYPED, Meaning, is_empty, read, retyped
-from fasttree.data.inputs import Input, open_input
+from fasttree.data.inputs import Input, is_collection, names_files, open_input
 from fasttree.data.levels import Levels
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
 from fasttree.data.times import Times
@@ -79,7 +79,8 @@ class Schema:
         blank = [f for f, own in self.meanings.items() if own in (UNTYPED, Levels(()))]
         if not blank:
             return self
-        open_columns = None if isinstance(X, Table) else open_input(X).columns
+        is_at_hand = not (isinstance(X, Table) or names_files(X) or is_collection(X))
+        open_columns = open_input(X).columns if is_at_hand else None
         given, meanings = open_columns() if open_columns else None, dict(self.meanings)
         for feature in blank:
             if not np.isnan(table.columns(slice(None), slice(feature, feature + 1))).all():

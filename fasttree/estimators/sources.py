@@ -2,21 +2,64 @@
 
 from typing import Any
 
+import numpy as np
+
+from fasttree.data.aside import Labels, Vector
+from fasttree.data.memory import GROWTH_ROW_BYTES
+from fasttree.data.opening import open_stream, open_table
+from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
-from fasttree.data.table import Table, as_table
+from fasttree.data.settings import choose_threads
+from fasttree.data.streams import StreamedTable
+from fasttree.data.table import Table
+
+
+def column_names(*arguments: Any) -> list[str]:
+    """Those of y and the weights that name a column. A list holds labels, never names."""
+    return list(dict.fromkeys(own for own in arguments if isinstance(own, str)))
+
+
+def by_name(vectors: dict[str, Vector], *arguments: Any) -> list[Any]:
+    """The arguments, with each name replaced by its column."""
+    return [vectors[own] if isinstance(own, str) else own for own in arguments]
 
 
 def open_training(
     estimator: Any, X: Any, y: Any, sample_weight: Any, schema: Schema | None, n_threads: int
 ) -> tuple[Table, Any, Any]:
     """The table, y and the weights. With a `schema`, X is read as the earlier trees read it."""
-    if schema is None:
-        table = as_table(X, estimator.categorical_features, estimator.max_bins, n_threads)
-    else:
-        table = schema.conform(X, type(estimator).__name__)
+    table, vectors = open_table(
+        X,
+        estimator.categorical_features,
+        estimator.max_bins,
+        n_threads,
+        drop=[],
+        aside=column_names(y, sample_weight),
+        schema=schema,
+        owner=type(estimator).__name__,
+        row_bytes=None if estimator.backend == "cuda" else GROWTH_ROW_BYTES,
+    )
+    y, sample_weight = by_name(vectors, y, sample_weight)
+    return table, y, sample_weight
+
+
+def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """The arguments of `score`, with columns in place of their names."""
+    if not (names := column_names(y, sample_weight)):
+        return X, y, sample_weight
+    schema, owner = estimator._fitted_model().schema, type(estimator).__name__
+    n_threads = choose_threads(estimator.n_jobs)
+    table, vectors = open_table(
+        X, None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
+    )
+    y, sample_weight = by_name(vectors, y, sample_weight)
+    if isinstance(y, Labels) and y.codes.min() >= 0:  # Metrics refuse numbers that are objects.
+        y = np.array(y.values.tolist())[y.codes]
     return table, y, sample_weight
 
 
 def open_rows(X: Any, schema: Schema, owner: str) -> Table:
     """The rows to predict. `owner` names the model in errors."""
+    if stream := open_stream(X, [], [], schema, owner, 2):  # One thread reads ahead.
+        return StreamedTable(stream, survey(stream, None, "auto", schema))
     return schema.conform(X, owner)

@@ -39,7 +39,7 @@ def encode(encoder, X, known, max_bins):
     placement.edges.missing[:] = False
     codes = np.zeros(X.shape, np.uint8 if max_bins < 256 else np.uint16)
     missed = encoder(as_table(X), placement, codes, 3)
-    for feature, value in missed[placement.edges.lossless[missed[:, 0].astype(int)]]:
+    for feature, value, _ in missed[placement.edges.lossless[missed[:, 0].astype(int)]]:
         codes[X[:, int(feature)] == value, int(feature)] = 0
     return codes, placement.edges.missing, missed[np.lexsort(missed.T)]
 

@@ -20,6 +20,9 @@ _MOST_CAP_ROUNDS = 16
 # the range between the two tails.
 _TAIL_ROWS = 32
 _WILD_TAIL = 2.0
+# The same for a long tail, whose bins are cut again on all of its values.
+_LONG_TAIL_ROWS = 16
+_LONG_TAIL = 0.5
 
 
 class Missed(NamedTuple):
@@ -30,7 +33,7 @@ class Missed(NamedTuple):
 
 
 @inlined
-def _tally(
+def tally(
     sample: np.ndarray,
     n_sampled: int,
     weight: float,
@@ -64,17 +67,17 @@ def _tally(
 
 
 @inlined
-def _trim_wild_tails(
-    values: np.ndarray, ranks: np.ndarray, n_values: int, tail_rows: float
+def _trim_tails(
+    values: np.ndarray, ranks: np.ndarray, n_values: int, tail_rows: float, length: float
 ) -> tuple[float, float]:
-    """The values' range without wild tails, whose gaps may hide outliers that were not sampled."""
+    """The values' range without the tails that are over `length` times the range between them."""
     low, high = np.int64(0), n_values - 1
     while low < high and get(ranks, low + 1) <= tail_rows:
         low += 1
     while low < high and get(ranks, n_values) - get(ranks, high) <= tail_rows:
         high -= 1
     lowest, highest = get(values, 0), get(values, n_values - 1)
-    reach = _WILD_TAIL * (get(values, high) - get(values, low))
+    reach = length * (get(values, high) - get(values, low))
     return (
         get(values, low) if get(values, low) - lowest > reach else lowest,
         get(values, high) if highest - get(values, high) > reach else highest,
@@ -104,13 +107,13 @@ def _find_cap(
 
 
 @inlined
-def _blend(
+def blend(
     values: np.ndarray, counts: np.ndarray, masses: np.ndarray, n_values: int, n_bins: int
 ) -> float:
     """Give each value its mass, in bins and at most 1, and return their sum.
 
     Half is by count and half by (gap**3 * count) ** (1 / 4), which keeps bins for the tails and
-    takes only square roots, the same on every CPU. `counts` comes in as the ranks of `_tally`.
+    takes only square roots, the same on every CPU. `counts` comes in as the ranks of `tally`.
     """
     last = n_values - 1
     n_rows = get(counts, n_values)
@@ -134,7 +137,7 @@ def _blend(
 
 
 @inlined
-def _cut(
+def cut(
     values: np.ndarray,
     masses: np.ndarray,
     n_values: int,
@@ -184,14 +187,16 @@ def place_edges(
     scratch: tuple[np.ndarray, ...],
     edges: Edges,
     spans: np.ndarray,
+    bodies: np.ndarray,
 ) -> None:
-    """Write `edges` and `spans` for some features.
+    """Write `edges`, `spans` and `bodies` for some features.
 
     samples  (n_features * n_sampled,) float32 or float64, each feature's sorted with NaN last
     weight   the rows that a sampled one stands for
     scratch  float64, each longer than the sampled and missed values of any one feature
     edges    with room for `max_bins` entries a feature, or for all its values
     spans    (n_features, 2) float64, the range that the sample vouches for; (inf, -inf) if none
+    bodies   (n_features, 2) float64, where long tails begin; -inf or inf if there is none
     """
     values, ranks, masses = scratch
     first = np.int64(0)
@@ -203,10 +208,11 @@ def place_edges(
             get(missed.starts, feature + 1) - first_missed,
         )
         put(values, 0, 0.0)  # The one bin of a feature without values.
-        n_values = _tally(sample, n_sampled, weight, own, n_own, values, ranks)
+        n_values = tally(sample, n_sampled, weight, own, n_own, values, ranks)
         uppers, centres = after(edges.uppers, first), after(edges.centres, first)
         lowest = get(values, 0) if n_values else np.inf
         highest = get(values, n_values - 1) if n_values else -np.inf
+        low_tail, high_tail = -np.inf, np.inf
         if n_values <= max_bins:
             n_bins = n_values + (n_values == 0)
             for code in range(n_bins):
@@ -215,12 +221,22 @@ def place_edges(
         else:
             n_bins = max_bins
             if weight > 1.0:
-                lowest, highest = _trim_wild_tails(values, ranks, n_values, _TAIL_ROWS * weight)
-            total = _blend(values, ranks, masses, n_values, n_bins)
-            _cut(values, masses, n_values, total, uppers, centres, n_bins)
+                low, high = _trim_tails(
+                    values, ranks, n_values, _LONG_TAIL_ROWS * weight, _LONG_TAIL
+                )
+                low_tail = low if low > lowest else low_tail
+                high_tail = high if high < highest else high_tail
+                # The gaps of a wild tail may hide outliers that were not sampled.
+                lowest, highest = _trim_tails(
+                    values, ranks, n_values, _TAIL_ROWS * weight, _WILD_TAIL
+                )
+            total = blend(values, ranks, masses, n_values, n_bins)
+            cut(values, masses, n_values, total, uppers, centres, n_bins)
         first += n_bins
         put(edges.starts, feature + 1, first)
         put(edges.lossless, feature, n_values <= max_bins)
         put(edges.missing, feature, math.isnan(get(sample, n_sampled - 1)))
         put(spans, 2 * feature, lowest)
         put(spans, 2 * feature + 1, highest)
+        put(bodies, 2 * feature, low_tail)
+        put(bodies, 2 * feature + 1, high_tail)

@@ -18,6 +18,7 @@ from fasttree_kernels.primitives import bits_of, float_of, select
 from fasttree_kernels.records import Edges
 
 BLOCK = 256
+_RUN = 32  # A value off the grid sends only its run of a block through the slow loop.
 _WINDOW = 4
 _CELLS_PER_BIN = 4
 _REACH = 4096.0  # In widths from the middle: a far outlier must not make every cell coarse.
@@ -119,16 +120,19 @@ def make_guide(edges: Edges, spans: np.ndarray) -> Guide:
 
 
 @inlined
-def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray) -> bool:
-    """Fill `cells`, and say whether all values lay on the grid, which NaN does not."""
+def _find_cells(grid: Any, values: np.ndarray, n_values: int, cells: np.ndarray) -> int:
+    """Fill `cells`, and return a bit for each run with a value off the grid, as NaN is."""
     low, high, middle, width, shift = grid.low, grid.high, grid.middle, grid.width, grid.shift
-    middle_cell, on_grid = grid.middle_cell, splat(-1, 4)
-    for i in range(0, n_values, 4):
-        x = load(values, i, 4)
-        held = _clamp(x, low, high)
-        on_grid = select(held == x, on_grid, 0)
-        store(cells, i, _cell(held, middle, width, shift) + middle_cell)
-    return bit_mask(on_grid == 0) == 0
+    middle_cell, unsettled = grid.middle_cell, np.int64(0)
+    for first in range(0, n_values, _RUN):
+        on_grid = splat(-1, 4)
+        for i in range(first, min(first + _RUN, n_values), 4):
+            x = load(values, i, 4)
+            held = _clamp(x, low, high)
+            on_grid = select(held == x, on_grid, 0)
+            store(cells, i, _cell(held, middle, width, shift) + middle_cell)
+        unsettled |= np.int64(bit_mask(on_grid == 0) != 0) << (first // _RUN)
+    return unsettled  # type: ignore[return-value]
 
 
 @inlined
@@ -161,10 +165,11 @@ def _search(uppers: np.ndarray, code: int, n_bins: int, x: float) -> int:
 
 
 @inlined
-def _note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float) -> int:
+def _note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float, row: int) -> int:
     if n_missed < len(missed):
-        put(missed, 2 * n_missed, feature)
-        put(missed, 2 * n_missed + 1, x)
+        put(missed, 3 * n_missed, feature)
+        put(missed, 3 * n_missed + 1, x)
+        put(missed, 3 * n_missed + 2, row)
     return n_missed + 1
 
 
@@ -186,7 +191,7 @@ def encode_rows(
     features  (n_columns,) int64, each one's column in `codes`
     codes     (n_rows * step,) uint8 or uint16, written: rows of `step` features, end to end
     missing   (n_columns,) bool, set where there is NaN
-    missed    (room, 2) float64, written while there is room: the feature, and the value
+    missed    (room, 3) float64, written while there is room: the feature, the value and its row
     values    (BLOCK,) float64, scratch
     cells     (BLOCK,) int64, scratch
     """
@@ -207,15 +212,15 @@ def encode_rows(
             # that covers every cache line.
             ahead = address + (BLOCK + (column & 7)) * stride
 
-            # The quick loops never write too high a code, and say if all of them are right.
+            # The quick loops never write too high a code, and say in which runs one may be wrong.
             if lossless and n_bins <= 4:
-                settled = _match_few(uppers, n_bins, values, n_quick, cells)
+                unsettled = np.int64(_match_few(uppers, n_bins, values, n_quick, cells)) - 1
                 for eight in range(0, n_quick, 8):
                     prefetch_address(ahead + eight * stride)
                     for i in range(8):
                         put(after(out, eight * step), i * step, get(cells, eight + i))
             else:
-                settled = _find_cells(grid, values, n_quick, cells)
+                unsettled = _find_cells(grid, values, n_quick, cells)
                 first_bins, doubts = guide.first_bins, np.int64(0)
                 for eight in range(0, n_quick, 8):
                     prefetch_address(ahead + eight * stride)
@@ -227,19 +232,22 @@ def encode_rows(
                         doubts |= n_below
                         if lossless:
                             doubts |= _WINDOW * (get(uppers, code + n_below) != x)
-                settled &= bool(doubts < _WINDOW)
+                unsettled |= -np.int64(doubts >= _WINDOW)
 
             lowest, highest, has_nan = grid.lowest, grid.highest, False
             # Neither loop looks at the span, which is empty if the sample had only NaN.
-            settled &= bool(lowest <= grid.low)
-            for i in range(n_quick if settled else 0, n_values):
-                x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
-                if get(uppers, code) < x:
-                    code = _search(uppers, code, n_bins, x)
-                put(out, i * step, select(x == x, code, n_bins))
-                has_nan |= x != x
-                if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
-                    n_missed = _note_missed(missed, n_missed, feature, x)
+            unsettled |= np.int64(lowest <= grid.low) - 1
+            unsettled |= np.int64(n_quick < n_values) << (n_quick // _RUN)
+            for first in range(0, n_values if unsettled else 0, _RUN):
+                is_unsettled = (unsettled >> (first // _RUN)) & 1
+                for i in range(first, min(first + _RUN * is_unsettled, n_values)):
+                    x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
+                    if get(uppers, code) < x:
+                        code = _search(uppers, code, n_bins, x)
+                    put(out, i * step, select(x == x, code, n_bins))
+                    has_nan |= x != x
+                    if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
+                        n_missed = _note_missed(missed, n_missed, feature, x, start + i)
             if has_nan:
                 put(missing, column, True)
     return n_missed  # type: ignore[return-value]
@@ -277,5 +285,5 @@ def encode_stored(
                 put(edges.missing, place, True)
             is_outside = (x < get(spans, 2 * place)) | (x > get(spans, 2 * place + 1))
             if is_outside | (get(edges.lossless, place) & (x < get(uppers, code))):
-                n_missed = _note_missed(missed, n_missed, feature, x)
+                n_missed = _note_missed(missed, n_missed, feature, x, row)
     return n_missed  # type: ignore[return-value]

@@ -8,7 +8,7 @@ from fasttree_kernels.gpu.state import Array, Fit
 from fasttree_kernels.gpu.threads import grid_thread
 
 
-def encode_cells(guide: Fit, values: Array, n_rows: int, codes: Array) -> None:
+def encode_cells(guide: Fit, values: Array, n_rows: int, first_row: int, codes: Array) -> None:
     """Write the guide's features of row-major `values` (under 2**32 cells) to `codes`.
 
     Values that the edges did not foresee are counted, and listed as far as there is room.
@@ -32,5 +32,6 @@ def encode_cells(guide: Fit, values: Array, n_rows: int, codes: Array) -> None:
     if is_outside or (guide.lossless[number] and not is_upper):
         entry = atomic_add(guide.n_missed, 0, 1)
         if entry < guide.room:
-            guide.missed[2 * entry] = np.float64(guide.features[number])
-            guide.missed[2 * entry + 1] = value
+            guide.missed[3 * entry] = np.float64(guide.features[number])
+            guide.missed[3 * entry + 1] = value
+            guide.missed[3 * entry + 2] = np.float64(first_row + row)
