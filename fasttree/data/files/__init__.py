@@ -6,6 +6,7 @@
     files.n_rows            the stored rows, or None where only a pass can tell (CSV)
     files.batches(names)    pyarrow Tables in file order; any number of passes; flat memory
     files.read(names)       all of them as one pyarrow Table
+    files.n_skipped         rows that the latest pass skipped for want of a `target`
     files.parts()           picklable `Files` of one file or row group each, with the same columns
 
     files = open_files("new.csv", schema=fitted_schema)     # `columns` are then the model's

@@ -7,7 +7,8 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fasttree.data.files import spellings
+from fasttree.data.files.paths import Spool
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
@@ -27,6 +29,7 @@ _BLANK = re.compile(r'[\s,;|"\x1a]*')
 class Layout:
     """`n_skipped` lines come before the first row, the header among them."""
 
+    path: str
     names: tuple[str, ...]
     separator: str
     n_skipped: int
@@ -35,7 +38,21 @@ class Layout:
     encoding: str
     compression: str | None
 
-    def blocks(self, path: str, label: str, names: Sequence[str]) -> Iterator[Any]:
+    @cached_property
+    def _as_utf8(self) -> Spool:
+        """Arrow would decode on its own threads, which hang or crash if Python ends under them."""
+        stream = pa.input_stream(self.path, self.compression)
+        return Spool(pa.transcoding_input_stream(stream, self.encoding, "utf-8"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, astuple(self)  # Without the copy, which is this process's own.
+
+    def _open(self) -> Any:
+        if self.encoding in ("utf-8", "utf-8-sig"):
+            return pa.input_stream(self.path, self.compression)
+        return pa.OSFile(self._as_utf8.path)
+
+    def blocks(self, label: str, names: Sequence[str]) -> Iterator[Any]:
         """Tables of these columns, as text in which empty cells are null."""
         if not self.has_rows:
             return
@@ -55,7 +72,6 @@ class Layout:
                 block_size=self.block_bytes,
                 skip_rows=self.n_skipped,
                 column_names=places,
-                encoding="utf8" if self.encoding in ("utf-8", "utf-8-sig") else self.encoding,
             ),
             pa.csv.ParseOptions(
                 delimiter=self.separator,
@@ -72,13 +88,13 @@ class Layout:
         )
         last_cell = ""
         try:
-            with pa.csv.open_csv(pa.input_stream(path, self.compression), *options) as reader:
+            with pa.csv.open_csv(self._open(), *options) as reader:
                 for block in filter(len, reader):
                     last_cell = block[places[-1]][-1].as_py() or ""
                     yield pa.Table.from_batches([block.select(wanted).rename_columns(list(names))])
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
-                raise self._ragged(path, label, ragged[0]) from None
+                raise self._ragged(label, ragged[0]) from None
             if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
                 raise _not_text(label, self.encoding) from None
             if "straddl" in str(error):
@@ -86,14 +102,14 @@ class Layout:
             raise
         # Arrow lets a quote that is never closed take in the rest of the file.
         if last_cell.endswith(("\n", "\r")) or re.search(f"\n.*[{self.separator}].*$", last_cell):
-            with _text(path, self.compression, self.encoding) as lines:
+            with _text(self.path, self.compression, self.encoding) as lines:
                 if sum(line.count('"') for line in lines) % 2:
                     raise _open_quote(label)
 
-    def _ragged(self, path: str, label: str, row: Any) -> ValueError:
+    def _ragged(self, label: str, row: Any) -> ValueError:
         """Arrow's number leaves out empty lines and those within cells, so look for the line."""
         text = row.text.splitlines()[0]
-        with _text(path, self.compression, self.encoding, "replace") as lines:
+        with _text(self.path, self.compression, self.encoding, "replace") as lines:
             found = (n for n, line in enumerate(lines, 1) if line.rstrip("\n") == text)
             number = next((n for n in found if n >= row.number), row.number)
         fault = "too many" if row.actual_columns > row.expected_columns else "missing"
@@ -178,4 +194,4 @@ def find_layout(
     n_skipped = start + rows.line_num
     block_bytes = max(_BLOCK_BYTES, 2 * sum(map(len, lines)))
     has_rows = len(lines) > n_skipped
-    return Layout(names, separator, n_skipped, has_rows, block_bytes, encoding, compression)
+    return Layout(path, names, separator, n_skipped, has_rows, block_bytes, encoding, compression)

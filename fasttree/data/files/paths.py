@@ -18,13 +18,13 @@ _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Spool:
-    """What a pipe held, in a temporary file that lasts as long as this object."""
+    """Some bytes, in a temporary file that lasts as long as this object."""
 
-    def __init__(self, pipe: Any) -> None:
+    def __init__(self, stream: Any) -> None:
         handle, self.path = tempfile.mkstemp(prefix="fasttree-")
         weakref.finalize(self, Path(self.path).unlink, missing_ok=True)
         with open(handle, "wb") as copy:
-            shutil.copyfileobj(pipe, copy, 1 << 20)
+            shutil.copyfileobj(stream, copy, 1 << 20)
 
     def __reduce__(self) -> Any:
         raise ValueError("A pipe cannot be read by other processes. Save it to a file first.")

@@ -57,6 +57,13 @@ def _open_arrow(path: str, form: str) -> tuple[Any, Iterator[Any]]:
     return reader, map(reader.get_batch, range(reader.num_record_batches))
 
 
+def _count_arrow_rows(path: str) -> int:
+    """From the batches' headers alone."""
+    import pyarrow.dataset
+
+    return pyarrow.dataset.IpcFileFormat().make_fragment(pa.OSFile(path)).count_rows()
+
+
 @dataclass(frozen=True)
 class Source:
     """A file, or some row groups of it.
@@ -90,7 +97,7 @@ class Source:
         if os.path.getsize(path) != self.n_bytes:
             raise ValueError(f"{self.file.label} has changed since it was opened.")
         if self.layout:
-            yield from self.layout.blocks(path, self.file.label, names)
+            yield from self.layout.blocks(self.file.label, names)
         elif self.form == "Parquet":
             texts = [name for name, dtype in self.fields if name in names and is_text(dtype)]
             with pq.ParquetFile(
@@ -106,7 +113,7 @@ class Source:
 
     def _tables(self, names: list[str], n_rows: int) -> Iterator[Any]:
         """Small blocks joined and large ones cut."""
-        waiting, n_waiting = [], 0
+        waiting, n_waiting = list[Any](), 0
         for block in self._blocks(names, n_rows):
             for start in range(0, len(block), n_rows):
                 piece = block.slice(start, n_rows)
@@ -162,6 +169,8 @@ def open_source(file: Found, encoding: str, known: Sequence[str]) -> Source | No
         else:
             reader = _open_arrow(file.path, form)[0]
             fields = [(field.name, field.type) for field in reader.schema]
+            if form == "Arrow":
+                source = replace(source, n_rows=_count_arrow_rows(file.path))
     keys = tuple((key, own) for key, own in file.keys if key not in dict(fields))
     fields += [(key, None) for key, _ in keys]
     return replace(source, file=file._replace(keys=keys), fields=tuple(fields))

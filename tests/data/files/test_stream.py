@@ -70,6 +70,9 @@ def test_typed_files_mean_what_their_frames_mean(tmp_path, frame, form):
     WRITERS[form](frame, path := tmp_path / "table.data")
     files = open_files(path)
     assert_same(files.read(), frame)
+    assert files.n_rows == (None if form == "stream" else 60)
+    _, kept = next(files.batches_keeping(["size", "city", "small"]))
+    assert kept.schema.types == [pa.string(), pa.string(), pa.float32()]
     assert files.columns["small"].type == pa.float32()
     batches = list(files.batches(n_rows=9))
     assert max(map(len, batches)) <= 9 and len({batch.schema for batch in batches}) == 1
@@ -217,3 +220,9 @@ def test_parts_check_columns_that_began_with_words(tmp_path):
         ValueError, match=r"holds numbers, but also 'none' in data row 1 of .*1.csv"
     ):
         open_files(tmp_path).parts()
+
+
+def test_parts_in_another_encoding_can_be_pickled(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,y\nZürich,2\n", "utf-16")
+    (part,) = pickle.loads(pickle.dumps(open_files(path, Reading(encoding="utf-16")).parts()))
+    assert part.read()["x"].to_pylist() == ["Zürich"]

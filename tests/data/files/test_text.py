@@ -218,7 +218,6 @@ def test_a_stray_cell_among_dates_is_an_error(read_cells):
         ("3,750", "0,5", 0.5),
         ("true", "FALSE", False),
         ("true", "maybe", "maybe"),
-        ("word", "7", "7"),
         ("9:30", "6:00 PM", datetime.time(18)),
     ],
 )
@@ -232,6 +231,10 @@ def test_late_numbers_do_not_become_categories(read, read_cells):
     with pytest.raises(ValueError, match=r"'2,5' in data row 40001.*--decimal"):
         read_cells(["7"] * 40_000 + ["2,5"])
     assert read("x;y\n" + "1.000;1\n" * 40_000 + "2,5;1\n")["x"][0].as_py() == 1000
+
+
+def test_a_late_number_among_words_is_a_level(read_cells):
+    assert read_cells(["a", "b"] * 20_000 + ["7"])[-2:] == ["b", "7"]
 
 
 def test_ordered_levels(read_cells, opened):
