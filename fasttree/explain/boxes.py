@@ -28,6 +28,9 @@ def _wrapped(line: str) -> list[str]:
     """A comparison stays with its threshold, and a name breaks only if it is very long."""
     if len(line) <= _LINE_LENGTH:
         return [line]
+    name, found, levels = line.partition(" in {")
+    if found and len(levels) < _LINE_LENGTH:
+        return [*_wrapped(f"{name} in"), "{" + levels]
     for sign in ("<=", "≤"):
         line = line.replace(f" {sign} ", f" {sign}{_GLUE}")
     longest = min(max(map(len, line.split(" "))), 42)
@@ -53,8 +56,8 @@ def _class_amounts(tree: Description, node: int, proportion: bool) -> str:
             continue
         held = sorted(filter(shares.__getitem__, range(len(shares))), key=lambda i: -shares[i])
         parts = [f"{names[i]}: {amount(shares[i])}" for i in held[:_LARGEST_CLASSES_NAMED]]
-        parts += ["…"] * (len(held) > len(parts))
-        outputs.append(", ".join(part.replace(" ", _GLUE) for part in parts))
+        parts[-1] += ", …" * (len(held) > len(parts))
+        outputs.append("{" + ", ".join(part.replace(" ", _GLUE) for part in parts) + "}")
     return "; ".join(outputs)
 
 

@@ -67,6 +67,7 @@ class Condition:
 
     def _listed(self, mask: int, one: str, several: str, most: int | None) -> str:
         scale, count = self.scale, mask.bit_count()
+        most = count if count - 1 == most else most
         texts = [scale.level_texts[place] for place in _set_bits(mask, most)]
         if count == 1:
             return f"{one} {texts[0]}"

@@ -10,7 +10,7 @@ import numpy as np
 from fasttree.explain import colours
 from fasttree.explain.conditions import Condition
 from fasttree.explain.scales import Scale, Wording
-from fasttree.explain.words import counted, number_text
+from fasttree.explain.words import counted, number_text, value_text
 from fasttree.model.fitted import Model
 from fasttree.model.tree import TreeView
 
@@ -192,8 +192,10 @@ class Description:
         """For each output."""
         if names := self.class_names:
             return [own[self.winners.item(node, output)] for output, own in enumerate(names)]
-        decimals, padded = self.wording.decimals, self.wording.padded
-        return [number_text(own, decimals, padded) for own in self.view.value[node, :, 0].tolist()]
+        wording, values = self.wording, self.view.value[node, :, 0].tolist()
+        if wording.digits:
+            return list(map(value_text, values))
+        return [number_text(own, wording.decimals, wording.padded) for own in values]
 
     def prediction_text(self, node: int) -> str:
         texts = self.prediction_texts(node)

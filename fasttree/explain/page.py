@@ -1,4 +1,4 @@
-"""A tree as HTML with folding nodes: a fragment for notebooks, or a page that needs nothing else."""
+"""A tree as HTML with folding nodes: a fragment for notebooks, or a self-contained page."""
 
 import base64
 import hashlib

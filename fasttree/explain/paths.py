@@ -14,9 +14,9 @@ from fasttree.explain.conditions import Condition, Rule
 from fasttree.explain.description import Description, Subject, merge, path_to
 from fasttree.explain.scales import Scale, Wording
 from fasttree.explain.tables import NO_MATH, ResultTable, as_html
-from fasttree.explain.words import counted, number_text, printable
+from fasttree.explain.words import counted, printable, value_text
 
-_MOST_LEVELS = 6
+_MOST_LEVELS = 4
 
 
 class Outcome(NamedTuple):
@@ -87,7 +87,7 @@ class ForestExplanation:
             return f"{source}, of which {n_agreeing:,} predict the same"
         if own.ndim > 1:
             return source
-        return f"{source}, which range from {_rounded(own.min())} to {_rounded(own.max())}"
+        return f"{source}, which range from {value_text(own.min())} to {value_text(own.max())}"
 
     def __repr__(self) -> str:
         return _as_text(_headline(self, self._source()), self.features)
@@ -96,14 +96,10 @@ class ForestExplanation:
         return _as_markup(_headline(self, self._source()), self.features)
 
 
-def _rounded(value: float) -> str:
-    return number_text(value, 3 if abs(value) >= 1 else 5)
-
-
 def _headline(result: Explanation | ForestExplanation, source: str) -> str:
     values, shares = np.atleast_1d(result.prediction), result.probabilities
     if shares is None:
-        texts = list(map(_rounded, values))
+        texts = list(map(value_text, values))
     else:
         pairs = zip(values, shares if isinstance(shares, list) else [shares], strict=True)
         texts = [f"{printable(label)} ({max(own.values()):.1%})" for label, own in pairs]

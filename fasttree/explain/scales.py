@@ -24,7 +24,8 @@ class Wording:
     """How a tree is put into words.
 
     class_names   None for the model's own, True for y[0], y[1]..., False for none
-    decimals      the least decimals of a threshold, and `digits` its least significant digits
+    decimals      the least decimals of a threshold, and `digits` its least significant digits.
+                  With 0 `digits`, predictions have `decimals` too.
     padded        keeps trailing zeros
     unnamed       the pattern for a feature without a name
     most_levels   listed of a set, and `longest_name` in characters; None for no limit

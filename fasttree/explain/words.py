@@ -51,3 +51,8 @@ def number_text(value: float, decimals: int = 3, padded: bool = False) -> str:
     if math.isfinite(value) and (abs(value) >= 1e15 or (value and not rounded)):
         return f"{value:.{max(decimals, 1)}g}"
     return f"{rounded + 0.0:.{decimals}f}" if padded else repr(rounded + 0.0)
+
+
+def value_text(value: float) -> str:
+    """A prediction where the user has set no decimals: small ones keep four digits."""
+    return f"{value:.4g}" if 0 < abs(value) < 1 else number_text(value)

@@ -17,14 +17,15 @@ from fasttree.extras import import_extra
 from fasttree.inspection.exports import box_contents, box_wording, describe
 
 _PAD, _GAP, _MARGIN = 0.45, 0.9, 0.6
-_LINE_HEIGHT = 1.25
+_LINE_HEIGHT = 1.33
 _DROP, _STEM = 2.2, 0.8  # From a fork down to a child, and from a row of boxes to its forks.
 _LABEL_SIZE = 0.85
+_THIN, _THICK = 0.09, 0.26
 _SLACK = 1.06  # Hinting makes text a little wider than its outlines.
 
 _USUAL_POINTS, _MOST_POINTS, _LEAST_POINTS = 10.0, 14.0, 1.5
 _LEGIBLE_POINTS, _LEGIBLE_PIXELS = 5.0, 7.0
-_USUAL_INCHES, _MOST_INCHES = (24.0, 18.0), (200.0, 100.0)
+_USUAL_INCHES, _MOST_INCHES = (30.0, 20.0), (200.0, 100.0)
 _MOST_BOXES = 10_000
 
 
@@ -38,6 +39,7 @@ class _Drawing(NamedTuple):
     parents: list[int]
     middles: list[float]
     tops: list[float]
+    widths: list[float]
     width: float
     height: float
 
@@ -87,22 +89,27 @@ class _Typesetter:
         width = _MARGIN + max(x + own / 2 for x, own in zip(middles, widths, strict=True))
         height = rows[-1] - _STEM - _DROP + _MARGIN
         texts, tops = list(map("\n".join, boxes)), [rows[node.depth] for node in nodes]
-        return _Drawing(depth, nodes, texts, labels, parents, middles, tops, width, height)
+        return _Drawing(depth, nodes, texts, labels, parents, middles, tops, widths, width, height)
 
     def deepest(self, most_depth: int, inches: Any, points: float) -> _Drawing:
-        """The deepest drawing that fits `inches` with a font of `points`, or else the root's."""
+        """The deepest drawing that fits `inches` with a font of `points`.
+
+        A long highlighted path may need a smaller font at any depth, and then that one will do.
+        """
+        best = self.lay_out(0)
+        if best.points_in(inches) < points:
+            points = 0.9 * best.points_in(inches)
         room = inches[0] * inches[1] * (72 / points) ** 2
         most_boxes = int(min(_MOST_BOXES, max(1, room / 12)))  # No box takes fewer square ems.
-        low, high = 0, min(most_depth, depth_within(self._tree.view, most_boxes))
-        best, depth = None, high
+        low = 1
+        depth = high = min(most_depth, depth_within(self._tree.view, most_boxes))
         while low <= high:
             drawing = self.lay_out(depth)
-            if depth == 0 or drawing.points_in(inches) >= points:
+            if drawing.points_in(inches) >= points:
                 best, low = drawing, depth + 1
             else:
                 high = depth - 1
             depth = (low + high + 1) // 2
-        assert best is not None
         return best
 
 
@@ -152,18 +159,27 @@ def _draw_branches(ax: Any, drawing: _Drawing, path: Collection[int]) -> dict[An
     make = import_extra("matplotlib.collections", "plot").LineCollection
     usual = make(lines[False], colors=colours.LINE, zorder=1)
     marked = make(lines[True], colors=colours.HIGHLIGHT, zorder=1.5)
-    return {ax.add_collection(usual, False): 0.09, ax.add_collection(marked, False): 0.26}
+    return {ax.add_collection(usual, False): _THIN, ax.add_collection(marked, False): _THICK}
 
 
 def _draw(
-    ax: Any, drawing: _Drawing, fills: list[str] | None, path: Collection[int], rounded: bool
-) -> tuple[list[Any], dict[Any, float], dict[Any, float]]:
-    """The boxes; and in ems, the font size of each text and the width of each line."""
+    ax: Any,
+    drawing: _Drawing,
+    fills: list[str] | None,
+    path: Collection[int],
+    rounded: bool,
+    most_points: float,
+) -> list[Any]:
+    from fasttree.plot.fitting import Fitting, Room
+
+    ax.clear()
+    ax.set(xlim=(0, drawing.width), ylim=(drawing.height, 0))
+    ax.set_axis_off()
     paper = ax.figure.get_facecolor()[:3]
     ink = import_extra("matplotlib", "plot").rcParams["text.color"]
     plain = {"ha": "center", "parse_math": False, "usetex": False, "annotation_clip": False}
     shape = f"{'round' if rounded else 'square'},pad={_PAD}"
-    boxes, sizes, strokes = [], {}, _draw_branches(ax, drawing, path)
+    boxes, rooms, strokes = [], {}, _draw_branches(ax, drawing, path)
     for position, node in enumerate(drawing.nodes):
         x, top, is_marked = drawing.middles[position], drawing.tops[position], node.id in path
         fill, edge = fills and fills[position], colours.HIGHLIGHT if is_marked else colours.LINE
@@ -179,7 +195,10 @@ def _draw(
             **plain,
         )
         boxes.append(box)
-        sizes[box], strokes[box.get_bbox_patch()] = 1.0, 0.26 if is_marked else 0.09
+        width = drawing.widths[position] - 2 * _PAD + 0.7 * _GAP
+        height = (drawing.texts[position].count("\n") + 1) * _LINE_HEIGHT + _MARGIN
+        rooms[box] = Room(1.0, width, height)
+        strokes[box.get_bbox_patch()] = _THICK if is_marked else _THIN
         if node.depth:
             label = ax.annotate(
                 drawing.labels[position],
@@ -189,20 +208,11 @@ def _draw(
                 bbox={"boxstyle": "square,pad=0.1", "fc": paper, "ec": "none"},
                 **plain,
             )
-            sizes[label] = _LABEL_SIZE
-    for text in sizes:
+            rooms[label] = Room(_LABEL_SIZE, width, _DROP - 0.4)
+    for text in rooms:
         text.set_in_layout(False)  # It lies within the axes.
-    return boxes, sizes, strokes
-
-
-def _keep_fitted(
-    ax: Any, drawing: _Drawing, sizes: dict[Any, float], strokes: dict[Any, float], most: float
-) -> None:
-    """Size the text now and before each draw, so that it follows a resize, a layout or a zoom."""
-    from fasttree.plot.fitting import Fitting
-
-    ax.set(xlim=(0, drawing.width), ylim=(drawing.height, 0))
-    ax.add_artist(Fitting(sizes, strokes, most)).fit()
+    ax.add_artist(Fitting(rooms, strokes, most_points)).fit()
+    return boxes
 
 
 def plot_tree(
@@ -249,9 +259,5 @@ def plot_tree(
     setter = _Typesetter(tree, box_contents(label, impurity, node_ids, proportion), path)
     depth = check_depth(max_depth, allows_auto=True)
     drawing, ax = _choose(setter, tree.view.max_depth, depth, ax, fontsize)
-    ax.clear()
-    ax.set_axis_off()
     fills = tree.fills(drawing.nodes) if filled else None
-    boxes, sizes, strokes = _draw(ax, drawing, fills, path, rounded)
-    _keep_fitted(ax, drawing, sizes, strokes, fontsize or _MOST_POINTS)
-    return boxes
+    return _draw(ax, drawing, fills, path, rounded, fontsize or _MOST_POINTS)
