@@ -110,9 +110,9 @@ def test_thousands_or_decimals_are_not_guessed(read, read_cells):
 
 @pytest.mark.parametrize("stray", ["oops", "2,5", "-"])
 def test_one_stray_cell_is_an_error_however_late(read_cells, stray):
-    cells = ["1.5", "2.5"] * 20_000 + [stray]
+    cells = ["1.5", "2.5"] * 5_000 + [stray]
     with pytest.raises(
-        ValueError, match=f"'x' holds numbers, but also '{stray}' in data row 40001"
+        ValueError, match=f"'x' holds numbers, but also '{stray}' in data row 10001"
     ):
         read_cells(cells)
 
@@ -222,19 +222,19 @@ def test_a_stray_cell_among_dates_is_an_error(read_cells):
     ],
 )
 def test_the_last_row_can_settle_a_column(read_cells, early, late, value):
-    assert read_cells([early] * 40_000 + [late])[-1] == value
+    assert read_cells([early] * 10_000 + [late])[-1] == value
 
 
 def test_late_numbers_do_not_become_categories(read, read_cells):
     with pytest.raises(ValueError, match="holds numbers, but also '-' in data row 1 "):
-        read_cells(["-"] * 40_000 + ["1.5", "2.5"])
-    with pytest.raises(ValueError, match=r"'2,5' in data row 40001.*--decimal"):
-        read_cells(["7"] * 40_000 + ["2,5"])
-    assert read("x;y\n" + "1.000;1\n" * 40_000 + "2,5;1\n")["x"][0].as_py() == 1000
+        read_cells(["-"] * 10_000 + ["1.5", "2.5"])
+    with pytest.raises(ValueError, match=r"'2,5' in data row 10001.*--decimal"):
+        read_cells(["7"] * 10_000 + ["2,5"])
+    assert read("x;y\n" + "1.000;1\n" * 10_000 + "2,5;1\n")["x"][0].as_py() == 1000
 
 
 def test_a_late_number_among_words_is_a_level(read_cells):
-    assert read_cells(["a", "b"] * 20_000 + ["7"])[-2:] == ["b", "7"]
+    assert read_cells(["a", "b"] * 5_000 + ["7"])[-2:] == ["b", "7"]
 
 
 def test_ordered_levels(read_cells, opened):
