@@ -9,14 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.data.inputs import is_collection
 from fasttree.extras import import_extra
 
 _MERGED_AT_ONCE = 8
-
-
-def is_collection(value: Any) -> bool:
-    """Whether this is a Dask array, series or data frame."""
-    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "to_delayed")
 
 
 def current_client() -> Any:
@@ -54,6 +50,10 @@ class Cluster(NamedTuple):
         """`near` is a wish. Dask moves the task if that worker is gone."""
         wish = {"workers": [near], "allow_other_workers": True} if near else {}
         return self.client.submit(step, *futures, pure=False, **wish)
+
+
+def chunk_lengths(array: Any) -> tuple[int, ...]:
+    return array.chunks[0]
 
 
 def partitions_of(client: Any, collection: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """What trees and forests share: reading the targets, and predicting."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from fasttree.cluster.arrays import current_client
+from fasttree.cluster.arrays import chunk_lengths, current_client
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
@@ -19,16 +20,17 @@ from fasttree.estimators.cluster_vectors import ClusterVectors
 from fasttree.estimators.exporting import Exporting
 from fasttree.estimators.growth import Training
 from fasttree.estimators.on_cluster import (
-    bin_on_cluster,
     computed,
+    hold_collections,
     is_on_cluster,
     map_partitions,
-    open_collections,
+    open_collection_scoring,
+    open_on_cluster,
 )
 from fasttree.estimators.pruning import Pruning
 from fasttree.estimators.reading import Reading
 from fasttree.estimators.saving import Saving
-from fasttree.estimators.sources import open_training
+from fasttree.estimators.sources import open_scoring, open_training
 from fasttree.estimators.targets import LocalVectors, open_outputs
 from fasttree.estimators.weights import (
     ClassWeight,
@@ -44,14 +46,6 @@ Vectors = LocalVectors | ClusterVectors
 
 # Tells meta-estimators that a method's `check_input` is nothing to route.
 NOT_METADATA = {"check_input": UNUSED}
-
-
-def _score(metric: str, *vectors: Any) -> float:
-    """A scikit-learn metric of (truth, predictions, weights), which may be on the card."""
-    from sklearn import metrics  # Slow to import, and many programs never score.
-
-    truth, predicted, weights = map(to_host, computed(*vectors))
-    return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
 
 class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporting):
@@ -75,18 +69,27 @@ class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporti
     ) -> Training:
         """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
         n_threads = choose_threads(self.n_jobs)
-        X, y, sample_weight = open_collections(X, y, sample_weight)
+        X, y, sample_weight = hold_collections(X, y, sample_weight)
         vectors: Vectors
         table: Table
         if is_on_cluster(X):
-            table, backend = (binned := bin_on_cluster(self, X, schema)), "cluster"
-            vectors = ClusterVectors(current_client(), binned.bins.codes.chunks[0])  # type: ignore[attr-defined]
+            binned, y, sample_weight = open_on_cluster(self, X, y, sample_weight, schema)
+            table, backend = binned, "cluster"
+            vectors = ClusterVectors(current_client(), chunk_lengths(binned.bins.codes))
         else:
             table, y, sample_weight = open_training(self, X, y, sample_weight, schema, n_threads)
             backend = choose_backend(self.backend, table.on_card)
             vectors = LocalVectors(table.shape[0], n_threads)
         learned = self._read_targets(open_outputs(y), sample_weight, vectors, n_threads)
         return Training(table, *learned, n_threads, backend)
+
+    def _score(self, metric: str, X: Any, y: Any, sample_weight: Any) -> float:
+        from sklearn import metrics  # Slow to import, and many programs never score.
+
+        opening = open_collection_scoring if is_on_cluster(X) else partial(open_scoring, self)
+        X, y, sample_weight = opening(X, y, sample_weight)
+        truth, predicted, weights = map(to_host, computed(y, self.predict(X), sample_weight))
+        return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
@@ -158,7 +161,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted, in every output."""
-        return _score("accuracy_score", y, self.predict(X), sample_weight)
+        return self._score("accuracy_score", X, y, sample_weight)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """(n_rows, n_classes) shares in the order of `classes_`; a list for several outputs."""
@@ -204,7 +207,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², as a mean over the outputs."""
-        return _score("r2_score", y, self.predict(X), sample_weight)
+        return self._score("r2_score", X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,9 @@ import numpy as np
 
 from fasttree.cluster.binning import ClusterTable
 from fasttree.data.binned import BinnedTable, bin_table
+from fasttree.data.mapped import find_map
+from fasttree.data.memory import GROWTH_ROW_BYTES, _memory_bytes
+from fasttree.data.parts import PartedTable
 from fasttree.data.table import Table
 from fasttree.estimators import settings
 from fasttree.estimators.constraints import read_directions
@@ -20,6 +23,9 @@ from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.pruning import prune_by_cost
 from fasttree_kernels.records import ABSOLUTE, POISSON, Features, Rules, Targets, Trees
+
+_SPARE_BYTES_PER_THREAD = 1 << 28
+_SPARE_SHARE = 0.25
 
 
 class Training(NamedTuple):
@@ -71,6 +77,15 @@ def make_recipe(
     )
 
 
+def _spare_bytes(training: Training, binned: BinnedTable) -> float:
+    """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
+    fixed = _SPARE_BYTES_PER_THREAD * training.n_threads
+    if isinstance(training.table, PartedTable) or find_map(binned.bins.codes) is not None:
+        return fixed
+    needed = binned.bins.codes.nbytes + GROWTH_ROW_BYTES * len(binned)
+    return max(fixed, _SPARE_SHARE * (_memory_bytes() - needed))
+
+
 def make_plan(training: Training, recipe: Recipe, binned: BinnedTable, seeds: np.ndarray) -> Plan:
     """A plan for trees on all rows."""
     schema, directions = binned.schema, recipe.directions
@@ -79,8 +94,15 @@ def make_plan(training: Training, recipe: Recipe, binned: BinnedTable, seeds: np
         features = Features(schema.categorical, directions)
     elif schema.unordered():
         features = Features(schema.categorical, np.zeros(schema.n_features, np.int8))
-    targets, n_threads = training.targets, training.n_threads
-    return Plan(binned.bins, targets, recipe.rules, seeds, n_threads=n_threads, features=features)
+    return Plan(
+        binned.bins,
+        training.targets,
+        recipe.rules,
+        seeds,
+        n_threads=training.n_threads,
+        features=features,
+        spare_bytes=_spare_bytes(training, binned),
+    )
 
 
 def grow_unpruned(training: Training, recipe: Recipe, plan: Plan) -> Trees:

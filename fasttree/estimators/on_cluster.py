@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import current_client, is_collection
+from fasttree.cluster.arrays import current_client
 from fasttree.cluster.binning import ClusterTable, bin_collection
+from fasttree.data.aside import other_names
 from fasttree.data.binned import BinnedTable
+from fasttree.data.inputs import is_collection
 from fasttree.data.readers import ArrayTable, Table
 from fasttree.data.schema import Schema
 from fasttree.estimators import settings
+from fasttree.estimators.sources import by_name, column_names
 from fasttree.extras import import_extra
 from fasttree_kernels.records import Bins, Edges
 
@@ -27,40 +30,41 @@ def computed(*values: Any) -> list[Any]:
     return [next(results) if is_collection(value) else value for value in values]
 
 
-def _is_frame(value: Any) -> bool:
-    return is_collection(value) and hasattr(value, "columns")
-
-
-def open_collections(X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """The arguments of `fit`, held by the cluster, or in this process if there is no client.
-
-    With a Dask data frame, `y` and the weights may be the names of columns, which leave X.
-    """
-    client = current_client()
-    if _is_frame(X) and (names := [own for own in (y, sample_weight) if isinstance(own, str)]):
-        if unknown := [name for name in names if name not in X.columns]:
-            raise ValueError(f"X has no column {unknown[0]!r}.")
-        X = client.persist(X) if client else X
-        y, sample_weight = (X[own] if isinstance(own, str) else own for own in (y, sample_weight))
-        X = X.drop(columns=names)
-    if not client or not is_on_cluster(X):
-        return computed(X, y, sample_weight)
+def hold_collections(X: Any, *vectors: Any) -> list[Any]:
+    """The arguments of `fit`, held by the cluster, or in this process if there is no client."""
+    if not is_on_cluster(X) or not (client := current_client()):
+        return computed(X, *vectors)
     # Together, so that what they share is computed once.
-    held = iter(client.persist([own for own in (X, y, sample_weight) if is_collection(own)]))
-    return [next(held) if is_collection(own) else own for own in (X, y, sample_weight)]
+    held = iter(client.persist([own for own in (X, *vectors) if is_collection(own)]))
+    return [next(held) if is_collection(own) else own for own in (X, *vectors)]
 
 
-def bin_on_cluster(estimator: Any, X: Any, schema: Schema | None) -> ClusterTable:
+def open_on_cluster(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, schema: Schema | None
+) -> tuple[ClusterTable, Any, Any]:
+    """As `open_training`. The table is binned at once, since no later pass is cheap."""
     if estimator.backend not in ("auto", "cpu"):
         settings.refuse("backend", estimator.backend, "'auto' or 'cpu' for a table on a cluster")
-    return bin_collection(None, X, estimator.max_bins, estimator.categorical_features, schema)
+    binning = (estimator.max_bins, estimator.categorical_features, schema)
+    table = bin_collection(None, X, *binning, targets=column_names(y, sample_weight))
+    y, sample_weight = by_name(table.targets, y, sample_weight)
+    return table, y, sample_weight
+
+
+def open_collection_scoring(X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    """As `open_scoring`."""
+    if isinstance(X, ClusterTable):
+        return [X, *by_name(X.targets, y, sample_weight)]
+    if not (names := column_names(y, sample_weight)):
+        return [X, y, sample_weight]
+    return [X[other_names(list(getattr(X, "columns", ())), names)], *by_name(X, y, sample_weight)]
 
 
 def _as_table(codes: np.ndarray, edges: Edges, max_bins: int, schema: Schema) -> BinnedTable:
     return BinnedTable(Bins(codes, edges), max_bins, schema)
 
 
-def lazy_partitions(X: Any) -> tuple[list[Any], list[float]]:
+def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
     """Each partition of rows as a delayed value, and its length, or NaN where that is unknown."""
     delayed = import_extra("dask", "dask").delayed
     if isinstance(X, ClusterTable):

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasttree.cluster.arrays import is_collection, map_chunks
+from fasttree.cluster.arrays import chunk_lengths, map_chunks
+from fasttree.data.inputs import is_collection
 from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
 from fasttree.estimators.weights import balance
@@ -102,7 +103,7 @@ def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str)
     def row_draws(seed: int) -> Any:
         if backend != "cluster":
             return bootstrap.row_draws(seed)
-        windows = windows_on_cluster(bootstrap, numbers.chunks[0])  # type: ignore[attr-defined]
+        windows = windows_on_cluster(bootstrap, chunk_lengths(numbers))
         return map_chunks(partial(_draws_in, seed), [numbers, windows], np.empty(0, np.uint32))
 
     def grow_one(number: int) -> Trees:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from fasttree.cluster.arrays import is_collection
-from fasttree.device import array_module, current_device, is_on_card
+from fasttree.data.inputs import is_collection
+from fasttree.device import array_module, current_device, is_on_card, to_host
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.vectors import as_finite_floats, as_rows, as_target_vector, host_array
 from fasttree.estimators.weights import read_sample_weights

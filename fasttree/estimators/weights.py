@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import is_collection, map_chunks
+from fasttree.cluster.arrays import map_chunks
+from fasttree.data.inputs import is_collection
 from fasttree.device import to_host
 from fasttree.estimators.settings import refuse
 from fasttree.estimators.vectors import as_finite_floats, as_rows, map_blocks, map_blocks_of

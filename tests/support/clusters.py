@@ -11,7 +11,11 @@ from fasttree.grow.cluster import by_rows
 
 def start_client(n_workers=2, **options):
     options = {"threads_per_worker": 1, "memory_limit": "4GB"} | options
-    return Client(LocalCluster(n_workers=n_workers, host="127.0.0.1", dashboard_address=None, **options))
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    cluster = LocalCluster(
+        n_workers=n_workers, scheduler_kwargs={"dashboard": False}, **loopback, **options
+    )
+    return Client(cluster)
 
 
 def uneven_chunks(random, n_rows, most=6):

@@ -58,6 +58,8 @@ class _Shards(Driver):
         super().__init__(layout, n_threads, Workers(layout))
         self.cluster, self._shards = cluster, shards
         self._facts: dict[Node, _Facts] = {}
+        self._rows: list[Any] = []  # A future of `steps.Rows` for each shard.
+        self._n_nodes = self._n_rows = 0  # Of all the trees together.
         self._row_bytes = bytes_per_row(small_plan) + _ITEM_BYTES // 2
         bundle_bytes = cluster.memory / (_BUNDLES_IN_MEMORY * max(cluster.threads.values()))
         self._most_bundled_rows = bundle_bytes / (self._row_bytes + _ITEM_BYTES)
@@ -259,7 +261,7 @@ class _Shards(Driver):
         self._rows = cargoes = []
         n_sent = sum(node.n_rows for node in small) * self._row_bytes
         _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
-        done = {}
+        done: dict[Node, Trees] = {}
         if leaves:
             owners, pieces = zip(*filter(None, client.gather(written)), strict=True)
             merged = merge_leaves(

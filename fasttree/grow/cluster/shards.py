@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import Cluster, partitions_of
+from fasttree.cluster.arrays import Cluster, chunk_lengths, partitions_of
 from fasttree.extras import import_extra
 from fasttree.grow.bootstrap import Window, windows_on_cluster
 from fasttree.grow.plan import Plan, Weighing
 from fasttree_kernels.records import Bins, Edges, Targets
 
-_UNEVEN_SHARE = 1.2  # Rows leave a worker that holds this many times its share.
+_UNEVEN_SHARE = 1.1  # Rows leave a worker that holds this many times its share.
 _SHARDS_IN_MEMORY = 16
 
 
@@ -60,9 +60,11 @@ def bytes_per_row(plan: Plan) -> int:
 def row_futures(cluster: Cluster, plan: Plan) -> list[tuple[Any, Any, Any]]:
     """For each chunk of rows, futures of its codes and targets, and of its weights or None."""
     values, _, weights = plan.targets
-    codes, values = (partitions_of(cluster.client, own) for own in (plan.bins.codes, values))
-    weights = [None] * len(codes) if weights is None else partitions_of(cluster.client, weights)
-    return list(zip(codes, values, weights, strict=True))
+    futures = [
+        itertools.repeat(None) if own is None else partitions_of(cluster.client, own)
+        for own in (plan.bins.codes, values, weights)
+    ]
+    return list(zip(*futures, strict=False))
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,10 @@ def _assign(cluster: Cluster, futures: list[Any], sizes: np.ndarray) -> dict[str
 
     moved = []
     for chunk in np.flatnonzero(sizes).tolist():
-        for worker in sorted(loads.keys() & holders.get(futures[chunk].key, ()), key=loads.get)[:1]:  # type: ignore[arg-type]
-            load = loads[worker] + sizes[chunk] / cluster.threads[worker]
-            if not chunks[worker] or load <= _UNEVEN_SHARE * fair:
-                give(worker, chunk)
-                break
+        own = sorted(loads.keys() & holders.get(futures[chunk].key, ()), key=loads.__getitem__)
+        load = loads[own[0]] + sizes[chunk] / cluster.threads[own[0]] if own else np.inf
+        if own and (not chunks[own[0]] or load <= _UNEVEN_SHARE * fair):
+            give(own[0], chunk)
         else:
             moved.append(chunk)
     for chunk in moved:
@@ -117,7 +118,7 @@ def _assign(cluster: Cluster, futures: list[Any], sizes: np.ndarray) -> dict[str
 
 def make_shards(cluster: Cluster, plan: Plan, small_plan: Plan) -> list[Any]:
     """Futures of `Shard`. `small_plan` is the plan's outline."""
-    parts, sizes = row_futures(cluster, plan), np.array(plan.bins.codes.chunks[0])
+    parts, sizes = row_futures(cluster, plan), np.array(chunk_lengths(plan.bins.codes))
     bounds = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])
     windows = windows_on_cluster(plan.bootstrap, sizes.tolist()) if plan.bootstrap else []
     shards = []
