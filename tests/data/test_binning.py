@@ -157,3 +157,13 @@ def test_many_common_values_among_rare_ones_leave_no_bin_overfull():
     x = rng.uniform(0, 100, 4000)
     x[500:] = x[500:].round()
     assert np.bincount(checked_bins(x[:, None], 120).codes[:, 0]).max() < 3 * len(x) / 100
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_long_tail_is_cut_on_all_of_its_values(backend, sign):
+    x = np.random.default_rng(0).lognormal(size=50_000)
+    beyond = unsampled_rows(len(x))[:3]
+    x[beyond] = x.max() * np.array([1.2, 1.5, 1.9])
+    codes = checked_bins(sign * x[:, None], backend=backend).codes[:, 0]
+    assert np.bincount(codes)[codes[beyond]].tolist() == [1, 1, 1]
