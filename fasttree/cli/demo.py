@@ -1,22 +1,23 @@
 """`fasttree demo`: fasttree beside scikit-learn, on tables that need no download."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
+import numpy as np
 from sklearn import ensemble, tree
 from sklearn.datasets import load_digits
 
 import fasttree
 from fasttree.cli.evaluation import (
-    Split,
-    baseline_line,
-    held_out_score,
+    Stopwatch,
+    best_guess,
     hold_out,
+    scores,
+    scores_text,
     seconds_text,
-    timed_fit,
 )
 from fasttree.cli.options import Task
-from fasttree.cli.printing import counted, print_rows
+from fasttree.cli.printing import counted, print_rows, status
 from fasttree.datasets import make_table
 from fasttree.threads import count_threads
 
@@ -25,15 +26,23 @@ _MOST_ROWS_FOR_SKLEARN = 100_000
 _DEPTH = 10
 
 
+class Split(NamedTuple):
+    X_train: np.ndarray
+    y_train: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
 def run_demo(n_rows: int) -> None:
     click.echo(
         f"Each library may use {counted(count_threads(None), 'thread')}. Scores are on held-out "
         "rows. Times include binning, but not compiling."
     )
     X, y = load_digits(return_X_y=True)
+    held = hold_out(len(y), share=0.2, seed=0)
     _compare(
         "Handwritten digits (bundled with scikit-learn), a forest of 100 trees",
-        hold_out(X, y, share=0.2, seed=0),
+        Split(X[~held], y[~held], X[held], y[held]),
         fasttree.RandomForestClassifier(random_state=0),
         ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
     )
@@ -54,16 +63,24 @@ def _generated(n_rows: int) -> Split:
     return Split(*make_table(n_rows, _TASK), *make_table(n_rows // 4, _TASK, seed=1))
 
 
+def _timed_fit(model: Any, split: Split) -> float:
+    with status("Fitting"), Stopwatch().running() as watch:
+        model.fit(split.X_train, split.y_train)
+    return watch.seconds
+
+
 def _compare(title: str, split: Split, ours: Any, theirs: Any = None) -> None:
+    def score(predicted: Any) -> str:
+        return scores_text(scores(_TASK, split.y_test, predicted))
+
     n_rows, n_features = split.X_train.shape
     click.echo(f"\n{title}: {n_rows:,} rows, {n_features} features")
-    timed_fit(ours, split)  # It compiles or loads whatever the timed fit needs.
-    seconds = timed_fit(ours, split).fit_seconds
-    rows: list[tuple[str, ...]] = [
-        ("fasttree", held_out_score(ours, split, _TASK), seconds_text(seconds))
-    ]
+    _timed_fit(ours, split)  # It compiles or loads whatever the timed fit needs.
+    seconds = _timed_fit(ours, split)
+    rows = [["fasttree", score(ours.predict(split.X_test)), seconds_text(seconds)]]
     if theirs is not None:
-        their_seconds = timed_fit(theirs, split).fit_seconds
-        score, ratio = held_out_score(theirs, split, _TASK), their_seconds / seconds
-        rows.append(("scikit-learn", score, seconds_text(their_seconds), f"{ratio:.1f}x as long"))
-    print_rows([*rows, baseline_line(split, _TASK)])
+        their_seconds = _timed_fit(theirs, split)
+        times = [seconds_text(their_seconds), f"{their_seconds / seconds:.1f}x as long"]
+        rows.append(["scikit-learn", score(theirs.predict(split.X_test)), *times])
+    name, guess = best_guess(_TASK, split.y_train)
+    print_rows([*rows, [f"baseline ({name})", score(guess)]])

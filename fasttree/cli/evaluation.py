@@ -1,49 +1,40 @@
 """Hold rows out, time a fit, and score it beside the baseline."""
 
+import contextlib
 import threading
 import time
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
+import click
 import numpy as np
 from numba.core import event
-from rich.console import Console
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import accuracy_score, r2_score, root_mean_squared_error
 
 from fasttree.cli.options import Task
+from fasttree.cli.printing import is_watched
+from fasttree.estimators.labels import encode_labels
 
 _LEAST_HELD_OUT_ROWS = 2
 
 
-class Split(NamedTuple):
-    X_train: Any
-    y_train: np.ndarray
-    X_test: Any
-    y_test: np.ndarray
+def hold_out(n_rows: int, share: float, seed: int) -> np.ndarray:
+    """(n_rows,) bool: the rows to score on."""
+    held = np.zeros(n_rows, bool)
+    if share:
+        n_test = max(_LEAST_HELD_OUT_ROWS, round(share * n_rows))
+        if n_test >= n_rows:
+            raise ValueError(
+                f"Holding out {n_test} of {n_rows} rows leaves none to fit on. Give --test-size 0."
+            )
+        held[np.random.default_rng(seed).permutation(n_rows)[:n_test]] = True
+    return held
 
 
-@dataclass(frozen=True)
-class Timing:
-    fit_seconds: float
-    compile_seconds: float
-    compiled: bool
+class Stopwatch(event.Listener):
+    """Times work, apart from the time in which any thread compiles kernels or loads them."""
 
-
-def hold_out(X: Any, y: np.ndarray, share: float, seed: int) -> Split:
-    n_test = max(_LEAST_HELD_OUT_ROWS, round(share * len(y)))
-    if n_test >= len(y):
-        raise ValueError(f"Holding out {n_test} of {len(y)} rows leaves none to fit on.")
-    test, train = np.split(np.random.default_rng(seed).permutation(len(y)), [n_test])
-    return Split(X[train], y[train], X[test], y[test])
-
-
-class _CompileWatch(event.Listener):
-    """Adds up the time in which any thread compiles kernels or loads them from the disk cache."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self.seconds, self.compiled = 0.0, False
+    def __init__(self) -> None:
+        self.seconds, self.kernel_seconds, self.compiled = 0.0, 0.0, False
         self._depth, self._since = 0, 0.0
         self._lock = threading.Lock()
 
@@ -55,49 +46,57 @@ class _CompileWatch(event.Listener):
                     self._since = time.perf_counter()
             elif not self.compiled:
                 self.compiled = True
-                if self._console.is_terminal:
-                    self._console.print(
-                        "Compiling the kernels, which takes some seconds. Later runs reuse them.",
-                        style="dim",
-                    )
+                if is_watched():
+                    note = "Compiling the kernels, which takes some seconds. Later runs reuse them."
+                    click.secho(note, err=True, dim=True)
 
     def on_end(self, happening: event.Event) -> None:
         with self._lock:
             if happening.kind == "numba:compiler_lock":
                 self._depth -= 1
                 if self._depth == 0:
-                    self.seconds += time.perf_counter() - self._since
+                    self.kernel_seconds += time.perf_counter() - self._since
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Stopwatch"]:
+        start, before = time.perf_counter(), self.kernel_seconds
+        with (
+            event.install_listener("numba:compiler_lock", self),
+            event.install_listener("numba:compile", self),
+        ):
+            yield self
+        self.seconds += time.perf_counter() - start - (self.kernel_seconds - before)
 
 
-def timed_fit(model: Any, split: Split) -> Timing:
-    console = Console(stderr=True)
-    watch = _CompileWatch(console)
-    with (
-        console.status("Fitting"),
-        event.install_listener("numba:compiler_lock", watch),
-        event.install_listener("numba:compile", watch),
-    ):
-        start = time.perf_counter()
-        model.fit(split.X_train, split.y_train)
-        seconds = time.perf_counter() - start
-    return Timing(seconds - watch.seconds, watch.seconds, watch.compiled)
+def _root_mean_square(values: np.ndarray, weights: np.ndarray | None) -> float:
+    scale = np.abs(values).max() or 1.0  # Squares of tiny or huge targets would leave the range.
+    return float(scale * np.sqrt(np.average(np.square(values / scale), weights=weights)))
 
 
-def held_out_score(model: Any, split: Split, task: Task) -> str:
-    predicted = model.predict(split.X_test)
+def scores(task: Task, truth: Any, predicted: Any, weights: Any = None) -> dict[str, float]:
+    """`predicted` may be one value. scikit-learn's metrics take long to import, and sort text."""
+    truth = np.asarray(truth)
+    if weights is not None and not weights.any():
+        raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
     if task is Task.CLASSIFICATION:
-        return f"accuracy {accuracy_score(split.y_test, predicted):.2%}"
-    error = root_mean_squared_error(split.y_test, predicted)
-    return f"R2 {r2_score(split.y_test, predicted):z.4f}, RMSE {error:.6g}"
+        return {"accuracy": float(np.average(truth == predicted, weights=weights))}
+    error = _root_mean_square(truth - predicted, weights)
+    spread = _root_mean_square(truth - np.average(truth, weights=weights), weights)
+    ratio = error / spread if spread else float(error > 0)
+    return {"r2": 1 - ratio * ratio, "rmse": error}
 
 
-def baseline_line(split: Split, task: Task) -> tuple[str, str]:
-    """The name and score of the best guess that ignores the features."""
-    name, model = "mean", DummyRegressor()
-    if task is Task.CLASSIFICATION:
-        name, model = "majority class", DummyClassifier()
-    blank = split._replace(X_train=split.y_train, X_test=split.y_test)  # It only counts X's rows.
-    return f"baseline ({name})", held_out_score(model.fit(*blank[:2]), blank, task)
+def best_guess(task: Task, y: Any, weights: np.ndarray | None = None) -> tuple[str, Any]:
+    """The name and the value of the best prediction that ignores the features."""
+    if task is Task.REGRESSION:
+        return "mean", np.average(y, weights=weights)
+    classes, numbers = encode_labels(y, len(y), 1)
+    return "majority class", classes[np.bincount(numbers, weights).argmax()]
+
+
+def scores_text(scores: dict[str, float]) -> str:
+    forms = {"accuracy": "accuracy {:.2%}", "r2": "R2 {:z.4f}", "rmse": "RMSE {:.6g}"}
+    return ", ".join(forms[name].format(value) for name, value in scores.items())
 
 
 def seconds_text(seconds: float) -> str:

@@ -1,7 +1,24 @@
 """What the user can choose. This imports nothing slow, so that --help is quick."""
 
+import contextlib
+import csv
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice, IntRange, option
+
+_DIRECTIONS = {"up": 1, "+1": 1, "1": 1, "down": -1, "-1": -1}
+# The estimators' names, without the task.
+KINDS = {
+    "tree": "DecisionTree",
+    "extra-tree": "ExtraTree",
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+}
 
 
 class Task(StrEnum):
@@ -9,18 +26,216 @@ class Task(StrEnum):
     REGRESSION = "regression"
 
 
-class DecimalMark(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
-
-
 @dataclass(frozen=True)
-class Reading:
-    """How to read a file, where it does not speak for itself."""
+class Run:
+    """The options of `fit` that are neither an estimator's settings nor ways to read files."""
 
-    drop: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
-    decimal: DecimalMark | None = None
-    date_format: str | None = None
-    encoding: str = "utf-8"
+    data: tuple[str, ...]
+    target: str
+    output: Path | None
+    task: Task | None
+    kind: str | None
+    weight: str | None
+    categorical: tuple[str, ...]
+    test_size: float
+    stream: bool | None
+    scheduler: str | None
+    resume: bool
+    checkpoint_every: float
+    as_json: bool
+
+
+def _as_setting(text: str) -> int | float | str:
+    """A count, a fraction or a word. The estimator says which of them it takes."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def _check_share(context: click.Context, parameter: click.Parameter, share: float) -> float:
+    if not 0 <= share < 1:
+        raise click.BadParameter("It must be at least 0 and below 1.")
+    return share
+
+
+def _only_one(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str:
+    if len(given) > 1:
+        raise click.BadParameter("Give one column. Several outputs can be fitted from Python.")
+    return given[0]
+
+
+def _pairs(read: Callable[[str], Any], split: Callable[..., Any] = str.rpartition) -> Any:
+    """A callback that makes a dict of repeated KEY=VALUE options."""
+
+    def parse(context: Any, parameter: Any, given: tuple[str, ...]) -> dict[str, Any]:
+        pairs = {}
+        for text in given:
+            key, sign, value = split(text, "=")
+            with contextlib.suppress(ValueError, KeyError, csv.Error):
+                if sign and key not in pairs:
+                    pairs[key] = read(value)
+                    continue
+            raise click.BadParameter(f"{text!r} is not {parameter.metavar}, or is given twice.")
+        return pairs
+
+    return parse
+
+
+def _class_weight(context: Any, parameter: Any, given: tuple[str, ...]) -> Any:
+    is_word = len(given) == 1 and "=" not in given[0]
+    return given[0] if is_word else _pairs(float)(context, parameter, given)
+
+
+def _levels(text: str) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True, strict=True))
+
+
+def _setting(name: str, help: str) -> Any:
+    return option(name, type=_as_setting, metavar="N", help=help)
+
+
+def _count(*names: str, help: str) -> Any:
+    return option(*names, type=IntRange(1), metavar="N", help=help)
+
+
+def _repeatable(*names: str, metavar: str = "COLUMN", help: str, **rest: Any) -> Any:
+    return option(*names, multiple=True, metavar=metavar, help=f"{help} Repeatable.", **rest)
+
+
+def _choice(*names: str, among: Any, help: str) -> Any:
+    return option(*names, type=Choice(among, case_sensitive=False), help=help)
+
+
+def _output(help: str) -> Any:
+    return option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help=help)
+
+
+def _stack(*decorators: Any) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_reading = _stack(
+    _repeatable("--drop", help="Leave a column out."),
+    _repeatable("--missing", metavar="TEXT", help="Also means a missing value."),
+    _choice("--decimal", among=["point", "comma"], help="For numbers such as 3,750."),
+    option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y, where dates are ambiguous."),
+    option("--encoding", default="utf-8", metavar="NAME", help="Of a CSV file."),
+)
+_machine = _stack(
+    _count("--threads", "n_jobs", help="All cores by default."),
+    _choice("--backend", among=["auto", "cpu", "cuda", "reference"], help="The CPU by default."),
+)
+_settings = _stack(
+    _choice("--model", "kind", among=KINDS, help="One tree by default, or with --trees a forest."),
+    _count("--trees", "n_estimators", help="Of a forest: 100 by default."),
+    _count("--max-depth", help="No limit by default."),
+    _count("--max-leaf-nodes", help="Keep the best splits only."),
+    _setting("--min-samples-leaf", "Least rows in a leaf: a count or a fraction."),
+    _setting("--min-samples-split", "Least rows to split: a count or a fraction."),
+    _setting("--min-weight-fraction-leaf", "Least share of the weight in a leaf."),
+    _setting("--min-impurity-decrease", "Least gain of a split."),
+    _setting("--ccp-alpha", "Prune splits that gain less than this for each leaf."),
+    _setting("--max-features", "Tried per split: a count, a fraction, sqrt or log2."),
+    _setting("--max-bins", "Bins per feature: auto, or 2 to 65535."),
+    option(
+        "--criterion",
+        metavar="NAME",
+        help="gini, entropy, squared_error, absolute_error or poisson.",
+    ),
+    _choice("--splitter", among=["best", "random"], help="How one tree finds its thresholds."),
+    option("--bootstrap/--no-bootstrap", default=None, help="Whether a forest's trees draw rows."),
+    _setting("--max-samples", "Rows drawn for each tree: a count or a fraction."),
+    option("--oob-score", is_flag=True, default=None, help="Also score a forest out of bag."),
+    _repeatable(
+        "--class-weight",
+        metavar="LABEL=WEIGHT",
+        callback=_class_weight,
+        help="Or balanced, or balanced_subsample.",
+    ),
+    _repeatable(
+        "--monotonic",
+        "monotonic_cst",
+        metavar="COLUMN=up|down",
+        callback=_pairs(_DIRECTIONS.__getitem__),
+        help="How the prediction must move as the column rises.",
+    ),
+    option(
+        "--seed",
+        "random_state",
+        type=IntRange(0, 2**32 - 1),
+        default=0,
+        metavar="N",
+        help="For the held-out rows and the model.",
+    ),
+)
+
+fit_options = _stack(
+    click.argument("data", nargs=-1, required=True),
+    option(
+        "--target",
+        required=True,
+        multiple=True,
+        callback=_only_one,
+        metavar="COLUMN",
+        help="The column to predict.",
+    ),
+    _output("Save the model to this file."),
+    _choice("--task", among=Task, help="Inferred from the target by default."),
+    option("--weight", metavar="COLUMN", help="The rows' weights, for the fit and the scores."),
+    option(
+        "--test-size",
+        default=0.2,
+        callback=_check_share,
+        metavar="SHARE",
+        help="The rows to hold out, which the model never sees. 0 fits on all.",
+    ),
+    option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
+    _settings,
+    _repeatable("--text", help="Read a column as categories of text."),
+    _repeatable("--categorical", help="Take a column's numbers or dates for categories."),
+    _repeatable("--numbers", help="Read a column as numbers."),
+    _repeatable(
+        "--ordered",
+        metavar="COLUMN=LOW,...,HIGH",
+        callback=_pairs(_levels, str.partition),
+        help="Read a column as these ordered levels.",
+    ),
+    _reading,
+    _machine,
+    option(
+        "--stream/--no-stream",
+        default=None,
+        help="Hold only the bins in memory. By default, if the table is large for this machine.",
+    ),
+    option("--scheduler", metavar="ADDRESS", help="Fit on the Dask cluster at this address."),
+    option(
+        "--checkpoint-every",
+        type=click.FloatRange(0),
+        default=30,
+        metavar="SECONDS",
+        help="How often a forest's finished trees are saved to OUTPUT.checkpoint.",
+    ),
+    option("--resume", is_flag=True, help="Go on from the checkpoint, if there is one."),
+)
+
+predict_options = _stack(
+    click.argument("model", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
+    click.argument("data", nargs=-1, required=True),
+    _output("The file to write. Standard output by default."),
+    _choice(
+        "--format",
+        "form",
+        among=["csv", "tsv", "parquet"],
+        help="By default from the output's suffix, or else CSV.",
+    ),
+    option("--proba", is_flag=True, help="Add each class's probability."),
+    _repeatable("--keep", help="Copy a column of DATA to the output."),
+    _reading,
+    _machine,
+)

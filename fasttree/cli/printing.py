@@ -1,6 +1,8 @@
 """Plain text output."""
 
-from collections.abc import Sequence
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 
@@ -17,6 +19,29 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
-def some_of(texts: Sequence[str], most: int = 4) -> str:
-    """The first few texts, quoted, so that control characters in a file stay harmless."""
-    return ", ".join([repr(text[:30]) for text in texts[:most]] + ["..."] * (len(texts) > most))
+def is_watched() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+@contextlib.contextmanager
+def status(
+    text: str, total: int | None = None, is_wanted: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """A passing line of progress on a terminal's standard error. Yields what sets its count."""
+    if not (is_wanted and is_watched()):
+        yield lambda count: None
+        return
+    from rich import console, progress
+
+    columns = [progress.SpinnerColumn(), "{task.description}", progress.TimeElapsedColumn()]
+    with progress.Progress(
+        *columns,  # type: ignore[arg-type]
+        *([progress.BarColumn()] if total else []),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as line:
+        task, end = line.add_task(text, total=total), f" of {total:,}" if total else ""
+        yield lambda count: line.update(
+            task, completed=count, description=f"{text}: {count:,}{end}"
+        )

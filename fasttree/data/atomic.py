@@ -38,3 +38,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `replacing` would raise only after long work."""
+    with contextlib.suppress(GeneratorExit), replacing(path):
+        raise GeneratorExit

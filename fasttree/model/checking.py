@@ -16,6 +16,7 @@ from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MAX_ROWS, MISSING_R
 
 _NODES_AT_ONCE = 1 << 16
 _ROUNDING = 1e-9
+_FLOATS = np.finfo(np.float64)
 _TYPES = {
     "nodes": [NODE],
     "leaf_weights": ["f8", "u1", "u2", "u4", "u8"],
@@ -44,7 +45,7 @@ def check_trees(trees: Trees, schema: Schema, head: Head, n_threads: int) -> Non
     run_jobs(check, list(pairwise(cuts.tolist())), n_threads)
 
 
-def _is_within(values: np.ndarray, least: float, most: float) -> bool:
+def _is_within(values: np.ndarray, least: Any, most: Any) -> bool:
     """False for NaN."""
     return not len(values) or bool(least <= values.min() and values.max() <= most)
 
@@ -75,14 +76,15 @@ def _check_sizes(trees: Trees, head: Head) -> None:
         ("node_impurities", [0, n_nodes]),
     ):
         require(len(getattr(trees, name)) in lengths, f"{name} has the wrong length")
-    require(_is_within(trees.leaf_weights, 0, np.finfo(float).max), "a weight is impossible")
+    are_positive = _is_within(trees.leaf_weights, _FLOATS.smallest_subnormal, _FLOATS.max)
+    require(are_positive, "a leaf has an impossible weight")
     require(_is_within(trees.mixed_classes, 0, head.width - 1), "a leaf has an unknown class")
     require(_are_predictions(trees.mixed_shares, head), "a leaf has an impossible value")
 
 
 def _are_predictions(values: np.ndarray, head: Head) -> bool:
     if not head.n_classes:
-        return _is_within(values, np.finfo(float).min, np.finfo(float).max)
+        return _is_within(values, _FLOATS.min, _FLOATS.max)
     return _is_within(values, -_ROUNDING, (head.n_classes > 1) + _ROUNDING)
 
 
@@ -140,6 +142,10 @@ class _Group:
         values, counts, links = (self.leaves[name] for name in ("value", "feature", "link"))
         totals = np.add.reduceat(counts, self.at_leaves.searchsorted(self.roots[:-1]), dtype=int)
         require(counts.min() > 0 and totals.max() <= MAX_ROWS, "a leaf has an impossible count")
+        if len(self.trees.node_values):
+            at = self.at_leaves + self.trees.node_starts[self.ends.start]
+            unclipped = self.trees.node_values.reshape(len(self.trees.nodes), -1)[at]
+            require(_are_predictions(unclipped, head), "a leaf has an impossible value")
         if head.is_scalar:
             is_valid = not links.any() and _are_predictions(values, head)
             require(is_valid, "a leaf has an impossible value")

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from sklearn.datasets import load_diabetes, load_iris
 
 from fasttree.cli.app import app
-from fasttree.cli.evaluation import hold_out, timed_fit
+from fasttree.cli.evaluation import Stopwatch
 
 
 def run(*arguments):
@@ -100,12 +100,9 @@ def test_the_demo_matches_scikit_learn():
 
 
 def test_compiling_is_told_apart_from_fitting():
-    class Compiles:
-        def fit(self, X, y):
-            numba.njit(lambda values: values[0] + 1)(y)
-
-    timing = timed_fit(Compiles(), hold_out(np.eye(9), np.arange(9), 0.2, 0))
-    assert timing.compiled and 0 <= timing.fit_seconds < timing.compile_seconds
+    with Stopwatch().running() as watch:
+        numba.njit(lambda values: values[0] + 1)(np.arange(9))
+    assert watch.compiled and 0 <= watch.seconds < watch.kernel_seconds
 
 
 @pytest.mark.parametrize("option", ["--help", "--version", "fit --help"])
@@ -113,4 +110,4 @@ def test_help_imports_nothing_slow(option):
     command = [sys.executable, "-X", "importtime", "-m", "fasttree", *option.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "fasttree" in result.stdout
-    assert not re.search(r"\b(numpy|numba|sklearn|duckdb)\b", result.stderr)
+    assert not re.search(r"\b(numpy|numba|sklearn|duckdb|pyarrow|rich)\b", result.stderr)

@@ -1,0 +1,108 @@
+"""`fasttree predict`: stream rows through a saved model."""
+
+import warnings
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fasttree.cli.outputs import check_output, table_writer
+from fasttree.cli.printing import status
+from fasttree.data.files import Reading, open_files
+from fasttree.estimators.loading import load
+from fasttree.model.fitted import Model
+from fasttree.model.predict import predict_class_numbers, predict_values
+
+_BATCH_CELLS = (1 << 21, 1 << 24)
+_CELLS_PER_NODE = 8  # A large forest is prepared for each batch, which must repay that.
+_BATCH_ROWS = (64, 1 << 19)
+
+
+def _as_arrow(classes: np.ndarray) -> Any:
+    try:
+        return pa.array(classes.tolist() if classes.dtype.kind in "OTU" else classes)
+    except (pa.ArrowException, OverflowError):  # Labels of a type that Arrow lacks.
+        return pa.array(list(map(str, classes)))
+
+
+class _Predictor:
+    """Turns a batch into the arrays of `fields`: each output's prediction, then the shares."""
+
+    def __init__(self, estimator: Any, model: Model, proba: bool) -> None:
+        if proba and not model.classes:
+            raise ValueError("--proba needs a model of classes, but this one predicts numbers.")
+        self._estimator, self._model, self._proba = estimator, model, proba
+        self._labels, n_outputs = list(map(_as_arrow, model.classes)), model.head.n_outputs
+        suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+        types = [pa.dictionary(pa.int32(), own.type) for own in self._labels]
+        names = [f"prediction{suffix}" for suffix in suffixes]
+        self.fields = list(zip(names, types or [pa.float64()] * n_outputs, strict=True))
+        for suffix, classes in zip(suffixes, model.classes, strict=True) if proba else ():
+            self.fields += [(f"proba{suffix}_{label}", pa.float64()) for label in classes]
+
+    def __call__(self, batch: Any) -> list[Any]:
+        query, shape = self._estimator._query(self._model, batch), (len(batch), -1)
+        if not self._labels:
+            return list(map(pa.array, predict_values(*query).reshape(shape).T))
+        if self._proba:
+            shares = predict_values(*query)
+            numbers = [shares[:, own].argmax(axis=1) for own in self._model.head.class_slices()]
+        else:
+            shares, numbers = np.empty((0, 0)), list(predict_class_numbers(*query).reshape(shape).T)
+        labels = (
+            pa.DictionaryArray.from_arrays(own.astype(np.int32), labels, safe=False)
+            for own, labels in zip(numbers, self._labels, strict=True)
+        )
+        return [*labels, *map(pa.array, shares.T)]
+
+
+def _as_in_fit(reading: Reading, source: dict[str, Any]) -> Reading:
+    """What `fasttree fit` was told about cells still holds, unless the user says otherwise."""
+    former = source.get("reading", {})
+    return replace(
+        reading,
+        missing=[*former.get("missing", ()), *reading.missing],
+        decimal=reading.decimal or former.get("decimal"),
+        date_format=reading.date_format or former.get("date_format"),
+    )
+
+
+def run_predict(
+    reading: Reading,
+    model: Path,
+    data: tuple[str, ...],
+    output: Path | None,
+    form: str | None,
+    proba: bool,
+    keep: tuple[str, ...],
+    n_jobs: int | None,
+    backend: str | None,
+) -> None:
+    # The machine that fitted the model says nothing about this one.
+    estimator = load(model).set_params(n_jobs=n_jobs, backend=backend or "auto")
+    fitted, source = estimator._fitted_model(), getattr(estimator, "source_", {})
+    if "unfinished" in source:
+        warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
+    files = open_files(data, _as_in_fit(reading, source), schema=fitted.schema, n_threads=n_jobs)
+    # The columns are matched now, also for a model without names or with numbers for them.
+    fitted = fitted._replace(schema=replace(fitted.schema, labels=tuple(files.names)))
+    predictor, kept = _Predictor(estimator, fitted, proba), list(dict.fromkeys(keep))
+    schema = pa.schema([*files.stored_schema(kept), *predictor.fields])
+    name, count = Counter(schema.names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"The output would have two columns called {name!r}.")
+    output = None if output == Path("-") else output
+    if output:
+        check_output(output, [model, *files.paths])
+    n_cells = np.clip(_CELLS_PER_NODE * len(fitted.trees.nodes), *_BATCH_CELLS)
+    n_rows, n_done = int(np.clip(n_cells // (len(files.names) + len(schema)), *_BATCH_ROWS)), 0
+    with (
+        table_writer(output, form, schema) as write,
+        status("Predicting rows", files.n_rows, is_wanted=output is not None) as on_rows,
+    ):
+        for batch, copied in files.batches_keeping(kept, n_rows=n_rows):
+            write([*(own.combine_chunks() for own in copied.columns), *predictor(batch)])
+            on_rows(n_done := n_done + len(batch))

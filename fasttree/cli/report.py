@@ -1,0 +1,95 @@
+"""What `fasttree fit` found: as text while it goes, or as one JSON object at the end."""
+
+import json
+import math
+from typing import Any
+
+import click
+
+from fasttree.cli.evaluation import scores_text, seconds_text
+from fasttree.cli.printing import counted, print_rows
+from fasttree.data.files.reading import some_of
+
+_DRIVERS_SHOWN = 5
+_BAR_WIDTH = 20
+
+
+def _column_text(column: dict[str, Any]) -> str:
+    text = column["description"]
+    if column["kind"] == "categories" and "levels" in column:
+        n_levels = len(column["levels"]) + column["n_rare_levels"]
+        text += f", with {counted(n_levels, 'level')}: {some_of(column['levels'], 4)}"
+        if column["n_rare_levels"]:
+            text += f" (the {column['n_rare_levels']:,} rarest count as missing)"
+    if column["n_missing"]:
+        text += f" ({column['n_missing']:,} missing)"
+    return text if column["role"] == "feature" else f"{column['role']}: {text}"
+
+
+def print_data(report: dict[str, Any]) -> None:
+    data, task = report["data"], report["task"]
+    n_features = sum(column["role"] == "feature" for column in report["columns"])
+    sizes = f"{counted(data['n_rows'], 'row')}, {counted(n_features, 'feature')}"
+    place = "" if data["place"] == "in memory" else f", {data['place']}"
+    click.echo(f"{data['name']}: {sizes}{place}")
+    if data["n_rows_without_target"]:
+        click.echo(f"  Dropped {counted(data['n_rows_without_target'], 'row')} without a target.")
+    texts = [(repr(column["name"]), _column_text(column)) for column in report["columns"]]
+    lines = [(repr(name), f"left out: {reason}") for name, reason in report["left_out"].items()]
+    lines += [line for line in texts if line[1] != "numbers"]
+    if n_plain := sum(text == "numbers" for _, text in texts):
+        lines.append((counted(n_plain, "other column"), "numbers"))
+    print_rows(lines)
+    click.echo(", ".join(filter(None, [f"Task: {task}", report["task_reason"]])))
+
+
+def _model_text(model: dict[str, Any]) -> str:
+    if "depth" in model:
+        return f"tree (depth {model['depth']}, leaves {model['n_leaves']:,})"
+    return f"forest of {counted(model['n_trees'], 'tree')}"
+
+
+def print_results(report: dict[str, Any]) -> None:
+    model, times, n_held = report["model"], report["seconds"], report["data"]["n_held_out"]
+    if n_held:
+        weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
+        click.echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
+        baseline = f"baseline ({report['baseline']})", scores_text(report["baseline_scores"])
+        print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
+    else:
+        click.echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
+    if report["out_of_bag_scores"]:
+        click.echo(f"Out of bag: {scores_text(report['out_of_bag_scores'])}")
+    if drivers := [own for own in report["drivers"][:_DRIVERS_SHOWN] if own["importance"]]:
+        click.echo("Main drivers, by their share of the fall in impurity:")
+        shares = ((repr(own["name"]), own["importance"]) for own in drivers)
+        print_rows([(name, f"{x:6.1%}", "#" * round(x * _BAR_WIDTH)) for name, x in shares])
+    n_fitted = counted(report["data"]["n_rows"] - n_held, "row")
+    parts = [f"Fitted {n_fitted} in {seconds_text(times['fit'])}"]
+    parts.append(f"after {seconds_text(times['read'])} to read them")
+    if times["kernels"]:
+        wait = "compile the kernels, once" if report["compiled"] else "load the kernels"
+        parts.append(f"plus {seconds_text(times['kernels'])} to {wait}")
+    click.echo(", ".join(parts))
+    if report["output"] is None:
+        click.echo("Not saved: give -o MODEL to keep it.")
+    elif n_held:
+        click.echo(
+            f"Saved to {report['output']}. It has not seen the held-out rows; --test-size 0 "
+            "fits on all."
+        )
+    else:
+        click.echo(f"Saved to {report['output']}. It was fitted on all {n_fitted}.")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, and its keys are text."""
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(report: dict[str, Any]) -> None:
+    click.echo(json.dumps(_strict(report), indent=2, default=str))

@@ -1,0 +1,135 @@
+"""The rows of a fit: read once for the target, then binned and predicted a batch at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttree.data.binned import BinnedTable, bin_table
+from fasttree.data.files import Files
+from fasttree.data.memory import _memory_bytes
+from fasttree.threads import count_threads
+
+_SHARE_OF_MEMORY = 0.2  # The most that the typed table may take before it is read again instead.
+_PREDICTED_BYTES = 1 << 26  # Enough rows to repay preparing a large forest.
+
+
+class Overview(NamedTuple):
+    """`aside` is a Table of the target and the weights. `n_missing` is by column."""
+
+    aside: Any
+    n_missing: Counter[str]
+    n_skipped: int
+
+
+def overview_of(files: Files, aside: list[str], batches: Iterable[Any]) -> Overview:
+    types = pa.schema({name: files.columns[name].type for name in aside})
+    tables, n_missing = [types.empty_table()], Counter[str]()
+    for batch in batches:
+        tables.append(batch.select(aside))
+        for name, cells in zip(batch.column_names, batch.columns, strict=True):
+            is_float = pa.types.is_floating(cells.type)
+            n_missing[name] += pc.sum(pc.is_nan(cells), min_count=0).as_py() if is_float else 0
+            n_missing[name] += cells.null_count
+    return Overview(pa.concat_tables(tables), n_missing, files.n_skipped)
+
+
+def predict_runs(model: Any, files: Files) -> list[np.ndarray]:
+    """The predictions, for runs of batches."""
+    results, waiting, n_bytes = [], [], 0
+    for batch in files.batches():
+        waiting.append(batch)
+        if (n_bytes := n_bytes + batch.get_total_buffer_size()) > _PREDICTED_BYTES:
+            results.append(model.predict(pa.concat_tables(waiting)))
+            waiting, n_bytes = [], 0
+    return results + [model.predict(pa.concat_tables(waiting))] if waiting else results
+
+
+@dataclass(kw_only=True)
+class ChosenRows(Files):
+    """Some rows of `source(names)`, which binning takes as it takes files.
+
+    `pieces` are the same rows in parts, where workers read them.
+    """
+
+    source: Callable[[list[str]], Iterable[Any]]
+    chosen: np.ndarray
+    pieces: Sequence[Files] = ()
+
+    @classmethod
+    def of(cls, files: Files, names: list[str], **fields: Any) -> "ChosenRows":
+        columns = {name: files.columns[name] for name in names}
+        return cls(**vars(files) | {"columns": columns, "target": None}, **fields)
+
+    @property
+    def n_rows(self) -> int:
+        return int(np.count_nonzero(self.chosen))
+
+    def parts(self, least_rows: int = 1) -> list[Files]:
+        return list(self.pieces) or [self]
+
+    def batches(
+        self, names: Iterable[str] | None = None, n_rows: int | None = None
+    ) -> Iterator[Any]:
+        start = 0
+        for batch in self.source(list(self.columns if names is None else names)):
+            own = self.chosen[start : start + len(batch)]
+            start += len(batch)
+            if len(own) == len(batch) and own.any():
+                yield batch if own.all() else batch.take(np.flatnonzero(own))
+        if start != len(self.chosen):
+            raise ValueError("The data has changed while it was being read.")
+
+
+class Rows:
+    """Rows in this process. Their batches are held if they are small enough, or else read again.
+
+    The same steps run on the same batches either way, so the model cannot depend on it.
+    """
+
+    def __init__(self, files: Files, stream: bool | None = None) -> None:
+        self.files, self._held = files, None if stream else list[Any]()
+        self._room = _SHARE_OF_MEMORY * _memory_bytes() if stream is None else np.inf
+
+    @property
+    def place(self) -> str:
+        return "streamed" if self._held is None else "in memory"
+
+    def _first_pass(self, on_rows: Callable[[int], None]) -> Iterator[Any]:
+        n_rows = 0
+        for batch in self.files.batches():
+            self._room -= batch.get_total_buffer_size()
+            if self._room < 0:
+                self._held = None
+            if self._held is not None:
+                self._held.append(batch)
+            on_rows(n_rows := n_rows + len(batch))
+            yield batch
+
+    def read(self, aside: list[str], on_rows: Callable[[int], None]) -> Overview:
+        """Every cell is read, so a bad one is found before any tree is grown."""
+        return overview_of(self.files, aside, self._first_pass(on_rows))
+
+    def batches(self, names: list[str]) -> Iterator[Any]:
+        if self._held is None:
+            return self.files.batches(names)
+        return (batch.select(names) for batch in self._held)
+
+    def choose(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
+        """`chosen` is (n_rows,) bool."""
+        return ChosenRows.of(self.files, names, source=self.batches, chosen=chosen)
+
+    def bin(self, rows: ChosenRows, model: Any) -> BinnedTable:
+        settings = {n: getattr(model, n) for n in ("categorical_features", "n_jobs", "backend")}
+        return bin_table(rows, model.max_bins, **settings)
+
+    def count_trees_at_once(self, forest: Any) -> int | None:
+        """The fewest trees that keep every thread busy. None if they must grow in one fit."""
+        return count_threads(forest.n_jobs)
+
+    def predict(self, rows: ChosenRows, model: Any) -> np.ndarray:
+        return np.concatenate(predict_runs(model, rows))

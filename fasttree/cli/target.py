@@ -1,0 +1,119 @@
+"""The target and weight columns as the estimators take them, and the task that the target sets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttree.cli.options import Task
+from fasttree.cli.printing import counted
+from fasttree.data.aside import Labels
+from fasttree.data.files import FileColumn
+from fasttree.data.files.reading import some_of
+from fasttree.data.times import TIME_KINDS
+from fasttree.data.values import EXACT_LIMIT, as_objects
+
+_FEW_CLASSES = 20
+_ROWS_TRIED_FIRST = 4096
+
+
+class Target(NamedTuple):
+    """`values` is (n_rows,). `reason` is why the task was inferred, or the unit of a time."""
+
+    values: Any
+    task: Task
+    reason: str
+
+
+def _as_labels(cells: Any) -> Any:
+    """Text stays as codes, so that no row needs an object."""
+    if pa.types.is_floating(cells.type):
+        numbers = cells.to_numpy()
+        if not (numbers % 1).any() and np.abs(numbers).max() <= EXACT_LIMIT:
+            return numbers.astype(np.int64)
+        cells = cells.cast(pa.string()).dictionary_encode()  # Estimators take no fractions.
+    if not pa.types.is_dictionary(cells.type):
+        return cells.to_numpy()
+    coded = cells.unify_dictionaries().combine_chunks()
+    if coded.type.value_type != pa.string():
+        return _as_labels(cells.cast(coded.type.value_type))
+    return Labels(coded.indices.to_numpy(), as_objects(coded.dictionary.to_pylist()))
+
+
+def _as_numbers(cells: Any, column: FileColumn) -> tuple[np.ndarray, str]:
+    if column.kind == "times of day":
+        return cells.cast(pa.time64("ns")).cast(pa.int64()).to_numpy() / 1e9, "in seconds"
+    if column.kind == "durations":
+        return cells.to_numpy() / np.timedelta64(1, "s"), "in seconds"
+    if column.kind == "dates":
+        days = (cells.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return days, "in days since 1970"
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if not pa.types.is_string(cells.type):
+        return cells.to_numpy().astype(np.float64, copy=False), ""
+    texts = some_of(cells[:_ROWS_TRIED_FIRST].unique().to_pylist(), 4)
+    raise ValueError(f"Regression needs numbers, but {column.name!r} holds text: {texts}.")
+
+
+def _infer(cells: Any, column: FileColumn) -> tuple[Task, str]:
+    name = repr(column.name)
+    if column.kind in TIME_KINDS:
+        return Task.REGRESSION, f"since {name} holds {column.kind}"
+    if column.kind == "numbers":
+        for some in (cells[:_ROWS_TRIED_FIRST], cells):  # Most targets show at once.
+            distinct = some.unique().to_numpy()
+            if len(distinct) > _FEW_CLASSES or (distinct % 1).any():
+                what = "fractions" if (distinct % 1).any() else f"over {_FEW_CLASSES} values"
+                return Task.REGRESSION, f"since {name} has {what} (or give --task classification)"
+        numbers = counted(len(distinct), "whole number")
+        return Task.CLASSIFICATION, f"since {name} has {numbers} (or give --task regression)"
+    n_classes = len(cells.unique())
+    if n_classes > max(_FEW_CLASSES, len(cells) / 2):
+        raise ValueError(
+            f"The target {name} holds {n_classes:,} different texts, such as "
+            f"{some_of(cells[:5].to_pylist(), 4)}. Make them numbers, or give --task classification."
+        )
+    return Task.CLASSIFICATION, f"since {name} has {n_classes:,} categories"
+
+
+def read_target(cells: Any, column: FileColumn, asked: Task | None) -> Target:
+    """`cells` is an Arrow column without missing values."""
+    if pa.types.is_floating(cells.type) and pc.any(pc.is_inf(cells)).as_py():
+        raise ValueError(f"The target {column.name!r} holds an infinite value.")
+    if all(len(some.unique()) == 1 for some in (cells[:_ROWS_TRIED_FIRST], cells)):
+        raise ValueError(f"The target {column.name!r} has the same value in every row.")
+    task, reason = (asked, "") if asked else _infer(cells, column)
+    if task is Task.CLASSIFICATION:
+        return Target(_as_labels(cells), task, reason)
+    numbers, unit = _as_numbers(cells, column)
+    return Target(numbers, task, ", ".join(filter(None, [unit, reason])))
+
+
+def read_weights(cells: Any, column: FileColumn) -> np.ndarray:
+    if column.kind not in ("numbers", "booleans"):
+        raise ValueError(f"The weights {column.name!r} must be numbers, but are {column.kind}.")
+    weights = cells.cast(pa.float64(), safe=False).to_numpy()
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        found = "no value" if np.isnan(weights[bad[0]]) else weights[bad[0]]
+        raise ValueError(
+            f"The weights {column.name!r} must be finite and at least 0, but row {bad[0] + 1:,} of "
+            f"those with a target has {found}."
+        )
+    return weights
+
+
+def name_class_weights(given: dict[str, float], labels: Any) -> dict[Any, float]:
+    """The weights by the labels that their keys spell."""
+    classes = labels.values if isinstance(labels, Labels) else np.unique(labels)
+    by_text = {str(label): label for label in classes.tolist()}
+    if classes.dtype.kind == "b":
+        by_text |= {"false": False, "true": True}
+    weights, known = {}, some_of(list(by_text), 10)
+    for text, weight in given.items():
+        label = by_text.get(text, by_text.get(text.removeprefix("+")))
+        if label is None:
+            raise ValueError(f"--class-weight names {text!r}; the classes are {known}.")
+        weights[label] = weight
+    return weights

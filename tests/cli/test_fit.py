@@ -1,0 +1,243 @@
+"""`fasttree fit` saves the model that Python would fit, however it gets there."""
+
+import json
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+from sklearn.metrics import accuracy_score, r2_score, root_mean_squared_error
+
+import fasttree
+from fasttree.cli import checkpoints, rows
+from fasttree.cli.app import app
+from fasttree.cli.evaluation import hold_out
+from fasttree.data.files import stream
+
+N_ROWS = 300
+FEATURES = ["x", "colour", "size", "day", "zip"]
+FIT = "fit t.csv --drop w --ordered size=S,M,L"
+CLASSES = f"{FIT} --target label --drop y"
+NUMBERS = f"{FIT} --target y --drop label"
+WEIGHTED = NUMBERS.replace("--drop w", "--weight w")
+
+
+def run(command):
+    return CliRunner().invoke(app, command.split())
+
+
+def fit(command):
+    """The report, and the saved model."""
+    result = run(f"{command} --json -o model")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout), fasttree.load("model")
+
+
+@pytest.fixture(autouse=True)
+def frame(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "x": np.where(random.random(N_ROWS) < 0.1, np.nan, random.normal(size=N_ROWS).round(3)),
+            "colour": random.choice(["red", "green", "blue"], N_ROWS),
+            "size": pd.Categorical.from_codes(random.integers(3, size=N_ROWS), [*"SML"], True),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.permutation(N_ROWS), "D"),
+            "zip": random.choice([1010, 2020, 3030], N_ROWS),
+            "w": random.integers(1, 4, N_ROWS),
+        }
+    )
+    noise = random.normal(0, 0.3, N_ROWS) + (frame["colour"] == "red") + frame["size"].cat.codes
+    frame["y"] = (3 * frame["x"].fillna(0) + noise).round(3)
+    frame["label"] = np.where(frame["y"] > 1, "yes", "no")
+    frame.to_csv("t.csv", index=False)
+    return frame
+
+
+def assert_same(model, expected, frame):
+    predict = "predict_proba" if hasattr(model, "classes_") else "predict"
+    assert_array_equal(*(getattr(own, predict)(frame[FEATURES]) for own in (model, expected)))
+    assert type(model) is type(expected) and model.get_params() == expected.get_params()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (f"{CLASSES} --max-leaf-nodes 5", fasttree.DecisionTreeClassifier(max_leaf_nodes=5)),
+        (
+            f"{CLASSES} --trees 5 --class-weight yes=3 --class-weight no=1 --max-samples 0.5",
+            fasttree.RandomForestClassifier(5, class_weight={"yes": 3, "no": 1}, max_samples=0.5),
+        ),
+        (
+            f"{NUMBERS} --model extra-trees --trees 3 --backend reference --max-depth 2",
+            fasttree.ExtraTreesRegressor(3, backend="reference", max_depth=2),
+        ),
+        (
+            f"{NUMBERS} --model extra-tree --monotonic x=up --backend reference --max-depth 3",
+            fasttree.ExtraTreeRegressor(monotonic_cst={"x": 1}, backend="reference", max_depth=3),
+        ),
+        (
+            f"{NUMBERS} --categorical zip --ccp-alpha 0.01 --max-bins 16",
+            fasttree.DecisionTreeRegressor(
+                categorical_features=["colour", "zip"], ccp_alpha=0.01, max_bins=16
+            ),
+        ),
+        (
+            f"{NUMBERS} --trees 4 --no-bootstrap --max-features 2",
+            fasttree.RandomForestRegressor(4, bootstrap=False, max_features=2),
+        ),
+    ],
+)
+def test_the_saved_model_is_pythons_on_the_rows_that_were_not_held_out(options, expected, frame):
+    report, model = fit(f"{options} --seed 7")
+    target, held = model.source_["target"], hold_out(N_ROWS, 0.2, 7)
+    expected.set_params(random_state=7).fit(frame[FEATURES][~held], frame[target][~held])
+    assert_same(model, expected, frame)
+    assert report["data"]["n_held_out"] == model.source_["n_held_out"] == 60
+    assert [own["name"] for own in report["drivers"]][0] == FEATURES[
+        expected.feature_importances_.argmax()
+    ]
+    if target == "label":
+        right = accuracy_score(frame[target][held], expected.predict(frame[FEATURES][held]))
+        assert report["scores"] == {"accuracy": pytest.approx(right)}
+
+
+def test_weights_count_in_the_fit_and_in_the_scores(frame):
+    report, model = fit(WEIGHTED)
+    train, test = (frame[hold_out(N_ROWS, 0.2, 0) == side] for side in (False, True))
+    expected = fasttree.DecisionTreeRegressor(random_state=0)
+    assert_same(model, expected.fit(train[FEATURES], train["y"], train["w"]), frame)
+    mean = np.full(len(test), np.average(train["y"], weights=train["w"]))
+    for name, predicted in (("scores", model.predict(test[FEATURES])), ("baseline_scores", mean)):
+        metrics = {"r2": r2_score, "rmse": root_mean_squared_error}
+        for key, metric in metrics.items():
+            value = metric(test["y"], predicted, sample_weight=test["w"])
+            assert report[name][key] == pytest.approx(value)
+
+
+def test_it_says_whether_the_model_saw_every_row(frame):
+    assert "has not seen the held-out rows" in run(f"{CLASSES} -o model").stdout
+    assert "fitted on all 300 rows" in run(f"{CLASSES} -o model --test-size 0").stdout
+    assert_array_equal(fasttree.load("model").predict(frame[FEATURES]), frame["label"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "classes"),
+    [
+        (["-1", "+1"], "--class-weight +1=2", [-1, 1]),
+        (["true", "false"], "--class-weight true=2", [False, True]),
+        (["01", "02"], "--text y", ["01", "02"]),
+        (["0.5", "1.5"], "--task classification", ["0.5", "1.5"]),
+    ],
+)
+def test_labels_are_the_files_own(cells, options, classes):
+    pd.DataFrame({"x": range(10), "y": cells * 5}).to_csv("t.csv", index=False)
+    found = fit(f"fit t.csv --target y {options}")[1].classes_.tolist()
+    assert repr(found) == repr(classes)
+
+
+def test_a_target_of_dates_is_days_since_1970(frame):
+    report, model = fit("fit t.csv --target day --test-size 0")
+    days = (frame["day"] - pd.Timestamp("1970-01-01")).dt.days
+    assert_array_equal(model.predict(frame.drop(columns="day").astype({"size": str})), days)
+    assert "days since 1970" in report["task_reason"]
+
+
+def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
+    report, expected = fit(f"{WEIGHTED} --trees 3")
+    monkeypatch.setattr(stream, "_BATCH_ROWS", (37, 37))
+    monkeypatch.setattr(rows, "_SHARE_OF_MEMORY", 5000 / rows._memory_bytes())
+    streamed, model = fit(f"{WEIGHTED} --trees 3")
+    assert (report["data"]["place"], streamed["data"]["place"]) == ("in memory", "streamed")
+    assert_same(model, expected, frame)
+    assert streamed["scores"] == report["scores"] and streamed["columns"] == report["columns"]
+
+
+def test_a_cluster_gives_the_same_model(frame, tmp_path):
+    from distributed import LocalCluster
+
+    frame.loc[:99, "label"] = None
+    (tmp_path / "parts").mkdir()
+    for number, start in enumerate(range(0, N_ROWS, 100)):
+        frame[start : start + 100].to_csv(f"parts/{number}.csv", index=False)
+    command = f"{CLASSES} --trees 2 --max-depth 3".replace("t.csv", "parts")
+    report, expected = fit(command)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        remote, model = fit(f"{command} --scheduler {cluster.scheduler_address}")
+    assert_same(model, expected, frame)
+    assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 100
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Runs a command, and sends this process a signal once two checkpoints are saved."""
+
+    def run_until_signal(command, number=signal.SIGINT):
+        def save(checkpoint, forest):
+            plain_save(checkpoint, forest)
+            if len(forest) == 2:
+                signal.raise_signal(number)
+
+        plain_save = checkpoints.Checkpoint.save
+        with monkeypatch.context() as patch:
+            patch.setattr(checkpoints.Checkpoint, "save", save)
+            return run(f"{command} -o model --threads 1 --checkpoint-every 0")
+
+    return run_until_signal
+
+
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, frame, tmp_path):
+    command = f"{WEIGHTED} --trees 7 --oob-score --test-size 0"
+    (tmp_path / "model").write_text("former")
+    result = interrupt(command, number)
+    assert result.exit_code == 128 + number and "--resume" in result.stderr.splitlines()[-1]
+    assert (tmp_path / "model").read_text() == "former"
+    report, model = fit(f"{command} --resume")
+    expected = fasttree.RandomForestRegressor(7, oob_score=True, random_state=0)
+    assert_same(model, expected.fit(frame[FEATURES], frame["y"], frame["w"]), frame)
+    assert report["n_resumed_trees"] == 2 and model.oob_score_ == expected.oob_score_
+    assert [own.random_state for own in model] == [own.random_state for own in expected]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "t.csv"]
+
+
+def test_resuming_refuses_other_data_or_settings(interrupt, frame):
+    interrupt(command := f"{CLASSES} --trees 4")
+    for option, message in [
+        ("--max-depth 3", "max_depth=None, not 3"),
+        ("--seed 1", "random_state"),
+        ("--test-size 0.3", "other data"),
+        ("--drop x", "other data"),
+    ]:
+        result = run(f"{command} -o model --resume {option}")
+        assert result.exit_code == 1 and message in result.stderr
+    row = hold_out(N_ROWS, 0.2, 0).argmin()
+    frame.loc[row, "label"] = {"yes": "no", "no": "yes"}[frame["label"][row]]
+    frame.to_csv("t.csv", index=False)
+    assert "other data" in run(f"{command} -o model --resume").stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("--oob-score", 2, "--oob-score does not apply to --model tree"),
+        ("--model tree --trees 3", 2, "--trees does not apply"),
+        ("--resume -o model", 2, "completes a forest"),
+        ("--monotonic x=sideways", 2, "COLUMN=up|down"),
+        ("--target x", 2, "one column"),
+        ("--weight x", 1, "must be finite and at least 0"),
+        ("--weight colour", 1, "must be numbers"),
+        ("--class-weight maybe=2", 1, "the classes are"),
+        ("--categorical post", 1, "no column 'post'"),
+        ("-o t.csv", 1, "would replace an input"),
+        ("-o absent/model", 1, "No such file or directory: 'absent/model'"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(options, status, message, tmp_path):
+    result = run(f"{CLASSES} --json {options}")
+    assert result.exit_code == status and message in result.stderr.splitlines()[-1]
+    assert not result.stdout and [path.name for path in tmp_path.iterdir()] == ["t.csv"]

@@ -1,0 +1,129 @@
+"""`fasttree predict` writes what the model predicts in Python, row for row."""
+
+import csv
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+from saved_models import make_rows
+
+import fasttree
+from fasttree.cli import predict
+from fasttree.cli.app import app
+
+SAVED = Path(__file__).parents[1] / "estimators" / "saved" / "file-1"
+ROWS = np.arange(4.0)[:, None]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["predict", *map(str, arguments)])
+
+
+def cells(result):
+    assert result.exit_code == 0, result.output
+    return list(csv.reader(io.StringIO(result.stdout_bytes.decode(), newline="")))
+
+
+def save_tree(X, y):
+    fasttree.DecisionTreeClassifier(backend="reference").fit(X, y).save("model")
+
+
+@pytest.fixture(autouse=True)
+def small_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(predict, "_BATCH_ROWS", (16, 16))
+
+
+@pytest.mark.parametrize("name", ["classes", "constrained", "labels", "outputs", "warm"])
+@pytest.mark.parametrize(
+    ("source", "output"), [("in.csv", "out.parquet"), ("in.parquet", "out.csv.gz")]
+)
+def test_rows_are_matched_by_name_and_come_out_in_order(name, source, output):
+    rows, model = make_rows(50, shift=7), fasttree.load(path := SAVED / f"{name}.fasttree")
+    rows.loc[3, "colour"] = "unseen"
+    given = rows.assign(id=[f"00{row}" for row in range(50)]).iloc[:, ::-1]
+    given.to_csv(source, index=False) if "csv" in source else given.to_parquet(source)
+    proba = ["--proba"] * hasattr(model, "classes_")
+    assert cells(run(path, source, "-o", output, "--keep", "id", *proba)) == []
+    if "csv" in output:
+        as_text = pyarrow.csv.ConvertOptions(column_types={"id": "string"})
+        found = pyarrow.csv.read_csv(output, convert_options=as_text).to_pandas()
+    else:
+        found = pd.read_parquet(output)
+    assert found["id"].tolist() == given["id"].tolist()
+    assert_array_equal(found.filter(like="prediction").to_numpy().squeeze(), model.predict(rows))
+    if proba:
+        shares = model.predict_proba(rows)
+        shares = np.hstack(shares) if isinstance(shares, list) else shares
+        assert_array_equal(found.filter(like="proba"), shares)
+
+
+def test_text_cannot_run_as_a_formula_and_numbers_are_left_alone():
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "\N{FULLWIDTH EQUALS SIGN}1"]
+    harmless = ["-1", "+1", "-1.5e3", "-0,5", "a=b", 'say "x",\r\nor y', "x;=1"]
+    frame = pd.DataFrame({"x": [0, 3] * 7, "=note": formulas + harmless})
+    frame.to_parquet("in.parquet")
+    save_tree(pd.DataFrame({"x": ROWS[:, 0]}), ["=cmd|x", "=cmd|x", "+1", "+1"])
+    header, *rows = cells(run("model", "in.parquet", "--keep", "=note"))
+    assert header == ["'=note", "prediction"]
+    assert [row[0] for row in rows] == [f"'{text}" for text in formulas] + harmless
+    assert [row[1] for row in rows] == ["'=cmd|x", "+1"] * 7
+    run("model", "in.parquet", "--keep", "=note", "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")["=note"].tolist() == formulas + harmless
+
+
+def test_a_model_without_names_takes_columns_by_position():
+    save_tree(ROWS, [-1, -1, 1, 1])
+    Path("in.csv").write_text("id,value\na,3\nb,0\n")
+    assert "by position" in run("model", "in.csv").stderr
+    result = run("model", "in.csv", "--drop", "id", "--keep", "id", "--format", "tsv")
+    assert result.stdout == "id\tprediction\na\t1\nb\t-1\n" and not result.stderr
+
+
+def test_an_empty_label_keeps_its_row_and_no_rows_give_a_header():
+    save_tree(pd.DataFrame({"x": ROWS[:, 0]}), ["", "", "b", "b"])
+    Path("in.csv").write_text("x,y\n0,\n3,\n")
+    assert cells(run("model", "in.csv")) == [["prediction"], [""], ["b"]]
+    Path("in.csv").write_text("x,y\n")
+    assert cells(run("model", "in.csv")) == [["prediction"]]
+
+
+def test_what_meant_missing_in_the_fit_still_does():
+    Path("t.csv").write_text("x,y\n" + "1,low\n5,high\n-999,high\n" * 3)
+    CliRunner().invoke(app, ["fit", "t.csv", "--target", "y", "--missing", "-999", "-o", "model"])
+    assert cells(run("model", "t.csv"))[1:4] == [["low"], ["high"], ["high"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda rows: rows.drop(columns="count"), [], "no column 'count'"),
+        (lambda rows: rows.assign(x=["1"] * 49 + ["oops"]), [], "'oops' in data row 50"),
+        (lambda rows: rows, ["--proba"], "needs a model of classes"),
+        (lambda rows: rows, ["--keep", "absent"], "no column 'absent'"),
+        (lambda rows: rows.assign(prediction=1), ["--keep", "prediction"], "two columns"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_the_output_whole(change, options, message, tmp_path):
+    change(make_rows(50)).to_csv("in.csv", index=False)
+    Path("out.csv").write_text("former")
+    result = run(SAVED / "warm.fasttree", "in.csv", "-o", "out.csv", *options)
+    (line,) = result.stderr.splitlines()
+    assert result.exit_code == 1 and message in line
+    assert Path("out.csv").read_text() == "former" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    make_rows().to_parquet("in.parquet")
+    command = [sys.executable, "-m", "fasttree", "predict", SAVED / "warm.fasttree", "in.parquet"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "--backend", "reference"], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
