@@ -1,0 +1,106 @@
+"""Check that X and y are the rows that a forest was fitted on, of which it keeps no copy."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree.device import to_host
+from fasttree.estimators.growth import Recipe
+from fasttree.estimators.sources import open_training
+from fasttree.estimators.tables import check_bins
+from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.weights import balance, read_sample_weights
+from fasttree.explain.permutation import Rows
+from fasttree.model.fitted import Model
+from fasttree.model.head import Head
+from fasttree.model.packing import take_tree
+from fasttree.model.predict import find_leaves
+from fasttree.model.summary import spans
+from fasttree_kernels.records import ABSOLUTE, Trees
+
+_ADVICE = "Pass the X and y of fit, with the rows in the same order."
+_TOLERANCE = 1e-6  # Of the largest target.
+
+
+def read_rows(
+    estimator: Any, model: Model, X: Any, y: Any, weights: Any, counts: set[int], n_threads: int
+) -> Rows:
+    """`counts` holds the number of rows in each of the forest's fits."""
+    table, y, weights = open_training(estimator, X, y, weights, model.schema, n_threads)
+    check_bins(table, model.fingerprint)
+    n_rows, head = table.shape[0], model.head
+    if len(counts) > 1:
+        raise ValueError("Out-of-bag rows need the same rows in every fit of a warm start.")
+    if counts != {n_rows}:
+        raise ValueError(f"X has {n_rows:,} rows, but fit had {min(counts):,}. {_ADVICE}")
+    if model.classes:
+        classes, truth = read_labels(open_outputs(y), n_rows, n_threads)
+    else:
+        classes, truth = [], read_numbers(open_outputs(y), n_rows, n_threads)
+    truth = np.ascontiguousarray(to_host(truth), np.float64).reshape(n_rows, -1)
+    if truth.shape[1] != head.n_outputs:
+        raise ValueError(f"y has {truth.shape[1]} outputs, but fit had {head.n_outputs}. {_ADVICE}")
+    for given, known in zip(classes, model.classes, strict=True):
+        if not np.array_equal(given, known):
+            raise ValueError(f"y has the classes {given}, but fit had {known}. {_ADVICE}")
+    weights = read_sample_weights(weights, n_rows, n_threads)
+    return Rows(table, truth, np.ones(n_rows) if weights is None else weights)
+
+
+def _leaf_means(tree: Trees, head: Head, positions: np.ndarray) -> np.ndarray:
+    """(n_leaves, n_outputs) the unclipped values of the leaves, or their mean class numbers."""
+    leaves = tree.nodes[positions]
+    if head.is_scalar:
+        return (tree.node_values[positions] if len(tree.node_values) else leaves["value"])[:, None]
+    lengths = -leaves["link"].astype(np.intp)
+    entries = spans(leaves["value"].astype(np.intp), lengths)
+    columns, shares = tree.mixed_classes[entries], tree.mixed_shares[entries]
+    if head.n_classes:
+        outputs = np.arange(head.n_outputs).repeat(head.class_counts)
+        columns, shares = outputs[columns], shares * columns
+    means = np.zeros((len(leaves), head.n_outputs))
+    np.add.at(means, (np.arange(len(leaves)).repeat(lengths), columns), shares)
+    means[lengths == 0, 0] = leaves["value"][lengths == 0]
+    return means
+
+
+def check_draws(
+    model: Model, number: int, recipe: Recipe, rows: Rows, draws: np.ndarray, n_threads: int
+) -> None:
+    """The rows that a tree drew must fill its leaves, and give them their values."""
+    tree, head, drawn = take_tree(model.trees, number), model.head, draws > 0
+    is_leaf = tree.nodes["link"] <= 0
+    positions = np.flatnonzero(is_leaf)
+    leaves = (is_leaf.cumsum() - 1)[find_leaves(tree, rows.table, n_threads, "cpu")[drawn, 0]]
+
+    def by_leaf(weights: np.ndarray | None) -> np.ndarray:
+        return np.bincount(leaves, weights, len(positions))
+
+    if not np.array_equal(by_leaf(None), tree.nodes["feature"][positions]):
+        raise ValueError(
+            f"X cannot be the training rows: those that tree {number} drew do not fill its leaves "
+            f"as they did in fit. {_ADVICE}"
+        )
+    truth, weights = rows.truth[drawn], draws[drawn].astype(np.float64)
+    if head.n_classes and not np.array_equal(by_leaf(weights), tree.leaf_weights):
+        # class_weight="balanced_subsample"
+        numbers = rows.truth.astype(np.int32)
+        numbers = numbers if head.n_outputs > 1 else numbers[:, 0]
+        weights = balance(numbers, head.n_classes, draws, n_threads)[drawn]
+    shares = weights / by_leaf(weights)[leaves]
+    for targets, values in zip(truth.T, _leaf_means(tree, head, positions).T, strict=True):
+        size = np.abs(targets).max() or 1.0
+        errors = targets / size - values[leaves] / size
+        if recipe.rules.criterion == ABSOLUTE:  # At most half lies on either side of a median.
+            sides = (
+                by_leaf(shares * (errors > _TOLERANCE)),
+                by_leaf(shares * (errors < -_TOLERANCE)),
+            )
+            excess = np.maximum(*sides) - 0.5
+        else:
+            excess = np.abs(by_leaf(shares * errors))
+        if excess.max() > _TOLERANCE:
+            raise ValueError(
+                f"y cannot be the training targets: the rows that tree {number} drew do not give "
+                f"its leaves their values. {_ADVICE}"
+            )

@@ -1,0 +1,148 @@
+"""Exact SHAP values, with the training weight in each branch as the background.
+
+Trees are added in fixed groups, so no bit of a result depends on the threads or on the other rows.
+"""
+
+import functools
+import math
+
+import numpy as np
+from scipy.special import roots_legendre
+
+from fasttree.data.table import Table
+from fasttree.model.fitted import Model
+from fasttree.model.packing import count_trees, take_tree
+from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree_kernels.cpu import shap as cpu
+
+_TILE_ROWS = 64
+_MOST_STACK_BYTES = 1 << 24
+_MOST_BLOCK_BYTES = 1 << 20
+_LEAST_NODES_PER_GROUP = 1 << 14
+_MOST_GROUPS = 16
+_LEAST_VISITS_PER_THREAD = 1 << 17
+
+
+def _count_points(n_distinct: int) -> int:
+    """Gauss-Legendre points for paths of up to d distinct features.
+
+    The integrand is a polynomial of degree below d, for which d / 2 are exact. It is also at most
+    (|t| + |1 - t|)**d times the leaves' range, so the error with n points is about
+    exp(-2 * n**2 / d) of that range: with sqrt(20 * d), less than rounding.
+    """
+    return max(1, math.ceil(min(n_distinct / 2, math.sqrt(20 * n_distinct))))
+
+
+@functools.cache
+def _legendre(n_points: int) -> np.ndarray:
+    """(2, n_points) the points in [0, 1], and their weights."""
+    points, weights = roots_legendre(n_points)
+    return np.array([points + 1, weights]) / 2
+
+
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
+class Explainer:
+    """A model, measured once. `expected` (head.width,) is its mean prediction in training."""
+
+    def __init__(self, model: Model, n_threads: int) -> None:
+        self.model = model
+        trees, head, n_trees = model.trees, model.head, count_trees(model.trees)
+        self._n_columns = 1 if head.is_scalar else head.width
+        scale = 0.5 ** (n_trees.bit_length() + 4)
+        self._total = scale * n_trees
+        self._forest = cpu.Forest(
+            *(getattr(trees, name) for name in cpu.Forest._fields[:-3]),
+            np.empty(len(trees.nodes)),
+            head.is_scalar,
+            scale,
+        )
+        n_groups = min(_MOST_GROUPS, len(trees.nodes) // _LEAST_NODES_PER_GROUP)
+        self._groups = even_ranges(n_trees, n_groups)
+        measured = run_jobs(self._measure, range(n_trees), min(n_threads, n_groups))
+        means, depths, n_distinct, n_slots = zip(*measured, strict=True)
+        self.expected = self._finished(np.sum(means, axis=0), 1.0)
+        self._n_frames, self._n_slots = max(depths) + 2, max(n_slots) + 1
+        self._points = np.array([_count_points(count) for count in n_distinct], np.int64)
+        self._span = _round_up(int(self._points.max()), cpu.POINT_LANES)
+        self._rule = np.ones((self._span + 1, 2, self._span))
+        for count in set(self._points.tolist()):
+            self._rule[count, :, :count] = _legendre(count)
+
+    def _measure(self, number: int) -> tuple[np.ndarray, int, int, int]:
+        tree, mean = take_tree(self.model.trees, number), np.zeros(self._n_columns)
+        weights, scratch = tree.leaf_weights.astype(np.float64), np.empty((3, len(tree.nodes)))
+        uses = np.zeros(self.model.schema.n_features, np.int64)
+        return mean, *cpu.measure(self._forest, number, weights, scratch, uses, mean)
+
+    def _finished(self, sums: np.ndarray, whole: float) -> np.ndarray:
+        """(..., head.width) means. The first of two classes gets the rest of the `whole`."""
+        head = self.model.head
+        sums /= self._total
+        if head.is_scalar and head.n_classes:
+            return np.concatenate([whole - sums, sums][: head.width], axis=-1)
+        return sums
+
+    def _add_group(self, cells: np.ndarray, group: tuple[int, int]) -> np.ndarray:
+        n_tiles, n_features, n_rows = cells.shape
+        stacks = cpu.Stacks(
+            place=np.array([0, group[0], 0, 0], np.int64),
+            frames=np.zeros(self._n_frames, cpu.FRAME),
+            pulls=_aligned(self._n_frames * n_rows),
+            curves=_aligned(self._n_frames * 2 * self._span),
+            reach=_aligned(self._n_frames * n_rows * self._span),
+            slots=np.zeros(self._n_slots, cpu.SLOT),
+            means=_aligned(self._n_slots * n_rows * self._span),
+            latest=np.zeros(n_features + self._n_columns, np.int64),
+        )
+        stacks.pulls[:n_rows] = 1
+        sums = np.zeros((n_tiles, n_features, self._n_columns, n_rows))
+        while cpu.add_shap_values(
+            self._forest, group, self._points, self._rule, cells, stacks, sums
+        ):
+            checkpoint()
+        return sums
+
+    def _explain_block(self, rows: np.ndarray, tile_rows: int, n_threads: int) -> np.ndarray:
+        n_rows, n_features = rows.shape
+        n_tiles = -(-n_rows // tile_rows)
+        tile_rows = _round_up(-(-n_rows // n_tiles), cpu.LANES)
+        padded = np.zeros((n_tiles, tile_rows, n_features))
+        padded.reshape(-1, n_features)[:n_rows] = rows
+        cells = padded.transpose(0, 2, 1).copy()
+        sums, *others = run_jobs(functools.partial(self._add_group, cells), self._groups, n_threads)
+        for part in others:
+            sums += part
+        by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_features, self._n_columns)
+        return self._finished(by_row[:n_rows], 0.0)
+
+    def shap_values(self, table: Table, n_threads: int) -> np.ndarray:
+        """(n_rows, n_features, head.width). The table has the model's columns."""
+        n_rows, n_features = table.shape
+        values = np.empty((n_rows, n_features, self.model.head.width))
+        stack_bytes = 8 * self._span * (self._n_frames + self._n_slots)
+        block_rows = _MOST_BLOCK_BYTES // values[0].nbytes
+        tile_rows = min(_TILE_ROWS, _MOST_STACK_BYTES // stack_bytes, 4 * block_rows)
+        tile_rows = max(1, tile_rows // cpu.LANES) * cpu.LANES
+        n_visits = _round_up(n_rows, cpu.LANES) * len(self._forest.nodes)
+        n_threads = max(1, min(n_threads, n_visits // _LEAST_VISITS_PER_THREAD))
+        n_tiles = -(-n_rows // tile_rows)
+        n_blocks = _round_up(-(-n_rows // max(block_rows, tile_rows)), n_threads)
+        blocks = even_ranges(n_tiles, n_blocks)
+        threads_per_block = -(-n_threads // len(blocks))
+
+        def explain(block: tuple[int, int]) -> None:
+            start, stop = block[0] * tile_rows, min(block[1] * tile_rows, n_rows)
+            rows = table.rows(start, stop)
+            values[start:stop] = self._explain_block(rows, tile_rows, threads_per_block)
+
+        run_jobs(explain, blocks, n_threads)
+        return values
+
+
+def _aligned(size: int) -> np.ndarray:
+    """An empty float64 vector that begins a line of cache, so that no load straddles two."""
+    spare = np.empty(size + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][:size]
