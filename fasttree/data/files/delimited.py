@@ -134,8 +134,8 @@ def _text(path: str, compression: str | None, encoding: str, errors: str = "stri
     return io.TextIOWrapper(pa.input_stream(path, compression), encoding, errors)
 
 
-def _sniff(lines: list[str]) -> tuple[str, int]:
-    """The separator and the number of title lines, by DuckDB."""
+def _sniff(lines: list[str]) -> str:
+    """The separator, by DuckDB."""
     import duckdb
 
     with tempfile.TemporaryDirectory() as folder, spellings.database() as database:
@@ -143,28 +143,31 @@ def _sniff(lines: list[str]) -> tuple[str, int]:
         try:
             # A guessed comment sign or quote would silently drop or merge rows.
             return database.execute(
-                """SELECT Delimiter, SkipRows FROM sniff_csv(?, all_varchar = true, comment = '',
+                """SELECT Delimiter FROM sniff_csv(?, all_varchar = true, comment = '',
                     quote = '"', escape = '"', ignore_errors = true)""",
                 [glob.escape(str(head))],
-            ).fetchone()
+            ).fetchone()[0]
         except duckdb.Error:
-            return ",", 0
+            return ","
 
 
 def _find_header(lines: list[str], known: Sequence[str]) -> int:
-    """The first line that has a known name as a cell, or else that fills the table's width."""
+    """The first line that has a known name as a cell, or else that fills half of its cells."""
     titles = lines[:_MOST_TITLE_LINES]
     cell, separator = rf' *"?({"|".join(map(re.escape, known))})"? *', f"[{_SEPARATORS}]"
     named = re.compile(rf"^{cell}{separator}|{separator}{cell}({separator}|$)")
     for number, line in enumerate(titles if known else ()):
         if named.search(line):
             return number
-    delimiter = _sniff(lines)[0]
+    filled = [line for line in lines if not _BLANK.fullmatch(line)]
+    delimiter = _sniff(filled[len(filled) // 2 :])  # Titles would mislead it.
     rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
     widths = [len(row) for row in rows if any(row)]
     width = max(reversed(widths), key=widths.count, default=0)
-    for number, row in enumerate(rows[:_MOST_TITLE_LINES]):
-        if len(row) >= width and sum(map(bool, row)) >= (2 if width > 2 else 1):
+    counts = [sum(map(bool, row)) if len(row) >= width else 0 for row in rows]
+    least = max(counts) / 2
+    for number, count in enumerate(counts[:_MOST_TITLE_LINES]):
+        if count >= least and (count > 1 or max(counts) < 3):
             return number
     return 0
 
@@ -186,7 +189,7 @@ def find_layout(
         return None
     start = _find_header(lines, known)
     seen = [sign for sign in _SEPARATORS if sign in lines[start]] or [","]
-    separator = seen[0] if len(seen) == 1 else _sniff(lines[start:])[0]
+    separator = seen[0] if len(seen) == 1 else _sniff(lines[start:])
     rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     names = tuple(name.strip() for name in next(rows))
     if all(re.fullmatch(r"[-+\d.,eE]*", name) for name in names) and "." in lines[start]:

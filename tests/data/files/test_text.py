@@ -51,6 +51,7 @@ FORMS = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "spaces": CLEAN.replace(",", " , "),
     "title": "Sizes, by city\n\n" + CLEAN,
+    "title and semicolons": "Sizes\n" + CLEAN.replace(",", ";").replace(".", ","),
     "padded title": "Sizes,,\n,,\n" + CLEAN,
     "empty rows": CLEAN.replace("10\n", "10\n\n,,\n  \n"),
     "total without a target": CLEAN + "Total,,\n",
@@ -75,6 +76,15 @@ def test_other_encodings_need_the_option(read, encoding):
 @pytest.mark.parametrize("form", [form for form in FORMS if "total" not in form])
 def test_the_header_is_found_without_a_known_name(opened, form):
     assert opened(FORMS[form], target=None).names == ["size", "city", "y"]
+
+
+@pytest.mark.parametrize("above", ["", "Sizes,,,Counts,,\n"])
+@pytest.mark.parametrize(
+    "row", ["1,2,3,4,5,6\n", '1,"a;b;c;d;e;f;g;h",3,4,5,6\n', '1,"a\nb\nc",,,,\n']
+)
+def test_a_header_is_told_from_groups_and_rows(opened, above, row):
+    files = opened(f"{above}a,b,c,d,e,f\n{row * 3}", target=None)
+    assert (files.names, len(files.read())) == ([*"abcdef"], 3)
 
 
 def test_hashes_and_apostrophes_are_text(read):
