@@ -27,6 +27,7 @@ _FORMATS = {".onnx": "onnx", ".sql": "sql", ".tl": "treelite", ".treelite": "tre
     help="SQL: the database that will run it.  [default: duckdb]",
 )
 @click.option("--table", metavar="NAME", help="SQL: the table of rows.  [default: data]")
+@click.option("--schema", metavar="NAME", help="SQL: the schema that the table is in.")
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", help="SQL: also select this column. Repeatable."
 )
@@ -54,6 +55,8 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     from fasttree.estimators.loading import load
 
     estimator = load(model)
+    if "schema" in given:
+        given["table"] = given.pop("schema"), given.get("table", "data")
     if kind == "sql":
         content = f"{estimator.to_sql(**given)};\n".encode()
     elif kind == "onnx":

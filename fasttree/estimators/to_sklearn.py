@@ -1,6 +1,7 @@
 """Make scikit-learn's estimator from a fitted one of ours."""
 
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,15 @@ SKLEARN_CLASSES = {
 }
 
 
+@cache
+def _parameter_names(kind: type) -> set[str]:
+    return set(kind().get_params()) - {"categorical_features"}
+
+
 def shared_parameters(source: Any, target: type) -> dict[str, Any]:
     """Copies of the parameters that mean the same to both libraries."""
-    known = target().get_params().keys() - {"categorical_features"}
-    return deepcopy({name: value for name, value in source.get_params().items() if name in known})
+    names = _parameter_names(target) & vars(source).keys()
+    return deepcopy({name: getattr(source, name) for name in names})
 
 
 def out_of_bag_results(source: Any) -> dict[str, Any]:

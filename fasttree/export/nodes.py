@@ -79,6 +79,16 @@ def count_sums(model: Model) -> int:
     return 1 if model.head.is_scalar else model.head.width
 
 
+def count_members(model: Model, most: int) -> int:
+    """The levels that all splits list. Counting stops once there are more than `most`."""
+    total = 0
+    for number in np.flatnonzero(np.diff(model.trees.set_starts)):
+        if total > most:
+            break
+        total += len(Nodes(model, number).members[1])
+    return total
+
+
 def sum_scale(model: Model) -> float:
     """A power of two to scale the leaves by. It is 1 unless their sum could overflow."""
     trees, n_trees = model.trees, count_trees(model.trees)

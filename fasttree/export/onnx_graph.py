@@ -12,7 +12,7 @@ import numpy as np
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import NAT, Times
-from fasttree.export.nodes import Nodes, column_names, count_sums, sum_scale
+from fasttree.export.nodes import Nodes, column_names, count_members, count_sums, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees
@@ -23,7 +23,7 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}
 _IR_VERSION = 10
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
-_BYTES_PER_SPLIT = 36  # With one leaf, and at the least.
+_BYTES_PER_SPLIT = 48  # At the most, with one leaf and the end of a set.
 # ONNX Runtime folds nested sets of numbers up to 64 into one mask, without comparing the targets
 # of the leaves. Larger numbers keep clear of that.
 _FIRST_LEVEL = 100
@@ -276,10 +276,16 @@ def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None
         graph.output(f"probabilities{suffix}", shares, float, [len(labels)])
 
 
-def _check_size(n_bytes: int) -> None:
+def _check_size(model: Model) -> None:
+    trees, width = model.trees, model.head.width
+    n_bytes = _BYTES_PER_SPLIT * (len(trees.nodes) // 2)
+    if n_mixed := int(np.count_nonzero(trees.nodes["link"] < 0)):
+        n_pure = min(int(np.count_nonzero(trees.nodes["link"] == 0)), width * count_trees(trees))
+        n_bytes += 8 * width * (n_mixed + n_pure)
+    n_bytes += 8 * count_members(model, (MOST_BYTES - n_bytes) // 8)
     if n_bytes > MOST_BYTES:
         raise ValueError(
-            f"This model needs at least {n_bytes / 2**30:.1f} GiB in ONNX, whose files hold 2 GiB. "
+            f"This model needs about {n_bytes / 2**30:.1f} GiB in ONNX, whose files hold 2 GiB. "
             "Export to treelite, or fit fewer or smaller trees."
         )
 
@@ -287,8 +293,7 @@ def _check_size(n_bytes: int) -> None:
 def to_onnx(model: Model, dtype: np.dtype) -> Any:
     """`dtype` is that of the input's numbers."""
     trees, schema, scale = model.trees, model.schema, sum_scale(model)
-    n_table_rows = int(np.count_nonzero(trees.nodes["link"] < 0))
-    _check_size(_BYTES_PER_SPLIT * (len(trees.nodes) // 2) + 8 * model.head.width * n_table_rows)
+    _check_size(model)
     names = column_names(schema)
     if all(meaning.kind == "numbers" for meaning in schema.meanings.values()):
         graph = _Graph(["X"])

@@ -7,17 +7,19 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
-from fasttree.export.nodes import Nodes, count_sums, sum_scale
+from fasttree.export.nodes import Nodes, count_members, count_sums, sum_scale
 from fasttree.export.sql_dialects import Dialect, quote_name
 from fasttree.export.sql_trees import TreeWriter
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees
 from fasttree_kernels.records import FEATURE_MASK
 
-MOST_NODES = 500_000  # Times the copies of each tree. Databases take minutes to plan more.
+MOST_NODES = 500_000  # DuckDB takes kilobytes of memory to plan each.
 
 # Both databases stop at expressions 1,000 deep, and a sum is as deep as it is long.
 _TREES_PER_STEP = 200
+_COLUMNS_PER_STEP = 1000
+_FEW_NODES = 2000
 _MOST_ARGUMENTS = 100  # Of a function in SQLite.
 
 
@@ -36,7 +38,7 @@ class _Query:
     """Each step selects from the one before. Their own names begin with `prefix`."""
 
     def __init__(self, dialect: Dialect, table: Sequence[str], names: Iterable[str]) -> None:
-        self.dialect, self.prefix = dialect, "_"
+        self.plain, self.dialect, self.prefix = dialect, dialect, "_"
         taken = [*names, *table]
         while any(name.startswith(self.prefix) for name in taken):
             self.prefix += "_"
@@ -87,9 +89,12 @@ def _greatest(dialect: Dialect, values: list[str]) -> str:
 class _Predictor:
     """Writes the steps from the `used` features' values to the predictions."""
 
-    def __init__(self, query: _Query, model: Model, used: dict[int, str]) -> None:
+    def __init__(
+        self, query: _Query, model: Model, used: dict[int, str], needed: list[str]
+    ) -> None:
+        self._needed = needed  # The columns that trees read.
         self._query, self._model, self._used, self._dialect = query, model, used, query.dialect
-        unordered, literal = model.schema.unordered(), query.dialect.literal
+        unordered, literal = model.schema.unordered(), query.plain.literal
         self._levels = {f: list(map(literal, unordered[f].names)) for f in used if f in unordered}
         self._labels = [list(map(literal, classes.tolist())) for classes in model.classes]
         self._real = cache(query.dialect.real)
@@ -108,22 +113,29 @@ class _Predictor:
             yield from (writer.write(column, self._real) for column in table.T.tolist())
 
     def _add_up(self, scale: float) -> list[str]:
-        """Trees are added in the order of `predict`, so that classes tie alike."""
-        numbers = range(count_trees(self._model.trees))
-        sums: list[str] = []
-        for first in numbers[::_TREES_PER_STEP]:
-            terms = [[own] for own in sums] or [[] for _ in range(count_sums(self._model))]
-            for nodes, writer in map(self._open, numbers[first : first + _TREES_PER_STEP]):
-                for own, column in zip(terms, (scale * nodes.terms()).T.tolist(), strict=True):
-                    own.append(writer.write(column, self._real))
-            beside = list(self._used.values()) if first + _TREES_PER_STEP in numbers else []
-            sums = self._query.name(map(" + ".join, terms), f"sum{first}_", beside)
-        return sums
+        """Trees are added in the order of `predict`, so that classes tie alike.
+
+        Each is a column of its own first, since DuckDB plans a sum of long terms very slowly.
+        """
+        numbers, width = range(count_trees(self._model.trees)), count_sums(self._model)
+        size = max(1, min(_TREES_PER_STEP, _COLUMNS_PER_STEP // width))
+        terms: list[str] = []
+        for first in numbers[::size]:
+            for nodes, writer in map(self._open, numbers[first : first + size]):
+                columns = (scale * nodes.terms()).T.tolist()
+                terms += (writer.write(column, self._real) for column in columns)
+            beside = self._needed if first + size in numbers else []
+            names = self._query.name(terms, f"tree{first}_", beside)
+            terms = [f"({' + '.join(names[own::width])})" for own in range(width)]
+        return terms
 
     def of_forest(self, proba: bool) -> Iterator[str]:
         """As `of_tree`."""
         head, scale = self._model.head, sum_scale(self._model)
-        sums, total = self._add_up(scale), self._real(scale * count_trees(self._model.trees))
+        sums, total = (
+            self._add_up(scale),
+            self._query.plain.real(scale * count_trees(self._model.trees)),
+        )
         if head.is_scalar and head.n_classes:
             sums = [f"({total} - {sums[0]})", sums[0]][: head.n_classes]
         means = self._query.name((f"{own} / ({total})" for own in sums), "mean")
@@ -147,11 +159,12 @@ def _check_size(model: Model, proba: bool) -> None:
     head, n_nodes, n_copies = model.head, len(model.trees.nodes), count_sums(model)
     if count_trees(model.trees) == 1:
         n_copies = head.n_outputs + proba * head.n_classes
+    n_nodes += count_members(model, MOST_NODES - n_nodes)
     if n_nodes * n_copies > MOST_NODES:
         raise ValueError(
-            f"This model would take {n_nodes * n_copies:,} nodes in SQL, and the limit is "
-            f"{MOST_NODES:,}, since databases plan such queries too slowly. Fit fewer or smaller "
-            "trees, or export to ONNX."
+            f"This model would take at least {n_nodes * n_copies:,} nodes and listed levels in "
+            f"SQL, and the limit is {MOST_NODES:,}, since databases plan larger queries too "
+            "slowly. Fit fewer or smaller trees, or export to ONNX."
         )
 
 
@@ -173,8 +186,13 @@ def to_sql(
     _refuse_equal_names(keep + outputs, "the result")
     query, used = _Query(dialect, table, names), {f: quote_name(names[f]) for f in features}
     values = [f"{_read_column(dialect, model, f, name)} AS {name}" for f, name in used.items()]
+    needed = list(used.values())
+    if len(nodes) > _FEW_NODES:
+        needed.append(f"{query.prefix}null")
+        values.append(f"NULL AS {needed[-1]}")
+        query.dialect = dialect.for_many_constants(needed[-1])
     query.carried = query.name((f"t.{quote_name(name)}" for name in keep), "keep", values)
-    predictor = _Predictor(query, model, used)
+    predictor = _Predictor(query, model, used, needed)
     predict = predictor.of_tree if count_trees(model.trees) == 1 else predictor.of_forest
     columns = zip([*query.carried, *predict(proba)], keep + outputs, strict=True)
     return query.finish([f"{value} AS {quote_name(name)}" for value, name in columns])

@@ -34,6 +34,10 @@ class Dialect:
     barrier = ""  # Ends a step that the planner must not copy into each use of its columns.
     most_columns = math.inf
 
+    def for_many_constants(self, null: str) -> "Dialect":
+        """The dialect for a large query, in which `null` names a column of NULLs."""
+        return self
+
     def finite(self, value: float) -> str:
         raise NotImplementedError
 
@@ -125,15 +129,22 @@ class SQLite(Dialect):
     barrier = " LIMIT -1 OFFSET 0"
     most_columns = 2000
 
+    def __init__(self, disguise: str = "{}") -> None:
+        self._disguise = disguise.format
+
+    def for_many_constants(self, null: str) -> Dialect:
+        # SQLite compares each constant operand with all earlier ones, in quadratic time.
+        return SQLite(f"ifnull({null},{{}})")
+
     def finite(self, value: float) -> str:
         """SQLite may read a decimal fraction as a neighbouring float, but never a whole number."""
         text = repr(value)
         if len(text) < 16 and "e" not in text and Decimal(text) == Decimal(value):
-            return text
+            return self._disguise(text)
         fraction, exponent = math.frexp(value)
         sign, (n_long, rest) = "/*"[exponent > 53], divmod(abs(exponent - 53), _LONGEST_SHIFT)
         shifts = f"{sign}{1 << _LONGEST_SHIFT}" * n_long + f"{sign}{1 << rest}"
-        return f"1.0*{int(fraction * 2**53)}{shifts}"
+        return self._disguise(f"{int(fraction * 2**53)}.0") + shifts
 
     def read_numbers(self, column: str) -> str:
         # Text that spells no number, such as the '' of an imported CSV file, would be cast to 0.

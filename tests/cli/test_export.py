@@ -22,9 +22,11 @@ def export(*arguments):
 
 
 def test_sql_goes_to_standard_output():
-    result = export("--dialect", "sqlite", "--table", "t", "--keep", "größe", "--proba")
+    result = export(
+        "--dialect", "sqlite", "--schema", "temp", "--table", "t", "--keep", "größe", "--proba"
+    )
     database = sqlite3.connect(":memory:")
-    database.execute("CREATE TABLE t AS SELECT 2 AS größe")
+    database.execute("CREATE TEMP TABLE t AS SELECT 2 AS größe")
     assert database.execute(result.stdout).fetchall() == [(2, "yes", 0, 1)]
 
 

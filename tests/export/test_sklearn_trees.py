@@ -147,6 +147,15 @@ def test_the_result_is_saved_pruned_and_explained(fitted, tmp_path):
         assert_allclose(totals.reshape(len(X), -1), probes.values(theirs, X), atol=1e-12)
 
 
+def test_both_ways_keep_the_tree():
+    ours, X = probes.shaped(3)
+    back = from_sklearn(ours.to_sklearn())
+    assert_array_equal(back.tree_.n_node_samples, ours.tree_.n_node_samples)
+    assert_allclose(
+        back.prune(max_depth=2).predict_proba(X), ours.prune(max_depth=2).predict_proba(X)
+    )
+
+
 @pytest.mark.parametrize("criterion", ["poisson", "squared_error"])
 def test_trees_grown_best_first(criterion):
     X, y = probes.numbers()
