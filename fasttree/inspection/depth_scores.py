@@ -18,7 +18,6 @@ from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
 from fasttree.estimators.weights import read_sample_weights
 from fasttree.model.depths import PredictionsByDepth, bytes_held
 from fasttree.model.packing import count_trees
-from fasttree.threads import run_jobs
 
 _MOST_BYTES_HELD = 1 << 31
 _NUMBER_SCORINGS = (
@@ -179,6 +178,6 @@ class Folds:
         _, table, _, n_threads, backend = fitted._query(model, self._X)
         criterion = fitted._recipes()[0].rules.criterion
         predictions = PredictionsByDepth(model, criterion, table, n_threads, backend)
-        depths = _reached(self._depths, predictions.deepest)
-        scores = run_jobs(lambda depth: score(predictions.at(depth)), depths.tolist(), n_threads)
-        return FoldScores(depths, np.array(scores), score(constant)[1])
+        depths = _reached(self._depths, predictions.depth)
+        scores = [score(predictions.rise_to(depth)) for depth in depths[::-1].tolist()]
+        return FoldScores(depths, np.array(scores[::-1]), score(constant)[1])

@@ -20,6 +20,7 @@ from fasttree.model.tree import TreeView
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Edges
 
+_MOST_ROWS_SHOWN = 60
 _WORDING = Wording(most_levels=6)
 _SHOWN = ("condition", "n_left", "n_right", "impurity_left", "impurity_right", "gain")
 
@@ -36,7 +37,8 @@ class CandidateSplits(ResultTable):
     gain                `node_impurity` less the mean of those two, by weight
     is_winner           the split that a tree makes
 
-    `winner` is that row as a dict, or None if a tree would not split.
+    `winner` is that row as a dict, or None if a tree would not split. A long table prints only each
+    feature's best split; `to_text()` gives all rows and columns.
     """
 
     def __init__(
@@ -60,9 +62,18 @@ class CandidateSplits(ResultTable):
         part.columns = picked.columns
         return part
 
+    def ranking(self) -> np.ndarray:
+        """The rows' positions: the winner's, and then by falling gain."""
+        return np.lexsort((-self["gain"], ~self["is_winner"]))
+
     def _brief(self) -> ResultTable:
-        columns = {name: self[name] for name in _SHOWN}
-        return ResultTable(columns | {"": np.where(self["is_winner"], "winner", "")}, self.title)
+        rows, title = np.arange(len(self)), self.title
+        if len(self) > _MOST_ROWS_SHOWN:
+            ranked = self.ranking()
+            rows = ranked[np.sort(np.unique(self["feature_index"][ranked], return_index=True)[1])]
+            title += f" Of {len(self):,} splits, each feature's best:"
+        columns = {name: self[name][rows] for name in _SHOWN}
+        return ResultTable(columns | {"": np.where(self["is_winner"][rows], "winner", "")}, title)
 
     def __repr__(self) -> str:
         return repr(self._brief())

@@ -1,5 +1,7 @@
 """Predict rows as the trees would if they were cut at any depth, from one walk to the leaves."""
 
+from typing import Any
+
 import numpy as np
 
 from fasttree.data.table import Table
@@ -9,7 +11,9 @@ from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.predict import find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
-from fasttree.threads import run_jobs
+from fasttree.threads import even_ranges, run_jobs
+
+_CELLS_PER_STEP = 1 << 15  # Few enough for the cache, and enough to repay a call.
 
 
 def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
@@ -23,46 +27,64 @@ def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
 def bytes_held(model: Model, n_rows: int) -> int:
     """About what a `PredictionsByDepth` needs."""
     n_values = 1 if model.head.is_scalar else model.head.width
-    return 8 * (2 * n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 1))
+    return 16 * (n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 2))
 
 
 class PredictionsByDepth:
-    """For a model without constraints, all of whose trees have this `criterion`.
+    """Moves all rows up from their leaves, a level at a time. Nodes are numbered as in `Trees`.
 
-    deepest  the depth of the deepest leaf
+    The model has no constraints, and all its trees have this `criterion`.
+
+    depth  that which the rows have reached; at first, that of the deepest leaf
     """
 
     def __init__(
         self, model: Model, criterion: int, table: Table, n_threads: int, backend: str
     ) -> None:
-        self._head, n_trees = model.head, count_trees(model.trees)
-        positions = find_leaves(model.trees, table, n_threads, backend)
+        trees, head, n_trees = model.trees, model.head, count_trees(model.trees)
+        self._head, self._n_trees, self._n_threads = head, n_trees, n_threads
         # A lone tree's nodes choose their classes once, and not again for each row and depth.
-        self._votes = n_trees > 1 and model.head.n_classes > 0
+        self._votes = n_trees > 1 and head.n_classes > 0
 
-        def describe(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            summary = Summary(take_tree(model.trees, number), model.head, criterion)
+        def describe(number: int) -> tuple[np.ndarray, np.ndarray]:
+            summary = Summary(take_tree(trees, number), head, criterion)
             values, (ids, _, depths) = values_as_leaves(summary), summary.order
-            if not model.head.n_classes:
+            if not head.n_classes:
                 values = values / n_trees
             elif not self._votes:
-                values = _choose_classes(values, 1, model.head).astype(np.int32)
-            small = depths.astype(np.min_scalar_type(depths.max()))
-            return small, values, ids.take(positions[:, number])
+                values = _choose_classes(values, 1, head).astype(np.int32)
+            return depths.take(ids), values.take(ids, axis=0)
 
-        self._trees = run_jobs(describe, range(n_trees), n_threads)
-        self.deepest = max(int(depths.max()) for depths, _, _ in self._trees)
+        described = zip(*run_jobs(describe, range(n_trees), n_threads), strict=True)
+        depths, self._values = map(np.concatenate, described)
+        self.depth = int(depths.max())
+        splits = np.flatnonzero(trees.nodes["link"] > 0)
+        levels = depths.take(splits).astype(np.min_scalar_type(self.depth))  # For a radix sort.
+        self._splits = np.split(splits[levels.argsort(kind="stable")], np.bincount(levels).cumsum())
+        self._links = trees.nodes["link"].copy()
+        self._above = np.arange(len(depths))  # Where a row at each node goes next.
+        leaves = find_leaves(trees, table, n_threads, backend).T
+        ranges = even_ranges(len(table), n_threads, max(1, _CELLS_PER_STEP // n_trees))
+        firsts = trees.node_starts[:-1, None]
+        self._nodes = [np.add(leaves[:, slice(*rows)], firsts, order="C") for rows in ranges]
 
-    def at(self, depth: int) -> np.ndarray:
-        """(n_rows, n_outputs) numbers, or each output's positions among its classes."""
-        sums = None
-        for depths, values, leaves in self._trees:
-            # In preorder, a node that stays is followed by all that are cut off below it.
-            staying = np.flatnonzero(depths <= depth)
-            if len(staying) < len(depths):
-                lengths = np.diff(staying, append=len(depths))
-                values = values.take(staying, axis=0).repeat(lengths, axis=0)
-            own = values.take(leaves, axis=0, mode="clip")
-            sums = own if sums is None else np.add(sums, own, sums)
-        assert sums is not None
-        return _choose_classes(sums, len(self._trees), self._head) if self._votes else sums
+    def rise_to(self, depth: int) -> np.ndarray:
+        """(n_rows, n_outputs) numbers, or positions among each output's classes. No way back."""
+        for splits in self._splits[depth : self.depth]:
+            lefts = splits + self._links.take(splits)
+            self._above[lefts] = self._above[lefts + 1] = self._above.take(splits)
+        self.depth = min(self.depth, depth)
+        return np.concatenate(run_jobs(self._rise, self._nodes, self._n_threads))
+
+    def _rise(self, nodes: np.ndarray) -> np.ndarray:
+        """`nodes` is (n_trees, n_rows). Trees are added in order, as in `predict_values`."""
+        sums: Any = 0
+        step = max(1, _CELLS_PER_STEP // (nodes.shape[1] * self._values.shape[1]))
+        for first in range(0, self._n_trees, step):
+            own = nodes[first : first + step]
+            own[...] = self._above.take(own)
+            values = self._values.take(own, axis=0)
+            if first:
+                values[0] += sums
+            sums = values.sum(axis=0) if len(values) > 1 else values[0]
+        return _choose_classes(sums, self._n_trees, self._head) if self._votes else sums

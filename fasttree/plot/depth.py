@@ -36,7 +36,7 @@ class DepthCurveDisplay(Display):
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
         """Draw the curves, as `lines_`, the baseline and the best depth."""
-        curve, (ax,) = self.curve, self._open(ax, 1, (6, 3.8), margin=1.6)
+        curve, (ax,) = self.curve, self._open(ax, 1, (6, 3.8), margin=(1.6, 0))
         parts = {"training": curve.train_scores, "validation": curve.validation_scores}
         marker = "o" if len(curve) <= _MOST_MARKERS else ""
         self.lines_ = []

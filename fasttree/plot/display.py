@@ -14,7 +14,7 @@ from fasttree.inspection.splits import name_feature
 
 # Dollar signs in a name would otherwise be typeset as mathematics, or fail to be.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_LEGEND_ROWS = 14
+_LEGEND_ROWS, _LINE = 14, 30
 
 
 def matplotlib(module: str) -> Any:
@@ -33,6 +33,16 @@ def label(name: Any, most: int = 36) -> str:
     return shorten(printable(name), most)
 
 
+def axis_label(name: Any) -> str:
+    """Up to two lines, each narrow enough for a panel."""
+    text = label(name, 2 * _LINE)
+    if len(text) <= _LINE:
+        return text
+    space = text.rfind(" ", len(text) - _LINE - 1, _LINE + 1)
+    cut = space + 1 if space > 0 else (len(text) + 1) // 2
+    return f"{text[:cut].rstrip()}\n{text[cut:]}"
+
+
 class Display:
     """Holds its numbers, and draws them in `plot`, which may be called again.
 
@@ -48,15 +58,15 @@ class Display:
         ax: Any,
         n_panels: int,
         size: tuple[float, float],
-        margin: float = 0,
+        margin: tuple[float, float] = (0, 0),
         share_x: bool = True,
     ) -> list[Any]:
-        """The caller's axes, or new ones of `size` inches, with a `margin` for a legend."""
+        """The caller's axes, or new ones of `size` inches each and a `margin` for the rest."""
         self._owns_figure = ax is None
         if ax is None:
             n_columns = math.ceil(n_panels / math.ceil(n_panels / 4))
             n_rows = math.ceil(n_panels / n_columns)
-            inches = size[0] * n_columns + margin, size[1] * n_rows
+            inches = size[0] * n_columns + margin[0], size[1] * n_rows + margin[1]
             figure = matplotlib("pyplot").figure(figsize=inches, layout="constrained")
             grid = figure.subplots(n_rows, n_columns, sharex=share_x, sharey=True, squeeze=False)
             ax = grid.ravel()[:n_panels]

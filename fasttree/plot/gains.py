@@ -9,7 +9,7 @@ from fasttree.data.settings import is_whole, refuse
 from fasttree.explain.colours import HIGHLIGHT, class_colours
 from fasttree.explain.tables import ResultTable
 from fasttree.inspection.splits import CandidateSplits, candidate_splits
-from fasttree.plot.display import PLAIN, Display, label, matplotlib
+from fasttree.plot.display import PLAIN, Display, axis_label, label, matplotlib
 from fasttree.plot.rulers import Ruler
 
 _MOST_MARKERS = 40
@@ -46,7 +46,7 @@ class SplitGainDisplay(Display):
             refuse("max_features", max_features, "None or an integer from 1")
         if not len(table):
             raise ValueError("No feature can split these rows, so there is nothing to draw.")
-        ranked = table["feature_index"][np.lexsort((-table["gain"], ~table["is_winner"]))]
+        ranked = table["feature_index"][table.ranking()]
         self.features_ = list(dict.fromkeys(ranked.tolist()))[:max_features]
         size = (5.5, 3.6) if len(self.features_) == 1 else (2.9, 2.8)
         axes = self._open(ax, len(self.features_), size, share_x=False)
@@ -68,11 +68,11 @@ def _draw_feature(ax: Any, rows: ResultTable, meaning: Any) -> None:
         places = np.array([own.mask.bit_count() for own in rows["condition"]]) + is_left
         ax.plot(places, gains, "o", color=colour, markersize=4 if style["marker"] else 2)
         ax.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(5, integer=True, min_n_ticks=1))
-        ax.set_xlabel(f"{label(name, 30)}\n(levels sent left)", **PLAIN)
+        ax.set_xlabel(f"{axis_label(name)}\n(levels sent left)", **PLAIN)
     else:
         is_alone = rows["threshold"] == np.inf
         numbers = np.where(is_alone, np.nan, rows["threshold"])
-        ruler = Ruler(label(name, 30), meaning, numbers)
+        ruler = Ruler(name, meaning, numbers)
         places = ruler.place(numbers)
         for side, own, chosen in (("right", colour, ~is_left), ("left", other, is_left)):
             chosen = chosen & ~is_alone

@@ -14,6 +14,7 @@ from fasttree.plot.scene import Scene, point_style, thresholds_of
 
 _MOST_CELLS = 500  # Along each axis, for models that are no single tree: about one per pixel.
 _MOST_CLASSES_NAMED = 42
+_MOST_CLASSES_BY_COLOUR = 7
 _REGION_TINT = 0.38
 
 
@@ -173,10 +174,8 @@ class RegionDisplay(Display):
         """The colour map and norm of the regions, and of the points."""
         colors = matplotlib("colors")
         if self.classes is None:
-            shown = [own.values.ravel() for own in self.panels]
-            if self.truth is not None and len(self.truth):  # Outliers would wash the regions out.
-                shown.append(np.quantile(self.truth, [0.02, 0.98]))
-            values = np.concatenate(shown)
+            # The predictions' range, as in `plot_tree`. Outliers in y would wash the regions out.
+            values = np.concatenate([own.values.ravel() for own in self.panels])
             norm = colors.Normalize(np.nanmin(values), np.nanmax(values))
             cmap = colors.LinearSegmentedColormap.from_list("values", VALUE_STOPS)
             return ({"cmap": cmap, "norm": norm},) * 2
@@ -189,8 +188,9 @@ class RegionDisplay(Display):
         """Draw the panels; `scatter_kw` goes to `Axes.scatter`. `surfaces_` lists their artists."""
         names = [] if self.classes is None else [label(own, 24) for own in self.classes]
         names = names if len(names) <= _MOST_CLASSES_NAMED else []
-        size = (5.2, 4.4) if len(self.panels) == 1 else (3.0, 3.4)
-        axes = self._open(ax, len(self.panels), size, legend_width(names) if names else 0.9)
+        size = {1: (5.2, 4.6), 2: (4.2, 4.2)}.get(len(self.panels), (3.3, 3.4))
+        across = self.rulers[1].tick_inches + (legend_width(names) if names else 0.9)
+        axes = self._open(ax, len(self.panels), size, (across, self.rulers[0].tick_inches))
         regions, points = self._colours()
         style = point_style(self.points.shape[1]) | {"edgecolors": "#1f2937"}
         style |= {"c": LINE} if self.truth is None else {"c": self.truth, **points}
@@ -202,9 +202,14 @@ class RegionDisplay(Display):
             own.set_xlabel(self.rulers[0].name, **PLAIN)
             self.rulers[0].mark(own.xaxis)
             self.rulers[1].mark(own.yaxis)
+            if isinstance(panel, Rectangles) and len(names) > _MOST_CLASSES_BY_COLOUR:
+                _name_rectangles(own, panel, names)
         self._name_y(axes, self.rulers[1].name)
         if self.classes is None:
-            bar = self.figure_.colorbar(self.surfaces_[0], ax=axes, pad=0.02, aspect=25)
+            ends = "neither" if self.truth is None else "both"
+            bar = self.figure_.colorbar(
+                self.surfaces_[0], ax=axes, pad=0.02, aspect=25, extend=ends
+            )
             bar.set_label(label("value" if self.target is None else self.target), **PLAIN)
         elif names:
             dot = {"marker": "o", "linestyle": "", "mec": "#1f2937", "mew": 0.5}
@@ -212,6 +217,17 @@ class RegionDisplay(Display):
             dots = [line([], [], color=own, **dot) for own in class_colours(len(names))]
             self._add_legend(axes[-1], dots, names)
         return self
+
+
+def _name_rectangles(ax: Any, panel: Rectangles, names: Sequence[str]) -> None:
+    """Many classes are hard to tell by colour, so a rectangle with room for it gets its name."""
+    starts, sizes = panel.corners[:, ::2], panel.corners[:, 1::2] - panel.corners[:, ::2]
+    points = sizes / ax.viewLim.size * ax.bbox.size * 72 / ax.figure.dpi
+    lengths = np.array(list(map(len, names)))[panel.values]
+    halo = [matplotlib("patheffects").withStroke(linewidth=2, foreground="white")]
+    style = {"ha": "center", "va": "center", "fontsize": 8, "path_effects": halo, "zorder": 4}
+    for at in np.flatnonzero((points[:, 0] > 6 * lengths + 3) & (points[:, 1] > 10)):
+        ax.text(*starts[at] + sizes[at] / 2, names[panel.values[at]], **style, **PLAIN)
 
 
 def _draw_panel(ax: Any, panel: Rectangles | Mesh, colours: dict[str, Any]) -> Any:

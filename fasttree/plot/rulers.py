@@ -10,12 +10,12 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
-from fasttree.plot.display import PLAIN, label, matplotlib
+from fasttree.plot.display import PLAIN, axis_label, label, matplotlib
 
 _PAD = 0.04
 _GAP, _STRIP = 0.02, 0.1  # Shares of the range: missing values lie in a strip below it.
 _FARTHEST = 1e300  # Matplotlib's own arithmetic overflows not far beyond this.
-_MOST_LEVELS_NAMED = 26
+_MOST_LEVELS_NAMED, _LONGEST_LEVEL = 26, 20
 _CHARACTERS_ACROSS = 32
 _DURATIONS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s", "milliseconds": "ms"}
 
@@ -45,7 +45,7 @@ class Ruler:
     """
 
     def __init__(self, name: Any, meaning: Any, values: np.ndarray) -> None:
-        self.name, self.meaning = label(name), meaning
+        self.name, self.meaning = axis_label(name), meaning
         self.has_missing = bool(np.isnan(values).any())
         finite = values[np.isfinite(values)].clip(-_FARTHEST, _FARTHEST)
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
@@ -82,7 +82,7 @@ class Ruler:
         return self._to_axis(np.where(np.isnan(values), in_strip, numbers))
 
     def cells(self, thresholds: np.ndarray) -> Cells:
-        """Stretches within which none of `thresholds` falls. Levels and infinities have their own."""
+        """Stretches that no threshold cuts. Levels and infinities have their own."""
         if isinstance(self.meaning, Levels):
             thresholds = np.arange(self.meaning.n_bins) + 0.5
         rims = {-np.inf: self.low + self._pad / 2, np.inf: self.high - self._pad / 2}
@@ -102,6 +102,12 @@ class Ruler:
     def even_cells(self, n_cells: int) -> Cells:
         return self.cells(np.linspace(self.low, self.high, n_cells + 1))
 
+    @property
+    def tick_inches(self) -> float:
+        """About how much more room the names of levels take than numbers do."""
+        names = self.meaning.names if isinstance(self.meaning, Levels) else ()
+        return 0.06 * max((len(label(name, _LONGEST_LEVEL)) - 4 for name in names), default=0)
+
     def mark(self, axis: Any) -> None:
         """Set the limits and ticks of a Matplotlib XAxis or YAxis."""
         ends = self._to_axis(np.array([self.low, self.high]))
@@ -110,7 +116,7 @@ class Ruler:
         axis.axes.set(**{f"{axis.axis_name}lim": (start, ends[1])})
         if isinstance(self.meaning, Levels):
             step = math.ceil(self.meaning.n_bins / _MOST_LEVELS_NAMED)
-            names = [label(name, 18) for name in self.meaning.names[::step]]
+            names = [label(name, _LONGEST_LEVEL) for name in self.meaning.names[::step]]
             ticks, names = (
                 [*missing, *range(0, len(names) * step, step)],
                 [
@@ -124,7 +130,9 @@ class Ruler:
                 style |= {"ha": "right", "va": "center" if len(names) > 12 else "top"}
             axis.set_ticks(ticks, names, **style, **PLAIN)
             return
-        locator = matplotlib("ticker").MaxNLocator(4 if is_x else 6, steps=[1, 2, 2.5, 5, 10])
+        locator = matplotlib("ticker").MaxNLocator("auto", steps=[1, 2, 5, 10])
+        if is_x and np.abs(ends).max() >= 1e4:  # Long numbers would run into each other.
+            locator.set_params(nbins=4)
         axis.set_major_locator(locator)
         if self.meaning.kind == "dates":
             dates = matplotlib("dates")
@@ -136,6 +144,7 @@ class Ruler:
             ticks, first = np.array(locator()), ends[0] + 0.16 * (ends[1] - ends[0]) * is_x
             axis.set_ticks(ticks[(ticks >= first) & (ticks <= ends[1])])
             axis.set_ticks(missing, ["missing"], minor=True, fontsize="small")
+            axis.set_tick_params(which="minor", length=3.5)
 
 
 def _zone(name: str | None) -> datetime.tzinfo:

@@ -91,7 +91,8 @@ class StepDisplay(Display):
         scatter_kw: Mapping[str, Any] | None = None,
     ) -> Self:
         """Draw the panels; the keywords go to `Axes.stairs` and `Axes.scatter`. Sets `steps_`."""
-        axes = self._open(ax, len(self.panels), (6, 4) if len(self.panels) == 1 else (3.9, 3.4))
+        size = (6, 4) if len(self.panels) == 1 else (4.2, 3.4)
+        axes = self._open(ax, len(self.panels), size, (0, self.ruler.tick_inches))
         dots = point_style(self.points.shape[1]) | {"c": LINE, "alpha": 0.55, "linewidths": 0}
         self.steps_ = []
         for own, panel in zip(axes, self.panels, strict=True):

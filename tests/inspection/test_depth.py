@@ -81,6 +81,14 @@ def test_depths_end_where_the_trees_do():
     assert depth_curve(DecisionTreeRegressor(), X, np.full(120, 0.1)).validation.tolist() == [1]
 
 
+def test_steps_and_threads_change_no_score(monkeypatch):
+    forest = RandomForestClassifier(6, random_state=0, n_jobs=1)
+    expected = depth_curve(forest, X, Y > 0, cv=2)
+    monkeypatch.setattr("fasttree.model.depths._CELLS_PER_STEP", 90)
+    found = depth_curve(forest.set_params(n_jobs=3), X, Y > 0, cv=2)
+    np.testing.assert_array_equal(found.validation_scores, expected.validation_scores)
+
+
 def test_a_scorer_gets_real_models():
     curve = depth_curve(
         DecisionTreeRegressor(max_depth=3), X, Y, scoring=lambda m, *_: m.get_depth()
