@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import sklearn.tree
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from sklearn.datasets import make_classification
 
@@ -16,6 +17,7 @@ from bench.targets import Row, best_time
 
 def _png(plot_tree: Any, model: Any, **options: Any) -> None:
     figure = Figure(figsize=(24, 10))
+    FigureCanvasAgg(figure)
     plot_tree(model, ax=figure.add_subplot(), filled=True, rounded=True, **options)
     figure.savefig(io.BytesIO())
 

@@ -72,11 +72,12 @@ class Reading(Fitted):
 
         model = self._fitted_model()
         row = read_row(row, model.schema)
-        trees, table, head, *settings = self._query(model, row.X)
+        query = self._query(model, row.X)
+        table, head = query[1], model.head
         positions = to_host(self._find_leaves(table))[0]
         probabilities: Any = None
         if model.classes:
-            shares = to_host(predict_values(trees, table, head, *settings))[0].tolist()
+            shares = to_host(predict_values(*query))[0].tolist()
             probabilities = [
                 dict(zip(classes.tolist(), shares[own], strict=True))
                 for classes, own in zip(model.classes, head.class_slices(), strict=True)

@@ -50,7 +50,7 @@ class Condition:
     @property
     def levels(self) -> tuple[Any, ...] | None:
         levels = self.scale.levels
-        return levels and tuple(levels.names[place] for place in _set_bits(self.mask))
+        return tuple(levels.names[place] for place in _set_bits(self.mask)) if levels else None
 
     @property
     def is_only_missing(self) -> bool:

@@ -45,13 +45,14 @@ def _cells_in_order(row: Any) -> list[Any]:
 
 def read_row(row: Any, schema: Schema) -> Row:
     """Named values are matched by name, in any order, and those of other columns are left out."""
-    labels = list(schema.labels or range(schema.n_features))
+    labels: list[Any] = list(schema.labels or range(schema.n_features))
     frame = nw.from_native(row, pass_through=True, eager_only=True)
     if isinstance(frame, nw.DataFrame):
         _check_one(len(frame))
         if schema.labels:
             _check_present(labels, frame.columns)
-            frame = frame[:, [frame.columns.index(label) for label in labels]]
+            places: Any = [frame.columns.index(label) for label in labels]
+            frame = frame[:, places]
         return Row(frame.to_native(), list(next(frame.iter_rows())))
     if is_pandas_series(row):
         is_counted = schema.names is not None and list(row.index) == list(range(len(row)))

@@ -20,7 +20,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"[{', '.join(map(_cell, value))}]"
     if isinstance(value, float | np.floating):
-        is_large = 1000 <= abs(value) < 1e15
+        is_large = 1000 <= abs(float(value)) < 1e15
         return f"{value:.1f}".removesuffix(".0") if is_large else f"{value + 0.0:.4g}"
     return printable(value)
 

@@ -25,7 +25,8 @@ _SLACK = 1.06  # Hinting makes text a little wider than its outlines.
 
 _USUAL_POINTS, _MOST_POINTS, _LEAST_POINTS = 10.0, 14.0, 1.5
 _LEGIBLE_POINTS, _LEGIBLE_PIXELS = 5.0, 7.0
-_USUAL_INCHES, _MOST_INCHES = (30.0, 20.0), (200.0, 100.0)
+_USUAL_INCHES, _MOST_INCHES = (30.0, 20.0), (430.0, 100.0)
+_MOST_SQUARE_INCHES = 6000
 _MOST_BOXES = 10_000
 
 
@@ -134,7 +135,8 @@ def _choose(
     drawing = setter.deepest(wanted, inches, (fontsize or legible) if is_auto else _LEAST_POINTS)
     if ax is None:
         assert pyplot is not None
-        points = min(fontsize or _USUAL_POINTS, drawing.points_in(_MOST_INCHES))
+        by_area = 72 * math.sqrt(_MOST_SQUARE_INCHES / (drawing.width * drawing.height))
+        points = min(fontsize or _USUAL_POINTS, drawing.points_in(_MOST_INCHES), by_area)
         size = drawing.width * points / 72, drawing.height * points / 72
         figure = pyplot.figure(figsize=size, layout="none")
         ax, legible = figure.add_axes((0, 0, 1, 1)), _LEGIBLE_POINTS
