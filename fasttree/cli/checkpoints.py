@@ -16,7 +16,6 @@ import numpy as np
 
 from fasttree.cluster.arrays import is_collection
 from fasttree.data.aside import Labels
-from fasttree.data.binned import BinnedTable
 from fasttree.data.schema_json import describe_schema
 from fasttree.device import to_host
 from fasttree.estimators.loading import load
@@ -89,13 +88,13 @@ def _as_one_fit(forest: Any) -> None:
 
 def grow_in_steps(
     forest: Any,
-    training: tuple[BinnedTable, Any, Any],
+    training: tuple[Any, ...],
     n_at_once: int,
     checkpoint: Checkpoint | None,
     on_trees: Callable[[int], None],
     finished: Any = None,
 ) -> Any:
-    """`forest.fit(*training)`, going on from the `finished` trees. Steps are `n_at_once` times n."""
+    """`forest.fit(*training)` after the `finished` trees, in multiples of `n_at_once`."""
     settings, n_trees = forest.get_params(), forest.n_estimators
     n_done = n_saved = 0 if finished is None else len(finished)
     forest = forest if finished is None else finished

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +52,15 @@ class ClusterRows(Rows):
 
     def bin(self, rows: ChosenRows, model: Any) -> BinnedTable:
         return bin_collection(self._client, rows, model.max_bins, model.categorical_features)
+
+    def beside(self, table: BinnedTable, *vectors: Any) -> tuple[Any, ...]:
+        """They are sent once, and not at every step."""
+        arrays, codes = import_extra("dask.array", "dask"), cast(Any, table.bins.codes)
+
+        def spread(vector: Any) -> Any:
+            return arrays.from_array(np.asarray(vector), codes.chunks[:1], name=False).persist()
+
+        return table, *(None if own is None else spread(own) for own in vectors)
 
     def count_trees_at_once(self, forest: Any) -> int | None:
         # A step on a cluster forgets its weighted draws, which the out-of-bag score needs.

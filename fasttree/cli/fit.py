@@ -103,7 +103,7 @@ def _grow(run: Run, model: Any, training: Any, rows: Rows) -> tuple[Any, int]:
     n_at_once = rows.count_trees_at_once(model) if hasattr(model, "n_estimators") else None
     if n_at_once is None:
         with status("Growing"):
-            return model.fit(*training), 0
+            return model.fit(*rows.beside(*training)), 0
     checkpoint, finished = None, None
     if run.output:
         checkpoint = Checkpoint(run.output, run.checkpoint_every, model, training)
@@ -116,7 +116,8 @@ def _grow(run: Run, model: Any, training: Any, rows: Rows) -> tuple[Any, int]:
             click.echo(f"There is no {checkpoint.path}, so the fit starts afresh.", err=True)
     n_resumed = 0 if finished is None else len(finished)
     with status("Growing trees", model.n_estimators) as on_trees:
-        return grow_in_steps(model, training, n_at_once, checkpoint, on_trees, finished), n_resumed
+        arguments = rows.beside(*training)
+        return grow_in_steps(model, arguments, n_at_once, checkpoint, on_trees, finished), n_resumed
 
 
 def _describe_model(model: Any, task: Task) -> dict[str, Any]:

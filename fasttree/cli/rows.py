@@ -46,7 +46,7 @@ def predict_runs(model: Any, files: Files) -> list[np.ndarray]:
         if (n_bytes := n_bytes + batch.get_total_buffer_size()) > _PREDICTED_BYTES:
             results.append(model.predict(pa.concat_tables(waiting)))
             waiting, n_bytes = [], 0
-    return results + [model.predict(pa.concat_tables(waiting))] if waiting else results
+    return [*results, model.predict(pa.concat_tables(waiting))] if waiting else results
 
 
 @dataclass(kw_only=True)
@@ -126,6 +126,10 @@ class Rows:
     def bin(self, rows: ChosenRows, model: Any) -> BinnedTable:
         settings = {n: getattr(model, n) for n in ("categorical_features", "n_jobs", "backend")}
         return bin_table(rows, model.max_bins, **settings)
+
+    def beside(self, table: BinnedTable, *vectors: Any) -> tuple[Any, ...]:
+        """The arguments of `fit`, with the target and the weights where the table is."""
+        return table, *vectors
 
     def count_trees_at_once(self, forest: Any) -> int | None:
         """The fewest trees that keep every thread busy. None if they must grow in one fit."""

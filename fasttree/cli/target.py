@@ -73,7 +73,8 @@ def _infer(cells: Any, column: FileColumn) -> tuple[Task, str]:
     if n_classes > max(_FEW_CLASSES, len(cells) / 2):
         raise ValueError(
             f"The target {name} holds {n_classes:,} different texts, such as "
-            f"{some_of(cells[:5].to_pylist(), 4)}. Make them numbers, or give --task classification."
+            f"{some_of(cells[:5].to_pylist(), 4)}. Make them numbers, or give "
+            "--task classification."
         )
     return Task.CLASSIFICATION, f"since {name} has {n_classes:,} categories"
 

@@ -96,9 +96,7 @@ def test_the_saved_model_is_pythons_on_the_rows_that_were_not_held_out(options, 
     expected.set_params(random_state=7).fit(frame[FEATURES][~held], frame[target][~held])
     assert_same(model, expected, frame)
     assert report["data"]["n_held_out"] == model.source_["n_held_out"] == 60
-    assert [own["name"] for own in report["drivers"]][0] == FEATURES[
-        expected.feature_importances_.argmax()
-    ]
+    assert report["drivers"][0]["name"] == FEATURES[expected.feature_importances_.argmax()]
     if target == "label":
         right = accuracy_score(frame[target][held], expected.predict(frame[FEATURES][held]))
         assert report["scores"] == {"accuracy": pytest.approx(right)}

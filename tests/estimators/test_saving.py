@@ -18,6 +18,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import fit_models, make_rows, observe
+from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -218,3 +219,45 @@ def test_standard_tools_read_the_file_and_saving_again_gives_the_same_bytes(tmp_
         assert json.loads(archive.read("metadata.json"))["version"] == 1
     fasttree.load(first).save(second := tmp_path / "second")
     assert first.read_bytes() == second.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(16))
+def test_the_checks_pass_whatever_a_fit_can_give(seed, reopen):
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    n_rows, is_classes, n_outputs = pick(2, 30, 90), pick(False, True), pick(1, 1, 3)
+    X = pd.DataFrame(
+        {
+            "x": random.choice([np.nan, np.inf, -np.inf, 0, 1e-320, 2, 3], n_rows),
+            "levels": random.choice([None, *map(str, range(pick(1, 3, 80)))], n_rows),
+            "blank": [None] * n_rows,
+        }
+    )
+    y = random.integers(pick(1, 2, 5), size=(n_rows, n_outputs)).squeeze()
+    y = y if is_classes else (y + 1) * pick(1, 1e-310, 1e299 if n_outputs > 1 else 3e307)
+    weights = pick(None, random.random(n_rows) * pick(1e-300, 1, 1e300), np.arange(n_rows) * 300)
+    name = pick("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees")
+    model = getattr(fasttree, name + ("Classifier" if is_classes else "Regressor"))(**QUICK)
+    criteria = ["gini", "entropy"] if is_classes else ["squared_error", "absolute_error", "poisson"]
+    for n_trees in (1, 2):
+        if hasattr(model, "warm_start"):
+            model.set_params(n_estimators=n_trees, warm_start=True)
+        model.set_params(
+            criterion=pick(*criteria),
+            max_leaf_nodes=pick(None, 4),
+            ccp_alpha=pick(0.0, 0.01),
+            monotonic_cst=pick(None, {"x": 1}) if y.ndim == 1 and len(set(y)) < 3 else None,
+        ).fit(X, y, weights)
+        assert_array_equal(reopen(model).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("y", [[0, 1, 1, 0, 1, 1], [0, 1, 2, 2, 1, 0], np.eye(6)[:, :2]])
+def test_imported_and_pruned_forests_can_be_saved(y, reopen):
+    for theirs in (ensemble.RandomForestClassifier(3), ensemble.ExtraTreesRegressor(3)):
+        model = fasttree.from_sklearn(theirs.fit(ROWS, y))
+        for own in (model, model.prune(max_depth=1)):
+            assert_array_equal(reopen(own).predict(ROWS), own.predict(ROWS))
