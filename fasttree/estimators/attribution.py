@@ -83,7 +83,12 @@ class Attribution(Fitted):
 
         model, batches = self._fitted_model(), getattr(self, "_batches", ())
         members = [(batch.sampling, seed) for batch in batches for seed in batch.seeds.tolist()]
-        if not members or not all(own.bootstrap or own.forgotten for own, _ in members):
+        if any(own.forgotten for own, _ in members):
+            raise ValueError(
+                "This forest does not know which rows its trees drew. It came from scikit-learn, "
+                "or drew by weight and was saved, copied or fitted on a cluster. Fit it again."
+            )
+        if not members or not all(own.bootstrap for own, _ in members):
             raise ValueError(
                 "oob_permutation_importance needs a forest fitted with bootstrap=True: without it "
                 "no row is out of bag. Use sklearn.inspection.permutation_importance on held-out "

@@ -1,9 +1,8 @@
-"""SHAP values against the definition, against exact fractions and against the shap package."""
+"""SHAP values against their definition and against the shap package."""
 
 import itertools
 import math
 import pickle
-from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -146,12 +145,37 @@ def test_values_and_shapes_are_those_of_the_shap_package(kind):
     np.testing.assert_allclose(model.expected_value_, theirs.expected_value, atol=1e-12)
 
 
-def test_a_chain_of_depth_119_adds_up():
+def by_leaves(model, row):
+    """Each leaf's own Shapley integral, for a tree that tests no feature twice on a path."""
+    tree, values = model.tree_, np.zeros(len(row))
+    points, weights = np.polynomial.legendre.leggauss(len(row) // 2)
+    t, sizes = (points[:, None] + 1) / 2, tree.weighted_n_node_samples
+    for path in tree.decision_path(np.flatnonzero(tree.children_left < 0)).tolil().rows:
+        above, below = path[:-1], path[1:]
+        features, shares = tree.feature[above], sizes[below] / sizes[above]
+        follows = (row[features] <= tree.threshold[above]) == (tree.children_left[above] == below)
+        chances = t * follows + (1 - t) * shares
+        others = chances.prod(axis=1, keepdims=True) / chances
+        values[features] += tree.value[path[-1], 0, 0] * (follows - shares) * (weights / 2 @ others)
+    return values
+
+
+def test_a_chain_of_depth_119_is_exact():
     X, y = np.eye(120), np.arange(120.0)
     model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
     assert model.get_depth() == 119
     assert model.expected_value_ == pytest.approx(59.5, abs=1e-12)
     np.testing.assert_allclose(model.shap_values(X).sum(axis=1), y - 59.5, atol=1e-11)
+    for row in X[0], X[60], np.arange(120.0) % 2:
+        np.testing.assert_allclose(model.shap_values([row])[0], by_leaves(model, row), atol=1e-11)
+
+
+def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
+    X, y = np.column_stack([np.arange(3000.0), np.zeros(3000)]), np.arange(3000.0) % 2
+    model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
+    assert model.get_depth() > 2000
+    wanted = np.column_stack([y - 0.5, X[:, 1]])
+    np.testing.assert_allclose(model.shap_values(X[::33]), wanted[::33], atol=1e-12)
 
 
 def test_a_chain_of_depth_1199_adds_up():
@@ -168,7 +192,7 @@ def test_the_rule_integrates_every_shapley_weight(degree):
     t, weights = engine._legendre(engine._count_points(degree + 1))
     for k in {0, 1, degree // 7, degree // 2, degree}:
         logs = math.log(math.comb(degree, k)) + k * np.log(t) + (degree - k) * np.log1p(-t)
-        assert weights @ np.exp(logs) == pytest.approx(Fraction(1, degree + 1), abs=1e-13)
+        assert weights @ np.exp(logs) == pytest.approx(1 / (degree + 1), abs=1e-13)
 
 
 @pytest.mark.parametrize("scale, offset", [(2.0**1021, 0), (2.0**-900, 0), (1, 2.0**40)])
