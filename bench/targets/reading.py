@@ -16,7 +16,7 @@ from bench.targets import Row, best_time
 
 
 def _png(plot_tree: Any, model: Any, **options: Any) -> None:
-    figure = Figure(figsize=(24, 10))
+    figure = Figure(figsize=(14, 6))
     FigureCanvasAgg(figure)
     plot_tree(model, ax=figure.add_subplot(), filled=True, rounded=True, **options)
     figure.savefig(io.BytesIO())

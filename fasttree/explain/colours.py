@@ -30,7 +30,7 @@ def _hex(channels: ArrayLike) -> str:
 def class_colours(n_classes: int) -> list[str]:
     """A colour for each class. A class's colour does not depend on how many follow it."""
     further = (
-        colorsys.hls_to_rgb((0.5 + i * _GOLDEN_TURN) % 1, (0.36, 0.66, 0.5)[i % 3], 0.7)
+        colorsys.hls_to_rgb((0.5 + i * _GOLDEN_TURN) % 1, (0.42, 0.72, 0.6)[i % 3], 0.62)
         for i in range(n_classes - len(_CLASSES))
     )
     return [*_CLASSES[:n_classes], *(_hex(np.multiply(own, 255)) for own in further)]
