@@ -4,9 +4,11 @@ Each pass is a pure step on every part and a merge of the results. Rows go by th
 whole table, so nothing depends on where the parts are cut.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,9 +16,10 @@ import numpy as np
 
 from fasttree.data.columns import NUMBERS, Column, Meaning, give_type, no_numbers, read
 from fasttree.data.inputs import Input, check_shape, open_input
+from fasttree.data.levels import Levels
 from fasttree.data.readers import Columns, ColumnTable, Table
 from fasttree.data.schema import Schema
-from fasttree.data.summaries import Summary, summarise
+from fasttree.data.summaries import Summary, most_levels_held, share_of, summarise
 from fasttree.data.table import choose_categorical, count_level_bins
 from fasttree.data.times import TimeColumn, TimeSpan
 from fasttree.data.values import Selection
@@ -108,12 +111,16 @@ class _Survey:
 
 
 class _Surveyor(NamedTuple):
-    """The steps that count rows and find meanings. `chosen` is as from `choose_categorical`."""
+    """The steps that count rows and find meanings. `chosen` is as from `choose_categorical`.
+
+    With a `share` (number, n_shares), only that share of the levels is counted.
+    """
 
     layout: Schema
     features: list[int]
     chosen: set[int] | None
     most_levels: int
+    share: tuple[int, int] | None = None
 
     def _is_chosen(self, feature: int) -> bool | None:
         return None if self.chosen is None else feature in self.chosen
@@ -122,22 +129,55 @@ class _Surveyor(NamedTuple):
         n_rows, label = part.X.shape[0], self.layout.label
         columns = part.columns(self.layout, self.features) if n_rows and self.features else {}
         summaries = {f: summarise(own, label(f), self._is_chosen(f)) for f, own in columns.items()}
+        if self.share:
+            number, n_shares = self.share
+            for summary in summaries.values():
+                own = {v: n for v, n in summary.counts.items() if share_of(v, n_shares) == number}
+                summary.counts = Counter(own)
         return _Survey([n_rows], summaries)
 
     def merge(self, surveys: Iterable[_Survey]) -> _Survey:
         total = _Survey([], {f: Summary() for f in self.features})
+        n_rows = 0
         for own in surveys:
             total.lengths += own.lengths
+            n_rows += sum(own.lengths)
+            most_held = math.inf if self.share else most_levels_held(n_rows)
             for f, summary in own.summaries.items():
-                total.summaries[f].absorb(summary, self.layout.label(f))
+                total.summaries[f].absorb(summary, self.layout.label(f), most_held)
         return total
 
-    def finish(self, total: _Survey) -> tuple[list[int], dict[int, Meaning | TimeSpan]]:
+    def finish(self, total: _Survey) -> tuple[list[int], dict[int, Any]]:
         label, in_frame = self.layout.label, self.layout.labels is not None
         return total.lengths, {
             f: summary.meaning(label(f), self._is_chosen(f), self.most_levels, in_frame)
             for f, summary in total.summaries.items()
         }
+
+
+def _commonest(feature: int, most_levels: int, total: _Survey) -> tuple[Summary, Levels]:
+    return total.summaries[feature].commonest(most_levels)
+
+
+def _count_in_shares(parts: Parts, surveyor: _Surveyor, feature: int, n_rows: int) -> Meaning:
+    """A pass for each share. The commonest levels of all are among the commonest of theirs."""
+    n_shares, kept, n_rare, kinds = -(-n_rows // most_levels_held(n_rows)), [], 0, frozenset[str]()
+    for number in range(n_shares):
+        own = surveyor._replace(features=[feature], share=(number, n_shares))
+        finish = partial(_commonest, feature, own.most_levels)
+        summary, levels = parts.fold(own.step, own.merge, finish, [feature])
+        kept.append(_Survey([], {feature: summary}))
+        n_rare, kinds = n_rare + levels.n_rare, kinds | levels.rare_kinds
+    meaning = own.finish(own.merge(kept))[1][feature]
+    if not isinstance(meaning, Levels):
+        return meaning
+    return replace(meaning, n_rare=meaning.n_rare + n_rare, rare_kinds=meaning.rare_kinds | kinds)
+
+
+def _find_times(parts: Parts, feature: int, span: TimeSpan) -> Meaning:
+    step = partial(_find_distinct_ticks, parts.layout, feature, span)
+    label = parts.layout.label(feature)
+    return span.times(lambda: np.concatenate(parts.map(step, [feature])), label)
 
 
 def _find_distinct_ticks(layout: Schema, feature: int, span: TimeSpan, part: Part) -> np.ndarray:
@@ -191,9 +231,10 @@ def survey(
         check_shape((sum(lengths), layout.n_features))
     meanings: dict[int, Meaning] = {}
     for f, meaning in found.items():
-        if isinstance(meaning, TimeSpan):
-            find = partial(parts.map, partial(_find_distinct_ticks, layout, f, meaning), [f])
-            meaning = meaning.times(lambda find=find: np.concatenate(find()), layout.label(f))
+        if meaning is None:
+            meaning = _count_in_shares(parts, surveyor, f, sum(lengths))
+        elif isinstance(meaning, TimeSpan):
+            meaning = _find_times(parts, f, meaning)
         if meaning != NUMBERS:
             meanings[f] = meaning
     return schema or Schema(layout.n_features, layout.labels, meanings)

@@ -17,6 +17,9 @@ from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
 from fasttree.data.values import float_type
 
+_LEAST_BATCH_CELLS = 1 << 21
+_MOST_BATCH_CELLS = 1 << 23
+_MOST_BATCH_ROWS = 1 << 18
 _MOST_PARTS_HELD = 16
 
 
@@ -110,13 +113,22 @@ class FileStream(Stream):
         self.n_rows = columns.count_rows(columns.files)
         self._gathered: dict[str, Vector] | None = None if columns.aside else {}
 
+    def _read(self, names: list[str]) -> Iterator[Any]:
+        """A long table gets longer batches, which Arrow reads faster, at little cost a row."""
+        import pyarrow
+
+        n_cells = min((self.n_rows or self._files.n_rows or 0) // 2, _MOST_BATCH_CELLS)
+        n_rows = min(-(-n_cells // max(1, len(names))), _MOST_BATCH_ROWS)
+        yield from self._files.batches(names, n_rows if n_cells > _LEAST_BATCH_CELLS else None)
+        pyarrow.default_memory_pool().release_unused()
+
     def _batches(self, features: Sequence[int]) -> Iterator[Any]:
         names = [self._columns.names[f] for f in features]
         if self._gathered is not None:
-            yield from self._files.batches(names)
+            yield from self._read(names)
             return
         gatherers = {name: Gatherer(name, self._files.n_rows or 0) for name in self._columns.aside}
-        for batch in self._files.batches(dict.fromkeys([*names, *gatherers])):
+        for batch in self._read(list(dict.fromkeys([*names, *gatherers]))):
             for name, gatherer in gatherers.items():
                 gatherer.add(open_arrow(batch[name], name), len(batch))
             yield batch.select(names)

@@ -2,18 +2,35 @@
 
 import graphlib
 import itertools
+import zlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fasttree.data.columns import NUMBERS, Column, Meaning, as_levels, give_type, holds, learn
-from fasttree.data.levels import LevelColumn
+from fasttree.data.levels import LevelColumn, Levels, kind_of
 from fasttree.data.times import TimeColumn, TimeSpan
 from fasttree.data.values import NumberColumn
 
 _ROWS_TRIED_FIRST = 16
+_LEVELS_HELD = (1 << 20, 1 << 24)  # The least and the most. Each takes some 150 bytes.
+_ROWS_PER_LEVEL_HELD = 5
+
+
+def most_levels_held(n_rows: int) -> int:
+    """A column with more, such as one of identifiers, is counted a share of them at a time."""
+    return min(max(_LEVELS_HELD[0], n_rows // _ROWS_PER_LEVEL_HELD), _LEVELS_HELD[1])
+
+
+def share_of(value: Any, n_shares: int) -> int:
+    """The same in every process, which Python's hash of text is not."""
+    if isinstance(value, str):
+        value = value.encode(errors="surrogatepass")
+    if isinstance(value, bytes):
+        return zlib.crc32(value) % n_shares
+    return zlib.crc32(b"%d" % hash(value)) % n_shares if kind_of(value) == "numbers" else 0
 
 
 @dataclass
@@ -25,6 +42,7 @@ class Summary:
     orders    each distinct list of ordered categories
     declared  some part's type says that it holds categories
     numeric   some part's type says that it holds numbers
+    overfull  there were too many levels to hold, so `counts` has none
     """
 
     held: set[str] = field(default_factory=set)
@@ -33,8 +51,9 @@ class Summary:
     times: TimeSpan | None = None
     declared: bool = False
     numeric: bool = False
+    overfull: bool = False
 
-    def absorb(self, other: "Summary", label: Any) -> None:
+    def absorb(self, other: "Summary", label: Any, most_held: float) -> None:
         self.held |= other.held
         if len(self.held) > 1:
             first, second, *_ = sorted(self.held)
@@ -42,8 +61,12 @@ class Summary:
                 f"Column {label!r} of X holds {first} in one part and {second} in another. Give "
                 "it one type."
             )
-        self.counts.update(other.counts)
         self.orders |= other.orders
+        if not self.overfull:
+            self.counts.update(other.counts)
+        self.overfull |= other.overfull or (len(self.counts) > most_held and not self.orders)
+        if self.overfull:
+            self.counts.clear()
         if other.times:
             self.times = self.times.joined(other.times, label) if self.times else other.times
         self.declared |= other.declared
@@ -51,17 +74,26 @@ class Summary:
 
     def meaning(
         self, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
-    ) -> Meaning | TimeSpan:
-        """As `learn` would find from the whole column. Times may need another look at it."""
+    ) -> Meaning | TimeSpan | None:
+        """As `learn` finds it in the whole column, or what needs another look: None if overfull."""
+        if self.overfull:
+            return None
         if self.times and (self.times.ends or not (self.held or self.numeric)):
             return self.times
         if self.held == {"numbers"} or (self.numeric and not (self.held or self.declared)):
             return NUMBERS
         ordered = bool(self.orders) and self.held <= {"ordered categories"}
         values = _one_order(self.orders, label) if ordered else list(self.counts)
+        return learn(self._column(values, ordered), label, categorical, most_levels, in_frame)[0]
+
+    def _column(self, values: list[Any], ordered: bool = False) -> LevelColumn:
         tallies = np.fromiter(map(self.counts.__getitem__, values), np.intp, len(values))
-        column = LevelColumn(np.arange(len(values)), values, ordered, self.declared, None, tallies)
-        return learn(column, label, categorical, most_levels, in_frame)[0]
+        return LevelColumn(np.arange(len(values)), values, ordered, self.declared, None, tallies)
+
+    def commonest(self, most_levels: int) -> tuple["Summary", Levels]:
+        """This without its rare levels, and the `Levels` that tell of those."""
+        levels = Levels.by_frequency(self._column(list(self.counts)), most_levels)
+        return replace(self, counts=Counter({v: self.counts[v] for v in levels.names})), levels
 
 
 def _one_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:

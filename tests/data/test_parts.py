@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from fasttree import bin_table
+from fasttree.data import summaries
 from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
 from fasttree.data.streams import Stream, StreamedTable
@@ -43,6 +44,15 @@ def test_any_cut_gives_the_bins_of_the_whole(seed, max_bins):
     parts = cut(frame, [1, *np.sort(np.random.default_rng(seed).integers(1, len(frame), 5))])
     parts = [kind(part) for kind, part in zip(itertools.cycle([pd.DataFrame, pa.table]), parts)]
     assert_same_bins(bin_parts(parts, max_bins), bin_table(frame, max_bins))
+
+
+def test_identifiers_are_counted_a_share_at_a_time(monkeypatch):
+    monkeypatch.setattr(summaries, "_LEVELS_HELD", (500, 500))
+    numbers = np.random.default_rng(0).integers(0, 5000, 2000)
+    frame = pd.DataFrame({"text": numbers.astype(str), "number": numbers, "few": numbers % 9})
+    table = open_listed(cut(frame, [300, 900]), 20, list(frame))
+    assert table.parts.n_passes == 1 + 2 * 4
+    assert_same_bins(bin_table(table, 20), bin_table(frame, 20, categorical_features=list(frame)))
 
 
 def test_the_reference_back_end_takes_parts_too():

@@ -101,9 +101,9 @@ def passes(monkeypatch):
     """The columns that each pass over files has read."""
     seen, batches = [], Files.batches
 
-    def spy(self, names):
+    def spy(self, names, n_rows):
         seen.append(list(names))
-        return batches(self, names)
+        return batches(self, names, n_rows)
 
     monkeypatch.setattr(Files, "batches", spy)
     return seen
