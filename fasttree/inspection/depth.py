@@ -1,5 +1,6 @@
 """Choose a depth by cross-validation, from one fit per fold."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,8 @@ def depth_curve(
     elif not (isinstance(scoring, str) or callable(scoring)):
         refuse("scoring", scoring, "None, one scorer's name or scorer(model, X, y)")
     wanted = None if depths is None else np.unique(_read_depths(depths))
+    if isinstance(X, str | PathLike):
+        raise TypeError("depth_curve needs X in memory, to take each fold's rows, not a path.")
     X, y, groups = indexable(X, y, groups)
     estimator = clone(estimator)
     if getattr(estimator, "oob_score", False):

@@ -1,6 +1,5 @@
 """Score one fold of a cross-validation at every depth."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -98,6 +97,7 @@ class Folds:
         self._n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         self._n_threads = choose_threads(estimator.n_jobs)
         self._weights = read_sample_weights(sample_weight, self._n_rows, self._n_threads)
+        self._truth = self._read_truth()  # Now, so that an error names a row of y, not of a fold.
 
     def score(self, parts: Parts) -> FoldScores:
         numbers = np.arange(self._n_rows)
@@ -147,8 +147,7 @@ class Folds:
             baseline = math.nan
         return FoldScores(depths, np.array(scores[::-1], np.float64), baseline)
 
-    @functools.cached_property
-    def _truth(self) -> tuple[list[np.ndarray], np.ndarray]:
+    def _read_truth(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The classes of all rows, and (n_rows, n_outputs) positions among them, or numbers."""
         arguments = open_outputs(self._y), self._n_rows, self._n_threads
         if not is_classifier(self._estimator):

@@ -84,7 +84,8 @@ class Sides:
             values = to_host(read_numbers(y, n_rows, n_threads)).reshape(n_rows, -1)
             self._head, fields = Head((0,) * values.shape[1]), ["sum", "sum_of_squares"]
             if self._criterion == POISSON:
-                check_counts(values)
+                if values.any():  # A node of zeros is pure, though no tree can be grown on it.
+                    check_counts(values)
                 values, fields = np.hstack([values, xlogy(values, values)]), ["sum"]
             else:  # Centred, so that an offset does not drown the differences.
                 values = values - np.average(values, axis=0, weights=weights)

@@ -11,6 +11,7 @@ from fasttree.explain.tables import ResultTable
 from fasttree.inspection.splits import CandidateSplits, candidate_splits
 from fasttree.plot.display import PLAIN, Display, axis_label, label, matplotlib
 from fasttree.plot.rulers import Ruler
+from fasttree_kernels.formulas import LARGEST
 
 _MOST_MARKERS = 40
 
@@ -72,6 +73,8 @@ def _draw_feature(ax: Any, rows: ResultTable, meaning: Any) -> None:
     else:
         is_alone = rows["threshold"] == np.inf
         numbers = np.where(is_alone, np.nan, rows["threshold"])
+        is_by_infinity = np.abs(numbers) > LARGEST / 4
+        numbers[is_by_infinity] *= np.inf
         ruler = Ruler(name, meaning, numbers)
         places = ruler.place(numbers)
         for side, own, chosen in (("right", colour, ~is_left), ("left", other, is_left)):

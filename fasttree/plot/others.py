@@ -32,9 +32,11 @@ def predict_grid(
     if not is_frame:
         frame = X.toarray() if issparse(X) else X if hasattr(X, "shape") else np.array(X, object)
     places = np.meshgrid(*(np.arange(len(own.numbers)) for own in cells))
-    columns, known = [], np.ones(places[0].size, bool)
+    columns: list[Any] = []
+    known = np.ones(places[0].size, bool)
     for feature, (values, own, at) in enumerate(zip(scene.numbers, cells, places, strict=True)):
-        numbers, meaning = own.numbers[at.ravel()], scene.rulers[feature].meaning
+        numbers: Any = own.numbers[at.ravel()]
+        meaning = scene.rulers[feature].meaning
         if meaning.kind == "numbers":
             if is_frame:
                 numbers = nw.new_series(

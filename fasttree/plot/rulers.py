@@ -117,13 +117,8 @@ class Ruler:
         if isinstance(self.meaning, Levels):
             step = math.ceil(self.meaning.n_bins / _MOST_LEVELS_NAMED)
             names = [label(name, _LONGEST_LEVEL) for name in self.meaning.names[::step]]
-            ticks, names = (
-                [*missing, *range(0, len(names) * step, step)],
-                [
-                    *["missing"] * len(missing),
-                    *names,
-                ],
-            )
+            ticks = [*missing, *range(0, len(names) * step, step)]
+            names = ["missing"] * len(missing) + names
             style: dict[str, Any] = {"fontsize": "x-small" if len(names) > 12 else "small"}
             if is_x and len(names) * max(map(len, names), default=0) > _CHARACTERS_ACROSS:
                 style |= {"rotation": 90 if len(names) > 12 else 35, "rotation_mode": "anchor"}
@@ -141,8 +136,8 @@ class Ruler:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         if self.has_missing:  # No number may stand at the strip, or run into its name.
-            ticks, first = np.array(locator()), ends[0] + 0.16 * (ends[1] - ends[0]) * is_x
-            axis.set_ticks(ticks[(ticks >= first) & (ticks <= ends[1])])
+            marks, first = np.array(locator()), ends[0] + 0.16 * (ends[1] - ends[0]) * is_x
+            axis.set_ticks(marks[(marks >= first) & (marks <= ends[1])])
             axis.set_ticks(missing, ["missing"], minor=True, fontsize="small")
             axis.set_tick_params(which="minor", length=3.5)
 

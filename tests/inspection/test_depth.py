@@ -31,7 +31,7 @@ REFERENCE = {"backend": "reference", "min_samples_leaf": 12}
     ("estimator", "X", "y", "scoring", "cv", "extra"),
     [
         (DecisionTreeClassifier(), X, Y > 0, None, 2, {}),
-        (DecisionTreeClassifier(), FRAME, pd.Series(RARE), None, KFold(2), {}),
+        (DecisionTreeClassifier(**REFERENCE), FRAME, pd.Series(RARE), None, KFold(2), {}),
         (DecisionTreeClassifier(), X, Y > 0, "roc_auc", 2, {}),
         (DecisionTreeClassifier(**REFERENCE), X, np.c_[Y > 0, Y > 1], None, 2, {}),
         (RandomForestClassifier(4), X, Y > 0, None, GroupKFold(2), GROUPED | WEIGHTED),
@@ -98,6 +98,8 @@ def test_a_scorer_gets_real_models():
 
 
 def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="row 119"):
+        depth_curve(DecisionTreeRegressor(), X, np.r_[Y[1:], np.nan])
     with pytest.raises(TypeError, match="fasttree tree or forest"):
         depth_curve(sklearn.tree.DecisionTreeRegressor(), X, Y)
     for name, value in [("depths", 5), ("depths", [0]), ("scoring", ["r2"]), ("cv", iter([]))]:

@@ -113,6 +113,7 @@ def test_textbook_impurities():
     nodes = ["aaaa", "aaab", "aabb"]
     assert [impurity(list(node)) for node in nodes] == [0, 0.375, 0.5]
     assert [round(impurity(list(node), "entropy"), 3) for node in nodes] == [0, 0.811, 1]
+    assert impurity([0, 0], "poisson") == 0
     with pytest.raises(ValueError, match="criterion must be"):
         impurity([1], "variance")
     with pytest.raises(ValueError, match="empty"):
