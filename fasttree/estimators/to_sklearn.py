@@ -69,13 +69,17 @@ def _unfitted(ours: Any, directions: np.ndarray | None) -> Any:
 def _convert(ours: Any, attributes: dict[str, Any]) -> Any:
     theirs = _unfitted(ours, ours._recipes()[-1].directions)
     vars(theirs).update(deepcopy(ours._describe(ours._model)), **attributes)
+    if hasattr(theirs, "categorical_features"):  # From scikit-learn 1.10.
+        theirs.is_categorical_ = None
     if any(meaning.kind != "numbers" for meaning in ours._model.schema.meanings.values()):
         vars(theirs).pop("feature_names_in_", None)  # The frame is no longer its input.
     return theirs
 
 
 def _convert_tree(ours: Any) -> Any:
-    return _convert(ours, write_tree(ours._make_view()) | {"max_features_": ours.max_features_})
+    return _convert(
+        ours, {"tree_": write_tree(ours._make_view()), "max_features_": ours.max_features_}
+    )
 
 
 def _convert_member(ours: Any) -> Any:

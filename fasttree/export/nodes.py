@@ -82,7 +82,7 @@ def count_sums(model: Model) -> int:
 def count_members(model: Model, most: int) -> int:
     """The levels that all splits list. Counting stops once there are more than `most`."""
     total = 0
-    for number in np.flatnonzero(np.diff(model.trees.set_starts)):
+    for number in np.flatnonzero(np.diff(model.trees.set_starts)).tolist():
         if total > most:
             break
         total += len(Nodes(model, number).members[1])

@@ -236,7 +236,7 @@ def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 
 def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
     """An operator for each tree. A leaf of several numbers is a row of a table."""
-    sums, width, axis = "", count_sums(model), graph.constant([1])
+    sums, width = "", count_sums(model)
     for number in range(count_trees(model.trees)):
         nodes = Nodes(model, number)
         terms = scale * nodes.terms()
@@ -248,7 +248,7 @@ def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
             keys = np.where(leaves["link"] == 0, -1 - leaves["value"], leaves["value"])
             _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
             place = _Ensemble().add(nodes, places.astype(float)).write(graph, rows)
-            place = graph.op("Cast", graph.op("Squeeze", place, axis), to=graph.type_of(np.int64))
+            place = graph.op("Cast", graph.op("Squeeze", place, [1]), to=graph.type_of(np.int64))
             term = graph.op("Gather", terms[firsts], place)
         sums = graph.op("Add", sums, term) if sums else term
     return sums

@@ -49,8 +49,8 @@ def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
     return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
 
 
-def write_tree(view: TreeView) -> dict[str, Any]:
-    """The fitted attributes that hold a tree without level splits in scikit-learn's estimator."""
+def write_tree(view: TreeView) -> Any:
+    """scikit-learn's `tree_` for a tree without level splits."""
     _check_layout()
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     for field, name in _FIELDS.items():
@@ -58,17 +58,15 @@ def write_tree(view: TreeView) -> dict[str, Any]:
     # scikit-learn would compare in float64, but tools that read its trees round to the nearest.
     nodes["threshold"] = _round_down(view.threshold)
     arguments: list[Any] = [view.n_features, view.n_classes, view.n_outputs]
-    attributes: dict[str, Any] = {}
     if "left_cat_bitset" in NODE_DTYPE.names:
         arguments.append(np.full(view.n_features, -1, np.intp))
-        attributes["is_categorical_"] = None
     if "split_kind" in NODE_DTYPE.names:
         nodes["split_kind"][view.children_left == NO_CHILD] = _LEAF_KIND
     tree, values = Tree(*arguments), np.ascontiguousarray(view.value)
     tree.__setstate__(
         {"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
     )
-    return attributes | {"tree_": tree}
+    return tree
 
 
 def _read_leaves(values: np.ndarray, head: Head) -> tuple[np.ndarray, ...]:

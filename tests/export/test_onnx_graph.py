@@ -25,6 +25,8 @@ def as_input(column, declared):
 def check(model, X, dtype="float64"):
     exported = model.to_onnx(dtype)
     onnx.checker.check_model(exported, full_check=True)
+    used = {name for node in exported.graph.node for name in node.input}
+    assert used >= {own.name for own in exported.graph.initializer}  # Or the runtime warns.
     session = onnxruntime.InferenceSession(exported.SerializeToString())
     feed = {"X": X}
     if isinstance(X, pd.DataFrame):

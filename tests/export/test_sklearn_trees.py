@@ -140,6 +140,7 @@ def test_the_result_is_saved_pruned_and_explained(fitted, tmp_path):
     ours = from_sklearn(theirs)
     ours.save(tmp_path / "model")
     assert_same_predictions(fasttree.load(tmp_path / "model"), theirs, X)
+    assert_array_equal(ours.explain(X[0]).prediction, ours.predict(X[:1])[0])
     stumps = ours.prune(max_depth=1)
     assert all(own.get_depth() <= 1 for own in getattr(stumps, "estimators_", [stumps]))
     if ours.n_outputs_ == 1:
@@ -159,6 +160,7 @@ def test_both_ways_keep_the_tree():
 @pytest.mark.parametrize("criterion", ["poisson", "squared_error"])
 def test_trees_grown_best_first(criterion):
     X, y = probes.numbers()
+    X = np.nan_to_num(X)  # With NaN, scikit-learn 1.6 has wrong Poisson impurities.
     theirs = tree.DecisionTreeRegressor(criterion=criterion, max_leaf_nodes=9).fit(X, abs(y))
     ours = from_sklearn(theirs)
     rows = probes.near_thresholds(ours, X)
@@ -204,3 +206,12 @@ def test_other_models_are_refused():
         getattr(edited.tree_, name)[0] = value
         with pytest.raises(ValueError, match="not as scikit-learn fitted it"):
             from_sklearn(edited)
+
+
+@pytest.mark.skipif(
+    not hasattr(tree.DecisionTreeRegressor(), "categorical_features"), reason="scikit-learn < 1.10"
+)
+@pytest.mark.parametrize("kind", [tree.DecisionTreeRegressor, ensemble.RandomForestRegressor])
+def test_categorical_features_of_scikit_learn_are_refused(kind):
+    with pytest.raises(ValueError, match="categorical features"):
+        from_sklearn(kind(categorical_features=[0]).fit(np.array([[0], [5], [9]]), [0, 1, 0]))
