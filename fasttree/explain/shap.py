@@ -53,12 +53,9 @@ class Explainer:
         self._n_columns = 1 if head.is_scalar else head.width
         scale = 0.5 ** (n_trees.bit_length() + 4)
         self._total = scale * n_trees
-        self._forest = cpu.Forest(
-            *(getattr(trees, name) for name in cpu.Forest._fields[:-3]),
-            np.empty(len(trees.nodes)),
-            head.is_scalar,
-            scale,
-        )
+        stored = {name: own for name, own in trees._asdict().items() if name in cpu.Forest._fields}
+        shares = np.empty(len(trees.nodes))
+        self._forest = cpu.Forest(**stored, shares=shares, is_scalar=head.is_scalar, scale=scale)
         n_groups = min(_MOST_GROUPS, len(trees.nodes) // _LEAST_NODES_PER_GROUP)
         self._groups = even_ranges(n_trees, n_groups)
         measured = run_jobs(self._measure, range(n_trees), min(n_threads, n_groups))
@@ -75,7 +72,8 @@ class Explainer:
         tree, mean = take_tree(self.model.trees, number), np.zeros(self._n_columns)
         weights, scratch = tree.leaf_weights.astype(np.float64), np.empty((3, len(tree.nodes)))
         uses = np.zeros(self.model.schema.n_features, np.int64)
-        return mean, *cpu.measure(self._forest, number, weights, scratch, uses, mean)
+        depth, n_distinct, n_slots = cpu.measure(self._forest, number, weights, scratch, uses, mean)
+        return mean, depth, n_distinct, n_slots
 
     def _finished(self, sums: np.ndarray, whole: float) -> np.ndarray:
         """(..., head.width) means. The first of two classes gets the rest of the `whole`."""

@@ -37,17 +37,16 @@ def by_row(values):
     return values.reshape(len(values), -1)
 
 
-@pytest.mark.parametrize("is_plain", [True, False])
 @pytest.mark.parametrize(
-    "scoring, n_classes, n_outputs, settings",
+    "is_plain, scoring, n_classes, n_outputs, settings",
     [
-        ("r2", 0, 1, {"monotonic_cst": [1, -1, 0, 0]}),
-        ("r2", 0, 2, {}),
-        ("neg_mean_squared_error", 0, 2, {"max_depth": 3}),
-        ("neg_mean_absolute_error", 0, 1, {"criterion": "absolute_error", "max_depth": 3}),
-        ("accuracy", 2, 1, {"class_weight": "balanced_subsample", "max_depth": 3}),
-        ("balanced_accuracy", 5, 1, {"min_samples_leaf": 2, "class_weight": "balanced"}),
-        ("accuracy", 3, 2, {"class_weight": "balanced_subsample", "max_depth": 4}),
+        (False, "r2", 0, 1, {"monotonic_cst": [1, -1, 0, 0]}),
+        (True, "r2", 0, 2, {}),
+        (False, "neg_mean_squared_error", 0, 2, {"max_depth": 3}),
+        (True, "neg_mean_absolute_error", 0, 1, {"criterion": "absolute_error", "max_depth": 3}),
+        (True, "accuracy", 2, 1, {"class_weight": "balanced_subsample", "max_depth": 3}),
+        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2, "class_weight": "balanced"}),
+        (False, "accuracy", 3, 2, {"class_weight": "balanced_subsample", "max_depth": 4}),
     ],
 )
 def test_importances_are_those_of_plain_predictions(

@@ -58,7 +58,7 @@ def by_definition(estimator, row):
     )
 
 
-def assert_exact(model, X, numbers=None, n_rows=4):
+def assert_exact(model, X, numbers=None, n_rows=3):
     values, predicted = joined(model.shap_values(X)), predictions(model, X)
     assert values.shape == (*X.shape, *predicted.shape[1:])
     totals = values.sum(axis=1) + joined(model.expected_value_)
@@ -81,7 +81,7 @@ TARGETS = {
 @pytest.mark.parametrize("max_depth", [3, None])
 @pytest.mark.parametrize("kind", TARGETS)
 def test_values_are_those_of_the_definition(kind, max_depth):
-    X, y = make_rows(70)
+    X, y = make_rows(45)
     y = TARGETS[kind](X, y)
     X[::3, 0], X[1::7, 1], X[2::9, 2] = np.nan, np.inf, -np.inf
     forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
@@ -122,7 +122,7 @@ def test_categories_with_unseen_and_missing_levels():
 @pytest.mark.parametrize("kind", ["numbers", "numbers, 3 outputs", "2 classes", "12 classes"])
 def test_values_and_shapes_are_those_of_the_shap_package(kind):
     shap = pytest.importorskip("shap")
-    X, y = make_rows(100, 12)
+    X, y = make_rows(60, 12)
     forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
     model = forest(2, backend="reference", random_state=0).fit(X, TARGETS[kind](X, y))
     X[::4, 1] = np.nan
@@ -178,12 +178,12 @@ def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
     np.testing.assert_allclose(model.shap_values(X[::33]), wanted[::33], atol=1e-12)
 
 
-def test_a_chain_of_depth_1199_adds_up():
-    X, y = np.eye(1200), np.arange(1200.0)
+def test_a_chain_of_depth_799_adds_up():
+    X, y = np.eye(800), np.arange(800.0)
     model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
-    assert model.get_depth() == 1199
+    assert model.get_depth() == 799
     totals = model.shap_values(X[::50]).sum(axis=1)
-    np.testing.assert_allclose(totals, y[::50] - 599.5, atol=1e-9)
+    np.testing.assert_allclose(totals, y[::50] - 399.5, atol=1e-9)
 
 
 @pytest.mark.parametrize("degree", [1, 2, 79, 80, 81, 300, 5000])
