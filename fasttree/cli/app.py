@@ -1,5 +1,8 @@
 """The commands. Each imports its work on use, so that --help is quick."""
 
+import atexit
+import functools
+import gc
 from dataclasses import fields
 from typing import Any
 
@@ -9,6 +12,8 @@ from fasttree.cli.errors import Commands
 from fasttree.cli.export import export
 from fasttree.cli.options import Run, fit_options, predict_options
 from fasttree.cli.show import show
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _take(record: Any, options: dict[str, Any]) -> Any:
@@ -20,8 +25,14 @@ def _take(record: Any, options: dict[str, Any]) -> Any:
     cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(package_name="fasttree", message="fasttree %(version)s")
-def app() -> None:
+@click.pass_context
+def app(context: click.Context) -> None:
     """Fast decision trees and random forests."""
+    # Imports make millions of lasting objects. Searching them for cycles, again and again and once
+    # more at exit, is a good part of a short command.
+    context.call_on_close(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 @app.command()

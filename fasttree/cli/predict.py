@@ -1,4 +1,7 @@
-"""`fasttree predict`: stream rows through a saved model."""
+"""`fasttree predict`: stream rows through a saved model.
+
+It builds no estimator, since importing scikit-learn takes as long as millions of rows do.
+"""
 
 import warnings
 from collections import Counter
@@ -11,10 +14,13 @@ import pyarrow as pa
 
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
+from fasttree.data import container
 from fasttree.data.files import Reading, open_files
-from fasttree.estimators.loading import load
+from fasttree.device import choose_backend
 from fasttree.model.fitted import Model
 from fasttree.model.predict import predict_class_numbers, predict_values
+from fasttree.model.state import VERSION, read_state, restore_model
+from fasttree.threads import count_threads
 
 _BATCH_CELLS = (1 << 21, 1 << 24)
 _CELLS_PER_NODE = 8  # A large forest is prepared for each batch, which must repay that.
@@ -31,10 +37,10 @@ def _as_arrow(classes: np.ndarray) -> Any:
 class _Predictor:
     """Turns a batch into the arrays of `fields`: each output's prediction, then the shares."""
 
-    def __init__(self, estimator: Any, model: Model, proba: bool) -> None:
+    def __init__(self, model: Model, proba: bool, n_threads: int, backend: str) -> None:
         if proba and not model.classes:
             raise ValueError("--proba needs a model of classes, but this one predicts numbers.")
-        self._estimator, self._model, self._proba = estimator, model, proba
+        self._model, self._proba, self._machine = model, proba, (n_threads, backend)
         self._labels, n_outputs = list(map(_as_arrow, model.classes)), model.head.n_outputs
         suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
         types = [pa.dictionary(pa.int32(), own.type) for own in self._labels]
@@ -44,12 +50,14 @@ class _Predictor:
             self.fields += [(f"proba{suffix}_{label}", pa.float64()) for label in classes]
 
     def __call__(self, batch: Any) -> list[Any]:
-        query, shape = self._estimator._query(self._model, batch), (len(batch), -1)
+        trees, schema, head, *_ = self._model
+        query = (trees, schema.conform(batch, "the model"), head, *self._machine)
+        shape = (len(batch), -1)
         if not self._labels:
             return list(map(pa.array, predict_values(*query).reshape(shape).T))
         if self._proba:
             shares = predict_values(*query)
-            numbers = [shares[:, own].argmax(axis=1) for own in self._model.head.class_slices()]
+            numbers = [shares[:, own].argmax(axis=1) for own in head.class_slices()]
         else:
             shares, numbers = np.empty((0, 0)), list(predict_class_numbers(*query).reshape(shape).T)
         labels = (
@@ -59,14 +67,13 @@ class _Predictor:
         return [*labels, *map(pa.array, shares.T)]
 
 
-def _as_in_fit(reading: Reading, source: dict[str, Any]) -> Reading:
+def _as_in_fit(reading: Reading, former: Reading) -> Reading:
     """What `fasttree fit` was told about cells still holds, unless the user says otherwise."""
-    former = source.get("reading", {})
     return replace(
         reading,
-        missing=[*former.get("missing", ()), *reading.missing],
-        decimal=reading.decimal or former.get("decimal"),
-        date_format=reading.date_format or former.get("date_format"),
+        missing=[*former.missing, *reading.missing],
+        decimal=reading.decimal or former.decimal,
+        date_format=reading.date_format or former.date_format,
     )
 
 
@@ -81,15 +88,17 @@ def run_predict(
     n_jobs: int | None,
     backend: str | None,
 ) -> None:
-    # The machine that fitted the model says nothing about this one.
-    estimator = load(model).set_params(n_jobs=n_jobs, backend=backend or "auto")
-    fitted, source = estimator._fitted_model(), getattr(estimator, "source_", {})
+    with container.reading(model, "model", VERSION) as file:
+        state = read_state(file)
+        fitted, source = restore_model(state), state.record["attributes"].get("source_", {})
+        former = Reading(**source.get("reading", {}))
     if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
-    files = open_files(data, _as_in_fit(reading, source), schema=fitted.schema, n_threads=n_jobs)
+    files = open_files(data, _as_in_fit(reading, former), schema=fitted.schema, n_threads=n_jobs)
     # The columns are matched now, also for a model without names or with numbers for them.
     fitted = fitted._replace(schema=replace(fitted.schema, labels=tuple(files.names)))
-    predictor, kept = _Predictor(estimator, fitted, proba), list(dict.fromkeys(keep))
+    machine = count_threads(n_jobs), choose_backend(backend or "auto", False)
+    predictor, kept = _Predictor(fitted, proba, *machine), list(dict.fromkeys(keep))
     schema = pa.schema([*files.stored_schema(kept), *predictor.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:

@@ -5,10 +5,8 @@ import os
 from typing import Any
 
 from fasttree.data.container import reading, require
-from fasttree.data.values_json import from_json
 from fasttree.estimators.saving import HOMES, KEPT_ARRAYS, KEPT_VALUES
-from fasttree.estimators.state import VERSION, State
-from fasttree_kernels.records import Trees
+from fasttree.model.state import VERSION, read_state
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -18,11 +16,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     that is damaged, of another kind or from a newer version raises ValueError.
     """
     with reading(path, "model", VERSION) as source:
-        record = from_json(source.metadata)
+        record, _ = state = read_state(source)
         require((name := record["estimator"]) in HOMES, "it names an unknown estimator")
         estimator = getattr(importlib.import_module(HOMES[name]), name)(**record["settings"])
-        arrays = {name: source.array(name) for name in Trees._fields}
-        attributes = estimator._restore(State(record, arrays))
+        attributes = estimator._restore(state)
         for batch in attributes.get("_batches", ()):
             is_whole = batch.parameters.keys() == estimator._tree_parameters().keys()
             require(is_whole, "its trees have unknown settings")

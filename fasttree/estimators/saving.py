@@ -12,7 +12,8 @@ from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.schema_json import schema_to_json
 from fasttree.data.values_json import to_json
 from fasttree.estimators.fitted import Fitted
-from fasttree.estimators.state import PRIVATE, VERSION, State, describe, restore
+from fasttree.estimators.state import PRIVATE, describe, restore
+from fasttree.model.state import VERSION, State
 
 # The public attributes that a file keeps, because the model does not imply them.
 KEPT_VALUES = ("oob_score_", "source_")

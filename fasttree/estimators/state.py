@@ -1,28 +1,21 @@
-"""A fitted estimator's private records as plain values and arrays, and back with all checked.
+"""Add how an estimator's trees were grown to its model's `State`, and take it out checked."""
 
-Model files and pickles both hold this state, which names none of the library's own classes.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fasttree.data.container import require
-from fasttree.data.schema_json import describe_schema, field, restore_schema, whole_field
+from fasttree.data.schema_json import field, whole_field
 from fasttree.estimators.growth import Recipe
 from fasttree.estimators.sampling import Sampling
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.model.checking import check_trees
 from fasttree.model.fitted import Model
-from fasttree.model.head import Head
 from fasttree.model.packing import count_trees
-from fasttree.threads import count_threads
+from fasttree.model.state import State, describe_model, restore_model
 from fasttree_kernels import records
 from fasttree_kernels.formulas import BLOCK_ROWS
-from fasttree_kernels.records import MAX_OUTPUTS, MAX_ROWS, Rules, Trees
+from fasttree_kernels.records import MAX_ROWS, Rules
 
-# Raise this whenever the state's fields or meaning change, and keep reading the earlier ones.
-VERSION = 1
 PRIVATE = ("_model", "_recipe", "_batches", "_built")
 
 _CRITERIA = {
@@ -36,27 +29,14 @@ _CRITERION_NAMES = {number: name for name, number in _CRITERIA.items()}
 _MOST_SAMPLED_ROWS = BLOCK_ROWS << 23  # Of all distinct bootstraps, which allocate for each block.
 
 
-class State(NamedTuple):
-    """`record` is dicts and lists around the user's own levels, labels and settings."""
-
-    record: dict[str, Any]
-    arrays: dict[str, np.ndarray]
-
-
 def describe(attributes: dict[str, Any]) -> State:
     """The state of an estimator's `vars`."""
-    model = attributes["_model"]
-    record = {
-        "schema": describe_schema(model.schema),
-        "n_outputs": int(model.head.n_outputs),
-        "classes": list(model.classes),
-        "fingerprint": model.fingerprint,
-    }
+    record, arrays = describe_model(attributes["_model"])
     if "_batches" in attributes:
         record["batches"] = list(map(_describe_batch, attributes["_batches"]))
     else:
         record["recipe"] = _describe_recipe(attributes["_recipe"])
-    return State(record, model.trees._asdict())
+    return State(record, arrays)
 
 
 def _describe_recipe(recipe: Recipe) -> dict[str, Any]:
@@ -82,24 +62,15 @@ def _describe_batch(batch: Any) -> dict[str, Any]:
 
 def restore(state: State, is_classifier: bool, is_forest: bool) -> dict[str, Any]:
     """The private attributes. Anything that does not fit together raises an error."""
-    record, schema = state.record, restore_schema(state.record["schema"])
-    n_outputs, classes = whole_field(record, "n_outputs", 1, MAX_OUTPUTS), record["classes"]
-    require(len(classes) == n_outputs * is_classifier, "the classes do not match the outputs")
-    for own in classes:
-        is_valid = isinstance(own, np.ndarray) and own.ndim == 1 and len(own)
-        require(is_valid, "an output has no list of classes")
-    head = Head(tuple(map(len, classes)) or (0,) * n_outputs)
-    trees = Trees._make(np.require(state.arrays[name], None, "CAE") for name in Trees._fields)
-    check_trees(trees, schema, head, count_threads(None))
-    fingerprint = field(record, "fingerprint", str, type(None))
-    model = Model(trees, schema, head, list(map(np.asarray, classes)), fingerprint)
+    record, model = state.record, restore_model(state)
+    require(bool(model.classes) == is_classifier, "the classes do not suit the estimator")
     attributes: dict[str, Any] = {"_model": model, "_built": {}}
     if is_forest:
         attributes["_batches"] = batches = _restore_batches(record["batches"], model)
         n_trees = sum(len(batch.seeds) for batch in batches)
     else:
         attributes["_recipe"], n_trees = _restore_recipe(record["recipe"], model), 1
-    require(n_trees == count_trees(trees), "the settings do not match the number of trees")
+    require(n_trees == count_trees(model.trees), "the settings do not match the number of trees")
     return attributes
 
 
