@@ -1,6 +1,7 @@
 """Fit to Dask collections, and predict them a partition at a time."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,11 @@ def is_on_cluster(X: Any) -> bool:
 def computed(*values: Any) -> list[Any]:
     """The values, with the Dask collections among them computed in one go."""
     lazy = [value for value in values if is_collection(value)]
-    results = iter(import_extra("dask", "dask").compute(*lazy) if lazy else ())
+    if not lazy:
+        return list(values)
+    with warnings.catch_warnings():  # Computed apart, a shared shuffle could give two orders.
+        warnings.filterwarnings("ignore", "Computing mixed collections")
+        results = iter(import_extra("dask", "dask").compute(*lazy))
     return [next(results) if is_collection(value) else value for value in values]
 
 

@@ -59,9 +59,9 @@ class Sampling:
         """(n_rows,) uint32: how often the tree with this seed drew each row."""
         if self.forgotten:
             raise ValueError(
-                "This forest drew its rows by sample or class weight, and a forest that was saved, "
-                "copied or fitted on a cluster does not keep the weights. Fit it again to learn "
-                "which rows were drawn."
+                "This forest came from scikit-learn, or drew its rows by sample or class weight "
+                "and was saved, copied or fitted on a cluster, which does not keep the weights. "
+                "Fit it again to learn which rows were drawn."
             )
         if self.bootstrap is None:
             return np.ones(self.n_rows, np.uint32)
