@@ -53,7 +53,7 @@ class ClusterTable(BinnedTable):
         raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        return self._decode(self.bins.codes[rows][:, features].compute(), features)
+        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
 
 
 class _ClusterParts(Parts):

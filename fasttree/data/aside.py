@@ -33,10 +33,10 @@ class Labels:
 
     def __getitem__(self, rows: Any) -> Any:
         selected = Labels(self.codes[rows], self.values)
-        return selected if selected.shape else np.append(self.values, None)[selected.codes]
+        return selected if selected.shape else np.asarray(selected).item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(np.append(self.values, None)[self.codes], dtype)
+        return np.asarray(as_objects([*self.values, None])[self.codes], dtype or object)
 
     def factorize(self) -> tuple[np.ndarray, np.ndarray]:
         """As pandas' method: the codes, and only those values that some row holds."""

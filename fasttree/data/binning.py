@@ -120,7 +120,7 @@ class _LocalCodes:
 
     def recode(self, cells: Cells) -> None:
         rows, features, codes = map(array_module(self.array).asarray, cells)
-        self.array[rows, features] = codes
+        self.array[rows, features] = codes.astype(self.array.dtype)
 
 
 def make_bins(

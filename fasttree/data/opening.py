@@ -34,7 +34,7 @@ def split_frame(X: Any, drop: list[str], aside: list[str]) -> tuple[Any, dict[st
     check_shape((len(frame), len(features)))
     for name in aside:
         gatherer = Gatherer(name, len(frame))
-        gatherer.add(*open_columns(frame.select(name)), len(frame))
+        gatherer.add(open_columns(frame.select(name))[0], len(frame))
         vectors[name] = gatherer.finish()
     return frame[:, features].to_native(), vectors
 

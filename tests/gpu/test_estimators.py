@@ -128,6 +128,7 @@ def test_a_class_that_the_sample_misses_is_found(device):
 def test_bins_equal_the_references(device, monkeypatch, max_bins, on_card):
     monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 50_000)
     monkeypatch.setattr(card_tables, "_USUAL_MISSED", 2)
+    monkeypatch.setattr(card_tables, "_MOST_EXPECTED", 0)
     table = np.asfortranarray(random_table(np.random.default_rng(max_bins), 20_000, 9))
     table[:, 0] = 0
     table[1:6, 0] = 1, 2, 3, 4, np.nan
@@ -213,3 +214,14 @@ def test_uploads_keep_their_own_values_while_the_card_is_busy(device):
         busy += 1
     uploaded = [device.upload(array, 4) for array in arrays]
     assert all(map(np.array_equal, map(device.download, uploaded), arrays))
+
+
+def test_long_tails_get_the_same_bins_in_blocks_and_parts(device, monkeypatch, tmp_path):
+    monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 5000)
+    monkeypatch.setattr("fasttree.data.mapped._BLOCK_BYTES", 70_000)
+    table = np.random.default_rng(0).lognormal(size=(9000, 2)) * [1, -1]
+    np.save(tmp_path / "X.npy", table)
+    found = bin_table(np.load(tmp_path / "X.npy", mmap_mode="r"), backend="cuda").host_bins
+    expected = bin_table(table).bins
+    assert np.array_equal(found.codes, expected.codes)
+    assert np.array_equal(found.edges.uppers, expected.edges.uppers)

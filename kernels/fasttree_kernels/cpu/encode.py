@@ -239,7 +239,7 @@ def encode_rows(
             unsettled |= np.int64(lowest <= grid.low) - 1
             unsettled |= np.int64(n_quick < n_values) << (n_quick // _RUN)
             for first in range(0, n_values if unsettled else 0, _RUN):
-                is_unsettled = (unsettled >> (first // _RUN)) & 1
+                is_unsettled: Any = (unsettled >> (first // _RUN)) & 1
                 for i in range(first, min(first + _RUN * is_unsettled, n_values)):
                     x, code = get(values, i), np.int64(get(out, i * step)) * (i < n_quick)
                     if get(uppers, code) < x:
