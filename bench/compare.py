@@ -18,13 +18,18 @@ import cpuinfo
 
 from bench.data import Data
 from bench.libraries import LIBRARIES
-from bench.report import OURS, Outcomes, render, replace_section
+from bench.report import OURS, Outcomes, list_gaps, render, replace_section
 from bench.worker import Job
 from bench.workloads import Suite, Workload, all_suites
 from fasttree.threads import count_threads
 
 ROOT = Path(__file__).parents[1]
 DOCUMENT = ROOT / "docs" / "benchmarks.md"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "POLARS_MAX_THREADS")
+
+
+def _package(library: str) -> str:
+    return LIBRARIES[library].module.partition(".")[0]
 
 
 @dataclass
@@ -42,30 +47,30 @@ class Runner:
         outcomes: dict[str, Outcomes] = {workload.name: {} for workload in workloads}
         for library in libraries:
             jobs = [
-                Job(work.name, suite.measure, self._save(work.data), work.model)
+                Job(work.name, suite.measure, self.save(work.data), work.model)
                 for work in workloads
                 if library in work.libraries
             ]
-            for name, outcome in self._run_process(library, jobs).items():
+            for name, outcome in self.run_process(library, jobs).items():
                 outcomes[name][library] = outcome
         return outcomes
 
-    def _save(self, data: Data) -> Path:
+    def save(self, data: Data) -> Path:
         if data not in self.saved:
             self.saved[data] = self.folder / f"table-{len(self.saved)}.pickle"
             with self.saved[data].open("wb") as file:
                 pickle.dump(data.load(self.scale), file, protocol=5)
         return self.saved[data]
 
-    def _run_process(self, library: str, jobs: list[Job]) -> Outcomes:
-        if not jobs or not importlib.util.find_spec(LIBRARIES[library][1]):
+    def run_process(self, library: str, jobs: list[Job]) -> Outcomes:
+        if not jobs or not importlib.util.find_spec(_package(library)):
             return {job.name: "not installed" for job in jobs}
         results = self.folder / "results.jsonl"
         results.write_text("")
         process = subprocess.run(
             [sys.executable, "-m", "bench.worker"],
             input=pickle.dumps((library, self.n_threads, jobs, results)),
-            env=os.environ | {"OMP_NUM_THREADS": str(self.n_threads)},
+            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(self.n_threads)),
             cwd=ROOT,
             stdout=sys.stderr,
         )
@@ -79,11 +84,12 @@ def describe_hardware() -> str:
     return f"{processor}, {platform.system()}, Python {platform.python_version()}"
 
 
-def _versions(libraries: list[str]) -> str:
-    modules = ["numpy", "numba", *(LIBRARIES[library][1] for library in libraries)]
+def describe_run(libraries: list[str], n_threads: int) -> str:
+    modules = ["numpy", "numba", *map(_package, libraries)]
     providers = importlib.metadata.packages_distributions() | {OURS: [OURS]}
     names = dict.fromkeys(name for module in modules for name in providers.get(module, []))
-    return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    return f"{n_threads} threads of {describe_hardware()}; {versions}.\n"
 
 
 def _section(
@@ -91,17 +97,11 @@ def _section(
 ) -> str:
     rows = [(work.name, work.targets, outcomes[work.name]) for work in workloads]
     libraries = [name for name in LIBRARIES if any(name in row for row in outcomes.values())]
-    gaps = "".join(
-        f"- No figure for {library} on {name}: {outcome.rstrip('.')}.\n"
-        for name, row in outcomes.items()
-        for library, outcome in row.items()
-        if isinstance(outcome, str)
-    )
     parts = [
         f"### {suite.title}\n",
         *(render(table, rows) for table in suite.tables),
-        gaps,
-        f"{n_threads} threads of {describe_hardware()}; {_versions(libraries)}.\n",
+        list_gaps(outcomes),
+        describe_run(libraries, n_threads),
     ]
     return "\n".join(filter(None, parts))
 

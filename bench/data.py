@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,13 +31,19 @@ class Arrays(NamedTuple):
         return X[:n], y[:n], X[n:], y[n:]
 
 
-def _scaled(n_rows: int, scale: float) -> int:
+class Data(Protocol):
+    """A hashable recipe. `scale` is the share of its rows to make."""
+
+    def load(self, scale: float = 1) -> Arrays: ...
+
+
+def scaled(n_rows: int, scale: float) -> int:
     return min(n_rows, max(_LEAST_ROWS, round(n_rows * scale)))
 
 
 @dataclass(frozen=True)
 class Generated:
-    """`make_table`, perhaps widened with noise. `n_classes` is 0 for regression."""
+    """`make_table`, perhaps narrowed or widened with noise. `n_classes` is 0 for regression."""
 
     n_rows: int
     n_classes: int = 2
@@ -49,13 +55,15 @@ class Generated:
         return f"{self.n_rows:,} x {self.n_features} {self.dtype}, {task}"
 
     def load(self, scale: float = 1) -> Arrays:
-        n_train = _scaled(self.n_rows, scale)
+        n_train = scaled(self.n_rows, scale)
         n_rows = n_train + min(100_000, max(2000, n_train // 4))
         X, y = make_table(n_rows, "classification" if self.n_classes == 2 else "regression")
         random = np.random.default_rng(1)
         if self.n_classes > 2:
             y = y.argsort().argsort() * self.n_classes // n_rows
-        if n_noise := self.n_features - X.shape[1]:
+        if (n_noise := self.n_features - X.shape[1]) < 0:
+            X = np.roll(X, -2, axis=1)[:, :n_noise].copy()  # The first two tell nothing alone.
+        elif n_noise:
             X = np.hstack([X, random.standard_normal((n_rows, n_noise), dtype=np.float32)])
         return Arrays(X.astype(self.dtype, copy=False), y, n_train, self.n_classes > 0)
 
@@ -101,7 +109,7 @@ class HeavyTail:
         return f"heavy-tailed feature, {self.n_rows:,} rows"
 
     def load(self, scale: float = 1) -> Arrays:
-        n_train = _scaled(self.n_rows, scale)
+        n_train = scaled(self.n_rows, scale)
         random = np.random.default_rng(0)
         X = random.standard_normal((2 * n_train, 4), dtype=np.float32)
         X[:, 0] = np.exp(X[:, 0])
@@ -121,7 +129,7 @@ class AsItIs:
         import pandas as pd
 
         frame = pd.read_parquet(self.path).dropna(subset="target")
-        frame = frame.sample(_scaled(len(frame), scale), random_state=0, ignore_index=True)
+        frame = frame.sample(scaled(len(frame), scale), random_state=0, ignore_index=True)
         target = frame.pop("target")
         classes = target.dtype.kind not in "iuf"
         y = pd.factorize(target, sort=True)[0] if classes else target.to_numpy(np.float64)
@@ -151,6 +159,3 @@ class Real:
         features = frame.astype(np.float32)
         X = np.ascontiguousarray(features.fillna(features.median().fillna(0)))
         return Arrays(X, y, n_train, classes)
-
-
-Data = Generated | Counts | Outputs | HeavyTail | AsItIs | Real

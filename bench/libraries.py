@@ -2,12 +2,16 @@
 
 import io
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 BINS = 255
+_HISTOGRAM_MEGABYTES = 2048  # Or LightGBM keeps one for every leaf, however wide the table.
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,8 @@ class Model:
     """One tree on all rows and features, or with `n_trees` a forest at scikit-learn's defaults.
 
     `settings` are further parameters, which only fasttree and scikit-learn are given. `extra` names
-    an entry of `bench.extras`.
+    an entry of `bench.extras`. `n_leaves` is what the table is known to give at most, for LightGBM,
+    which must be told a limit.
     """
 
     n_trees: int | None = None
@@ -23,6 +28,7 @@ class Model:
     min_samples_leaf: int = 1
     settings: tuple[tuple[str, Any], ...] = ()
     extra: str = ""
+    n_leaves: int | None = None
 
     def __str__(self) -> str:
         parts = [f"{self.n_trees} tree{'s' * (self.n_trees > 1)}"] if self.n_trees else []
@@ -36,7 +42,9 @@ class Model:
 
 @dataclass
 class Library:
-    """`fit` takes an array or what `bin` returns; `predict` gives class numbers or values."""
+    """`fit` takes a table or what `bin` returns; `predict` gives class numbers or values."""
+
+    module: ClassVar[str]  # What `fit` imports.
 
     model: Model
     classes: bool
@@ -51,6 +59,20 @@ class Library:
 
     def predict(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         return fitted.predict(X)
+
+    def explainer(self, fitted: Any) -> Callable[[Any], Any]:
+        """A function from rows to their path-dependent SHAP values."""
+        raise NotImplementedError
+
+    def save(self, fitted: Any, path: Path) -> None:
+        import joblib
+
+        joblib.dump(fitted, path)
+
+    def load(self, path: Path) -> Any:
+        import joblib
+
+        return joblib.load(path)
 
     def warm_up(self, X: np.ndarray, y: np.ndarray) -> None:
         self.predict(self.fit(X[:500], y[:500]), X[:500])
@@ -71,6 +93,8 @@ class Library:
 
 
 class Fasttree(Library):
+    module = "fasttree"
+
     def bin(self, X: np.ndarray, y: np.ndarray) -> Any:
         import fasttree
 
@@ -86,6 +110,17 @@ class Fasttree(Library):
     def fit(self, X: Any, y: np.ndarray) -> Any:
         return self.make().fit(X, y)
 
+    def explainer(self, fitted: Any) -> Callable[[Any], Any]:
+        return fitted.shap_values
+
+    def save(self, fitted: Any, path: Path) -> None:
+        fitted.save(path)
+
+    def load(self, path: Path) -> Any:
+        import fasttree
+
+        return fasttree.load(path)
+
     def warm_up(self, X: np.ndarray, y: np.ndarray) -> None:
         """At full size, since the kernels that a call compiles depend on its size."""
         fitted = self.fit(X, y)
@@ -96,12 +131,14 @@ class Fasttree(Library):
 class ScikitLearn(Library):
     """A frame's categories go through ordinal encoding, which counts as part of the fit."""
 
+    module = "sklearn.ensemble"
+
     def fit(self, X: Any, y: np.ndarray) -> Any:
         from sklearn import compose, ensemble, pipeline, preprocessing, tree
 
         is_forest = self.model.n_trees
         model = self._forest(ensemble) if is_forest else self._estimator(tree, "DecisionTree")
-        if not isinstance(X, np.ndarray):
+        if hasattr(X, "select_dtypes") and X.select_dtypes(exclude="number").size:
             codes = preprocessing.OrdinalEncoder(
                 handle_unknown="use_encoded_value", unknown_value=np.nan
             )
@@ -110,8 +147,15 @@ class ScikitLearn(Library):
             model = pipeline.make_pipeline(encoder, model)
         return model.fit(X, y)
 
+    def explainer(self, fitted: Any) -> Callable[[Any], Any]:
+        import shap
+
+        return partial(shap.TreeExplainer(fitted).shap_values, check_additivity=False)
+
 
 class Intelex(Library):
+    module = "sklearnex.ensemble"
+
     def fit(self, X: Any, y: np.ndarray) -> Any:
         from sklearnex import ensemble
 
@@ -140,24 +184,32 @@ class Intelex(Library):
         return result
 
 
+def _class_numbers(shares: np.ndarray) -> np.ndarray:
+    """From (n_rows, n_classes) shares, or (n_rows,) of the second of two classes."""
+    return shares.argmax(axis=1) if shares.ndim == 2 else (shares > 0.5).view(np.uint8)
+
+
 class _Booster(Library):
     """One round of squared error. On labels 0 and 1, that grows the Gini tree."""
 
     def predict(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         values = self._values(fitted, X)
-        return values > 0.5 if self.classes else values
+        return _class_numbers(values) if self.classes else values
 
     def _values(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         return fitted.predict(X)
 
 
 class LightGBM(_Booster):
+    module = "lightgbm"
+
     def _settings(self) -> dict[str, Any]:
         return {
             "objective": "regression",
             "learning_rate": 1,
-            "max_depth": self.model.max_depth,
-            "num_leaves": 2**self.model.max_depth,
+            "max_depth": self.model.max_depth or -1,
+            "num_leaves": self.model.n_leaves or 2**self.model.max_depth,
+            "histogram_pool_size": _HISTOGRAM_MEGABYTES,
             "min_data_in_leaf": self.model.min_samples_leaf,
             "min_sum_hessian_in_leaf": 0,
             "max_bin": BINS,
@@ -176,38 +228,74 @@ class LightGBM(_Booster):
     def fit(self, X: Any, y: np.ndarray) -> Any:
         import lightgbm
 
-        binned = self.bin(X, y) if isinstance(X, np.ndarray) else X
+        binned = X if isinstance(X, lightgbm.Dataset) else self.bin(X, y)
         # Keeping the booster skips a round trip of the model through text.
         return lightgbm.train(self._settings(), binned, 1, keep_training_booster=True)
 
+    def explainer(self, fitted: Any) -> Callable[[Any], Any]:
+        return partial(fitted.predict, pred_contrib=True)
+
+    def save(self, fitted: Any, path: Path) -> None:
+        fitted.save_model(path)
+
+    def load(self, path: Path) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_file=path)
+
 
 class XGBoost(_Booster):
+    """Several outputs share one tree. With one for each class, that is the Gini tree."""
+
+    module = "xgboost"
+
     def bin(self, X: np.ndarray, y: np.ndarray) -> Any:
         import xgboost
 
-        return xgboost.QuantileDMatrix(X, y, max_bin=BINS, nthread=self.n_threads)
+        if self.classes and y.ndim == 1 and y.max() > 1:
+            y = np.eye(y.max() + 1, dtype=np.float32)[y]
+        settings = {"max_bin": BINS, "nthread": self.n_threads, "enable_categorical": True}
+        return xgboost.QuantileDMatrix(X, y, **settings)
 
     def fit(self, X: Any, y: np.ndarray) -> Any:
         import xgboost
 
+        binned = X if isinstance(X, xgboost.DMatrix) else self.bin(X, y)
+        is_shared = y.ndim == 2 or (self.classes and y.max() > 1)
         settings = {
             "tree_method": "hist",
+            "multi_strategy": "multi_output_tree" if is_shared else "one_output_per_tree",
             "learning_rate": 1,
             "reg_lambda": 0,
-            "max_depth": self.model.max_depth,
+            "max_depth": self.model.max_depth or 0,
             "min_child_weight": self.model.min_samples_leaf,
             "max_bin": BINS,
             "nthread": self.n_threads,
             "seed": self.seed,
         }
-        return xgboost.train(settings, self.bin(X, y) if isinstance(X, np.ndarray) else X, 1)
+        return xgboost.train(settings, binned, 1)
+
+    def explainer(self, fitted: Any) -> Callable[[Any], Any]:
+        import xgboost
+
+        return lambda X: fitted.predict(xgboost.DMatrix(X), pred_contribs=True)
+
+    def save(self, fitted: Any, path: Path) -> None:
+        path.write_bytes(fitted.save_raw())
+
+    def load(self, path: Path) -> Any:
+        import xgboost
+
+        return xgboost.Booster(model_file=bytearray(path.read_bytes()))
 
     def _values(self, fitted: Any, X: np.ndarray) -> np.ndarray:
-        return fitted.inplace_predict(X)
+        return fitted.inplace_predict(X.tocsr() if hasattr(X, "tocsr") else X)
 
 
 class HistGradientBoosting(_Booster):
     """It takes its threads from OMP_NUM_THREADS, which `bench.compare` sets."""
+
+    module = "sklearn.ensemble"
 
     def fit(self, X: Any, y: np.ndarray) -> Any:
         from sklearn.ensemble import HistGradientBoostingRegressor
@@ -227,42 +315,57 @@ class HistGradientBoosting(_Booster):
 class YDF(Library):
     """With exact splits, its default: they measured faster than its 255 bins."""
 
+    module = "ydf"
+
     def _columns(self, X: Any) -> dict[str, np.ndarray]:
-        return {"X": X} if isinstance(X, np.ndarray) else {n: c.to_numpy() for n, c in X.items()}
+        import narwhals
+
+        if isinstance(X, np.ndarray):
+            return {"X": X}
+        return {own.name: own.to_numpy() for own in narwhals.from_native(X).iter_columns()}
 
     def fit(self, X: Any, y: np.ndarray) -> Any:
         import ydf
 
+        is_forest = bool(self.model.n_trees)
         learner = ydf.RandomForestLearner(
             label="y",
             task=ydf.Task.CLASSIFICATION if self.classes else ydf.Task.REGRESSION,
-            num_trees=self.model.n_trees,
+            num_trees=self.model.n_trees or 1,
+            bootstrap_training_dataset=is_forest,
             max_depth=self.model.max_depth + 1 if self.model.max_depth else -1,  # Its root is 1.
             min_examples=self.model.min_samples_leaf,
-            num_candidate_attributes=int(X.shape[1] ** 0.5) if self.classes else -1,
+            num_candidate_attributes=int(X.shape[1] ** 0.5) if self.classes and is_forest else -1,
             winner_take_all=False,
             compute_oob_performances=False,
             num_threads=self.n_threads,
             random_seed=self.seed,
         )
-        fitted = learner.train(self._columns(X) | {"y": y}, verbose=0)
-        return fitted, np.array(fitted.label_classes(), np.int64) if self.classes else None
+        return self._with_labels(learner.train(self._columns(X) | {"y": y}, verbose=0))
+
+    def _with_labels(self, forest: Any) -> tuple[Any, np.ndarray | None]:
+        return forest, np.array(forest.label_classes(), np.int64) if self.classes else None
+
+    def save(self, fitted: Any, path: Path) -> None:
+        path.write_bytes(fitted[0].serialize())
+
+    def load(self, path: Path) -> Any:
+        import ydf
+
+        return self._with_labels(ydf.deserialize_model(path.read_bytes()))
 
     def predict(self, fitted: Any, X: np.ndarray) -> np.ndarray:
         forest, labels = fitted
         values = forest.predict(self._columns(X), num_threads=self.n_threads)
-        if labels is None:
-            return values
-        return labels[values.argmax(axis=1) if values.ndim == 2 else (values > 0.5).astype(int)]
+        return values if labels is None else labels[_class_numbers(values)]
 
 
-# name: the adapter, and the module that must be installed
-LIBRARIES: dict[str, tuple[type[Library], str]] = {
-    "fasttree": (Fasttree, "fasttree"),
-    "scikit-learn": (ScikitLearn, "sklearn"),
-    "intelex": (Intelex, "sklearnex"),
-    "LightGBM": (LightGBM, "lightgbm"),
-    "XGBoost": (XGBoost, "xgboost"),
-    "HistGradientBoosting": (HistGradientBoosting, "sklearn"),
-    "YDF": (YDF, "ydf"),
+LIBRARIES: dict[str, type[Library]] = {
+    "fasttree": Fasttree,
+    "scikit-learn": ScikitLearn,
+    "intelex": Intelex,
+    "LightGBM": LightGBM,
+    "XGBoost": XGBoost,
+    "HistGradientBoosting": HistGradientBoosting,
+    "YDF": YDF,
 }

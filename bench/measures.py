@@ -31,7 +31,7 @@ _MOST_REPEATS = 30
 def best_time(call: Callable[[], Any], budget: float = _SECONDS_OF_REPEATS) -> tuple[float, Any]:
     """The least seconds of as many runs as fill the budget, and the last run's result."""
     times: list[float] = []
-    while sum(times) < budget and len(times) < _MOST_REPEATS:
+    while not times or (sum(times) < budget and len(times) < _MOST_REPEATS):
         result = None  # Freeing the last model is no part of the next fit.
         start = time.perf_counter()
         result = call()
@@ -39,7 +39,7 @@ def best_time(call: Callable[[], Any], budget: float = _SECONDS_OF_REPEATS) -> t
     return min(times), result
 
 
-def _error(library: Library, fitted: Any, X: np.ndarray, y: np.ndarray) -> float:
+def held_out_error(library: Library, fitted: Any, X: np.ndarray, y: np.ndarray) -> float:
     """The share of wrong classes, or the mean squared error."""
     predicted = library.predict(fitted, X)
     return float(np.mean(predicted != y if library.classes else (predicted - y) ** 2))
@@ -50,7 +50,7 @@ def _fit(library: Library, arrays: Arrays, binned: bool = False) -> tuple[Figure
     library.warm_up(X, y)
     table = library.bin(X, y) if binned else X
     seconds, fitted = best_time(lambda: library.fit(table, y))
-    return {"fit": seconds, "error": _error(library, fitted, X_test, y_test)}, fitted
+    return {"fit": seconds, "error": held_out_error(library, fitted, X_test, y_test)}, fitted
 
 
 def fit(library: Library, arrays: Arrays) -> Figures:
@@ -96,7 +96,9 @@ def accuracy(library: Library, arrays: Arrays) -> Figures:
     errors = []
     for seed in range(3 if library.model.n_trees else 5):
         X, y, X_test, y_test = arrays.split(seed)
-        errors.append(_error(library, replace(library, seed=seed).fit(X, y), X_test, y_test))
+        errors.append(
+            held_out_error(library, replace(library, seed=seed).fit(X, y), X_test, y_test)
+        )
     return {"error": float(np.mean(errors))}
 
 

@@ -126,6 +126,16 @@ def _mean_cell(column: Column, rows: list[Outcomes]) -> str:
     return column.cell(column.mean(values), column.mean_target) if column.mean else ""
 
 
+def list_gaps(outcomes: dict[str, Outcomes]) -> str:
+    """A line for each library that gave no figure on a workload."""
+    return "".join(
+        f"- No figure for {library} on {name}: {outcome.rstrip('.')}.\n"
+        for name, row in outcomes.items()
+        for library, outcome in row.items()
+        if isinstance(outcome, str)
+    )
+
+
 def replace_section(document: str, name: str, text: str) -> str:
     """Put `text` between the suite's two marks, which are appended if the document lacks them."""
     opening, closing = f"<!-- suite {name} -->", f"<!-- /suite {name} -->"
