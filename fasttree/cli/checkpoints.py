@@ -46,7 +46,8 @@ class Checkpoint:
     def _digest(self) -> str:
         """Of all that the trees learn from, however the files are named or cut."""
         table, y, weights = self._training
-        texts, labels = (), y
+        texts: Any = ()
+        labels = y
         if isinstance(y, Labels):
             order = y.values.argsort()
             texts, labels = y.values[order].tolist(), order.argsort()[y.codes]

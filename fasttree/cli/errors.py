@@ -83,5 +83,5 @@ class Commands(click.Group):
                 one_line(" ".join(parts + getattr(error, "__notes__", [])))
             )
             if is_stopped:
-                failure.exit_code = 128 + [*received, signal.SIGINT][0]
+                failure.exit_code = 128 + [*received, signal.SIGINT][0]  # type: ignore[misc]
             raise failure from error

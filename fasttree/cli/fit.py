@@ -40,6 +40,8 @@ def _check_options(run: Run, kind: str, settings: dict[str, Any]) -> None:
         raise click.UsageError(f"--{option} does not apply to --model {kind}.")
     if run.resume and not (run.output and "n_estimators" in known):
         raise click.UsageError("--resume completes a forest, and needs its -o MODEL.")
+    if str(run.output) == "-":
+        raise click.UsageError("A model is binary: name a file with -o.")
     if run.weight == run.target:
         raise click.UsageError("The target cannot also be the weights.")
     if run.scheduler and run.stream is not None:
@@ -105,7 +107,7 @@ def _grow(run: Run, model: Any, training: Any, rows: Rows) -> tuple[Any, int]:
         with status("Growing"):
             return model.fit(*rows.beside(*training)), 0
     checkpoint, finished = None, None
-    if run.output:
+    if run.output and not run.output.is_char_device():  # Nothing belongs beside /dev/null.
         checkpoint = Checkpoint(run.output, run.checkpoint_every, model, training)
         if run.resume and checkpoint.path.exists():
             finished = checkpoint.open()

@@ -16,6 +16,9 @@ from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
 from fasttree.data import container
 from fasttree.data.files import Reading, open_files
+from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
+from fasttree.data.times import TIME_KINDS
 from fasttree.device import choose_backend
 from fasttree.model.fitted import Model
 from fasttree.model.predict import predict_class_numbers, predict_values
@@ -25,6 +28,7 @@ from fasttree.threads import count_threads
 _BATCH_CELLS = (1 << 21, 1 << 24)
 _CELLS_PER_NODE = 8  # A large forest is prepared for each batch, which must repay that.
 _BATCH_ROWS = (64, 1 << 19)
+_STORED_KINDS = [{kind} for kind in ("text", "numbers", "bytes", *TIME_KINDS)]
 
 
 def _as_arrow(classes: np.ndarray) -> Any:
@@ -67,6 +71,19 @@ class _Predictor:
         return [*labels, *map(pa.array, shares.T)]
 
 
+def _as_written(schema: Schema) -> Schema:
+    """Levels of a type that files lack, such as intervals, or of several, match by their text."""
+    meanings = dict(schema.meanings)
+    for feature, own in meanings.items():
+        if isinstance(own, Levels) and own.names and own.value_kinds not in _STORED_KINDS:
+            texts = tuple(map(str, own.names))
+            if len(set(texts)) < len(texts):
+                label = schema.label(feature)
+                raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
+            meanings[feature] = Levels(texts, own.ordered, own.n_rare)
+    return replace(schema, meanings=meanings)
+
+
 def _as_in_fit(reading: Reading, former: Reading) -> Reading:
     """What `fasttree fit` was told about cells still holds, unless the user says otherwise."""
     return replace(
@@ -94,9 +111,10 @@ def run_predict(
         former = Reading(**source.get("reading", {}))
     if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
-    files = open_files(data, _as_in_fit(reading, former), schema=fitted.schema, n_threads=n_jobs)
+    columns = _as_written(fitted.schema)
+    files = open_files(data, _as_in_fit(reading, former), schema=columns, n_threads=n_jobs)
     # The columns are matched now, also for a model without names or with numbers for them.
-    fitted = fitted._replace(schema=replace(fitted.schema, labels=tuple(files.names)))
+    fitted = fitted._replace(schema=replace(columns, labels=tuple(files.names)))
     machine = count_threads(n_jobs), choose_backend(backend or "auto", False)
     predictor, kept = _Predictor(fitted, proba, *machine), list(dict.fromkeys(keep))
     schema = pa.schema([*files.stored_schema(kept), *predictor.fields])

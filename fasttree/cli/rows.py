@@ -63,7 +63,8 @@ class ChosenRows(Files):
     @classmethod
     def of(cls, files: Files, names: list[str], **fields: Any) -> "ChosenRows":
         columns = {name: files.columns[name] for name in names}
-        return cls(**vars(files) | {"columns": columns, "target": None}, **fields)
+        fields |= vars(files) | {"columns": columns, "target": None}
+        return cls(**fields)
 
     @property
     def n_rows(self) -> int:

@@ -17,10 +17,13 @@ import io
 import json
 import math
 import os
+import shutil
 import struct
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -88,11 +91,24 @@ class Writer:
 
 
 @contextlib.contextmanager
+def _seekable(path: Path) -> Iterator[BinaryIO]:
+    """A zip file's headers are completed afterwards, which a pipe or a device does not allow."""
+    with open(path, "wb") as file:
+        if path.is_file():
+            yield file
+            return
+        with tempfile.TemporaryFile() as whole:
+            yield whole
+            whole.seek(0)
+            shutil.copyfileobj(whole, file)
+
+
+@contextlib.contextmanager
 def writing(path: str | os.PathLike[str], kind: str, version: int) -> Iterator[Writer]:
     """Write a container atomically. The same content always gives the same bytes."""
     with (
         replacing(path) as temporary,
-        open(temporary, "wb") as file,
+        _seekable(temporary) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
         writer = Writer(file, archive)

@@ -73,12 +73,14 @@ def _split_random(random: np.random.RandomState) -> list[Any]:
     return [key, position, state["has_gauss"], state["gauss"]]
 
 
-def _join_random(key: list[int], position: int, *gauss: Any) -> np.random.RandomState:
+def _join_random(
+    key: list[int], position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
     # NumPy would read its words from any position, and draw for ever from a state of zeros.
     is_valid = len(key) == _TWISTER_WORDS and any(key[1:]) and 0 <= position <= _TWISTER_WORDS
     require(is_valid, "a RandomState has an impossible state")
     random = np.random.RandomState(0)
-    random.set_state(("MT19937", np.array(key, np.uint32), position, *gauss))
+    random.set_state(("MT19937", np.array(key, np.uint32), position, has_gauss, gauss))
     return random
 
 
@@ -109,7 +111,6 @@ _FORMS: dict[Any, _Form] = {
     set: _collection(set, lambda items: sorted(items, key=repr)),
     frozenset: _collection(frozenset, lambda items: sorted(items, key=repr)),
     dict: _collection(dict, lambda mapping: list(map(list, mapping.items()))),
-    range: _Form("range", lambda v: [v.start, v.stop, v.step], range),
     bytes: _Form("bytes", lambda v: [v.hex()], bytes.fromhex),
     complex: _Form("complex", lambda v: [v.real, v.imag], complex),
     Decimal: _text("decimal", Decimal),
@@ -170,4 +171,5 @@ def from_json(content: Any) -> Any:
     if not (tags := [key for key in content if key.startswith("$")]):
         return {key: from_json(item) for key, item in content.items()}
     require(len(content) == 1 and tags[0] in _BY_TAG, f"it holds the unknown type {tags[0]!r}")
-    return _BY_TAG[tags[0]].join(*from_json(content[tags[0]]))
+    require(type(parts := content[tags[0]]) is list, f"a {tags[0]} has no list of parts")
+    return _BY_TAG[tags[0]].join(*from_json(parts))

@@ -38,12 +38,12 @@ def _encode(value: Any, what: str, advice: str) -> Any:
 
 
 def _encode_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Any mapping is kept as a dict, and a series or an index as an array."""
+    """Any mapping is kept as a dict, and a range, a series or an index as an array."""
     encoded = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
             value = dict(value)
-        elif hasattr(value, "to_numpy"):
+        elif isinstance(value, range) or hasattr(value, "to_numpy"):
             value = np.asarray(value)
         advice = "Give it a plain value"
         if name == "oob_score":
@@ -62,7 +62,7 @@ class Saving(Fitted):
         raises ValueError before anything is written: pickle such a model.
         """
         self._fitted_model()
-        attributes, kind = vars(self), type(self)  # A refit replaces the dict as a whole.
+        attributes, kind = dict(vars(self)), type(self)
         if HOMES.get(kind.__name__) != kind.__module__:
             raise ValueError(
                 f"Cannot save a {kind.__name__}: a model file holds no code, so it can only give "

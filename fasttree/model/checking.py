@@ -17,7 +17,7 @@ from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MAX_ROWS, MISSING_R
 _NODES_AT_ONCE = 1 << 16
 _ROUNDING = 1e-9
 _FLOATS = np.finfo(np.float64)
-_TYPES = {
+_TYPES: dict[str, list[Any]] = {
     "nodes": [NODE],
     "leaf_weights": ["f8", "u1", "u2", "u4", "u8"],
     "mixed_classes": ["i4"],
@@ -153,7 +153,7 @@ class _Group:
         is_mixed = links < 0
         lengths = -links[is_mixed].astype(np.int64)
         least = head.n_outputs  # Each output has a value, or at least one class.
-        is_valid = _is_within(lengths, least, head.width) and (least == 1 or is_mixed.all())
+        is_valid = _is_within(lengths, least, head.width) and (least == 1 or bool(is_mixed.all()))
         require(is_valid, "a leaf has the wrong number of values")
         _as_numbers(values[~is_mixed], head.width - 1, "a leaf has an unknown class")
         bounds = self.trees.mixed_starts[self.ends]

@@ -87,6 +87,13 @@ def test_a_model_without_names_takes_columns_by_position():
     assert result.stdout == "id\tprediction\na\t1\nb\t-1\n" and not result.stderr
 
 
+def test_levels_that_files_lack_match_by_their_text():
+    X = pd.DataFrame({"band": pd.cut([1, 2, 3, 4], 2)})
+    save_tree(X, list("aabb"))
+    X.to_csv("in.csv")
+    assert cells(run("model", "in.csv"))[1:] == [["a"], ["a"], ["b"], ["b"]]
+
+
 def test_an_empty_label_keeps_its_row_and_no_rows_give_a_header():
     save_tree(pd.DataFrame({"x": ROWS[:, 0]}), ["", "", "b", "b"])
     Path("in.csv").write_text("x,y\n0,\n3,\n")

@@ -57,6 +57,12 @@ def test_links_and_permissions_are_kept(tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+def test_a_device_is_written_to_and_not_replaced():
+    with writing(os.devnull, "table", 1) as out:
+        out.add("ones", np.ones(5000))
+    assert not os.path.isfile(os.devnull)
+
+
 def test_an_error_names_the_file_that_was_asked_for(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent.out'"), replacing(tmp_path / "absent/out"):
         pass

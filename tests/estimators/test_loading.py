@@ -53,6 +53,7 @@ def exercise(model):
     expected = np.hstack(predict(ROWS))
     model.set_params(backend="cpu")
     assert_allclose(np.hstack(predict(ROWS)), expected)
+    assert len(model.shap_values(ROWS[:4])) in (4, model.n_outputs_)
     for tree in getattr(model, "estimators_", [model]):
         view, (trees, _, head, *_) = tree.tree_, tree._model
         children = np.concatenate([view.children_left, view.children_right])
