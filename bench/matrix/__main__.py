@@ -61,6 +61,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.matrix", description=__doc__)
     several = {"nargs": "+", "action": "extend"}
     parser.add_argument("--only", metavar="TEXT", **several, help="cells whose name holds it")
+    parser.add_argument("--skip", metavar="TEXT", **several, help="but not these")
     parser.add_argument("--list", action="store_true", help="print the cells and their peers")
     who = parser.add_mutually_exclusive_group()
     who.add_argument("--peer", choices=PEERS, **several, help="default: all")
@@ -72,8 +73,8 @@ def _parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if not 0 < arguments.scale <= 1:
         parser.error("--scale must be above 0 and at most 1")
-    is_partial = arguments.only or arguments.peer or arguments.alone or arguments.scale != 1
-    if arguments.write and is_partial:
+    is_partial = arguments.only or arguments.skip or arguments.peer or arguments.alone
+    if arguments.write and (is_partial or arguments.scale != 1):
         parser.error("only whole runs at full size are written")
     return arguments
 
@@ -81,6 +82,7 @@ def _parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = _parse_arguments()
     cells = [cell for cell in CELLS if any(text in cell.name for text in arguments.only or [""])]
+    cells = [cell for cell in cells if not any(text in cell.name for text in arguments.skip or [])]
     if not cells:
         sys.exit("No cell matches. --list names them.")
     if arguments.list:

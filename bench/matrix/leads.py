@@ -86,7 +86,7 @@ def draw(leads: list[Lead], path: Path) -> None:
             if target:
                 axes.plot([target, target], [row - 0.5, row + 0.5], color="black", linewidth=1)
             text = "over " * (not lead.peer) + times(float(f"{lead.ratio:.2g}"))
-            beside = (max(lead.ratio, target or 1), row)
+            beside = (max(lead.ratio, 2), row)  # Clear of the targets.
             axes.annotate(text, beside, (6, 0), textcoords="offset points", va="center", size=7.5)
         axes.set(xscale="log", xlim=(min(0.8, ratios[0] / 1.4), max(4, ratios[-1] * 2.5)))
         axes.set(ylim=(n_rows - 0.4, -0.6), xlabel="The fastest peer's time over fasttree's")

@@ -51,7 +51,9 @@ class Trial:
         try:
             first, result = best_time(call, 0)
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            if not signal.setitimer(signal.ITIMER_REAL, 0)[0]:  # YDF catches the alarm.
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.raise_signal(signal.SIGALRM)
         if first >= budget:
             return first, result
         later, result = best_time(call, budget - first)
