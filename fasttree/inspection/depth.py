@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
 from fasttree.data.settings import is_whole, refuse
@@ -78,6 +79,15 @@ def check_estimator(estimator: Any, user: str) -> None:
         )
 
 
+def _part_pipeline(estimator: Any) -> tuple[list[Any], Any]:
+    """The transformers of a Pipeline, which may end in another, and its last estimator."""
+    transformers = []
+    while isinstance(estimator, Pipeline):
+        *front, estimator = (step for _, step in estimator.steps)
+        transformers += [step for step in front if step not in (None, "passthrough")]
+    return transformers, estimator
+
+
 def depth_curve(
     estimator: Any,
     X: Any,
@@ -93,12 +103,13 @@ def depth_curve(
 
     Each fold is fitted once and then cut back. Only with `max_leaf_nodes` is each depth refitted.
 
-    estimator      a fasttree tree or forest, fitted or not; it is left unchanged
+    estimator      a fasttree tree or forest, or a Pipeline that ends in one; it is left unchanged
     cv, groups     as in `sklearn.model_selection.cross_validate`; None is 5 folds, not shuffled
     depths         such as range(1, 21); None is all that the trees reach, within `max_depth`
     scoring        a scorer's name or scorer(model, X, y); None is accuracy or R²
-    sample_weight  (n_rows,) weights both the fits and the scores
+    sample_weight  (n_rows,) weights the trees' fits and the scores, but no transformer
     """
+    transformers, estimator = _part_pipeline(estimator)
     check_estimator(estimator, "depth_curve")
     has_classes = is_classifier(estimator)
     if scoring is None:
@@ -112,7 +123,7 @@ def depth_curve(
     estimator = clone(estimator)
     if getattr(estimator, "oob_score", False):
         estimator.set_params(oob_score=False)  # Work that changes no tree.
-    score = Folds(estimator, X, y, sample_weight, scoring, wanted).score
+    score = Folds(transformers, estimator, X, y, sample_weight, scoring, wanted).score
     folds = list(map(score, check_cv(cv, y, classifier=has_classes).split(X, y, groups)))
     if not folds:
         raise ValueError("cv gave no folds. If it is a generator, it may have been used up.")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
 from fasttree.data.settings import choose_threads
@@ -79,11 +80,21 @@ class _MeanLoss:
         return -(np.sqrt(squares) if "root" in self._scoring else squares).mean(axis=1)
 
 
+def _transform(transformers: list[Any], X: Any) -> Any:
+    for step in transformers:
+        X = step.transform(X)
+    return X
+
+
 class Folds:
-    """What all folds share. `depths` rise; None is all that the trees reach."""
+    """What all folds share. `depths` rise; None is all that the trees reach.
+
+    Copies of the `transformers` are fitted to each fold, and prepare the rows for `estimator`.
+    """
 
     def __init__(
         self,
+        transformers: list[Any],
         estimator: Estimator,
         X: Any,
         y: Any,
@@ -91,7 +102,7 @@ class Folds:
         scoring: Any,
         depths: np.ndarray | None,
     ) -> None:
-        self._estimator, self._X, self._y = estimator, X, y
+        self._transformers, self._estimator, self._X, self._y = transformers, estimator, X, y
         self._scoring, self._depths = scoring, depths
         self._scorer = check_scoring(estimator, scoring)
         self._n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
@@ -103,6 +114,9 @@ class Folds:
         numbers = np.arange(self._n_rows)
         parts = numbers[parts[0]], numbers[parts[1]]  # They may be lists or masks.
         X, y, weights = self._take(parts[0])
+        front = clone(self._transformers)
+        if front:
+            X = make_pipeline(*front).fit_transform(X, y)
 
         def fit(max_depth: int | None) -> Any:
             limit = {} if max_depth is None else {"max_depth": max_depth}
@@ -115,19 +129,24 @@ class Folds:
         is_mean = self._scoring in (("accuracy",) if model.classes else _NUMBER_SCORINGS)
         is_mean &= min(map(len, parts)) > 1
         if is_plain and is_mean and bytes_held(model, self._n_rows) <= _MOST_BYTES_HELD:
-            return self._score_by_losses(fitted, parts)
+            return self._score_by_losses(front, fitted, parts)
         # Leaves that a depth limit frees would grow elsewhere, so only a refit finds that tree.
-        return self._score_models(fitted, parts, fit if recipe.max_leaf_nodes else None)
+        return self._score_models(front, fitted, parts, fit if recipe.max_leaf_nodes else None)
 
     def _take(self, rows: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:
         weights = None if self._weights is None else self._weights[rows]
         return _safe_indexing(self._X, rows), _safe_indexing(self._y, rows), weights
 
     def _score_models(
-        self, fitted: Any, parts: Parts, refit: Callable[[int], Any] | None
+        self, front: list[Any], fitted: Any, parts: Parts, refit: Callable[[int], Any] | None
     ) -> FoldScores:
         """Hand the scorer a real model for each depth, each pruned from the one before."""
         training, validation = map(self._take, parts)
+        if isinstance(self._scoring, str):  # Others may want the whole Pipeline and the raw rows.
+            training, validation = (
+                (_transform(front, X), y, w) for X, y, w in (training, validation)
+            )
+            front = []
 
         def score(model: Any, X: Any, y: Any, weights: np.ndarray | None) -> float:
             return self._scorer(
@@ -139,7 +158,8 @@ class Folds:
         scores = []
         for depth in depths[::-1].tolist():
             fitted = refit(depth) if refit else fitted.prune(max_depth=depth)
-            scores.append([score(fitted, *training), score(fitted, *validation)])
+            whole = make_pipeline(*front, fitted) if front else fitted
+            scores.append([score(whole, *training), score(whole, *validation)])
         dummy = DummyClassifier() if is_classifier(fitted) else DummyRegressor()
         try:
             baseline = score(dummy.fit(*training), *validation)
@@ -156,11 +176,14 @@ class Folds:
         firsts = np.cumsum([0, *map(len, classes[:-1])], dtype=np.int32)
         return classes, to_host(numbers).reshape(self._n_rows, -1) - firsts
 
-    def _score_by_losses(self, fitted: Any, parts: Parts) -> FoldScores:
+    def _score_by_losses(self, front: list[Any], fitted: Any, parts: Parts) -> FoldScores:
         model, (classes, truth) = fitted._fitted_model(), self._truth
         weights = np.array([np.bincount(rows, minlength=self._n_rows) for rows in parts], float)
+        X, used = self._X, weights.any(axis=0)
         if self._weights is not None:
             weights *= self._weights
+        if not used.all():  # A transformer may refuse rows that this fold does not use.
+            X, truth, weights = _safe_indexing(X, used.nonzero()[0]), truth[used], weights[:, used]
         if not weights[1].any():
             raise ValueError("Every validation row of one fold has a sample_weight of 0.")
         shares = weights / weights.sum(axis=1, keepdims=True)
@@ -174,7 +197,7 @@ class Folds:
         else:
             constant = np.einsum("r,ro->o", shares[0], truth)
         score = _MeanLoss(self._scoring, truth, shares)
-        _, table, _, n_threads, backend = fitted._query(model, self._X)
+        _, table, _, n_threads, backend = fitted._query(model, _transform(front, X))
         criterion = fitted._recipes()[0].rules.criterion
         predictions = PredictionsByDepth(model, criterion, table, n_threads, backend)
         depths = _reached(self._depths, predictions.depth)

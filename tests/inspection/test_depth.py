@@ -4,7 +4,10 @@ import pytest
 import sklearn.tree
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 from fasttree import (
     DecisionTreeClassifier,
@@ -70,6 +73,29 @@ def test_scores_equal_a_grid_search(estimator, X, y, scoring, cv, extra):
     dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
     if np.ndim(y) == 1:
         assert curve.baseline_score == pytest.approx(search(dummy, {}).best_score_)
+
+
+class _CrossFitted(StandardScaler):
+    """Like TargetEncoder, it gives the fit other numbers than `transform` does."""
+
+    def fit_transform(self, X, y):
+        return self.fit(X).transform(X) + 0.7
+
+
+@pytest.mark.parametrize("scoring", [None, "explained_variance", get_scorer("r2")])
+def test_a_pipeline_scores_as_in_a_grid_search(scoring):
+    """The last row has a level that the encoder refuses, and is in no fold."""
+    X = np.c_[np.r_[FRAME.c[:-1], ["unused"]], FRAME.a > 0]
+    tree = DecisionTreeRegressor(random_state=0)
+    inner = make_pipeline(_CrossFitted(), "passthrough", tree)
+    pipeline = make_pipeline(OrdinalEncoder(), inner)
+    shared = {"scoring": scoring, "cv": [(np.arange(70), np.arange(70, 110))]}
+    curve = depth_curve(pipeline, X, Y, depths=[1, 3], **shared)
+    grid = {"pipeline__decisiontreeregressor__max_depth": [1, 3]}
+    found = GridSearchCV(pipeline, grid, refit=False, return_train_score=True, **shared).fit(X, Y)
+    np.testing.assert_allclose(curve.train, found.cv_results_["mean_train_score"])
+    np.testing.assert_allclose(curve.validation, found.cv_results_["mean_test_score"])
+    assert not hasattr(pipeline[0], "categories_")
 
 
 def test_depths_end_where_the_trees_do():
