@@ -91,7 +91,7 @@ class Reading(Fitted):
         votes = np.concatenate([to_host(tree.predict(table)) for tree in self.estimators_])
         return paths.explain_forest(self._subjects(), positions, votes, outcome)
 
-    def rules(self, max_depth: int | None = None) -> "RuleTable":
+    def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
         """A table with a row for each leaf, or for each node at `max_depth` in place of its leaves.
 
         tree         only for a forest: the tree's number
@@ -102,10 +102,14 @@ class Reading(Fitted):
         rule         the merged conditions, which exactly the rows that reach the leaf meet
 
         The table prints with rounded thresholds. `to_pandas()` and `to_dict()` give exact ones.
+        `show_missing=False` leaves "or missing" out of the text, for tables that have no gaps.
         """
         from fasttree.explain.rules import rule_table
 
-        return rule_table(self._subjects(), check_depth(max_depth), not self._is_one_tree())
+        if show_missing not in (True, False):
+            refuse("show_missing", show_missing, "True or False")
+        depth = check_depth(max_depth)
+        return rule_table(self._subjects(), depth, show_missing, not self._is_one_tree())
 
     def to_html(
         self,

@@ -54,7 +54,8 @@ def _class_amounts(tree: Description, node: int, proportion: bool) -> str:
         if len(shares) <= _MOST_CLASSES_LISTED:
             outputs.append(f"[{', '.join(map(amount, shares))}]")
             continue
-        held = sorted(filter(shares.__getitem__, range(len(shares))), key=lambda i: -shares[i])
+        held = [number for number, share in enumerate(shares) if share]
+        held.sort(key=lambda number: -round(shares[number], 12))  # Ties stay in the classes' order.
         parts = [f"{names[i]}: {amount(shares[i])}" for i in held[:_LARGEST_CLASSES_NAMED]]
         parts[-1] += ", …" * (len(held) > len(parts))
         outputs.append("{" + ", ".join(part.replace(" ", _GLUE) for part in parts) + "}")

@@ -145,7 +145,10 @@ class Rule:
 
     def text(self, exact: bool = False) -> str:
         joined = len(self.conditions) > 1
-        return " and ".join(own.text(True, exact, joined) for own in self.conditions) or "always"
+        texts = (
+            own.text(bool(own.scale.wording.show_missing), exact, joined) for own in self.conditions
+        )
+        return " and ".join(texts) or "always"
 
     def __repr__(self) -> str:
         return self.text()

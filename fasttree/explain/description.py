@@ -9,10 +9,12 @@ import numpy as np
 
 from fasttree.explain import colours
 from fasttree.explain.conditions import Condition
-from fasttree.explain.scales import Scale, Wording
-from fasttree.explain.words import counted, number_text, value_text
+from fasttree.explain.scales import Scale, Wording, name_feature
+from fasttree.explain.words import counted, number_text, value_text, with_share
 from fasttree.model.fitted import Model
 from fasttree.model.tree import TreeView
+
+_MERGING_ERROR = 2.0**-44  # A split's shares are merged from its leaves', which rounds them.
 
 
 class Subject(NamedTuple):
@@ -82,11 +84,9 @@ class Description:
     def scale(self, feature: int) -> Scale:
         if feature not in self._scales:
             schema = self.model.schema
-            label = schema.label(feature)
+            label = name_feature(schema, feature, self.wording.unnamed)
             if self._given_names:
                 label = self._given_names[feature]
-            elif not isinstance(label, str):
-                label = self.wording.unnamed.format(label)
             self._scales[feature] = Scale(feature, label, schema[feature], self.wording)
         return self._scales[feature]
 
@@ -126,9 +126,11 @@ class Description:
                 yes, no = self.branches(node)
                 question = yes[1]
                 is_folded = max_depth is not None and depth >= max_depth and node not in opened
-                for child, own in () if is_folded else (no, yes):
+                for child, own in (no, yes):
+                    # Even if folded, since merging keeps the question's threshold apart.
                     below, last = merge(merged, own), end if child == right else right
-                    stack.append((child, node, depth + 1, own, own is question, last, below))
+                    if not is_folded:
+                        stack.append((child, node, depth + 1, own, own is question, last, below))
             n_leaves = (end - node + 1) // 2
             nodes.append(
                 Node(node, parent, depth, condition, answer, question, n_leaves, is_folded, merged)
@@ -174,10 +176,15 @@ class Description:
                 _check_count("class_names", own, len(classes), "classes")
         return [list(map(self.wording.name, own)) for own in names]
 
+    def winners(self, nodes: Any) -> np.ndarray:
+        """(len(nodes), n_outputs) each node's class. A tie goes to the first, as after `prune`."""
+        shares, is_split = self.view.value[nodes], self.view.children_right[nodes] >= 0
+        least = shares.max(axis=2) * (1 - _MERGING_ERROR * is_split)[:, None]
+        return (shares >= least[:, :, None]).argmax(axis=2)
+
     @cached_property
-    def winners(self) -> np.ndarray:
-        """(n_nodes, n_outputs) the number of each node's class."""
-        return self.view.value.argmax(axis=2)
+    def _all_winners(self) -> np.ndarray:
+        return self.winners(slice(None))
 
     def predictions(self, nodes: Any) -> np.ndarray:
         """(len(nodes),) or (len(nodes), n_outputs) classes or values, as `predict` gives them."""
@@ -185,13 +192,13 @@ class Description:
         if not classes:
             values = self.view.value[nodes, :, 0]
             return values[:, 0] if self.view.n_outputs == 1 else values
-        labels = [own[self.winners[nodes, output]] for output, own in enumerate(classes)]
+        labels = [own[won] for own, won in zip(classes, self.winners(nodes).T, strict=True)]
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1, dtype=object)
 
     def prediction_texts(self, node: int) -> list[str]:
         """For each output."""
         if names := self.class_names:
-            return [own[self.winners.item(node, output)] for output, own in enumerate(names)]
+            return [own[self._all_winners.item(node, output)] for output, own in enumerate(names)]
         wording, values = self.wording, self.view.value[node, :, 0].tolist()
         if wording.digits:
             return list(map(value_text, values))
@@ -206,12 +213,14 @@ class Description:
         counts = self.model.head.class_counts
         return [own[:n] for own, n in zip(self.view.value[node].tolist(), counts, strict=True)]
 
+    def outcome_text(self, node: int) -> str:
+        """The prediction, and for one output of classes its share."""
+        text = self.prediction_text(node)
+        return with_share(text, max(self.shares(node)[0])) if len(self.model.classes) == 1 else text
+
     def size_text(self, node: Node) -> str:
-        """Such as '120 rows, 95.0%', with the share of the predicted class."""
-        parts = [counted(self.view.n_node_samples.item(node.id), "row")]
-        if len(self.model.classes) == 1:
-            parts.append(f"{max(self.shares(node.id)[0]):.1%}")
-        return ", ".join(parts + [folded_text(node)] * node.is_folded)
+        rows = counted(self.view.n_node_samples.item(node.id), "row")
+        return f"{rows}, {folded_text(node)}" if node.is_folded else rows
 
     def fills(self, nodes: list[Node]) -> list[str]:
         """By class, paler where it leads by less; by value; with several outputs by impurity."""
@@ -223,7 +232,7 @@ class Description:
         palette = colours.class_colours(view.max_n_classes)
         second, first = np.sort(np.pad(view.value[ids, 0], ((0, 0), (1, 0))))[:, -2:].T
         strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
-        winners = self.winners[ids, 0].tolist()
+        winners = self.winners(ids)[:, 0].tolist()
         return [colours.tint(palette[own], s) for own, s in zip(winners, strengths, strict=True)]
 
     def steps(self, path: list[int]) -> Iterator[Condition]:

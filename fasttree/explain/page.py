@@ -80,7 +80,7 @@ def _row(tree: Description, node: Node, fill: str, palette: list[str]) -> str:
     return (
         f"<b>{as_html(tree.branch_text(node))}</b> "
         f'<span class="ft-says" style="background:{fill};color:{colours.ink(fill)}">'
-        f"{as_html(tree.prediction_text(node.id))}</span> "
+        f"{as_html(tree.outcome_text(node.id))}</span> "
         f"{bar}<small>{tree.size_text(node)}</small>"
     )
 

@@ -14,7 +14,7 @@ from fasttree.explain.conditions import Condition, Rule
 from fasttree.explain.description import Description, Subject, merge, path_to
 from fasttree.explain.scales import Scale, Wording
 from fasttree.explain.tables import NO_MATH, ResultTable, as_html
-from fasttree.explain.words import counted, printable, value_text
+from fasttree.explain.words import counted, printable, value_text, with_share
 
 _MOST_LEVELS = 4
 
@@ -102,7 +102,7 @@ def _headline(result: Explanation | ForestExplanation, source: str) -> str:
         texts = list(map(value_text, values))
     else:
         pairs = zip(values, shares if isinstance(shares, list) else [shares], strict=True)
-        texts = [f"{printable(label)} ({max(own.values()):.1%})" for label, own in pairs]
+        texts = [with_share(printable(label), max(own.values())) for label, own in pairs]
     return f"Prediction: {', '.join(texts)}, from {source}"
 
 

@@ -19,8 +19,8 @@ class RuleTable(ResultTable):
         return super().to_dict() | {"rule": [own.text(exact=True) for own in self["rule"]]}
 
 
-def _columns(subject: Subject, max_depth: int | None) -> dict[str, np.ndarray]:
-    tree, view = Description(subject, Wording()), subject.view
+def _columns(subject: Subject, wording: Wording, max_depth: int | None) -> dict[str, np.ndarray]:
+    tree, view = Description(subject, wording), subject.view
     ends = [node for node in tree.walk(max_depth) if node.is_folded or node.question is None]
     ends.sort(key=lambda node: node.id)
     ids = np.array([node.id for node in ends])
@@ -37,9 +37,13 @@ def _columns(subject: Subject, max_depth: int | None) -> dict[str, np.ndarray]:
     return columns | {"impurity": view.impurity[ids], "rule": rules}
 
 
-def rule_table(subjects: Iterable[Subject], max_depth: int | None, numbered: bool) -> RuleTable:
+def rule_table(
+    subjects: Iterable[Subject], max_depth: int | None, show_missing: bool, numbered: bool
+) -> RuleTable:
     """The rules of all `subjects`; if `numbered`, with a first column that says whose they are."""
-    parts = [_columns(subject, max_depth) for subject in subjects]
+    parts = [
+        _columns(subject, Wording(show_missing=show_missing), max_depth) for subject in subjects
+    ]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if numbered:
         sizes = [len(part["leaf"]) for part in parts]

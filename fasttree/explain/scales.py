@@ -11,6 +11,7 @@ import numpy as np
 
 from fasttree.data.columns import Meaning
 from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
 from fasttree.data.settings import refuse
 from fasttree.data.times import Times
 from fasttree.explain.words import printable, shorten
@@ -52,6 +53,11 @@ class Wording:
     def name(self, value: Any) -> str:
         text = printable(value)
         return shorten(text, self.longest_name) if self.longest_name else text
+
+
+def name_feature(schema: Schema, feature: int, unnamed: str = Wording.unnamed) -> str:
+    label = schema.label(feature)
+    return label if isinstance(label, str) else unnamed.format(label)
 
 
 def _nanoseconds_in(unit: str) -> int:
@@ -127,7 +133,7 @@ class Scale:
             return math.floor(number)
         decimals = self._decimals(number)
         shown = round(number, decimals)
-        if number in self._gaps or abs(shown - number) > abs(number) / 4:
+        if number in self._gaps or abs(shown - number) > abs(number) / 20:
             gap = min(self._gaps.get(number, math.inf), abs(number) or math.inf)
             shown = round(number, max(decimals, 1 - math.floor(math.log10(gap))))
         return shown + 0.0

@@ -48,6 +48,6 @@ def text_with_sizes(tree: Description, max_depth: int | None) -> str:
     kind = "class" if tree.model.classes else "value"
 
     def end(node: Node) -> str:
-        return f"{kind}: {tree.prediction_text(node.id)} ({tree.size_text(node)})"
+        return f"{kind}: {tree.outcome_text(node.id)}, {tree.size_text(node)}"
 
     return _lines(tree, max_depth, 3, end)

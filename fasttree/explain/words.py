@@ -56,3 +56,8 @@ def number_text(value: float, decimals: int = 3, padded: bool = False) -> str:
 def value_text(value: float) -> str:
     """A prediction where the user has set no decimals: small ones keep four digits."""
     return f"{value:.4g}" if 0 < abs(value) < 1 else number_text(value)
+
+
+def with_share(label: str, share: float) -> str:
+    """Such as 'yes (95.0%)'. Only a share of 1 reads as 100%."""
+    return f"{label} ({min(share, 0.999) if share < 1 else 1:.1%})"

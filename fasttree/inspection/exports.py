@@ -64,8 +64,8 @@ def export_text(
     class_names    in place of `classes_`, in their order; a list for each of several outputs
     max_depth      of the last questions shown, with the root's at 0; None for all
     spacing        the width of a level's indent
-    decimals       of numbers. A threshold gets more if it would read as 0, be off by over a
-                   quarter, or read like another on its path.
+    decimals       of numbers. A threshold gets more if it would read as 0, be off by over 5%,
+                   or read like another on its path.
     show_weights   adds the weight of each class to a classifier's leaves
     show_missing   marks the branch that missing values take. "auto" does so for the features on
                    which they do not simply follow the branch with more samples.

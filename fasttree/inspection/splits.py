@@ -13,7 +13,7 @@ from fasttree.data.settings import choose_threads
 from fasttree.estimators import settings
 from fasttree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from fasttree.explain.conditions import Condition
-from fasttree.explain.scales import Scale, Wording
+from fasttree.explain.scales import Scale, Wording, name_feature
 from fasttree.explain.tables import ResultTable
 from fasttree.inspection.sides import Side, Sides, difference
 from fasttree.model.tree import TreeView
@@ -80,11 +80,6 @@ class CandidateSplits(ResultTable):
 
     def _repr_html_(self) -> str:
         return self._brief()._repr_html_()
-
-
-def name_feature(schema: Schema, feature: int) -> str:
-    label = schema.label(feature)
-    return label if isinstance(label, str) else Wording.unnamed.format(label)
 
 
 class _Sweep(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 
 from fasttree.data.schema import Schema
 from fasttree.data.settings import refuse
+from fasttree.explain.scales import name_feature
 from fasttree.explain.words import printable, shorten
 from fasttree.extras import import_extra
-from fasttree.inspection.splits import name_feature
 
 # Dollar signs in a name would otherwise be typeset as mathematics, or fail to be.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -25,7 +25,7 @@ def test_print(show):
     text = show(odd_tree())
     assert text.startswith("DecisionTreeClassifier: 3 leaves, depth 2\n")
     assert f"{ODD_FEATURE} <= 0.5" in text
-    assert "class: o'clock\\n\\x1b[2J (2 rows, 100.0%)" in text
+    assert "class: o'clock\\n\\x1b[2J (100.0%), 2 rows" in text
     assert show(odd_tree(), "--rules") == odd_tree().rules().to_text() + "\n"
 
 

@@ -59,6 +59,12 @@ def test_rounding_never_contradicts_the_answer():
     assert (step["value"], step["answer"]) == ("2024-01-01 06:00:00", "day <= 2024-01-01 12:00:00")
 
 
+def test_only_a_pure_leaf_is_certain():
+    model = DecisionTreeClassifier().fit([[0.0], [0.0], [1.0]], ["a", "b", "b"], [9999, 1, 1])
+    assert "a (99.9%)" in repr(model.explain([0])) and "a (99.9%)" in model.to_html()
+    assert "b (100.0%)" in repr(model.explain([1]))
+
+
 def test_unnamed_rows_and_a_deep_chain():
     model, X = chain()
     deepest = int(model.decision_path(X).sum(axis=1).argmax())

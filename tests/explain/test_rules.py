@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
-from tests.support.odd_tables import GRADES, ODD_FEATURE, chain, mixed_table, odd_tree
+from tests.support.odd_tables import GRADES, ODD_FEATURE, bushy_tree, chain, mixed_table, odd_tree
 
 
 def meets(X, rule, model):
@@ -104,6 +104,20 @@ def test_forests_and_depths():
     assert forest.rules(max_depth=1).tree.tolist() == [0, 0, 1, 1, 2, 2]
     with pytest.raises(ValueError, match="max_depth must be None or"):
         forest.rules(-1)
+
+
+def test_tied_classes_at_a_fold_are_those_of_the_pruned_tree():
+    model, _ = bushy_tree()
+    for depth in range(5, 12):
+        pruned = model.prune(max_depth=depth).rules()
+        assert model.rules(depth).prediction.tolist() == pruned.prediction.tolist()
+
+
+def test_missing_values_can_be_left_out():
+    model = DecisionTreeRegressor().fit([[1.0], [2.0], [3.0]], [0, 1, 9])
+    assert str(model.rules(show_missing=False).rule[1]) == "1.5 < x[0] <= 2.5"
+    with pytest.raises(ValueError, match="True or False"):
+        model.rules(show_missing="auto")
 
 
 def test_several_outputs():

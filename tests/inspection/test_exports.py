@@ -33,12 +33,16 @@ def run_dot(text, kind):
 
 @pytest.fixture(scope="module", params=["DecisionTreeClassifier", "DecisionTreeRegressor"])
 def pair(request):
-    """Our tree and scikit-learn's. Random weights and large leaves leave no ties."""
+    """Our tree and scikit-learn's. Random weights and large leaves leave no ties.
+
+    The least decrease keeps scikit-learn from splitting a pure node on rounding alone.
+    """
     rng = np.random.default_rng(0)
     X = rng.integers(1, 60, (400, 3)) / 2
     y = X @ [1, 2, 3] + rng.normal(0, 9, 400)
     y = np.digitize(y, [75, 105]) if "Class" in request.param else y
     settings, weights = {"max_depth": 4, "min_samples_leaf": 15}, rng.uniform(1, 2, 400)
+    settings |= {"min_impurity_decrease": 1e-9, "random_state": 0}
     models = (getattr(home, request.param)(**settings) for home in (fasttree, sklearn.tree))
     return [model.fit(X, y, weights) for model in models]
 
@@ -169,3 +173,10 @@ def test_bad_arguments():
         export_text(sklearn.tree.DecisionTreeRegressor())
     with pytest.raises(TypeError, match=r"forest\[0\]"):
         export_text(fasttree.RandomForestRegressor(2, backend="reference").fit([[0]], [0]))
+
+
+def test_small_thresholds_and_those_of_folded_boxes_do_not_mislead():
+    model = fasttree.DecisionTreeRegressor()
+    assert "<= 0.012\n" in export_text(model.fit([[0.012], [0.0128]], [0, 1]))
+    model.fit([[7.0], [7.0002], [7.0004]], [0, 1, 9])
+    assert re.findall(r"<= ([\d.]+)", export_graphviz(model, max_depth=1)) == ["7.0003", "7.0001"]

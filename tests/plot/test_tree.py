@@ -98,7 +98,7 @@ def test_arguments():
     assert fills == [VALUE_STOPS[0], VALUE_STOPS[-1]]
     options = {"impurity": False, "proportion": True, "precision": 1, "label": "none"}
     root, low, _ = plot_tree(model, filled=False, rounded=False, **options)
-    assert root.get_text() == "x[0] <= 0.6\n100.0%\n3.0"
+    assert root.get_text() == "x[0] <= 0.56\n100.0%\n3.0"
     assert to_hex(low.get_bbox_patch().get_facecolor()) == "#ffffff"
     assert type(low.get_bbox_patch().get_boxstyle()).__name__ == "Square"
     assert [text.get_text() for text in ax.texts][2::2] == ["True", "False"]
