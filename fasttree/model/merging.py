@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree.model.head import Head
-from fasttree.model.pruning import _keep_splits
+from fasttree.model.pruning import keep_splits
 from fasttree.model.summary import Summary
 from fasttree_kernels.records import NODE, Trees
 
@@ -47,7 +47,7 @@ def merge_leaves(pieces: Trees, owners: np.ndarray, head: Head, criterion: int) 
     summary = Summary(tree, head, criterion)
     kept = np.zeros(summary.n_nodes, bool)
     kept[summary.order.ids[spine]] = True
-    tree = _keep_splits(summary, kept)
+    tree = keep_splits(summary, kept)
     nodes = tree.nodes[tree.nodes["link"] <= 0]
     lengths = -nodes["link"].astype(np.int64)
     firsts = np.where(lengths > 0, nodes["value"], 0).astype(np.int64)

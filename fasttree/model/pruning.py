@@ -61,7 +61,7 @@ def _move_sets(tree: Trees, nodes: np.ndarray) -> np.ndarray:
     return tree.level_sets[spans(starts.astype(np.intp), lengths)]
 
 
-def _keep_splits(summary: Summary, kept: np.ndarray) -> Trees:
+def keep_splits(summary: Summary, kept: np.ndarray) -> Trees:
     """The tree of the splits in `kept` (n_nodes,) bool by id, which has each one's parent too."""
     tree, ids = summary.tree, summary.order.ids
     parents = np.flatnonzero(kept[ids])
@@ -105,7 +105,7 @@ def _empty_heaps(summary: Summary) -> np.ndarray:
 def prune_by_depth(tree: Trees, head: Head, criterion: int, max_depth: int) -> Trees:
     """One tree without its splits from `max_depth` on; the same object if it has none there."""
     summary = Summary(tree, head, criterion)
-    return _keep_splits(summary, (summary.order.right >= 0) & (summary.order.depths < max_depth))
+    return keep_splits(summary, (summary.order.right >= 0) & (summary.order.depths < max_depth))
 
 
 def values_as_leaves(summary: Summary) -> np.ndarray:
@@ -139,7 +139,7 @@ def prune_by_cost(
     def cut(tree: Trees) -> Trees:
         summary = Summary(tree, head, criterion)
         _, _, strengths = _weakest_links(summary, floor)
-        return _keep_splits(summary, strengths > floor)
+        return keep_splits(summary, strengths > floor)
 
     return map_trees(cut, trees, n_threads) if ccp_alpha > 0 else trees
 
@@ -200,5 +200,5 @@ def keep_best_first(tree: Trees, head: Head, criterion: int, max_leaf_nodes: int
         most_gains = np.square(summary.root_shares[leaves] * np.sqrt(summary.impurities[leaves]))
         least_gain = float(np.square(2 * least))
     return BestFirst(
-        _keep_splits(summary, kept), least_gain, summary.order.depths[leaves], most_gains
+        keep_splits(summary, kept), least_gain, summary.order.depths[leaves], most_gains
     )
