@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fasttree.data.binned import BinnedTable, bin_table
 from fasttree.data.files import Files
-from fasttree.data.memory import _memory_bytes
+from fasttree.data.memory import memory_bytes
 from fasttree.threads import count_threads
 
 _SHARE_OF_MEMORY = 0.2  # The most that the typed table may take before it is read again instead.
@@ -94,7 +94,7 @@ class Rows:
 
     def __init__(self, files: Files, stream: bool | None = None) -> None:
         self.files, self._held = files, None if stream else list[Any]()
-        self._room = _SHARE_OF_MEMORY * _memory_bytes() if stream is None else np.inf
+        self._room = _SHARE_OF_MEMORY * memory_bytes() if stream is None else np.inf
 
     @property
     def place(self) -> str:

@@ -146,7 +146,7 @@ def test_a_target_of_dates_is_days_since_1970(frame):
 def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
     report, expected = fit(f"{WEIGHTED} --trees 3")
     monkeypatch.setattr(stream, "_BATCH_ROWS", (37, 37))
-    monkeypatch.setattr(rows, "_SHARE_OF_MEMORY", 5000 / rows._memory_bytes())
+    monkeypatch.setattr(rows, "_SHARE_OF_MEMORY", 5000 / rows.memory_bytes())
     streamed, model = fit(f"{WEIGHTED} --trees 3")
     assert (report["data"]["place"], streamed["data"]["place"]) == ("in memory", "streamed")
     assert_same(model, expected, frame)
