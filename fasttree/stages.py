@@ -65,12 +65,14 @@ def histograms(
     criterion: str = "squared_error",
     n_jobs: int | None = None,
 ) -> list[Histogram]:
-    """Each feature's histogram over some rows. The sums are float64, added in the order of `rows`.
+    """A `Histogram` for each feature. The sums are float64, added in the order of `rows`.
 
     binned         from `bin_table`
     y              (n_rows,) for the whole table, as is `sample_weight`
-    rows           row numbers (a repeat counts again), a mask or a slice; None for all
+    rows           those to add up: row numbers (a repeat counts again), a mask, a slice or None
+    sample_weight  at least 0; rows of weight 0 are not counted
     criterion      "squared_error" for sums of targets; "gini" or "entropy" for class counts
+    n_jobs         threads, which change no result; None is all cores
     """
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")

@@ -78,8 +78,10 @@ class BaseForest(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
-        X              (n_rows, n_features) array, frame, sparse matrix or BinnedTable
-        y              (n_rows,) or (n_rows, n_outputs) labels or numbers
+        X              (n_rows, n_features) array, frame, sparse matrix, BinnedTable or Dask
+                       collection, or the path of files
+        y              (n_rows,) or (n_rows, n_outputs) labels or numbers. This and the weights may
+                       also be the name of a column of X, which is then no feature.
         sample_weight  (n_rows,) at least 0; with `bootstrap`, rows are drawn in proportion to it
         """
         self._check_forest_settings()
@@ -193,7 +195,7 @@ class BaseForest(Estimator):
 
     @property
     def estimators_(self) -> tuple[BaseTree, ...]:
-        """The fitted trees, as views of the forest's arrays."""
+        """The fitted trees, as views of the forest's arrays. Indexing the forest gives them too."""
         model, built = self._fitted_model(), self._built
         if "estimators_" not in built:
             built["estimators_"] = tuple(

@@ -29,8 +29,10 @@ class BaseTree(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
-        X              (n_rows, n_features) array, frame, sparse matrix or BinnedTable
-        y              (n_rows,) or (n_rows, n_outputs) labels or numbers
+        X              (n_rows, n_features) array, frame, sparse matrix, BinnedTable or Dask
+                       collection, or the path of files
+        y              (n_rows,) or (n_rows, n_outputs) labels or numbers. This and the weights may
+                       also be the name of a column of X, which is then no feature.
         sample_weight  (n_rows,) at least 0; rows of weight 0 take no part
         check_input    False allows skipping checks, but the kernels rely on all those of a fit
         """
@@ -68,7 +70,7 @@ class BaseTree(Estimator):
 
     @property
     def tree_(self) -> TreeView:
-        """The tree's nodes, with scikit-learn's array names and order."""
+        """The tree's nodes as a `TreeView`, with scikit-learn's array names and order."""
         self._fitted_model()
         built = self._built
         if "tree_" not in built:

@@ -39,6 +39,7 @@ class Explanation:
                    answer, and the samples and prediction of the node that the answer leads to
     rule           the merged conditions; every row that meets them gets this prediction
     path           the ids in `tree_` from the root to the leaf
+    leaf, samples  the last of those, and its number of training rows
     """
 
     row: list[Any]

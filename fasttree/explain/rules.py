@@ -13,7 +13,11 @@ from fasttree.explain.tables import ResultTable
 
 
 class RuleTable(ResultTable):
-    """Its `rule` column holds `Rule` objects, which leave it as text with exact thresholds."""
+    """What `model.rules()` gives, which lists the columns.
+
+    The `rule` column holds `Rule` objects. `to_dict` and `to_pandas` turn them into text with
+    exact thresholds.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"rule": [own.text(exact=True) for own in self["rule"]]}

@@ -33,7 +33,7 @@ class CandidateSplits(ResultTable):
     threshold           as in `tree_`: inf parts present from missing, and NaN is a split by level
     missing             "left" or "right", or "" if the feature has no missing value
     n_left, n_right     the rows of positive weight; `weight_left` and `weight_right` add that up
-    impurity_left, impurity_right
+    impurity_left       the left child's impurity, and `impurity_right` the other's
     gain                `node_impurity` less the mean of those two, by weight
     is_winner           the split that a tree makes
 

@@ -18,7 +18,19 @@ UNDEFINED = -2
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
 
-    They are copies: writing to them changes no prediction. `directions` is that of `Features`.
+    They are copies: writing to them changes no prediction. A node's id is its index in them, and
+    the root's is 0.
+
+    children_left, children_right  (n_nodes,) ids; -1 at a leaf
+    feature                        (n_nodes,) the column that a node splits; -2 at a leaf
+    missing_go_to_left             (n_nodes,) 1 where missing values go left
+    n_node_samples                 (n_nodes,) distinct training rows of positive weight
+    weighted_n_node_samples        (n_nodes,) their weight, bootstrap draws included
+    impurity                       (n_nodes,) by the model's criterion
+    node_count, n_leaves           how many nodes there are, and how many of them are leaves
+    max_depth                      the most splits between the root and a leaf
+    n_features, n_outputs          the number of columns of X and of y
+    n_classes                      (n_outputs,) 1 in regression; `max_n_classes` is the largest
     """
 
     def __init__(
@@ -29,6 +41,7 @@ class TreeView:
         criterion: int,
         directions: np.ndarray | None = None,
     ) -> None:
+        """`directions` is that of `Features`."""
         self._arguments = tree, n_features, head, criterion, directions
         self._tree, self._head, self._summary = tree, head, Summary(tree, head, criterion)
         self._directions = directions if directions is not None and directions.any() else None
@@ -62,7 +75,7 @@ class TreeView:
 
     @cached_property
     def threshold(self) -> np.ndarray:
-        """NaN where a node splits by level."""
+        """(n_nodes,) x <= threshold goes left. NaN where a node splits by level; -2 at a leaf."""
         nodes = self._tree.nodes
         thresholds = np.where(nodes["feature"] & BY_LEVEL, np.nan, nodes["value"])
         return self._at_splits(thresholds, UNDEFINED, np.float64)
