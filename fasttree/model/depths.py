@@ -1,7 +1,5 @@
 """Predict rows as the trees would if they were cut at any depth, from one walk to the leaves."""
 
-from typing import Any
-
 import numpy as np
 
 from fasttree.data.table import Table
@@ -12,8 +10,10 @@ from fasttree.model.predict import find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
 from fasttree.threads import even_ranges, run_jobs
+from fasttree_kernels.cpu.depths import lift_rows
 
-_CELLS_PER_STEP = 1 << 15  # Few enough for the cache, and enough to repay a call.
+_LEAST_CELLS_PER_JOB = 1 << 16
+_MOST_ROWS_PER_JOB = 1 << 15
 
 
 def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
@@ -33,7 +33,7 @@ def bytes_held(model: Model, n_rows: int) -> int:
 class PredictionsByDepth:
     """Moves all rows up from their leaves, a level at a time. Nodes are numbered as in `Trees`.
 
-    The model has no constraints, and all its trees have this `criterion`.
+    The model has no constraints and under 2**31 nodes, and all its trees have this `criterion`.
 
     depth  that which the rows have reached; at first, that of the deepest leaf
     """
@@ -52,7 +52,7 @@ class PredictionsByDepth:
             if not head.n_classes:
                 values = values / n_trees
             elif not self._votes:
-                values = _choose_classes(values, 1, head).astype(np.int32)
+                values = _choose_classes(values, 1, head).astype(np.float64)
             return depths.take(ids), values.take(ids, axis=0)
 
         described = zip(*run_jobs(describe, range(n_trees), n_threads), strict=True)
@@ -62,11 +62,14 @@ class PredictionsByDepth:
         levels = depths.take(splits).astype(np.min_scalar_type(self.depth))  # For a radix sort.
         self._splits = np.split(splits[levels.argsort(kind="stable")], np.bincount(levels).cumsum())
         self._links = trees.nodes["link"].copy()
-        self._above = np.arange(len(depths))  # Where a row at each node goes next.
+        self._above = np.arange(len(depths), dtype=np.int32)  # Where a row at each node goes next.
         leaves = find_leaves(trees, table, n_threads, backend).T
-        ranges = even_ranges(len(table), n_threads, max(1, _CELLS_PER_STEP // n_trees))
+        n_jobs = max(n_threads, len(table) // _MOST_ROWS_PER_JOB)
+        ranges = even_ranges(len(table), n_jobs, max(1, _LEAST_CELLS_PER_JOB // n_trees))
         firsts = trees.node_starts[:-1, None]
-        self._nodes = [np.add(leaves[:, slice(*rows)], firsts, order="C") for rows in ranges]
+        self._nodes = [
+            np.add(leaves[:, slice(*rows)], firsts, order="C", dtype=np.int32) for rows in ranges
+        ]
 
     def rise_to(self, depth: int) -> np.ndarray:
         """(n_rows, n_outputs) numbers, or positions among each output's classes. No way back."""
@@ -78,13 +81,6 @@ class PredictionsByDepth:
 
     def _rise(self, nodes: np.ndarray) -> np.ndarray:
         """`nodes` is (n_trees, n_rows). Trees are added in order, as in `predict_values`."""
-        sums: Any = 0
-        step = max(1, _CELLS_PER_STEP // (nodes.shape[1] * self._values.shape[1]))
-        for first in range(0, self._n_trees, step):
-            own = nodes[first : first + step]
-            own[...] = self._above.take(own)
-            values = self._values.take(own, axis=0)
-            if first:
-                values[0] += sums
-            sums = values.sum(axis=0) if len(values) > 1 else values[0]
+        sums = np.zeros((nodes.shape[1], self._values.shape[1]))
+        lift_rows(nodes, self._above, self._values, sums)
         return _choose_classes(sums, self._n_trees, self._head) if self._votes else sums

@@ -107,10 +107,10 @@ def test_depths_end_where_the_trees_do():
     assert depth_curve(DecisionTreeRegressor(), X, np.full(120, 0.1)).validation.tolist() == [1]
 
 
-def test_steps_and_threads_change_no_score(monkeypatch):
+def test_jobs_and_threads_change_no_score(monkeypatch):
     forest = RandomForestClassifier(6, random_state=0, n_jobs=1)
     expected = depth_curve(forest, X, Y > 0, cv=2)
-    monkeypatch.setattr("fasttree.model.depths._CELLS_PER_STEP", 90)
+    monkeypatch.setattr("fasttree.model.depths._LEAST_CELLS_PER_JOB", 90)
     found = depth_curve(forest.set_params(n_jobs=3), X, Y > 0, cv=2)
     np.testing.assert_array_equal(found.validation_scores, expected.validation_scores)
 
