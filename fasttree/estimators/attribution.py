@@ -50,8 +50,12 @@ class Attribution(Fitted):
 
         A number, (n_outputs,) or (n_classes,); a list for several outputs of classes.
         """
-        explainer = self._explainer()
-        return _as_predicted(explainer.expected.copy(), explainer.model.head)
+        from fasttree.explain.expected import expected_value
+
+        model, built = self._fitted_model(), self._built
+        if "expected_value_" not in built:
+            built["expected_value_"] = expected_value(model)
+        return _as_predicted(built["expected_value_"].copy(), model.head)
 
     def oob_permutation_importance(
         self,

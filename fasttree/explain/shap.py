@@ -45,7 +45,7 @@ def _round_up(number: int, unit: int) -> int:
 
 
 class Explainer:
-    """A model, measured once. `expected` (head.width,) is its mean prediction in training."""
+    """A model, measured once."""
 
     def __init__(self, model: Model, n_threads: int) -> None:
         self.model = model
@@ -59,8 +59,7 @@ class Explainer:
         n_groups = min(_MOST_GROUPS, len(trees.nodes) // _LEAST_NODES_PER_GROUP)
         self._groups = even_ranges(n_trees, n_groups)
         measured = run_jobs(self._measure, range(n_trees), min(n_threads, n_groups))
-        means, depths, n_distinct, n_slots = zip(*measured, strict=True)
-        self.expected = self._finished(np.sum(means, axis=0), 1.0)
+        depths, n_distinct, n_slots = zip(*measured, strict=True)
         self._n_frames, self._n_slots = max(depths) + 2, max(n_slots) + 1
         self._points = np.array([_count_points(count) for count in n_distinct], np.int64)
         self._span = _round_up(int(self._points.max()), cpu.POINT_LANES)
@@ -68,19 +67,18 @@ class Explainer:
         for count in set(self._points.tolist()):
             self._rule[count, :, :count] = _legendre(count)
 
-    def _measure(self, number: int) -> tuple[np.ndarray, int, int, int]:
-        tree, mean = take_tree(self.model.trees, number), np.zeros(self._n_columns)
+    def _measure(self, number: int) -> tuple[int, int, int]:
+        tree = take_tree(self.model.trees, number)
         weights, scratch = tree.leaf_weights.astype(np.float64), np.empty((3, len(tree.nodes)))
         uses = np.zeros(self.model.schema.n_features, np.int64)
-        depth, n_distinct, n_slots = cpu.measure(self._forest, number, weights, scratch, uses, mean)
-        return mean, depth, n_distinct, n_slots
+        return cpu.measure(self._forest, number, weights, scratch, uses, self._n_columns)
 
-    def _finished(self, sums: np.ndarray, whole: float) -> np.ndarray:
-        """(..., head.width) means. The first of two classes gets the rest of the `whole`."""
+    def _finished(self, sums: np.ndarray) -> np.ndarray:
+        """(..., head.width) means. The first of two classes gets what the second loses."""
         head = self.model.head
         sums /= self._total
         if head.is_scalar and head.n_classes:
-            return np.concatenate([whole - sums, sums][: head.width], axis=-1)
+            return np.concatenate([0.0 - sums, sums][: head.width], axis=-1)
         return sums
 
     def _add_group(self, cells: np.ndarray, group: tuple[int, int]) -> np.ndarray:
@@ -114,7 +112,7 @@ class Explainer:
         for part in others:
             sums += part
         by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_features, self._n_columns)
-        return self._finished(by_row[:n_rows], 0.0)
+        return self._finished(by_row[:n_rows])
 
     def shap_values(self, table: Table, n_threads: int) -> np.ndarray:
         """(n_rows, n_features, head.width). The table has the model's columns."""

@@ -7,10 +7,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.tree
 from sklearn.exceptions import NotFittedError
 
 import fasttree as ft
 from fasttree.explain import shap as engine
+from tests.support.fitted_trees import chain
 
 
 def make_rows(n_rows=120, n_features=5):
@@ -172,7 +174,7 @@ def test_a_chain_of_depth_119_is_exact():
 
 def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
     X, y = np.column_stack([np.arange(3000.0), np.zeros(3000)]), np.arange(3000.0) % 2
-    model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
+    model = ft.from_sklearn(sklearn.tree.DecisionTreeRegressor().fit(X, y))
     assert model.get_depth() > 2000
     wanted = np.column_stack([y - 0.5, X[:, 1]])
     np.testing.assert_allclose(model.shap_values(X[::33]), wanted[::33], atol=1e-12)
@@ -180,7 +182,9 @@ def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
 
 def test_a_chain_of_depth_799_adds_up():
     X, y = np.eye(800), np.arange(800.0)
-    model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
+    model = ft.DecisionTreeRegressor(max_depth=1).fit(X[:2], y[:2])
+    model._become(model._model._replace(trees=chain(y, None, 0.5, np.arange(799))), {})
+    X = 1 - X  # Row i leaves the chain at split i.
     assert model.get_depth() == 799
     totals = model.shap_values(X[::50]).sum(axis=1)
     np.testing.assert_allclose(totals, y[::50] - 399.5, atol=1e-9)
@@ -221,12 +225,19 @@ def test_no_bit_depends_on_threads_blocks_or_other_rows(monkeypatch):
 
 def test_long_work_returns_to_python_and_goes_on(monkeypatch):
     X, y = make_rows(3000)
-    model = ft.RandomForestRegressor(1, n_jobs=1, random_state=0).fit(X, y)
+    model = ft.RandomForestRegressor(1, max_bins=255, n_jobs=1, random_state=0).fit(X, y)
     pauses = []
     monkeypatch.setattr(engine, "checkpoint", lambda: pauses.append(1))
     totals = model.shap_values(X).sum(axis=1) + model.expected_value_
     assert pauses
     np.testing.assert_allclose(totals, model.predict(X), atol=1e-12)
+
+
+def test_displaying_a_forest_builds_no_explainer(monkeypatch):
+    monkeypatch.delattr(engine, "Explainer")
+    model = ft.RandomForestRegressor(2, random_state=0).fit(*make_rows())
+    assert "expected_value_" in dir(model)
+    assert "RandomForestRegressor" in model._repr_html_()
 
 
 def test_values_follow_a_warm_start_and_leave_no_trace_in_a_pickle():

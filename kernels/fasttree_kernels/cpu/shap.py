@@ -105,9 +105,9 @@ def _entry(forest: Forest, tree: int, leaf: Any, number: int) -> tuple[int, floa
 
 @kernel
 def measure(
-    forest: Forest, tree: int, leaf_weights: Array, scratch: Array, uses: Array, expected: Array
+    forest: Forest, tree: int, leaf_weights: Array, scratch: Array, uses: Array, n_columns: int
 ) -> tuple[int, int, int]:
-    """Write a tree's `shares`, and add its scaled mean prediction to `expected` (n_columns,).
+    """Write a tree's `shares`. Its predictions have `n_columns`.
 
     Returns its depth, the most distinct features on a path, and the slots that a walk needs.
     `scratch` is (3, the tree's n_nodes) float64, and `uses` (n_features,) int64 zeros.
@@ -128,12 +128,12 @@ def measure(
             put(forest.shares, root + at, select(left < right, -share, share))
             heavy, light = at + link + (left < right), at + link + (left >= right)
             waiting = get(scratch, held + heavy)
-            n_held = min(waiting + get(scratch, held + light), len(expected))
+            n_held = min(waiting + get(scratch, held + light), n_columns)
             n_needed = max(get(scratch, needed + heavy), waiting + get(scratch, needed + light))
         put(scratch, at, weight)
         put(scratch, held + at, n_held)
         put(scratch, needed + at, n_needed)
-    n_slots, total = np.int64(get(scratch, needed)), get(scratch, 0)
+    n_slots = np.int64(get(scratch, needed))
     # Depth first, with the stack in place of `held`. A split stays there as ~at until it is left.
     put(scratch, held, 0)
     top, depth, deepest, n_distinct, most_distinct = 0, 0, 0, 0, 0
@@ -141,9 +141,6 @@ def measure(
         at = np.int64(get(scratch, held + top))
         node = _item(forest.nodes, root + select(at < 0, ~at, at))
         if node.link <= 0:
-            for number in range(max(1, -node.link)):
-                column, value = _entry(forest, tree, node, number)
-                put(expected, column, get(expected, column) + get(scratch, at) / total * value)
             deepest, most_distinct = max(deepest, depth), max(most_distinct, n_distinct)
             top -= 1
             continue

@@ -1,0 +1,33 @@
+"""A model's mean prediction in training.
+
+scikit-learn evaluates every property for `dir()` and for a notebook's display, so this reads only
+the leaves and compiles nothing.
+"""
+
+import numpy as np
+
+from fasttree.model.fitted import Model
+from fasttree.model.head import Head
+from fasttree.model.packing import count_trees, take_tree
+from fasttree.model.summary import spans
+from fasttree_kernels.records import Trees
+
+
+def _tree_mean(tree: Trees, head: Head) -> np.ndarray:
+    leaves = tree.nodes.take(np.flatnonzero(tree.nodes["link"] <= 0))
+    values, shares = leaves["value"], tree.leaf_weights / tree.leaf_weights.sum(dtype=np.float64)
+    if head.is_scalar:
+        mean = (shares * values).sum()
+        return np.array([1 - mean, mean][: head.n_classes] or [mean])
+    lengths, values = -leaves["link"].astype(np.intp), values.astype(np.intp)
+    is_pure, entries = lengths == 0, spans(values, lengths)
+    mixed = shares.repeat(lengths) * tree.mixed_shares[entries]
+    means = np.bincount(tree.mixed_classes[entries], mixed, head.width)
+    return means + np.bincount(values[is_pure], shares[is_pure], head.width)
+
+
+def expected_value(model: Model) -> np.ndarray:
+    """(head.width,) the mean over the trees of their leaves, by training weight."""
+    n_trees = count_trees(model.trees)
+    means = [_tree_mean(take_tree(model.trees, number), model.head) for number in range(n_trees)]
+    return np.sum(np.divide(means, n_trees), axis=0)
