@@ -12,6 +12,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from fasttree.data.table import Table
+from fasttree.explain.scales import name_feature
+from fasttree.explain.tables import ResultTable
 from fasttree.model.fitted import Model
 from fasttree.model.packing import take_tree
 from fasttree.threads import checkpoint, even_ranges, run_jobs
@@ -38,24 +40,27 @@ class PermutationImportances(Bunch):
     importances       (n_features, n_repeats) the fall in the score
     importances_mean  (n_features,) over the repeats
     importances_std   (n_features,) over the repeats
-    feature_names     (n_features,) str; "x0", "x1", ... if X had none
+    feature_names     (n_features,) str; "x[0]", "x[1]", ... if X had none
     scoring           the score's name
     """
 
+    def _ranking(self) -> ResultTable:
+        columns = {
+            "feature": self.feature_names,
+            "mean": self.importances_mean,
+            "std": self.importances_std,
+        }
+        order = np.argsort(-self.importances_mean, kind="stable")[:_MOST_FEATURES_SHOWN]
+        title = f"Fall in out-of-bag {self.scoring} when a feature is shuffled"
+        if len(order) < len(self.importances):
+            title += f" (the top {len(order)} of {len(self.importances):,})"
+        return ResultTable({name: own[order] for name, own in columns.items()}, title)
+
     def __repr__(self) -> str:
-        order = np.argsort(-self.importances_mean, kind="stable")
-        shown = order[:_MOST_FEATURES_SHOWN]
-        names = [name if name.isprintable() else repr(name) for name in self.feature_names[shown]]
-        largest = np.abs(self.importances_mean).max()
-        style = ".4f" if largest == 0 or 0.01 <= largest < 1e6 else ".3e"
-        means = [format(mean, style) for mean in self.importances_mean[shown]]
-        name_width, mean_width = max(map(len, names)), max(map(len, means))
-        lines = [f"Fall in out-of-bag {self.scoring} when a feature is shuffled"]
-        for name, mean, std in zip(names, means, self.importances_std[shown], strict=True):
-            lines.append(f"  {name:<{name_width}}  {mean:>{mean_width}} +/- {std:{style}}")
-        if len(order) > len(shown):
-            lines.append(f"  ... and {len(order) - len(shown):,} more")
-        return "\n".join(lines)
+        return repr(self._ranking())
+
+    def _repr_html_(self) -> str:
+        return self._ranking()._repr_html_()
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))  # IPython would show any dict as a dict.
@@ -170,11 +175,11 @@ def permutation_importances(
     for _, used, changes in scores:
         importances[used] += changes
     importances /= sum(weight for weight, _, _ in scores)
-    names = model.schema.labels or [f"x{feature}" for feature in range(len(importances))]
+    names = [name_feature(model.schema, feature) for feature in range(len(importances))]
     return PermutationImportances(
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),
         importances=importances,
-        feature_names=np.array([str(name) for name in names], object),
+        feature_names=np.array(names, object),
         scoring=scoring,
     )

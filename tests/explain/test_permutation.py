@@ -95,9 +95,9 @@ def test_more_repeats_than_rows_never_make_a_row_its_own_donor():
 def test_many_valued_noise_gets_nothing_though_impurity_favours_it():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"signal": random.integers(2, size=3000), "number": random.random(3000)})
-    X["name"] = pd.Categorical(random.integers(1000, size=3000))
+    X["name"] = pd.Categorical(random.integers(250, size=3000))
     y = X["signal"] ^ (random.random(3000) < 0.3)
-    forest = ft.RandomForestClassifier(30, random_state=0).fit(X, y)
+    forest = ft.RandomForestClassifier(30, max_bins=255, random_state=0).fit(X, y)
     assert forest.feature_importances_.argmin() == 0
     signal, *noise = forest.oob_permutation_importance(X, y, random_state=0).importances_mean
     assert signal > 0.05 and np.abs(noise).max() < signal / 5
@@ -106,13 +106,15 @@ def test_many_valued_noise_gets_nothing_though_impurity_favours_it():
 def test_blocks_estimate_the_fall_on_new_rows_on_any_number_of_threads(monkeypatch):
     monkeypatch.setattr(permutation, "_BLOCK_CELLS", 1)
     X, y = make_rows(6000)
-    forest = ft.RandomForestRegressor(4, random_state=0, n_jobs=1).fit(X[:3000], y[:3000])
+    forest = ft.RandomForestRegressor(4, max_bins=255, random_state=0, n_jobs=1).fit(
+        X[:3000], y[:3000]
+    )
     result = forest.oob_permutation_importance(X[:3000], y[:3000], random_state=0)
     shuffled = np.column_stack([X[:3000, 0], X[3000:, 1:]])
     before, after = (metrics.r2_score(y[3000:], forest[0].predict(x)) for x in (X[3000:], shuffled))
     assert result.importances_mean[0] == pytest.approx(before - after, rel=0.1)
     again = forest.set_params(n_jobs=3).oob_permutation_importance(
-        ft.bin_table(X[:3000]), y[:3000], random_state=0
+        ft.bin_table(X[:3000], 255), y[:3000], random_state=0
     )
     np.testing.assert_array_equal(again.importances, result.importances)
 
@@ -150,19 +152,19 @@ def test_lone_leaves_have_no_important_feature():
     X, y = make_rows()[0], np.full(80, 0.1)
     result = ft.RandomForestRegressor(2).fit(X, y).oob_permutation_importance(X, y)
     np.testing.assert_array_equal(result.importances, np.zeros((4, 5)))
-    assert list(result.feature_names) == ["x0", "x1", "x2", "x3"]
+    assert list(result.feature_names) == ["x[0]", "x[1]", "x[2]", "x[3]"]
 
 
 def test_the_result_prints_as_a_ranking_of_harmless_text():
-    X, y = make_rows(300)
+    X, y = make_rows(200)
     X = pd.DataFrame(np.tile(X[:, ::-1], 8), columns=[f"c{n}" for n in range(32)])
     X.iloc[:, 4:] = 0.0
     X = X.rename(columns={"c3": "\x1b[2J"})
     result = ft.RandomForestRegressor(5, random_state=0).fit(X, y).oob_permutation_importance(X, y)
     lines = str(result).splitlines()
-    assert "r2" in lines[0] and lines[-1] == "  ... and 2 more"
-    assert [line.split()[0] for line in lines[1:3]] == [r"'\x1b[2J'", "c2"]
-    assert f"{result['importances_mean'][3]:.4f}" in lines[1]
+    assert "r2" in lines[0] and "the top 30 of 32" in lines[0]
+    assert [line.split()[0] for line in lines[2:4]] == [r"\x1b[2J", "c2"]
+    assert f"{result['importances_mean'][3]:.4g}" in lines[2]
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
 
 

@@ -10,6 +10,12 @@ from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, candidate_sp
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
 
+@pytest.fixture(autouse=True)
+def reference_stumps(monkeypatch):
+    """So that no growth kernel is compiled for them."""
+    monkeypatch.setattr("fasttree.estimators.base.choose_backend", lambda *_: "reference")
+
+
 def naive_impurity(y, weights, criterion):
     if y.ndim == 2:
         return np.mean([naive_impurity(own, weights, criterion) for own in y.T])
@@ -48,11 +54,7 @@ def goes_left(X, row):
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_every_row_equals_a_direct_count_and_the_winner_is_a_stumps(
-    criterion, n_outputs, monkeypatch
-):
-    # The reference grows these stumps, so that no further kernel is compiled.
-    monkeypatch.setattr("fasttree.estimators.base.choose_backend", lambda *_: "reference")
+def test_every_row_equals_a_direct_count_and_the_winner_is_a_stumps(criterion, n_outputs):
     tree = DecisionTreeClassifier if criterion in CRITERIA[:2] else DecisionTreeRegressor
     for seed in range(3):
         X, y, weights = make_rows(seed, n_outputs)

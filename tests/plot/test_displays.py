@@ -116,10 +116,11 @@ def test_importances_are_ranked():
     assert {"3.00", "1.00"} <= texts(display)
 
 
-def test_depth_errors_and_gains():
+def test_depth_errors_and_gains(monkeypatch):
     display = DepthCurveDisplay.from_estimator(DecisionTreeRegressor(), FRAME[["day"]], Y, cv=2)
     np.testing.assert_allclose(display.lines_[1].get_ydata(), 1 - display.curve.validation)
     assert {"mean", f"best depth: {display.curve.best_depth}"} <= texts(display)
+    monkeypatch.setattr("fasttree.estimators.base.choose_backend", lambda *_: "reference")
     display = SplitGainDisplay.from_data(FRAME, Y, "squared_error")
     table, ring = display.candidates, display.ax_[0].lines[-1]
     assert ring.get_ydata().tolist() == [table.winner["gain"]]

@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import sklearn.tree
 
-from fasttree import DecisionTreeClassifier
+from fasttree import DecisionTreeClassifier, from_sklearn
 
 ODD_FEATURE = 'pipe 3" <wide> & \\N $a_b$ &lt;\\'
 ODD_LEVEL = "</b><script>x</script>]]>"
@@ -50,4 +51,4 @@ def bushy_tree():
 def chain(depth=1100):
     """A tree that splits one row off on each level, and its rows."""
     X = np.arange(depth + 1.0)[:, None]
-    return DecisionTreeClassifier().fit(X, np.arange(depth + 1) % 2), X
+    return from_sklearn(sklearn.tree.DecisionTreeClassifier().fit(X, np.arange(depth + 1) % 2)), X
