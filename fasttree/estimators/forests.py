@@ -5,23 +5,15 @@ from numpy.typing import ArrayLike
 from fasttree.estimators import trees
 from fasttree.estimators.base import Regressor
 from fasttree.estimators.base_forest import BaseForest, ForestClassifier
+from fasttree.estimators.docstrings import documented
 from fasttree.estimators.out_of_bag import Metric
 from fasttree.estimators.settings import Directions, Seed
 from fasttree.estimators.weights import ClassWeight
 
 
+@documented
 class RandomForestClassifier(ForestClassifier):
-    """Classification trees on bootstrap samples, whose class shares are averaged.
-
-    The parameters are those of scikit-learn's RandomForestClassifier, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """Classification trees on bootstrap samples, whose class shares are averaged."""
 
     _tree_class = trees.DecisionTreeClassifier
     _splitter = "best"
@@ -55,18 +47,9 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
+@documented
 class RandomForestRegressor(Regressor, BaseForest):
-    """Regression trees on bootstrap samples, whose predictions are averaged.
-
-    The parameters are those of scikit-learn's RandomForestRegressor, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """Regression trees on bootstrap samples, whose predictions are averaged."""
 
     _tree_class = trees.DecisionTreeRegressor
     _splitter = "best"
@@ -99,18 +82,9 @@ class RandomForestRegressor(Regressor, BaseForest):
         self._keep_parameters(locals())
 
 
+@documented
 class ExtraTreesClassifier(ForestClassifier):
-    """Classification trees with random thresholds, whose class shares are averaged.
-
-    The parameters are those of scikit-learn's ExtraTreesClassifier, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """Classification trees with random thresholds, whose class shares are averaged."""
 
     _tree_class = trees.ExtraTreeClassifier
     _splitter = "random"
@@ -144,18 +118,9 @@ class ExtraTreesClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
+@documented
 class ExtraTreesRegressor(Regressor, BaseForest):
-    """Regression trees with random thresholds, whose predictions are averaged.
-
-    The parameters are those of scikit-learn's ExtraTreesRegressor, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """Regression trees with random thresholds, whose predictions are averaged."""
 
     _tree_class = trees.ExtraTreeRegressor
     _splitter = "random"

@@ -4,22 +4,14 @@ from numpy.typing import ArrayLike
 
 from fasttree.estimators.base import Classifier, Regressor
 from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators.docstrings import documented
 from fasttree.estimators.settings import Directions, Seed
 from fasttree.estimators.weights import ClassWeight
 
 
+@documented
 class DecisionTreeClassifier(Classifier, BaseTree):
-    """A classification tree (CART), grown on histograms.
-
-    The parameters are those of scikit-learn's DecisionTreeClassifier, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """A classification tree (CART), grown on histograms."""
 
     def __init__(
         self,
@@ -45,18 +37,9 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         self._keep_parameters(locals())
 
 
+@documented
 class DecisionTreeRegressor(Regressor, BaseTree):
-    """A regression tree (CART), grown on histograms.
-
-    The parameters are those of scikit-learn's DecisionTreeRegressor, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """A regression tree (CART), grown on histograms."""
 
     def __init__(
         self,
@@ -81,18 +64,9 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         self._keep_parameters(locals())
 
 
+@documented
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A classification tree that tries one random threshold for each feature.
-
-    The parameters are those of scikit-learn's ExtraTreeClassifier, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """A classification tree that tries one random threshold for each feature."""
 
     def __init__(
         self,
@@ -118,18 +92,9 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         self._keep_parameters(locals())
 
 
+@documented
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """A regression tree that tries one random threshold for each feature.
-
-    The parameters are those of scikit-learn's ExtraTreeRegressor, and also:
-
-    categorical_features  the columns of unordered levels: "from_dtype", names, positions or a mask
-    max_bins              "auto", or 2 to 65,535 bins for each feature
-    backend               "auto", "cpu", "cuda" or "reference"; "auto" is "cuda" for X on the GPU
-    n_jobs                threads; None is all cores
-
-    `monotonic_cst` may also be a dict by column name.
-    """
+    """A regression tree that tries one random threshold for each feature."""
 
     def __init__(
         self,
