@@ -1,6 +1,7 @@
 """Write a file so that a failure or an interruption leaves the former one whole."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _MOST_NAME_CHARACTERS = 48  # Of up to four bytes each, where a name may take 255.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -35,6 +37,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with open(temporary, "r+b") as file:
             os.fsync(file.fileno())
         os.replace(temporary, target)
+    except OSError as error:
+        if error.errno in _NO_ROOM:  # A failed write does not say which file it was for.
+            error.filename = os.fspath(path)
+        raise
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
