@@ -23,6 +23,7 @@ from fasttree.estimators.weights import ClassWeight, check_class_weight
 from fasttree.grow.plan import Plan
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees, join_trees, take_tree
+from fasttree.model.two_classes import with_second_shares
 from fasttree.threads import run_jobs
 from fasttree_kernels.records import Trees
 
@@ -176,6 +177,7 @@ class BaseForest(Estimator):
         added = training.model_of(trees, binned)
         if model is None:
             return added
+        model = with_second_shares(model)
         return model._replace(
             trees=join_trees([model.trees, trees], training.n_threads),
             fingerprint=model.fingerprint if model.fingerprint == added.fingerprint else None,

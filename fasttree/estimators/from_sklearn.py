@@ -14,7 +14,7 @@ from fasttree.estimators.base_forest import BaseForest, Batch
 from fasttree.estimators.growth import Recipe
 from fasttree.estimators.sampling import Sampling
 from fasttree.estimators.to_sklearn import SKLEARN_CLASSES, out_of_bag_results, shared_parameters
-from fasttree.export.sklearn_trees import read_tree
+from fasttree.export.sklearn_trees import needs_both_shares, read_tree
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.packing import join_trees
@@ -72,10 +72,11 @@ def from_sklearn(model: Any) -> Any:
         classes = [
             np.array(own) for own in ([model.classes_], model.classes_)[model.n_outputs_ > 1]
         ]
-    head = Head(tuple(map(len, classes)) or (0,) * model.n_outputs_)
+    members = list(model.estimators_) if is_forest else [model]
+    counts = tuple(map(len, classes)) or (0,) * model.n_outputs_
+    head = Head(counts, counts == (2,) and any(needs_both_shares(own.tree_) for own in members))
     labels = tuple(map(str, getattr(model, "feature_names_in_", ()))) or None
     schema, n_threads = Schema(int(model.n_features_in_), labels), count_threads(ours.n_jobs)
-    members = list(model.estimators_) if is_forest else [model]
     recipes = [_recipe(member, ours._criteria) for member in members]
     parts = run_jobs(
         lambda at: read_tree(members[at], schema.n_features, head, recipes[at].rules.criterion),

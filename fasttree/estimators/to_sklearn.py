@@ -1,7 +1,7 @@
 """Make scikit-learn's estimator from a fitted one of ours."""
 
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -76,15 +76,14 @@ def _convert(ours: Any, attributes: dict[str, Any]) -> Any:
     return theirs
 
 
-def _convert_tree(ours: Any) -> Any:
-    return _convert(
-        ours, {"tree_": write_tree(ours._make_view()), "max_features_": ours.max_features_}
-    )
+def _convert_tree(ours: Any, n_trees: int = 1) -> Any:
+    written = write_tree(ours._make_view(), ours._model.head, n_trees)
+    return _convert(ours, {"tree_": written, "max_features_": ours.max_features_})
 
 
-def _convert_member(ours: Any) -> Any:
+def _convert_member(n_trees: int, ours: Any) -> Any:
     """A forest's trees know neither the names of the columns nor those of the classes."""
-    theirs = _convert_tree(ours)
+    theirs = _convert_tree(ours, n_trees)
     vars(theirs).pop("feature_names_in_", None)
     if numbers := [np.arange(len(own), dtype=float) for own in ours._model.classes]:
         theirs.classes_ = numbers if len(numbers) > 1 else numbers[0]
@@ -98,7 +97,8 @@ def to_sklearn(ours: Any) -> Any:
     refuse_overflow(model, "scikit-learn")
     if "n_estimators" not in ours.get_params():
         return _convert_tree(ours)
-    members = run_jobs(_convert_member, ours.estimators_, choose_threads(ours.n_jobs))
+    convert = partial(_convert_member, len(ours))
+    members = run_jobs(convert, ours.estimators_, choose_threads(ours.n_jobs))
     fitted = {"estimators_": members, "n_estimators": len(members)}
     forest = _convert(ours, fitted | out_of_bag_results(ours))
     forest.estimator_ = forest.estimator

@@ -8,6 +8,7 @@ from fasttree.data.schema import Schema
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.summary import spans
+from fasttree.model.two_classes import first_shares
 from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
 
 
@@ -70,7 +71,8 @@ class Nodes:
         """(n_leaves, head.width) each leaf's targets, or the shares of all its classes."""
         head, terms = self._model.head, self.terms()
         if head.is_scalar and head.n_classes:
-            return np.hstack([1 - terms, terms])[:, : head.n_classes]
+            firsts = first_shares(terms, count_trees(self._model.trees))
+            return np.hstack([firsts, terms])[:, : head.n_classes]
         return terms
 
 

@@ -16,6 +16,7 @@ from fasttree.export.nodes import Nodes, column_names, count_members, count_sums
 from fasttree.extras import import_extra
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees
+from fasttree.model.two_classes import tie_margin
 
 MOST_BYTES = 2**31 - 1  # Of a protocol buffer.
 
@@ -260,6 +261,9 @@ def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None:
     head = model.head
     if head.is_scalar and head.n_classes:
+        distance = graph.op("Abs", graph.op("Sub", sums, total / 2))
+        is_tie = graph.op("LessOrEqual", distance, tie_margin(total))
+        sums = graph.op("Where", is_tie, total / 2, sums)
         rest = graph.op("Sub", total, sums)
         sums = rest if head.n_classes == 1 else graph.op("Concat", rest, sums, axis=1)
     means = graph.op("Div", sums, total)

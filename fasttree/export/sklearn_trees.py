@@ -7,6 +7,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fasttree.model.head import Head
 from fasttree.model.tree import NO_CHILD, TreeView
+from fasttree.model.two_classes import add_exactly, first_shares
 from fasttree_kernels.records import ABSOLUTE, MISSING_RIGHT, NODE, Trees
 
 # The fields of a node, and the attributes of a `tree_` that hold them.
@@ -49,8 +50,8 @@ def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
     return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
 
 
-def write_tree(view: TreeView) -> Any:
-    """scikit-learn's `tree_` for a tree without level splits."""
+def write_tree(view: TreeView, head: Head, n_trees: int) -> Any:
+    """scikit-learn's `tree_` for one of `n_trees` without level splits."""
     _check_layout()
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     for field, name in _FIELDS.items():
@@ -62,7 +63,10 @@ def write_tree(view: TreeView) -> Any:
         arguments.append(np.full(view.n_features, -1, np.intp))
     if "split_kind" in NODE_DTYPE.names:
         nodes["split_kind"][view.children_left == NO_CHILD] = _LEAF_KIND
-    tree, values = Tree(*arguments), np.ascontiguousarray(view.value)
+    tree, values = Tree(*arguments), np.array(view.value, order="C")
+    if head.is_scalar and head.n_classes == 2:
+        leaves = view.children_left == NO_CHILD
+        values[leaves, 0, 0] = first_shares(values[leaves, 0, 1], n_trees)
     tree.__setstate__(
         {"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
     )
@@ -73,18 +77,21 @@ def _read_leaves(values: np.ndarray, head: Head) -> tuple[np.ndarray, ...]:
     """NODE's `value` and `link`, and the mixed classes and shares, from rows of `tree_.value`."""
     if head.is_scalar:
         own, none = values[:, 0, -1] * (head.n_classes != 1), np.empty(0)
-        if head.n_classes == 2:  # The shares need not add up to 1, and the larger must still win.
-            wins = own > values[:, 0, 0]
-            own = np.where(wins, own.clip(np.nextafter(0.5, 1), 1), own.clip(0, 0.5))
         return own, np.zeros(len(own), np.int32), none, none
     counts = np.maximum(head.class_counts, 1)
     table = values[:, np.arange(values.shape[2]) < counts[:, None]]
     listed = table > 0 if head.n_classes else np.ones(table.shape, bool)
     lengths = np.count_nonzero(listed, axis=1)
-    is_pure = lengths == 1
+    is_pure = (lengths == 1) & (table.max(axis=1) == 1)  # Weights can round a lone share.
     listed[is_pure], lengths[is_pure] = False, 0
     firsts = np.where(is_pure, table.argmax(axis=1), lengths.cumsum() - lengths)
     return firsts, -lengths, listed.nonzero()[1], table[listed]
+
+
+def needs_both_shares(tree: Any) -> bool:
+    """Whether the second of two classes' shares would not give scikit-learn's sums of both."""
+    shares = tree.value[tree.children_left == NO_CHILD, 0]
+    return not (add_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
 
 
 def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Trees:

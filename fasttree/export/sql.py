@@ -12,6 +12,7 @@ from fasttree.export.sql_dialects import Dialect, quote_name
 from fasttree.export.sql_trees import TreeWriter
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees
+from fasttree.model.two_classes import tie_margin
 from fasttree_kernels.records import FEATURE_MASK
 
 MOST_NODES = 500_000  # DuckDB takes kilobytes of memory to plan each.
@@ -132,12 +133,13 @@ class _Predictor:
     def of_forest(self, proba: bool) -> Iterator[str]:
         """As `of_tree`."""
         head, scale = self._model.head, sum_scale(self._model)
-        sums, total = (
-            self._add_up(scale),
-            self._query.plain.real(scale * count_trees(self._model.trees)),
-        )
+        n_trees, real = count_trees(self._model.trees), self._query.plain.real
+        sums, total = self._add_up(scale), real(scale * n_trees)
         if head.is_scalar and head.n_classes:
-            sums = [f"({total} - {sums[0]})", sums[0]][: head.n_classes]
+            (second,), half = self._query.name(sums, "sum"), real(n_trees / 2)
+            is_tie = f"abs({second} - {half}) <= {real(tie_margin(n_trees))}"
+            second = f"CASE WHEN {is_tie} THEN {half} ELSE {second} END"
+            sums = [f"({total} - {second})", second][: head.n_classes]
         means = self._query.name((f"{own} / ({total})" for own in sums), "mean")
         for labels, own in zip(self._labels, head.class_slices(), strict=False):
             cases = (f"WHEN {a} THEN {b}" for a, b in zip(means[own], labels, strict=True))

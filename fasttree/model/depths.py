@@ -9,6 +9,7 @@ from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.predict import find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
+from fasttree.model.two_classes import second_wins
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.depths import lift_rows
 
@@ -19,7 +20,7 @@ _MOST_ROWS_PER_JOB = 1 << 15
 def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
     """(n, n_outputs), with the ties of `predict_class_numbers`."""
     if head.is_scalar:
-        return sums > 0.5 * n_trees
+        return second_wins(sums, n_trees)
     shares = sums / n_trees
     return np.column_stack([shares[:, own].argmax(axis=1) for own in head.class_slices()])
 

@@ -5,9 +5,14 @@ from typing import NamedTuple
 
 
 class Head(NamedTuple):
-    """`class_counts` has one entry per output: its number of classes, or 0 in regression."""
+    """`class_counts` has one entry per output: its number of classes, or 0 in regression.
+
+    With `lists_both`, the leaves of two classes list their shares as those of more classes do.
+    A model from scikit-learn needs that, since it rounds and adds up each class's shares apart.
+    """
 
     class_counts: tuple[int, ...]
+    lists_both: bool = False
 
     @property
     def n_outputs(self) -> int:
@@ -26,7 +31,7 @@ class Head(NamedTuple):
     @property
     def is_scalar(self) -> bool:
         """Whether a leaf is one number: a target, or the share of the second of two classes."""
-        return len(self.class_counts) == 1 and self.class_counts[0] <= 2
+        return len(self.class_counts) == 1 and self.class_counts[0] <= 2 and not self.lists_both
 
     @property
     def first_classes(self) -> list[int]:

@@ -14,6 +14,7 @@ from fasttree.device import current_device
 from fasttree.model import card
 from fasttree.model.head import Head
 from fasttree.model.packing import count_trees
+from fasttree.model.two_classes import second_wins, settle_ties
 from fasttree.model.walkers import Walker, choose_walker
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
@@ -81,6 +82,7 @@ def _sum_scale(trees: Trees, head: Head) -> float:
 def _write_means(sums: np.ndarray, total: float | np.ndarray, head: Head, out: np.ndarray) -> None:
     """`out` is (n_rows, head.width). `total` is the votes, scaled as the sums are."""
     if head.is_scalar and head.n_classes:
+        sums = settle_ties(sums, total)
         np.subtract(total, sums, out[:, :1])
         out[:, 1:] = sums
         sums = out
@@ -141,8 +143,8 @@ def predict_class_numbers(
     numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        if head.is_scalar:  # Above half, the second share exceeds the first even once rounded.
-            numbers[rows] = sums > 0.5 * total
+        if head.is_scalar:
+            numbers[rows] = second_wins(sums, total)
         else:  # Dividing can make a tie, which goes to the first class.
             np.divide(sums, total, sums)
             for output, classes in enumerate(head.class_slices()):

@@ -34,6 +34,8 @@ def describe_model(model: Model) -> State:
         "classes": list(model.classes),
         "fingerprint": model.fingerprint,
     }
+    if model.head.lists_both:
+        record["lists_both"] = True
     return State(record, model.trees._asdict())
 
 
@@ -49,7 +51,8 @@ def restore_model(state: State) -> Model:
     for own in classes:
         is_valid = isinstance(own, np.ndarray) and own.ndim == 1 and len(own)
         require(is_valid, "an output has no list of classes")
-    head = Head(tuple(map(len, classes)) or (0,) * n_outputs)
+    head = Head(tuple(map(len, classes)) or (0,) * n_outputs, record.get("lists_both") is True)
+    require(head.class_counts == (2,) or not head.lists_both, "lists_both needs two classes")
     trees = Trees._make(
         np.require(state.arrays[name], None, ["C", "A", "E"]) for name in Trees._fields
     )

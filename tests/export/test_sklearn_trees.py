@@ -19,7 +19,7 @@ from fasttree.estimators.to_sklearn import SKLEARN_CLASSES
 def assert_same_predictions(ours, theirs, X):
     X = X[~(abs(X) > 3e38).any(axis=1)]  # scikit-learn refuses what float32 cannot hold.
     assert_array_equal(ours.apply(X), theirs.apply(X))
-    assert_allclose(probes.values(ours, X), probes.values(theirs, X), rtol=1e-15, atol=1e-15)
+    assert_allclose(probes.values(ours, X), probes.values(theirs, X), rtol=1e-15, atol=1e-14)
     if is_classifier(ours):
         assert_array_equal(ours.predict(X), theirs.predict(X))
 

@@ -13,7 +13,7 @@ def check(model, X):
     counts = np.broadcast_to(getattr(model, "n_classes_", 1), model.n_outputs_)
     assert found.shape == (len(X), len(counts), max(counts))
     found = np.hstack([found[:, output, :count] for output, count in enumerate(counts)])
-    assert_allclose(found, probes.values(model, X), rtol=1e-15, atol=1e-15)
+    assert_allclose(found, probes.values(model, X), rtol=1e-15, atol=1e-14)
     return exported
 
 

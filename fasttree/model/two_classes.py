@@ -1,0 +1,71 @@
+"""Forests of two classes, whose leaves hold only the second class's share.
+
+Shares such as 1/3 and 2/3 tie, but their sum over the trees can round to either side of half. So a
+sum that close to half counts as half, and the first class wins, as in any other tie.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree.model.fitted import Model
+from fasttree.model.head import Head
+
+_EXACT_STEPS = 2.0**20
+
+
+def add_exactly(shares: np.ndarray) -> np.ndarray:
+    """Which shares are like 0, 1/4 or 1, of which no sum is rounded."""
+    steps = shares * _EXACT_STEPS
+    return steps == steps.round()
+
+
+def tie_margin(n_trees: Any) -> Any:
+    """More than rounding can move a sum of this many shares that is near half. 0 for one tree."""
+    return (n_trees - 1.0) * n_trees * 2.0**-52
+
+
+def second_wins(sums: np.ndarray, n_trees: float) -> np.ndarray:
+    """Above half, the second share exceeds the first even once both are rounded."""
+    return sums - 0.5 * n_trees > tie_margin(n_trees)
+
+
+def settle_ties(sums: np.ndarray, n_trees: Any) -> np.ndarray:
+    """`n_trees` is one number, or one for each sum."""
+    half, margin = 0.5 * n_trees, tie_margin(n_trees)
+    return np.where(abs(sums - half) <= margin, half, sums) if np.any(margin) else sums
+
+
+def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
+    """For libraries that add up each class apart, so that the first still wins every tie.
+
+    A share that brings rounding into the sums is raised by more than that rounding.
+    """
+    lift = n_trees * 2.0**-51 if n_trees > 1 else 0.0
+    return np.minimum(1 - seconds + lift * ~add_exactly(seconds), 1.0)
+
+
+def with_second_shares(model: Model) -> Model:
+    """The model with leaves as growth makes them, so that grown trees can join it."""
+    if not model.head.lists_both:
+        return model
+    trees, nodes = model.trees, model.trees.nodes.copy()
+    mixed = np.flatnonzero(nodes["link"] < 0)
+    owners = trees.node_starts.searchsorted(mixed, "right") - 1
+    starts = trees.mixed_starts[owners] + nodes["value"][mixed].astype(np.intp)
+    ends = starts - nodes["link"][mixed] - 1
+    first, second = (
+        trees.mixed_shares[at] * (trees.mixed_classes[at] == own)
+        for own, at in enumerate((starts, ends))
+    )
+    # The two need not add up to 1, and the larger must still win.
+    above_half = second.clip(np.nextafter(0.5, 1), 1)
+    nodes["value"][mixed] = np.where(second > first, above_half, second.clip(0, 0.5))
+    nodes["link"][mixed] = 0
+    trees = trees._replace(
+        nodes=nodes,
+        mixed_classes=np.empty(0, np.int32),
+        mixed_shares=np.empty(0),
+        mixed_starts=np.zeros_like(trees.mixed_starts),
+    )
+    return model._replace(trees=trees, head=Head(model.head.class_counts))
