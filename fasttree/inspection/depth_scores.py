@@ -179,11 +179,11 @@ class Folds:
     def _score_by_losses(self, front: list[Any], fitted: Any, parts: Parts) -> FoldScores:
         model, (classes, truth) = fitted._fitted_model(), self._truth
         weights = np.array([np.bincount(rows, minlength=self._n_rows) for rows in parts], float)
-        X, used = self._X, weights.any(axis=0)
+        X, used = self._X, np.flatnonzero(weights.any(axis=0))
         if self._weights is not None:
             weights *= self._weights
-        if not used.all():  # A transformer may refuse rows that this fold does not use.
-            X, truth, weights = _safe_indexing(X, used.nonzero()[0]), truth[used], weights[:, used]
+        if len(used) < self._n_rows:  # A transformer may refuse rows that this fold does not use.
+            X, truth, weights = _safe_indexing(X, used), truth[used], weights[:, used]
         if not weights[1].any():
             raise ValueError("Every validation row of one fold has a sample_weight of 0.")
         shares = weights / weights.sum(axis=1, keepdims=True)

@@ -23,7 +23,7 @@ RISING = [1, 0, 0]
 CASES = [
     (DecisionTreeRegressor(), Y),
     (DecisionTreeRegressor(ccp_alpha=0.01), np.c_[Y, Y**2]),
-    (DecisionTreeRegressor(criterion="absolute_error", monotonic_cst=RISING), Y),
+    (DecisionTreeRegressor(criterion="absolute_error", monotonic_cst=RISING, max_depth=5), Y),
     (DecisionTreeRegressor(criterion="poisson", monotonic_cst=RISING), np.exp(Y / 2)),
     (DecisionTreeClassifier(monotonic_cst=RISING), Y > 0),
     (RandomForestClassifier(2, criterion="entropy"), Y.round().clip(-2, 2)),
