@@ -70,6 +70,10 @@ class ChosenRows(Files):
     def n_rows(self) -> int:
         return int(np.count_nonzero(self.chosen))
 
+    @property
+    def is_text(self) -> bool:
+        return False  # `Rows` has decided what to hold.
+
     def parts(self, least_rows: int = 1) -> list[Files]:
         return list(self.pieces) or [self]
 

@@ -1,6 +1,7 @@
 """Recognise what was passed as X, and check its shape and labels."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,7 +9,6 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pyarrow
-from scipy.sparse import issparse
 
 from fasttree.data.columns import Column, open_vector
 from fasttree.data.frames import open_columns, view_as_array
@@ -111,7 +111,7 @@ def open_input(X: Any) -> Input:
     if isinstance(X, PlainFrame):
         check_shape(X.shape)
         return Input(X.shape, tuple(X.columns), None, lambda: list(X.columns.values()))
-    if issparse(X):
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):  # It is slow to import.
         check_shape(X.shape)
         return Input(X.shape, None, SparseTable(X), None)
     if is_on_card(X):

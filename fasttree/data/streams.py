@@ -4,6 +4,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fasttree.data.aside import Gatherer, Vector, other_names
 from fasttree.data.frames import open_arrow
 from fasttree.data.inputs import open_input
 from fasttree.data.mapped import blocks_of
+from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import Part, PartedTable, Parts, Result
 from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
@@ -21,6 +23,8 @@ _LEAST_BATCH_CELLS = 1 << 21
 _MOST_BATCH_CELLS = 1 << 23
 _MOST_BATCH_ROWS = 1 << 18
 _MOST_PARTS_HELD = 16
+_MOST_KEPT_BYTES = 1 << 28
+_KEPT_SHARE_OF_MEMORY = 1 / 32
 
 
 class Stream(Parts):
@@ -105,7 +109,10 @@ class FileColumns:
 
 
 class FileStream(Stream):
-    """The first pass, whatever it is for, also gathers the columns that are set aside."""
+    """The first pass, whatever it is for, also gathers the columns that are set aside.
+
+    Text is slow to parse, so a small table of it is parsed once and kept.
+    """
 
     def __init__(self, columns: FileColumns) -> None:
         self._columns, self._files = columns, columns.files
@@ -113,10 +120,24 @@ class FileStream(Stream):
         self.n_rows = columns.count_rows(columns.files)
         self._gathered: dict[str, Vector] | None = None if columns.aside else {}
 
+    @cached_property
+    def _kept(self) -> list[Any] | None:
+        room, kept = min(_MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY * memory_bytes()), []
+        if self._files.n_bytes > room or not self._files.is_text:
+            return None
+        for batch in self._files.batches(dict.fromkeys(self._columns.names + self._columns.aside)):
+            if (room := room - batch.get_total_buffer_size()) < 0:
+                return None
+            kept.append(batch)
+        return kept
+
     def _read(self, names: list[str]) -> Iterator[Any]:
         """A long table gets longer batches, which Arrow reads faster, at little cost a row."""
         import pyarrow
 
+        if self._kept is not None:
+            yield from (batch.select(names) for batch in self._kept)
+            return
         n_cells = min((self.n_rows or self._files.n_rows or 0) // 2, _MOST_BATCH_CELLS)
         n_rows = min(-(-n_cells // max(1, len(names))), _MOST_BATCH_ROWS)
         yield from self._files.batches(names, n_rows if n_cells > _LEAST_BATCH_CELLS else None)

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fasttree.data.files import spellings
+from fasttree.data.files.ahead import map_ahead
 from fasttree.data.files.paths import Spool
 
 _SEPARATORS = ",;\t|"
@@ -52,25 +53,17 @@ class Layout:
             return pa.input_stream(self.path, self.compression)
         return pa.OSFile(self._as_utf8.path)
 
-    def blocks(self, label: str, names: Sequence[str]) -> Iterator[Any]:
-        """Tables of these columns, as text in which empty cells are null."""
-        if not self.has_rows:
-            return
+    def _options(
+        self, names: Sequence[str], n_skipped: int, block_bytes: int, on_ragged: Any
+    ) -> tuple[Any, ...]:
+        """Arrow's. It gives these columns and the last one, each called by its place."""
         places = [str(place) for place in range(len(self.names))]
         by_name = dict(zip(self.names, places, strict=True))
-        wanted, ragged = [by_name[name] for name in names], []
-
-        def on_ragged(row: Any) -> str:
-            if _BLANK.fullmatch(row.text):
-                return "skip"
-            ragged.append(row)
-            return "error"
-
-        options = (
+        return (
             pa.csv.ReadOptions(
                 use_threads=False,  # Only then does Arrow know a ragged row's number.
-                block_size=self.block_bytes,
-                skip_rows=self.n_skipped,
+                block_size=block_bytes,
+                skip_rows=n_skipped,
                 column_names=places,
             ),
             pa.csv.ParseOptions(
@@ -81,17 +74,92 @@ class Layout:
             ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(places, pa.string()),
-                include_columns=list(dict.fromkeys([*wanted, places[-1]])),
+                include_columns=list(dict.fromkeys([*map(by_name.get, names), places[-1]])),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
-        last_cell = ""
+
+    def _may_end_in_quotes(self, block: Any) -> bool:
+        """Arrow lets a quote that is never closed take in all that follows."""
+        cell = block[str(len(self.names) - 1)][-1].as_py() if len(block) else None
+        pattern = f"[\n\r]$|\n.*[{self.separator}].*$"
+        return re.search(pattern, cell or "") is not None
+
+    def _pieces(self) -> Iterator[tuple[Any, int]]:
+        """Runs of whole lines, each with how many to skip. An overlong line gives None.
+
+        They are in Arrow's memory, which its own threads can free while Python ends.
+        """
+        piece, n_skipped = pa.BufferOutputStream(), self.n_skipped
+        with self._open() as stream:
+            while more := stream.read(self.block_bytes):
+                if cut := more.rfind(b"\n") + 1:
+                    piece.write(memoryview(more)[:cut])
+                    yield piece.getvalue(), n_skipped
+                    piece, n_skipped = pa.BufferOutputStream(), 0
+                elif len(more) == self.block_bytes:
+                    yield None, 0
+                piece.write(more[cut:])
+        if piece.tell():
+            yield piece.getvalue(), n_skipped
+
+    def _parse(self, names: Sequence[str], piece: tuple[Any, int]) -> Any:
+        """The table of a piece that begins a row. None if it has a fault, or ends within a row."""
+        text, n_skipped = piece
+        if text is None:
+            return None
+
+        def on_ragged(row: Any) -> str:
+            return "skip" if _BLANK.fullmatch(row.text) and '"' not in row.text else "error"
+
+        options = self._options(names, n_skipped, len(text) + 1, on_ragged)
+        try:
+            block = pa.csv.read_csv(pa.BufferReader(text), *options)
+        except (pa.ArrowInvalid, UnicodeError):
+            return None
+        return None if self._may_end_in_quotes(block) else _named(block, names)
+
+    def blocks(self, label: str, names: Sequence[str], n_threads: int) -> Iterator[Any]:
+        """Tables of these distinct columns, as text in which empty cells are null.
+
+        Threads parse runs of lines, on the guess that each ends a row. From where that fails, one
+        thread goes on, which follows quotes over lines and can say where a fault is.
+        """
+        if not self.has_rows:
+            return
+        parse, n_done = partial(self._parse, names), 0
+        blocks: Iterator[Any] = map(parse, self._pieces())
+        if n_threads > 1:
+            blocks = map_ahead(parse, self._pieces(), n_threads, 2 * n_threads)
+        for block in blocks:
+            if block is None:
+                break
+            n_done += len(block)
+            yield block
+        else:
+            return
+        del blocks
+        for block in self._blocks_in_turn(label, names):
+            if n_done < len(block):
+                yield block.slice(n_done)
+            n_done = max(0, n_done - len(block))
+
+    def _blocks_in_turn(self, label: str, names: Sequence[str]) -> Iterator[Any]:
+        ragged, may_be_open = [], False
+
+        def on_ragged(row: Any) -> str:
+            if _BLANK.fullmatch(row.text):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        options = self._options(names, self.n_skipped, self.block_bytes, on_ragged)
         try:
             with pa.csv.open_csv(self._open(), *options) as reader:
                 for block in filter(len, reader):
-                    last_cell = block[places[-1]][-1].as_py() or ""
-                    yield pa.Table.from_batches([block.select(wanted).rename_columns(list(names))])
+                    may_be_open = self._may_end_in_quotes(block)
+                    yield _named(pa.Table.from_batches([block]), names)
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
                 raise self._ragged(label, ragged[0]) from None
@@ -100,8 +168,7 @@ class Layout:
             if "straddl" in str(error):
                 raise _open_quote(label) from None
             raise
-        # Arrow lets a quote that is never closed take in the rest of the file.
-        if last_cell.endswith(("\n", "\r")) or re.search(f"\n.*[{self.separator}].*$", last_cell):
+        if may_be_open:
             with _text(self.path, self.compression, self.encoding) as lines:
                 if sum(line.count('"') for line in lines) % 2:
                     raise _open_quote(label)
@@ -119,11 +186,19 @@ class Layout:
         )
 
 
+def _named(block: Any, names: Sequence[str]) -> Any:
+    return block.select(range(len(names))).rename_columns(list(names))
+
+
 def _not_text(label: str, encoding: str) -> ValueError:
     return ValueError(
         f"{label} is neither Parquet, Arrow nor {encoding} text. If it is a CSV file, give its "
         "encoding, such as --encoding cp1252 or --encoding utf-16."
     )
+
+
+def no_header(label: str) -> ValueError:
+    return ValueError(f"{label} starts with numbers. Add a first line that names the columns.")
 
 
 def _open_quote(label: str) -> ValueError:
@@ -193,7 +268,7 @@ def find_layout(
     rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     names = tuple(name.strip() for name in next(rows))
     if all(re.fullmatch(r"[-+\d.,eE]*", name) for name in names) and "." in lines[start]:
-        raise ValueError(f"{label} starts with numbers. Add a first line that names the columns.")
+        raise no_header(label)
     n_skipped = start + rows.line_num
     block_bytes = max(_BLOCK_BYTES, 2 * sum(map(len, lines)))
     has_rows = len(lines) > n_skipped

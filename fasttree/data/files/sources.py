@@ -92,12 +92,12 @@ class Source:
                 yield replace(self, groups=groups, n_rows=n_rows, first_row=first_row)
                 start, first_row, n_rows = stop, first_row + n_rows, 0
 
-    def _blocks(self, names: list[str], n_rows: int) -> Iterator[Any]:
+    def _blocks(self, names: list[str], n_rows: int, n_threads: int) -> Iterator[Any]:
         path = self.file.path
         if os.path.getsize(path) != self.n_bytes:
             raise ValueError(f"{self.file.label} has changed since it was opened.")
         if self.layout:
-            yield from self.layout.blocks(self.file.label, names)
+            yield from self.layout.blocks(self.file.label, names, n_threads)
         elif self.form == "Parquet":
             texts = [name for name, dtype in self.fields if name in names and is_text(dtype)]
             with pq.ParquetFile(
@@ -111,10 +111,10 @@ class Source:
                 block.validate(full=True)  # Arrow trusts the file's offsets and codes.
                 yield pa.Table.from_batches([block])
 
-    def _tables(self, names: list[str], n_rows: int) -> Iterator[Any]:
+    def _tables(self, names: list[str], n_rows: int, n_threads: int) -> Iterator[Any]:
         """Small blocks joined and large ones cut."""
         waiting, n_waiting = list[Any](), 0
-        for block in self._blocks(names, n_rows):
+        for block in self._blocks(names, n_rows, n_threads):
             for start in range(0, len(block), n_rows):
                 piece = block.slice(start, n_rows)
                 if n_waiting + len(piece) > n_rows:
@@ -128,12 +128,12 @@ class Source:
         if waiting:
             yield pa.concat_tables(waiting)
 
-    def batches(self, names: Sequence[str], n_rows: int) -> Iterator[Stored]:
+    def batches(self, names: Sequence[str], n_rows: int, n_threads: int = 1) -> Iterator[Stored]:
         """At least these columns, in batches of 1 to `n_rows` rows."""
         keys, row = dict(self.file.keys), self.first_row
         inside = [name for name in dict.fromkeys(names) if name not in keys] or [self.fields[0][0]]
         with _naming(self.file.label, self.form):
-            for table in self._tables(inside, n_rows) if self.n_rows != 0 else ():
+            for table in self._tables(inside, n_rows, n_threads) if self.n_rows != 0 else ():
                 for key, value in keys.items():
                     cell = pa.scalar(value or None, pa.string())
                     table = table.append_column(key, pa.repeat(cell, len(table)))

@@ -1,7 +1,6 @@
 """Opened files, as batches of typed columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.data.files import spellings
+from fasttree.data.files.ahead import read_ahead
 from fasttree.data.files.cells import convert
 from fasttree.data.files.reading import FileColumn, Reading, no_such_column
 from fasttree.data.files.sources import Source, Stored, is_text
@@ -17,15 +17,6 @@ from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
 _BATCH_ROWS = (1 << 10, 1 << 18)
-
-
-def _ahead(batches: Iterator[Stored]) -> Iterator[Stored]:
-    """Read each batch on another thread while the one before it is used."""
-    with ThreadPoolExecutor(1, "fasttree-files") as pool:
-        coming = pool.submit(next, batches, None)
-        while (stored := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield stored
 
 
 def _kept_type(dtype: Any) -> Any:
@@ -73,6 +64,11 @@ class Files:
         """The size of the whole files on disk."""
         return sum(source.n_bytes for source in self.sources)
 
+    @property
+    def is_text(self) -> bool:
+        """Whether each pass parses CSV."""
+        return any(source.layout for source in self.sources)
+
     def parts(self, least_rows: int = 1) -> list["Files"]:
         """The same rows, in order, as a part for each file or run of Parquet row groups."""
         self._check_categories()  # A part cannot, for it sees only its own rows.
@@ -104,9 +100,9 @@ class Files:
         needed = [*(column.name for column in columns), *keep, *filter(None, [self.target])]
         least, most = _BATCH_ROWS
         n_rows = n_rows or min(max(least, _BATCH_CELLS // max(1, len(needed))), most)
-        batches = (own for source in self.sources for own in source.batches(needed, n_rows))
         n_threads, self.n_skipped = count_threads(self.n_threads), 0
-        for stored in _ahead(batches) if n_threads > 1 else batches:
+        batches = (own for file in self.sources for own in file.batches(needed, n_rows, n_threads))
+        for stored in read_ahead(batches, 1) if n_threads > 1 else batches:
             if not len((stored := self._labelled(stored)).table):
                 continue
             batch = _typed(stored, columns, n_threads)
