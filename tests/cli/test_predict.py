@@ -87,6 +87,14 @@ def test_a_model_without_names_takes_columns_by_position():
     assert result.stdout == "id\tprediction\na\t1\nb\t-1\n" and not result.stderr
 
 
+def test_a_first_row_of_whole_numbers_is_not_taken_for_the_header():
+    save_tree([[0, 0], [5, 0]], [-1, 1])
+    Path("in.csv").write_text("5,0\n0,0\n")
+    assert "starts with numbers" in run("model", "in.csv").stderr
+    Path("in.csv").write_text("0,1\n5,0\n0,0\n")
+    assert cells(run("model", "in.csv"))[1:] == [["1"], ["-1"]]
+
+
 def test_levels_that_files_lack_match_by_their_text():
     X = pd.DataFrame({"band": pd.cut([1, 2, 3, 4], 2)})
     save_tree(X, list("aabb"))

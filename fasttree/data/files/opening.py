@@ -2,6 +2,7 @@
 
 import graphlib
 import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from fasttree.data.columns import UNTYPED, Meaning
 from fasttree.data.files import spellings
+from fasttree.data.files.delimited import no_header
 from fasttree.data.files.paths import find_files
 from fasttree.data.files.reading import FileColumn, Reading, no_such_column
 from fasttree.data.files.sources import Source, is_text, open_source
@@ -138,6 +140,15 @@ def _plan(
     return _as_stored(name, types, sources, given)
 
 
+def _check_header(source: Source) -> None:
+    """Where columns go by position, nothing else would show that the first row was lost."""
+    names = [name for name, _ in source.fields if name not in ("", *spellings.MISSING)]
+    if source.layout and all(re.fullmatch(r"[-+]?\d+", name) for name in names):
+        first = int(names[0]) if len(names) > 1 else 0
+        if list(map(int, names)) != list(range(first, first + len(names))):
+            raise no_header(source.file.label)
+
+
 def _fitted_meanings(schema: Schema, names: list[str]) -> dict[str, Meaning | None]:
     if schema.labels:
         names = list(map(str, schema.labels))
@@ -204,6 +215,8 @@ def open_files(
     if target in reading.drop:
         raise ValueError(f"Column {target!r} is the target, so it cannot be dropped.")
     names = [name for name in stored if name not in (*reading.drop, *_ROW_LABELS)]
+    for own in sources if schema and not schema.labels else ():
+        _check_header(own)
     meanings = _fitted_meanings(schema, names) if schema else dict.fromkeys(names)
     meanings.update({name: None for name in named if name not in meanings})
 

@@ -140,7 +140,7 @@ class Survey:
                 "the units, or name the column with --text to read it as categories."
             )
 
-    def verdict(self, reading: Reading, marks: set[str]) -> FileColumn:
+    def verdict(self, reading: Reading, marks: set[str], expects_commas: bool) -> FileColumn:
         """`marks` are the decimal marks that the user chose, or else that the files show."""
         column = FileColumn(self.name, "empty", pa.null(), missing=self.missing, tidy=True)
         if not (self.is_filled or self.required):
@@ -153,7 +153,7 @@ class Survey:
         if kind == "numbers" and others:
             if len(marks) == 1:
                 (spelling,) = marks
-            elif MARKS in self.clashes and (marks or self.has_comma):
+            elif MARKS in self.clashes and (marks or self.has_comma or expects_commas):
                 raise unclear_mark(self.name, self.clashes[MARKS])
         else:
             spelling = best
@@ -199,7 +199,7 @@ def settle(
             marks = {own.fitting[0] for own in surveys if len(own.fitting) == 1} & set(MARKS)
         if not (unsettled := [own for own in unsettled if own.is_open(marks, is_suspect)]):
             break
-    return {survey.name: survey.verdict(reading, marks) for survey in surveys}
+    return {survey.name: survey.verdict(reading, marks, is_suspect) for survey in surveys}
 
 
 def check_categories(

@@ -114,6 +114,8 @@ def test_thousands_or_decimals_are_not_guessed(read, read_cells):
         read_cells(["12", "3,750"])
     assert read_cells(["12", "3,750"], decimal="point")[1] == 3750
     assert read_cells(["12", "3,750"], decimal="comma")[1] == 3.75
+    with pytest.raises(ValueError, match=r"'3.750' in data row 2.*--decimal"):
+        read("x;y\n950;1\n3.750;2\n")
     assert read("x;y\n3.750;0,5\n12;1,5\n")["x"].to_numpy()[0] == 3750
     assert read("x;y\n3,750;0,5\n12;1,5\n")["x"].to_numpy()[0] == 3.75
 
