@@ -6,12 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import click
 import numpy as np
 from numba.core import event
 
 from fasttree.cli.options import Task
-from fasttree.cli.printing import is_watched
 from fasttree.estimators.labels import encode_labels
 
 _LEAST_HELD_OUT_ROWS = 2
@@ -44,11 +42,8 @@ class Stopwatch(event.Listener):
                 self._depth += 1
                 if self._depth == 1:
                     self._since = time.perf_counter()
-            elif not self.compiled:
+            else:
                 self.compiled = True
-                if is_watched():
-                    note = "Compiling the kernels, which takes some seconds. Later runs reuse them."
-                    click.secho(note, err=True, dim=True)
 
     def on_end(self, happening: event.Event) -> None:
         with self._lock:
@@ -76,8 +71,6 @@ def _root_mean_square(values: np.ndarray, weights: np.ndarray | None) -> float:
 def scores(task: Task, truth: Any, predicted: Any, weights: Any = None) -> dict[str, float]:
     """`predicted` may be one value. scikit-learn's metrics take long to import, and sort text."""
     truth = np.asarray(truth)
-    if weights is not None and not weights.any():
-        raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
     if task is Task.CLASSIFICATION:
         return {"accuracy": float(np.average(truth == predicted, weights=weights))}
     error = _root_mean_square(truth - predicted, weights)

@@ -75,7 +75,8 @@ def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
     if dtype.kind == "f" and dtype.char not in "fd":
         with np.errstate(over="ignore"):
             values = block.astype(float_type(dtype))
-        _refuse_rounding(block, (values != block) & ~np.isnan(block), labels)
+        if values.itemsize < dtype.itemsize:
+            _refuse_rounding(block, (values != block) & ~np.isnan(block), labels)
         return values
     if has_huge_integers(block):
         with np.errstate(invalid="ignore"):

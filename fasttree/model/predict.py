@@ -15,7 +15,7 @@ from fasttree.model import card
 from fasttree.model.head import Head
 from fasttree.model.packing import count_trees
 from fasttree.model.two_classes import second_wins, settle_ties
-from fasttree.model.walkers import Walker, choose_walker
+from fasttree.model.walkers import StoredWalker, Walker, choose_walker
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
@@ -40,8 +40,6 @@ def _shaped(means: np.ndarray, head: Head) -> np.ndarray:
 def _blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[tuple[int, int]]:
     """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
     (n_rows, n_columns), n_trees = table.shape, count_trees(trees)
-    if n_rows == 1:
-        return [(0, 1)]
     wanted = max(_LEAST_BLOCK_ROWS, max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees)
     row_bytes = n_columns * table.float_type.itemsize + 8 * width
     longest = max(1, min(wanted, _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // row_bytes))
@@ -102,6 +100,13 @@ def _for_each_sum(
     if backend == "cuda":
         for block in card.sums_by_block(trees, table, width, scale, n_threads):
             use(*block, scale * len(numbers))
+        return
+    if backend == "cpu" and table.shape[0] == 1:  # Planning blocks would take a third longer.
+        leaves, sums = np.empty((len(numbers), 1), np.int32), np.zeros((1, width))
+        stored = StoredWalker(trees)
+        stored.prepare(table.rows(0, 1))(0, leaves, False)
+        stored.add(0, leaves, scale, sums)
+        use(slice(0, 1), sums, scale * len(numbers))
         return
     walker = choose_walker(trees, table, n_threads, backend)
 

@@ -6,11 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plans import EXTRAS, assert_same_trees, missing_alone_plan, random_plan, with_extras
+from plans import (
+    EXTRAS,
+    assert_same_trees,
+    missing_alone_plan,
+    random_plan,
+    random_targets,
+    with_extras,
+)
 
 from fasttree.grow import grow_trees
 from fasttree.grow.cpu import driver, layout, levels
-from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE
+from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE, Targets
 
 SEEDS = st.integers(0, 2**31)
 
@@ -91,3 +98,14 @@ def test_huge_nodes_of_a_forest_are_searched_in_parts(monkeypatch):
     for seed in range(1, 6):
         plan = random_plan(seed, most_depth=5, max_bins=255, criterion=VARIANCE)
         check(replace(plan, seeds=np.arange(3)), 2)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(seed=SEEDS, n_classes=st.sampled_from([13, 300]), n_threads=st.integers(1, 2))
+def test_many_classes_whose_rows_are_walked(seed, n_classes, n_threads):
+    plan = random_plan(seed, most_rows=3000, most_depth=4, max_bins=255, criterion=GINI)
+    random, (codes, _) = np.random.default_rng(seed), plan.bins
+    weights = None if plan.bootstrap else random.integers(1, 4, len(codes)).astype(float)
+    targets = Targets(random_targets(random, codes * 0.01, n_classes), n_classes, weights)
+    rules = plan.rules._replace(random_thresholds=False)
+    check_on_shared_nodes(replace(plan, targets=targets, rules=rules), n_threads)

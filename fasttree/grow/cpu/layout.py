@@ -9,9 +9,11 @@ from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu import state
 from fasttree_kernels.cpu.bootstrap import count_draws
+from fasttree_kernels.cpu.class_walk import CLASS_BITS
 from fasttree_kernels.cpu.items import fill_items, plant_trees
 from fasttree_kernels.cpu.partition import transpose
 from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
+from fasttree_kernels.cpu.scan import FEW_CLASSES
 from fasttree_kernels.cpu.simd import TILE
 from fasttree_kernels.cpu.tiny import TINY_ROWS, TINY_SLOTS
 from fasttree_kernels.formulas import BLOCK_ROWS
@@ -27,6 +29,7 @@ _LEAST_ROWS_PER_THREAD = 1 << 15
 _CACHED_BYTES = 1 << 21  # Smaller bins are quick to read in any order.
 _SPARE_BYTES = 1 << 26  # What one or two trees may spend on a copy of the bins.
 _TRANSPOSED_ROWS = 256
+_MOST_WALKED_ROWS = 1 << 18
 
 
 def _criterion(plan: Plan, real_weights: bool) -> state.Criterion:
@@ -170,6 +173,14 @@ class Layout:
 
     def most_rows_per_call(self) -> int:
         return MOST_CELLS_PER_CALL // (self.rules.n_tried * self.data.n_outputs) + 1
+
+    def most_walked_rows(self) -> int:
+        """0 unless this is Gini on many classes, which plain features split by whole weights."""
+        data, n_classes = self.data, self.criterion.n_classes
+        is_plain = data.kinds is None and data.targets is None and not self.rules.random_thresholds
+        is_gini = isinstance(self.criterion, state.Gini) and not self.real_weights
+        suits = is_plain and is_gini and FEW_CLASSES < n_classes <= 1 << CLASS_BITS
+        return min(self.n_rows, _MOST_WALKED_ROWS) if suits else 0
 
     def empty_items(self) -> np.ndarray:
         return np.empty(2 * (self.n_rows + state.LOOK_AHEAD), np.int64)

@@ -10,6 +10,7 @@ from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.threads import checkpoint
 from fasttree_kernels.cpu import state
+from fasttree_kernels.cpu.class_walk import WALK_LINES
 from fasttree_kernels.cpu.leaves import pack_leaves
 from fasttree_kernels.cpu.level_order import NUMBER_LINES, REAL_LINES
 from fasttree_kernels.cpu.medians import ROW_LINES
@@ -62,6 +63,7 @@ class Worker:
             splits=np.empty(1, state.SPLIT),
             counters=np.zeros(1, state.COUNTERS),
             sets=np.zeros(2 * (layout.level_slots // 64 + 1), np.int64),
+            walk=np.empty(WALK_LINES * layout.most_walked_rows(), np.int64),
             level_reals=np.empty(REAL_LINES * n_levels) if has_kinds else None,
             level_numbers=np.zeros(NUMBER_LINES * n_levels, np.int32) if has_kinds else None,
             links=np.empty(layout.data.n_outputs * n_rows, state.LINK)

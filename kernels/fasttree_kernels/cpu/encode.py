@@ -22,6 +22,7 @@ _RUN = 32  # A value off the grid sends only its run of a block through the slow
 _WINDOW = 4
 _CELLS_PER_BIN = 4
 _REACH = 4096.0  # In widths from the middle: a far outlier must not make every cell coarse.
+_SPIKE = 4.0  # A few edges lie in a spike if they are about 100 times as dense as their run.
 _MAGNITUDE = 2**63 - 1
 
 # Values are held to low..high. A cell is 2**shift steps of the float |value - middle| + width,
@@ -59,6 +60,17 @@ def _cell(x: Any, middle: float, width: float, shift: int) -> Any:
     return select(offset < 0.0, 0 - steps, steps)
 
 
+@inlined
+def _narrowest_run(uppers: np.ndarray, n_bins: int, run: int) -> tuple[float, float]:
+    """Its middle and its width."""
+    middle, width = 0.0, np.inf
+    for code in range(0, n_bins - run, 1 + (run >> 2)):
+        below, above = get(uppers, code), get(uppers, code + run)
+        if above - below < width:
+            middle, width = 0.5 * below + 0.5 * above, above - below
+    return middle, finite(width)
+
+
 @kernel
 def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
     first_bins, first_cell = guide.first_bins, np.int64(0)
@@ -69,16 +81,18 @@ def _fill_guide(edges: Edges, spans: np.ndarray, guide: Guide) -> None:
             upper = get(edges.uppers, start + code) if code < n_bins else np.inf
             put(guide.uppers, first + code, upper)
 
-        # The grid's middle is the narrowest run of an eighth of the edges.
-        middle, width, run = 0.0, np.inf, 1 + (n_bins >> 3)
-        for code in range(0, n_bins - run, 1 + (run >> 2)):
-            below, above = get(edges.uppers, start + code), get(edges.uppers, start + code + run)
-            if above - below < width:
-                middle, width = 0.5 * below + 0.5 * above, above - below
-        width = finite(width)
+        # The grid's middle is the narrowest run of an eighth of the edges, or a spike among them.
+        own = after(edges.uppers, start)
+        middle, width = _narrowest_run(own, n_bins, 1 + (n_bins >> 3))
+        spike, spike_width = _narrowest_run(own, n_bins, _WINDOW)
+        if spike_width * _SPIKE * n_bins < width:
+            middle, width = spike, spike_width
         lowest, highest = get(spans, 2 * feature), get(spans, 2 * feature + 1)
-        low = max(finite(lowest), middle - _REACH * width)
-        high = min(finite(highest), middle + _REACH * width)
+        low, high = middle - _REACH * width, middle + _REACH * width
+        outer = n_bins >> 4
+        if outer:  # However heavy the tails, the grid holds most of the edges.
+            low, high = min(low, get(own, outer)), max(high, get(own, n_bins - 1 - outer))
+        low, high = max(finite(lowest), low), min(finite(highest), high)
         low = min(low, high)
 
         # The finest cells that fit the feature's share of the table.

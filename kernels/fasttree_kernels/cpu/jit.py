@@ -10,6 +10,8 @@ import functools
 import gc
 import hashlib
 import inspect
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +26,8 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu import simd  # noqa: F401 (it teaches Numba the formulas' primitives)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SILENT_SECONDS = 1.5
 
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -78,10 +82,27 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@functools.cache
+def _explain_wait() -> None:
+    print("fasttree: compiling kernels for some seconds. Later runs reuse them.", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _wait_explained() -> Iterator[None]:
+    """Tell a terminal once why nothing happens. Loading from the cache ends before that."""
+    timer = threading.Timer(_SILENT_SECONDS, _explain_wait)
+    if sys.stderr is not None and sys.stderr.isatty():
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
-    dispatcher.compile = _collector_paused()(dispatcher.compile)
+    dispatcher.compile = _wait_explained()(_collector_paused()(dispatcher.compile))
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _PackageCache(function)
     return dispatcher

@@ -34,7 +34,8 @@ from fasttree_kernels.formulas import to_real
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Rules
 
-_FEW_CLASSES = 12
+FEW_CLASSES = 12
+WALKED = 0  # In place of a number of planes: the run holds what `class_walk` wrote.
 _EXACT_TERMS = 2.0**53
 
 _term = by_criterion(
@@ -182,6 +183,8 @@ def _begin_planes(
     criterion: Any, data: Data, work: Work, n_planes: int, histogram: np.ndarray, slot: int
 ) -> Any:
     packed, left_terms, right_terms = 0, 0.0, 0.0
+    if n_planes == WALKED:  # All that runs on is where the side's planes begin.
+        return 1, (0 if slot < 0 else 3 * data.plane, left_terms, right_terms)
     for at in range(n_planes):
         state = get(work.classes, at)
         state.running = 0 if slot < 0 else get(histogram, state.present * data.plane + slot)
@@ -274,7 +277,11 @@ def _advance_gini(
 ) -> Any:
     """Among many classes, four slots hold few. Only their terms change, and where the terms are
     exact whole numbers it makes no difference in what order they are added."""
-    if n_planes <= _FEW_CLASSES or own >= _EXACT_TERMS:
+    if n_planes == WALKED:
+        lanes = after(histogram, running[0] + slot)
+        lefts, rights = load(lanes, data.plane, 4), load(lanes, 2 * data.plane, 4)
+        return running, load(lanes, 0, 4), to_real(lefts), to_real(rights)
+    if n_planes <= FEW_CLASSES or own >= _EXACT_TERMS:
         return _advance_planes(criterion, data, work, n_planes, histogram, slot, running, own)
     classes, slots, n_touched = work.classes, after(histogram, slot), 0
     for at in range(n_planes):

@@ -5,15 +5,24 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu import class_walk
 from fasttree_kernels.cpu.constraints import restrict_run
 from fasttree_kernels.cpu.features import draw_feature, kind_of, mark_feature, undo_draws
 from fasttree_kernels.cpu.histogram import add_dense, add_ranked, clear, count_sweeps, slot_width
+from fasttree_kernels.cpu.items import choose_layout
 from fasttree_kernels.cpu.jit import inlined
 from fasttree_kernels.cpu.levels import search_levels
 from fasttree_kernels.cpu.medians import rescore_run, sort_rows
 from fasttree_kernels.cpu.random_cuts import rank_by_cut, read_random_split, score_random_cut
 from fasttree_kernels.cpu.ranks import bin_of, gather_codes, rank_run
-from fasttree_kernels.cpu.scan import check_gain, first_above, limits_of, score_run, total_of
+from fasttree_kernels.cpu.scan import (
+    WALKED,
+    check_gain,
+    first_above,
+    limits_of,
+    score_run,
+    total_of,
+)
 from fasttree_kernels.cpu.simd import after, bit_mask, get, int64, load, lowest_bit
 from fasttree_kernels.cpu.state import (
     LEFT_WEIGHTS,
@@ -93,11 +102,15 @@ def _fill_batch(
     work: Work,
     items: np.ndarray,
     task: Any,
-    n_dense: int,
-    n_ranked: int,
+    counts: tuple[int, int],
+    is_walked: bool,
 ) -> None:
-    """Add a node's rows to `work.histogram`. A node with ranked runs fits one block."""
-    n_rows, n_runs, last = task.stop - task.start, n_dense + n_ranked, len(work.runs) - 1
+    """Add a node's rows to `work.histogram`, or only rank them if it `is_walked`.
+
+    `counts` are of the dense and the ranked runs. A node with ranked runs fits one block.
+    """
+    n_dense, n_ranked = 0 if is_walked else counts[0], counts[1]
+    n_rows, n_runs, last = task.stop - task.start, counts[0] + n_ranked, len(work.runs) - 1
     for sweep in range(count_sweeps(criterion, data)):
         bins = add_dense(criterion, data, work, items, task, n_dense, n_runs, sweep, work.histogram)
         if sweep == 0:
@@ -109,7 +122,7 @@ def _fill_batch(
                     rank_by_cut(data, work, task.key, run, n_rows)
                 else:
                     rank_run(work, run, n_rows)
-        for at in range(n_ranked):
+        for at in range(0 if is_walked else n_ranked):
             add_ranked(criterion, work, get(work.runs, last - at), n_rows)
 
 
@@ -153,6 +166,13 @@ def _keep_best_split(
             split.middle = get(work.scans, MIDDLES * data.plane + split.at)
 
 
+def _on_gini(function: Any, otherwise: Any) -> Any:
+    return by_criterion(otherwise, function, entropy=otherwise, outputs=otherwise)
+
+
+_is_walked = _on_gini(class_walk.is_walked, lambda criterion, a, b, c, d: False)
+_list_rows = _on_gini(class_walk.list_rows, lambda criterion, a, b, c, d: 0.0)
+_walk_run = _on_gini(class_walk.walk_run, lambda criterion, a, b, c, d, e, f: None)
 _restrict_run = by_field("kinds", restrict_run, lambda data, a, b, c, d, e, f: None)
 _search_levels = by_field("kinds", search_levels, lambda data, a, b, c, d, e, f, g, h: None)
 
@@ -181,7 +201,10 @@ def search_node(
     ranked_from = MAX_BINS if task.has_histogram else bins_per_row * n_rows + 4
     n_skipped, n_wanted = share
     goes_on = n_wanted - n_skipped == rules.n_tried
-    n_drawn, own, has_own = 0, 0.0, False
+    is_walked = _is_walked(criterion, data, work, task, n_planes)
+    n_drawn, own, has_own, n_scanned = 0, 0.0, is_walked, WALKED if is_walked else n_planes
+    if is_walked:
+        own = _list_rows(criterion, work, items, task, n_planes)
     split.score, split.rank, split.luck = -np.inf, 2**62, np.nan
     while n_drawn < n_wanted:
         draws = n_drawn, n_skipped, n_wanted
@@ -189,9 +212,9 @@ def search_node(
             data, rules, work, task, draws, ranked_from
         )
         n_runs = n_dense + n_ranked
-        if n_runs and not task.has_histogram:
-            clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
-            _fill_batch(criterion, data, rules, work, items, task, n_dense, n_ranked)
+        if (n_ranked if is_walked else n_runs) and not task.has_histogram:
+            clear(work, n_scanned, data.plane, histogram, n_slots * slot_width(criterion))
+            _fill_batch(criterion, data, rules, work, items, task, (n_dense, n_ranked), is_walked)
         for number in range(n_runs):
             run = get(work.runs, _run_number(work.runs, n_dense, number))
             if not has_own:
@@ -200,7 +223,10 @@ def search_node(
             if kind_of(data, run.feature) == LEVELS:
                 run.score, run.is_spent = -np.inf, False
                 continue
-            run.score = score_run(criterion, data, work, n_planes, histogram, run, own, limits)
+            if is_walked:
+                bins = choose_layout(data, n_rows, n_runs)
+                _walk_run(criterion, data, work, items, task, run, (n_planes, own, bins))
+            run.score = score_run(criterion, data, work, n_scanned, histogram, run, own, limits)
             run.is_spent = run.score == -np.inf
             rescore_run(criterion, data, work, items, task, run, run)
             _restrict_run(data, criterion, work, task, histogram, run, own)

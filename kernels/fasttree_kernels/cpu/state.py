@@ -216,6 +216,7 @@ class Work(NamedTuple):
     splits      (1,) SPLIT
     counters    (1,) COUNTERS
     sets        the best split's levels, a bit per code: those that go left, then right
+    walk        lines for `class_walk`; empty if the fit does not suit that
 
     The rest are None unless there are levels, or medians:
     level_reals, level_numbers   lines for sorting a feature's levels
@@ -238,6 +239,7 @@ class Work(NamedTuple):
     splits: np.ndarray
     counters: np.ndarray
     sets: np.ndarray
+    walk: np.ndarray
     level_reals: Any
     level_numbers: Any
     links: Any
