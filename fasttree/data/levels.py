@@ -151,10 +151,13 @@ def _plain(value: Any) -> Any:
 
 
 def _sort(values: list[Any]) -> list[Any]:
+    """By kind and then by value, so that any share of them has the order that it has among all."""
     try:
         return sorted(values)
     except TypeError:
-        return sorted(values, key=lambda value: (kind_of(value), repr(value)))
+        if len(kinds := _kinds_of(values)) == 1:
+            return sorted(values, key=repr)
+    return [v for kind in sorted(kinds) for v in _sort([v for v in values if kind_of(v) == kind])]
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,14 @@ def test_identifiers_are_counted_a_share_at_a_time(monkeypatch):
     assert_same_bins(bin_table(table, 20), bin_table(frame, 20, categorical_features=list(frame)))
 
 
+def test_shares_break_ties_between_kinds_as_memory_does(monkeypatch):
+    monkeypatch.setattr(summaries, "_LEVELS_HELD", (50, 50))
+    frame = pd.DataFrame({"mixed": [*range(200), "text"]})
+    found = bin_parts(cut(frame, [90]), 5, ["mixed"])
+    assert found.schema[0].names == (0, 1, 2, 3, 4)
+    assert_same_bins(found, bin_table(frame, 5, categorical_features=["mixed"]))
+
+
 def test_the_reference_back_end_takes_parts_too():
     frame = awkward_frame()
     assert_same_bins(bin_parts(cut(frame, [5000]), backend="reference"), bin_table(frame))
