@@ -1,135 +1,23 @@
-"""Bin a table on a Dask cluster, where its codes stay.
+"""Bin the X of a fit on a cluster: a Dask collection, or files that the workers read."""
 
-Every task is pure and takes one thread, so Dask can run it anywhere, and again if a worker dies.
-"""
-
-import itertools
-import math
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import as_array, chunk_keys, merge_in_tree, partitions_of
-from fasttree.data.aside import other_names
-from fasttree.data.binned import BinnedTable
-from fasttree.data.binning import find_edges
-from fasttree.data.edges import Placement
-from fasttree.data.encoders import encode_on_cpu, from_row
-from fasttree.data.inputs import check_shape, names_files, open_input
+from fasttree.data.binned import ClusterTable
+from fasttree.data.futures import as_array, chunk_keys
+from fasttree.data.inputs import names_files
 from fasttree.data.opening import split_frame
-from fasttree.data.parts import Part, PartedTable, Parts, Result, survey
-from fasttree.data.readers import Columns
+from fasttree.data.partitions import ClusterParts, CollectionParts, bin_parts
 from fasttree.data.schema import Schema
 from fasttree.data.streams import FileColumns
 from fasttree.data.table import count_bins
-from fasttree.data.table_file import FilePath
-from fasttree.data.tails import Cells
-from fasttree.data.values import Selection
 from fasttree.extras import import_extra
-from fasttree_kernels.records import Bins, Edges
 
 _LEAST_CELLS_PER_FILE_PART = 1 << 23
-
-
-class ClusterTable(BinnedTable):
-    """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
-
-    Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
-    `targets` holds Dask collections.
-    """
-
-    def __getitem__(self, rows: Any) -> BinnedTable:
-        raise TypeError("A table on a cluster cannot be indexed. Select rows before binning them.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        raise TypeError("A table on a cluster cannot be pickled: its bins are on the workers.")
-
-    def save(self, path: FilePath) -> None:
-        raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
-
-    def columns(self, rows: Selection, features: Selection) -> Columns:
-        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
-
-
-class _ClusterParts(Parts):
-    """`lengths` has each part's rows, once they are counted."""
-
-    client: Any
-    lengths: list[int]
-
-    @abstractmethod
-    def _inputs(self, features: Sequence[int]) -> list[Any]:
-        """For each part a future of its X, or a function that reads it."""
-
-    @abstractmethod
-    def targets(self) -> dict[str, Any]:
-        """The columns that are set aside, as Dask collections."""
-
-    def note_lengths(self, lengths: list[int]) -> None:
-        self.n_rows, self.lengths = sum(lengths), lengths
-
-    def submit(self, step: Callable[..., Any], features: Sequence[int], *others: Any) -> list[Any]:
-        """A future of `step(part, *items)` for each part. `others` have an item for each."""
-        inputs = self._inputs(features)
-        lengths = [0] * len(inputs) if self.n_rows is None else self.lengths
-        starts = list(itertools.accumulate(lengths[:-1], initial=0))
-        return self.client.map(partial(_run_step, step), inputs, starts, *others, pure=False)
-
-    def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
-        return self.client.gather(self.submit(step, features))
-
-    def fold(
-        self,
-        step: Callable[[Part], Result],
-        merge: Callable[[Sequence[Result]], Result],
-        finish: Callable[[Result], Any],
-        features: Sequence[int],
-    ) -> Any:
-        """On the workers, since the levels of a column of identifiers are as many as its rows."""
-        merged = merge_in_tree(self.client, merge, self.submit(step, features))
-        return self.client.submit(finish, merged, pure=False).result()
-
-
-def _run_step(step: Callable[..., Result], X: Any, start: int, *others: Any) -> Result:
-    return step(Part(X() if isinstance(X, partial) else X, start), *others)
-
-
-class _CollectionParts(_ClusterParts):
-    """The partitions of a Dask array or data frame, computed once and held while this lives."""
-
-    def __init__(self, client: Any, X: Any, drop: list[str], aside: list[str]) -> None:
-        self.client, self.n_rows, self._targets = client, None, {}
-        if X.ndim != 2:
-            check_shape(X.shape if hasattr(X, "chunks") else (len(X),))
-        if hasattr(X, "chunks"):
-            split_frame(None, drop, aside)  # This refuses any name.
-            if math.isnan(X.shape[1]):
-                raise ValueError("X has an unknown number of columns: X.compute_chunk_sizes().")
-            self.layout = Schema(X.shape[1])
-            if X.dtype.kind in "biuf":
-                self.numeric = frozenset(range(X.shape[1]))
-            if not math.isnan(X.shape[0]):
-                self.note_lengths(list(X.chunks[0]))
-        else:
-            if drop or aside:
-                other_names(list(X.columns), [*drop, *aside])
-                X = client.persist(X.drop(columns=[name for name in drop if name not in aside]))
-                self._targets = dict(zip(aside, client.persist([X[n] for n in aside]), strict=True))
-                X = X.drop(columns=aside)
-            one_row = X.columns.to_frame().T  # So that the labels are checked as in memory.
-            self.layout = Schema(len(X.columns), open_input(one_row).labels)
-        self._futures = partitions_of(client, X)
-
-    def _inputs(self, features: Sequence[int]) -> list[Any]:
-        return self._futures
-
-    def targets(self) -> dict[str, Any]:
-        return self._targets
 
 
 def _read_part(files: Any, names: list[str]) -> Any:
@@ -148,7 +36,7 @@ def _read_target(name: str, dtype: np.dtype, read: Callable[[], Any]) -> np.ndar
     return column.to_numpy(zero_copy_only=False)
 
 
-class _FileParts(_ClusterParts):
+class _FileParts(ClusterParts):
     """Files and runs of row groups, which every pass reads again. Workers need the same paths."""
 
     def __init__(self, client: Any, columns: FileColumns) -> None:
@@ -177,60 +65,6 @@ class _FileParts(_ClusterParts):
         return arrays
 
 
-def _encode_part(
-    schema: Schema, placement: Placement, dtype: Any, part: Part, n_rows: int, kept: Any
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """The part's codes, over a copy of the `kept` ones; its missed values; where it has NaN."""
-    if part.X.shape[0] != n_rows:
-        raise ValueError(f"A part of X has {part.X.shape[0]:,} rows, where {n_rows:,} were due.")
-    codes = np.empty((n_rows, schema.n_features), dtype) if kept is None else kept.astype(dtype)
-    features, edges, *ranges = placement
-    # Tasks may share these arrays, or get them read-only.
-    own = Placement(features.copy(), Edges(*map(np.array, edges)), *map(np.array, ranges))
-    missed = np.empty((0, 3))
-    if n_rows:
-        missed = encode_on_cpu(part.table(schema, features.tolist()), own, codes, 1)
-    return codes, (from_row(part.start, missed), own.edges.missing)
-
-
-def _recode_chunk(codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    codes, (rows, features, new) = codes.copy(), cells
-    codes[rows, features] = new
-    return codes
-
-
-class _ClusterCodes:
-    """`Codes` as a future for each part."""
-
-    def __init__(self, parts: _ClusterParts, schema: Schema) -> None:
-        self._parts, self._client, self._schema = parts, parts.client, schema
-        self._chunks: list[Any] = [None] * len(parts.lengths)
-        self._code_type: Any = None
-
-    def _become(self, step: Callable[..., np.ndarray], *items: Any) -> None:
-        self._chunks = self._client.map(step, *items, key=chunk_keys("codes", len(items[0]), 2))
-
-    def encode(self, placement: Placement, code_type: Any) -> np.ndarray:
-        parts, client, self._code_type = self._parts, self._client, code_type
-        step = partial(_encode_part, self._schema, placement, code_type)
-        encoded = parts.submit(step, placement.features.tolist(), parts.lengths, self._chunks)
-        self._become(itemgetter(0), encoded)
-        missed, missing = zip(*client.gather(client.map(itemgetter(1), encoded)), strict=True)
-        placement.edges.missing[:] = np.any(missing, axis=0)
-        return np.concatenate(missed)
-
-    def recode(self, cells: Cells) -> None:
-        starts = np.cumsum([0, *self._parts.lengths[:-1]])
-        by_row = np.array(cells)[:, cells.rows.argsort()]
-        pieces = np.split(by_row, by_row[0].searchsorted(starts[1:]), axis=1)
-        own = [piece - [[start], [0], [0]] for piece, start in zip(pieces, starts, strict=True)]
-        self._become(_recode_chunk, self._chunks, own)
-
-    def array(self) -> Any:
-        like = np.empty((0, self._schema.n_features), self._code_type)
-        return as_array(self._chunks, self._parts.lengths, like)
-
-
 def bin_collection(
     client: Any,
     X: Any,
@@ -253,14 +87,11 @@ def bin_collection(
         return X if schema is None else schema.conform(X, "the model")  # type: ignore[return-value]
     count_bins(max_bins)
     client = client or import_extra("distributed", "dask").get_client()
-    parts: _ClusterParts
+    parts: ClusterParts
     if names_files(X):
         parts = _FileParts(client, FileColumns(X, list(drop), list(targets), schema, 1))
     else:
-        parts = _CollectionParts(client, X, list(drop), list(targets))
+        parts = CollectionParts(client, X, list(drop), list(targets))
         if schema:
             schema.check_columns(parts.layout.labels, parts.layout.n_features, "the model")
-    table = PartedTable(parts, survey(parts, categorical_features, max_bins, schema))
-    n_bins, codes = count_bins(max_bins, len(table)), _ClusterCodes(parts, table.schema)
-    edges = find_edges(table, n_bins, 1, codes)
-    return ClusterTable(Bins(codes.array(), edges), n_bins, table.schema, parts.targets())
+    return ClusterTable(*bin_parts(parts, max_bins, categorical_features, schema))

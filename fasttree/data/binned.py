@@ -1,7 +1,6 @@
 """Bin a table once, to fit and predict from it many times."""
 
 import hashlib
-import importlib
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +13,7 @@ from fasttree.data.binning import make_bins
 from fasttree.data.inputs import is_collection
 from fasttree.data.mapped import find_map
 from fasttree.data.opening import open_table
+from fasttree.data.partitions import CollectionParts, bin_parts
 from fasttree.data.pickles import check_stamp, stamp
 from fasttree.data.readers import Columns, Table, take_block
 from fasttree.data.schema import Schema
@@ -22,6 +22,7 @@ from fasttree.data.table import as_table, count_bins
 from fasttree.data.table_file import Content, FilePath
 from fasttree.data.values import Selection
 from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
+from fasttree.extras import import_extra
 from fasttree_kernels.records import Bins, Edges
 
 
@@ -147,6 +148,31 @@ class BinnedTable(Table):
         return values.take(self.bins.codes[start:stop] + firsts)
 
 
+class ClusterTable(BinnedTable):
+    """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
+
+    Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
+    `targets` holds Dask collections.
+    """
+
+    def __getitem__(self, rows: Any) -> BinnedTable:
+        raise TypeError("A table on a cluster cannot be indexed. Select rows before binning them.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("A table on a cluster cannot be pickled: its bins are on the workers.")
+
+    def save(self, path: FilePath) -> None:
+        raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
+
+
+def open_if_saved(X: Any) -> Any:
+    """The table, if X is the path of a saved one, and otherwise X."""
+    return BinnedTable.open(X) if table_file.names_table(X) else X
+
+
 def _open_file(path: FilePath, verify: bool) -> BinnedTable:
     identity = table_file.identify(path)
     table = BinnedTable(*table_file.read_table(path, verify))
@@ -177,7 +203,8 @@ def bin_table(
         Of shape (n_rows, n_features). NaN, nulls and masked cells are missing. Parquet, CSV and
         Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read a batch at a
         time, and the bins of a Dask collection stay on its cluster; all give the bins that the
-        rows would give in memory. A `BinnedTable` is kept, if `max_bins` is "auto" or its own.
+        rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
+        `max_bins` is "auto" or its own.
     max_bins : int from 2 to 65,535, or "auto"
         The most bins of a feature, besides the one for missing values. "auto" is 255, except that
         up to 4,096 rows it loses nothing of a feature that is not an unordered category.
@@ -195,16 +222,16 @@ def bin_table(
     """
     n_threads = choose_threads(n_jobs)
     drop, aside = as_names(drop, "drop"), as_names(targets, "targets")
+    count_bins(max_bins)
     if is_collection(X):
         if out is not None or backend not in ("auto", "cpu"):
             raise ValueError("A Dask collection is binned on its workers' CPUs, without a file.")
-        cluster = importlib.import_module("fasttree.cluster.binning")  # It builds on this layer.
-        return cluster.bin_collection(None, X, max_bins, categorical_features, None, drop, aside)
-    count_bins(max_bins)
+        parts = CollectionParts(import_extra("distributed", "dask").get_client(), X, drop, aside)
+        return ClusterTable(*bin_parts(parts, max_bins, categorical_features))
     if out is not None:
         table_file.check_disk_room(out, 0)
     table, vectors = open_table(
-        X,
+        open_if_saved(X),
         categorical_features,
         max_bins,
         n_threads,

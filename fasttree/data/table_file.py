@@ -1,6 +1,7 @@
 """The file of a binned table. Kernels trust codes and edges, so opening it checks them all."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -22,6 +23,7 @@ VERSION = 1
 FilePath = str | os.PathLike[str]
 
 _EDGE_TYPES = Edges(np.int64, np.float64, np.float64, np.bool_, np.bool_)  # type: ignore[arg-type]
+_FIRST_HEADER = re.compile(rb"PK\x03\x04.{26}starts\.npy", re.DOTALL)  # Of a zip file's member.
 _CELLS_COMPARED_AT_ONCE = 4096  # NumPy is slow to reduce over short rows.
 
 
@@ -38,6 +40,14 @@ def identify(path: FilePath) -> tuple[int, int, int]:
     """What changes when a file is replaced or written to."""
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def names_table(X: Any) -> bool:
+    """Whether X is the path of a table's file, whole or not. A pipe is left unread."""
+    if not isinstance(X, str | os.PathLike) or not os.path.isfile(X):
+        return False
+    with open(X, "rb") as file:
+        return _FIRST_HEADER.match(file.read(64)) is not None
 
 
 def check_disk_room(path: FilePath, n_bytes: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.cluster.arrays import as_array, chunk_keys, partitions_of
+from fasttree.data.futures import as_array, chunk_keys, partitions_of
 from fasttree.data.inputs import is_collection
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.targets import LocalVectors, open_outputs

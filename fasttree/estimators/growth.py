@@ -8,7 +8,7 @@ import numpy as np
 from fasttree.cluster.binning import ClusterTable
 from fasttree.data.binned import BinnedTable, bin_table
 from fasttree.data.mapped import find_map
-from fasttree.data.memory import GROWTH_ROW_BYTES, _memory_bytes
+from fasttree.data.memory import GROWTH_ROW_BYTES, memory_bytes
 from fasttree.data.parts import PartedTable
 from fasttree.data.table import Table
 from fasttree.estimators import settings
@@ -83,7 +83,7 @@ def _spare_bytes(training: Training, binned: BinnedTable) -> float:
     if isinstance(training.table, PartedTable) or find_map(binned.bins.codes) is not None:
         return fixed
     needed = binned.bins.codes.nbytes + GROWTH_ROW_BYTES * len(binned)
-    return max(fixed, _SPARE_SHARE * (_memory_bytes() - needed))
+    return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))
 
 
 def make_plan(training: Training, recipe: Recipe, binned: BinnedTable, seeds: np.ndarray) -> Plan:

@@ -1,17 +1,18 @@
 """Fit to Dask collections, and predict them a partition at a time."""
 
 import copy
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fasttree.cluster.arrays import current_client
-from fasttree.cluster.binning import ClusterTable, bin_collection
+from fasttree.cluster.binning import bin_collection
 from fasttree.data.aside import other_names
-from fasttree.data.binned import BinnedTable
+from fasttree.data.binned import BinnedTable, ClusterTable
+from fasttree.data.futures import in_whole_rows, is_array
 from fasttree.data.inputs import is_collection
+from fasttree.data.partitions import layout_of
 from fasttree.data.readers import ArrayTable, Table
 from fasttree.data.schema import Schema
 from fasttree.estimators import settings
@@ -24,24 +25,31 @@ def is_on_cluster(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_collection(X) or isinstance(X, ClusterTable))
 
 
+def _replace_collections(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[Any]:
+    """`work` on all the frames and series, and on all the arrays, in place of each.
+
+    Together, what they share is computed once: a shuffle that ran twice could give two orders.
+    But given frames and arrays at once, Dask returns the results in the wrong order.
+    """
+    results = list(values)
+    for arrays in (False, True):
+        places = [
+            i for i, own in enumerate(values) if is_collection(own) and is_array(own) == arrays
+        ]
+        for place, result in zip(places, places and work([values[i] for i in places]), strict=True):
+            results[place] = result
+    return results
+
+
 def computed(*values: Any) -> list[Any]:
-    """The values, with the Dask collections among them computed in one go."""
-    lazy = [value for value in values if is_collection(value)]
-    if not lazy:
-        return list(values)
-    with warnings.catch_warnings():  # Computed apart, a shared shuffle could give two orders.
-        warnings.filterwarnings("ignore", "Computing mixed collections")
-        results = iter(import_extra("dask", "dask").compute(*lazy))
-    return [next(results) if is_collection(value) else value for value in values]
+    return _replace_collections(lambda lazy: import_extra("dask", "dask").compute(*lazy), values)
 
 
 def hold_collections(X: Any, *vectors: Any) -> list[Any]:
-    """The arguments of `fit`, held by the cluster, or in this process if there is no client."""
+    """X, y and the weights, held by the cluster, or in this process if there is no client."""
     if not is_on_cluster(X) or not (client := current_client()):
         return computed(X, *vectors)
-    # Together, so that what they share is computed once.
-    held = iter(client.persist([own for own in (X, *vectors) if is_collection(own)]))
-    return [next(held) if is_collection(own) else own for own in (X, *vectors)]
+    return _replace_collections(client.persist, (X, *vectors))
 
 
 def open_on_cluster(
@@ -57,7 +65,8 @@ def open_on_cluster(
 
 
 def open_collection_scoring(X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """As `open_scoring`."""
+    """As `open_scoring`. They are held first, so that predictions and y are of the same rows."""
+    X, y, sample_weight = hold_collections(X, y, sample_weight)
     if isinstance(X, ClusterTable):
         return [X, *by_name(X.targets, y, sample_weight)]
     if not (names := column_names(y, sample_weight)):
@@ -76,10 +85,11 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
         parts, lengths = lazy_partitions(X.bins.codes)
         shared = [delayed(own, traverse=False) for own in (X.bins.edges, X.max_bins, X.schema)]
         return [delayed(_as_table)(codes, *shared) for codes in parts], lengths
-    if not hasattr(X, "chunks"):
+    if not is_array(X):
         return list(X.to_delayed()), [np.nan] * X.npartitions
-    X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-    return list(X.to_delayed().ravel()), list(X.chunks[0])
+    X = in_whole_rows(X)
+    # An optimised graph lets go of a persisted array's futures, and the cluster then of its chunks.
+    return list(X.to_delayed(optimize_graph=False).ravel()), list(X.chunks[0])
 
 
 def _call(method: Callable[..., Any], estimator: Any, part: Any, like: Any) -> Any:
@@ -97,7 +107,11 @@ def _missing_row(schema: Schema) -> Table:
 def map_partitions(method: Callable[..., Any], estimator: Any, X: Any) -> Any:
     """`method(estimator, X)` as a lazy Dask array, or a list of them, partitioned as X is."""
     delayed, arrays = import_extra("dask", "dask").delayed, import_extra("dask.array", "dask")
-    like = method(estimator, _missing_row(estimator._fitted_model().schema))
+    schema = estimator._fitted_model().schema
+    if is_collection(X):  # Now, rather than from a worker once the result is computed.
+        layout = layout_of(X)
+        schema.check_columns(layout.labels, layout.n_features, type(estimator).__name__)
+    like = method(estimator, _missing_row(schema))
     # A copy, which a later fit leaves alone. Each task has one of its worker's threads.
     model = delayed(copy.copy(estimator).set_params(n_jobs=1), traverse=False)
     parts, lengths = lazy_partitions(X)

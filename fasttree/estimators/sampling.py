@@ -13,7 +13,7 @@ from fasttree.cluster.arrays import chunk_lengths, map_chunks
 from fasttree.data.inputs import is_collection
 from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
-from fasttree.estimators.weights import balance
+from fasttree.estimators.weights import balance, total_weight
 from fasttree.grow.bootstrap import Bootstrap, Window, windows_on_cluster
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
@@ -29,7 +29,7 @@ def make_bootstrap(max_samples: Any, n_rows: int, weights: np.ndarray | None) ->
     elif is_whole(max_samples, 1):
         n_draws = max_samples
     elif is_fraction(max_samples, math.inf):
-        total = n_rows if weights is None else float(weights.sum())
+        total = n_rows if weights is None else total_weight(weights)
         n_draws = max(1, float(max_samples) * total)
         if n_draws < max(10, n_rows ** (1 / 3)):
             warnings.warn(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.aside import Labels, Vector
+from fasttree.data.binned import open_if_saved
 from fasttree.data.memory import GROWTH_ROW_BYTES
 from fasttree.data.opening import open_stream, open_table
 from fasttree.data.parts import survey
@@ -29,7 +30,7 @@ def open_training(
 ) -> tuple[Table, Any, Any]:
     """The table, y and the weights. With a `schema`, X is read as the earlier trees read it."""
     table, vectors = open_table(
-        X,
+        open_if_saved(X),
         estimator.categorical_features,
         estimator.max_bins,
         n_threads,
@@ -50,7 +51,7 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
     schema, owner = estimator._fitted_model().schema, type(estimator).__name__
     n_threads = choose_threads(estimator.n_jobs)
     table, vectors = open_table(
-        X, None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
+        open_if_saved(X), None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
     )
     y, sample_weight = by_name(vectors, y, sample_weight)
     if isinstance(y, Labels) and y.codes.min() >= 0:  # Metrics refuse numbers that are objects.
@@ -60,6 +61,7 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
 
 def open_rows(X: Any, schema: Schema, owner: str) -> Table:
     """The rows to predict. `owner` names the model in errors."""
+    X = open_if_saved(X)
     if stream := open_stream(X, [], [], schema, owner, 2):  # One thread reads ahead.
         return StreamedTable(stream, survey(stream, None, "auto", schema))
     return schema.conform(X, owner)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fasttree.cluster.arrays import current_client, in_whole_blocks, partitions_of
+from fasttree.cluster.arrays import current_client, in_whole_blocks
+from fasttree.data.futures import partitions_of
 from fasttree.data.inputs import is_collection
 from fasttree.device import current_device, is_on_card, to_host
 from fasttree.threads import run_jobs

@@ -49,6 +49,11 @@ def check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
         raise ValueError(f"The weights from {source} add up to infinity; scale them down.")
 
 
+def total_weight(weights: Any) -> float:
+    """Added up in fixed blocks, so that partitions cannot change its last bit."""
+    return float(sum(map_blocks_of(np.sum, [weights], 1)))
+
+
 def _outputs(numbers: np.ndarray) -> np.ndarray:
     """(n_outputs, n_rows)"""
     return numbers.T if numbers.ndim > 1 else numbers[None]

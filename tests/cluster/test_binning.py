@@ -8,18 +8,12 @@ from fasttree import bin_table
 from fasttree.cluster import binning
 from fasttree.cluster.binning import bin_collection
 from fasttree.data.files import open_files
-from tests.support.clusters import start_client
 from tests.support.parted import assert_same_bins, awkward_frame
+
+pytestmark = pytest.mark.xdist_group("cluster")
 
 FRAME = awkward_frame()
 X = FRAME.iloc[:, :5].to_numpy()
-
-
-@pytest.fixture(scope="module", autouse=True)
-def client():
-    client = start_client(processes=False, protocol="tcp")
-    with client.cluster, client:
-        yield client
 
 
 def test_an_array_keeps_its_row_chunks():

@@ -1,5 +1,6 @@
 """A fit on a cluster of processes gives the trees of a fit in memory."""
 
+import gc
 import os
 import pickle
 import signal
@@ -9,12 +10,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from clusters import share_nodes, spread, spread_plan, start_client, uneven_chunks
+from clusters import share_nodes, spread, spread_plan, uneven_chunks
 from plans import EXTRAS, assert_same_trees, random_plan, with_extras
 from sklearn.base import clone
 
 import fasttree
 from fasttree.cluster.arrays import Cluster
+from fasttree.estimators.sampling import make_bootstrap
 from fasttree.grow import cluster as back_end
 from fasttree.grow import grow_trees
 from fasttree.grow.cluster import by_rows
@@ -23,12 +25,6 @@ from fasttree_kernels.records import GINI, VARIANCE
 pytestmark = pytest.mark.xdist_group("cluster")
 
 CHUNKS = (2500, 0, 4000, 37, 3463)
-
-
-@pytest.fixture(scope="module")
-def client():
-    with start_client() as client, client.cluster:
-        yield client
 
 
 @pytest.fixture
@@ -62,13 +58,14 @@ def assert_same_model(actual, expected):
 
 
 def check(model, X, y, weights=None):
-    fitted = clone(model).fit(*(spread(own, CHUNKS) for own in (X, y, weights)))
-    assert_same_model(fitted, expected := model.fit(X, y, weights))
+    expected = clone(model).fit(X, y, weights)  # First, or each worker would compile the kernels.
+    fitted = model.fit(*(spread(own, CHUNKS) for own in (X, y, weights)))
+    assert_same_model(fitted, expected)
     return fitted, expected
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_random_plans_equal_the_reference(client, monkeypatch, seed):
+def test_random_plans_equal_the_reference(monkeypatch, seed):
     random, criterion = np.random.default_rng(seed), (VARIANCE, GINI)[seed % 2]
     plan = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
     plan = with_extras(plan, seed, EXTRAS[:4]) if seed > 3 else plan
@@ -78,7 +75,7 @@ def test_random_plans_equal_the_reference(client, monkeypatch, seed):
     assert_same_trees(trees, grow_trees(plan, "reference"), plan)
 
 
-def test_a_tree_with_balanced_classes(client, by_rows_only, data):
+def test_a_tree_with_balanced_classes(by_rows_only, data):
     X, _, labels, weights = data
     tree = fasttree.DecisionTreeClassifier(
         min_samples_leaf=0.002, class_weight="balanced", random_state=0
@@ -86,7 +83,7 @@ def test_a_tree_with_balanced_classes(client, by_rows_only, data):
     check(tree, X, labels, weights)
 
 
-def test_a_pruned_tree_of_few_leaves(client, by_rows_only, data):
+def test_a_pruned_tree_of_few_leaves(by_rows_only, data):
     check(
         fasttree.DecisionTreeRegressor(max_leaf_nodes=9, ccp_alpha=0.1, random_state=0), *data[:2]
     )
@@ -94,7 +91,7 @@ def test_a_pruned_tree_of_few_leaves(client, by_rows_only, data):
 
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
 @pytest.mark.parametrize("fits_a_worker", [True, False])
-def test_a_weighted_forest_and_its_out_of_bag_score(client, request, data, fits_a_worker):
+def test_a_weighted_forest_and_its_out_of_bag_score(request, data, fits_a_worker):
     if not fits_a_worker:
         request.getfixturevalue("by_rows_only")
     X, y, _, weights = data
@@ -105,12 +102,12 @@ def test_a_weighted_forest_and_its_out_of_bag_score(client, request, data, fits_
     assert b"dask" not in pickle.dumps(fitted)
 
 
-def test_a_forest_that_balances_each_tree(client, data):
+def test_a_forest_that_balances_each_tree(data):
     settings = {"max_depth": 3, "class_weight": "balanced_subsample", "random_state": 0}
     check(fasttree.RandomForestClassifier(2, **settings), data[0], data[2])
 
 
-def test_a_frame_whose_partitions_lack_levels(client, by_rows_only, data):
+def test_a_frame_whose_partitions_lack_levels(by_rows_only, data):
     X, y, _, _ = data
     towns = np.array(list("abcdefg"))[(X[:, 0] + X[:, 1] / 4 + 3).clip(0, 6).astype(int)]
     frame = pd.DataFrame({"town": towns, "size": X[:, 2], "price": y})
@@ -121,19 +118,42 @@ def test_a_frame_whose_partitions_lack_levels(client, by_rows_only, data):
     assert_same_model(fitted, tree.fit(frame[["town", "size"]], frame["price"]))
     rows = parts[["town", "size"]]
     np.testing.assert_allclose(fitted.predict(rows).compute(), tree.predict(rows.compute()))
+    assert_same_model(clone(tree).fit(fasttree.bin_table(parts, targets="price"), "price"), tree)
+    with pytest.raises(ValueError, match="unseen at fit time:\n- price"):
+        fitted.predict(parts)
     assert fitted.score(parts, "price") == pytest.approx(tree.score(rows.compute(), frame["price"]))
 
 
-def test_rows_keep_their_targets_through_a_shuffle(client):
+def test_rows_keep_their_targets_through_a_shuffle():
     frame = pd.DataFrame({"x": np.arange(3000) % 100, "key": np.arange(3000) % 7})
     parts = dd.from_pandas(frame.assign(y=frame["x"] * 2.0), npartitions=12).shuffle(
         "key", npartitions=3
     )
     tree = fasttree.DecisionTreeRegressor().fit(parts[["x"]], parts["y"])
     np.testing.assert_array_equal(tree.predict(frame[["x"]]), frame["x"] * 2.0)
+    assert tree.score(parts[["x"]], parts["y"]) == 1
 
 
-def test_an_empty_partition_and_one_that_lacks_classes(client):
+def test_frames_and_arrays_keep_their_places_among_the_arguments(data):
+    """Dask reorders them when it computes both kinds at once."""
+    X, y, _, weights = data
+    frame = pd.DataFrame({"chunks": X[:, 0], "size": X[:, 1]})  # Arrays have such an attribute.
+    tree = fasttree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(frame, y, weights)
+    parts, series = dd.from_pandas(frame, 2), dd.from_pandas(pd.Series(weights), 3)
+    for rows in (parts, frame):
+        assert_same_model(clone(tree).fit(rows, spread(y, CHUNKS), series), tree)
+    named = dd.from_pandas(frame.assign(y=y, weight=weights), 2)
+    assert tree.score(named, "y", "weight") == pytest.approx(tree.score(frame, y, weights))
+
+
+def test_partitions_do_not_change_the_number_of_draws():
+    weights = np.full(10_000, 0.1)  # Their sum rounds to either side of 1,000.
+    expected = make_bootstrap(0.5, len(weights), weights).n_draws
+    for rows in (CHUNKS, (1000,) * 10, (3, 9997)):
+        assert make_bootstrap(0.5, len(weights), spread(weights, rows)).n_draws == expected
+
+
+def test_an_empty_partition_and_one_that_lacks_classes():
     y, rows = np.repeat([0, 1, 2], 60), (60, 0, 120)
     X = spread(y[:, None].astype(float), rows)
     forest = fasttree.RandomForestClassifier(10, random_state=0).fit(X, spread(y, (90, 90)))
@@ -145,7 +165,16 @@ def test_an_empty_partition_and_one_that_lacks_classes(client):
     np.testing.assert_array_equal(forest.apply(X).compute(), forest.apply(X.compute()))
 
 
-def test_several_outputs_of_labels_in_memory(client, data):
+def test_lazy_predictions_keep_their_rows_on_the_cluster(client, data):
+    X, y, _, _ = data
+    tree = fasttree.DecisionTreeRegressor(max_depth=3).fit(X, y)
+    predicted = tree.predict(spread(X, CHUNKS).persist())
+    gc.collect()
+    client.submit(abs, 1).result()  # The scheduler has now heard of any released future.
+    np.testing.assert_array_equal(predicted.compute(), tree.predict(X))
+
+
+def test_several_outputs_of_labels_in_memory(data):
     X, y, labels, _ = data
     outputs = np.column_stack([labels, np.where(y > 0, "up", "down")])
     tree = fasttree.DecisionTreeClassifier(max_depth=3, random_state=0).fit(X, outputs)
@@ -155,7 +184,7 @@ def test_several_outputs_of_labels_in_memory(client, data):
             np.testing.assert_array_equal(own.compute(), expected)
 
 
-def test_bad_input_is_named(client, data):
+def test_bad_input_is_named(data):
     X, y = spread(data[0], CHUNKS), data[1].copy()
     tree = fasttree.DecisionTreeRegressor()
     with pytest.raises(ValueError, match="X has 10000 rows, but y has 9999"):
@@ -169,9 +198,10 @@ def test_bad_input_is_named(client, data):
         tree.fit(X, spread(y, CHUNKS))
 
 
-def test_medians_need_the_table_on_one_worker(client, by_rows_only, data):
+def test_medians_need_the_table_on_one_worker(by_rows_only, data):
     with pytest.raises(MemoryError, match="absolute_error"):
-        check(fasttree.DecisionTreeRegressor(criterion="absolute_error"), *data[:2])
+        tree = fasttree.DecisionTreeRegressor(criterion="absolute_error")
+        tree.fit(*(spread(own, CHUNKS) for own in data[:2]))
 
 
 def test_a_worker_is_killed_in_the_middle_of_a_fit(client, by_rows_only, monkeypatch, data):

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor, bin_table
 from fasttree.data import mapped, memory
 from fasttree.data.files import Files, open_files
-from fasttree.estimators.sources import open_scoring
 from tests.support.parted import assert_same_bins, awkward_frame
 
 FRAME = awkward_frame().assign(
@@ -56,7 +55,7 @@ def test_columns_are_named_in_files_frames_and_tables(folder, model, y):
         assert_array_equal(fitted.tree_.threshold, expected.tree_.threshold)
         assert_array_equal(fitted.tree_.value, expected.tree_.value)
     assert_array_equal(fitted.predict(folder), expected.predict(X))
-    score = fitted.score(*open_scoring(fitted, folder, y, "exposure"))
+    score = fitted.score(folder, y, "exposure")
     assert score == expected.score(X, FRAME[y], FRAME["exposure"])
 
 
@@ -116,7 +115,7 @@ def test_parquet_numbers_are_read_twice_and_only_misjudged_ones_again(tmp_path, 
 
 
 def test_a_job_that_cannot_fit_is_refused_before_any_pass(folder, passes, monkeypatch):
-    monkeypatch.setattr(memory, "_memory_bytes", lambda: 20 * len(FRAME))
+    monkeypatch.setattr(memory, "memory_bytes", lambda: 20 * len(FRAME))
     with pytest.raises(MemoryError, match=r"12,000 rows .* to grow trees, need .* GB.* cluster"):
         DecisionTreeRegressor().fit(folder, "price")
     monkeypatch.setattr(Files, "n_rows", 2**31)

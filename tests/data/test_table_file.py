@@ -47,6 +47,16 @@ def test_a_version_1_file_still_opens():
     assert_array_equal(model.predict(SMALL.iloc[:, :3]), SMALL["label"])
 
 
+def test_the_path_stands_for_the_table(path):
+    model = DecisionTreeClassifier().fit(str(path), "label", "weight")
+    assert_array_equal(model.predict(path), SMALL["label"])
+    assert model.score(path, "label") == 1
+    assert_same_bins(bin_table(path), small_table())
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(ValueError, match="damaged: its end is missing"):
+        model.predict(path)
+
+
 @pytest.mark.parametrize("max_bins", ["auto", 1000])
 def test_a_table_built_on_disk_equals_one_in_memory(tmp_path, max_bins):
     frame, out, targets = awkward_frame(), tmp_path / "rows.bins", ["count", "size", "day"]

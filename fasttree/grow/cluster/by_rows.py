@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import Cluster, merge_in_tree
+from fasttree.cluster.arrays import Cluster
+from fasttree.data.futures import merge_in_tree
 from fasttree.grow.cluster import steps, subtrees
 from fasttree.grow.cluster.shards import bytes_per_row, make_shards, outline
 from fasttree.grow.cluster.steps import Request, Survey

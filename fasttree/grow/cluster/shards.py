@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import Cluster, chunk_lengths, partitions_of
+from fasttree.cluster.arrays import Cluster, chunk_lengths
+from fasttree.data.futures import partitions_of
 from fasttree.extras import import_extra
 from fasttree.grow.bootstrap import Window, windows_on_cluster
 from fasttree.grow.plan import Plan, Weighing
