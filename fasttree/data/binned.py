@@ -31,10 +31,12 @@ class BinnedTable(Table):
 
     `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again.
 
-    bins      the codes and their edges
-    max_bins  the limit that it was binned with, as a number
-    schema    its names, and what the numbers of each column stand for
-    targets   by name, the columns that `bin_table` set aside: `fit(table, "price")` takes one
+    shape          (n_rows, n_features)
+    feature_names  (n_features,) or None
+    bins           the `codes` (n_rows, n_features), uint8 or uint16, and their `edges`
+    max_bins       the limit that it was binned with, as a number
+    schema         its names, and what the numbers of each column stand for
+    targets        by name, the columns that `bin_table` set aside: `fit(table, "price")` takes one
     """
 
     float_type = np.dtype(np.float64)
@@ -197,28 +199,23 @@ def bin_table(
 ) -> BinnedTable:
     """Bin a table. The result is the same for any `n_jobs` and `backend`.
 
-    Parameters
-    ----------
-    X : array, nested lists, sparse matrix, data frame, path or Dask collection
-        Of shape (n_rows, n_features). NaN, nulls and masked cells are missing. Parquet, CSV and
-        Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read a batch at a
-        time, and the bins of a Dask collection stay on its cluster; all give the bins that the
-        rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
-        `max_bins` is "auto" or its own.
-    max_bins : int from 2 to 65,535, or "auto"
-        The most bins of a feature, besides the one for missing values. "auto" is 255, except that
-        up to 4,096 rows it loses nothing of a feature that is not an unordered category.
-    categorical_features : "from_dtype", None, or names, positions or a mask of columns
-        The unordered categories. "from_dtype" is the columns of text or unordered categories.
-    n_jobs : int or None
-        Threads. None is every core that this process may use.
-    backend : "auto", "cpu", "cuda" or "reference"
-        "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
-    drop : names of columns to leave out
-    targets : names of columns to keep as they are, in `table.targets`, and not as features
-        `fit(table, "price", sample_weight="exposure")` then finds them.
-    out : path
-        Build the bins on disk, save the table there, and return it as `BinnedTable.open` would.
+    X                     (n_rows, n_features) array, nested lists, sparse matrix, frame, path or
+                          Dask collection. NaN, nulls and masked cells are missing.
+    max_bins              "auto", or 2 to 65,535 bins for each feature, besides the one for missing
+                          values. This and `categorical_features` are as in the estimators.
+    n_jobs                threads; None is every core that this process may use
+    backend               "auto", "cpu", "cuda" or "reference". "auto" is "cuda" for an array in GPU
+                          memory. With "cuda" the bins stay there.
+    drop                  names of columns to leave out
+    targets               names of columns to keep as they are, in `table.targets`, and not as
+                          features. `fit(table, "price", sample_weight="exposure")` finds them.
+    out                   a path: build the bins on disk, save the table there, and return it as
+                          `BinnedTable.open` would
+
+    Parquet, CSV and Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read
+    a batch at a time, and the bins of a Dask collection stay on its cluster. All give the bins that
+    the rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
+    `max_bins` is "auto" or its own.
     """
     n_threads = choose_threads(n_jobs)
     drop, aside = as_names(drop, "drop"), as_names(targets, "targets")
