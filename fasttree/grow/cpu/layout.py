@@ -106,9 +106,8 @@ class Layout:
         slots.cumsum(out=places[1:])
         all_slots, self.most_slots = int(places[-1]), int(slots.max())
         self.n_kept = min(HISTOGRAM_BYTES // (8 * self.n_lanes * all_slots), state.STACK_SIZE)
-        keep_rows = max(
-            self.most_slots // 4, all_slots * self.n_planes // (2 * self.n_features), 32
-        )
+        adds_per_row = self.n_features * (self.n_planes if has_sums else plan.n_outputs)
+        keep_rows = max(self.most_slots // 4, all_slots * self.n_planes // (2 * adds_per_row), 32)
         # Medians spend their time on rows, not on histograms.
         keeps = 2 * plan.rules.n_tried > self.n_features and not self.has_medians
         if not keeps or self.n_kept < 2 or keep_rows > self.n_rows:
