@@ -52,8 +52,8 @@ def _growth_rows(name, root, budget):
     yield _cost(
         f"partition, {name}, per row",
         lambda: stages.separate_pieces(*inputs),
-        "copying the rows' list, and reading the bins",
-        lambda: (np.copyto(root.spare, root.items), codes.max()),
+        "copying the list of rows",
+        lambda: np.copyto(root.spare, root.items),
         len(codes),
         budget,
     )
