@@ -1,0 +1,13 @@
+QUICK_SEEDS = 120
+
+
+def pytest_addoption(parser):
+    text = "how many random combinations to try; beyond the default they compile more kernels"
+    parser.addoption("--seeds", type=int, default=QUICK_SEEDS, help=text)
+
+
+def pytest_generate_tests(metafunc):
+    if "is_quick" in metafunc.fixturenames:
+        seeds = range(metafunc.config.getoption("seeds"))
+        cases = [(seed, seed < QUICK_SEEDS) for seed in seeds]
+        metafunc.parametrize(("seed", "is_quick"), cases, ids=map(str, seeds))

@@ -1,0 +1,51 @@
+"""Every stage on two variants of the kernels: few enough to compile again with bounds checks.
+
+Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner, but needs a NUMBA_CACHE_DIR of its
+own, since the key of the cache ignores it.
+"""
+
+import numba
+import numpy as np
+import pytest
+from agreement import LARGE_PATHS, assert_agrees, outputs
+from combinations import Case, Dice
+from plans import random_table, random_targets, random_weights
+from sklearn.base import clone
+
+import fasttree
+from fasttree_kernels.cpu.items import fill_items
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="it would write outside an array")
+def test_the_checks_are_on():
+    with pytest.raises(IndexError):
+        fill_items(np.zeros(9), np.empty(0, np.uint32), 0, 9, np.empty(4, np.int64), 0)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_stage(seed, tmp_path, monkeypatch):
+    dice = Dice(seed)
+    n_rows, n_features = dice.pick(9, 30, 33, 64, 200, 5000), dice.pick(1, 2, 9, 17)
+    table = random_table(dice.random, n_rows + dice.pick(1, 70), n_features)
+    model = (fasttree.RandomForestClassifier, fasttree.RandomForestRegressor)[seed % 2](
+        2,
+        max_depth=None if n_rows < 40 else 4,
+        max_features=dice.pick(1, None),
+        max_leaf_nodes=dice.pick(None, None, 6),
+        max_bins=dice.pick(4, 255),
+        random_state=seed,
+    )
+    if seed % 2:
+        table[:, 0] = dice.random.integers(dice.pick(3, 70), size=len(table))
+        model.set_params(categorical_features=[0])
+    X = table[:n_rows]
+    y = random_targets(dice.random, X, 0 if seed % 2 else dice.pick(3, 9))
+    case = Case(X, table[n_rows:], y, random_weights(dice.random, n_rows), model)
+    model = assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+    limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
+    refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
+    np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
+    importances = model.oob_permutation_importance(X, y, n_repeats=2).importances
+    unused = np.setdiff1d(range(n_features), [f for own in model for f in own.tree_.feature])
+    assert not importances[unused].any()
