@@ -1,19 +1,14 @@
 """The commands. Each imports its work on use, so that --help is quick."""
 
-import atexit
-import functools
-import gc
 from dataclasses import fields
 from typing import Any
 
 import click
 
-from fasttree.cli.errors import Commands
 from fasttree.cli.export import export
 from fasttree.cli.options import Run, fit_options, predict_options
+from fasttree.cli.process import Program, do_without_pandas
 from fasttree.cli.show import show
-
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _take(record: Any, options: dict[str, Any]) -> Any:
@@ -22,17 +17,11 @@ def _take(record: Any, options: dict[str, Any]) -> Any:
 
 
 @click.group(
-    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=Program, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(package_name="fasttree", message="fasttree %(version)s")
-@click.pass_context
-def app(context: click.Context) -> None:
+def app() -> None:
     """Fast decision trees and random forests."""
-    # Imports make millions of lasting objects. Searching them for cycles, again and again and once
-    # more at exit, is a good part of a short command.
-    context.call_on_close(functools.partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
 
 
 @app.command()
@@ -42,9 +31,13 @@ def fit(**options: Any) -> None:
 
     DATA is CSV, TSV, Parquet or Arrow: files, folders or patterns, or - for standard input.
     """
+    if not options["scheduler"]:
+        do_without_pandas()
     from fasttree.cli.fit import run_fit
     from fasttree.data.files import Reading
 
+    # A Parquet file that was made from a CSV file often keeps numbers and dates as strings.
+    options["parse_strings"] = True
     run_fit(_take(Run, options), _take(Reading, options), options)
 
 

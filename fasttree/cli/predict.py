@@ -6,6 +6,7 @@ It builds no estimator, since importing scikit-learn takes as long as millions o
 import warnings
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
+from fasttree.cli.process import do_without_pandas
 from fasttree.data import container
 from fasttree.data.files import Reading, open_files
 from fasttree.data.levels import Levels
@@ -45,13 +47,9 @@ class _Predictor:
         if proba and not model.classes:
             raise ValueError("--proba needs a model of classes, but this one predicts numbers.")
         self._model, self._proba, self._machine = model, proba, (n_threads, backend)
-        self._labels, n_outputs = list(map(_as_arrow, model.classes)), model.head.n_outputs
-        suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+        self._labels = list(map(_as_arrow, model.classes))
         types = [pa.dictionary(pa.int32(), own.type) for own in self._labels]
-        names = [f"prediction{suffix}" for suffix in suffixes]
-        self.fields = list(zip(names, types or [pa.float64()] * n_outputs, strict=True))
-        for suffix, classes in zip(suffixes, model.classes, strict=True) if proba else ():
-            self.fields += [(f"proba{suffix}_{label}", pa.float64()) for label in classes]
+        self.fields = list(zip_longest(model.result_names(proba), types, fillvalue=pa.float64()))
 
     def __call__(self, batch: Any) -> list[Any]:
         trees, schema, head, *_ = self._model
@@ -91,6 +89,7 @@ def _as_in_fit(reading: Reading, former: Reading) -> Reading:
         missing=[*former.missing, *reading.missing],
         decimal=reading.decimal or former.decimal,
         date_format=reading.date_format or former.date_format,
+        parse_strings=former.parse_strings,
     )
 
 
@@ -109,6 +108,7 @@ def run_predict(
         state = read_state(file)
         fitted, source = restore_model(state), state.record["attributes"].get("source_", {})
         former = Reading(**source.get("reading", {}))
+    do_without_pandas()  # Levels of its types have imported it by now.
     if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
     columns = _as_written(fitted.schema)
