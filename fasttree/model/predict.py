@@ -23,14 +23,12 @@ _LEAST_BLOCK_ROWS = 4096
 _LEAST_BLOCK_LEAVES = 1 << 15  # Work enough that threads seldom wait for the GIL.
 _MOST_BLOCK_ROWS = 1 << 16
 _MOST_BLOCK_BYTES = 1 << 24
+_CACHED_NODES = 1 << 15
+_CACHED_BLOCK_BYTES = 3 << 19
 _LEAVES_PER_CALL = 1 << 18
 _SHARES_PER_CALL = 1 << 26
 _LEAST_LEAVES_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
-
-
-def _sum_width(head: Head) -> int:
-    return 1 if head.is_scalar else head.width
 
 
 def _shaped(means: np.ndarray, head: Head) -> np.ndarray:
@@ -40,8 +38,11 @@ def _shaped(means: np.ndarray, head: Head) -> np.ndarray:
 def _blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[tuple[int, int]]:
     """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
     (n_rows, n_columns), n_trees = table.shape, count_trees(trees)
-    wanted = max(_LEAST_BLOCK_ROWS, max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees)
     row_bytes = n_columns * table.float_type.itemsize + 8 * width
+    wanted = max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees
+    if len(trees.nodes) <= _CACHED_NODES:  # Then copying the rows is most of the work.
+        wanted = min(wanted, _CACHED_BLOCK_BYTES // row_bytes)
+    wanted = max(_LEAST_BLOCK_ROWS, wanted)
     longest = max(1, min(wanted, _MOST_BLOCK_ROWS, _MOST_BLOCK_BYTES // row_bytes))
     n_threads = max(1, min(n_threads, n_rows * n_trees // _LEAST_LEAVES_PER_THREAD))
     return even_ranges(n_rows, -(-n_rows // (longest * n_threads)) * n_threads)
@@ -96,7 +97,7 @@ def _for_each_sum(
     use: Callable[[slice, np.ndarray, float], None],
 ) -> None:
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
-    numbers, scale, width = range(count_trees(trees)), _sum_scale(trees, head), _sum_width(head)
+    numbers, scale, width = range(count_trees(trees)), _sum_scale(trees, head), head.n_sums
     if backend == "cuda":
         for block in card.sums_by_block(trees, table, width, scale, n_threads):
             use(*block, scale * len(numbers))
@@ -190,7 +191,7 @@ def predict_out_of_bag(
     """
     n_rows, numbers = table.shape[0], range(count_trees(trees))
     walker, scale = choose_walker(trees, table, n_threads, "cpu"), _sum_scale(trees, head)
-    sums, n_votes = np.zeros((n_rows, _sum_width(head))), np.zeros(n_rows, np.intp)
+    sums, n_votes = np.zeros((n_rows, head.n_sums)), np.zeros(n_rows, np.intp)
     blocks = _blocks(trees, table, head.width, n_threads)
 
     def vote(group: range) -> None:
