@@ -76,11 +76,6 @@ class Nodes:
         return terms
 
 
-def count_sums(model: Model) -> int:
-    """Two classes take one sum, the second's."""
-    return 1 if model.head.is_scalar else model.head.width
-
-
 def count_members(model: Model, most: int) -> int:
     """The levels that all splits list. Counting stops once there are more than `most`."""
     total = 0

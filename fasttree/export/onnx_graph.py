@@ -12,7 +12,7 @@ import numpy as np
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import NAT, Times
-from fasttree.export.nodes import Nodes, column_names, count_members, count_sums, sum_scale
+from fasttree.export.nodes import Nodes, column_names, count_members, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees
@@ -224,7 +224,7 @@ def _fits_one_ensemble(model: Model) -> bool:
 
 
 def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
-    ensemble = _Ensemble(count_sums(model))
+    ensemble = _Ensemble(model.head.n_sums)
     for number in range(count_trees(model.trees)):
         nodes = Nodes(model, number)
         values = nodes.thresholds[nodes.leaves]
@@ -237,7 +237,7 @@ def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 
 def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
     """An operator for each tree. A leaf of several numbers is a row of a table."""
-    sums, width = "", count_sums(model)
+    sums, width = "", model.head.n_sums
     for number in range(count_trees(model.trees)):
         nodes = Nodes(model, number)
         terms = scale * nodes.terms()

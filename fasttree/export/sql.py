@@ -7,7 +7,7 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
-from fasttree.export.nodes import Nodes, count_members, count_sums, sum_scale
+from fasttree.export.nodes import Nodes, count_members, sum_scale
 from fasttree.export.sql_dialects import Dialect, quote_name
 from fasttree.export.sql_trees import TreeWriter
 from fasttree.model.fitted import Model
@@ -118,7 +118,7 @@ class _Predictor:
 
         Each is a column of its own first, since DuckDB plans a sum of long terms very slowly.
         """
-        numbers, width = range(count_trees(self._model.trees)), count_sums(self._model)
+        numbers, width = range(count_trees(self._model.trees)), self._model.head.n_sums
         size = max(1, min(_TREES_PER_STEP, _COLUMNS_PER_STEP // width))
         terms: list[str] = []
         for first in numbers[::size]:
@@ -148,17 +148,8 @@ class _Predictor:
             yield from means
 
 
-def _output_names(model: Model, proba: bool) -> list[str]:
-    n_outputs = model.head.n_outputs
-    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
-    names = [f"prediction{suffix}" for suffix in suffixes]
-    for suffix, classes in zip(suffixes, model.classes if proba else [], strict=False):
-        names += [f"proba{suffix}_{label}" for label in classes.tolist()]
-    return names
-
-
 def _check_size(model: Model, proba: bool) -> None:
-    head, n_nodes, n_copies = model.head, len(model.trees.nodes), count_sums(model)
+    head, n_nodes, n_copies = model.head, len(model.trees.nodes), model.head.n_sums
     if count_trees(model.trees) == 1:
         n_copies = head.n_outputs + proba * head.n_classes
     n_nodes += count_members(model, MOST_NODES - n_nodes)
@@ -182,7 +173,7 @@ def to_sql(
     if proba and not model.classes:
         raise ValueError("Class shares need a classifier, and this model is a regressor.")
     _check_size(model, proba)
-    nodes, outputs = model.trees.nodes, _output_names(model, proba)
+    nodes, outputs = model.trees.nodes, model.result_names(proba)
     features = np.unique(nodes["feature"][nodes["link"] > 0] & FEATURE_MASK).tolist()
     _refuse_equal_names(names, "the model")
     _refuse_equal_names(keep + outputs, "the result")

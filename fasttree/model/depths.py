@@ -27,7 +27,7 @@ def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
 
 def bytes_held(model: Model, n_rows: int) -> int:
     """About what a `PredictionsByDepth` needs."""
-    n_values = 1 if model.head.is_scalar else model.head.width
+    n_values = model.head.n_sums
     return 16 * (n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 2))
 
 

@@ -21,3 +21,12 @@ class Model(NamedTuple):
     head: Head
     classes: list[np.ndarray]
     fingerprint: str | None
+
+    def result_names(self, proba: bool) -> list[str]:
+        """The columns of a table of results: each output's prediction, then the shares."""
+        n_outputs = self.head.n_outputs
+        suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+        names = [f"prediction{suffix}" for suffix in suffixes]
+        for suffix, classes in zip(suffixes, self.classes if proba else [], strict=False):
+            names += [f"proba{suffix}_{label}" for label in classes]
+        return names

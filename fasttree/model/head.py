@@ -34,6 +34,11 @@ class Head(NamedTuple):
         return len(self.class_counts) == 1 and self.class_counts[0] <= 2 and not self.lists_both
 
     @property
+    def n_sums(self) -> int:
+        """The numbers that are added up over the trees for each row."""
+        return 1 if self.is_scalar else self.width
+
+    @property
     def first_classes(self) -> list[int]:
         """Where each output's first class stands among all."""
         return [own.start for own in self.class_slices()]
