@@ -1,5 +1,6 @@
 """`fasttree export`. It imports its work on use, so that --help is quick."""
 
+import warnings
 from pathlib import Path
 
 import click
@@ -40,6 +41,7 @@ _FORMATS = {".onnx": "onnx", ".sql": "sql", ".tl": "treelite", ".treelite": "tre
 def export(model: Path, output: Path | None, kind: str | None, **options: object) -> None:
     """Write a saved MODEL as ONNX, SQL or a treelite checkpoint."""
     given = {name: value for name, value in options.items() if value not in (None, False, ())}
+    output = None if output == Path("-") else output
     kind = kind or (_FORMATS.get(output.suffix.lower()) if output else "sql")
     if kind is None:
         raise click.UsageError(f"Give --format, or end the output in {', '.join(_FORMATS)}.")
@@ -55,6 +57,9 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     from fasttree.estimators.loading import load
 
     estimator = load(model)
+    if markers := getattr(estimator, "source_", {}).get("reading", {}).get("missing"):
+        message = f"The fit took {', '.join(markers)} for missing. Give the export NULL or NaN."
+        warnings.warn(message, stacklevel=1)
     if "schema" in given:
         given["table"] = given.pop("schema"), given.get("table", "data")
     if kind == "sql":

@@ -143,7 +143,7 @@ def _describe_model(model: Any, task: Task) -> dict[str, Any]:
 
 def _save(run: Run, reading: Reading, model: Any, data: dict[str, Any]) -> None:
     assert run.output
-    spellings = {"decimal": reading.decimal, "date_format": reading.date_format}
+    spellings = {n: getattr(reading, n) for n in ("decimal", "date_format", "parse_strings")}
     model.source_ = {
         "target": run.target,
         "n_rows": data["n_rows"],
@@ -193,6 +193,8 @@ def run_fit(run: Run, reading: Reading, options: dict[str, Any]) -> None:
         learned, tested = (
             (y[own], None if weights is None else weights[own]) for own in (~held, held)
         )
+        if weights is not None and held.any() and not weights[held].any():
+            raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
         read_seconds, watch = time.perf_counter() - started, Stopwatch()
 
         with status("Binning"), watch.running():

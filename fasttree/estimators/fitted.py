@@ -23,7 +23,13 @@ from fasttree.model.tree import TreeView
 from fasttree_kernels.records import Trees
 
 # Attributes that only some fits set, and that a refit must not leave behind.
-_OPTIONAL = ("feature_names_in_", "oob_score_", "oob_prediction_", "oob_decision_function_")
+_OPTIONAL = (
+    "feature_names_in_",
+    "oob_score_",
+    "oob_prediction_",
+    "oob_decision_function_",
+    "source_",
+)
 
 
 class Fitted(BaseEstimator):

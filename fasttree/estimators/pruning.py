@@ -73,7 +73,8 @@ class Pruning(Fitted):
         n_threads = choose_threads(self.n_jobs)
         trees = join_trees(run_jobs(cut, range(len(recipes)), n_threads), n_threads)
         pruned = copy.copy(self)
-        pruned._become(model._replace(trees=trees), limits | self._tightened_records(limits))
+        kept = {name: value for name, value in vars(self).items() if name == "source_"}
+        pruned._become(model._replace(trees=trees), kept | limits | self._tightened_records(limits))
         return pruned
 
     def _tightened_records(self, limits: dict[str, Any]) -> dict[str, Any]:

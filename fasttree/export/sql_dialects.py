@@ -1,6 +1,7 @@
 """How each database spells values, and reads a column as the model would."""
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +12,8 @@ _BILLION = 10**9
 _DAY = 86_400
 _NANOSECONDS = {"s": _BILLION, "ms": 10**6, "us": 10**3, "ns": 1}
 _LONGEST_SHIFT = 62
+# A terminal would obey these, and shells and editors change line ends.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def quote_name(name: str) -> str:
@@ -29,7 +32,7 @@ class Dialect:
 
     greatest: str
     divide_wholes: str
-    nul: str
+    character: str
     blob: str
     barrier = ""  # Ends a step that the planner must not copy into each use of its columns.
     most_columns = math.inf
@@ -58,7 +61,8 @@ class Dialect:
     def literal(self, value: Any) -> str:
         """A level or a class."""
         if isinstance(value, str):
-            return "'" + value.replace("'", "''").replace("\0", f"' || {self.nul} || '") + "'"
+            quoted = "'" + value.replace("'", "''") + "'"
+            return _CONTROLS.sub(lambda own: f"' || {self.character}({ord(own[0])}) || '", quoted)
         if isinstance(value, bytes):
             return self.blob.format(value.hex())
         if isinstance(value, float):
@@ -99,7 +103,7 @@ class Dialect:
 
 
 class DuckDB(Dialect):
-    greatest, divide_wholes, nul, blob = "greatest", "//", "chr(0)", "from_hex('{}')"
+    greatest, divide_wholes, character, blob = "greatest", "//", "chr", "from_hex('{}')"
 
     def finite(self, value: float) -> str:
         text = repr(value)
@@ -125,7 +129,7 @@ class DuckDB(Dialect):
 
 
 class SQLite(Dialect):
-    greatest, divide_wholes, nul, blob = "max", "/", "char(0)", "X'{}'"
+    greatest, divide_wholes, character, blob = "max", "/", "char", "X'{}'"
     barrier = " LIMIT -1 OFFSET 0"
     most_columns = 2000
 

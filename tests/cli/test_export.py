@@ -30,6 +30,22 @@ def test_sql_goes_to_standard_output():
     assert database.execute(result.stdout).fetchall() == [(2, "yes", 0, 1)]
 
 
+def test_control_characters_do_not_reach_the_terminal():
+    DecisionTreeClassifier().fit([[0], [1]], ["\x1b[2J", "a\r\nb"]).save("model")
+    query = export("--dialect", "sqlite", "-o", "-").stdout_bytes.decode()
+    assert query.replace("\n", "").isprintable()
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE data AS SELECT 0 AS x0 UNION SELECT 1")
+    assert database.execute(query).fetchall() == [("\x1b[2J",), ("a\r\nb",)]
+
+
+def test_it_warns_of_markers_that_only_the_reader_knows(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,low\n5,high\n-999,high\n" * 3)
+    assert not export().stderr
+    CliRunner().invoke(app, ["fit", "t.csv", "--target", "y", "--missing", "-999", "-o", "model"])
+    assert "took -999 for missing" in export().stderr
+
+
 def test_the_suffix_or_the_option_chooses_the_format():
     assert export("-o", "a.onnx", "--dtype", "float32").exit_code == 0
     labels, _ = onnxruntime.InferenceSession("a.onnx").run(None, {"X": np.float32([[1], [2]])})

@@ -16,7 +16,7 @@ from fasttree.cli.app import app
 from fasttree.cli.evaluation import hold_out
 from fasttree.data.files import stream
 
-N_ROWS = 300
+N_ROWS = 240  # Bins of one byte, so that few kernels are compiled.
 FEATURES = ["x", "colour", "size", "day", "zip"]
 FIT = "fit t.csv --drop w --ordered size=S,M,L"
 CLASSES = f"{FIT} --target label --drop y"
@@ -95,7 +95,7 @@ def test_the_saved_model_is_pythons_on_the_rows_that_were_not_held_out(options, 
     target, held = model.source_["target"], hold_out(N_ROWS, 0.2, 7)
     expected.set_params(random_state=7).fit(frame[FEATURES][~held], frame[target][~held])
     assert_same(model, expected, frame)
-    assert report["data"]["n_held_out"] == model.source_["n_held_out"] == 60
+    assert report["data"]["n_held_out"] == model.source_["n_held_out"] == 48
     assert report["drivers"][0]["name"] == FEATURES[expected.feature_importances_.argmax()]
     if target == "label":
         right = accuracy_score(frame[target][held], expected.predict(frame[FEATURES][held]))
@@ -117,7 +117,7 @@ def test_weights_count_in_the_fit_and_in_the_scores(frame):
 
 def test_it_says_whether_the_model_saw_every_row(frame):
     assert "has not seen the held-out rows" in run(f"{CLASSES} -o model").stdout
-    assert "fitted on all 300 rows" in run(f"{CLASSES} -o model --test-size 0").stdout
+    assert "fitted on all 240 rows" in run(f"{CLASSES} -o model --test-size 0").stdout
     assert_array_equal(fasttree.load("model").predict(frame[FEATURES]), frame["label"])
 
 
@@ -134,6 +134,29 @@ def test_labels_are_the_files_own(cells, options, classes):
     pd.DataFrame({"x": range(10), "y": cells * 5}).to_csv("t.csv", index=False)
     found = fit(f"fit t.csv --target y {options}")[1].classes_.tolist()
     assert repr(found) == repr(classes)
+
+
+def test_strings_in_parquet_are_read_as_cells_of_a_csv_file(frame):
+    expected = fit(f"{NUMBERS} --test-size 0")[1]
+    strings = pd.read_csv("t.csv", dtype=str).fillna("NA")
+    strings.assign(colour=strings["colour"] + " ").to_parquet("t.parquet")
+    assert_same(fit(f"{NUMBERS} --test-size 0".replace("t.csv", "t.parquet"))[1], expected, frame)
+    assert run("predict model t.parquet").stdout == run("predict model t.csv").stdout
+    strings.loc[200, "x"] = "oops"
+    strings.to_parquet("t.parquet")
+    assert "holds numbers, but also 'oops'" in run("fit t.parquet --target y").stderr
+
+
+def test_pruning_keeps_how_the_file_was_read_and_a_refit_forgets_it(frame):
+    model = fit(f"{NUMBERS} --missing -999")[1]
+    assert model.prune(max_depth=1).source_["reading"]["missing"] == ["-999"]
+    assert not hasattr(model.fit(frame[FEATURES], frame["y"]), "source_")
+
+
+def test_weights_that_leave_no_score_are_refused_before_the_fit(frame):
+    frame.assign(w=1 - hold_out(N_ROWS, 0.2, 0)).to_csv("t.csv", index=False)
+    result = run(WEIGHTED)
+    assert "Every held-out row has the weight 0" in result.stderr and not result.stdout
 
 
 def test_a_target_of_dates_is_days_since_1970(frame):
@@ -156,17 +179,17 @@ def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
 def test_a_cluster_gives_the_same_model(frame, tmp_path):
     from distributed import LocalCluster
 
-    frame.loc[:99, "label"] = None
+    frame.loc[:79, "label"] = None
     (tmp_path / "parts").mkdir()
-    for number, start in enumerate(range(0, N_ROWS, 100)):
-        frame[start : start + 100].to_csv(f"parts/{number}.csv", index=False)
+    for number, start in enumerate(range(0, N_ROWS, 80)):
+        frame[start : start + 80].to_csv(f"parts/{number}.csv", index=False)
     command = f"{CLASSES} --trees 2 --max-depth 3".replace("t.csv", "parts")
     report, expected = fit(command)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
         remote, model = fit(f"{command} --scheduler {cluster.scheduler_address}")
     assert_same(model, expected, frame)
-    assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 100
+    assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 80
 
 
 @pytest.fixture

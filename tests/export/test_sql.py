@@ -129,7 +129,7 @@ def test_a_sum_of_huge_targets_stays_finite(check):
         pd.Categorical([30, 10, 20, None], [30, 10, 20], ordered=True),
         pd.array([True, False, None]),
         [b"a", b"\0'", None],
-        ["a\0b", "a", "'; DROP TABLE data; --", None],
+        ["a\0b", "a", "\x1b[2J\r\n", "'; DROP TABLE data; --", None],
         [datetime.date(1, 1, 1), datetime.date(1969, 12, 31), datetime.date(9999, 12, 31), None],
         [datetime.time(1, 2, 3, 999_999), datetime.time(1, 2, 4), datetime.time(0), None],
         pd.to_datetime([-1001, -1000, -999, 5, None], unit="ms"),
