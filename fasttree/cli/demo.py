@@ -8,16 +8,10 @@ from sklearn import ensemble, tree
 from sklearn.datasets import load_digits
 
 import fasttree
-from fasttree.cli.evaluation import (
-    Stopwatch,
-    best_guess,
-    hold_out,
-    scores,
-    scores_text,
-    seconds_text,
-)
+from fasttree.cli.evaluation import best_guess, hold_out, scores, scores_text, seconds_text
 from fasttree.cli.options import Task
 from fasttree.cli.printing import counted, print_rows, status
+from fasttree.cli.stopwatch import Stopwatch
 from fasttree.datasets import make_table
 from fasttree.threads import count_threads
 

@@ -1,13 +1,8 @@
-"""Hold rows out, time a fit, and score it beside the baseline."""
+"""Hold rows out, and score a fit beside the baseline."""
 
-import contextlib
-import threading
-import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba.core import event
 
 from fasttree.cli.options import Task
 from fasttree.estimators.labels import encode_labels
@@ -26,41 +21,6 @@ def hold_out(n_rows: int, share: float, seed: int) -> np.ndarray:
             )
         held[np.random.default_rng(seed).permutation(n_rows)[:n_test]] = True
     return held
-
-
-class Stopwatch(event.Listener):
-    """Times work, apart from the time in which any thread compiles kernels or loads them."""
-
-    def __init__(self) -> None:
-        self.seconds, self.kernel_seconds, self.compiled = 0.0, 0.0, False
-        self._depth, self._since = 0, 0.0
-        self._lock = threading.Lock()
-
-    def on_start(self, happening: event.Event) -> None:
-        with self._lock:
-            if happening.kind == "numba:compiler_lock":
-                self._depth += 1
-                if self._depth == 1:
-                    self._since = time.perf_counter()
-            else:
-                self.compiled = True
-
-    def on_end(self, happening: event.Event) -> None:
-        with self._lock:
-            if happening.kind == "numba:compiler_lock":
-                self._depth -= 1
-                if self._depth == 0:
-                    self.kernel_seconds += time.perf_counter() - self._since
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator["Stopwatch"]:
-        start, before = time.perf_counter(), self.kernel_seconds
-        with (
-            event.install_listener("numba:compiler_lock", self),
-            event.install_listener("numba:compile", self),
-        ):
-            yield self
-        self.seconds += time.perf_counter() - start - (self.kernel_seconds - before)
 
 
 def _root_mean_square(values: np.ndarray, weights: np.ndarray | None) -> float:

@@ -12,11 +12,12 @@ import fasttree
 from fasttree.cli import report as reporting
 from fasttree.cli.checkpoints import Checkpoint, grow_in_steps
 from fasttree.cli.errors import one_line
-from fasttree.cli.evaluation import Stopwatch, best_guess, hold_out, scores
+from fasttree.cli.evaluation import best_guess, hold_out, scores
 from fasttree.cli.options import KINDS, Run, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
 from fasttree.cli.rows import Overview, Rows
+from fasttree.cli.stopwatch import Stopwatch
 from fasttree.cli.target import Target, name_class_weights, read_target, read_weights
 from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.levels import Levels

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from sklearn.datasets import load_diabetes, load_iris
 
 from fasttree.cli.app import app
-from fasttree.cli.evaluation import Stopwatch
+from fasttree.cli.stopwatch import Stopwatch
 
 
 def run(*arguments):

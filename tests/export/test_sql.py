@@ -9,6 +9,7 @@ import probes
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import ensemble
 from sklearn.base import is_classifier
 
 from fasttree import (
@@ -100,7 +101,7 @@ def test_a_tree_too_bushy_to_nest(check, monkeypatch):
 
 def test_the_most_nesting_suits_sqlite():
     X = np.arange(4096.0)[:, None]
-    model = RandomForestRegressor(2, bootstrap=False).fit(X, X[:, 0])
+    model = from_sklearn(ensemble.RandomForestRegressor(2, bootstrap=False).fit(X, X[:, 0]))
     load(database := sqlite3.connect(":memory:"), X)
     assert_array_equal(database.execute(model.to_sql(dialect="sqlite")).fetchall(), X)
 
