@@ -23,9 +23,6 @@ def memory_bytes() -> float:
     return min(limits)
 
 
-_memory_bytes = memory_bytes  # The name that cli/rows.py imports.
-
-
 def check_room(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) -> None:
     """`row_bytes` is what the job holds for each row besides its bins."""
     n_bytes = int(shape[0]) * (int(shape[1]) * code_bytes + row_bytes)
