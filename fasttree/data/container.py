@@ -12,11 +12,14 @@
 Every member has the zip format's CRC-32, and an array's cells start at a multiple of 64 bytes.
 """
 
+import ast
 import contextlib
+import functools
 import io
 import json
 import math
 import os
+import re
 import shutil
 import struct
 import tempfile
@@ -38,6 +41,12 @@ _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name 
 _ZIP64_EXTRA_BYTES = 20
 _PADDING = struct.Struct("<HH")
 _PADDING_ID = 0xD935  # The extra field that Android's zipalign pads with.
+# NumPy compiles each header as Python, which takes longer than all else in a small file.
+_NPY_MAGIC, _NPY_START = np.lib.format.magic(1, 0), struct.Struct("<8sH")
+_NPY_MOST_DIGITS = 21
+_NPY_FIELDS = re.compile(
+    rb"\{'descr': (.{1,999}), 'fortran_order': False, 'shape': \(([\d, ]*)\), \} *\n"
+)
 
 
 class UnreadableFile(ValueError):
@@ -52,6 +61,22 @@ def require(condition: object, problem: str) -> None:
 
 def _bytes_of(array: np.ndarray) -> Any:
     return array.reshape(-1).view(np.uint8)
+
+
+def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    descr = dtype.descr if dtype.names else dtype.str
+    text = f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {shape}, }}".encode()
+    text += b" " * (_NPY_MOST_DIGITS - len(str(shape[0])) if shape else 0)  # As NumPy does.
+    text += b" " * (-(_NPY_START.size + len(text) + 1) % _ALIGNMENT) + b"\n"
+    return _NPY_START.pack(_NPY_MAGIC, len(text)) + text
+
+
+@functools.lru_cache
+def _parse_type(text: bytes) -> np.dtype | None:
+    """None unless it is a number or a record of numbers."""
+    dtype = np.lib.format.descr_to_dtype(ast.literal_eval(text.decode()))
+    kinds = {field[0].kind for field in dtype.fields.values()} if dtype.fields else {dtype.kind}
+    return dtype if kinds <= set("biuf") else None
 
 
 class Writer:
@@ -74,10 +99,9 @@ class Writer:
         before = _LOCAL_HEADER.size + len(member.filename) + _PADDING.size + _ZIP64_EXTRA_BYTES
         gap = -(self._file.tell() + before) % _ALIGNMENT
         member.extra = _PADDING.pack(_PADDING_ID, gap) + bytes(gap)
-        header = np.lib.format.header_data_from_array_1_0(np.empty(0, stored))
         n_left = math.prod(shape)
         with self._archive.open(member, "w", force_zip64=True) as out:
-            np.lib.format.write_array_header_1_0(out, header | {"shape": tuple(map(int, shape))})
+            out.write(_npy_header(stored, tuple(map(int, shape))))
 
             def append(rows: np.ndarray) -> None:
                 nonlocal n_left
@@ -139,16 +163,18 @@ class Reader:
         """Move to an array's cells. Also returns the checksum of the header before them."""
         member, file = self._archive.getinfo(f"{name}.npy"), self._file
         file.seek(member.header_offset)
-        start = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
-        require(np.lib.format.read_magic(file) == (1, 0), f"{name} is not in .npy format 1.0")
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
-        kinds = {field[0].kind for field in dtype.fields.values()} if dtype.fields else {dtype.kind}
-        require(kinds <= set("biuf") and not is_fortran, f"{name} is no C-ordered array of numbers")
-        n_header = file.tell() - start
-        n_bytes = n_header + math.prod(shape) * dtype.itemsize
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+        header = file.read(_NPY_START.size)
+        magic, length = _NPY_START.unpack(header)
+        require(magic == _NPY_MAGIC, f"{name} is not in .npy format 1.0")
+        fields = _NPY_FIELDS.fullmatch(text := file.read(length))
+        dtype = _parse_type(fields[1]) if fields else None
+        if fields is None or dtype is None:
+            raise ValueError(f"{name} is no C-ordered array of numbers")
+        shape = tuple(map(int, fields[2].replace(b",", b" ").split()))
+        n_bytes = len(header) + length + math.prod(shape) * dtype.itemsize
         require(n_bytes == member.file_size, f"the shape of {name} does not match its size")
-        file.seek(start)
-        return dtype, shape, zlib.crc32(file.read(n_header))
+        return dtype, shape, zlib.crc32(header + text)
 
     def _verify(self, name: str, checksum: int) -> None:
         is_whole = checksum == self._archive.getinfo(f"{name}.npy").CRC

@@ -34,7 +34,7 @@ def check_trees(trees: Trees, schema: Schema, head: Head, n_threads: int) -> Non
         [*sorted((f, -(-own.n_bins // 64)) for f, own in unordered.items()), (FEATURE_MASK + 1, 0)]
     ).T
     starts = trees.node_starts
-    cuts = np.unique(starts.searchsorted([*range(0, starts[-1], _NODES_AT_ONCE), starts[-1]]))
+    cuts = starts.searchsorted([*range(0, starts[-1], _NODES_AT_ONCE), starts[-1]]).tolist()
 
     def check(ends: tuple[int, int]) -> None:
         group = _Group(trees, *ends)
@@ -42,7 +42,7 @@ def check_trees(trees: Trees, schema: Schema, head: Head, n_threads: int) -> Non
         group.check_splits(schema.n_features, *level_words)
         group.check_leaves(head)
 
-    run_jobs(check, list(pairwise(cuts.tolist())), n_threads)
+    run_jobs(check, list(pairwise(dict.fromkeys(cuts))), n_threads)
 
 
 def _is_within(values: np.ndarray, least: Any, most: Any) -> bool:
