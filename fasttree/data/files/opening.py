@@ -19,6 +19,7 @@ from fasttree.data.files.stream import Files
 from fasttree.data.files.survey import CATEGORIES, Survey, settle
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
+from fasttree.threads import count_threads
 
 _ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
 _KINDS = {
@@ -223,7 +224,7 @@ def open_files(
     types = _stored_types(list(meanings), sources)
     plans = {name: _plan(name, types[name], sources, reading, meanings[name]) for name in meanings}
     surveys = [plan for plan in plans.values() if isinstance(plan, Survey)]
-    settled = settle(sources, surveys, reading, target)
+    settled = settle(sources, surveys, reading, target, count_threads(n_threads))
     columns = {n: settled[n] if isinstance(own, Survey) else own for n, own in plans.items()}
     left_out = {name: "row labels" for name in stored if name in _ROW_LABELS and name not in plans}
     unchecked = tuple(own.name for own in surveys if own.is_words and not own.fitting)

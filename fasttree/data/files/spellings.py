@@ -17,6 +17,7 @@ MISSING = (
     *("NULL", "null", "\\N", "?"),
 )
 MARKS = ("point", "comma")
+_FIRST_CELLS = 64
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 BOOLEANS, TIMES_OF_DAY, DURATIONS = "booleans", "times of day", "durations"
 
@@ -68,7 +69,7 @@ def has(cells: Any, pattern: str) -> Any:
 
 
 def any_has(cells: Any, pattern: str) -> bool:
-    return bool(pc.any(has(cells, pattern)).as_py())
+    return any(has(some, pattern).true_count for some in (cells[:_FIRST_CELLS], cells))
 
 
 def blank_out(cells: Any, missing: tuple[str, ...]) -> Any:
@@ -86,7 +87,7 @@ def tidy(cells: Any) -> Any:
 
 def cast_or_none(cells: Any, dtype: Any) -> Any:
     try:
-        cells[:64].cast(dtype)  # A cast that fails is slow, for it goes on to the end.
+        cells[:_FIRST_CELLS].cast(dtype)  # A cast that fails is slow, for it goes on to the end.
         return cells.cast(dtype)
     except pa.ArrowInvalid:
         return None

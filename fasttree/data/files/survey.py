@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fasttree.data.files.cells import as_text, clean, stray_cell, unclear_mark
 from fasttree.data.files.reading import FileColumn, Reading
 from fasttree.data.files.sources import Source, Stored
 from fasttree.data.files.spellings import BOOLEANS, MARKS, TYPES, kind_of, parse
+from fasttree.threads import run_jobs
 
 CATEGORIES = pa.dictionary(pa.int32(), pa.string())
 _ROWS_TRIED = 1 << 13
@@ -173,7 +175,11 @@ def _labelled(stored: Stored, target: str, missing: tuple[str, ...]) -> Stored:
 
 
 def settle(
-    sources: Sequence[Source], surveys: list[Survey], reading: Reading, target: str | None
+    sources: Sequence[Source],
+    surveys: list[Survey],
+    reading: Reading,
+    target: str | None,
+    n_threads: int = 1,
 ) -> dict[str, FileColumn]:
     """Show the surveys as many rows as they need. Rows without a `target` do not count."""
     if not surveys:
@@ -193,8 +199,8 @@ def settle(
     # The first batch settles most columns, and later ones are read without them.
     for stored in itertools.chain(batches(0, 1), batches(1, None)):
         labelled = _labelled(stored, target, missing) if target else stored
-        for survey in unsettled:
-            survey.add(labelled)
+        n_busy = n_threads if len(labelled.table) >= _CELLS_TRIED else 1
+        run_jobs(partial(Survey.add, stored=labelled), unsettled, n_busy)
         if not reading.decimal:
             marks = {own.fitting[0] for own in surveys if len(own.fitting) == 1} & set(MARKS)
         if not (unsettled := [own for own in unsettled if own.is_open(marks, is_suspect)]):
