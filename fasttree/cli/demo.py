@@ -32,10 +32,11 @@ def run_demo(n_rows: int) -> None:
         f"Each library may use {counted(count_threads(None), 'thread')}. Scores are on held-out "
         "rows. Times include binning, but not compiling."
     )
-    X, y = load_digits(return_X_y=True)
+    pixels, digits = load_digits(return_X_y=True)
+    X, y = pixels.astype(np.float32), digits % 2  # Like the next table, so one compile serves both.
     held = hold_out(len(y), share=0.2, seed=0)
     _compare(
-        "Handwritten digits (bundled with scikit-learn), a forest of 100 trees",
+        "Handwritten digits (bundled with scikit-learn), odd or even, a forest of 100 trees",
         Split(X[~held], y[~held], X[held], y[held]),
         fasttree.RandomForestClassifier(random_state=0),
         ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),

@@ -138,8 +138,8 @@ class BaseForest(Estimator):
         if not np.array_equal(self.categorical_features, first):
             raise ValueError(f"warm_start needs the first fit's categorical_features, {first!r}.")
         n_rows = training.table.shape[0]
-        known = [old.sampling for old in self._batches if not old.sampling.forgotten]
-        if self.oob_score and any(own.n_rows != n_rows for own in known):
+        samplings = [old.sampling for old in self._batches if not old.sampling.forgotten]
+        if self.oob_score and any(own.n_rows != n_rows for own in samplings):
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
 
     def _tree_parameters(self) -> dict[str, Any]:

@@ -125,7 +125,8 @@ def _plan(
         levels = tuple(level for level in meaning.names if isinstance(level, str))
         usual = (*missing, *spellings.MISSING) if is_written else missing
         missing = tuple(text for text in usual if text not in levels)
-        return FileColumn(name, "categories", CATEGORIES, None, missing, levels, is_written)
+        tidy = is_written or reading.parse_strings  # The fit may have trimmed the same text.
+        return FileColumn(name, "categories", CATEGORIES, None, missing, levels, tidy)
     if meaning is not None:
         kind = min(meaning.value_kinds) if isinstance(meaning, Levels) else meaning.kind
         if has_text and kind in spellings.TYPES:

@@ -226,3 +226,12 @@ def test_parts_in_another_encoding_can_be_pickled(tmp_path):
     (path := tmp_path / "a.csv").write_text("x,y\nZürich,2\n", "utf-16")
     (part,) = pickle.loads(pickle.dumps(open_files(path, Reading(encoding="utf-16")).parts()))
     assert part.read()["x"].to_pylist() == ["Zürich"]
+
+
+def test_levels_that_a_fit_trimmed_are_found_among_stored_categories(tmp_path):
+    padded, reading = pd.DataFrame({"c": [" a", "b "]}), Reading(parse_strings=True)
+    padded.to_parquet(tmp_path / "text.parquet")
+    padded.astype("category").to_parquet(tmp_path / "categories.parquet")
+    schema = as_table(open_files(tmp_path / "text.parquet", reading).read()).schema
+    rows = open_files(tmp_path / "categories.parquet", reading, schema=schema).read()
+    assert rows["c"].to_pylist() == list(schema[0].names) == ["a", "b"]
