@@ -14,7 +14,7 @@ from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Classifier, Estimator
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.on_cluster import is_on_cluster, map_partitions
+from fasttree.estimators.on_cluster import check_local, is_on_cluster, map_partitions
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
 from fasttree.estimators.progress import progress_bar
 from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
@@ -245,6 +245,7 @@ class BaseForest(Estimator):
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """(n_rows, n_nodes) CSR matrix of the nodes passed, and where each tree's nodes start."""
+        check_local(X, "decision_path")
         leaves = self.apply(X).T
         paths = [
             t.tree_.decision_path(own) for t, own in zip(self.estimators_, leaves, strict=True)

@@ -10,7 +10,7 @@ from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
 from fasttree.estimators.base import NOT_METADATA, Estimator
 from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.on_cluster import is_on_cluster, map_partitions
+from fasttree.estimators.on_cluster import check_local, is_on_cluster, map_partitions
 from fasttree.grow.plan import Plan
 from fasttree.model.fitted import Model
 from fasttree.model.pruning import pruning_path
@@ -98,4 +98,5 @@ class BaseTree(Estimator):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """(n_rows, n_nodes) CSR matrix with a 1 for each node that a row passes."""
+        check_local(X, "decision_path")
         return self.tree_.decision_path(self.apply(X, check_input))

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.cluster.binning import ClusterTable
-from fasttree.data.binned import BinnedTable, bin_table
+from fasttree.data.binned import BinnedTable, ClusterTable, bin_table
 from fasttree.data.mapped import find_map
 from fasttree.data.memory import GROWTH_ROW_BYTES, memory_bytes
 from fasttree.data.parts import PartedTable

@@ -25,6 +25,11 @@ def is_on_cluster(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_collection(X) or isinstance(X, ClusterTable))
 
 
+def check_local(X: Any, method: str) -> None:
+    if is_on_cluster(X):
+        raise TypeError(f"{method} needs rows in this process. Compute those that you want first.")
+
+
 def _replace_collections(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[Any]:
     """`work` on all the frames and series, and on all the arrays, in place of each.
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fasttree.cluster.arrays import current_client, in_whole_blocks, map_chunks, partitions_of
+from fasttree.cluster.arrays import current_client, in_whole_blocks, map_chunks
+from fasttree.data.futures import partitions_of
 from fasttree.data.inputs import is_collection
 from fasttree_kernels.cpu.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
