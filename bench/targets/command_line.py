@@ -1,6 +1,7 @@
 """The command line, as whole processes"""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.csv
@@ -90,6 +92,8 @@ def _fit(n_rows: int, folder: Path, is_trial: bool) -> Row:
     pyarrow.csv.write_csv(_table(n_rows), path := folder / "fit.csv")
     options = "--target", "target", "--trees", 20, "--json", "-o", folder / "forest"
     runs = [_run(*_FASTTREE, "fit", path, *options) for _ in range(2 - is_trial)]
+    if not is_trial:
+        _run("-c", "import pandas, sklearn.ensemble")  # For their bytecode.
     ours, theirs = min(runs), _run("-c", _SCRIPT, path, folder / "theirs")
     accuracies = json.loads(ours.output)["scores"]["accuracy"], float(theirs.output)
     remark = "accuracy {:.2%} and {:.2%}".format(*accuracies)
@@ -115,8 +119,7 @@ def _predict(n_rows: int, suffix: str, folder: Path, is_trial: bool) -> Iterator
         yield Row(f"peak memory of {work}", *peaks, 1.2, True, megabytes)
 
 
-def measure(scale: float, data: Path | None) -> Iterator[Row]:
-    is_trial = scale < 0.01  # Each process takes a second to start.
+def _measure(scale: float, is_trial: bool) -> Iterator[Row]:
     for option in ("--help", "--version"):
         seconds = min(_run(*_FASTTREE, option).seconds for _ in range(1 if is_trial else 5))
         yield Row(f"`fasttree {option}`", seconds, "the limit", 0.3, 1, True)
@@ -126,3 +129,12 @@ def measure(scale: float, data: Path | None) -> Iterator[Row]:
             yield from _predict(
                 max(100, int(_PREDICT_ROWS * scale)), suffix, Path(folder), is_trial
             )
+
+
+def measure(scale: float, data: Path | None) -> Iterator[Row]:
+    """Both sides start from cached bytecode, as after pip's install."""
+    is_trial = scale < 0.01  # Each process takes a second to start.
+    with tempfile.TemporaryDirectory() as folder:
+        caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        with mock.patch.dict(os.environ, {} if is_trial else caching):
+            yield from _measure(scale, is_trial)

@@ -27,7 +27,7 @@ from fasttree.model.predict import predict_class_numbers, predict_values
 from fasttree.model.state import VERSION, read_state, restore_model
 from fasttree.threads import count_threads
 
-_BATCH_CELLS = (1 << 21, 1 << 24)
+_BATCH_CELLS = (1 << 22, 1 << 24)
 _CELLS_PER_NODE = 8  # A large forest is prepared for each batch, which must repay that.
 _BATCH_ROWS = (64, 1 << 19)
 _STORED_KINDS = [{kind} for kind in ("text", "numbers", "bytes", *TIME_KINDS)]

@@ -135,6 +135,15 @@ def test_an_error_is_one_line_and_leaves_the_output_whole(change, options, messa
     assert Path("out.csv").read_text() == "former" and len(list(tmp_path.iterdir())) == 2
 
 
+def test_its_own_process_predicts_the_same_without_pandas_or_scikit_learn():
+    make_rows().to_parquet("in.parquet")
+    arguments = SAVED / "warm.fasttree", "in.parquet", "--backend", "reference"
+    command = [sys.executable, "-X", "importtime", "-m", "fasttree", "predict", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout == run(*arguments).stdout
+    assert not any(name in result.stderr for name in ("pandas.core", "sklearn", "scipy.sparse"))
+
+
 def test_a_closed_pipe_ends_it_quietly():
     make_rows().to_parquet("in.parquet")
     command = [sys.executable, "-m", "fasttree", "predict", SAVED / "warm.fasttree", "in.parquet"]
