@@ -95,6 +95,14 @@ def keep_splits(summary: Summary, kept: np.ndarray) -> Trees:
     return pruned._replace(node_values=medians, node_impurities=tree.node_impurities[positions])
 
 
+def _clear_root_gains(summary: Summary) -> np.ndarray:
+    """`root_gains`, with 0 for what is only rounding, which differs between back ends."""
+    splits, roots = summary.splits, summary.root_gains
+    with np.errstate(invalid="ignore"):
+        noise = _NOISE * summary.root_shares[splits] * np.sqrt(summary.impurities[splits])
+    return np.where((roots < noise) & np.isfinite(noise), 0.0, roots)
+
+
 def _empty_heaps(summary: Summary) -> np.ndarray:
     return np.full((summary.n_nodes, 2), -1)
 
@@ -121,8 +129,10 @@ def values_as_leaves(summary: Summary) -> np.ndarray:
 
 
 def _weakest_links(summary: Summary, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    right = summary.order.right
-    links = summary.gains(), (right >= 0).astype(np.intp), np.zeros(len(right))
+    right, gains = summary.order.right, np.zeros(summary.n_nodes)
+    with np.errstate(over="ignore"):
+        gains[summary.splits] = np.square(2 * _clear_root_gains(summary))
+    links = gains, (right >= 0).astype(np.intp), np.zeros(len(right))
     prune.find_weakest_links(right, floor, _empty_heaps(summary), np.full_like(right, -1), links)
     return links
 
@@ -175,14 +185,11 @@ class BestFirst(NamedTuple):
 
 def _priorities(summary: Summary) -> np.ndarray:
     """The root gains, rounded so that equal gains tie on every back end."""
-    splits, roots = summary.splits, summary.root_gains
-    with np.errstate(invalid="ignore"):
-        noise = _NOISE * summary.root_shares[splits] * np.sqrt(summary.impurities[splits])
-    fractions, exponents = np.frexp(np.where((roots < noise) & np.isfinite(noise), 0.0, roots))
+    fractions, exponents = np.frexp(_clear_root_gains(summary))
     priorities = np.zeros(summary.n_nodes)
     with np.errstate(over="ignore"):
         whole = np.ldexp(fractions, _PRIORITY_BITS).round()
-        priorities[splits] = np.ldexp(whole, exponents - _PRIORITY_BITS)
+        priorities[summary.splits] = np.ldexp(whole, exponents - _PRIORITY_BITS)
     return priorities
 
 

@@ -224,10 +224,3 @@ class Summary:
         if self.criterion == POISSON:
             return reach * np.sqrt(self._mean_falls()) / 2
         return reach * np.sqrt(left) * np.sqrt(right) * self._half_distances()
-
-    def gains(self) -> np.ndarray:
-        """Each split's fall in impurity times its share of the weight, and 0 at the leaves."""
-        gains = np.zeros(self.n_nodes)
-        with np.errstate(over="ignore"):
-            gains[self.splits] = np.square(2 * self.root_gains)
-        return gains

@@ -83,3 +83,11 @@ def test_limits_that_need_a_refit_are_refused():
         model.prune()
     with pytest.warns(UserWarning, match="max_leaf_nodes"):
         assert model.set_params(max_leaf_nodes=5).fit(X, Y).prune(max_depth=1).get_depth() == 1
+
+
+def test_a_split_that_gains_only_rounding_is_pruned():
+    """Both sides have the median 0, so the split gains nothing, however large the targets."""
+    X, signs = np.repeat([[0], [1]], [5, 7], axis=0), [-1, -1, 0, 1, 1, -1, -1, -1, 0, 1, 1, 1]
+    model = DecisionTreeRegressor(criterion="absolute_error", ccp_alpha=1e-3, backend="reference")
+    for sizes in np.random.default_rng(0).uniform(1e14, 1e15, (20, 12)):
+        assert model.fit(X, signs * sizes).get_n_leaves() == 1
