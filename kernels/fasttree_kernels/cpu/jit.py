@@ -69,6 +69,11 @@ class _PackageCache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Without Numba's refresh of its registries: 0.3 s that only compiling needs."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
