@@ -54,8 +54,8 @@ def check_disk_room(path: FilePath, n_bytes: int) -> None:
     folder = Path(os.path.realpath(path)).parent
     if n_bytes > (free := shutil.disk_usage(folder).free):
         raise OSError(
-            f"Writing the binned table needs {n_bytes / 1e9:,.1f} GB in {folder}, but "
-            f"{free / 1e9:,.1f} GB are free. Make room, or write it to another disk."
+            f"Writing the binned table needs {n_bytes:,} bytes in {folder}, but "
+            f"{free:,} are free. Make room, or write it to another disk."
         )
 
 

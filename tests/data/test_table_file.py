@@ -156,6 +156,6 @@ def test_a_failure_leaves_the_earlier_file(path, monkeypatch):
     with pytest.raises(ValueError, match="Cannot save the levels"):
         bin_table(pd.DataFrame({"x": pd.Categorical([object()])}), out=path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
-    with pytest.raises(OSError, match=r"needs .* GB in .* are free"):
+    with pytest.raises(OSError, match=r"needs .* bytes in .* 100 are free"):
         bin_table(np.eye(9), out=path)
     assert [own.read_bytes() for own in path.parent.iterdir()] == [before]
