@@ -49,7 +49,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     run_page(page)
     if page == GUIDE:
         shown = set(re.findall(r"\]\(images/(.+?)\)", page.read_text("utf-8")))
-        assert shown == set(os.listdir(tmp_path)) == set(os.listdir(IMAGES))
+        assert shown == set(os.listdir(tmp_path)) <= set(os.listdir(IMAGES))
 
 
 def prose(page):

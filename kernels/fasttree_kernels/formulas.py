@@ -303,7 +303,8 @@ def poisson_luck(node_scatter: Real, sums: Real) -> Real:
 
 
 def absolute_luck(cost: Real) -> Real:
-    return 0.5 * cost
+    """Rounding can leave a cost below 0, and no merit may exceed its score."""
+    return 0.5 * select(cost > 0.0, cost, 0.0)
 
 
 def merit(score: Real, n_levels: Whole, node_concentration: Real, luck: Real) -> Real:

@@ -1,4 +1,5 @@
 QUICK_SEEDS = 120
+ONCE_FAILED = {9912}
 
 
 def pytest_addoption(parser):
@@ -8,6 +9,6 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "is_quick" in metafunc.fixturenames:
-        seeds = range(metafunc.config.getoption("seeds"))
+        seeds = sorted({*range(metafunc.config.getoption("seeds")), *ONCE_FAILED})
         cases = [(seed, seed < QUICK_SEEDS) for seed in seeds]
         metafunc.parametrize(("seed", "is_quick"), cases, ids=map(str, seeds))

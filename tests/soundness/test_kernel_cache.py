@@ -101,3 +101,12 @@ def test_a_full_disk_costs_only_another_compile(run, site):
     little_room += "; sys.dont_write_bytecode = True"
     assert run(site, 3, preparation=little_room) == [(3, 6, "compiled")]
     assert run(site, 3) == [(3, 6, "compiled")]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_file_that_a_crash_cut_short_is_replaced(run, site, suffix):
+    run(site, 3)
+    (path,) = site.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:40])
+    assert run(site, 3) == [(3, 6, "compiled")]
+    assert run(site, 3) == [(3, 6, "cached")]

@@ -10,6 +10,7 @@ import functools
 import gc
 import hashlib
 import inspect
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -57,7 +58,12 @@ class _FilePerKey:
         return caching.IndexDataCacheFile(self.folder, name, _SOURCES_HASH)
 
     def load(self, key: object) -> Any:
-        return self._file(key).load(key)
+        try:
+            return self._file(key).load(key)
+        except (OSError, EOFError, pickle.UnpicklingError):  # A crash can leave a file cut short.
+            with contextlib.suppress(OSError):
+                self._file(key).flush()
+            return None
 
     def save(self, key: object, data: object) -> None:
         with contextlib.suppress(OSError):  # A full disk only costs the next process its compile.
