@@ -10,8 +10,6 @@ from fasttree.cluster.binning import bin_collection
 from fasttree.data.files import open_files
 from tests.support.parted import assert_same_bins, awkward_frame
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 FRAME = awkward_frame()
 X = FRAME.iloc[:, :5].to_numpy()
 

@@ -22,8 +22,6 @@ from fasttree.grow import grow_trees
 from fasttree.grow.cluster import by_rows
 from fasttree_kernels.records import GINI, VARIANCE
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 CHUNKS = (2500, 0, 4000, 37, 3463)
 
 

@@ -113,7 +113,7 @@ def test_the_pruning_path_is_scikit_learns(n_classes, settings):
     X, y, weights = noisy_table(n_classes)
     name = "DecisionTreeClassifier" if n_classes else "DecisionTreeRegressor"
     tree, original = (
-        getattr(library, name)(min_samples_leaf=30, **settings)
+        getattr(library, name)(min_samples_leaf=30, random_state=0, **settings)
         for library in (fasttree, sklearn.tree)
     )
     ours, theirs = (m.cost_complexity_pruning_path(X, y, weights) for m in (tree, original))
