@@ -1,11 +1,12 @@
 """On a Dask cluster of two single-thread workers.
 
-The table is generated on the workers and held there before the clock starts. Our own time in one
+The table is generated on the workers and held there, half on each, before the clock starts. Our own time in one
 process is on two threads. Boosters grow one tree of squared error, without shrinkage.
 """
 
 import contextlib
 import importlib.util
+import itertools
 import logging
 from collections.abc import Iterator
 from logging.handlers import BufferingHandler
@@ -25,11 +26,15 @@ _PARTITIONS, _WORKERS, _DEPTH, _SECONDS_PER_LEVEL = 10, 2, 10, 0.1
 
 def _table(client, n_rows):
     size = n_rows // _PARTITIONS
-    parts = [dask.delayed(make_table)(size, "classification", seed) for seed in range(_PARTITIONS)]
+    workers = itertools.cycle(client.nthreads())
+    tables = [
+        client.submit(make_table, size, "classification", seed, workers=[next(workers)])
+        for seed in range(_PARTITIONS)
+    ]
+    parts = list(map(dask.delayed, tables))
     X = da.concatenate([da.from_delayed(part[0], (size, 28), np.float32) for part in parts])
     y = da.concatenate([da.from_delayed(part[1], (size,), np.int64) for part in parts])
     wait(held := client.persist([X, y]))
-    client.rebalance()
     return held
 
 

@@ -33,7 +33,9 @@ def _take_rows(like: np.ndarray, read: tuple[Any, Any], numbers: np.ndarray | No
     """With `numbers`, the rows are positions in those."""
     if read[0] is None:
         return like[:0]
-    return read[0] if numbers is None else numbers.take(read[0])
+    if numbers is None or np.array_equal(numbers, np.arange(len(numbers))):
+        return read[0]
+    return numbers.take(read[0])
 
 
 def _labels(part: Any, n_rows: int) -> tuple[np.ndarray, list[np.ndarray]]:

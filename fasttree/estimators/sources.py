@@ -14,6 +14,8 @@ from fasttree.data.settings import choose_threads
 from fasttree.data.streams import StreamedTable
 from fasttree.data.table import Table
 
+_FEW_CELLS = 1 << 16
+
 
 def column_names(*arguments: Any) -> list[str]:
     """Those of y and the weights that name a column. A list holds labels, never names."""
@@ -61,7 +63,8 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
 
 def open_rows(X: Any, schema: Schema, owner: str) -> Table:
     """The rows to predict. `owner` names the model in errors."""
-    X = open_if_saved(X)
-    if stream := open_stream(X, [], [], schema, owner, 2):  # One thread reads ahead.
-        return StreamedTable(stream, survey(stream, None, "auto", schema))
+    if type(X) is not np.ndarray or X.size > _FEW_CELLS:  # Asking would slow one row by a tenth.
+        X = open_if_saved(X)
+        if stream := open_stream(X, [], [], schema, owner, 2):  # One thread reads ahead.
+            return StreamedTable(stream, survey(stream, None, "auto", schema))
     return schema.conform(X, owner)

@@ -32,6 +32,7 @@ LEAST_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.
 _SUBTREES_PER_THREAD = 2
 _MOST_LEVEL_BYTES = 1 << 30  # Of the histograms that the client holds by choice.
 _ITEM_BYTES = 16
+_PACKING_COST = 4  # Rows must be gathered and sorted, so a byte of them costs this many others.
 _BUNDLES_IN_MEMORY = 12  # Packing, sending and growing each hold the rows, on every thread.
 _BATCH_SHARE = 0.25  # Of the cluster's memory, for the trees that grow at once.
 
@@ -113,7 +114,7 @@ class _Shards(Driver):
             n_levels = 1  # Its subtree would keep the other threads waiting.
         # A pair of children takes a histogram from each shard, and one by way of the scheduler.
         pair_bytes = 8 * self.layout.histogram_length * (len(self._shards) + 2)
-        return pair_bytes << min(n_levels - 1, 62) < n_rows * self._row_bytes
+        return pair_bytes << min(n_levels - 1, 62) < _PACKING_COST * n_rows * self._row_bytes
 
     def _extent(self, facts: _Facts) -> frames.Extent:
         """As the kernels measure it from the rows."""

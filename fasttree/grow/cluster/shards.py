@@ -11,11 +11,13 @@ from fasttree.cluster.arrays import Cluster, chunk_lengths
 from fasttree.data.futures import partitions_of
 from fasttree.extras import import_extra
 from fasttree.grow.bootstrap import Window, windows_on_cluster
+from fasttree.grow.cpu.layout import transposed
 from fasttree.grow.plan import Plan, Weighing
 from fasttree_kernels.records import Bins, Edges, Targets
 
 _UNEVEN_SHARE = 1.1  # Rows leave a worker that holds this many times its share.
 _SHARDS_IN_MEMORY = 16
+_MOST_SHARDS_BY_COLUMN = 2  # Of that size, on one worker.
 
 
 def usable(array: Any) -> Any:
@@ -74,14 +76,16 @@ class Shard:
 
     bounds   (n_chunks, 2) their first rows and ends in the whole table
     windows  with a bootstrap, each chunk's view of it
+    columns  the bins by column, from which a partition reads far less; empty if memory is short
     """
 
     plan: Plan
     bounds: np.ndarray
     windows: list[Window]
+    columns: np.ndarray
 
     def __sizeof__(self) -> int:  # Dask moves a task to the larger of its inputs.
-        return bytes_per_row(self.plan) * len(self.plan.bins.codes)
+        return bytes_per_row(self.plan) * len(self.plan.bins.codes) + self.columns.nbytes
 
     def table_rows(self, rows: np.ndarray) -> np.ndarray:
         """The numbers in the whole table of some of the shard's rows."""
@@ -89,8 +93,13 @@ class Shard:
         return rows + (self.bounds[:, 1] - ends)[ends.searchsorted(rows, "right")]
 
 
-def _make_shard(plan: Plan, bounds: np.ndarray, parts: list[Any], windows: list[Window]) -> Shard:
-    return Shard(fill_outline(plan, parts), bounds, windows)
+def _make_shard(
+    small_plan: Plan, bounds: np.ndarray, has_room: bool, parts: list[Any], windows: list[Window]
+) -> Shard:
+    plan = fill_outline(small_plan, parts)
+    codes = plan.bins.codes
+    columns = transposed(codes, 1) if has_room else np.empty(0, codes.dtype)
+    return Shard(plan, bounds, windows, columns)
 
 
 def _assign(cluster: Cluster, futures: list[Any], sizes: np.ndarray) -> dict[str, list[int]]:
@@ -126,12 +135,13 @@ def make_shards(cluster: Cluster, plan: Plan, small_plan: Plan) -> list[Any]:
     for worker, chunks in _assign(cluster, [part[0] for part in parts], sizes).items():
         n_rows = sizes[chunks].sum()
         n_in_memory = int(n_rows * bytes_per_row(plan) * _SHARDS_IN_MEMORY / cluster.memory) + 1
+        has_room = n_in_memory <= _MOST_SHARDS_BY_COLUMN and plan.rules.max_depth > 2
         n_shards = cluster.threads[worker] * n_in_memory
         middles = sizes[chunks].cumsum() - sizes[chunks] / 2
         numbers = dict(zip(chunks, middles * n_shards // n_rows, strict=True))
         for _, group in itertools.groupby(chunks, numbers.__getitem__):
             own = list(group)
-            step = partial(_make_shard, small_plan, bounds[own])
+            step = partial(_make_shard, small_plan, bounds[own], has_room)
             inputs = [parts[chunk] for chunk in own], [windows[chunk] for chunk in own if windows]
             shards.append(cluster.submit(step, *inputs, near=worker))
     return shards

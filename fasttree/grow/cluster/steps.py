@@ -104,7 +104,7 @@ def partition(
     starts, stops = rows.ranges[numbers].T
     pieces["node"], pieces["stop"] = np.arange(len(numbers)), stops
     pieces["start"] = pieces["room"] = starts
-    data = whole_layout(shard.plan).data
+    data = whole_layout(shard.plan).data._replace(columns=usable(shard.columns))
     separate_pieces(data, usable(records), usable(sets), pieces, usable(rows.items), items)
     gaps = np.column_stack([np.append(0, np.sort(stops)), np.append(np.sort(starts), MAX_ROWS**2)])
     for start, stop in gaps[gaps[:, 0] < gaps[:, 1]].tolist():

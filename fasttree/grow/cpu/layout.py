@@ -53,13 +53,18 @@ def _columns(plan: Plan) -> np.ndarray:
     has_room = codes.nbytes <= (plan.spare_bytes if n_trees > 2 else _SPARE_BYTES)
     if codes.nbytes < _CACHED_BYTES or not is_repaid or not has_room:
         return np.empty(0, codes.dtype)
+    return transposed(codes, plan.n_threads)
+
+
+def transposed(codes: np.ndarray, n_threads: int) -> np.ndarray:
+    """The bins by column, flat."""
     columns = np.empty(codes.size, codes.dtype)
 
     def copy(rows: tuple[int, int]) -> None:
         transpose(codes, *rows, np.empty(TILE * _TRANSPOSED_ROWS, codes.dtype), columns)
 
-    ranges = even_ranges(len(codes), 4 * plan.n_threads, 1 + 2**21 // codes.shape[1])
-    run_jobs(copy, ranges, plan.n_threads)
+    ranges = even_ranges(len(codes), 4 * n_threads, 1 + 2**21 // codes.shape[1])
+    run_jobs(copy, ranges, n_threads)
     return columns
 
 
