@@ -1,6 +1,6 @@
 """On a Dask cluster of two single-thread workers.
 
-The table is generated on the workers and held there, half on each, before the clock starts. Our own time in one
+Each worker generates and holds half of the table before the clock starts. Our own time in one
 process is on two threads. Boosters grow one tree of squared error, without shrinkage.
 """
 
