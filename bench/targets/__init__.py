@@ -4,11 +4,10 @@ A suite's docstring is its title, and `measure(scale, data)` yields its rows. `s
 of the full sizes to use, and `data` the folder of real tables, or None.
 """
 
-import math
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from bench import measures
 from bench.report import seconds
 
 
@@ -29,12 +28,5 @@ class Row(NamedTuple):
 
 
 def best_time(work: Callable[[], object], budget: float = 2.0) -> float:
-    """The best of as many runs as start within `budget` seconds, at most 30."""
-    best, deadline = math.inf, time.perf_counter() + budget
-    for _ in range(30):
-        start = time.perf_counter()
-        work()
-        best = min(best, time.perf_counter() - start)
-        if time.perf_counter() > deadline:
-            break
-    return best
+    """The seconds alone, for work whose result is not needed."""
+    return measures.best_time(work, budget)[0]

@@ -16,8 +16,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 import fasttree
+from bench.report import megabytes
 from bench.targets import Row
-from bench.targets.model_file import megabytes
 from fasttree.datasets import make_table
 
 _FIT_ROWS = 1_000_000

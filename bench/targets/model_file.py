@@ -10,14 +10,11 @@ import joblib
 from sklearn import ensemble
 
 import fasttree
+from bench.report import megabytes
 from bench.targets import Row, best_time
 from fasttree.datasets import make_table
 
 _ROWS = {"classification": 50_000, "regression": 20_000}
-
-
-def megabytes(n_bytes: float) -> str:
-    return f"{n_bytes / 1e6:,.1f} MB"
 
 
 def _compare(task: str, scale: float, folder: Path) -> Iterator[Row]:
