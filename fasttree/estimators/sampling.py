@@ -100,10 +100,11 @@ def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str)
     if backend != "cuda":
         plan = plan.on_host()
 
+    windows = windows_on_cluster(bootstrap, chunk_lengths(numbers)) if backend == "cluster" else []
+
     def row_draws(seed: int) -> Any:
-        if backend != "cluster":
+        if not windows:
             return bootstrap.row_draws(seed)
-        windows = windows_on_cluster(bootstrap, chunk_lengths(numbers))
         return map_chunks(partial(_draws_in, seed), [numbers, windows], np.empty(0, np.uint32))
 
     def grow_one(number: int) -> Trees:
