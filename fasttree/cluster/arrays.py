@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.futures import as_array, chunk_keys, partitions_of
-from fasttree.data.inputs import is_collection
+from fasttree.data.futures import map_to_array, partitions_of
 from fasttree.extras import import_extra
 
 
@@ -54,14 +53,12 @@ def chunk_lengths(array: Any) -> tuple[int, ...]:
 
 
 def map_chunks(step: Callable[..., np.ndarray], arrays: list[Any], like: np.ndarray) -> Any:
-    """A Dask array of `step` on the same chunk of each array, or item of a list, or None."""
+    """A Dask array of `step` on the same chunk of each Dask array, or on None."""
     client, lengths = current_client(), chunk_lengths(arrays[0])
     chunks = [
-        partitions_of(client, own) if is_collection(own) else own or [None] * len(lengths)
-        for own in arrays
+        [None] * len(lengths) if own is None else partitions_of(client, own) for own in arrays
     ]
-    keys = chunk_keys("rows", len(lengths), like.ndim)
-    return as_array(client.map(step, *chunks, key=keys), lengths, like)
+    return map_to_array(client, step, chunks, lengths, like)
 
 
 def in_whole_blocks(array: Any, block_rows: int) -> Any:

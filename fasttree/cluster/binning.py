@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.binned import ClusterTable
-from fasttree.data.futures import as_array, chunk_keys
+from fasttree.data.futures import map_to_array
 from fasttree.data.inputs import names_files
 from fasttree.data.opening import split_frame
 from fasttree.data.partitions import ClusterParts, CollectionParts, bin_parts
@@ -59,9 +59,9 @@ class _FileParts(ClusterParts):
         for name in self._columns.aside:
             stored = self._columns.files.columns[name].type
             dtype = np.dtype(object if hasattr(stored, "index_type") else stored.to_pandas_dtype())
-            step, keys = partial(_read_target, name, dtype), chunk_keys("y", len(self._files), 1)
-            chunks = self.client.map(step, self._readers([name]), key=keys)
-            arrays[name] = as_array(chunks, self.lengths, np.empty(0, dtype))
+            step, readers = partial(_read_target, name, dtype), self._readers([name])
+            like = np.empty(0, dtype)
+            arrays[name] = map_to_array(self.client, step, [readers], self.lengths, like)
         return arrays
 
 

@@ -20,6 +20,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
 from fasttree.data.table import as_table, count_bins
 from fasttree.data.table_file import Content, FilePath
+from fasttree.data.usable import usable
 from fasttree.data.values import Selection
 from fasttree.device import array_module, choose_backend, explaining_memory, is_on_card, to_host
 from fasttree.extras import import_extra
@@ -100,10 +101,7 @@ class BinnedTable(Table):
         is_saved = mapped is not None and mapped.mode == "c" and self._file_identity
         if is_saved and table_file.identify(mapped.filename) != self._file_identity:  # type: ignore[union-attr, arg-type]
             raise ValueError("The file of this BinnedTable has been replaced. Open it again.")
-        # Other arrays reach joblib's workers read-only, for which every kernel would recompile.
-        codes, edges = self.bins
-        own = [np.require(array, requirements=["C", "W", "E"]) for array in (codes, *edges)]
-        self.bins = Bins(own[0], Edges(*own[1:]))
+        self.bins = Bins(usable(self.bins.codes), Edges(*map(usable, self.bins.edges)))
 
     def check_settings(self, max_bins: int | str, categorical_features: Any) -> None:
         """Refuse settings that ask for other bins than these."""

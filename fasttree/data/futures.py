@@ -29,16 +29,18 @@ def partitions_of(client: Any, collection: Any) -> list[Any]:
     return sorted(client.futures_of(array), key=lambda future: future.key[1])
 
 
-def as_array(futures: list[Any], lengths: Sequence[int], like: np.ndarray) -> Any:
-    """A Dask array of futures whose keys are from `chunk_keys`, with rows `like` these."""
-    chunks = (tuple(lengths), *((length,) for length in like.shape[1:]))
-    graph = {future.key: future for future in futures}
-    return import_extra("dask.array", "dask").Array(graph, futures[0].key[0], chunks, meta=like[:0])
-
-
-def chunk_keys(name: str, n_chunks: int, ndim: int) -> list[tuple[Any, ...]]:
-    token = uuid.uuid4().hex
-    return [(f"fasttree-{name}-{token}", i, *[0] * (ndim - 1)) for i in range(n_chunks)]
+def map_to_array(
+    client: Any,
+    step: Callable[..., np.ndarray],
+    inputs: Sequence[Sequence[Any]],
+    lengths: Sequence[int],
+    like: np.ndarray,
+) -> Any:
+    """A Dask array whose chunks are `map(step, *inputs)`, with `lengths` rows `like` these."""
+    name, chunks = f"fasttree-rows-{uuid.uuid4().hex}", (tuple(lengths), *zip(like.shape[1:]))
+    keys = [(name, at, *[0] * (like.ndim - 1)) for at in range(len(lengths))]
+    graph = dict(zip(keys, client.map(step, *inputs, key=keys), strict=True))
+    return import_extra("dask.array", "dask").Array(graph, name, chunks, meta=like[:0])
 
 
 def _merge_all(merge: Callable[[Sequence[Any]], Any], *results: Any) -> Any:

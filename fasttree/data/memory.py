@@ -6,8 +6,6 @@ import math
 import os
 from pathlib import Path
 
-GROWTH_ROW_BYTES = 32  # For one tree on one output without weights: its target, and growth's own.
-
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

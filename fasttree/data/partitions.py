@@ -17,7 +17,7 @@ from fasttree.data.aside import other_names
 from fasttree.data.binning import find_edges
 from fasttree.data.edges import Placement
 from fasttree.data.encoders import encode_on_cpu, from_row
-from fasttree.data.futures import as_array, chunk_keys, is_array, merge_in_tree, partitions_of
+from fasttree.data.futures import is_array, map_to_array, merge_in_tree, partitions_of
 from fasttree.data.inputs import check_shape, open_input
 from fasttree.data.opening import split_frame
 from fasttree.data.parts import Part, PartedTable, Parts, Result, survey
@@ -25,6 +25,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.table import count_bins
 from fasttree.data.table_file import Content
 from fasttree.data.tails import Cells
+from fasttree.data.usable import usable
 from fasttree_kernels.records import Bins, Edges
 
 
@@ -109,45 +110,52 @@ class CollectionParts(ClusterParts):
         return self._targets
 
 
-def _encode_part(
-    schema: Schema, placement: Placement, dtype: Any, part: Part, n_rows: int, kept: Any
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """The part's codes, over a copy of the `kept` ones; its missed values; where it has NaN."""
-    if part.X.shape[0] != n_rows:
-        raise ValueError(f"A part of X has {part.X.shape[0]:,} rows, where {n_rows:,} were due.")
-    codes = np.empty((n_rows, schema.n_features), dtype) if kept is None else kept.astype(dtype)
-    features, edges, *ranges = placement
-    # Tasks may share these arrays, or get them read-only.
-    own = Placement(features.copy(), Edges(*map(np.array, edges)), *map(np.array, ranges))
-    missed = np.empty((0, 3))
-    if n_rows:
-        missed = encode_on_cpu(part.table(schema, features.tolist()), own, codes, 1)
-    return codes, (from_row(part.start, missed), own.edges.missing)
-
-
-def _recode_chunk(codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    codes, (rows, features, new) = codes.copy(), cells
-    codes[rows, features] = new
+def _recoded(encoded: Any, cells: np.ndarray | None, dtype: Any) -> np.ndarray:
+    """A copy of the codes from `_encode_part`, with the new `cells` (3, n)."""
+    codes = encoded[0].astype(dtype)
+    if cells is not None:
+        codes[cells[0], cells[1]] = cells[2]
     return codes
 
 
+def _encode_part(
+    schema: Schema, placement: Placement, dtype: Any, part: Part, n_rows: int, kept: Any, cells: Any
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """The part's codes, over those of a `kept` result; its missed values; where it has NaN."""
+    if part.X.shape[0] != n_rows:
+        raise ValueError(f"A part of X has {part.X.shape[0]:,} rows, where {n_rows:,} were due.")
+    codes = _recoded(kept, cells, dtype) if kept else np.empty((n_rows, schema.n_features), dtype)
+    features, edges, *ranges = placement
+    # The pass writes to `missing`, which tasks may share.
+    edges = Edges(*map(usable, edges))._replace(missing=edges.missing.copy())
+    missed = np.empty((0, 3))
+    if n_rows:
+        own = Placement(usable(features), edges, *map(usable, ranges))
+        missed = encode_on_cpu(part.table(schema, features.tolist()), own, codes, 1)
+    return codes, (from_row(part.start, missed), edges.missing)
+
+
+def _last_codes(dtype: Any, encoded: Any, cells: np.ndarray | None) -> np.ndarray:
+    return encoded[0] if cells is None else _recoded(encoded, cells, dtype)
+
+
 class _ClusterCodes:
-    """`Codes` as a future for each part."""
+    """`Codes` as a future for each part. New cells wait for the next step, to share its copy."""
 
     def __init__(self, parts: ClusterParts, schema: Schema) -> None:
         self._parts, self._client, self._schema = parts, parts.client, schema
-        self._chunks: list[Any] = [None] * len(parts.lengths)
+        self._encoded: list[Any] = [None] * len(parts.lengths)
+        self._cells: list[Any] = [None] * len(parts.lengths)
         self._code_type: Any = None
-
-    def _become(self, step: Callable[..., np.ndarray], *items: Any) -> None:
-        self._chunks = self._client.map(step, *items, key=chunk_keys("codes", len(items[0]), 2))
 
     def encode(self, placement: Placement, code_type: Any) -> np.ndarray:
         parts, client, self._code_type = self._parts, self._client, code_type
         step = partial(_encode_part, self._schema, placement, code_type)
-        encoded = parts.submit(step, placement.features.tolist(), parts.lengths, self._chunks)
-        self._become(itemgetter(0), encoded)
-        missed, missing = zip(*client.gather(client.map(itemgetter(1), encoded)), strict=True)
+        inputs = parts.lengths, self._encoded, self._cells
+        self._encoded = parts.submit(step, placement.features.tolist(), *inputs)
+        self._cells = [None] * len(parts.lengths)
+        reports = client.gather(client.map(itemgetter(1), self._encoded))
+        missed, missing = zip(*reports, strict=True)
         placement.edges.missing[:] = np.any(missing, axis=0)
         return np.concatenate(missed)
 
@@ -155,12 +163,12 @@ class _ClusterCodes:
         starts = np.cumsum([0, *self._parts.lengths[:-1]])
         by_row = np.array(cells)[:, cells.rows.argsort()]
         pieces = np.split(by_row, by_row[0].searchsorted(starts[1:]), axis=1)
-        own = [piece - [[start], [0], [0]] for piece, start in zip(pieces, starts, strict=True)]
-        self._become(_recode_chunk, self._chunks, own)
+        self._cells = [own - [[start], [0], [0]] for own, start in zip(pieces, starts, strict=True)]
 
     def array(self) -> Any:
         like = np.empty((0, self._schema.n_features), self._code_type)
-        return as_array(self._chunks, self._parts.lengths, like)
+        step, inputs = partial(_last_codes, self._code_type), [self._encoded, self._cells]
+        return map_to_array(self._client, step, inputs, self._parts.lengths, like)
 
 
 def bin_parts(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.futures import as_array, chunk_keys, partitions_of
+from fasttree.data.futures import map_to_array, partitions_of
 from fasttree.data.inputs import is_collection
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.targets import LocalVectors, open_outputs
@@ -75,12 +75,8 @@ class ClusterVectors(NamedTuple):
 
     def _join(self, futures: list[Any], facts: list[Any], numbers: list[Any] | None = None) -> Any:
         like = next(row for length, row, _ in facts if length)
-        keys, numbers = (
-            chunk_keys("rows", len(futures), like.ndim),
-            numbers or [None] * len(futures),
-        )
-        chunks = self.client.map(partial(_take_rows, like), futures, numbers, key=keys)
-        array = as_array(chunks, [length for length, _, _ in facts], like)
+        inputs, lengths = [futures, numbers or [None] * len(futures)], [own[0] for own in facts]
+        array = map_to_array(self.client, partial(_take_rows, like), inputs, lengths, like)
         if array.chunks[0] == self.chunks:
             return array
         return self.client.persist(array.rechunk({0: self.chunks}, method="tasks"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fasttree.data.binned import BinnedTable, ClusterTable, bin_table
 from fasttree.data.mapped import find_map
-from fasttree.data.memory import GROWTH_ROW_BYTES, memory_bytes
+from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import PartedTable
 from fasttree.data.table import Table
 from fasttree.estimators import settings
@@ -16,6 +16,7 @@ from fasttree.estimators.tables import lossy_fingerprint
 from fasttree.estimators.targets import check_counts
 from fasttree.grow import grow_trees
 from fasttree.grow.best_first import grow_best_first
+from fasttree.grow.memory import FIT_ROW_BYTES
 from fasttree.grow.plan import Plan
 from fasttree.model.constraints import clip_values
 from fasttree.model.fitted import Model
@@ -81,7 +82,7 @@ def _spare_bytes(training: Training, binned: BinnedTable) -> float:
     fixed = _SPARE_BYTES_PER_THREAD * training.n_threads
     if isinstance(training.table, PartedTable) or find_map(binned.bins.codes) is not None:
         return fixed
-    needed = binned.bins.codes.nbytes + GROWTH_ROW_BYTES * len(binned)
+    needed = binned.bins.codes.nbytes + FIT_ROW_BYTES * len(binned)
     return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))
 
 

@@ -15,7 +15,7 @@ from fasttree.device import to_host
 from fasttree.estimators.growth import Training
 from fasttree.estimators.on_cluster import lazy_partitions
 from fasttree.estimators.tables import check_bins
-from fasttree.grow.bootstrap import windows_on_cluster
+from fasttree.grow.windows import windows_on_cluster
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.predict import predict_out_of_bag

@@ -4,18 +4,20 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
 
-from fasttree.cluster.arrays import chunk_lengths, map_chunks
+from fasttree.cluster.arrays import chunk_lengths, current_client
+from fasttree.data.futures import map_to_array
 from fasttree.data.inputs import is_collection
 from fasttree.device import to_host
 from fasttree.estimators.settings import is_fraction, is_whole, refuse
 from fasttree.estimators.weights import balance, total_weight
-from fasttree.grow.bootstrap import Bootstrap, Window, windows_on_cluster
+from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.plan import Plan
+from fasttree.grow.windows import windows_on_cluster
 from fasttree.model.packing import join_trees
 from fasttree.threads import run_jobs
 from fasttree_kernels.records import MAX_ROWS, Trees
@@ -86,10 +88,6 @@ class Sampling:
         return vars(self)
 
 
-def _draws_in(seed: int, rows: np.ndarray, window: Window) -> np.ndarray:
-    return window.row_draws(seed)
-
-
 def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
     """Grow each tree with class weights that balance its own bootstrap sample."""
     bootstrap, (numbers, n_classes, _) = plan.bootstrap, plan.targets
@@ -105,7 +103,8 @@ def grow_balanced_trees(plan: Plan, grow: Callable[[Plan], Trees], backend: str)
     def row_draws(seed: int) -> Any:
         if not windows:
             return bootstrap.row_draws(seed)
-        return map_chunks(partial(_draws_in, seed), [numbers, windows], np.empty(0, np.uint32))
+        step, like = methodcaller("row_draws", seed), np.empty(0, np.uint32)
+        return map_to_array(current_client(), step, [windows], chunk_lengths(numbers), like)
 
     def grow_one(number: int) -> Trees:
         seeds = plan.seeds[number : number + 1]

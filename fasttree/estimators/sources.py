@@ -6,13 +6,13 @@ import numpy as np
 
 from fasttree.data.aside import Labels, Vector
 from fasttree.data.binned import open_if_saved
-from fasttree.data.memory import GROWTH_ROW_BYTES
 from fasttree.data.opening import open_stream, open_table
 from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
 from fasttree.data.streams import StreamedTable
 from fasttree.data.table import Table
+from fasttree.grow.memory import FIT_ROW_BYTES
 
 _FEW_CELLS = 1 << 16
 
@@ -40,7 +40,7 @@ def open_training(
         aside=column_names(y, sample_weight),
         schema=schema,
         owner=type(estimator).__name__,
-        row_bytes=None if estimator.backend == "cuda" else GROWTH_ROW_BYTES,
+        row_bytes=None if estimator.backend == "cuda" else FIT_ROW_BYTES,
     )
     y, sample_weight = by_name(vectors, y, sample_weight)
     return table, y, sample_weight

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from fasttree.cluster.arrays import Cluster
+from fasttree.data.usable import usable
 from fasttree.extras import import_extra
 from fasttree.grow import cpu
 from fasttree.grow.cluster.by_rows import grow_by_rows
-from fasttree.grow.cluster.shards import bytes_per_row, fill_outline, outline, row_futures, usable
+from fasttree.grow.cluster.shards import bytes_per_row, fill_outline, outline, row_futures
+from fasttree.grow.memory import TREE_ROW_BYTES
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import count_trees, join_trees
 from fasttree_kernels.records import ABSOLUTE, Trees
@@ -20,7 +22,7 @@ _TABLE_COPIES = 3  # The chunks, the same end to end, and that by column.
 
 
 def _bytes_for_whole_trees(cluster: Cluster, plan: Plan) -> int:
-    tree_bytes = cpu.TREE_BYTES_PER_ROW * max(cluster.threads.values())
+    tree_bytes = TREE_ROW_BYTES * max(cluster.threads.values())
     return len(plan.bins.codes) * (_TABLE_COPIES * bytes_per_row(plan) + tree_bytes)
 
 

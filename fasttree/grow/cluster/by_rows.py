@@ -11,12 +11,14 @@ import numpy as np
 
 from fasttree.cluster.arrays import Cluster
 from fasttree.data.futures import merge_in_tree
+from fasttree.data.usable import usable
 from fasttree.grow.cluster import steps, subtrees
 from fasttree.grow.cluster.shards import bytes_per_row, make_shards, outline
 from fasttree.grow.cluster.steps import Request, Survey
 from fasttree.grow.cpu.driver import Driver, Node, Split, Top, subtract_histogram
 from fasttree.grow.cpu.layout import new_roots
 from fasttree.grow.cpu.worker import Workers
+from fasttree.grow.memory import ITEM_BYTES
 from fasttree.grow.plan import Plan
 from fasttree.model.head import Head
 from fasttree.model.merging import merge_leaves
@@ -24,17 +26,17 @@ from fasttree.model.packing import concatenate, join_trees, take_tree
 from fasttree.threads import even_ranges
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu import frames
-from fasttree_kernels.cpu.state import SUMMED
+from fasttree_kernels.cpu.state import SUMMED, TASK
 from fasttree_kernels.cpu.survey import WHOLE_WEIGHT
 from fasttree_kernels.records import Trees
 
 LEAST_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.
 _SUBTREES_PER_THREAD = 2
 _MOST_LEVEL_BYTES = 1 << 30  # Of the histograms that the client holds by choice.
-_ITEM_BYTES = 16
 _PACKING_COST = 4  # Rows must be gathered and sorted, so a byte of them costs this many others.
 _BUNDLES_IN_MEMORY = 12  # Packing, sending and growing each hold the rows, on every thread.
 _BATCH_SHARE = 0.25  # Of the cluster's memory, for the trees that grow at once.
+_TASK_RECORD = np.dtype((np.record, TASK))
 
 _log = logging.getLogger("fasttree.cluster")
 
@@ -62,9 +64,9 @@ class _Shards(Driver):
         self._facts: dict[Node, _Facts] = {}
         self._rows: list[Any] = []  # A future of `steps.Rows` for each shard.
         self._n_nodes = self._n_rows = 0  # Of all the trees together.
-        self._row_bytes = bytes_per_row(small_plan) + _ITEM_BYTES // 2
+        self._row_bytes = bytes_per_row(small_plan) + ITEM_BYTES // 2
         bundle_bytes = cluster.memory / (_BUNDLES_IN_MEMORY * max(cluster.threads.values()))
-        self._most_bundled_rows = bundle_bytes / (self._row_bytes + _ITEM_BYTES)
+        self._most_bundled_rows = bundle_bytes / (self._row_bytes + ITEM_BYTES)
 
     # ---- Round trips
 
@@ -194,10 +196,8 @@ class _Shards(Driver):
         lefts, weights = records["left_weight"], parents.tasks["weight"]
         tasks["weight"], tasks["depth"] = np.column_stack([lefts, weights - lefts]).ravel(), depth
         numbers = self._n_nodes + np.arange(len(tasks))
-        request, self._n_nodes = (
-            Request(numbers, tasks, parents.centres.repeat(2, 0)),
-            numbers[-1] + 1,
-        )
+        request = Request(numbers, tasks, parents.centres.repeat(2, 0))
+        self._n_nodes += len(tasks)
         larger_shares = np.maximum(lefts, weights - lefts) / weights
         wanted = [
             2 * at + int(2 * lefts[at] > weights[at])
@@ -271,7 +271,7 @@ class _Shards(Driver):
             )
             done |= dict(zip(leaves, merged, strict=True))
         for bundle, future in zip(bundles, growing, strict=True):
-            grown = Trees._make(map(np.array, future.result()))  # Grafting writes to them.
+            grown = Trees._make(map(usable, future.result()))  # Grafting writes to them.
             done |= {node: take_tree(grown, at) for at, node in enumerate(bundle)}
         return done
 
@@ -288,7 +288,7 @@ class _Shards(Driver):
 
 def _as_record(node: Node) -> Any:
     """The task with its fields as attributes, as the kernels' functions take it."""
-    return node.task.view(np.recarray)[0]
+    return node.task.view(_TASK_RECORD)[0]
 
 
 def _head_of(plan: Plan) -> Head:
@@ -300,7 +300,7 @@ def _head_of(plan: Plan) -> Head:
 def grow_by_rows(cluster: Cluster, plan: Plan) -> Trees:
     small_plan, n_rows, trees = outline(plan), len(plan.bins.codes), list[Trees]()
     shards = make_shards(cluster, plan, small_plan)
-    tree_bytes = n_rows * 2 * (_ITEM_BYTES + bytes_per_row(plan))
+    tree_bytes = n_rows * 2 * (ITEM_BYTES + bytes_per_row(plan))
     n_at_once = max(1.0, _BATCH_SHARE * cluster.memory * len(cluster.threads) / tree_bytes)
     for batch in even_ranges(len(plan.seeds), int(np.ceil(len(plan.seeds) / n_at_once))):
         seeds = plan.seeds[slice(*batch)].astype(np.int64)

@@ -9,20 +9,16 @@ import numpy as np
 
 from fasttree.cluster.arrays import Cluster, chunk_lengths
 from fasttree.data.futures import partitions_of
+from fasttree.data.usable import usable
 from fasttree.extras import import_extra
-from fasttree.grow.bootstrap import Window, windows_on_cluster
 from fasttree.grow.cpu.layout import transposed
 from fasttree.grow.plan import Plan, Weighing
+from fasttree.grow.windows import Window, windows_on_cluster
 from fasttree_kernels.records import Bins, Edges, Targets
 
 _UNEVEN_SHARE = 1.1  # Rows leave a worker that holds this many times its share.
 _SHARDS_IN_MEMORY = 16
 _MOST_SHARDS_BY_COLUMN = 2  # Of that size, on one worker.
-
-
-def usable(array: Any) -> Any:
-    """An array that has travelled may be read-only, for which kernels would compile again."""
-    return None if array is None else np.require(array, requirements=["C", "W", "A"])
 
 
 def outline(plan: Plan) -> Plan:

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.grow.cluster.shards import Shard, usable
+from fasttree.data.usable import usable
+from fasttree.grow.cluster.shards import Shard
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.plan import Plan
+from fasttree.grow.windows import draws_in
 from fasttree_kernels.cpu.items import fill_items
 from fasttree_kernels.cpu.stages import PIECE, build_histograms, separate_pieces
 from fasttree_kernels.cpu.state import LOOK_AHEAD, ROW_MASK, TASK
@@ -89,9 +91,7 @@ def plant(seeds: list[int], shard: Shard) -> Rows:
     layout, ends = whole_layout(shard.plan), [0]
     items = np.empty(2 * (len(seeds) * layout.n_rows + LOOK_AHEAD), np.int64)
     for seed in seeds:
-        draws = layout.whole_weights
-        if shard.windows:
-            draws = np.concatenate([window.row_draws(seed) for window in shard.windows])
+        draws = draws_in(shard.windows, seed) if shard.windows else layout.whole_weights
         ends.append(fill_items(layout.first_targets, draws, 0, layout.n_rows, items, ends[-1]))
     return Rows(items[: 2 * (ends[-1] + LOOK_AHEAD)], np.column_stack([ends[:-1], ends[1:]]))
 
@@ -116,11 +116,8 @@ def partition(
 
 def survey(request: Request, wanted: np.ndarray, shard: Shard, rows: Rows) -> Survey:
     """`wanted` are the places in the request of the nodes whose histograms to build."""
-    layout, ranges, items = (
-        whole_layout(shard.plan),
-        rows.ranges[request.numbers],
-        usable(rows.items),
-    )
+    layout, items = whole_layout(shard.plan), usable(rows.items)
+    ranges = rows.ranges[request.numbers]
     tasks, n_outputs = request.tasks_in(layout, ranges), layout.data.n_outputs
     sums = np.zeros((len(tasks), N_SUMS), np.int64)
     extremes = np.zeros((len(tasks), 1 + 2 * n_outputs))

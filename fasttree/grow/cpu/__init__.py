@@ -5,12 +5,12 @@ import numpy as np
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.levels import grow_on_threads
 from fasttree.grow.cpu.worker import Workers
+from fasttree.grow.memory import TREE_ROW_BYTES
 from fasttree.grow.plan import Plan
 from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
-TREE_BYTES_PER_ROW = 36  # Items, as many spare ones, and draws.
 _ROWS_PER_JOB = 1 << 14  # Smaller trees share a call of the kernels.
 
 
@@ -30,9 +30,7 @@ def _grow_whole(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Tre
 def _count_trees_at_once(layout: Layout) -> int:
     """Each tree that is growing holds its own list of the rows."""
     spare_bytes = layout.plan.spare_bytes - layout.data.columns.nbytes
-    return int(
-        min(layout.n_threads, 1 + max(0, spare_bytes) / (TREE_BYTES_PER_ROW * layout.n_rows))
-    )
+    return int(min(layout.n_threads, 1 + max(0, spare_bytes) / (TREE_ROW_BYTES * layout.n_rows)))
 
 
 def _grow_by_levels(layout: Layout, workers: Workers, seeds: np.ndarray) -> list[Trees]:
@@ -53,7 +51,7 @@ def grow(plan: Plan) -> Trees:
         n_even -= len(seeds) % layout.n_threads
     # A kernel call takes at least one whole node, so huge ones go by levels even on one thread.
     is_huge = layout.n_rows > layout.most_rows_per_call()
-    is_tight = TREE_BYTES_PER_ROW * layout.n_rows * layout.n_threads > plan.spare_bytes
+    is_tight = TREE_ROW_BYTES * layout.n_rows * layout.n_threads > plan.spare_bytes
     grow_even = _grow_by_levels if is_huge or is_tight else _grow_whole
     workers = Workers(layout)
     trees = grow_even(layout, workers, seeds[:n_even]) + _grow_by_levels(

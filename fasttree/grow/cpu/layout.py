@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from fasttree.data.usable import usable
 from fasttree.grow.plan import Plan
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels import formulas
@@ -141,7 +142,7 @@ class Layout:
             codes.reshape(-1),
             np.empty(0, codes.dtype) if whole_histograms else _columns(plan),
             *edges,
-            np.require(weights, requirements=["C", "W"]),
+            usable(weights),
             places.astype(np.uint32),
             self.n_rows,
             plan.count_bits(),
