@@ -14,8 +14,8 @@ from typing import Any
 import click
 import numpy as np
 
-from fasttree.cluster.arrays import is_collection
 from fasttree.data.aside import Labels
+from fasttree.data.inputs import is_collection
 from fasttree.data.schema_json import describe_schema
 from fasttree.device import to_host
 from fasttree.estimators.loading import load
@@ -34,7 +34,7 @@ class Checkpoint:
         self, output: Path, seconds: float, forest: Any, training: tuple[Any, ...]
     ) -> None:
         self.path, self.seconds = self.beside(output), seconds
-        self._training, settings = training, forest.get_params()
+        self._training, settings = training, forest._parameters()
         self._settings = {name: settings[name] for name in settings if name not in _FREE_SETTINGS}
         self._settings["model"] = type(forest).__name__
 
@@ -96,10 +96,10 @@ def grow_in_steps(
     finished: Any = None,
 ) -> Any:
     """`forest.fit(*training)` after the `finished` trees, in multiples of `n_at_once`."""
-    settings, n_trees = forest.get_params(), forest.n_estimators
+    settings, n_trees = forest._parameters(), forest.n_estimators
     n_done = n_saved = 0 if finished is None else len(finished)
     forest = forest if finished is None else finished
-    forest.set_params(**settings | {"warm_start": True, "oob_score": False})
+    forest._keep_parameters(settings | {"warm_start": True, "oob_score": False})
     started = saved = time.monotonic()
     n_next = n_at_once
 
@@ -113,7 +113,8 @@ def grow_in_steps(
         while n_done < n_trees:
             on_trees(n_done)
             before = time.monotonic()
-            forest.set_params(n_estimators=min(n_trees, n_done + n_next)).fit(*training)
+            forest.n_estimators = min(n_trees, n_done + n_next)
+            forest.fit(*training)
             n_done, now = len(forest), time.monotonic()
             seconds = max(_LEAST_STEP_SECONDS, _STEP_SHARE * (now - started))
             seconds = min(seconds, checkpoint.seconds) if checkpoint else seconds
@@ -132,5 +133,6 @@ def grow_in_steps(
     if settings["oob_score"]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Warm-start fitting without increasing")
-            forest.set_params(oob_score=True).fit(*training)
-    return forest.set_params(**settings)
+            forest.oob_score = True
+            forest.fit(*training)
+    return forest._keep_parameters(settings)

@@ -73,7 +73,7 @@ class ClusterRows(Rows):
 
 
 def _on_one_thread(model: Any) -> Any:
-    return copy.copy(model).set_params(n_jobs=1)
+    return copy.copy(model)._keep_parameters({"n_jobs": 1})
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ from typing import Any
 import click
 import numpy as np
 
-import fasttree
 from fasttree.cli import report as reporting
 from fasttree.cli.checkpoints import Checkpoint, grow_in_steps
 from fasttree.cli.errors import one_line
@@ -22,6 +21,7 @@ from fasttree.cli.target import Target, name_class_weights, read_target, read_we
 from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
+from fasttree.estimators import plain
 from fasttree.estimators.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from fasttree.model.packing import count_trees
 
@@ -30,12 +30,12 @@ _OPTION_NAMES = {"n_estimators": "trees"}
 
 def _estimator(kind: str, task: Task) -> Any:
     ending = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
-    return getattr(fasttree, KINDS[kind] + ending)
+    return getattr(plain, KINDS[kind] + ending)
 
 
 def _check_options(run: Run, kind: str, settings: dict[str, Any]) -> None:
     """What can be refused before any file is read."""
-    known = _estimator(kind, Task.CLASSIFICATION)().get_params()
+    known = _estimator(kind, Task.CLASSIFICATION)()._parameters()
     for name in sorted(settings.keys() - known.keys()):
         option = _OPTION_NAMES.get(name, name).replace("_", "-")
         raise click.UsageError(f"--{option} does not apply to --model {kind}.")
@@ -127,7 +127,7 @@ def _describe_model(model: Any, task: Task) -> dict[str, Any]:
     trees = model._fitted_model().trees
     facts = {
         "estimator": type(model).__name__,
-        "settings": model.get_params(),
+        "settings": model._parameters(),
         "n_trees": count_trees(trees),
         "n_leaves": len(trees.leaf_weights),
     }

@@ -53,6 +53,11 @@ def is_collection(X: Any) -> bool:
     return hasattr(type(X), "to_delayed")
 
 
+def is_sparse(X: Any) -> bool:
+    """Whether X is one of SciPy's sparse matrices or arrays, without importing SciPy."""
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(X)
+
+
 def names_files(X: Any) -> bool:
     """Whether X is a path, a list of paths or opened `Files`, without importing their reader."""
     first = X[0] if isinstance(X, list | tuple) and X else X
@@ -111,7 +116,7 @@ def open_input(X: Any) -> Input:
     if isinstance(X, PlainFrame):
         check_shape(X.shape)
         return Input(X.shape, tuple(X.columns), None, lambda: list(X.columns.values()))
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):  # It is slow to import.
+    if is_sparse(X):
         check_shape(X.shape)
         return Input(X.shape, None, SparseTable(X), None)
     if is_on_card(X):

@@ -4,9 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.metadata_routing import UNUSED
 
 from fasttree.cluster.arrays import chunk_lengths, current_client
 from fasttree.data.levels import Levels
@@ -44,20 +41,9 @@ from fasttree_kernels.records import Targets
 
 Vectors = LocalVectors | ClusterVectors
 
-# Tells meta-estimators that a method's `check_input` is nothing to route.
-NOT_METADATA = {"check_input": UNUSED}
 
-
-class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporting):
+class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
     """The base of all eight classes."""
-
-    __metadata_request__predict = NOT_METADATA
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as they are, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
 
     def _read_targets(
         self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
@@ -101,11 +87,6 @@ class Estimator(MultiOutputMixin, Reading, Attribution, Pruning, Saving, Exporti
         meanings = (schema[feature] for feature in range(schema.n_features))
         return [own if isinstance(own, Levels) else None for own in meanings]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
 
 def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:
     """The labels for `predict_class_numbers`: objects if the outputs mix text and numbers."""
@@ -124,11 +105,10 @@ def _by_output(head: Head, shares: np.ndarray) -> np.ndarray | list[np.ndarray]:
     return shares if head.n_outputs == 1 else [shares[:, own] for own in head.class_slices()]
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(Estimator):
     """Learning and predicting classes."""
 
     _criteria = settings.CLASS_CRITERIA
-    __metadata_request__predict_proba = NOT_METADATA
 
     class_weight: ClassWeight
     classes_: Any
@@ -179,13 +159,8 @@ class Classifier(ClassifierMixin, Estimator):
         with np.errstate(divide="ignore"):
             return _by_output(query[2], np.log(shares, out=shares))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
-
-class Regressor(RegressorMixin, Estimator):
+class Regressor(Estimator):
     """Learning and predicting numbers."""
 
     _criteria = settings.REGRESSION_CRITERIA
@@ -208,8 +183,3 @@ class Regressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², as a mean over the outputs."""
         return self._score("r2_score", X, y, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.criterion == "poisson"
-        return tags

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from fasttree.data.settings import choose_threads
 from fasttree.estimators import growth, settings
@@ -63,7 +62,7 @@ def _members(batches: tuple[Batch, ...]) -> list[tuple[Batch, int]]:
 class BaseForest(Estimator):
     """The base of the four forests."""
 
-    _tree_class: ClassVar[type[BaseTree]]
+    _tree_class: ClassVar[Any]
     _splitter: ClassVar[str]
     _list_counts = list
 
@@ -245,6 +244,8 @@ class BaseForest(Estimator):
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """(n_rows, n_nodes) CSR matrix of the nodes passed, and where each tree's nodes start."""
+        from scipy import sparse
+
         check_local(X, "decision_path")
         leaves = self.apply(X).T
         paths = [

@@ -1,14 +1,12 @@
 """Fitting and inspecting a single tree."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import Bunch
 
 from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
-from fasttree.estimators.base import NOT_METADATA, Estimator
+from fasttree.estimators.base import Estimator
 from fasttree.estimators.growth import Recipe, Training
 from fasttree.estimators.on_cluster import check_local, is_on_cluster, map_partitions
 from fasttree.grow.plan import Plan
@@ -16,12 +14,14 @@ from fasttree.model.fitted import Model
 from fasttree.model.pruning import pruning_path
 from fasttree.model.tree import TreeView
 
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
 
 class BaseTree(Estimator):
     """The base of the four single trees."""
 
     _list_counts = np.array
-    __metadata_request__fit = NOT_METADATA
 
     max_features_: int
     _recipe: Recipe
@@ -41,12 +41,15 @@ class BaseTree(Estimator):
         trees = growth.grow(training, recipe, plan)
         return self._become_tree(training.model_of(trees, binned), recipe)
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> "Bunch":
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
 
         ccp_alphas  (n_steps,) rising: the least `ccp_alpha` that prunes each step's branch
         impurities  (n_steps,) the leaves' total weighted impurity after each step
         """
+        from sklearn.base import clone
+        from sklearn.utils import Bunch
+
         training, recipe, _, plan = clone(self)._prepare(X, y, sample_weight)
         tree = growth.grow_unpruned(training, recipe, plan)
         ccp_alphas, impurities = pruning_path(tree, training.head, recipe.rules.criterion)

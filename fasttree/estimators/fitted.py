@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from fasttree.data.settings import choose_threads
 from fasttree.data.table import Table
 from fasttree.estimators import settings
 from fasttree.estimators.growth import Recipe
+from fasttree.estimators.parameters import Parameters
 from fasttree.estimators.sources import open_rows
 from fasttree.estimators.tables import check_bins
 from fasttree.model.fitted import Model
@@ -32,7 +31,7 @@ _OPTIONAL = (
 )
 
 
-class Fitted(BaseEstimator):
+class Fitted(Parameters):
     _criteria: ClassVar[Mapping[str, int]]
     _list_counts: ClassVar[Any]  # n_classes_ is an array in scikit-learn's trees, else a list.
 
@@ -87,6 +86,8 @@ class Fitted(BaseEstimator):
         try:
             return self._model
         except AttributeError:
+            from sklearn.exceptions import NotFittedError
+
             message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             raise NotFittedError(message) from None
 

@@ -1,153 +1,33 @@
 """The four forests."""
 
-from numpy.typing import ArrayLike
-
-from fasttree.estimators import trees
-from fasttree.estimators.base import Regressor
-from fasttree.estimators.base_forest import BaseForest, ForestClassifier
+from fasttree.estimators import plain, trees
 from fasttree.estimators.docstrings import documented
-from fasttree.estimators.out_of_bag import Metric
-from fasttree.estimators.settings import Directions, Seed
-from fasttree.estimators.weights import ClassWeight
+from fasttree.estimators.protocol import AsClassifier, AsRegressor
 
 
 @documented
-class RandomForestClassifier(ForestClassifier):
+class RandomForestClassifier(plain.RandomForestClassifier, AsClassifier):
     """Classification trees on bootstrap samples, whose class shares are averaged."""
 
     _tree_class = trees.DecisionTreeClassifier
-    _splitter = "best"
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Metric = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: ClassWeight = None,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())
 
 
 @documented
-class RandomForestRegressor(Regressor, BaseForest):
+class RandomForestRegressor(plain.RandomForestRegressor, AsRegressor):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 
     _tree_class = trees.DecisionTreeRegressor
-    _splitter = "best"
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Metric = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())
 
 
 @documented
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(plain.ExtraTreesClassifier, AsClassifier):
     """Classification trees with random thresholds, whose class shares are averaged."""
 
     _tree_class = trees.ExtraTreeClassifier
-    _splitter = "random"
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = False,
-        oob_score: bool | Metric = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: ClassWeight = None,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())
 
 
 @documented
-class ExtraTreesRegressor(Regressor, BaseForest):
+class ExtraTreesRegressor(plain.ExtraTreesRegressor, AsRegressor):
     """Regression trees with random thresholds, whose predictions are averaged."""
 
     _tree_class = trees.ExtraTreeRegressor
-    _splitter = "random"
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = False,
-        oob_score: bool | Metric = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: int | float | None = None,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())

@@ -27,6 +27,8 @@ def check_depth(max_depth: Any, allows_auto: bool = False) -> Any:
 
 class Reading(Fitted):
     predict: Callable[..., Any]
+    tree_: Any
+    estimators_: Any
 
     def _is_one_tree(self) -> bool:
         return hasattr(type(self), "tree_")
@@ -149,13 +151,3 @@ class Reading(Fitted):
         from fasttree.explain.page import IN_NOTEBOOKS, notebook_html
 
         return notebook_html(Description(self._subject(), IN_NOTEBOOKS), repr(self))
-
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        diagram = super()._repr_html_  # An AttributeError if the user has chosen plain text.
-        return self._nodes_html if self._shows_nodes() else diagram
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if self._shows_nodes() and hasattr(self, "_repr_html_"):
-            return {"text/plain": repr(self), "text/html": self._nodes_html()}
-        return super()._repr_mimebundle_(**options)

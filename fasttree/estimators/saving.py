@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fasttree.data.container import describe_damage, writing
 from fasttree.data.pickles import check_stamp, stamp
@@ -27,6 +26,7 @@ HOMES = {
     for kind in kinds
     for task in ("Classifier", "Regressor")
 }
+_PLAIN_HOME = "fasttree.estimators.plain"
 _STATE = "_fitted_state"
 
 
@@ -63,7 +63,7 @@ class Saving(Fitted):
         """
         self._fitted_model()
         attributes, kind = dict(vars(self)), type(self)
-        if HOMES.get(kind.__name__) != kind.__module__:
+        if kind.__module__ not in (HOMES.get(kind.__name__), _PLAIN_HOME):
             raise ValueError(
                 f"Cannot save a {kind.__name__}: a model file holds no code, so it can only give "
                 "back one of fasttree's own eight estimators. Use pickle for a subclass."
@@ -76,7 +76,7 @@ class Saving(Fitted):
         kept = {name: attributes[name] for name in KEPT_VALUES if name in attributes}
         metadata = {
             "estimator": kind.__name__,
-            "settings": _encode_settings(self.get_params(deep=False)),
+            "settings": _encode_settings(self._parameters()),
             **record,
             "attributes": _encode(kept, " or ".join(kept), "Delete it"),
         }
@@ -87,10 +87,10 @@ class Saving(Fitted):
                 out.add(name, array)
 
     def _restore(self, state: State) -> dict[str, Any]:
-        return restore(state, isinstance(self, ClassifierMixin), hasattr(self, "_tree_class"))
+        return restore(state, hasattr(self, "predict_proba"), hasattr(self, "_tree_class"))
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = super().__getstate__()
+        attributes = vars(self)
         public = {name: value for name, value in attributes.items() if name not in PRIVATE}
         if "_model" in attributes:
             public[_STATE] = (VERSION, *describe(attributes))
@@ -112,4 +112,4 @@ class Saving(Fitted):
                 attributes |= self._restore(State(*state))
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(f"{what} is damaged: {describe_damage(error)}.") from error
-        super().__setstate__(attributes)
+        vars(self).update(attributes)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from fasttree.data.settings import is_whole, refuse
 from fasttree.device import choose_backend, current_device
@@ -70,7 +69,9 @@ def _check_random_state(random_state: Any) -> None:
 def forest_seeds(random_state: Any, n_trees: int) -> np.ndarray:
     """(n_trees,) int64: the seeds that scikit-learn gives its trees. More trees only add seeds."""
     _check_random_state(random_state)
-    return check_random_state(random_state).randint(SEED_LIMIT, size=n_trees).astype(np.int64)
+    if is_whole(random_state):
+        random_state = np.random.RandomState(random_state)
+    return (random_state or np.random).randint(SEED_LIMIT, size=n_trees).astype(np.int64)
 
 
 def tree_seeds(random_state: Any) -> np.ndarray:

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.exceptions import DataConversionWarning
 
-from fasttree.data.inputs import is_collection
+from fasttree.data.inputs import is_collection, is_sparse
 from fasttree.device import array_module, current_device, is_on_card, to_host
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.vectors import as_finite_floats, as_rows, as_target_vector, host_array
@@ -25,7 +23,7 @@ def open_outputs(y: Any) -> Any:
         return y
     if is_on_card(y):
         return current_device().adopt(y)
-    if issparse(y):
+    if is_sparse(y):
         raise ValueError("y is sparse, which is not supported. Pass y.toarray().")
     if hasattr(y, "factorize"):  # A pandas series, which narwhals is slow to open.
         return y
@@ -55,6 +53,8 @@ def _columns(y: Any) -> list[Any]:
 
 def warn_of_column_vector(y: Any) -> None:
     if _count_columns(y) == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
 

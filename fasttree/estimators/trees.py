@@ -1,119 +1,29 @@
 """The four single trees."""
 
-from numpy.typing import ArrayLike
-
-from fasttree.estimators.base import Classifier, Regressor
-from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators import plain
 from fasttree.estimators.docstrings import documented
-from fasttree.estimators.settings import Directions, Seed
-from fasttree.estimators.weights import ClassWeight
+from fasttree.estimators.protocol import NOT_METADATA, AsClassifier, AsRegressor
 
 
 @documented
-class DecisionTreeClassifier(Classifier, BaseTree):
+class DecisionTreeClassifier(plain.DecisionTreeClassifier, AsClassifier):
     """A classification tree (CART), grown on histograms."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = None,
-        random_state: Seed = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: ClassWeight = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    __metadata_request__fit = NOT_METADATA
 
 
 @documented
-class DecisionTreeRegressor(Regressor, BaseTree):
+class DecisionTreeRegressor(plain.DecisionTreeRegressor, AsRegressor):
     """A regression tree (CART), grown on histograms."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = None,
-        random_state: Seed = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    __metadata_request__fit = NOT_METADATA
 
 
 @documented
-class ExtraTreeClassifier(DecisionTreeClassifier):
+class ExtraTreeClassifier(plain.ExtraTreeClassifier, DecisionTreeClassifier):
     """A classification tree that tries one random threshold for each feature."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "random",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
-        random_state: Seed = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: ClassWeight = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
-
 
 @documented
-class ExtraTreeRegressor(DecisionTreeRegressor):
+class ExtraTreeRegressor(plain.ExtraTreeRegressor, DecisionTreeRegressor):
     """A regression tree that tries one random threshold for each feature."""
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "random",
-        max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 1.0,
-        random_state: Seed = None,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
-        max_bins: int | str = "auto",
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_parameters(locals())

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from fasttree.model.constraints import clipped_values
 from fasttree.model.head import Head
@@ -116,8 +115,10 @@ class TreeView:
         """The ids of the nodes at `positions` in `Trees.nodes`."""
         return self._summary.order.ids[positions]
 
-    def decision_path(self, node_ids: np.ndarray) -> scipy.sparse.csr_matrix:
-        """(len(node_ids), n_nodes) with a 1 at each node from the root down to the given one."""
+    def decision_path(self, node_ids: np.ndarray) -> Any:
+        """(len(node_ids), n_nodes) CSR matrix with a 1 at each node down to the given one."""
+        import scipy.sparse  # It is slow to import.
+
         summary = self._summary
         parents = np.zeros(self.node_count, np.intp)
         for side in summary.children:

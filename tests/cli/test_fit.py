@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -54,6 +56,14 @@ def frame(tmp_path, monkeypatch):
     frame["label"] = np.where(frame["y"] > 1, "yes", "no")
     frame.to_csv("t.csv", index=False)
     return frame
+
+
+def test_it_runs_without_the_slow_imports():
+    arguments = f"{CLASSES} --trees 2 --max-depth 2 --backend reference -o plain".split()
+    command = [sys.executable, "-X", "importtime", "-m", "fasttree", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert type(fasttree.load("plain")) is fasttree.RandomForestClassifier
+    assert not any(name in result.stderr for name in ("pandas.core", "sklearn", "scipy.sparse"))
 
 
 def assert_same(model, expected, frame):
