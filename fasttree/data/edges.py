@@ -1,12 +1,13 @@
 """Place bin edges from a sample of the rows. No back end or thread count changes them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.readers import Columns, Table, select
-from fasttree.data.values import Selection
+from fasttree.data.readers import Columns, SparseTable, Table, select
+from fasttree.data.values import Selection, readable
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.edges import Missed, place_edges
 from fasttree_kernels.records import Edges
@@ -47,16 +48,22 @@ def sample_rows(n_rows: int, max_bins: int) -> slice | np.ndarray:
 
 
 def _join(parts: Sequence[Placement]) -> Placement:
+    """One placement of the parts' features, which may alternate between them."""
     if len(parts) == 1:
         return parts[0]
-    features, edges, *ranges = zip(*parts, strict=True)
-    starts, *others = zip(*edges, strict=True)
-    joined = np.concatenate([[0], *map(np.diff, starts)]).cumsum()
-    return Placement(
-        np.concatenate(features),
-        Edges(joined, *map(np.concatenate, others)),
-        *map(np.concatenate, ranges),
+    by_part, edges, *ranges = zip(*parts, strict=True)
+    starts, uppers, centres, *flags = zip(*edges, strict=True)
+    features, sizes = np.concatenate(by_part), np.concatenate(list(map(np.diff, starts)))
+    order: Selection = slice(None)
+    entries = order
+    if (np.diff(features) < 0).any():
+        order, entries = features.argsort(), features.repeat(sizes).argsort(kind="stable")
+    joined = Edges(
+        np.append(0, sizes[order].cumsum()),
+        *(np.concatenate(own)[entries] for own in (uppers, centres)),
+        *(np.concatenate(own)[order] for own in flags),
     )
+    return Placement(features[order], joined, *(np.concatenate(own)[order] for own in ranges))
 
 
 class SampledTable(Table):
@@ -76,21 +83,23 @@ class SampledTable(Table):
         return self._sample[self._places[features]]
 
 
-def _place_on_sample(
-    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None
+def _place_on_samples(
+    read: Callable[[np.ndarray], np.ndarray],
+    n_sampled: int,
+    weight: float,
+    max_bins: int,
+    n_threads: int,
+    features: np.ndarray,
+    missed: Missed,
 ) -> Placement:
-    rows = sample_rows(len(table), max_bins)
-    n_sampled = len(table) if isinstance(rows, slice) else len(rows)
-    weight = len(table) / n_sampled
-    starts, values = missed or (np.zeros(len(features) + 1, np.int64), np.empty(0))
-    most_values = n_sampled + (int(np.diff(starts).max()) if missed else 0)
+    """`read(features)` gives a new (len(features), n_sampled) array of floats, in C order."""
+    starts, values = missed
+    most_values = n_sampled + int(np.diff(starts).max())
 
     def place_group(group: tuple[int, int]) -> Placement:
         first, stop = group
         n = stop - first
-        samples = np.array(
-            table.columns(rows, select(features[first:stop])), table.float_type, order="C"
-        )
+        samples = read(features[first:stop])
         samples.sort()
         room = n * min(max_bins, most_values)
         edges = Edges(
@@ -113,29 +122,55 @@ def _place_on_sample(
     return _join(run_jobs(place_group, even_ranges(len(features), n_jobs), n_threads))
 
 
+def _stored_then_zeros(
+    sample: Any, length: int, dtype: np.dtype, features: np.ndarray
+) -> np.ndarray:
+    """(len(features), length) the values in columns of a CSC matrix, in no order."""
+    own = sample[:, features]
+    block = np.zeros((len(features), length), own.dtype)
+    block[np.arange(length) < np.diff(own.indptr)[:, None]] = own.data
+    return readable(block.T, features.tolist()).T.astype(dtype, copy=False)
+
+
+def _place_levels(table: Table, features: np.ndarray) -> Placement:
+    """Unordered levels get the bins 0, 1, ..., whatever the rows hold, so none is ever missed."""
+    levels, n = table.schema.unordered(), len(features)
+    sizes = np.array([levels[feature].n_bins for feature in features])
+    starts = np.append(0, sizes.cumsum())
+    uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
+    edges = Edges(starts, uppers, uppers.copy(), np.ones(n, bool), np.zeros(n, bool))
+    spans = np.column_stack([np.zeros(n), sizes - 1])
+    return Placement(features, edges, spans, np.full((n, 2), [-np.inf, np.inf]))
+
+
 def place(
     table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None = None
 ) -> Placement:
-    """Edges for `features`, from the sample and from the values that it is known to have missed.
+    """Edges for `features`, from the sample and from the values that it is known to have missed."""
+    rows, dtype = sample_rows(len(table), max_bins), table.float_type
+    n_sampled = len(table) if isinstance(rows, slice) else len(rows)
+    n_missed = np.diff(missed.starts) if missed else np.zeros(len(features), np.int64)
+    values = missed.values if missed else np.empty(0)
 
-    Unordered levels get the bins 0, 1, ..., whatever the rows hold, so none is ever missed.
-    """
+    def place_some(chosen: np.ndarray, length: int, read: Callable[..., np.ndarray]) -> Placement:
+        own = Missed(np.append(0, n_missed[chosen].cumsum()), values[chosen.repeat(n_missed)])
+        weight = len(table) / n_sampled
+        return _place_on_samples(read, length, weight, max_bins, n_threads, features[chosen], own)
+
+    def read_dense(own: np.ndarray) -> np.ndarray:
+        return np.array(table.columns(rows, select(own)), dtype, order="C")
+
     categorical = table.schema.categorical[features]
-    if not categorical.any():
-        return _place_on_sample(table, features, max_bins, n_threads, missed)
-    levels, sizes = table.schema.unordered(), np.ones(len(features), np.int64)
-    sizes[categorical] = [levels[feature].n_bins for feature in features[categorical]]
-    starts = np.append(0, sizes.cumsum())
-    uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
-    edges = Edges(starts, uppers, uppers.copy(), categorical, np.zeros_like(categorical))
-    spans = np.column_stack([np.zeros(len(features)), sizes - 1])
-    bodies = np.full(spans.shape, [-np.inf, np.inf])
-    if len(others := np.flatnonzero(~categorical)):
-        own = missed and Missed(missed.starts[np.append(others, -1)], missed.values)
-        sampled = _place_on_sample(table, features[others], max_bins, n_threads, own)
-        edges, spans[others] = replace(edges, sampled._replace(features=others)), sampled.spans
-        edges.missing[others], bodies[others] = sampled.edges.missing, sampled.bodies
-    return Placement(features, edges, spans, bodies)
+    parts = [_place_levels(table, features[categorical])] if categorical.any() else []
+    groups = [(~categorical, n_sampled, read_dense)]
+    if isinstance(table, SparseTable):
+        # With so few values a feature is lossless, and one zero gives the same edges as all do.
+        sample = table.compressed_columns(rows)
+        n_stored = np.diff(sample.indptr)[features]
+        is_short = n_stored + n_missed < min(max_bins, n_sampled)
+        lengths = (is_short, int(n_stored[is_short].max(initial=0)) + 1), (~is_short, n_sampled)
+        groups = [(own, n, partial(_stored_then_zeros, sample, n, dtype)) for own, n in lengths]
+    return _join(parts + [place_some(*group) for group in groups if group[0].any()])
 
 
 def replace(edges: Edges, placement: Placement) -> Edges:

@@ -67,14 +67,19 @@ def _encode_sparse(
         task = (stored, places, edges, spans, out.ravel())
         return _collect_missed(lambda missed: encode_stored(*task, missed), len(stored[1]))
 
-    zero_codes, is_placed = np.zeros(n_features, codes.dtype), places >= 0
+    zero_codes = np.zeros(n_features, codes.dtype)
+    kept_bits = np.where(places < 0, ~zero_codes, 0)  # A masked copy would be ten times slower.
     zeros = (np.array([0, n_features]), np.arange(n_features), np.zeros(n_features))
     missed_zeros = encode(zeros, zero_codes)
     rare_zeros = missed_zeros[:, 0].astype(np.int64)  # The features that missed their zeros.
 
     def encode_block(rows: tuple[int, int]) -> np.ndarray:
         stored, out = table.stored(*rows), codes[slice(*rows)]
-        np.copyto(out, zero_codes, where=True if len(features) == n_features else is_placed)
+        if len(features) == n_features:
+            out[:] = zero_codes
+        else:
+            out &= kept_bits
+            out |= zero_codes
         missed = encode(stored, out)
         if len(rare_zeros):
             is_zero = np.ones(out.shape, bool)

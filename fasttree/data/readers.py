@@ -36,6 +36,9 @@ def select(numbers: np.ndarray) -> Selection:
 
 
 def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
+    is_whole = isinstance(features, slice) and features in (slice(None), slice(0, array.shape[1]))
+    if is_whole and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
+        return array.take(rows, axis=0)  # Several times quicker than indexing, for short rows.
     crossed = isinstance(rows, np.ndarray) and isinstance(features, np.ndarray)
     return array[rows[:, None] if crossed else rows, features]  # type: ignore[index]
 
@@ -149,6 +152,10 @@ class SparseTable(Table):
         if has_huge_integers(values) or values.itemsize > 8:
             readable(values[None], features.tolist())  # This refuses those that would be rounded.
         return bounds - bounds[0], features, values.astype(np.float64)
+
+    def compressed_columns(self, rows: Selection) -> Any:
+        """Some rows as a CSC matrix, each cell at most once."""
+        return self._by_rows[rows].tocsc()
 
     @cached_property
     def _by_columns(self) -> Any:

@@ -72,3 +72,14 @@ def test_no_dense_floats_are_made():
 def test_bins_that_cannot_fit_are_refused_with_their_size():
     with pytest.raises(MemoryError, match=r"1,000,000,000 features, need 10,000,000\.0 GB"):
         bin_table(sparse.coo_array(([1.0], ([0], [0])), (10**7, 10**9)))
+
+
+@pytest.mark.parametrize("max_bins", [2, 7, 300])
+def test_columns_around_as_many_stored_values_as_bins(max_bins):
+    random, n_rows = np.random.default_rng(0), 5000
+    sampled, dense = sample_rows(n_rows, max_bins), np.zeros((n_rows, 12))
+    for number, column in enumerate(dense.T):
+        rows = random.choice(sampled, max(0, max_bins - 3 + number % 5), replace=False)
+        column[rows] = random.normal(size=len(rows))
+        column[random.choice(n_rows, 2 * (number // 5))] = np.nan if number % 2 else 7
+    assert_like_dense(sparse.csc_array(dense), max_bins)
