@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Meaning, learn
+from fasttree.data.columns import NUMBERS, Column, Meaning, learn
 from fasttree.data.inputs import Input, open_input
 from fasttree.data.levels import Levels, factorize
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
 from fasttree.data.schema import Schema
 from fasttree.data.values import NumberColumn
 from fasttree.device import to_host
-from fasttree.threads import run_jobs
+from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 
 __all__ = ["Table", "as_table", "count_bins"]
@@ -20,6 +20,7 @@ __all__ = ["Table", "as_table", "count_bins"]
 _AUTO_LOSSLESS_ROWS = 4096
 _AUTO_BINS = 255
 _LEAST_SHARED_ROWS = 1 << 16
+_GATHERED_ROWS = 1 << 14
 _MOST_COLUMNS_AT_ONCE = 4  # Each needs copies of all its rows while its levels are found.
 
 
@@ -79,6 +80,23 @@ def choose_categorical(
     )
 
 
+def _gather(columns: list[Column], chosen: set[int], n_threads: int) -> None:
+    """Make the chosen columns of a block of numbers contiguous, in one pass and not one each."""
+    plain = {f: own for f in chosen if type(own := columns[f]) is np.ndarray}
+    if not (strided := {f: own for f, own in plain.items() if not own.flags.c_contiguous}):
+        return
+    first = next(iter(strided.values()))
+    copies = np.empty((len(strided), len(first)), first.dtype)
+
+    def copy(block: tuple[int, int]) -> None:
+        for own, copied in zip(strided.values(), copies, strict=True):
+            copied[slice(*block)] = own[slice(*block)]
+
+    run_jobs(copy, even_ranges(len(first), len(first) // _GATHERED_ROWS), n_threads)
+    for feature, copied in zip(strided, copies, strict=True):
+        columns[feature] = copied
+
+
 def _learn(
     source: Input, chosen: set[int] | None, most_levels: int, n_threads: int
 ) -> tuple[Table, dict[int, Meaning]]:
@@ -90,13 +108,15 @@ def _learn(
             levels[feature] = Levels.by_frequency(factorize(column), most_levels)
         return RecodedTable(source.numbers, levels), dict(levels)
     labels, in_frame = source.labels or range(source.shape[1]), source.labels is not None
-    columns = source.columns()
+    columns, is_long = source.columns(), source.shape[0] >= _LEAST_SHARED_ROWS
+    if chosen and is_long and source.numbers is not None:
+        _gather(columns, chosen, n_threads)
 
     def learn_feature(f: int) -> tuple[Meaning, NumberColumn]:
         categorical = None if chosen is None else f in chosen
         return learn(columns[f], labels[f], categorical, most_levels, in_frame)
 
-    most_threads = _MOST_COLUMNS_AT_ONCE if source.shape[0] >= _LEAST_SHARED_ROWS else 1
+    most_threads = _MOST_COLUMNS_AT_ONCE if is_long else 1
     learned = run_jobs(learn_feature, range(len(columns)), min(n_threads, most_threads))
     meanings = {f: meaning for f, (meaning, _) in enumerate(learned) if meaning is not NUMBERS}
     return ColumnTable([column for _, column in learned], labels, source.shape[0]), meanings

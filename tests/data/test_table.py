@@ -169,3 +169,15 @@ def test_other_columns_are_refused_by_name(to_frame):
 def test_bad_tables(X, error, message):
     with pytest.raises(error, match=message):
         as_table(X)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", "i8", "u1"])
+def test_long_columns_of_levels_read_alike_in_either_order(dtype):
+    X = (np.random.default_rng(0).integers(0, [3, 9, 128, 129], (70_000, 4)) + 7).astype(dtype)
+    if X.dtype.kind == "f":
+        X[::50, 2:], X[-1, 0] = np.nan, 0.5
+    for given in (X, np.asfortranarray(X)):
+        table = as_table(given, [0, 2, 3])
+        for feature, levels in table.schema.unordered().items():
+            numbers = np.nan_to_num(table.rows(0, len(X))[:, feature], nan=-1).astype(int)
+            np.testing.assert_array_equal(np.array([*levels.names, np.nan])[numbers], X[:, feature])
