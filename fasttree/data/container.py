@@ -22,6 +22,7 @@ import os
 import re
 import shutil
 import struct
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -79,6 +80,12 @@ def _parse_type(text: bytes) -> np.dtype | None:
     return dtype if kinds <= set("biuf") else None
 
 
+def _send_to_disk(file: BinaryIO, n_bytes: int) -> None:
+    """On this advice Linux starts to write the last bytes, so the final flush waits for fewer."""
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), file.tell() - n_bytes, n_bytes, os.POSIX_FADV_DONTNEED)
+
+
 class Writer:
     """`metadata` is written last, and must then be JSON-able."""
 
@@ -108,7 +115,8 @@ class Writer:
                 n_left -= rows.size
                 cells = _bytes_of(rows.astype(stored, "C", "equiv", copy=False))
                 for start in range(0, len(cells), _PIECE_BYTES):  # Summed and written in cache.
-                    out.write(cells[start : start + _PIECE_BYTES])
+                    if out.write(cells[start : start + _PIECE_BYTES]) == _PIECE_BYTES:
+                        _send_to_disk(self._file, _PIECE_BYTES)
 
             yield append
         require(n_left == 0, f"The pieces of {name!r} do not add up to the shape {shape}.")
