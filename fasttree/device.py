@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.extras import import_extra
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.gpu.language import Records, pack
 
@@ -131,12 +132,7 @@ class Device:
 
 @functools.cache
 def _cupy() -> Any:
-    try:
-        import cupy
-    except ImportError as error:
-        raise ImportError(
-            "backend='cuda' needs CuPy. Install fasttree with its 'cuda' extra."
-        ) from error
+    cupy = import_extra("cupy", "cuda")
     try:
         cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:

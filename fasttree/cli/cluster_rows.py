@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fasttree.cli.rows import ChosenRows, Overview, Rows, overview_of, predict_runs
-from fasttree.cluster.arrays import Cluster
+from fasttree.cluster.arrays import Cluster, chunk_lengths, spread
 from fasttree.cluster.binning import bin_collection
 from fasttree.data.binned import BinnedTable
 from fasttree.data.files import Files
@@ -55,12 +55,8 @@ class ClusterRows(Rows):
 
     def beside(self, table: BinnedTable, *vectors: Any) -> tuple[Any, ...]:
         """They are sent once, and not at every step."""
-        arrays, codes = import_extra("dask.array", "dask"), cast(Any, table.bins.codes)
-
-        def spread(vector: Any) -> Any:
-            return arrays.from_array(np.asarray(vector), codes.chunks[:1], name=False).persist()
-
-        return table, *(None if own is None else spread(own) for own in vectors)
+        send = partial(spread, self._client, lengths=chunk_lengths(table.bins.codes))
+        return table, *(None if own is None else send(np.asarray(own)) for own in vectors)
 
     def count_trees_at_once(self, forest: Any) -> int | None:
         # A step on a cluster forgets its weighted draws, which the out-of-bag score needs.

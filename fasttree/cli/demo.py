@@ -10,9 +10,10 @@ from sklearn.datasets import load_digits
 import fasttree
 from fasttree.cli.evaluation import best_guess, hold_out, scores, scores_text, seconds_text
 from fasttree.cli.options import Task
-from fasttree.cli.printing import counted, print_rows, status
+from fasttree.cli.printing import print_rows, status
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.datasets import make_table
+from fasttree.explain.words import counted
 from fasttree.threads import count_threads
 
 _TASK = Task.CLASSIFICATION

@@ -15,10 +15,6 @@ def print_rows(rows: Sequence[Sequence[str]]) -> None:
         click.echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
-
-
 def is_watched() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from fasttree.cli.evaluation import scores_text, seconds_text
-from fasttree.cli.printing import counted, print_rows
+from fasttree.cli.printing import print_rows
 from fasttree.data.files.reading import some_of
+from fasttree.explain.words import counted
 
 _DRIVERS_SHOWN = 5
 _BAR_WIDTH = 20
@@ -20,7 +21,7 @@ def _column_text(column: dict[str, Any]) -> str:
         n_levels = len(column["levels"]) + column["n_rare_levels"]
         text += f", with {counted(n_levels, 'level')}: {some_of(column['levels'], 4)}"
         if column["n_rare_levels"]:
-            text += f" (the {column['n_rare_levels']:,} rarest count as missing)"
+            text += f" (the {column['n_rare_levels']:,} rarest count as one)"
     if column["n_missing"]:
         text += f" ({column['n_missing']:,} missing)"
     return text if column["role"] == "feature" else f"{column['role']}: {text}"

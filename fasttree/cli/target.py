@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.cli.options import Task
-from fasttree.cli.printing import counted
 from fasttree.data.aside import Labels
 from fasttree.data.files import FileColumn
 from fasttree.data.files.reading import some_of
 from fasttree.data.times import TIME_KINDS
 from fasttree.data.values import EXACT_LIMIT, as_objects
+from fasttree.explain.words import counted
 
 _FEW_CLASSES = 20
 _ROWS_TRIED_FIRST = 4096

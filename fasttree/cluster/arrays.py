@@ -42,6 +42,11 @@ class Cluster(NamedTuple):
     def n_threads(self) -> int:
         return sum(self.threads.values())
 
+    def threads_in_turn(self) -> list[str]:
+        """The worker of each thread: every worker's first, then the second ones, and so on."""
+        turns = range(max(self.threads.values()))
+        return [worker for turn in turns for worker, n in self.threads.items() if turn < n]
+
     def submit(self, step: Callable[..., Any], *futures: Any, near: str | None = None) -> Any:
         """`near` is a wish. Dask moves the task if that worker is gone."""
         wish = {"workers": [near], "allow_other_workers": True} if near else {}
@@ -50,6 +55,12 @@ class Cluster(NamedTuple):
 
 def chunk_lengths(array: Any) -> tuple[int, ...]:
     return array.chunks[0]
+
+
+def spread(client: Any, array: np.ndarray, lengths: tuple[int, ...]) -> Any:
+    """An array of this process as one that the cluster holds, in chunks of so many rows."""
+    arrays = import_extra("dask.array", "dask")
+    return client.persist(arrays.from_array(array, (lengths, *array.shape[1:]), name=False))
 
 
 def map_chunks(step: Callable[..., np.ndarray], arrays: list[Any], like: np.ndarray) -> Any:

@@ -16,11 +16,11 @@ from fasttree.estimators.attribution import Attribution
 from fasttree.estimators.cluster_vectors import ClusterVectors
 from fasttree.estimators.exporting import Exporting
 from fasttree.estimators.growth import Training
+from fasttree.estimators.lazy_predictions import map_partitions
 from fasttree.estimators.on_cluster import (
     computed,
     hold_collections,
     is_on_cluster,
-    map_partitions,
     open_collection_scoring,
     open_on_cluster,
 )
@@ -79,9 +79,10 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
-        """For each feature, its level `names`, `ordered` and `n_rare`; None for numbers.
+        """For each feature, its level `names`, `ordered`, `n_rare` and `pooled`; None for numbers.
 
-        In `tree_`, level `names[i]` is the number i. The `n_rare` others count as missing.
+        In `tree_`, level `names[i]` is the number i. If the `n_rare` others are `pooled`, they and
+        unseen levels have the next number. Otherwise those count as missing.
         """
         schema = self._fitted_model().schema
         meanings = (schema[feature] for feature in range(schema.n_features))

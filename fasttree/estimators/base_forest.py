@@ -13,7 +13,8 @@ from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Classifier, Estimator
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.on_cluster import check_local, is_on_cluster, map_partitions
+from fasttree.estimators.lazy_predictions import map_partitions
+from fasttree.estimators.on_cluster import check_local, is_on_cluster
 from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
 from fasttree.estimators.progress import progress_bar
 from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
@@ -110,8 +111,7 @@ class BaseForest(Estimator):
         return self
 
     def _check_forest_settings(self) -> None:
-        if not settings.is_whole(self.n_estimators, 1):
-            settings.refuse("n_estimators", self.n_estimators, "an integer from 1")
+        settings.check_count("n_estimators", self.n_estimators, 1)
         if not (settings.is_flag(self.verbose) or settings.is_whole(self.verbose, 0)):
             settings.refuse("verbose", self.verbose, "True, False or an integer from 0")
         if not (settings.is_flag(self.oob_score) or callable(self.oob_score)):

@@ -8,7 +8,8 @@ from fasttree.data.binned import BinnedTable
 from fasttree.estimators import growth, settings
 from fasttree.estimators.base import Estimator
 from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.on_cluster import check_local, is_on_cluster, map_partitions
+from fasttree.estimators.lazy_predictions import map_partitions
+from fasttree.estimators.on_cluster import check_local, is_on_cluster
 from fasttree.grow.plan import Plan
 from fasttree.model.fitted import Model
 from fasttree.model.pruning import pruning_path

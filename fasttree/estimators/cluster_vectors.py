@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.cluster.arrays import spread
 from fasttree.data.futures import map_to_array, partitions_of
 from fasttree.data.inputs import is_collection
 from fasttree.estimators.labels import encode_labels
 from fasttree.estimators.targets import LocalVectors, open_outputs
 from fasttree.estimators.weights import as_weights, check_weights
-from fasttree.extras import import_extra
 
 # Reads one partition, of a known length. It returns a row for each of its rows, and a summary.
 _Read = Callable[[Any, int], tuple[np.ndarray, Any]]
@@ -58,10 +58,7 @@ class ClusterVectors(NamedTuple):
     chunks: tuple[int, ...]
 
     def _spread(self, array: np.ndarray) -> Any:
-        chunks = (self.chunks, *array.shape[1:])
-        return self.client.persist(
-            import_extra("dask.array", "dask").from_array(array, chunks, name=False)
-        )
+        return spread(self.client, array, self.chunks)
 
     def _read(self, name: str, read: _Read, vector: Any) -> tuple[list[Any], list[Any]]:
         """A future of each partition's `_read_partition`, and the second half of that."""

@@ -13,11 +13,10 @@ from fasttree.cluster.arrays import current_client
 from fasttree.data.table import Table
 from fasttree.device import to_host
 from fasttree.estimators.growth import Training
-from fasttree.estimators.on_cluster import lazy_partitions
+from fasttree.estimators.lazy_predictions import lazy_partitions
 from fasttree.estimators.tables import check_bins
 from fasttree.grow.windows import windows_on_cluster
 from fasttree.model.fitted import Model
-from fasttree.model.head import Head
 from fasttree.model.predict import predict_out_of_bag
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
@@ -32,14 +31,6 @@ def _r2(truth: np.ndarray, predicted: np.ndarray) -> float:
     from sklearn.metrics import r2_score  # Slow to import, and most fits never need it.
 
     return r2_score(truth, predicted)
-
-
-def _stack_outputs(shares: np.ndarray, head: Head) -> np.ndarray:
-    """(n_rows, most classes, n_outputs), with 0 for the classes that an output lacks."""
-    stacked = np.zeros((len(shares), max(head.class_counts), head.n_outputs))
-    for output, own in enumerate(head.class_slices()):
-        stacked[:, : own.stop - own.start, output] = shares[:, own]
-    return stacked
 
 
 def _predict(model: Model, table: Table, draws: list[Draws], n_threads: int = 1) -> Any:
@@ -78,7 +69,7 @@ def out_of_bag_attributes(
     else:
         means, n_votes = _predict(model, table, draws, training.n_threads)
     if len(model.classes) > 1:
-        means = _stack_outputs(means, head)
+        means = head.by_output(means).transpose(0, 2, 1).copy()
         truth = truth - head.first_classes
     predicted = means.argmax(axis=1) if model.classes else means
     scored = n_votes > 0

@@ -95,6 +95,12 @@ def _n_tried(max_features: Any, n_features: int) -> int:
     refuse("max_features", max_features, allowed)
 
 
+def check_count(name: str, value: Any, least: int) -> int:
+    if not is_whole(value, least):
+        refuse(name, value, f"an integer from {least}")
+    return int(value)
+
+
 def check_limit(name: str, value: Any, least: int) -> int | None:
     if value is None:
         return None

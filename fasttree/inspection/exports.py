@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from fasttree.data.settings import is_whole, refuse
 from fasttree.estimators.reading import Reading, check_depth
-from fasttree.estimators.settings import check_choice
+from fasttree.estimators.settings import check_choice, check_count
 from fasttree.explain.boxes import IN_BOXES, Contents
 from fasttree.explain.description import Description
 from fasttree.explain.dot import Look, dot_text
@@ -24,12 +23,6 @@ def describe(decision_tree: Any, wording: Wording) -> Description:
     return Description(decision_tree._subject(), wording)
 
 
-def _check_count(name: str, value: Any, least: int) -> int:
-    if not is_whole(value, least):
-        refuse(name, value, f"an integer from {least}")
-    return int(value)
-
-
 def box_wording(
     feature_names: Any, class_names: Any, precision: Any, show_missing: bool | str
 ) -> Wording:
@@ -37,7 +30,7 @@ def box_wording(
         IN_BOXES,
         feature_names=feature_names,
         class_names=class_names,
-        decimals=_check_count("precision", precision, 0),
+        decimals=check_count("precision", precision, 0),
         show_missing=show_missing,
     )
 
@@ -73,14 +66,14 @@ def export_text(
     wording = Wording(
         feature_names,
         class_names,
-        decimals=_check_count("decimals", decimals, 0),
+        decimals=check_count("decimals", decimals, 0),
         digits=0,
         padded=True,
         unnamed="feature_{}",
         above="> ",
         show_missing=show_missing,
     )
-    tree, spacing = describe(decision_tree, wording), _check_count("spacing", spacing, 1)
+    tree, spacing = describe(decision_tree, wording), check_count("spacing", spacing, 1)
     return scikit_learn_text(tree, check_depth(max_depth), spacing, show_weights)
 
 

@@ -3,6 +3,8 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Head(NamedTuple):
     """`class_counts` has one entry per output: its number of classes, or 0 in regression.
@@ -46,3 +48,10 @@ class Head(NamedTuple):
     def class_slices(self) -> list[slice]:
         """Where each output's classes stand among all."""
         return [slice(*ends) for ends in pairwise(accumulate(self.class_counts, initial=0))]
+
+    def by_output(self, shares: np.ndarray) -> np.ndarray:
+        """(n, n_classes) shares as (n, n_outputs, most classes), 0 where an output has fewer."""
+        padded = np.zeros((len(shares), self.n_outputs, max(self.class_counts)))
+        for output, own in enumerate(self.class_slices()):
+            padded[:, output, : own.stop - own.start] = shares[:, own]
+        return padded

@@ -36,6 +36,11 @@ def count_trees(trees: Trees) -> int:
     return len(trees.node_starts) - 1
 
 
+def has_set(nodes: np.ndarray) -> np.ndarray:
+    """(n,) bool: which of these NODE split by level, so that their `value` points at a set."""
+    return (nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)
+
+
 def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
     """A warm start may change the settings. What some trees keep for each node, all must."""
     n_values = max(len(part.node_values) // len(part.nodes) for part in parts)
@@ -104,8 +109,7 @@ def graft(
         if n_mixed and len(part.mixed_shares):
             part.nodes["value"][part.nodes["link"] < 0] += n_mixed
         if n_words and len(part.level_sets):
-            by_level = (part.nodes["link"] > 0) & (part.nodes["feature"] & BY_LEVEL != 0)
-            part.nodes["value"][by_level] += n_words
+            part.nodes["value"][has_set(part.nodes)] += n_words
         top[places[at]] = part.nodes[0]
         if len(part.nodes) > 1:
             top["link"][places[at]] += n_nodes - 1 - places[at]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree.model.head import Head
-from fasttree.model.packing import map_trees
+from fasttree.model.packing import has_set, map_trees
 from fasttree.model.summary import Summary, spans
 from fasttree_kernels.cpu import prune
-from fasttree_kernels.records import ABSOLUTE, BY_LEVEL, Trees
+from fasttree_kernels.records import ABSOLUTE, Trees
 
 _PRIORITY_BITS = 28  # The back ends' leaves agree in more bits than these.
 _NOISE = 2.0**-22  # A root gain below this share of the node's root impurity is rounding.
@@ -44,17 +44,13 @@ def _leaf_entries(summary: Summary, kept: np.ndarray, leaves: np.ndarray) -> tup
     return values, -lengths, lists.classes[slots], shares
 
 
-def _has_set(nodes: np.ndarray) -> np.ndarray:
-    return (nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)
-
-
 def _move_sets(tree: Trees, nodes: np.ndarray) -> np.ndarray:
     """The level sets of `nodes`, which are some of the tree's and are pointed at them."""
     if not len(tree.level_sets):
         return tree.level_sets
     # A set ends where the next one begins.
-    ends = np.append(np.sort(tree.nodes["value"][_has_set(tree.nodes)]), len(tree.level_sets))
-    owners = _has_set(nodes)
+    ends = np.append(np.sort(tree.nodes["value"][has_set(tree.nodes)]), len(tree.level_sets))
+    owners = has_set(nodes)
     starts = nodes["value"][owners]
     lengths = (ends[ends.searchsorted(starts, "right")] - starts).astype(np.intp)
     nodes["value"][owners] = lengths.cumsum() - lengths

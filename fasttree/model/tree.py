@@ -7,6 +7,7 @@ import numpy as np
 
 from fasttree.model.constraints import clipped_values
 from fasttree.model.head import Head
+from fasttree.model.packing import has_set
 from fasttree.model.summary import Summary
 from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT, Trees
 
@@ -87,8 +88,7 @@ class TreeView:
     def _first_words(self) -> np.ndarray:
         """(n_nodes,) where a node's set begins in `level_sets`, or -1."""
         nodes = self._tree.nodes
-        by_level = (nodes["feature"] & BY_LEVEL != 0) & (nodes["link"] > 0)
-        return self._at_splits(np.where(by_level, nodes["value"], -1), -1, np.intp)
+        return self._at_splits(np.where(has_set(nodes), nodes["value"], -1), -1, np.intp)
 
     @cached_property
     def splits_by_level(self) -> np.ndarray:
@@ -158,12 +158,7 @@ class TreeView:
         if not head.n_classes:
             return summary.values[:, :, None]
         shares = summary.class_shares()
-        if head.n_outputs == 1:
-            return shares[:, None]
-        padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        for output, classes in enumerate(head.class_slices()):
-            padded[:, output, : head.class_counts[output]] = shares[:, classes]
-        return padded
+        return shares[:, None] if head.n_outputs == 1 else head.by_output(shares)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """(n_features,) the fall in impurity that each feature brings; all 0 if there is none."""

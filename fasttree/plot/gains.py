@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fasttree.data.levels import Levels
-from fasttree.data.settings import is_whole, refuse
+from fasttree.estimators.settings import check_limit
 from fasttree.explain.colours import HIGHLIGHT, class_colours
 from fasttree.explain.tables import ResultTable
 from fasttree.inspection.splits import CandidateSplits, candidate_splits
@@ -43,8 +43,7 @@ class SplitGainDisplay(Display):
     def plot(self, ax: Any = None, *, max_features: int | None = 8) -> Self:
         """Draw the best `max_features`, or all for None. `features_` has their positions."""
         table = self.candidates
-        if max_features is not None and not is_whole(max_features, 1):
-            refuse("max_features", max_features, "None or an integer from 1")
+        check_limit("max_features", max_features, 1)
         if not len(table):
             raise ValueError("No feature can split these rows, so there is nothing to draw.")
         ranked = table["feature_index"][table.ranking()]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.data.settings import is_whole, refuse
+from fasttree.estimators.settings import check_limit
 from fasttree.explain.colours import LINE, class_colours
 from fasttree.inspection.depth import check_estimator
 from fasttree.plot.display import PLAIN, Display, label, name_features
@@ -50,8 +50,7 @@ class ImportanceDisplay(Display):
 
     def plot(self, ax: Any = None, *, max_features: int | None = 20, **bar_kw: Any) -> Self:
         """Draw the largest `max_features`, or all for None. `bar_kw` goes to `Axes.barh`."""
-        if max_features is not None and not is_whole(max_features, 1):
-            refuse("max_features", max_features, "None or an integer from 1")
+        check_limit("max_features", max_features, 1)
         repeats = self.importances.reshape(len(self.importances), -1)
         shown = (-repeats.mean(axis=1)).argsort(kind="stable")[:max_features]
         names = [label(self.feature_names[feature], 40) for feature in shown]

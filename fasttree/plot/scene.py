@@ -8,6 +8,7 @@ import numpy as np
 from fasttree.data.readers import ArrayTable
 from fasttree.data.settings import choose_threads, is_whole, refuse
 from fasttree.device import to_host
+from fasttree.estimators.settings import check_limit
 from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
 from fasttree.explain.words import counted
 from fasttree.inspection.depth import check_estimator
@@ -48,8 +49,7 @@ class Scene:
             )
         if not is_whole(output, 0) or output >= model.head.n_outputs:
             refuse("output", output, f"an integer from 0 to {model.head.n_outputs - 1}")
-        if max_points is not None and not is_whole(max_points, 0):
-            refuse("max_points", max_points, "None or an integer from 0")
+        check_limit("max_points", max_points, 0)
         table = estimator._query(model, X)[1]
         self.numbers = np.array(table.rows(0, len(table)).T, np.float64)
         names = name_features(model.schema, feature_names)

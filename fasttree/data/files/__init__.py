@@ -29,8 +29,7 @@ that does not fit its column raises ValueError, from `open_files` or from the ba
 """
 
 from fasttree.data.files.opening import open_files
-from fasttree.data.files.paths import is_file_source
 from fasttree.data.files.reading import FileColumn, Reading
 from fasttree.data.files.stream import Files
 
-__all__ = ["FileColumn", "Files", "Reading", "is_file_source", "open_files"]
+__all__ = ["FileColumn", "Files", "Reading", "open_files"]

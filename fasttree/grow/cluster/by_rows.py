@@ -1,6 +1,5 @@
 """Grow several trees at once on rows that stay on their workers, one round trip a level."""
 
-import heapq
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -231,29 +230,13 @@ class _Shards(Driver):
             self._learn(root, request, found, at)
         return roots
 
-    def _bundle(self, nodes: list[Node]) -> list[list[Node]]:
-        """Groups of about equally many rows: one for each thread, or more if memory asks."""
-        n_rows = sum(node.n_rows for node in nodes)
-        n_bundles = max(self.cluster.n_threads, int(n_rows / self._most_bundled_rows) + 1)
-        bundles: list[list[Node]] = [[] for _ in range(min(n_bundles, len(nodes)))]
-        loads = [(0, at) for at in range(len(bundles))]
-        for node in sorted(nodes, key=lambda node: -node.n_rows):
-            load, at = loads[0]
-            bundles[at].append(node)
-            heapq.heapreplace(loads, (load + node.n_rows, at))
-        return bundles
-
     def _finish_ends(self, head: Head) -> dict[Node, Trees]:
-        plan, client, threads = self.layout.plan, self.cluster.client, self.cluster.threads
+        plan, client = self.layout.plan, self.cluster.client
         leaves = [node for node in self.ends if node.depth == plan.rules.max_depth]
         small = [node for node in self.ends if node.depth < plan.rules.max_depth]
-        bundles, growing, written = self._bundle(small), [], []
-        places = [
-            worker
-            for turn in range(max(threads.values()))
-            for worker in threads
-            if turn < threads[worker]
-        ]
+        n_rows, growing, written = sum(node.n_rows for node in small), [], []
+        n_bundles = max(self.cluster.n_threads, int(n_rows / self._most_bundled_rows) + 1)
+        bundles, places = subtrees.bundle(small, n_bundles), self.cluster.threads_in_turn()
         if leaves:
             written = self._on_shards(partial(steps.write_leaves, self._request(leaves).numbers))
         for at, request in enumerate(map(self._request, bundles)):
@@ -261,7 +244,7 @@ class _Shards(Driver):
             step = partial(subtrees.grow_subtrees, plan, request)
             growing.append(self.cluster.submit(step, *cargoes, near=places[at % len(places)]))
         self._rows = cargoes = []
-        n_sent = sum(node.n_rows for node in small) * self._row_bytes
+        n_sent = n_rows * self._row_bytes
         _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
         done: dict[Node, Trees] = {}
         if leaves:

@@ -1,11 +1,13 @@
 """Send small nodes' rows to one worker each, which grows their subtrees."""
 
+import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.grow.cluster.shards import Shard, fill_outline
 from fasttree.grow.cluster.steps import Request, Rows
+from fasttree.grow.cpu.driver import Node
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.plan import Plan
@@ -24,6 +26,17 @@ class Cargo(NamedTuple):
     part: tuple[np.ndarray, np.ndarray, Any]
     words: np.ndarray
     counts: np.ndarray
+
+
+def bundle(nodes: list[Node], n_bundles: int) -> list[list[Node]]:
+    """At most `n_bundles` groups, of about equally many rows."""
+    bundles: list[list[Node]] = [[] for _ in range(min(n_bundles, len(nodes)))]
+    loads = [(0, at) for at in range(len(bundles))]
+    for node in sorted(nodes, key=lambda node: -node.n_rows):
+        load, at = loads[0]
+        bundles[at].append(node)
+        heapq.heapreplace(loads, (load + node.n_rows, at))
+    return bundles
 
 
 def pack(numbers: np.ndarray, shard: Shard, rows: Rows) -> Cargo:
