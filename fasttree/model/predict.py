@@ -102,13 +102,6 @@ def _for_each_sum(
         for block in card.sums_by_block(trees, table, width, scale, n_threads):
             use(*block, scale * len(numbers))
         return
-    if backend == "cpu" and table.shape[0] == 1:  # Planning blocks would take a third longer.
-        leaves, sums = np.empty((len(numbers), 1), np.int32), np.zeros((1, width))
-        stored = StoredWalker(trees)
-        stored.prepare(table.rows(0, 1))(0, leaves, False)
-        stored.add(0, leaves, scale, sums)
-        use(slice(0, 1), sums, scale * len(numbers))
-        return
     walker = choose_walker(trees, table, n_threads, backend)
 
     def add_up(block: tuple[int, int]) -> None:
@@ -119,6 +112,15 @@ def _for_each_sum(
         use(slice(*block), sums, scale * len(numbers))
 
     run_jobs(add_up, _blocks(trees, table, head.width, n_threads), n_threads)
+
+
+def _sum_one_row(trees: Trees, table: Table, head: Head) -> tuple[np.ndarray, float]:
+    """As `_for_each_sum`, but without planning blocks, which takes longer than the walk."""
+    n_trees, scale, stored = count_trees(trees), _sum_scale(trees, head), StoredWalker(trees)
+    leaves, sums = np.empty((n_trees, 1), np.int32), np.zeros((1, head.n_sums))
+    stored.find(table.rows(0, 1), 0, leaves, False)
+    stored.add(0, leaves, scale, sums)
+    return sums, scale * n_trees
 
 
 def _result_module(table: Table, backend: str) -> Any:
@@ -135,7 +137,10 @@ def predict_values(
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         _write_means(sums, total, head, means[rows])
 
-    _for_each_sum(trees, table, head, n_threads, backend, use)
+    if backend == "cpu" and len(means) == 1:
+        _write_means(*_sum_one_row(trees, table, head), head, means)
+    else:
+        _for_each_sum(trees, table, head, n_threads, backend, use)
     return _shaped(means, head)
 
 
@@ -146,6 +151,10 @@ def predict_class_numbers(
 
     The shape is (n_rows, n_outputs), or (n_rows,) for one output.
     """
+    is_one_row = backend == "cpu" and table.shape[0] == 1
+    if is_one_row and head.is_scalar:  # Each step of NumPy's takes as long as a tree's walk.
+        sums, total = _sum_one_row(trees, table, head)
+        return np.array([second_wins(sums.item(), total)], np.intp)
     numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
@@ -156,7 +165,10 @@ def predict_class_numbers(
             for output, classes in enumerate(head.class_slices()):
                 numbers[rows, output] = sums[:, classes].argmax(axis=1)
 
-    _for_each_sum(trees, table, head, n_threads, backend, use)
+    if is_one_row:
+        use(slice(None), *_sum_one_row(trees, table, head))
+    else:
+        _for_each_sum(trees, table, head, n_threads, backend, use)
     return numbers if head.n_outputs > 1 else numbers.ravel()
 
 

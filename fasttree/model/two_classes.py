@@ -25,7 +25,7 @@ def tie_margin(n_trees: Any) -> Any:
     return (n_trees - 1.0) * n_trees * 2.0**-52
 
 
-def second_wins(sums: np.ndarray, n_trees: float) -> np.ndarray:
+def second_wins(sums: Any, n_trees: float) -> Any:
     """Above half, the second share exceeds the first even once both are rounded."""
     return sums - 0.5 * n_trees > tie_margin(n_trees)
 
@@ -33,7 +33,7 @@ def second_wins(sums: np.ndarray, n_trees: float) -> np.ndarray:
 def settle_ties(sums: np.ndarray, n_trees: Any) -> np.ndarray:
     """`n_trees` is one number, or one for each sum."""
     half, margin = 0.5 * n_trees, tie_margin(n_trees)
-    return np.where(abs(sums - half) <= margin, half, sums) if np.any(margin) else sums
+    return np.where(abs(sums - half) <= margin, half, sums) if np.count_nonzero(margin) else sums
 
 
 def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
