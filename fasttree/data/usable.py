@@ -10,4 +10,4 @@ def usable(array: Any) -> Any:
 
     An array that came from another process may be read-only, and kernels would compile again.
     """
-    return None if array is None else np.require(array, requirements="CAWE")
+    return None if array is None else np.require(array, requirements=["C", "A", "W", "E"])

@@ -23,6 +23,12 @@ def test_an_array_keeps_its_row_chunks():
     assert [chunk.flags.c_contiguous for chunk in chunks] == [True] * 4
 
 
+@pytest.mark.parametrize("second_pass", [[], ["rare"]])
+def test_a_long_tail_is_cut_again(second_pass):
+    rows = FRAME[second_pass].assign(tail=FRAME["long"] ** 0.6).to_numpy()
+    assert_same_bins(bin_table(da.from_array(rows, chunks=5000)), bin_table(rows))
+
+
 def test_chunks_of_unknown_size():
     lazy = da.from_array(X, chunks=(2000, 3))
     found = bin_table(lazy[lazy[:, 0] > 0], 256, categorical_features=[4])
