@@ -34,7 +34,7 @@ class BinnedTable(Table):
 
     shape          (n_rows, n_features)
     feature_names  (n_features,) or None
-    bins           the `codes` (n_rows, n_features), uint8 or uint16, and their `edges`
+    bins           the row-major `codes` (n_rows, n_features), uint8 or uint16, and their `edges`
     max_bins       the limit that it was binned with, as a number
     schema         its names, and what the numbers of each column stand for
     targets        by name, the columns that `bin_table` set aside: `fit(table, "price")` takes one
