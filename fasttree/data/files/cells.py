@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fasttree.data.files import spellings
 from fasttree.data.files.reading import FileColumn, some_of
 from fasttree.data.files.sources import Stored, is_text
+from fasttree.data.files.spellings import SIGNS
 from fasttree.data.values import EXACT_LIMIT
 
 
@@ -35,6 +36,25 @@ def unclear_mark(name: str, cited: str) -> ValueError:
     )
 
 
+def note_units(cells: Any, units: dict[str, str], stored: Stored) -> None:
+    """Cite the first cell with each new sign, and under "" the first without one that is not 0."""
+    pattern = f"^[^{SIGNS}]*(?P<sign>[{SIGNS}])|[1-9]"
+    signs = pc.struct_field(pc.extract_regex(cells, pattern), "sign")
+    for sign in signs.unique().drop_null().to_pylist():
+        units.setdefault(sign, stored.cite(cells, pc.index(signs, sign).as_py()))
+
+
+def _refuse_mixed_units(column: FileColumn) -> None:
+    """A bare number may have the currency of the others, but beside 12% it may be 0.5 or 50%."""
+    units = column.units.copy()  # Other threads may add to it.
+    cited = [cell for sign, cell in units.items() if sign or "%" in units]
+    if len(cited) > 1:
+        raise ValueError(
+            f"Column {column.name!r} mixes units: it holds {cited[0]} and {cited[1]}. Write all "
+            "in one, or name the column with --text or --drop."
+        )
+
+
 def as_text(cells: Any) -> Any:
     if pa.types.is_dictionary(cells.type):
         return as_text(cells.dictionary).take(cells.indices)
@@ -51,11 +71,12 @@ def clean(cells: Any, missing: tuple[str, ...]) -> Any:
 def _parse(cells: Any, column: FileColumn, stored: Stored) -> Any:
     is_number = column.kind == "numbers"
     spelling = column.spelling or ("point" if is_number else spellings.ISO_DATE)
-    if (values := spellings.parse_plain(cells, spelling)) is not None and is_number:
-        return values
-    cells = spellings.blank_out(cells, column.missing)
-    if (values := spellings.parse_plain(cells, spelling)) is not None:
-        return values
+    if "%" not in column.units:
+        if is_number and (values := spellings.parse_plain(cells, spelling)) is not None:
+            return values
+        cells = spellings.blank_out(cells, column.missing)
+        if (values := spellings.parse_plain(cells, spelling)) is not None:
+            return values
     cells = clean(cells, column.missing)
     values = spellings.parse(cells, spelling)
     if is_number and not column.spelling and spellings.any_has(cells, ","):
@@ -64,6 +85,9 @@ def _parse(cells: Any, column: FileColumn, stored: Stored) -> Any:
             raise unclear_mark(column.name, stored.cite(cells, unclear[0]))
     if len(strays := spellings.misfits(cells, values)):
         raise stray_cell(column.name, column.kind, stored.cite(cells, strays[0]))
+    if is_number and ("%" in column.units or spellings.any_has(cells, f"[{SIGNS}]")):
+        note_units(cells, column.units, stored)
+        _refuse_mixed_units(column)
     return values
 
 

@@ -2,20 +2,17 @@
 
 import codecs
 import csv
-import glob
 import io
 import re
-import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
-from fasttree.data.files import spellings
 from fasttree.data.files.ahead import map_ahead
 from fasttree.data.files.paths import Spool
 
@@ -23,6 +20,7 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _HEAD_LINES = 100
 _BLOCK_BYTES = 1 << 20  # Arrow reads up to 32 blocks ahead, and a row must fit in one.
+_QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\n ])(?:"[^"]*")+')  # A quote within a cell is text.
 _BLANK = re.compile(r'[\s,;|"\x1a]*')
 
 
@@ -210,20 +208,17 @@ def _text(path: str, compression: str | None, encoding: str, errors: str = "stri
 
 
 def _sniff(lines: list[str]) -> str:
-    """The separator, by DuckDB."""
-    import duckdb
+    """The separator that cuts the most rows alike. Later rows count first: they are no titles."""
+    text = "".join(line for line in lines if not _BLANK.fullmatch(line))
+    rows = _QUOTED.sub("", text).rstrip("\n").split("\n")
 
-    with tempfile.TemporaryDirectory() as folder, spellings.database() as database:
-        (head := Path(folder, "head.csv")).write_text("".join(lines), "utf-8")
-        try:
-            # A guessed comment sign or quote would silently drop or merge rows.
-            return database.execute(
-                """SELECT Delimiter FROM sniff_csv(?, all_varchar = true, comment = '',
-                    quote = '"', escape = '"', ignore_errors = true)""",
-                [glob.escape(str(head))],
-            ).fetchone()[0]
-        except duckdb.Error:
-            return ","
+    def merit(separator: str) -> tuple[int, int, int]:
+        widths = [row.count(separator) + 1 for row in rows]
+        later = Counter(width for width in widths[len(widths) // 2 :] if width > 1)
+        width, count = max(later.items(), key=lambda pair: pair[::-1], default=(0, 0))
+        return count, widths.count(width), width
+
+    return max(_SEPARATORS, key=merit)
 
 
 def _find_header(lines: list[str], known: Sequence[str]) -> int:
@@ -234,8 +229,7 @@ def _find_header(lines: list[str], known: Sequence[str]) -> int:
     for number, line in enumerate(titles if known else ()):
         if named.search(line):
             return number
-    filled = [line for line in lines if not _BLANK.fullmatch(line)]
-    delimiter = _sniff(filled[len(filled) // 2 :])  # Titles would mislead it.
+    delimiter = _sniff(lines)
     rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
     widths = [len(row) for row in rows if any(row)]
     width = max(reversed(widths), key=widths.count, default=0)

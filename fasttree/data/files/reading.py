@@ -69,6 +69,7 @@ class FileColumn:
     missing   the texts that mean missing
     levels    of ordered categories, rising; or those of a fitted model, which match as written
     tidy      its text is trimmed and normalised, as that of a CSV file is
+    units     of written numbers: a cell with each sign that has been met so far; see `note_units`
     """
 
     name: str
@@ -78,6 +79,7 @@ class FileColumn:
     missing: tuple[str, ...] = ()
     levels: tuple[Any, ...] = ()
     tidy: bool = False
+    units: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def description(self) -> str:

@@ -30,6 +30,7 @@ DATE_FORMATS = (
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
+SIGNS = r"\p{Sc}%"  # Of currencies, and per cent.
 WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d]{1,8}$"
 WITH_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 NOT_A_WORD = r"^[^A-Za-z]*\d|^[A-Za-z]+ \d\d?, \d"  # It may be a number or a date.
@@ -113,7 +114,7 @@ def _numbers(cells: Any, mark: str) -> Any:
     """Perhaps with grouped digits, a currency sign or a % sign."""
     point, group = (".", ",") if mark == "point" else (",", ".")
     text = pc.replace_substring(cells, "\u2212", "-")
-    text = pc.replace_substring_regex(text, r"\pZ*[\p{Sc}%]\pZ*", "", max_replacements=1)
+    text = pc.replace_substring_regex(text, rf"\pZ*[{SIGNS}]\pZ*", "", max_replacements=1)
     text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # Ledgers' (5), 5-.
     groups = rf"[{group}'\x{{2019}}\pZ]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{2,3}})*{groups}\d{{3}})"

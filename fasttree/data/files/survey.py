@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.data.files import spellings
-from fasttree.data.files.cells import as_text, clean, stray_cell, unclear_mark
+from fasttree.data.files.cells import as_text, clean, note_units, stray_cell, unclear_mark
 from fasttree.data.files.reading import FileColumn, Reading
 from fasttree.data.files.sources import Source, Stored
 from fasttree.data.files.spellings import BOOLEANS, MARKS, TYPES, kind_of, parse
@@ -48,6 +48,7 @@ class Survey:
         self.misfits: dict[str, str] = {}
         self.clashes: dict[tuple[str, str], str] = {}
         self.commonest: Counter[str] = Counter()
+        self.units: dict[str, str] = {}
         self.is_filled = self.has_comma = self.has_zone = False
         self.with_unit = ""
 
@@ -98,6 +99,10 @@ class Survey:
             return
         if self.fitting:
             self._narrow(cells, stored)
+        if not self.is_filled and set(self.fitting) & set(MARKS):
+            # The parts of a table are read apart, so each must know the unit that it began with.
+            start = spellings.where(cells.is_valid())[0]
+            note_units(cells[: start + _FEW_LEVELS], self.units, stored)
         self.is_filled = True
         if self.fitting == list(MARKS):
             self.has_comma |= spellings.any_has(cells, ",")
@@ -166,7 +171,7 @@ class Survey:
                         f"Give --date-format {best} or --date-format {other}."
                     )
         dtype = pa.timestamp("us", "UTC") if self.has_zone else TYPES[kind]
-        return replace(column, kind=kind, type=dtype, spelling=spelling)
+        return replace(column, kind=kind, type=dtype, spelling=spelling, units=self.units)
 
 
 def _labelled(stored: Stored, target: str, missing: tuple[str, ...]) -> Stored:

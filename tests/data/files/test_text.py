@@ -87,6 +87,13 @@ def test_a_header_is_told_from_groups_and_rows(opened, above, row):
     assert (files.names, len(files.read())) == ([*"abcdef"], 3)
 
 
+@pytest.mark.parametrize("content", ["Sizes\na;b\n1,5;2,5\n3,5;4,5\n", "a,b\nu;v;w,1\nx;y;z,2\n"])
+def test_the_separator_is_found_without_a_temporary_folder(opened, monkeypatch, content):
+    monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
+    files = opened(content, target=None)
+    assert (files.names, len(files.read())) == (["a", "b"], 2)
+
+
 def test_hashes_and_apostrophes_are_text(read):
     dataset = read("x,y\n#a,1\n'b,2\nc',3\n")
     assert dataset["x"].to_pylist() == ["#a", "'b", "c'"]
