@@ -23,7 +23,8 @@ class Exporting(Fitted):
         """(n_rows, n_features) float64: X as the trees read it, for `to_sklearn` and `to_treelite`.
 
         A level is its position in `feature_levels_`, and a date or duration a count of its unit.
-        Missing values and rare or unseen levels are NaN.
+        Missing values are NaN. So are unseen levels, unless the column's rare ones are `pooled`:
+        then both have the number after the last position.
         """
         table = self._query(self._fitted_model(), X)[1]
         return np.array(table.rows(0, table.shape[0]), np.float64)
@@ -32,7 +33,8 @@ class Exporting(Fitted):
         """A fitted instance of scikit-learn's class of the same name, for tools that need one.
 
         It predicts the same on float32 input, to which scikit-learn rounds. If the model has
-        ordered categories or dates, give it `to_numbers(X)`. Splits on unordered ones are refused.
+        ordered categories or dates, give it `to_numbers(X)`. Splits on unordered ones are refused,
+        and so are those that float32 is too coarse for, as on timestamps.
         """
         from fasttree.estimators.to_sklearn import to_sklearn
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import ensemble, tree
 
 from fasttree.data.settings import choose_threads
+from fasttree.export.float32 import refuse_merged, refuse_offsets
 from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.fitted import Model
@@ -77,7 +78,8 @@ def _convert(ours: Any, attributes: dict[str, Any]) -> Any:
 
 
 def _convert_tree(ours: Any, n_trees: int = 1) -> Any:
-    written = write_tree(ours._make_view(), ours._model.head, n_trees)
+    refuse_merged(view := ours._make_view(), ours._model.schema)
+    written = write_tree(view, ours._model.head, n_trees)
     return _convert(ours, {"tree_": written, "max_features_": ours.max_features_})
 
 
@@ -94,6 +96,7 @@ def to_sklearn(ours: Any) -> Any:
     """See the estimators' method."""
     model = ours._fitted_model()
     _refuse_level_splits(model)
+    refuse_offsets(model)
     refuse_overflow(model, "scikit-learn")
     if "n_estimators" not in ours.get_params():
         return _convert_tree(ours)

@@ -34,7 +34,7 @@ def _check_layout() -> None:
         )
 
 
-def _round_down(thresholds: np.ndarray) -> np.ndarray:
+def round_down(thresholds: np.ndarray) -> np.ndarray:
     """The float32 thresholds that part float32 values as the given ones do."""
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(np.float32)
@@ -43,7 +43,7 @@ def _round_down(thresholds: np.ndarray) -> np.ndarray:
 
 def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
     """For each threshold, the largest float64 that does not exceed it once rounded to float32."""
-    below = _round_down(thresholds)
+    below = round_down(thresholds)
     with np.errstate(over="ignore"):
         middles = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
     rounds_up = middles.astype(np.float32) > below
@@ -57,7 +57,7 @@ def write_tree(view: TreeView, head: Head, n_trees: int) -> Any:
     for field, name in _FIELDS.items():
         nodes[field] = getattr(view, name)
     # scikit-learn would compare in float64, but tools that read its trees round to the nearest.
-    nodes["threshold"] = _round_down(view.threshold)
+    nodes["threshold"] = round_down(view.threshold)
     arguments: list[Any] = [view.n_features, view.n_classes, view.n_outputs]
     if "left_cat_bitset" in NODE_DTYPE.names:
         arguments.append(np.full(view.n_features, -1, np.intp))

@@ -45,9 +45,41 @@ def test_the_real_class_predicts_the_same_on_float32(shaped):
 
 
 def test_thresholds_beyond_float32():
-    ours, rows = probes.extremes()
+    X = np.array([-np.inf, -1e300, -1e200, -1e30, 0, 1e-40, 3, 1e30, 1e200, np.inf, np.nan])[
+        :, None
+    ]
+    ours = probes.fit(fasttree.DecisionTreeRegressor, X, np.arange(len(X)))
     with np.errstate(over="ignore"):
-        assert_same_predictions(ours, ours.to_sklearn(), rows.astype(np.float32))
+        assert_same_predictions(
+            ours, ours.to_sklearn(), probes.near_thresholds(ours, X, np.float32)
+        )
+
+
+@pytest.mark.parametrize("kind", [fasttree.DecisionTreeRegressor, fasttree.ExtraTreesRegressor])
+@pytest.mark.parametrize(
+    "column",
+    [
+        1_760_000_000 + np.arange(2),
+        -1_760_000_000 - 1000 * np.arange(9),
+        np.datetime64("2025-10-09T08:00:00") + np.arange(4),
+        [0, 5, 1e6, 1e6 + 0.001, 1e6 + 0.002],
+        [1e-60, 1e-50],
+    ],
+)
+def test_splits_that_float32_would_lose_are_refused(kind, column):
+    ours = probes.fit(kind, pd.DataFrame({"c": 0, "when": column}), np.arange(len(column)))
+    with pytest.raises(ValueError, match=r"float32.*column 'when'"):
+        ours.to_sklearn()
+
+
+@pytest.mark.parametrize(
+    "column", [np.float32(1.76e9 + 128 * np.arange(9)), [5_000_001, 67_000_003, 1_400_000_007]]
+)
+def test_large_numbers_that_float32_keeps_apart_convert(column):
+    X, y = np.array(column)[:, None], np.arange(len(column))
+    theirs = probes.fit(fasttree.DecisionTreeRegressor, X, y).to_sklearn()
+    assert_array_equal(theirs.predict(X), y)
+    assert_array_equal(from_sklearn(theirs).to_sklearn().predict(X), y)
 
 
 def test_it_can_be_refitted_and_shares_nothing():
