@@ -29,7 +29,7 @@ class Histogram(NamedTuple):
     sum_of_squares  (n_bins + 1,) of weight * y**2; None for classes
     class_counts    (n_bins + 1, n_classes) the weight of each class; None for regression
     classes         (n_classes,) the sorted labels of all of y; None for regression
-    levels          for a categorical feature, the levels in each bin; only ordered ones share a bin
+    levels          for a categorical feature, the names in each bin; none in that of rare levels
     """
 
     uppers: np.ndarray

@@ -149,7 +149,7 @@ def _save(run: Run, reading: Reading, model: Any, data: dict[str, Any]) -> None:
         "target": run.target,
         "n_rows": data["n_rows"],
         "n_held_out": data["n_held_out"],
-        "reading": {"missing": list(reading.missing), **spellings},
+        "reading": {"missing": list(reading.missing), "text": list(reading.text), **spellings},
     }
     model.save(run.output)
     if hasattr(model, "n_estimators"):

@@ -78,7 +78,7 @@ def _as_written(schema: Schema) -> Schema:
             if len(set(texts)) < len(texts):
                 label = schema.label(feature)
                 raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
-            meanings[feature] = Levels(texts, own.ordered, own.n_rare)
+            meanings[feature] = replace(own, names=texts, rare_kinds=frozenset())
     return replace(schema, meanings=meanings)
 
 
@@ -86,6 +86,7 @@ def _as_in_fit(reading: Reading, former: Reading) -> Reading:
     """What `fasttree fit` was told about cells still holds, unless the user says otherwise."""
     return replace(
         reading,
+        text=former.text,
         missing=[*former.missing, *reading.missing],
         decimal=reading.decimal or former.decimal,
         date_format=reading.date_format or former.date_format,

@@ -165,15 +165,17 @@ class Levels:
     """What the numbers of a categorical column stand for.
 
     names       level i has the number i. Ordered ones rise; others go by frequency, ties by value.
-    n_rare      how many levels did not fit the bins. They count as missing, like unseen ones, so
-                that a model need not hold a whole column of its training data.
+    n_rare      how many levels did not fit the bins. Their names are not kept, so that a model need
+                not hold a whole column of its training data, and they are read like unseen ones.
     rare_kinds  the kinds of those values
+    pooled      rare and unseen levels share the number `len(names)`. Otherwise they are missing.
     """
 
     names: tuple[Any, ...]
     ordered: bool = False
     n_rare: int = field(default=0, compare=False)
     rare_kinds: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    pooled: bool = False
 
     @classmethod
     def in_order(cls, column: LevelColumn) -> "Levels":
@@ -184,22 +186,34 @@ class Levels:
         counts = column.tally()
         names = _sort(list(counts))
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
-        rare = names[most_bins:]
-        return cls(tuple(names[:most_bins]), n_rare=len(rare), rare_kinds=_kinds_of(rare))
+        if len(names) <= most_bins:
+            return cls(tuple(names))
+        kept, rare = names[: most_bins - 1], names[most_bins - 1 :]
+        return cls(tuple(kept), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Levels, (self.names, self.ordered, self.n_rare, self.rare_kinds)
+        fields = self.names, self.ordered, self.n_rare, self.rare_kinds
+        return Levels, (*fields, True) if self.pooled else fields
 
     @property
     def kind(self) -> str:
         return "ordered categories" if self.ordered else "categories"
 
     @property
+    def n_numbers(self) -> int:
+        return len(self.names) + self.pooled
+
+    @property
     def n_bins(self) -> int:
-        return max(1, len(self.names))
+        return max(1, self.n_numbers)
+
+    @property
+    def unnamed(self) -> float:
+        """The number of a rare or unseen level."""
+        return len(self.names) if self.pooled else np.nan
 
     def by_bin(self, uppers: np.ndarray) -> list[tuple[Any, ...]]:
-        """The levels in each bin, from the bins' upper values."""
+        """The named levels in each bin, from the bins' upper values."""
         stops = np.arange(len(self.names)).searchsorted(uppers, side="right").tolist()
         return [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
 
@@ -218,13 +232,16 @@ class Levels:
         )
 
     def read(self, column: LevelColumn, label: Any) -> Piecewise:
-        """Each row's number, or NaN if its level is missing, rare or unseen."""
+        """Each row's number, or NaN."""
         find, dtype = self._numbers.get, np.float32 if self.n_bins <= 2**24 else np.float64
         numbers = np.fromiter(map(find, column.values, itertools.repeat(np.nan)), dtype)
-        unseen = map(column.values.__getitem__, np.flatnonzero(np.isnan(numbers)).tolist())
+        places = np.flatnonzero(np.isnan(numbers))
+        unseen = list(map(column.values.__getitem__, places.tolist()))
         if any(map(self.is_foreign, unseen)):
             for value in filter(self.is_foreign, column.present()):
                 raise self.retyped(label, f"{kind_of(value)} such as {value!r:.40}")
+        if self.pooled:
+            numbers[places[[type(v) is str or not is_missing(v) for v in unseen]]] = self.unnamed
         expects_match = len(column) >= _ROWS_TO_EXPECT_A_MATCH and self.names and not self.n_rare
         if expects_match and np.isnan(numbers).all():
             self._warn_of_no_match(column.present(), label)
@@ -255,4 +272,5 @@ class Levels:
         keys, numbers = xp.asarray(self._search_table)
         values = values.astype(np.float64)
         places = xp.searchsorted(keys[:-1], values)
-        return xp.where(keys[places] == values, numbers[places], np.nan)
+        otherwise = xp.where(xp.isnan(values), np.nan, self.unnamed) if self.pooled else np.nan
+        return xp.where(keys[places] == values, numbers[places], otherwise)

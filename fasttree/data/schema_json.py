@@ -25,7 +25,8 @@ def whole_field(record: dict[str, Any], name: str, least: int, most: int) -> int
 def _describe_meaning(meaning: Meaning) -> dict[str, Any]:
     if isinstance(meaning, Levels):
         return {
-            "kind": "levels",
+            # A kind and not a field, which a reader that knows no pool would pass over.
+            "kind": "pooled levels" if meaning.pooled else "levels",
             "names": list(meaning.names),
             "ordered": bool(meaning.ordered),
             "n_rare": int(meaning.n_rare),
@@ -40,12 +41,13 @@ def _describe_meaning(meaning: Meaning) -> dict[str, Any]:
 def _restore_meaning(record: dict[str, Any]) -> Meaning:
     if record["kind"] == "numbers":
         return Numbers(field(record, "untyped", bool))
-    if record["kind"] == "levels":
+    if (pooled := record["kind"] == "pooled levels") or record["kind"] == "levels":
         names, ordered = tuple(field(record, "names", list)), field(record, "ordered", bool)
-        require(ordered or len(names) <= MAX_LEVEL_BINS, "a column has too many levels")
+        require(ordered or len(names) + pooled <= MAX_LEVEL_BINS, "a column has too many levels")
+        require(not pooled or (bool(names) and not ordered), "a column's levels cannot be pooled")
         require(len(set(names)) == len(names), "a column has a level twice")
         kinds = frozenset(map(str, field(record, "rare_kinds", list)))
-        return Levels(names, ordered, whole_field(record, "n_rare", 0, 2**63), kinds)
+        return Levels(names, ordered, whole_field(record, "n_rare", 0, 2**63), kinds, pooled)
     is_known = record["kind"] in TIME_KINDS and record["unit"] in ("D", "s", "ms", "us", "ns")
     require(is_known, "a column has an unknown kind or unit")
     origin = whole_field(record, "origin", -(2**63), 2**63 - 1)

@@ -91,8 +91,11 @@ class Summary:
         return LevelColumn(np.arange(len(values)), values, ordered, self.declared, None, tallies)
 
     def commonest(self, most_levels: int) -> tuple["Summary", Levels]:
-        """This without its rare levels, and the `Levels` that tell of those."""
-        levels = Levels.by_frequency(self._column(list(self.counts)), most_levels)
+        """This without its rare levels, and the `Levels` that tell of those.
+
+        If any go, more than `most_levels` stay, so that what is left still overflows the bins.
+        """
+        levels = Levels.by_frequency(self._column(list(self.counts)), most_levels + 2)
         return replace(self, counts=Counter({v: self.counts[v] for v in levels.names})), levels
 
 

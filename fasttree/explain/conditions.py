@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fasttree.explain.scales import Scale
+from fasttree.explain.scales import BY_INFINITY, Scale
 
 
 def _set_bits(mask: int, most: int | None = None) -> list[int]:
@@ -19,8 +19,9 @@ class Condition:
 
     feature  the column's position, and `name` its name
     lower    numbers and times pass if lower < x <= upper; either is None where there is no bound
-    levels   the levels that pass; None for numbers and times
-    missing  whether missing values pass, and with them rare and unseen levels
+    levels   the named levels that pass; None for numbers and times
+    rare     whether rare and unseen levels pass
+    missing  whether missing values pass
     """
 
     __slots__ = ("high", "low", "mask", "missing", "scale")
@@ -49,8 +50,13 @@ class Condition:
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
-        levels = self.scale.levels
-        return tuple(levels.names[place] for place in _set_bits(self.mask)) if levels else None
+        levels, named = self.scale.levels, self.mask & ~self.scale.pool
+        return tuple(levels.names[place] for place in _set_bits(named)) if levels else None
+
+    @property
+    def rare(self) -> bool:
+        scale = self.scale
+        return bool(self.mask & scale.pool if scale.pool else scale.levels and self.missing)
 
     @property
     def is_only_missing(self) -> bool:
@@ -68,7 +74,8 @@ class Condition:
     def _listed(self, mask: int, one: str, several: str, most: int | None) -> str:
         scale, count = self.scale, mask.bit_count()
         most = count if count - 1 == most else most
-        texts = [scale.level_texts[place] for place in _set_bits(mask, most)]
+        places = _set_bits(mask & scale.pool) + _set_bits(mask & ~scale.pool, most)
+        texts = [scale.level_texts[place] for place in places[:most]]
         if count == 1:
             return f"{one} {texts[0]}"
         rest = [f"… {count - len(texts):,} more"] * (count > len(texts))
@@ -79,7 +86,7 @@ class Condition:
         scale, mask = self.scale, self.mask
         name, others, at_most = scale.name, scale.all_levels ^ mask, scale.wording.at_most
         if not others:
-            return f"{name} is known", False
+            return f"{name} is {scale.known}", False
         if scale.levels and scale.levels.ordered:
             first, last, texts = _set_bits(mask, 1)[0], mask.bit_length() - 1, scale.level_texts
             if first == 0:
@@ -91,16 +98,22 @@ class Condition:
         elif self.missing and others.bit_count() <= mask.bit_count():
             return f"{name} {self._listed(others, '!=', 'not in', most)}", True
         elif others.bit_count() + 3 <= mask.bit_count():
-            return f"{name} is known and {self._listed(others, '!=', 'not in', most)}", False
+            return (
+                f"{name} is {scale.known} and {self._listed(others, '!=', 'not in', most)}",
+                False,
+            )
         return f"{name} {self._listed(mask, '=', 'in', most)}", False
 
     def _of_numbers(self, exact: bool) -> str:
         scale, low, high = self.scale, self.low, self.high
         text = scale.exact_text if exact else scale.text
+        if not exact and (low == BY_INFINITY or high == -BY_INFINITY):
+            return f"{scale.name} = {math.copysign(math.inf, high)}"
         if high == math.inf:
             words = "is not missing" if low is None else f"{scale.wording.above} {text(low)}"
             return f"{scale.name} {words}"
-        upper = f"{scale.name} {scale.wording.at_most} {text(high)}"
+        sign = "<" if high == BY_INFINITY and not exact else scale.wording.at_most
+        upper = f"{scale.name} {sign} {text(high)}"
         return upper if low is None else f"{text(low)} < {upper}"
 
     def text(

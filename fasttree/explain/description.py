@@ -100,7 +100,7 @@ class Description:
             right = Condition(scale, threshold, math.inf, 0, not missing_left)
             is_swapped = threshold == math.inf
         else:
-            n_levels = len(scale.levels.names)
+            n_levels = scale.levels.n_numbers
             by_level = math.isnan(threshold)
             sides = (
                 view.levels_go_to_left(node, n_levels)

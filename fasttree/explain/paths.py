@@ -12,7 +12,7 @@ import numpy as np
 from fasttree.data.values import as_objects, is_missing
 from fasttree.explain.conditions import Condition, Rule
 from fasttree.explain.description import Description, Subject, merge, path_to
-from fasttree.explain.scales import Scale, Wording
+from fasttree.explain.scales import BY_INFINITY, Scale, Wording
 from fasttree.explain.tables import NO_MATH, ResultTable, as_html
 from fasttree.explain.words import counted, printable, value_text, with_share
 
@@ -120,15 +120,19 @@ def _answer(condition: Condition, outcome: Outcome) -> tuple[str, str]:
     """The row's value and the condition, unrounded if rounding would make them disagree."""
     scale = condition.scale
     cell, number = outcome.cells[scale.feature], outcome.numbers[scale.feature]
-    if math.isnan(number):
+    is_nan = math.isnan(number)
+    if is_nan or (scale.levels and number == scale.levels.unnamed):
         kind = "rare or unseen" if scale.levels and scale.levels.n_rare else "unseen"
         value = "missing" if is_missing(cell) else f"{printable(cell)} ({kind})"
-        return value, condition.text(most_levels=_MOST_LEVELS)
+        return value, condition.text(is_nan, most_levels=_MOST_LEVELS)
     if scale.levels:
         return scale.level_texts[int(number)], condition.text(False, most_levels=_MOST_LEVELS)
     shown = number if scale.times else scale.rounded(number)
     low, high = condition.low, condition.high
-    exact = shown > scale.rounded(high) or (low is not None and shown <= scale.rounded(low))
+    if abs(number) >= BY_INFINITY:
+        exact = math.isfinite(number)
+    else:
+        exact = shown > scale.rounded(high) or (low is not None and shown <= scale.rounded(low))
     return scale.exact_text(number if exact else shown), condition.text(False, exact)
 
 

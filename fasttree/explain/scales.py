@@ -15,9 +15,12 @@ from fasttree.data.schema import Schema
 from fasttree.data.settings import refuse
 from fasttree.data.times import Times
 from fasttree.explain.words import printable, shorten
+from fasttree_kernels.formulas import LARGEST
 
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
+BY_INFINITY = LARGEST / 2  # The threshold between an ordinary number and an infinity.
+POOL = "rare/unseen"  # The levels that share a bin.
 
 
 @dataclass(frozen=True)
@@ -91,24 +94,26 @@ class Scale:
         self.wording = wording
         self.levels = meaning if isinstance(meaning, Levels) else None
         self.times = meaning if isinstance(meaning, Times) else None
-        self.all_levels = (1 << len(self.levels.names)) - 1 if self.levels else 0
-        self.unknown = "missing"
-        if self.levels:
-            self.unknown = "missing/rare/unseen" if self.levels.n_rare else "missing/unseen"
+        self.all_levels = (1 << self.levels.n_numbers) - 1 if self.levels else 0
+        self.pool = self.levels.pooled << len(self.levels.names) if self.levels else 0  # Its bit.
+        self.known, self.unknown = "not missing", "missing"
+        if self.levels and not self.pool:
+            self.known = "known"
+            self.unknown = f"missing/{POOL}" if self.levels.n_rare else "missing/unseen"
         self._gaps: dict[float, float] = {}
         self._texts: dict[float, str] = {}
 
     @cached_property
     def level_texts(self) -> list[str]:
-        """In quotes where the bare text could be misread."""
+        """By number, and in quotes where the bare text could be misread."""
         assert self.levels
         is_mixed, texts = len(self.levels.value_kinds) > 1, []
         for level in self.levels.names:
             text = self.wording.name(level)
             is_odd = not text or text != text.strip() or any(mark in text for mark in ",{}")
-            is_odd = is_odd or text == "missing" or (is_mixed and isinstance(level, str))
+            is_odd = is_odd or text in ("missing", POOL) or (is_mixed and isinstance(level, str))
             texts.append(f'"{text}"' if is_odd else text)
-        return texts
+        return texts + [POOL] * self.levels.pooled
 
     def _decimals(self, number: float) -> int:
         decimals, digits = self.wording.decimals, self.wording.digits
@@ -128,7 +133,7 @@ class Scale:
     def rounded(self, number: float) -> float:
         """The number that `text` shows."""
         if not abs(number) < 1e15:
-            return number
+            return math.copysign(math.inf, number) if abs(number) == BY_INFINITY else number
         if self.times:  # The training values are whole units.
             return math.floor(number)
         decimals = self._decimals(number)

@@ -38,14 +38,14 @@ class Nodes:
     def members(self) -> tuple[np.ndarray, np.ndarray]:
         """How many levels each node parts from the missing values, and those levels, end to end.
 
-        A format that lists these sends unseen and rare levels the way of the missing values.
+        A format that lists these sends all other values the way of the missing ones.
         """
         counts, owners = np.zeros(len(self), np.intp), np.flatnonzero(self.by_level)
         if not len(owners):
             return counts, counts[:0]
         n_levels = np.zeros(self._model.schema.n_features, np.intp)
         for feature, levels in self._model.schema.unordered().items():
-            n_levels[feature] = len(levels.names)
+            n_levels[feature] = levels.n_numbers
         lengths = n_levels[self.features[owners]]
         firsts = 64 * self.thresholds[owners].astype(np.intp)
         bits = np.unpackbits(self.tree.level_sets.astype("<i8").view(np.uint8), bitorder="little")

@@ -28,6 +28,7 @@ _BYTES_PER_SPLIT = 48  # At the most, with one leaf and the end of a set.
 # ONNX Runtime folds nested sets of numbers up to 64 into one mask, without comparing the targets
 # of the leaves. Larger numbers keep clear of that.
 _FIRST_LEVEL = 100
+_NULL_TEXTS = ("None", "nan", "<NA>")  # What ONNX Runtime makes of Python's and pandas' nulls.
 _MICROSECONDS = {"D": 86_400 * 10**6, "s": 10**6, "ms": 10**3, "us": 1}
 
 
@@ -111,10 +112,16 @@ def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
     keys = _as_tensor(levels.names or [""], f"the levels of column {name!r}")
     if keys.dtype != object and keys.astype(float).tolist() == keys.tolist():
         keys = keys.astype(float)  # So that NaN can stand for a missing value.
-    column = graph.input(name, keys.dtype, [], "A value that is no known level counts as missing.")
-    numbers = np.arange(len(keys), dtype=float) + (0 if levels.ordered else _FIRST_LEVEL)
-    table = {"keys_tensor": keys, "values_tensor": numbers, "default_tensor": np.array([np.nan])}
-    return graph.op("LabelEncoder", column, domain=_ML, **table)
+    first, note = 0 if levels.ordered else _FIRST_LEVEL, "A value that is no level is missing."
+    numbers, default = first + np.arange(len(keys), dtype=float), float(first + levels.unnamed)
+    if levels.pooled:
+        marks: Any = {"O": _NULL_TEXTS, "f": [np.nan]}.get(keys.dtype.kind, [NAT])
+        marks = [mark for mark in marks if mark not in levels.names]
+        keys = np.append(keys, np.array(marks, keys.dtype))
+        numbers = np.append(numbers, [np.nan] * len(marks))
+        note = f"Missing is any of {marks}. Any other value that is no level is a rare one."
+    table = {"keys_tensor": keys, "values_tensor": numbers, "default_tensor": np.array([default])}
+    return graph.op("LabelEncoder", graph.input(name, keys.dtype, [], note), domain=_ML, **table)
 
 
 def _read_times(graph: _Graph, name: str, times: Times) -> str:

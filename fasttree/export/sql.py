@@ -96,7 +96,11 @@ class _Predictor:
         self._needed = needed  # The columns that trees read.
         self._query, self._model, self._used, self._dialect = query, model, used, query.dialect
         unordered, literal = model.schema.unordered(), query.plain.literal
-        self._levels = {f: list(map(literal, unordered[f].names)) for f in used if f in unordered}
+        self._levels = {
+            f: list(map(literal, range(own.n_numbers) if own.pooled else own.names))
+            for f, own in unordered.items()
+            if f in used
+        }
         self._labels = [list(map(literal, classes.tolist())) for classes in model.classes]
         self._real = cache(query.dialect.real)
 

@@ -75,17 +75,20 @@ class Dialect:
         )
 
     def read_levels(self, column: str, levels: Levels) -> str:
-        """Unordered levels stay values. Ordered ones become their numbers."""
+        """Ordered and pooled levels become their numbers. Others stay values."""
         if len(levels.value_kinds) > 1:
             kinds = " and ".join(sorted(levels.value_kinds))
             raise ValueError(f"Column {column} mixes {kinds}, which an SQL column cannot.")
+        present = self.read_numbers(column) if "numbers" in levels.value_kinds else column
         if "text" in levels.value_kinds:
             column = self.read_text(column)
         elif any(isinstance(name, float) for name in levels.names):
             column = self.read_numbers(column)
-        if not levels.ordered:
+        if not (levels.ordered or levels.pooled):
             return column
-        cases = (f"WHEN {self.literal(name)} THEN {i}" for i, name in enumerate(levels.names))
+        cases = [f"WHEN {self.literal(name)} THEN {i}" for i, name in enumerate(levels.names)]
+        if levels.pooled:
+            cases.append(f"ELSE CASE WHEN {present} IS NOT NULL THEN {levels.unnamed} END")
         return f"CASE {column} {' '.join(cases)} END"
 
     def read_times(self, column: str, times: Times) -> str:

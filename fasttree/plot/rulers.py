@@ -10,6 +10,7 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
+from fasttree.explain.scales import POOL
 from fasttree.plot.display import PLAIN, axis_label, label, matplotlib
 
 _PAD = 0.04
@@ -53,7 +54,9 @@ class Ruler:
         self.low, self.high, self._origin, self._factor = low - pad, high + pad, 0.0, 1.0
         self._infinities = [end for end in (-np.inf, np.inf) if end in values]
         self._pad, self._strip = pad, _STRIP * (self.high - self.low)
+        self._levels: list[Any] = []
         if isinstance(meaning, Levels):
+            self._levels = [*meaning.names, *[POOL] * meaning.pooled]
             self.low, self.high = -0.5, meaning.n_bins - 0.5
             self._strip = max(1, meaning.n_bins / _MOST_LEVELS_NAMED)
         elif isinstance(meaning, Times):
@@ -105,8 +108,7 @@ class Ruler:
     @property
     def tick_inches(self) -> float:
         """About how much more room the names of levels take than numbers do."""
-        names = self.meaning.names if isinstance(self.meaning, Levels) else ()
-        return 0.06 * max((len(label(name, _LONGEST_LEVEL)) - 4 for name in names), default=0)
+        return 0.06 * max((len(label(own, _LONGEST_LEVEL)) - 4 for own in self._levels), default=0)
 
     def mark(self, axis: Any) -> None:
         """Set the limits and ticks of a Matplotlib XAxis or YAxis."""
@@ -116,8 +118,11 @@ class Ruler:
         axis.axes.set(**{f"{axis.axis_name}lim": (start, ends[1])})
         if isinstance(self.meaning, Levels):
             step = math.ceil(self.meaning.n_bins / _MOST_LEVELS_NAMED)
-            names = [label(name, _LONGEST_LEVEL) for name in self.meaning.names[::step]]
-            ticks = [*missing, *range(0, len(names) * step, step)]
+            places = list(range(0, len(self._levels), step))
+            if self.meaning.pooled:
+                places[-1] = len(self.meaning.names)
+            names = [label(self._levels[place], _LONGEST_LEVEL) for place in places]
+            ticks = [*missing, *places]
             names = ["missing"] * len(missing) + names
             style: dict[str, Any] = {"fontsize": "x-small" if len(names) > 12 else "small"}
             if is_x and len(names) * max(map(len, names), default=0) > _CHARACTERS_ACROSS:

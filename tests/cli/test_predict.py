@@ -110,6 +110,13 @@ def test_an_empty_label_keeps_its_row_and_no_rows_give_a_header():
     assert cells(run("model", "in.csv")) == [["prediction"]]
 
 
+def test_a_rare_level_that_the_fit_read_as_text_is_not_missing():
+    Path("t.csv").write_text("x,y\n" + "DE,common\n" * 3 + "NA,rare\nNZ,rare\n,none\n")
+    options = "--target y --text x --max-bins 2 --test-size 0 --backend reference -o model"
+    CliRunner().invoke(app, ["fit", "t.csv", *options.split()])
+    assert cells(run("model", "t.csv"))[3:] == [["common"], ["rare"], ["rare"], ["none"]]
+
+
 def test_what_meant_missing_in_the_fit_still_does():
     Path("t.csv").write_text("x,y\n" + "1,low\n5,high\n-999,high\n" * 3)
     CliRunner().invoke(app, ["fit", "t.csv", "--target", "y", "--missing", "-999", "-o", "model"])

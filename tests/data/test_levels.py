@@ -99,21 +99,22 @@ def test_chunks_that_disagree_on_the_order_are_refused():
     ("max_bins", "n_bins"), [("auto", 255), (2, 2), (256, 256), (65_535, 4096)]
 )
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
-def test_levels_that_do_not_fit_the_bins_are_missing(max_bins, n_bins, backend):
+def test_levels_that_do_not_fit_the_bins_share_the_last(max_bins, n_bins, backend):
     X = np.r_[np.arange(5000.0), [4999] * 3, nan][:, None]
     table = bin_table(X, max_bins, categorical_features=[0], backend=backend)
-    expected = np.r_[np.minimum(np.arange(1, 5000), n_bins), [0] * 4, n_bins]
+    expected = np.r_[np.minimum(np.arange(1, 5000), n_bins - 1), [0] * 4, n_bins]
     assert_array_equal(table.bins.codes[:, 0], expected)
     assert_array_equal(table.bins.edges.uppers, np.arange(n_bins))
     assert table.lossless and table.bins.edges.missing[0]
-    assert table.schema[0].n_rare == 5000 - n_bins
-    assert_array_equal(read(table.schema.conform([[0], [4998], [5000]], "m")), [1, nan, nan])
+    assert table.schema[0].n_rare == 5001 - n_bins
+    found = read(table.schema.conform([[4999], [4998], [5000], [nan]], "m"))
+    assert_array_equal(found, [0, n_bins - 1, n_bins - 1, nan])
 
 
 def test_a_rare_level_of_another_kind_is_no_retyping():
     X = np.array(["a", "a", "b", "b", 7], object)[:, None]
     schema = pickle.loads(pickle.dumps(as_table(X, [0], 2).schema))
-    assert_array_equal(read(schema.conform(X, "m")), [0, 0, 1, 1, nan])
+    assert_array_equal(read(schema.conform(X, "m")), [0, 0, 1, 1, 1])
 
 
 def test_a_bin_holds_its_number_whichever_levels_the_rows_have():

@@ -13,15 +13,15 @@ def meets(X, rule, model):
     for condition in rule:
         column = X[condition.name]
         if condition.levels is not None:
-            unknown = ~column.isin(model.feature_levels_[condition.feature].names)
-            passes = column.isin(condition.levels)
+            unnamed = column.notna() & ~column.isin(model.feature_levels_[condition.feature].names)
+            passes = column.isin(condition.levels) | (unnamed & condition.rare)
         else:
-            unknown, passes = column.isna(), column.notna()
+            passes = column.notna()
             if condition.lower is not None:
                 passes &= False if condition.lower == np.inf else column > condition.lower
             if condition.upper is not None:
                 passes &= column <= condition.upper
-        met &= passes | (unknown & condition.missing)
+        met &= passes | (column.isna() & condition.missing)
     return met
 
 
@@ -53,6 +53,8 @@ def texts(column, y):
         ([1, 2, 3], [0, 1, 9], ["x <= 1.5", "1.5 < x <= 2.5 or missing", "x > 2.5"]),
         ([4, 4, np.nan], [0, 0, 1], ["x is not missing", "x is missing"]),
         ([1e-12, 2e-12], [0, 1], ["x <= 1.5e-12", "x > 1.5e-12 or missing"]),
+        ([-np.inf, 3, np.inf], [0, 1, 9], ["x = -inf", "-inf < x < inf or missing", "x = inf"]),
+        ([1, 2, np.inf], [0, 1, 9], ["x <= 1.5", "1.5 < x < inf or missing", "x = inf"]),
         ([1e30, 3e30], [0, 1], ["x <= 2e+30", "x > 2e+30 or missing"]),
         ([1760000001, 1760000002], [0, 1], ["x <= 1760000001.5", "x > 1760000001.5 or missing"]),
         (
@@ -93,6 +95,12 @@ def test_frames_get_exact_thresholds():
     assert "x[0] <= 0.15\n" in repr(rules)
     assert rules.to_pandas().rule[0] == "x[0] <= 0.15000000000000002"
     assert pl.DataFrame(rules[:1].to_dict())["rule"][0] == "x[0] <= 0.15000000000000002"
+
+
+def test_a_huge_value_is_not_told_that_it_is_infinite():
+    model = DecisionTreeRegressor().fit([[1.0], [np.inf]], [0, 1])
+    answers = [model.explain([x]).steps["answer"][0] for x in (np.inf, 1e308)]
+    assert answers == ["x[0] = inf", "x[0] > 8.988465674311579e+307"]
 
 
 def test_forests_and_depths():

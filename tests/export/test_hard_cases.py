@@ -27,7 +27,8 @@ def predict_in(consumer, model, column):
         return in_database(consumer, model, column)
     if consumer == "onnx":
         session = onnxruntime.InferenceSession(model.to_onnx(X.dtype).SerializeToString())
-        return session.run(["prediction"], {"X": X})[0].tolist()
+        feed = {"x0": column} if model.feature_levels_[0] else {"X": X}
+        return session.run(["prediction"], feed)[0].tolist()
     if consumer == "treelite":
         return treelite.gtil.predict(model.to_treelite(), X).ravel().tolist()
     return model.to_sklearn().predict(X).tolist()
@@ -52,6 +53,17 @@ def test_a_threshold_that_neither_float32_nor_a_short_decimal_holds(consumer):
 def test_nan_goes_to_the_smaller_child(consumer, y):
     model = DecisionTreeRegressor().fit([[1], [2], [3], [4], [np.nan]], y)
     assert predict_in(consumer, model, np.array([np.nan])) == y[-1:]
+
+
+@pytest.mark.parametrize("consumer", ["duckdb", "sqlite", "onnx", "treelite"])
+@pytest.mark.parametrize("y", [[1, 1, 2, 2, 3], [1, 1, 2, 2, 1], [1, 1, 1, 1, 3]])
+def test_rare_levels_are_not_missing(consumer, y):
+    model = DecisionTreeRegressor(max_bins=2, categorical_features=[0], backend="reference")
+    model.fit([[7], [7], [8], [9], [np.nan]], y)
+    rows = np.array([7, 9, 55, np.nan])
+    if consumer == "treelite":
+        rows = model.to_numbers(rows[:, None])[:, 0]
+    assert predict_in(consumer, model, rows) == y[1:]
 
 
 @pytest.mark.parametrize("dialect", DATABASES)

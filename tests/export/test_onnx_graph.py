@@ -15,7 +15,7 @@ from fasttree.export import onnx_graph
 
 def as_input(column, declared):
     if declared.type == "tensor(string)":
-        return column.astype(object).fillna("(missing)").to_numpy()
+        return column.to_numpy(object)
     if column.dtype.kind in "Mm":
         unit = "ns" if column.name == "_seen" else "us"
         return column.to_numpy(f"{column.dtype.kind}8[{unit}]").view(np.int64)

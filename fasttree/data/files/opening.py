@@ -123,7 +123,9 @@ def _plan(
         return FileColumn(name, "empty", pa.null())
     if isinstance(meaning, Levels) and "text" in meaning.value_kinds:
         levels = tuple(level for level in meaning.names if isinstance(level, str))
-        usual = (*missing, *spellings.MISSING) if is_written else missing
+        usual = missing
+        if is_written and not (meaning.pooled and name in reading.text):  # "NA" may be rare.
+            usual += spellings.MISSING
         missing = tuple(text for text in usual if text not in levels)
         tidy = is_written or reading.parse_strings  # The fit may have trimmed the same text.
         return FileColumn(name, "categories", CATEGORIES, None, missing, levels, tidy)

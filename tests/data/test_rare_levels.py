@@ -1,0 +1,70 @@
+"""Levels that do not fit the bins share one, apart from missing values.
+
+tests/data/saved holds `tree()` of these rows, saved with the pool and by a release without it.
+"""
+
+import pickle
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fasttree
+
+SAVED = Path(__file__).parent / "saved"
+CELLS = ["a"] * 9 + ["b"] * 8 + [None] * 4 + [f"id {i}" for i in range(300)]
+X = pd.DataFrame({"c": CELLS})
+Y = np.repeat([1.0, 2, 9, 4], [9, 8, 4, 300])
+ROWS = pd.DataFrame({"c": ["a", "b", None, "id 99", "new"]})
+
+
+@cache
+def tree():
+    return fasttree.DecisionTreeRegressor(max_bins=3, backend="reference").fit(X, Y)
+
+
+@pytest.mark.parametrize("form", ["frame", "file", "codes"])
+def test_rare_and_unseen_levels_are_not_missing(form, tmp_path):
+    model, rows, given = fasttree.DecisionTreeRegressor(backend="reference"), ROWS, X
+    if form == "file":
+        X.to_parquet(given := tmp_path / "rows.parquet")
+    elif form == "codes":
+        model.set_params(categorical_features=[0])
+        given = np.r_[[0] * 9, [1] * 8, [np.nan] * 4, 2:302][:, None]
+        rows = [[0], [1], [np.nan], [301], [-5]]
+    assert_array_equal(model.fit(given, Y).predict(rows), [1, 2, 9, 4, 4])
+    assert_array_equal(model.to_numbers(rows)[:, 0], [0, 1, np.nan, 254, 254])
+    assert_allclose(model.shap_values(rows)[:, 0] + model.expected_value_, [1, 2, 9, 4, 4])
+
+
+def test_the_pool_in_words():
+    rules = {rule.text(): rule[0] for rule in tree().rules().rule}
+    assert {text: (own.levels, own.rare, own.missing) for text, own in rules.items()} == {
+        "c = a": (("a",), False, False),
+        "c = b": (("b",), False, False),
+        "c = rare/unseen": ((), True, False),
+        "c is missing": ((), False, True),
+    }
+    assert tree().explain(["new"]).steps["value"][0] == "new (rare or unseen)"
+    assert fasttree.histograms(fasttree.bin_table(X, 3), Y)[0].levels == [("a",), ("b",), ()]
+
+
+def test_the_pool_is_saved(tmp_path):
+    tree().save(tmp_path / "model")
+    fasttree.bin_table(X, 3).save(tmp_path / "table")
+    table = pickle.loads(pickle.dumps(fasttree.BinnedTable.open(tmp_path / "table")))
+    for path in (tmp_path / "model", SAVED / "pooled.fasttree"):
+        model = pickle.loads(pickle.dumps(fasttree.load(path)))
+        assert_array_equal(model.predict(ROWS), [1, 2, 9, 4, 4])
+        assert_array_equal(model.predict(table), Y)
+
+
+def test_a_model_saved_without_a_pool_takes_rare_levels_for_missing():
+    model = fasttree.load(SAVED / "unpooled.fasttree")
+    assert_allclose(model.predict(ROWS), [1, 2, *[(4 * 9 + 299 * 4) / 303] * 3])
+    assert all(rule[0].rare == rule[0].missing for rule in model.rules().rule)
+    with pytest.raises(ValueError, match="other levels"):
+        model.predict(fasttree.bin_table(X, 3))
