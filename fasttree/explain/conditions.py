@@ -85,8 +85,9 @@ class Condition:
         """The text, and whether it covers missing values already."""
         scale, mask = self.scale, self.mask
         name, others, at_most = scale.name, scale.all_levels ^ mask, scale.wording.at_most
-        if not others:
-            return f"{name} is {scale.known}", False
+        known, excepted = "not missing" if mask & scale.pool else "known", others & ~scale.pool
+        if not (others if self.missing else excepted):
+            return f"{name} is {known}", False
         if scale.levels and scale.levels.ordered:
             first, last, texts = _set_bits(mask, 1)[0], mask.bit_length() - 1, scale.level_texts
             if first == 0:
@@ -99,7 +100,7 @@ class Condition:
             return f"{name} {self._listed(others, '!=', 'not in', most)}", True
         elif others.bit_count() + 3 <= mask.bit_count():
             return (
-                f"{name} is {scale.known} and {self._listed(others, '!=', 'not in', most)}",
+                f"{name} is {known} and {self._listed(excepted, '!=', 'not in', most)}",
                 False,
             )
         return f"{name} {self._listed(mask, '=', 'in', most)}", False

@@ -96,9 +96,8 @@ class Scale:
         self.times = meaning if isinstance(meaning, Times) else None
         self.all_levels = (1 << self.levels.n_numbers) - 1 if self.levels else 0
         self.pool = self.levels.pooled << len(self.levels.names) if self.levels else 0  # Its bit.
-        self.known, self.unknown = "not missing", "missing"
+        self.unknown = "missing"
         if self.levels and not self.pool:
-            self.known = "known"
             self.unknown = f"missing/{POOL}" if self.levels.n_rare else "missing/unseen"
         self._gaps: dict[float, float] = {}
         self._texts: dict[float, str] = {}

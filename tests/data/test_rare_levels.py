@@ -48,6 +48,7 @@ def test_the_pool_in_words():
         "c = rare/unseen": ((), True, False),
         "c is missing": ((), False, True),
     }
+    assert "|--- c is known\n" in fasttree.export_text(tree())
     assert tree().explain(["new"]).steps["value"][0] == "new (rare or unseen)"
     assert fasttree.histograms(fasttree.bin_table(X, 3), Y)[0].levels == [("a",), ("b",), ()]
 

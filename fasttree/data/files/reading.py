@@ -69,7 +69,7 @@ class FileColumn:
     missing   the texts that mean missing
     levels    of ordered categories, rising; or those of a fitted model, which match as written
     tidy      its text is trimmed and normalised, as that of a CSV file is
-    units     of written numbers: a cell with each sign that has been met so far; see `note_units`
+    units     of written numbers: the first cell read with each currency or % sign, or with none ("")
     """
 
     name: str
@@ -83,6 +83,7 @@ class FileColumn:
 
     @property
     def description(self) -> str:
+        """The kind and the spelling, in words."""
         if self.kind == "ordered categories":
             return f"{self.kind}: {some_of(self.levels, 6, ' < ')}"
         if self.spelling == "comma":

@@ -55,7 +55,7 @@ class Files:
 
     @property
     def n_rows(self) -> int | None:
-        """The stored rows, skipped ones included, if the files say. CSV files do not."""
+        """The stored rows, skipped ones included, if the files say. CSV and Arrow streams do not."""
         sizes = [source.n_rows for source in self.sources]
         return None if None in sizes else sum(filter(None, sizes))
 
