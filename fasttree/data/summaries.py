@@ -4,6 +4,7 @@ import graphlib
 import itertools
 import zlib
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,8 +100,8 @@ class Summary:
         return replace(self, counts=Counter({v: self.counts[v] for v in levels.names})), levels
 
 
-def _one_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:
-    """The only order of all the levels that agrees with every part's."""
+def merge_orders(orders: Collection[tuple[Any, ...]]) -> tuple[list[Any], tuple[Any, ...] | None]:
+    """The only order of all the levels that agrees with each, unless two levels are in doubt."""
     sorter: graphlib.TopologicalSorter[Any] = graphlib.TopologicalSorter()
     steps = {step for order in orders for step in itertools.pairwise(order)}
     for value in itertools.chain(*orders):
@@ -109,9 +110,13 @@ def _one_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:
         sorter.add(higher, lower)
     try:
         values = list(sorter.static_order())
-        doubt = next((step for step in itertools.pairwise(values) if step not in steps), None)
     except graphlib.CycleError as error:
-        doubt = tuple(error.args[1][:2])
+        return [], tuple(error.args[1][:2])
+    return values, next((step for step in itertools.pairwise(values) if step not in steps), None)
+
+
+def _one_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:
+    values, doubt = merge_orders(orders)
     if doubt:
         raise ValueError(
             f"The parts of column {label!r} of X do not settle the order of its levels "

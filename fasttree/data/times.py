@@ -14,8 +14,8 @@ from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
 
 TIME_KINDS = ("dates", "durations", "times of day")
 NAT = np.iinfo(np.int64).min
+NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
-_NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NEAREST_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s", "generic": "s"}
 _LIKE_NO_ZONE = (None, "UTC", "Etc/UTC", "+00:00", "Z")
 _ROWS_TRIED_FIRST = 64
@@ -39,7 +39,7 @@ def times_from_array(cells: np.ndarray, label: Any, zone: str | None = None) -> 
     unit, is_date = np.datetime_data(cells.dtype)[0], cells.dtype.kind == "M"
     if is_date or unit not in ("Y", "M"):  # A month is no fixed duration.
         unit = _NEAREST_UNITS.get(unit, unit)
-    if unit not in _NANOSECONDS:
+    if unit not in NANOSECONDS:
         raise ValueError(
             f"Column {label!r} of X is {cells.dtype}; give it a unit from days to nanoseconds."
         )
@@ -52,7 +52,7 @@ def _to_nanoseconds(value: Any, label: Any) -> int:
         value = value.to_numpy()
     if isinstance(value, np.generic):
         column = times_from_array(np.array([value]), label)
-        return int(column.ticks[0]) * _NANOSECONDS[column.unit]
+        return int(column.ticks[0]) * NANOSECONDS[column.unit]
     epoch = datetime.datetime(1970, 1, 1)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(epoch, value)
@@ -73,10 +73,10 @@ def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:
         raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
     counts = [_to_nanoseconds(value, label) for value in present.values()]
     divisor = math.gcd(*counts)
-    unit = next(unit for unit, size in _NANOSECONDS.items() if divisor % size == 0)
+    unit = next(unit for unit, size in NANOSECONDS.items() if divisor % size == 0)
     ticks = np.full(len(column.values) + 1, NAT)
     try:
-        ticks[list(present)] = [count // _NANOSECONDS[unit] for count in counts]
+        ticks[list(present)] = [count // NANOSECONDS[unit] for count in counts]
     except OverflowError:
         raise ValueError(f"Column {label!r} of X holds a time too large for {unit!r}.") from None
     kind = kind_of(next(iter(present.values())))
@@ -85,8 +85,8 @@ def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:
 
 def _coarsen(ticks: np.ndarray, unit: str) -> tuple[np.ndarray, str]:
     """The same times in the coarsest unit that holds them all."""
-    for coarser, size in _NANOSECONDS.items():
-        ratio = size // _NANOSECONDS[unit]
+    for coarser, size in NANOSECONDS.items():
+        ratio = size // NANOSECONDS[unit]
         if ratio == 1:
             break
         if not (ticks[:_ROWS_TRIED_FIRST] % ratio).any():
@@ -156,7 +156,7 @@ class Times:
                 f"Column {label!r} of X has {given}, but it had {fitted} during fit, so its dates "
                 "could be hours off. Give both a zone, or neither."
             )
-        size, own_size = _NANOSECONDS[self.unit], _NANOSECONDS[column.unit]
+        size, own_size = NANOSECONDS[self.unit], NANOSECONDS[column.unit]
 
         def convert(rows: Any) -> np.ndarray:
             missing = column.ticks[rows] == NAT
@@ -188,7 +188,7 @@ class TimeSpan:
     def of(cls, column: TimeColumn) -> "TimeSpan":
         ticks, unit = _coarsen(column.present(), column.unit)
         ends = (ticks.min(), ticks.max()) if len(ticks) else ()
-        size = _NANOSECONDS[unit]
+        size = NANOSECONDS[unit]
         return cls(column.kind, unit, tuple(int(end) * size for end in ends), column.zone)
 
     def joined(self, other: "TimeSpan", label: Any) -> "TimeSpan":
@@ -198,21 +198,21 @@ class TimeSpan:
         if None in zones and not set(zones).issubset(_LIKE_NO_ZONE):
             raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
         unit, ends = (
-            min(self.unit, other.unit, key=_NANOSECONDS.__getitem__),
+            min(self.unit, other.unit, key=NANOSECONDS.__getitem__),
             self.ends + other.ends,
         )
-        if max(map(abs, ends)) // _NANOSECONDS[unit] >= 2**63:
+        if max(map(abs, ends)) // NANOSECONDS[unit] >= 2**63:
             raise ValueError(f"Column {label!r} of X holds a time too large for {unit!r}.")
         return TimeSpan(self.kind, unit, (min(ends), max(ends)), self.zone or other.zone)
 
     def ticks_of(self, column: TimeColumn) -> np.ndarray:
         """The values of a part that this covers, in this unit."""
-        size, own_size = _NANOSECONDS[self.unit], _NANOSECONDS[column.unit]
+        size, own_size = NANOSECONDS[self.unit], NANOSECONDS[column.unit]
         ticks = column.present()
         return ticks * (own_size // size) if own_size >= size else ticks // (size // own_size)
 
     def times(self, find_ticks: Callable[[], np.ndarray], label: Any) -> Times:
         """`find_ticks` gives `ticks_of` the whole column, in any order, with or without repeats."""
-        lowest, highest = (end // _NANOSECONDS[self.unit] for end in self.ends or (0, 0))
+        lowest, highest = (end // NANOSECONDS[self.unit] for end in self.ends or (0, 0))
         origin = _choose_origin(lowest, highest, find_ticks, label)
         return Times(self.kind, self.unit, origin, self.zone)

@@ -12,8 +12,9 @@ from fasttree.export.float32 import refuse_merged, refuse_offsets
 from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.fitted import Model
+from fasttree.model.packing import has_set
 from fasttree.threads import run_jobs
-from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK
+from fasttree_kernels.records import FEATURE_MASK
 
 SKLEARN_CLASSES = {
     own.__name__: own
@@ -48,7 +49,7 @@ def out_of_bag_results(source: Any) -> dict[str, Any]:
 
 def _refuse_level_splits(model: Model) -> None:
     nodes = model.trees.nodes
-    by_level = nodes["feature"][(nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)]
+    by_level = nodes["feature"][has_set(nodes)]
     if len(by_level):
         raise ValueError(
             "scikit-learn's trees split at thresholds only, and this model splits column "

@@ -11,7 +11,7 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
-from fasttree.data.times import NAT, Times
+from fasttree.data.times import NANOSECONDS, NAT, Times
 from fasttree.export.nodes import Nodes, column_names, count_members, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.fitted import Model
@@ -29,7 +29,6 @@ _BYTES_PER_SPLIT = 48  # At the most, with one leaf and the end of a set.
 # of the leaves. Larger numbers keep clear of that.
 _FIRST_LEVEL = 100
 _NULL_TEXTS = ("None", "nan", "<NA>")  # What ONNX Runtime makes of Python's and pandas' nulls.
-_MICROSECONDS = {"D": 86_400 * 10**6, "s": 10**6, "ms": 10**3, "us": 1}
 
 
 class _Graph:
@@ -126,7 +125,7 @@ def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
 
 def _read_times(graph: _Graph, name: str, times: Times) -> str:
     """The arithmetic of `Times.read`, so that it rounds alike."""
-    unit, ratio = ("ns", 1) if times.unit == "ns" else ("us", _MICROSECONDS[times.unit])
+    unit, ratio = ("ns", 1) if times.unit == "ns" else ("us", NANOSECONDS[times.unit] // 1000)
     since = {"dates": " since 1970 in UTC", "times of day": " since midnight"}.get(times.kind, "")
     ticks = graph.input(name, np.int64, [], f"In {unit}{since}. The lowest int64 is missing.")
     is_missing = graph.op("Equal", ticks, NAT)

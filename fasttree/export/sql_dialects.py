@@ -6,11 +6,10 @@ from decimal import Decimal
 from typing import Any
 
 from fasttree.data.levels import Levels
-from fasttree.data.times import Times
+from fasttree.data.times import NANOSECONDS, Times
 
 _BILLION = 10**9
 _DAY = 86_400
-_NANOSECONDS = {"s": _BILLION, "ms": 10**6, "us": 10**3, "ns": 1}
 _LONGEST_SHIFT = 62
 # A terminal would obey these, and shells and editors change line ends.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -99,7 +98,7 @@ class Dialect:
             wholes = f"({seconds} - {beyond}) {divide} {_DAY}"
             rest = f"{beyond} * {_BILLION} + {nanoseconds}"
         else:
-            size = _NANOSECONDS[times.unit]
+            size = NANOSECONDS[times.unit]
             wholes = f"{seconds} * {_BILLION // size} + {nanoseconds} {divide} {size}"
             rest = f"{nanoseconds} % {size}"
         return f"CAST({wholes} - ({times.origin}) AS DOUBLE) + CAST({rest} AS DOUBLE) / {size}"

@@ -1,7 +1,5 @@
 """Match the columns of files by name, and settle how each is read."""
 
-import graphlib
-import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ from fasttree.data.files.stream import Files
 from fasttree.data.files.survey import CATEGORIES, Survey, settle
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
+from fasttree.data.summaries import merge_orders
 from fasttree.threads import count_threads
 
 _ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
@@ -68,16 +67,9 @@ def _stored_order(name: str, sources: Sequence[Source]) -> tuple[Any, ...]:
         for chunk in chunks
         if getattr(chunk.type, "ordered", False)
     )
-    sorter = graphlib.TopologicalSorter[Any]({level: () for own in orders for level in own})
-    pairs = {pair for own in orders for pair in itertools.pairwise(own)}
-    for lower, higher in pairs:
-        sorter.add(higher, lower)
-    try:
-        levels = tuple(sorter.static_order())
-        if pairs.issuperset(itertools.pairwise(levels)):
-            return levels
-    except graphlib.CycleError:
-        pass
+    levels, doubt = merge_orders(orders)
+    if not doubt:
+        return tuple(levels)
     raise ValueError(
         f"The files do not agree on one order for the levels of column {name!r}. Give it with "
         "--ordered, or name the column with --text."
