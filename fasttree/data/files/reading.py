@@ -69,7 +69,7 @@ class FileColumn:
     missing   the texts that mean missing
     levels    of ordered categories, rising; or those of a fitted model, which match as written
     tidy      its text is trimmed and normalised, as that of a CSV file is
-    units     of written numbers: the first cell read with each currency or % sign, or with none ("")
+    units     of written numbers: the first cell with each currency or % sign, or with none ("")
     """
 
     name: str
@@ -80,6 +80,11 @@ class FileColumn:
     levels: tuple[Any, ...] = ()
     tidy: bool = False
     units: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether a cell that is written as programs write numbers means just that number."""
+        return self.kind == "numbers" and self.spelling != "comma" and "%" not in self.units
 
     @property
     def description(self) -> str:

@@ -55,7 +55,7 @@ class Files:
 
     @property
     def n_rows(self) -> int | None:
-        """The stored rows, skipped ones included, if the files say. CSV and Arrow streams do not."""
+        """The stored rows, skipped ones included. None for CSV files and Arrow streams."""
         sizes = [source.n_rows for source in self.sources]
         return None if None in sizes else sum(filter(None, sizes))
 
@@ -101,7 +101,10 @@ class Files:
         least, most = _BATCH_ROWS
         n_rows = n_rows or min(max(least, _BATCH_CELLS // max(1, len(needed))), most)
         n_threads, self.n_skipped = count_threads(self.n_threads), 0
-        batches = (own for file in self.sources for own in file.batches(needed, n_rows, n_threads))
+        numbers = {column.name for column in columns if column.takes_plain_numbers} - set(keep)
+        batches = (
+            own for file in self.sources for own in file.batches(needed, n_rows, n_threads, numbers)
+        )
         for stored in read_ahead(batches, 1) if n_threads > 1 else batches:
             if not len((stored := self._labelled(stored)).table):
                 continue
