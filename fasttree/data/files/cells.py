@@ -176,7 +176,8 @@ def convert(stored: Stored, column: FileColumn) -> Any:
         return _categories(cells, column, stored)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary.take(cells.indices)
-    if column.tidy or is_text(cells.type):
+    is_parsed = column.takes_plain_numbers and pa.types.is_float64(cells.type)
+    if (column.tidy and not is_parsed) or is_text(cells.type):
         cells = as_text(cells)
     if column.kind == "numbers":
         return _numbers(cells, column, stored)

@@ -5,16 +5,18 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from fasttree.data.files.ahead import map_ahead
 from fasttree.data.files.paths import Spool
+from fasttree.data.values import EXACT_LIMIT
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
@@ -52,7 +54,12 @@ class Layout:
         return pa.OSFile(self._as_utf8.path)
 
     def _options(
-        self, names: Sequence[str], n_skipped: int, block_bytes: int, on_ragged: Any
+        self,
+        names: Sequence[str],
+        n_skipped: int,
+        block_bytes: int,
+        on_ragged: Any,
+        numbers: Collection[str] = (),
     ) -> tuple[Any, ...]:
         """Arrow's. It gives these columns and the last one, each called by its place."""
         places = [str(place) for place in range(len(self.names))]
@@ -71,7 +78,8 @@ class Layout:
                 invalid_row_handler=on_ragged,
             ),
             pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(places, pa.string()),
+                column_types=dict.fromkeys(places, pa.string())
+                | {by_name[name]: pa.float64() for name in numbers},
                 include_columns=list(dict.fromkeys([*map(by_name.get, names), places[-1]])),
                 null_values=[""],
                 strings_can_be_null=True,
@@ -82,7 +90,7 @@ class Layout:
         """Arrow lets a quote that is never closed take in all that follows."""
         cell = block[str(len(self.names) - 1)][-1].as_py() if len(block) else None
         pattern = f"[\n\r]$|\n.*[{self.separator}].*$"
-        return re.search(pattern, cell or "") is not None
+        return re.search(pattern, str(cell)) is not None
 
     def _pieces(self) -> Iterator[tuple[Any, int]]:
         """Runs of whole lines, each with how many to skip. An overlong line gives None.
@@ -102,7 +110,9 @@ class Layout:
         if piece.tell():
             yield piece.getvalue(), n_skipped
 
-    def _parse(self, names: Sequence[str], piece: tuple[Any, int]) -> Any:
+    def _parse(
+        self, names: Sequence[str], piece: tuple[Any, int], numbers: Collection[str] = ()
+    ) -> Any:
         """The table of a piece that begins a row. None if it has a fault, or ends within a row."""
         text, n_skipped = piece
         if text is None:
@@ -111,22 +121,35 @@ class Layout:
         def on_ragged(row: Any) -> str:
             return "skip" if _BLANK.fullmatch(row.text) and '"' not in row.text else "error"
 
-        options = self._options(names, n_skipped, len(text) + 1, on_ragged)
+        options = self._options(names, n_skipped, len(text) + 1, on_ragged, numbers)
         try:
             block = pa.csv.read_csv(pa.BufferReader(text), *options)
         except (pa.ArrowInvalid, UnicodeError):
             return None
         return None if self._may_end_in_quotes(block) else _named(block, names)
 
-    def blocks(self, label: str, names: Sequence[str], n_threads: int) -> Iterator[Any]:
+    def blocks(
+        self, label: str, names: Sequence[str], n_threads: int, numbers: Collection[str] = ()
+    ) -> Iterator[Any]:
         """Tables of these distinct columns, as text in which empty cells are null.
+
+        The columns `numbers` come as float64 instead, for as long as all are plainly written.
 
         Threads parse runs of lines, on the guess that each ends a row. From where that fails, one
         thread goes on, which follows quotes over lines and can say where a fault is.
         """
         if not self.has_rows:
             return
-        parse, n_done = partial(self._parse, names), 0
+        plain, n_done = [name for name in names if name in numbers], 0
+
+        def parse(piece: tuple[Any, int]) -> Any:
+            if tried := plain.copy():  # Another thread may clear it.
+                block = self._parse(names, piece, tried)
+                if block and not _may_be_rounded(block.select(tried)):
+                    return block
+                plain.clear()
+            return self._parse(names, piece)
+
         blocks: Iterator[Any] = map(parse, self._pieces())
         if n_threads > 1:
             blocks = map_ahead(parse, self._pieces(), n_threads, 2 * n_threads)
@@ -186,6 +209,12 @@ class Layout:
 
 def _named(block: Any, names: Sequence[str]) -> Any:
     return block.select(range(len(names))).rename_columns(list(names))
+
+
+def _may_be_rounded(block: Any) -> bool:
+    """Only the text of a huge number can tell."""
+    tensors = (own.to_tensor(null_to_nan=True, row_major=False) for own in block.to_batches())
+    return any((np.abs(own) >= EXACT_LIMIT).any() for own in tensors)
 
 
 def _not_text(label: str, encoding: str) -> ValueError:

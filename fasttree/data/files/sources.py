@@ -3,7 +3,7 @@
 import contextlib
 import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +57,24 @@ def _open_arrow(path: str, form: str) -> tuple[Any, Iterator[Any]]:
     return reader, map(reader.get_batch, range(reader.num_record_batches))
 
 
+def _in_batches(blocks: Iterator[Any], n_rows: int) -> Iterator[Any]:
+    """Small blocks of the same types joined, and large ones cut."""
+    waiting, n_waiting = list[Any](), 0
+    for block in blocks:
+        for start in range(0, len(block), n_rows):
+            piece = block.slice(start, n_rows)
+            if n_waiting + len(piece) > n_rows or (waiting and waiting[0].schema != piece.schema):
+                yield pa.concat_tables(waiting)
+                waiting, n_waiting = [], 0
+            waiting.append(piece)
+            n_waiting += len(piece)
+            if n_waiting == n_rows:
+                yield pa.concat_tables(waiting)
+                waiting, n_waiting = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
 def _count_arrow_rows(path: str) -> int:
     """From the batches' headers alone."""
     import pyarrow.dataset
@@ -92,12 +110,14 @@ class Source:
                 yield replace(self, groups=groups, n_rows=n_rows, first_row=first_row)
                 start, first_row, n_rows = stop, first_row + n_rows, 0
 
-    def _blocks(self, names: list[str], n_rows: int, n_threads: int) -> Iterator[Any]:
+    def _blocks(
+        self, names: list[str], n_rows: int, n_threads: int, numbers: Collection[str]
+    ) -> Iterator[Any]:
         path = self.file.path
         if os.path.getsize(path) != self.n_bytes:
             raise ValueError(f"{self.file.label} has changed since it was opened.")
         if self.layout:
-            yield from self.layout.blocks(self.file.label, names, n_threads)
+            yield from self.layout.blocks(self.file.label, names, n_threads, numbers)
         elif self.form == "Parquet":
             texts = [name for name, dtype in self.fields if name in names and is_text(dtype)]
             with pq.ParquetFile(
@@ -111,29 +131,15 @@ class Source:
                 block.validate(full=True)  # Arrow trusts the file's offsets and codes.
                 yield pa.Table.from_batches([block])
 
-    def _tables(self, names: list[str], n_rows: int, n_threads: int) -> Iterator[Any]:
-        """Small blocks joined and large ones cut."""
-        waiting, n_waiting = list[Any](), 0
-        for block in self._blocks(names, n_rows, n_threads):
-            for start in range(0, len(block), n_rows):
-                piece = block.slice(start, n_rows)
-                if n_waiting + len(piece) > n_rows:
-                    yield pa.concat_tables(waiting)
-                    waiting, n_waiting = [], 0
-                waiting.append(piece)
-                n_waiting += len(piece)
-                if n_waiting == n_rows:
-                    yield pa.concat_tables(waiting)
-                    waiting, n_waiting = [], 0
-        if waiting:
-            yield pa.concat_tables(waiting)
-
-    def batches(self, names: Sequence[str], n_rows: int, n_threads: int = 1) -> Iterator[Stored]:
-        """At least these columns, in batches of 1 to `n_rows` rows."""
+    def batches(
+        self, names: Sequence[str], n_rows: int, n_threads: int = 1, numbers: Collection[str] = ()
+    ) -> Iterator[Stored]:
+        """At least these columns, in batches of 1 to `n_rows` rows. See `blocks` for `numbers`."""
         keys, row = dict(self.file.keys), self.first_row
         inside = [name for name in dict.fromkeys(names) if name not in keys] or [self.fields[0][0]]
         with _naming(self.file.label, self.form):
-            for table in self._tables(inside, n_rows, n_threads) if self.n_rows != 0 else ():
+            blocks = self._blocks(inside, n_rows, n_threads, numbers)
+            for table in _in_batches(blocks, n_rows) if self.n_rows != 0 else ():
                 for key, value in keys.items():
                     cell = pa.scalar(value or None, pa.string())
                     table = table.append_column(key, pa.repeat(cell, len(table)))

@@ -73,6 +73,11 @@ def any_has(cells: Any, pattern: str) -> bool:
     return any(has(some, pattern).true_count for some in (cells[:_FIRST_CELLS], cells))
 
 
+def any_holds(cells: Any, text: str) -> bool:
+    """Several times quicker than a pattern."""
+    return any(pc.match_substring(some, text).true_count for some in (cells[:_FIRST_CELLS], cells))
+
+
 def blank_out(cells: Any, missing: tuple[str, ...]) -> Any:
     absent = pc.is_in(cells, pa.array(missing, cells.type))
     return pc.if_else(absent, None, cells) if absent.true_count else cells
@@ -80,6 +85,9 @@ def blank_out(cells: Any, missing: tuple[str, ...]) -> Any:
 
 def tidy(cells: Any) -> Any:
     """Without outer spaces, and with one form for each accented letter."""
+    text = np.frombuffer(cells.buffers()[2] or b"", np.int8)  # Beyond ASCII, bytes are negative.
+    if (text > ord(" ")).all():
+        return cells
     if pc.string_is_ascii(cells).false_count:
         cells = pc.replace_substring(cells, "\xa0", " ")
         cells = _select("nfc_normalize(cell)", cells).cast(cells.type)

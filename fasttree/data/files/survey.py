@@ -66,9 +66,10 @@ class Survey:
 
     def _narrow(self, cells: Any, stored: Stored) -> None:
         if "point" in self.fitting and spellings.parse_plain(cells, "point") is not None:
-            is_clear = spellings.any_has(cells, _NOT_THOUSANDS)
+            has_point = spellings.any_holds(cells, ".")
+            is_clear = has_point and spellings.any_has(cells, _NOT_THOUSANDS)
             self.fitting = [way for way in self.fitting if way in MARKS[: 1 if is_clear else 2]]
-            if is_clear or not spellings.any_has(cells, r"\."):
+            if is_clear or not has_point:
                 return
         n_first = spellings.where(cells.is_valid())[0] + _FEW_LEVELS
         readings = {}
@@ -105,7 +106,7 @@ class Survey:
             note_units(cells[: start + _FEW_LEVELS], self.units, stored)
         self.is_filled = True
         if self.fitting == list(MARKS):
-            self.has_comma |= spellings.any_has(cells, ",")
+            self.has_comma |= spellings.any_holds(cells, ",")
         elif self.fitting and kind_of(self.fitting[0]) == "dates":
             self.has_zone |= spellings.any_has(cells, spellings.WITH_ZONE)
         if len(self.fitting) != 1 or self.fitting == [BOOLEANS]:
@@ -196,13 +197,15 @@ def settle(
     n_rows = max(_CELLS_TRIED, min(_ROWS_TRIED, _CELLS_AT_ONCE // len(surveys)))
     marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
 
-    def batches(start: int, stop: int | None) -> Iterator[Stored]:
+    def batches(start: int, stop: int | None, n_parsing: int) -> Iterator[Stored]:
         names = [survey.name for survey in unsettled] + ([target] if target else [])
-        every = (stored for source in sources for stored in source.batches(names, n_rows))
+        every = (
+            stored for source in sources for stored in source.batches(names, n_rows, n_parsing)
+        )
         yield from itertools.islice(every, start, stop)
 
     # The first batch settles most columns, and later ones are read without them.
-    for stored in itertools.chain(batches(0, 1), batches(1, None)):
+    for stored in itertools.chain(batches(0, 1, 1), batches(1, None, n_threads)):
         labelled = _labelled(stored, target, missing) if target else stored
         n_busy = n_threads if len(labelled.table) >= _CELLS_TRIED else 1
         run_jobs(partial(Survey.add, stored=labelled), unsettled, n_busy)

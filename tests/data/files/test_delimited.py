@@ -4,6 +4,7 @@ import csv
 import random
 
 import pytest
+from numpy.testing import assert_array_equal
 
 import fasttree
 from fasttree.data.files import Reading, delimited, open_files
@@ -50,3 +51,36 @@ def test_a_fit_parses_a_small_file_once(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited.Layout, "blocks", lambda *own: passes.append(1) or blocks(*own))
     tree = fasttree.DecisionTreeClassifier(backend="reference").fit(files, "c")
     assert tree.get_n_leaves() == 2 and len(passes) == 1
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("", float("nan")),
+        ("NA", float("nan")),
+        ("-999", float("nan")),
+        (" 2.5\t", 2.5),
+        ('"1,234.5"', 1234.5),
+        ("1e300", 1e300),
+        ("9007199254740993", "float64 cannot hold"),
+        ("7%", "mixes units"),
+        ("seven", "'seven' in data row 9001"),
+        ('"2.5', "never closed|fit the header"),
+    ],
+)
+def test_a_late_cell_among_plain_numbers_is_read_as_its_text(tmp_path, cell, expected, n_threads):
+    rows = ["0.25,1.5"] * 9000 + [f"0.25,{cell}"] + ["0.25,1.5"] * 100
+    (path := tmp_path / "rows.csv").write_text("\n".join(["a,b", *rows, ""]))
+    files = open_files(path, Reading(missing=["-999"]), n_threads=n_threads)
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            files.read()
+    else:
+        assert_array_equal(files.read()["b"], [1.5] * 9000 + [expected] + [1.5] * 100)
+
+
+def test_kept_numbers_stay_as_they_are_written(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b\n" + "007,1.50\n" * 3)
+    ((batch, kept),) = open_files(path).batches_keeping(["b"])
+    assert batch["b"].to_pylist() == [1.5] * 3 and kept["b"].to_pylist() == ["1.50"] * 3
