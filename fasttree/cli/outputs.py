@@ -18,6 +18,9 @@ _FORMS = {".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".tsv": "
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _OTHER_FORMS = (".xlsx", ".xls", ".json", ".jsonl", ".arrow", ".feather", ".zip", ".xz")
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
+# Parquet gives up on a column's dictionary at this size. Filling its default of 1 MB with a
+# forest's means takes several times as long as writing them.
+_DICTIONARY_BYTES = 1 << 16
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
 _FORMULA = r"^[\t\r\n]|^[\s\p{Z}\x00\x{FEFF}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]"
 _NUMBER = r"^ *[+-]((\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?) *$"
@@ -102,7 +105,9 @@ def table_writer(
             sink = stack.enter_context(pa.CompressedOutputStream(sink, codec))
         if form == "parquet":
             # Without Arrow's schema, labels read back as plain values.
-            writer = pq.ParquetWriter(sink, schema, store_schema=False)
+            writer = pq.ParquetWriter(
+                sink, schema, store_schema=False, dictionary_pagesize_limit=_DICTIONARY_BYTES
+            )
             stack.callback(writer.close)
             yield lambda arrays: writer.write_batch(pa.record_batch(arrays, schema=schema))
         else:
