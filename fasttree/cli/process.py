@@ -10,7 +10,7 @@ import click
 
 from fasttree.cli.errors import Commands
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 300_000  # More than the imports make.
 _KEPT_BLOCK_BYTES = 1 << 24
 _OWN_PROCESS = "own process"
 
@@ -21,7 +21,7 @@ class Program(Commands):
     def main(self, args: Any = None, *more: Any, **settings: Any) -> Any:  # type: ignore[override]
         if args is None:
             settings["obj"] = _OWN_PROCESS
-            # Imports make millions of lasting objects. Searching them for cycles, again and again
+            # Imports make a great many lasting objects. Searching them for cycles, again and again
             # and once more at exit, is a good part of a short command.
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             atexit.register(gc.freeze)
