@@ -66,6 +66,10 @@ class LevelColumn:
                 counts[value] = counts.get(value, 0) + count
         return counts
 
+    def has_missing(self, tally: dict[Any, int]) -> bool:
+        n_rows = len(self) if self.tallies is None else int(self.tallies.sum())
+        return n_rows > sum(tally.values())
+
     def order(self) -> tuple[Any, ...]:
         """Each level once, used or not."""
         return tuple(dict.fromkeys(_plain(value) for value in self.values if not is_missing(value)))
@@ -168,7 +172,8 @@ class Levels:
     n_rare      how many levels did not fit the bins. Their names are not kept, so that a model need
                 not hold a whole column of its training data, and they are read like unseen ones.
     rare_kinds  the kinds of those values
-    pooled      rare and unseen levels share the number `len(names)`. Otherwise they are missing.
+    pooled      rare and unseen levels share the number `len(names)`, since the column had missing
+                values to tell them from. Otherwise they are missing.
     """
 
     names: tuple[Any, ...]
@@ -188,8 +193,9 @@ class Levels:
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
         if len(names) <= most_bins:
             return cls(tuple(names))
-        kept, rare = names[: most_bins - 1], names[most_bins - 1 :]
-        return cls(tuple(kept), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=True)
+        pooled = column.has_missing(counts)  # If it has none, their bin is free for the rare.
+        kept, rare = names[: most_bins - pooled], names[most_bins - pooled :]
+        return cls(tuple(kept), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=pooled)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.names, self.ordered, self.n_rare, self.rare_kinds

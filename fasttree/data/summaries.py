@@ -43,6 +43,7 @@ class Summary:
     orders    each distinct list of ordered categories
     declared  some part's type says that it holds categories
     numeric   some part's type says that it holds numbers
+    gapped    some row has no level, as in a part of another type
     overfull  there were too many levels to hold, so `counts` has none
     """
 
@@ -52,6 +53,7 @@ class Summary:
     times: TimeSpan | None = None
     declared: bool = False
     numeric: bool = False
+    gapped: bool = False
     overfull: bool = False
 
     def absorb(self, other: "Summary", label: Any, most_held: float) -> None:
@@ -72,6 +74,7 @@ class Summary:
             self.times = self.times.joined(other.times, label) if self.times else other.times
         self.declared |= other.declared
         self.numeric |= other.numeric
+        self.gapped |= other.gapped
 
     def meaning(
         self, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
@@ -88,7 +91,8 @@ class Summary:
         return learn(self._column(values, ordered), label, categorical, most_levels, in_frame)[0]
 
     def _column(self, values: list[Any], ordered: bool = False) -> LevelColumn:
-        tallies = np.fromiter(map(self.counts.__getitem__, values), np.intp, len(values))
+        tallies = np.array([*map(self.counts.__getitem__, values), self.gapped], np.intp)
+        values = [*values, None]
         return LevelColumn(np.arange(len(values)), values, ordered, self.declared, None, tallies)
 
     def commonest(self, most_levels: int) -> tuple["Summary", Levels]:
@@ -136,13 +140,14 @@ def summarise(column: Column, label: Any, categorical: bool | None) -> Summary:
         column = give_type(column, label)
     if isinstance(column, TimeColumn) and not categorical:
         span = TimeSpan.of(column)
-        return Summary({column.kind} if span.ends else set(), times=span)
+        return Summary({column.kind} if span.ends else set(), times=span, gapped=True)
     is_text = categorical is None and holds(column, "US")
     if isinstance(column, TimeColumn) or not (
         categorical or is_text or isinstance(column, LevelColumn)
     ):
         _, numbers = learn(column, label, categorical, 0, True)  # This refuses chosen times.
-        return Summary({"numbers"} if _has_numbers(numbers) else set(), numeric=True)
+        held = {"numbers"} if _has_numbers(numbers) else set()
+        return Summary(held, numeric=True, gapped=True)
     column = as_levels(column, label)
     counts, ordered = Counter(column.tally()), column.ordered and not categorical
     return Summary(
@@ -150,4 +155,5 @@ def summarise(column: Column, label: Any, categorical: bool | None) -> Summary:
         counts,
         {column.order()} if ordered else set(),
         declared=column.declared,
+        gapped=column.has_missing(counts),
     )

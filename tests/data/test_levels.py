@@ -114,7 +114,7 @@ def test_levels_that_do_not_fit_the_bins_share_the_last(max_bins, n_bins, backen
 def test_a_rare_level_of_another_kind_is_no_retyping():
     X = np.array(["a", "a", "b", "b", 7], object)[:, None]
     schema = pickle.loads(pickle.dumps(as_table(X, [0], 2).schema))
-    assert_array_equal(read(schema.conform(X, "m")), [0, 0, 1, 1, 1])
+    assert_array_equal(read(schema.conform(X, "m")), [0, 0, 1, 1, nan])
 
 
 def test_a_bin_holds_its_number_whichever_levels_the_rows_have():

@@ -59,7 +59,7 @@ def test_shares_break_ties_between_kinds_as_memory_does(monkeypatch):
     monkeypatch.setattr(summaries, "_LEVELS_HELD", (50, 50))
     frame = pd.DataFrame({"mixed": [*range(200), "text"]})
     found = bin_parts(cut(frame, [90]), 5, ["mixed"])
-    assert found.schema[0].names == (0, 1, 2, 3)
+    assert found.schema[0].names == (0, 1, 2, 3, 4)
     assert_same_bins(found, bin_table(frame, 5, categorical_features=["mixed"]))
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -38,6 +40,23 @@ def test_rare_and_unseen_levels_are_not_missing(form, tmp_path):
     assert_array_equal(model.fit(given, Y).predict(rows), [1, 2, 9, 4, 4])
     assert_array_equal(model.to_numbers(rows)[:, 0], [0, 1, np.nan, 254, 254])
     assert_allclose(model.shap_values(rows)[:, 0] + model.expected_value_, [1, 2, 9, 4, 4])
+
+
+@pytest.mark.parametrize("form", ["frame", "files"])
+@pytest.mark.parametrize("nulls", [0, 4])
+def test_only_a_column_with_missing_values_has_a_pool(form, nulls, tmp_path):
+    is_kept = X["c"].notna() | bool(nulls)
+    given, y = X[is_kept], Y[is_kept]
+    if form == "files":  # The nulls are a file of their own, whose column has no type.
+        for number, part in enumerate([given[:17], given[17 : 17 + nulls], given[17 + nulls :]]):
+            pq.write_table(
+                pa.table({"c": [*part["c"].astype(object).replace({np.nan: None})]}),
+                tmp_path / f"{number}.parquet",
+            )
+        given = tmp_path
+    model = fasttree.DecisionTreeRegressor(backend="reference").fit(given, y)
+    assert model.feature_levels_[0].pooled == bool(nulls)
+    assert_array_equal(model.predict(ROWS), [1, 2, 9 if nulls else 4, 4, 4])
 
 
 def test_the_pool_in_words():
