@@ -38,7 +38,8 @@ def unclear_mark(name: str, cited: str) -> ValueError:
 
 def note_units(cells: Any, units: dict[str, str], stored: Stored) -> None:
     """Cite the first cell with each new sign, and under "" the first without one that is not 0."""
-    pattern = f"^[^{SIGNS}]*(?P<sign>[{SIGNS}])|[1-9]"
+    known = SIGNS if pc.string_is_ascii(cells).false_count else "$%"  # Far quicker to compile.
+    pattern = f"^[^{known}]*(?P<sign>[{known}])|[1-9]"
     signs = pc.struct_field(pc.extract_regex(cells, pattern), "sign")
     for sign in signs.unique().drop_null().to_pylist():
         units.setdefault(sign, stored.cite(cells, pc.index(signs, sign).as_py()))
