@@ -51,7 +51,7 @@ class ReferenceWalker:
 def _flatten(rows: np.ndarray) -> np.ndarray:
     """Contiguous and read-only whatever the rows are, so that a kernel is compiled once."""
     cells = rows.ravel()
-    cells.setflags(False)  # The keyword `write` would take three times as long.
+    cells.setflags(write=False)
     return cells
 
 
