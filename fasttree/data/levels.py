@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
+from fasttree.data.values import EXACT_LIMIT, Piecewise, float_type, is_missing
 
 _WIDEST_CODE_RANGE = 1 << 14
 _ROWS_IN_CACHE = 1 << 15
@@ -119,12 +119,13 @@ def _count_from_lowest(data: np.ndarray) -> LevelColumn | None:
     is_narrow = highest - lowest < min(len(data), _WIDEST_CODE_RANGE)
     if not (is_narrow and -EXACT_LIMIT < lowest <= highest < EXACT_LIMIT):
         return None
-    if data.dtype.kind == "f":
-        if (np.floor(data) < data).any():
+    codes = np.empty(len(data), np.int8 if highest - lowest < 128 else np.int16)
+    exact = float_type(data.dtype)
+    for start in range(0, len(data), _ROWS_IN_CACHE):
+        part = data[start : start + _ROWS_IN_CACHE]
+        if data.dtype.kind == "f" and (np.floor(part) < part).any():
             return None
-        data = np.fmax(data, np.float64(lowest - 1))
-    codes = data.astype(np.int64)
-    codes -= int(lowest)
+        codes[start : start + len(part)] = np.fmax(np.subtract(part, lowest, dtype=exact), -1)
     return LevelColumn(codes, list(range(int(lowest), int(highest) + 1)))
 
 
