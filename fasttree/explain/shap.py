@@ -63,7 +63,8 @@ class Explainer:
         self._n_frames, self._n_slots = max(depths) + 2, max(n_slots) + 1
         self._points = np.array([_count_points(count) for count in n_distinct], np.int64)
         self._span = _round_up(int(self._points.max()), cpu.POINT_LANES)
-        self._rule = np.ones((self._span + 1, 2, self._span))
+        self._rule = np.zeros((self._span + 1, 2, self._span))
+        self._rule[:, 0] = 1
         for count in set(self._points.tolist()):
             self._rule[count, :, :count] = _legendre(count)
 
@@ -95,16 +96,16 @@ class Explainer:
         )
         stacks.pulls[:n_rows] = 1
         sums = np.zeros((n_tiles, n_features, self._n_columns, n_rows))
-        while cpu.add_shap_values(
-            self._forest, group, self._points, self._rule, cells, stacks, sums
-        ):
+        add = cpu.add_shap_values if n_rows > 1 else cpu.add_lone_row
+        while add(self._forest, group, self._points, self._rule, cells, stacks, sums):
             checkpoint()
         return sums
 
     def _explain_block(self, rows: np.ndarray, tile_rows: int, n_threads: int) -> np.ndarray:
         n_rows, n_features = rows.shape
         n_tiles = -(-n_rows // tile_rows)
-        tile_rows = _round_up(-(-n_rows // n_tiles), cpu.LANES)
+        is_lone = n_rows == 1 and self._forest.is_scalar
+        tile_rows = 1 if is_lone else _round_up(-(-n_rows // n_tiles), cpu.LANES)
         padded = np.zeros((n_tiles, tile_rows, n_features))
         padded.reshape(-1, n_features)[:n_rows] = rows
         cells = padded.transpose(0, 2, 1).copy()

@@ -65,6 +65,8 @@ def assert_exact(model, X, numbers=None, n_rows=3):
     assert values.shape == (*X.shape, *predicted.shape[1:])
     totals = values.sum(axis=1) + joined(model.expected_value_)
     np.testing.assert_allclose(totals, predicted, atol=1e-12)
+    for at in range(min(len(X), 12)):
+        np.testing.assert_array_equal(joined(model.shap_values(X[at : at + 1]))[0], values[at])
     for row, own in zip((X if numbers is None else numbers)[:n_rows], values, strict=False):
         wanted = np.mean([by_definition(t, row) for t in getattr(model, "estimators_", [model])], 0)
         np.testing.assert_allclose(own.reshape(wanted.shape), wanted, atol=1e-12)
@@ -168,6 +170,7 @@ def test_a_chain_of_depth_119_is_exact():
     assert model.get_depth() == 119
     assert model.expected_value_ == pytest.approx(59.5, abs=1e-12)
     np.testing.assert_allclose(model.shap_values(X).sum(axis=1), y - 59.5, atol=1e-11)
+    np.testing.assert_array_equal(model.shap_values(X[60:61]), model.shap_values(X[60:62])[:1])
     for row in X[0], X[60], np.arange(120.0) % 2:
         np.testing.assert_allclose(model.shap_values([row])[0], by_leaves(model, row), atol=1e-11)
 

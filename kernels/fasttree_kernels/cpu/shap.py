@@ -13,7 +13,8 @@ On the way down, `reach` is the product of such chances. On the way up, a subtre
 heavy + turn * (light - heavy), and the split adds reach * known'(t) * pull * (light - heavy) to
 its feature's derivative. Only chances and means are formed, so no depth makes this unstable.
 
-Rows lie in vector lanes, and the points of a Gauss-Legendre rule in the inner loop.
+Rows lie in vector lanes, and the points of a Gauss-Legendre rule in the inner loop. A lone row
+would leave the lanes empty, so it has its own walk, with the same arithmetic in the same order.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree_kernels.cpu.jit import inlined, kernel
-from fasttree_kernels.cpu.simd import get, keep_loops_rolled, load, put, splat, store
+from fasttree_kernels.cpu.simd import get, keep_loops_rolled, lane, load, put, splat, store
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
 
@@ -159,6 +160,24 @@ def measure(
 
 
 @inlined
+def _open_frame(forest: Forest, stacks: Stacks, at: int, depth: int) -> Any:
+    feature, frame = _item(forest.nodes, at).feature & FEATURE_MASK, _item(stacks.frames, depth)
+    frame.at, frame.share = at, abs(get(forest.shares, at))
+    frame.earlier = get(stacks.latest, feature)
+    frame.before = select(frame.earlier > 0, _item(stacks.frames, frame.earlier).through, 1.0)
+    put(stacks.latest, feature, depth)
+    return frame
+
+
+@inlined
+def _level_goes_right(forest: Forest, tree: int, node: Any, x: float) -> bool:
+    level = np.int64(select(x == x, x, 0.0))
+    word = get(forest.set_starts, tree) + np.int64(node.value) + (level >> 6)
+    is_in_set = (get(forest.level_sets, word) >> (level & 63)) & 1 != 0
+    return select(x == x, is_in_set, node.feature >= MISSING_RIGHT)
+
+
+@inlined
 def _write_pulls(
     forest: Forest, tree: int, cells: Array, first: int, stacks: Stacks, depth: int, n_rows: int
 ) -> None:
@@ -171,12 +190,9 @@ def _write_pulls(
     missing = select(node.feature >= MISSING_RIGHT, right, left)
     side = select(_item(stacks.frames, frame.earlier).stage == 1, -1.0, 1.0)
     if node.feature & BY_LEVEL:
-        words = get(forest.set_starts, tree) + np.int64(node.value)
         for row in range(n_rows):
-            x = get(cells, first + row)
-            level = np.int64(select(x == x, x, 0.0))
-            bit = (get(forest.level_sets, words + (level >> 6)) >> (level & 63)) & 1
-            put(pulls, own + row, select(x == x, select(bit != 0, right, left), missing))
+            goes_right = _level_goes_right(forest, tree, node, get(cells, first + row))
+            put(pulls, own + row, select(goes_right, right, left))
     for row in range(0, n_rows, LANES):
         if node.feature & BY_LEVEL:
             pull = load(pulls, own + row, LANES)
@@ -189,13 +205,14 @@ def _write_pulls(
 
 @inlined
 def _write_curves(rule: Array, before: float, curves: Array, first: int, n_points: int) -> None:
-    span = rule.shape[2]
-    for point in range(0, n_points, POINT_LANES):
+    span, point = rule.shape[2], 0
+    while point < n_points:
         t = load(rule, 2 * span * n_points + point, POINT_LANES)
         weight = load(rule, 2 * span * n_points + span + point, POINT_LANES)
         inverse = 1.0 / (t + (1.0 - t) * before)
         store(curves, first + point, t * inverse)
         store(curves, first + span + point, weight * before * inverse * inverse)
+        point += POINT_LANES
 
 
 @inlined
@@ -246,8 +263,8 @@ def add_shap_values(
     for Ctrl-C to be seen.
 
     points  (n_trees,) int64: how many each tree needs
-    rule    (span + 1, 2, span) float64: rule[n] has the n points and their weights, then padding;
-            span is a multiple of POINT_LANES
+    rule    (span + 1, 2, span) float64: rule[n] has the n points and their weights, then points
+            of weight 0; span is a multiple of POINT_LANES
     cells   (n_tiles, n_features, n_rows) float64, with n_rows a multiple of LANES
     out     (n_tiles, n_features, n_columns, n_rows) float64
     """
@@ -298,12 +315,9 @@ def add_shap_values(
                 if depth:
                     _descend(stacks, depth, share, sign, shape)
                 depth += 1
-                feature, frame = node.feature & FEATURE_MASK, _item(frames, depth)
-                frame.at, frame.stage, frame.heavy_slots = at, 0, n_slots
-                frame.earlier, frame.share = get(latest, feature), abs(get(forest.shares, at))
-                frame.before = select(frame.earlier > 0, _item(frames, frame.earlier).through, 1.0)
-                put(latest, feature, depth)
-                first = (tile * n_features + feature) * n_rows
+                frame = _open_frame(forest, stacks, at, depth)
+                frame.stage, frame.heavy_slots = 0, n_slots
+                first = (tile * n_features + (node.feature & FEATURE_MASK)) * n_rows
                 _write_pulls(forest, tree, cells, first, stacks, depth, n_rows)
                 _write_curves(rule, frame.before, stacks.curves, 2 * shape[2] * depth, n_points)
             else:
@@ -326,3 +340,90 @@ def add_shap_values(
     put(place, 2, depth)
     put(place, 3, n_slots)
     return tile < n_tiles
+
+
+@inlined
+def _merge_lone(stacks: Stacks, depth: int, heavy: int, last: int, span: int) -> float:
+    """As `_merge`, for the means at `heavy` and `heavy + span`. Returns the split's part."""
+    share, pull = _item(stacks.frames, depth).share, get(stacks.pulls, depth)
+    total, point, curve = 0.0, last, 2 * span * depth
+    while point >= 0:
+        base = load(stacks.means, heavy + point, POINT_LANES)
+        gap = load(stacks.means, heavy + span + point, POINT_LANES) - base
+        reach = load(stacks.reach, depth * span + point, POINT_LANES)
+        parts = reach * load(stacks.curves, curve + span + point, POINT_LANES) * gap
+        total = total + lane(parts, 3) + lane(parts, 2) + lane(parts, 1) + lane(parts, 0)
+        turn = share + load(stacks.curves, curve + point, POINT_LANES) * pull
+        store(stacks.means, heavy + point, base + turn * gap)
+        point -= POINT_LANES
+    return total * pull
+
+
+@kernel
+def add_lone_row(
+    forest: Forest,
+    trees: tuple[int, int],
+    points: Array,
+    rule: Array,
+    cells: Array,
+    stacks: Stacks,
+    out: Array,
+) -> bool:
+    """As `add_shap_values`, for one row and a scalar forest. The points lie in the lanes, and
+    `means` is a plain stack. Loops over points use `while`, which costs less to enter."""
+    keep_loops_rolled()
+    place, frames, pulls, curves, reach, _, means, latest = stacks
+    tree, span, work = get(place, 1), rule.shape[2], 0
+    while tree < trees[1] and work < WORK_PER_CALL:
+        at, depth, top, n_points = get(forest.node_starts, tree), 0, 0, get(points, tree)
+        last = (n_points - 1) & -POINT_LANES
+        work += (get(forest.node_starts, tree + 1) - at) * (last + POINT_LANES)
+        for point in range(span):
+            put(reach, span + point, 1.0)
+        while True:
+            node = _item(forest.nodes, at)
+            if node.link > 0:
+                depth += 1
+                frame, x = (
+                    _open_frame(forest, stacks, at, depth),
+                    get(cells, node.feature & FEATURE_MASK),
+                )
+                goes_right = (x > node.value) | ((x != x) & (node.feature >= MISSING_RIGHT))
+                if node.feature & BY_LEVEL:
+                    goes_right = _level_goes_right(forest, tree, node, x)
+                light_is_left = get(forest.shares, at) < 0
+                side = select(_item(frames, frame.earlier).stage == 1, -1.0, 1.0)
+                pull = np.float64(goes_right != light_is_left) - frame.share
+                put(pulls, depth, select(get(pulls, frame.earlier) * side > 0.0, pull, 0.0))
+                _write_curves(rule, frame.before, curves, 2 * span * depth, n_points)
+                at += node.link + light_is_left
+                frame.stage, share, pull = 1, 1.0 - frame.share, -get(pulls, depth)
+            else:
+                frame, point = _item(frames, depth), last
+                while point >= 0:
+                    store(means, top + point, splat(node.value * forest.scale, POINT_LANES))
+                    point -= POINT_LANES
+                while frame.stage == 2:
+                    top, feature = top - span, _item(forest.nodes, frame.at).feature & FEATURE_MASK
+                    put(
+                        out,
+                        feature,
+                        get(out, feature) + _merge_lone(stacks, depth, top, last, span),
+                    )
+                    put(latest, feature, frame.earlier)
+                    depth -= 1
+                    frame = _item(frames, depth)
+                if depth == 0:
+                    break
+                at = frame.at + _item(forest.nodes, frame.at).link
+                at += get(forest.shares, frame.at) > 0
+                frame.stage, top, share, pull = 2, top + span, frame.share, get(pulls, depth)
+            frame.through, point = frame.before * share, last
+            while point >= 0:
+                turn = share + load(curves, 2 * span * depth + point, POINT_LANES) * pull
+                own = depth * span + point
+                store(reach, own + span, load(reach, own, POINT_LANES) * turn)
+                point -= POINT_LANES
+        tree += 1
+    put(place, 1, tree)
+    return tree < trees[1]
