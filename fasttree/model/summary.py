@@ -1,7 +1,7 @@
 """The statistics of every node of one tree, merged from its leaves'."""
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,6 +9,19 @@ from fasttree.model.head import Head
 from fasttree_kernels.cpu import summarise
 from fasttree_kernels.formulas import LARGEST
 from fasttree_kernels.records import ABSOLUTE, ENTROPY, POISSON, Trees
+
+Value = TypeVar("Value")
+
+
+class _Lazy(Generic[Value]):
+    """`functools.cached_property`, less the one lock that Python 3.11 takes for all instances."""
+
+    def __init__(self, build: Callable[[Any], Value]) -> None:
+        self._build = build
+
+    def __get__(self, owner: Any, kind: Any = None) -> Value:
+        value = vars(owner)[self._build.__name__] = self._build(owner)
+        return value
 
 
 class Order(NamedTuple):
@@ -53,29 +66,29 @@ class Summary:
 
     # ---- Structure
 
-    @cached_property
+    @_Lazy
     def order(self) -> Order:
         order = Order._make(np.empty(self.n_nodes, np.intp) for _ in Order._fields)
         summarise.number_nodes(self.tree.nodes["link"].copy(), *order)
         return order
 
-    @cached_property
+    @_Lazy
     def splits(self) -> np.ndarray:
         return np.flatnonzero(self.order.right >= 0)
 
-    @cached_property
+    @_Lazy
     def children(self) -> tuple[np.ndarray, np.ndarray]:
         """(n_splits,) twice: the left ones and the right ones."""
-        return self.splits + 1, self.order.right[self.splits]
+        return self.splits + 1, self.order.right.take(self.splits)
 
-    @cached_property
+    @_Lazy
     def leaf_positions(self) -> np.ndarray:
         return np.flatnonzero(self.tree.nodes["link"] <= 0)
 
-    @cached_property
+    @_Lazy
     def leaves(self) -> np.ndarray:
         """The leaves' ids, in the order in which `Trees` keeps their statistics."""
-        return self.order.ids[self.leaf_positions]
+        return self.order.ids.take(self.leaf_positions)
 
     def by_id(self, by_position: np.ndarray) -> np.ndarray:
         ordered = np.empty(by_position.shape, by_position.dtype)
@@ -95,18 +108,18 @@ class Summary:
 
     def _add_up(self, at_leaves: np.ndarray) -> np.ndarray:
         totals = self._at_leaves(at_leaves)
-        summarise.add_up(self.order.right, totals)
+        summarise.add_up(self.order.right, self.splits, totals)
         return totals
 
-    @cached_property
+    @_Lazy
     def counts(self) -> np.ndarray:
         return self._add_up(self._leaf_field("feature")).astype(np.intp)
 
-    @cached_property
+    @_Lazy
     def weights(self) -> np.ndarray:
         return self._add_up(self.tree.leaf_weights)
 
-    @cached_property
+    @_Lazy
     def _child_shares(self) -> list[np.ndarray]:
         return [self.weights[side] / self.weights[self.splits] for side in self.children]
 
@@ -118,7 +131,7 @@ class Summary:
             return self.tree.node_values[self.leaf_positions]
         return self._leaf_field("value")
 
-    @cached_property
+    @_Lazy
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The means, and each split's half of (right mean - left mean), which cannot overflow."""
         values = self._leaf_values()[:, None]
@@ -127,13 +140,13 @@ class Summary:
         lowest, highest = values.min(), values.max()
         scale = 0.5 if max(-lowest, highest) > LARGEST / 2 else 1.0
         anchors = self._at_leaves(values * scale)
-        offsets, gaps = np.zeros((2, *anchors.shape))
-        summarise.merge_means(self.order.right, self.weights, anchors, offsets, gaps)
+        offsets, gaps = np.zeros_like(anchors), np.empty((len(self.splits), anchors.shape[1]))
+        summarise.merge_means(self.order.right, self.splits, self.weights, anchors, offsets, gaps)
         with np.errstate(over="ignore"):
             means = ((anchors + offsets) / scale).clip(lowest, highest)
-        return means, gaps[self.splits] * (0.5 / scale)
+        return means, gaps * (0.5 / scale)
 
-    @cached_property
+    @_Lazy
     def values(self) -> np.ndarray:
         """(n_nodes, n_outputs) means or medians. With up to two classes, the second's share."""
         if self.criterion == ABSOLUTE:
@@ -194,7 +207,7 @@ class Summary:
         parts = np.abs(self._moments[1]) / np.sqrt(self.head.n_outputs)
         return parts[:, 0] if self.head.is_scalar else np.hypot.reduce(parts, axis=1)
 
-    @cached_property
+    @_Lazy
     def impurities(self) -> np.ndarray:
         if self.head.n_classes:
             return self._merge_classes(self.order.right, 0)[1]
@@ -205,12 +218,12 @@ class Summary:
         summarise.merge_impurities(self.order.right, self.weights, impurities)
         return impurities
 
-    @cached_property
+    @_Lazy
     def root_shares(self) -> np.ndarray:
         """The square root of each node's share of the tree's weight."""
         return np.sqrt(self.weights) / np.sqrt(self.weights[0])
 
-    @cached_property
+    @_Lazy
     def root_gains(self) -> np.ndarray:
         """(n_splits,) half the square root of each split's weighted fall in impurity.
 

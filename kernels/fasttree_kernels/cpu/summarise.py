@@ -10,6 +10,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.jit import inlined, kernel
 from fasttree_kernels.cpu.simd import get, put
+from fasttree_kernels.primitives import select
 
 Array = np.ndarray
 
@@ -17,52 +18,55 @@ Array = np.ndarray
 @kernel
 def number_nodes(links: Array, ids: Array, right: Array, depths: Array) -> None:
     """From NODE's `links`, write each position's preorder id, and `right` and `depths` by id."""
+    # Without branches, as leaves come at random. A leaf stands in for its own children.
     sizes = ids  # A subtree's size is last read just before its id is written.
     for at in range(len(links) - 1, -1, -1):
-        child = at + links[at]
-        put(sizes, at, 1 + get(sizes, child) + get(sizes, child + 1) if child > at else 1)
+        splits = get(links, at) > 0
+        child = at + select(splits, get(links, at), 0)
+        put(sizes, at, select(splits, 1 + get(sizes, child) + get(sizes, child + splits), 1))
     put(ids, 0, 0)
     put(depths, 0, 0)
     for at in range(len(links)):
-        node, child = get(ids, at), at + get(links, at)
-        put(right, node, -1)
-        if child > at:
-            second = node + 1 + get(sizes, child)
-            put(right, node, second)
-            put(ids, child, node + 1)
-            put(ids, child + 1, second)
-            put(depths, node + 1, get(depths, node) + 1)
-            put(depths, second, get(depths, node) + 1)
+        node, splits = get(ids, at), get(links, at) > 0
+        child, depth = at + select(splits, get(links, at), 0), get(depths, node) + splits
+        second = select(splits, node + 1 + get(sizes, child), node)
+        put(right, node, select(splits, second, -1))
+        put(ids, child, node + splits)
+        put(ids, child + splits, second)
+        put(depths, node + splits, depth)
+        put(depths, second, depth)
 
 
 @kernel
-def add_up(right: Array, totals: Array) -> None:
-    """Set each split's entry of `totals` (n_nodes,) float64 to the sum of its leaves'."""
-    for node in range(len(right) - 1, -1, -1):
-        if get(right, node) >= 0:
-            put(totals, node, get(totals, node + 1) + get(totals, get(right, node)))
+def add_up(right: Array, splits: Array, totals: Array) -> None:
+    """Set `totals` (n_nodes,) float64, at each of the rising `splits`, to its leaves' sum."""
+    for number in range(len(splits) - 1, -1, -1):
+        node = get(splits, number)
+        put(totals, node, get(totals, node + 1) + get(totals, get(right, node)))
 
 
 @inlined
 def _by_weight(right: Array, weights: Array, node: int) -> tuple[int, int, float]:
     """A split's heavier child, its lighter child, and the lighter's share of the weight."""
-    heavy, light = node + 1, get(right, node)
-    if get(weights, heavy) < get(weights, light):
-        heavy, light = light, heavy
+    first, second = node + 1, get(right, node)
+    swaps = get(weights, first) < get(weights, second)
+    heavy, light = select(swaps, second, first), select(swaps, first, second)
     return heavy, light, get(weights, light) / get(weights, node)
 
 
 @kernel
-def merge_means(right: Array, weights: Array, anchors: Array, offsets: Array, gaps: Array) -> None:
-    """Fill the splits' rows of the last three, (n_nodes, n_outputs) float64, from the leaves'.
+def merge_means(
+    right: Array, splits: Array, weights: Array, anchors: Array, offsets: Array, gaps: Array
+) -> None:
+    """Fill the splits' rows of `anchors` and `offsets`, (n_nodes, n_outputs) float64, from the
+    leaves', and write `gaps` (n_splits, n_outputs).
 
     A node's mean is its anchor, which is one of its leaves' values, plus its offset. A split's gap
     is its right child's mean less its left child's.
     """
     n_outputs = anchors.shape[1]
-    for node in range(len(right) - 1, -1, -1):
-        if get(right, node) < 0:
-            continue
+    for number in range(len(splits) - 1, -1, -1):
+        node = get(splits, number)
         heavy, light, share = _by_weight(right, weights, node)
         for output in range(n_outputs):
             own, i, j = (
@@ -73,7 +77,7 @@ def merge_means(right: Array, weights: Array, anchors: Array, offsets: Array, ga
             gap = (get(anchors, j) - get(anchors, i)) + (get(offsets, j) - get(offsets, i))
             put(anchors, own, get(anchors, i))
             put(offsets, own, get(offsets, i) + share * gap)
-            put(gaps, own, gap if heavy < light else -gap)
+            put(gaps, number * n_outputs + output, gap * (2.0 * (heavy < light) - 1.0))
 
 
 @kernel
