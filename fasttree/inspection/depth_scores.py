@@ -55,29 +55,41 @@ class _MeanLoss:
 
     def __init__(self, scoring: str, truth: np.ndarray, shares: np.ndarray) -> None:
         self._scoring, self._truth, self._shares = scoring, truth, shares
-        if scoring == "r2":  # Anchored at a row of the part, so that constant targets give 0.
-            offsets = [truth - truth[own.argmax()] for own in shares]
-            gaps = [own - self._means(own)[part] for part, own in enumerate(offsets)]
-            self._variances = np.array([self._means(g * g)[part] for part, g in enumerate(gaps)])
+        if scoring == "r2":
+            self._variances = np.array([self._variance(own) for own in shares])
 
-    def _means(self, losses: np.ndarray) -> np.ndarray:
-        """(2, n_outputs). Not by BLAS, whose sums depend on its threads."""
-        return np.array([np.einsum("pr,r->p", self._shares, own) for own in losses.T]).T
+    def _variance(self, shares: np.ndarray) -> np.ndarray:
+        """(n_outputs,). Anchored at a row of the part, so that constant targets give 0."""
+        gaps = self._truth - self._truth[shares.argmax()]
+        gaps -= np.einsum("r,ro->o", shares, gaps)
+        return np.einsum("r,ro->o", shares, np.square(gaps, gaps))
 
-    def __call__(self, predicted: np.ndarray) -> np.ndarray:
-        """(2,) the parts' scores."""
+    def means(self, predicted: np.ndarray, rows: slice) -> np.ndarray:
+        """(n_models, 2, n_losses) the rows' part of the means, from (n_models, n_rows, n_outputs).
+
+        Not by BLAS, whose sums depend on its threads.
+        """
         if self._scoring == "accuracy":
-            hits = (predicted == self._truth).all(axis=1, keepdims=True)
-            return self._means(hits.astype(np.float64))[:, 0].round(13)  # Equal counts must tie.
-        errors = predicted - self._truth
-        if self._scoring == "neg_mean_absolute_error":
-            return -self._means(np.abs(errors, errors)).mean(axis=1)
-        squares = self._means(np.square(errors, errors))
+            losses = (predicted == self._truth[rows]).all(axis=2, keepdims=True).astype(np.float64)
+        else:
+            losses = predicted - self._truth[rows]
+            (np.abs if "absolute" in self._scoring else np.square)(losses, losses)
+        return np.stack([np.einsum("r,mro->mo", own, losses) for own in self._shares[:, rows]], 1)
+
+    def scores(self, means: np.ndarray) -> np.ndarray:
+        """(n_models, 2), from the `means` of all rows."""
+        if self._scoring == "accuracy":
+            return means[..., 0].round(13)  # Equal counts must tie.
         if self._scoring == "r2":
             with np.errstate(all="ignore"):
-                scores = np.where(self._variances > 0, 1 - squares / self._variances, squares == 0)
-            return scores.mean(axis=1)
-        return -(np.sqrt(squares) if "root" in self._scoring else squares).mean(axis=1)
+                scores = np.where(self._variances > 0, 1 - means / self._variances, means == 0)
+            return scores.mean(axis=2)
+        return -(np.sqrt(means) if "root" in self._scoring else means).mean(axis=2)
+
+
+def _take_rows(X: Any, rows: np.ndarray) -> Any:
+    is_row_major = type(X) is np.ndarray and X.flags.c_contiguous
+    return X.take(rows, axis=0) if is_row_major else _safe_indexing(X, rows)  # Twice as quick.
 
 
 def _transform(transformers: list[Any], X: Any) -> Any:
@@ -135,7 +147,7 @@ class Folds:
 
     def _take(self, rows: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:
         weights = None if self._weights is None else self._weights[rows]
-        return _safe_indexing(self._X, rows), _safe_indexing(self._y, rows), weights
+        return _take_rows(self._X, rows), _take_rows(self._y, rows), weights
 
     def _score_models(
         self, front: list[Any], fitted: Any, parts: Parts, refit: Callable[[int], Any] | None
@@ -183,7 +195,7 @@ class Folds:
         if self._weights is not None:
             weights *= self._weights
         if len(used) < self._n_rows:  # A transformer may refuse rows that this fold does not use.
-            X, truth, weights = _safe_indexing(X, used), truth[used], weights[:, used]
+            X, truth, weights = _take_rows(X, used), truth[used], weights[:, used]
         if not weights[1].any():
             raise ValueError("Every validation row of one fold has a sample_weight of 0.")
         shares = weights / weights.sum(axis=1, keepdims=True)
@@ -196,10 +208,11 @@ class Folds:
             constant = np.array([np.bincount(own, weights[0]).argmax() for own in truth.T])
         else:
             constant = np.einsum("r,ro->o", shares[0], truth)
-        score = _MeanLoss(self._scoring, truth, shares)
+        loss = _MeanLoss(self._scoring, truth, shares)
         _, table, _, n_threads, backend = fitted._query(model, _transform(front, X))
         criterion = fitted._recipes()[0].rules.criterion
         predictions = PredictionsByDepth(model, criterion, table, n_threads, backend)
         depths = _reached(self._depths, predictions.depth)
-        scores = [score(predictions.rise_to(depth)) for depth in depths[::-1].tolist()]
-        return FoldScores(depths, np.array(scores[::-1]), score(constant)[1])
+        scores = loss.scores(predictions.add_up(depths, loss.means))
+        baseline = loss.scores(loss.means(constant[None, None], slice(None)))[0, 1]
+        return FoldScores(depths, scores, baseline)

@@ -1,5 +1,8 @@
 """Predict rows as the trees would if they were cut at any depth, from one walk to the leaves."""
 
+from collections.abc import Callable
+from functools import reduce
+
 import numpy as np
 
 from fasttree.data.table import Table
@@ -10,78 +13,93 @@ from fasttree.model.predict import find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
 from fasttree.model.two_classes import second_wins
-from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.cpu.depths import lift_rows
+from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree_kernels.cpu.depths import Lineage, add_by_depth
 
-_LEAST_CELLS_PER_JOB = 1 << 16
-_MOST_ROWS_PER_JOB = 1 << 15
+_MOST_JOBS = 16
+_LEAST_LEAVES_PER_JOB = 1 << 17
+_LEAST_ROWS_PER_JOB = (512, 4096)  # With many trees, and with few. Each job loads every tree.
+_MOST_BLOCK_SUMS = 1 << 17
+_MOST_BLOCK_ADDS = 1 << 27  # Ctrl-C is seen between blocks.
 
 
 def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
-    """(n, n_outputs), with the ties of `predict_class_numbers`."""
+    """(..., n_outputs), with the ties of `predict_class_numbers`."""
     if head.is_scalar:
         return second_wins(sums, n_trees)
     shares = sums / n_trees
-    return np.column_stack([shares[:, own].argmax(axis=1) for own in head.class_slices()])
+    return np.stack([shares[..., own].argmax(axis=-1) for own in head.class_slices()], axis=-1)
 
 
 def bytes_held(model: Model, n_rows: int) -> int:
     """About what a `PredictionsByDepth` needs."""
     n_values = model.head.n_sums
-    return 16 * (n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 2))
+    return 8 * (n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 2))
 
 
 class PredictionsByDepth:
-    """Moves all rows up from their leaves, a level at a time. Nodes are numbered as in `Trees`.
+    """The model has no constraints, and all its trees have this `criterion`.
 
-    The model has no constraints and under 2**31 nodes, and all its trees have this `criterion`.
-
-    depth  that which the rows have reached; at first, that of the deepest leaf
+    depth  that of the deepest leaf
     """
 
     def __init__(
         self, model: Model, criterion: int, table: Table, n_threads: int, backend: str
     ) -> None:
         trees, head, n_trees = model.trees, model.head, count_trees(model.trees)
-        self._head, self._n_trees, self._n_threads = head, n_trees, n_threads
+        self._head, self._n_threads = head, n_threads
         # A lone tree's nodes choose their classes once, and not again for each row and depth.
         self._votes = n_trees > 1 and head.n_classes > 0
+        self._width = head.n_sums if self._votes else head.n_outputs
+        ids, depths, parents = np.zeros((3, len(trees.nodes)), np.int32)
+        values = np.empty((len(trees.nodes), self._width))
+        self._lineage = Lineage(trees.node_starts, ids, depths, parents, values.ravel())
 
-        def describe(number: int) -> tuple[np.ndarray, np.ndarray]:
+        def describe(number: int) -> None:
             summary = Summary(take_tree(trees, number), head, criterion)
-            values, (ids, _, depths) = values_as_leaves(summary), summary.order
+            own, (left, right) = slice(*trees.node_starts[number : number + 2]), summary.children
+            ids[own], _, depths[own] = summary.order
+            parents[own][left] = parents[own][right] = summary.splits
+            found = values_as_leaves(summary)
             if not head.n_classes:
-                values = values / n_trees
-            elif not self._votes:
-                values = _choose_classes(values, 1, head).astype(np.float64)
-            return depths.take(ids), values.take(ids, axis=0)
+                np.divide(found, n_trees, values[own])
+            else:
+                values[own] = found if self._votes else _choose_classes(found, 1, head)
 
-        described = zip(*run_jobs(describe, range(n_trees), n_threads), strict=True)
-        depths, self._values = map(np.concatenate, described)
+        run_jobs(describe, range(n_trees), n_threads)
         self.depth = int(depths.max())
-        splits = np.flatnonzero(trees.nodes["link"] > 0)
-        levels = depths.take(splits).astype(np.min_scalar_type(self.depth))  # For a radix sort.
-        self._splits = np.split(splits[levels.argsort(kind="stable")], np.bincount(levels).cumsum())
-        self._links = trees.nodes["link"].copy()
-        self._above = np.arange(len(depths), dtype=np.int32)  # Where a row at each node goes next.
-        leaves = find_leaves(trees, table, n_threads, backend).T
-        n_jobs = max(n_threads, len(table) // _MOST_ROWS_PER_JOB)
-        ranges = even_ranges(len(table), n_jobs, max(1, _LEAST_CELLS_PER_JOB // n_trees))
-        firsts = trees.node_starts[:-1, None]
-        self._nodes = [
-            np.add(leaves[:, slice(*rows)], firsts, order="C", dtype=np.int32) for rows in ranges
-        ]
+        self._leaves = find_leaves(trees, table, n_threads, backend)
 
-    def rise_to(self, depth: int) -> np.ndarray:
-        """(n_rows, n_outputs) numbers, or positions among each output's classes. No way back."""
-        for splits in self._splits[depth : self.depth]:
-            lefts = splits + self._links.take(splits)
-            self._above[lefts] = self._above[lefts + 1] = self._above.take(splits)
-        self.depth = min(self.depth, depth)
-        return np.concatenate(run_jobs(self._rise, self._nodes, self._n_threads))
+    def add_up(
+        self, depths: np.ndarray, measure: Callable[[np.ndarray, slice], np.ndarray]
+    ) -> np.ndarray:
+        """The sum of `measure(predicted, rows)` over blocks of rows, the same on any threads.
 
-    def _rise(self, nodes: np.ndarray) -> np.ndarray:
-        """`nodes` is (n_trees, n_rows). Trees are added in order, as in `predict_values`."""
-        sums = np.zeros((nodes.shape[1], self._values.shape[1]))
-        lift_rows(nodes, self._above, self._values, sums)
-        return _choose_classes(sums, self._n_trees, self._head) if self._votes else sums
+        `depths` are distinct and from 1. `predicted` is (n_depths, n_block_rows, n_outputs):
+        numbers, or positions among each output's classes. Trees are added in order, as in
+        `predict_values`.
+        """
+        (n_rows, n_trees), width = self._leaves.shape, self._width
+        planes = np.full(max(self.depth, depths.max()) + 1, -1)
+        planes[depths] = np.arange(len(depths))
+        n_sums = len(depths) * width
+        longest = min(
+            _MOST_BLOCK_SUMS // n_sums, _MOST_BLOCK_ADDS // (n_trees * (n_sums + len(planes)))
+        )
+
+        def measure_block(rows: slice) -> np.ndarray:
+            checkpoint()
+            leaves = self._leaves[rows]
+            sums = np.zeros((len(depths), len(leaves), width))
+            add_by_depth(self._lineage, leaves, planes, np.empty((2, len(leaves)), np.int32), sums)
+            predicted = _choose_classes(sums, n_trees, self._head) if self._votes else sums
+            return measure(predicted, rows)
+
+        def measure_job(job: tuple[int, int]) -> np.ndarray:
+            start, length = job[0], job[1] - job[0]
+            blocks = even_ranges(length, -(-length // max(1, longest)))
+            return reduce(np.add, (measure_block(slice(start + a, start + b)) for a, b in blocks))
+
+        n_jobs = n_rows // int(np.clip(_LEAST_LEAVES_PER_JOB // n_trees, *_LEAST_ROWS_PER_JOB))
+        jobs = even_ranges(n_rows, min(_MOST_JOBS, n_jobs + n_jobs % 2))
+        return reduce(np.add, run_jobs(measure_job, jobs, self._n_threads))

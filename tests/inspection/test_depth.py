@@ -107,12 +107,15 @@ def test_depths_end_where_the_trees_do():
     assert depth_curve(DecisionTreeRegressor(), X, np.full(120, 0.1)).validation.tolist() == [1]
 
 
-def test_jobs_and_threads_change_no_score(monkeypatch):
-    forest = RandomForestClassifier(6, random_state=0, n_jobs=1)
-    expected = depth_curve(forest, X, Y > 0, cv=2)
-    monkeypatch.setattr("fasttree.model.depths._LEAST_CELLS_PER_JOB", 90)
-    found = depth_curve(forest.set_params(n_jobs=3), X, Y > 0, cv=2)
-    np.testing.assert_array_equal(found.validation_scores, expected.validation_scores)
+@pytest.mark.parametrize("y", [Y, Y > 0])
+def test_blocks_change_only_rounding_and_threads_nothing(monkeypatch, y):
+    kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
+    whole = depth_curve(kind(6, random_state=0), X, y, cv=2)
+    monkeypatch.setattr("fasttree.model.depths._LEAST_ROWS_PER_JOB", (17, 17))
+    monkeypatch.setattr("fasttree.model.depths._MOST_BLOCK_SUMS", 50)
+    one, three = (depth_curve(kind(6, random_state=0, n_jobs=n), X, y, cv=2) for n in (1, 3))
+    np.testing.assert_array_equal(one.validation_scores, three.validation_scores)
+    np.testing.assert_allclose(one.validation_scores, whole.validation_scores, atol=1e-12)
 
 
 def test_a_scorer_gets_real_models():

@@ -1,28 +1,65 @@
 """Move rows up from their leaves, and add what the nodes that they reach predict."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fasttree_kernels.cpu.jit import kernel
-from fasttree_kernels.cpu.simd import get, put
+from fasttree_kernels.cpu.simd import after, get, prefetch, put
+from fasttree_kernels.primitives import select
 
 Array = np.ndarray
 
 
-@kernel
-def lift_rows(nodes: Array, above: Array, values: Array, sums: Array) -> None:
-    """Replace each of `nodes` by its entry in `above`, and add that node's values, tree by tree.
+class Lineage(NamedTuple):
+    """Trees end to end, from their `node_starts`. Within each, nodes are numbered in preorder.
 
-    nodes   (n_trees, n_rows) int32, and `above` (n_nodes,) int32
-    values  (n_nodes, width) float64, and `sums` (n_rows, width) float64
+    ids      (n_nodes,) int32, each position's number. The others are by that number:
+    depths   (n_nodes,) int32
+    parents  (n_nodes,) int32, 0 at the root
+    values   (n_nodes * width,) float64
     """
-    n_rows, width = sums.shape
-    for first in range(0, nodes.size, n_rows):
+
+    node_starts: Array
+    ids: Array
+    depths: Array
+    parents: Array
+    values: Array
+
+
+@kernel
+def add_by_depth(trees: Lineage, leaves: Array, planes: Array, scratch: Array, sums: Array) -> None:
+    """Add what the trees predict at each depth d to sums[planes[d]], unless that is negative.
+
+    leaves   (n_rows, n_trees) positions, none of them deeper than len(planes) - 1
+    scratch  (2, n_rows) int32
+    sums     (n_planes, n_rows, width) float64
+    """
+    _, n_rows, width = sums.shape
+    n_trees, nodes, leaf_depths = leaves.shape[1], scratch[0], scratch[1]
+    for tree in range(n_trees):
+        root = get(trees.node_starts, tree)
+        parents, values = after(trees.parents, root), after(trees.values, root * width)
+        n_nodes = get(trees.node_starts, tree + 1) - root
+        if n_nodes * width < 8 * n_rows:  # Rows touch most lines, which load faster in order.
+            for at in range(0, n_nodes, 16):
+                prefetch(trees.ids, root + at)
+                prefetch(trees.depths, root + at)
+                prefetch(parents, at)
+            for at in range(0, n_nodes * width, 8):
+                prefetch(values, at)
         for row in range(n_rows):
-            node = get(above, get(nodes, first + row))
-            put(nodes, first + row, node)
-            if width == 1:
-                put(sums, row, get(sums, row) + get(values, node))
-                continue
-            for column in range(width):
-                at = row * width + column
-                put(sums, at, get(sums, at) + get(values, node * width + column))
+            node = get(trees.ids, root + get(leaves, row * n_trees + tree))
+            put(nodes, row, node)
+            put(leaf_depths, row, get(trees.depths, root + node))
+        for depth in range(len(planes) - 1, 0, -1):
+            first, n_added = get(planes, depth) * n_rows * width, width * (get(planes, depth) >= 0)
+            for row in range(n_rows):
+                node = get(nodes, row)
+                put(nodes, row, select(get(leaf_depths, row) < depth, node, get(parents, node)))
+                if n_added == 1:
+                    put(sums, first + row, get(sums, first + row) + get(values, node))
+                    continue
+                for column in range(n_added):
+                    at = first + row * width + column
+                    put(sums, at, get(sums, at) + get(values, node * width + column))
