@@ -104,7 +104,7 @@ def _tree_changes(
     """
     tree, head = take_tree(model.trees, number), model.head
     is_used = np.zeros(model.schema.n_features, bool)
-    is_used[tree.nodes["feature"][tree.nodes["link"] > 0] & FEATURE_MASK] = True
+    is_used[(tree.nodes["feature"] & FEATURE_MASK).compress(tree.nodes["link"] > 0)] = True
     used = np.flatnonzero(is_used)
     if not len(used):
         return used, np.zeros((0, n_repeats))
@@ -129,7 +129,8 @@ def _tree_changes(
         block = order[start:stop]
         cells = np.array(rows.table.columns(np.resize(block, length), features), float, order="C")
         sets = level_sets if len(tree.level_sets) or np.isnan(cells.min()) else None
-        scored = cpu.Scored(loss[0], predictions, rows.truth[block], loss[1], rows.weights[block])
+        truth, weights = rows.truth.take(block, axis=0), rows.weights.take(block)
+        scored = cpu.Scored(loss[0], predictions, truth, loss[1], weights)
         for first, own in zip(firsts, changes, strict=True):
             shifts, row = (first, min(first + cpu.DONORS, n_shifts + 1)), 0
             while row := cpu.add_loss_changes(
