@@ -94,7 +94,7 @@ def _place_on_samples(
 ) -> Placement:
     """`read(features)` gives a new (len(features), n_sampled) array of floats, in C order."""
     starts, values = missed
-    most_values = n_sampled + int(np.diff(starts).max())
+    most_values = n_sampled + (int(np.diff(starts).max()) if len(values) else 0)
 
     def place_group(group: tuple[int, int]) -> Placement:
         first, stop = group
@@ -150,10 +150,13 @@ def place(
     rows, dtype = sample_rows(len(table), max_bins), table.float_type
     n_sampled = len(table) if isinstance(rows, slice) else len(rows)
     n_missed = np.diff(missed.starts) if missed else np.zeros(len(features), np.int64)
-    values = missed.values if missed else np.empty(0)
 
     def place_some(chosen: np.ndarray, length: int, read: Callable[..., np.ndarray]) -> Placement:
-        own = Missed(np.append(0, n_missed[chosen].cumsum()), values[chosen.repeat(n_missed)])
+        own = Missed(np.zeros(np.count_nonzero(chosen) + 1, np.int64), np.empty(0))
+        if missed:
+            own = Missed(
+                np.append(0, n_missed[chosen].cumsum()), missed.values[chosen.repeat(n_missed)]
+            )
         weight = len(table) / n_sampled
         return _place_on_samples(read, length, weight, max_bins, n_threads, features[chosen], own)
 
