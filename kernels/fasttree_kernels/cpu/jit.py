@@ -18,19 +18,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching, codegen, compiler
-from numba.core.registry import cpu_target
+from numba.core import caching
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu import simd  # noqa: F401 (it teaches Numba the formulas' primitives)
+from fasttree_kernels.cpu import lean, simd  # noqa: F401 (it teaches Numba the formulas' primitives)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SILENT_SECONDS = 1.5
-
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _hash_sources() -> str:
@@ -112,62 +109,12 @@ def _wait_explained() -> Iterator[None]:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    jit = numba.njit(nogil=True, pipeline_class=lean.KernelCompiler, **lean.OPTIONS)
+    dispatcher: Any = jit(function)
     dispatcher.compile = _wait_explained()(_collector_paused()(dispatcher.compile))
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher._cache = _PackageCache(function)
     return dispatcher
-
-
-class _Unfinished(codegen.JITCodeLibrary):
-    """Code that is only ever linked into a kernel, and optimised and assembled there.
-
-    Numba would do both again for each function on the way up, which doubles the compile time.
-    """
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-# Passes for what inlined functions do not use: closures, array expressions, `with` and so on.
-_SKIPPED_PASSES = {
-    "annotate_types",
-    "find_literally",
-    "inline_closure_likes",
-    "inline_inlinables",
-    "inline_overloads",
-    "literal_unroll",
-    "LiteralPropagation",
-    "make_function_op_code_to_jit_function",
-    "nopython_rewrites",
-    "rewrite_semantic_constants",
-    "with_lifting",
-}
-
-
-class _LeanCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [step for step in pipeline.passes if step[0]._name not in _SKIPPED_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-
-@functools.cache
-def _compile_inlined(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
-    flags = cpu_target.options.parse_as_flags(compiler.Flags(), {**OPTIONS, "nopython": True})
-    flags.forceinline = flags.no_compile = flags.no_cpython_wrapper = True
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Unfinished(target.codegen(), function.__name__)
-    return compiler.compile_extra(
-        typing, target, function, argument_types, None, flags, {}, library, _LeanCompiler
-    )
 
 
 def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> Function:
@@ -177,13 +124,13 @@ def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> 
         key = function
 
         def generic(self, args: Any, kws: Any) -> Any:
-            return None if kws else _compile_inlined(choose(*args), args).signature
+            return None if kws else lean.compile_inlined(choose(*args), args).signature
 
     infer_global(function, numba.types.Function(Typing))
 
     @lower_builtin(function, numba.types.VarArg(numba.types.Any))
     def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        compiled = _compile_inlined(choose(*call.args), call.args)
+        compiled = lean.compile_inlined(choose(*call.args), call.args)
         context.add_linking_libs([compiled.library])
         return context.call_internal(builder, compiled.fndesc, call, args)
 

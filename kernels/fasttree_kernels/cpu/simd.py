@@ -133,11 +133,11 @@ def _emit_select(context: Any, builder: Any, call: Any, args: Any) -> Any:
 
 def _pointer(context: Any, builder: Any, call: Any, args: Any, vector: Vector) -> Any:
     """Where the array and offset that open a call's arguments point, as a vector's address."""
-    array = context.make_array(call.args[0])(context, builder, args[0])
+    array = context.data_model_manager[call.args[0]]
     if context.enable_boundscheck:
         for offset in (args[1], builder.add(args[1], args[1].type(vector.width - 1))):
-            cgutils.do_boundscheck(context, builder, offset, array.nitems)
-    address = builder.gep(array.data, [args[1]])
+            cgutils.do_boundscheck(context, builder, offset, array.get(builder, args[0], "nitems"))
+    address = builder.gep(array.get(builder, args[0], "data"), [args[1]])
     return builder.bitcast(address, context.get_value_type(vector).as_pointer())
 
 
@@ -194,7 +194,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to load array.flat[offset]. An offset outside the array is harmless."""
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
+        data = context.data_model_manager[array].get(builder, args[0], "data")
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -266,11 +266,13 @@ def after(typing: Any, array: Any, offset: Any) -> Any:
     """array[offset:] of a contiguous vector, for 0 <= offset <= len(array)."""
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        view = context.make_array(array)(context, builder, args[0])
-        view.data = builder.gep(view.data, [args[1]])
-        view.nitems = builder.sub(view.nitems, args[1])
-        view.shape = cgutils.pack_array(builder, [view.nitems])
-        return view._getvalue()
+        model, view = context.data_model_manager[array], args[0]
+        data = builder.gep(model.get(builder, view, "data"), [args[1]])
+        length = builder.sub(model.get(builder, view, "nitems"), args[1])
+        shape = cgutils.pack_array(builder, [length])
+        for name, value in {"data": data, "nitems": length, "shape": shape}.items():
+            view = model.set(builder, view, value, name)
+        return view
 
     return array(array, types.int64), emit
 

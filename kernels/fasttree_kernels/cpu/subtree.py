@@ -22,6 +22,7 @@ _CELLS_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Python ca
 
 # Its subsets have one score for all features, which levels and constraints do not allow.
 _search_tiny_node = by_field("kinds", lambda data, a, b, c, d, e, f, g: None, search_tiny_node)
+_write_levels = by_field("kinds", write_levels, lambda data, a, b, c, d, e: 0)
 
 
 @inlined
@@ -55,7 +56,7 @@ def _push_children(
             counters.n_words - counters.first_word,
             after(output.level_sets, counters.n_words),
         )
-        counters.n_words += write_levels(data, split, work.sets, sizes, node, words)
+        counters.n_words += _write_levels(data, split, work.sets, sizes, node, words)
     counters.n_nodes += 2
     counters.n_waiting += 2
 
