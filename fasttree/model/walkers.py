@@ -23,6 +23,7 @@ _LEAST_NODES_PER_THREAD = 1 << 16
 _TIGHT_LEAST_ROWS = 64
 _TIGHT_LEAST_LEAVES = 2048
 _TIGHT_MOST_NODES_PER_LEAF = 4
+_TIGHT_MOST_COLUMNS = 512
 _TIGHT_MOST_COLUMNS_PER_TREE = 64
 _TIGHT_MOST_BYTES = 1 << 31
 # When words of half the width repay the test of whether the cells fit them.
@@ -164,7 +165,7 @@ def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
         and n_rows * n_trees >= _TIGHT_LEAST_LEAVES
         # One thread copies a whole tree, so spare threads count as copying too.
         and n_nodes * max(1, n_threads // n_trees) <= n_rows * n_trees * _TIGHT_MOST_NODES_PER_LEAF
-        and n_columns <= n_trees * _TIGHT_MOST_COLUMNS_PER_TREE
+        and n_columns <= min(_TIGHT_MOST_COLUMNS, n_trees * _TIGHT_MOST_COLUMNS_PER_TREE)
         and 2 * table.float_type.itemsize * n_nodes <= _TIGHT_MOST_BYTES
     )
 

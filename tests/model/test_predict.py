@@ -6,6 +6,7 @@ from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, head_of, 
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from fasttree.data.table import as_table
+from fasttree.model import walkers
 from fasttree.model.head import Head
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import (
@@ -115,12 +116,21 @@ def test_the_mean_of_huge_targets_is_finite(backend):
     np.testing.assert_allclose(values, [1.5e308, -1.5e308])
 
 
-def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes():
+def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes(monkeypatch):
+    monkeypatch.setattr(walkers, "_TIGHT_MOST_COLUMNS", 4096)
     n_leaves, n_columns = 270_000, 2049
     trees = join_trees([chain(np.arange(n_leaves), features=n_columns - 1), *[chain([0])] * 63])
     X = np.zeros((2200, n_columns), np.float32)
     X[0, -1] = n_leaves - 2
     assert find_leaves(trees, as_table(X), 1, "cpu")[:2, 0].tolist() == [2 * n_leaves - 3, 1]
+
+
+@pytest.mark.parametrize("n_trees", [1, 7, 250])
+def test_long_rows_reach_scikit_learns_leaves(n_trees):
+    X = np.random.default_rng(0).normal(size=(103, 700)).astype(np.float32)
+    forest = RandomForestRegressor(n_trees, max_features=2, random_state=0).fit(X, X[:, 0])
+    values = predict_values(from_sklearn(forest), as_table(X), REGRESSION, 2, "cpu")
+    np.testing.assert_allclose(values, forest.predict(X), rtol=0, atol=1e-14)
 
 
 def test_memory_beyond_the_output_does_not_grow_with_the_rows():

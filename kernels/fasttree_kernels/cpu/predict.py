@@ -25,6 +25,8 @@ Array = np.ndarray
 STEPS_PER_CALL = 1 << 24
 TILE = 240
 _CACHED_COLUMNS = 256  # A tile of longer rows leaves the cache, so its cells are prefetched.
+_LINE_BITS = 512
+_STREAMED_LINES_PER_TREE = 40
 GROUP = 12  # Lanes that `walk_tight` keeps in registers: enough to hide a step's latency.
 STEPS_PER_ROUND = 4  # Dropping finished lanes costs about two steps.
 
@@ -118,33 +120,45 @@ def walk(
     scratch: Array,
     tile: int,
 ) -> int:
-    """`cells` holds the rows end to end. A tile runs across trees, so one row fills it too.
+    """`cells` holds the rows end to end. A tile runs across rows and trees, so few fill it.
 
     `sets` is the trees' (set_starts, level_sets).
     """
-    n_rows, n_steps = leaves.shape[1], 0
+    (n_trees, n_rows), n_steps, line = leaves.shape, 0, _LINE_BITS // word_bits(cells)
+    is_long = n_rows > 1 and n_columns > _CACHED_COLUMNS
+    # Enough trees read most of a long row. Then a tile takes a few rows through all of them, and
+    # each step fetches a line of the next tile's rows: memory is far quicker in order.
+    streams = is_long and n_columns <= n_trees * _STREAMED_LINES_PER_TREE * line
+    n_inner = select(streams, n_trees, n_rows)
     while tile * TILE < leaves.size:
         if n_steps > STEPS_PER_CALL:
             return tile
         start, n_moving = tile * TILE, 0
-        tree = start // n_rows
-        row = start - tree * n_rows
-        for entry in range(start, start + _tile_length(start, leaves.size)):
+        outer = start // n_inner
+        inner = start - outer * n_inner
+        for _ in range(_tile_length(start, leaves.size)):
+            tree, row = select(streams, inner, outer), select(streams, outer, inner)
+            entry = tree * n_rows + row
             put(scratch, AT + n_moving, get(roots, tree))
             put(scratch, ROOT + n_moving, get(roots, tree))
             put(scratch, ROW + n_moving, row * n_columns)
             put(scratch, ENTRY + n_moving, entry)
             n_moving += not sparse or get(leaves, entry) >= 0
-            row += 1
-            if row == n_rows:
-                tree, row = tree + 1, 0
+            inner += 1
+            if inner == n_inner:
+                outer, inner = outer + 1, 0
+        ahead = (outer + (inner > 0)) * n_columns
+        last = ahead + (TILE // n_trees + 1) * n_columns
         while n_moving:
             for _ in range(STEPS_PER_ROUND):
-                for lane in range(n_moving * (n_rows > 1 and n_columns > _CACHED_COLUMNS)):
+                for lane in range(n_moving * (is_long and not streams)):
                     column = _node(nodes, get(scratch, AT + lane)).feature & FEATURE_MASK
                     prefetch(cells, get(scratch, ROW + lane) + column)
                 for lane in range(n_moving):
                     _step_stored(nodes, sets, cells, n_rows, scratch, lane)
+                    if streams:
+                        prefetch(cells, ahead)
+                        ahead += line * (ahead < last)
             n_steps += n_moving * STEPS_PER_ROUND
             kept = 0
             for lane in range(n_moving):
@@ -282,7 +296,7 @@ def walk_tight(
     """Walk the trees from `first` on. A row reads its key number `route & mask`."""
     n_trees, n_rows = leaves.shape
     tiles_per_tree, n_steps = (n_rows + TILE - 1) // TILE, 0
-    shift = np.uint64(tight.column_bits + 1)
+    shift, line = np.uint64(tight.column_bits + 1), _LINE_BITS // word_bits(keys)
     while tile < n_trees * tiles_per_tree:
         if n_steps > STEPS_PER_CALL:
             return tile
@@ -304,11 +318,19 @@ def walk_tight(
         # The first round finishes about half the lanes, or all of them in a depth-limited tree.
         round_steps = get(tight.depths, 2 * (first + tree))
         is_one_round = (round_steps == get(tight.depths, 2 * (first + tree) + 1)) & (not sparse)
+        # The first round fetches the keys of later groups, if a row's fill several lines.
+        ahead, n_fetched = (
+            (start + 2 * GROUP) * n_columns,
+            GROUP * n_columns * (n_columns > 2 * line),
+        )
         while n_moving:
             for lane in range(0, n_moving, GROUP):
                 a = _get_four(scratch, AT + lane)
                 b = _get_four(scratch, AT + lane + 4)
                 c = _get_four(scratch, AT + lane + 8)
+                for cell in range(ahead, ahead + n_fetched, line):
+                    prefetch(keys, cell)
+                ahead += n_fetched
                 for _ in range(round_steps):
                     a = _step_four(walker, lane, a)
                     b = _step_four(walker, lane + 4, b)
@@ -321,7 +343,7 @@ def walk_tight(
                 for lane in range(n_moving):
                     put(leaves, tree * n_rows + start + lane, get(scratch, AT + lane))
                 break
-            kept, round_steps = 0, STEPS_PER_ROUND
+            kept, round_steps, n_fetched = 0, STEPS_PER_ROUND, 0
             for lane in range(n_moving):
                 at, entry = get(scratch, AT + lane), get(scratch, ENTRY + lane)
                 _keep(scratch, lane, kept)
