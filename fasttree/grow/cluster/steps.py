@@ -124,9 +124,8 @@ def survey(request: Request, wanted: np.ndarray, shard: Shard, rows: Rows) -> Su
     is_open = tasks["depth"] < layout.rules.max_depth
     measured = tasks.copy()
     measured["stop"] = np.where(is_open, tasks["stop"], tasks["start"])
-    survey_nodes(
-        layout.data, items, measured, layout.level_slots > 0, sums.ravel(), extremes.ravel()
-    )
+    given = (layout.criterion.n_classes, layout.data, items, measured, layout.level_slots > 0)
+    survey_nodes(*given, sums.ravel(), extremes.ravel())
 
     histograms = np.zeros((len(wanted), layout.histogram_length), np.int64)
     if len(wanted):

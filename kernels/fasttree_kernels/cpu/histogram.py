@@ -123,11 +123,15 @@ def list_present(
     n_classes: int, data: Data, work: Work, items: np.ndarray, start: int, stop: int
 ) -> int:
     """Write the classes of these items to `work.classes`, rising, and return their number."""
-    classes, n_present = work.classes, 0
+    classes, n_present, n_unseen = work.classes, 0, n_classes
     for item in range(start, stop):
         for output in range(count_outputs(data)):
             number = int64(output_of(data, items, item, output))
-            get(classes, number >> 6).seen |= 1 << (number & 63)
+            word = get(classes, number >> 6)
+            n_unseen -= ~word.seen >> (number & 63) & 1
+            word.seen |= 1 << (number & 63)
+        if n_unseen == 0:
+            break
     for first in range(0, n_classes, 64):
         seen, get(classes, first >> 6).seen = get(classes, first >> 6).seen, 0
         while seen:

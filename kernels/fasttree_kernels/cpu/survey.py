@@ -14,6 +14,7 @@ WHOLE_WEIGHT, N_SUMS = 3, 4  # The first three are the squares that stand in for
 
 @kernel
 def survey_nodes(
+    n_classes: int,
     data: Data,
     items: np.ndarray,
     tasks: np.ndarray,
@@ -25,7 +26,8 @@ def survey_nodes(
 
     sums      (n_tasks, N_SUMS) int64; the squares only `with_squares`, and for a task with a frame
     extremes  (n_tasks, 1 + 2 * n_outputs): the greatest real weight, then each output's greatest
-              target and its least one negated, so that parts merge by their maximum
+              target and its least one negated, so that parts merge by their maximum. Of classes
+              they only tell whether any differ
     """
     data = bundle(data)
     n_outputs = count_outputs(data)
@@ -39,6 +41,8 @@ def survey_nodes(
                 target = output_of(data, items, item, output)
                 if target < lowest or target > highest:
                     lowest, highest = min(lowest, target), max(highest, target)
+                    if n_classes and lowest < highest:
+                        break
             put(extremes, first + 1 + 2 * output, highest)
             put(extremes, first + 2 + 2 * output, -lowest)
         if task.weight_scale == 0.0:
