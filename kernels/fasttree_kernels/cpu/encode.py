@@ -17,7 +17,7 @@ from fasttree_kernels.formulas import finite
 from fasttree_kernels.primitives import bits_of, float_of, select
 from fasttree_kernels.records import Edges
 
-BLOCK = 256
+BLOCK = 128
 _RUN = 32  # A value off the grid sends only its run of a block through the slow loop.
 _WINDOW = 4
 _CELLS_PER_BIN = 4
