@@ -17,7 +17,7 @@ from fasttree.explain.words import counted
 from fasttree.threads import count_threads
 
 _TASK = Task.CLASSIFICATION
-_MOST_ROWS_FOR_SKLEARN = 100_000
+_MOST_ROWS_FOR_SKLEARN = 30_000  # It takes about a second on so many.
 _DEPTH = 10
 
 
