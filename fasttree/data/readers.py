@@ -9,7 +9,7 @@ import numpy as np
 
 from fasttree.data.levels import Levels
 from fasttree.data.values import (
-    Labels,
+    ColumnLabels,
     NumberColumn,
     Selection,
     check_numeric,
@@ -84,7 +84,7 @@ class Table(ABC):
 
 
 class ArrayTable(Table):
-    def __init__(self, array: Any, labels: Labels | None = None) -> None:
+    def __init__(self, array: Any, labels: ColumnLabels | None = None) -> None:
         self._array, self._labels, self.shape = array, labels, array.shape
         self._is_ready = type(array) is np.ndarray and array.dtype in _FLOATS
         self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
@@ -179,7 +179,7 @@ class SparseTable(Table):
 class ColumnTable(Table):
     """Columns that lie apart. `labels` name them in errors."""
 
-    def __init__(self, columns: list[NumberColumn], labels: Labels, n_rows: int) -> None:
+    def __init__(self, columns: list[NumberColumn], labels: ColumnLabels, n_rows: int) -> None:
         self._columns, self._labels, self.shape = columns, labels, (n_rows, len(columns))
         self.float_type = np.result_type(*map(float_type, {column.dtype for column in columns}))
 

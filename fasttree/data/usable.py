@@ -1,4 +1,4 @@
-"""Arrays in the one form that kernels are compiled for."""
+"""Arrays in the form that kernels want."""
 
 from typing import Any
 
@@ -11,3 +11,13 @@ def usable(array: Any) -> Any:
     An array that came from another process may be read-only, and kernels would compile again.
     """
     return None if array is None else np.require(array, requirements=["C", "A", "W", "E"])
+
+
+def aligned_lanes(*lengths: int) -> list[np.ndarray]:
+    """Unset int64 vectors that each start on a cache line, so that no load straddles two."""
+    lanes = np.empty(sum(lengths) + 8 * len(lengths), np.int64)
+    start, vectors = -lanes.ctypes.data % 64 // 8, []
+    for length in lengths:
+        vectors.append(lanes[start : start + length])
+        start += (length + 7) & -8
+    return vectors

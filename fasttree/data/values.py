@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-Labels = Sequence[Any]
+ColumnLabels = Sequence[Any]
 Selection = slice | np.ndarray
 
 EXACT_LIMIT = 2**53
@@ -46,7 +46,7 @@ def check_numeric(dtype: np.dtype, label: Any) -> None:
         raise not_numbers(label, f"values of type {dtype}")
 
 
-def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: Labels) -> None:
+def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: ColumnLabels) -> None:
     if rounded.any():
         row, column = np.argwhere(rounded)[0]
         raise ValueError(
@@ -62,7 +62,7 @@ def has_huge_integers(block: Any) -> bool:
     return bool(wide and (block.max() > EXACT_LIMIT or block.min() < -EXACT_LIMIT))
 
 
-def readable(block: np.ndarray, labels: Labels) -> np.ndarray:
+def readable(block: np.ndarray, labels: ColumnLabels) -> np.ndarray:
     """A numeric (n_rows, n_columns) block, perhaps masked, as a plain array in native byte order.
 
     It is the block itself where that will do. float64 holds every value, or this raises.

@@ -87,11 +87,8 @@ class Attribution(Fitted):
 
         model, batches = self._fitted_model(), getattr(self, "_batches", ())
         members = [(batch.sampling, seed) for batch in batches for seed in batch.seeds.tolist()]
-        if any(own.forgotten for own, _ in members):
-            raise ValueError(
-                "This forest does not know which rows its trees drew. It came from scikit-learn, "
-                "or drew by weight and was saved, copied or fitted on a cluster. Fit it again."
-            )
+        for batch in batches:
+            batch.sampling.check_known()
         if not members or not all(own.bootstrap for own, _ in members):
             raise ValueError(
                 "oob_permutation_importance needs a forest fitted with bootstrap=True: without it "
@@ -103,8 +100,7 @@ class Attribution(Fitted):
         settings.check_choice("scoring", scoring, scores)
         if scoring == "balanced_accuracy" and model.head.n_outputs > 1:
             settings.refuse("scoring", scoring, "'accuracy' for several outputs")
-        if not settings.is_whole(n_repeats, 1):
-            settings.refuse("n_repeats", n_repeats, "an integer from 1")
+        n_repeats = settings.check_count("n_repeats", n_repeats, 1)
         seeds, n_threads = (
             settings.forest_seeds(random_state, len(members)),
             choose_threads(self.n_jobs),
@@ -122,5 +118,5 @@ class Attribution(Fitted):
             check_draws(model, first, batch.recipe, rows, row_draws(first), n_threads)
             first += len(batch.seeds)
         return permutation.permutation_importances(
-            model, rows, row_draws, scoring, int(n_repeats), seeds, n_threads
+            model, rows, row_draws, scoring, n_repeats, seeds, n_threads
         )

@@ -57,14 +57,17 @@ class Sampling:
     bootstrap: Bootstrap | None
     forgotten: bool = False
 
-    def row_draws(self, seed: int) -> np.ndarray:
-        """(n_rows,) uint32: how often the tree with this seed drew each row."""
+    def check_known(self) -> None:
         if self.forgotten:
             raise ValueError(
                 "This forest came from scikit-learn, or drew its rows by sample or class weight "
                 "and was saved, copied or fitted on a cluster, which does not keep the weights. "
                 "Fit it again to learn which rows were drawn."
             )
+
+    def row_draws(self, seed: int) -> np.ndarray:
+        """(n_rows,) uint32: how often the tree with this seed drew each row."""
+        self.check_known()
         if self.bootstrap is None:
             return np.ones(self.n_rows, np.uint32)
         return self.bootstrap.row_draws(seed)

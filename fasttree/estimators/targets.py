@@ -104,6 +104,15 @@ class LocalVectors(NamedTuple):
         return read_sample_weights(sample_weight, *self)
 
 
+def read_on_host(
+    y: Any, are_labels: bool, n_rows: int, n_threads: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """`read_labels`, or no classes and `read_numbers`, always as (n_rows, n_outputs) of NumPy."""
+    given = open_outputs(y), n_rows, n_threads
+    classes, values = read_labels(*given) if are_labels else ([], read_numbers(*given))
+    return classes, to_host(values).reshape(n_rows, -1)
+
+
 def check_counts(values: np.ndarray) -> None:
     """Refuse targets that have no Poisson deviance."""
     if values.min() < 0:

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.device import to_host
 from fasttree.estimators.growth import Recipe
 from fasttree.estimators.sources import open_training
 from fasttree.estimators.tables import check_bins
-from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.targets import read_on_host
 from fasttree.estimators.weights import balance, read_sample_weights
 from fasttree.explain.permutation import Rows
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.packing import take_tree
 from fasttree.model.predict import find_leaves
-from fasttree.model.summary import spans
+from fasttree.model.summary import leaf_entries
 from fasttree_kernels.records import ABSOLUTE, Trees
 
 _ADVICE = "Pass the X and y of fit, with the rows in the same order."
@@ -33,11 +32,8 @@ def read_rows(
         raise ValueError("Out-of-bag rows need the same rows in every fit of a warm start.")
     if counts != {n_rows}:
         raise ValueError(f"X has {n_rows:,} rows, but fit had {min(counts):,}. {_ADVICE}")
-    if model.classes:
-        classes, truth = read_labels(open_outputs(y), n_rows, n_threads)
-    else:
-        classes, truth = [], read_numbers(open_outputs(y), n_rows, n_threads)
-    truth = np.ascontiguousarray(to_host(truth), np.float64).reshape(n_rows, -1)
+    classes, truth = read_on_host(y, bool(model.classes), n_rows, n_threads)
+    truth = np.ascontiguousarray(truth, np.float64)
     if truth.shape[1] != head.n_outputs:
         raise ValueError(f"y has {truth.shape[1]} outputs, but fit had {head.n_outputs}. {_ADVICE}")
     for given, known in zip(classes, model.classes, strict=True):
@@ -52,15 +48,12 @@ def _leaf_means(tree: Trees, head: Head, positions: np.ndarray) -> np.ndarray:
     leaves = tree.nodes[positions]
     if head.is_scalar:
         return (tree.node_values[positions] if len(tree.node_values) else leaves["value"])[:, None]
-    lengths = -leaves["link"].astype(np.intp)
-    entries = spans(leaves["value"].astype(np.intp), lengths)
-    columns, shares = tree.mixed_classes[entries], tree.mixed_shares[entries]
+    owners, columns, shares = leaf_entries(tree, leaves)
     if head.n_classes:
         outputs = np.arange(head.n_outputs).repeat(head.class_counts)
         columns, shares = outputs[columns], shares * columns
     means = np.zeros((len(leaves), head.n_outputs))
-    np.add.at(means, (np.arange(len(leaves)).repeat(lengths), columns), shares)
-    means[lengths == 0, 0] = leaves["value"][lengths == 0]
+    np.add.at(means, (owners, columns), shares)
     return means
 
 

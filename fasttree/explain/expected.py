@@ -9,7 +9,7 @@ import numpy as np
 from fasttree.model.fitted import Model
 from fasttree.model.head import Head
 from fasttree.model.packing import count_trees, take_tree
-from fasttree.model.summary import spans
+from fasttree.model.summary import leaf_entries
 from fasttree_kernels.records import Trees
 
 
@@ -19,11 +19,8 @@ def _tree_mean(tree: Trees, head: Head) -> np.ndarray:
     if head.is_scalar:
         mean = (shares * values).sum()
         return np.array([1 - mean, mean][: head.n_classes] or [mean])
-    lengths, values = -leaves["link"].astype(np.intp), values.astype(np.intp)
-    is_pure, entries = lengths == 0, spans(values, lengths)
-    mixed = shares.repeat(lengths) * tree.mixed_shares[entries]
-    means = np.bincount(tree.mixed_classes[entries], mixed, head.width)
-    return means + np.bincount(values[is_pure], shares[is_pure], head.width)
+    owners, columns, values = leaf_entries(tree, leaves)
+    return np.bincount(columns, shares[owners] * values, head.width)
 
 
 def expected_value(model: Model) -> np.ndarray:

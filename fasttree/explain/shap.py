@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from fasttree.data.table import Table
+from fasttree.data.usable import aligned_lanes
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.threads import checkpoint, even_ranges, run_jobs
@@ -84,14 +85,18 @@ class Explainer:
 
     def _add_group(self, cells: np.ndarray, group: tuple[int, int]) -> np.ndarray:
         n_tiles, n_features, n_rows = cells.shape
+        n_frames, n_points = self._n_frames, n_rows * self._span
+        sizes = n_frames * n_rows, n_frames * 2 * self._span, n_frames * n_points
+        lanes = aligned_lanes(*sizes, self._n_slots * n_points)
+        pulls, curves, reach, means = (own.view(np.float64) for own in lanes)
         stacks = cpu.Stacks(
             place=np.array([0, group[0], 0, 0], np.int64),
-            frames=np.zeros(self._n_frames, cpu.FRAME),
-            pulls=_aligned(self._n_frames * n_rows),
-            curves=_aligned(self._n_frames * 2 * self._span),
-            reach=_aligned(self._n_frames * n_rows * self._span),
+            frames=np.zeros(n_frames, cpu.FRAME),
+            pulls=pulls,
+            curves=curves,
+            reach=reach,
             slots=np.zeros(self._n_slots, cpu.SLOT),
-            means=_aligned(self._n_slots * n_rows * self._span),
+            means=means,
             latest=np.zeros(n_features + self._n_columns, np.int64),
         )
         stacks.pulls[:n_rows] = 1
@@ -137,9 +142,3 @@ class Explainer:
 
         run_jobs(explain, blocks, n_threads)
         return values
-
-
-def _aligned(size: int) -> np.ndarray:
-    """An empty float64 vector that begins a line of cache, so that no load straddles two."""
-    spare = np.empty(size + 8)
-    return spare[-spare.ctypes.data % 64 // 8 :][:size]

@@ -7,7 +7,7 @@ import numpy as np
 from fasttree.data.schema import Schema
 from fasttree.model.fitted import Model
 from fasttree.model.packing import count_trees, take_tree
-from fasttree.model.summary import spans
+from fasttree.model.summary import leaf_entries, spans
 from fasttree.model.two_classes import first_shares
 from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
 
@@ -60,11 +60,9 @@ class Nodes:
         values = self.thresholds[self.leaves]
         if head.is_scalar:
             return values[:, None]
-        numbers, lengths = values.astype(np.intp), -tree.nodes["link"][self.leaves]
-        terms, rows = np.zeros((len(values), head.width)), np.arange(len(values))
-        terms[rows[lengths == 0], numbers[lengths == 0]] = 1.0
-        entries = spans(numbers, lengths)
-        terms[rows.repeat(lengths), tree.mixed_classes[entries]] = tree.mixed_shares[entries]
+        terms = np.zeros((len(values), head.width))
+        owners, columns, shares = leaf_entries(tree, tree.nodes[self.leaves])
+        terms[owners, columns] = shares
         return terms
 
     def predictions(self) -> np.ndarray:

@@ -12,9 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
 from fasttree.data.settings import choose_threads
-from fasttree.device import to_host
 from fasttree.estimators.base import Estimator
-from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.targets import read_on_host
 from fasttree.estimators.weights import read_sample_weights
 from fasttree.model.depths import PredictionsByDepth, bytes_held
 from fasttree.model.packing import count_trees
@@ -181,12 +180,9 @@ class Folds:
 
     def _read_truth(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The classes of all rows, and (n_rows, n_outputs) positions among them, or numbers."""
-        arguments = open_outputs(self._y), self._n_rows, self._n_threads
-        if not is_classifier(self._estimator):
-            return [], to_host(read_numbers(*arguments)).reshape(self._n_rows, -1)
-        classes, numbers = read_labels(*arguments)
-        firsts = np.cumsum([0, *map(len, classes[:-1])], dtype=np.int32)
-        return classes, to_host(numbers).reshape(self._n_rows, -1) - firsts
+        are_labels = is_classifier(self._estimator)
+        classes, truth = read_on_host(self._y, are_labels, self._n_rows, self._n_threads)
+        return classes, truth - np.cumsum([0, *map(len, classes[:-1])], dtype=np.int32)
 
     def _score_by_losses(self, front: list[Any], fitted: Any, parts: Parts) -> FoldScores:
         model, (classes, truth) = fitted._fitted_model(), self._truth

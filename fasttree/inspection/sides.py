@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from fasttree.data.binned import BinnedTable
-from fasttree.device import to_host
 from fasttree.estimators import settings
-from fasttree.estimators.targets import check_counts, open_outputs, read_labels, read_numbers
+from fasttree.estimators.targets import check_counts, read_on_host
 from fasttree.estimators.weights import read_sample_weights
 from fasttree.model.head import Head
 from fasttree.stages import histograms
@@ -69,19 +68,17 @@ class Sides:
         self, binned: BinnedTable, y: Any, criterion: str, sample_weight: Any, n_threads: int
     ) -> None:
         self._criterion = CRITERIA[settings.check_choice("criterion", criterion, CRITERIA)]
-        self._codes, n_rows, y = binned.host_bins.codes, len(binned), open_outputs(y)
+        self._codes, n_rows = binned.host_bins.codes, len(binned)
         weights = read_sample_weights(sample_weight, n_rows, n_threads)
         # A power of two keeps whole weights exact, and products with tiny ones in range.
         self._scale = 1.0 if weights is None else 2.0 ** (math.frexp(weights.max())[1] - 1)
         weights = None if weights is None else weights / self._scale
 
         kind = "gini" if criterion in settings.CLASS_CRITERIA else "squared_error"
-        if kind == "gini":
-            classes, values = read_labels(y, n_rows, n_threads)
-            values = to_host(values).reshape(n_rows, -1)
+        classes, values = read_on_host(y, kind == "gini", n_rows, n_threads)
+        if classes:
             self._head, fields = Head(tuple(map(len, classes))), ["class_counts"]
         else:
-            values = to_host(read_numbers(y, n_rows, n_threads)).reshape(n_rows, -1)
             self._head, fields = Head((0,) * values.shape[1]), ["sum", "sum_of_squares"]
             if self._criterion == POISSON:
                 if values.any():  # A node of zeros is pure, though no tree can be grown on it.

@@ -7,12 +7,10 @@ import numpy as np
 
 from fasttree.data.table import Table
 from fasttree.model.fitted import Model
-from fasttree.model.head import Head
 from fasttree.model.packing import count_trees, take_tree
-from fasttree.model.predict import find_leaves
+from fasttree.model.predict import choose_classes, find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
-from fasttree.model.two_classes import second_wins
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.cpu.depths import Lineage, add_by_depth
 
@@ -21,14 +19,6 @@ _LEAST_LEAVES_PER_JOB = 1 << 17
 _LEAST_ROWS_PER_JOB = (512, 4096)  # With many trees, and with few. Each job loads every tree.
 _MOST_BLOCK_SUMS = 1 << 17
 _MOST_BLOCK_ADDS = 1 << 27  # Ctrl-C is seen between blocks.
-
-
-def _choose_classes(sums: np.ndarray, n_trees: int, head: Head) -> np.ndarray:
-    """(..., n_outputs), with the ties of `predict_class_numbers`."""
-    if head.is_scalar:
-        return second_wins(sums, n_trees)
-    shares = sums / n_trees
-    return np.stack([shares[..., own].argmax(axis=-1) for own in head.class_slices()], axis=-1)
 
 
 def bytes_held(model: Model, n_rows: int) -> int:
@@ -64,7 +54,7 @@ class PredictionsByDepth:
             if not head.n_classes:
                 np.divide(found, n_trees, values[own])
             else:
-                values[own] = found if self._votes else _choose_classes(found, 1, head)
+                values[own] = found if self._votes else choose_classes(found, 1, head)
 
         run_jobs(describe, range(n_trees), n_threads)
         self.depth = int(depths.max())
@@ -92,7 +82,7 @@ class PredictionsByDepth:
             leaves = self._leaves[rows]
             sums = np.zeros((len(depths), len(leaves), width))
             add_by_depth(self._lineage, leaves, planes, np.empty((2, len(leaves)), np.int32), sums)
-            predicted = _choose_classes(sums, n_trees, self._head) if self._votes else sums
+            predicted = choose_classes(sums, n_trees, self._head) if self._votes else sums
             return measure(predicted, rows)
 
         def measure_job(job: tuple[int, int]) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.table import Table
-from fasttree.device import current_device
+from fasttree.device import array_module, current_device
 from fasttree.model import card
 from fasttree.model.head import Head
 from fasttree.model.packing import count_trees
@@ -144,6 +144,17 @@ def predict_values(
     return _shaped(means, head)
 
 
+def choose_classes(sums: np.ndarray, total: float, head: Head) -> np.ndarray:
+    """(..., n_outputs) the winners of `sums` (..., head.n_sums)."""
+    if head.is_scalar:
+        return second_wins(sums, total)
+    shares = sums / total  # Dividing can make a tie, which goes to the first class.
+    numbers = array_module(sums).empty((*sums.shape[:-1], head.n_outputs), np.intp)
+    for output, classes in enumerate(head.class_slices()):
+        numbers[..., output] = shares[..., classes].argmax(axis=-1)
+    return numbers
+
+
 def predict_class_numbers(
     trees: Trees, table: Table, head: Head, n_threads: int, backend: str
 ) -> np.ndarray:
@@ -158,12 +169,7 @@ def predict_class_numbers(
     numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        if head.is_scalar:
-            numbers[rows] = second_wins(sums, total)
-        else:  # Dividing can make a tie, which goes to the first class.
-            np.divide(sums, total, sums)
-            for output, classes in enumerate(head.class_slices()):
-                numbers[rows, output] = sums[:, classes].argmax(axis=1)
+        numbers[rows] = choose_classes(sums, total, head)
 
     if is_one_row:
         use(slice(None), *_sum_one_row(trees, table, head))

@@ -46,6 +46,17 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
 
 
+def leaf_entries(tree: Trees, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each value in `leaves`, nodes of a tree with several: its leaf's place, column and size."""
+    numbers, lengths = leaves["value"].astype(np.intp), -leaves["link"].astype(np.intp)
+    pure, mixed = np.flatnonzero(lengths == 0), spans(numbers, lengths)
+    return (
+        np.append(pure, np.arange(len(leaves)).repeat(lengths)),
+        np.append(numbers[pure], tree.mixed_classes[mixed]),
+        np.append(np.ones(len(pure)), tree.mixed_shares[mixed]),
+    )
+
+
 def _poisson_excess(side: np.ndarray, whole: np.ndarray, difference: np.ndarray) -> np.ndarray:
     """Half the deviance of a child's mean from its parent's, without cancelling large terms."""
     with np.errstate(all="ignore"):

@@ -7,9 +7,8 @@ import numpy as np
 
 from fasttree.data.readers import ArrayTable
 from fasttree.data.settings import choose_threads, is_whole, refuse
-from fasttree.device import to_host
 from fasttree.estimators.settings import check_limit
-from fasttree.estimators.targets import open_outputs, read_labels, read_numbers
+from fasttree.estimators.targets import read_on_host
 from fasttree.explain.words import counted
 from fasttree.inspection.depth import check_estimator
 from fasttree.model.predict import predict_values
@@ -63,11 +62,7 @@ class Scene:
         self.places = np.array([ruler.place(own[self.drawn], random) for ruler, own in pairs])
 
     def _read_truth(self, y: Any, n_outputs: int) -> np.ndarray:
-        arguments = open_outputs(y), self.numbers.shape[1], 1
-        classes, truth = (
-            ([], read_numbers(*arguments)) if self.classes is None else read_labels(*arguments)
-        )
-        truth = to_host(truth).reshape(len(truth), -1)
+        classes, truth = read_on_host(y, self.classes is not None, self.numbers.shape[1], 1)
         if truth.shape[1] != n_outputs:
             raise ValueError(f"y has {truth.shape[1]} outputs, but the model has {n_outputs}.")
         if not classes:

@@ -197,5 +197,5 @@ def test_models_that_know_no_out_of_bag_rows_are_refused():
         with pytest.raises(ValueError, match="bootstrap=True"):
             model.fit(X, y).oob_permutation_importance(X, y)
     weighted = ft.RandomForestRegressor(2).fit(X, y, np.arange(80.0))
-    with pytest.raises(ValueError, match="does not know which rows"):
+    with pytest.raises(ValueError, match="which rows were drawn"):
         pickle.loads(pickle.dumps(weighted)).oob_permutation_importance(X, y)

@@ -4,10 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from fasttree.data.usable import aligned_lanes
 from fasttree.grow.cpu.driver import Driver, Node, Split, Top, subtract_histogram
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.medians import with_medians
-from fasttree.grow.cpu.worker import Workers, aligned_lanes
+from fasttree.grow.cpu.worker import Workers
 from fasttree.model.packing import concatenate
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.stages import (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fasttree.data.usable import aligned_lanes
 from fasttree.grow.cpu.layout import Layout
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.threads import checkpoint
@@ -19,16 +20,6 @@ from fasttree_kernels.cpu.subtree import grow_subtrees
 from fasttree_kernels.records import NODE, Trees
 
 _BLOCK_ROWS = 1024
-
-
-def aligned_lanes(*lengths: int) -> list[np.ndarray]:
-    """Unset int64 vectors that each start on a cache line."""
-    lanes = np.empty(sum(lengths) + 8 * len(lengths), np.int64)
-    start, vectors = -lanes.ctypes.data % 64 // 8, []
-    for length in lengths:
-        vectors.append(lanes[start : start + length])
-        start += (length + 7) & -8
-    return vectors
 
 
 class Worker:
