@@ -6,6 +6,7 @@ A model does not hold its training values, so this goes by what the thresholds s
 import numpy as np
 
 from fasttree.data.schema import Schema
+from fasttree.data.times import Times
 from fasttree.explain.description import path_to
 from fasttree.export.sklearn_trees import round_down
 from fasttree.model.fitted import Model
@@ -15,6 +16,7 @@ from fasttree_kernels.records import FEATURE_MASK
 _LARGEST = float(np.finfo(np.float32).max)  # scikit-learn itself refuses values beyond this.
 _LEAST = float(np.finfo(np.float32).smallest_subnormal)
 _LAST_WHOLE = 2.0**24  # Above this, float32 skips whole numbers.
+_FEW_STEPS = 1 << 13  # Half steps, so that each split could misplace a row in some thousands.
 
 
 def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
@@ -46,8 +48,9 @@ def refuse_merged(view: TreeView, schema: Schema) -> None:
 def refuse_offsets(model: Model) -> None:
     """Raise for thresholds that underflow, and for a column like one of timestamps or serials.
 
-    All thresholds of that are beyond float32's whole numbers and within a factor of two, and not
+    All thresholds of that are beyond float32's whole numbers and few of its steps apart, and not
     just those that float32 values give: on them, halfway between, or as `from_sklearn` puts them.
+    A lone threshold shows nothing, unless the column is known to hold times.
     """
     nodes = model.trees.nodes
     is_split = (nodes["link"] > 0) & (abs(nodes["value"]) < _LARGEST)
@@ -63,5 +66,6 @@ def refuse_offsets(model: Model) -> None:
         least = abs(own).min()
         step = float(np.spacing(np.float32(least))) / 2
         is_finer = (own % step != 0) & (np.nextafter(own, np.inf) % step != 0)
-        if np.ptp(own) < least and is_finer.any():
+        shows_spread = np.ptp(own) > 0 or isinstance(model.schema[feature], Times)
+        if shows_spread and np.ptp(own) < _FEW_STEPS * step and is_finer.any():
             raise _too_coarse(model.schema, feature, own[is_finer][0])

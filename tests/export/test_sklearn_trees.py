@@ -59,7 +59,8 @@ def test_thresholds_beyond_float32():
 @pytest.mark.parametrize(
     "column",
     [
-        1_760_000_000 + np.arange(2),
+        1_760_000_000 + np.arange(3),
+        np.datetime64("2025-10-09T08:00:00") + np.arange(2),
         -1_760_000_000 - 1000 * np.arange(9),
         np.datetime64("2025-10-09T08:00:00") + np.arange(4),
         [0, 5, 1e6, 1e6 + 0.001, 1e6 + 0.002],
@@ -80,6 +81,13 @@ def test_large_numbers_that_float32_keeps_apart_convert(column):
     theirs = probes.fit(fasttree.DecisionTreeRegressor, X, y).to_sklearn()
     assert_array_equal(theirs.predict(X), y)
     assert_array_equal(from_sklearn(theirs).to_sklearn().predict(X), y)
+
+
+@pytest.mark.parametrize("kind", [fasttree.DecisionTreeRegressor, fasttree.ExtraTreesRegressor])
+def test_large_numbers_with_ordinary_gaps_convert(kind):
+    X = np.random.default_rng(0).uniform(2e7, 3.9e7, (300, 1))
+    ours = probes.fit(kind, X, X[:, 0] > 3e7)
+    assert_allclose(ours.to_sklearn().predict(X), ours.predict(X))
 
 
 def test_it_can_be_refitted_and_shares_nothing():
