@@ -36,8 +36,10 @@ def unclear_mark(name: str, cited: str) -> ValueError:
     )
 
 
-def note_units(cells: Any, units: dict[str, str], stored: Stored) -> None:
+def note_units(cells: Any, units: dict[str, str], missing: tuple[str, ...], stored: Stored) -> None:
     """Cite the first cell with each new sign, and under "" the first without one that is not 0."""
+    if markers := [re.escape(text) for text in missing if re.search(r"\d", text)]:
+        cells = pc.replace_substring_regex(cells, f"^({'|'.join(markers)})([.,]0*)?$", "")
     known = SIGNS if pc.string_is_ascii(cells).false_count else "$%"  # Far quicker to compile.
     pattern = f"^[^{known}]*(?P<sign>[{known}])|[1-9]"
     signs = pc.struct_field(pc.extract_regex(cells, pattern), "sign")
@@ -87,7 +89,7 @@ def _parse(cells: Any, column: FileColumn, stored: Stored) -> Any:
     if len(strays := spellings.misfits(cells, values)):
         raise stray_cell(column.name, column.kind, stored.cite(cells, strays[0]))
     if is_number and ("%" in column.units or spellings.any_has(cells, f"[{SIGNS}]")):
-        note_units(cells, column.units, stored)
+        note_units(cells, column.units, column.missing, stored)
         _refuse_mixed_units(column)
     return values
 
@@ -137,6 +139,10 @@ def _numbers(cells: Any, column: FileColumn, stored: Stored) -> Any:
     if not pa.types.is_floating(cells.type) and values.type.bit_width == 64:
         _refuse_rounding(cells, values, column, stored)
     values = values.cast(column.type, safe=False)
+    if column.tidy and not column.units:  # All so far were 0, which suits any unit.
+        for position in spellings.where(pc.greater(pc.abs(values), 0))[:1]:
+            column.units.setdefault("", stored.cite(cells, position))
+            _refuse_mixed_units(column)
     has_gaps = values.null_count and pa.types.is_floating(values.type)
     return values.fill_null(np.nan) if has_gaps else values
 

@@ -241,11 +241,11 @@ def _sniff(lines: list[str]) -> str:
     text = "".join(line for line in lines if not _BLANK.fullmatch(line))
     rows = _QUOTED.sub("", text).rstrip("\n").split("\n")
 
-    def merit(separator: str) -> tuple[int, int, int]:
+    def merit(separator: str) -> tuple[int, ...]:
         widths = [row.count(separator) + 1 for row in rows]
         later = Counter(width for width in widths[len(widths) // 2 :] if width > 1)
         width, count = max(later.items(), key=lambda pair: pair[::-1], default=(0, 0))
-        return count, widths.count(width), width
+        return count, count and separator == "\t", widths.count(width), width  # Cells lack tabs.
 
     return max(_SEPARATORS, key=merit)
 

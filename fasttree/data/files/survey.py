@@ -103,7 +103,7 @@ class Survey:
         if not self.is_filled and set(self.fitting) & set(MARKS):
             # The parts of a table are read apart, so each must know the unit that it began with.
             start = spellings.where(cells.is_valid())[0]
-            note_units(cells[: start + _FEW_LEVELS], self.units, stored)
+            note_units(cells[: start + _FEW_LEVELS], self.units, self.missing, stored)
         self.is_filled = True
         if self.fitting == list(MARKS):
             self.has_comma |= spellings.any_holds(cells, ",")

@@ -84,3 +84,8 @@ def test_kept_numbers_stay_as_they_are_written(tmp_path):
     (path := tmp_path / "rows.csv").write_text("a,b\n" + "007,1.50\n" * 3)
     ((batch, kept),) = open_files(path).batches_keeping(["b"])
     assert batch["b"].to_pylist() == [1.5] * 3 and kept["b"].to_pylist() == ["1.50"] * 3
+
+
+def test_commas_in_the_title_and_every_row_do_not_hide_tabs(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("Sales, 2024\n\nwho, kg\tn\n" + "Doe, A\t7\n" * 3)
+    assert list(open_files(path).names) == ["who, kg", "n"]

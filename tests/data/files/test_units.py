@@ -1,8 +1,10 @@
 import pickle
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-from fasttree.data.files import open_files
+from fasttree.data.files import Reading, open_files
 
 
 def write(path, cells):
@@ -29,3 +31,15 @@ def test_a_part_knows_the_unit_of_the_first_file(tmp_path):
 )
 def test_a_sign_may_be_left_out_where_that_is_clear(tmp_path, cells, values):
     assert open_files(write(tmp_path / "a.csv", cells)).read()["x"].to_pylist() == values
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_zeros_do_not_hide_bare_numbers(tmp_path, order):
+    paths = [write(tmp_path / "a.csv", ["0"] * 30 + ["50"]), write(tmp_path / "b.csv", ["50%"])]
+    with pytest.raises(ValueError, match="mixes units"):
+        open_files(paths[::order]).read()
+
+
+def test_a_missing_marker_has_no_unit(tmp_path):
+    files = open_files(write(tmp_path / "a.csv", ["12%", "-999.0"]), Reading(missing=["-999"]))
+    assert_array_equal(files.read()["x"], [0.12, np.nan])
