@@ -98,7 +98,7 @@ class Fitted(Parameters):
         schema = model.schema
         if not check_input and isinstance(X, np.ndarray):
             schema = replace(schema, labels=None)
-        table = open_rows(X, schema, type(self).__name__)
+        table = open_rows(self, X, schema)
         backend = settings.choose_predicting_backend(self.backend, table.on_card)
         check_bins(table, model.fingerprint)
         n_threads = 1 if table.shape[0] == 1 else choose_threads(self.n_jobs)

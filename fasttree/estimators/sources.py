@@ -6,6 +6,7 @@ import numpy as np
 
 from fasttree.data.aside import Labels, Vector
 from fasttree.data.binned import open_if_saved
+from fasttree.data.inputs import names_files
 from fasttree.data.opening import open_stream, open_table
 from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
@@ -46,14 +47,29 @@ def open_training(
     return table, y, sample_weight
 
 
+def _open_as_in_fit(
+    estimator: Any, X: Any, schema: Schema, known: list[str], n_threads: int
+) -> Any:
+    """Files are read with the options of the `fasttree fit` that made the model, if one did."""
+    X, options = open_if_saved(X), getattr(estimator, "source_", {}).get("reading")
+    if not (options and names_files(X)):
+        return X
+    from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
+
+    if isinstance(X, Files):
+        return X
+    return open_files(X, Reading(**options), schema=schema, known=known, n_threads=n_threads)
+
+
 def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
     """The arguments of `score`, with columns in place of their names."""
     if not (names := column_names(y, sample_weight)):
         return X, y, sample_weight
     schema, owner = estimator._fitted_model().schema, type(estimator).__name__
     n_threads = choose_threads(estimator.n_jobs)
+    X = _open_as_in_fit(estimator, X, schema, names, n_threads)
     table, vectors = open_table(
-        open_if_saved(X), None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
+        X, None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
     )
     y, sample_weight = by_name(vectors, y, sample_weight)
     if isinstance(y, Labels) and y.codes.min() >= 0:  # Metrics refuse numbers that are objects.
@@ -61,10 +77,11 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
     return table, y, sample_weight
 
 
-def open_rows(X: Any, schema: Schema, owner: str) -> Table:
-    """The rows to predict. `owner` names the model in errors."""
+def open_rows(estimator: Any, X: Any, schema: Schema) -> Table:
+    """The rows to predict."""
+    owner = type(estimator).__name__
     if type(X) is not np.ndarray or X.size > _FEW_CELLS:  # Asking would slow one row by a tenth.
-        X = open_if_saved(X)
+        X = _open_as_in_fit(estimator, X, schema, [], 2)
         if stream := open_stream(X, [], [], schema, owner, 2):  # One thread reads ahead.
             return StreamedTable(stream, survey(stream, None, "auto", schema))
     return schema.conform(X, owner)

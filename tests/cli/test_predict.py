@@ -115,6 +115,15 @@ def test_a_rare_level_that_the_fit_read_as_text_is_not_missing():
     options = "--target y --text x --max-bins 2 --test-size 0 --backend reference -o model"
     CliRunner().invoke(app, ["fit", "t.csv", *options.split()])
     assert cells(run("model", "t.csv"))[3:] == [["common"], ["rare"], ["rare"], ["none"]]
+    assert list(fasttree.load("model").predict("t.csv")[3:]) == ["rare", "rare", "none"]
+
+
+def test_python_reads_files_with_the_options_of_the_fit():
+    Path("t.csv").write_text("x,y\n1,low\n5,high\n-999,none\n")
+    options = "--target y --missing -999 --test-size 0 --backend reference -o model"
+    CliRunner().invoke(app, ["fit", "t.csv", *options.split()])
+    assert list(fasttree.load("model").predict("t.csv")) == ["low", "high", "none"]
+    assert fasttree.load("model").score("t.csv", "y") == 1
 
 
 def test_what_meant_missing_in_the_fit_still_does():
