@@ -1,7 +1,6 @@
 """The rows of a fit on a Dask cluster. Its workers read the files; only the target comes here."""
 
 import contextlib
-import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,6 +15,7 @@ from fasttree.cluster.arrays import Cluster, chunk_lengths, spread
 from fasttree.cluster.binning import bin_collection
 from fasttree.data.binned import BinnedTable
 from fasttree.data.files import Files
+from fasttree.estimators.lazy_predictions import on_one_thread
 from fasttree.extras import import_extra
 
 _LEAST_CELLS_PER_PART = 1 << 23
@@ -63,13 +63,9 @@ class ClusterRows(Rows):
         return None if forest.oob_score else _TREES_PER_THREAD * Cluster.current().n_threads
 
     def predict(self, rows: ChosenRows, model: Any) -> np.ndarray:
-        shared = self._client.submit(_on_one_thread, model, pure=False)
+        shared = self._client.submit(on_one_thread, model, pure=False)
         tasks = [self._client.submit(predict_runs, shared, own, pure=False) for own in rows.pieces]
         return np.concatenate([run for runs in self._client.gather(tasks) for run in runs])
-
-
-def _on_one_thread(model: Any) -> Any:
-    return copy.copy(model)._keep_parameters({"n_jobs": 1})
 
 
 @contextlib.contextmanager

@@ -34,6 +34,11 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
     return list(X.to_delayed(optimize_graph=False).ravel()), list(X.chunks[0])
 
 
+def on_one_thread(estimator: Any) -> Any:
+    """A copy, which a later fit leaves alone. Each task has one of its worker's threads."""
+    return copy.copy(estimator)._keep_parameters({"n_jobs": 1})
+
+
 def _call(method: Callable[..., Any], estimator: Any, part: Any, like: Any) -> Any:
     if len(part):
         return method(estimator, part)
@@ -54,8 +59,7 @@ def map_partitions(method: Callable[..., Any], estimator: Any, X: Any) -> Any:
         layout = layout_of(X)
         schema.check_columns(layout.labels, layout.n_features, type(estimator).__name__)
     like = method(estimator, _missing_row(schema))
-    # A copy, which a later fit leaves alone. Each task has one of its worker's threads.
-    model = delayed(copy.copy(estimator).set_params(n_jobs=1), traverse=False)
+    model = delayed(on_one_thread(estimator), traverse=False)
     parts, lengths = lazy_partitions(X)
     results = [delayed(_call)(method, model, part, like) for part in parts]
 

@@ -87,7 +87,7 @@ class Saving(Fitted):
                 out.add(name, array)
 
     def _restore(self, state: State) -> dict[str, Any]:
-        return restore(state, hasattr(self, "predict_proba"), hasattr(self, "_tree_class"))
+        return restore(state, "gini" in self._criteria, hasattr(self, "_tree_class"))
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = vars(self)

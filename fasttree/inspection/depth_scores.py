@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
+from fasttree.data.readers import take_block
 from fasttree.data.settings import choose_threads
 from fasttree.estimators.base import Estimator
 from fasttree.estimators.targets import read_on_host
@@ -87,8 +88,8 @@ class _MeanLoss:
 
 
 def _take_rows(X: Any, rows: np.ndarray) -> Any:
-    is_row_major = type(X) is np.ndarray and X.flags.c_contiguous
-    return X.take(rows, axis=0) if is_row_major else _safe_indexing(X, rows)  # Twice as quick.
+    is_matrix = type(X) is np.ndarray and X.ndim == 2
+    return take_block(X, rows, slice(None)) if is_matrix else _safe_indexing(X, rows)
 
 
 def _transform(transformers: list[Any], X: Any) -> Any:

@@ -261,3 +261,12 @@ def test_imported_and_pruned_forests_can_be_saved(y, reopen):
         model = fasttree.from_sklearn(theirs.fit(ROWS, y))
         for own in (model, model.prune(max_depth=1)):
             assert_array_equal(reopen(own).predict(ROWS), own.predict(ROWS))
+
+
+class Ordinal(fasttree.DecisionTreeRegressor):
+    predict_proba = fasttree.DecisionTreeRegressor.predict
+
+
+def test_a_regressor_with_a_classifiers_method_unpickles():
+    model = Ordinal(backend="reference").fit([[0], [1]], [3, 4])
+    assert copy.deepcopy(model).predict_proba([[1]]) == [4]
