@@ -4,6 +4,9 @@ import codecs
 import csv
 import io
 import re
+import sys
+import time
+import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import astuple, dataclass
@@ -21,6 +24,7 @@ from fasttree.data.values import EXACT_LIMIT
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _HEAD_LINES = 100
+_TAIL_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 20  # Arrow reads up to 32 blocks ahead, and a row must fit in one.
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\n ])(?:"[^"]*")+')  # A quote within a cell is text.
 _BLANK = re.compile(r'[\s,;|"\x1a]*')
@@ -52,6 +56,15 @@ class Layout:
         if self.encoding in ("utf-8", "utf-8-sig"):
             return pa.input_stream(self.path, self.compression)
         return pa.OSFile(self._as_utf8.path)
+
+    def last_line(self) -> str:
+        """The last that is not blank. Empty for a compressed file, whose end is far to reach."""
+        if self.compression:
+            return ""
+        with self._open() as stream:
+            stream.seek(max(0, stream.size() - _TAIL_BYTES))
+            lines = stream.read().decode(errors="replace").splitlines()
+        return next((line for line in reversed(lines) if not _BLANK.fullmatch(line)), "")
 
     def _options(
         self,
@@ -176,6 +189,7 @@ class Layout:
             return "error"
 
         options = self._options(names, self.n_skipped, self.block_bytes, on_ragged)
+        callback = weakref.ref(on_ragged)
         try:
             with pa.csv.open_csv(self._open(), *options) as reader:
                 for block in filter(len, reader):
@@ -189,6 +203,10 @@ class Layout:
             if "straddl" in str(error):
                 raise _open_quote(label) from None
             raise
+        finally:
+            reader = None
+            del options, on_ragged
+            _wait_until_freed(callback)
         if may_be_open:
             with _text(self.path, self.compression, self.encoding) as lines:
                 if sum(line.count('"') for line in lines) % 2:
@@ -205,6 +223,16 @@ class Layout:
             f"Line {number} of {label} does not fit the header ({fault} columns): {text[:80]!r}. "
             "Fix or remove it; a cell that holds the separator or a quote must be in double quotes."
         )
+
+
+def _wait_until_freed(callback: weakref.ref[Any]) -> None:
+    """One of Arrow's threads may be the last to hold a streaming reader, and so its callback.
+
+    It needs the GIL to free that, which aborts the process if Python is ending by then.
+    """
+    deadline = time.monotonic() + 5  # A debugger may hold it too.
+    while callback() and not sys.is_finalizing() and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _named(block: Any, names: Sequence[str]) -> Any:

@@ -15,6 +15,7 @@ from fasttree.data.files.reading import FileColumn, Reading, no_such_column
 from fasttree.data.files.sources import Source, is_text, open_source
 from fasttree.data.files.stream import Files
 from fasttree.data.files.survey import CATEGORIES, Survey, settle
+from fasttree.data.files.totals import refuse_total
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.summaries import merge_orders
@@ -223,4 +224,7 @@ def open_files(
     columns = {n: settled[n] if isinstance(own, Survey) else own for n, own in plans.items()}
     left_out = {name: "row labels" for name in stored if name in _ROW_LABELS and name not in plans}
     unchecked = tuple(own.name for own in surveys if own.is_words and not own.fitting)
-    return Files(tuple(sources), columns, left_out, reading, target, n_threads, unchecked)
+    files = Files(tuple(sources), columns, left_out, reading, target, n_threads, unchecked)
+    for own in () if schema else sources:
+        refuse_total(files, own)
+    return files

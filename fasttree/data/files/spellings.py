@@ -23,18 +23,38 @@ BOOLEANS, TIMES_OF_DAY, DURATIONS = "booleans", "times of day", "durations"
 
 ISO_DATE = "%Y-%m-%d"
 _YEAR_LAST = ("%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y")
+EITHER_ORDER = tuple(order.replace("/", mark) for order in _YEAR_LAST for mark in "/.-")
 DATE_FORMATS = (
     *(ISO_DATE, "%Y/%m/%d", "%Y.%m.%d"),
-    *(order.replace("/", mark) for order in _YEAR_LAST for mark in "/.-"),
+    *EITHER_ORDER,
     *("%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %b %d, %Y", "%a, %d %b %Y"),
 )
+SHORT_MONTH = "%b-%y"
+MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", SHORT_MONTH, "%b-%Y", "%b %Y", "%B %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 SIGNS = r"\p{Sc}%"  # Of currencies, and per cent.
-WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d]{1,8}$"
+# Other letters before a number make a code, such as AB 123 or E11.65. So do RM 101 and R 12.
+_MONEY = (
+    r"^[(+-]?(([A-Z]{1,3} ?[$£¥]|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|HKD|SGD|TWD|KRW|INR|PKR"
+    "|BDT|LKR|IDR|MYR|THB|VND|PHP|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB|UAH|KZT|TRY|ILS|AED|SAR"
+    r"|QAR|KWD|EGP|MAD|NGN|GHS|KES|ZAR|BRL|MXN|ARS|CLP|COP|PEN|(Rs|Rp|kr|S?Fr|KSh)\.?) ?[(-]?\d"
+    r"|(RM ?|R |S/ ?)-?[\d ]+[.,]\d)[\d.,' ]*[)-]?$"
+)
+WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d]{{1,8}}$|{_MONEY}"
 WITH_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
-NOT_A_WORD = r"^[^A-Za-z]*\d|^[A-Za-z]+ \d\d?, \d"  # It may be a number or a date.
-_LIKE_A_TIME = r"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|^[A-Za-z]+ \d\d?, \d"
+_NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
+_NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
+# It may be a number or a date.
+NOT_A_WORD = rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}"
+_LIKE_A_TIME = rf"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|{_NAMED_DAY}"
+# Codes can look like these, so they are taken unasked only if every cell has the shape.
+_YEAR, _LAPSE = r"(1[89]|20)\d\d", r"\d+:\d\d:\d\d(\.\d+)?"
+SHAPES = {
+    **dict.fromkeys(MONTH_FORMATS, rf"^{_YEAR}[-/]\d\d$|^\d+[-/]{_YEAR}$|{_NAMED_MONTH}"),
+    DURATIONS: rf"^-?(\d+ days?(,? \+?{_LAPSE})?|{_LAPSE})$",
+}
 
 TYPES = {
     "numbers": pa.float64(),
@@ -70,7 +90,8 @@ def has(cells: Any, pattern: str) -> Any:
 
 
 def any_has(cells: Any, pattern: str) -> bool:
-    return any(has(some, pattern).true_count for some in (cells[:_FIRST_CELLS], cells))
+    parts = (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:])
+    return any(has(some, pattern).true_count for some in parts if len(some))
 
 
 def any_holds(cells: Any, text: str) -> bool:
@@ -121,8 +142,10 @@ def parse_plain(cells: Any, spelling: str) -> Any:
 def _numbers(cells: Any, mark: str) -> Any:
     """Perhaps with grouped digits, a currency sign or a % sign."""
     point, group = (".", ",") if mark == "point" else (",", ".")
-    text = pc.replace_substring(cells, "\u2212", "-")
-    text = pc.replace_substring_regex(text, rf"\pZ*[{SIGNS}]\pZ*", "", max_replacements=1)
+    signed = pc.replace_substring(cells, "\u2212", "-")
+    text = pc.replace_substring_regex(signed, rf"\pZ*[{SIGNS}]\pZ*", "", max_replacements=1)
+    is_zero = pc.and_(pc.equal(text, "-"), pc.not_equal(signed, "-"))  # Ledgers' $-.
+    text = pc.if_else(is_zero, "0", text)
     text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # Ledgers' (5), 5-.
     groups = rf"[{group}'\x{{2019}}\pZ]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{2,3}})*{groups}\d{{3}})"
@@ -139,7 +162,7 @@ def _strptime(date_format: str) -> str:
 
 def _sql(spelling: str) -> str:
     if spelling == DURATIONS:
-        return "epoch_us(TRY_CAST(cell AS INTERVAL))"
+        return r"epoch_us(TRY_CAST(regexp_replace(cell, '(days?),? \+?', '\1 ') AS INTERVAL))"
     if spelling == TIMES_OF_DAY:
         return r"""CASE WHEN regexp_matches(cell, '^\d\d?:\d\d') THEN epoch_us(coalesce(
             try_strptime(cell, ['%I:%M %p', '%I:%M:%S %p'])::TIME, TRY_CAST(cell AS TIME))) END"""

@@ -1,6 +1,7 @@
 """Find what columns of text hold, and refuse to guess where one could mean two things."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from fasttree.data.files import spellings
 from fasttree.data.files.cells import as_text, clean, note_units, stray_cell, unclear_mark
 from fasttree.data.files.reading import FileColumn, Reading
 from fasttree.data.files.sources import Source, Stored
-from fasttree.data.files.spellings import BOOLEANS, MARKS, TYPES, kind_of, parse
+from fasttree.data.files.spellings import BOOLEANS, ISO_DATE, MARKS, TYPES, kind_of, parse
 from fasttree.threads import run_jobs
 
 CATEGORIES = pa.dictionary(pa.int32(), pa.string())
@@ -24,6 +25,15 @@ _CELLS_AT_ONCE = 1 << 20
 _CELLS_TRIED = 1000
 _FEW_LEVELS = 20
 _NOT_THOUSANDS = r"\.(\d{0,2}|\d{4,})($|[eE])|^[+-]?(0?|\d{4,})\."
+_NOT_A_DAY = re.compile(r"-(00|3[2-9]|[4-9]\d)$")
+
+
+def _date_formats(given: str | None) -> list[str]:
+    """One format serves all columns, so those that cannot contradict it are tried after it."""
+    usual = [*spellings.DATE_FORMATS, *spellings.MONTH_FORMATS]
+    if not given:
+        return usual
+    return [given, *(way for way in usual if way not in (given, *spellings.EITHER_ORDER))]
 
 
 class Survey:
@@ -39,10 +49,13 @@ class Survey:
     def __init__(self, name: str, reading: Reading, required: str | None = None) -> None:
         self.name, self.required, self.is_words = name, required, True
         self.missing = ("", *spellings.MISSING, *reading.missing)
-        dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
-        ways = [*MARKS, BOOLEANS, *dates, spellings.TIMES_OF_DAY]
-        if required == spellings.DURATIONS:
-            ways = [required]
+        self.given, self.dates = reading.date_format, _date_formats(reading.date_format)
+        self.shapes = {
+            way: shape
+            for way, shape in spellings.SHAPES.items()
+            if way not in (self.given, required)
+        }
+        ways = [*MARKS, BOOLEANS, *self.dates, spellings.TIMES_OF_DAY, spellings.DURATIONS]
         allowed = (required, BOOLEANS) if required == "numbers" else (required,)
         self.fitting = [way for way in ways if not required or kind_of(way) in allowed]
         self.misfits: dict[str, str] = {}
@@ -52,13 +65,24 @@ class Survey:
         self.is_filled = self.has_comma = self.has_zone = False
         self.with_unit = ""
 
+    @property
+    def _is_tentative(self) -> bool:
+        """Whether a cell that does not fit would make categories, as a third word of booleans."""
+        return self.fitting[0] in (BOOLEANS, *self.shapes)
+
+    def _parse(self, cells: Any, way: str) -> Any:
+        if way in self.shapes:
+            cells = pc.if_else(spellings.has(cells, self.shapes[way]), cells, None)
+        is_empty = cells.null_count == len(cells)
+        return pa.nulls(len(cells), TYPES[kind_of(way)]) if is_empty else parse(cells, way)
+
     def is_open(self, marks: set[str], expects_commas: bool) -> bool:
         """Whether later rows could change the verdict, other than to an error."""
         if not self.is_filled:
             return True
         if not self.fitting:
             return not (self.required or self.is_words)
-        if self.fitting == [BOOLEANS]:  # A third word would make categories of them.
+        if len(self.fitting) == 1 and self._is_tentative:
             return not self.required
         if self.fitting == list(MARKS):
             return len(marks) != 1 and (expects_commas or self.has_comma)
@@ -75,17 +99,17 @@ class Survey:
         readings = {}
         for way in self.fitting:
             for some in (cells[:n_first], cells):  # Most spellings fail at once.
-                values = parse(some, way)
+                values = self._parse(some, way)
                 if len(strays := spellings.misfits(some, values)):
                     self.misfits[way] = stored.cite(cells, strays[0])
                     break
             else:
                 readings[way] = values
-                if way == spellings.ISO_DATE:
+                if way in (ISO_DATE, spellings.TIMES_OF_DAY):  # They win over later ones.
                     break
         self.fitting = list(readings)
-        for place, way in enumerate(self.fitting):
-            for other in self.fitting[place + 1 :]:
+        for way, other in itertools.combinations(self.fitting, 2):
+            if kind_of(way) == kind_of(other):
                 for position in spellings.where(pc.not_equal(readings[way], readings[other]))[:1]:
                     self.clashes.setdefault((way, other), stored.cite(cells, position))
 
@@ -109,7 +133,7 @@ class Survey:
             self.has_comma |= spellings.any_holds(cells, ",")
         elif self.fitting and kind_of(self.fitting[0]) == "dates":
             self.has_zone |= spellings.any_has(cells, spellings.WITH_ZONE)
-        if len(self.fitting) != 1 or self.fitting == [BOOLEANS]:
+        if len(self.fitting) != 1 or self._is_tentative:
             self._count(cells, stored)
 
     def _count(self, cells: Any, stored: Stored) -> None:
@@ -125,15 +149,16 @@ class Survey:
             first = spellings.where(spellings.has(cells, spellings.WITH_UNIT))[0]
             self.with_unit = stored.cite(cells, first)
 
-    def _refuse_near_misses(self, reading: Reading) -> None:
+    def _refuse_near_misses(self) -> None:
         """Raise if numbers or dates are most of the column's cells, or of its distinct values."""
         cells, counts = pa.array(list(self.commonest)), np.array(list(self.commonest.values()))
-        dates = [reading.date_format] if reading.date_format else spellings.DATE_FORMATS
         if self.is_words and not self.required:
             return
         shares = {}
-        for way in (*MARKS, *dates):
-            fits = spellings.where(parse(cells, way).is_valid())
+        for way in (*MARKS, *self.dates):
+            fits = spellings.where(self._parse(cells, way).is_valid())
+            if way in self.shapes and spellings.has(cells, self.shapes[way]).true_count > len(fits):
+                continue  # Such as the seasons 2011-12 and 2012-13.
             shares[way] = max(len(fits) / len(cells), counts[fits].sum() / counts.sum())
         best = max(shares, key=shares.__getitem__)
         # Numbers may be split between the two decimal marks.
@@ -148,13 +173,29 @@ class Survey:
                 "the units, or name the column with --text to read it as categories."
             )
 
-    def verdict(self, reading: Reading, marks: set[str], expects_commas: bool) -> FileColumn:
+    def _refuse_unclear_dates(self) -> None:
+        best, *others = self.fitting
+        for other in others:
+            if cited := self.clashes.get((best, other)):
+                raise ValueError(
+                    f"Column {self.name!r} holds {cited}, which may be either of two dates. "
+                    f"Give --date-format {best} or --date-format {other}."
+                )
+        is_short = best == spellings.SHORT_MONTH and not self.required
+        if is_short and not any(map(_NOT_A_DAY.search, self.commonest)):
+            raise ValueError(
+                f"Column {self.name!r} holds {next(iter(self.commonest))!r}, whose number may be a "
+                f"year or a day. Give --date-format {best} or --date-format %b-%d, or name the "
+                "column with --text."
+            )
+
+    def verdict(self, marks: set[str], expects_commas: bool) -> FileColumn:
         """`marks` are the decimal marks that the user chose, or else that the files show."""
         column = FileColumn(self.name, "empty", pa.null(), missing=self.missing, tidy=True)
         if not (self.is_filled or self.required):
             return column
         if not self.fitting:
-            self._refuse_near_misses(reading)
+            self._refuse_near_misses()
             return replace(column, kind="categories", type=CATEGORIES)
         best, *others = self.fitting
         kind, spelling = kind_of(best), None
@@ -163,14 +204,11 @@ class Survey:
                 (spelling,) = marks
             elif MARKS in self.clashes and (marks or self.has_comma or expects_commas):
                 raise unclear_mark(self.name, self.clashes[MARKS])
+        elif best == self.given:  # ISO dates fit any format, so it may have had no use.
+            spelling = ISO_DATE if ISO_DATE in others and not self.clashes else best
         else:
             spelling = best
-            for other in others:
-                if cited := self.clashes.get((best, other)):
-                    raise ValueError(
-                        f"Column {self.name!r} holds {cited}, which may be either of two dates. "
-                        f"Give --date-format {best} or --date-format {other}."
-                    )
+            self._refuse_unclear_dates()
         dtype = pa.timestamp("us", "UTC") if self.has_zone else TYPES[kind]
         return replace(column, kind=kind, type=dtype, spelling=spelling, units=self.units)
 
@@ -213,7 +251,7 @@ def settle(
             marks = {own.fitting[0] for own in surveys if len(own.fitting) == 1} & set(MARKS)
         if not (unsettled := [own for own in unsettled if own.is_open(marks, is_suspect)]):
             break
-    return {survey.name: survey.verdict(reading, marks, is_suspect) for survey in surveys}
+    return {survey.name: survey.verdict(marks, is_suspect) for survey in surveys}
 
 
 def check_categories(

@@ -2,6 +2,8 @@
 
 import csv
 import random
+import threading
+import weakref
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -89,3 +91,20 @@ def test_kept_numbers_stay_as_they_are_written(tmp_path):
 def test_commas_in_the_title_and_every_row_do_not_hide_tabs(tmp_path):
     (path := tmp_path / "rows.csv").write_text("Sales, 2024\n\nwho, kg\tn\n" + "Doe, A\t7\n" * 3)
     assert list(open_files(path).names) == ["who, kg", "n"]
+
+
+def test_no_callback_outlives_a_fault(tmp_path, monkeypatch):
+    """An Arrow thread that frees one while Python ends aborts the process."""
+    (path := tmp_path / "rows.csv").write_text("```\na,b,c\n" + "x,y,z\n" * 9 + "```\n")
+    callbacks, options = [], delimited.Layout._options
+
+    def held_for_a_while(layout, names, n_skipped, size, callback, *rest):
+        if not rest:  # The streaming reader's.
+            callbacks.append(weakref.ref(callback))
+            threading.Timer(0.1, id, [callback]).start()
+        return options(layout, names, n_skipped, size, callback, *rest)
+
+    monkeypatch.setattr(delimited.Layout, "_options", held_for_a_while)
+    with pytest.raises(ValueError, match="Line 12 of"):
+        read(path, 1)
+    assert [callback() for callback in callbacks] == [None]

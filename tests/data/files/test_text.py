@@ -7,6 +7,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+from fasttree import DecisionTreeRegressor
 from fasttree.data.files import Reading, open_files
 
 CLEAN = "size,city,y\n1.5,Zürich,10\n2.25,Oslo,20\n,Oslo,30\n"
@@ -297,3 +298,89 @@ def test_nested_columns_must_be_dropped(read):
 def test_faults_are_named(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("form", ["USD {}.31", "R$ {},31", "CHF {}", "-US${}", "Rs. {}", "R {}.50"])
+def test_money_with_letters_in_front_is_refused(read_cells, form):
+    with pytest.raises(ValueError, match="numbers with units"):
+        read_cells([form.format(number) for number in range(400, 430)])
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["AB {}", "Zone {}", "UAL{}", "RM {}", "E11.{}", "20{}-{}", "{}/2023", "47{}-01", "SKU-{}"],
+)
+def test_codes_stay_categories(read_cells, form):
+    cells = [form.format(f"{number:02}", f"{number + 1:02}") for number in range(1, 23)]
+    assert read_cells(cells) == cells
+
+
+def test_a_late_season_shows_that_they_are_no_months(read_cells):
+    assert read_cells(["2011-12"] * 10_000 + ["2012-13"])[0] == "2011-12"
+
+
+def test_an_accounting_dash_is_zero(read_cells):
+    assert read_cells([" $-   ", " $1,200.50 ", " $(3.00)", "$ -"]) == [0, 1200.5, -3, 0]
+    assert read_cells(["1,50 €", " -   € "]) == [1.5, 0]
+    assert_array_equal(read_cells(["$2", " $-   "], missing=["$-"]), [2, nan])
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m", "%m/%Y", "%b-%y", "%B %Y", "%A, %B %d, %Y", "%a, %d %b %Y"]
+)
+def test_months_and_named_days_are_dates(opened, read_cells, form):
+    dates = [datetime.datetime(1999, 4, 1), datetime.datetime(2023, 1, 1)]
+    cells = [date.strftime(form) for date in dates]
+    assert read_cells(cells) == read_cells(cells, date_format="%d/%m/%Y") == dates
+    assert opened(f'x,y\n"{cells[0]}",1\n').columns["x"].description.endswith(f"as {form}")
+    with pytest.raises(ValueError, match="holds dates, but also 'soon'"):
+        read_cells([*cells, "soon"])
+
+
+def test_a_year_or_a_day_is_not_guessed(read_cells):
+    with pytest.raises(ValueError, match=r"'Jan-23'.* --date-format %b-%y or --date-format %b-%d"):
+        read_cells(["Jan-23", "Feb-24"])
+    assert read_cells(["Jan-23"], date_format="%b-%y") == [datetime.datetime(2023, 1, 1)]
+    assert read_cells(["Jan-23"], date_format="%b-%d")[0].day == 23
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0 days 04:41:00", "-1 days +23:00:00.5", "3 days"],
+        ["04:41:00", "31:32:00", "-1:30:00"],
+        ["4:41:00", "1 day, 7:32:00"],
+    ],
+)
+def test_durations(read_cells, cells):
+    assert read_cells(cells) == list(map(pd.Timedelta, cells))
+
+
+def test_a_given_format_describes_only_the_columns_that_use_it(opened):
+    files = opened("a,b,c,y\n2023-01,2023-01-15,2023-01-15,1\n", date_format="%Y-%m")
+    assert [files.columns[name].spelling for name in "ab"] == ["%Y-%m", "%Y-%m-%d"]
+    files = opened("a,y\n2023-01-02,1\n", date_format="%Y-%d-%m")
+    assert files.read()["a"].to_pylist() == [datetime.datetime(2023, 2, 1)]
+
+
+@pytest.mark.parametrize("cells", [("2023-01", "Jan-23"), ("31:32:00", "USD 4.50")])
+def test_a_model_of_such_text_as_categories_still_reads_it(tmp_path, cells):
+    frame = pd.DataFrame({"a": [cells[0], None], "b": cells[1]})
+    tree = DecisionTreeRegressor(backend="reference").fit(frame, [1, 2])
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert tree.predict(path).tolist() == [1, 2]
+
+
+SALES = "shop,n,y\na,1,10.4\nb,2,20.4\nc,,5\nd,4,30.4\n"
+
+
+@pytest.mark.parametrize("last", ["Total,7,66.2", '"Grand Total",2.3,66.19\n,,\n', "SUM:,7,1"])
+@pytest.mark.parametrize("drop", [(), "shop"])
+def test_a_last_row_of_sums_is_refused(opened, last, drop):
+    with pytest.raises(ValueError, match=r"last row of .*table\.csv holds the sums"):
+        opened(SALES + last, drop=drop)
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("Total,3,9", 5), ("e,7,66.2", 5), ("Total,7,", 4)])
+def test_a_label_or_sums_alone_make_no_total(read, last, n_rows):
+    assert len(read(SALES + last)) == n_rows
