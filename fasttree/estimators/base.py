@@ -28,7 +28,7 @@ from fasttree.estimators.pruning import Pruning
 from fasttree.estimators.reading import Reading
 from fasttree.estimators.saving import Saving
 from fasttree.estimators.sources import open_scoring, open_training
-from fasttree.estimators.targets import LocalVectors, open_outputs
+from fasttree.estimators.targets import LocalVectors, open_outputs, read_on_host
 from fasttree.estimators.weights import (
     ClassWeight,
     apply_class_weight,
@@ -75,6 +75,12 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
         opening = open_collection_scoring if is_on_cluster(X) else partial(open_scoring, self)
         X, y, sample_weight = opening(X, y, sample_weight)
         truth, predicted, weights = map(to_host, computed(y, self.predict(X), sample_weight))
+        if metric == "accuracy_score" and predicted.ndim == 2:  # It takes only outputs of 0 and 1.
+            classes, numbers = read_on_host(truth, True, len(predicted), 1)
+            if (found := numbers.shape[1]) != predicted.shape[1]:
+                raise ValueError(f"y has {found} outputs, but the model has {predicted.shape[1]}.")
+            labels = np.concatenate(classes, dtype=object)[numbers]
+            truth, predicted = np.ones(len(labels), bool), (labels == predicted).all(axis=1)
         return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
     @property

@@ -124,3 +124,14 @@ def test_out_of_bag_results_cover_every_output(kind, outputs):
         right &= classes[shares.argmax(axis=1)] == y[:, output]
     assert_allclose(forest.oob_decision_function_, expected, atol=1e-12)
     assert forest.oob_score_ == pytest.approx(right.mean())
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_row_scores_if_all_its_labels_are_right_whatever_their_types(frame):
+    X, flags = np.arange(4.0)[:, None], [True, False, True, False]
+    tree = DecisionTreeClassifier(backend="reference")
+    tree.fit(X, frame({"a": flags, "b": list("pqrr")}))
+    y = frame({"a": [False, *flags[1:]], "b": list("pqrs")})
+    assert (tree.score(X, y), tree.score(X, y, [1, 4, 2, 1])) == (0.5, 0.75)
+    with pytest.raises(ValueError, match="y has 1 outputs, but the model has 2"):
+        tree.score(X, flags)
