@@ -28,6 +28,12 @@ def by_name(vectors: dict[str, Vector], *arguments: Any) -> list[Any]:
     return [vectors[own] if isinstance(own, str) else own for own in arguments]
 
 
+def for_metrics(y: Any) -> Any:
+    """A named column as scikit-learn takes it: it refuses numbers that are objects."""
+    is_coded = isinstance(y, Labels) and y.codes.min() >= 0
+    return np.array(y.values.tolist())[y.codes] if is_coded else y
+
+
 def open_training(
     estimator: Any, X: Any, y: Any, sample_weight: Any, schema: Schema | None, n_threads: int
 ) -> tuple[Table, Any, Any]:
@@ -72,9 +78,7 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
         X, None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=owner
     )
     y, sample_weight = by_name(vectors, y, sample_weight)
-    if isinstance(y, Labels) and y.codes.min() >= 0:  # Metrics refuse numbers that are objects.
-        y = np.array(y.values.tolist())[y.codes]
-    return table, y, sample_weight
+    return table, for_metrics(y), sample_weight
 
 
 def open_rows(estimator: Any, X: Any, schema: Schema) -> Table:

@@ -9,8 +9,10 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
+from fasttree.data.opening import split_frame
 from fasttree.data.settings import is_whole, refuse
 from fasttree.estimators.base import Estimator
+from fasttree.estimators.sources import by_name, column_names, for_metrics
 from fasttree.explain.tables import ResultTable
 from fasttree.inspection.depth_scores import Folds
 from fasttree_kernels.records import MAX_ROWS
@@ -104,6 +106,7 @@ def depth_curve(
     Each fold is fitted once and then cut back. Only with `max_leaf_nodes` is each depth refitted.
 
     estimator      a fasttree tree or forest, or a Pipeline that ends in one; it is left unchanged
+    y              like `groups` and `sample_weight`, it may be the name of a column of X
     cv, groups     as in `sklearn.model_selection.cross_validate`; None is 5 folds, not shuffled
     depths         such as range(1, 21); None is all that the trees reach, within `max_depth`
     scoring        a scorer's name or scorer(model, X, y); None is accuracy or R²
@@ -119,6 +122,8 @@ def depth_curve(
     wanted = None if depths is None else np.unique(_read_depths(depths))
     if isinstance(X, str | PathLike):
         raise TypeError("depth_curve needs X in memory, to take each fold's rows, not a path.")
+    X, vectors = split_frame(X, [], column_names(y, groups, sample_weight))
+    y, groups, sample_weight = map(for_metrics, by_name(vectors, y, groups, sample_weight))
     X, y, groups = indexable(X, y, groups)
     estimator = clone(estimator)
     if getattr(estimator, "oob_score", False):

@@ -11,6 +11,7 @@ from fasttree.data.binned import BinnedTable, bin_table
 from fasttree.data.schema import Schema
 from fasttree.data.settings import choose_threads
 from fasttree.estimators import settings
+from fasttree.estimators.sources import by_name, column_names
 from fasttree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from fasttree.explain.conditions import Condition
 from fasttree.explain.scales import Scale, Wording, name_feature
@@ -212,7 +213,11 @@ def candidate_splits(
     equal gain. It has the highest gain, but for a feature of three or more unordered levels, which
     competes with its gain less what luck would give.
     """
-    binned = bin_table(X, max_bins, categorical_features=categorical_features, n_jobs=n_jobs)
+    names = column_names(y, sample_weight)
+    binned = bin_table(
+        X, max_bins, categorical_features=categorical_features, n_jobs=n_jobs, targets=names
+    )
+    y, sample_weight = by_name(binned.targets, y, sample_weight)
     sides = Sides(binned, y, criterion, sample_weight, choose_threads(n_jobs))
     tree = DecisionTreeClassifier if criterion in settings.CLASS_CRITERIA else DecisionTreeRegressor
     stump = tree(

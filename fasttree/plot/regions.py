@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fasttree.data.opening import split_frame
+from fasttree.estimators.sources import column_names
 from fasttree.explain.colours import LINE, VALUE_STOPS, class_colours, tint
 from fasttree.plot.display import PLAIN, Display, label, legend_width, matplotlib
 from fasttree.plot.others import predict_grid
@@ -151,7 +153,7 @@ class RegionDisplay(Display):
     ) -> Self:
         """Draw a fitted tree or forest of two features, over the range of X.
 
-        y           colours the points, and gives each panel's score on these rows
+        y           colours the points and gives each panel's score; it may name a column of X
         depths      a panel for each, such as (1, 2, 3, 10), by pruning; None is the model as it is
         beside      other fitted models of any library: one, a list, or a dict by title
         output      which one to show, of several
@@ -160,7 +162,8 @@ class RegionDisplay(Display):
         """
         scene = Scene(cls.__name__, 2, estimator, X, y, feature_names, output, max_points)
         panels = [_own_panel(scene, *own) for own in scene.at_depths(depths)]
-        panels += [_other_panel(scene, *own, X) for own in _by_name(beside)]
+        for own in _by_name(beside):
+            panels.append(_other_panel(scene, *own, split_frame(X, column_names(y), [])[0]))
         return cls(
             panels=panels,
             rulers=scene.rulers,

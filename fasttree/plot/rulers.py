@@ -55,10 +55,16 @@ class Ruler:
         self._infinities = [end for end in (-np.inf, np.inf) if end in values]
         self._pad, self._strip = pad, _STRIP * (self.high - self.low)
         self._levels: list[Any] = []
+        self._strip_name = "missing"
         if isinstance(meaning, Levels):
             self._levels = [*meaning.names, *[POOL] * meaning.pooled]
             self.low, self.high = -0.5, meaning.n_bins - 0.5
             self._strip = max(1, meaning.n_bins / _MOST_LEVELS_NAMED)
+            if (
+                meaning.n_rare and not meaning.pooled
+            ):  # They count as missing, and may be most rows.
+                self._strip_name = "rare/missing"
+                self._strip = max(1, _STRIP * meaning.n_bins)
         elif isinstance(meaning, Times):
             self._origin = float(meaning.origin)
             if meaning.kind == "dates":
@@ -123,7 +129,7 @@ class Ruler:
                 places[-1] = len(self.meaning.names)
             names = [label(self._levels[place], _LONGEST_LEVEL) for place in places]
             ticks = [*missing, *places]
-            names = ["missing"] * len(missing) + names
+            names = [self._strip_name] * len(missing) + names
             style: dict[str, Any] = {"fontsize": "x-small" if len(names) > 12 else "small"}
             if is_x and len(names) * max(map(len, names), default=0) > _CHARACTERS_ACROSS:
                 style |= {"rotation": 90 if len(names) > 12 else 35, "rotation_mode": "anchor"}

@@ -8,6 +8,7 @@ import numpy as np
 from fasttree.data.readers import ArrayTable
 from fasttree.data.settings import choose_threads, is_whole, refuse
 from fasttree.estimators.settings import check_limit
+from fasttree.estimators.sources import open_scoring
 from fasttree.estimators.targets import read_on_host
 from fasttree.explain.words import counted
 from fasttree.inspection.depth import check_estimator
@@ -49,12 +50,13 @@ class Scene:
         if not is_whole(output, 0) or output >= model.head.n_outputs:
             refuse("output", output, f"an integer from 0 to {model.head.n_outputs - 1}")
         check_limit("max_points", max_points, 0)
+        self.target = y if isinstance(y, str) else getattr(y, "name", None)
+        X, y, _ = open_scoring(estimator, X, y, None)
         table = estimator._query(model, X)[1]
         self.numbers = np.array(table.rows(0, len(table)).T, np.float64)
         names = name_features(model.schema, feature_names)
         self.rulers = [Ruler(names[f], model.schema[f], own) for f, own in enumerate(self.numbers)]
         self.classes = model.classes[output] if model.classes else None
-        self.target = getattr(y, "name", None)
         self.truth = None if y is None else self._read_truth(y, model.head.n_outputs)
         random = np.random.default_rng(0)
         self.drawn = random.permutation(len(table))[:max_points]

@@ -134,3 +134,11 @@ def test_bad_arguments_are_named():
     for name, value in [("depths", 5), ("depths", [0]), ("scoring", ["r2"]), ("cv", iter([]))]:
         with pytest.raises(ValueError, match=name):
             depth_curve(DecisionTreeRegressor(), X, Y, **{name: value})
+
+
+@pytest.mark.parametrize("y", [LABELS, Y > 0, pd.Categorical(np.digitize(Y, [0, 1]))])
+def test_columns_may_be_named(y):
+    tree, given = DecisionTreeClassifier(**REFERENCE, random_state=0), WEIGHTED["sample_weight"]
+    named = depth_curve(tree, FRAME.assign(y=y, w=given), "y", cv=2, sample_weight="w")
+    expected = depth_curve(tree, FRAME, y, cv=2, sample_weight=given)
+    assert named.validation_scores.tolist() == expected.validation_scores.tolist()

@@ -120,3 +120,10 @@ def test_textbook_impurities():
         impurity([1], "variance")
     with pytest.raises(ValueError, match="empty"):
         impurity([])
+
+
+def test_columns_may_be_named():
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": list("aabb"), "w": [1, 2, 3, 5]})
+    named = candidate_splits(frame, "y", sample_weight="w")
+    expected = candidate_splits(frame[["x"]], frame.y, sample_weight=frame.w)
+    assert str(named) == str(expected) and named.winner["threshold"] == 2.5

@@ -151,3 +151,11 @@ def test_only_drawing_needs_matplotlib(monkeypatch):
         assert all(callable(getattr(plot, name)) for name in plot.__all__)
         with pytest.raises(ModuleNotFoundError, match="fasttree's 'plot' extra"):
             plot.ImportanceDisplay([1], ["a"]).plot()
+
+
+def test_rare_levels_are_not_called_missing_and_y_may_be_named():
+    frame = pd.DataFrame({"x": list("aaabbbcdef"), "y": range(10)})
+    tree = DecisionTreeRegressor(max_bins=2, **SLOW).fit(frame, "y")
+    display = StepDisplay.from_estimator(tree, frame, "y")
+    assert [own.get_text() for own in plt.gca().get_xticklabels()] == ["rare/missing", "a", "b"]
+    assert display.target == "y" and sorted(display.points[1]) == list(range(10))
