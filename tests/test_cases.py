@@ -202,6 +202,22 @@ def test_a_thousand_levels_of_noise_cost_at_most_three_percent(model):
     assert with_noise <= 1.03 * without
 
 
+@pytest.mark.parametrize("common", [None, "none"])
+def test_one_common_level_is_not_lost_among_many(common):
+    random = np.random.default_rng(0)
+    X, is_common = pd.DataFrame(random.normal(size=(8000, 2))), random.random(8000) < 0.3
+    y = 2 * X[0] + X[1] + 1.5 * is_common + random.normal(size=8000)
+    levels = pd.Series(random.integers(250, size=8000)).map("c{}".format).mask(is_common, common)
+    forest = RandomForestRegressor(10, min_samples_leaf=5, random_state=0)
+    found, told = (
+        forest.fit(frame[:4000], y[:4000]).score(frame[4000:], y[4000:])
+        for frame in (
+            pd.concat([X, own], axis=1, ignore_index=True) for own in (levels, pd.Series(is_common))
+        )
+    )
+    assert found > told - 0.02
+
+
 def test_reordered_columns_are_not_read_by_position():
     X = pd.DataFrame({"u": [0, 0, 1, 1], "v": [0, 1, 0, 1]})
     model = DecisionTreeRegressor().fit(X, [0, 1, 10, 11])

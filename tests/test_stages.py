@@ -58,6 +58,6 @@ def test_levels_are_named():
     assert city.levels == [("b",), ("a",), ("c",)]
     assert city.sum.tolist() == [3, 7, 5, 0]
     assert size.levels == [("S",), ("M", "L")]
-    assert pet.levels == [("u",), ("v",), ()]
-    assert pet.count.tolist() == [3, 1, 2, 0]
+    assert pet.levels == [("u",), ("v",), ("w",)]
+    assert pet.count.tolist() == [3, 1, 1, 1]
     assert x.levels is None

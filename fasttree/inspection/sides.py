@@ -116,7 +116,8 @@ class Sides:
             lanes = (-evenness).argsort(kind="stable")[: formulas.MOST_CLASS_ORDERS]
             lanes = lanes[: max(1, np.count_nonzero(evenness))]
         keys = formulas.level_key(sums[:, [_WEIGHT]], sums[:, _SUMS + lanes])
-        return [bins[own.argsort(kind="stable")] for own in keys.T]
+        orders = [bins[own.argsort(kind="stable")] for own in keys.T]
+        return orders + [bins] * (len(bins) > formulas.FEW_LEVELS)
 
     def node_impurity(self) -> float:
         return float(self.growing(0, self.occupied(0)).impurities[-1])

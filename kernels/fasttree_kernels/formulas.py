@@ -243,6 +243,9 @@ def keeps_order(left: Real, right: Real, direction: Real, lower: Real, upper: Re
 # and scans them like bins. Features then compete by merit: their score less what luck would give.
 
 MOST_CLASS_ORDERS = 3  # With many classes, those with the largest `evenness` each give an order.
+# Above so many levels, their own order is tried last. It ignores the targets, so it has only the
+# luck of so many, and a common level or NaN can be split off however many others there are.
+FEW_LEVELS = 10
 LIMB = 2.0**49
 LOW_LIMB = 2.0**19
 SPAN = 2.0**51

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from emulator import Emulator
-from plans import assert_same_trees, missing_alone_plan, random_plan, with_extras
+from plans import assert_same_trees, many_levels_plan, missing_alone_plan, random_plan, with_extras
 
 from fasttree import bin_table
 from fasttree.grow import grow_trees
@@ -76,6 +76,12 @@ def test_more_outputs_than_shared_memory_holds(device, n_outputs):
 
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
     check(missing_alone_plan(100))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("n_rows", [30, 900])
+def test_many_levels_in_their_own_order(device, n_rows, n_classes):
+    check(many_levels_plan(n_rows, n_classes))
 
 
 def test_medians_are_refused(device):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from plans import (
     EXTRAS,
     assert_same_trees,
+    many_levels_plan,
     missing_alone_plan,
     random_plan,
     random_targets,
@@ -91,6 +92,12 @@ def test_extra_features_together_on_shared_nodes(criterion, seed):
 @pytest.mark.parametrize("criterion", [VARIANCE, ABSOLUTE])
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(criterion):
     check(missing_alone_plan(1, criterion), 1)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("n_rows", [30, 900])
+def test_many_levels_in_their_own_order(n_rows, n_classes):
+    check(many_levels_plan(n_rows, n_classes), 1)
 
 
 def test_huge_nodes_of_a_forest_are_searched_in_parts(monkeypatch):

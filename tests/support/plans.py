@@ -175,3 +175,16 @@ def missing_alone_plan(copies, criterion=VARIANCE):
     rules = Rules(criterion, 1, False, 9, 2, 1, 0.0, 0.0)
     features = Features(np.zeros(1, bool), np.ones(1, np.int8))
     return Plan(bin_table(X).bins, targets, rules, np.zeros(1, np.int64), features=features)
+
+
+def many_levels_plan(n_rows, n_classes):
+    """Mostly, the levels' own order wins: the target follows their numbers, with much noise."""
+    random = np.random.default_rng(n_rows)
+    X = np.column_stack([random.integers(60, size=n_rows), random.normal(size=n_rows)])
+    X[random.random(n_rows) < 0.2, 0] = np.nan
+    bins = bin_table(X, categorical_features=[0]).bins
+    y = bins.codes[:, 0] / 20 + random.normal(size=n_rows)
+    y = (y.argsort().argsort() * n_classes // n_rows).astype(np.int32) if n_classes else y
+    rules = Rules(GINI if n_classes else VARIANCE, 2, False, 5, 2, 1, 0.0, 0.0)
+    features = Features(np.array([True, False]), np.zeros(2, np.int8))
+    return Plan(bins, Targets(y, n_classes, None), rules, np.array([7]), features=features)

@@ -19,6 +19,7 @@ from fasttree_kernels.records import MAX_LEVEL_BINS
 
 _SLOTS, _ROUGH_KEYS, _RANKS, _ORDER, _PLACES, NUMBER_LINES = range(6)
 _WEIGHTS, _KEYS, REAL_LINES = range(3)
+OWN_ORDER = -2
 _LEVEL_BITS = MAX_LEVEL_BINS.bit_length()
 _ROUGH_STEPS = 2.0 ** (30 - _LEVEL_BITS)
 
@@ -112,18 +113,19 @@ def order_levels(
 ) -> None:
     """Copy the listed levels to `data.sorted_place`, in order of one of the node's planes.
 
-    `planes` is their number, and which one.
+    `planes` is their number, and which one: OWN_ORDER leaves the levels as they are listed.
     """
     slots, weights, keys = _numbers(work)[_SLOTS], _reals(work)[_WEIGHTS], _reals(work)[_KEYS]
-    plane, width = (
-        after(histogram, get(work.classes, planes[1]).present * data.plane),
-        slot_width(criterion),
-    )
-    for level in range(n_levels):
-        part = _part(criterion, data, plane, run.place + get(slots, level))
-        put(keys, level, formulas.level_key(get(weights, level), to_real(part)))
-    _sort_keys(work, n_levels)
-    order, places = _numbers(work)[_ORDER], _numbers(work)[_PLACES]
+    order, places, width = _numbers(work)[_ORDER], _numbers(work)[_PLACES], slot_width(criterion)
+    if planes[1] == OWN_ORDER:
+        for level in range(n_levels):
+            put(order, level, level)
+    else:
+        plane = after(histogram, get(work.classes, planes[1]).present * data.plane)
+        for level in range(n_levels):
+            part = _part(criterion, data, plane, run.place + get(slots, level))
+            put(keys, level, formulas.level_key(get(weights, level), to_real(part)))
+        _sort_keys(work, n_levels)
     for place in range(n_levels):
         put(places, get(slots, get(order, place)), place)
     for at in range(planes[0]):

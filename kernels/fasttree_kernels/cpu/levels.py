@@ -8,7 +8,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.features import mark_feature
 from fasttree_kernels.cpu.items import centre_of, count_outputs, fixed_weight_of, output_of
 from fasttree_kernels.cpu.jit import inlined
-from fasttree_kernels.cpu.level_order import list_levels, order_levels, write_sets
+from fasttree_kernels.cpu.level_order import OWN_ORDER, list_levels, order_levels, write_sets
 from fasttree_kernels.cpu.medians import rescore_run
 from fasttree_kernels.cpu.scan import score_run
 from fasttree_kernels.cpu.simd import after, get, int64
@@ -148,8 +148,8 @@ def search_levels(
     ordered.place, ordered.n_slots, ordered.missing_slot = data.sorted_place, n_levels, NO_MISSING
     scores, rank = after(work.scans, ordered.place), formulas.tie_rank(task.key, run.feature)
     first = plane = _next_plane(criterion, work, n_planes, task.weight, 0, 0)
-    order, best_score = 0, -np.inf
-    while plane != _NO_ORDER and n_levels > 1 and not (order and rules.random_thresholds):
+    order = 0
+    while plane != _NO_ORDER and n_levels > 1:
         order_levels(criterion, data, work, (n_planes, plane), histogram, run, n_levels)
         ordered.score = score_run(
             criterion, data, work, n_planes, work.histogram, ordered, own, limits
@@ -159,24 +159,23 @@ def search_levels(
         if rules.random_thresholds:
             cut = formulas.random_level_cut(task.key, run.feature, n_levels)
             score = get(scores, cut)
-        if score > best_score and score >= split.score:
+        if score > -np.inf and score >= split.score:
             if np.isnan(split.luck):
                 split.luck = _luck(criterion, data, work, items, task, own, first)
                 split.concentration = _concentration(data, items, task)
-            best_score, merit = (
-                score,
-                formulas.merit(score, n_levels, split.concentration, split.luck),
-            )
-            if merit > split.score or (merit == split.score and rank >= split.rank):
+            n_lucky = formulas.FEW_LEVELS if plane == OWN_ORDER else n_levels
+            merit = formulas.merit(score, n_lucky, split.concentration, split.luck)
+            wins_tie = rank > split.rank or (rank == split.rank and score > split.level_score)
+            if merit > split.score or (merit == split.score and wins_tie):
                 while get(scores, cut) != score:
                     cut += 1
-                split.score, split.level_score, split.rank, split.feature = (
-                    merit,
-                    score,
-                    rank,
-                    run.feature,
-                )
+                split.score, split.level_score = merit, score
+                split.rank, split.feature = rank, run.feature
                 split.left_weight = get(scores, LEFT_WEIGHTS * data.plane + cut)
                 write_sets(work, run, task.stop - task.start, n_levels, cut)
+        if plane == OWN_ORDER or rules.random_thresholds:
+            return
         order += 1
         plane = _next_plane(criterion, work, n_planes, task.weight, order, plane)
+        if plane == _NO_ORDER and n_levels > formulas.FEW_LEVELS:
+            plane = OWN_ORDER

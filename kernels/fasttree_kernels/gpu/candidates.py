@@ -3,8 +3,9 @@
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.formulas import FEW_LEVELS
 from fasttree_kernels.gpu.language import ballot, record_type
-from fasttree_kernels.gpu.state import LAST, NONE, Fit, Record
+from fasttree_kernels.gpu.state import LAST, NONE, OWN_ORDER, Fit, Record
 from fasttree_kernels.gpu.targets import count_outputs
 from fasttree_kernels.gpu.threads import lane_number, warp_max
 from fasttree_kernels.primitives import select
@@ -176,7 +177,10 @@ def consider(fit: Fit, task: Record, trial: Record, best: Record) -> None:
     score = _score(fit, trial, left_weight, right_weight)
     merit = score
     if has_levels(fit, trial.feature):
-        merit = formulas.merit(score, trial.n_levels, trial.concentration, trial.luck)
+        if trial.order == OWN_ORDER and trial.n_levels <= FEW_LEVELS:
+            return
+        n_lucky = select(trial.order == OWN_ORDER, FEW_LEVELS, trial.n_levels)
+        merit = formulas.merit(score, n_lucky, trial.concentration, trial.luck)
     # Past the features that a node tries, only the first that can split counts.
     priority = min(0, fit.n_tried - 1 - trial.draw)
     is_level = priority == best.priority

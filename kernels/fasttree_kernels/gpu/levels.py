@@ -6,10 +6,10 @@ A task has two sets, each with a bit per bin and one for NaN: those that go left
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.formulas import MOST_CLASS_ORDERS
+from fasttree_kernels.formulas import FEW_LEVELS, MOST_CLASS_ORDERS
 from fasttree_kernels.gpu.language import WARP, atomic_add_to, atomic_or
 from fasttree_kernels.gpu.nodes import piece_start
-from fasttree_kernels.gpu.state import Array, Fit, Level, Record
+from fasttree_kernels.gpu.state import OWN_ORDER, Array, Fit, Level, Record
 from fasttree_kernels.gpu.targets import centre_of, count_outputs, fixed_weight_of, target_of
 from fasttree_kernels.gpu.threads import grid_warp, lane_number, warp_sum
 from fasttree_kernels.primitives import select
@@ -98,9 +98,15 @@ def finish_totals(fit: Fit, task: Record, trial: Record, orders: Array) -> int:
     return select(fit.random_thresholds or fit.n_classes == 2, 1, n_orders)
 
 
+def tries_own_order(fit: Fit, most_levels: int) -> int:
+    return select(fit.random_thresholds or most_levels <= FEW_LEVELS, 0, 1)
+
+
 def order_lane(fit: Fit, orders: Array, order: int) -> int:
-    """The output or class by which an order sorts the levels."""
-    if fit.is_regression:
+    """The output or class by which an order sorts the levels, or -1 for OWN_ORDER."""
+    if order == OWN_ORDER:
+        return -1
+    elif fit.is_regression:
         return order
     else:
         return select(fit.n_classes == 2, 1, orders[order])

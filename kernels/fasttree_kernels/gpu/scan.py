@@ -24,7 +24,7 @@ from fasttree_kernels.gpu.language import (
     sync_warp,
     thread_number,
 )
-from fasttree_kernels.gpu.state import NONE, SEARCH_ON, Array, Fit, Level, Record
+from fasttree_kernels.gpu.state import NONE, OWN_ORDER, SEARCH_ON, Array, Fit, Level, Record
 from fasttree_kernels.gpu.targets import count_outputs
 from fasttree_kernels.gpu.threads import (
     grid_warp,
@@ -112,12 +112,13 @@ def _place_levels(fit: Fit, lines: Array, n_slots: int, lane: int, scratch: Arra
     """Give each bin its place by an output or class, or NONE if empty; return how many have one."""
     keys = scratch + fit.n_lanes * fit.n_slots
     places = keys + fit.n_slots
-    line = lines + (lane + np.int64(fit.is_regression)) * fit.n_slots
+    is_own = lane < 0  # Its keys are all 0.
+    line = lines + select(is_own, 0, lane + np.int64(fit.is_regression)) * fit.n_slots
     n_levels = 0
     sync_warp()
     for at in range(lane_number(), n_slots, WARP):
         weight = _bin_weight(fit, lines, at)
-        total = formulas.to_real(_lane_total(fit, _cell(line, at)))
+        total = formulas.to_real(select(is_own, 0, _lane_total(fit, _cell(line, at))))
         keys[at] = bits_of(formulas.level_key(formulas.to_real(weight), total))  # NaN if empty.
         n_levels += np.int64(weight != 0)
     sync_warp()
@@ -236,9 +237,10 @@ def scan_histograms(fit: Fit, level: Level, batch: Batch) -> None:
             prefetch(lines, at)
         if fit.is_general:
             if fit.categorical[trial.feature]:
-                for order in range(n_orders):
-                    trial.order = order
-                    lane = levels.order_lane(fit, orders, order)
+                n_slots = candidates.count_slots(fit, trial.feature)
+                for order in range(n_orders + levels.tries_own_order(fit, n_slots)):
+                    trial.order = select(order < n_orders, order, OWN_ORDER)
+                    lane = levels.order_lane(fit, orders, trial.order)
                     _scan_levels(fit, task, lines, scratch, lane, trial, best)
                 continue
         _scan_ordered(fit, task, lines, trial, best)

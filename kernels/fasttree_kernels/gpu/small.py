@@ -22,7 +22,7 @@ from fasttree_kernels.gpu.language import (
     sync_warp,
     thread_number,
 )
-from fasttree_kernels.gpu.state import Array, Fit, Level, Record
+from fasttree_kernels.gpu.state import OWN_ORDER, Array, Fit, Level, Record
 from fasttree_kernels.gpu.threads import grid_warp, lane_number
 from fasttree_kernels.primitives import select
 
@@ -84,7 +84,9 @@ def _order_levels(fit: Fit, memory: Memory, n_group: int, n_rows: int, lane: int
                 leader += 1
             if step == 0:
                 keys[cell] = np.nan
-                if leader == cell:
+                if leader == cell and lane < 0:
+                    keys[cell] = 0.0
+                elif leader == cell:
                     keys[cell] = staging.key_of(fit, entries, codes + first, n_rows, lane, code)
             else:
                 place = 0
@@ -177,12 +179,14 @@ def search_small(fit: Fit, level: Level, memory: Memory, n_small: int) -> None:
     orders = local_array(np.int64, levels.ORDER_WORDS)
     candidates.forget(best)
     n_orders = 1
+    n_own = 0
     if fit.is_general:
         if fit.set_words:
             sync_warp()
             levels.begin_totals(trial, orders)
             staging.note_totals(fit, task, trial, orders, entries)
             n_orders = levels.finish_totals(fit, task, trial, orders)
+            n_own = levels.tries_own_order(fit, n_rows)
     most_features = min(WARP, quotient(CELLS_PER_ROW * fit.small_rows, n_rows))
     first_draw = 0
     while first_draw < fit.n_features:
@@ -193,12 +197,12 @@ def search_small(fit: Fit, level: Level, memory: Memory, n_small: int) -> None:
             draw = first_draw + lane_number()
             features[lane_number()] = candidates.drawn_feature(fit, task.key, draw)
         _gather(fit, memory, n_group, n_rows)
-        for order in range(n_orders):
-            trial.order = order
+        for order in range(n_orders + n_own):
+            trial.order = select(order < n_orders, order, OWN_ORDER)
             if fit.is_general:
                 if fit.set_words:
                     _order_levels(
-                        fit, memory, n_group, n_rows, levels.order_lane(fit, orders, order)
+                        fit, memory, n_group, n_rows, levels.order_lane(fit, orders, trial.order)
                     )
             _try_group(fit, memory, task, first_draw, n_group, trial, best)
         first_draw += n_group

@@ -10,6 +10,7 @@ a sum per output; classes have a weight lane each.
 from typing import Any
 
 from fasttree_kernels.gpu.language import record_type
+from fasttree_kernels.records import MAX_OUTPUTS
 
 # Kernels' arguments. `Fit` and `Level` are bundles that fasttree/grow/cuda builds.
 Array = Any
@@ -19,6 +20,7 @@ Level = Any
 
 NONE = -1
 LAST = 2**63 - 1
+OWN_ORDER = MAX_OUTPUTS  # Of levels as they are numbered. It follows the orders by an output.
 
 # What a node of the current level is born with. It is void if start == stop. Siblings are
 # neighbours.

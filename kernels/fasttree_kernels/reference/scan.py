@@ -101,10 +101,13 @@ def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
         return max(filter(None, splits), key=lambda split: split.score, default=None)
 
     if search.features.categorical[feature]:
-        if split := best_of(_level_sweeps(search, feature, sums)):
-            luck = criterion.concentration(), criterion.luck()
-            return split._replace(merit=formulas.merit(split.score, len(bins), *luck))
-        return None
+        found = [(best_of(_level_sweeps(search, feature, sums)), len(bins))]
+        if len(bins) > formulas.FEW_LEVELS and not search.rules.random_thresholds:
+            own = np.arange(len(bins))
+            found.append((best_of([(own, own[:-1])]), formulas.FEW_LEVELS))
+        luck = criterion.concentration(), criterion.luck()
+        splits = (s._replace(merit=formulas.merit(s.score, n, *luck)) for s, n in found if s)
+        return max(splits, key=lambda split: (split.merit, split.score), default=None)
 
     first, lossless = edges.starts[feature], edges.lossless[feature]
     present = bins[bins < edges.starts[feature + 1] - first]
