@@ -205,15 +205,14 @@ def test_a_thousand_levels_of_noise_cost_at_most_three_percent(model):
 @pytest.mark.parametrize("common", [None, "none"])
 def test_one_common_level_is_not_lost_among_many(common):
     random = np.random.default_rng(0)
-    X, is_common = pd.DataFrame(random.normal(size=(8000, 2))), random.random(8000) < 0.3
-    y = 2 * X[0] + X[1] + 1.5 * is_common + random.normal(size=8000)
+    X = pd.DataFrame(random.normal(size=(8000, 2)), columns=["a", "b"])
+    is_common = random.random(8000) < 0.3
+    y = 2 * X["a"] + X["b"] + 1.5 * is_common + random.normal(size=8000)
     levels = pd.Series(random.integers(250, size=8000)).map("c{}".format).mask(is_common, common)
     forest = RandomForestRegressor(10, min_samples_leaf=5, random_state=0)
     found, told = (
         forest.fit(frame[:4000], y[:4000]).score(frame[4000:], y[4000:])
-        for frame in (
-            pd.concat([X, own], axis=1, ignore_index=True) for own in (levels, pd.Series(is_common))
-        )
+        for frame in (X.assign(k=levels), X.assign(k=is_common))
     )
     assert found > told - 0.02
 

@@ -161,6 +161,9 @@ def _forests() -> list[Cell]:
         FOREST.but("forest: one-hot, in 100 columns", data=Changed(_TABLE, tables.one_hot)),
         FOREST.but("forest: regression, on 20,000 rows", data=Generated(20_000, 0)),
         FOREST.but("forest: 100 classes, on 20,000 rows", data=Generated(20_000, 100)),
+        FOREST.but(
+            "forest: sparse, 20,000 columns, 99.9% zero", data=Words(5000, 20_000), peers=(SKLEARN,)
+        ),
         *_uses(FOREST, "forest", 20),
     ]
 
