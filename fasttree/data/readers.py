@@ -76,7 +76,12 @@ class Table(ABC):
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """(stop - start, n_features) of `float_type`, with any strides, perhaps read-only."""
-        return np.asarray(self.columns(slice(start, stop), slice(None)), self.float_type).T
+        columns, n_rows = self.columns(slice(start, stop), slice(None)), stop - start
+        if isinstance(columns, np.ndarray) or n_rows % 256:
+            return np.asarray(columns, self.float_type).T
+        # Columns that lie a power of two apart evict each other from cache as a row is read.
+        padded = np.empty((len(columns), n_rows + 16), self.float_type)
+        return np.stack(columns, out=padded[:, :n_rows], casting="unsafe").T
 
     def rows_for_card(self, start: int, stop: int) -> Any:
         """As `rows`, but left in GPU memory if they are there."""

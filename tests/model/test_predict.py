@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, head_of, view_of
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -68,6 +69,7 @@ def test_no_bit_depends_on_threads_batches_or_layout(fitted):
         assert np.array_equal(predict(X, n_threads), whole)
     for rows in (slice(7, 8), slice(40), slice(300), slice(None, None, -7)):
         assert np.array_equal(predict(X[rows]), whole[rows])
+    assert np.array_equal(predict(pa.table(list(X[:512].T), list("abcde"))), whole[:512])
     assert np.array_equal(predict(np.asfortranarray(X, np.float64)), whole)
     assert np.array_equal(predict(X[:200], backend="reference"), whole[:200])
 
