@@ -97,6 +97,9 @@ def _for_each_sum(
     use: Callable[[slice, np.ndarray, float], None],
 ) -> None:
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
+    if backend == "cpu" and table.shape[0] == 1:
+        use(slice(0, 1), *_sum_one_row(trees, table, head))
+        return
     numbers, scale, width = range(count_trees(trees)), _sum_scale(trees, head), head.n_sums
     if backend == "cuda":
         for block in card.sums_by_block(trees, table, width, scale, n_threads):
@@ -115,7 +118,7 @@ def _for_each_sum(
 
 
 def _sum_one_row(trees: Trees, table: Table, head: Head) -> tuple[np.ndarray, float]:
-    """As `_for_each_sum`, but without planning blocks, which takes longer than the walk."""
+    """The sums and their total, without planning blocks, which takes longer than the walk."""
     n_trees, scale, stored = count_trees(trees), _sum_scale(trees, head), StoredWalker(trees)
     leaves, sums = np.empty((n_trees, 1), np.int32), np.zeros((1, head.n_sums))
     stored.find(table.rows(0, 1), 0, leaves, False)
@@ -137,10 +140,7 @@ def predict_values(
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         _write_means(sums, total, head, means[rows])
 
-    if backend == "cpu" and len(means) == 1:
-        _write_means(*_sum_one_row(trees, table, head), head, means)
-    else:
-        _for_each_sum(trees, table, head, n_threads, backend, use)
+    _for_each_sum(trees, table, head, n_threads, backend, use)
     return _shaped(means, head)
 
 
@@ -162,8 +162,8 @@ def predict_class_numbers(
 
     The shape is (n_rows, n_outputs), or (n_rows,) for one output.
     """
-    is_one_row = backend == "cpu" and table.shape[0] == 1
-    if is_one_row and head.is_scalar:  # Each step of NumPy's takes as long as a tree's walk.
+    # For one row, each step of NumPy's takes as long as a tree's walk.
+    if backend == "cpu" and table.shape[0] == 1 and head.is_scalar:
         sums, total = _sum_one_row(trees, table, head)
         return np.array([second_wins(sums.item(), total)], np.intp)
     numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
@@ -171,10 +171,7 @@ def predict_class_numbers(
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
         numbers[rows] = choose_classes(sums, total, head)
 
-    if is_one_row:
-        use(slice(None), *_sum_one_row(trees, table, head))
-    else:
-        _for_each_sum(trees, table, head, n_threads, backend, use)
+    _for_each_sum(trees, table, head, n_threads, backend, use)
     return numbers if head.n_outputs > 1 else numbers.ravel()
 
 
