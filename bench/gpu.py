@@ -72,11 +72,11 @@ def compare(name, on_gpu, on_cpu, score):
     return gpu_result
 
 
-def compare_fits(name, kind, settings, task, n_rows, *, on_card=False):
+def compare_fits(name, kind, settings, task, n_rows, *, on_device=False):
     X, y = make_table(n_rows, task)
     test = make_table(200_000, task, seed=1)
     gpu_X, gpu_y = X, y
-    if on_card:
+    if on_device:
         X, gpu_X = fasttree.bin_table(X), fasttree.bin_table(X, backend="cuda")
         gpu_y = cupy.asarray(y)
     return compare(
@@ -118,7 +118,7 @@ def main():
     ):
         name = f"10M rows, one tree of depth 10, {task}, bins and targets on the card"
         settings = {"max_depth": 10, "random_state": 0}
-        compare_fits(name, kind, settings, task, 10_000_000, on_card=True)
+        compare_fits(name, kind, settings, task, 10_000_000, on_device=True)
     compare_fits(
         "200,000 rows, 32 fully grown regression trees, all features, from host arrays",
         fasttree.RandomForestRegressor,

@@ -5,18 +5,19 @@ import pytest
 
 from bench.data import Generated
 from fasttree import bin_table
+from fasttree.criteria import ENTROPY, GINI, SQUARED_ERROR
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.grow.cpu.layout import Layout
+from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.worker import Worker
-from fasttree.grow.plan import Plan
-from fasttree_kernels.cpu import stages, state
-from fasttree_kernels.cpu.partition import transpose
-from fasttree_kernels.cpu.simd import TILE
-from fasttree_kernels.records import ENTROPY, GINI, MAX_ROWS, VARIANCE, Rules, Targets
+from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.compiler.simd import TILE
+from fasttree_kernels.cpu.grow import stages, state
+from fasttree_kernels.cpu.grow.partition import transpose
+from fasttree_kernels.records import MAX_ROWS, GrowthParams, Targets
 
 N_ROWS = 1_000_000
 TASKS = {
-    "regression": (VARIANCE, 0),
+    "regression": (SQUARED_ERROR, 0),
     "2 classes": (GINI, 2),
     "100 classes": (GINI, 100),
     "entropy": (ENTROPY, 2),
@@ -27,34 +28,34 @@ class Root:
     """A fully grown tree's first node, ready for any stage."""
 
     def __init__(self, plan):
-        self.layout = layout = Layout(plan)
-        self.worker = Worker(layout)
+        self.context = context = CpuContext(plan)
+        self.worker = Worker(context)
         self.work = self.worker.work
         self.histogram = np.empty_like(self.work.histogram)
-        self.items, self.spare = layout.empty_items(), layout.empty_items()
-        self.task = layout.plant(0, self.items, 1)
+        self.items, self.spare = context.empty_items(), context.empty_items()
+        self.task = context.plant(0, self.items, 1)
         self.split = np.empty(1, state.SPLIT)
-        inputs = (layout.criterion.n_classes, layout.data)
-        assert stages.open_node(*inputs, layout.rules, self.items, self.task[0])
+        inputs = (context.criterion.n_classes, context.data)
+        assert stages.open_node(*inputs, context.params, self.items, self.task[0])
 
     def first_rows(self, n_rows):
         """A node of the root's first rows, in its frame."""
         task = self.task.copy()
-        task["stop"] = task["weight"] = min(n_rows, self.layout.n_rows)
+        task["stop"] = task["weight"] = min(n_rows, self.context.n_rows)
         return task
 
     def build_histogram(self, items, task):
-        layout = self.layout
-        if not layout.n_kept:
+        context = self.context
+        if not context.n_kept:
             pytest.skip("with so few rows, no buffer has room for a histogram of all features")
-        inputs = (layout.criterion, layout.data, self.work, items, task, layout.n_planes)
+        inputs = (context.criterion, context.data, self.work, items, task, context.n_planes)
         stages.build_histograms(*inputs, self.histogram)
 
     def search(self, task):
-        layout, share = self.layout, (0, self.layout.rules.n_tried)
+        context, share = self.context, (0, self.context.params.max_features)
         self.worker.fresh_work()
-        inputs = (layout.criterion, layout.data, layout.rules, self.work, self.items, task[0])
-        stages.search_node(*inputs, layout.n_planes, self.histogram, share, self.split[0])
+        inputs = (context.criterion, context.data, context.params, self.work, self.items, task[0])
+        stages.search_node(*inputs, context.n_planes, self.histogram, share, self.split[0])
         return self.split["score"][0]
 
 
@@ -63,8 +64,8 @@ def plan(request, load):
     criterion, n_classes = TASKS[request.param]
     X, y, _, _ = load(Generated(N_ROWS, n_classes)).split()
     targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
-    rules = Rules(criterion, X.shape[1], False, MAX_ROWS, 2, 1, 0.0, 0.0)
-    return Plan(bin_table(X).bins, targets, rules, np.zeros(1, np.int64))
+    params = GrowthParams(X.shape[1], False, MAX_ROWS, 2, 1, 0.0, 0.0)
+    return GrowRequest(bin_table(X).bins, targets, criterion, params, np.zeros(1, np.int64))
 
 
 @pytest.fixture
@@ -89,10 +90,10 @@ def test_bootstrap(warm_benchmark):
 @pytest.mark.benchmark(group="histogram")
 @pytest.mark.parametrize("row_step", [1, 16])
 def test_histogram(warm_benchmark, root, row_step):
-    rows = root.items.reshape(-1, 2)[: root.layout.n_rows : row_step]
+    rows = root.items.reshape(-1, 2)[: root.context.n_rows : row_step]
     root.spare[: rows.size] = rows.ravel()
     warm_benchmark(lambda: root.build_histogram(root.spare, root.first_rows(len(rows))))
-    assert root.histogram[: root.layout.most_slots].any()
+    assert root.histogram[: root.context.most_slots].any()
 
 
 @pytest.mark.benchmark(group="scan")
@@ -115,8 +116,8 @@ def test_search_without_a_kept_histogram(benchmark, root, n_rows):
 def test_partition(warm_benchmark, root):
     root.search(root.task)
     pieces = np.zeros(1, stages.PIECE)
-    pieces["stop"] = root.layout.n_rows
-    inputs = (root.layout.data, root.split, root.work.sets[None], pieces)
+    pieces["stop"] = root.context.n_rows
+    inputs = (root.context.data, root.split, root.work.sets[None], pieces)
     warm_benchmark(lambda: stages.separate_pieces(*inputs, root.items, root.spare))
     assert pieces["n_left"] == root.split["left_weight"]
 
@@ -125,7 +126,7 @@ def test_partition(warm_benchmark, root):
 @pytest.mark.parametrize("n_rows", [8, 128, 4096])
 def test_subtrees(warm_benchmark, root, n_rows):
     """The same rows as many small subtrees or a few large ones."""
-    n_roots = max(1, min(16_384, root.layout.n_rows) // n_rows)
+    n_roots = max(1, min(16_384, root.context.n_rows) // n_rows)
     roots = root.first_rows(n_rows).repeat(n_roots)
     roots["start"] += n_rows * np.arange(n_roots)
     roots["stop"] += roots["start"]

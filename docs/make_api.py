@@ -21,15 +21,15 @@ from fasttree import plot
 from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.files.reading import FileColumn
 from fasttree.datasets import make_table
+from fasttree.display.conditions import Condition, Rule
+from fasttree.display.paths import Explanation, ForestExplanation
+from fasttree.display.rules import RuleTable
+from fasttree.display.tables import ResultTable
 from fasttree.estimators.docstrings import PARAMETERS, attributes_of
-from fasttree.explain.conditions import Condition, Rule
-from fasttree.explain.paths import Explanation, ForestExplanation
-from fasttree.explain.permutation import PermutationImportances
-from fasttree.explain.rules import RuleTable
-from fasttree.explain.tables import ResultTable
-from fasttree.inspection.depth import DepthCurve
-from fasttree.inspection.splits import CandidateSplits
-from fasttree.model.tree import TreeView
+from fasttree.inspection.candidate_splits import CandidateSplits
+from fasttree.inspection.permutation import PermutationImportances
+from fasttree.model.tree_view import TreeView
+from fasttree.model_selection.depth_curve import DepthCurve
 from fasttree.plot.display import Display
 from fasttree.stages import Histogram
 
@@ -87,11 +87,11 @@ def paragraphs(docstring: str) -> Iterator[str]:
         if not re.match(r".*\S  +\S", paragraph):
             yield escape(paragraph)
             continue
-        rows = [("Name", "Meaning")]
+        rows = [("Name", "ColumnType")]
         for entry in re.split(r"\n(?=\S)", paragraph):
-            names, _, meaning = entry.partition("  ")
+            names, _, column_type = entry.partition("  ")
             names = ", ".join(f"`{name}`" for name in names.strip().split(", "))
-            rows.append((names, " ".join(meaning.split())))
+            rows.append((names, " ".join(column_type.split())))
         yield table(rows)
 
 
@@ -145,13 +145,13 @@ def describe(*objects: Any) -> Iterator[str]:
                 yield from describe_member(name, *entry, level=4)
 
 
-def meanings_by_family(title: str, meanings: dict[str, str], has: dict[type, Any]) -> str:
-    """A table of the `meanings`, with the kind of estimator that has each."""
-    rows = [(title, "Of", "Meaning")]
-    for name, meaning in meanings.items():
+def meanings_by_family(title: str, column_types: dict[str, str], has: dict[type, Any]) -> str:
+    """A table of the `column_types`, with the kind of estimator that has each."""
+    rows = [(title, "Of", "ColumnType")]
+    for name, column_type in column_types.items():
         owners = {own for own in ESTIMATORS if name in has[own]}
         words = [word for word, family in FAMILIES.items() if owners.issubset(family)][1:]
-        rows.append((f"`{name}`", " ".join(reversed(words)) + "s" if words else "all", meaning))
+        rows.append((f"`{name}`", " ".join(reversed(words)) + "s" if words else "all", column_type))
     return table(rows)
 
 

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fasttree.data.binned import BinnedTable as BinnedTable
-    from fasttree.data.binned import bin_table as bin_table
+    from fasttree.binning.binned_table import BinnedTable as BinnedTable
+    from fasttree.binning.binned_table import bin_table as bin_table
+    from fasttree.display.export import export_graphviz as export_graphviz
+    from fasttree.display.export import export_text as export_text
     from fasttree.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from fasttree.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from fasttree.estimators.forests import RandomForestClassifier as RandomForestClassifier
@@ -16,11 +18,9 @@ if TYPE_CHECKING:
     from fasttree.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from fasttree.estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
     from fasttree.estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
-    from fasttree.inspection.depth import depth_curve as depth_curve
-    from fasttree.inspection.exports import export_graphviz as export_graphviz
-    from fasttree.inspection.exports import export_text as export_text
-    from fasttree.inspection.splits import candidate_splits as candidate_splits
-    from fasttree.inspection.splits import impurity as impurity
+    from fasttree.inspection.candidate_splits import candidate_splits as candidate_splits
+    from fasttree.inspection.candidate_splits import impurity as impurity
+    from fasttree.model_selection.depth_curve import depth_curve as depth_curve
     from fasttree.plot.tree import plot_tree as plot_tree
     from fasttree.stages import histograms as histograms
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 # Imported on use: scikit-learn and Numba take a second, which `fasttree --help` should not pay.
 _HOMES = {
-    "BinnedTable": "data.binned",
+    "BinnedTable": "binning.binned_table",
     "DecisionTreeClassifier": "estimators.trees",
     "DecisionTreeRegressor": "estimators.trees",
     "ExtraTreeClassifier": "estimators.trees",
@@ -37,14 +37,14 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
-    "bin_table": "data.binned",
-    "candidate_splits": "inspection.splits",
-    "depth_curve": "inspection.depth",
-    "export_graphviz": "inspection.exports",
-    "export_text": "inspection.exports",
+    "bin_table": "binning.binned_table",
+    "candidate_splits": "inspection.candidate_splits",
+    "depth_curve": "model_selection.depth_curve",
+    "export_graphviz": "display.export",
+    "export_text": "display.export",
     "from_sklearn": "estimators.from_sklearn",
     "histograms": "stages",
-    "impurity": "inspection.splits",
+    "impurity": "inspection.candidate_splits",
     "load": "estimators.loading",
     "plot_tree": "plot.tree",
 }

@@ -9,13 +9,14 @@ import numpy as np
 
 from fasttree.extras import import_extra
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.gpu.language import Records, pack
+from fasttree_kernels.gpu.compiler.language import Records, pack
 
 BACKENDS = ("auto", "cpu", "cuda", "reference")
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 _OLDEST_CARD = 75
-_LEAST_STAGED_BYTES, _MOST_STAGED_BYTES = 1 << 22, 1 << 26
+_LEAST_STAGED_BYTES = 1 << 22
+_MOST_STAGED_BYTES = 1 << 26
 _MOST_COPIERS = 8
 
 
@@ -45,7 +46,8 @@ class Device:
     """One card. `xp` is its array module; work goes to CuPy's current stream."""
 
     def __init__(self, xp: Any, number: int) -> None:
-        self.xp, self._card = xp, xp.cuda.Device(number)
+        self.xp = xp
+        self._card = xp.cuda.Device(number)
         if int(self._card.compute_capability) < _OLDEST_CARD:
             raise RuntimeError("backend='cuda' needs a GPU of compute capability 7.5 or later.")
         self.n_multiprocessors: int = self._card.attributes["MultiProcessorCount"]
@@ -53,14 +55,15 @@ class Device:
         self._kernels: dict[Any, Any] = {}
 
     def compile(self, source: str, name: str) -> Callable[[Launch, bytes], None]:
-        from fasttree_kernels.gpu.translate import COMPILE_OPTIONS
+        from fasttree_kernels.gpu.compiler.translate import COMPILE_OPTIONS
 
         kernel = self.xp.RawModule(code=source, options=COMPILE_OPTIONS).get_function(name)
         kernel.max_dynamic_shared_size_bytes = self.most_shared_bytes
 
         def start(launch: Launch, words: bytes) -> None:
             argument = np.frombuffer(words, _struct_type(len(words))).copy()
-            grid, block = (launch.n_blocks,), (launch.n_threads,)
+            grid = (launch.n_blocks,)
+            block = (launch.n_threads,)
             kernel(grid, block, (argument,), shared_mem=launch.shared_bytes)
 
         return start
@@ -71,7 +74,7 @@ class Device:
         variant = kernel, kinds, launch.n_registers
         start = self._kernels.get(variant)
         if start is None:
-            from fasttree_kernels.gpu.translate import translate
+            from fasttree_kernels.gpu.compiler.translate import translate
 
             start = self._kernels[variant] = self.compile(translate(*variant), kernel.__name__)
         if launch.n_blocks:
@@ -116,7 +119,8 @@ class Device:
     def download(self, array: Any, n_threads: int = 1) -> np.ndarray:
         if array.nbytes <= _LEAST_STAGED_BYTES:
             return array.get() if array.size else np.empty(array.shape, array.dtype)
-        result, cells = np.empty(array.shape, array.dtype), array.ravel()
+        result = np.empty(array.shape, array.dtype)
+        cells = array.ravel()
         staged = self._page_locked(_MOST_STAGED_BYTES // array.itemsize, array.dtype)
         for start in range(0, array.size, len(staged)):
             part = cells[start : start + len(staged)]
@@ -148,16 +152,16 @@ def current_device() -> Device:
     return _device(cupy, cupy.cuda.runtime.getDevice())
 
 
-def choose_backend(backend: object, on_card: bool) -> str:
+def choose_backend(backend: object, on_device: bool) -> str:
     """The back end that a `backend` setting means for a table that is on the card, or not."""
     if not isinstance(backend, str) or backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}: {backend!r}.")
     if backend == "auto":
-        return "cuda" if on_card else "cpu"
+        return "cuda" if on_device else "cpu"
     return backend
 
 
-def is_on_card(array: Any) -> bool:
+def is_on_device(array: Any) -> bool:
     """Whether this is an array in GPU memory, of CuPy or any library that speaks DLPack."""
     if type(array) is np.ndarray or not hasattr(type(array), "__dlpack_device__"):
         return False
@@ -166,14 +170,14 @@ def is_on_card(array: Any) -> bool:
 
 def to_host(array: Any) -> Any:
     """An array from the card as a NumPy array, and anything else as it is."""
-    if not is_on_card(array):
+    if not is_on_device(array):
         return array
     device = current_device()
     return device.download(device.adopt(array))
 
 
 def array_module(array: Any) -> Any:
-    return current_device().xp if is_on_card(array) else np
+    return current_device().xp if is_on_device(array) else np
 
 
 @contextlib.contextmanager

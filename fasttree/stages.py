@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.binned import BinnedTable
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.levels import Levels
-from fasttree.data.settings import choose_threads
 from fasttree.device import to_host
-from fasttree.estimators import settings
-from fasttree.estimators.labels import encode_labels
-from fasttree.estimators.vectors import as_finite_floats, as_target_vector
-from fasttree.estimators.weights import read_sample_weights
 from fasttree.threads import checkpoint, even_ranges, run_jobs
-from fasttree_kernels.cpu.moments import add_moments
+from fasttree.training import params as settings
+from fasttree.training.labels import encode_labels
+from fasttree.training.vectors import as_finite_floats, as_target_vector
+from fasttree.training.weights import read_sample_weights
+from fasttree.validation import choose_threads
+from fasttree_kernels.cpu.grow.float_histogram import add_moments
 
 _CELLS_PER_CALL = 1 << 25
 _LEAST_CELLS_PER_THREAD = 1 << 16
@@ -77,7 +77,8 @@ def histograms(
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")
     criteria = (*settings.REGRESSION_CRITERIA, *settings.CLASS_CRITERIA)
-    (codes, edges), n_threads = binned.host_bins, choose_threads(n_jobs)
+    codes, edges = binned.host_bins
+    n_threads = choose_threads(n_jobs)
     n_rows, n_features = codes.shape
     classes = None
     if settings.check_choice("criterion", criterion, criteria) in settings.CLASS_CRITERIA:
@@ -86,7 +87,8 @@ def histograms(
         targets = as_finite_floats("y", as_target_vector(y, n_rows), n_threads)
     targets = to_host(targets)
     weights = read_sample_weights(sample_weight, n_rows, n_threads)
-    numbers, n_classes = _row_numbers(rows, n_rows), 0 if classes is None else len(classes)
+    numbers = _row_numbers(rows, n_rows)
+    n_classes = 0 if classes is None else len(classes)
     places = edges.starts + np.arange(n_features + 1)
     sums = np.zeros((places[-1], 2 + (n_classes or 2)))
     inputs = (targets, np.empty(0) if weights is None else weights, places)
@@ -101,8 +103,8 @@ def histograms(
     run_jobs(add, even_ranges(n_features, n_threads), n_threads)
 
     def describe(feature: int, uppers: np.ndarray, own: np.ndarray) -> Histogram:
-        meaning = binned.schema[feature]
-        levels = meaning.by_bin(uppers) if isinstance(meaning, Levels) else None
+        column_type = binned.schema[feature]
+        levels = column_type.by_bin(uppers) if isinstance(column_type, Levels) else None
         sizes = Histogram(uppers, own[:, 0].astype(np.int64), own[:, 1], levels=levels)
         if n_classes:
             return sizes._replace(class_counts=own[:, 2:], classes=classes)

@@ -72,7 +72,8 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
     watched = (*getattr(_current, "watched", ()), failures)
 
     def drain() -> None:
-        outer, _current.watched = getattr(_current, "watched", ()), watched
+        outer = getattr(_current, "watched", ())
+        _current.watched = watched
         try:
             for number in numbers:
                 checkpoint()

@@ -9,13 +9,14 @@ import numpy as np
 from bench.targets import Row, best_time
 from bench.test_kernels import Root
 from fasttree import bin_table
-from fasttree.data.edges import place
-from fasttree.data.encoders import encode_on_cpu
+from fasttree.binning.edges import place
+from fasttree.binning.encoders import encode_on_cpu
+from fasttree.criteria import GINI, SQUARED_ERROR
 from fasttree.data.table import as_table
 from fasttree.datasets import make_table
-from fasttree.grow.plan import Plan
-from fasttree_kernels.cpu import stages
-from fasttree_kernels.records import GINI, MAX_ROWS, VARIANCE, Rules, Targets
+from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.grow import stages
+from fasttree_kernels.records import MAX_ROWS, GrowthParams, Targets
 
 
 @numba.njit
@@ -36,7 +37,7 @@ def _cost(work, ours, limit, least, n_units, budget):
 
 
 def _growth_rows(name, root, budget):
-    codes, counts = root.layout.plan.bins.codes, np.zeros((root.layout.n_features, 264), np.int64)
+    codes, counts = root.context.plan.bins.codes, np.zeros((root.context.n_features, 264), np.int64)
     yield _cost(
         f"histogram, {name}, per cell",
         lambda: root.build_histogram(root.items, root.task),
@@ -48,7 +49,7 @@ def _growth_rows(name, root, budget):
     root.search(root.task)
     pieces = np.zeros(1, stages.PIECE)
     pieces["stop"] = len(codes)
-    inputs = (root.layout.data, root.split, root.work.sets[None], pieces, root.items, root.spare)
+    inputs = (root.context.data, root.split, root.work.sets[None], pieces, root.items, root.spare)
     yield _cost(
         f"partition, {name}, per row",
         lambda: stages.separate_pieces(*inputs),
@@ -73,8 +74,8 @@ def measure(scale, data):
     )
     for name, criterion, targets in (
         ("two classes", GINI, Targets((y > 0.8).astype(np.int32), 2, None)),
-        ("regression", VARIANCE, Targets(y, 0, None)),
+        ("regression", SQUARED_ERROR, Targets(y, 0, None)),
     ):
-        rules = Rules(criterion, X.shape[1], False, MAX_ROWS, 2, 1, 0.0, 0.0)
-        root = Root(Plan(bins, targets, rules, np.zeros(1, np.int64)))
+        params = GrowthParams(X.shape[1], False, MAX_ROWS, 2, 1, 0.0, 0.0)
+        root = Root(GrowRequest(bins, targets, criterion, params, np.zeros(1, np.int64)))
         yield from _growth_rows(name, root, scale)

@@ -14,11 +14,11 @@ from typing import Any
 import click
 import numpy as np
 
-from fasttree.data.aside import Labels
 from fasttree.data.inputs import is_collection
-from fasttree.data.schema_json import describe_schema
+from fasttree.data.target_columns import Labels
 from fasttree.device import to_host
 from fasttree.estimators.loading import load
+from fasttree.storage.schema_json import describe_schema
 
 _FREE_SETTINGS = ("n_jobs", "backend")  # No tree depends on them.
 _ROWS_AT_ONCE = 1 << 18
@@ -33,8 +33,10 @@ class Checkpoint:
     def __init__(
         self, output: Path, seconds: float, forest: Any, training: tuple[Any, ...]
     ) -> None:
-        self.path, self.seconds = self.beside(output), seconds
-        self._training, settings = training, forest._parameters()
+        self.path = self.beside(output)
+        self.seconds = seconds
+        self._training = training
+        settings = forest._parameters()
         self._settings = {name: settings[name] for name in settings if name not in _FREE_SETTINGS}
         self._settings["model"] = type(forest).__name__
 
@@ -50,7 +52,8 @@ class Checkpoint:
         labels = y
         if isinstance(y, Labels):
             order = y.values.argsort()
-            texts, labels = y.values[order].tolist(), order.argsort()[y.codes]
+            texts = y.values[order].tolist()
+            labels = order.argsort()[y.codes]
         elif y.dtype.kind == "O":
             texts, labels = np.unique(y, return_inverse=True)
         digest = hashlib.sha256(ascii([describe_schema(table.schema), list(texts)]).encode())
@@ -96,7 +99,8 @@ def grow_in_steps(
     finished: Any = None,
 ) -> Any:
     """`forest.fit(*training)` after the `finished` trees, in multiples of `n_at_once`."""
-    settings, n_trees = forest._parameters(), forest.n_estimators
+    settings = forest._parameters()
+    n_trees = forest.n_estimators
     n_done = n_saved = 0 if finished is None else len(finished)
     forest = forest if finished is None else finished
     forest._keep_parameters(settings | {"warm_start": True, "oob_score": False})
@@ -107,7 +111,8 @@ def grow_in_steps(
         nonlocal n_saved, saved
         if checkpoint and n_saved < n_done < n_trees:
             checkpoint.save(forest)
-            n_saved, saved = n_done, time.monotonic()
+            n_saved = n_done
+            saved = time.monotonic()
 
     try:
         while n_done < n_trees:
@@ -115,7 +120,8 @@ def grow_in_steps(
             before = time.monotonic()
             forest.n_estimators = min(n_trees, n_done + n_next)
             forest.fit(*training)
-            n_done, now = len(forest), time.monotonic()
+            n_done = len(forest)
+            now = time.monotonic()
             seconds = max(_LEAST_STEP_SECONDS, _STEP_SHARE * (now - started))
             seconds = min(seconds, checkpoint.seconds) if checkpoint else seconds
             n_next = n_at_once * max(1, int(n_next / n_at_once * seconds / (now - before + 1e-6)))

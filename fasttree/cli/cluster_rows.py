@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.cli.rows import ChosenRows, Overview, Rows, overview_of, predict_runs
-from fasttree.cluster.arrays import Cluster, chunk_lengths, spread
-from fasttree.cluster.binning import bin_collection
-from fasttree.data.binned import BinnedTable
 from fasttree.data.files import Files
-from fasttree.estimators.lazy_predictions import on_one_thread
+from fasttree.distributed.cluster import Cluster, chunk_lengths, spread
+from fasttree.distributed.predict import on_one_thread
+from fasttree.distributed.tables import bin_collection
 from fasttree.extras import import_extra
 
 _LEAST_CELLS_PER_PART = 1 << 23
@@ -31,7 +31,8 @@ class ClusterRows(Rows):
 
     def __init__(self, files: Files, client: Any) -> None:
         super().__init__(files, stream=True)
-        self._client, self._ends = client, list[int]()
+        self._client = client
+        self._ends = list[int]()
         self._parts = replace(files, n_threads=1).parts(_LEAST_CELLS_PER_PART // len(files.names))
 
     def read(self, aside: list[str], on_rows: Callable[[int], None]) -> Overview:

@@ -47,7 +47,8 @@ def _stopping_on_signals(received: list[int]) -> Iterator[None]:
             for number in _SIGNALS:
                 if signal.getsignal(number) is not signal.SIG_IGN:
                     undo.callback(signal.signal, number, signal.signal(number, stop))
-            report, sys.unraisablehook = sys.unraisablehook, retry
+            report = sys.unraisablehook
+            sys.unraisablehook = retry
             undo.callback(setattr, sys, "unraisablehook", report)
         yield
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.cli.options import Task
-from fasttree.estimators.labels import encode_labels
+from fasttree.training.labels import encode_labels
 
 _LEAST_HELD_OUT_ROWS = 2
 

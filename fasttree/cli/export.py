@@ -53,8 +53,8 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     if output is not None and output.exists() and output.samefile(model):
         raise click.UsageError("The output would replace the model. Name another file.")
 
-    from fasttree.data.atomic import replacing
     from fasttree.estimators.loading import load
+    from fasttree.storage.atomic import replacing
 
     estimator = load(model)
     if markers := getattr(estimator, "source_", {}).get("reading", {}).get("missing"):

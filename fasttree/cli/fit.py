@@ -22,8 +22,8 @@ from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.estimators import plain
-from fasttree.estimators.settings import CLASS_CRITERIA, REGRESSION_CRITERIA
 from fasttree.model.packing import count_trees
+from fasttree.training.params import CLASS_CRITERIA, REGRESSION_CRITERIA
 
 _OPTION_NAMES = {"n_estimators": "trees"}
 
@@ -86,13 +86,13 @@ def _make_model(
 def _describe_columns(
     run: Run, files: Files, overview: Overview, schema: Schema
 ) -> list[dict[str, Any]]:
-    meanings = {schema.label(feature): schema[feature] for feature in range(schema.n_features)}
-    roles = dict.fromkeys(meanings, "feature") | {run.target: "target", run.weight: "weight"}
+    column_types = {schema.label(feature): schema[feature] for feature in range(schema.n_features)}
+    roles = dict.fromkeys(column_types, "feature") | {run.target: "target", run.weight: "weight"}
     columns = []
     for name, own in files.columns.items():
         column = {"name": name, "role": roles.get(name), "kind": own.kind}
         facts: dict[str, Any] = {"description": own.description}
-        if isinstance(levels := meanings.get(name), Levels):
+        if isinstance(levels := column_types.get(name), Levels):
             facts |= {"levels": list(levels.names), "n_rare_levels": levels.n_rare}
             if own.kind != levels.kind:
                 facts |= {"kind": levels.kind, "description": levels.kind}
@@ -107,7 +107,8 @@ def _grow(run: Run, model: Any, training: Any, rows: Rows) -> tuple[Any, int]:
     if n_at_once is None:
         with status("Growing"):
             return model.fit(*rows.beside(*training)), 0
-    checkpoint, finished = None, None
+    checkpoint = None
+    finished = None
     if run.output and not run.output.is_char_device():  # Nothing belongs beside /dev/null.
         checkpoint = Checkpoint(run.output, run.checkpoint_every, model, training)
         if run.resume and checkpoint.path.exists():
@@ -136,7 +137,8 @@ def _describe_model(model: Any, task: Task) -> dict[str, Any]:
     if task is Task.CLASSIFICATION:
         facts["classes"] = model.classes_.tolist()
     shares = model.feature_importances_
-    order, metric = np.argsort(-shares, kind="stable"), "accuracy" if "classes" in facts else "r2"
+    order = np.argsort(-shares, kind="stable")
+    metric = "accuracy" if "classes" in facts else "r2"
     drivers = [{"name": model.feature_names_in_[f], "importance": float(shares[f])} for f in order]
     out_of_bag = {metric: float(model.oob_score_)} if hasattr(model, "oob_score_") else None
     return {"model": facts, "drivers": drivers, "out_of_bag_scores": out_of_bag}
@@ -169,9 +171,11 @@ def run_fit(run: Run, reading: Reading, options: dict[str, Any]) -> None:
     settings = {name: value for name, value in options.items() if value not in (None, {})}
     kind = run.kind or ("forest" if "n_estimators" in settings else "tree")
     _check_options(run, kind, settings)
-    started, aside = time.perf_counter(), [run.target, *filter(None, [run.weight])]
+    started = time.perf_counter()
+    aside = [run.target, *filter(None, [run.weight])]
     with status("Opening"):
-        known, n_threads = [*aside[1:], *run.categorical], options["n_jobs"]
+        known = [*aside[1:], *run.categorical]
+        n_threads = options["n_jobs"]
         files = open_files(run.data, reading, target=run.target, known=known, n_threads=n_threads)
     if run.output:
         check_output(run.output, files.paths)
@@ -182,7 +186,8 @@ def run_fit(run: Run, reading: Reading, options: dict[str, Any]) -> None:
         with status("Reading rows") as on_rows:
             overview = rows.read(aside, on_rows)
         names, left_out = _choose_features(run, files, overview)
-        cells, n_rows = overview.aside[run.target], len(overview.aside)
+        cells = overview.aside[run.target]
+        n_rows = len(overview.aside)
         y, task, reason = target = read_target(
             cells, files.columns[run.target], _asked_task(run, settings)
         )
@@ -196,7 +201,8 @@ def run_fit(run: Run, reading: Reading, options: dict[str, Any]) -> None:
         )
         if weights is not None and held.any() and not weights[held].any():
             raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
-        read_seconds, watch = time.perf_counter() - started, Stopwatch()
+        read_seconds = time.perf_counter() - started
+        watch = Stopwatch()
 
         with status("Binning"), watch.running():
             table = rows.bin(rows.choose(names, ~held), model)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fasttree.data.atomic import check_writable, replacing
+from fasttree.storage.atomic import check_writable, replacing
 
 _FORMS = {".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".tsv": "tsv"}
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}

@@ -16,15 +16,15 @@ import pyarrow as pa
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
 from fasttree.cli.process import do_without_pandas
-from fasttree.data import container
 from fasttree.data.files import Reading, open_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS
 from fasttree.device import choose_backend
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.predict import predict_class_numbers, predict_values
-from fasttree.model.state import VERSION, read_state, restore_model
+from fasttree.storage import container
+from fasttree.storage.model_state import VERSION, read_state, restore_model
 from fasttree.threads import count_threads
 
 _BATCH_CELLS = (1 << 22, 1 << 24)
@@ -46,22 +46,25 @@ class _Predictor:
     def __init__(self, model: Model, proba: bool, n_threads: int, backend: str) -> None:
         if proba and not model.classes:
             raise ValueError("--proba needs a model of classes, but this one predicts numbers.")
-        self._model, self._proba, self._machine = model, proba, (n_threads, backend)
+        self._model = model
+        self._proba = proba
+        self._machine = (n_threads, backend)
         self._labels = list(map(_as_arrow, model.classes))
         types = [pa.dictionary(pa.int32(), own.type) for own in self._labels]
         self.fields = list(zip_longest(model.result_names(proba), types, fillvalue=pa.float64()))
 
     def __call__(self, batch: Any) -> list[Any]:
-        trees, schema, head, *_ = self._model
-        query = (trees, schema.conform(batch, "the model"), head, *self._machine)
+        trees, schema, output_spec, *_ = self._model
+        query = (trees, schema.conform(batch, "the model"), output_spec, *self._machine)
         shape = (len(batch), -1)
         if not self._labels:
             return list(map(pa.array, predict_values(*query).reshape(shape).T))
         if self._proba:
             shares = predict_values(*query)
-            numbers = [shares[:, own].argmax(axis=1) for own in head.class_slices()]
+            numbers = [shares[:, own].argmax(axis=1) for own in output_spec.class_slices()]
         else:
-            shares, numbers = np.empty((0, 0)), list(predict_class_numbers(*query).reshape(shape).T)
+            shares = np.empty((0, 0))
+            numbers = list(predict_class_numbers(*query).reshape(shape).T)
         labels = (
             pa.DictionaryArray.from_arrays(own.astype(np.int32), labels, safe=False)
             for own, labels in zip(numbers, self._labels, strict=True)
@@ -71,15 +74,15 @@ class _Predictor:
 
 def _as_written(schema: Schema) -> Schema:
     """Levels of a type that files lack, such as intervals, or of several, match by their text."""
-    meanings = dict(schema.meanings)
-    for feature, own in meanings.items():
+    column_types = dict(schema.column_types)
+    for feature, own in column_types.items():
         if isinstance(own, Levels) and own.names and own.value_kinds not in _STORED_KINDS:
             texts = tuple(map(str, own.names))
             if len(set(texts)) < len(texts):
                 label = schema.label(feature)
                 raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
-            meanings[feature] = replace(own, names=texts, rare_kinds=frozenset())
-    return replace(schema, meanings=meanings)
+            column_types[feature] = replace(own, names=texts, rare_kinds=frozenset())
+    return replace(schema, column_types=column_types)
 
 
 def _as_in_fit(reading: Reading, former: Reading) -> Reading:
@@ -107,7 +110,8 @@ def run_predict(
 ) -> None:
     with container.reading(model, "model", VERSION) as file:
         state = read_state(file)
-        fitted, source = restore_model(state), state.record["attributes"].get("source_", {})
+        fitted = restore_model(state)
+        source = state.record["attributes"].get("source_", {})
         former = Reading(**source.get("reading", {}))
     do_without_pandas()  # Levels of its types have imported it by now.
     if "unfinished" in source:
@@ -117,7 +121,8 @@ def run_predict(
     # The columns are matched now, also for a model without names or with numbers for them.
     fitted = fitted._replace(schema=replace(columns, labels=tuple(files.names)))
     machine = count_threads(n_jobs), choose_backend(backend or "auto", False)
-    predictor, kept = _Predictor(fitted, proba, *machine), list(dict.fromkeys(keep))
+    predictor = _Predictor(fitted, proba, *machine)
+    kept = list(dict.fromkeys(keep))
     schema = pa.schema([*files.stored_schema(kept), *predictor.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:
@@ -126,7 +131,8 @@ def run_predict(
     if output:
         check_output(output, [model, *files.paths])
     n_cells = np.clip(_CELLS_PER_NODE * len(fitted.trees.nodes), *_BATCH_CELLS)
-    n_rows, n_done = int(np.clip(n_cells // (len(files.names) + len(schema)), *_BATCH_ROWS)), 0
+    n_rows = int(np.clip(n_cells // (len(files.names) + len(schema)), *_BATCH_ROWS))
+    n_done = 0
     with (
         table_writer(output, form, schema) as write,
         status("Predicting rows", files.n_rows, is_wanted=output is not None) as on_rows,

@@ -37,7 +37,8 @@ def status(
         transient=True,
         redirect_stdout=False,
     ) as line:
-        task, end = line.add_task(text, total=total), f" of {total:,}" if total else ""
+        task = line.add_task(text, total=total)
+        end = f" of {total:,}" if total else ""
         yield lambda count: line.update(
             task, completed=count, description=f"{text}: {count:,}{end}"
         )

@@ -9,7 +9,7 @@ import click
 from fasttree.cli.evaluation import scores_text, seconds_text
 from fasttree.cli.printing import print_rows
 from fasttree.data.files.reading import some_of
-from fasttree.explain.words import counted
+from fasttree.display.words import counted
 
 _DRIVERS_SHOWN = 5
 _BAR_WIDTH = 20
@@ -28,7 +28,8 @@ def _column_text(column: dict[str, Any]) -> str:
 
 
 def print_data(report: dict[str, Any]) -> None:
-    data, task = report["data"], report["task"]
+    data = report["data"]
+    task = report["task"]
     n_features = sum(column["role"] == "feature" for column in report["columns"])
     sizes = f"{counted(data['n_rows'], 'row')}, {counted(n_features, 'feature')}"
     place = "" if data["place"] == "in memory" else f", {data['place']}"
@@ -51,7 +52,9 @@ def _model_text(model: dict[str, Any]) -> str:
 
 
 def print_results(report: dict[str, Any]) -> None:
-    model, times, n_held = report["model"], report["seconds"], report["data"]["n_held_out"]
+    model = report["model"]
+    times = report["seconds"]
+    n_held = report["data"]["n_held_out"]
     if n_held:
         weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
         click.echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttree.data.binned import BinnedTable, bin_table
+from fasttree.binning.binned_table import BinnedTable, bin_table
 from fasttree.data.files import Files
 from fasttree.data.memory import memory_bytes
 from fasttree.threads import count_threads
@@ -28,7 +28,8 @@ class Overview(NamedTuple):
 
 def overview_of(files: Files, aside: list[str], batches: Iterable[Any]) -> Overview:
     types = pa.schema({name: files.columns[name].type for name in aside})
-    tables, n_missing = [types.empty_table()], Counter[str]()
+    tables = [types.empty_table()]
+    n_missing = Counter[str]()
     for batch in batches:
         tables.append(batch.select(aside))
         for name, cells in zip(batch.column_names, batch.columns, strict=True):
@@ -40,12 +41,15 @@ def overview_of(files: Files, aside: list[str], batches: Iterable[Any]) -> Overv
 
 def predict_runs(model: Any, files: Files) -> list[np.ndarray]:
     """The predictions, for runs of batches."""
-    results, waiting, n_bytes = [], [], 0
+    results = []
+    waiting = []
+    n_bytes = 0
     for batch in files.batches():
         waiting.append(batch)
         if (n_bytes := n_bytes + batch.get_total_buffer_size()) > _PREDICTED_BYTES:
             results.append(model.predict(pa.concat_tables(waiting)))
-            waiting, n_bytes = [], 0
+            waiting = []
+            n_bytes = 0
     return [*results, model.predict(pa.concat_tables(waiting))] if waiting else results
 
 
@@ -97,7 +101,8 @@ class Rows:
     """
 
     def __init__(self, files: Files, stream: bool | None = None) -> None:
-        self.files, self._held = files, None if stream else list[Any]()
+        self.files = files
+        self._held = None if stream else list[Any]()
         self._room = _SHARE_OF_MEMORY * memory_bytes() if stream is None else np.inf
 
     @property

@@ -20,11 +20,11 @@ def _echo(text: str) -> None:
 
 
 def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
-    from fasttree.explain.description import depth_within
-    from fasttree.explain.scales import Wording
-    from fasttree.explain.text import text_with_sizes
-    from fasttree.explain.words import counted
-    from fasttree.inspection.exports import describe
+    from fasttree.display.description import depth_within
+    from fasttree.display.export import describe
+    from fasttree.display.scales import Wording
+    from fasttree.display.text import text_with_sizes
+    from fasttree.display.words import counted
 
     view = tree.tree_
     depth = depth_within(view, _MOST_NODES_PRINTED) if max_depth is None else max_depth
@@ -35,9 +35,9 @@ def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
 
 
 def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
-    from fasttree.data.atomic import replacing
     from fasttree.extras import import_extra
     from fasttree.plot.tree import plot_tree
+    from fasttree.storage.atomic import replacing
 
     pyplot = import_extra("matplotlib.pyplot", "plot")
     pyplot.switch_backend("agg")
@@ -51,9 +51,10 @@ def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
 
 
 def _write(tree: Any, output: Path, max_depth: int | None) -> None:
-    from fasttree.inspection.exports import export_graphviz
+    from fasttree.display.export import export_graphviz
 
-    suffix, depth = output.suffix.lower(), "auto" if max_depth is None else max_depth
+    suffix = output.suffix.lower()
+    depth = "auto" if max_depth is None else max_depth
     if suffix == ".dot":
         export_graphviz(tree, output, max_depth=max_depth, filled=True, rounded=True)
     elif suffix == ".html":
@@ -103,7 +104,8 @@ def show(
     trees = getattr(estimator, "estimators_", [estimator])
     if number is not None and number >= len(trees):
         raise click.UsageError(f"--tree must be at most {len(trees) - 1} for this model.")
-    tree, title = trees[number or 0], type(estimator).__name__
+    tree = trees[number or 0]
+    title = type(estimator).__name__
     if tree is not estimator:
         title = f"Tree {number or 0} of the {len(trees):,} in a {title}"
     if rules:

@@ -12,8 +12,11 @@ class Stopwatch(event.Listener):
     """Times work, apart from the time in which any thread compiles kernels or loads them."""
 
     def __init__(self) -> None:
-        self.seconds, self.kernel_seconds, self.compiled = 0.0, 0.0, False
-        self._depth, self._since = 0, 0.0
+        self.seconds = 0.0
+        self.kernel_seconds = 0.0
+        self.compiled = False
+        self._depth = 0
+        self._since = 0.0
         self._lock = threading.Lock()
 
     def on_start(self, happening: event.Event) -> None:
@@ -34,7 +37,8 @@ class Stopwatch(event.Listener):
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Stopwatch"]:
-        start, before = time.perf_counter(), self.kernel_seconds
+        start = time.perf_counter()
+        before = self.kernel_seconds
         with (
             event.install_listener("numba:compiler_lock", self),
             event.install_listener("numba:compile", self),

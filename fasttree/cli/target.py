@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.cli.options import Task
-from fasttree.data.aside import Labels
 from fasttree.data.files import FileColumn
 from fasttree.data.files.reading import some_of
+from fasttree.data.target_columns import Labels
 from fasttree.data.times import TIME_KINDS
 from fasttree.data.values import EXACT_LIMIT, as_objects
-from fasttree.explain.words import counted
+from fasttree.display.words import counted
 
 _FEW_CLASSES = 20
 _ROWS_TRIED_FIRST = 4096
@@ -111,7 +111,8 @@ def name_class_weights(given: dict[str, float], labels: Any) -> dict[Any, float]
     by_text = {str(label): label for label in classes.tolist()}
     if classes.dtype.kind == "b":
         by_text |= {"false": False, "true": True}
-    weights, known = {}, some_of(list(by_text), 10)
+    weights = {}
+    known = some_of(list(by_text), 10)
     for text, weight in given.items():
         label = by_text.get(text, by_text.get(text.removeprefix("+")))
         if label is None:

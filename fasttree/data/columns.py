@@ -31,7 +31,7 @@ class Numbers:
     kind = "numbers"
 
 
-Meaning = Numbers | Levels | Times
+ColumnType = Numbers | Levels | Times
 NUMBERS = Numbers()
 UNTYPED = Numbers(untyped=True)
 
@@ -130,7 +130,7 @@ def no_numbers(n_rows: int) -> np.ndarray:
 
 def learn(
     column: Column, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
-) -> tuple[Meaning, NumberColumn]:
+) -> tuple[ColumnType, NumberColumn]:
     """A training column's meaning and numbers. With `categorical` None its type decides."""
     if not categorical:
         column = give_type(column, label)
@@ -167,23 +167,27 @@ def learn(
     return NUMBERS, numbers
 
 
-def read(column: Column, label: Any, meaning: Meaning, n_rows: int) -> NumberColumn:
+def read(column: Column, label: Any, column_type: ColumnType, n_rows: int) -> NumberColumn:
     """A column's numbers, with the meaning that they had at fit time."""
-    if isinstance(meaning, Levels) and not isinstance(column, TimeColumn):
-        return meaning.read(as_levels(column, label), label)
+    if isinstance(column_type, Levels) and not isinstance(column, TimeColumn):
+        return column_type.read(as_levels(column, label), label)
     column = give_type(column, label)
     found = _as_numbers(column, label)
-    if isinstance(meaning, Numbers) and not isinstance(found, str):
+    if isinstance(column_type, Numbers) and not isinstance(found, str):
         return found
-    if isinstance(meaning, Times) and isinstance(column, TimeColumn) and found == meaning.kind:
-        return meaning.read(column, label)
-    if meaning == UNTYPED or is_empty(column, label):
+    if (
+        isinstance(column_type, Times)
+        and isinstance(column, TimeColumn)
+        and found == column_type.kind
+    ):
+        return column_type.read(column, label)
+    if column_type == UNTYPED or is_empty(column, label):
         return no_numbers(n_rows)
-    raise retyped(label, found if isinstance(found, str) else "numbers", meaning)
+    raise retyped(label, found if isinstance(found, str) else "numbers", column_type)
 
 
-def retyped(label: Any, content: str, meaning: Meaning) -> ValueError:
+def retyped(label: Any, content: str, column_type: ColumnType) -> ValueError:
     return ValueError(
-        f"Column {label!r} of X holds {content}, but it held {meaning.kind} during fit. Give it "
-        "the type that it had."
+        f"Column {label!r} of X holds {content}, but it held {column_type.kind} during fit. "
+        "Give it the type that it had."
     )

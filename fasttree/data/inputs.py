@@ -11,11 +11,11 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow
 
 from fasttree.data.columns import Column, open_vector
-from fasttree.data.frames import open_columns, view_as_array
+from fasttree.data.dataframes import open_columns, view_as_array
 from fasttree.data.levels import LevelColumn
-from fasttree.data.readers import ArrayTable, CardTable, SparseTable, Table
+from fasttree.data.readers import ArrayTable, DeviceTable, SparseTable, Table
 from fasttree.data.values import is_missing, list_to_array
-from fasttree.device import current_device, is_on_card
+from fasttree.device import current_device, is_on_device
 from fasttree_kernels.records import MAX_ROWS
 
 
@@ -119,10 +119,10 @@ def open_input(X: Any) -> Input:
     if is_sparse(X):
         check_shape(X.shape)
         return Input(X.shape, None, SparseTable(X), None)
-    if is_on_card(X):
+    if is_on_device(X):
         array = current_device().adopt(X)
         check_shape(array.shape)
-        return Input(array.shape, None, CardTable(array), None)
+        return Input(array.shape, None, DeviceTable(array), None)
     if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
         X = pyarrow.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True)

@@ -52,7 +52,8 @@ class LevelColumn:
         if self.tallies is not None:
             return self.tallies
         places, n_codes = self._places()
-        counts, step = np.zeros(n_codes + 1, np.intp), max(_ROWS_IN_CACHE, n_codes)
+        counts = np.zeros(n_codes + 1, np.intp)
+        step = max(_ROWS_IN_CACHE, n_codes)
         for start in range(0, len(self.codes), step):
             shifted = np.add(self.codes[start : start + step], 1, dtype=np.intp)
             counts += np.bincount(shifted, minlength=len(counts))
@@ -82,7 +83,8 @@ class LevelColumn:
     def through(self, numbers: np.ndarray) -> Piecewise:
         """The column with each value replaced by its entry of `numbers`, which are floats."""
         places, n_codes = self._places()
-        table, codes = np.full(n_codes + 1, np.nan, numbers.dtype), self.codes
+        table = np.full(n_codes + 1, np.nan, numbers.dtype)
+        codes = self.codes
         table[places] = numbers
         return Piecewise(lambda rows: table.take(codes[rows]), table.dtype)
 
@@ -115,7 +117,8 @@ def factorize(cells: np.ndarray) -> LevelColumn:
 def _count_from_lowest(data: np.ndarray) -> LevelColumn | None:
     """Whole numbers in a narrow range are nearly codes already, which spares a sort."""
     data = np.ascontiguousarray(data)
-    lowest, highest = float(np.fmin.reduce(data)), float(np.fmax.reduce(data))
+    lowest = float(np.fmin.reduce(data))
+    highest = float(np.fmax.reduce(data))
     is_narrow = highest - lowest < min(len(data), _WIDEST_CODE_RANGE)
     if not (is_narrow and -EXACT_LIMIT < lowest <= highest < EXACT_LIMIT):
         return None
@@ -195,7 +198,8 @@ class Levels:
         if len(names) <= most_bins:
             return cls(tuple(names))
         pooled = column.has_missing(counts)  # If it has none, their bin is free for the rare.
-        kept, rare = names[: most_bins - pooled], names[most_bins - pooled :]
+        kept = names[: most_bins - pooled]
+        rare = names[most_bins - pooled :]
         return cls(tuple(kept), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=pooled)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -240,7 +244,8 @@ class Levels:
 
     def read(self, column: LevelColumn, label: Any) -> Piecewise:
         """Each row's number, or NaN."""
-        find, dtype = self._numbers.get, np.float32 if self.n_bins <= 2**24 else np.float64
+        find = self._numbers.get
+        dtype = np.float32 if self.n_bins <= 2**24 else np.float64
         numbers = np.fromiter(map(find, column.values, itertools.repeat(np.nan)), dtype)
         places = np.flatnonzero(np.isnan(numbers))
         unseen = list(map(column.values.__getitem__, places.tolist()))

@@ -4,8 +4,7 @@ from typing import Any
 
 import narwhals as nw
 
-from fasttree.data.aside import Gatherer, Vector, other_names
-from fasttree.data.frames import open_columns
+from fasttree.data.dataframes import open_columns
 from fasttree.data.inputs import check_shape, names_files
 from fasttree.data.mapped import is_worth_streaming
 from fasttree.data.memory import check_room
@@ -13,6 +12,7 @@ from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
 from fasttree.data.streams import FileColumns, FileStream, MappedStream, Stream, StreamedTable
 from fasttree.data.table import Table, as_table
+from fasttree.data.target_columns import Gatherer, Vector, other_names
 
 
 def split_frame(X: Any, drop: list[str], aside: list[str]) -> tuple[Any, dict[str, Vector]]:
@@ -30,7 +30,8 @@ def split_frame(X: Any, drop: list[str], aside: list[str]) -> tuple[Any, dict[st
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise ValueError(f"X has no column names, so it has no column {[*drop, *aside][0]!r}.")
-    features, vectors = other_names(frame.columns, [*drop, *aside]), {}
+    features = other_names(frame.columns, [*drop, *aside])
+    vectors = {}
     check_shape((len(frame), len(features)))
     for name in aside:
         gatherer = Gatherer(name, len(frame))
@@ -85,6 +86,6 @@ def open_table(
         if schema
         else as_table(X, categorical_features, max_bins, n_threads)
     )
-    if not table.on_card:
+    if not table.on_device:
         check(*table.shape)
     return table, vectors

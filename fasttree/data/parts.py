@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Column, Meaning, give_type, no_numbers, read
+from fasttree.data.columns import NUMBERS, Column, ColumnType, give_type, no_numbers, read
 from fasttree.data.inputs import Input, check_shape, open_input
 from fasttree.data.levels import Levels
 from fasttree.data.readers import Columns, ColumnTable, Table
@@ -60,8 +60,9 @@ class Part(NamedTuple):
     def table(self, schema: Schema, features: Sequence[int]) -> Table:
         """A part that has rows, as numbers. Only its `features` may be read."""
         source = self._open(schema.labels, features)
-        table, n_rows = source.numbers, source.shape[0]
-        if table is None or schema.meanings or table.shape[1] != schema.n_features:
+        table = source.numbers
+        n_rows = source.shape[0]
+        if table is None or schema.column_types or table.shape[1] != schema.n_features:
             columns: list[Any] = [no_numbers(n_rows)] * schema.n_features
             for f, column in self.columns(schema, features).items():
                 columns[f] = read(column, schema.label(f), schema[f], n_rows)
@@ -126,7 +127,8 @@ class _Surveyor(NamedTuple):
         return None if self.chosen is None else feature in self.chosen
 
     def step(self, part: Part) -> _Survey:
-        n_rows, label = part.X.shape[0], self.layout.label
+        n_rows = part.X.shape[0]
+        label = self.layout.label
         columns = part.columns(self.layout, self.features) if n_rows and self.features else {}
         summaries = {f: summarise(own, label(f), self._is_chosen(f)) for f, own in columns.items()}
         if self.share:
@@ -148,9 +150,10 @@ class _Surveyor(NamedTuple):
         return total
 
     def finish(self, total: _Survey) -> tuple[list[int], dict[int, Any]]:
-        label, in_frame = self.layout.label, self.layout.labels is not None
+        label = self.layout.label
+        in_frame = self.layout.labels is not None
         return total.lengths, {
-            f: summary.meaning(label(f), self._is_chosen(f), self.most_levels, in_frame)
+            f: summary.column_type(label(f), self._is_chosen(f), self.most_levels, in_frame)
             for f, summary in total.summaries.items()
         }
 
@@ -159,22 +162,28 @@ def _commonest(feature: int, most_levels: int, total: _Survey) -> tuple[Summary,
     return total.summaries[feature].commonest(most_levels)
 
 
-def _count_in_shares(parts: Parts, surveyor: _Surveyor, feature: int, n_rows: int) -> Meaning:
+def _count_in_shares(parts: Parts, surveyor: _Surveyor, feature: int, n_rows: int) -> ColumnType:
     """A pass for each share. The commonest levels of all are among the commonest of theirs."""
-    n_shares, kept, n_rare, kinds = -(-n_rows // most_levels_held(n_rows)), [], 0, frozenset[str]()
+    n_shares = -(-n_rows // most_levels_held(n_rows))
+    kept = []
+    n_rare = 0
+    kinds = frozenset[str]()
     for number in range(n_shares):
         own = surveyor._replace(features=[feature], share=(number, n_shares))
         finish = partial(_commonest, feature, own.most_levels)
         summary, levels = parts.fold(own.step, own.merge, finish, [feature])
         kept.append(_Survey([], {feature: summary}))
-        n_rare, kinds = n_rare + levels.n_rare, kinds | levels.rare_kinds
-    meaning = own.finish(own.merge(kept))[1][feature]
-    if not isinstance(meaning, Levels):
-        return meaning
-    return replace(meaning, n_rare=meaning.n_rare + n_rare, rare_kinds=meaning.rare_kinds | kinds)
+        n_rare = n_rare + levels.n_rare
+        kinds = kinds | levels.rare_kinds
+    column_type = own.finish(own.merge(kept))[1][feature]
+    if not isinstance(column_type, Levels):
+        return column_type
+    return replace(
+        column_type, n_rare=column_type.n_rare + n_rare, rare_kinds=column_type.rare_kinds | kinds
+    )
 
 
-def _find_times(parts: Parts, feature: int, span: TimeSpan) -> Meaning:
+def _find_times(parts: Parts, feature: int, span: TimeSpan) -> ColumnType:
     step = partial(_find_distinct_ticks, parts.layout, feature, span)
     label = parts.layout.label(feature)
     return span.times(lambda: np.concatenate(parts.map(step, [feature])), label)
@@ -202,7 +211,9 @@ class PartedTable(Table):
 
     def __init__(self, parts: Parts, schema: Schema) -> None:
         assert parts.n_rows is not None
-        self.parts, self.schema, self.shape = parts, schema, (parts.n_rows, schema.n_features)
+        self.parts = parts
+        self.schema = schema
+        self.shape = (parts.n_rows, schema.n_features)
         self.float_type = parts.float_type
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
@@ -218,7 +229,9 @@ def survey(
     parts: Parts, categorical_features: Any, max_bins: int | str, schema: Schema | None = None
 ) -> Schema:
     """Count the rows and find what the columns mean, unless a `schema` says it."""
-    layout, chosen, features = parts.layout, None, []
+    layout = parts.layout
+    chosen = None
+    features = []
     check_shape((1 if parts.n_rows is None else parts.n_rows, layout.n_features))
     if schema is None:
         chosen = choose_categorical(categorical_features, layout.labels, layout.n_features)
@@ -229,12 +242,12 @@ def survey(
         lengths, found = parts.fold(surveyor.step, surveyor.merge, surveyor.finish, features)
         parts.note_lengths(lengths)
         check_shape((sum(lengths), layout.n_features))
-    meanings: dict[int, Meaning] = {}
-    for f, meaning in found.items():
-        if meaning is None:
-            meaning = _count_in_shares(parts, surveyor, f, sum(lengths))
-        elif isinstance(meaning, TimeSpan):
-            meaning = _find_times(parts, f, meaning)
-        if meaning != NUMBERS:
-            meanings[f] = meaning
-    return schema or Schema(layout.n_features, layout.labels, meanings)
+    column_types: dict[int, ColumnType] = {}
+    for f, column_type in found.items():
+        if column_type is None:
+            column_type = _count_in_shares(parts, surveyor, f, sum(lengths))
+        elif isinstance(column_type, TimeSpan):
+            column_type = _find_times(parts, f, column_type)
+        if column_type != NUMBERS:
+            column_types[f] = column_type
+    return schema or Schema(layout.n_features, layout.labels, column_types)

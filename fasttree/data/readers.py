@@ -31,13 +31,14 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 def select(numbers: np.ndarray) -> Selection:
     """Rising numbers as a slice if they are consecutive, since that selects without a copy."""
-    first, last = int(numbers[0]), int(numbers[-1])
+    first = int(numbers[0])
+    last = int(numbers[-1])
     return slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
 
 
 def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
-    is_whole = isinstance(features, slice) and features in (slice(None), slice(0, array.shape[1]))
-    if is_whole and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
+    is_integer = isinstance(features, slice) and features in (slice(None), slice(0, array.shape[1]))
+    if is_integer and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
         return array.take(rows, axis=0)  # Several times quicker than indexing, for short rows.
     crossed = isinstance(rows, np.ndarray) and isinstance(features, np.ndarray)
     return array[rows[:, None] if crossed else rows, features]  # type: ignore[index]
@@ -55,7 +56,7 @@ class Table(ABC):
     shape: tuple[int, int]
     schema: "Schema"
     float_type: np.dtype
-    on_card = False
+    on_device = False
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -76,21 +77,24 @@ class Table(ABC):
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """(stop - start, n_features) of `float_type`, with any strides, perhaps read-only."""
-        columns, n_rows = self.columns(slice(start, stop), slice(None)), stop - start
+        columns = self.columns(slice(start, stop), slice(None))
+        n_rows = stop - start
         if isinstance(columns, np.ndarray) or n_rows % 256:
             return np.asarray(columns, self.float_type).T
         # Columns that lie a power of two apart evict each other from cache as a row is read.
         padded = np.empty((len(columns), n_rows + 16), self.float_type)
         return np.stack(columns, out=padded[:, :n_rows], casting="unsafe").T
 
-    def rows_for_card(self, start: int, stop: int) -> Any:
+    def rows_for_device(self, start: int, stop: int) -> Any:
         """As `rows`, but left in GPU memory if they are there."""
         return self.rows(start, stop)
 
 
 class ArrayTable(Table):
     def __init__(self, array: Any, labels: ColumnLabels | None = None) -> None:
-        self._array, self._labels, self.shape = array, labels, array.shape
+        self._array = array
+        self._labels = labels
+        self.shape = array.shape
         self._is_ready = type(array) is np.ndarray and array.dtype in _FLOATS
         self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
 
@@ -107,18 +111,20 @@ class ArrayTable(Table):
         return self._array[start:stop] if self._is_ready else super().rows(start, stop)
 
 
-class CardTable(Table):
-    on_card = True
+class DeviceTable(Table):
+    on_device = True
 
     def __init__(self, array: Any) -> None:
         check_numeric(array.dtype, 0)
-        self._array, self.shape, self.float_type = array, array.shape, float_type(array.dtype)
+        self._array = array
+        self.shape = array.shape
+        self.float_type = float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         block = to_host(take_block(self._array, rows, features))
         return readable(block, self._numbers(features)).T
 
-    def rows_for_card(self, start: int, stop: int) -> Any:
+    def rows_for_device(self, start: int, stop: int) -> Any:
         block = self._array[start:stop]
         if has_huge_integers(block):
             return self.rows(start, stop)  # This refuses those that would be rounded.
@@ -130,7 +136,9 @@ class SparseTable(Table):
 
     def __init__(self, matrix: Any) -> None:
         check_numeric(matrix.dtype, 0)
-        self._matrix, self.shape, self.float_type = matrix, matrix.shape, float_type(matrix.dtype)
+        self._matrix = matrix
+        self.shape = matrix.shape
+        self.float_type = float_type(matrix.dtype)
 
     @cached_property
     def _by_rows(self) -> Any:
@@ -153,7 +161,8 @@ class SparseTable(Table):
         matrix = self._by_rows
         bounds = matrix.indptr[start : stop + 1].astype(np.int64)
         own = slice(bounds[0], bounds[-1])
-        features, values = matrix.indices[own].astype(np.int64), matrix.data[own]
+        features = matrix.indices[own].astype(np.int64)
+        values = matrix.data[own]
         if has_huge_integers(values) or values.itemsize > 8:
             readable(values[None], features.tolist())  # This refuses those that would be rounded.
         return bounds - bounds[0], features, values.astype(np.float64)
@@ -185,7 +194,9 @@ class ColumnTable(Table):
     """Columns that lie apart. `labels` name them in errors."""
 
     def __init__(self, columns: list[NumberColumn], labels: ColumnLabels, n_rows: int) -> None:
-        self._columns, self._labels, self.shape = columns, labels, (n_rows, len(columns))
+        self._columns = columns
+        self._labels = labels
+        self.shape = (n_rows, len(columns))
         self.float_type = np.result_type(*map(float_type, {column.dtype for column in columns}))
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
@@ -197,8 +208,11 @@ class RecodedTable(Table):
     """A sparse table or one on the card, with the numbers of some features taken as levels."""
 
     def __init__(self, table: Table, levels: dict[int, Levels]) -> None:
-        self._table, self._levels = table, levels
-        self.shape, self.float_type, self.on_card = table.shape, table.float_type, table.on_card
+        self._table = table
+        self._levels = levels
+        self.shape = table.shape
+        self.float_type = table.float_type
+        self.on_device = table.on_device
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         pairs = zip(self._numbers(features), self._table.columns(rows, features), strict=True)
@@ -213,5 +227,5 @@ class RecodedTable(Table):
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self._recode(self._table.rows(start, stop))
 
-    def rows_for_card(self, start: int, stop: int) -> Any:
-        return self._recode(self._table.rows_for_card(start, stop))
+    def rows_for_device(self, start: int, stop: int) -> Any:
+        return self._recode(self._table.rows_for_device(start, stop))

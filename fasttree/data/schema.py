@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, UNTYPED, Meaning, is_empty, read, retyped
+from fasttree.data.columns import NUMBERS, UNTYPED, ColumnType, is_empty, read, retyped
 from fasttree.data.inputs import Input, is_collection, names_files, open_input
 from fasttree.data.levels import Levels
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
@@ -31,10 +31,10 @@ class Schema:
 
     n_features: int
     labels: tuple[Any, ...] | None = None
-    meanings: dict[int, Meaning] = field(default_factory=dict)
+    column_types: dict[int, ColumnType] = field(default_factory=dict)
 
-    def __getitem__(self, feature: int) -> Meaning:
-        return self.meanings.get(range(self.n_features)[feature], NUMBERS)
+    def __getitem__(self, feature: int) -> ColumnType:
+        return self.column_types.get(range(self.n_features)[feature], NUMBERS)
 
     @property
     def names(self) -> np.ndarray | None:
@@ -46,14 +46,14 @@ class Schema:
 
     def unordered(self) -> dict[int, Levels]:
         """The levels of each feature that splits into subsets."""
-        meanings = self.meanings.items()
-        return {f: own for f, own in meanings if isinstance(own, Levels) and not own.ordered}
+        column_types = self.column_types.items()
+        return {f: own for f, own in column_types if isinstance(own, Levels) and not own.ordered}
 
     @property
     def categorical(self) -> np.ndarray:
         """(n_features,) bool, the features of `unordered`."""
         mask = np.zeros(self.n_features, bool)
-        if self.meanings:
+        if self.column_types:
             mask[list(self.unordered())] = True
         return mask
 
@@ -66,7 +66,7 @@ class Schema:
         source = open_input(X)
         self.check_columns(source.labels, source.shape[1], owner)
         table = source.numbers
-        if table is None or self.meanings:
+        if table is None or self.column_types:
             table = self._read(source)
         table.schema = self
         return table
@@ -76,35 +76,37 @@ class Schema:
 
         A column that had no values may get numbers. Anything else would be read as missing.
         """
-        blank = [f for f, own in self.meanings.items() if own in (UNTYPED, Levels(()))]
+        blank = [f for f, own in self.column_types.items() if own in (UNTYPED, Levels(()))]
         if not blank:
             return self
         is_at_hand = not (isinstance(X, Table) or names_files(X) or is_collection(X))
         open_columns = open_input(X).columns if is_at_hand else None
-        given, meanings = open_columns() if open_columns else None, dict(self.meanings)
+        given = open_columns() if open_columns else None
+        column_types = dict(self.column_types)
         for feature in blank:
             if not np.isnan(table.columns(slice(None), slice(feature, feature + 1))).all():
-                del meanings[feature]
+                del column_types[feature]
             elif given and not is_empty(given[feature], self.label(feature)):
                 raise ValueError(
                     f"Column {self.label(feature)!r} of X had no values in the first fit, so "
                     "warm_start has no levels or unit to read it with. Fit without warm_start."
                 )
-        return replace(self, meanings=meanings)
+        return replace(self, column_types=column_types)
 
     def _read(self, source: Input) -> Table:
         if source.columns is not None:
-            labels, n_rows = source.labels or self.labels or range(self.n_features), source.shape[0]
+            labels = source.labels or self.labels or range(self.n_features)
+            n_rows = source.shape[0]
             columns = [
-                read(column, labels[f], self.meanings.get(f, NUMBERS), n_rows)
+                read(column, labels[f], self.column_types.get(f, NUMBERS), n_rows)
                 for f, column in enumerate(source.columns())
             ]
             return ColumnTable(columns, labels, n_rows)
         assert source.numbers is not None
-        levels = {f: own for f, own in self.meanings.items() if isinstance(own, Levels)}
-        for feature, meaning in self.meanings.items():
-            if isinstance(meaning, Times):
-                raise retyped(self.label(feature), "numbers", meaning)
+        levels = {f: own for f, own in self.column_types.items() if isinstance(own, Levels)}
+        for feature, column_type in self.column_types.items():
+            if isinstance(column_type, Times):
+                raise retyped(self.label(feature), "numbers", column_type)
             if feature in levels and levels[feature].is_foreign(0):
                 raise levels[feature].retyped(self.label(feature), "numbers")
         return RecodedTable(source.numbers, levels)
@@ -112,7 +114,8 @@ class Schema:
     def check_columns(self, labels: tuple[Any, ...] | None, n_features: int, owner: str) -> None:
         """Columns are never matched by position against their labels. In scikit-learn's words."""
         if labels != self.labels:
-            had_names, has_names = _are_names(self.labels), _are_names(labels)
+            had_names = _are_names(self.labels)
+            has_names = _are_names(labels)
             if self.labels and labels and had_names == has_names:
                 raise ValueError(_describe_mismatch(set(self.labels), set(labels)))
             if had_names or has_names:
@@ -130,10 +133,11 @@ class Schema:
             )
 
     def _check_meanings(self, other: "Schema") -> None:
-        if other.meanings is self.meanings:
+        if other.column_types is self.column_types:
             return
-        for feature in sorted({*self.meanings, *other.meanings}):
-            fitted, given = self[feature], other[feature]
+        for feature in sorted({*self.column_types, *other.column_types}):
+            fitted = self[feature]
+            given = other[feature]
             if fitted != given and not fitted.kind == given.kind == "numbers":
                 raise ValueError(
                     f"Column {self.label(feature)!r} of this BinnedTable was read with another "

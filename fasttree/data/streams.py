@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.aside import Gatherer, Vector, other_names
-from fasttree.data.frames import open_arrow
+from fasttree.data.dataframes import open_arrow
 from fasttree.data.inputs import open_input
 from fasttree.data.mapped import blocks_of
 from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import Part, PartedTable, Parts, Result
 from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
+from fasttree.data.target_columns import Gatherer, Vector, other_names
 from fasttree.data.values import float_type
 
 _LEAST_BATCH_CELLS = 1 << 21
@@ -37,7 +37,8 @@ class Stream(Parts):
     def visit(self, features: Sequence[int]) -> Iterator[Part]:
         start = 0
         for X in self._batches(features):
-            part, start = Part(X, start), start + len(X)
+            part = Part(X, start)
+            start = start + len(X)
             if self.n_rows is not None and start > self.n_rows:
                 break
             yield part
@@ -63,7 +64,9 @@ class Stream(Parts):
 
 class MappedStream(Stream):
     def __init__(self, array: np.ndarray) -> None:
-        self._array, self.n_rows, self.layout = array, len(array), Schema(array.shape[1])
+        self._array = array
+        self.n_rows = len(array)
+        self.layout = Schema(array.shape[1])
         if open_input(np.asarray(array)).numbers is not None:
             self.numeric = frozenset(range(array.shape[1]))
             self.float_type = float_type(array.dtype)
@@ -115,14 +118,17 @@ class FileStream(Stream):
     """
 
     def __init__(self, columns: FileColumns) -> None:
-        self._columns, self._files = columns, columns.files
-        self.layout, self.numeric = columns.layout, columns.numeric
+        self._columns = columns
+        self._files = columns.files
+        self.layout = columns.layout
+        self.numeric = columns.numeric
         self.n_rows = columns.count_rows(columns.files)
         self._gathered: dict[str, Vector] | None = None if columns.aside else {}
 
     @cached_property
     def _kept(self) -> list[Any] | None:
-        room, kept = min(_MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY * memory_bytes()), []
+        room = min(_MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY * memory_bytes())
+        kept = []
         if self._files.n_bytes > room or not self._files.is_text:
             return None
         for batch in self._files.batches(dict.fromkeys(self._columns.names + self._columns.aside)):
@@ -158,7 +164,8 @@ class FileStream(Stream):
     def gather(self) -> dict[str, Vector]:
         if self._gathered is None:
             self.map(len, [])
-        gathered, self._gathered = self._gathered or {}, {}
+        gathered = self._gathered or {}
+        self._gathered = {}
         return gathered
 
 
@@ -178,14 +185,17 @@ class StreamedTable(PartedTable):
         features = range(self.shape[1])
         while not (found := [at for at, own in self._held.items() if 0 <= start - at < len(own)]):
             if start < self._n_read:
-                self._coming, self._held, self._n_left = self.parts.visit(features), {}, {}
+                self._coming = self.parts.visit(features)
+                self._held = {}
+                self._n_left = {}
             part = next(self._coming)
             self._n_read = part.rows.stop
             if len(self._held) == _MOST_PARTS_HELD:
                 del self._held[min(self._held)]
             self._held[part.start] = part.table(self.schema, features)
             self._n_left[part.start] = len(part.X)
-        first, table = found[0], self._held[found[0]]
+        first = found[0]
+        table = self._held[found[0]]
         rows = slice(start - first, min(stop - first, len(table)))
         self._n_left[first] -= rows.stop - rows.start
         if self._n_left[first] <= 0:
@@ -193,7 +203,8 @@ class StreamedTable(PartedTable):
         return table, rows
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        pieces, stop = [], min(stop, len(self))
+        pieces = []
+        stop = min(stop, len(self))
         with self._lock:
             while start < stop:
                 pieces.append(self._take(start, stop))

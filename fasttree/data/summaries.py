@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Column, Meaning, as_levels, give_type, holds, learn
+from fasttree.data.columns import NUMBERS, Column, ColumnType, as_levels, give_type, holds, learn
 from fasttree.data.levels import LevelColumn, Levels, kind_of
 from fasttree.data.times import TimeColumn, TimeSpan
 from fasttree.data.values import NumberColumn
@@ -76,9 +76,9 @@ class Summary:
         self.numeric |= other.numeric
         self.gapped |= other.gapped
 
-    def meaning(
+    def column_type(
         self, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
-    ) -> Meaning | TimeSpan | None:
+    ) -> ColumnType | TimeSpan | None:
         """As `learn` finds it in the whole column, or what needs another look: None if overfull."""
         if self.overfull:
             return None
@@ -149,7 +149,8 @@ def summarise(column: Column, label: Any, categorical: bool | None) -> Summary:
         held = {"numbers"} if _has_numbers(numbers) else set()
         return Summary(held, numeric=True, gapped=True)
     column = as_levels(column, label)
-    counts, ordered = Counter(column.tally()), column.ordered and not categorical
+    counts = Counter(column.tally())
+    ordered = column.ordered and not categorical
     return Summary(
         {"ordered categories" if ordered else "text or categories"} if counts else set(),
         counts,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Column, Meaning, learn
+from fasttree.data.columns import NUMBERS, Column, ColumnType, learn
 from fasttree.data.inputs import Input, open_input
 from fasttree.data.levels import Levels, factorize
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
@@ -99,7 +99,7 @@ def _gather(columns: list[Column], chosen: set[int], n_threads: int) -> None:
 
 def _learn(
     source: Input, chosen: set[int] | None, most_levels: int, n_threads: int
-) -> tuple[Table, dict[int, Meaning]]:
+) -> tuple[Table, dict[int, ColumnType]]:
     if source.columns is None:
         assert source.numbers is not None
         levels = {}
@@ -107,19 +107,23 @@ def _learn(
             (column,) = source.numbers.columns(slice(None), slice(feature, feature + 1))
             levels[feature] = Levels.by_frequency(factorize(column), most_levels)
         return RecodedTable(source.numbers, levels), dict(levels)
-    labels, in_frame = source.labels or range(source.shape[1]), source.labels is not None
-    columns, is_long = source.columns(), source.shape[0] >= _LEAST_SHARED_ROWS
+    labels = source.labels or range(source.shape[1])
+    in_frame = source.labels is not None
+    columns = source.columns()
+    is_long = source.shape[0] >= _LEAST_SHARED_ROWS
     if chosen and is_long and source.numbers is not None:
         _gather(columns, chosen, n_threads)
 
-    def learn_feature(f: int) -> tuple[Meaning, NumberColumn]:
+    def learn_feature(f: int) -> tuple[ColumnType, NumberColumn]:
         categorical = None if chosen is None else f in chosen
         return learn(columns[f], labels[f], categorical, most_levels, in_frame)
 
     most_threads = _MOST_COLUMNS_AT_ONCE if is_long else 1
     learned = run_jobs(learn_feature, range(len(columns)), min(n_threads, most_threads))
-    meanings = {f: meaning for f, (meaning, _) in enumerate(learned) if meaning is not NUMBERS}
-    return ColumnTable([column for _, column in learned], labels, source.shape[0]), meanings
+    column_types = {
+        f: column_type for f, (column_type, _) in enumerate(learned) if column_type is not NUMBERS
+    }
+    return ColumnTable([column for _, column in learned], labels, source.shape[0]), column_types
 
 
 def as_table(
@@ -142,8 +146,9 @@ def as_table(
         return X
     source = open_input(X)
     chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
-    table, meanings = source.numbers, dict[int, Meaning]()
+    table = source.numbers
+    column_types = dict[int, ColumnType]()
     if table is None or chosen:
-        table, meanings = _learn(source, chosen, count_level_bins(max_bins), n_threads)
-    table.schema = Schema(source.shape[1], source.labels, meanings)
+        table, column_types = _learn(source, chosen, count_level_bins(max_bins), n_threads)
+    table.schema = Schema(source.shape[1], source.labels, column_types)
     return table

@@ -36,7 +36,8 @@ class TimeColumn:
 
 def times_from_array(cells: np.ndarray, label: Any, zone: str | None = None) -> TimeColumn:
     """A vector of datetime64 or timedelta64, perhaps masked."""
-    unit, is_date = np.datetime_data(cells.dtype)[0], cells.dtype.kind == "M"
+    unit = np.datetime_data(cells.dtype)[0]
+    is_date = cells.dtype.kind == "M"
     if is_date or unit not in ("Y", "M"):  # A month is no fixed duration.
         unit = _NEAREST_UNITS.get(unit, unit)
     if unit not in NANOSECONDS:
@@ -156,7 +157,8 @@ class Times:
                 f"Column {label!r} of X has {given}, but it had {fitted} during fit, so its dates "
                 "could be hours off. Give both a zone, or neither."
             )
-        size, own_size = NANOSECONDS[self.unit], NANOSECONDS[column.unit]
+        size = NANOSECONDS[self.unit]
+        own_size = NANOSECONDS[column.unit]
 
         def convert(rows: Any) -> np.ndarray:
             missing = column.ticks[rows] == NAT
@@ -197,17 +199,16 @@ class TimeSpan:
         zones = (self.zone, other.zone)
         if None in zones and not set(zones).issubset(_LIKE_NO_ZONE):
             raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
-        unit, ends = (
-            min(self.unit, other.unit, key=NANOSECONDS.__getitem__),
-            self.ends + other.ends,
-        )
+        unit = min(self.unit, other.unit, key=NANOSECONDS.__getitem__)
+        ends = self.ends + other.ends
         if max(map(abs, ends)) // NANOSECONDS[unit] >= 2**63:
             raise ValueError(f"Column {label!r} of X holds a time too large for {unit!r}.")
         return TimeSpan(self.kind, unit, (min(ends), max(ends)), self.zone or other.zone)
 
     def ticks_of(self, column: TimeColumn) -> np.ndarray:
         """The values of a part that this covers, in this unit."""
-        size, own_size = NANOSECONDS[self.unit], NANOSECONDS[column.unit]
+        size = NANOSECONDS[self.unit]
+        own_size = NANOSECONDS[column.unit]
         ticks = column.present()
         return ticks * (own_size // size) if own_size >= size else ticks // (size // own_size)
 

@@ -4,28 +4,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasttree.data.settings import choose_threads
-from fasttree.estimators import settings
 from fasttree.estimators.fitted import Fitted
-from fasttree.model.head import Head
+from fasttree.model.output_spec import OutputSpec
+from fasttree.training import params as settings
+from fasttree.validation import choose_threads
 
 if TYPE_CHECKING:
-    from fasttree.explain.permutation import PermutationImportances
-    from fasttree.explain.shap import Explainer
+    from fasttree.inspection.permutation import PermutationImportances
+    from fasttree.inspection.shap import Explainer
 
 
-def _as_predicted(values: np.ndarray, head: Head) -> Any:
+def _as_predicted(values: np.ndarray, output_spec: OutputSpec) -> Any:
     """(..., head.width) values, with the last axis as `predict_proba` or `predict` has it."""
-    if head.n_classes and head.n_outputs > 1:
-        return [values[..., own] for own in head.class_slices()]
-    return values[..., 0][()] if head.class_counts == (0,) else values
+    if output_spec.n_classes and output_spec.n_outputs > 1:
+        return [values[..., own] for own in output_spec.class_slices()]
+    return values[..., 0][()] if output_spec.class_counts == (0,) else values
 
 
 class Attribution(Fitted):
     def _explainer(self) -> "Explainer":
-        from fasttree.explain.shap import Explainer
+        from fasttree.inspection.shap import Explainer
 
-        model, built = self._fitted_model(), self._built
+        model = self._fitted_model()
+        built = self._built
         explainer = built.get("explainer")
         if explainer is None or explainer.model is not model:
             explainer = built["explainer"] = Explainer(model, choose_threads(self.n_jobs))
@@ -41,8 +42,8 @@ class Attribution(Fitted):
         classifier       (n_rows, n_features, n_classes); a list of those for several outputs
         """
         explainer = self._explainer()
-        _, table, head, _, _ = self._query(explainer.model, X)
-        return _as_predicted(explainer.shap_values(table, choose_threads(self.n_jobs)), head)
+        _, table, output_spec, _, _ = self._query(explainer.model, X)
+        return _as_predicted(explainer.shap_values(table, choose_threads(self.n_jobs)), output_spec)
 
     @property
     def expected_value_(self) -> Any:
@@ -50,12 +51,13 @@ class Attribution(Fitted):
 
         A number, (n_outputs,) or (n_classes,); a list for several outputs of classes.
         """
-        from fasttree.explain.expected import expected_value
+        from fasttree.inspection.expected_value import expected_value
 
-        model, built = self._fitted_model(), self._built
+        model = self._fitted_model()
+        built = self._built
         if "expected_value_" not in built:
             built["expected_value_"] = expected_value(model)
-        return _as_predicted(built["expected_value_"].copy(), model.head)
+        return _as_predicted(built["expected_value_"].copy(), model.output_spec)
 
     def oob_permutation_importance(
         self,
@@ -82,10 +84,11 @@ class Attribution(Fitted):
         Returns a Bunch that prints as a ranking, with `importances` (n_features, n_repeats),
         `importances_mean`, `importances_std`, `feature_names` and `scoring`.
         """
-        from fasttree.estimators.training_rows import check_draws, read_rows
-        from fasttree.explain import permutation
+        from fasttree.inspection import permutation
+        from fasttree.inspection.training_rows import check_draws, read_rows
 
-        model, batches = self._fitted_model(), getattr(self, "_batches", ())
+        model = self._fitted_model()
+        batches = getattr(self, "_batches", ())
         members = [(batch.sampling, seed) for batch in batches for seed in batch.seeds.tolist()]
         for batch in batches:
             batch.sampling.check_known()
@@ -98,13 +101,11 @@ class Attribution(Fitted):
         scores = permutation.CLASS_SCORES if model.classes else permutation.REGRESSION_SCORES
         scoring = next(iter(scores)) if scoring is None else scoring
         settings.check_choice("scoring", scoring, scores)
-        if scoring == "balanced_accuracy" and model.head.n_outputs > 1:
+        if scoring == "balanced_accuracy" and model.output_spec.n_outputs > 1:
             settings.refuse("scoring", scoring, "'accuracy' for several outputs")
         n_repeats = settings.check_count("n_repeats", n_repeats, 1)
-        seeds, n_threads = (
-            settings.forest_seeds(random_state, len(members)),
-            choose_threads(self.n_jobs),
-        )
+        seeds = settings.forest_seeds(random_state, len(members))
+        n_threads = choose_threads(self.n_jobs)
         counts = {batch.sampling.n_rows for batch in batches}
         rows = read_rows(self, model, X, y, sample_weight, counts, n_threads)
 
@@ -115,7 +116,7 @@ class Attribution(Fitted):
         # A warm start may have had other rows, so each fit's first tree is checked.
         first = 0
         for batch in batches:
-            check_draws(model, first, batch.recipe, rows, row_draws(first), n_threads)
+            check_draws(model, first, batch.tree_params, rows, row_draws(first), n_threads)
             first += len(batch.seeds)
         return permutation.permutation_importances(
             model, rows, row_draws, scoring, n_repeats, seeds, n_threads

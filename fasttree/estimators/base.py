@@ -5,38 +5,38 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.cluster.arrays import chunk_lengths, current_client
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
-from fasttree.data.settings import choose_threads
 from fasttree.data.table import Table
-from fasttree.device import array_module, choose_backend, is_on_card, to_host
-from fasttree.estimators import settings
-from fasttree.estimators.attribution import Attribution
-from fasttree.estimators.cluster_vectors import ClusterVectors
-from fasttree.estimators.exporting import Exporting
-from fasttree.estimators.growth import Training
-from fasttree.estimators.lazy_predictions import map_partitions
-from fasttree.estimators.on_cluster import (
+from fasttree.device import array_module, choose_backend, is_on_device, to_host
+from fasttree.distributed.cluster import chunk_lengths, current_client
+from fasttree.distributed.collections import (
     computed,
     hold_collections,
     is_on_cluster,
     open_collection_scoring,
     open_on_cluster,
 )
+from fasttree.distributed.predict import map_partitions
+from fasttree.distributed.targets import ClusterVectors
+from fasttree.estimators.attribution import Attribution
+from fasttree.estimators.exporting import Exporting
 from fasttree.estimators.pruning import Pruning
 from fasttree.estimators.reading import Reading
 from fasttree.estimators.saving import Saving
 from fasttree.estimators.sources import open_scoring, open_training
-from fasttree.estimators.targets import LocalVectors, open_outputs, read_on_host
-from fasttree.estimators.weights import (
+from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
+from fasttree.model.predict import predict_class_numbers, predict_values
+from fasttree.training import params as settings
+from fasttree.training.growth import Training
+from fasttree.training.targets import LocalVectors, open_outputs, read_on_host
+from fasttree.training.weights import (
     ClassWeight,
     apply_class_weight,
     check_class_weight,
 )
-from fasttree.model.fitted import Model
-from fasttree.model.head import Head
-from fasttree.model.predict import predict_class_numbers, predict_values
+from fasttree.validation import choose_threads
 from fasttree_kernels.records import Targets
 
 Vectors = LocalVectors | ClusterVectors
@@ -47,7 +47,7 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
 
     def _read_targets(
         self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, Head, list[np.ndarray]]:
+    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
         raise NotImplementedError
 
     def _read_training(
@@ -60,11 +60,12 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
         table: Table
         if is_on_cluster(X):
             binned, y, sample_weight = open_on_cluster(self, X, y, sample_weight, schema)
-            table, backend = binned, "cluster"
+            table = binned
+            backend = "cluster"
             vectors = ClusterVectors(current_client(), chunk_lengths(binned.bins.codes))
         else:
             table, y, sample_weight = open_training(self, X, y, sample_weight, schema, n_threads)
-            backend = choose_backend(self.backend, table.on_card)
+            backend = choose_backend(self.backend, table.on_device)
             vectors = LocalVectors(table.shape[0], n_threads)
         learned = self._read_targets(open_outputs(y), sample_weight, vectors, n_threads)
         return Training(table, *learned, n_threads, backend)
@@ -80,7 +81,8 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
             if (found := numbers.shape[1]) != predicted.shape[1]:
                 raise ValueError(f"y has {found} outputs, but the model has {predicted.shape[1]}.")
             labels = np.concatenate(classes, dtype=object)[numbers]
-            truth, predicted = np.ones(len(labels), bool), (labels == predicted).all(axis=1)
+            truth = np.ones(len(labels), bool)
+            predicted = (labels == predicted).all(axis=1)
         return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
     @property
@@ -91,8 +93,8 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
         unseen levels have the next number. Otherwise those count as missing.
         """
         schema = self._fitted_model().schema
-        meanings = (schema[feature] for feature in range(schema.n_features))
-        return [own if isinstance(own, Levels) else None for own in meanings]
+        column_types = (schema[feature] for feature in range(schema.n_features))
+        return [own if isinstance(own, Levels) else None for own in column_types]
 
 
 def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:
@@ -102,14 +104,18 @@ def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:
         kinds = {own.dtype.kind for own in model.classes}
         is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
         labels = np.concatenate(model.classes, dtype=object if is_mixed else None)
-        numbers = numbers + array_module(numbers).asarray(model.head.first_classes)
-    if is_on_card(numbers) and labels.dtype.kind in "biuf":
+        numbers = numbers + array_module(numbers).asarray(model.output_spec.first_classes)
+    if is_on_device(numbers) and labels.dtype.kind in "biuf":
         return array_module(numbers).asarray(labels)[numbers]
     return labels[to_host(numbers)]
 
 
-def _by_output(head: Head, shares: np.ndarray) -> np.ndarray | list[np.ndarray]:
-    return shares if head.n_outputs == 1 else [shares[:, own] for own in head.class_slices()]
+def _by_output(output_spec: OutputSpec, shares: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    return (
+        shares
+        if output_spec.n_outputs == 1
+        else [shares[:, own] for own in output_spec.class_slices()]
+    )
 
 
 class Classifier(Estimator):
@@ -128,13 +134,13 @@ class Classifier(Estimator):
 
     def _read_targets(
         self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, Head, list[np.ndarray]]:
+    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
         class_weight = self._class_weight_of_table()
         classes, numbers = vectors.labels(y)
         weights = vectors.weights(sample_weight)
         weights = apply_class_weight(class_weight, classes, numbers, weights, n_threads)
         counts = tuple(map(len, classes))
-        return Targets(numbers, sum(counts), weights), Head(counts), classes
+        return Targets(numbers, sum(counts), weights), OutputSpec(counts), classes
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """(n_rows,) or (n_rows, n_outputs): the class with the largest share, the first in a tie.
@@ -174,9 +180,10 @@ class Regressor(Estimator):
 
     def _read_targets(
         self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, Head, list[np.ndarray]]:
-        values, weights = vectors.numbers(y), vectors.weights(sample_weight)
-        return Targets(values, 0, weights), Head((0,) * (values.size // len(values))), []
+    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
+        values = vectors.numbers(y)
+        weights = vectors.weights(sample_weight)
+        return Targets(values, 0, weights), OutputSpec((0,) * (values.size // len(values))), []
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """(n_rows,) or (n_rows, n_outputs) float64: the mean value of each row's leaves.

@@ -8,23 +8,24 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fasttree.data.settings import choose_threads
-from fasttree.estimators import growth, settings
+from fasttree.distributed.collections import check_local, is_on_cluster
+from fasttree.distributed.predict import map_partitions
 from fasttree.estimators.base import Classifier, Estimator
 from fasttree.estimators.base_tree import BaseTree
-from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.lazy_predictions import map_partitions
-from fasttree.estimators.on_cluster import check_local, is_on_cluster
-from fasttree.estimators.out_of_bag import Metric, out_of_bag_attributes
-from fasttree.estimators.progress import progress_bar
-from fasttree.estimators.sampling import Sampling, grow_balanced_trees, make_bootstrap
-from fasttree.estimators.targets import open_outputs, warn_of_column_vector
-from fasttree.estimators.weights import ClassWeight, check_class_weight
-from fasttree.grow.plan import Plan
-from fasttree.model.fitted import Model
+from fasttree.grow.request import GrowRequest
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, join_trees, take_tree
 from fasttree.model.two_classes import with_second_shares
 from fasttree.threads import run_jobs
+from fasttree.training import growth
+from fasttree.training import params as settings
+from fasttree.training.growth import Training, TreeParams
+from fasttree.training.out_of_bag import Metric, out_of_bag_attributes
+from fasttree.training.progress import progress_bar
+from fasttree.training.sampling import Sampling, grow_balanced_trees, make_bootstrap
+from fasttree.training.targets import open_outputs, warn_of_column_vector
+from fasttree.training.weights import ClassWeight, check_class_weight
+from fasttree.validation import choose_threads
 from fasttree_kernels.records import Trees
 
 # What a forest hands down to its trees.
@@ -51,7 +52,7 @@ class Batch(NamedTuple):
 
     seeds: np.ndarray
     parameters: dict[str, Any]
-    recipe: Recipe
+    tree_params: TreeParams
     sampling: Sampling
 
 
@@ -112,7 +113,7 @@ class BaseForest(Estimator):
 
     def _check_forest_settings(self) -> None:
         settings.check_count("n_estimators", self.n_estimators, 1)
-        if not (settings.is_flag(self.verbose) or settings.is_whole(self.verbose, 0)):
+        if not (settings.is_flag(self.verbose) or settings.is_integer(self.verbose, 0)):
             settings.refuse("verbose", self.verbose, "True, False or an integer from 0")
         if not (settings.is_flag(self.oob_score) or callable(self.oob_score)):
             settings.refuse("oob_score", self.oob_score, "True, False or metric(y_true, y_pred)")
@@ -125,7 +126,8 @@ class BaseForest(Estimator):
 
     def _check_warm_start(self, model: Model, training: Training) -> None:
         """Refuse input and settings that do not suit the trees that are kept."""
-        before, now = model.head.n_outputs, training.head.n_outputs
+        before = model.output_spec.n_outputs
+        now = training.output_spec.n_outputs
         if before != now:
             raise ValueError(f"warm_start needs the {before} outputs of the first fit, not {now}.")
         for known, classes in zip(model.classes, training.classes, strict=True):
@@ -152,27 +154,30 @@ class BaseForest(Estimator):
             allowed = f"at least the {n_kept} trees that warm_start keeps"
             settings.refuse("n_estimators", self.n_estimators, allowed)
         parameters = self._tree_parameters()
-        recipe = growth.make_recipe(parameters, self._criteria, training)
-        n_rows, weights = training.table.shape[0], training.targets.weights
+        tree_params = growth.make_tree_params(parameters, self._criteria, training)
+        n_rows = training.table.shape[0]
+        weights = training.targets.weights
         bootstrap = make_bootstrap(self.max_samples, n_rows, weights) if self.bootstrap else None
         sampling = Sampling(n_rows, bootstrap)
         if earlier and sampling.equals(earlier[-1].sampling):
             sampling = earlier[-1].sampling  # Many warm starts then hold the weights only once.
         seeds = settings.forest_seeds(self.random_state, self.n_estimators)[n_kept:]
-        return Batch(seeds, parameters, recipe, sampling)
+        return Batch(seeds, parameters, tree_params, sampling)
 
     def _extend(self, model: Model | None, batch: Batch, training: Training) -> Model:
         """`model` with the trees of `batch` added."""
         binned = training.bin(self.max_bins)
-        plan = growth.make_plan(training, batch.recipe, binned, batch.seeds)
+        request = growth.make_request(training, batch.tree_params, binned, batch.seeds)
         if bootstrap := batch.sampling.bootstrap:  # The weights act through the draws.
-            plan = replace(plan, targets=plan.targets._replace(weights=None), bootstrap=bootstrap)
-        grow = functools.partial(growth.grow, training, batch.recipe)
+            request = replace(
+                request, targets=request.targets._replace(weights=None), bootstrap=bootstrap
+            )
+        grow = functools.partial(growth.grow, training, batch.tree_params)
         if self.verbose:
             with progress_bar(len(batch.seeds)) as advance:
-                trees = self._grow(replace(plan, on_progress=advance), grow, training.backend)
+                trees = self._grow(replace(request, on_progress=advance), grow, training.backend)
         else:
-            trees = self._grow(plan, grow, training.backend)
+            trees = self._grow(request, grow, training.backend)
         added = training.model_of(trees, binned)
         if model is None:
             return added
@@ -182,11 +187,13 @@ class BaseForest(Estimator):
             fingerprint=model.fingerprint if model.fingerprint == added.fingerprint else None,
         )
 
-    def _grow(self, plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
-        return grow(plan)
+    def _grow(
+        self, request: GrowRequest, grow: Callable[[GrowRequest], Trees], backend: str
+    ) -> Trees:
+        return grow(request)
 
-    def _recipes(self) -> list[Recipe]:
-        return [batch.recipe for batch, _ in _members(self._batches)]
+    def _recipes(self) -> list[TreeParams]:
+        return [batch.tree_params for batch, _ in _members(self._batches)]
 
     @property
     def estimator_(self) -> BaseTree:
@@ -197,11 +204,12 @@ class BaseForest(Estimator):
     @property
     def estimators_(self) -> tuple[BaseTree, ...]:
         """The fitted trees, as views of the forest's arrays. Indexing the forest gives them too."""
-        model, built = self._fitted_model(), self._built
+        model = self._fitted_model()
+        built = self._built
         if "estimators_" not in built:
             built["estimators_"] = tuple(
                 self._tree_class(**batch.parameters, random_state=seed)._become_tree(
-                    model._replace(trees=take_tree(model.trees, number)), batch.recipe
+                    model._replace(trees=take_tree(model.trees, number)), batch.tree_params
                 )
                 for number, (batch, seed) in enumerate(_members(self._batches))
             )
@@ -217,7 +225,8 @@ class BaseForest(Estimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """(n_features,) the mean importances of the trees that split; zeros if none does."""
-        trees, built = self.estimators_, self._built
+        trees = self.estimators_
+        built = self._built
         if "importances" not in built:
             # Throwaway views, so that the per-node arrays of all trees are never held at once.
             shares = run_jobs(
@@ -273,7 +282,11 @@ class ForestClassifier(Classifier, BaseForest):
         check_class_weight(self.class_weight, ("balanced", "balanced_subsample"))
         return None if self._balances_each_tree() else self.class_weight
 
-    def _grow(self, plan: Plan, grow: Callable[[Plan], Trees], backend: str) -> Trees:
+    def _grow(
+        self, request: GrowRequest, grow: Callable[[GrowRequest], Trees], backend: str
+    ) -> Trees:
         return (
-            grow_balanced_trees(plan, grow, backend) if self._balances_each_tree() else grow(plan)
+            grow_balanced_trees(request, grow, backend)
+            if self._balances_each_tree()
+            else grow(request)
         )

@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fasttree.data.binned import BinnedTable
-from fasttree.estimators import growth, settings
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.distributed.collections import check_local, is_on_cluster
+from fasttree.distributed.predict import map_partitions
 from fasttree.estimators.base import Estimator
-from fasttree.estimators.growth import Recipe, Training
-from fasttree.estimators.lazy_predictions import map_partitions
-from fasttree.estimators.on_cluster import check_local, is_on_cluster
-from fasttree.grow.plan import Plan
-from fasttree.model.fitted import Model
+from fasttree.grow.request import GrowRequest
+from fasttree.model.model import Model
 from fasttree.model.pruning import pruning_path
-from fasttree.model.tree import TreeView
+from fasttree.model.tree_view import TreeView
+from fasttree.training import growth
+from fasttree.training import params as settings
+from fasttree.training.growth import Training, TreeParams
 
 if TYPE_CHECKING:
     from sklearn.utils import Bunch
@@ -25,7 +26,7 @@ class BaseTree(Estimator):
     _list_counts = np.array
 
     max_features_: int
-    _recipe: Recipe
+    _recipe: TreeParams
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
@@ -38,9 +39,9 @@ class BaseTree(Estimator):
         check_input    False allows skipping checks, but the kernels rely on all those of a fit
         """
         settings.check_flag("check_input", check_input)
-        training, recipe, binned, plan = self._prepare(X, y, sample_weight)
-        trees = growth.grow(training, recipe, plan)
-        return self._become_tree(training.model_of(trees, binned), recipe)
+        training, tree_params, binned, request = self._prepare(X, y, sample_weight)
+        trees = growth.grow(training, tree_params, request)
+        return self._become_tree(training.model_of(trees, binned), tree_params)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> "Bunch":
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
@@ -51,25 +52,32 @@ class BaseTree(Estimator):
         from sklearn.base import clone
         from sklearn.utils import Bunch
 
-        training, recipe, _, plan = clone(self)._prepare(X, y, sample_weight)
-        tree = growth.grow_unpruned(training, recipe, plan)
-        ccp_alphas, impurities = pruning_path(tree, training.head, recipe.rules.criterion)
+        training, tree_params, _, request = clone(self)._prepare(X, y, sample_weight)
+        tree = growth.grow_unpruned(training, tree_params, request)
+        ccp_alphas, impurities = pruning_path(tree, training.output_spec, tree_params.criterion)
         return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Training, Recipe, BinnedTable, Plan]:
+    ) -> tuple[Training, TreeParams, BinnedTable, GrowRequest]:
         training = self._read_training(X, y, sample_weight)
-        recipe = growth.make_recipe(vars(self), self._criteria, training)
+        tree_params = growth.make_tree_params(vars(self), self._criteria, training)
         seeds = settings.tree_seeds(self.random_state)
         binned = training.bin(self.max_bins)
-        return training, recipe, binned, growth.make_plan(training, recipe, binned, seeds)
+        return (
+            training,
+            tree_params,
+            binned,
+            growth.make_request(training, tree_params, binned, seeds),
+        )
 
-    def _become_tree(self, model: Model, recipe: Recipe) -> Self:
-        self._become(model, {"max_features_": recipe.rules.n_tried, "_recipe": recipe})
+    def _become_tree(self, model: Model, tree_params: TreeParams) -> Self:
+        self._become(
+            model, {"max_features_": tree_params.growth.max_features, "_recipe": tree_params}
+        )
         return self
 
-    def _recipes(self) -> list[Recipe]:
+    def _recipes(self) -> list[TreeParams]:
         return [self._recipe]
 
     @property

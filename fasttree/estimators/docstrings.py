@@ -101,11 +101,11 @@ def attributes_of(estimator: type) -> dict[str, str]:
     return {name: text for needs, name, text in _ATTRIBUTES if traits.issuperset(needs.split())}
 
 
-def _listing(meanings: Mapping[str, str]) -> str:
-    width = max(map(len, meanings)) + 2
+def _listing(column_types: Mapping[str, str]) -> str:
+    width = max(map(len, column_types)) + 2
     return "\n".join(
         textwrap.fill(text, 92, initial_indent=name.ljust(width), subsequent_indent=" " * width)
-        for name, text in meanings.items()
+        for name, text in column_types.items()
     )
 
 

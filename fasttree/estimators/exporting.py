@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fasttree.data.settings import choose_threads, refuse
 from fasttree.estimators.fitted import Fitted
-from fasttree.estimators.settings import check_choice, check_flag
+from fasttree.training.params import check_choice, check_flag
+from fasttree.validation import choose_threads, refuse
 
 
 def _as_names(setting: str, names: Any) -> list[str]:

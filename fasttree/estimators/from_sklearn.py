@@ -8,40 +8,46 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from fasttree.data.schema import Schema
-from fasttree.data.settings import is_whole
-from fasttree.estimators import forests, settings, trees
+from fasttree.estimators import forests, trees
 from fasttree.estimators.base_forest import BaseForest, Batch
-from fasttree.estimators.growth import Recipe
-from fasttree.estimators.sampling import Sampling
 from fasttree.estimators.to_sklearn import SKLEARN_CLASSES, out_of_bag_results, shared_parameters
 from fasttree.export.sklearn_trees import needs_both_shares, read_tree
-from fasttree.model.fitted import Model
-from fasttree.model.head import Head
+from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees
 from fasttree.threads import count_threads, run_jobs
+from fasttree.training import params as settings
+from fasttree.training.growth import TreeParams
+from fasttree.training.sampling import Sampling
+from fasttree.validation import is_integer
 
 
-def _recipe(tree: Any, criteria: Any) -> Recipe:
+def _recipe(tree: Any, criteria: Any) -> TreeParams:
     """Without directions, since scikit-learn has clipped the leaves already."""
     shape = int(tree.tree_.n_node_samples[0]), tree.n_features_in_
-    rules = settings.make_rules(vars(tree), criteria, shape, None)
-    rules = rules._replace(n_tried=int(tree.max_features_))
+    rules = settings.make_growth_params(vars(tree), shape, None)
+    rules = rules._replace(max_features=int(tree.max_features_))
     max_leaf_nodes = settings.check_limit("max_leaf_nodes", tree.max_leaf_nodes, 2)
-    return Recipe(rules, max_leaf_nodes, float(tree.ccp_alpha), None)
+    criterion = criteria[settings.check_choice("criterion", tree.criterion, criteria)]
+    return TreeParams(criterion, rules, max_leaf_nodes, float(tree.ccp_alpha), None)
 
 
-def _batches(ours: BaseForest, members: list[Any], recipes: list[Recipe]) -> tuple[Batch, ...]:
+def _batches(
+    ours: BaseForest, members: list[Any], all_tree_params: list[TreeParams]
+) -> tuple[Batch, ...]:
     """One for each run of trees with the same settings, which warm starts may have changed."""
     batches = []
-    for _, run in groupby(zip(members, recipes, strict=True), lambda pair: _settings_of(pair[0])):
-        own, (recipe, *_) = zip(*run, strict=True)
+    for _, run in groupby(
+        zip(members, all_tree_params, strict=True), lambda pair: _settings_of(pair[0])
+    ):
+        own, (tree_params, *_) = zip(*run, strict=True)
         parameters = ours._tree_parameters()
         given = shared_parameters(own[0], ours._tree_class)
         parameters |= {name: given[name] for name in parameters.keys() & given.keys()}
-        seeds = [tree.random_state if is_whole(tree.random_state) else 0 for tree in own]
+        seeds = [tree.random_state if is_integer(tree.random_state) else 0 for tree in own]
         # Our bootstrap draws other rows from the same seeds.
         sampling = Sampling(int(own[0].tree_.n_node_samples[0]), None, forgotten=True)
-        batches.append(Batch(np.array(seeds, np.int64), parameters, recipe, sampling))
+        batches.append(Batch(np.array(seeds, np.int64), parameters, tree_params, sampling))
     return tuple(batches)
 
 
@@ -74,18 +80,26 @@ def from_sklearn(model: Any) -> Any:
         ]
     members = list(model.estimators_) if is_forest else [model]
     counts = tuple(map(len, classes)) or (0,) * model.n_outputs_
-    head = Head(counts, counts == (2,) and any(needs_both_shares(own.tree_) for own in members))
+    output_spec = OutputSpec(
+        counts, counts == (2,) and any(needs_both_shares(own.tree_) for own in members)
+    )
     labels = tuple(map(str, getattr(model, "feature_names_in_", ()))) or None
-    schema, n_threads = Schema(int(model.n_features_in_), labels), count_threads(ours.n_jobs)
-    recipes = [_recipe(member, ours._criteria) for member in members]
+    schema = Schema(int(model.n_features_in_), labels)
+    n_threads = count_threads(ours.n_jobs)
+    all_tree_params = [_recipe(member, ours._criteria) for member in members]
     parts = run_jobs(
-        lambda at: read_tree(members[at], schema.n_features, head, recipes[at].rules.criterion),
+        lambda at: read_tree(
+            members[at], schema.n_features, output_spec, all_tree_params[at].criterion
+        ),
         range(len(members)),
         n_threads,
     )
-    fitted = Model(join_trees(parts, n_threads), schema, head, classes, None)
+    fitted = Model(join_trees(parts, n_threads), schema, output_spec, classes, None)
     if not is_forest:
-        return ours._become_tree(fitted, recipes[0])
-    attributes = {"_batches": _batches(ours, members, recipes), "n_estimators": len(members)}
+        return ours._become_tree(fitted, all_tree_params[0])
+    attributes = {
+        "_batches": _batches(ours, members, all_tree_params),
+        "n_estimators": len(members),
+    }
     ours._become(fitted, attributes | out_of_bag_results(model))
     return ours

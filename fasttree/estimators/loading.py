@@ -4,9 +4,9 @@ import importlib
 import os
 from typing import Any
 
-from fasttree.data.container import reading, require
 from fasttree.estimators.saving import HOMES, KEPT_ARRAYS, KEPT_VALUES
-from fasttree.model.state import VERSION, read_state
+from fasttree.storage.container import reading, require
+from fasttree.storage.model_state import VERSION, read_state
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -21,10 +21,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         estimator = getattr(importlib.import_module(HOMES[name]), name)(**record["settings"])
         attributes = estimator._restore(state)
         for batch in attributes.get("_batches", ()):
-            is_whole = batch.parameters.keys() == estimator._tree_parameters().keys()
-            require(is_whole, "its trees have unknown settings")
+            is_integer = batch.parameters.keys() == estimator._tree_parameters().keys()
+            require(is_integer, "its trees have unknown settings")
         if "_recipe" in attributes:
-            attributes["max_features_"] = attributes["_recipe"].rules.n_tried
+            attributes["max_features_"] = attributes["_recipe"].growth.max_features
         kept = record["attributes"]
         attributes |= {name: kept[name] for name in KEPT_VALUES if name in kept}
         attributes |= {name: source.array(name) for name in KEPT_ARRAYS if name in source.names}

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from fasttree.estimators.base import Classifier, Regressor
 from fasttree.estimators.base_forest import BaseForest, ForestClassifier
 from fasttree.estimators.base_tree import BaseTree
-from fasttree.estimators.out_of_bag import Metric
-from fasttree.estimators.settings import Directions, Seed
-from fasttree.estimators.weights import ClassWeight
+from fasttree.training.out_of_bag import Metric
+from fasttree.training.params import Directions, Seed
+from fasttree.training.weights import ClassWeight
 
 
 class DecisionTreeClassifier(Classifier, BaseTree):

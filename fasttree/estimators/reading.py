@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasttree.data.settings import is_whole, refuse
 from fasttree.device import to_host
 from fasttree.estimators.fitted import Fitted
 from fasttree.model.predict import predict_values
+from fasttree.validation import is_integer, refuse
 
 if TYPE_CHECKING:
-    from fasttree.explain.description import Subject
-    from fasttree.explain.paths import Explanation, ForestExplanation
-    from fasttree.explain.rules import RuleTable
+    from fasttree.display.description import Subject
+    from fasttree.display.paths import Explanation, ForestExplanation
+    from fasttree.display.rules import RuleTable
 
 
 def check_depth(max_depth: Any, allows_auto: bool = False) -> Any:
-    if is_whole(max_depth, 0):
+    if is_integer(max_depth, 0):
         return int(max_depth)
     if max_depth is not None and not (allows_auto and max_depth == "auto"):
         refuse("max_depth", max_depth, "'auto', " * allows_auto + "None or an integer from 0")
@@ -35,12 +35,12 @@ class Reading(Fitted):
 
     def _subjects(self) -> Iterator["Subject"]:
         """Each tree. A forest's views are made one by one, so that they are never all held."""
-        from fasttree.explain.description import Subject
+        from fasttree.display.description import Subject
 
         model = self._fitted_model()
-        for number, recipe in enumerate(self._recipes()):
-            view = self.tree_ if self._is_one_tree() else self._make_view(number, recipe)
-            names = [n for n, code in self._criteria.items() if code == recipe.rules.criterion]
+        for number, tree_params in enumerate(self._recipes()):
+            view = self.tree_ if self._is_one_tree() else self._make_view(number, tree_params)
+            names = [n for n, code in self._criteria.items() if code == tree_params.criterion]
             yield Subject(model, view, self.criterion if self.criterion in names else names[0])
 
     def _subject(self) -> "Subject":
@@ -52,7 +52,7 @@ class Reading(Fitted):
 
     def _path_of(self, highlight: Any) -> set[int]:
         """The nodes that a row passes. An explanation stands for its row."""
-        from fasttree.explain.paths import Explanation, ForestExplanation
+        from fasttree.display.paths import Explanation, ForestExplanation
 
         if highlight is None:
             return set()
@@ -69,23 +69,25 @@ class Reading(Fitted):
         name. The result prints itself, and keeps its parts as attributes. A forest sums up its
         trees' questions by feature; `forest[0].explain(row)` follows one tree.
         """
-        from fasttree.explain import paths
-        from fasttree.explain.rows import read_row
+        from fasttree.display import paths
+        from fasttree.display.rows import read_row
 
         model = self._fitted_model()
         row = read_row(row, model.schema)
         query = self._query(model, row.X)
-        table, head = query[1], model.head
+        table = query[1]
+        output_spec = model.output_spec
         positions = to_host(self._find_leaves(table))[0]
         probabilities: Any = None
         if model.classes:
             shares = to_host(predict_values(*query))[0].tolist()
             probabilities = [
                 dict(zip(classes.tolist(), shares[own], strict=True))
-                for classes, own in zip(model.classes, head.class_slices(), strict=True)
+                for classes, own in zip(model.classes, output_spec.class_slices(), strict=True)
             ]
-            probabilities = probabilities[0] if head.n_outputs == 1 else probabilities
-        numbers, prediction = table.rows(0, 1)[0].tolist(), to_host(self.predict(table))[0]
+            probabilities = probabilities[0] if output_spec.n_outputs == 1 else probabilities
+        numbers = table.rows(0, 1)[0].tolist()
+        prediction = to_host(self.predict(table))[0]
         outcome = paths.Outcome(row.cells, numbers, prediction, probabilities)
         if self._is_one_tree():
             leaf = int(self.tree_.node_ids(positions[0]))
@@ -106,7 +108,7 @@ class Reading(Fitted):
         The table prints with rounded thresholds. `to_pandas()` and `to_dict()` give exact ones.
         `show_missing=False` leaves "or missing" out of the text, for tables that have no gaps.
         """
-        from fasttree.explain.rules import rule_table
+        from fasttree.display.rules import rule_table
 
         if show_missing not in (True, False):
             refuse("show_missing", show_missing, "True or False")
@@ -130,15 +132,16 @@ class Reading(Fitted):
 
         The other arguments are those of `export_text`.
         """
-        from fasttree.explain.description import Description
-        from fasttree.explain.output import deliver
-        from fasttree.explain.page import page_html
-        from fasttree.explain.scales import Wording
+        from fasttree.display.description import Description
+        from fasttree.display.html import page_html
+        from fasttree.display.output import deliver
+        from fasttree.display.scales import Wording
 
         tree = Description(
             self._subject(), Wording(feature_names, class_names, show_missing=show_missing)
         )
-        depth, marked = check_depth(max_depth, allows_auto=True), self._path_of(highlight)
+        depth = check_depth(max_depth, allows_auto=True)
+        marked = self._path_of(highlight)
         return deliver(page_html(tree, type(self).__name__, depth, marked), path)
 
     # ---- Notebooks. All but a fitted tree keep scikit-learn's display, and its setting holds.
@@ -147,7 +150,7 @@ class Reading(Fitted):
         return self._is_one_tree() and self.__sklearn_is_fitted__()
 
     def _nodes_html(self) -> str:
-        from fasttree.explain.description import Description
-        from fasttree.explain.page import IN_NOTEBOOKS, notebook_html
+        from fasttree.display.description import Description
+        from fasttree.display.html import IN_NOTEBOOKS, notebook_html
 
         return notebook_html(Description(self._subject(), IN_NOTEBOOKS), repr(self))

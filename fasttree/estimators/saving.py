@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.container import describe_damage, writing
-from fasttree.data.pickles import check_stamp, stamp
-from fasttree.data.schema_json import schema_to_json
-from fasttree.data.values_json import to_json
 from fasttree.estimators.fitted import Fitted
 from fasttree.estimators.state import PRIVATE, describe, restore
-from fasttree.model.state import VERSION, State
+from fasttree.storage.container import describe_damage, writing
+from fasttree.storage.model_state import VERSION, State
+from fasttree.storage.pickles import check_stamp, stamp
+from fasttree.storage.schema_json import schema_to_json
+from fasttree.storage.values_json import to_json
 
 # The public attributes that a file keeps, because the model does not imply them.
 KEPT_VALUES = ("oob_score_", "source_")
@@ -62,7 +62,8 @@ class Saving(Fitted):
         raises ValueError before anything is written: pickle such a model.
         """
         self._fitted_model()
-        attributes, kind = dict(vars(self)), type(self)
+        attributes = dict(vars(self))
+        kind = type(self)
         if kind.__module__ not in (HOMES.get(kind.__name__), _PLAIN_HOME):
             raise ValueError(
                 f"Cannot save a {kind.__name__}: a model file holds no code, so it can only give "

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.aside import Labels, Vector
-from fasttree.data.binned import open_if_saved
+from fasttree.binning.binned_table import open_if_saved
 from fasttree.data.inputs import names_files
 from fasttree.data.opening import open_stream, open_table
 from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
-from fasttree.data.settings import choose_threads
 from fasttree.data.streams import StreamedTable
 from fasttree.data.table import Table
+from fasttree.data.target_columns import Labels, Vector
 from fasttree.grow.memory import FIT_ROW_BYTES
+from fasttree.validation import choose_threads
 
 _FEW_CELLS = 1 << 16
 
@@ -57,7 +57,8 @@ def _open_as_in_fit(
     estimator: Any, X: Any, schema: Schema, known: list[str], n_threads: int
 ) -> Any:
     """Files are read with the options of the `fasttree fit` that made the model, if one did."""
-    X, options = open_if_saved(X), getattr(estimator, "source_", {}).get("reading")
+    X = open_if_saved(X)
+    options = getattr(estimator, "source_", {}).get("reading")
     if not (options and names_files(X)):
         return X
     from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
@@ -71,7 +72,8 @@ def open_scoring(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[An
     """The arguments of `score`, with columns in place of their names."""
     if not (names := column_names(y, sample_weight)):
         return X, y, sample_weight
-    schema, owner = estimator._fitted_model().schema, type(estimator).__name__
+    schema = estimator._fitted_model().schema
+    owner = type(estimator).__name__
     n_threads = choose_threads(estimator.n_jobs)
     X = _open_as_in_fit(estimator, X, schema, names, n_threads)
     table, vectors = open_table(

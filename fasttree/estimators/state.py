@@ -4,28 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.container import require
-from fasttree.data.schema_json import field, whole_field
-from fasttree.estimators.growth import Recipe
-from fasttree.estimators.sampling import Sampling
+from fasttree.criteria import CRITERIA
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
-from fasttree.model.state import State, describe_model, restore_model
-from fasttree_kernels import records
+from fasttree.storage.container import require
+from fasttree.storage.model_state import State, describe_model, restore_model
+from fasttree.storage.schema_json import field, integer_field
+from fasttree.training.growth import TreeParams
+from fasttree.training.sampling import Sampling
 from fasttree_kernels.formulas import BLOCK_ROWS
-from fasttree_kernels.records import MAX_ROWS, Rules
+from fasttree_kernels.records import MAX_ROWS, GrowthParams
 
 PRIVATE = ("_model", "_recipe", "_batches", "_built")
 
-_CRITERIA = {
-    "squared_error": records.VARIANCE,
-    "gini": records.GINI,
-    "entropy": records.ENTROPY,
-    "poisson": records.POISSON,
-    "absolute_error": records.ABSOLUTE,
-}
-_CRITERION_NAMES = {number: name for name, number in _CRITERIA.items()}
 _MOST_SAMPLED_ROWS = BLOCK_ROWS << 23  # Of all distinct bootstraps, which allocate for each block.
 
 
@@ -39,12 +31,14 @@ def describe(attributes: dict[str, Any]) -> State:
     return State(record, arrays)
 
 
-def _describe_recipe(recipe: Recipe) -> dict[str, Any]:
-    return recipe.rules._asdict() | {
-        "criterion": _CRITERION_NAMES[recipe.rules.criterion],
-        "max_leaf_nodes": recipe.max_leaf_nodes,
-        "ccp_alpha": float(recipe.ccp_alpha),
-        "directions": None if recipe.directions is None else recipe.directions.tolist(),
+def _describe_recipe(tree_params: TreeParams) -> dict[str, Any]:
+    growth = tree_params.growth._asdict()
+    growth["n_tried"] = growth.pop("max_features")
+    return growth | {
+        "criterion": tree_params.criterion.name,
+        "max_leaf_nodes": tree_params.max_leaf_nodes,
+        "ccp_alpha": float(tree_params.ccp_alpha),
+        "directions": None if tree_params.directions is None else tree_params.directions.tolist(),
     }
 
 
@@ -53,7 +47,7 @@ def _describe_batch(batch: Any) -> dict[str, Any]:
     return {
         "seeds": batch.seeds.tolist(),
         "settings": dict(batch.parameters),
-        "recipe": _describe_recipe(batch.recipe),
+        "recipe": _describe_recipe(batch.tree_params),
         "n_rows": int(sampling["n_rows"]),
         "n_draws": int(sampling["bootstrap"].n_draws) if sampling["bootstrap"] else None,
         "draws_forgotten": sampling["forgotten"],
@@ -62,43 +56,53 @@ def _describe_batch(batch: Any) -> dict[str, Any]:
 
 def restore(state: State, is_classifier: bool, is_forest: bool) -> dict[str, Any]:
     """The private attributes. Anything that does not fit together raises an error."""
-    record, model = state.record, restore_model(state)
+    record = state.record
+    model = restore_model(state)
     require(bool(model.classes) == is_classifier, "the classes do not suit the estimator")
     attributes: dict[str, Any] = {"_model": model, "_built": {}}
     if is_forest:
         attributes["_batches"] = batches = _restore_batches(record["batches"], model)
         n_trees = sum(len(batch.seeds) for batch in batches)
     else:
-        attributes["_recipe"], n_trees = _restore_recipe(record["recipe"], model), 1
+        attributes["_recipe"] = _restore_recipe(record["recipe"], model)
+        n_trees = 1
     require(n_trees == count_trees(model.trees), "the settings do not match the number of trees")
     return attributes
 
 
-def _restore_recipe(record: dict[str, Any], model: Model) -> Recipe:
-    criterion, head = _CRITERIA[record["criterion"]], model.head
-    is_for_classes = criterion in (records.GINI, records.ENTROPY)
-    require(is_for_classes == bool(head.n_classes), "the criterion does not suit the outputs")
+def _restore_recipe(record: dict[str, Any], model: Model) -> TreeParams:
+    criterion = CRITERIA[record["criterion"]]
+    output_spec = model.output_spec
+    is_for_classes = criterion.is_classification
+    require(
+        is_for_classes == bool(output_spec.n_classes), "the criterion does not suit the outputs"
+    )
     has_medians = len(model.trees.node_impurities) > 0
-    require(criterion != records.ABSOLUTE or has_medians, "the nodes lack their medians")
-    entries = record | {"criterion": criterion}
-    rules = Rules(*(field(entries, name, kind) for name, kind in Rules.__annotations__.items()))
+    require(not criterion.uses_medians or has_medians, "the nodes lack their medians")
+    entries = record | {"max_features": record["n_tried"]}
+    rules = GrowthParams(
+        *(field(entries, name, kind) for name, kind in GrowthParams.__annotations__.items())
+    )
     directions = field(record, "directions", list, type(None))
     if directions is not None:
         is_valid = len(directions) == model.schema.n_features and set(directions) <= {-1, 0, 1}
-        require(is_valid and head.is_scalar, "the constraints do not suit the model")
+        require(is_valid and output_spec.is_scalar, "the constraints do not suit the model")
         directions = np.array(directions, np.int8)
     most_leaves = field(record, "max_leaf_nodes", int, type(None))
-    return Recipe(rules, most_leaves, field(record, "ccp_alpha", float), directions)
+    return TreeParams(criterion, rules, most_leaves, field(record, "ccp_alpha", float), directions)
 
 
 def _restore_batches(records: list[dict[str, Any]], model: Model) -> tuple[Any, ...]:
     from fasttree.estimators.base_forest import Batch  # The forests import this module.
 
-    batches, bootstraps, n_sampled = [], {}, 0
+    batches = []
+    bootstraps = {}
+    n_sampled = 0
     for record in records:
-        n_rows, bootstrap = whole_field(record, "n_rows", 1, MAX_ROWS), None
+        n_rows = integer_field(record, "n_rows", 1, MAX_ROWS)
+        bootstrap = None
         if record["n_draws"] is not None:
-            size = n_rows, whole_field(record, "n_draws", 1, MAX_ROWS)
+            size = n_rows, integer_field(record, "n_draws", 1, MAX_ROWS)
             if size not in bootstraps:
                 require((n_sampled := n_sampled + n_rows) <= _MOST_SAMPLED_ROWS, "too many rows")
                 bootstraps[size] = Bootstrap.over(*size)
@@ -107,6 +111,7 @@ def _restore_batches(records: list[dict[str, Any]], model: Model) -> tuple[Any, 
         are_seeds = all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
         require(seeds and are_seeds, "a tree has no valid seed")
         sampling = Sampling(n_rows, bootstrap, field(record, "draws_forgotten", bool))
-        recipe, settings = _restore_recipe(record["recipe"], model), field(record, "settings", dict)
-        batches.append(Batch(np.array(seeds, np.int64), settings, recipe, sampling))
+        tree_params = _restore_recipe(record["recipe"], model)
+        settings = field(record, "settings", dict)
+        batches.append(Batch(np.array(seeds, np.int64), settings, tree_params, sampling))
     return tuple(batches)

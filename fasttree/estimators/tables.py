@@ -1,6 +1,6 @@
 """Check that a table's bins, if it has any, suit a model."""
 
-from fasttree.data.binned import BinnedTable
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.table import Table
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, tree
 
-from fasttree.data.settings import choose_threads
 from fasttree.export.float32 import refuse_merged, refuse_offsets
 from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import has_set
 from fasttree.threads import run_jobs
+from fasttree.validation import choose_threads
 from fasttree_kernels.records import FEATURE_MASK
 
 SKLEARN_CLASSES = {
@@ -73,14 +73,16 @@ def _convert(ours: Any, attributes: dict[str, Any]) -> Any:
     vars(theirs).update(deepcopy(ours._describe(ours._model)), **attributes)
     if hasattr(theirs, "categorical_features"):  # From scikit-learn 1.10.
         theirs.is_categorical_ = None
-    if any(meaning.kind != "numbers" for meaning in ours._model.schema.meanings.values()):
+    if any(
+        column_type.kind != "numbers" for column_type in ours._model.schema.column_types.values()
+    ):
         vars(theirs).pop("feature_names_in_", None)  # The frame is no longer its input.
     return theirs
 
 
 def _convert_tree(ours: Any, n_trees: int = 1) -> Any:
     refuse_merged(view := ours._make_view(), ours._model.schema)
-    written = write_tree(view, ours._model.head, n_trees)
+    written = write_tree(view, ours._model.output_spec, n_trees)
     return _convert(ours, {"tree_": written, "max_features_": ours.max_features_})
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from fasttree.data.schema import Schema
 from fasttree.data.times import Times
-from fasttree.explain.description import path_to
+from fasttree.display.description import path_to
 from fasttree.export.sklearn_trees import round_down
-from fasttree.model.fitted import Model
-from fasttree.model.tree import NO_CHILD, TreeView
+from fasttree.model.model import Model
+from fasttree.model.tree_view import NO_CHILD, TreeView
 from fasttree_kernels.records import FEATURE_MASK
 
 _LARGEST = float(np.finfo(np.float32).max)  # scikit-learn itself refuses values beyond this.
@@ -35,7 +35,8 @@ def refuse_merged(view: TreeView, schema: Schema) -> None:
     if not len(shared):
         return
     nodes = splits[np.isin(round_down(view.threshold[splits]), shared)]
-    features, thresholds = view.feature[nodes], view.threshold[nodes]
+    features = view.feature[nodes]
+    thresholds = view.threshold[nodes]
     # In preorder, if any split of a group lies below another, the one that follows that one does.
     order = np.lexsort((rounded := round_down(thresholds), features))
     is_close = (np.diff(features[order]) == 0) & (np.diff(rounded[order]) == 0)
@@ -54,7 +55,8 @@ def refuse_offsets(model: Model) -> None:
     """
     nodes = model.trees.nodes
     is_split = (nodes["link"] > 0) & (abs(nodes["value"]) < _LARGEST)
-    features, thresholds = nodes["feature"][is_split] & FEATURE_MASK, nodes["value"][is_split]
+    features = nodes["feature"][is_split] & FEATURE_MASK
+    thresholds = nodes["value"][is_split]
     sizes = abs(thresholds)
     for at in np.flatnonzero((sizes > np.finfo(float).tiny) & (sizes < _LEAST / 2))[:1]:
         raise _too_coarse(model.schema, features[at], thresholds[at])

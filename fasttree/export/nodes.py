@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from fasttree.data.schema import Schema
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.summary import leaf_entries, spans
 from fasttree.model.two_classes import first_shares
-from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 
 
 class Nodes:
@@ -22,12 +22,15 @@ class Nodes:
     """
 
     def __init__(self, model: Model, number: int) -> None:
-        self.tree, self._model = take_tree(model.trees, number), model
+        self.tree = take_tree(model.trees, number)
+        self._model = model
         nodes = self.tree.nodes
         self.is_split = nodes["link"] > 0
         flags = nodes["feature"] * self.is_split
-        self.features, self.thresholds = flags & FEATURE_MASK, nodes["value"]
-        self.by_level, self.missing_right = flags & BY_LEVEL != 0, flags >= MISSING_RIGHT
+        self.features = flags & FEATURE_MASK
+        self.thresholds = nodes["value"]
+        self.by_level = flags & CATEGORICAL != 0
+        self.missing_right = flags >= MISSING_RIGHT
         self.left = np.arange(len(nodes), dtype=np.int32) + nodes["link"]
         self.leaves = np.flatnonzero(~self.is_split)
 
@@ -40,7 +43,8 @@ class Nodes:
 
         A format that lists these sends all other values the way of the missing ones.
         """
-        counts, owners = np.zeros(len(self), np.intp), np.flatnonzero(self.by_level)
+        counts = np.zeros(len(self), np.intp)
+        owners = np.flatnonzero(self.by_level)
         if not len(owners):
             return counts, counts[:0]
         n_levels = np.zeros(self._model.schema.n_features, np.intp)
@@ -56,21 +60,23 @@ class Nodes:
 
     def terms(self) -> np.ndarray:
         """(n_leaves, n_sums) what each leaf adds to the sums that `predict` divides."""
-        head, tree = self._model.head, self.tree
+        output_spec = self._model.output_spec
+        tree = self.tree
         values = self.thresholds[self.leaves]
-        if head.is_scalar:
+        if output_spec.is_scalar:
             return values[:, None]
-        terms = np.zeros((len(values), head.width))
+        terms = np.zeros((len(values), output_spec.width))
         owners, columns, shares = leaf_entries(tree, tree.nodes[self.leaves])
         terms[owners, columns] = shares
         return terms
 
     def predictions(self) -> np.ndarray:
         """(n_leaves, head.width) each leaf's targets, or the shares of all its classes."""
-        head, terms = self._model.head, self.terms()
-        if head.is_scalar and head.n_classes:
+        output_spec = self._model.output_spec
+        terms = self.terms()
+        if output_spec.is_scalar and output_spec.n_classes:
             firsts = first_shares(terms, count_trees(self._model.trees))
-            return np.hstack([firsts, terms])[:, : head.n_classes]
+            return np.hstack([firsts, terms])[:, : output_spec.n_classes]
         return terms
 
 
@@ -86,11 +92,12 @@ def count_members(model: Model, most: int) -> int:
 
 def sum_scale(model: Model) -> float:
     """A power of two to scale the leaves by. It is 1 unless their sum could overflow."""
-    trees, n_trees = model.trees, count_trees(model.trees)
+    trees = model.trees
+    n_trees = count_trees(model.trees)
     if model.classes or n_trees == 1:
         return 1.0
     values = trees.mixed_shares
-    if model.head.is_scalar:
+    if model.output_spec.is_scalar:
         values = trees.nodes["value"] * 1.0
         values[trees.nodes["link"] > 0] = 0.0
     scale = 0.5 ** (n_trees - 1).bit_length()

@@ -14,7 +14,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.times import NANOSECONDS, NAT, Times
 from fasttree.export.nodes import Nodes, column_names, count_members, sum_scale
 from fasttree.extras import import_extra
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
 from fasttree.model.two_classes import tie_margin
 
@@ -23,7 +23,8 @@ MOST_BYTES = 2**31 - 1  # Of a protocol buffer.
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}
 _IR_VERSION = 10
-_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+_BRANCH_LEQ = 0
+_BRANCH_MEMBER = 6
 _BYTES_PER_SPLIT = 48  # At the most, with one leaf and the end of a set.
 # ONNX Runtime folds nested sets of numbers up to 64 into one mask, without comparing the targets
 # of the leaves. Larger numbers keep clear of that.
@@ -38,7 +39,9 @@ class _Graph:
         self.onnx = onnx = import_extra("onnx", "export")
         self.model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="fasttree")
         self.model.opset_import.extend(onnx.helper.make_opsetid(*own) for own in _OPSETS.items())
-        self._graph, self._taken, self._count = self.model.graph, set(taken), 0
+        self._graph = self.model.graph
+        self._taken = set(taken)
+        self._count = 0
         self._graph.name = "fasttree"
 
     def _claim(self, name: str = "") -> str:
@@ -111,8 +114,10 @@ def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
     keys = _as_tensor(levels.names or [""], f"the levels of column {name!r}")
     if keys.dtype != object and keys.astype(float).tolist() == keys.tolist():
         keys = keys.astype(float)  # So that NaN can stand for a missing value.
-    first, note = 0 if levels.ordered else _FIRST_LEVEL, "A value that is no level is missing."
-    numbers, default = first + np.arange(len(keys), dtype=float), float(first + levels.unnamed)
+    first = 0 if levels.ordered else _FIRST_LEVEL
+    note = "A value that is no level is missing."
+    numbers = first + np.arange(len(keys), dtype=float)
+    default = float(first + levels.unnamed)
     if levels.pooled:
         marks: Any = {"O": _NULL_TEXTS, "f": [np.nan]}.get(keys.dtype.kind, [NAT])
         marks = [mark for mark in marks if mark not in levels.names]
@@ -146,11 +151,11 @@ def _read_columns(graph: _Graph, schema: Schema, names: list[str], dtype: np.dty
         raise ValueError("ONNX inputs are named after the columns, so each needs its own name.")
     columns = []
     for feature, name in enumerate(names):
-        meaning = schema[feature]
-        if isinstance(meaning, Levels):
-            column = _read_levels(graph, name, meaning)
-        elif isinstance(meaning, Times):
-            column = _read_times(graph, name, meaning)
+        column_type = schema[feature]
+        if isinstance(column_type, Levels):
+            column = _read_levels(graph, name, column_type)
+        elif isinstance(column_type, Times):
+            column = _read_times(graph, name, column_type)
         else:
             column = graph.double(graph.input(name, dtype, []))
         columns.append(graph.op("Unsqueeze", column, [1]))
@@ -170,8 +175,11 @@ def _tree_attributes(
     numbers[nodes.leaves] = n_before[1] + np.arange(len(nodes.leaves))
     is_lone = not len(splits)
     if is_lone:  # A tree needs a split, here between two copies of the leaf.
-        splits, weights, targets = nodes.leaves, weights.repeat(2), targets.repeat(2)
-    by_level, missing_right = nodes.by_level[splits], nodes.missing_right[splits]
+        splits = nodes.leaves
+        weights = weights.repeat(2)
+        targets = targets.repeat(2)
+    by_level = nodes.by_level[splits]
+    missing_right = nodes.missing_right[splits]
     true_is_right = by_level & ~missing_right
     counts, levels = nodes.members
     attributes = {
@@ -197,7 +205,8 @@ class _Ensemble:
     """Collects trees, whose leaves each add a weight to one of `n_targets` sums."""
 
     def __init__(self, n_targets: int = 1) -> None:
-        self._n_targets, self._n_before = n_targets, [0, 0]
+        self._n_targets = n_targets
+        self._n_before = [0, 0]
         self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, nodes: Nodes, weights: np.ndarray, targets: Any = 0) -> "_Ensemble":
@@ -221,20 +230,21 @@ class _Ensemble:
 
 def _fits_one_ensemble(model: Model) -> bool:
     """Whether each leaf is one number, and no class depends on the order in which they add up."""
-    if not model.head.is_scalar:
+    if not model.output_spec.is_scalar:
         return not len(model.trees.mixed_shares)
     if not model.classes or count_trees(model.trees) == 1:
         return True
-    values, links = model.trees.nodes["value"], model.trees.nodes["link"]
+    values = model.trees.nodes["value"]
+    links = model.trees.nodes["link"]
     return bool(((links > 0) | (values == 0) | (values == 1)).all())
 
 
 def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
-    ensemble = _Ensemble(model.head.n_sums)
+    ensemble = _Ensemble(model.output_spec.n_sums)
     for number in range(count_trees(model.trees)):
         nodes = Nodes(model, number)
         values = nodes.thresholds[nodes.leaves]
-        if model.head.is_scalar:
+        if model.output_spec.is_scalar:
             ensemble.add(nodes, scale * values)
         else:
             ensemble.add(nodes, np.ones(len(values)), values.astype(np.int64))
@@ -243,7 +253,8 @@ def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 
 def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
     """An operator for each tree. A leaf of several numbers is a row of a table."""
-    sums, width = "", model.head.n_sums
+    sums = ""
+    width = model.output_spec.n_sums
     for number in range(count_trees(model.trees)):
         nodes = Nodes(model, number)
         terms = scale * nodes.terms()
@@ -265,20 +276,22 @@ def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 
 
 def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None:
-    head = model.head
-    if head.is_scalar and head.n_classes:
+    output_spec = model.output_spec
+    if output_spec.is_scalar and output_spec.n_classes:
         distance = graph.op("Abs", graph.op("Sub", sums, total / 2))
         is_tie = graph.op("LessOrEqual", distance, tie_margin(total))
         sums = graph.op("Where", is_tie, total / 2, sums)
         rest = graph.op("Sub", total, sums)
-        sums = rest if head.n_classes == 1 else graph.op("Concat", rest, sums, axis=1)
+        sums = rest if output_spec.n_classes == 1 else graph.op("Concat", rest, sums, axis=1)
     means = graph.op("Div", sums, total)
     if not model.classes:
-        shape = [] if head.is_scalar else [head.width]
+        shape = [] if output_spec.is_scalar else [output_spec.width]
         graph.output("prediction", graph.op("Reshape", means, [-1, *shape]), float, shape)
         return
-    for output, (classes, own) in enumerate(zip(model.classes, head.class_slices(), strict=True)):
-        suffix = f"_{output}" if head.n_outputs > 1 else ""
+    for output, (classes, own) in enumerate(
+        zip(model.classes, output_spec.class_slices(), strict=True)
+    ):
+        suffix = f"_{output}" if output_spec.n_outputs > 1 else ""
         shares = graph.op("Slice", means, [own.start], [own.stop], [1])
         labels = _as_tensor(classes.tolist(), "the classes")
         label = graph.op("Gather", labels, graph.op("ArgMax", shares, axis=1, keepdims=0))
@@ -287,7 +300,8 @@ def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None
 
 
 def _check_size(model: Model) -> None:
-    trees, width = model.trees, model.head.width
+    trees = model.trees
+    width = model.output_spec.width
     n_bytes = _BYTES_PER_SPLIT * (len(trees.nodes) // 2)
     if n_mixed := int(np.count_nonzero(trees.nodes["link"] < 0)):
         n_pure = min(int(np.count_nonzero(trees.nodes["link"] == 0)), width * count_trees(trees))
@@ -302,10 +316,12 @@ def _check_size(model: Model) -> None:
 
 def to_onnx(model: Model, dtype: np.dtype) -> Any:
     """`dtype` is that of the input's numbers."""
-    trees, schema, scale = model.trees, model.schema, sum_scale(model)
+    trees = model.trees
+    schema = model.schema
+    scale = sum_scale(model)
     _check_size(model)
     names = column_names(schema)
-    if all(meaning.kind == "numbers" for meaning in schema.meanings.values()):
+    if all(column_type.kind == "numbers" for column_type in schema.column_types.values()):
         graph = _Graph(["X"])
         rows = graph.double(graph.input("X", dtype, [schema.n_features], ", ".join(names)))
     else:

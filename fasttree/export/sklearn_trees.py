@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from fasttree.model.head import Head
-from fasttree.model.tree import NO_CHILD, TreeView
+from fasttree.criteria import ABSOLUTE_ERROR, Criterion
+from fasttree.model.output_spec import OutputSpec
+from fasttree.model.tree_view import NO_CHILD, TreeView
 from fasttree.model.two_classes import add_exactly, first_shares
-from fasttree_kernels.records import ABSOLUTE, MISSING_RIGHT, NODE, Trees
+from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 
 # The fields of a node, and the attributes of a `tree_` that hold them.
 _FIELDS = {
@@ -50,7 +51,7 @@ def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
     return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
 
 
-def write_tree(view: TreeView, head: Head, n_trees: int) -> Any:
+def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Any:
     """scikit-learn's `tree_` for one of `n_trees` without level splits."""
     _check_layout()
     nodes = np.zeros(view.node_count, NODE_DTYPE)
@@ -63,8 +64,9 @@ def write_tree(view: TreeView, head: Head, n_trees: int) -> Any:
         arguments.append(np.full(view.n_features, -1, np.intp))
     if "split_kind" in NODE_DTYPE.names:
         nodes["split_kind"][view.children_left == NO_CHILD] = _LEAF_KIND
-    tree, values = Tree(*arguments), np.array(view.value, order="C")
-    if head.is_scalar and head.n_classes == 2:
+    tree = Tree(*arguments)
+    values = np.array(view.value, order="C")
+    if output_spec.is_scalar and output_spec.n_classes == 2:
         leaves = view.children_left == NO_CHILD
         values[leaves, 0, 0] = first_shares(values[leaves, 0, 1], n_trees)
     tree.__setstate__(
@@ -73,17 +75,19 @@ def write_tree(view: TreeView, head: Head, n_trees: int) -> Any:
     return tree
 
 
-def _read_leaves(values: np.ndarray, head: Head) -> tuple[np.ndarray, ...]:
+def _read_leaves(values: np.ndarray, output_spec: OutputSpec) -> tuple[np.ndarray, ...]:
     """NODE's `value` and `link`, and the mixed classes and shares, from rows of `tree_.value`."""
-    if head.is_scalar:
-        own, none = values[:, 0, -1] * (head.n_classes != 1), np.empty(0)
+    if output_spec.is_scalar:
+        own = values[:, 0, -1] * (output_spec.n_classes != 1)
+        none = np.empty(0)
         return own, np.zeros(len(own), np.int32), none, none
-    counts = np.maximum(head.class_counts, 1)
+    counts = np.maximum(output_spec.class_counts, 1)
     table = values[:, np.arange(values.shape[2]) < counts[:, None]]
-    listed = table > 0 if head.n_classes else np.ones(table.shape, bool)
+    listed = table > 0 if output_spec.n_classes else np.ones(table.shape, bool)
     lengths = np.count_nonzero(listed, axis=1)
     is_pure = (lengths == 1) & (table.max(axis=1) == 1)  # Weights can round a lone share.
-    listed[is_pure], lengths[is_pure] = False, 0
+    listed[is_pure] = False
+    lengths[is_pure] = 0
     firsts = np.where(is_pure, table.argmax(axis=1), lengths.cumsum() - lengths)
     return firsts, -lengths, listed.nonzero()[1], table[listed]
 
@@ -94,7 +98,9 @@ def needs_both_shares(tree: Any) -> bool:
     return not (add_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
 
 
-def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Trees:
+def read_tree(
+    estimator: Any, n_features: int, output_spec: OutputSpec, criterion: Criterion
+) -> Trees:
     """The tree of a fitted estimator, with thresholds that need no rounding of the input."""
     _check_layout()
     if np.any(getattr(estimator, "is_categorical_", None)):
@@ -104,7 +110,8 @@ def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Tr
     # The children of the i-th split go to positions 2i + 1 and 2i + 2.
     ids = np.zeros(2 * len(splits) + 1, np.intp)
     ids[1::2], ids[2::2] = tree.children_left[splits], tree.children_right[splits]
-    features, counts = tree.feature[splits], np.maximum(head.class_counts, 1)
+    features = tree.feature[splits]
+    counts = np.maximum(output_spec.class_counts, 1)
     if not (  # Kernels have no bounds checks, and a `tree_` can be edited.
         len(ids) == tree.node_count
         and (np.minimum(ids[1::2], ids[2::2]) > splits).all()
@@ -118,21 +125,25 @@ def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Tr
         )
     positions = np.empty_like(ids)
     positions[ids] = np.arange(len(ids))
-    at_splits, nodes = positions[splits], np.zeros(len(ids), NODE)
+    at_splits = positions[splits]
+    nodes = np.zeros(len(ids), NODE)
     nodes["value"][at_splits] = _rounding_boundaries(tree.threshold[splits])
     nodes["feature"][at_splits] = features + MISSING_RIGHT * (tree.missing_go_to_left[splits] == 0)
     nodes["link"][at_splits] = np.arange(1, len(ids), 2) - at_splits
     at_leaves = np.flatnonzero(nodes["link"] == 0)
     leaves = ids[at_leaves]
-    weights, sizes = tree.weighted_n_node_samples[leaves], tree.n_node_samples[leaves]
+    weights = tree.weighted_n_node_samples[leaves]
+    sizes = tree.n_node_samples[leaves]
     values = tree.value.take(leaves, axis=0)
-    if not ((weights > 0).all() and (sizes > 0).all()) or (head.n_classes and values.min() < 0):
+    if not ((weights > 0).all() and (sizes > 0).all()) or (
+        output_spec.n_classes and values.min() < 0
+    ):
         raise ValueError(
             "This model has a leaf or a class without positive weight, as negative sample "
             "weights give. fasttree's trees cannot hold that."
         )
     nodes["value"][at_leaves], nodes["link"][at_leaves], classes, shares = _read_leaves(
-        values, head
+        values, output_spec
     )
     nodes["feature"][at_leaves] = sizes
     if (weights == weights.round()).all() and weights.max() < 2**32:
@@ -141,13 +152,14 @@ def read_tree(estimator: Any, n_features: int, head: Head, criterion: int) -> Tr
         nodes=nodes,
         node_starts=np.array([0, len(nodes)]),
         leaf_weights=weights,
-        leaf_impurities=np.empty(0) if head.n_classes else tree.impurity[leaves].clip(0),
+        leaf_impurities=np.empty(0) if output_spec.n_classes else tree.impurity[leaves].clip(0),
         mixed_classes=classes.astype(np.int32),
         mixed_shares=shares,
         mixed_starts=np.array([0, len(shares)]),
         set_starts=np.array([0, 0]),
     )
-    if criterion != ABSOLUTE:
+    if criterion != ABSOLUTE_ERROR:
         return converted
-    medians, impurities = tree.value[ids].ravel(), tree.impurity[ids].clip(0)
+    medians = tree.value[ids].ravel()
+    impurities = tree.impurity[ids].clip(0)
     return converted._replace(node_values=medians, node_impurities=impurities)

@@ -10,7 +10,7 @@ from fasttree.data.times import Times
 from fasttree.export.nodes import Nodes, count_members, sum_scale
 from fasttree.export.sql_dialects import Dialect, quote_name
 from fasttree.export.sql_trees import TreeWriter
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
 from fasttree.model.two_classes import tie_margin
 from fasttree_kernels.records import FEATURE_MASK
@@ -39,7 +39,9 @@ class _Query:
     """Each step selects from the one before. Their own names begin with `prefix`."""
 
     def __init__(self, dialect: Dialect, table: Sequence[str], names: Iterable[str]) -> None:
-        self.plain, self.dialect, self.prefix = dialect, dialect, "_"
+        self.plain = dialect
+        self.dialect = dialect
+        self.prefix = "_"
         taken = [*names, *table]
         while any(name.startswith(self.prefix) for name in taken):
             self.prefix += "_"
@@ -56,7 +58,8 @@ class _Query:
         return "SELECT\n    " + ",\n    ".join(columns or ["1"]) + f"\n  FROM {self._source}"
 
     def step(self, columns: list[str]) -> None:
-        name, select = f"{self.prefix}step{len(self._steps)}", self._select(self.carried + columns)
+        name = f"{self.prefix}step{len(self._steps)}"
+        select = self._select(self.carried + columns)
         self._steps.append(f"{name} AS (\n  {select}{self.dialect.barrier}\n)")
         self._source = name
 
@@ -72,11 +75,12 @@ class _Query:
 
 def _read_column(dialect: Dialect, model: Model, feature: int, name: str) -> str:
     # Without its table, SQLite would take the name of a column that is not there for text.
-    column, meaning = f"t.{name}", model.schema[feature]
-    if isinstance(meaning, Levels):
-        return dialect.read_levels(column, meaning)
-    if isinstance(meaning, Times):
-        return dialect.read_times(column, meaning)
+    column = f"t.{name}"
+    column_type = model.schema[feature]
+    if isinstance(column_type, Levels):
+        return dialect.read_levels(column, column_type)
+    if isinstance(column_type, Times):
+        return dialect.read_times(column, column_type)
     return dialect.read_numbers(column)
 
 
@@ -94,8 +98,12 @@ class _Predictor:
         self, query: _Query, model: Model, used: dict[int, str], needed: list[str]
     ) -> None:
         self._needed = needed  # The columns that trees read.
-        self._query, self._model, self._used, self._dialect = query, model, used, query.dialect
-        unordered, literal = model.schema.unordered(), query.plain.literal
+        self._query = query
+        self._model = model
+        self._used = used
+        self._dialect = query.dialect
+        unordered = model.schema.unordered()
+        literal = query.plain.literal
         self._levels = {
             f: list(map(literal, range(own.n_numbers) if own.pooled else own.names))
             for f, own in unordered.items()
@@ -112,7 +120,7 @@ class _Predictor:
         """The predictions, then the shares if wanted. A single tree's leaves hold them directly."""
         nodes, writer = self._open(0)
         table = nodes.predictions()
-        for labels, own in zip(self._labels, self._model.head.class_slices(), strict=False):
+        for labels, own in zip(self._labels, self._model.output_spec.class_slices(), strict=False):
             yield writer.write(table[:, own].argmax(axis=1).tolist(), labels.__getitem__)
         if proba or not self._labels:
             yield from (writer.write(column, self._real) for column in table.T.tolist())
@@ -122,7 +130,8 @@ class _Predictor:
 
         Each is a column of its own first, since DuckDB plans a sum of long terms very slowly.
         """
-        numbers, width = range(count_trees(self._model.trees)), self._model.head.n_sums
+        numbers = range(count_trees(self._model.trees))
+        width = self._model.output_spec.n_sums
         size = max(1, min(_TREES_PER_STEP, _COLUMNS_PER_STEP // width))
         terms: list[str] = []
         for first in numbers[::size]:
@@ -136,16 +145,20 @@ class _Predictor:
 
     def of_forest(self, proba: bool) -> Iterator[str]:
         """As `of_tree`."""
-        head, scale = self._model.head, sum_scale(self._model)
-        n_trees, real = count_trees(self._model.trees), self._query.plain.real
-        sums, total = self._add_up(scale), real(scale * n_trees)
-        if head.is_scalar and head.n_classes:
-            (second,), half = self._query.name(sums, "sum"), real(n_trees / 2)
+        output_spec = self._model.output_spec
+        scale = sum_scale(self._model)
+        n_trees = count_trees(self._model.trees)
+        real = self._query.plain.real
+        sums = self._add_up(scale)
+        total = real(scale * n_trees)
+        if output_spec.is_scalar and output_spec.n_classes:
+            (second,) = self._query.name(sums, "sum")
+            half = real(n_trees / 2)
             is_tie = f"abs({second} - {half}) <= {real(tie_margin(n_trees))}"
             second = f"CASE WHEN {is_tie} THEN {half} ELSE {second} END"
-            sums = [f"({total} - {second})", second][: head.n_classes]
+            sums = [f"({total} - {second})", second][: output_spec.n_classes]
         means = self._query.name((f"{own} / ({total})" for own in sums), "mean")
-        for labels, own in zip(self._labels, head.class_slices(), strict=False):
+        for labels, own in zip(self._labels, output_spec.class_slices(), strict=False):
             cases = (f"WHEN {a} THEN {b}" for a, b in zip(means[own], labels, strict=True))
             yield f"CASE {_greatest(self._dialect, means[own])} {' '.join(cases)} END"
         if proba or not self._labels:
@@ -153,9 +166,11 @@ class _Predictor:
 
 
 def _check_size(model: Model, proba: bool) -> None:
-    head, n_nodes, n_copies = model.head, len(model.trees.nodes), model.head.n_sums
+    output_spec = model.output_spec
+    n_nodes = len(model.trees.nodes)
+    n_copies = model.output_spec.n_sums
     if count_trees(model.trees) == 1:
-        n_copies = head.n_outputs + proba * head.n_classes
+        n_copies = output_spec.n_outputs + proba * output_spec.n_classes
     n_nodes += count_members(model, MOST_NODES - n_nodes)
     if n_nodes * n_copies > MOST_NODES:
         raise ValueError(
@@ -177,11 +192,13 @@ def to_sql(
     if proba and not model.classes:
         raise ValueError("Class shares need a classifier, and this model is a regressor.")
     _check_size(model, proba)
-    nodes, outputs = model.trees.nodes, model.result_names(proba)
+    nodes = model.trees.nodes
+    outputs = model.result_names(proba)
     features = np.unique(nodes["feature"][nodes["link"] > 0] & FEATURE_MASK).tolist()
     _refuse_equal_names(names, "the model")
     _refuse_equal_names(keep + outputs, "the result")
-    query, used = _Query(dialect, table, names), {f: quote_name(names[f]) for f in features}
+    query = _Query(dialect, table, names)
+    used = {f: quote_name(names[f]) for f in features}
     values = [f"{_read_column(dialect, model, f, name)} AS {name}" for f, name in used.items()]
     needed = list(used.values())
     if len(nodes) > _FEW_NODES:

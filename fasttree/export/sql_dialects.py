@@ -92,9 +92,11 @@ class Dialect:
 
     def read_times(self, column: str, times: Times) -> str:
         """The arithmetic of `Times.read`, so that it rounds alike."""
-        (seconds, nanoseconds), divide = self.read_clock(column, times), self.divide_wholes
+        seconds, nanoseconds = self.read_clock(column, times)
+        divide = self.divide_wholes
         if times.unit == "D":
-            size, beyond = _DAY * _BILLION, _modulo(seconds, _DAY)
+            size = _DAY * _BILLION
+            beyond = _modulo(seconds, _DAY)
             wholes = f"({seconds} - {beyond}) {divide} {_DAY}"
             rest = f"{beyond} * {_BILLION} + {nanoseconds}"
         else:
@@ -105,7 +107,10 @@ class Dialect:
 
 
 class DuckDB(Dialect):
-    greatest, divide_wholes, character, blob = "greatest", "//", "chr", "from_hex('{}')"
+    greatest = "greatest"
+    divide_wholes = "//"
+    character = "chr"
+    blob = "from_hex('{}')"
 
     def finite(self, value: float) -> str:
         text = repr(value)
@@ -131,7 +136,10 @@ class DuckDB(Dialect):
 
 
 class SQLite(Dialect):
-    greatest, divide_wholes, character, blob = "max", "/", "char", "X'{}'"
+    greatest = "max"
+    divide_wholes = "/"
+    character = "char"
+    blob = "X'{}'"
     barrier = " LIMIT -1 OFFSET 0"
     most_columns = 2000
 
@@ -148,7 +156,8 @@ class SQLite(Dialect):
         if len(text) < 16 and "e" not in text and Decimal(text) == Decimal(value):
             return self._disguise(text)
         fraction, exponent = math.frexp(value)
-        sign, (n_long, rest) = "/*"[exponent > 53], divmod(abs(exponent - 53), _LONGEST_SHIFT)
+        sign = "/*"[exponent > 53]
+        n_long, rest = divmod(abs(exponent - 53), _LONGEST_SHIFT)
         shifts = f"{sign}{1 << _LONGEST_SHIFT}" * n_long + f"{sign}{1 << rest}"
         return self._disguise(f"{int(fraction * 2**53)}.0") + shifts
 

@@ -24,14 +24,18 @@ class TreeWriter:
     def __init__(
         self, nodes: Nodes, dialect: Dialect, names: dict[int, str], levels: dict[int, list[str]]
     ) -> None:
-        self._nodes, self._dialect, self._names, self._levels = nodes, dialect, names, levels
+        self._nodes = nodes
+        self._dialect = dialect
+        self._names = names
+        self._levels = levels
         self._left: list[int] = nodes.left.tolist()
         self._splits: list[int] = np.flatnonzero(nodes.is_split).tolist()
 
     @cached_property
     def _conditions(self) -> dict[int, list[str]]:
         """For each split, what holds for the rows that go left, and for those that go right."""
-        nodes, conditions = self._nodes, {}
+        nodes = self._nodes
+        conditions = {}
         counts, members = nodes.members
         columns = nodes.features, nodes.thresholds, nodes.by_level, nodes.missing_right
         facts = zip(*(column[self._splits].tolist() for column in columns), strict=True)
@@ -53,12 +57,15 @@ class TreeWriter:
 
     def write(self, leaf_values: Sequence[Any], spell: Callable[[Any], str]) -> str:
         """The value of each row's leaf. Branches whose leaves all agree become one value."""
-        left, values, nesting = self._left, [None] * len(self._left), [0] * len(self._left)
+        left = self._left
+        values = [None] * len(self._left)
+        nesting = [0] * len(self._left)
         for at, value in zip(self._nodes.leaves.tolist(), leaf_values, strict=True):
             values[at] = value
         for at in reversed(self._splits):
             child = left[at]
-            first, second = nesting[child], nesting[child + 1]
+            first = nesting[child]
+            second = nesting[child + 1]
             if first or second or values[child] != values[child + 1]:
                 nesting[at] = first + 1 if first == second else max(first, second)
             else:
@@ -68,7 +75,8 @@ class TreeWriter:
             """The WHENs for the rows that meet the conditions of `path`, and so are at `at`."""
             while nesting[at]:
                 side = nesting[left[at] + 1] < nesting[left[at]]
-                inner, further = left[at] + side, [*path, self._conditions[at][side]]
+                inner = left[at] + side
+                further = [*path, self._conditions[at][side]]
                 if nesting[inner] < _MOST_NESTING:
                     yield f"WHEN {' AND '.join(further)} THEN {expression(inner, indent)}"
                 else:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.levels import Levels
 from fasttree.export.nodes import Nodes, column_names, refuse_overflow
 from fasttree.extras import import_extra
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
 from fasttree.model.summary import Summary
 from fasttree.threads import run_jobs
-from fasttree_kernels.records import VARIANCE
 
 _LESS_OR_EQUAL = 3  # In treelite's Operator.
 
@@ -20,7 +20,8 @@ _LESS_OR_EQUAL = 3  # In treelite's Operator.
 def _empty_forest(model: Model, counts: list[int]) -> Any:
     """The header, and a lone leaf for each tree. The builder would take many calls a node."""
     tools = import_extra("treelite.model_builder", "export")
-    n_trees, shape = count_trees(model.trees), (len(counts), max(counts))
+    n_trees = count_trees(model.trees)
+    shape = (len(counts), max(counts))
     has_shares = shape[1] > 1
     builder = tools.ModelBuilder(
         threshold_type="float64",
@@ -54,11 +55,12 @@ def _empty_forest(model: Model, counts: list[int]) -> Any:
 
 def _describe(model: Model) -> dict[str, Any]:
     """What the numbers stand for, which treelite keeps as JSON."""
-    names, meanings = column_names(model.schema), model.schema.meanings.items()
+    names = column_names(model.schema)
+    column_types = model.schema.column_types.items()
     description = {
         "feature_names": names,
         "classes": [own.tolist() for own in model.classes],
-        "levels": {names[f]: own.names for f, own in meanings if isinstance(own, Levels)},
+        "levels": {names[f]: own.names for f, own in column_types if isinstance(own, Levels)},
     }
     return json.loads(json.dumps(description, default=str), parse_constant=str)
 
@@ -71,9 +73,14 @@ def _ranges(name: str, lengths: np.ndarray) -> dict[str, np.ndarray]:
 def _tree_fields(model: Model, number: int, counts: list[int]) -> dict[str, np.ndarray]:
     """One tree's fields, with the names and types of treelite's serialization format v4."""
     nodes = Nodes(model, number)
-    is_split, by_level, predictions = nodes.is_split, nodes.by_level, nodes.predictions()
-    summary = Summary(nodes.tree, model.head, VARIANCE)  # Sizes do not depend on the criterion.
-    by_value, present = is_split & ~by_level, np.ones(len(nodes), np.uint8)
+    is_split = nodes.is_split
+    by_level = nodes.by_level
+    predictions = nodes.predictions()
+    summary = Summary(
+        nodes.tree, model.output_spec, SQUARED_ERROR
+    )  # Sizes do not depend on the criterion.
+    by_value = is_split & ~by_level
+    present = np.ones(len(nodes), np.uint8)
     fields = {
         "num_nodes": np.array([len(nodes)], np.int32),
         "has_categorical_split": np.array([by_level.any()]),
@@ -107,7 +114,7 @@ def _tree_fields(model: Model, number: int, counts: list[int]) -> dict[str, np.n
 
 def to_treelite(model: Model, n_threads: int) -> Any:
     refuse_overflow(model, "treelite")
-    counts = [count or 1 for count in model.head.class_counts]
+    counts = [count or 1 for count in model.output_spec.class_counts]
     forest = _empty_forest(model, counts)
 
     def fill(number: int) -> None:

@@ -2,11 +2,13 @@
 
 import importlib
 
-from fasttree.grow.plan import Plan
+from fasttree.grow.request import GrowRequest
 from fasttree_kernels.records import Trees
 
 
-def grow_trees(plan: Plan, backend: str) -> Trees:
+def grow_trees(request: GrowRequest, backend: str) -> Trees:
     """One tree per seed, on "cpu", "cuda", "cluster" or "reference". All find the same splits."""
-    module = importlib.import_module(f"fasttree.grow.{backend}")
-    return module.grow(plan if backend == "cuda" else plan.on_host())
+    module = importlib.import_module(
+        "fasttree.distributed.grow" if backend == "cluster" else f"fasttree.grow.{backend}"
+    )
+    return module.grow(request if backend == "cuda" else request.on_host())

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from fasttree.grow import grow_trees
-from fasttree.grow.plan import Plan
-from fasttree.model.head import Head
+from fasttree.grow.request import GrowRequest
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.pruning import BestFirst, keep_best_first
 from fasttree.threads import run_jobs
@@ -31,32 +31,39 @@ def _may_go_deeper(pick: BestFirst, depth: int) -> bool:
     return not (pick.most_gains[pick.depths == depth] < _bound(pick)).all()
 
 
-def grow_best_first(plan: Plan, backend: str, head: Head, max_leaf_nodes: int) -> Trees:
+def grow_best_first(
+    request: GrowRequest, backend: str, output_spec: OutputSpec, max_leaf_nodes: int
+) -> Trees:
     """As `grow_trees`, with each tree's best `max_leaf_nodes - 1` splits, taken best first."""
-    rules, max_leaf_nodes = plan.rules, int(max_leaf_nodes)
-    deepest = min(rules.max_depth, max_leaf_nodes - 1)
+    params = request.params
+    max_leaf_nodes = int(max_leaf_nodes)
+    deepest = min(params.max_depth, max_leaf_nodes - 1)
     shallow = min(deepest, (max_leaf_nodes - 1).bit_length() + _SPARE_DEPTH)
     picks: dict[int, BestFirst] = {}
 
-    def grow(plan: Plan, numbers: list[int], depth: int, least_gain: float) -> None:
-        limits = rules._replace(max_depth=depth, min_impurity_decrease=least_gain)
-        trees = grow_trees(replace(plan, rules=limits, seeds=np.take(plan.seeds, numbers)), backend)
+    def grow(request: GrowRequest, numbers: list[int], depth: int, least_gain: float) -> None:
+        limits = params._replace(max_depth=depth, min_impurity_decrease=least_gain)
+        trees = grow_trees(
+            replace(request, params=limits, seeds=np.take(request.seeds, numbers)), backend
+        )
 
         def pick(slot: int) -> None:
             tree = take_tree(trees, slot)
-            picks[numbers[slot]] = keep_best_first(tree, head, rules.criterion, max_leaf_nodes)
+            picks[numbers[slot]] = keep_best_first(
+                tree, output_spec, request.criterion, max_leaf_nodes
+            )
 
-        run_jobs(pick, range(len(numbers)), plan.n_threads)
+        run_jobs(pick, range(len(numbers)), request.n_threads)
 
-    numbers = list(range(len(plan.seeds)))
-    grow(plan, numbers, shallow, rules.min_impurity_decrease)
+    numbers = list(range(len(request.seeds)))
+    grow(request, numbers, shallow, params.min_impurity_decrease)
     unsure = [t for t in numbers if shallow < deepest and _may_go_deeper(picks[t], shallow)]
     if unsure:
-        again = replace(plan, on_progress=lambda n_trees: None)
-        bound = max(rules.min_impurity_decrease, min(_bound(picks[t]) for t in unsure))
+        again = replace(request, on_progress=lambda n_trees: None)
+        bound = max(params.min_impurity_decrease, min(_bound(picks[t]) for t in unsure))
         grow(again, unsure, deepest, bound)
         # Targets that differ only in their last bits can give gains that miss the margin.
         short = [t for t in unsure if len(picks[t].depths) < max_leaf_nodes]
-        if short and bound > rules.min_impurity_decrease:
-            grow(again, short, deepest, rules.min_impurity_decrease)
-    return join_trees([picks[t].tree for t in numbers], plan.n_threads)
+        if short and bound > params.min_impurity_decrease:
+            grow(again, short, deepest, params.min_impurity_decrease)
+    return join_trees([picks[t].tree for t in numbers], request.n_threads)

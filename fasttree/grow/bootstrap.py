@@ -6,17 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasttree.cluster.arrays import chunk_lengths, current_client, in_whole_blocks
-from fasttree.data.futures import map_to_array, partitions_of
 from fasttree.data.inputs import is_collection
-from fasttree_kernels.cpu.bootstrap import count_draws
+from fasttree.distributed.cluster import chunk_lengths, current_client, in_whole_blocks
+from fasttree.distributed.futures import map_to_array, partitions_of
+from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
 
 def running_shares(weights: Any) -> tuple[np.ndarray, np.ndarray]:
     """`Bootstrap.running` for rows that begin a block, and each block's weight."""
     if is_collection(weights):
-        weights, client = in_whole_blocks(weights, BLOCK_ROWS), current_client()
+        weights = in_whole_blocks(weights, BLOCK_ROWS)
+        client = current_client()
         pairs = client.map(running_shares, partitions_of(client, weights), pure=False)
         running = map_to_array(client, itemgetter(0), [pairs], chunk_lengths(weights), np.empty(0))
         return running, np.concatenate(client.gather(client.map(itemgetter(1), pairs)))

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from fasttree.data.binned import BinnedTable
-from fasttree.estimators import settings
-from fasttree.estimators.targets import check_counts, read_on_host
-from fasttree.estimators.weights import read_sample_weights
-from fasttree.model.head import Head
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, POISSON
+from fasttree.model.output_spec import OutputSpec
 from fasttree.stages import histograms
+from fasttree.training import params as settings
+from fasttree.training.targets import check_counts, read_on_host
+from fasttree.training.weights import read_sample_weights
 from fasttree_kernels import formulas
-from fasttree_kernels.records import ABSOLUTE, ENTROPY, POISSON
 
 CRITERIA = settings.CLASS_CRITERIA | settings.REGRESSION_CRITERIA
 NOISE = 1e-13  # A difference below this share of its terms is rounding.
@@ -42,12 +42,14 @@ def _absolute_costs(y: np.ndarray, weights: np.ndarray, places: np.ndarray, n: i
     """
     size = math.isqrt(len(y)) + 1
     y, weights, places = (np.pad(own, (0, size * size - len(y))) for own in (y, weights, places))
-    slots, cuts = places * size + np.arange(size).repeat(size), np.arange(n)
+    slots = places * size + np.arange(size).repeat(size)
+    cuts = np.arange(n)
     running_weights, running_sums = (
         np.bincount(slots, own, n * size).reshape(n, size).cumsum(axis=0).cumsum(axis=1)
         for own in (weights, weights * y)
     )
-    weight, total = running_weights[:, -1], running_sums[:, -1]
+    weight = running_weights[:, -1]
+    total = running_sums[:, -1]
     blocks = (2 * running_weights >= weight[:, None]).argmax(axis=1)
     y, weights, places = (own.reshape(size, size)[blocks] for own in (y, weights, places))
     weights = weights * (places <= cuts[:, None])
@@ -68,7 +70,8 @@ class Sides:
         self, binned: BinnedTable, y: Any, criterion: str, sample_weight: Any, n_threads: int
     ) -> None:
         self._criterion = CRITERIA[settings.check_choice("criterion", criterion, CRITERIA)]
-        self._codes, n_rows = binned.host_bins.codes, len(binned)
+        self._codes = binned.host_bins.codes
+        n_rows = len(binned)
         weights = read_sample_weights(sample_weight, n_rows, n_threads)
         # A power of two keeps whole weights exact, and products with tiny ones in range.
         self._scale = 1.0 if weights is None else 2.0 ** (math.frexp(weights.max())[1] - 1)
@@ -77,16 +80,19 @@ class Sides:
         kind = "gini" if criterion in settings.CLASS_CRITERIA else "squared_error"
         classes, values = read_on_host(y, kind == "gini", n_rows, n_threads)
         if classes:
-            self._head, fields = Head(tuple(map(len, classes))), ["class_counts"]
+            self._head = OutputSpec(tuple(map(len, classes)))
+            fields = ["class_counts"]
         else:
-            self._head, fields = Head((0,) * values.shape[1]), ["sum", "sum_of_squares"]
+            self._head = OutputSpec((0,) * values.shape[1])
+            fields = ["sum", "sum_of_squares"]
             if self._criterion == POISSON:
                 if values.any():  # A node of zeros is pure, though no tree can be grown on it.
                     check_counts(values)
-                values, fields = np.hstack([values, xlogy(values, values)]), ["sum"]
+                values = np.hstack([values, xlogy(values, values)])
+                fields = ["sum"]
             else:  # Centred, so that an offset does not drown the differences.
                 values = values - np.average(values, axis=0, weights=weights)
-        if self._criterion == ABSOLUTE:
+        if self._criterion == ABSOLUTE_ERROR:
             own = np.ones(n_rows) if weights is None else weights
             self._sorted = [(rows, y[rows], own[rows]) for y in values.T for rows in [y.argsort()]]
         by_output = [
@@ -107,7 +113,8 @@ class Sides:
     def level_orders(self, feature: int) -> list[np.ndarray]:
         """The orders of the occupied bins whose cuts a tree tries."""
         bins = self.occupied(feature)
-        sums, lanes = self._sums[feature][bins], np.arange(self._head.width)
+        sums = self._sums[feature][bins]
+        lanes = np.arange(self._head.width)
         if self._head.n_classes == 2:
             lanes = lanes[1:]
         elif self._head.n_classes:
@@ -124,17 +131,21 @@ class Sides:
 
     def growing(self, feature: int, order: np.ndarray) -> Side:
         """The side that takes one occupied bin after another, in this `order`."""
-        sums, n_outputs = self._sums[feature][order].cumsum(axis=0), self._head.n_outputs
-        weights, allowed = sums[:, _WEIGHT], np.ones(len(order), bool)
+        sums = self._sums[feature][order].cumsum(axis=0)
+        n_outputs = self._head.n_outputs
+        weights = sums[:, _WEIGHT]
+        allowed = np.ones(len(order), bool)
         means = sums[:, _SUMS:] / weights[:, None]
-        first, second = means[:, :n_outputs], means[:, n_outputs:]
+        first = means[:, :n_outputs]
+        second = means[:, n_outputs:]
         if self._head.n_classes:
             is_entropy = self._criterion == ENTROPY
             terms = -xlogy(means, means) / np.log(2) if is_entropy else means * (1 - means)
             terms = np.where(means < 1 - NOISE, terms, 0.0)
         elif self._criterion == POISSON:
-            terms, allowed = difference(second, xlogy(first, first)), (first > 0).all(axis=1)
-        elif self._criterion == ABSOLUTE:
+            terms = difference(second, xlogy(first, first))
+            allowed = (first > 0).all(axis=1)
+        elif self._criterion == ABSOLUTE_ERROR:
             places = np.zeros(len(self._sums[feature]), np.intp)
             places[order] = np.arange(len(order))
             places = places.take(self._codes[:, feature])

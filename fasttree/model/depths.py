@@ -5,14 +5,15 @@ from functools import reduce
 
 import numpy as np
 
+from fasttree.criteria import Criterion
 from fasttree.data.table import Table
-from fasttree.model.fitted import Model
+from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.predict import choose_classes, find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import Summary
 from fasttree.threads import checkpoint, even_ranges, run_jobs
-from fasttree_kernels.cpu.depths import Lineage, add_by_depth
+from fasttree_kernels.cpu.model.depths import Lineage, add_by_depth
 
 _MOST_JOBS = 16
 _LEAST_LEAVES_PER_JOB = 1 << 17
@@ -23,7 +24,7 @@ _MOST_BLOCK_ADDS = 1 << 27  # Ctrl-C is seen between blocks.
 
 def bytes_held(model: Model, n_rows: int) -> int:
     """About what a `PredictionsByDepth` needs."""
-    n_values = model.head.n_sums
+    n_values = model.output_spec.n_sums
     return 8 * (n_rows * count_trees(model.trees) + len(model.trees.nodes) * (n_values + 2))
 
 
@@ -34,27 +35,31 @@ class PredictionsByDepth:
     """
 
     def __init__(
-        self, model: Model, criterion: int, table: Table, n_threads: int, backend: str
+        self, model: Model, criterion: Criterion, table: Table, n_threads: int, backend: str
     ) -> None:
-        trees, head, n_trees = model.trees, model.head, count_trees(model.trees)
-        self._head, self._n_threads = head, n_threads
+        trees = model.trees
+        output_spec = model.output_spec
+        n_trees = count_trees(model.trees)
+        self._head = output_spec
+        self._n_threads = n_threads
         # A lone tree's nodes choose their classes once, and not again for each row and depth.
-        self._votes = n_trees > 1 and head.n_classes > 0
-        self._width = head.n_sums if self._votes else head.n_outputs
+        self._votes = n_trees > 1 and output_spec.n_classes > 0
+        self._width = output_spec.n_sums if self._votes else output_spec.n_outputs
         ids, depths, parents = np.zeros((3, len(trees.nodes)), np.int32)
         values = np.empty((len(trees.nodes), self._width))
         self._lineage = Lineage(trees.node_starts, ids, depths, parents, values.ravel())
 
         def describe(number: int) -> None:
-            summary = Summary(take_tree(trees, number), head, criterion)
-            own, (left, right) = slice(*trees.node_starts[number : number + 2]), summary.children
+            summary = Summary(take_tree(trees, number), output_spec, criterion)
+            own = slice(*trees.node_starts[number : number + 2])
+            left, right = summary.children
             ids[own], _, depths[own] = summary.order
             parents[own][left] = parents[own][right] = summary.splits
             found = values_as_leaves(summary)
-            if not head.n_classes:
+            if not output_spec.n_classes:
                 np.divide(found, n_trees, values[own])
             else:
-                values[own] = found if self._votes else choose_classes(found, 1, head)
+                values[own] = found if self._votes else choose_classes(found, 1, output_spec)
 
         run_jobs(describe, range(n_trees), n_threads)
         self.depth = int(depths.max())
@@ -69,7 +74,8 @@ class PredictionsByDepth:
         numbers, or positions among each output's classes. Trees are added in order, as in
         `predict_values`.
         """
-        (n_rows, n_trees), width = self._leaves.shape, self._width
+        n_rows, n_trees = self._leaves.shape
+        width = self._width
         planes = np.full(max(self.depth, depths.max()) + 1, -1)
         planes[depths] = np.arange(len(depths))
         n_sums = len(depths) * width
@@ -86,7 +92,8 @@ class PredictionsByDepth:
             return measure(predicted, rows)
 
         def measure_job(job: tuple[int, int]) -> np.ndarray:
-            start, length = job[0], job[1] - job[0]
+            start = job[0]
+            length = job[1] - job[0]
             blocks = even_ranges(length, -(-length // max(1, longest)))
             return reduce(np.add, (measure_block(slice(start + a, start + b)) for a, b in blocks))
 

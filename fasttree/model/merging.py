@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fasttree.model.head import Head
+from fasttree.criteria import Criterion
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.pruning import keep_splits
 from fasttree.model.summary import Summary
 from fasttree_kernels.records import NODE, Trees
@@ -14,18 +15,22 @@ def _hang(pieces: Trees, owners: np.ndarray) -> tuple[Trees, np.ndarray]:
     Split number s has its children at 2s + 1 and 2s + 2. The first ones form a spine, and each
     branch is a chain that sheds a piece to the left at every split.
     """
-    order, sizes = owners.argsort(kind="stable"), np.bincount(owners)
-    owners, n_spine = owners[order], len(sizes) - 1
+    order = owners.argsort(kind="stable")
+    sizes = np.bincount(owners)
+    owners = owners[order]
+    n_spine = len(sizes) - 1
     ranks = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
     numbers = n_spine + np.arange(len(owners)) - owners
     places = np.where(ranks > 0, 2 * numbers, np.minimum(2 * owners + 1, 2 * n_spine))
-    is_last, spine = ranks == sizes[owners] - 1, 2 * np.arange(n_spine)
+    is_last = ranks == sizes[owners] - 1
+    spine = 2 * np.arange(n_spine)
     positions = np.where(is_last, places, 2 * numbers + 1)
 
     leaves = pieces.nodes.copy()
     leaves["value"] += np.where(leaves["link"] < 0, pieces.mixed_starts[:-1], 0)
     nodes = np.zeros(2 * len(owners) - 1, NODE)
-    nodes["link"][spine], nodes["link"][places] = 1, positions - places
+    nodes["link"][spine] = 1
+    nodes["link"][places] = positions - places
     nodes[positions] = leaves[order]
     order = order[positions.argsort()]
     return pieces._replace(
@@ -38,13 +43,15 @@ def _hang(pieces: Trees, owners: np.ndarray) -> tuple[Trees, np.ndarray]:
     ), spine
 
 
-def merge_leaves(pieces: Trees, owners: np.ndarray, head: Head, criterion: int) -> list[Trees]:
+def merge_leaves(
+    pieces: Trees, owners: np.ndarray, output_spec: OutputSpec, criterion: Criterion
+) -> list[Trees]:
     """A one-leaf tree for each owner, from one-leaf `pieces`. `owners` holds every number from 0.
 
     Pruning already merges leaves, so the pieces are hung on a tree, which is then cut back.
     """
     tree, spine = _hang(pieces, owners)
-    summary = Summary(tree, head, criterion)
+    summary = Summary(tree, output_spec, criterion)
     kept = np.zeros(summary.n_nodes, bool)
     kept[summary.order.ids[spine]] = True
     tree = keep_splits(summary, kept)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.records import BY_LEVEL, Trees
+from fasttree_kernels.records import CATEGORICAL, Trees
 
 _LEAST_BYTES_PER_THREAD = 1 << 20
 
@@ -38,7 +38,7 @@ def count_trees(trees: Trees) -> int:
 
 def has_set(nodes: np.ndarray) -> np.ndarray:
     """(n,) bool: which of these NODE split by level, so that their `value` points at a set."""
-    return (nodes["link"] > 0) & (nodes["feature"] & BY_LEVEL != 0)
+    return (nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL != 0)
 
 
 def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
@@ -104,7 +104,9 @@ def graft(
     # Single leaves come first and in the order of their places, as their statistics must.
     order = sorted(range(len(places)), key=lambda at: (len(subtrees[at].nodes) > 1, places[at]))
     parts = [subtrees[at] for at in order]
-    n_nodes, n_mixed, n_words = len(top), 0, len(top_sets)
+    n_nodes = len(top)
+    n_mixed = 0
+    n_words = len(top_sets)
     for at, part in zip(order, parts, strict=True):
         if n_mixed and len(part.mixed_shares):
             part.nodes["value"][part.nodes["link"] < 0] += n_mixed

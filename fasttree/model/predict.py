@@ -11,11 +11,11 @@ import numpy as np
 
 from fasttree.data.table import Table
 from fasttree.device import array_module, current_device
-from fasttree.model import card
-from fasttree.model.head import Head
+from fasttree.model import device_predict as card
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
+from fasttree.model.traversal import StoredWalker, Walker, choose_walker
 from fasttree.model.two_classes import second_wins, settle_ties
-from fasttree.model.walkers import StoredWalker, Walker, choose_walker
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
@@ -31,13 +31,14 @@ _LEAST_LEAVES_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
 
 
-def _shaped(means: np.ndarray, head: Head) -> np.ndarray:
-    return means.ravel() if head.class_counts == (0,) else means
+def _shaped(means: np.ndarray, output_spec: OutputSpec) -> np.ndarray:
+    return means.ravel() if output_spec.class_counts == (0,) else means
 
 
 def _blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[tuple[int, int]]:
     """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
-    (n_rows, n_columns), n_trees = table.shape, count_trees(trees)
+    n_rows, n_columns = table.shape
+    n_trees = count_trees(trees)
     row_bytes = n_columns * table.float_type.itemsize + 8 * width
     wanted = max(4 * len(trees.nodes), _LEAST_BLOCK_LEAVES) // n_trees
     if len(trees.nodes) <= _CACHED_NODES:  # Then copying the rows is most of the work.
@@ -73,14 +74,16 @@ def _leaves_by_batch(
         yield numbers[done], leaves
 
 
-def _sum_scale(trees: Trees, head: Head) -> float:
+def _sum_scale(trees: Trees, output_spec: OutputSpec) -> float:
     """A power of two that keeps a sum of the largest targets finite."""
-    return 1.0 if head.n_classes else 0.5 ** (count_trees(trees) - 1).bit_length()
+    return 1.0 if output_spec.n_classes else 0.5 ** (count_trees(trees) - 1).bit_length()
 
 
-def _write_means(sums: np.ndarray, total: float | np.ndarray, head: Head, out: np.ndarray) -> None:
+def _write_means(
+    sums: np.ndarray, total: float | np.ndarray, output_spec: OutputSpec, out: np.ndarray
+) -> None:
     """`out` is (n_rows, head.width). `total` is the votes, scaled as the sums are."""
-    if head.is_scalar and head.n_classes:
+    if output_spec.is_scalar and output_spec.n_classes:
         sums = settle_ties(sums, total)
         np.subtract(total, sums, out[:, :1])
         out[:, 1:] = sums
@@ -91,16 +94,18 @@ def _write_means(sums: np.ndarray, total: float | np.ndarray, head: Head, out: n
 def _for_each_sum(
     trees: Trees,
     table: Table,
-    head: Head,
+    output_spec: OutputSpec,
     n_threads: int,
     backend: str,
     use: Callable[[slice, np.ndarray, float], None],
 ) -> None:
     """Call `use(rows, sums, total)` on each block, with `total` as in `_write_means`."""
     if backend == "cpu" and table.shape[0] == 1:
-        use(slice(0, 1), *_sum_one_row(trees, table, head))
+        use(slice(0, 1), *_sum_one_row(trees, table, output_spec))
         return
-    numbers, scale, width = range(count_trees(trees)), _sum_scale(trees, head), head.n_sums
+    numbers = range(count_trees(trees))
+    scale = _sum_scale(trees, output_spec)
+    width = output_spec.n_sums
     if backend == "cuda":
         for block in card.sums_by_block(trees, table, width, scale, n_threads):
             use(*block, scale * len(numbers))
@@ -114,13 +119,16 @@ def _for_each_sum(
             walker.add(first, leaves, scale, sums)
         use(slice(*block), sums, scale * len(numbers))
 
-    run_jobs(add_up, _blocks(trees, table, head.width, n_threads), n_threads)
+    run_jobs(add_up, _blocks(trees, table, output_spec.width, n_threads), n_threads)
 
 
-def _sum_one_row(trees: Trees, table: Table, head: Head) -> tuple[np.ndarray, float]:
+def _sum_one_row(trees: Trees, table: Table, output_spec: OutputSpec) -> tuple[np.ndarray, float]:
     """The sums and their total, without planning blocks, which takes longer than the walk."""
-    n_trees, scale, stored = count_trees(trees), _sum_scale(trees, head), StoredWalker(trees)
-    leaves, sums = np.empty((n_trees, 1), np.int32), np.zeros((1, head.n_sums))
+    n_trees = count_trees(trees)
+    scale = _sum_scale(trees, output_spec)
+    stored = StoredWalker(trees)
+    leaves = np.empty((n_trees, 1), np.int32)
+    sums = np.zeros((1, output_spec.n_sums))
     stored.find(table.rows(0, 1), 0, leaves, False)
     stored.add(0, leaves, scale, sums)
     return sums, scale * n_trees
@@ -128,51 +136,51 @@ def _sum_one_row(trees: Trees, table: Table, head: Head) -> tuple[np.ndarray, fl
 
 def _result_module(table: Table, backend: str) -> Any:
     """Results stay on the card if the rows and the work are there."""
-    return current_device().xp if table.on_card and backend == "cuda" else np
+    return current_device().xp if table.on_device and backend == "cuda" else np
 
 
 def predict_values(
-    trees: Trees, table: Table, head: Head, n_threads: int, backend: str
+    trees: Trees, table: Table, output_spec: OutputSpec, n_threads: int, backend: str
 ) -> np.ndarray:
     """The mean over the trees: (n_rows, head.width), or (n_rows,) for one regression output."""
-    means = _result_module(table, backend).empty((table.shape[0], head.width))
+    means = _result_module(table, backend).empty((table.shape[0], output_spec.width))
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        _write_means(sums, total, head, means[rows])
+        _write_means(sums, total, output_spec, means[rows])
 
-    _for_each_sum(trees, table, head, n_threads, backend, use)
-    return _shaped(means, head)
+    _for_each_sum(trees, table, output_spec, n_threads, backend, use)
+    return _shaped(means, output_spec)
 
 
-def choose_classes(sums: np.ndarray, total: float, head: Head) -> np.ndarray:
+def choose_classes(sums: np.ndarray, total: float, output_spec: OutputSpec) -> np.ndarray:
     """(..., n_outputs) the winners of `sums` (..., head.n_sums)."""
-    if head.is_scalar:
+    if output_spec.is_scalar:
         return second_wins(sums, total)
     shares = sums / total  # Dividing can make a tie, which goes to the first class.
-    numbers = array_module(sums).empty((*sums.shape[:-1], head.n_outputs), np.intp)
-    for output, classes in enumerate(head.class_slices()):
+    numbers = array_module(sums).empty((*sums.shape[:-1], output_spec.n_outputs), np.intp)
+    for output, classes in enumerate(output_spec.class_slices()):
         numbers[..., output] = shares[..., classes].argmax(axis=-1)
     return numbers
 
 
 def predict_class_numbers(
-    trees: Trees, table: Table, head: Head, n_threads: int, backend: str
+    trees: Trees, table: Table, output_spec: OutputSpec, n_threads: int, backend: str
 ) -> np.ndarray:
     """Each output's argmax of `predict_values`, without holding every row's shares.
 
     The shape is (n_rows, n_outputs), or (n_rows,) for one output.
     """
     # For one row, each step of NumPy's takes as long as a tree's walk.
-    if backend == "cpu" and table.shape[0] == 1 and head.is_scalar:
-        sums, total = _sum_one_row(trees, table, head)
+    if backend == "cpu" and table.shape[0] == 1 and output_spec.is_scalar:
+        sums, total = _sum_one_row(trees, table, output_spec)
         return np.array([second_wins(sums.item(), total)], np.intp)
-    numbers = _result_module(table, backend).empty((table.shape[0], head.n_outputs), np.intp)
+    numbers = _result_module(table, backend).empty((table.shape[0], output_spec.n_outputs), np.intp)
 
     def use(rows: slice, sums: np.ndarray, total: float) -> None:
-        numbers[rows] = choose_classes(sums, total, head)
+        numbers[rows] = choose_classes(sums, total, output_spec)
 
-    _for_each_sum(trees, table, head, n_threads, backend, use)
-    return numbers if head.n_outputs > 1 else numbers.ravel()
+    _for_each_sum(trees, table, output_spec, n_threads, backend, use)
+    return numbers if output_spec.n_outputs > 1 else numbers.ravel()
 
 
 def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.ndarray:
@@ -195,7 +203,7 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
 def predict_out_of_bag(
     trees: Trees,
     table: Table,
-    head: Head,
+    output_spec: OutputSpec,
     row_draws: Callable[[int], np.ndarray],
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -204,10 +212,13 @@ def predict_out_of_bag(
     `row_draws(t)` is (n_rows,) tree t's draws. The means are shaped as in `predict_values`, and are
     NaN for a row without votes.
     """
-    n_rows, numbers = table.shape[0], range(count_trees(trees))
-    walker, scale = choose_walker(trees, table, n_threads, "cpu"), _sum_scale(trees, head)
-    sums, n_votes = np.zeros((n_rows, head.n_sums)), np.zeros(n_rows, np.intp)
-    blocks = _blocks(trees, table, head.width, n_threads)
+    n_rows = table.shape[0]
+    numbers = range(count_trees(trees))
+    walker = choose_walker(trees, table, n_threads, "cpu")
+    scale = _sum_scale(trees, output_spec)
+    sums = np.zeros((n_rows, output_spec.n_sums))
+    n_votes = np.zeros(n_rows, np.intp)
+    blocks = _blocks(trees, table, output_spec.width, n_threads)
 
     def vote(group: range) -> None:
         drawn = np.empty((len(group), -(-n_rows // 8)), np.uint8)
@@ -220,8 +231,9 @@ def predict_out_of_bag(
             start, stop = (min(-(-end // 8) * 8, n_rows) for end in block)
             if start == stop:
                 return
-            rows, bits = table.rows(start, stop), drawn[:, start // 8 :]
-            for first, leaves in _leaves_by_batch(walker, rows, group, head.width, bits):
+            rows = table.rows(start, stop)
+            bits = drawn[:, start // 8 :]
+            for first, leaves in _leaves_by_batch(walker, rows, group, output_spec.width, bits):
                 walker.add(first, leaves, scale, sums[start:stop])
                 n_votes[start:stop] += (leaves >= 0).sum(axis=0, dtype=np.int32)
 
@@ -230,7 +242,7 @@ def predict_out_of_bag(
 
     for first in numbers[::_OUT_OF_BAG_TREES]:
         vote(numbers[first : first + _OUT_OF_BAG_TREES])
-    means = np.empty((n_rows, head.width)) if head.is_scalar else sums
+    means = np.empty((n_rows, output_spec.width)) if output_spec.is_scalar else sums
     with np.errstate(invalid="ignore"):
-        _write_means(sums, scale * n_votes[:, None], head, means)
-    return _shaped(means, head), n_votes
+        _write_means(sums, scale * n_votes[:, None], output_spec, means)
+    return _shaped(means, output_spec), n_votes

@@ -5,10 +5,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fasttree.model.head import Head
-from fasttree_kernels.cpu import summarise
+from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, POISSON, Criterion
+from fasttree.model.output_spec import OutputSpec
+from fasttree_kernels.cpu.model import summarise
 from fasttree_kernels.formulas import LARGEST
-from fasttree_kernels.records import ABSOLUTE, ENTROPY, POISSON, Trees
+from fasttree_kernels.records import Trees
 
 Value = TypeVar("Value")
 
@@ -48,8 +49,10 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def leaf_entries(tree: Trees, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each value in `leaves`, nodes of a tree with several: its leaf's place, column and size."""
-    numbers, lengths = leaves["value"].astype(np.intp), -leaves["link"].astype(np.intp)
-    pure, mixed = np.flatnonzero(lengths == 0), spans(numbers, lengths)
+    numbers = leaves["value"].astype(np.intp)
+    lengths = -leaves["link"].astype(np.intp)
+    pure = np.flatnonzero(lengths == 0)
+    mixed = spans(numbers, lengths)
     return (
         np.append(pure, np.arange(len(leaves)).repeat(lengths)),
         np.append(numbers[pure], tree.mixed_classes[mixed]),
@@ -71,8 +74,10 @@ class Summary:
     Values are as growth found them, before any constraint clipped them.
     """
 
-    def __init__(self, tree: Trees, head: Head, criterion: int) -> None:
-        self.tree, self.head, self.criterion = tree, head, criterion
+    def __init__(self, tree: Trees, output_spec: OutputSpec, criterion: Criterion) -> None:
+        self.tree = tree
+        self.output_spec = output_spec
+        self.criterion = criterion
         self.n_nodes = len(tree.nodes)
 
     # ---- Structure
@@ -138,7 +143,7 @@ class Summary:
 
     def _leaf_values(self) -> np.ndarray:
         """(n_leaves,) the nodes' `value`, as it was before clipping."""
-        if self.head.is_scalar and len(self.tree.node_values):
+        if self.output_spec.is_scalar and len(self.tree.node_values):
             return self.tree.node_values[self.leaf_positions]
         return self._leaf_field("value")
 
@@ -146,12 +151,16 @@ class Summary:
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The means, and each split's half of (right mean - left mean), which cannot overflow."""
         values = self._leaf_values()[:, None]
-        if not self.head.is_scalar:
-            values = self.tree.mixed_shares[values.astype(np.intp) + np.arange(self.head.width)]
-        lowest, highest = values.min(), values.max()
+        if not self.output_spec.is_scalar:
+            values = self.tree.mixed_shares[
+                values.astype(np.intp) + np.arange(self.output_spec.width)
+            ]
+        lowest = values.min()
+        highest = values.max()
         scale = 0.5 if max(-lowest, highest) > LARGEST / 2 else 1.0
         anchors = self._at_leaves(values * scale)
-        offsets, gaps = np.zeros_like(anchors), np.empty((len(self.splits), anchors.shape[1]))
+        offsets = np.zeros_like(anchors)
+        gaps = np.empty((len(self.splits), anchors.shape[1]))
         summarise.merge_means(self.order.right, self.splits, self.weights, anchors, offsets, gaps)
         with np.errstate(over="ignore"):
             means = ((anchors + offsets) / scale).clip(lowest, highest)
@@ -160,19 +169,23 @@ class Summary:
     @_Lazy
     def values(self) -> np.ndarray:
         """(n_nodes, n_outputs) means or medians. With up to two classes, the second's share."""
-        if self.criterion == ABSOLUTE:
+        if self.criterion == ABSOLUTE_ERROR:
             return self.by_id(self.tree.node_values.reshape(self.n_nodes, -1))
         return self._moments[0]
 
     def _leaf_classes(self) -> ClassLists:
-        values, links, n_classes = self._leaf_values(), self._leaf_field("link"), self.head.width
-        leaf_lengths = np.full_like(links, n_classes) if self.head.is_scalar else (-links).clip(1)
+        values = self._leaf_values()
+        links = self._leaf_field("link")
+        n_classes = self.output_spec.width
+        leaf_lengths = (
+            np.full_like(links, n_classes) if self.output_spec.is_scalar else (-links).clip(1)
+        )
         lengths = self._at_leaves(leaf_lengths, np.intp)
         starts = lengths.cumsum() - lengths
         firsts = starts[self.leaves]
         classes = np.zeros(lengths.sum() + n_classes, np.intp)
         shares = np.ones(len(classes))
-        if not self.head.is_scalar:
+        if not self.output_spec.is_scalar:
             mixed = links < 0
             classes[firsts] = values
             sources = spans(values[mixed].astype(np.intp), leaf_lengths[mixed])
@@ -180,17 +193,21 @@ class Summary:
             classes[slots] = self.tree.mixed_classes[sources]
             shares[slots] = self.tree.mixed_shares[sources]
         elif n_classes == 2:
-            classes[firsts + 1], shares[firsts], shares[firsts + 1] = 1, 1 - values, values
+            classes[firsts + 1] = 1
+            shares[firsts] = 1 - values
+            shares[firsts + 1] = values
         return ClassLists(starts, lengths, classes, shares)
 
     def _merge_classes(
         self, right: np.ndarray, n_rows: int
     ) -> tuple[ClassLists, np.ndarray, np.ndarray]:
         """The lists, impurities and `n_rows` of shares after merging the splits of `right`."""
-        lists, entropy = self._leaf_classes(), self.criterion == ENTROPY
-        impurities, table = np.empty(self.n_nodes), np.zeros((n_rows, self.head.width))
+        lists = self._leaf_classes()
+        entropy = self.criterion == ENTROPY
+        impurities = np.empty(self.n_nodes)
+        table = np.zeros((n_rows, self.output_spec.width))
         summarise.merge_classes(right, self.weights, lists, entropy, impurities, table)
-        return lists, impurities / self.head.n_outputs, table
+        return lists, impurities / self.output_spec.n_outputs, table
 
     def class_shares(self) -> np.ndarray:
         """(n_nodes, n_classes)"""
@@ -204,25 +221,27 @@ class Summary:
 
     def _mean_falls(self) -> np.ndarray:
         """(n_splits,) how far the impurity of a criterion of means is above its children's."""
-        (means, half_gaps), (left, right) = self._moments, self._child_shares
+        means, half_gaps = self._moments
+        left, right = self._child_shares
         if self.criterion != POISSON:
             with np.errstate(over="ignore"):
                 return np.square(np.sqrt(left) * np.sqrt(right) * self._half_distances() * 2)
-        whole, (first, second) = means[self.splits], self.children
+        whole = means[self.splits]
+        first, second = self.children
         falls = left * _poisson_excess(means[first], whole, -2 * right[:, None] * half_gaps).T
         falls += right * _poisson_excess(means[second], whole, 2 * left[:, None] * half_gaps).T
         return (falls / len(falls)).sum(axis=0).clip(0.0, LARGEST)
 
     def _half_distances(self) -> np.ndarray:
         """(n_splits,) the root of the mean square of the half gaps."""
-        parts = np.abs(self._moments[1]) / np.sqrt(self.head.n_outputs)
-        return parts[:, 0] if self.head.is_scalar else np.hypot.reduce(parts, axis=1)
+        parts = np.abs(self._moments[1]) / np.sqrt(self.output_spec.n_outputs)
+        return parts[:, 0] if self.output_spec.is_scalar else np.hypot.reduce(parts, axis=1)
 
     @_Lazy
     def impurities(self) -> np.ndarray:
-        if self.head.n_classes:
+        if self.output_spec.n_classes:
             return self._merge_classes(self.order.right, 0)[1]
-        if self.criterion == ABSOLUTE:
+        if self.criterion == ABSOLUTE_ERROR:
             return self.by_id(self.tree.node_impurities)
         impurities = self._at_leaves(self.tree.leaf_impurities)
         impurities[self.splits] = self._mean_falls()
@@ -240,9 +259,11 @@ class Summary:
 
         Roots stay in range where the squares of tiny or huge targets do not.
         """
-        (left, right), reach = self._child_shares, self.root_shares[self.splits]
-        if self.head.n_classes or self.criterion == ABSOLUTE:
-            own, (first, second) = self.impurities[self.splits], self.children
+        left, right = self._child_shares
+        reach = self.root_shares[self.splits]
+        if self.output_spec.n_classes or self.criterion == ABSOLUTE_ERROR:
+            own = self.impurities[self.splits]
+            first, second = self.children
             falls = left * (own - self.impurities[first]) + right * (own - self.impurities[second])
             return reach * np.sqrt(falls.clip(0.0)) / 2
         if self.criterion == POISSON:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.model.fitted import Model
-from fasttree.model.head import Head
+from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
 
 _EXACT_STEPS = 2.0**20
 
@@ -32,7 +32,8 @@ def second_wins(sums: Any, n_trees: float) -> Any:
 
 def settle_ties(sums: np.ndarray, n_trees: Any) -> np.ndarray:
     """`n_trees` is one number, or one for each sum."""
-    half, margin = 0.5 * n_trees, tie_margin(n_trees)
+    half = 0.5 * n_trees
+    margin = tie_margin(n_trees)
     return np.where(abs(sums - half) <= margin, half, sums) if np.count_nonzero(margin) else sums
 
 
@@ -47,9 +48,10 @@ def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
 
 def with_second_shares(model: Model) -> Model:
     """The model with leaves as growth makes them, so that grown trees can join it."""
-    if not model.head.lists_both:
+    if not model.output_spec.lists_both:
         return model
-    trees, nodes = model.trees, model.trees.nodes.copy()
+    trees = model.trees
+    nodes = model.trees.nodes.copy()
     mixed = np.flatnonzero(nodes["link"] < 0)
     owners = trees.node_starts.searchsorted(mixed, "right") - 1
     starts = trees.mixed_starts[owners] + nodes["value"][mixed].astype(np.intp)
@@ -68,4 +70,4 @@ def with_second_shares(model: Model) -> Model:
         mixed_shares=np.empty(0),
         mixed_starts=np.zeros_like(trees.mixed_starts),
     )
-    return model._replace(trees=trees, head=Head(model.head.class_counts))
+    return model._replace(trees=trees, output_spec=OutputSpec(model.output_spec.class_counts))

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasttree.explain.colours import HIGHLIGHT, LINE, class_colours
-from fasttree.inspection.depth import DepthCurve, depth_curve
+from fasttree.display.colours import HIGHLIGHT, LINE, class_colours
+from fasttree.model_selection.depth_curve import DepthCurve, depth_curve
 from fasttree.plot.display import PLAIN, Display, label, matplotlib
 
 _FROM_ONE = {"accuracy": "error rate", "r2": "1 - R²"}
@@ -36,13 +36,15 @@ class DepthCurveDisplay(Display):
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
         """Draw the curves, as `lines_`, the baseline and the best depth."""
-        curve, (ax,) = self.curve, self._open(ax, 1, (6, 3.8), margin=(1.6, 0))
+        curve = self.curve
+        (ax,) = self._open(ax, 1, (6, 3.8), margin=(1.6, 0))
         parts = {"training": curve.train_scores, "validation": curve.validation_scores}
         marker = "o" if len(curve) <= _MOST_MARKERS else ""
         self.lines_ = []
         for (part, scores), colour in zip(parts.items(), class_colours(2), strict=True):
             name, errors = _as_error(curve.scoring, scores)
-            means, spread = errors.mean(axis=1), errors.std(axis=1)
+            means = errors.mean(axis=1)
+            spread = errors.std(axis=1)
             style = {"color": colour, "marker": marker, "markersize": 4, "label": part} | line_kw
             self.lines_ += ax.plot(curve.depths, means, **style)
             band = {"color": style["color"], "alpha": 0.18, "linewidth": 0}

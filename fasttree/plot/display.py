@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.schema import Schema
-from fasttree.data.settings import refuse
-from fasttree.explain.scales import name_feature
-from fasttree.explain.words import printable, shorten
+from fasttree.display.scales import name_feature
+from fasttree.display.words import printable, shorten
 from fasttree.extras import import_extra
+from fasttree.validation import refuse
 
 # Dollar signs in a name would otherwise be typeset as mathematics, or fail to be.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_LEGEND_ROWS, _LINE = 14, 30
+_LEGEND_ROWS = 14
+_LINE = 30
 
 
 def matplotlib(module: str) -> Any:
@@ -77,7 +78,8 @@ class Display:
         axes = np.ravel(np.asarray(ax, object))
         if len(axes) != n_panels:
             raise ValueError(f"ax must hold {n_panels} Axes, one for each panel, not {len(axes)}.")
-        self.ax_, self.figure_ = axes if n_panels > 1 else axes[0], axes[0].figure
+        self.ax_ = axes if n_panels > 1 else axes[0]
+        self.figure_ = axes[0].figure
         for own in axes:
             own.spines[["top", "right"]].set_visible(False)
         return list(axes)

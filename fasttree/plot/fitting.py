@@ -27,7 +27,9 @@ class Fitting(Artist):
         self, rooms: dict[Any, Room], strokes: dict[Any, float], most_points: float
     ) -> None:
         super().__init__()
-        self._rooms, self._strokes, self._most_points = rooms, strokes, most_points
+        self._rooms = rooms
+        self._strokes = strokes
+        self._most_points = most_points
         self._points = 0.0
         self.set_in_layout(False)
 

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from fasttree.data.levels import Levels
-from fasttree.estimators.settings import check_limit
-from fasttree.explain.colours import HIGHLIGHT, class_colours
-from fasttree.explain.tables import ResultTable
-from fasttree.inspection.splits import CandidateSplits, candidate_splits
+from fasttree.display.colours import HIGHLIGHT, class_colours
+from fasttree.display.tables import ResultTable
+from fasttree.inspection.candidate_splits import CandidateSplits, candidate_splits
 from fasttree.plot.display import PLAIN, Display, axis_label, label, matplotlib
 from fasttree.plot.rulers import Ruler
+from fasttree.training.params import check_limit
 from fasttree_kernels.formulas import LARGEST
 
 _MOST_MARKERS = 40
@@ -60,11 +60,13 @@ class SplitGainDisplay(Display):
         return self
 
 
-def _draw_feature(ax: Any, rows: ResultTable, meaning: Any) -> None:
-    name, gains = rows["feature"][0], rows["gain"]
-    (other, colour), is_left = class_colours(2), rows["missing"] == "left"
+def _draw_feature(ax: Any, rows: ResultTable, column_type: Any) -> None:
+    name = rows["feature"][0]
+    gains = rows["gain"]
+    other, colour = class_colours(2)
+    is_left = rows["missing"] == "left"
     style = {"marker": "o" if len(rows) <= _MOST_MARKERS else "", "markersize": 4}
-    if isinstance(meaning, Levels) and not meaning.ordered:
+    if isinstance(column_type, Levels) and not column_type.ordered:
         places = np.array([own.mask.bit_count() for own in rows["condition"]]) + is_left
         ax.plot(places, gains, "o", color=colour, markersize=4 if style["marker"] else 2)
         ax.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -74,7 +76,7 @@ def _draw_feature(ax: Any, rows: ResultTable, meaning: Any) -> None:
         numbers = np.where(is_alone, np.nan, rows["threshold"])
         is_by_infinity = np.abs(numbers) > LARGEST / 4
         numbers[is_by_infinity] *= np.inf
-        ruler = Ruler(name, meaning, numbers)
+        ruler = Ruler(name, column_type, numbers)
         places = ruler.place(numbers)
         for side, own, chosen in (("right", colour, ~is_left), ("left", other, is_left)):
             chosen = chosen & ~is_alone

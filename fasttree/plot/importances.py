@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.estimators.settings import check_limit
-from fasttree.explain.colours import LINE, class_colours
-from fasttree.inspection.depth import check_estimator
+from fasttree.display.colours import LINE, class_colours
+from fasttree.model_selection.depth_curve import check_estimator
 from fasttree.plot.display import PLAIN, Display, label, name_features
+from fasttree.training.params import check_limit
 
 
 class ImportanceDisplay(Display):
@@ -24,7 +24,8 @@ class ImportanceDisplay(Display):
         self, importances: ArrayLike, feature_names: Sequence[Any], *, measure: str = "importance"
     ) -> None:
         self.importances = np.asarray(importances, np.float64)
-        self.feature_names, self.measure = list(feature_names), measure
+        self.feature_names = list(feature_names)
+        self.measure = measure
         if self.importances.ndim not in (1, 2) or len(self.importances) != len(self.feature_names):
             raise ValueError(
                 f"importances must have a row for each of the {len(self.feature_names)} "

@@ -36,8 +36,8 @@ def predict_grid(
     known = np.ones(places[0].size, bool)
     for feature, (values, own, at) in enumerate(zip(scene.numbers, cells, places, strict=True)):
         numbers: Any = own.numbers[at.ravel()]
-        meaning = scene.rulers[feature].meaning
-        if meaning.kind == "numbers":
+        column_type = scene.rulers[feature].column_type
+        if column_type.kind == "numbers":
             if is_frame:
                 numbers = nw.new_series(
                     frame.columns[feature], numbers, backend=frame.implementation
@@ -45,7 +45,7 @@ def predict_grid(
             columns.append(numbers)
             continue
         rows = _nearest_rows(values, own.numbers)[at.ravel()]
-        if isinstance(meaning, Levels):
+        if isinstance(column_type, Levels):
             known &= (values[rows] == numbers) | np.isnan(numbers)
         columns.append(
             nw.maybe_reset_index(frame[rows, feature]) if is_frame else frame[rows, feature]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fasttree.data.opening import split_frame
+from fasttree.display.colours import LINE, VALUE_STOPS, class_colours, tint
 from fasttree.estimators.sources import column_names
-from fasttree.explain.colours import LINE, VALUE_STOPS, class_colours, tint
 from fasttree.plot.display import PLAIN, Display, label, legend_width, matplotlib
 from fasttree.plot.others import predict_grid
 from fasttree.plot.rulers import Cells, Ruler
@@ -55,7 +55,9 @@ def _runs(bits: int, edges: np.ndarray) -> Iterator[tuple[float, float]]:
 
 def _leaf_rectangles(tree: Any, cells: Sequence[Cells]) -> tuple[np.ndarray, list[int]]:
     """(n, 4) corners, and each one's leaf. A node's region is a set of cells on each axis."""
-    corners, leaves, stack = [], [], [(0, [_bits(own.shown) for own in cells])]
+    corners = []
+    leaves = []
+    stack = [(0, [_bits(own.shown) for own in cells])]
     while stack:
         node, region = stack.pop()
         if (feature := tree.feature[node]) < 0:
@@ -64,7 +66,8 @@ def _leaf_rectangles(tree: Any, cells: Sequence[Cells]) -> tuple[np.ndarray, lis
                 leaves.append(node)
             continue
         numbers = cells[feature].numbers
-        is_missing, goes_left = np.isnan(numbers), numbers <= tree.threshold[node]
+        is_missing = np.isnan(numbers)
+        goes_left = numbers <= tree.threshold[node]
         if tree.splits_by_level[node]:
             goes_left[~is_missing] = tree.levels_go_to_left(node, np.count_nonzero(~is_missing))
         goes_left[is_missing] = tree.missing_go_to_left[node]
@@ -134,8 +137,12 @@ class RegionDisplay(Display):
         classes: np.ndarray | None = None,
         target: Any = None,
     ) -> None:
-        self.panels, self.rulers, self.points = panels, rulers, points
-        self.truth, self.classes, self.target = truth, classes, target
+        self.panels = panels
+        self.rulers = rulers
+        self.points = points
+        self.truth = truth
+        self.classes = classes
+        self.target = target
 
     @classmethod
     def from_estimator(
@@ -183,7 +190,8 @@ class RegionDisplay(Display):
             cmap = colors.LinearSegmentedColormap.from_list("values", VALUE_STOPS)
             return ({"cmap": cmap, "norm": norm},) * 2
         full = ["#ffffff", *class_colours(len(self.classes))]  # White for an unknown class.
-        norm, pale = colors.Normalize(-1.5, len(full) - 1.5), [tint(c, _REGION_TINT) for c in full]
+        norm = colors.Normalize(-1.5, len(full) - 1.5)
+        pale = [tint(c, _REGION_TINT) for c in full]
         regions, points = ({"cmap": colors.ListedColormap(c), "norm": norm} for c in (pale, full))
         return regions, points
 
@@ -224,7 +232,8 @@ class RegionDisplay(Display):
 
 def _name_rectangles(ax: Any, panel: Rectangles, names: Sequence[str]) -> None:
     """Many classes are hard to tell by colour, so a rectangle with room for it gets its name."""
-    starts, sizes = panel.corners[:, ::2], panel.corners[:, 1::2] - panel.corners[:, ::2]
+    starts = panel.corners[:, ::2]
+    sizes = panel.corners[:, 1::2] - panel.corners[:, ::2]
     points = sizes / ax.viewLim.size * ax.bbox.size * 72 / ax.figure.dpi
     lengths = np.array(list(map(len, names)))[panel.values]
     halo = [matplotlib("patheffects").withStroke(linewidth=2, foreground="white")]

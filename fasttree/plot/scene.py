@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.readers import ArrayTable
-from fasttree.data.settings import choose_threads, is_whole, refuse
-from fasttree.estimators.settings import check_limit
+from fasttree.display.words import counted
 from fasttree.estimators.sources import open_scoring
-from fasttree.estimators.targets import read_on_host
-from fasttree.explain.words import counted
-from fasttree.inspection.depth import check_estimator
 from fasttree.model.predict import predict_values
+from fasttree.model_selection.depth_curve import check_estimator
 from fasttree.plot.display import name_features
 from fasttree.plot.rulers import Ruler
-from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK
+from fasttree.training.params import check_limit
+from fasttree.training.targets import read_on_host
+from fasttree.validation import choose_threads, is_integer, refuse
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK
 
 
 class Scene:
@@ -41,14 +41,16 @@ class Scene:
         max_points: int | None,
     ) -> None:
         check_estimator(estimator, user)
-        self.estimator, self.output, model = estimator, output, estimator._fitted_model()
+        self.estimator = estimator
+        self.output = output
+        model = estimator._fitted_model()
         if model.schema.n_features != n_features:
             raise ValueError(
                 f"{user} shows a model of {counted(n_features, 'feature')}, but this one has "
                 f"{model.schema.n_features}. Fit one on the columns that you want to see."
             )
-        if not is_whole(output, 0) or output >= model.head.n_outputs:
-            refuse("output", output, f"an integer from 0 to {model.head.n_outputs - 1}")
+        if not is_integer(output, 0) or output >= model.output_spec.n_outputs:
+            refuse("output", output, f"an integer from 0 to {model.output_spec.n_outputs - 1}")
         check_limit("max_points", max_points, 0)
         self.target = y if isinstance(y, str) else getattr(y, "name", None)
         X, y, _ = open_scoring(estimator, X, y, None)
@@ -57,7 +59,7 @@ class Scene:
         names = name_features(model.schema, feature_names)
         self.rulers = [Ruler(names[f], model.schema[f], own) for f, own in enumerate(self.numbers)]
         self.classes = model.classes[output] if model.classes else None
-        self.truth = None if y is None else self._read_truth(y, model.head.n_outputs)
+        self.truth = None if y is None else self._read_truth(y, model.output_spec.n_outputs)
         random = np.random.default_rng(0)
         self.drawn = random.permutation(len(table))[:max_points]
         pairs = zip(self.rulers, self.numbers, strict=True)
@@ -96,10 +98,13 @@ class Scene:
 
     def predict(self, estimator: Any, numbers: np.ndarray) -> np.ndarray:
         """(n, n_classes) shares or (n, 1) values of the output, for `numbers` (n, n_features)."""
-        model, table = estimator._fitted_model(), ArrayTable(np.ascontiguousarray(numbers))
-        table.schema, head = model.schema, model.head
-        values = predict_values(model.trees, table, head, choose_threads(estimator.n_jobs), "cpu")
-        own = head.class_slices()[self.output] if head.n_classes else [self.output]
+        model = estimator._fitted_model()
+        table = ArrayTable(np.ascontiguousarray(numbers))
+        table.schema, output_spec = model.schema, model.output_spec
+        values = predict_values(
+            model.trees, table, output_spec, choose_threads(estimator.n_jobs), "cpu"
+        )
+        own = output_spec.class_slices()[self.output] if output_spec.n_classes else [self.output]
         return values.reshape(len(numbers), -1)[:, own]
 
     def decide(self, values: np.ndarray) -> np.ndarray:
@@ -121,7 +126,7 @@ class Scene:
 def thresholds_of(estimator: Any, feature: int) -> np.ndarray:
     """Those of all the trees, rising."""
     nodes = estimator._fitted_model().trees.nodes
-    is_own = (nodes["link"] > 0) & (nodes["feature"] & (BY_LEVEL | FEATURE_MASK) == feature)
+    is_own = (nodes["link"] > 0) & (nodes["feature"] & (CATEGORICAL | FEATURE_MASK) == feature)
     return np.unique(nodes["value"][is_own])
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fasttree.data.settings import refuse
-from fasttree.explain.colours import HIGHLIGHT, LINE
+from fasttree.display.colours import HIGHLIGHT, LINE
 from fasttree.plot.display import PLAIN, Display, label
 from fasttree.plot.rulers import Ruler
 from fasttree.plot.scene import Scene, point_style, thresholds_of
+from fasttree.validation import refuse
 
 
 class Steps(NamedTuple):
@@ -45,7 +45,10 @@ class StepDisplay(Display):
     def __init__(
         self, *, panels: Sequence[Steps], ruler: Ruler, points: np.ndarray, target: str
     ) -> None:
-        self.panels, self.ruler, self.points, self.target = panels, ruler, points, target
+        self.panels = panels
+        self.ruler = ruler
+        self.points = points
+        self.target = target
 
     @classmethod
     def from_estimator(
@@ -68,13 +71,16 @@ class StepDisplay(Display):
         The other arguments are those of `RegionDisplay.from_estimator`.
         """
         scene = Scene(cls.__name__, 1, estimator, X, y, feature_names, output, max_points)
-        ruler, column, panels = scene.rulers[0], _choose_class(scene, pos_label), []
+        ruler = scene.rulers[0]
+        column = _choose_class(scene, pos_label)
+        panels = []
         for name, model in scene.at_depths(depths):
             title = scene.with_score(name, scene.decide(scene.predict(model, scene.numbers.T)))
             cells = ruler.cells(thresholds_of(model, 0))
             values = scene.predict(model, cells.numbers[:, None])[:, column]
             panels.append(Steps(title, cells.edges, np.where(cells.shown, values, np.nan)))
-        target, truth = label("value" if scene.target is None else scene.target), scene.truth
+        target = label("value" if scene.target is None else scene.target)
+        truth = scene.truth
         if scene.classes is not None:
             target = f"share of {label(scene.classes[column], 24)}"
             truth = None if truth is None else truth == column

@@ -7,25 +7,32 @@ from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
-from fasttree.data.settings import refuse
+from fasttree.display import colours
+from fasttree.display.boxes import Contents, box_lines, branch_label
+from fasttree.display.description import Description, Node, depth_within
+from fasttree.display.export import box_contents, box_wording, describe
+from fasttree.display.positions import place
 from fasttree.estimators.reading import check_depth
-from fasttree.explain import colours
-from fasttree.explain.boxes import Contents, box_lines, branch_label
-from fasttree.explain.description import Description, Node, depth_within
-from fasttree.explain.layout import place
 from fasttree.extras import import_extra
-from fasttree.inspection.exports import box_contents, box_wording, describe
+from fasttree.validation import refuse
 
-_PAD, _GAP, _MARGIN = 0.45, 0.9, 0.6
+_PAD = 0.45
+_GAP = 0.9
+_MARGIN = 0.6
 _LINE_HEIGHT = 1.33
 _DROP, _STEM = 2.2, 0.8  # From a fork down to a child, and from a row of boxes to its forks.
 _LABEL_SIZE = 0.85
-_THIN, _THICK = 0.09, 0.26
+_THIN = 0.09
+_THICK = 0.26
 _SLACK = 1.06  # Hinting makes text a little wider than its outlines.
 
-_USUAL_POINTS, _MOST_POINTS, _LEAST_POINTS = 10.0, 14.0, 1.5
-_LEGIBLE_POINTS, _LEGIBLE_PIXELS = 5.0, 7.0
-_USUAL_INCHES, _MOST_INCHES = (30.0, 20.0), (430.0, 100.0)
+_USUAL_POINTS = 10.0
+_MOST_POINTS = 14.0
+_LEAST_POINTS = 1.5
+_LEGIBLE_POINTS = 5.0
+_LEGIBLE_PIXELS = 7.0
+_USUAL_INCHES = (30.0, 20.0)
+_MOST_INCHES = (430.0, 100.0)
 _MOST_SQUARE_INCHES = 6000
 _MOST_BOXES = 10_000
 
@@ -61,7 +68,9 @@ class _Typesetter:
     """Lays a tree out to any depth."""
 
     def __init__(self, tree: Description, contents: Contents, path: Collection[int]) -> None:
-        self._tree, self._contents, self._path = tree, contents, path
+        self._tree = tree
+        self._contents = contents
+        self._path = path
         self._font = import_extra("matplotlib.font_manager", "plot").FontProperties()
         self._advances: dict[str, float] = {}
 
@@ -71,7 +80,8 @@ class _Typesetter:
         return _SLACK * sum(map(self._advances.__getitem__, line))
 
     def lay_out(self, depth: int) -> _Drawing:
-        tree, nodes = self._tree, self._tree.walk(depth, self._path)
+        tree = self._tree
+        nodes = self._tree.walk(depth, self._path)
         boxes = [box_lines(tree, node, self._contents) for node in nodes]
         labels = [branch_label(tree, node) if node.depth else "" for node in nodes]
         widths = [
@@ -89,7 +99,8 @@ class _Typesetter:
             rows.append(rows[-1] + count * _LINE_HEIGHT + 2 * _PAD + _STEM + _DROP)
         width = _MARGIN + max(x + own / 2 for x, own in zip(middles, widths, strict=True))
         height = rows[-1] - _STEM - _DROP + _MARGIN
-        texts, tops = list(map("\n".join, boxes)), [rows[node.depth] for node in nodes]
+        texts = list(map("\n".join, boxes))
+        tops = [rows[node.depth] for node in nodes]
         return _Drawing(depth, nodes, texts, labels, parents, middles, tops, widths, width, height)
 
     def deepest(self, most_depth: int, inches: Any, points: float) -> _Drawing:
@@ -107,7 +118,8 @@ class _Typesetter:
         while low <= high:
             drawing = self.lay_out(depth)
             if drawing.points_in(inches) >= points:
-                best, low = drawing, depth + 1
+                best = drawing
+                low = depth + 1
             else:
                 high = depth - 1
             depth = (low + high + 1) // 2
@@ -128,7 +140,8 @@ def _choose(
     is_auto = max_depth == "auto"
     wanted = full_depth if is_auto or max_depth is None else min(max_depth, full_depth)
     if ax is None:
-        inches, legible = _USUAL_INCHES if is_auto else _MOST_INCHES, _USUAL_POINTS
+        inches = _USUAL_INCHES if is_auto else _MOST_INCHES
+        legible = _USUAL_POINTS
     else:
         inches = _inches(ax)
         legible = min(_LEGIBLE_POINTS, max(_LEAST_POINTS, 72 * _LEGIBLE_PIXELS / ax.figure.dpi))
@@ -139,8 +152,10 @@ def _choose(
         points = min(fontsize or _USUAL_POINTS, drawing.points_in(_MOST_INCHES), by_area)
         size = drawing.width * points / 72, drawing.height * points / 72
         figure = pyplot.figure(figsize=size, layout="none")
-        ax, legible = figure.add_axes((0, 0, 1, 1)), _LEGIBLE_POINTS
-    points, problem = drawing.points_in(_inches(ax)), ""
+        ax = figure.add_axes((0, 0, 1, 1))
+        legible = _LEGIBLE_POINTS
+    points = drawing.points_in(_inches(ax))
+    problem = ""
     if drawing.depth < wanted and not is_auto:
         problem = f"is folded at depth {drawing.depth}, since depth {wanted} does not fit"
     elif points < 0.99 * (fontsize or legible):
@@ -155,7 +170,9 @@ def _draw_branches(ax: Any, drawing: _Drawing, path: Collection[int]) -> dict[An
     """Right-angled lines, which stay between the rows. Returns each artist's width in ems."""
     lines: dict[bool, list[Any]] = {False: [], True: []}
     for box, parent in enumerate(drawing.parents[1:], 1):
-        start, end, top = drawing.middles[parent], drawing.middles[box], drawing.tops[box]
+        start = drawing.middles[parent]
+        end = drawing.middles[box]
+        top = drawing.tops[box]
         corners = [(start, drawing.tops[parent]), (start, top - _DROP), (end, top - _DROP)]
         lines[drawing.nodes[box].id in path].append([*corners, (end, top)])
     make = import_extra("matplotlib.collections", "plot").LineCollection
@@ -181,10 +198,15 @@ def _draw(
     ink = import_extra("matplotlib", "plot").rcParams["text.color"]
     plain = {"ha": "center", "parse_math": False, "usetex": False, "annotation_clip": False}
     shape = f"{'round' if rounded else 'square'},pad={_PAD}"
-    boxes, rooms, strokes = [], {}, _draw_branches(ax, drawing, path)
+    boxes = []
+    rooms = {}
+    strokes = _draw_branches(ax, drawing, path)
     for position, node in enumerate(drawing.nodes):
-        x, top, is_marked = drawing.middles[position], drawing.tops[position], node.id in path
-        fill, edge = fills and fills[position], colours.HIGHLIGHT if is_marked else colours.LINE
+        x = drawing.middles[position]
+        top = drawing.tops[position]
+        is_marked = node.id in path
+        fill = fills and fills[position]
+        edge = colours.HIGHLIGHT if is_marked else colours.LINE
         dashes = "--" if node.is_folded else "-"
         box = ax.annotate(
             drawing.texts[position],

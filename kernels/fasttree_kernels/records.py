@@ -11,8 +11,6 @@ MAX_LEVEL_BINS = 4096
 MAX_OUTPUTS = 4096
 MAX_OUTPUT_SIZE = 1e300  # With several outputs, so that no difference of targets overflows.
 
-VARIANCE, GINI, ENTROPY, POISSON, ABSOLUTE = range(5)
-
 
 class Edges(NamedTuple):
     """What the bins mean. Feature f owns entries starts[f]:starts[f + 1], one per bin.
@@ -46,7 +44,7 @@ class Targets(NamedTuple):
 
     values     finite float64, or int32 class numbers; C-contiguous. (n_rows,) for one output, else
                (n_rows, n_outputs), where each output's classes are numbered on from the last's.
-               For POISSON none is negative.
+               For Poisson none is negative.
     n_classes  of all outputs together; 0 for regression
     weights    None, or (n_rows,) float64: at least 0, not all 0, with a finite sum
     """
@@ -69,11 +67,10 @@ class Features(NamedTuple):
     directions: np.ndarray
 
 
-class Rules(NamedTuple):
+class GrowthParams(NamedTuple):
     """How a tree grows. Every field has exactly its annotated Python type."""
 
-    criterion: int
-    n_tried: int
+    max_features: int
     random_thresholds: bool
     max_depth: int
     min_samples_split: int
@@ -83,8 +80,8 @@ class Rules(NamedTuple):
 
 
 MISSING_RIGHT = 1 << 30
-BY_LEVEL = 1 << 29
-FEATURE_MASK = BY_LEVEL - 1
+CATEGORICAL = 1 << 29
+FEATURE_MASK = CATEGORICAL - 1
 
 # link > 0   a split. Its children are `link` and `link + 1` places further on. A row goes to the
 #            first if x <= value. `feature` is the column, plus MISSING_RIGHT if NaN goes right.

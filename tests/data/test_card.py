@@ -4,7 +4,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from fasttree.data.table import as_table
-from fasttree.device import is_on_card
+from fasttree.device import is_on_device
 
 
 def test_levels_are_looked_up_on_the_card():
@@ -14,6 +14,6 @@ def test_levels_are_looked_up_on_the_card():
         table = as_table(device.upload(X), [1])
         assert table.schema == as_table(X, [1]).schema
         assert_array_equal(table.rows(0, 4)[:, 1], [0, 1, nan, 0])
-        rows = table.schema.conform(device.upload(later), "m").rows_for_card(0, 4)
-        assert is_on_card(rows)
+        rows = table.schema.conform(device.upload(later), "m").rows_for_device(0, 4)
+        assert is_on_device(rows)
         assert_array_equal(rows, [[1, 1], [2, nan], [3, 0], [4, nan]])

@@ -1,6 +1,6 @@
 """Levels that do not fit the bins share one, apart from missing values.
 
-tests/data/saved holds `tree()` of these rows, saved with the pool and by a release without it.
+tests/storage/saved holds `tree()` of these rows, saved with the pool and by a release without it.
 """
 
 import pickle
@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fasttree
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "storage" / "saved"
 CELLS = ["a"] * 9 + ["b"] * 8 + [None] * 4 + [f"id {i}" for i in range(300)]
 X = pd.DataFrame({"c": CELLS})
 Y = np.repeat([1.0, 2, 9, 4], [9, 8, 4, 300])

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fasttree.data.binned import bin_table
-from fasttree.data.edges import sample_rows
+from fasttree.binning.binned_table import bin_table
+from fasttree.binning.edges import sample_rows
 from fasttree.data.table import as_table
 
 

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 import fasttree
 from fasttree import RandomForestClassifier, bin_table
-from fasttree.data import pickles
+from fasttree.storage import pickles
 from fasttree.threads import count_threads
 
 

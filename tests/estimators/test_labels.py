@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fasttree import DecisionTreeClassifier
-from fasttree.estimators.labels import encode_labels
+from fasttree.training.labels import encode_labels
 
 LEVELS = {
     "one": np.array([3]),

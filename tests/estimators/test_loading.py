@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import make_rows
 
 import fasttree
-from fasttree.data.container import UnreadableFile
 from fasttree.model.pruning import prune_by_cost
-from fasttree_kernels.records import BY_LEVEL
+from fasttree.storage.container import UnreadableFile
+from fasttree_kernels.records import CATEGORICAL
 
 SAVED = Path(__file__).parent / "saved" / "file-1"
 FILES = sorted(SAVED.glob("*.fasttree"))
@@ -55,11 +55,11 @@ def exercise(model):
     assert_allclose(np.hstack(predict(ROWS)), expected)
     assert len(model.shap_values(ROWS[:4])) in (4, model.n_outputs_)
     for tree in getattr(model, "estimators_", [model]):
-        view, (trees, _, head, *_) = tree.tree_, tree._model
+        view, (trees, _, output_spec, *_) = tree.tree_, tree._model
         children = np.concatenate([view.children_left, view.children_right])
         assert sorted(children[children >= 0]) == list(range(1, view.node_count))
         assert len(view.value) == len(view.impurity) == view.node_count
-        pruned = prune_by_cost(trees, head, tree._recipe.rules.criterion, 0.05, 1)
+        pruned = prune_by_cost(trees, output_spec, tree._recipe.criterion, 0.05, 1)
         assert len(pruned.nodes) <= view.node_count
 
 
@@ -90,7 +90,7 @@ def alter_array(arrays, rng):
     at = rng.randrange(len(cells))
     with np.errstate(all="ignore"):
         choices = [0, -1, 1, 0.5, cells[at] + 1.0, cells[at] - 1.0, rng.choice(cells), np.nan]
-        choices += [-(2**31), 2**31 - 1, 1e300, cells[at] + float(BY_LEVEL)]
+        choices += [-(2**31), 2**31 - 1, 1e300, cells[at] + float(CATEGORICAL)]
         cells[at] = np.array(rng.choice(choices)).astype(cells.dtype)
 
 

@@ -10,17 +10,18 @@ import numpy as np
 import pytest
 
 from fasttree import DecisionTreeRegressor, bin_table
+from fasttree.criteria import ENTROPY, GINI, POISSON, SQUARED_ERROR
 from fasttree.grow import grow_trees
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.grow.plan import Plan
+from fasttree.grow.request import GrowRequest
 from fasttree.threads import run_jobs
 from fasttree_kernels import gpu
-from fasttree_kernels.records import ENTROPY, GINI, POISSON, VARIANCE, Features, Rules, Targets
+from fasttree_kernels.records import Features, GrowthParams, Targets
 
 RANDOM = np.random.default_rng(0)
 N_ROWS = 7000
 X = np.column_stack([RANDOM.normal(size=N_ROWS), np.arange(N_ROWS) % 3])
-CRITERIA = [(VARIANCE, 0), (POISSON, 0), (GINI, 2), (GINI, 3), (ENTROPY, 3)]
+CRITERIA = [(SQUARED_ERROR, 0), (POISSON, 0), (GINI, 2), (GINI, 3), (ENTROPY, 3)]
 CRITERIA += [(GINI, 300), (ENTROPY, 300)]
 WEIGHTINGS = ["none", "drawn", "whole", "real"]
 
@@ -32,10 +33,13 @@ def grow_stump(bins, criterion, n_classes, weighting, shape):
         y, n_classes = np.column_stack([y, y + n_classes]), 2 * n_classes
     weights = {"whole": np.full(n_rows, 2.0), "real": RANDOM.random(n_rows)}.get(weighting)
     targets = Targets(y.astype(np.int32 if n_classes else float), n_classes, weights)
-    rules = Rules(criterion, 2, False, 1, 4, 1 + (weighting == "drawn"), 0.0, 0.0)
+    params = GrowthParams(2, False, 1, 4, 1 + (weighting == "drawn"), 0.0, 0.0)
     features = Features(np.array([False, shape != "plain"]), np.zeros(2, np.int8))
     bootstrap = Bootstrap.over(n_rows, n_rows) if weighting == "drawn" else None
-    grow_trees(Plan(bins, targets, rules, np.arange(1), bootstrap, features=features), "cuda")
+    grow_trees(
+        GrowRequest(bins, targets, criterion, params, np.arange(1), bootstrap, features=features),
+        "cuda",
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +66,7 @@ def sources(make_emulator):
 def build(source, architecture):
     from cupy_backends.cuda.libs import nvrtc
 
-    from fasttree_kernels.gpu.translate import COMPILE_OPTIONS
+    from fasttree_kernels.gpu.compiler.translate import COMPILE_OPTIONS
 
     program = nvrtc.createProgram(source, "kernel.cu", [], [])
     try:
@@ -77,9 +81,7 @@ def build(source, architecture):
 
 def test_the_variants_use_every_function(sources):
     names = [m.name for m in pkgutil.iter_modules(gpu.__path__)]
-    modules = [
-        import_module(f"{gpu.__name__}.{n}") for n in names if n not in ("language", "translate")
-    ]
+    modules = [import_module(f"{gpu.__name__}.{n}") for n in names if n != "compiler"]
     defined = {
         name
         for module in modules

@@ -8,13 +8,16 @@ from emulator import KernelError
 from plans import assert_same_trees
 
 from fasttree import bin_table
+from fasttree.criteria import SQUARED_ERROR
 from fasttree.grow import grow_trees
-from fasttree.grow.plan import Plan
-from fasttree_kernels.records import VARIANCE, Rules, Targets
+from fasttree.grow.request import GrowRequest
+from fasttree_kernels.records import GrowthParams, Targets
 
 X = np.random.default_rng(0).normal(size=(1500, 3))
-RULES = Rules(VARIANCE, 3, False, 3, 2, 1, 0.0, 0.0)
-PLAN = Plan(bin_table(X, 32).bins, Targets(X.prod(axis=1), 0, None), RULES, np.array([0]))
+RULES = GrowthParams(3, False, 3, 2, 1, 0.0, 0.0)
+PLAN = GrowRequest(
+    bin_table(X, 32).bins, Targets(X.prod(axis=1), 0, None), SQUARED_ERROR, RULES, np.array([0])
+)
 
 
 def grow_with_barrier_replaced(make_emulator, number, replacement):

@@ -11,9 +11,9 @@ from plans import random_table
 
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
-from fasttree.data import card as card_tables
-from fasttree.device import is_on_card, to_host
-from fasttree.model import card as card_models
+from fasttree.binning import device_encoder as card_tables
+from fasttree.device import is_on_device, to_host
+from fasttree.model import device_predict as card_models
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(600, 5)).astype(np.float32)
@@ -56,7 +56,7 @@ def test_arrays_on_the_card_stay_there(device, kind, y, settings):
     card_X, card_y, card_weights = map(device.upload, (X, y, weights))
     gpu = make(**settings).fit(card_X, card_y, card_weights)
     predicted = gpu.predict(card_X)
-    assert is_on_card(predicted)
+    assert is_on_device(predicted)
     np.testing.assert_allclose(to_host(predicted), cpu.predict(X), atol=1e-12)
     assert gpu.score(card_X, card_y) == pytest.approx(cpu.score(X, y))
     assert getattr(gpu, "oob_score_", 0) == pytest.approx(getattr(cpu, "oob_score_", 0))
@@ -105,7 +105,7 @@ def test_other_libraries_arrays_come_by_dlpack(device):
 
     rows, labels = Foreign(device.upload(X)), Foreign(device.upload(LABELS))
     predicted = DecisionTreeClassifier().fit(rows, labels).predict(rows)
-    assert is_on_card(predicted)
+    assert is_on_device(predicted)
     np.testing.assert_array_equal(to_host(predicted), LABELS)
 
 
@@ -124,17 +124,17 @@ def test_a_class_that_the_sample_misses_is_found(device):
 
 
 @pytest.mark.parametrize("max_bins", [7, 255, 256, 3000])
-@pytest.mark.parametrize("on_card", [False, True])
-def test_bins_equal_the_references(device, monkeypatch, max_bins, on_card):
+@pytest.mark.parametrize("on_device", [False, True])
+def test_bins_equal_the_references(device, monkeypatch, max_bins, on_device):
     monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 50_000)
     monkeypatch.setattr(card_tables, "_USUAL_MISSED", 2)
     monkeypatch.setattr(card_tables, "_MOST_EXPECTED", 0)
     table = np.asfortranarray(random_table(np.random.default_rng(max_bins), 20_000, 9))
     table[:, 0] = 0
     table[1:6, 0] = 1, 2, 3, 4, np.nan
-    binned = bin_table(device.xp.asarray(table) if on_card else table, max_bins, backend="cuda")
+    binned = bin_table(device.xp.asarray(table) if on_device else table, max_bins, backend="cuda")
     codes, edges = bin_table(table, max_bins, backend="reference").bins
-    assert binned.on_card
+    assert binned.on_device
     np.testing.assert_array_equal(binned.host_bins.codes, codes, strict=True)
     for actual, expected in zip(binned.bins.edges, edges, strict=True):
         np.testing.assert_array_equal(actual, expected)
@@ -150,7 +150,7 @@ def test_a_binned_table_on_the_card_is_indexed_used_and_pickled(device):
     np.testing.assert_allclose(to_host(gpu.predict(binned)), cpu.predict(X), atol=1e-12)
     np.testing.assert_array_equal(cpu.predict(binned), cpu.predict(X))
     copy = pickle.loads(pickle.dumps(binned))
-    assert not copy.on_card
+    assert not copy.on_device
     np.testing.assert_array_equal(copy.bins.codes, binned.host_bins.codes)
     with pytest.raises(IndexError):
         binned[[600]]

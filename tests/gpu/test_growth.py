@@ -8,11 +8,12 @@ from emulator import Emulator
 from plans import assert_same_trees, many_levels_plan, missing_alone_plan, random_plan, with_extras
 
 from fasttree import bin_table
+from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import grow_trees
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.grow.cuda import layout
-from fasttree.grow.plan import Plan
-from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE, Features, Rules, Targets
+from fasttree.grow.cuda import context
+from fasttree.grow.request import GrowRequest
+from fasttree_kernels.records import Features, GrowthParams, Targets
 
 EXTRAS = ["levels", "outputs", "monotonic", "poisson"]
 
@@ -26,11 +27,11 @@ def seeds(device, part, n_emulated):
     return range(1000 * part, 1000 * part + n_emulated * (1 if isinstance(device, Emulator) else 4))
 
 
-def make_plan(X, y, n_classes, n_tried=None, max_depth=99, max_bins="auto"):
-    criterion = GINI if n_classes else VARIANCE
-    rules = Rules(criterion, n_tried or X.shape[1], False, max_depth, 2, 1, 0.0, 0.0)
+def make_request(X, y, n_classes, max_features=None, max_depth=99, max_bins="auto"):
+    criterion = GINI if n_classes else SQUARED_ERROR
+    params = GrowthParams(max_features or X.shape[1], False, max_depth, 2, 1, 0.0, 0.0)
     targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
-    return Plan(bin_table(X, max_bins).bins, targets, rules, np.array([7]))
+    return GrowRequest(bin_table(X, max_bins).bins, targets, criterion, params, np.array([7]))
 
 
 @pytest.mark.parametrize("part", range(4))
@@ -63,7 +64,7 @@ def test_thousands_of_levels(device, n_classes):
     X = random.integers(0, 3000, (9000, 1)).astype(float)
     X[::50] = np.nan
     y = (np.nan_to_num(X[:, 0]) + random.integers(0, 2, 9000)) % 5
-    plan = make_plan(X, y, n_classes, max_depth=2, max_bins=4096)
+    plan = make_request(X, y, n_classes, max_depth=2, max_bins=4096)
     check(replace(plan, features=Features(np.ones(1, bool), np.zeros(1, np.int8))))
 
 
@@ -71,7 +72,7 @@ def test_thousands_of_levels(device, n_classes):
 def test_more_outputs_than_shared_memory_holds(device, n_outputs):
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 2))
-    check(make_plan(X, random.normal(size=(60, n_outputs)), 0, max_depth=3, max_bins=8))
+    check(make_request(X, random.normal(size=(60, n_outputs)), 0, max_depth=3, max_bins=8))
 
 
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
@@ -85,9 +86,9 @@ def test_many_levels_in_their_own_order(device, n_rows, n_classes):
 
 
 def test_medians_are_refused(device):
-    plan = make_plan(np.eye(2), np.arange(2), 0)
+    plan = make_request(np.eye(2), np.arange(2), 0)
     with pytest.raises(ValueError, match="absolute_error"):
-        grow_trees(replace(plan, rules=plan.rules._replace(criterion=ABSOLUTE)), "cuda")
+        grow_trees(replace(plan, criterion=ABSOLUTE_ERROR), "cuda")
 
 
 @pytest.mark.parametrize(
@@ -100,8 +101,8 @@ def test_histograms_larger_than_shared_memory(device, n_classes, max_bins):
     y = X[:, 1] + random.normal(size=len(X))
     if n_classes:
         y = y.argsort().argsort() * n_classes // len(y)
-    plan = make_plan(X, y, n_classes, max_depth=2, max_bins=max_bins)
-    assert layout.Layout(plan, device).tiling.n_tiles > 1
+    plan = make_request(X, y, n_classes, max_depth=2, max_bins=max_bins)
+    assert context.GpuContext(plan, device).tiling.n_tiles > 1
     check(plan)
 
 
@@ -109,23 +110,23 @@ def test_large_nodes_search_on_past_constant_features(device):
     random = np.random.default_rng(0)
     X = np.zeros((1500, 23))
     X[:, [4, 20]] = random.integers(0, 3, (1500, 2))
-    check(make_plan(X, random.normal(size=1500), 0, n_tried=3))
+    check(make_request(X, random.normal(size=1500), 0, max_features=3))
 
 
-@pytest.mark.parametrize("n_tried", [2, 4])
-def test_trees_and_histograms_in_several_batches(device, monkeypatch, n_tried):
+@pytest.mark.parametrize("max_features", [2, 4])
+def test_trees_and_histograms_in_several_batches(device, monkeypatch, max_features):
     random = np.random.default_rng(0)
     X = random.normal(size=(3000, 4))
-    plan = make_plan(X, X.sum(axis=1) > 0, 2, n_tried, max_depth=6, max_bins=16)
+    plan = make_request(X, X.sum(axis=1) > 0, 2, max_features, max_depth=6, max_bins=16)
     plan = replace(plan, seeds=np.arange(5), bootstrap=Bootstrap.over(3000, 3000))
-    monkeypatch.setattr(layout, "_MOST_HISTOGRAM_BYTES", 4200)
-    monkeypatch.setattr(layout, "_MOST_BATCH_ITEMS", 6000)
+    monkeypatch.setattr(context, "_MOST_HISTOGRAM_BYTES", 4200)
+    monkeypatch.setattr(context, "_MOST_BATCH_ITEMS", 6000)
     finished = []
     check(replace(plan, on_progress=finished.append))
     assert finished[:3] == [1, 2, 2]
 
 
 def test_a_second_run_gives_the_same_bits(device):
-    plan = random_plan(11, most_rows=3000, most_depth=6, criterion=VARIANCE)
+    plan = random_plan(11, most_rows=3000, most_depth=6, criterion=SQUARED_ERROR)
     for first, second in zip(grow_trees(plan, "cuda"), grow_trees(plan, "cuda"), strict=True):
         assert first.tobytes() == second.tobytes()

@@ -16,9 +16,12 @@ from plans import (
     with_extras,
 )
 
+from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import grow_trees
-from fasttree.grow.cpu import driver, layout, levels
-from fasttree_kernels.records import ABSOLUTE, GINI, VARIANCE, Targets
+from fasttree.grow.cpu import context
+from fasttree.grow.cpu import depthwise as driver
+from fasttree.grow.cpu import threaded as levels
+from fasttree_kernels.records import Targets
 
 SEEDS = st.integers(0, 2**31)
 
@@ -30,7 +33,7 @@ def check(plan, n_threads):
 
 def check_on_shared_nodes(plan, n_threads):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "_LEAST_SHARED_CELLS", 1)
+        patch.setattr(context, "_LEAST_SHARED_CELLS", 1)
         patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
         patch.setattr(levels, "_LEAST_SUBTREE_CELLS", 20)
         patch.setattr(driver, "_LIGHT_LANES", 20)
@@ -61,7 +64,7 @@ def test_threads_that_share_even_small_nodes(seed, n_threads):
 @given(seed=SEEDS, n_threads=st.integers(1, 3))
 def test_a_column_major_copy_of_the_bins(seed, n_threads):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "_CACHED_BYTES", 0)
+        patch.setattr(context, "_CACHED_BYTES", 0)
         check(random_plan(seed, most_rows=3000, most_depth=6), n_threads)
 
 
@@ -69,7 +72,7 @@ def test_a_column_major_copy_of_the_bins(seed, n_threads):
 @given(seed=SEEDS, budget=st.sampled_from([1, 50_000, 200_000]))
 def test_a_tight_budget_for_histograms(seed, budget):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "HISTOGRAM_BYTES", budget)
+        patch.setattr(context, "HISTOGRAM_BYTES", budget)
         check(random_plan(seed, most_rows=5000, most_depth=5), 2)
 
 
@@ -81,7 +84,7 @@ def test_each_extra_feature(extra, seed, max_bins):
     check(with_extras(random_plan(seed, most_rows=200, max_bins=max_bins), seed, [extra]), 1)
 
 
-@pytest.mark.parametrize("criterion", [VARIANCE, GINI])
+@pytest.mark.parametrize("criterion", [SQUARED_ERROR, GINI])
 @settings(max_examples=20, derandomize=True, deadline=None, database=None)
 @given(seed=SEEDS)
 def test_extra_features_together_on_shared_nodes(criterion, seed):
@@ -89,7 +92,7 @@ def test_extra_features_together_on_shared_nodes(criterion, seed):
     check_on_shared_nodes(with_extras(plan, seed), 3)
 
 
-@pytest.mark.parametrize("criterion", [VARIANCE, ABSOLUTE])
+@pytest.mark.parametrize("criterion", [SQUARED_ERROR, ABSOLUTE_ERROR])
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(criterion):
     check(missing_alone_plan(1, criterion), 1)
 
@@ -101,9 +104,9 @@ def test_many_levels_in_their_own_order(n_rows, n_classes):
 
 
 def test_huge_nodes_of_a_forest_are_searched_in_parts(monkeypatch):
-    monkeypatch.setattr(layout, "MOST_CELLS_PER_CALL", 100)
+    monkeypatch.setattr(context, "MOST_CELLS_PER_CALL", 100)
     for seed in range(1, 6):
-        plan = random_plan(seed, most_depth=5, max_bins=255, criterion=VARIANCE)
+        plan = random_plan(seed, most_depth=5, max_bins=255, criterion=SQUARED_ERROR)
         check(replace(plan, seeds=np.arange(3)), 2)
 
 
@@ -114,5 +117,5 @@ def test_many_classes_whose_rows_are_walked(seed, n_classes, n_threads):
     random, (codes, _) = np.random.default_rng(seed), plan.bins
     weights = None if plan.bootstrap else random.integers(1, 4, len(codes)).astype(float)
     targets = Targets(random_targets(random, codes * 0.01, n_classes), n_classes, weights)
-    rules = plan.rules._replace(random_thresholds=False)
-    check_on_shared_nodes(replace(plan, targets=targets, rules=rules), n_threads)
+    params = plan.params._replace(random_thresholds=False)
+    check_on_shared_nodes(replace(plan, targets=targets, params=params), n_threads)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fasttree.data.binned import bin_table
-from fasttree.data.edges import place, sample_rows
-from fasttree.data.encoders import encode_on_cpu, encode_on_reference
+from fasttree.binning.binned_table import bin_table
+from fasttree.binning.edges import place, sample_rows
+from fasttree.binning.encoders import encode_on_cpu, encode_on_reference
 from fasttree.data.table import as_table
 
 LARGEST = np.finfo(float).max

@@ -7,9 +7,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from fasttree.data.table import as_table
 from fasttree.model.packing import join_trees
-from fasttree.model.walkers import ReferenceWalker, StoredWalker, TightWalker
-from fasttree_kernels.cpu import predict
-from fasttree_kernels.records import BY_LEVEL, MAX_LEVEL_BINS, MISSING_RIGHT
+from fasttree.model.traversal import ReferenceWalker, StoredWalker, TightWalker
+from fasttree_kernels.cpu.model import predict
+from fasttree_kernels.records import CATEGORICAL, MAX_LEVEL_BINS, MISSING_RIGHT
 
 WALKERS = {
     "reference": lambda trees, X: ReferenceWalker(trees),
@@ -73,7 +73,7 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
     for side in (0, 1, 0):
         # A split by level, one by number, and another by level.
         bits = rng.random((2, 64 * n_words)) < 0.7
-        features = [BY_LEVEL + side * MISSING_RIGHT, 1, BY_LEVEL + MISSING_RIGHT]
+        features = [CATEGORICAL + side * MISSING_RIGHT, 1, CATEGORICAL + MISSING_RIGHT]
         tree = chain(np.zeros(4), None, [n_words, -1.0, 0], features)
         sets = np.packbits(bits, bitorder="little").view("<i8")
         trees.append(tree._replace(level_sets=sets, set_starts=np.array([0, len(sets)])))
@@ -97,7 +97,7 @@ def test_only_blocks_that_float32_holds_are_narrowed(odd_value):
 @pytest.mark.parametrize("name", ["stored", "tight"])
 def test_a_long_walk_pauses_and_goes_on(name, monkeypatch):
     pauses = []
-    monkeypatch.setattr("fasttree.model.walkers.checkpoint", lambda: pauses.append(1))
+    monkeypatch.setattr("fasttree.model.traversal.checkpoint", lambda: pauses.append(1))
     x = np.arange(0, 100_000, 100)
     leaves = walk(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
     assert np.array_equal(leaves[0], 2 * x + 1)

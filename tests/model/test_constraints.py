@@ -11,12 +11,12 @@ from fitted_trees import (
     view_of,
 )
 
+from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.table import as_table
-from fasttree.model.constraints import clip_values
+from fasttree.model.monotonic import clip_values
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import predict_values
-from fasttree.model.tree import TreeView
-from fasttree_kernels.records import VARIANCE
+from fasttree.model.tree_view import TreeView
 
 DIRECTIONS = np.array([1, -1, 0, 0], np.int8)
 PROBLEMS = [("squared_error", (0,)), ("poisson", (0,)), ("gini", (2,)), ("entropy", (2,))]
@@ -40,12 +40,12 @@ def unclipped(model, problem):
 @pytest.mark.parametrize("problem", [*PROBLEMS, ("absolute_error", (0,))], ids=str)
 def test_clipping_equals_scikit_learns(problem):
     model, X = fit_sklearn(*problem, monotonic_cst=DIRECTIONS.tolist())
-    grown, head = unclipped(model, problem), head_of(model)
-    tree = clip_values(grown, head, DIRECTIONS, 1)
+    grown, output_spec = unclipped(model, problem), head_of(model)
+    tree = clip_values(grown, output_spec, DIRECTIONS, 1)
     assert not np.allclose(tree.nodes["value"], grown.nodes["value"], atol=0.01)
     view = view_of(tree, model, DIRECTIONS)
     assert_same_view(view, model.tree_)
-    values = predict_values(tree, as_table(X), head, 1, "cpu").reshape(len(X), -1)
+    values = predict_values(tree, as_table(X), output_spec, 1, "cpu").reshape(len(X), -1)
     assert np.array_equal(values, view.value[model.apply(X), 0])
 
 
@@ -66,6 +66,6 @@ def test_clipped_and_free_trees_can_share_a_forest():
     trees = join_trees([free, clip_values(free, REGRESSION, rising, 1), free])
     for number, leaves in enumerate([[0, 6, 0], [0, 3, 3], [0, 6, 0]]):
         directions = rising if number == 1 else None
-        view = TreeView(take_tree(trees, number), 1, REGRESSION, VARIANCE, directions)
+        view = TreeView(take_tree(trees, number), 1, REGRESSION, SQUARED_ERROR, directions)
         assert view.value[[1, 3, 4], 0, 0].tolist() == leaves
         assert view.impurity.tolist() == pytest.approx([8, 0, 9, 0, 0])

@@ -7,25 +7,26 @@ import pytest
 from plans import assert_same_trees, random_plan, with_extras
 from sklearn.tree import DecisionTreeRegressor
 
-from fasttree.data.binned import bin_table
+from fasttree.binning.binned_table import bin_table
+from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.table import as_table
 from fasttree.grow import best_first, grow_trees
 from fasttree.grow.best_first import grow_best_first
-from fasttree.grow.plan import Plan
-from fasttree.model.constraints import clip_values
-from fasttree.model.head import Head
+from fasttree.grow.request import GrowRequest
+from fasttree.model.monotonic import clip_values
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import map_trees, take_tree
 from fasttree.model.predict import find_leaves, predict_values
 from fasttree.model.pruning import keep_best_first, prune_by_cost, pruning_path
-from fasttree.model.tree import TreeView
-from fasttree_kernels.records import VARIANCE, Rules, Targets
+from fasttree.model.tree_view import TreeView
+from fasttree_kernels.records import GrowthParams, Targets
 
 
 def problem(seed):
     plan = with_extras(random_plan(seed, most_rows=120), seed)
     n_classes, others = plan.targets.n_classes, (2, 4)[: plan.n_outputs - 1]
     counts = (n_classes - sum(others), *others) if n_classes else (0,) * plan.n_outputs
-    return plan, Head(counts)
+    return plan, OutputSpec(counts)
 
 
 def rows_of(plan):
@@ -54,17 +55,17 @@ def walk_view(view, row, n_bins):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
-    plan, head = problem(seed)
+    plan, output_spec = problem(seed)
     plan = replace(plan, bootstrap=None, seeds=plan.seeds[:1])
-    grown, criterion, X = grow_trees(plan, "cpu"), plan.rules.criterion, rows_of(plan)
-    alphas, _ = pruning_path(grown, head, criterion)
-    tree = prune_by_cost(grown, head, criterion, np.median(alphas), 1)
-    view = TreeView(tree, X.shape[1], head, criterion)
+    grown, criterion, X = grow_trees(plan, "cpu"), plan.criterion, rows_of(plan)
+    alphas, _ = pruning_path(grown, output_spec, criterion)
+    tree = prune_by_cost(grown, output_spec, criterion, np.median(alphas), 1)
+    view = TreeView(tree, X.shape[1], output_spec, criterion)
     leaves = view.node_ids(find_leaves(tree, as_table(X), 1, "cpu")[:, 0])
     assert leaves.tolist() == [walk_view(view, row, np.diff(plan.bins.edges.starts)) for row in X]
     counted = np.ones(len(X)) if plan.targets.weights is None else plan.targets.weights > 0
     assert np.array_equal(counted @ view.decision_path(leaves), view.n_node_samples)
-    predicted = predict_values(tree, as_table(X), head, 1, "cpu").reshape(len(X), -1)
+    predicted = predict_values(tree, as_table(X), output_spec, 1, "cpu").reshape(len(X), -1)
     shown = np.hstack([view.value[leaves, k, :n] for k, n in enumerate(view.n_classes)])
     np.testing.assert_allclose(predicted, shown, rtol=1e-14)
 
@@ -72,11 +73,13 @@ def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_best_first_growth_equals_picking_from_whole_trees(seed, monkeypatch):
     monkeypatch.setattr(best_first, "_SPARE_DEPTH", seed % 2)
-    (plan, head), n_leaves, finished = problem(seed), (2, 4, 7, 16, 500)[seed % 5], []
-    trees = grow_best_first(replace(plan, on_progress=finished.append), "cpu", head, n_leaves)
+    (plan, output_spec), n_leaves, finished = problem(seed), (2, 4, 7, 16, 500)[seed % 5], []
+    trees = grow_best_first(
+        replace(plan, on_progress=finished.append), "cpu", output_spec, n_leaves
+    )
 
     def pick(tree):
-        return keep_best_first(tree, head, plan.rules.criterion, n_leaves).tree
+        return keep_best_first(tree, output_spec, plan.criterion, n_leaves).tree
 
     assert_same_trees(trees, map_trees(pick, grow_trees(plan, "reference"), 1), plan)
     assert sum(finished) == len(plan.seeds)
@@ -84,11 +87,11 @@ def test_best_first_growth_equals_picking_from_whole_trees(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(40, 70))
 def test_pruned_and_clipped_trees_are_the_same_on_every_back_end(seed):
-    plan, head = problem(seed)
+    plan, output_spec = problem(seed)
 
     def finish(backend):
-        pruned = prune_by_cost(grow_trees(plan, backend), head, plan.rules.criterion, 0.005, 2)
-        return clip_values(pruned, head, plan.features.directions, 2)
+        pruned = prune_by_cost(grow_trees(plan, backend), output_spec, plan.criterion, 0.005, 2)
+        return clip_values(pruned, output_spec, plan.features.directions, 2)
 
     assert_same_trees(finish("cpu"), finish("reference"), plan)
 
@@ -96,8 +99,14 @@ def test_pruned_and_clipped_trees_are_the_same_on_every_back_end(seed):
 def lopsided_plan(scale=1.0):
     X = np.arange(250.0)[:, None]
     y = 3 ** (X[:, 0] - 225).clip(0) + np.random.default_rng(0).random(250)
-    rules = Rules(VARIANCE, 1, False, 2**31 - 1, 2, 1, 0.0, 0.0)
-    return Plan(bin_table(X).bins, Targets(scale * y, 0, None), rules, np.arange(2)), X, y
+    params = GrowthParams(1, False, 2**31 - 1, 2, 1, 0.0, 0.0)
+    return (
+        GrowRequest(
+            bin_table(X).bins, Targets(scale * y, 0, None), SQUARED_ERROR, params, np.arange(2)
+        ),
+        X,
+        y,
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-155, 1, 1e150, 1e290])
@@ -105,8 +114,8 @@ def test_best_first_growth_follows_a_deep_branch(scale):
     plan, X, y = lopsided_plan(scale)
     expected = DecisionTreeRegressor(max_leaf_nodes=16).fit(X, y)
     assert expected.get_depth() == 15
-    trees = grow_best_first(plan, "cpu", Head((0,)), 16)
-    values = predict_values(take_tree(trees, 1), as_table(X), Head((0,)), 1, "cpu")
+    trees = grow_best_first(plan, "cpu", OutputSpec((0,)), 16)
+    values = predict_values(take_tree(trees, 1), as_table(X), OutputSpec((0,)), 1, "cpu")
     np.testing.assert_allclose(values / scale, expected.predict(X))
 
 
@@ -124,7 +133,7 @@ def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, 
     plan, X, y = lopsided_plan()
     y[:112] = -1e13 - 1e5 * X[:112, 0]
     plan = replace(plan, targets=Targets(y, 0, None))
-    trees = grow_best_first(plan, "cpu", Head((0,)), 16)
+    trees = grow_best_first(plan, "cpu", OutputSpec((0,)), 16)
     assert trees.node_starts.tolist() == [0, 31, 62]
     assert len(grown) == n_passes
     assert grown[1].node_starts[1] < 60

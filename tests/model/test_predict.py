@@ -7,8 +7,8 @@ from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, head_of, 
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from fasttree.data.table import as_table
-from fasttree.model import walkers
-from fasttree.model.head import Head
+from fasttree.model import traversal as walkers
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import (
     find_leaves,
@@ -38,19 +38,19 @@ def fit(n_classes, n_trees, n_rows, **settings):
 @pytest.fixture(scope="module", params=[0, 1, 2, 3, 40])
 def fitted(request):
     forest, _ = fit(request.param, 9, 400)
-    return forest, from_sklearn(forest), Head((request.param,))
+    return forest, from_sklearn(forest), OutputSpec((request.param,))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("n_rows", [1, 50, 1500])
 def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
-    forest, trees, head = fitted
+    forest, trees, output_spec = fitted
     X = make_rows(n_rows, 2)
-    values = predict_values(trees, as_table(X), head, 2, backend)
-    expected = forest.predict_proba(X) if head.n_classes else forest.predict(X)
+    values = predict_values(trees, as_table(X), output_spec, 2, backend)
+    expected = forest.predict_proba(X) if output_spec.n_classes else forest.predict(X)
     np.testing.assert_allclose(values, expected, rtol=0, atol=1e-14, strict=True)
-    if head.n_classes:
-        numbers = predict_class_numbers(trees, as_table(X), head, 2, backend)
+    if output_spec.n_classes:
+        numbers = predict_class_numbers(trees, as_table(X), output_spec, 2, backend)
         assert np.array_equal(numbers, values.argmax(axis=1))
     positions = find_leaves(trees, as_table(X), 2, backend)
     ids = [view_of(take_tree(trees, t), forest).node_ids(positions[:, t]) for t in range(9)]
@@ -58,11 +58,11 @@ def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
 
 
 def test_no_bit_depends_on_threads_batches_or_layout(fitted):
-    _, trees, head = fitted
+    _, trees, output_spec = fitted
     trees, X = join_trees([trees] * 9), make_rows(9000, 3)
 
     def predict(X, n_threads=1, backend="cpu"):
-        return predict_values(trees, as_table(X), head, n_threads, backend)
+        return predict_values(trees, as_table(X), output_spec, n_threads, backend)
 
     whole = predict(X)
     for n_threads in (2, 5):
@@ -141,10 +141,12 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows():
     def extra_bytes(n_rows):
         table = as_table(make_rows(n_rows, 4))
         tracemalloc.start()
-        numbers = predict_class_numbers(trees, table, Head((40,)), 1, "cpu")
+        numbers = predict_class_numbers(trees, table, OutputSpec((40,)), 1, "cpu")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak - numbers.nbytes
 
-    predict_class_numbers(trees, as_table(make_rows(2000, 4)), Head((40,)), 1, "cpu")  # Compile.
+    predict_class_numbers(
+        trees, as_table(make_rows(2000, 4)), OutputSpec((40,)), 1, "cpu"
+    )  # Compile.
     assert extra_bytes(1_000_000) < 1.2 * extra_bytes(100_000)

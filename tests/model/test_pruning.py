@@ -14,13 +14,13 @@ from fitted_trees import (
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from fasttree.criteria import GINI, SQUARED_ERROR
 from fasttree.data.table import as_table
-from fasttree.model.head import Head
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import predict_values
 from fasttree.model.pruning import keep_best_first, prune_by_cost, pruning_path
-from fasttree.model.tree import TreeView
-from fasttree_kernels.records import GINI, VARIANCE
+from fasttree.model.tree_view import TreeView
 
 
 def described(model):
@@ -66,7 +66,7 @@ def test_equal_gains_go_to_the_earlier_split(scale, nudge):
     X, y = np.arange(4)[:, None], [0, 1, 10, 11]
     tree = from_sklearn(DecisionTreeRegressor().fit(X, y))
     tree.nodes["value"][tree.nodes["link"] == 0] *= scale * np.array([1, 1 + nudge, 1, 1])
-    best = keep_best_first(tree, REGRESSION, VARIANCE, 3).tree
+    best = keep_best_first(tree, REGRESSION, SQUARED_ERROR, 3).tree
     values = predict_values(best, as_table(X), REGRESSION, 1, "cpu")
     np.testing.assert_allclose(values / scale, [0, 1, 10.5, 10.5])
 
@@ -83,14 +83,14 @@ def test_merged_classes_of_equal_weight_tie_exactly(n_classes):
 
 def test_small_whole_weights_widen_as_they_merge():
     trees = join_trees([chain(np.arange(300) % 2), chain([1])])
-    pruned = prune_by_cost(trees, Head((2,)), GINI, 1.0, 1)
+    pruned = prune_by_cost(trees, OutputSpec((2,)), GINI, 1.0, 1)
     assert pruned.leaf_weights.tolist() == [300, 1]
     assert pruned.leaf_weights.dtype == np.uint16
 
 
 def test_a_chain_of_depth_100000():
     tree = chain(np.arange(100_001)[::-1] ** 2)
-    alphas, impurities = pruning_path(tree, REGRESSION, VARIANCE)
+    alphas, impurities = pruning_path(tree, REGRESSION, SQUARED_ERROR)
     assert (np.diff(alphas) >= 0).all()
-    assert impurities[-1] == pytest.approx(TreeView(tree, 1, REGRESSION, VARIANCE).impurity[0])
-    assert len(prune_by_cost(tree, REGRESSION, VARIANCE, alphas[-1], 1).nodes) == 1
+    assert impurities[-1] == pytest.approx(TreeView(tree, 1, REGRESSION, SQUARED_ERROR).impurity[0])
+    assert len(prune_by_cost(tree, REGRESSION, SQUARED_ERROR, alphas[-1], 1).nodes) == 1

@@ -15,9 +15,9 @@ from fitted_trees import (
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz
 
-from fasttree.model.head import Head
-from fasttree.model.tree import TreeView
-from fasttree_kernels.records import ENTROPY, GINI, POISSON, VARIANCE
+from fasttree.criteria import ENTROPY, GINI, POISSON, SQUARED_ERROR
+from fasttree.model.output_spec import OutputSpec
+from fasttree.model.tree_view import TreeView
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
@@ -45,7 +45,7 @@ def test_export_graphviz_reads_it(n_classes):
 def test_a_large_offset_costs_the_impurities_no_precision():
     rng = np.random.default_rng(0)
     values, weights = 1e12 + rng.integers(4, size=20), rng.integers(1, 9, size=20)
-    view = TreeView(chain(values, weights), 1, REGRESSION, VARIANCE)
+    view = TreeView(chain(values, weights), 1, REGRESSION, SQUARED_ERROR)
     for first in range(19):
         exact = [Fraction(value) for value in np.repeat(values[first:], weights[first:])]
         mean = sum(exact) / len(exact)
@@ -60,7 +60,7 @@ def test_importances_ignore_the_scales(target_scale, weight_scale):
     def view(target_scale, weight_scale):
         values, weights = np.array([-4, 4, 1, 3]), np.array([3, 1, 2, 5])
         tree = chain(values * target_scale, weights * weight_scale, features=[0, 1, 2])
-        return TreeView(tree, 3, REGRESSION, VARIANCE)
+        return TreeView(tree, 3, REGRESSION, SQUARED_ERROR)
 
     plain, scaled = view(1, 1), view(target_scale, weight_scale)
     expected = plain.compute_feature_importances()
@@ -69,12 +69,14 @@ def test_importances_ignore_the_scales(target_scale, weight_scale):
     assert not np.isnan(scaled.impurity).any()
 
 
-@pytest.mark.parametrize(("n_classes", "criterion"), [(0, VARIANCE), (2, GINI), (3, ENTROPY)])
+@pytest.mark.parametrize(("n_classes", "criterion"), [(0, SQUARED_ERROR), (2, GINI), (3, ENTROPY)])
 def test_weights_far_apart_and_splits_without_gain(n_classes, criterion):
-    uneven = TreeView(chain([0, 1, 0], [1e100, 1e-100, 1e-100]), 1, Head((n_classes,)), criterion)
+    uneven = TreeView(
+        chain([0, 1, 0], [1e100, 1e-100, 1e-100]), 1, OutputSpec((n_classes,)), criterion
+    )
     assert uneven.compute_feature_importances().tolist() == [1]
     assert uneven.value[2, 0, min(1, n_classes)] == 0.5
-    useless = TreeView(chain([1, 1, 1], [0.1, 0.7, 0.3]), 1, Head((n_classes,)), criterion)
+    useless = TreeView(chain([1, 1, 1], [0.1, 0.7, 0.3]), 1, OutputSpec((n_classes,)), criterion)
     assert useless.compute_feature_importances().tolist() == [0]
 
 
@@ -87,7 +89,7 @@ def test_poisson_impurities_keep_their_precision(scale):
 
 
 def test_a_chain_of_depth_100000():
-    view = TreeView(chain(np.arange(100_001)), 1, REGRESSION, VARIANCE)
+    view = TreeView(chain(np.arange(100_001)), 1, REGRESSION, SQUARED_ERROR)
     assert view.max_depth == 100_000
     assert view.n_node_samples[0] == 100_001
     assert view.impurity[0] == pytest.approx(np.arange(100_001).var())
@@ -96,13 +98,13 @@ def test_a_chain_of_depth_100000():
 
 def test_importances_need_no_table_of_nodes_by_classes():
     n_classes = 2_000_000  # That table would take 6.4 TB.
-    view = TreeView(chain(np.arange(200_000) % 4 * 500_000), 1, Head((n_classes,)), GINI)
+    view = TreeView(chain(np.arange(200_000) % 4 * 500_000), 1, OutputSpec((n_classes,)), GINI)
     assert view.impurity[0] == pytest.approx(0.75)
     assert view.compute_feature_importances(normalize=False) == pytest.approx([0.75])
 
 
 def test_a_pickle_holds_none_of_the_built_arrays():
-    view = TreeView(chain(np.arange(100)), 1, REGRESSION, VARIANCE)
+    view = TreeView(chain(np.arange(100)), 1, REGRESSION, SQUARED_ERROR)
     size, value = len(pickle.dumps(view)), view.value
     assert len(pickle.dumps(view)) == size
     assert np.array_equal(pickle.loads(pickle.dumps(view)).value, value)

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from fasttree import DecisionTreeRegressor, plot_tree
-from fasttree.explain.colours import HIGHLIGHT, VALUE_STOPS
+from fasttree.display.colours import HIGHLIGHT, VALUE_STOPS
 from tests.support.odd_tables import (
     ODD_FEATURE,
     ODD_LEVEL,

@@ -13,7 +13,7 @@ from plans import random_table, random_targets, random_weights
 from sklearn.base import clone
 
 import fasttree
-from fasttree_kernels.cpu.items import fill_items
+from fasttree_kernels.cpu.grow.rows import fill_items
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="it would write outside an array")

@@ -15,14 +15,14 @@ import fasttree_kernels
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 
 CALLEE = """
-from fasttree_kernels.cpu.jit import inlined
+from fasttree_kernels.cpu.compiler.jit import inlined
 @inlined
 def scaled(x):
     return {factor} * x
 """
 CALLER = """
 from fasttree_kernels.cpu.callee import scaled
-from fasttree_kernels.cpu.jit import kernel
+from fasttree_kernels.cpu.compiler.jit import kernel
 @kernel
 def tiny(x):
     return scaled(x)

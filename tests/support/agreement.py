@@ -9,21 +9,22 @@ from sklearn.base import clone, is_classifier
 
 import fasttree
 from fasttree.data import streams
-from fasttree.grow.cpu import driver, layout, levels
-from fasttree.model import predict, walkers
+from fasttree.grow.cpu import context, depthwise, threaded
+from fasttree.model import predict
+from fasttree.model import traversal as walkers
 
 # Each sends small tables down a path that is meant for large ones, and changes no result.
 SHARED_NODES = {
-    (layout, "_LEAST_SHARED_CELLS"): 1,
-    (levels, "_LEAST_CELLS_PER_JOB"): 20,
-    (levels, "_LEAST_SUBTREE_CELLS"): 20,
-    (levels, "_LEAST_ROWS_PER_JOB"): 5,
-    (levels, "_WHOLE_SPARE_ROWS"): 100,
-    (driver, "_LIGHT_LANES"): 20,
+    (context, "_LEAST_SHARED_CELLS"): 1,
+    (threaded, "_LEAST_CELLS_PER_JOB"): 20,
+    (threaded, "_LEAST_SUBTREE_CELLS"): 20,
+    (threaded, "_LEAST_ROWS_PER_JOB"): 5,
+    (threaded, "_WHOLE_SPARE_ROWS"): 100,
+    (depthwise, "_LIGHT_LANES"): 20,
 }
 LARGE_PATHS = [
-    {(layout, "_CACHED_BYTES"): 0},
-    {(layout, "HISTOGRAM_BYTES"): 20_000},
+    {(context, "_CACHED_BYTES"): 0},
+    {(context, "HISTOGRAM_BYTES"): 20_000},
     {(streams, "_MOST_BATCH_ROWS"): 64},
     {(predict, "_LEAST_LEAVES_PER_THREAD"): 4, (predict, "_MOST_BLOCK_ROWS"): 64},
     {(walkers, "_TIGHT_LEAST_ROWS"): 1, (walkers, "_TIGHT_LEAST_LEAVES"): 1},

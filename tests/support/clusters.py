@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
 
-from fasttree.grow.cluster import by_rows
+from fasttree.distributed.grow import by_rows
 
 
 def start_client(n_workers=2, **options):

@@ -86,7 +86,7 @@ class Emulator(device.Device):
     def upload(self, array, n_threads=1):
         return (
             self.xp.ascontiguousarray(array)
-            if device.is_on_card(array)
+            if device.is_on_device(array)
             else self.xp.array(array, order="C")
         )
 

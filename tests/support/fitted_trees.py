@@ -4,37 +4,33 @@ import numpy as np
 import sklearn.ensemble
 import sklearn.tree
 
-from fasttree.model.head import Head
+from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees
-from fasttree.model.tree import TreeView
-from fasttree_kernels.records import (
-    ABSOLUTE,
-    ENTROPY,
-    GINI,
-    MISSING_RIGHT,
-    NODE,
-    POISSON,
-    VARIANCE,
-    Trees,
-)
+from fasttree.model.tree_view import TreeView
+from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 
-CRITERIA = {"squared_error": VARIANCE, "gini": GINI, "entropy": ENTROPY}
-CRITERIA |= {"poisson": POISSON, "absolute_error": ABSOLUTE}
-REGRESSION = Head((0,))
+CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
+CRITERIA |= {"poisson": POISSON, "absolute_error": ABSOLUTE_ERROR}
+REGRESSION = OutputSpec((0,))
 
 
 def head_of(model):
-    return Head(tuple(np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_).tolist()))
+    return OutputSpec(
+        tuple(np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_).tolist())
+    )
 
 
 def from_sklearn(model, by_level=False):
     """A fitted scikit-learn tree or forest, with its nodes depth first by pairs, or by level."""
-    head, has_medians = head_of(model), model.criterion == "absolute_error"
+    output_spec, has_medians = head_of(model), model.criterion == "absolute_error"
     members = getattr(model, "estimators_", [model])
-    return join_trees([_convert(member.tree_, head, has_medians, by_level) for member in members])
+    return join_trees(
+        [_convert(member.tree_, output_spec, has_medians, by_level) for member in members]
+    )
 
 
-def _convert(tree, head, has_medians, by_level):
+def _convert(tree, output_spec, has_medians, by_level):
     left, right = tree.children_left, tree.children_right
     splits = np.flatnonzero(left >= 0)
     if by_level:
@@ -49,17 +45,17 @@ def _convert(tree, head, has_medians, by_level):
     nodes["link"][splits] = positions[left[splits]] - positions[splits]
     nodes["feature"][leaves] = tree.n_node_samples[leaves]
     shares = np.hstack([tree.value[leaves, k, :n] for k, n in enumerate(tree.n_classes)])
-    held = (shares > 0) | (head.n_classes == 0)
-    held[(held.sum(axis=1) == 1) | head.is_scalar] = False
+    held = (shares > 0) | (output_spec.n_classes == 0)
+    held[(held.sum(axis=1) == 1) | output_spec.is_scalar] = False
     counts = held.sum(axis=1)
-    single = shares[:, -1] if head.class_counts in [(0,), (2,)] else shares.argmax(axis=1)
+    single = shares[:, -1] if output_spec.class_counts in [(0,), (2,)] else shares.argmax(axis=1)
     nodes["value"][leaves] = np.where(counts, counts.cumsum() - counts, single)
     nodes["link"][leaves] = -counts
     trees = Trees(
         nodes[order],
         np.array([0, len(order)]),
         tree.weighted_n_node_samples[leaves],
-        np.empty(0) if head.n_classes else tree.impurity[leaves],
+        np.empty(0) if output_spec.n_classes else tree.impurity[leaves],
         np.nonzero(held)[1].astype(np.int32),
         shares[held],
         np.array([0, counts.sum()]),

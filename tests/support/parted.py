@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_array_equal
 
-from fasttree.data.edges import sample_rows
+from fasttree.binning.edges import sample_rows
 
 
 def awkward_frame(n_rows=12_000, seed=0):

@@ -4,22 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fasttree.data.binned import bin_table
+from fasttree.binning.binned_table import bin_table
+from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.grow.plan import Plan
+from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import take_tree
-from fasttree_kernels.records import (
-    ABSOLUTE,
-    BY_LEVEL,
-    ENTROPY,
-    FEATURE_MASK,
-    GINI,
-    POISSON,
-    VARIANCE,
-    Features,
-    Rules,
-    Targets,
-)
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Features, GrowthParams, Targets
 
 EXTRAS = ("levels", "outputs", "monotonic", "poisson", "absolute")
 
@@ -70,15 +60,14 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     n_features = pick(1, 2, 5, 9, 20)
     X = random_table(random, n_rows, n_features)
     if criterion is None:
-        criterion = pick(VARIANCE, VARIANCE, GINI, GINI, ENTROPY)
-    n_classes = 0 if criterion == VARIANCE else pick(2, 2, 3, 7, 40)
+        criterion = pick(SQUARED_ERROR, SQUARED_ERROR, GINI, GINI, ENTROPY)
+    n_classes = 0 if criterion == SQUARED_ERROR else pick(2, 2, 3, 7, 40)
     weights, bootstrap = random_weights(random, n_rows), None
     if random.random() < 0.4:
         weights, bootstrap = None, Bootstrap.over(n_rows, pick(n_rows, 3 * n_rows), weights)
     min_leaf = pick(1, 1, 1, 2, 7)
-    rules = Rules(
-        criterion=criterion,
-        n_tried=pick(n_features, n_features, 1, int(random.integers(n_features)) + 1),
+    params = GrowthParams(
+        max_features=pick(n_features, n_features, 1, int(random.integers(n_features)) + 1),
         random_thresholds=pick(False, False, True),
         max_depth=min(most_depth, pick(2**31 - 1, 2**31 - 1, 1, 4)),
         min_samples_split=max(2 * min_leaf, pick(2, 2, 9)),
@@ -88,14 +77,16 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     )
     bins = bin_table(X, max_bins or pick("auto", "auto", 3, 32, 255, 1000)).bins
     targets = Targets(random_targets(random, X, n_classes), n_classes, weights)
-    return Plan(bins, targets, rules, random.integers(2**31, size=pick(1, 1, 3)), bootstrap)
+    return GrowRequest(
+        bins, targets, criterion, params, random.integers(2**31, size=pick(1, 1, 3)), bootstrap
+    )
 
 
 def with_extras(plan, seed, extras=EXTRAS):
     """A plan with one or more of `extras`, as far as they suit it and each other."""
     random = np.random.default_rng([seed, 1])
     chosen = {random.choice(extras), *(extra for extra in extras if random.random() < 0.25)}
-    (codes, edges), (y, n_classes, weights), rules = plan.bins, plan.targets, plan.rules
+    (codes, edges), (y, n_classes, weights), params = plan.bins, plan.targets, plan.params
     n_features = codes.shape[1]
     if "outputs" in chosen:
         others = [random_targets(random, codes * 0.1, k * (n_classes > 0)) for k in (2, 4)]
@@ -107,16 +98,16 @@ def with_extras(plan, seed, extras=EXTRAS):
             n_classes and n_classes + 4 * n_others - 2,
         )
     if not n_classes and "poisson" in chosen:
-        y, rules = np.maximum(y, 0), rules._replace(criterion=POISSON)
+        y, plan = np.maximum(y, 0), replace(plan, criterion=POISSON)
     elif not n_classes and "absolute" in chosen:
-        rules = rules._replace(criterion=ABSOLUTE)
+        plan = replace(plan, criterion=ABSOLUTE_ERROR)
     categorical, directions = np.zeros(n_features, bool), np.zeros(n_features, np.int8)
     if "levels" in chosen:
         categorical = (random.random(n_features) < 0.6) & (np.diff(edges.starts) <= 300)
     if "monotonic" in chosen and y.ndim == 1 and n_classes <= 2:
         directions[:] = random.integers(-1, 2, n_features) * ~categorical
     targets, features = Targets(y, int(n_classes), weights), Features(categorical, directions)
-    return replace(plan, targets=targets, rules=rules, features=features)
+    return replace(plan, targets=targets, params=params, features=features)
 
 
 def _levels(tree, first_word, n_bins):
@@ -134,7 +125,7 @@ def in_preorder(tree, n_bins):
         medians += tree.node_values.reshape(len(nodes), -1)[at].tolist()
         medians += tree.node_impurities[at : at + 1].tolist()
         if link > 0:
-            if feature & BY_LEVEL:
+            if feature & CATEGORICAL:
                 value = _levels(tree, value, n_bins[feature & FEATURE_MASK])
             shape.append(("split", feature, value))
             waiting += [at + link + 1, at + link]
@@ -151,12 +142,12 @@ def in_preorder(tree, n_bins):
 
 def assert_same_trees(actual, expected, plan):
     assert actual.node_starts.tolist() == expected.node_starts.tolist()
-    n_bins, criterion = np.diff(plan.bins.edges.starts), plan.rules.criterion
+    n_bins, criterion = np.diff(plan.bins.edges.starts), plan.criterion
     for number in range(len(expected.node_starts) - 1):
         shape, values, weights, impurities, medians = in_preorder(take_tree(actual, number), n_bins)
         wanted = in_preorder(take_tree(expected, number), n_bins)
         assert shape == wanted[0]
-        spread = np.sqrt(wanted[3]) if criterion == VARIANCE else 0
+        spread = np.sqrt(wanted[3]) if criterion == SQUARED_ERROR else 0
         scale = np.maximum(abs(wanted[1]) + spread, 1e-190)
         assert (abs(values - wanted[1]) <= 1e-12 * scale).all()
         np.testing.assert_allclose(weights, wanted[2], rtol=1e-12)
@@ -164,17 +155,23 @@ def assert_same_trees(actual, expected, plan):
         if len(impurities):
             # An impurity is that of all outputs, and inherits the rounding of their values.
             scale = scale.reshape(-1, plan.n_outputs).max(axis=1).repeat(plan.n_outputs)
-            slack = (spread + 1e-12 * scale) * scale if criterion == VARIANCE else scale + wanted[3]
+            slack = (
+                (spread + 1e-12 * scale) * scale
+                if criterion == SQUARED_ERROR
+                else scale + wanted[3]
+            )
             assert (abs(impurities - wanted[3]) <= 1e-12 * slack).all()
 
 
-def missing_alone_plan(copies, criterion=VARIANCE):
+def missing_alone_plan(copies, criterion=SQUARED_ERROR):
     """Right of the first split, NaN alone would keep the constraint only if it could go left."""
     X = np.repeat([0, 1, 2, np.nan, np.nan], copies)[:, None]
     targets = Targets(np.repeat([-100.0, 5, 5, 0, 0], copies), 0, None)
-    rules = Rules(criterion, 1, False, 9, 2, 1, 0.0, 0.0)
+    params = GrowthParams(1, False, 9, 2, 1, 0.0, 0.0)
     features = Features(np.zeros(1, bool), np.ones(1, np.int8))
-    return Plan(bin_table(X).bins, targets, rules, np.zeros(1, np.int64), features=features)
+    return GrowRequest(
+        bin_table(X).bins, targets, criterion, params, np.zeros(1, np.int64), features=features
+    )
 
 
 def many_levels_plan(n_rows, n_classes):
@@ -185,6 +182,13 @@ def many_levels_plan(n_rows, n_classes):
     bins = bin_table(X, categorical_features=[0]).bins
     y = bins.codes[:, 0] / 20 + random.normal(size=n_rows)
     y = (y.argsort().argsort() * n_classes // n_rows).astype(np.int32) if n_classes else y
-    rules = Rules(GINI if n_classes else VARIANCE, 2, False, 5, 2, 1, 0.0, 0.0)
+    params = GrowthParams(2, False, 5, 2, 1, 0.0, 0.0)
     features = Features(np.array([True, False]), np.zeros(2, np.int8))
-    return Plan(bins, Targets(y, n_classes, None), rules, np.array([7]), features=features)
+    return GrowRequest(
+        bins,
+        Targets(y, n_classes, None),
+        GINI if n_classes else SQUARED_ERROR,
+        params,
+        np.array([7]),
+        features=features,
+    )

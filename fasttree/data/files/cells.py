@@ -151,8 +151,10 @@ def _categories(cells: Any, column: FileColumn, stored: Stored) -> Any:
     """Only the distinct values are tidied and looked up."""
     if not pa.types.is_dictionary(cells.type):
         cells = (as_text(cells) if is_text(column.type.value_type) else cells).dictionary_encode()
-    codes, written = cells.indices, cells.dictionary.cast(column.type.value_type)
-    values, levels = written, pa.array(column.levels, written.type)
+    codes = cells.indices
+    written = cells.dictionary.cast(column.type.value_type)
+    values = written
+    levels = pa.array(column.levels, written.type)
     if is_text(written.type):
         values = spellings.blank_out(
             spellings.tidy(values) if column.tidy else values, column.missing

@@ -110,13 +110,15 @@ class Layout:
 
         They are in Arrow's memory, which its own threads can free while Python ends.
         """
-        piece, n_skipped = pa.BufferOutputStream(), self.n_skipped
+        piece = pa.BufferOutputStream()
+        n_skipped = self.n_skipped
         with self._open() as stream:
             while more := stream.read(self.block_bytes):
                 if cut := more.rfind(b"\n") + 1:
                     piece.write(memoryview(more)[:cut])
                     yield piece.getvalue(), n_skipped
-                    piece, n_skipped = pa.BufferOutputStream(), 0
+                    piece = pa.BufferOutputStream()
+                    n_skipped = 0
                 elif len(more) == self.block_bytes:
                     yield None, 0
                 piece.write(more[cut:])
@@ -153,7 +155,8 @@ class Layout:
         """
         if not self.has_rows:
             return
-        plain, n_done = [name for name in names if name in numbers], 0
+        plain = [name for name in names if name in numbers]
+        n_done = 0
 
         def parse(piece: tuple[Any, int]) -> Any:
             if tried := plain.copy():  # Another thread may clear it.
@@ -180,7 +183,8 @@ class Layout:
             n_done = max(0, n_done - len(block))
 
     def _blocks_in_turn(self, label: str, names: Sequence[str]) -> Iterator[Any]:
-        ragged, may_be_open = [], False
+        ragged = []
+        may_be_open = False
 
         def on_ragged(row: Any) -> str:
             if _BLANK.fullmatch(row.text):
@@ -281,7 +285,8 @@ def _sniff(lines: list[str]) -> str:
 def _find_header(lines: list[str], known: Sequence[str]) -> int:
     """The first line that has a known name as a cell, or else that fills half of its cells."""
     titles = lines[:_MOST_TITLE_LINES]
-    cell, separator = rf' *"?({"|".join(map(re.escape, known))})"? *', f"[{_SEPARATORS}]"
+    cell = rf' *"?({"|".join(map(re.escape, known))})"? *'
+    separator = f"[{_SEPARATORS}]"
     named = re.compile(rf"^{cell}{separator}|{separator}{cell}({separator}|$)")
     for number, line in enumerate(titles if known else ()):
         if named.search(line):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fasttree.data.columns import UNTYPED, Meaning
+from fasttree.data.columns import UNTYPED, ColumnType
 from fasttree.data.files import spellings
 from fasttree.data.files.delimited import no_header
 from fasttree.data.files.paths import find_files
@@ -96,7 +96,8 @@ def _as_stored(
         levels = [level for level in _stored_order(name, sources) if level not in missing]
         return _ordered(name, levels, dtype, missing=missing)
     if kind == "categories" or (kind != "empty" and any(map(pa.types.is_dictionary, types))):
-        kind, dtype = "categories", pa.dictionary(pa.int32(), dtype)
+        kind = "categories"
+        dtype = pa.dictionary(pa.int32(), dtype)
     return FileColumn(name, kind, dtype, missing=missing)
 
 
@@ -105,25 +106,25 @@ def _plan(
     types: dict[Any, str],
     sources: Sequence[Source],
     reading: Reading,
-    meaning: Meaning | None,
+    column_type: ColumnType | None,
 ) -> FileColumn | Survey:
-    """How to read a column, or the survey that will tell. `meaning` is a fitted model's."""
+    """How to read a column, or the survey that will tell. `column_type` is a fitted model's."""
     is_written = None in types or (reading.parse_strings and any(map(is_text, types)))
     given = tuple(reading.missing)
     has_text = is_written or any(is_text(_value_type(dtype)) for dtype in types)
     missing = ("", *given) if is_written else given
-    if meaning in (UNTYPED, Levels(())):
+    if column_type in (UNTYPED, Levels(())):
         return FileColumn(name, "empty", pa.null())
-    if isinstance(meaning, Levels) and "text" in meaning.value_kinds:
-        levels = tuple(level for level in meaning.names if isinstance(level, str))
+    if isinstance(column_type, Levels) and "text" in column_type.value_kinds:
+        levels = tuple(level for level in column_type.names if isinstance(level, str))
         usual = missing
-        if is_written and not (meaning.pooled and name in reading.text):  # "NA" may be rare.
+        if is_written and not (column_type.pooled and name in reading.text):  # "NA" may be rare.
             usual += spellings.MISSING
         missing = tuple(text for text in usual if text not in levels)
         tidy = is_written or reading.parse_strings  # The fit may have trimmed the same text.
         return FileColumn(name, "categories", CATEGORIES, None, missing, levels, tidy)
-    if meaning is not None:
-        kind = min(meaning.value_kinds) if isinstance(meaning, Levels) else meaning.kind
+    if column_type is not None:
+        kind = min(column_type.value_kinds) if isinstance(column_type, Levels) else column_type.kind
         if has_text and kind in spellings.TYPES:
             return Survey(name, reading, kind)
     elif name in reading.ordered:
@@ -146,7 +147,7 @@ def _check_header(source: Source) -> None:
             raise no_header(source.file.label)
 
 
-def _fitted_meanings(schema: Schema, names: list[str]) -> dict[str, Meaning | None]:
+def _fitted_meanings(schema: Schema, names: list[str]) -> dict[str, ColumnType | None]:
     if schema.labels:
         names = list(map(str, schema.labels))
     elif len(names) != schema.n_features:
@@ -161,7 +162,8 @@ def _stored_types(names: Sequence[str], sources: Sequence[Source]) -> dict[str, 
     """For each column, its types, each with a file that has it."""
     types: dict[str, dict[Any, str]] = {name: {} for name in names}
     for source in sources:
-        own, counts = dict(source.fields), Counter(name for name, _ in source.fields)
+        own = dict(source.fields)
+        counts = Counter(name for name, _ in source.fields)
         for name in names:
             if name not in own:
                 raise no_such_column(name, own, source.file.label)
@@ -196,7 +198,8 @@ def open_files(
     reading = reading or Reading()
     named = [*filter(None, [target]), *known]
     clues = [*named, *(schema.names if schema and schema.names is not None else ())]
-    found, sources = find_files(source), list[Source]()
+    found = find_files(source)
+    sources = list[Source]()
     for file in found:
         if opened := open_source(file, reading.encoding, clues):
             sources.append(opened)
@@ -214,11 +217,14 @@ def open_files(
     names = [name for name in stored if name not in (*reading.drop, *_ROW_LABELS)]
     for own in sources if schema and not schema.labels else ():
         _check_header(own)
-    meanings = _fitted_meanings(schema, names) if schema else dict.fromkeys(names)
-    meanings.update({name: None for name in named if name not in meanings})
+    column_types = _fitted_meanings(schema, names) if schema else dict.fromkeys(names)
+    column_types.update({name: None for name in named if name not in column_types})
 
-    types = _stored_types(list(meanings), sources)
-    plans = {name: _plan(name, types[name], sources, reading, meanings[name]) for name in meanings}
+    types = _stored_types(list(column_types), sources)
+    plans = {
+        name: _plan(name, types[name], sources, reading, column_types[name])
+        for name in column_types
+    }
     surveys = [plan for plan in plans.values() if isinstance(plan, Survey)]
     settled = settle(sources, surveys, reading, target, count_threads(n_threads))
     columns = {n: settled[n] if isinstance(own, Survey) else own for n, own in plans.items()}

@@ -59,18 +59,21 @@ def _open_arrow(path: str, form: str) -> tuple[Any, Iterator[Any]]:
 
 def _in_batches(blocks: Iterator[Any], n_rows: int) -> Iterator[Any]:
     """Small blocks of the same types joined, and large ones cut."""
-    waiting, n_waiting = list[Any](), 0
+    waiting = list[Any]()
+    n_waiting = 0
     for block in blocks:
         for start in range(0, len(block), n_rows):
             piece = block.slice(start, n_rows)
             if n_waiting + len(piece) > n_rows or (waiting and waiting[0].schema != piece.schema):
                 yield pa.concat_tables(waiting)
-                waiting, n_waiting = [], 0
+                waiting = []
+                n_waiting = 0
             waiting.append(piece)
             n_waiting += len(piece)
             if n_waiting == n_rows:
                 yield pa.concat_tables(waiting)
-                waiting, n_waiting = [], 0
+                waiting = []
+                n_waiting = 0
     if waiting:
         yield pa.concat_tables(waiting)
 
@@ -102,13 +105,17 @@ class Source:
     def split(self, least_rows: int) -> Iterator["Source"]:
         if not self.groups:
             yield self
-        start, first_row, n_rows = 0, self.first_row, 0
+        start = 0
+        first_row = self.first_row
+        n_rows = 0
         for stop, (_, size) in enumerate(self.groups, 1):
             n_rows += size
             if n_rows >= least_rows or stop == len(self.groups):
                 groups = self.groups[start:stop]
                 yield replace(self, groups=groups, n_rows=n_rows, first_row=first_row)
-                start, first_row, n_rows = stop, first_row + n_rows, 0
+                start = stop
+                first_row = first_row + n_rows
+                n_rows = 0
 
     def _blocks(
         self, names: list[str], n_rows: int, n_threads: int, numbers: Collection[str]
@@ -135,7 +142,8 @@ class Source:
         self, names: Sequence[str], n_rows: int, n_threads: int = 1, numbers: Collection[str] = ()
     ) -> Iterator[Stored]:
         """At least these columns, in batches of 1 to `n_rows` rows. See `blocks` for `numbers`."""
-        keys, row = dict(self.file.keys), self.first_row
+        keys = dict(self.file.keys)
+        row = self.first_row
         inside = [name for name in dict.fromkeys(names) if name not in keys] or [self.fields[0][0]]
         with _naming(self.file.label, self.form):
             blocks = self._blocks(inside, n_rows, n_threads, numbers)
@@ -166,10 +174,12 @@ def open_source(file: Found, encoding: str, known: Sequence[str]) -> Source | No
             )
             if not (layout := find_layout(file.path, file.label, codec, encoding, known)):
                 return None
-            source, fields = replace(source, layout=layout), [(name, None) for name in layout.names]
+            source = replace(source, layout=layout)
+            fields = [(name, None) for name in layout.names]
         elif form == "Parquet":
             with pq.ParquetFile(pa.OSFile(file.path)) as parquet:
-                fields, about = [(f.name, f.type) for f in parquet.schema_arrow], parquet.metadata
+                fields = [(f.name, f.type) for f in parquet.schema_arrow]
+                about = parquet.metadata
             sizes = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
             source = replace(source, n_rows=sum(sizes), groups=tuple(enumerate(sizes)))
         else:

@@ -19,7 +19,9 @@ MISSING = (
 MARKS = ("point", "comma")
 _FIRST_CELLS = 64
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
-BOOLEANS, TIMES_OF_DAY, DURATIONS = "booleans", "times of day", "durations"
+BOOLEANS = "booleans"
+TIMES_OF_DAY = "times of day"
+DURATIONS = "durations"
 
 ISO_DATE = "%Y-%m-%d"
 _YEAR_LAST = ("%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y")
@@ -50,7 +52,8 @@ _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]
 NOT_A_WORD = rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}"
 _LIKE_A_TIME = rf"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|{_NAMED_DAY}"
 # Codes can look like these, so they are taken unasked only if every cell has the shape.
-_YEAR, _LAPSE = r"(1[89]|20)\d\d", r"\d+:\d\d:\d\d(\.\d+)?"
+_YEAR = r"(1[89]|20)\d\d"
+_LAPSE = r"\d+:\d\d:\d\d(\.\d+)?"
 SHAPES = {
     **dict.fromkeys(MONTH_FORMATS, rf"^{_YEAR}[-/]\d\d$|^\d+[-/]{_YEAR}$|{_NAMED_MONTH}"),
     DURATIONS: rf"^-?(\d+ days?(,? \+?{_LAPSE})?|{_LAPSE})$",

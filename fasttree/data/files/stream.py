@@ -100,7 +100,8 @@ class Files:
         needed = [*(column.name for column in columns), *keep, *filter(None, [self.target])]
         least, most = _BATCH_ROWS
         n_rows = n_rows or min(max(least, _BATCH_CELLS // max(1, len(needed))), most)
-        n_threads, self.n_skipped = count_threads(self.n_threads), 0
+        n_threads = count_threads(self.n_threads)
+        self.n_skipped = 0
         numbers = {column.name for column in columns if column.takes_plain_numbers} - set(keep)
         batches = (
             own for file in self.sources for own in file.batches(needed, n_rows, n_threads, numbers)

@@ -47,9 +47,12 @@ class Survey:
     """
 
     def __init__(self, name: str, reading: Reading, required: str | None = None) -> None:
-        self.name, self.required, self.is_words = name, required, True
+        self.name = name
+        self.required = required
+        self.is_words = True
         self.missing = ("", *spellings.MISSING, *reading.missing)
-        self.given, self.dates = reading.date_format, _date_formats(reading.date_format)
+        self.given = reading.date_format
+        self.dates = _date_formats(reading.date_format)
         self.shapes = {
             way: shape
             for way, shape in spellings.SHAPES.items()
@@ -140,7 +143,8 @@ class Survey:
         distinct, counts = pc.value_counts(cells.drop_null()).flatten()
         self.is_words = self.is_words and not spellings.any_has(distinct, spellings.NOT_A_WORD)
         top = np.argsort(-counts.to_numpy(), kind="stable")[:_CELLS_TRIED]
-        texts, sizes = distinct.take(top).to_pylist(), counts.take(top).to_pylist()
+        texts = distinct.take(top).to_pylist()
+        sizes = counts.take(top).to_pylist()
         self.commonest.update(dict(zip(texts, sizes, strict=True)))
         self.commonest = Counter(dict(self.commonest.most_common(_CELLS_TRIED)))
         if not (self.fitting or self.with_unit) and spellings.any_has(
@@ -151,7 +155,8 @@ class Survey:
 
     def _refuse_near_misses(self) -> None:
         """Raise if numbers or dates are most of the column's cells, or of its distinct values."""
-        cells, counts = pa.array(list(self.commonest)), np.array(list(self.commonest.values()))
+        cells = pa.array(list(self.commonest))
+        counts = np.array(list(self.commonest.values()))
         if self.is_words and not self.required:
             return
         shares = {}
@@ -198,7 +203,8 @@ class Survey:
             self._refuse_near_misses()
             return replace(column, kind="categories", type=CATEGORIES)
         best, *others = self.fitting
-        kind, spelling = kind_of(best), None
+        kind = kind_of(best)
+        spelling = None
         if kind == "numbers" and others:
             if len(marks) == 1:
                 (spelling,) = marks
@@ -233,7 +239,8 @@ def settle(
     is_literal = target in (*reading.text, *reading.ordered)
     missing = ("", *(() if is_literal else spellings.MISSING), *reading.missing)
     n_rows = max(_CELLS_TRIED, min(_ROWS_TRIED, _CELLS_AT_ONCE // len(surveys)))
-    marks, unsettled = {str(reading.decimal)} if reading.decimal else set(), surveys
+    marks = {str(reading.decimal)} if reading.decimal else set()
+    unsettled = surveys
 
     def batches(start: int, stop: int | None, n_parsing: int) -> Iterator[Stored]:
         names = [survey.name for survey in unsettled] + ([target] if target else [])

@@ -20,7 +20,8 @@ def _ends_in_sum(files: Files) -> bool:
     for batch in replace(files, target=None).batches({*names, *filter(None, [files.target])}):
         numbers = np.array([batch[name].to_numpy() for name in names]).reshape(-1, len(batch))
         numbers = np.nan_to_num(numbers, posinf=0, neginf=0)
-        sums, n_terms = sums + numbers.sum(axis=1), n_terms + np.count_nonzero(numbers, axis=1)
+        sums = sums + numbers.sum(axis=1)
+        n_terms = n_terms + np.count_nonzero(numbers, axis=1)
         for row in np.flatnonzero(numbers.any(axis=0))[-1:]:  # Empty rows may follow it.
             is_skipped = files.target and batch[files.target].is_null(nan_is_null=True)[row].as_py()
             last = numbers[:, row] * (not is_skipped)

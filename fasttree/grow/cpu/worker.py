@@ -6,61 +6,63 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fasttree.data.usable import aligned_lanes
-from fasttree.grow.cpu.layout import Layout
+from fasttree.arrays import aligned_int64_arrays
+from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.threads import checkpoint
-from fasttree_kernels.cpu import state
-from fasttree_kernels.cpu.class_walk import WALK_LINES
-from fasttree_kernels.cpu.leaves import pack_leaves
-from fasttree_kernels.cpu.level_order import NUMBER_LINES, REAL_LINES
-from fasttree_kernels.cpu.medians import ROW_LINES
-from fasttree_kernels.cpu.ranks import CODES_PER_VECTOR
-from fasttree_kernels.cpu.subtree import grow_subtrees
+from fasttree_kernels.cpu.grow import state
+from fasttree_kernels.cpu.grow.leaves import pack_leaves
+from fasttree_kernels.cpu.grow.subtree import grow_subtrees
+from fasttree_kernels.cpu.split.level_order import NUMBER_LINES, REAL_LINES
+from fasttree_kernels.cpu.split.medians import ROW_LINES
+from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
+from fasttree_kernels.cpu.split.sorted_gini import WALK_LINES
 from fasttree_kernels.records import NODE, Trees
 
 _BLOCK_ROWS = 1024
 
 
 class Worker:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        plane = layout.data.plane
+    def __init__(self, context: CpuContext) -> None:
+        self.context = context
+        plane = context.data.plane
         # A node whose bins are ranked has fewer rows than bins, and must fit one block.
-        block_rows = max(_BLOCK_ROWS, layout.most_slots)
-        features = np.zeros(layout.n_features, state.FEATURE_STATE)
-        features["drawn"] = np.arange(layout.n_features)
-        classes = np.zeros(layout.n_planes, state.CLASS_STATE)
-        classes["present"] = np.arange(layout.n_planes)
-        length, has_kinds = layout.histogram_length, layout.data.kinds is not None
-        n_lines = state.N_LINES if has_kinds or layout.has_medians else state.MIDDLES
-        n_levels, n_rows = layout.level_slots + CODES_PER_VECTOR, layout.n_rows + layout.most_slots
-        block, offsets, histogram, scans, kept = aligned_lanes(
-            2 * block_rows, block_rows, length, n_lines * plane + 8, layout.n_kept * length
+        block_rows = max(_BLOCK_ROWS, context.most_slots)
+        features = np.zeros(context.n_features, state.FEATURE_STATE)
+        features["drawn"] = np.arange(context.n_features)
+        classes = np.zeros(context.n_planes, state.CLASS_STATE)
+        classes["present"] = np.arange(context.n_planes)
+        length = context.histogram_length
+        has_kinds = context.data.kinds is not None
+        n_lines = state.N_LINES if has_kinds or context.has_medians else state.MIDDLES
+        n_levels = context.level_slots + CODES_PER_VECTOR
+        n_rows = context.n_rows + context.most_slots
+        block, offsets, histogram, scans, kept = aligned_int64_arrays(
+            2 * block_rows, block_rows, length, n_lines * plane + 8, context.n_kept * length
         )
         self.work = state.Work(
             block=block,
             offsets=offsets,
-            runs=np.empty(layout.n_features + 1, state.RUN),
+            runs=np.empty(context.n_features + 1, state.RUN),
             features=features,
             classes=classes,
             histogram=histogram,
-            codes=np.empty(plane, layout.data.codes.dtype),
-            ranks=np.empty(plane, layout.data.codes.dtype),
-            words=np.zeros(3 * (layout.most_slots // 64 + 1), np.int64),
+            codes=np.empty(plane, context.data.codes.dtype),
+            ranks=np.empty(plane, context.data.codes.dtype),
+            words=np.zeros(3 * (context.most_slots // 64 + 1), np.int64),
             scans=scans.view(np.float64),
             kept=kept,
             stack=np.empty(state.STACK_SIZE + 1, state.TASK),
             splits=np.empty(1, state.SPLIT),
             counters=np.zeros(1, state.COUNTERS),
-            sets=np.zeros(2 * (layout.level_slots // 64 + 1), np.int64),
-            walk=np.empty(WALK_LINES * layout.most_walked_rows(), np.int64),
+            sets=np.zeros(2 * (context.level_slots // 64 + 1), np.int64),
+            walk=np.empty(WALK_LINES * context.most_walked_rows(), np.int64),
             level_reals=np.empty(REAL_LINES * n_levels) if has_kinds else None,
             level_numbers=np.zeros(NUMBER_LINES * n_levels, np.int32) if has_kinds else None,
-            links=np.empty(layout.data.n_outputs * n_rows, state.LINK)
-            if layout.has_medians
+            links=np.empty(context.data.n_outputs * n_rows, state.LINK)
+            if context.has_medians
             else None,
-            row_lines=np.empty(ROW_LINES * n_rows, np.int64) if layout.has_medians else None,
+            row_lines=np.empty(ROW_LINES * n_rows, np.int64) if context.has_medians else None,
         )
         self._arrays: dict[str, np.ndarray] = {}
 
@@ -72,11 +74,15 @@ class Worker:
 
     def _output_for(self, roots: np.ndarray) -> state.Output:
         """Room for the largest trees that roots can grow, whose items are in rising order."""
-        rules, n_classes, n_trees = self.layout.rules, self.layout.criterion.n_classes, len(roots)
-        n_rows, depth = int(roots["stop"][-1] - roots["start"][0]), int(roots["depth"].min())
-        most_leaves = n_trees << min(rules.max_depth - depth, 31)
-        n_leaves = min(n_rows // rules.min_samples_leaf + n_trees, most_leaves)
-        n_outputs, n_words = self.layout.data.n_outputs, -(-self.layout.level_slots // 64)
+        params = self.context.params
+        n_classes = self.context.criterion.n_classes
+        n_trees = len(roots)
+        n_rows = int(roots["stop"][-1] - roots["start"][0])
+        depth = int(roots["depth"].min())
+        most_leaves = n_trees << min(params.max_depth - depth, 31)
+        n_leaves = min(n_rows // params.min_samples_leaf + n_trees, most_leaves)
+        n_outputs = self.context.data.n_outputs
+        n_words = -(-self.context.level_slots // 64)
         n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
         n_mixed *= n_classes > 2 or n_outputs > 1
         return state.Output(
@@ -95,30 +101,35 @@ class Worker:
         """The scratch space, with every feature and class in play."""
         self.work.features["is_dead"] = 0
         self.work.counters["n_dead"] = 0
-        self.work.classes["present"] = np.arange(self.layout.n_planes)
+        self.work.classes["present"] = np.arange(self.context.n_planes)
         return self.work
 
     def grow_trees(self, seeds: np.ndarray) -> Trees:
-        n_rows = self.layout.n_rows
+        n_rows = self.context.n_rows
         items = self._room("items", 2 * (len(seeds) * n_rows + state.LOOK_AHEAD), np.int64)
         spare = self._room("spare", 2 * n_rows, np.int64)
-        roots = self.layout.plant_trees(seeds, items)
+        roots = self.context.plant_trees(seeds, items)
         trees = self.grow_subtrees(roots, items, spare)
-        return with_medians(trees, self.layout, items, roots) if self.layout.has_medians else trees
+        return (
+            with_medians(trees, self.context, items, roots) if self.context.has_medians else trees
+        )
 
     def grow_subtrees(self, roots: np.ndarray, items: np.ndarray, spare: np.ndarray) -> Trees:
         """Grow each TASK as a tree of its own. A lone root may have a histogram in `kept`."""
-        layout, counters, output = self.layout, self.work.counters, self._output_for(roots)
+        context = self.context
+        counters = self.work.counters
+        output = self._output_for(roots)
         counters.view(np.int64)[:-1] = 0  # All but the length of the log of dead features.
-        inputs = (layout.criterion, layout.data, layout.rules, self.work, roots, items, spare)
+        inputs = (context.criterion, context.data, context.params, self.work, roots, items, spare)
         while not grow_subtrees(*inputs, output):
             checkpoint()
         n_nodes = output.node_starts[-1] = counters["n_nodes"][0]
         n_mixed = output.mixed_starts[-1] = counters["n_mixed"][0]
         n_words = output.set_starts[-1] = counters["n_words"][0]
-        nodes, n_leaves = output.nodes[:n_nodes], (n_nodes + len(roots)) // 2
+        nodes = output.nodes[:n_nodes]
+        n_leaves = (n_nodes + len(roots)) // 2
         heaviest = pack_leaves(nodes, output.weights, output.impurities)
-        weight_type = np.float64 if layout.real_weights else np.min_scalar_type(int(heaviest))
+        weight_type = np.float64 if context.float_weights else np.min_scalar_type(int(heaviest))
         return Trees(
             nodes.view(np.uint8).copy().view(NODE),
             output.node_starts,
@@ -135,8 +146,8 @@ class Worker:
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, context: CpuContext) -> None:
+        self._layout = context
         self._idle: list[Worker] = []
 
     @contextlib.contextmanager

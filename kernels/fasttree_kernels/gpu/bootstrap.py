@@ -4,8 +4,7 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.formulas import BLOCK_ROWS
-from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.compiler.language import (
     WARP,
     atomic_add,
     atomic_add_to,
@@ -16,9 +15,10 @@ from fasttree_kernels.gpu.language import (
     shared_array,
     sync_warp,
 )
+from fasttree_kernels.gpu.compiler.threads import grid_thread, lane_number, warp_sum
+from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
 from fasttree_kernels.gpu.nodes import order_of
 from fasttree_kernels.gpu.state import LAST, Array, Fit
-from fasttree_kernels.gpu.threads import grid_thread, lane_number, warp_sum
 
 DRAW_BYTES = 4 * BLOCK_ROWS
 
@@ -106,7 +106,7 @@ def fill_items(fit: Fit, sample: Fit, firsts: Array, tasks: Array) -> None:
                 fit.item_targets[item] = target
                 lowest = min(lowest, target)
                 highest = max(highest, target)
-            if fit.real_weights:
+            if fit.float_weights:
                 fit.item_weights[item] = weight
             else:
                 if fit.has_weights or item == 0:

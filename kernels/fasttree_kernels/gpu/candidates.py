@@ -4,10 +4,10 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.formulas import FEW_LEVELS
-from fasttree_kernels.gpu.language import ballot, record_type
+from fasttree_kernels.gpu.compiler.language import ballot, record_type
+from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max
 from fasttree_kernels.gpu.state import LAST, NONE, OWN_ORDER, Fit, Record
 from fasttree_kernels.gpu.targets import count_outputs
-from fasttree_kernels.gpu.threads import lane_number, warp_max
 from fasttree_kernels.primitives import select
 
 # A split being added up.
@@ -30,7 +30,7 @@ BEST = record_type(
 
 def drawn_feature(fit: Fit, key: int, draw: int) -> int:
     """Follow a place of the shuffle back through the earlier swaps, which needs no memory."""
-    if fit.n_tried == fit.n_features:
+    if fit.max_features == fit.n_features:
         return draw
     place = formulas.swap_partner(key, draw, fit.n_features)
     for earlier in range(draw - 1, -1, -1):
@@ -82,10 +82,10 @@ def add_output(
 ) -> None:
     """Outputs must come in order. Two-class Gini has one: the weight of the second class."""
     trial.left_lane = left_lane
-    trial.left_part = formulas.to_real(left)
-    trial.whole_part = formulas.to_real(total)
-    left_weight = formulas.to_real(left_lane >> fit.count_bits)
-    weight = formulas.to_real(task.weight)
+    trial.left_part = formulas.to_float(left)
+    trial.whole_part = formulas.to_float(total)
+    left_weight = formulas.to_float(left_lane >> fit.count_bits)
+    weight = formulas.to_float(task.weight)
     right = trial.whole_part - trial.left_part
     if fit.is_poisson:
         trial.left += formulas.poisson_term(left_weight, trial.left_part)
@@ -111,8 +111,8 @@ def add_class(fit: Fit, trial: Record, number: int, left_lane: int, total_lane: 
         trial.left_lane += select(number < fit.n_first_classes, left_lane, 0)
     else:
         trial.left_lane += left_lane
-    trial.left_part = formulas.to_real(left_lane >> fit.count_bits)
-    trial.whole_part = formulas.to_real(total_lane >> fit.count_bits)
+    trial.left_part = formulas.to_float(left_lane >> fit.count_bits)
+    trial.whole_part = formulas.to_float(total_lane >> fit.count_bits)
     trial.left += _term(fit, trial.left_part)
     trial.right += _term(fit, trial.whole_part - trial.left_part)
     if fit.min_decrease > 0.0:
@@ -165,24 +165,24 @@ def _is_allowed(fit: Fit, task: Record, left_lane: int) -> bool:
         n_left = left_lane & ((1 << fit.count_bits) - 1)
         fewer = min(n_left, task.stop - task.start - n_left)
     min_weight = fit.min_weight_fraction * task.root_weight * task.weight_scale
-    return fewer >= fit.min_leaf and formulas.to_real(lighter) >= min_weight
+    return fewer >= fit.min_leaf and formulas.to_float(lighter) >= min_weight
 
 
 def consider(fit: Fit, task: Record, trial: Record, best: Record) -> None:
     """Keep a trial that is allowed and beats the best."""
     if not _is_allowed(fit, task, trial.left_lane):
         return
-    left_weight = formulas.to_real(trial.left_lane >> fit.count_bits)
-    right_weight = formulas.to_real(task.weight) - left_weight
+    left_weight = formulas.to_float(trial.left_lane >> fit.count_bits)
+    right_weight = formulas.to_float(task.weight) - left_weight
     score = _score(fit, trial, left_weight, right_weight)
     merit = score
     if has_levels(fit, trial.feature):
         if trial.order == OWN_ORDER and trial.n_levels <= FEW_LEVELS:
             return
         n_lucky = select(trial.order == OWN_ORDER, FEW_LEVELS, trial.n_levels)
-        merit = formulas.merit(score, n_lucky, trial.concentration, trial.luck)
+        merit = formulas.penalised_score(score, n_lucky, trial.concentration, trial.luck)
     # Past the features that a node tries, only the first that can split counts.
-    priority = min(0, fit.n_tried - 1 - trial.draw)
+    priority = min(0, fit.max_features - 1 - trial.draw)
     is_level = priority == best.priority
     if score == -np.inf or priority < best.priority or (is_level and merit < best.merit):
         return

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import atomic_add, quotient
+from fasttree_kernels.gpu.compiler.language import atomic_add, quotient
+from fasttree_kernels.gpu.compiler.threads import grid_thread
 from fasttree_kernels.gpu.state import Array, Fit
-from fasttree_kernels.gpu.threads import grid_thread
 
 
 def encode_cells(guide: Fit, values: Array, n_rows: int, first_row: int, codes: Array) -> None:

@@ -6,10 +6,10 @@ and the greatest difference from its first row. Either way they are equal only i
 
 import numpy as np
 
-from fasttree_kernels.gpu.language import WARP, atomic_max_to, atomic_min_to
+from fasttree_kernels.gpu.compiler.language import WARP, atomic_max_to, atomic_min_to
+from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max, warp_min
 from fasttree_kernels.gpu.state import LAST, Fit, Record
 from fasttree_kernels.gpu.targets import target_of
-from fasttree_kernels.gpu.threads import lane_number, warp_max, warp_min
 from fasttree_kernels.primitives import bits_of, float_of
 
 

@@ -8,7 +8,7 @@ warp reads few rows' bins at a time.
 import numpy as np
 
 from fasttree_kernels.gpu.candidates import count_slots, drawn_feature
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.compiler.language import (
     WARP,
     atomic_add,
     block_number,
@@ -24,6 +24,7 @@ from fasttree_kernels.gpu.language import (
     sync_block,
     thread_number,
 )
+from fasttree_kernels.gpu.compiler.threads import lane_number, warp_running_sum
 from fasttree_kernels.gpu.state import Array, Fit, Level, Record
 from fasttree_kernels.gpu.targets import (
     class_of,
@@ -32,7 +33,6 @@ from fasttree_kernels.gpu.targets import (
     sum_lane,
     weight_lane,
 )
-from fasttree_kernels.gpu.threads import lane_number, warp_running_sum
 from fasttree_kernels.primitives import select
 
 STAGE_BYTES = 20  # Per thread: a row's two lanes and its number.
@@ -47,7 +47,7 @@ Batch = Fit
 
 
 def node_histogram(fit: Fit, histograms: Array, slot: int) -> Array:
-    return histograms + slot * fit.n_tried * fit.n_lanes * fit.n_slots
+    return histograms + slot * fit.max_features * fit.n_lanes * fit.n_slots
 
 
 def _cells() -> Array:
@@ -198,7 +198,7 @@ def _build_tile(
     tile.first_lane = lane_range * select(fit.is_regression, 1, tiling.n_lanes)
     tile.first_bin = (number - lane_range * tiling.n_bin_ranges) * tiling.n_bins
     tile.first_tried = group * tiling.n_features
-    n_drawn = min(fit.n_tried, fit.n_features - task.first_draw)
+    n_drawn = min(fit.max_features, fit.n_features - task.first_draw)
     tile.n_features = min(n_drawn - tile.first_tried, tiling.n_features)
     if thread_number() < tile.n_features:
         draw = task.first_draw + tile.first_tried + thread_number()
@@ -219,7 +219,9 @@ def clear_histograms(fit: Fit, level: Level, batch: Batch) -> None:
     slot = level.tasks[chunk.task].slot - batch.first_slot
     if chunk.number == 1 and slot >= 0 and slot < batch.n_slots:
         histogram = node_histogram(fit, batch.histograms, slot)
-        for at in range(thread_number(), fit.n_tried * fit.n_lanes * fit.n_slots, block_size()):
+        for at in range(
+            thread_number(), fit.max_features * fit.n_lanes * fit.n_slots, block_size()
+        ):
             histogram[at] = 0
 
 

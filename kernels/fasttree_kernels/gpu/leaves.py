@@ -3,12 +3,12 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.language import block_number, block_size, thread_number
+from fasttree_kernels.gpu.compiler.language import block_number, block_size, thread_number
+from fasttree_kernels.gpu.compiler.threads import block_max, block_sum, grid_thread
 from fasttree_kernels.gpu.state import Array, Fit
 from fasttree_kernels.gpu.targets import count_outputs, target_of, weight_of
-from fasttree_kernels.gpu.threads import block_max, block_sum, grid_thread
 from fasttree_kernels.primitives import bits_of, select
-from fasttree_kernels.records import BY_LEVEL
+from fasttree_kernels.records import CATEGORICAL
 
 Leaves = Fit
 
@@ -17,7 +17,7 @@ LN_TWO = float(np.log(2))
 
 def _unit(fit: Fit, first: int, stop: int) -> float:
     """What brings real weights near 1, so that their products cannot underflow."""
-    if fit.real_weights:
+    if fit.float_weights:
         heaviest = 0.0
         for item in range(first, stop, block_size()):
             heaviest = max(heaviest, weight_of(fit, item))
@@ -98,7 +98,7 @@ def write_leaves(fit: Fit, leaves: Leaves, numbers: Array) -> None:
     stop = leaf.first_item + leaf.feature
     unit = _unit(fit, first, stop)
     total = leaf.weight
-    if fit.real_weights:
+    if fit.float_weights:
         total = 0.0
         for item in range(first, stop, block_size()):
             total += weight_of(fit, item) * unit
@@ -122,7 +122,7 @@ def write_nodes(tree: Fit, leaves: Leaves, words: Array) -> None:
     value = node.value
     if node.first_item < 0:
         link = formulas.count_up_to(tree.orders, at, tree.n_nodes - at, node.child_order) - 1
-        if node.feature & BY_LEVEL:
+        if node.feature & CATEGORICAL:
             value = np.float64(tree.set_firsts[at] - tree.set_starts[own_tree])
     else:
         number = tree.leaf_counts[at] - 1

@@ -3,11 +3,8 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu.extents import highest_of, lowest_of
-from fasttree_kernels.gpu.language import WARP, atomic_add_to, atomic_max_to, quotient
-from fasttree_kernels.gpu.state import LAST, NONE, Fit, Level, Record
-from fasttree_kernels.gpu.targets import target_of
-from fasttree_kernels.gpu.threads import (
+from fasttree_kernels.gpu.compiler.language import WARP, atomic_add_to, atomic_max_to, quotient
+from fasttree_kernels.gpu.compiler.threads import (
     grid_thread,
     grid_warp,
     grid_warps,
@@ -15,6 +12,9 @@ from fasttree_kernels.gpu.threads import (
     warp_max,
     warp_sum,
 )
+from fasttree_kernels.gpu.extents import highest_of, lowest_of
+from fasttree_kernels.gpu.state import LAST, NONE, Fit, Level, Record
+from fasttree_kernels.gpu.targets import target_of
 from fasttree_kernels.primitives import bits_of, float_of
 
 
@@ -51,7 +51,7 @@ def _radius(fit: Fit, task: Record) -> float:
 def _is_stale(fit: Fit, task: Record) -> bool:
     if task.weight_scale == 0.0:
         return True
-    if fit.real_weights and formulas.stale_weight(task.weight, fit.count_bits):
+    if fit.float_weights and formulas.stale_weight(task.weight, fit.count_bits):
         return True
     if fit.is_regression:
         needed = formulas.stale_radius(task.weight, task.target_scale, task.sum_scale)
@@ -66,8 +66,8 @@ def _finish_frame(fit: Fit, task: Record) -> None:
     task.target_scale = 1.0
     task.sum_scale = 1.0
     if fit.is_regression:
-        if fit.real_weights:
-            task.sum_scale = formulas.real_sum_scale(task.weight)
+        if fit.float_weights:
+            task.sum_scale = formulas.float_sum_scale(task.weight)
         if fit.has_outputs:
             task.centre_row = fit.item_rows[task.buffer + task.start]
         elif not fit.is_poisson:
@@ -92,7 +92,7 @@ def _open(fit: Fit, level: Level, number: int) -> None:
         return
     if _is_stale(fit, task):
         task.is_fresh = 1
-        if fit.real_weights:
+        if fit.float_weights:
             task.heaviest = 0
             task.coarse_total = 0
             task.weight = 0

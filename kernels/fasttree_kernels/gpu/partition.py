@@ -4,8 +4,8 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.candidates import count_bins, has_levels
-from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.categorical import is_in_set, sets_of
+from fasttree_kernels.gpu.compiler.language import (
     WARP,
     atomic_add_to,
     atomic_max_to,
@@ -16,12 +16,18 @@ from fasttree_kernels.gpu.language import (
     local_record,
     read,
 )
-from fasttree_kernels.gpu.levels import is_in_set, sets_of
+from fasttree_kernels.gpu.compiler.threads import (
+    grid_thread,
+    grid_warp,
+    lane_number,
+    warp_min,
+    warp_sum,
+)
+from fasttree_kernels.gpu.extents import measure_outputs, widen_extent
 from fasttree_kernels.gpu.nodes import finish_leaf, order_of, piece_start
 from fasttree_kernels.gpu.state import BIRTH, LAST, NONE, SEARCH_ON, TASK, Array, Fit, Level, Record
-from fasttree_kernels.gpu.threads import grid_thread, grid_warp, lane_number, warp_min, warp_sum
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import BY_LEVEL, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
 
 
 def count_sides(fit: Fit, level: Level, n_pieces: int) -> None:
@@ -73,7 +79,7 @@ def _finish_split(fit: Fit, task: Record, sets: Array, finished: Record) -> None
             for word in range(fit.set_words):
                 sets[fit.set_words + word] = ~sets[word]
         missing_right = is_in_set(sets + fit.set_words, count_bins(fit, feature))
-        feature += BY_LEVEL
+        feature += CATEGORICAL
     elif task.next_bin == count_bins(fit, feature):
         finished.value = np.inf
     elif fit.random_thresholds:
@@ -120,7 +126,7 @@ def make_children(fit: Fit, level: Level, n_open: int, children: Array) -> None:
         if task.feature >= 0:
             _make_child(fit, task, side, child)
         elif task.feature == SEARCH_ON and side == 0:
-            child.first_draw += fit.n_tried
+            child.first_draw += fit.max_features
         else:
             child.stop = child.start
         copy_record(children[2 * grid_thread() + side], child)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.categorical import is_in_set
+from fasttree_kernels.gpu.compiler.language import (
     block_number,
     block_size,
     quotient,
@@ -11,11 +12,10 @@ from fasttree_kernels.gpu.language import (
     sync_block,
     thread_number,
 )
-from fasttree_kernels.gpu.levels import is_in_set
+from fasttree_kernels.gpu.compiler.threads import grid_thread
 from fasttree_kernels.gpu.state import Array, Fit, Record
-from fasttree_kernels.gpu.threads import grid_thread
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 
 Model = Fit
 Walk = Fit
@@ -56,7 +56,7 @@ def _find_leaf(model: Model, walk: Walk, tree: int, row: Array) -> int:
         value = np.float64(row[np.int32(fields & FEATURE_MASK) * np.int32(_stride(walk))])
         goes_right = select(fields & MISSING_RIGHT, not value <= threshold, value > threshold)
         if model.has_levels:
-            if fields & BY_LEVEL and value == value:
+            if fields & CATEGORICAL and value == value:
                 words = model.level_sets + model.set_starts[tree] + np.int64(threshold)
                 goes_right = is_in_set(words, np.int64(value))
         at += (fields >> 32) + np.int64(goes_right)

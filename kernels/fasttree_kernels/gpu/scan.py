@@ -7,10 +7,10 @@ the same with the levels in order, then each bin's key, then its place.
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu import candidates, levels
+from fasttree_kernels.gpu import candidates
+from fasttree_kernels.gpu import categorical as levels
 from fasttree_kernels.gpu.candidates import BEST, TRIAL
-from fasttree_kernels.gpu.histogram import Batch, node_histogram
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.compiler.language import (
     WARP,
     block_number,
     block_size,
@@ -24,9 +24,7 @@ from fasttree_kernels.gpu.language import (
     sync_warp,
     thread_number,
 )
-from fasttree_kernels.gpu.state import NONE, OWN_ORDER, SEARCH_ON, Array, Fit, Level, Record
-from fasttree_kernels.gpu.targets import count_outputs
-from fasttree_kernels.gpu.threads import (
+from fasttree_kernels.gpu.compiler.threads import (
     grid_warp,
     lane_number,
     warp_max,
@@ -34,6 +32,9 @@ from fasttree_kernels.gpu.threads import (
     warp_running_sum,
     warp_sum,
 )
+from fasttree_kernels.gpu.histogram import Batch, node_histogram
+from fasttree_kernels.gpu.state import NONE, OWN_ORDER, SEARCH_ON, Array, Fit, Level, Record
+from fasttree_kernels.gpu.targets import count_outputs
 from fasttree_kernels.primitives import bits_of, float_of, select
 
 BEST_BYTES = WARP * BEST.itemsize
@@ -118,8 +119,8 @@ def _place_levels(fit: Fit, lines: Array, n_slots: int, lane: int, scratch: Arra
     sync_warp()
     for at in range(lane_number(), n_slots, WARP):
         weight = _bin_weight(fit, lines, at)
-        total = formulas.to_real(select(is_own, 0, _lane_total(fit, _cell(line, at))))
-        keys[at] = bits_of(formulas.level_key(formulas.to_real(weight), total))  # NaN if empty.
+        total = formulas.to_float(select(is_own, 0, _lane_total(fit, _cell(line, at))))
+        keys[at] = bits_of(formulas.level_key(formulas.to_float(weight), total))  # NaN if empty.
         n_levels += np.int64(weight != 0)
     sync_warp()
     for at in range(lane_number(), n_slots, WARP):
@@ -215,7 +216,9 @@ def scan_histograms(fit: Fit, level: Level, batch: Batch) -> None:
     if task.is_derived:
         parent = node_histogram(fit, batch.parents, task.parent_slot)
         sibling = node_histogram(fit, batch.histograms, level.tasks[number ^ 1].slot)
-        for at in range(thread_number(), fit.n_tried * fit.n_lanes * fit.n_slots, block_size()):
+        for at in range(
+            thread_number(), fit.max_features * fit.n_lanes * fit.n_slots, block_size()
+        ):
             histogram[at] = parent[at] - sibling[at]
         sync_block()
 
@@ -228,7 +231,7 @@ def scan_histograms(fit: Fit, level: Level, batch: Batch) -> None:
     if fit.is_general:
         if fit.set_words:
             n_orders = _note_totals(fit, task, histogram, trial, orders)
-    n_drawn = min(fit.n_tried, fit.n_features - task.first_draw)
+    n_drawn = min(fit.max_features, fit.n_features - task.first_draw)
     for tried in range(thread_number() >> 5, n_drawn, block_size() >> 5):
         trial.draw = task.first_draw + tried
         trial.feature = candidates.drawn_feature(fit, task.key, trial.draw)

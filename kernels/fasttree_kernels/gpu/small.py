@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu import candidates, levels, staging
+from fasttree_kernels.gpu import candidates, staging
+from fasttree_kernels.gpu import categorical as levels
 from fasttree_kernels.gpu.candidates import BEST, TRIAL
-from fasttree_kernels.gpu.language import (
+from fasttree_kernels.gpu.compiler.language import (
     WARP,
     ballot,
     local_array,
@@ -22,8 +23,8 @@ from fasttree_kernels.gpu.language import (
     sync_warp,
     thread_number,
 )
+from fasttree_kernels.gpu.compiler.threads import grid_warp, lane_number
 from fasttree_kernels.gpu.state import OWN_ORDER, Array, Fit, Level, Record
-from fasttree_kernels.gpu.threads import grid_warp, lane_number
 from fasttree_kernels.primitives import select
 
 CELLS_PER_ROW = 2
@@ -190,7 +191,7 @@ def search_small(fit: Fit, level: Level, memory: Memory, n_small: int) -> None:
     most_features = min(WARP, quotient(CELLS_PER_ROW * fit.small_rows, n_rows))
     first_draw = 0
     while first_draw < fit.n_features:
-        n_wanted = select(first_draw < fit.n_tried, fit.n_tried, fit.n_features)
+        n_wanted = select(first_draw < fit.max_features, fit.max_features, fit.n_features)
         n_group = min(most_features, n_wanted - first_draw)
         sync_warp()
         if lane_number() < n_group:
@@ -206,7 +207,7 @@ def search_small(fit: Fit, level: Level, memory: Memory, n_small: int) -> None:
                     )
             _try_group(fit, memory, task, first_draw, n_group, trial, best)
         first_draw += n_group
-        if ballot(best.score > -np.inf) != 0 and first_draw >= fit.n_tried:
+        if ballot(best.score > -np.inf) != 0 and first_draw >= fit.max_features:
             break
     candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
     if fit.is_general:

@@ -7,8 +7,10 @@ sum or, where class terms are added up, (class << 16 | row's position), in risin
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.gpu import candidates, levels
-from fasttree_kernels.gpu.language import WARP
+from fasttree_kernels.gpu import candidates
+from fasttree_kernels.gpu import categorical as levels
+from fasttree_kernels.gpu.compiler.language import WARP
+from fasttree_kernels.gpu.compiler.threads import lane_number
 from fasttree_kernels.gpu.state import Array, Fit, Record
 from fasttree_kernels.gpu.targets import (
     class_of,
@@ -17,7 +19,6 @@ from fasttree_kernels.gpu.targets import (
     sum_lane,
     weight_lane,
 )
-from fasttree_kernels.gpu.threads import lane_number
 from fasttree_kernels.primitives import select
 
 POSITION_MASK = 0xFFFF
@@ -114,4 +115,4 @@ def key_of(fit: Fit, entries: Array, codes: Array, n_rows: int, lane: int, code:
                 weight += select(at < n_rows, entries[2 * at], 0)
                 total += select(entries[2 * at + 1] >> 16 == lane, entries[2 * at], 0)
         total = total >> fit.count_bits
-    return formulas.level_key(formulas.to_real(weight >> fit.count_bits), formulas.to_real(total))
+    return formulas.level_key(formulas.to_float(weight >> fit.count_bits), formulas.to_float(total))

@@ -9,7 +9,7 @@ a sum per output; classes have a weight lane each.
 
 from typing import Any
 
-from fasttree_kernels.gpu.language import record_type
+from fasttree_kernels.gpu.compiler.language import record_type
 from fasttree_kernels.records import MAX_OUTPUTS
 
 # Kernels' arguments. `Fit` and `Level` are bundles that fasttree/grow/cuda builds.

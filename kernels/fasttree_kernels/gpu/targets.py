@@ -47,7 +47,7 @@ def weight_of(fit: Fit, item: int) -> Any:
 
 
 def fixed_weight_of(fit: Fit, task: Record, item: int) -> int:
-    if fit.real_weights:
+    if fit.float_weights:
         return formulas.fixed_weight(weight_of(fit, item), task.weight_scale)
     else:
         return np.int64(weight_of(fit, item))
@@ -60,7 +60,7 @@ def weight_lane(fit: Fit, weight: int) -> int:
 def sum_lane(fit: Fit, task: Record, item: int, output: int, weight: int) -> int:
     target = target_of(fit, item, output)
     if fit.is_poisson:
-        return formulas.fixed_rate_sum(target, weight, task.target_scale, task.sum_scale)
+        return formulas.fixed_poisson_sum(target, weight, task.target_scale, task.sum_scale)
     else:
         centre = centre_of(fit, task, output)
         return formulas.fixed_sum(target, weight, centre, task.target_scale, task.sum_scale)

@@ -12,7 +12,8 @@ def count_draws(seed: int, block_draws: np.ndarray, running: np.ndarray, n_rows:
     for block, n_draws in enumerate(block_draws):
         start = block * formulas.BLOCK_ROWS
         stop = min(start + formulas.BLOCK_ROWS, n_rows)
-        key, numbers = formulas.block_key(seed, block), np.arange(n_draws)
+        key = formulas.block_key(seed, block)
+        numbers = np.arange(n_draws)
         if len(running):
             shares = formulas.draw_share(key, formulas.ROW, numbers)
             drawn.append(start + np.searchsorted(running[start:stop], shares, side="right"))

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import ABSOLUTE, ENTROPY, POISSON
 from fasttree_kernels.reference.histogram import SUM, WEIGHT, Frame, Quantiser
 
 # Which rows each candidate sends left. Only medians need them.
@@ -34,13 +33,16 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> tuple[float, np.
 
 class Variance:
     def __init__(self, frame: Frame, targets: np.ndarray, lanes: np.ndarray) -> None:
-        self.frame, self.targets, self.lanes = frame, targets, lanes
+        self.frame = frame
+        self.targets = targets
+        self.lanes = lanes
         self.n_outputs = targets.shape[1]
         self.weight, self.sums = _parts(lanes.sum(axis=0))
         self.scales = frame.target_scale, frame.sum_scale
 
     def scores(self, left: np.ndarray, right: np.ndarray, masks: Masks) -> np.ndarray:
-        (lw, ls), (rw, rs) = _parts(left), _parts(right)
+        lw, ls = _parts(left)
+        rw, rs = _parts(right)
         terms = formulas.variance_term(lw[:, None], ls, rw[:, None], rs)
         return formulas.outputs_variance_score(lw, rw, _in_order(terms))
 
@@ -66,7 +68,7 @@ class Variance:
     def luck(self) -> float:
         weights = self.lanes[:, [WEIGHT]]
         squares = formulas.target_square(self.rounded(), weights, self.weight, self.frame.sum_scale)
-        limbs = formulas.to_whole(squares).sum(), formulas.low_limb(squares).sum()
+        limbs = formulas.to_integer(squares).sum(), formulas.low_limb(squares).sum()
         return formulas.scatter(*limbs, _in_order(self.sums * self.sums))
 
 
@@ -81,18 +83,21 @@ class Poisson(Variance):
         return formulas.poisson_gain(score, self._terms(self.weight, self.sums), *self.scales)
 
     def luck(self) -> float:
-        return formulas.poisson_luck(super().luck(), _in_order(self.sums))
+        return formulas.poisson_penalty(super().luck(), _in_order(self.sums))
 
 
 class Absolute(Variance):
     def _cost(self, rows: np.ndarray) -> float:
-        lanes, rounded, cost = self.lanes[rows], self.rounded()[rows], 0.0
+        lanes = self.lanes[rows]
+        rounded = self.rounded()[rows]
+        cost = 0.0
         for output, targets in enumerate(self.targets[rows].T):
             _, low = weighted_median(targets, lanes[:, WEIGHT])
             own = lanes[:, [WEIGHT, SUM + output]]
             weight, total = own.sum(axis=0).astype(np.float64)
             low_weight, low_total = own[low].sum(axis=0).astype(np.float64)
-            median, sum_scale = rounded[low[-1], output], self.frame.sum_scale
+            median = rounded[low[-1], output]
+            sum_scale = self.frame.sum_scale
             cost += formulas.absolute_cost(weight, total, low_weight, low_total, median, sum_scale)
         return cost
 
@@ -108,7 +113,7 @@ class Absolute(Variance):
         )
 
     def luck(self) -> float:
-        return formulas.absolute_luck(self._cost(np.arange(len(self.lanes))))
+        return formulas.absolute_penalty(self._cost(np.arange(len(self.lanes))))
 
 
 class Gini(Variance):
@@ -116,7 +121,8 @@ class Gini(Variance):
         return _in_order(formulas.gini_term(class_weights))
 
     def scores(self, left: np.ndarray, right: np.ndarray, masks: Masks) -> np.ndarray:
-        (lw, ls), (rw, rs) = _parts(left), _parts(right)
+        lw, ls = _parts(left)
+        rw, rs = _parts(right)
         return formulas.gini_score(lw, self._terms(ls), rw, self._terms(rs))
 
     def gain(self, score: float) -> float:
@@ -130,19 +136,20 @@ class Gini(Variance):
         return ranked[: formulas.MOST_CLASS_ORDERS]
 
     def luck(self) -> float:
-        return formulas.gini_luck(self.weight, self.sums[self.order_lanes()[0]])
+        return formulas.gini_penalty(self.weight, self.sums[self.order_lanes()[0]])
 
 
 class TwoClassGini(Gini):
     def scores(self, left: np.ndarray, right: np.ndarray, masks: Masks) -> np.ndarray:
-        (lw, ls), (rw, rs) = _parts(left), _parts(right)
+        lw, ls = _parts(left)
+        rw, rs = _parts(right)
         return formulas.variance_score(lw, ls[:, 1], rw, rs[:, 1])
 
     def gain(self, score: float) -> float:
         return formulas.two_class_gini_gain(score, self.weight)
 
     def luck(self) -> float:
-        return formulas.two_class_luck(self.weight, self.sums[1])
+        return formulas.two_class_penalty(self.weight, self.sums[1])
 
 
 class Entropy(Gini):
@@ -150,19 +157,20 @@ class Entropy(Gini):
         return _in_order(formulas.entropy_term(class_weights))
 
     def scores(self, left: np.ndarray, right: np.ndarray, masks: Masks) -> np.ndarray:
-        (lw, ls), (rw, rs) = _parts(left), _parts(right)
+        lw, ls = _parts(left)
+        rw, rs = _parts(right)
         return formulas.entropy_score(lw, self._terms(ls), rw, self._terms(rs), self.n_outputs)
 
     def gain(self, score: float) -> float:
         return formulas.entropy_gain(score, self.weight, self._terms(self.sums), self.n_outputs)
 
     def luck(self) -> float:
-        return formulas.entropy_luck(self.weight)
+        return formulas.entropy_penalty(self.weight)
 
 
 def criterion_type(quantiser: Quantiser) -> type[Variance]:
-    if quantiser.criterion == ENTROPY:
+    if quantiser.criterion == "entropy":
         return Entropy
     if quantiser.n_classes:
         return TwoClassGini if quantiser.n_classes == 2 else Gini
-    return {POISSON: Poisson, ABSOLUTE: Absolute}.get(quantiser.criterion, Variance)
+    return {"poisson": Poisson, "absolute_error": Absolute}.get(quantiser.criterion, Variance)

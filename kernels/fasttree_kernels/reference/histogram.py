@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import POISSON
 
 COUNT, WEIGHT, SUM = range(3)  # From SUM on there is a lane per output, or per class.
 
@@ -18,9 +17,9 @@ class Frame(NamedTuple):
 
 
 class Quantiser(NamedTuple):
-    criterion: int
+    criterion: str
     n_classes: int
-    real_weights: bool
+    float_weights: bool
     count_bits: int
 
     def weights(self, frame: Frame, weights: np.ndarray) -> np.ndarray:
@@ -29,13 +28,15 @@ class Quantiser(NamedTuple):
     def _centre_and_radius(self, targets: np.ndarray) -> tuple[Any, float]:
         if targets.shape[1] == 1:
             span = targets.min(), targets.max()
-            if self.criterion == POISSON:
+            if self.criterion == "poisson":
                 return 0.0, span[1]
             return formulas.centre(*span), formulas.radius(*span)
         # The first row is the centre, so that a frame need only name a row.
         radius = np.abs(targets - targets[0]).max()
         return (
-            (0.0, radius + targets[0].max()) if self.criterion == POISSON else (targets[0], radius)
+            (0.0, radius + targets[0].max())
+            if self.criterion == "poisson"
+            else (targets[0], radius)
         )
 
     def frame(self, inherited: Frame | None, targets: np.ndarray, weights: np.ndarray) -> Frame:
@@ -43,18 +44,18 @@ class Quantiser(NamedTuple):
         centre, radius = self._centre_and_radius(targets)
         if inherited is not None:
             total = self.weights(inherited, weights).sum()
-            too_light = self.real_weights and formulas.stale_weight(total, self.count_bits)
+            too_light = self.float_weights and formulas.stale_weight(total, self.count_bits)
             least = formulas.stale_radius(total, inherited.target_scale, inherited.sum_scale)
             if not too_light and (self.n_classes or radius > least):
                 return inherited
         frame = Frame(1.0)
-        if self.real_weights:
+        if self.float_weights:
             coarse_total = formulas.coarse_weight(weights, weights.max()).sum()
             frame = Frame(formulas.weight_scale(weights.max(), coarse_total, self.count_bits))
         if self.n_classes:
             return frame
         total = self.weights(frame, weights).sum()
-        sum_scale = formulas.real_sum_scale(total) if self.real_weights else 1.0
+        sum_scale = formulas.float_sum_scale(total) if self.float_weights else 1.0
         scale = formulas.target_scale(radius, total, sum_scale)
         return Frame(frame.weight_scale, centre, scale, sum_scale)
 
@@ -63,8 +64,8 @@ class Quantiser(NamedTuple):
         fixed = self.weights(frame, weights)[:, None]
         if self.n_classes:
             rest = fixed * (targets[:, :, None] == np.arange(self.n_classes)).any(axis=1)
-        elif self.criterion == POISSON:
-            rest = formulas.fixed_rate_sum(targets, fixed, frame.target_scale, frame.sum_scale)
+        elif self.criterion == "poisson":
+            rest = formulas.fixed_poisson_sum(targets, fixed, frame.target_scale, frame.sum_scale)
         else:
             rest = formulas.fixed_sum(targets, fixed, *frame[1:])
         return np.hstack([np.ones_like(fixed), fixed, rest])

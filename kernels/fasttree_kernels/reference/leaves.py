@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasttree_kernels.records import ABSOLUTE, BY_LEVEL, MISSING_RIGHT, NODE, POISSON, Trees
+from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT, NODE, Trees
 from fasttree_kernels.reference.criteria import weighted_median
 from fasttree_kernels.reference.scan import Split
 
@@ -11,14 +11,14 @@ def _near_one(weights: np.ndarray) -> np.ndarray:
     return np.ldexp(weights, -np.frexp(weights.max())[1])
 
 
-def _regress(criterion: int, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+def _regress(criterion: str, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Each output's value, and their mean impurity."""
     shares = weights / weights.sum()
-    if criterion == ABSOLUTE:
+    if criterion == "absolute_error":
         values = np.array([weighted_median(column, weights)[0] for column in targets.T])
         return values, (shares @ np.abs(targets - values)).mean()
     values = np.where((targets == targets[0]).all(axis=0), targets[0], shares @ targets)
-    if criterion == POISSON:
+    if criterion == "poisson":
         logs = np.log(np.where(targets > 0, targets / values, 1))
         return values, (shares @ (targets * logs)).mean()
     return values, (shares @ (targets - values) ** 2).mean()
@@ -27,14 +27,15 @@ def _regress(criterion: int, targets: np.ndarray, weights: np.ndarray) -> tuple[
 class Nodes:
     """Filled in the order of the nodes."""
 
-    def __init__(self, criterion: int, n_classes: int) -> None:
-        self.criterion, self.n_classes = criterion, n_classes
+    def __init__(self, criterion: str, n_classes: int) -> None:
+        self.criterion = criterion
+        self.n_classes = n_classes
         self.nodes: list[tuple[float, int, int]] = []
         self.lists: dict[str, list] = {name: [] for name in Trees._fields}
 
     def describe(self, targets: np.ndarray, weights: np.ndarray) -> None:
         """Keep what a node's leaves cannot tell of it."""
-        if self.criterion == ABSOLUTE:
+        if self.criterion == "absolute_error":
             values, impurity = _regress(self.criterion, targets, _near_one(weights))
             self.lists["node_values"] += list(values)
             self.lists["node_impurities"].append(impurity)
@@ -45,12 +46,13 @@ class Nodes:
             value = len(self.lists["level_sets"])
             bits = np.pad(goes_right[:-1], (0, -(len(goes_right) - 1) % 64))
             self.lists["level_sets"] += list(np.packbits(bits, bitorder="little").view("<i8"))
-        flags = MISSING_RIGHT * goes_right[-1] + BY_LEVEL * by_level
+        flags = MISSING_RIGHT * goes_right[-1] + CATEGORICAL * by_level
         self.nodes.append((value, split.feature + flags, link))
 
     def add_leaf(self, targets: np.ndarray, weights: np.ndarray) -> None:
         self.lists["leaf_weights"].append(weights.sum())
-        weights, is_single = _near_one(weights), targets.shape[1] == 1
+        weights = _near_one(weights)
+        is_single = targets.shape[1] == 1
         if self.n_classes:
             numbers = np.unique(targets)
             sums = [weights[(targets == number).any(axis=1)].sum() for number in numbers]

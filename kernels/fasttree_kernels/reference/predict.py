@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasttree_kernels.records import BY_LEVEL, FEATURE_MASK, MISSING_RIGHT, Trees
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 
 
 def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
@@ -13,7 +13,7 @@ def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
         splits = nodes[positions[moving]]
         x = rows[moving, splits["feature"] & FEATURE_MASK].astype(np.float64)
         goes_right = np.where(np.isnan(x), splits["feature"] >= MISSING_RIGHT, x > splits["value"])
-        by_level = (splits["feature"] & BY_LEVEL != 0) & ~np.isnan(x)
+        by_level = (splits["feature"] & CATEGORICAL != 0) & ~np.isnan(x)
         words, bits = np.divmod(x[by_level].astype(np.int64), 64)
         words += trees.set_starts[tree] + splits["value"][by_level].astype(np.int64)
         goes_right[by_level] = (trees.level_sets[words] >> bits) & 1

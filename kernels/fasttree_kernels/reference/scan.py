@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Edges, Features, Rules
+from fasttree_kernels.records import Edges, Features, GrowthParams
 from fasttree_kernels.reference.criteria import Variance
 from fasttree_kernels.reference.histogram import COUNT, SUM, WEIGHT, histogram
 
@@ -27,7 +27,7 @@ class Search(NamedTuple):
     """What stays the same across a node's features. `min_weight` is in the frame's units."""
 
     edges: Edges
-    rules: Rules
+    params: GrowthParams
     features: Features
     criterion: Variance
     key: np.uint64
@@ -48,20 +48,24 @@ def _best_of(
     sweep: Sweep,
 ) -> Split | None:
     """A sweep's best allowed split. Ties go to the earlier place."""
-    (order, places), criterion = sweep, search.criterion
+    order, places = sweep
+    criterion = search.criterion
     left = sums[order].cumsum(axis=0)[places]
     right = sums.sum(axis=0) - left
     smaller = np.minimum(left, right)
-    allowed = smaller[:, COUNT] >= search.rules.min_samples_leaf
+    allowed = smaller[:, COUNT] >= search.params.min_samples_leaf
     allowed &= smaller[:, WEIGHT] >= search.min_weight
     if not allowed.any():
         return None
-    left, right, places = left[allowed], right[allowed], places[allowed]
+    left = left[allowed]
+    right = right[allowed]
+    places = places[allowed]
 
     def masks() -> Iterator[np.ndarray]:
         return (np.isin(codes, bins[order[: place + 1]]) for place in places)
 
-    scores, middles = criterion.scores(left, right, masks()), np.zeros(len(places))
+    scores = criterion.scores(left, right, masks())
+    middles = np.zeros(len(places))
     if direction := search.features.directions[feature]:
         values = criterion.values(left, masks()), criterion.values(right, (~m for m in masks()))
         scores[~formulas.keeps_order(*values, float(direction), *search.bounds)] = -np.inf
@@ -76,7 +80,7 @@ def _best_of(
 def _level_sweeps(search: Search, feature: int, sums: np.ndarray) -> list[Sweep]:
     keys = formulas.level_key(sums[:, [WEIGHT]], sums[:, SUM:])
     orders = [keys[:, lane].argsort(kind="stable") for lane in search.criterion.order_lanes()]
-    if search.rules.random_thresholds:
+    if search.params.random_thresholds:
         return [(orders[0], np.array([formulas.random_level_cut(search.key, feature, len(sums))]))]
     return [(order, np.arange(len(sums) - 1)) for order in orders]
 
@@ -91,7 +95,8 @@ def _ordered_sweeps(n_present: int, has_missing: bool, places: np.ndarray) -> li
 
 def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
     """A feature's best allowed split of the node whose bins are `codes`."""
-    edges, criterion = search.edges, search.criterion
+    edges = search.edges
+    criterion = search.criterion
     bins, sums = histogram(codes, criterion.lanes)
     if len(bins) < 2:
         return None
@@ -102,17 +107,20 @@ def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
 
     if search.features.categorical[feature]:
         found = [(best_of(_level_sweeps(search, feature, sums)), len(bins))]
-        if len(bins) > formulas.FEW_LEVELS and not search.rules.random_thresholds:
+        if len(bins) > formulas.FEW_LEVELS and not search.params.random_thresholds:
             own = np.arange(len(bins))
             found.append((best_of([(own, own[:-1])]), formulas.FEW_LEVELS))
         luck = criterion.concentration(), criterion.luck()
-        splits = (s._replace(merit=formulas.merit(s.score, n, *luck)) for s, n in found if s)
+        splits = (
+            s._replace(merit=formulas.penalised_score(s.score, n, *luck)) for s, n in found if s
+        )
         return max(splits, key=lambda split: (split.merit, split.score), default=None)
 
-    first, lossless = edges.starts[feature], edges.lossless[feature]
+    first = edges.starts[feature]
+    lossless = edges.lossless[feature]
     present = bins[bins < edges.starts[feature + 1] - first]
     places = np.arange(len(present) - 1)
-    if search.rules.random_thresholds and len(places):
+    if search.params.random_thresholds and len(places):
         span = (edges.centres, first, present[0], present[-1])
         value = formulas.random_value(search.key, feature, *span)
         cut = formulas.random_cut(value, *span)
@@ -120,7 +128,7 @@ def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
     split = best_of(_ordered_sweeps(len(present), len(present) < len(bins), places))
     if split is None or split.right_bins[0] > present[-1]:
         return split
-    if search.rules.random_thresholds:
+    if search.params.random_thresholds:
         threshold = formulas.random_threshold(value, edges.uppers, first, lossless, cut)
     else:
         neighbours = split.left_bins[-1], split.right_bins[0]

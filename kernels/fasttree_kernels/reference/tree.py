@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Bins, Features, Rules, Trees
+from fasttree_kernels.records import Bins, Features, GrowthParams, Trees
 from fasttree_kernels.reference.criteria import criterion_type
 from fasttree_kernels.reference.histogram import Quantiser
 from fasttree_kernels.reference.leaves import Nodes
@@ -19,7 +19,7 @@ class Problem(NamedTuple):
     bins: Bins
     y: np.ndarray  # (n_rows, n_outputs)
     quantiser: Quantiser
-    rules: Rules
+    params: GrowthParams
     features: Features
 
 
@@ -34,7 +34,7 @@ def _shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
 def _choose(search: Search, codes: np.ndarray) -> Split | None:
     splits: list[Split] = []
     for n_drawn, feature in enumerate(_shuffled_features(search.key, codes.shape[1])):
-        if splits and n_drawn >= search.rules.n_tried:
+        if splits and n_drawn >= search.params.max_features:
             break
         if split := best_split(search, feature, codes[:, feature]):
             splits.append(split)
@@ -52,28 +52,30 @@ def _child_bounds(bounds: tuple[float, float], direction: int, middle: float) ->
 @np.errstate(all="ignore")
 def grow_tree(problem: Problem, weights: np.ndarray, seed: int) -> Trees:
     """Grow a tree on the rows of positive weight, breadth first."""
-    bins, y, quantiser, rules, features = problem
-    tree, root_weight = Nodes(rules.criterion, quantiser.n_classes), 0.0
+    bins, y, quantiser, params, features = problem
+    tree = Nodes(quantiser.criterion, quantiser.n_classes)
+    root_weight = 0.0
     root = np.flatnonzero(weights), formulas.root_key(seed), 0, None, (-np.inf, np.inf)
     queue: deque = deque([root])
     while queue:
         rows, key, depth, frame, bounds = queue.popleft()
-        targets, split = y[rows], None
+        targets = y[rows]
+        split = None
         tree.describe(targets, weights[rows])
         is_mixed = (targets != targets[0]).any()
-        if depth < rules.max_depth and len(rows) >= rules.min_samples_split and is_mixed:
+        if depth < params.max_depth and len(rows) >= params.min_samples_split and is_mixed:
             frame = quantiser.frame(frame, targets, weights[rows])
             lanes = quantiser.lanes(frame, targets, weights[rows])
             criterion = criterion_type(quantiser)(frame, targets, lanes)
             if depth == 0:
                 root_weight = float(criterion.weight) / frame.weight_scale
-            min_weight = rules.min_weight_fraction * root_weight * frame.weight_scale
-            search = Search(bins.edges, rules, features, criterion, key, min_weight, bounds)
+            min_weight = params.min_weight_fraction * root_weight * frame.weight_scale
+            search = Search(bins.edges, params, features, criterion, key, min_weight, bounds)
             split = _choose(search, bins.codes[rows])
         if split is None or formulas.gains_too_little(
             criterion.gain(split.score) / y.shape[1],
             root_weight * frame.weight_scale,
-            rules.min_impurity_decrease,
+            params.min_impurity_decrease,
         ):
             tree.add_leaf(targets, weights[rows])
             continue

@@ -1,0 +1,1 @@
+"""Quantize a table's columns into bins."""

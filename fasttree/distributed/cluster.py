@@ -1,0 +1,81 @@
+"""The current cluster, and steps on the arrays that it holds, which are chunked by rows."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree.distributed.futures import map_to_array, partitions_of
+from fasttree.extras import import_extra
+
+
+def current_client() -> Any:
+    """The client that Dask would use, or None."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            return distributed.get_client()
+        except ValueError:
+            pass
+    return None
+
+
+class Cluster(NamedTuple):
+    """`threads` is by worker address. `memory` is the least limit of a worker, in bytes."""
+
+    client: Any
+    threads: dict[str, int]
+    memory: float
+
+    @classmethod
+    def current(cls) -> "Cluster":
+        client = import_extra("distributed", "dask").get_client()
+        while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
+            client.wait_for_workers(1)
+        threads = {address: own["nthreads"] for address, own in sorted(workers.items())}
+        return cls(
+            client, threads, min(own["memory_limit"] or math.inf for own in workers.values())
+        )
+
+    @property
+    def n_threads(self) -> int:
+        return sum(self.threads.values())
+
+    def threads_in_turn(self) -> list[str]:
+        """The worker of each thread: every worker's first, then the second ones, and so on."""
+        turns = range(max(self.threads.values()))
+        return [worker for turn in turns for worker, n in self.threads.items() if turn < n]
+
+    def submit(self, step: Callable[..., Any], *futures: Any, near: str | None = None) -> Any:
+        """`near` is a wish. Dask moves the task if that worker is gone."""
+        wish = {"workers": [near], "allow_other_workers": True} if near else {}
+        return self.client.submit(step, *futures, pure=False, **wish)
+
+
+def chunk_lengths(array: Any) -> tuple[int, ...]:
+    return array.chunks[0]
+
+
+def spread(client: Any, array: np.ndarray, lengths: tuple[int, ...]) -> Any:
+    """An array of this process as one that the cluster holds, in chunks of so many rows."""
+    arrays = import_extra("dask.array", "dask")
+    return client.persist(arrays.from_array(array, (lengths, *array.shape[1:]), name=False))
+
+
+def map_chunks(step: Callable[..., np.ndarray], arrays: list[Any], like: np.ndarray) -> Any:
+    """A Dask array of `step` on the same chunk of each Dask array, or on None."""
+    client = current_client()
+    lengths = chunk_lengths(arrays[0])
+    chunks = [
+        [None] * len(lengths) if own is None else partitions_of(client, own) for own in arrays
+    ]
+    return map_to_array(client, step, chunks, lengths, like)
+
+
+def in_whole_blocks(array: Any, block_rows: int) -> Any:
+    """A Dask array whose chunks begin at multiples of `block_rows`, near where they began."""
+    ends = np.unique(
+        np.minimum(-(-np.cumsum(array.chunks[0]) // block_rows) * block_rows, len(array))
+    )
+    return array.rechunk({0: tuple(np.diff(ends[ends > 0], prepend=0).tolist())})

@@ -1,0 +1,60 @@
+"""Dask collections as a future for each partition, and back."""
+
+import functools
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fasttree.extras import import_extra
+
+_MERGED_AT_ONCE = 8
+
+
+def is_array(collection: Any) -> bool:
+    """Rather than a frame or series, which would also answer with a column named "chunks"."""
+    return hasattr(type(collection), "chunks")
+
+
+def in_whole_rows(array: Any) -> Any:
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def partitions_of(client: Any, collection: Any) -> list[Any]:
+    """A future for each partition, or each chunk of an array's rows."""
+    if not is_array(collection):
+        return client.compute(collection.to_delayed())
+    array = client.persist(in_whole_rows(collection))
+    return sorted(client.futures_of(array), key=lambda future: future.key[1])
+
+
+def map_to_array(
+    client: Any,
+    step: Callable[..., np.ndarray],
+    inputs: Sequence[Sequence[Any]],
+    lengths: Sequence[int],
+    like: np.ndarray,
+) -> Any:
+    """A Dask array whose chunks are `map(step, *inputs)`, with `lengths` rows `like` these."""
+    name = f"fasttree-rows-{uuid.uuid4().hex}"
+    chunks = (tuple(lengths), *zip(like.shape[1:]))
+    keys = [(name, at, *[0] * (like.ndim - 1)) for at in range(len(lengths))]
+    graph = dict(zip(keys, client.map(step, *inputs, key=keys), strict=True))
+    return import_extra("dask.array", "dask").Array(graph, name, chunks, meta=like[:0])
+
+
+def _merge_all(merge: Callable[[Sequence[Any]], Any], *results: Any) -> Any:
+    return merge(results)
+
+
+def merge_in_tree(client: Any, merge: Callable[[Sequence[Any]], Any], futures: list[Any]) -> Any:
+    """A future of `merge(results)`, taken a few at a time so that no worker receives them all."""
+    step = functools.partial(_merge_all, merge)
+    while True:
+        runs = (
+            futures[at : at + _MERGED_AT_ONCE] for at in range(0, len(futures), _MERGED_AT_ONCE)
+        )
+        futures = [client.submit(step, *run, pure=False) for run in runs]
+        if len(futures) == 1:
+            return futures[0]

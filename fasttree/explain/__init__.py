@@ -1,1 +1,0 @@
-"""What a fitted model says, and why."""

@@ -1,0 +1,104 @@
+"""A schema as plain values or as JSON, and back with every field checked."""
+
+from typing import Any
+
+from fasttree.data.columns import ColumnType, Numbers
+from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
+from fasttree.data.times import TIME_KINDS, Times
+from fasttree.storage.container import require
+from fasttree.storage.values_json import from_json, to_json
+from fasttree_kernels.records import FEATURE_MASK, MAX_LEVEL_BINS
+
+
+def field(record: dict[str, Any], name: str, *kinds: type) -> Any:
+    """An entry that has exactly one of these types."""
+    require(type(record[name]) in kinds, f"{name} has the wrong type")
+    return record[name]
+
+
+def integer_field(record: dict[str, Any], name: str, least: int, most: int) -> int:
+    require(least <= field(record, name, int) <= most, f"{name} is out of range")
+    return record[name]
+
+
+def _describe_meaning(column_type: ColumnType) -> dict[str, Any]:
+    if isinstance(column_type, Levels):
+        return {
+            # A kind and not a field, which a reader that knows no pool would pass over.
+            "kind": "pooled levels" if column_type.pooled else "levels",
+            "names": list(column_type.names),
+            "ordered": bool(column_type.ordered),
+            "n_rare": int(column_type.n_rare),
+            "rare_kinds": sorted(column_type.rare_kinds),
+        }
+    if isinstance(column_type, Times):
+        origin = int(column_type.origin)
+        return {
+            "kind": column_type.kind,
+            "unit": column_type.unit,
+            "origin": origin,
+            "zone": column_type.zone,
+        }
+    return {"kind": "numbers", "untyped": column_type.untyped}
+
+
+def _restore_meaning(record: dict[str, Any]) -> ColumnType:
+    if record["kind"] == "numbers":
+        return Numbers(field(record, "untyped", bool))
+    if (pooled := record["kind"] == "pooled levels") or record["kind"] == "levels":
+        names = tuple(field(record, "names", list))
+        ordered = field(record, "ordered", bool)
+        require(ordered or len(names) + pooled <= MAX_LEVEL_BINS, "a column has too many levels")
+        require(not pooled or (bool(names) and not ordered), "a column's levels cannot be pooled")
+        require(len(set(names)) == len(names), "a column has a level twice")
+        kinds = frozenset(map(str, field(record, "rare_kinds", list)))
+        return Levels(names, ordered, integer_field(record, "n_rare", 0, 2**63), kinds, pooled)
+    is_known = record["kind"] in TIME_KINDS and record["unit"] in ("D", "s", "ms", "us", "ns")
+    require(is_known, "a column has an unknown kind or unit")
+    origin = integer_field(record, "origin", -(2**63), 2**63 - 1)
+    return Times(record["kind"], record["unit"], origin, field(record, "zone", str, type(None)))
+
+
+def describe_schema(schema: Schema) -> dict[str, Any]:
+    """Dicts and lists, around labels and levels that stay as they are."""
+    return {
+        "n_features": int(schema.n_features),
+        "labels": None if schema.labels is None else list(schema.labels),
+        "columns": [
+            {"feature": int(feature), **_describe_meaning(column_type)}
+            for feature, column_type in sorted(schema.column_types.items())
+        ],
+    }
+
+
+def restore_schema(record: dict[str, Any]) -> Schema:
+    n_features = integer_field(record, "n_features", 1, FEATURE_MASK + 1)
+    labels = field(record, "labels", list, type(None))
+    if labels is not None:
+        require(len(labels) == n_features, "the labels do not match the number of features")
+        require(len({isinstance(label, str) for label in labels}) == 1, "only some labels are text")
+    column_types = {}
+    feature = -1
+    for column in field(record, "columns", list):
+        feature = integer_field(column, "feature", feature + 1, n_features - 1)
+        column_types[feature] = _restore_meaning(column)
+    return Schema(n_features, None if labels is None else tuple(labels), column_types)
+
+
+def schema_to_json(schema: Schema) -> dict[str, Any]:
+    """What `json.dumps` takes. A level of a type that files cannot hold raises ValueError."""
+    record = describe_schema(schema)
+    for number, column in enumerate(record["columns"]):
+        try:
+            record["columns"][number] = to_json(column)
+        except ValueError as error:
+            raise ValueError(
+                f"Cannot save the levels of column {schema.label(column['feature'])!r}: {error}. "
+                "Fit on them as text or numbers, or use pickle."
+            ) from None
+    return record | {"labels": to_json(record["labels"])}
+
+
+def schema_from_json(content: dict[str, Any]) -> Schema:
+    return restore_schema(from_json(content))

@@ -1,0 +1,166 @@
+"""The file of a binned table. Kernels trust codes and edges, so opening it checks them all."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree.binning.passes import code_type_of
+from fasttree.data.mapped import blocks_of
+from fasttree.data.schema import Schema
+from fasttree.data.target_columns import Labels, Vector
+from fasttree.data.values import as_objects
+from fasttree.storage.container import Reader, Writer, reading, require, writing
+from fasttree.storage.schema_json import field, integer_field, schema_from_json, schema_to_json
+from fasttree.storage.values_json import from_json, to_json
+from fasttree_kernels.records import MAX_BINS, MAX_ROWS, Bins, Edges
+
+VERSION = 1
+FilePath = str | os.PathLike[str]
+
+_EDGE_TYPES = Edges(np.int64, np.float64, np.float64, np.bool_, np.bool_)  # type: ignore[arg-type]
+_FIRST_HEADER = re.compile(rb"PK\x03\x04.{26}starts\.npy", re.DOTALL)  # Of a zip file's member.
+_CELLS_COMPARED_AT_ONCE = 4096  # NumPy is slow to reduce over short rows.
+
+
+class Content(NamedTuple):
+    """As the attributes of `BinnedTable`."""
+
+    bins: Bins
+    max_bins: int
+    schema: Schema
+    targets: dict[str, Vector]
+
+
+def identify(path: FilePath) -> tuple[int, int, int]:
+    """What changes when a file is replaced or written to."""
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def names_table(X: Any) -> bool:
+    """Whether X is the path of a table's file, whole or not. A pipe is left unread."""
+    if not isinstance(X, str | os.PathLike) or not os.path.isfile(X):
+        return False
+    with open(X, "rb") as file:
+        return _FIRST_HEADER.match(file.read(64)) is not None
+
+
+def check_disk_room(path: FilePath, n_bytes: int) -> None:
+    folder = Path(os.path.realpath(path)).parent
+    if n_bytes > (free := shutil.disk_usage(folder).free):
+        raise OSError(
+            f"Writing the binned table needs {n_bytes:,} bytes in {folder}, but "
+            f"{free:,} are free. Make room, or write it to another disk."
+        )
+
+
+def scratch_codes(path: FilePath, shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """Codes in a nameless file beside `path`. Unlike a container, it can be written twice."""
+    n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    check_disk_room(path, 2 * n_bytes)
+    with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent) as file:
+        if hasattr(os, "posix_fallocate"):  # A full disk would otherwise end the process.
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def _write_target(out: Writer, member: str, name: str, vector: Vector) -> dict[str, Any]:
+    if isinstance(vector, Labels):
+        out.add(member, vector.codes)
+        return {"name": name, "values": to_json(vector.values.tolist())}
+    if vector.dtype.kind in "mM":
+        out.add(member, vector.view(np.int64))
+        return {"name": name, "time_type": vector.dtype.name}
+    out.add(member, vector)
+    return {"name": name}
+
+
+def write_table(path: FilePath, content: Content, is_scratch: bool = False) -> None:
+    """With `is_scratch`, the codes are from `scratch_codes`, and do not stay in memory."""
+    codes, edges = content.bins
+    check_disk_room(path, codes.nbytes + 8 * len(codes) * len(content.targets))
+    with writing(path, "table", VERSION) as out:
+        out.metadata |= {"max_bins": content.max_bins, "schema": schema_to_json(content.schema)}
+        for name, array in edges._asdict().items():
+            out.add(name, array)
+        out.metadata["targets"] = [
+            _write_target(out, f"target{number}", *item)
+            for number, item in enumerate(content.targets.items())
+        ]
+        with out.pieces("codes", codes.dtype, codes.shape) as append:
+            for block in blocks_of(codes) if is_scratch else [codes]:
+                append(block)
+
+
+def _check_edges(edges: Edges, schema: Schema) -> None:
+    starts, uppers, centres, lossless, missing = edges
+    require(tuple(own.dtype for own in edges) == _EDGE_TYPES, "its edges have the wrong types")
+    is_shaped = lossless.shape == missing.shape == (schema.n_features,)
+    is_shaped = is_shaped and starts.shape == (schema.n_features + 1,) and starts[0] == 0
+    is_shaped = is_shaped and uppers.shape == centres.shape == (starts[-1],)
+    require(is_shaped and starts.min() >= 0, "its edges have the wrong shapes")
+    sizes = np.diff(starts)
+    require(sizes.min() >= 1 and sizes.max() <= MAX_BINS, "a feature has too few or many bins")
+    rises = np.append(True, uppers[1:] > uppers[:-1]) & (centres > np.roll(uppers, 1))
+    rises[starts[:-1]] = True
+    require((rises & (centres <= uppers)).all(), "its edges do not rise")
+    require((lossless | (uppers[starts[1:] - 1] == np.inf)).all(), "a feature's last bin is closed")
+    for f, levels in schema.unordered().items():
+        is_numbered = np.array_equal(uppers[starts[f] : starts[f + 1]], np.arange(levels.n_bins))
+        require(is_numbered and lossless[f], f"the bins of {schema.label(f)!r} are not its levels")
+
+
+def _check_codes(codes: np.ndarray, edges: Edges, schema: Schema) -> None:
+    n_features = schema.n_features
+    n_codes = np.diff(edges.starts) + edges.missing
+    run = -(-_CELLS_COMPARED_AT_ONCE // n_features)
+    for block in blocks_of(codes):
+        whole = len(block) // run * run
+        highest = block[:whole].reshape(-1, run * n_features).max(axis=0, initial=0)
+        highest = np.concatenate([highest.reshape(run, -1), block[whole:]]).max(axis=0)
+        for f in np.flatnonzero(highest >= n_codes).tolist():
+            raise ValueError(f"column {schema.label(f)!r} has a code without a bin")
+
+
+def _read_target(source: Reader, member: str, record: Any, n_rows: int, verify: bool) -> Vector:
+    cells = np.asarray(source.mapped(member, verify))
+    require(cells.shape == (n_rows,) and cells.dtype.kind in "biuf", f"{member} is misshapen")
+    if "values" in record:
+        values = from_json(field(record, "values", list))
+        is_coded = cells.dtype == np.int32 and len(set(values)) == len(values)
+        require(
+            is_coded and cells.min() >= -1 and cells.max() < len(values), f"{member} is miscoded"
+        )
+        return Labels(cells, as_objects(values))
+    if "time_type" in record:
+        dtype = np.dtype(field(record, "time_type", str))
+        require(dtype.kind in "mM" and cells.dtype == np.int64, f"{member} holds no times")
+        return cells.view(dtype)
+    return cells
+
+
+def read_table(path: FilePath, verify: bool = True) -> Content:
+    """Codes and targets are mapped. Only the writer of a file may do without `verify`."""
+    with reading(path, "table", VERSION) as source:
+        metadata = source.metadata
+        schema = schema_from_json(metadata["schema"])
+        edges = Edges(*map(source.array, Edges._fields))
+        _check_edges(edges, schema)
+        codes = np.asarray(source.mapped("codes", verify))
+        is_shaped = codes.shape[1:] == (schema.n_features,) and 1 <= len(codes) <= MAX_ROWS
+        require(is_shaped and codes.dtype == code_type_of(edges), "its codes do not suit its edges")
+        if verify:
+            _check_codes(codes, edges, schema)
+        targets = {
+            field(record, "name", str): _read_target(
+                source, f"target{i}", record, len(codes), verify
+            )
+            for i, record in enumerate(field(metadata, "targets", list))
+        }
+        max_bins = integer_field(metadata, "max_bins", 2, MAX_BINS)
+        return Content(Bins(codes, edges), max_bins, schema, targets)

@@ -1,0 +1,122 @@
+"""Read y, with one output or several, into the arrays that `Targets` holds."""
+
+import warnings
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from fasttree.data.inputs import is_collection, is_sparse
+from fasttree.device import array_module, current_device, is_on_device, to_host
+from fasttree.training.labels import encode_labels
+from fasttree.training.vectors import as_finite_floats, as_rows, as_target_vector, host_array
+from fasttree.training.weights import read_sample_weights
+from fasttree_kernels.records import MAX_OUTPUT_SIZE, MAX_OUTPUTS
+
+
+def open_outputs(y: Any) -> Any:
+    """y as an array, unless it is a series or a frame, whose labels are read faster as they are."""
+    if type(y) is np.ndarray or isinstance(y, np.ma.MaskedArray) or y is None:
+        return y
+    if isinstance(y, str) or is_collection(y):  # A column's name, or rows that lie elsewhere.
+        return y
+    if is_on_device(y):
+        return current_device().adopt(y)
+    if is_sparse(y):
+        raise ValueError("y is sparse, which is not supported. Pass y.toarray().")
+    if hasattr(y, "factorize"):  # A pandas series, which narwhals is slow to open.
+        return y
+    opened = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    return y if isinstance(opened, nw.DataFrame | nw.Series) else host_array(y)
+
+
+def _count_columns(y: Any) -> int | None:
+    """None unless y is a table."""
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) != 2:
+        return None
+    if not 1 <= shape[1] <= MAX_OUTPUTS:
+        raise ValueError(f"y has {shape[1]:,} columns, but must have 1 to {MAX_OUTPUTS:,}.")
+    return shape[1]
+
+
+def _columns(y: Any) -> list[Any]:
+    """A frame's columns keep their own types."""
+    if hasattr(y, "iloc"):  # pandas allows names that narwhals does not.
+        return [column for _, column in y.items()]
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [column.to_native() for column in frame.iter_columns()]
+    return list(y.T)
+
+
+def warn_of_column_vector(y: Any) -> None:
+    if _count_columns(y) == 1:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+
+
+def read_labels(y: Any, n_rows: int, n_threads: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each output's sorted classes, and the rows' class numbers. `y` is from `open_outputs`."""
+    columns = _columns(y) if _count_columns(y) else [y]
+    if len(columns) == 1:
+        own, numbers = encode_labels(columns[0], n_rows, n_threads)
+        return [own], numbers
+    classes, parts = zip(*(encode_labels(c, n_rows, n_threads) for c in columns), strict=True)
+    numbers = array_module(y).empty((n_rows, len(parts)), np.int32)
+    firsts = accumulate(map(len, classes), initial=0)
+    for output, (part, first) in enumerate(zip(parts, firsts, strict=False)):
+        numbers[:, output] = part + first
+    return list(classes), numbers
+
+
+def read_numbers(y: Any, n_rows: int, n_threads: int) -> np.ndarray:
+    """(n_rows,) or (n_rows, n_outputs) float64. `y` is from `open_outputs`."""
+    n_outputs = _count_columns(y)
+    if n_outputs in (None, 1):
+        vector = as_target_vector(_columns(y)[0] if n_outputs else y, n_rows)
+        return as_finite_floats("y", vector, n_threads)
+    values = as_finite_floats("y", as_rows("y", y, n_rows, 2), n_threads)
+    if max(values.max(), -values.min()) > MAX_OUTPUT_SIZE:
+        raise ValueError(
+            f"With several outputs, y must lie within ±{MAX_OUTPUT_SIZE:g}, but row "
+            f"{int(abs(values).max(axis=1).argmax())} does not. Scale it down."
+        )
+    return values
+
+
+class LocalVectors(NamedTuple):
+    """Reads y, from `open_outputs`, and the weights, for a table of `n_rows` in this process."""
+
+    n_rows: int
+    n_threads: int
+
+    def labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
+        return read_labels(y, *self)
+
+    def numbers(self, y: Any) -> np.ndarray:
+        return read_numbers(y, *self)
+
+    def weights(self, sample_weight: Any) -> np.ndarray | None:
+        return read_sample_weights(sample_weight, *self)
+
+
+def read_on_host(
+    y: Any, are_labels: bool, n_rows: int, n_threads: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """`read_labels`, or no classes and `read_numbers`, always as (n_rows, n_outputs) of NumPy."""
+    given = open_outputs(y), n_rows, n_threads
+    classes, values = read_labels(*given) if are_labels else ([], read_numbers(*given))
+    return classes, to_host(values).reshape(n_rows, -1)
+
+
+def check_counts(values: np.ndarray) -> None:
+    """Refuse targets that have no Poisson deviance."""
+    if values.min() < 0:
+        row = int(np.asarray(np.nonzero(to_host(values) < 0)[0])[0])
+        raise ValueError(f"criterion='poisson' allows no negative y, but row {row} has one.")
+    if values.max() == 0:
+        raise ValueError("criterion='poisson' needs some positive y, but every y is 0.")

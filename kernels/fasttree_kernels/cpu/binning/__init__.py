@@ -1,0 +1,1 @@
+"""Kernels that place bin edges and turn values into bin codes."""

@@ -1,0 +1,1 @@
+"""Kernels that grow trees: rows, histograms, partitions and leaves."""

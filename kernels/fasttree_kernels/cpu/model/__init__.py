@@ -1,0 +1,1 @@
+"""Kernels that read fitted trees: prediction, pruning and attribution."""

@@ -1,0 +1,1 @@
+"""Kernels that find a node's best split."""

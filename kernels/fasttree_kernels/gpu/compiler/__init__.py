@@ -1,0 +1,1 @@
+"""How GPU kernels are translated from Python to CUDA C."""

@@ -1,0 +1,201 @@
+"""Out-of-bag permutation importance against plain predictions of shuffled rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import fasttree as ft
+from fasttree.inspection import permutation
+
+
+def make_rows(n_rows=80):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 4))
+    return X, 2 * X[:, 0] + X[:, 1] + 0.5 * random.normal(size=n_rows)
+
+
+def by_predicting(forest, X, y, loss, weights, n_repeats, seed):
+    """The same shuffles, with every row predicted from the root by the public methods."""
+    seeds = np.random.RandomState(seed).randint(2**31 - 1, size=len(forest))
+    rises, total = np.zeros((X.shape[1], n_repeats)), 0
+    for tree, drawn, own in zip(forest, forest.estimators_samples_, seeds, strict=True):
+        rows = np.random.default_rng(own).permutation(np.setdiff1d(np.flatnonzero(weights), drawn))
+        before, total = loss(y[rows], tree.predict(X.iloc[rows])), total + weights[rows].sum()
+        for repeat in range(n_repeats):
+            shift = 1 + repeat % (len(rows) - 1)
+            for feature, name in enumerate(X):
+                shuffled = X.iloc[rows].assign(**{name: X[name].array[np.roll(rows, -shift)]})
+                after = loss(y[rows], tree.predict(shuffled))
+                rises[feature, repeat] += weights[rows] @ (after - before)
+    return rises / total
+
+
+def by_row(values):
+    return values.reshape(len(values), -1)
+
+
+@pytest.mark.parametrize(
+    "is_plain, scoring, n_classes, n_outputs, settings",
+    [
+        (False, "r2", 0, 1, {"monotonic_cst": [1, -1, 0, 0]}),
+        (True, "r2", 0, 2, {}),
+        (False, "neg_mean_squared_error", 0, 2, {"max_depth": 3}),
+        (True, "neg_mean_absolute_error", 0, 1, {"criterion": "absolute_error", "max_depth": 3}),
+        (True, "accuracy", 2, 1, {"class_weight": "balanced_subsample", "max_depth": 3}),
+        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2, "class_weight": "balanced"}),
+        (False, "accuracy", 3, 2, {"class_weight": "balanced_subsample", "max_depth": 4}),
+    ],
+)
+def test_importances_are_those_of_plain_predictions(
+    scoring, n_classes, n_outputs, settings, is_plain
+):
+    X, y = make_rows()
+    y = y if n_outputs == 1 else np.column_stack([y, 9 * X[:, 3]])
+    y = (y.argsort(0).argsort(0) ** 2 * n_classes // 80**2) if n_classes else y
+    X = pd.DataFrame(X, columns=list("abcd"))
+    if not is_plain:
+        X.loc[::5, "a"], X.loc[::7, "b"] = np.nan, np.inf
+        X["d"] = pd.Categorical((3 * X["d"]).round().where(X.index % 9 > 0))
+    kind = ft.RandomForestClassifier if n_classes else ft.RandomForestRegressor
+    forest = kind(2, backend="reference", random_state=0, **settings).fit(X, y)
+    given = weights = np.arange(80.0) % 4
+    if scoring == "balanced_accuracy":
+        weights = weights / np.bincount(y, weights)[y]
+    variances = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
+    loss = {
+        "r2": lambda a, b: by_row((a - b) ** 2 / variances).mean(1),
+        "neg_mean_squared_error": lambda a, b: by_row((a - b) ** 2).mean(1),
+        "neg_mean_absolute_error": lambda a, b: by_row(abs(a - b)).mean(1),
+    }.get(scoring, lambda a, b: by_row(a != b).any(1) * 1.0)
+    result = forest.oob_permutation_importance(
+        X, y, scoring=scoring, n_repeats=2, random_state=3, sample_weight=given
+    )
+    wanted = by_predicting(forest, X, y, loss, weights, 2, 3)
+    assert wanted.any()
+    np.testing.assert_allclose(result.importances, wanted, atol=1e-12)
+    np.testing.assert_allclose(result.importances_mean, wanted.mean(1), atol=1e-12)
+    np.testing.assert_allclose(result.importances_std, wanted.std(1), atol=1e-12)
+    with pytest.raises(ValueError, match="y cannot be the training targets"):
+        forest.oob_permutation_importance(X, y[::-1])
+
+
+def test_more_repeats_than_rows_never_make_a_row_its_own_donor():
+    X, y = make_rows(35)
+    X = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    forest = ft.RandomForestRegressor(1, random_state=0).fit(X, y)
+    settings = {"scoring": "neg_mean_absolute_error", "n_repeats": 20, "random_state": 0}
+    wanted = by_predicting(forest, X, y, lambda a, b: abs(a - b), np.ones(35), 20, 0)
+    result = forest.oob_permutation_importance(X, y, **settings)
+    np.testing.assert_allclose(result.importances, wanted, atol=1e-12)
+
+
+def test_many_valued_noise_gets_nothing_though_impurity_favours_it():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"signal": random.integers(2, size=3000), "number": random.random(3000)})
+    X["name"] = pd.Categorical(random.integers(250, size=3000))
+    y = X["signal"] ^ (random.random(3000) < 0.3)
+    forest = ft.RandomForestClassifier(30, max_bins=255, random_state=0).fit(X, y)
+    assert forest.feature_importances_.argmin() == 0
+    signal, *noise = forest.oob_permutation_importance(X, y, random_state=0).importances_mean
+    assert signal > 0.05 and np.abs(noise).max() < signal / 5
+
+
+def test_blocks_estimate_the_fall_on_new_rows_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(permutation, "_BLOCK_CELLS", 1)
+    X, y = make_rows(6000)
+    forest = ft.RandomForestRegressor(4, max_bins=255, random_state=0, n_jobs=1).fit(
+        X[:3000], y[:3000]
+    )
+    result = forest.oob_permutation_importance(X[:3000], y[:3000], random_state=0)
+    shuffled = np.column_stack([X[:3000, 0], X[3000:, 1:]])
+    before, after = (metrics.r2_score(y[3000:], forest[0].predict(x)) for x in (X[3000:], shuffled))
+    assert result.importances_mean[0] == pytest.approx(before - after, rel=0.1)
+    again = forest.set_params(n_jobs=3).oob_permutation_importance(
+        ft.bin_table(X[:3000], 255), y[:3000], random_state=0
+    )
+    np.testing.assert_array_equal(again.importances, result.importances)
+
+
+def test_long_work_returns_to_python_and_goes_on(monkeypatch):
+    X, y = make_rows(4000)
+    many = np.tile(y[:, None], 700)
+    pauses = []
+    monkeypatch.setattr(permutation, "checkpoint", lambda: pauses.append(1))
+    results = [
+        ft.RandomForestRegressor(
+            1, max_depth=5, max_samples=100, random_state=0, backend="reference"
+        )
+        .fit(X, own)
+        .oob_permutation_importance(X, own, n_repeats=8, random_state=0)
+        for own in (y, many)
+    ]
+    assert len(pauses) > 2
+    np.testing.assert_allclose(results[1].importances, results[0].importances, atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [2.0**1000, 2.0**-1000])
+def test_the_scale_of_targets_does_not_matter(scale):
+    X, y = make_rows()
+    plain, scaled = (
+        ft.RandomForestRegressor(2, max_depth=3, random_state=0)
+        .fit(X, own)
+        .oob_permutation_importance(X, own, random_state=0)
+        for own in (y, y * scale)
+    )
+    np.testing.assert_allclose(scaled.importances, plain.importances, atol=1e-12)
+
+
+def test_lone_leaves_have_no_important_feature():
+    X, y = make_rows()[0], np.full(80, 0.1)
+    result = ft.RandomForestRegressor(2).fit(X, y).oob_permutation_importance(X, y)
+    np.testing.assert_array_equal(result.importances, np.zeros((4, 5)))
+    assert list(result.feature_names) == ["x[0]", "x[1]", "x[2]", "x[3]"]
+
+
+def test_the_result_prints_as_a_ranking_of_harmless_text():
+    X, y = make_rows(200)
+    X = pd.DataFrame(np.tile(X[:, ::-1], 8), columns=[f"c{n}" for n in range(32)])
+    X.iloc[:, 4:] = 0.0
+    X = X.rename(columns={"c3": "\x1b[2J"})
+    result = ft.RandomForestRegressor(5, random_state=0).fit(X, y).oob_permutation_importance(X, y)
+    lines = str(result).splitlines()
+    assert "r2" in lines[0] and "the top 30 of 32" in lines[0]
+    assert [line.split()[0] for line in lines[2:4]] == [r"\x1b[2J", "c2"]
+    assert f"{result['importances_mean'][3]:.4g}" in lines[2]
+    assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+def test_rows_that_cannot_be_the_training_rows_are_refused():
+    X, y = make_rows()
+    y = y > 0
+    forest = ft.RandomForestClassifier(2, random_state=0, warm_start=True).fit(X, y)
+    for message, arguments, keywords in [
+        ("X has 79 rows, but fit had 80", (X[1:], y[1:]), {}),
+        ("X cannot be the training rows", (X[::-1], y[::-1]), {}),
+        ("y cannot be the training targets", (X, ~y), {}),
+        ("y has the classes", (X, y + 1), {}),
+        ("y has 2 outputs", (X, np.column_stack([y, y])), {}),
+        ("scoring must be one of 'accuracy'", (X, y), {"scoring": "r2"}),
+        ("n_repeats must be", (X, y), {"n_repeats": 0}),
+        ("two out-of-bag rows", (X, y), {"sample_weight": np.arange(80) == 0}),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            forest.oob_permutation_importance(*arguments, **keywords)
+    forest.set_params(n_estimators=3).fit(X, y).oob_permutation_importance(X, y)
+    with pytest.raises(ValueError, match="tree 3 drew"):
+        forest.set_params(n_estimators=4).fit(-X, y).oob_permutation_importance(X, y)
+    with pytest.raises(ValueError, match="same rows in every fit"):
+        forest.set_params(n_estimators=5).fit(X[1:], y[1:]).oob_permutation_importance(X, y)
+
+
+def test_models_that_know_no_out_of_bag_rows_are_refused():
+    X, y = make_rows()
+    for model in ft.RandomForestRegressor(2, bootstrap=False), ft.DecisionTreeRegressor():
+        with pytest.raises(ValueError, match="bootstrap=True"):
+            model.fit(X, y).oob_permutation_importance(X, y)
+    weighted = ft.RandomForestRegressor(2).fit(X, y, np.arange(80.0))
+    with pytest.raises(ValueError, match="which rows were drawn"):
+        pickle.loads(pickle.dumps(weighted)).oob_permutation_importance(X, y)

@@ -1,0 +1,256 @@
+"""SHAP values against their definition and against the shap package."""
+
+import itertools
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from sklearn.exceptions import NotFittedError
+
+import fasttree as ft
+from fasttree.inspection import shap as engine
+from tests.support.fitted_trees import chain
+
+
+def make_rows(n_rows=120, n_features=5):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, n_features)).astype(np.float32).astype(float)
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.3 * random.normal(size=n_rows)
+
+
+def classes_of(y, n_classes):
+    return y.argsort().argsort() * n_classes // len(y)
+
+
+def joined(values):
+    return np.concatenate(values, axis=-1) if isinstance(values, list) else values
+
+
+def predictions(model, X):
+    return joined(getattr(model, "predict_proba", model.predict)(X))
+
+
+def by_definition(estimator, row):
+    """(n_features, width) from every coalition's expected prediction."""
+    tree, n = estimator.tree_, len(row)
+    values = np.hstack([tree.value[:, at, :count] for at, count in enumerate(tree.n_classes)])
+    known = np.array(list(itertools.product([False, True], repeat=n)))
+    weights = tree.weighted_n_node_samples
+
+    def worth(node):
+        left, right, f = tree.children_left[node], tree.children_right[node], tree.feature[node]
+        if left < 0:
+            return np.tile(values[node], (len(known), 1))
+        if np.isnan(row[f]):
+            goes_left = tree.missing_go_to_left[node]
+        elif tree.splits_by_level[node]:
+            goes_left = tree.levels_go_to_left(node, int(row[f]) + 1)[-1]
+        else:
+            goes_left = row[f] <= tree.threshold[node]
+        chance = np.where(known[:, f], goes_left, weights[left] / weights[node])[:, None]
+        return chance * worth(left) + (1 - chance) * worth(right)
+
+    worths = worth(0)
+    orders = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    return np.array(
+        [orders[known[~has].sum(axis=1)] @ (worths[has] - worths[~has]) for has in known.T]
+    )
+
+
+def assert_exact(model, X, numbers=None, n_rows=3):
+    values, predicted = joined(model.shap_values(X)), predictions(model, X)
+    assert values.shape == (*X.shape, *predicted.shape[1:])
+    totals = values.sum(axis=1) + joined(model.expected_value_)
+    np.testing.assert_allclose(totals, predicted, atol=1e-12)
+    for at in range(min(len(X), 12)):
+        np.testing.assert_array_equal(joined(model.shap_values(X[at : at + 1]))[0], values[at])
+    for row, own in zip((X if numbers is None else numbers)[:n_rows], values, strict=False):
+        wanted = np.mean([by_definition(t, row) for t in getattr(model, "estimators_", [model])], 0)
+        np.testing.assert_allclose(own.reshape(wanted.shape), wanted, atol=1e-12)
+
+
+TARGETS = {
+    "numbers": lambda X, y: y,
+    "numbers, 3 outputs": lambda X, y: np.column_stack([y, X[:, 3] > 0, -y]),
+    "1 class": lambda X, y: np.zeros(len(y), int),
+    "2 classes": lambda X, y: y > 0,
+    "12 classes": lambda X, y: classes_of(y, 12),
+    "classes, 2 outputs": lambda X, y: np.column_stack([classes_of(y, 4), X[:, 3] > 0]),
+}
+
+
+@pytest.mark.parametrize("max_depth", [3, None])
+@pytest.mark.parametrize("kind", TARGETS)
+def test_values_are_those_of_the_definition(kind, max_depth):
+    X, y = make_rows(45)
+    y = TARGETS[kind](X, y)
+    X[::3, 0], X[1::7, 1], X[2::9, 2] = np.nan, np.inf, -np.inf
+    forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
+    model = forest(2, max_depth=max_depth, backend="reference", random_state=0).fit(X, y)
+    X[1, 3] = np.nan
+    assert_exact(model, X)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"criterion": "absolute_error", "max_depth": 4},
+        {"criterion": "poisson", "max_leaf_nodes": 9},
+        {"monotonic_cst": [1, -1, 0, 0, 1]},
+        {"ccp_alpha": 1e9},
+    ],
+)
+def test_medians_constraints_weights_and_lone_leaves(settings):
+    X, y = make_rows(60)
+    model = ft.DecisionTreeRegressor(backend="reference", random_state=0, **settings)
+    assert_exact(model.fit(X, y - y.min(), np.arange(60) % 5 / 3), X)
+
+
+def test_categories_with_unseen_and_missing_levels():
+    X, y = make_rows(200, 3)
+    codes = np.arange(200) * 37 % 100
+    frame = pd.DataFrame({"x": X[:, 0], "town": [f"t{code}" for code in codes]})
+    frame["size"] = pd.Categorical.from_codes(codes % 3, ["S", "M", "L"], ordered=True)
+    model = ft.RandomForestRegressor(2, max_depth=6, backend="reference", random_state=0)
+    model.fit(frame, y + 3 * np.sin(codes) + codes % 3)
+    frame.loc[:1, "town"] = ["new", None]
+    towns = pd.Index(model.feature_levels_[1].names).get_indexer(frame["town"])
+    assert model[0].tree_.splits_by_level.any() and towns[:12].max() >= 64
+    numbers = np.column_stack([X[:, 0], np.where(towns < 0, np.nan, towns), codes % 3])
+    assert_exact(model, frame, numbers, 12)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "numbers, 3 outputs", "2 classes", "12 classes"])
+def test_values_and_shapes_are_those_of_the_shap_package(kind):
+    shap = pytest.importorskip("shap")
+    X, y = make_rows(60, 12)
+    forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
+    model = forest(2, backend="reference", random_state=0).fit(X, TARGETS[kind](X, y))
+    X[::4, 1] = np.nan
+    trees = [
+        {
+            "children_left": tree.children_left,
+            "children_right": tree.children_right,
+            "children_default": np.where(
+                tree.missing_go_to_left, tree.children_left, tree.children_right
+            ),
+            "features": tree.feature,
+            "thresholds": tree.threshold,
+            "values": tree.value.reshape(tree.node_count, -1) / len(model),
+            "node_sample_weight": tree.weighted_n_node_samples,
+        }
+        for tree in (own.tree_ for own in model)
+    ]
+    theirs = shap.TreeExplainer({"trees": trees})
+    np.testing.assert_allclose(model.shap_values(X), theirs.shap_values(X), atol=1e-12, strict=True)
+    np.testing.assert_allclose(model.expected_value_, theirs.expected_value, atol=1e-12)
+
+
+def by_leaves(model, row):
+    """Each leaf's own Shapley integral, for a tree that tests no feature twice on a path."""
+    tree, values = model.tree_, np.zeros(len(row))
+    points, weights = np.polynomial.legendre.leggauss(len(row) // 2)
+    t, sizes = (points[:, None] + 1) / 2, tree.weighted_n_node_samples
+    for path in tree.decision_path(np.flatnonzero(tree.children_left < 0)).tolil().rows:
+        above, below = path[:-1], path[1:]
+        features, shares = tree.feature[above], sizes[below] / sizes[above]
+        follows = (row[features] <= tree.threshold[above]) == (tree.children_left[above] == below)
+        chances = t * follows + (1 - t) * shares
+        others = chances.prod(axis=1, keepdims=True) / chances
+        values[features] += tree.value[path[-1], 0, 0] * (follows - shares) * (weights / 2 @ others)
+    return values
+
+
+def test_a_chain_of_depth_119_is_exact():
+    X, y = np.eye(120), np.arange(120.0)
+    model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
+    assert model.get_depth() == 119
+    assert model.expected_value_ == pytest.approx(59.5, abs=1e-12)
+    np.testing.assert_allclose(model.shap_values(X).sum(axis=1), y - 59.5, atol=1e-11)
+    np.testing.assert_array_equal(model.shap_values(X[60:61]), model.shap_values(X[60:62])[:1])
+    for row in X[0], X[60], np.arange(120.0) % 2:
+        np.testing.assert_allclose(model.shap_values([row])[0], by_leaves(model, row), atol=1e-11)
+
+
+def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
+    X, y = np.column_stack([np.arange(3000.0), np.zeros(3000)]), np.arange(3000.0) % 2
+    model = ft.from_sklearn(sklearn.tree.DecisionTreeRegressor().fit(X, y))
+    assert model.get_depth() > 2000
+    wanted = np.column_stack([y - 0.5, X[:, 1]])
+    np.testing.assert_allclose(model.shap_values(X[::33]), wanted[::33], atol=1e-12)
+
+
+def test_a_chain_of_depth_799_adds_up():
+    X, y = np.eye(800), np.arange(800.0)
+    model = ft.DecisionTreeRegressor(max_depth=1).fit(X[:2], y[:2])
+    model._become(model._model._replace(trees=chain(y, None, 0.5, np.arange(799))), {})
+    X = 1 - X  # Row i leaves the chain at split i.
+    assert model.get_depth() == 799
+    totals = model.shap_values(X[::50]).sum(axis=1)
+    np.testing.assert_allclose(totals, y[::50] - 399.5, atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 79, 80, 81, 300, 5000])
+def test_the_rule_integrates_every_shapley_weight(degree):
+    """A path's integrand is a mixture of these polynomials, with coefficients of at most 1."""
+    t, weights = engine._legendre(engine._count_points(degree + 1))
+    for k in {0, 1, degree // 7, degree // 2, degree}:
+        logs = math.log(math.comb(degree, k)) + k * np.log(t) + (degree - k) * np.log1p(-t)
+        assert weights @ np.exp(logs) == pytest.approx(1 / (degree + 1), abs=1e-13)
+
+
+@pytest.mark.parametrize("scale, offset", [(2.0**1021, 0), (2.0**-900, 0), (1, 2.0**40)])
+def test_the_scale_and_offset_of_targets_do_not_matter(scale, offset):
+    X = np.array(list(itertools.product([0.0, 1], repeat=3)))
+    y = np.array([-7.0, 1, 2, 7, -3, 4, 0, 6])
+    plain, moved = (
+        ft.DecisionTreeRegressor(random_state=0).fit(X, own).shap_values(X)
+        for own in (y, y * scale + offset)
+    )
+    np.testing.assert_allclose(moved / scale, plain, atol=1e-3 if offset else 1e-12)
+
+
+def test_no_bit_depends_on_threads_blocks_or_other_rows(monkeypatch):
+    monkeypatch.setattr(engine, "_LEAST_NODES_PER_GROUP", 100)
+    monkeypatch.setattr(engine, "_LEAST_VISITS_PER_THREAD", 1)
+    X, y = make_rows(150)
+    model = ft.RandomForestClassifier(7, n_jobs=1, random_state=0).fit(X, classes_of(y, 3))
+    wanted = model.shap_values(X)
+    monkeypatch.setattr(engine, "_MOST_BLOCK_BYTES", 1)
+    model.set_params(n_jobs=3)
+    np.testing.assert_array_equal(model.shap_values(X), wanted)
+    np.testing.assert_array_equal(model.shap_values(X[77:78]), wanted[77:78])
+    np.testing.assert_array_equal(model.shap_values(ft.bin_table(X)), wanted)
+
+
+def test_long_work_returns_to_python_and_goes_on(monkeypatch):
+    X, y = make_rows(3000)
+    model = ft.RandomForestRegressor(1, max_bins=255, n_jobs=1, random_state=0).fit(X, y)
+    pauses = []
+    monkeypatch.setattr(engine, "checkpoint", lambda: pauses.append(1))
+    totals = model.shap_values(X).sum(axis=1) + model.expected_value_
+    assert pauses
+    np.testing.assert_allclose(totals, model.predict(X), atol=1e-12)
+
+
+def test_displaying_a_forest_builds_no_explainer(monkeypatch):
+    monkeypatch.delattr(engine, "Explainer")
+    model = ft.RandomForestRegressor(2, random_state=0).fit(*make_rows())
+    assert "expected_value_" in dir(model)
+    assert "RandomForestRegressor" in model._repr_html_()
+
+
+def test_values_follow_a_warm_start_and_leave_no_trace_in_a_pickle():
+    X, y = make_rows()
+    model = ft.RandomForestRegressor(2, warm_start=True, random_state=0)
+    with pytest.raises(NotFittedError):
+        model.shap_values(X)
+    size = len(pickle.dumps(model.fit(X, y)))
+    model.shap_values(X)
+    assert len(pickle.dumps(model)) == size
+    assert_exact(model.set_params(n_estimators=3, max_depth=2).fit(X, y), X, n_rows=1)
+    with pytest.raises(ValueError, match="X has 4 features"):
+        model.shap_values(X[:, :4])
