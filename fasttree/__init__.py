@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fasttree.binning.binned_table import BinnedTable as BinnedTable
-    from fasttree.binning.binned_table import bin_table as bin_table
+    from fasttree.stages import bin_table as bin_table
     from fasttree.display.export import export_graphviz as export_graphviz
     from fasttree.display.export import export_text as export_text
     from fasttree.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
@@ -37,7 +37,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
-    "bin_table": "binning.binned_table",
+    "bin_table": "stages",
     "candidate_splits": "inspection.candidate_splits",
     "depth_curve": "model_selection.depth_curve",
     "export_graphviz": "display.export",

@@ -1,35 +1,116 @@
 """The engine's stages, for libraries that are built on it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
+from fasttree.binning.build import bin_in_process
+from fasttree.criteria import CLASS_CRITERIA, REGRESSION_CRITERIA
+from fasttree.data.inputs import is_collection
 from fasttree.data.levels import Levels
+from fasttree.data.target_columns import as_names
 from fasttree.device import to_host
+from fasttree.distributed import bin_on_cluster
+from fasttree.storage.table_file import FilePath
 from fasttree.threads import checkpoint, even_ranges, run_jobs
-from fasttree.training import params as settings
 from fasttree.training.labels import encode_labels
 from fasttree.training.vectors import as_finite_floats, as_target_vector
 from fasttree.training.weights import read_sample_weights
-from fasttree.validation import choose_threads
+from fasttree.validation import check_choice, choose_threads
 from fasttree_kernels.cpu.grow.float_histogram import add_moments
 
 _CELLS_PER_CALL = 1 << 25
-_LEAST_CELLS_PER_THREAD = 1 << 16
+_MIN_CELLS_PER_THREAD = 1 << 16
+
+
+def bin_table(
+    X: Any,
+    max_bins: int | str = "auto",
+    *,
+    categorical_features: Any = "from_dtype",
+    n_jobs: int | None = None,
+    backend: str = "auto",
+    drop: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None = None,
+    out: FilePath | None = None,
+) -> BinnedTable:
+    """Bin a table. The result is the same for any `n_jobs` and `backend`.
+
+    Parquet, CSV and Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read
+    a batch at a time, and the bins of a Dask collection stay on its cluster. All give the bins that
+    the rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
+    `max_bins` is "auto" or its own.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_features)
+        An array, nested lists, sparse matrix, frame, path or Dask collection. NaN, nulls and masked
+        cells are missing.
+    max_bins : "auto" or int, default="auto"
+        From 2 to 65,535 bins for each feature, besides the one for missing values, as in the
+        estimators.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns of unordered levels, as in the estimators.
+    n_jobs : int, optional
+        The number of threads. None is every core that this process may use.
+    backend : {"auto", "cpu", "cuda", "reference"}, default="auto"
+        "auto" is "cuda" for an array in GPU memory. With "cuda" the bins stay there.
+    drop : str or list of str, optional
+        The columns to leave out.
+    targets : str or list of str, optional
+        The columns to keep as they are, in `table.targets`, and not as features.
+        `fit(table, "price", sample_weight="exposure")` finds them.
+    out : str or path-like, optional
+        Build the bins on disk, save the table to this file, and return it as `BinnedTable.open`
+        would.
+
+    Returns
+    -------
+    BinnedTable
+        The bins, their edges and the columns of `targets`.
+    """
+    n_threads = choose_threads(n_jobs)
+    drop = as_names(drop, "drop")
+    targets = as_names(targets, "targets")
+    if is_collection(X):
+        if out is not None or backend not in ("auto", "cpu"):
+            raise ValueError("A Dask collection is binned on its workers' CPUs, without a file.")
+        return bin_on_cluster(X, max_bins, categorical_features, drop=drop, targets=targets)
+    return bin_in_process(
+        X,
+        max_bins,
+        n_threads=n_threads,
+        backend=backend,
+        categorical_features=categorical_features,
+        drop=drop,
+        targets=targets,
+        out=out,
+    )
 
 
 class Histogram(NamedTuple):
     """One feature's sums by bin. Each array of sums ends with one more bin, for missing values.
 
-    uppers          (n_bins,) a value falls in the first bin whose entry is at least the value
-    count           (n_bins + 1,) int64, the rows of positive weight
-    weight          (n_bins + 1,) their weight
-    sum             (n_bins + 1,) of weight * y; None for classes
-    sum_of_squares  (n_bins + 1,) of weight * y**2; None for classes
-    class_counts    (n_bins + 1, n_classes) the weight of each class; None for regression
-    classes         (n_classes,) the sorted labels of all of y; None for regression
-    levels          for a categorical feature, the names in each bin; none in that of rare levels
+    Attributes
+    ----------
+    uppers : ndarray of shape (n_bins,)
+        A value falls in the first bin whose entry is at least the value.
+    count : ndarray of shape (n_bins + 1,), dtype int64
+        The rows of positive weight.
+    weight : ndarray of shape (n_bins + 1,)
+        Their total weight.
+    sum : ndarray of shape (n_bins + 1,) or None
+        The sum of `weight * y`. None for classes.
+    sum_of_squares : ndarray of shape (n_bins + 1,) or None
+        The sum of `weight * y**2`. None for classes.
+    class_counts : ndarray of shape (n_bins + 1, n_classes) or None
+        The weight of each class. None for regression.
+    classes : ndarray of shape (n_classes,) or None
+        The sorted labels of all of y. None for regression.
+    levels : list of tuple or None
+        For a categorical feature, the names in each bin. The bin of rare levels has none.
     """
 
     uppers: np.ndarray
@@ -67,48 +148,61 @@ def histograms(
 ) -> list[Histogram]:
     """A `Histogram` for each feature. The sums are float64, added in the order of `rows`.
 
-    binned         from `bin_table`
-    y              (n_rows,) for the whole table, as is `sample_weight`
-    rows           those to add up: row numbers (a repeat counts again), a mask, a slice or None
-    sample_weight  at least 0; rows of weight 0 are not counted
-    criterion      "squared_error" for sums of targets; "gini" or "entropy" for class counts
-    n_jobs         threads, which change no result; None is all cores
+    Parameters
+    ----------
+    binned : BinnedTable
+        The result of `bin_table`.
+    y : array-like of shape (n_rows,)
+        The targets of the whole table.
+    rows : array-like, slice or None, default=None
+        The rows to add up: row numbers (a repeat counts again), a mask or a slice. None is all.
+    sample_weight : array-like of shape (n_rows,), optional
+        The weights of the whole table, each at least 0. Rows of weight 0 are not counted.
+    criterion : str, default="squared_error"
+        "squared_error" for sums of targets; "gini" or "entropy" for class counts.
+    n_jobs : int, optional
+        The number of threads, which changes no result. None is all cores.
+
+    Returns
+    -------
+    list of Histogram
+        One for each feature.
     """
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")
-    criteria = (*settings.REGRESSION_CRITERIA, *settings.CLASS_CRITERIA)
+    criteria = (*REGRESSION_CRITERIA, *CLASS_CRITERIA)
     codes, edges = binned.host_bins
     n_threads = choose_threads(n_jobs)
     n_rows, n_features = codes.shape
     classes = None
-    if settings.check_choice("criterion", criterion, criteria) in settings.CLASS_CRITERIA:
+    if check_choice("criterion", criterion, criteria) in CLASS_CRITERIA:
         classes, targets = encode_labels(y, n_rows, n_threads)
     else:
         targets = as_finite_floats("y", as_target_vector(y, n_rows), n_threads)
     targets = to_host(targets)
     weights = read_sample_weights(sample_weight, n_rows, n_threads)
-    numbers = _row_numbers(rows, n_rows)
+    row_numbers = _row_numbers(rows, n_rows)
     n_classes = 0 if classes is None else len(classes)
-    places = edges.starts + np.arange(n_features + 1)
-    sums = np.zeros((places[-1], 2 + (n_classes or 2)))
-    inputs = (targets, np.empty(0) if weights is None else weights, places)
+    first_bins = edges.starts + np.arange(n_features + 1)
+    sums = np.zeros((first_bins[-1], 2 + (n_classes or 2)))
+    inputs = (targets, np.empty(0) if weights is None else weights, first_bins)
 
     def add(features: tuple[int, int]) -> None:
-        n_calls = len(numbers) * (features[1] - features[0]) // _CELLS_PER_CALL + 1
-        for start, stop in even_ranges(len(numbers), n_calls):
+        n_calls = len(row_numbers) * (features[1] - features[0]) // _CELLS_PER_CALL + 1
+        for start, stop in even_ranges(len(row_numbers), n_calls):
             checkpoint()
-            add_moments(codes, numbers[start:stop], *inputs, features, n_classes, sums)
+            add_moments(codes, row_numbers[start:stop], *inputs, features, n_classes, sums)
 
-    n_threads = min(n_threads, len(numbers) * n_features // _LEAST_CELLS_PER_THREAD)
+    n_threads = min(n_threads, len(row_numbers) * n_features // _MIN_CELLS_PER_THREAD)
     run_jobs(add, even_ranges(n_features, n_threads), n_threads)
 
-    def describe(feature: int, uppers: np.ndarray, own: np.ndarray) -> Histogram:
+    def describe(feature: int, uppers: np.ndarray, stats: np.ndarray) -> Histogram:
         column_type = binned.schema[feature]
         levels = column_type.by_bin(uppers) if isinstance(column_type, Levels) else None
-        sizes = Histogram(uppers, own[:, 0].astype(np.int64), own[:, 1], levels=levels)
+        sizes = Histogram(uppers, stats[:, 0].astype(np.int64), stats[:, 1], levels=levels)
         if n_classes:
-            return sizes._replace(class_counts=own[:, 2:], classes=classes)
-        return sizes._replace(sum=own[:, 2], sum_of_squares=own[:, 3])
+            return sizes._replace(class_counts=stats[:, 2:], classes=classes)
+        return sizes._replace(sum=stats[:, 2], sum_of_squares=stats[:, 3])
 
     uppers = np.split(edges.uppers.copy(), edges.starts[1:-1])
-    return list(map(describe, range(n_features), uppers, np.split(sums, places[1:-1])))
+    return list(map(describe, range(n_features), uppers, np.split(sums, first_bins[1:-1])))

@@ -1,43 +1,47 @@
-"""Bin a table once, to fit and predict from it many times."""
+"""A table as bin codes, to fit and predict from many times."""
 
 import hashlib
-from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
-from fasttree.binning.passes import make_bins
-from fasttree.data.inputs import is_collection
 from fasttree.data.mapped import find_map
-from fasttree.data.opening import open_table
 from fasttree.data.readers import Columns, Table, take_block
 from fasttree.data.schema import Schema
 from fasttree.data.table import as_table, count_bins
-from fasttree.data.target_columns import Vector, as_names
+from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.values import Selection
-from fasttree.device import array_module, choose_backend, explaining_memory, is_on_device, to_host
-from fasttree.distributed.binning import CollectionParts, bin_parts
-from fasttree.extras import import_extra
+from fasttree.device import array_module, is_on_device, to_host
+from fasttree.public import public
 from fasttree.storage import table_file
-from fasttree.storage.pickles import check_stamp, stamp
-from fasttree.storage.table_file import Content, FilePath
-from fasttree.validation import choose_threads
+from fasttree.storage.pickles import stamp, unstamp
+from fasttree.storage.schema_json import describe_schema, restore_schema
+from fasttree.storage.table_file import FilePath, TableContent
 from fasttree_kernels.records import Bins, Edges
 
 
+@public
 class BinnedTable(Table):
     """A table as bin codes, made by `bin_table`. `fit` and `predict` take it in place of X.
 
     `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again.
 
-    shape          (n_rows, n_features)
-    feature_names  (n_features,) or None
-    bins           the row-major `codes` (n_rows, n_features), uint8 or uint16, and their `edges`
-    max_bins       the limit that it was binned with, as a number
-    schema         its names, and what the numbers of each column stand for
-    targets        by name, the columns that `bin_table` set aside: `fit(table, "price")` takes one
+    Attributes
+    ----------
+    shape : tuple of int
+        (n_rows, n_features).
+    feature_names : ndarray of shape (n_features,) or None
+        The names of the columns, if they have any.
+    bins : Bins
+        The row-major `codes` of shape (n_rows, n_features), uint8 or uint16, and their `edges`.
+    max_bins : int
+        The limit that the table was binned with.
+    schema : Schema
+        The columns' names, and what the numbers of each stand for.
+    targets : dict
+        By name, the columns that `bin_table` set aside. `fit(table, "price")` takes one.
     """
 
     float_type = np.dtype(np.float64)
@@ -60,12 +64,28 @@ class BinnedTable(Table):
         The whole file is checked first, and a damaged one raises ValueError. Processes that open
         one file, or get the table from joblib, share its memory. Replacing the file is safe, but
         it must not be written to while it is open.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file.
+
+        Returns
+        -------
+        BinnedTable
+            The table, whose codes and targets stay on the disk until they are read.
         """
-        return _open_file(path, verify=True)
+        return open_table_file(path, verify=True)
 
     def save(self, path: FilePath) -> None:
-        """Write the table and its targets to one file. A failure leaves an earlier one whole."""
-        content = Content(self.host_bins, self.max_bins, self.schema, self.targets)
+        """Write the table and its targets to one file. A failure leaves an earlier one whole.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
+        content = TableContent(self.host_bins, self.max_bins, self.schema, self.targets)
         table_file.write_table(path, content)
 
     def __repr__(self) -> str:
@@ -95,18 +115,40 @@ class BinnedTable(Table):
         raise TypeError("A BinnedTable holds bin codes, not values: only fasttree can read it.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamp(vars(self) | {"bins": self.host_bins, "on_device": False})
+        targets = {
+            name: (vector.codes, vector.values) if isinstance(vector, Labels) else vector
+            for name, vector in self.targets.items()
+        }
+        plain = {
+            "bins": (to_host(self.bins.codes), self.bins.edges._asdict()),
+            "schema": describe_schema(self.schema),
+            "targets": targets,
+            "on_device": False,
+        }
+        return stamp(vars(self) | plain)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"targets": {}, "_file_identity": None} | check_stamp(state, self))
-        # joblib sends a mapped array as its file's name. Only the file that was checked is safe.
-        mapped = find_map(self.bins.codes)
+    def __setstate__(self, stamped: dict[str, Any]) -> None:
+        state, pickle_format = unstamp(stamped, self)
+        codes, edges = state["bins"]
+        if pickle_format == 2:  # It held the library's own records.
+            state["on_device"] = state.pop("on_card")
+        else:
+            edges = Edges(**edges)
+            state["schema"] = restore_schema(state["schema"])
+            state["targets"] = {
+                name: Labels(*vector) if isinstance(vector, tuple) else vector
+                for name, vector in state["targets"].items()
+            }
+        vars(self).update(state)
+        self._check_mapped_file(codes)
+        self.bins = Bins(as_kernel_array(codes), Edges(*map(as_kernel_array, edges)))
+
+    def _check_mapped_file(self, codes: np.ndarray) -> None:
+        """joblib sends a mapped array as its file's name. Only the file that was checked is safe."""
+        mapped: Any = find_map(codes)
         is_saved = mapped is not None and mapped.mode == "c" and self._file_identity
-        if is_saved and table_file.identify(mapped.filename) != self._file_identity:  # type: ignore[union-attr, arg-type]
+        if is_saved and table_file.identify(mapped.filename) != self._file_identity:
             raise ValueError("The file of this BinnedTable has been replaced. Open it again.")
-        self.bins = Bins(
-            as_kernel_array(self.bins.codes), Edges(*map(as_kernel_array, self.bins.edges))
-        )
 
     def check_settings(self, max_bins: int | str, categorical_features: Any) -> None:
         """Refuse settings that ask for other bins than these."""
@@ -153,24 +195,19 @@ class BinnedTable(Table):
         return values.take(self.bins.codes[start:stop] + firsts)
 
 
-class ClusterTable(BinnedTable):
-    """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
+def lossy_fingerprint(table: BinnedTable) -> str | None:
+    """What identifies a table's edges, or None if it loses nothing, which spares the hash."""
+    return None if table.lossless else table.fingerprint
 
-    Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
-    `targets` holds Dask collections.
-    """
 
-    def __getitem__(self, rows: Any) -> BinnedTable:
-        raise TypeError("A table on a cluster cannot be indexed. Select rows before binning them.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        raise TypeError("A table on a cluster cannot be pickled: its bins are on the workers.")
-
-    def save(self, path: FilePath) -> None:
-        raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
-
-    def columns(self, rows: Selection, features: Selection) -> Columns:
-        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
+def check_bins(table: Table, fingerprint: str | None) -> None:
+    """Refuse bins that a threshold may cut through. `fingerprint` is that of the model's edges."""
+    if isinstance(table, BinnedTable) and lossy_fingerprint(table) not in (None, fingerprint):
+        raise ValueError(
+            "This BinnedTable has other bin edges than those that the trees were fitted on, so "
+            "predictions would be inexact. Pass the raw rows, or bin all rows once and index "
+            "that table for both fit and predict."
+        )
 
 
 def open_if_saved(X: Any) -> Any:
@@ -178,7 +215,7 @@ def open_if_saved(X: Any) -> Any:
     return BinnedTable.open(X) if table_file.names_table(X) else X
 
 
-def _open_file(path: FilePath, verify: bool) -> BinnedTable:
+def open_table_file(path: FilePath, verify: bool) -> BinnedTable:
     identity = table_file.identify(path)
     table = BinnedTable(*table_file.read_table(path, verify))
     table._file_identity = identity
@@ -187,75 +224,3 @@ def _open_file(path: FilePath, verify: bool) -> BinnedTable:
 
 def _selects_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
-
-
-def bin_table(
-    X: Any,
-    max_bins: int | str = "auto",
-    *,
-    categorical_features: Any = "from_dtype",
-    n_jobs: int | None = None,
-    backend: str = "auto",
-    drop: str | Sequence[str] | None = None,
-    targets: str | Sequence[str] | None = None,
-    out: FilePath | None = None,
-) -> BinnedTable:
-    """Bin a table. The result is the same for any `n_jobs` and `backend`.
-
-    X                     (n_rows, n_features) array, nested lists, sparse matrix, frame, path or
-                          Dask collection. NaN, nulls and masked cells are missing.
-    max_bins              "auto", or 2 to 65,535 bins for each feature, besides the one for missing
-                          values. This and `categorical_features` are as in the estimators.
-    n_jobs                threads; None is every core that this process may use
-    backend               "auto", "cpu", "cuda" or "reference". "auto" is "cuda" for an array in GPU
-                          memory. With "cuda" the bins stay there.
-    drop                  names of columns to leave out
-    targets               names of columns to keep as they are, in `table.targets`, and not as
-                          features. `fit(table, "price", sample_weight="exposure")` finds them.
-    out                   a path: build the bins on disk, save the table there, and return it as
-                          `BinnedTable.open` would
-
-    Parquet, CSV and Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read
-    a batch at a time, and the bins of a Dask collection stay on its cluster. All give the bins that
-    the rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
-    `max_bins` is "auto" or its own.
-    """
-    n_threads = choose_threads(n_jobs)
-    drop = as_names(drop, "drop")
-    aside = as_names(targets, "targets")
-    count_bins(max_bins)
-    if is_collection(X):
-        if out is not None or backend not in ("auto", "cpu"):
-            raise ValueError("A Dask collection is binned on its workers' CPUs, without a file.")
-        parts = CollectionParts(import_extra("distributed", "dask").get_client(), X, drop, aside)
-        return ClusterTable(*bin_parts(parts, max_bins, categorical_features))
-    if out is not None:
-        table_file.check_disk_room(out, 0)
-    table, vectors = open_table(
-        open_if_saved(X),
-        categorical_features,
-        max_bins,
-        n_threads,
-        drop=drop,
-        aside=aside,
-        row_bytes=None if backend == "cuda" else 0,
-    )
-    n_bins = count_bins(max_bins, table.shape[0])
-    backend = choose_backend(backend, table.on_device)
-    if isinstance(table, BinnedTable):
-        table.check_settings(max_bins, categorical_features)
-        if out is None:
-            return table
-        table.save(out)
-        return _open_file(out, verify=False)
-    empty = None
-    if out is not None:
-        table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])
-        empty = partial(table_file.scratch_codes, out)
-    with explaining_memory(backend):
-        bins = make_bins(table, n_bins, backend, n_threads, empty)
-    if out is None:
-        return BinnedTable(bins, n_bins, table.schema, vectors)
-    content = Content(Bins(to_host(bins.codes), bins.edges), n_bins, table.schema, vectors)
-    table_file.write_table(out, content, is_scratch=True)
-    return _open_file(out, verify=False)

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from fasttree.cli.export import export
-from fasttree.cli.options import Run, fit_options, predict_options
+from fasttree.cli.options import FitOptions, fit_options, predict_options
 from fasttree.cli.process import Program, do_without_pandas
 from fasttree.cli.show import show
 
 
 def _take(record: Any, options: dict[str, Any]) -> Any:
-    """A dataclass of the options that it has fields for, which leave `options`."""
+    """Move the options that the dataclass `record` has fields for into a new one."""
     return record(**{f.name: options.pop(f.name) for f in fields(record) if f.name in options})
 
 
@@ -38,7 +38,7 @@ def fit(**options: Any) -> None:
 
     # A Parquet file that was made from a CSV file often keeps numbers and dates as strings.
     options["parse_strings"] = True
-    run_fit(_take(Run, options), _take(Reading, options), options)
+    run_fit(_take(FitOptions, options), _take(Reading, options), options)
 
 
 @app.command()

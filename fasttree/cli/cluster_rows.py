@@ -1,8 +1,7 @@
 """The rows of a fit on a Dask cluster. Its workers read the files; only the target comes here."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,66 +9,63 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fasttree import distributed
 from fasttree.binning.binned_table import BinnedTable
-from fasttree.cli.rows import ChosenRows, Overview, Rows, overview_of, predict_runs
+from fasttree.cli.rows import ChosenRows, Overview, RowSource, overview_of, predict_batches
 from fasttree.data.files import Files
-from fasttree.distributed.cluster import Cluster, chunk_lengths, spread
-from fasttree.distributed.predict import on_one_thread
-from fasttree.distributed.tables import bin_collection
-from fasttree.extras import import_extra
+from fasttree.model.kinds import ModelSpec
+from fasttree.prediction import Predictor
+from fasttree.training.executor import FitInput
 
-_LEAST_CELLS_PER_PART = 1 << 23
-_TREES_PER_THREAD = 4  # Each step spreads the table again, so steps are longer than here.
-
-
-def _read_part(aside: list[str], part: Files) -> Overview:
-    return overview_of(part, aside, part.batches())
+_MIN_CELLS_PER_PART = 1 << 23
+_TREES_PER_THREAD = 4  # Each step sends the table to the workers again, so steps should be long.
 
 
-class ClusterRows(Rows):
+def _read_part(target_names: list[str], part: Files) -> Overview:
+    return overview_of(part, target_names, part.batches())
+
+
+class ClusterRowSource(RowSource):
     place = "on the cluster"
 
-    def __init__(self, files: Files, client: Any) -> None:
+    def __init__(self, files: Files, cluster: distributed.Cluster) -> None:
         super().__init__(files, stream=True)
-        self._client = client
-        self._ends = list[int]()
-        self._parts = replace(files, n_threads=1).parts(_LEAST_CELLS_PER_PART // len(files.names))
+        self._cluster = cluster
+        self._parts = replace(files, n_threads=1).parts(_MIN_CELLS_PER_PART // len(files.names))
+        self._part_ends: list[int] = []
 
-    def read(self, aside: list[str], on_rows: Callable[[int], None]) -> Overview:
-        found = []
-        for future in self._client.map(partial(_read_part, aside), self._parts, pure=False):
-            found.append(future.result())
-            self._ends.append(len(found[-1].aside) + sum(self._ends[-1:]))
-            on_rows(self._ends[-1])
-        tables, n_missing, n_skipped = zip(*found, strict=True)
+    def read(self, target_names: list[str], on_rows: Callable[[int], None]) -> Overview:
+        overviews = []
+        n_rows = 0
+        for overview in self._cluster.map(partial(_read_part, target_names), self._parts):
+            overviews.append(overview)
+            n_rows += len(overview.targets)
+            self._part_ends.append(n_rows)
+            on_rows(n_rows)
+        tables, n_missing, n_skipped = zip(*overviews, strict=True)
         return Overview(pa.concat_tables(tables), sum(n_missing, Counter()), sum(n_skipped))
 
     def choose(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
+        masks = np.split(chosen, self._part_ends[:-1])
         pieces = [
-            ChosenRows.of(part, names, source=part.batches, chosen=own)
-            for part, own in zip(self._parts, np.split(chosen, self._ends[:-1]), strict=True)
+            ChosenRows.of(part, names, source=part.batches, chosen=mask)
+            for part, mask in zip(self._parts, masks, strict=True)
         ]
         return replace(super().choose(names, chosen), pieces=pieces)
 
-    def bin(self, rows: ChosenRows, model: Any) -> BinnedTable:
-        return bin_collection(self._client, rows, model.max_bins, model.categorical_features)
+    def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
+        settings = spec.settings
+        return distributed.bin_on_cluster(
+            rows, settings["max_bins"], settings["categorical_features"]
+        )
 
-    def beside(self, table: BinnedTable, *vectors: Any) -> tuple[Any, ...]:
-        """They are sent once, and not at every step."""
-        send = partial(spread, self._client, lengths=chunk_lengths(table.bins.codes))
-        return table, *(None if own is None else send(np.asarray(own)) for own in vectors)
+    def fit_input(self, table: BinnedTable, y: Any, weights: np.ndarray | None) -> FitInput:
+        return distributed.locate_fit(table, y, weights)
 
-    def count_trees_at_once(self, forest: Any) -> int | None:
-        # A step on a cluster forgets its weighted draws, which the out-of-bag score needs.
-        return None if forest.oob_score else _TREES_PER_THREAD * Cluster.current().n_threads
+    def count_trees_at_once(self, spec: ModelSpec) -> int:
+        return _TREES_PER_THREAD * self._cluster.n_threads
 
-    def predict(self, rows: ChosenRows, model: Any) -> np.ndarray:
-        shared = self._client.submit(on_one_thread, model, pure=False)
-        tasks = [self._client.submit(predict_runs, shared, own, pure=False) for own in rows.pieces]
-        return np.concatenate([run for runs in self._client.gather(tasks) for run in runs])
-
-
-@contextlib.contextmanager
-def rows_on_cluster(files: Files, address: str) -> Iterator[ClusterRows]:
-    with import_extra("distributed", "dask").Client(address) as client:
-        yield ClusterRows(files, client)
+    def predict(self, rows: ChosenRows, predictor: Predictor) -> np.ndarray:
+        on_one_thread = predictor._replace(n_jobs=1)
+        by_part = self._cluster.map(predict_batches, list(rows.pieces), on_one_thread)
+        return np.concatenate([predicted for part in by_part for predicted in part])

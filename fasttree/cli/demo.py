@@ -19,11 +19,11 @@ from fasttree.display.words import counted
 from fasttree.threads import count_threads, run_jobs
 
 _TASK = Task.CLASSIFICATION
-_MOST_ROWS_FOR_SKLEARN = 30_000  # It takes about a second on so many.
+_MAX_ROWS_FOR_SKLEARN = 30_000  # It takes about a second on so many.
 _DEPTH = 10
 
 
-class Split(NamedTuple):
+class _Dataset(NamedTuple):
     X_train: np.ndarray
     y_train: np.ndarray
     X_test: np.ndarray
@@ -39,7 +39,7 @@ def run_demo(n_rows: int) -> None:
     X, y = pixels.astype(np.float32), digits % 2  # Like the next table, so one compile serves both.
     held = hold_out(len(y), share=0.2, seed=0)
     forest = fasttree.RandomForestClassifier(random_state=0)
-    sizes = sorted({min(n_rows, _MOST_ROWS_FOR_SKLEARN), n_rows})
+    sizes = sorted({min(n_rows, _MAX_ROWS_FOR_SKLEARN), n_rows})
     # The tables are made while the first kernels compile, and before anything is timed.
     jobs: list[Any] = [partial(forest.fit, X[~held], y[~held])]
     jobs += [partial(_generated, n) for n in sizes]
@@ -47,7 +47,7 @@ def run_demo(n_rows: int) -> None:
         _, small, *large = run_jobs(call, jobs, count_threads(None))
     _compare(
         "Handwritten digits (bundled with scikit-learn), odd or even, a forest of 100 trees",
-        Split(X[~held], y[~held], X[held], y[held]),
+        _Dataset(X[~held], y[~held], X[held], y[held]),
         forest,
         ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
     )
@@ -58,33 +58,33 @@ def run_demo(n_rows: int) -> None:
         fasttree.DecisionTreeClassifier(max_depth=_DEPTH, random_state=0),
         tree.DecisionTreeClassifier(max_depth=_DEPTH, random_state=0),
     )
-    for split in large:
-        _compare(title, split, fasttree.DecisionTreeClassifier(max_depth=_DEPTH, random_state=0))
+    for data in large:
+        _compare(title, data, fasttree.DecisionTreeClassifier(max_depth=_DEPTH, random_state=0))
     click.echo("\nOn your own file: fasttree fit DATA --target COLUMN")
 
 
-def _generated(n_rows: int) -> Split:
-    return Split(*make_table(n_rows, _TASK), *make_table(n_rows // 4, _TASK, seed=1))
+def _generated(n_rows: int) -> _Dataset:
+    return _Dataset(*make_table(n_rows, _TASK), *make_table(n_rows // 4, _TASK, seed=1))
 
 
-def _timed_fit(model: Any, split: Split) -> float:
+def _timed_fit(model: Any, data: _Dataset) -> float:
     with status("Fitting"), Stopwatch().running() as watch:
-        model.fit(split.X_train, split.y_train)
+        model.fit(data.X_train, data.y_train)
     return watch.seconds
 
 
-def _compare(title: str, split: Split, ours: Any, theirs: Any = None) -> None:
+def _compare(title: str, data: _Dataset, ours: Any, theirs: Any = None) -> None:
     def score(predicted: Any) -> str:
-        return scores_text(scores(_TASK, split.y_test, predicted))
+        return scores_text(scores(_TASK, data.y_test, predicted))
 
-    n_rows, n_features = split.X_train.shape
+    n_rows, n_features = data.X_train.shape
     click.echo(f"\n{title}: {n_rows:,} rows, {n_features} features")
-    _timed_fit(ours, split)  # It compiles or loads whatever the timed fit needs.
-    seconds = _timed_fit(ours, split)
-    rows = [["fasttree", score(ours.predict(split.X_test)), seconds_text(seconds)]]
+    _timed_fit(ours, data)  # It compiles or loads whatever the timed fit needs.
+    seconds = _timed_fit(ours, data)
+    rows = [["fasttree", score(ours.predict(data.X_test)), seconds_text(seconds)]]
     if theirs is not None:
-        their_seconds = _timed_fit(theirs, split)
+        their_seconds = _timed_fit(theirs, data)
         times = [seconds_text(their_seconds), f"{their_seconds / seconds:.1f}x as long"]
-        rows.append(["scikit-learn", score(theirs.predict(split.X_test)), *times])
-    name, guess = best_guess(_TASK, split.y_train)
+        rows.append(["scikit-learn", score(theirs.predict(data.X_test)), *times])
+    name, guess = best_guess(_TASK, data.y_train)
     print_rows([*rows, [f"baseline ({name})", score(guess)]])

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, RuntimeError)
-_OWN = (click.ClickException, click.exceptions.Exit, BrokenPipeError, SystemExit)
+_LEFT_TO_CLICK = (click.ClickException, click.exceptions.Exit, BrokenPipeError, SystemExit)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _RETRY_SECONDS = 0.05
 
@@ -72,7 +72,7 @@ class Commands(click.Group):
             with warnings.catch_warnings(), _stopping_on_signals(received):
                 warnings.showwarning = _show_warning  # type: ignore[assignment]
                 return super().invoke(context)
-        except _OWN:  # After a broken pipe, Click ends quietly.
+        except _LEFT_TO_CLICK:  # After a broken pipe, Click ends quietly.
             raise
         except BaseException as error:
             if os.environ.get("FASTTREE_TRACEBACK"):

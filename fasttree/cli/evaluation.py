@@ -7,14 +7,14 @@ import numpy as np
 from fasttree.cli.options import Task
 from fasttree.training.labels import encode_labels
 
-_LEAST_HELD_OUT_ROWS = 2
+_MIN_HELD_OUT_ROWS = 2
 
 
 def hold_out(n_rows: int, share: float, seed: int) -> np.ndarray:
     """(n_rows,) bool: the rows to score on."""
     held = np.zeros(n_rows, bool)
     if share:
-        n_test = max(_LEAST_HELD_OUT_ROWS, round(share * n_rows))
+        n_test = max(_MIN_HELD_OUT_ROWS, round(share * n_rows))
         if n_test >= n_rows:
             raise ValueError(
                 f"Holding out {n_test} of {n_rows} rows leaves none to fit on. Give --test-size 0."

@@ -3,43 +3,65 @@
 import contextlib
 import os
 import time
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
+from fasttree import distributed
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.cli import report as reporting
 from fasttree.cli.checkpoints import Checkpoint, grow_in_steps
+from fasttree.cli.cluster_rows import ClusterRowSource
 from fasttree.cli.errors import one_line
 from fasttree.cli.evaluation import best_guess, hold_out, scores
-from fasttree.cli.options import KINDS, Run, Task
+from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
-from fasttree.cli.rows import Overview, Rows
+from fasttree.cli.rows import Overview, RowSource
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.cli.target import Target, name_class_weights, read_target, read_weights
+from fasttree.criteria import CRITERIA
 from fasttree.data.files import Files, Reading, open_files
-from fasttree.data.levels import Levels
-from fasttree.data.schema import Schema
-from fasttree.estimators import plain
-from fasttree.model.packing import count_trees
-from fasttree.training.params import CLASS_CRITERIA, REGRESSION_CRITERIA
+from fasttree.model.kinds import MODEL_KINDS, ModelKind, ModelSpec
+from fasttree.model.model import Model
+from fasttree.prediction import Predictor
+from fasttree.storage.model_file import SavedModel, write_model
+from fasttree.training.forest import ForestTrainer
+from fasttree.training.tree import fit_tree
 
 _OPTION_NAMES = {"n_estimators": "trees"}
 
 
-def _estimator(kind: str, task: Task) -> Any:
+class _Outcomes(NamedTuple):
+    """The target and the weights of some rows."""
+
+    y: Any
+    weights: np.ndarray | None
+
+    def take(self, mask: np.ndarray) -> "_Outcomes":
+        return _Outcomes(self.y[mask], None if self.weights is None else self.weights[mask])
+
+
+class _Fitted(NamedTuple):
+    model: Model
+    out_of_bag: dict[str, Any]
+    n_resumed_trees: int = 0
+
+
+def _model_kind(family: str, task: Task) -> ModelKind:
     ending = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
-    return getattr(plain, KINDS[kind] + ending)
+    return MODEL_KINDS[FAMILIES[family] + ending]
 
 
-def _check_options(run: Run, kind: str, settings: dict[str, Any]) -> None:
-    """What can be refused before any file is read."""
-    known = _estimator(kind, Task.CLASSIFICATION)()._parameters()
-    for name in sorted(settings.keys() - known.keys()):
+def _check_options(run: FitOptions, family: str, settings: dict[str, Any]) -> None:
+    """Refuse what can be refused before any file is read."""
+    kind = _model_kind(family, Task.CLASSIFICATION)
+    for name in sorted(settings.keys() - kind.defaults.keys()):
         option = _OPTION_NAMES.get(name, name).replace("_", "-")
-        raise click.UsageError(f"--{option} does not apply to --model {kind}.")
-    if run.resume and not (run.output and "n_estimators" in known):
+        raise click.UsageError(f"--{option} does not apply to --model {family}.")
+    if run.resume and not (run.output and kind.is_forest):
         raise click.UsageError("--resume completes a forest, and needs its -o MODEL.")
     if str(run.output) == "-":
         raise click.UsageError("A model is binary: name a file with -o.")
@@ -49,200 +71,213 @@ def _check_options(run: Run, kind: str, settings: dict[str, Any]) -> None:
         raise click.UsageError("--stream and --no-stream do not apply with --scheduler.")
 
 
-def _asked_task(run: Run, settings: dict[str, Any]) -> Task | None:
-    if run.task or settings.get("criterion") in REGRESSION_CRITERIA:
-        return run.task or Task.REGRESSION
-    is_for_classes = settings.get("criterion") in CLASS_CRITERIA or "class_weight" in settings
-    return Task.CLASSIFICATION if is_for_classes else None
+def _asked_task(run: FitOptions, settings: dict[str, Any]) -> Task | None:
+    """The task that the options give or imply."""
+    if run.task:
+        return run.task
+    if criterion := CRITERIA.get(settings.get("criterion", "")):
+        return Task.CLASSIFICATION if criterion.is_classification else Task.REGRESSION
+    return Task.CLASSIFICATION if "class_weight" in settings else None
 
 
 def _choose_features(
-    run: Run, files: Files, overview: Overview
+    run: FitOptions, files: Files, overview: Overview
 ) -> tuple[list[str], dict[str, str]]:
-    """Their names, and the reason for each column that is left out unasked."""
-    if not len(overview.aside):
+    """The features' names, and the reason for each column that is left out unasked."""
+    if not len(overview.targets):
         raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
     names = [name for name in files.names if name not in (run.target, run.weight)]
-    empty = {name: "empty" for name in names if overview.n_missing[name] == len(overview.aside)}
+    empty = {name: "empty" for name in names if overview.n_missing[name] == len(overview.targets)}
     if len(empty) == len(names):
         raise ValueError(f"{run.data[0]} has no column to predict {run.target!r} from.")
     return [name for name in names if name not in empty], files.left_out | empty
 
 
-def _make_model(
-    run: Run, kind: str, settings: dict[str, Any], target: Target, files: Files, names: list[str]
-) -> Any:
-    if "class_weight" in settings and target.task is Task.REGRESSION:
+def _make_spec(
+    run: FitOptions,
+    family: str,
+    given: dict[str, Any],
+    target: Target,
+    files: Files,
+    features: list[str],
+) -> ModelSpec:
+    if "class_weight" in given and target.task is Task.REGRESSION:
         raise ValueError("--class-weight does not apply to regression. Use --weight COLUMN.")
-    model = _estimator(kind, target.task)(**settings)
-    if isinstance(settings.get("class_weight"), dict):
-        model.class_weight = name_class_weights(model.class_weight, target.values)
+    kind = _model_kind(family, target.task)
+    settings = {**kind.defaults, **given}
+    if isinstance(given.get("class_weight"), dict):
+        settings["class_weight"] = name_class_weights(given["class_weight"], target.values)
     if run.categorical:
-        unordered = [name for name in names if files.columns[name].kind == "categories"]
-        model.categorical_features = sorted({*unordered, *run.categorical})
-    return model
+        unordered = [name for name in features if files.columns[name].kind == "categories"]
+        settings["categorical_features"] = sorted({*unordered, *run.categorical})
+    return ModelSpec(kind, settings, kind.name)
 
 
-def _describe_columns(
-    run: Run, files: Files, overview: Overview, schema: Schema
-) -> list[dict[str, Any]]:
-    column_types = {schema.label(feature): schema[feature] for feature in range(schema.n_features)}
-    roles = dict.fromkeys(column_types, "feature") | {run.target: "target", run.weight: "weight"}
-    columns = []
-    for name, own in files.columns.items():
-        column = {"name": name, "role": roles.get(name), "kind": own.kind}
-        facts: dict[str, Any] = {"description": own.description}
-        if isinstance(levels := column_types.get(name), Levels):
-            facts |= {"levels": list(levels.names), "n_rare_levels": levels.n_rare}
-            if own.kind != levels.kind:
-                facts |= {"kind": levels.kind, "description": levels.kind}
-        if name in roles:
-            columns.append(column | facts | {"n_missing": overview.n_missing[name]})
-    return columns
+def _open_files(run: FitOptions, reading: Reading, n_jobs: int | None) -> Files:
+    named = [*filter(None, [run.weight]), *run.categorical]
+    with status("Opening"):
+        files = open_files(run.data, reading, target=run.target, known=named, n_threads=n_jobs)
+    if run.output:
+        check_output(run.output, files.paths)
+        checkpoint = Checkpoint.beside(run.output)
+        if checkpoint.exists() and not run.resume:
+            message = f"Warning: starting afresh; --resume would go on from {checkpoint}"
+            click.echo(message, err=True)
+    return files
 
 
-def _grow(run: Run, model: Any, training: Any, rows: Rows) -> tuple[Any, int]:
-    """The fitted model, and how many of its trees came from a checkpoint."""
-    n_at_once = rows.count_trees_at_once(model) if hasattr(model, "n_estimators") else None
-    if n_at_once is None:
+@contextlib.contextmanager
+def _open_rows(run: FitOptions, files: Files) -> Iterator[RowSource]:
+    if run.scheduler:
+        with distributed.Cluster.connect(run.scheduler) as cluster:
+            yield ClusterRowSource(files, cluster)
+    else:
+        yield RowSource(files, run.stream)
+
+
+def _split_rows(
+    run: FitOptions, outcomes: _Outcomes, seed: int
+) -> tuple[np.ndarray, _Outcomes, _Outcomes]:
+    """The mask of the held-out rows, and the outcomes of the training and the held-out rows."""
+    is_held_out = hold_out(len(outcomes.y), run.test_size, seed)
+    test = outcomes.take(is_held_out)
+    if test.weights is not None and len(test.weights) and not test.weights.any():
+        raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
+    return is_held_out, outcomes.take(~is_held_out), test
+
+
+def _fit(
+    run: FitOptions, spec: ModelSpec, table: BinnedTable, train: _Outcomes, rows: RowSource
+) -> _Fitted:
+    fit_input = rows.fit_input(table, *train)
+    if not spec.kind.is_forest:
         with status("Growing"):
-            return model.fit(*rows.beside(*training)), 0
+            return _Fitted(fit_tree(spec, fit_input), {})
+
+    trainer = ForestTrainer(spec, fit_input)
+    n_trees = trainer.n_missing
     checkpoint = None
-    finished = None
     if run.output and not run.output.is_char_device():  # Nothing belongs beside /dev/null.
-        checkpoint = Checkpoint(run.output, run.checkpoint_every, model, training)
+        checkpoint = Checkpoint(run.output, run.checkpoint_every, spec, (table, *train))
         if run.resume and checkpoint.path.exists():
-            finished = checkpoint.open()
-            click.echo(
-                f"Resuming after {len(finished):,} of {model.n_estimators:,} trees", err=True
-            )
+            trainer.resume(checkpoint.open())
+            click.echo(f"Resuming after {trainer.n_trees:,} of {n_trees:,} trees", err=True)
         elif run.resume:
             click.echo(f"There is no {checkpoint.path}, so the fit starts afresh.", err=True)
-    n_resumed = 0 if finished is None else len(finished)
-    with status("Growing trees", model.n_estimators) as on_trees:
-        arguments = rows.beside(*training)
-        return grow_in_steps(model, arguments, n_at_once, checkpoint, on_trees, finished), n_resumed
+    n_resumed_trees = trainer.n_trees
+    with status("Growing trees", n_trees) as on_trees:
+        grow_in_steps(trainer, rows.count_trees_at_once(spec), checkpoint, on_trees)
+        return _Fitted(trainer.model, trainer.score_out_of_bag(), n_resumed_trees)
 
 
-def _describe_model(model: Any, task: Task) -> dict[str, Any]:
-    trees = model._fitted_model().trees
-    facts = {
-        "estimator": type(model).__name__,
-        "settings": model._parameters(),
-        "n_trees": count_trees(trees),
-        "n_leaves": len(trees.leaf_weights),
+def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dict[str, Any]:
+    """The report's scores. `predicted` is None if no row was held out."""
+    baseline, guess = best_guess(task, *train)
+    if predicted is None:
+        return {"baseline": baseline, "scores": None, "baseline_scores": None}
+    return {
+        "baseline": baseline,
+        "scores": scores(task, test.y, predicted, test.weights),
+        "baseline_scores": scores(task, test.y, guess, test.weights),
     }
-    if hasattr(model, "get_depth"):
-        facts["depth"] = model.get_depth()
-    if task is Task.CLASSIFICATION:
-        facts["classes"] = model.classes_.tolist()
-    shares = model.feature_importances_
-    order = np.argsort(-shares, kind="stable")
-    metric = "accuracy" if "classes" in facts else "r2"
-    drivers = [{"name": model.feature_names_in_[f], "importance": float(shares[f])} for f in order]
-    out_of_bag = {metric: float(model.oob_score_)} if hasattr(model, "oob_score_") else None
-    return {"model": facts, "drivers": drivers, "out_of_bag_scores": out_of_bag}
 
 
-def _save(run: Run, reading: Reading, model: Any, data: dict[str, Any]) -> None:
+def _save(
+    run: FitOptions, reading: Reading, spec: ModelSpec, fitted: _Fitted, data: dict[str, Any]
+) -> None:
     assert run.output
-    spellings = {n: getattr(reading, n) for n in ("decimal", "date_format", "parse_strings")}
-    model.source_ = {
+    source = {
         "target": run.target,
         "n_rows": data["n_rows"],
         "n_held_out": data["n_held_out"],
-        "reading": {"missing": list(reading.missing), "text": list(reading.text), **spellings},
+        "reading": {
+            "missing": list(reading.missing),
+            "text": list(reading.text),
+            "decimal": reading.decimal,
+            "date_format": reading.date_format,
+            "parse_strings": reading.parse_strings,
+        },
     }
-    model.save(run.output)
-    if hasattr(model, "n_estimators"):
+    attributes = fitted.out_of_bag | {"source_": source}
+    write_model(run.output, SavedModel(spec.kind, spec.settings, fitted.model, attributes))
+    if spec.kind.is_forest:
         Checkpoint.beside(run.output).unlink(missing_ok=True)
 
 
-def _open_rows(run: Run, files: Files) -> contextlib.AbstractContextManager[Rows]:
-    if not run.scheduler:
-        return contextlib.nullcontext(Rows(files, run.stream))
-    from fasttree.cli.cluster_rows import rows_on_cluster
-
-    return rows_on_cluster(files, run.scheduler)
+def _data_name(paths: tuple[str, ...]) -> str:
+    name = one_line(", ".join(os.path.basename(path) or path for path in paths[:3]))
+    return f"{name}, ..." if len(paths) > 3 else name
 
 
-def run_fit(run: Run, reading: Reading, options: dict[str, Any]) -> None:
-    """`options` are the estimator's settings. Those that were not given keep its default."""
-    settings = {name: value for name, value in options.items() if value not in (None, {})}
-    kind = run.kind or ("forest" if "n_estimators" in settings else "tree")
-    _check_options(run, kind, settings)
+def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
+    """`options` are the model's settings. Those that were not given keep its default."""
+    given = {name: value for name, value in options.items() if value not in (None, {})}
+    family = run.family or ("forest" if "n_estimators" in given else "tree")
+    _check_options(run, family, given)
     started = time.perf_counter()
-    aside = [run.target, *filter(None, [run.weight])]
-    with status("Opening"):
-        known = [*aside[1:], *run.categorical]
-        n_threads = options["n_jobs"]
-        files = open_files(run.data, reading, target=run.target, known=known, n_threads=n_threads)
-    if run.output:
-        check_output(run.output, files.paths)
-        if (former := Checkpoint.beside(run.output)).exists() and not run.resume:
-            click.echo(f"Warning: starting afresh; --resume would go on from {former}", err=True)
+    files = _open_files(run, reading, options["n_jobs"])
 
     with _open_rows(run, files) as rows:
         with status("Reading rows") as on_rows:
-            overview = rows.read(aside, on_rows)
-        names, left_out = _choose_features(run, files, overview)
-        cells = overview.aside[run.target]
-        n_rows = len(overview.aside)
-        y, task, reason = target = read_target(
-            cells, files.columns[run.target], _asked_task(run, settings)
+            overview = rows.read([run.target, *filter(None, [run.weight])], on_rows)
+        features, left_out = _choose_features(run, files, overview)
+        target = read_target(
+            overview.targets[run.target], files.columns[run.target], _asked_task(run, given)
         )
+        task = target.task
         weights = None
         if run.weight:
-            weights = read_weights(overview.aside[run.weight], files.columns[run.weight])
-        model = _make_model(run, kind, settings, target, files, names)
-        held = hold_out(n_rows, run.test_size, model.random_state)
-        learned, tested = (
-            (y[own], None if weights is None else weights[own]) for own in (~held, held)
-        )
-        if weights is not None and held.any() and not weights[held].any():
-            raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
+            weights = read_weights(overview.targets[run.weight], files.columns[run.weight])
+        spec = _make_spec(run, family, given, target, files, features)
+        seed = spec.settings["random_state"]
+        is_held_out, train, test = _split_rows(run, _Outcomes(target.values, weights), seed)
         read_seconds = time.perf_counter() - started
-        watch = Stopwatch()
 
+        watch = Stopwatch()
         with status("Binning"), watch.running():
-            table = rows.bin(rows.choose(names, ~held), model)
-        data = {
-            "name": one_line(", ".join(os.path.basename(own) or own for own in run.data[:3]))
-            + ", ..." * (len(run.data) > 3),
-            "place": rows.place,
-            "n_rows": n_rows,
-            "n_rows_without_target": overview.n_skipped,
-            "n_held_out": int(held.sum()),
-        }
+            table = rows.bin(rows.choose(features, ~is_held_out), spec)
         report: dict[str, Any] = {
-            "data": data,
-            "columns": _describe_columns(run, files, overview, table.schema),
+            "data": {
+                "name": _data_name(run.data),
+                "place": rows.place,
+                "n_rows": len(is_held_out),
+                "n_rows_without_target": overview.n_skipped,
+                "n_held_out": len(test.y),
+            },
+            "columns": reporting.describe_columns(run, files, overview, table.schema),
             "left_out": left_out,
             "task": task,
-            "task_reason": reason,
+            "task_reason": target.reason,
         }
         if not run.as_json:
             reporting.print_data(report)
-        del overview, cells, target, y, weights  # Growth needs the room.
+        del overview, target, weights  # Growth needs the room.
         with watch.running():
-            model, report["n_resumed_trees"] = _grow(run, model, (table, *learned), rows)
+            fitted = _fit(run, spec, table, train, rows)
+        report["n_resumed_trees"] = fitted.n_resumed_trees
 
         with status("Scoring"):
-            report |= _describe_model(model, task)
-            report["baseline"], guess = best_guess(task, *learned)
-            report["scores"] = report["baseline_scores"] = None
-            if held.any():
-                predicted = rows.predict(rows.choose(names, held), model)
-                report["scores"] = scores(task, tested[0], predicted, tested[1])
-                report["baseline_scores"] = scores(task, tested[0], guess, tested[1])
+            report |= reporting.describe_model(spec, fitted.model, fitted.out_of_bag)
+            predicted = None
+            if is_held_out.any():
+                settings = spec.settings
+                predictor = Predictor(
+                    fitted.model, spec.name, settings["n_jobs"], settings["backend"]
+                )
+                predicted = rows.predict(rows.choose(features, is_held_out), predictor)
+            report |= _score(task, train, test, predicted)
 
     if run.output:
-        _save(run, reading, model, data)
-    report["output"], report["compiled"] = run.output, watch.compiled
+        _save(run, reading, spec, fitted, report["data"])
+    report["output"] = run.output
+    report["compiled"] = watch.compiled
     report["seconds"] = {
         "read": read_seconds,
         "fit": watch.seconds,
         "kernels": watch.kernel_seconds,
         "total": time.perf_counter() - started,
     }
-    (reporting.print_json if run.as_json else reporting.print_results)(report)
+    if run.as_json:
+        reporting.print_json(report)
+    else:
+        reporting.print_results(report)

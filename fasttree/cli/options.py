@@ -11,9 +11,12 @@ from typing import Any
 import click
 from click import Choice, IntRange, option
 
+from fasttree.criteria import CRITERIA
+
+_CRITERIA = [name for name, criterion in CRITERIA.items() if name == criterion.name]
 _DIRECTIONS = {"up": 1, "+1": 1, "1": 1, "down": -1, "-1": -1}
 # The estimators' names, without the task.
-KINDS = {
+FAMILIES = {
     "tree": "DecisionTree",
     "extra-tree": "ExtraTree",
     "forest": "RandomForest",
@@ -27,14 +30,14 @@ class Task(StrEnum):
 
 
 @dataclass(frozen=True)
-class Run:
+class FitOptions:
     """The options of `fit` that are neither an estimator's settings nor ways to read files."""
 
     data: tuple[str, ...]
     target: str
     output: Path | None
     task: Task | None
-    kind: str | None
+    family: str | None
     weight: str | None
     categorical: tuple[str, ...]
     test_size: float
@@ -132,7 +135,9 @@ _machine = _stack(
     _choice("--backend", among=["auto", "cpu", "cuda", "reference"], help="The CPU by default."),
 )
 _settings = _stack(
-    _choice("--model", "kind", among=KINDS, help="One tree by default, or with --trees a forest."),
+    _choice(
+        "--model", "family", among=FAMILIES, help="One tree by default, or with --trees a forest."
+    ),
     _count("--trees", "n_estimators", help="Of a forest: 100 by default."),
     _count("--max-depth", help="No limit by default."),
     _count("--max-leaf-nodes", help="Keep the best splits only."),
@@ -146,7 +151,7 @@ _settings = _stack(
     option(
         "--criterion",
         metavar="NAME",
-        help="gini, entropy, squared_error, absolute_error or poisson.",
+        help=f"{', '.join(_CRITERIA[:-1])} or {_CRITERIA[-1]}.",
     ),
     _choice("--splitter", among=["best", "random"], help="How one tree finds its thresholds."),
     option("--bootstrap/--no-bootstrap", default=None, help="Whether a forest's trees draw rows."),

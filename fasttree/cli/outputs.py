@@ -34,7 +34,7 @@ def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
     check_writable(output)
 
 
-def _mend(cells: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
+def _change_where(cells: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
     return pc.if_else(wanted, change(cells), cells) if wanted.true_count else cells
 
 
@@ -60,15 +60,17 @@ def _as_cells(values: Any, name: str, is_terminal: bool) -> Any:
         cells = pc.replace_substring_regex(cells, _CONTROLS, "\N{REPLACEMENT CHARACTER}")
     if (is_formula := matches(cells, _FORMULA)).true_count:
         is_formula = pc.and_not(is_formula, matches(cells, _NUMBER))
-        cells = _mend(cells, is_formula, lambda own: pc.binary_join_element_wise("'", own, ""))
-    return _mend(cells, matches(cells, _NEEDS_QUOTES), _quoted)
+        cells = _change_where(
+            cells, is_formula, lambda texts: pc.binary_join_element_wise("'", texts, "")
+        )
+    return _change_where(cells, matches(cells, _NEEDS_QUOTES), _quoted)
 
 
 def _as_lines(columns: dict[str, Any], separator: str, is_terminal: bool) -> Any:
     """The rows' bytes, end to end."""
-    *cells, last = (_as_cells(own, name, is_terminal) for name, own in columns.items())
+    *cells, last = (_as_cells(values, name, is_terminal) for name, values in columns.items())
     if not cells:  # Readers skip an empty line.
-        last = _mend(last, pc.equal(last, ""), _quoted)
+        last = _change_where(last, pc.equal(last, ""), _quoted)
     join = pc.JoinOptions(null_handling="replace")
     lines = pc.binary_join_element_wise(last, "", "\n", options=join)
     if cells:

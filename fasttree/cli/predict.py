@@ -22,9 +22,8 @@ from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS
 from fasttree.device import choose_backend
 from fasttree.model.model import Model
-from fasttree.model.predict import predict_class_numbers, predict_values
-from fasttree.storage import container
-from fasttree.storage.model_state import VERSION, read_state, restore_model
+from fasttree.prediction import Query
+from fasttree.storage.model_file import file_options_of, read_model
 from fasttree.threads import count_threads
 
 _BATCH_CELLS = (1 << 22, 1 << 24)
@@ -40,7 +39,7 @@ def _as_arrow(classes: np.ndarray) -> Any:
         return pa.array(list(map(str, classes)))
 
 
-class _Predictor:
+class _ResultColumns:
     """Turns a batch into the arrays of `fields`: each output's prediction, then the shares."""
 
     def __init__(self, model: Model, proba: bool, n_threads: int, backend: str) -> None:
@@ -48,26 +47,29 @@ class _Predictor:
             raise ValueError("--proba needs a model of classes, but this one predicts numbers.")
         self._model = model
         self._proba = proba
-        self._machine = (n_threads, backend)
+        self._n_threads = n_threads
+        self._backend = backend
         self._labels = list(map(_as_arrow, model.classes))
-        types = [pa.dictionary(pa.int32(), own.type) for own in self._labels]
+        types = [pa.dictionary(pa.int32(), labels.type) for labels in self._labels]
         self.fields = list(zip_longest(model.result_names(proba), types, fillvalue=pa.float64()))
 
     def __call__(self, batch: Any) -> list[Any]:
-        trees, schema, output_spec, *_ = self._model
-        query = (trees, schema.conform(batch, "the model"), output_spec, *self._machine)
-        shape = (len(batch), -1)
+        model = self._model
+        table = model.schema.conform(batch, "the model")
+        query = Query(model, table, self._n_threads, self._backend)
+        by_output = (len(batch), -1)
         if not self._labels:
-            return list(map(pa.array, predict_values(*query).reshape(shape).T))
+            return list(map(pa.array, query.values().reshape(by_output).T))
         if self._proba:
-            shares = predict_values(*query)
-            numbers = [shares[:, own].argmax(axis=1) for own in output_spec.class_slices()]
+            shares = query.values()
+            slices = model.output_spec.class_slices()
+            winners = [shares[:, classes].argmax(axis=1) for classes in slices]
         else:
             shares = np.empty((0, 0))
-            numbers = list(predict_class_numbers(*query).reshape(shape).T)
+            winners = list(query.class_numbers().reshape(by_output).T)
         labels = (
-            pa.DictionaryArray.from_arrays(own.astype(np.int32), labels, safe=False)
-            for own, labels in zip(numbers, self._labels, strict=True)
+            pa.DictionaryArray.from_arrays(numbers.astype(np.int32), names, safe=False)
+            for numbers, names in zip(winners, self._labels, strict=True)
         )
         return [*labels, *map(pa.array, shares.T)]
 
@@ -75,13 +77,13 @@ class _Predictor:
 def _as_written(schema: Schema) -> Schema:
     """Levels of a type that files lack, such as intervals, or of several, match by their text."""
     column_types = dict(schema.column_types)
-    for feature, own in column_types.items():
-        if isinstance(own, Levels) and own.names and own.value_kinds not in _STORED_KINDS:
-            texts = tuple(map(str, own.names))
+    for feature, levels in column_types.items():
+        if isinstance(levels, Levels) and levels.names and levels.value_kinds not in _STORED_KINDS:
+            texts = tuple(map(str, levels.names))
             if len(set(texts)) < len(texts):
                 label = schema.label(feature)
                 raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
-            column_types[feature] = replace(own, names=texts, rare_kinds=frozenset())
+            column_types[feature] = replace(levels, names=texts, rare_kinds=frozenset())
     return replace(schema, column_types=column_types)
 
 
@@ -108,22 +110,20 @@ def run_predict(
     n_jobs: int | None,
     backend: str | None,
 ) -> None:
-    with container.reading(model, "model", VERSION) as file:
-        state = read_state(file)
-        fitted = restore_model(state)
-        source = state.record["attributes"].get("source_", {})
-        former = Reading(**source.get("reading", {}))
-    do_without_pandas()  # Levels of its types have imported it by now.
-    if "unfinished" in source:
+    saved = read_model(model)
+    fitted = saved.model
+    former = Reading(**file_options_of(saved.attributes) or {})
+    do_without_pandas()  # Only now: reading a model whose levels have pandas' types imports it.
+    if "unfinished" in saved.attributes.get("source_", {}):
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
     columns = _as_written(fitted.schema)
     files = open_files(data, _as_in_fit(reading, former), schema=columns, n_threads=n_jobs)
     # The columns are matched now, also for a model without names or with numbers for them.
     fitted = fitted._replace(schema=replace(columns, labels=tuple(files.names)))
-    machine = count_threads(n_jobs), choose_backend(backend or "auto", False)
-    predictor = _Predictor(fitted, proba, *machine)
+    backend = choose_backend(backend or "auto", False)
+    results = _ResultColumns(fitted, proba, count_threads(n_jobs), backend)
     kept = list(dict.fromkeys(keep))
-    schema = pa.schema([*files.stored_schema(kept), *predictor.fields])
+    schema = pa.schema([*files.stored_schema(kept), *results.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"The output would have two columns called {name!r}.")
@@ -138,5 +138,5 @@ def run_predict(
         status("Predicting rows", files.n_rows, is_wanted=output is not None) as on_rows,
     ):
         for batch, copied in files.batches_keeping(kept, n_rows=n_rows):
-            write([*(own.combine_chunks() for own in copied.columns), *predictor(batch)])
+            write([*(column.combine_chunks() for column in copied.columns), *results(batch)])
             on_rows(n_done := n_done + len(batch))

@@ -5,14 +5,67 @@ import math
 from typing import Any
 
 import click
+import numpy as np
 
 from fasttree.cli.evaluation import scores_text, seconds_text
+from fasttree.cli.options import FitOptions
 from fasttree.cli.printing import print_rows
+from fasttree.cli.rows import Overview
+from fasttree.data.files import Files
 from fasttree.data.files.reading import some_of
+from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
 from fasttree.display.words import counted
+from fasttree.model.kinds import ModelSpec
+from fasttree.model.model import Model
+from fasttree.validation import choose_threads
 
 _DRIVERS_SHOWN = 5
 _BAR_WIDTH = 20
+
+
+def describe_columns(
+    run: FitOptions, files: Files, overview: Overview, schema: Schema
+) -> list[dict[str, Any]]:
+    column_types = {schema.label(feature): schema[feature] for feature in range(schema.n_features)}
+    roles = dict.fromkeys(column_types, "feature") | {run.target: "target", run.weight: "weight"}
+    columns = []
+    for name, file_column in files.columns.items():
+        column = {"name": name, "role": roles.get(name), "kind": file_column.kind}
+        details: dict[str, Any] = {"description": file_column.description}
+        if isinstance(levels := column_types.get(name), Levels):
+            details |= {"levels": list(levels.names), "n_rare_levels": levels.n_rare}
+            if file_column.kind != levels.kind:
+                details |= {"kind": levels.kind, "description": levels.kind}
+        if name in roles:
+            columns.append(column | details | {"n_missing": overview.n_missing[name]})
+    return columns
+
+
+def describe_model(spec: ModelSpec, model: Model, out_of_bag: dict[str, Any]) -> dict[str, Any]:
+    details = {
+        "estimator": spec.kind.name,
+        "settings": dict(spec.settings),
+        "n_trees": model.n_trees,
+        "n_leaves": len(model.trees.leaf_weights),
+    }
+    if model.is_forest:
+        importances = model.feature_importances(choose_threads(spec.settings["n_jobs"]))
+    else:
+        view = model.view()
+        details["depth"] = view.max_depth
+        importances = view.compute_feature_importances()
+    if model.classes:
+        details["classes"] = model.classes[0].tolist()
+    drivers = [
+        {"name": model.schema.label(feature), "importance": float(importances[feature])}
+        for feature in np.argsort(-importances, kind="stable").tolist()
+    ]
+    out_of_bag_scores = None
+    if out_of_bag:
+        metric = "accuracy" if model.classes else "r2"
+        out_of_bag_scores = {metric: float(out_of_bag["oob_score_"])}
+    return {"model": details, "drivers": drivers, "out_of_bag_scores": out_of_bag_scores}
 
 
 def _column_text(column: dict[str, Any]) -> str:
@@ -64,9 +117,9 @@ def print_results(report: dict[str, Any]) -> None:
         click.echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
     if report["out_of_bag_scores"]:
         click.echo(f"Out of bag: {scores_text(report['out_of_bag_scores'])}")
-    if drivers := [own for own in report["drivers"][:_DRIVERS_SHOWN] if own["importance"]]:
+    if drivers := [entry for entry in report["drivers"][:_DRIVERS_SHOWN] if entry["importance"]]:
         click.echo("Main drivers, by their share of the fall in impurity:")
-        shares = ((repr(own["name"]), own["importance"]) for own in drivers)
+        shares = ((repr(entry["name"]), entry["importance"]) for entry in drivers)
         print_rows([(name, f"{x:6.1%}", "#" * round(x * _BAR_WIDTH)) for name, x in shares])
     n_fitted = counted(report["data"]["n_rows"] - n_held, "row")
     parts = [f"Fitted {n_fitted} in {seconds_text(times['fit'])}"]

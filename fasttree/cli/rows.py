@@ -9,29 +9,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttree.binning.binned_table import BinnedTable, bin_table
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.binning.build import bin_in_process
 from fasttree.data.files import Files
 from fasttree.data.memory import memory_bytes
-from fasttree.threads import count_threads
+from fasttree.model.kinds import ModelSpec
+from fasttree.prediction import Predictor
+from fasttree.training.executor import FitInput
+from fasttree.validation import choose_threads
 
 _SHARE_OF_MEMORY = 0.2  # The most that the typed table may take before it is read again instead.
 _PREDICTED_BYTES = 1 << 26  # Enough rows to repay preparing a large forest.
 
 
 class Overview(NamedTuple):
-    """`aside` is a Table of the target and the weights. `n_missing` is by column."""
+    """What a first pass finds. `targets` is an Arrow table of the target and the weights."""
 
-    aside: Any
-    n_missing: Counter[str]
+    targets: Any
+    n_missing: Counter[str]  # By column.
     n_skipped: int
 
 
-def overview_of(files: Files, aside: list[str], batches: Iterable[Any]) -> Overview:
-    types = pa.schema({name: files.columns[name].type for name in aside})
+def overview_of(files: Files, target_names: list[str], batches: Iterable[Any]) -> Overview:
+    types = pa.schema({name: files.columns[name].type for name in target_names})
     tables = [types.empty_table()]
     n_missing = Counter[str]()
     for batch in batches:
-        tables.append(batch.select(aside))
+        tables.append(batch.select(target_names))
         for name, cells in zip(batch.column_names, batch.columns, strict=True):
             is_float = pa.types.is_floating(cells.type)
             n_missing[name] += pc.sum(pc.is_nan(cells), min_count=0).as_py() if is_float else 0
@@ -39,18 +43,23 @@ def overview_of(files: Files, aside: list[str], batches: Iterable[Any]) -> Overv
     return Overview(pa.concat_tables(tables), n_missing, files.n_skipped)
 
 
-def predict_runs(model: Any, files: Files) -> list[np.ndarray]:
-    """The predictions, for runs of batches."""
-    results = []
+def _merged_batches(files: Files) -> Iterator[Any]:
     waiting = []
     n_bytes = 0
     for batch in files.batches():
         waiting.append(batch)
-        if (n_bytes := n_bytes + batch.get_total_buffer_size()) > _PREDICTED_BYTES:
-            results.append(model.predict(pa.concat_tables(waiting)))
+        n_bytes += batch.get_total_buffer_size()
+        if n_bytes > _PREDICTED_BYTES:
+            yield pa.concat_tables(waiting)
             waiting = []
             n_bytes = 0
-    return [*results, model.predict(pa.concat_tables(waiting))] if waiting else results
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def predict_batches(predictor: Predictor, files: Files) -> list[np.ndarray]:
+    """The predictions for all rows, in a few arrays."""
+    return [predictor.query(rows).predictions() for rows in _merged_batches(files)]
 
 
 @dataclass(kw_only=True)
@@ -76,7 +85,7 @@ class ChosenRows(Files):
 
     @property
     def is_text(self) -> bool:
-        return False  # `Rows` has decided what to hold.
+        return False  # `RowSource` has decided what to hold.
 
     def parts(self, least_rows: int = 1) -> list[Files]:
         return list(self.pieces) or [self]
@@ -86,15 +95,15 @@ class ChosenRows(Files):
     ) -> Iterator[Any]:
         start = 0
         for batch in self.source(list(self.columns if names is None else names)):
-            own = self.chosen[start : start + len(batch)]
+            is_chosen = self.chosen[start : start + len(batch)]
             start += len(batch)
-            if len(own) == len(batch) and own.any():
-                yield batch if own.all() else batch.take(np.flatnonzero(own))
+            if len(is_chosen) == len(batch) and is_chosen.any():
+                yield batch if is_chosen.all() else batch.take(np.flatnonzero(is_chosen))
         if start != len(self.chosen):
             raise ValueError("The data has changed while it was being read.")
 
 
-class Rows:
+class RowSource:
     """Rows in this process. Their batches are held if they are small enough, or else read again.
 
     The same steps run on the same batches either way, so the model cannot depend on it.
@@ -102,48 +111,53 @@ class Rows:
 
     def __init__(self, files: Files, stream: bool | None = None) -> None:
         self.files = files
-        self._held = None if stream else list[Any]()
+        self._batches_held = None if stream else list[Any]()
         self._room = _SHARE_OF_MEMORY * memory_bytes() if stream is None else np.inf
 
     @property
     def place(self) -> str:
-        return "streamed" if self._held is None else "in memory"
+        return "streamed" if self._batches_held is None else "in memory"
 
     def _first_pass(self, on_rows: Callable[[int], None]) -> Iterator[Any]:
         n_rows = 0
         for batch in self.files.batches():
             self._room -= batch.get_total_buffer_size()
             if self._room < 0:
-                self._held = None
-            if self._held is not None:
-                self._held.append(batch)
+                self._batches_held = None
+            if self._batches_held is not None:
+                self._batches_held.append(batch)
             on_rows(n_rows := n_rows + len(batch))
             yield batch
 
-    def read(self, aside: list[str], on_rows: Callable[[int], None]) -> Overview:
+    def read(self, target_names: list[str], on_rows: Callable[[int], None]) -> Overview:
         """Every cell is read, so a bad one is found before any tree is grown."""
-        return overview_of(self.files, aside, self._first_pass(on_rows))
+        return overview_of(self.files, target_names, self._first_pass(on_rows))
 
     def batches(self, names: list[str]) -> Iterator[Any]:
-        if self._held is None:
+        if self._batches_held is None:
             return self.files.batches(names)
-        return (batch.select(names) for batch in self._held)
+        return (batch.select(names) for batch in self._batches_held)
 
     def choose(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
         """`chosen` is (n_rows,) bool."""
         return ChosenRows.of(self.files, names, source=self.batches, chosen=chosen)
 
-    def bin(self, rows: ChosenRows, model: Any) -> BinnedTable:
-        settings = {n: getattr(model, n) for n in ("categorical_features", "n_jobs", "backend")}
-        return bin_table(rows, model.max_bins, **settings)
+    def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
+        settings = spec.settings
+        return bin_in_process(
+            rows,
+            settings["max_bins"],
+            n_threads=choose_threads(settings["n_jobs"]),
+            backend=settings["backend"],
+            categorical_features=settings["categorical_features"],
+        )
 
-    def beside(self, table: BinnedTable, *vectors: Any) -> tuple[Any, ...]:
-        """The arguments of `fit`, with the target and the weights where the table is."""
-        return table, *vectors
+    def fit_input(self, table: BinnedTable, y: Any, weights: np.ndarray | None) -> FitInput:
+        return FitInput(table, y, weights)
 
-    def count_trees_at_once(self, forest: Any) -> int | None:
-        """The fewest trees that keep every thread busy. None if they must grow in one fit."""
-        return count_threads(forest.n_jobs)
+    def count_trees_at_once(self, spec: ModelSpec) -> int:
+        """The fewest trees that keep every thread busy."""
+        return choose_threads(spec.settings["n_jobs"])
 
-    def predict(self, rows: ChosenRows, model: Any) -> np.ndarray:
-        return np.concatenate(predict_runs(model, rows))
+    def predict(self, rows: ChosenRows, predictor: Predictor) -> np.ndarray:
+        return np.concatenate(predict_batches(predictor, rows))

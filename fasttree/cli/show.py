@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".html", ".dot")
-_MOST_NODES_PRINTED = 127
+_MAX_NODES_PRINTED = 127
 _DOTS_PER_INCH = 150
-_MOST_PIXELS = 60_000_000
+_MAX_PIXELS = 60_000_000
 
 
 def _echo(text: str) -> None:
@@ -27,7 +27,7 @@ def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
     from fasttree.display.words import counted
 
     view = tree.tree_
-    depth = depth_within(view, _MOST_NODES_PRINTED) if max_depth is None else max_depth
+    depth = depth_within(view, _MAX_NODES_PRINTED) if max_depth is None else max_depth
     _echo(f"{title}: {counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}")
     _echo(text_with_sizes(describe(tree, Wording(above="> ")), depth).rstrip("\n"))
     if max_depth is None and depth < view.max_depth:
@@ -43,10 +43,10 @@ def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
     pyplot.switch_backend("agg")
     with warnings.catch_warnings(record=True) as caught, replacing(output) as temporary:
         figure = plot_tree(tree, max_depth=depth)[0].figure
-        dpi = min(_DOTS_PER_INCH, (_MOST_PIXELS / figure.get_size_inches().prod()) ** 0.5)
+        dpi = min(_DOTS_PER_INCH, (_MAX_PIXELS / figure.get_size_inches().prod()) ** 0.5)
         figure.savefig(temporary, format=output.suffix[1:].lower(), dpi=dpi)
         pyplot.close(figure)
-    for message in dict.fromkeys(str(own.message) for own in caught):
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
         click.echo(f"Warning: {message}", err=True)
 
 

@@ -1,1 +1,22 @@
-"""Binning, growth and prediction on a Dask cluster."""
+"""Binning, growth and prediction on a Dask cluster.
+
+No other package uses Dask. They call the functions below, which import Dask only once they meet a
+Dask collection. A fit goes through `ClusterExecutor`, which `locate_fit` chooses.
+"""
+
+from fasttree.distributed.binned_table import bin_on_cluster
+from fasttree.distributed.cluster import Cluster
+from fasttree.distributed.executor import locate_fit
+from fasttree.distributed.inputs import check_local, computed, is_distributed, take_named_columns
+from fasttree.distributed.predict import map_partitions
+
+__all__ = [
+    "Cluster",
+    "bin_on_cluster",
+    "check_local",
+    "computed",
+    "is_distributed",
+    "locate_fit",
+    "map_partitions",
+    "take_named_columns",
+]

@@ -4,18 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
-from fasttree.distributed.cluster import current_client
-from fasttree.grow.bootstrap import Bootstrap
+from fasttree.distributed.cluster import chunk_lengths, current_client, in_aligned_chunks
+from fasttree.distributed.futures import map_to_array, partitions_of
+from fasttree.grow.bootstrap import Bootstrap, running_shares
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
 
-def _whole_blocks(n_rows: int, start: int, stop: int) -> slice:
+def running_shares_on_cluster(weights: Any) -> tuple[Any, np.ndarray]:
+    """`running_shares` of a Dask array. The running shares stay on the cluster."""
+    client = current_client()
+    weights = in_aligned_chunks(weights, BLOCK_ROWS)
+    pairs = client.map(running_shares, partitions_of(client, weights), pure=False)
+    running = map_to_array(client, itemgetter(0), [pairs], chunk_lengths(weights), np.empty(0))
+    return running, np.concatenate(client.gather(client.map(itemgetter(1), pairs)))
+
+
+def _enclosing_blocks(n_rows: int, start: int, stop: int) -> slice:
     return slice(start - start % BLOCK_ROWS, min(stop + -stop % BLOCK_ROWS, n_rows))
 
 
@@ -35,7 +46,7 @@ def draws_in(windows: Sequence[Window], seed: int) -> np.ndarray:
     block_draws = windows[0].bootstrap.block_draws(seed)
     parts = []
     for bootstrap, start, stop in windows:
-        blocks = _whole_blocks(bootstrap.n_rows, start, stop)
+        blocks = _enclosing_blocks(bootstrap.n_rows, start, stop)
         draws = np.empty(blocks.stop - blocks.start, np.uint32)
         count_draws(int(seed), block_draws, as_kernel_array(bootstrap.running), blocks.start, draws)
         parts.append(draws[start - blocks.start : stop - blocks.start])
@@ -50,7 +61,7 @@ def windows_on_cluster(bootstrap: Bootstrap, lengths: Sequence[int]) -> list[Any
     """A future of a `Window` for each chunk of rows. `running` may be a Dask array."""
     client = current_client()
     bounds = list(pairwise(accumulate(lengths, initial=0)))
-    shares = [bootstrap.running[_whole_blocks(bootstrap.n_rows, *own)] for own in bounds]
+    shares = [bootstrap.running[_enclosing_blocks(bootstrap.n_rows, *rows)] for rows in bounds]
     step = partial(_make_window, replace(bootstrap, running=np.empty(0)))
     inputs = client.compute(shares, traverse=False), *zip(*bounds, strict=True)
     return client.map(step, *inputs, pure=False)

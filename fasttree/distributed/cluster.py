@@ -1,8 +1,10 @@
 """The current cluster, and steps on the arrays that it holds, which are chunked by rows."""
 
+import contextlib
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +23,12 @@ def current_client() -> Any:
     return None
 
 
+def _identity(value: Any) -> Any:
+    return value
+
+
 class Cluster(NamedTuple):
-    """`threads` is by worker address. `memory` is the least limit of a worker, in bytes."""
+    """`threads` is by worker address. `memory` is the lowest limit of a worker, in bytes."""
 
     client: Any
     threads: dict[str, int]
@@ -33,10 +39,16 @@ class Cluster(NamedTuple):
         client = import_extra("distributed", "dask").get_client()
         while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             client.wait_for_workers(1)
-        threads = {address: own["nthreads"] for address, own in sorted(workers.items())}
-        return cls(
-            client, threads, min(own["memory_limit"] or math.inf for own in workers.values())
-        )
+        threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
+        memory = min(worker["memory_limit"] or math.inf for worker in workers.values())
+        return cls(client, threads, memory)
+
+    @classmethod
+    @contextlib.contextmanager
+    def connect(cls, address: str) -> Iterator["Cluster"]:
+        """Make the cluster of this scheduler the current one for a while."""
+        with import_extra("distributed", "dask").Client(address):
+            yield cls.current()
 
     @property
     def n_threads(self) -> int:
@@ -48,9 +60,15 @@ class Cluster(NamedTuple):
         return [worker for turn in turns for worker, n in self.threads.items() if turn < n]
 
     def submit(self, step: Callable[..., Any], *futures: Any, near: str | None = None) -> Any:
-        """`near` is a wish. Dask moves the task if that worker is gone."""
-        wish = {"workers": [near], "allow_other_workers": True} if near else {}
-        return self.client.submit(step, *futures, pure=False, **wish)
+        """The task runs on the worker `near`, unless that worker is gone."""
+        placement = {"workers": [near], "allow_other_workers": True} if near else {}
+        return self.client.submit(step, *futures, pure=False, **placement)
+
+    def map(self, step: Callable[..., Any], items: list[Any], *shared: Any) -> Iterator[Any]:
+        """Yield `step(*shared, item)` for each item, in order. `shared` values are sent once."""
+        sent = [self.submit(partial(_identity, value)) for value in shared]
+        futures = [self.submit(step, *sent, item) for item in items]
+        return (future.result() for future in futures)
 
 
 def chunk_lengths(array: Any) -> tuple[int, ...]:
@@ -68,12 +86,12 @@ def map_chunks(step: Callable[..., np.ndarray], arrays: list[Any], like: np.ndar
     client = current_client()
     lengths = chunk_lengths(arrays[0])
     chunks = [
-        [None] * len(lengths) if own is None else partitions_of(client, own) for own in arrays
+        [None] * len(lengths) if array is None else partitions_of(client, array) for array in arrays
     ]
     return map_to_array(client, step, chunks, lengths, like)
 
 
-def in_whole_blocks(array: Any, block_rows: int) -> Any:
+def in_aligned_chunks(array: Any, block_rows: int) -> Any:
     """A Dask array whose chunks begin at multiples of `block_rows`, near where they began."""
     ends = np.unique(
         np.minimum(-(-np.cumsum(array.chunks[0]) // block_rows) * block_rows, len(array))

@@ -13,11 +13,12 @@ _MERGED_AT_ONCE = 8
 
 
 def is_array(collection: Any) -> bool:
-    """Rather than a frame or series, which would also answer with a column named "chunks"."""
+    """Whether it is a Dask array. The class is asked, as a frame may have a column "chunks"."""
     return hasattr(type(collection), "chunks")
 
 
-def in_whole_rows(array: Any) -> Any:
+def chunked_by_rows(array: Any) -> Any:
+    """The array with every row in one piece."""
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
@@ -25,7 +26,7 @@ def partitions_of(client: Any, collection: Any) -> list[Any]:
     """A future for each partition, or each chunk of an array's rows."""
     if not is_array(collection):
         return client.compute(collection.to_delayed())
-    array = client.persist(in_whole_rows(collection))
+    array = client.persist(chunked_by_rows(collection))
     return sorted(client.futures_of(array), key=lambda future: future.key[1])
 
 
@@ -39,7 +40,7 @@ def map_to_array(
     """A Dask array whose chunks are `map(step, *inputs)`, with `lengths` rows `like` these."""
     name = f"fasttree-rows-{uuid.uuid4().hex}"
     chunks = (tuple(lengths), *zip(like.shape[1:]))
-    keys = [(name, at, *[0] * (like.ndim - 1)) for at in range(len(lengths))]
+    keys = [(name, chunk, *[0] * (like.ndim - 1)) for chunk in range(len(lengths))]
     graph = dict(zip(keys, client.map(step, *inputs, key=keys), strict=True))
     return import_extra("dask.array", "dask").Array(graph, name, chunks, meta=like[:0])
 
@@ -52,9 +53,10 @@ def merge_in_tree(client: Any, merge: Callable[[Sequence[Any]], Any], futures: l
     """A future of `merge(results)`, taken a few at a time so that no worker receives them all."""
     step = functools.partial(_merge_all, merge)
     while True:
-        runs = (
-            futures[at : at + _MERGED_AT_ONCE] for at in range(0, len(futures), _MERGED_AT_ONCE)
+        groups = (
+            futures[start : start + _MERGED_AT_ONCE]
+            for start in range(0, len(futures), _MERGED_AT_ONCE)
         )
-        futures = [client.submit(step, *run, pure=False) for run in runs]
+        futures = [client.submit(step, *group, pure=False) for group in groups]
         if len(futures) == 1:
             return futures[0]

@@ -1,17 +1,17 @@
 """Predict the rows on a cluster a partition at a time, once the result is computed."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fasttree.binning.binned_table import BinnedTable, ClusterTable
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.inputs import is_collection
 from fasttree.data.readers import ArrayTable, Table
 from fasttree.data.schema import Schema
-from fasttree.distributed.binning import layout_of
-from fasttree.distributed.futures import in_whole_rows, is_array
+from fasttree.distributed.binned_table import ClusterTable
+from fasttree.distributed.futures import chunked_by_rows, is_array
+from fasttree.distributed.parts import columns_of
 from fasttree.extras import import_extra
 from fasttree_kernels.records import Bins, Edges
 
@@ -25,24 +25,19 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
     delayed = import_extra("dask", "dask").delayed
     if isinstance(X, ClusterTable):
         parts, lengths = lazy_partitions(X.bins.codes)
-        shared = [delayed(own, traverse=False) for own in (X.bins.edges, X.max_bins, X.schema)]
+        shared = [delayed(value, traverse=False) for value in (X.bins.edges, X.max_bins, X.schema)]
         return [delayed(_as_table)(codes, *shared) for codes in parts], lengths
     if not is_array(X):
         return list(X.to_delayed()), [np.nan] * X.npartitions
-    X = in_whole_rows(X)
+    X = chunked_by_rows(X)
     # An optimised graph lets go of a persisted array's futures, and the cluster then of its chunks.
     return list(X.to_delayed(optimize_graph=False).ravel()), list(X.chunks[0])
 
 
-def on_one_thread(estimator: Any) -> Any:
-    """A copy, which a later fit leaves alone. Each task has one of its worker's threads."""
-    return copy.copy(estimator)._keep_parameters({"n_jobs": 1})
-
-
-def _call(method: Callable[..., Any], estimator: Any, part: Any, like: Any) -> Any:
-    if len(part):
-        return method(estimator, part)
-    return [own[:0] for own in like] if isinstance(like, list) else like[:0]
+def _call(method: Callable[..., Any], model: Any, partition: Any, like: Any) -> Any:
+    if len(partition):
+        return method(model, partition)
+    return [output[:0] for output in like] if isinstance(like, list) else like[:0]
 
 
 def _missing_row(schema: Schema) -> Table:
@@ -51,24 +46,37 @@ def _missing_row(schema: Schema) -> Table:
     return table
 
 
-def map_partitions(method: Callable[..., Any], estimator: Any, X: Any) -> Any:
-    """`method(estimator, X)` as a lazy Dask array, or a list of them, partitioned as X is."""
+def map_partitions(
+    method: Callable[[Any, Any], Any], model: Any, schema: Schema, name: str, X: Any
+) -> Any:
+    """`method(model, X)` as a lazy Dask array, or a list of them, partitioned as X is.
+
+    Parameters
+    ----------
+    model : object
+        It is sent to the workers. It should use one thread, and must not change afterwards.
+    schema : Schema
+        The columns that it was fitted on.
+    name : str
+        What messages call it.
+    """
     delayed = import_extra("dask", "dask").delayed
     arrays = import_extra("dask.array", "dask")
-    schema = estimator._fitted_model().schema
-    if is_collection(X):  # Now, rather than from a worker once the result is computed.
-        layout = layout_of(X)
-        schema.check_columns(layout.labels, layout.n_features, type(estimator).__name__)
-    like = method(estimator, _missing_row(schema))
-    model = delayed(on_one_thread(estimator), traverse=False)
-    parts, lengths = lazy_partitions(X)
-    results = [delayed(_call)(method, model, part, like) for part in parts]
+    if is_collection(X):  # Refuse other columns now, not from a worker once it computes.
+        columns = columns_of(X)
+        schema.check_columns(columns.labels, columns.n_features, name)
+    like = method(model, _missing_row(schema))
+    shared_model = delayed(model, traverse=False)
+    partitions, lengths = lazy_partitions(X)
+    results = [delayed(_call)(method, shared_model, partition, like) for partition in partitions]
 
     def join(chunks: list[Any], row: np.ndarray) -> Any:
-        pairs = zip(chunks, lengths, strict=True)
-        own = [arrays.from_delayed(c, (n, *row.shape[1:]), meta=row[:0]) for c, n in pairs]
-        return arrays.concatenate(own, allow_unknown_chunksizes=True)
+        blocks = [
+            arrays.from_delayed(chunk, (length, *row.shape[1:]), meta=row[:0])
+            for chunk, length in zip(chunks, lengths, strict=True)
+        ]
+        return arrays.concatenate(blocks, allow_unknown_chunksizes=True)
 
     if isinstance(like, list):
-        return [join([result[at] for result in results], row) for at, row in enumerate(like)]
+        return [join([result[i] for result in results], row) for i, row in enumerate(like)]
     return join(results, like)

@@ -1,89 +1,43 @@
-"""What trees and forests share: reading the targets, and predicting."""
+"""The public methods of every model. Each imports its work on use, so that importing is quick."""
 
-from functools import partial
-from typing import Any
+import copy
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fasttree.data.levels import Levels
-from fasttree.data.schema import Schema
-from fasttree.data.table import Table
-from fasttree.device import array_module, choose_backend, is_on_device, to_host
-from fasttree.distributed.cluster import chunk_lengths, current_client
-from fasttree.distributed.collections import (
-    computed,
-    hold_collections,
-    is_on_cluster,
-    open_collection_scoring,
-    open_on_cluster,
-)
-from fasttree.distributed.predict import map_partitions
-from fasttree.distributed.targets import ClusterVectors
-from fasttree.estimators.attribution import Attribution
-from fasttree.estimators.exporting import Exporting
-from fasttree.estimators.pruning import Pruning
-from fasttree.estimators.reading import Reading
-from fasttree.estimators.saving import Saving
-from fasttree.estimators.sources import open_scoring, open_training
-from fasttree.model.model import Model
+from fasttree.estimators.fitted import ModelHolder
 from fasttree.model.output_spec import OutputSpec
-from fasttree.model.predict import predict_class_numbers, predict_values
-from fasttree.training import params as settings
-from fasttree.training.growth import Training
-from fasttree.training.targets import LocalVectors, open_outputs, read_on_host
-from fasttree.training.weights import (
-    ClassWeight,
-    apply_class_weight,
-    check_class_weight,
-)
-from fasttree.validation import choose_threads
-from fasttree_kernels.records import Targets
+from fasttree.storage.model_file import SavedModel, write_model
+from fasttree.training.prune import check_limits, prune_model
+from fasttree.validation import check_choice, check_flag, choose_threads, refuse
 
-Vectors = LocalVectors | ClusterVectors
+if TYPE_CHECKING:
+    from fasttree.display.paths import Explanation, ForestExplanation
+    from fasttree.display.rules import RuleTable
 
 
-class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
+def _as_predicted(values: np.ndarray, output_spec: OutputSpec) -> Any:
+    """Shape the last axis of `values` as `predict_proba` or `predict` has it."""
+    if output_spec.n_classes and output_spec.n_outputs > 1:
+        return [values[..., classes] for classes in output_spec.class_slices()]
+    if output_spec.class_counts == (0,):
+        return values[..., 0][()]
+    return values
+
+
+def _as_names(setting: str, names: Any) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in listed):
+        refuse(setting, names, "a name or a list of names")
+    return listed
+
+
+class Estimator(ModelHolder):
     """The base of all eight classes."""
-
-    def _read_targets(
-        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
-        raise NotImplementedError
-
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: Any, schema: Schema | None = None
-    ) -> Training:
-        """Check the arguments of `fit`. With a `schema`, X is read as the earlier trees read it."""
-        n_threads = choose_threads(self.n_jobs)
-        X, y, sample_weight = hold_collections(X, y, sample_weight)
-        vectors: Vectors
-        table: Table
-        if is_on_cluster(X):
-            binned, y, sample_weight = open_on_cluster(self, X, y, sample_weight, schema)
-            table = binned
-            backend = "cluster"
-            vectors = ClusterVectors(current_client(), chunk_lengths(binned.bins.codes))
-        else:
-            table, y, sample_weight = open_training(self, X, y, sample_weight, schema, n_threads)
-            backend = choose_backend(self.backend, table.on_device)
-            vectors = LocalVectors(table.shape[0], n_threads)
-        learned = self._read_targets(open_outputs(y), sample_weight, vectors, n_threads)
-        return Training(table, *learned, n_threads, backend)
-
-    def _score(self, metric: str, X: Any, y: Any, sample_weight: Any) -> float:
-        from sklearn import metrics  # Slow to import, and many programs never score.
-
-        opening = open_collection_scoring if is_on_cluster(X) else partial(open_scoring, self)
-        X, y, sample_weight = opening(X, y, sample_weight)
-        truth, predicted, weights = map(to_host, computed(y, self.predict(X), sample_weight))
-        if metric == "accuracy_score" and predicted.ndim == 2:  # It takes only outputs of 0 and 1.
-            classes, numbers = read_on_host(truth, True, len(predicted), 1)
-            if (found := numbers.shape[1]) != predicted.shape[1]:
-                raise ValueError(f"y has {found} outputs, but the model has {predicted.shape[1]}.")
-            labels = np.concatenate(classes, dtype=object)[numbers]
-            truth = np.ones(len(labels), bool)
-            predicted = (labels == predicted).all(axis=1)
-        return getattr(metrics, metric)(truth, predicted, sample_weight=weights)
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
@@ -94,106 +48,244 @@ class Estimator(Reading, Attribution, Pruning, Saving, Exporting):
         """
         schema = self._fitted_model().schema
         column_types = (schema[feature] for feature in range(schema.n_features))
-        return [own if isinstance(own, Levels) else None for own in column_types]
+        return [levels if isinstance(levels, Levels) else None for levels in column_types]
 
+    def prune(self, *, max_depth: int | None = None, ccp_alpha: float | None = None) -> Self:
+        """A new, smaller model: the one that a refit with these settings and the same seed gives.
 
-def _name_classes(model: Model, numbers: np.ndarray) -> np.ndarray:
-    """The labels for `predict_class_numbers`: objects if the outputs mix text and numbers."""
-    labels = model.classes[0]
-    if len(model.classes) > 1:
-        kinds = {own.dtype.kind for own in model.classes}
-        is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
-        labels = np.concatenate(model.classes, dtype=object if is_mixed else None)
-        numbers = numbers + array_module(numbers).asarray(model.output_spec.first_classes)
-    if is_on_device(numbers) and labels.dtype.kind in "biuf":
-        return array_module(numbers).asarray(labels)[numbers]
-    return labels[to_host(numbers)]
+        With `max_leaf_nodes`, a refit at that depth may have more splits.
 
+        Parameters
+        ----------
+        max_depth : int, optional
+            The most splits between a root and a leaf, up to the model's own `max_depth`.
+        ccp_alpha : float, optional
+            The cost of a leaf in cost-complexity pruning, from the model's own up.
 
-def _by_output(output_spec: OutputSpec, shares: np.ndarray) -> np.ndarray | list[np.ndarray]:
-    return (
-        shares
-        if output_spec.n_outputs == 1
-        else [shares[:, own] for own in output_spec.class_slices()]
-    )
-
-
-class Classifier(Estimator):
-    """Learning and predicting classes."""
-
-    _criteria = settings.CLASS_CRITERIA
-
-    class_weight: ClassWeight
-    classes_: Any
-    n_classes_: Any
-
-    def _class_weight_of_table(self) -> ClassWeight:
-        """The checked `class_weight`, as far as it applies to the table as a whole."""
-        check_class_weight(self.class_weight, ("balanced",))
-        return self.class_weight
-
-    def _read_targets(
-        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
-        class_weight = self._class_weight_of_table()
-        classes, numbers = vectors.labels(y)
-        weights = vectors.weights(sample_weight)
-        weights = apply_class_weight(class_weight, classes, numbers, weights, n_threads)
-        counts = tuple(map(len, classes))
-        return Targets(numbers, sum(counts), weights), OutputSpec(counts), classes
-
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """(n_rows,) or (n_rows, n_outputs): the class with the largest share, the first in a tie.
-
-        With `check_input` False, an array needs no names although the model has them.
+        Returns
+        -------
+        estimator
+            The new model, whose parameters hold the new limits. It has no out-of-bag attributes,
+            as those need the training rows.
         """
-        if is_on_cluster(X):
-            return map_partitions(Classifier.predict, self, X)
         model = self._fitted_model()
-        return _name_classes(model, predict_class_numbers(*self._query(model, X, check_input)))
+        limits = check_limits(max_depth, ccp_alpha, model.tree_params)
+        pruned = prune_model(model, limits, choose_threads(self.n_jobs))
+        source = {"source_": self.source_} if hasattr(self, "source_") else {}
+        return copy.copy(self)._set_fitted(pruned, source | limits)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted, in every output."""
-        return self._score("accuracy_score", X, y, sample_weight)
+    # ---- Explanations
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """(n_rows, n_classes) shares in the order of `classes_`; a list for several outputs."""
-        if is_on_cluster(X):
-            return map_partitions(Classifier.predict_proba, self, X)
-        query = self._query(self._fitted_model(), X, check_input)
-        return _by_output(query[2], predict_values(*query))
+    def explain(self, row: Any) -> "Explanation | ForestExplanation":
+        """The questions that one row answered, its leaf and the prediction.
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`; -inf for a share of 0."""
-        if is_on_cluster(X):
-            return map_partitions(Classifier.predict_log_proba, self, X)
-        query = self._query(self._fitted_model(), X)
-        shares = predict_values(*query)
-        with np.errstate(divide="ignore"):
-            return _by_output(query[2], np.log(shares, out=shares))
+        A forest sums up its trees' questions by feature. `forest[0].explain(row)` follows one tree.
 
+        Parameters
+        ----------
+        row : dict, Series, 1-D array or table of one row
+            Named values are matched by name.
 
-class Regressor(Estimator):
-    """Learning and predicting numbers."""
-
-    _criteria = settings.REGRESSION_CRITERIA
-
-    def _read_targets(
-        self, y: Any, sample_weight: Any, vectors: Vectors, n_threads: int
-    ) -> tuple[Targets, OutputSpec, list[np.ndarray]]:
-        values = vectors.numbers(y)
-        weights = vectors.weights(sample_weight)
-        return Targets(values, 0, weights), OutputSpec((0,) * (values.size // len(values))), []
-
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """(n_rows,) or (n_rows, n_outputs) float64: the mean value of each row's leaves.
-
-        With `check_input` False, an array needs no names although the model has them.
+        Returns
+        -------
+        Explanation or ForestExplanation
+            It prints itself, and keeps its parts as attributes.
         """
-        if is_on_cluster(X):
-            return map_partitions(Regressor.predict, self, X)
-        return predict_values(*self._query(self._fitted_model(), X, check_input))
+        raise NotImplementedError
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R², as a mean over the outputs."""
-        return self._score("r2_score", X, y, sample_weight)
+    def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
+        """A table with a rule for each leaf.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            List the nodes at this depth in place of the leaves below them.
+        show_missing : bool, default=True
+            False leaves "or missing" out of the text, for tables that have no gaps.
+
+        Returns
+        -------
+        RuleTable
+            It prints with rounded thresholds; `to_pandas()` and `to_dict()` give exact ones.
+            `leaf` is the node's id in `tree_`, as `apply` gives it, and a forest adds the number
+            of its `tree`. `samples` and `weight` are its training rows and their total weight.
+            `prediction` is its class or value, and a classifier's `probability` that class's
+            share. `impurity` is by the model's criterion. `rule` has the merged conditions, which
+            exactly the rows that reach the leaf meet.
+        """
+        raise NotImplementedError
+
+    def shap_values(self, X: Any) -> Any:
+        """Each feature's exact Shapley value in each row's prediction, by path-dependent TreeSHAP.
+
+        A row's values and `expected_value_` add up to `predict`, or for a classifier to
+        `predict_proba`. They are computed on the CPU.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray of float64, or list of ndarray
+            A regressor gives (n_rows, n_features), or (n_rows, n_features, n_outputs). A classifier
+            gives (n_rows, n_features, n_classes), or a list of those for several outputs.
+        """
+        from fasttree.inspection.shap import Explainer
+
+        n_threads = choose_threads(self.n_jobs)
+        explainer = self._cached("explainer", lambda model: Explainer(model, n_threads))
+        # The kernels trust the table to suit this very model, even if another thread refits.
+        table = self._predictor()._replace(model=explainer.model).query(X).table
+        return _as_predicted(explainer.shap_values(table, n_threads), explainer.model.output_spec)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The base of `shap_values`: the mean of the leaves by their training weight.
+
+        A number, (n_outputs,) or (n_classes,); a list for several outputs of classes.
+        """
+        from fasttree.inspection.expected_value import expected_value
+
+        values = self._cached("expected_value_", expected_value)
+        return _as_predicted(values.copy(), self._model.output_spec)
+
+    # ---- Saving and exports
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file, which `fasttree.load` opens without running code.
+
+        The file holds the trees, settings, column names, levels, classes and out-of-bag results,
+        but no attribute that you added. A subclass, a function as a setting, or a level or class
+        of a type of your own raises ValueError before anything is written: pickle such a model.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file. It takes the place of an existing one only once it is complete.
+        """
+        model = self._fitted_model()
+        is_subclass = "_kind" not in vars(type(self))
+        if is_subclass:
+            raise ValueError(
+                f"Cannot save a {type(self).__name__}: a model file holds no code, so it can only "
+                "give back one of fasttree's own eight estimators. Use pickle for a subclass."
+            )
+        write_model(path, SavedModel(self._kind, self._spec().settings, model, vars(self)))
+
+    def to_numbers(self, X: Any) -> np.ndarray:
+        """X as the trees read it, for the models from `to_sklearn` and `to_treelite`.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Rows as `predict` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features), dtype float64
+            A level is its position in `feature_levels_`, and a date or duration a count of its
+            unit. Missing values are NaN. So are unseen levels, unless the column's rare ones are
+            `pooled`: then both have the number after the last position.
+        """
+        table = self._query(X).table
+        return np.array(table.rows(0, table.shape[0]), np.float64)
+
+    def to_sklearn(self) -> Any:
+        """The model as scikit-learn's class of the same name, for tools that need one.
+
+        Splits on unordered categories are refused, and so are those that float32 is too coarse
+        for, as on timestamps.
+
+        Returns
+        -------
+        estimator
+            It predicts the same on float32 input, to which scikit-learn rounds. If the model has
+            ordered categories or dates, give it `to_numbers(X)`.
+        """
+        from fasttree.estimators.to_sklearn import to_sklearn
+
+        return to_sklearn(self)
+
+    def to_treelite(self) -> Any:
+        """The model for treelite, in float64.
+
+        Returns
+        -------
+        treelite.Model
+            It predicts (n_rows, n_outputs, n_classes) shares, or (n_rows, n_outputs, 1) values.
+            If there are categories or dates, give it `to_numbers(X)`.
+        """
+        from fasttree.export.treelite_model import to_treelite
+
+        return to_treelite(self._fitted_model(), choose_threads(self.n_jobs))
+
+    def to_onnx(self, dtype: DTypeLike = "float64") -> Any:
+        """The model as an ONNX graph.
+
+        Parameters
+        ----------
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the numbers that it takes.
+
+        Returns
+        -------
+        onnx.ModelProto
+            If all columns are numbers, its input is "X" of shape (n_rows, n_features). Otherwise
+            each column is an input of shape (n_rows,), by its name: levels as their own values,
+            and dates as int64. Its output is "prediction", or a classifier's "label" and
+            "probabilities".
+        """
+        from fasttree.export.onnx_graph import to_onnx
+
+        if dtype not in ("float32", "float64", np.float32, np.float64):
+            refuse("dtype", dtype, "'float32' or 'float64'")
+        return to_onnx(self._fitted_model(), np.dtype(dtype))
+
+    def to_sql(
+        self,
+        table: str | Sequence[str] = "data",
+        *,
+        dialect: str = "duckdb",
+        keep: str | Sequence[str] = (),
+        proba: bool = False,
+        feature_names: Sequence[str] | None = None,
+    ) -> str:
+        """The model as a SELECT statement.
+
+        Parameters
+        ----------
+        table : str or sequence of str, default="data"
+            The name of a table or view, or the parts of one, such as ("sales", "orders").
+        dialect : {"duckdb", "sqlite"}, default="duckdb"
+            The database that will run it.
+        keep : str or sequence of str, default=()
+            Columns to select beside the prediction, such as a key.
+        proba : bool, default=False
+            Also select each class's share, as "proba_" and the class.
+        feature_names : sequence of str, optional
+            The table's column for each feature. By default the fitted names, or x0, x1 and so on.
+
+        Returns
+        -------
+        str
+            A statement that gives a "prediction" for each row of the table.
+        """
+        from fasttree.export.nodes import column_names
+        from fasttree.export.sql import to_sql
+        from fasttree.export.sql_dialects import DIALECTS
+
+        model = self._fitted_model()
+        names = column_names(model.schema) if feature_names is None else feature_names
+        names = _as_names("feature_names", names)
+        if len(names) != model.schema.n_features:
+            refuse("feature_names", feature_names, f"a list of {model.schema.n_features} names")
+        return to_sql(
+            model,
+            DIALECTS[check_choice("dialect", dialect, DIALECTS)],
+            _as_names("table", table) or [""],
+            names,
+            _as_names("keep", keep),
+            check_flag("proba", proba),
+        )

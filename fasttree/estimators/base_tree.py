@@ -1,93 +1,78 @@
-"""Fitting and inspecting a single tree."""
+"""The methods of single trees."""
 
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
 
-from fasttree.binning.binned_table import BinnedTable
-from fasttree.distributed.collections import check_local, is_on_cluster
-from fasttree.distributed.predict import map_partitions
+from fasttree import distributed
 from fasttree.estimators.base import Estimator
-from fasttree.grow.request import GrowRequest
+from fasttree.estimators.fitted import NOT_METADATA
 from fasttree.model.model import Model
-from fasttree.model.pruning import pruning_path
 from fasttree.model.tree_view import TreeView
-from fasttree.training import growth
-from fasttree.training import params as settings
-from fasttree.training.growth import Training, TreeParams
-
-if TYPE_CHECKING:
-    from sklearn.utils import Bunch
+from fasttree.training.tree import find_pruning_path, fit_tree
+from fasttree.validation import check_flag
 
 
 class BaseTree(Estimator):
     """The base of the four single trees."""
 
-    _list_counts = np.array
+    __metadata_request__fit = NOT_METADATA
 
     max_features_: int
-    _recipe: TreeParams
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
-        X              (n_rows, n_features) array, frame, sparse matrix, BinnedTable or Dask
-                       collection, or the path of files
-        y              (n_rows,) or (n_rows, n_outputs) labels or numbers. This and the weights may
-                       also be the name of a column of X, which is then no feature.
-        sample_weight  (n_rows,) at least 0; rows of weight 0 take no part
-        check_input    False allows skipping checks, but the kernels rely on all those of a fit
-        """
-        settings.check_flag("check_input", check_input)
-        training, tree_params, binned, request = self._prepare(X, y, sample_weight)
-        trees = growth.grow(training, tree_params, request)
-        return self._become_tree(training.model_of(trees, binned), tree_params)
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            An array, frame, sparse matrix, `BinnedTable` or Dask collection, or the path of files.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
+            Labels or numbers, or the name of a column of X, which is then no feature.
+        sample_weight : array-like of shape (n_rows,) or str, optional
+            Weights from 0, or the name of a column of X. Rows of weight 0 take no part.
+        check_input : bool, default=True
+            False allows skipping checks, but the kernels rely on all those of a fit.
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> "Bunch":
+        Returns
+        -------
+        self
+            The fitted tree.
+        """
+        check_flag("check_input", check_input)
+        fit_input = distributed.locate_fit(X, y, sample_weight)
+        return self._set_fitted(fit_tree(self._spec(), fit_input))
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
 
-        ccp_alphas  (n_steps,) rising: the least `ccp_alpha` that prunes each step's branch
-        impurities  (n_steps,) the leaves' total weighted impurity after each step
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            As in `fit`.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
+            As in `fit`.
+        sample_weight : array-like of shape (n_rows,) or str, optional
+            As in `fit`.
+
+        Returns
+        -------
+        Bunch
+            `ccp_alphas` has, rising, the lowest `ccp_alpha` that prunes each step's branch.
+            `impurities` has the leaves' total weighted impurity after each step.
         """
-        from sklearn.base import clone
-        from sklearn.utils import Bunch
-
-        training, tree_params, _, request = clone(self)._prepare(X, y, sample_weight)
-        tree = growth.grow_unpruned(training, tree_params, request)
-        ccp_alphas, impurities = pruning_path(tree, training.output_spec, tree_params.criterion)
-        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
-
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Training, TreeParams, BinnedTable, GrowRequest]:
-        training = self._read_training(X, y, sample_weight)
-        tree_params = growth.make_tree_params(vars(self), self._criteria, training)
-        seeds = settings.tree_seeds(self.random_state)
-        binned = training.bin(self.max_bins)
-        return (
-            training,
-            tree_params,
-            binned,
-            growth.make_request(training, tree_params, binned, seeds),
-        )
-
-    def _become_tree(self, model: Model, tree_params: TreeParams) -> Self:
-        self._become(
-            model, {"max_features_": tree_params.growth.max_features, "_recipe": tree_params}
-        )
-        return self
-
-    def _recipes(self) -> list[TreeParams]:
-        return [self._recipe]
+        spec = clone(self)._spec()  # With a copy of a RandomState, which growth advances.
+        alphas, impurities = find_pruning_path(spec, distributed.locate_fit(X, y, sample_weight))
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     @property
     def tree_(self) -> TreeView:
         """The tree's nodes as a `TreeView`, with scikit-learn's array names and order."""
-        self._fitted_model()
-        built = self._built
-        if "tree_" not in built:
-            built["tree_"] = self._make_view()
-        return built["tree_"]
+        return self._cached("tree_", Model.view)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -95,20 +80,107 @@ class BaseTree(Estimator):
         return self.tree_.compute_feature_importances()
 
     def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
+        """The depth of the tree.
+
+        Returns
+        -------
+        int
+            The most splits between the root and a leaf.
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """The size of the tree.
+
+        Returns
+        -------
+        int
+            The number of leaves.
+        """
         return self.tree_.n_leaves
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """(n_rows,) the index in `tree_` of each row's leaf."""
-        if is_on_cluster(X):
-            return map_partitions(BaseTree.apply, self, X)
-        return self.tree_.node_ids(self._find_leaves(X, check_input)[:, 0])
+        """Find the leaf that each row reaches.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Any kind of table that `fit` takes.
+        check_input : bool, default=True
+            With False, an array needs no names although the model has them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The index in `tree_` of each row's leaf.
+        """
+        if distributed.is_distributed(X):
+            return self._map_partitions(BaseTree.apply, X)
+        return self.tree_.node_ids(self._query(X, check_input).leaves()[:, 0])
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """(n_rows, n_nodes) CSR matrix with a 1 for each node that a row passes."""
-        check_local(X, "decision_path")
+        """Find the nodes that each row passes.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Any kind of table that `fit` takes, but not one on a cluster.
+        check_input : bool, default=True
+            With False, an array needs no names although the model has them.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_nodes)
+            It has a 1 for each node that a row passes.
+        """
+        distributed.check_local(X, "decision_path")
         return self.tree_.decision_path(self.apply(X, check_input))
+
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        max_depth: int | str | None = "auto",
+        feature_names: Any = None,
+        class_names: Any = None,
+        show_missing: bool | str = "auto",
+        highlight: Any = None,
+    ) -> str | None:
+        """The tree as one web page with folding nodes.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            The file to write the page to.
+        max_depth : int, "auto" or None, default="auto"
+            The deepest nodes that the page holds. "auto" stops before 50,000 nodes.
+        feature_names : sequence of str, optional
+            As in `export_text`.
+        class_names : sequence, optional
+            As in `export_text`.
+        show_missing : bool or "auto", default="auto"
+            As in `export_text`.
+        highlight : row or Explanation, optional
+            A row whose path is marked and unfolded.
+
+        Returns
+        -------
+        str or None
+            The page, unless it was written to `path`.
+        """
+        raise NotImplementedError
+
+    # ---- In a notebook, a fitted tree shows its nodes in place of scikit-learn's diagram.
+
+    def _nodes_html(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # An AttributeError if the user has chosen plain text.
+        return self._nodes_html if self.__sklearn_is_fitted__() else diagram
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if self.__sklearn_is_fitted__() and hasattr(self, "_repr_html_"):
+            return {"text/plain": repr(self), "text/html": self._nodes_html()}
+        return super()._repr_mimebundle_(**options)

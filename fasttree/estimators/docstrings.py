@@ -2,121 +2,172 @@
 
 import inspect
 import textwrap
-from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sklearn.base import ClassifierMixin
+from fasttree.criteria import CLASS_CRITERIA, REGRESSION_CRITERIA
+from fasttree.model.kinds import ModelKind
 
-Estimator = TypeVar("Estimator", bound=type)
+EstimatorClass = TypeVar("EstimatorClass", bound=type)
 
+_LINE_WIDTH = 92
+
+
+def _quoted(names: Any) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+# By name: the type, and the description.
 PARAMETERS = {
     "criterion": (
-        'for classes "gini", "entropy" or "log_loss". For regression "squared_error" (or '
-        '"friedman_mse", the same tree), "absolute_error" (leaves hold exact medians) or "poisson" '
-        "(no negative y)"
+        "str",
+        f"How a split is scored. Classifiers take {_quoted(CLASS_CRITERIA)}. Regressors take "
+        f'{_quoted(REGRESSION_CRITERIA)}. "log_loss" gives the trees of "entropy", and '
+        '"friedman_mse" those of "squared_error". With "absolute_error", leaves hold exact '
+        'medians. "poisson" allows no negative y.',
     ),
-    "splitter": '"best", or "random" to try one random threshold of each feature',
-    "max_depth": "the most splits between the root and a leaf: None, or from 1",
+    "splitter": ('{"best", "random"}', '"random" tries one random threshold of each feature.'),
+    "max_depth": ("int or None", "The most splits between the root and a leaf, from 1."),
     "min_samples_split": (
-        "the fewest rows that a node needs to split: a count of distinct rows, or a fraction of "
-        "the rows of positive weight"
+        "int or float",
+        "The fewest rows that a node needs to split: a count of distinct rows, or a fraction of "
+        "the rows of positive weight.",
     ),
-    "min_samples_leaf": "the fewest rows in a leaf, counted as for `min_samples_split`",
-    "min_weight_fraction_leaf": "the least share of the total weight in a leaf, from 0 to 0.5",
+    "min_samples_leaf": (
+        "int or float",
+        "The fewest rows in a leaf, counted as for `min_samples_split`.",
+    ),
+    "min_weight_fraction_leaf": (
+        "float",
+        "The smallest share of the total weight in a leaf, from 0 to 0.5.",
+    ),
     "max_features": (
-        'how many features a node tries: None for all, "sqrt", "log2", a count or a fraction'
+        'int, float, "sqrt", "log2" or None',
+        "How many features a node tries: a count, a fraction, or None for all.",
     ),
-    "max_leaf_nodes": "None, or from 2: the splits that gain most are taken first",
-    "min_impurity_decrease": "a split's least fall in impurity, times its share of the weight",
-    "ccp_alpha": "from 0: prune the branches that gain no more than this for each leaf they add",
+    "max_leaf_nodes": (
+        "int or None",
+        "The most leaves, from 2. The splits that gain most are taken first.",
+    ),
+    "min_impurity_decrease": (
+        "float",
+        "The smallest fall in impurity, times the node's share of the weight, that makes a split.",
+    ),
+    "ccp_alpha": (
+        "float",
+        "Prune the branches that gain no more than this for each leaf that they add. From 0.",
+    ),
     "class_weight": (
-        'None, a dict from label to weight, a list of one for each output, "balanced", or for '
-        'forests "balanced_subsample"'
+        "dict, list of dict, str or None",
+        'A dict from label to weight, a list of one for each output, "balanced", or for forests '
+        '"balanced_subsample".',
     ),
     "monotonic_cst": (
-        "1 (rising), -1 (falling) or 0 for each feature, as a list or a dict by column name. For "
-        "one output of numbers or of two classes, where it binds the share of `classes_[1]`. Not "
-        "on unordered categories"
+        "array-like, dict or None",
+        "1 (rising), -1 (falling) or 0 for each feature, as a list or as a dict by column name. It "
+        "needs one output of numbers or of two classes, where it binds the share of `classes_[1]`. "
+        "Unordered categories cannot be constrained.",
     ),
-    "random_state": "None, an integer or a `RandomState`",
-    "n_jobs": "threads; None and -1 are all cores, or this worker's share of them under joblib",
+    "random_state": ("int, RandomState or None", "The seed of every random choice."),
+    "n_jobs": (
+        "int or None",
+        "The number of threads. None and -1 are all cores, or this worker's share of them under "
+        "joblib.",
+    ),
     "categorical_features": (
-        'the columns of unordered levels: "from_dtype" (text and unordered categories), names, '
-        "positions, a mask or None"
+        '"from_dtype", array-like or None',
+        'The columns of unordered levels, as names, positions or a mask. "from_dtype" takes text '
+        "and unordered categories.",
     ),
     "max_bins": (
-        '"auto", or 2 to 65,535 bins for each feature. "auto" is 255, except that up to 4,096 rows '
-        "it loses nothing of a feature that is not an unordered category"
+        '"auto" or int',
+        'From 2 to 65,535 bins for each feature. "auto" is 255, except that up to 4,096 rows it '
+        "loses nothing of a feature that is not an unordered category.",
     ),
     "backend": (
-        '"cpu", "cuda" or the slow NumPy "reference", which grow the same trees. "auto" is "cuda" '
-        'for X in GPU memory, else "cpu". "cuda" refuses "absolute_error"'
+        '{"auto", "cpu", "cuda", "reference"}',
+        'Where the trees grow; all give the same trees. "reference" is slow NumPy. "auto" is '
+        '"cuda" for X in GPU memory, else "cpu". "cuda" refuses "absolute_error".',
     ),
-    "n_estimators": "the number of trees",
+    "n_estimators": ("int", "The number of trees."),
     "bootstrap": (
-        "draw each tree's rows with replacement, in proportion to sample weight times class weight"
+        "bool",
+        "Draw each tree's rows with replacement, in proportion to sample weight times class "
+        "weight.",
     ),
     "max_samples": (
-        "draws per tree: None for the number of rows, a count, or a fraction of the total weight"
+        "int, float or None",
+        "The draws of each tree: a count, a fraction of the total weight, or None for the number "
+        "of rows.",
     ),
     "oob_score": (
-        "score each row by the trees that did not draw it: True for accuracy or R², or "
-        "`metric(y_true, y_pred)`, which gets classes as positions in `classes_`. As in "
-        "scikit-learn, the score ignores sample weights"
+        "bool or callable",
+        "Score each row by the trees that did not draw it. True gives accuracy or R². "
+        "`metric(y_true, y_pred)` gets classes as positions in `classes_`. As in scikit-learn, the "
+        "score ignores sample weights.",
     ),
     "warm_start": (
-        "keep the trees and add more. With an integer `random_state`, two steps equal one. Later "
-        "steps read columns and levels as the first did"
+        "bool",
+        "Keep the trees and add more. With an integer `random_state`, two steps equal one. Later "
+        "steps read columns and levels as the first did.",
     ),
-    "verbose": "show a progress bar on stderr",
+    "verbose": ("int or bool", "Show a progress bar on standard error."),
 }
 
-# What `fit` sets, after the traits that a class needs to have it. Properties describe themselves.
-_ATTRIBUTES = [
-    ("", "n_features_in_", "the number of features"),
-    ("", "feature_names_in_", "(n_features,) their names, if all were text"),
-    ("", "n_outputs_", "the number of columns of y"),
-    ("classifier", "classes_", "the sorted labels; a list of them for several outputs"),
-    ("classifier", "n_classes_", "how many there are, for each output"),
-    ("tree", "max_features_", "`max_features` as a count"),
-    ("forest", "oob_score_", "with `oob_score`: the score of the rows that were ever out of bag"),
-    (
-        "forest classifier",
-        "oob_decision_function_",
-        "with `oob_score`: (n_rows, n_classes) class shares; NaN for a row that every tree drew",
-    ),
-    (
-        "forest regressor",
-        "oob_prediction_",
-        "with `oob_score`: (n_rows,) predictions; NaN for a row that every tree drew",
-    ),
-]
 
-
-def attributes_of(estimator: type) -> dict[str, str]:
-    traits = {
-        "tree" if hasattr(estimator, "tree_") else "forest",
-        "classifier" if issubclass(estimator, ClassifierMixin) else "regressor",
+def _attributes(kind: ModelKind) -> dict[str, tuple[str, str]]:
+    """What `fit` sets. Properties describe themselves."""
+    attributes = {
+        "n_features_in_": ("int", "The number of features."),
+        "feature_names_in_": ("ndarray of shape (n_features,)", "Their names, if all were text."),
+        "n_outputs_": ("int", "The number of columns of y."),
     }
-    return {name: text for needs, name, text in _ATTRIBUTES if traits.issuperset(needs.split())}
-
-
-def _listing(column_types: Mapping[str, str]) -> str:
-    width = max(map(len, column_types)) + 2
-    return "\n".join(
-        textwrap.fill(text, 92, initial_indent=name.ljust(width), subsequent_indent=" " * width)
-        for name, text in column_types.items()
+    if kind.is_classifier:
+        attributes["classes_"] = (
+            "ndarray or list of ndarray",
+            "The sorted labels. Several outputs have a list of them.",
+        )
+        attributes["n_classes_"] = ("int or sequence of int", "The classes of each output.")
+    if not kind.is_forest:
+        attributes["max_features_"] = ("int", "`max_features` as a count.")
+        return attributes
+    attributes["oob_score_"] = (
+        "float",
+        "With `oob_score`: the score of the rows that were ever out of bag.",
     )
+    if kind.is_classifier:
+        attributes["oob_decision_function_"] = (
+            "ndarray of shape (n_rows, n_classes)",
+            "With `oob_score`: the class shares. NaN for a row that every tree drew.",
+        )
+    else:
+        attributes["oob_prediction_"] = (
+            "ndarray of shape (n_rows,)",
+            "With `oob_score`: the predictions. NaN for a row that every tree drew.",
+        )
+    return attributes
 
 
-def documented(estimator: Estimator) -> Estimator:
-    """Add the class's own parameters, in their order, and its attributes to its docstring."""
-    parameters = {name: PARAMETERS[name] for name in inspect.signature(estimator).parameters}
-    parts = [
+def _section(title: str, entries: dict[str, tuple[str, str]]) -> str:
+    lines = [title, "-" * len(title)]
+    for name, (type_text, description) in entries.items():
+        lines.append(f"{name} : {type_text}")
+        lines += textwrap.wrap(
+            description, _LINE_WIDTH, initial_indent="    ", subsequent_indent="    "
+        )
+    return "\n".join(lines)
+
+
+def documented(estimator: EstimatorClass) -> EstimatorClass:
+    """Add the class's parameters, in their order, and its attributes to its docstring."""
+    parameters = {}
+    for name, parameter in inspect.signature(estimator).parameters.items():
+        type_text, description = PARAMETERS[name]
+        default = repr(parameter.default).replace("'", '"')
+        parameters[name] = (f"{type_text}, default={default}", description)
+    sections = [
         inspect.cleandoc(estimator.__doc__ or ""),
-        _listing(parameters),
-        "Besides the properties, `fit` sets:",
-        _listing(attributes_of(estimator)),
+        _section("Parameters", parameters),
+        _section("Attributes", _attributes(vars(estimator)["_kind"])),
     ]
-    estimator.__doc__ = "\n\n".join(parts)
+    estimator.__doc__ = "\n\n".join(sections)
     return estimator

@@ -1,116 +1,131 @@
-"""An estimator's fitted state, which all its methods read."""
+"""An estimator's settings and fitted state: how they are set, read and pickled."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, ClassVar
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
-from fasttree.criteria import Criterion
-from fasttree.data.table import Table
-from fasttree.estimators.parameters import Parameters
-from fasttree.estimators.sources import open_rows
-from fasttree.estimators.tables import check_bins
+from fasttree import distributed
+from fasttree.model.kinds import ModelKind, ModelSpec
 from fasttree.model.model import Model
-from fasttree.model.output_spec import OutputSpec
-from fasttree.model.packing import take_tree
-from fasttree.model.predict import find_leaves
-from fasttree.model.tree_view import TreeView
-from fasttree.training import params as settings
-from fasttree.training.growth import TreeParams
-from fasttree.validation import choose_threads
-from fasttree_kernels.records import Trees
+from fasttree.prediction import Predictor, Query
+from fasttree.storage.model_file import SAVED_ATTRIBUTES, file_options_of
+from fasttree.storage.pickles import pack_estimator, unpack_estimator
+
+# Tells meta-estimators that a method's `check_input` is nothing to route.
+NOT_METADATA = {"check_input": UNUSED}
 
 # Attributes that only some fits set, and that a refit must not leave behind.
-_OPTIONAL = (
-    "feature_names_in_",
-    "oob_score_",
-    "oob_prediction_",
-    "oob_decision_function_",
-    "source_",
-)
+_OPTIONAL_ATTRIBUTES = ("feature_names_in_", *SAVED_ATTRIBUTES)
 
 
-class Fitted(Parameters):
-    _criteria: ClassVar[Mapping[str, Criterion]]
-    _list_counts: ClassVar[Any]  # n_classes_ is an array in scikit-learn's trees, else a list.
+def fitted_attributes(model: Model) -> dict[str, Any]:
+    """scikit-learn's attributes that follow from the model."""
+    attributes: dict[str, Any] = {
+        "n_features_in_": model.schema.n_features,
+        "n_outputs_": model.output_spec.n_outputs,
+    }
+    names = model.schema.names
+    if names is not None:
+        attributes["feature_names_in_"] = names
+    if len(model.classes) == 1:
+        attributes["classes_"] = model.classes[0]
+        attributes["n_classes_"] = len(model.classes[0])
+    elif model.classes:
+        counts = model.output_spec.class_counts
+        attributes["classes_"] = list(model.classes)
+        attributes["n_classes_"] = list(counts) if model.is_forest else np.array(counts)
+    if not model.is_forest:
+        attributes["max_features_"] = model.tree_params[0].growth.max_features
+    return attributes
+
+
+class ModelHolder(MultiOutputMixin, BaseEstimator):
+    """The private side of every estimator. `Estimator` adds the public methods."""
+
+    __metadata_request__predict = NOT_METADATA
+
+    _kind: ClassVar[ModelKind]
+    _model: Model
+    _cache: dict[str, Any]  # What is derived from the model on first use. It is never pickled.
 
     criterion: str
-    random_state: settings.Seed
-    categorical_features: ArrayLike
-    max_bins: int | str
     backend: str
     n_jobs: int | None
 
-    _model: Model
-    _built: dict[str, Any]  # Views of the model, made on first use and never pickled.
+    def _store_settings(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as they are, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
-    def _recipes(self) -> list[TreeParams]:
-        """The checked settings that each fitted tree was grown with."""
-        raise NotImplementedError
+    def _spec(self) -> ModelSpec:
+        settings = {name: getattr(self, name) for name in self._kind.defaults}
+        return ModelSpec(self._kind, settings, type(self).__name__)
 
-    def _make_view(self, number: int = 0, tree_params: TreeParams | None = None) -> TreeView:
-        """A new view of one tree. Giving its `tree_params` spares listing all."""
-        model = self._fitted_model()
-        tree_params = tree_params or self._recipes()[number]
-        tree = take_tree(model.trees, number)
-        n_features = model.schema.n_features
-        return TreeView(
-            tree, n_features, model.output_spec, tree_params.criterion, tree_params.directions
-        )
-
-    def _describe(self, model: Model) -> dict[str, Any]:
-        """scikit-learn's attributes for the columns and outputs."""
-        attributes: dict[str, Any] = {
-            "n_features_in_": model.schema.n_features,
-            "n_outputs_": model.output_spec.n_outputs,
-        }
-        if (names := model.schema.names) is not None:
-            attributes["feature_names_in_"] = names
-        if len(model.classes) == 1:
-            attributes |= {"classes_": model.classes[0], "n_classes_": len(model.classes[0])}
-        elif model.classes:
-            counts = self._list_counts(model.output_spec.class_counts)
-            attributes |= {"classes_": list(model.classes), "n_classes_": counts}
-        return attributes
-
-    def _become(self, model: Model, attributes: dict[str, Any]) -> None:
+    def _set_fitted(self, model: Model, attributes: dict[str, Any] | None = None) -> Self:
         """Replace the fitted state in one step, which Ctrl-C cannot cut in two."""
-        kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
-        self.__dict__ = {
-            **kept,
-            **self._describe(model),
-            **attributes,
-            "_model": model,
-            "_built": {},
+        state = {
+            name: value for name, value in vars(self).items() if name not in _OPTIONAL_ATTRIBUTES
         }
+        state |= fitted_attributes(model)
+        state |= attributes or {}
+        state |= {"_model": model, "_cache": {}}
+        self.__dict__ = state
+        return self
 
     def _fitted_model(self) -> Model:
         try:
             return self._model
         except AttributeError:
-            from sklearn.exceptions import NotFittedError
-
             message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             raise NotFittedError(message) from None
 
-    def _query(
-        self, model: Model, X: Any, check_input: bool = True
-    ) -> tuple[Trees, Table, OutputSpec, int, str]:
-        """The checked arguments of `predict_values`."""
-        schema = model.schema
-        if not check_input and isinstance(X, np.ndarray):
-            schema = replace(schema, labels=None)
-        table = open_rows(self, X, schema)
-        backend = settings.choose_predicting_backend(self.backend, table.on_device)
-        check_bins(table, model.fingerprint)
-        n_threads = 1 if table.shape[0] == 1 else choose_threads(self.n_jobs)
-        return model.trees, table, model.output_spec, n_threads, backend
+    def _cached(self, name: str, make: Callable[[Model], Any]) -> Any:
+        """`make(model)`, which is worked out once for each fit."""
+        self._fitted_model()
+        state = vars(self)  # A refit replaces all of it, so the cache stays with its model.
+        if name not in state["_cache"]:
+            state["_cache"][name] = make(state["_model"])
+        return state["_cache"][name]
 
-    def _find_leaves(self, X: Any, check_input: bool = True) -> np.ndarray:
-        trees, table, _, n_threads, backend = self._query(self._fitted_model(), X, check_input)
-        return find_leaves(trees, table, n_threads, backend)
+    def _predictor(self) -> Predictor:
+        file_options = file_options_of(vars(self))
+        name = type(self).__name__
+        return Predictor(self._fitted_model(), name, self.n_jobs, self.backend, file_options)
+
+    def _query(self, X: Any, check_input: bool = True) -> Query:
+        return self._predictor().query(X, check_input)
+
+    def _map_partitions(self, method: Callable[[Any, Any], Any], X: Any) -> Any:
+        """`method(self, X)` as a lazy Dask array."""
+        schema = self._fitted_model().schema
+        snapshot = copy.copy(self)  # A later fit leaves it alone.
+        snapshot.n_jobs = 1  # Each task has one of its worker's threads.
+        return distributed.map_partitions(method, snapshot, schema, type(self).__name__, X)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in self.__dict__
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(vars(self))
+        attributes.pop("_cache", None)
+        model = attributes.pop("_model", None)
+        return pack_estimator(attributes, model)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes, model = unpack_estimator(state, self._kind, self)
+        if model is not None:
+            attributes |= {"_model": model, "_cache": {}}
+        vars(self).update(attributes)

@@ -1,26 +1,21 @@
-"""Bootstrap samples: a multinomial over fixed blocks of rows, then draws within each block."""
+"""Which rows each tree of a forest learns from.
 
+A bootstrap sample is drawn in two steps: a multinomial shares the draws among fixed blocks of
+rows, and each block then draws its own. So a range of rows can be drawn without the others.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
-from fasttree.data.inputs import is_collection
-from fasttree.distributed.cluster import chunk_lengths, current_client, in_whole_blocks
-from fasttree.distributed.futures import map_to_array, partitions_of
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
 
-def running_shares(weights: Any) -> tuple[np.ndarray, np.ndarray]:
-    """`Bootstrap.running` for rows that begin a block, and each block's weight."""
-    if is_collection(weights):
-        weights = in_whole_blocks(weights, BLOCK_ROWS)
-        client = current_client()
-        pairs = client.map(running_shares, partitions_of(client, weights), pure=False)
-        running = map_to_array(client, itemgetter(0), [pairs], chunk_lengths(weights), np.empty(0))
-        return running, np.concatenate(client.gather(client.map(itemgetter(1), pairs)))
+def running_shares(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Bootstrap.running` and each block's total weight. The first row must begin a block."""
     padded = np.pad(weights, (0, -len(weights) % BLOCK_ROWS))
     running = padded.reshape(-1, BLOCK_ROWS).cumsum(axis=1)
     totals = running[:, -1].copy()
@@ -32,8 +27,12 @@ def running_shares(weights: Any) -> tuple[np.ndarray, np.ndarray]:
 class Bootstrap:
     """`n_draws` rows with replacement, from `n_rows`. Both are at most MAX_ROWS.
 
-    block_shares  (n_blocks,) the chance of each block
-    running       (n_rows,) shares of its block's weight up to each row; empty for equal weights
+    Attributes
+    ----------
+    block_shares : ndarray of shape (n_blocks,)
+        The chance that a draw falls in each block.
+    running : ndarray of shape (n_rows,)
+        The share of its block's weight up to and including each row. Empty for equal weights.
     """
 
     n_rows: int
@@ -42,18 +41,25 @@ class Bootstrap:
     running: np.ndarray
 
     @classmethod
-    def over(cls, n_rows: int, n_draws: int, weights: np.ndarray | None = None) -> Self:
+    def over(
+        cls,
+        n_rows: int,
+        n_draws: int,
+        weights: np.ndarray | None = None,
+        find_shares: Callable[[Any], tuple[Any, np.ndarray]] = running_shares,
+    ) -> Self:
         """Draw rows in proportion to `weights`. Equal weights draw the same rows as none."""
         if weights is None or weights.min() == weights.max():
             sizes = np.minimum(BLOCK_ROWS, n_rows - np.arange(0, n_rows, BLOCK_ROWS))
             return cls(n_rows, n_draws, sizes / n_rows, np.empty(0))
-        running, totals = running_shares(weights)
+        running, totals = find_shares(weights)
         return cls(n_rows, n_draws, totals / totals.sum(), running)
 
     def block_draws(self, seed: int) -> np.ndarray:
         """(n_blocks,) int64: how many of a tree's draws fall in each block."""
         draws = np.zeros(len(self.block_shares), np.int64)
-        possible = np.flatnonzero(self.block_shares)  # The last one takes what rounding leaves.
+        # NumPy gives the last block whatever rounding leaves, so it must be one that has weight.
+        possible = np.flatnonzero(self.block_shares)
         if len(possible) == 1:
             draws[possible] = self.n_draws
         else:
@@ -67,3 +73,42 @@ class Bootstrap:
         draws = np.empty(self.n_rows, np.uint32)
         count_draws(int(seed), self.block_draws(seed), self.running, 0, draws)
         return draws
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the trees of one fit took their rows: by `bootstrap`, or else all of them.
+
+    If it is `forgotten`, nobody can tell any more which rows were drawn.
+    """
+
+    n_rows: int
+    bootstrap: Bootstrap | None
+    forgotten: bool = False
+
+    def check_known(self) -> None:
+        if self.forgotten:
+            raise ValueError(
+                "This forest came from scikit-learn, or drew its rows by sample or class weight "
+                "and was saved, copied or fitted on a cluster, which does not keep the weights. "
+                "Fit it again to learn which rows were drawn."
+            )
+
+    def row_draws(self, seed: int) -> np.ndarray:
+        """(n_rows,) uint32: how often the tree with this seed drew each row."""
+        self.check_known()
+        if self.bootstrap is None:
+            return np.ones(self.n_rows, np.uint32)
+        return self.bootstrap.row_draws(seed)
+
+    def without_weights(self) -> "Sampling":
+        """The same, but forgotten if the bootstrap holds the training weights."""
+        if self.bootstrap is not None and len(self.bootstrap.running):
+            return Sampling(self.n_rows, None, forgotten=True)
+        return self
+
+    def equals(self, other: Self) -> bool:
+        if self.bootstrap is None or other.bootstrap is None:
+            return self.bootstrap is other.bootstrap and self == other
+        fields = zip(vars(self.bootstrap).values(), vars(other.bootstrap).values(), strict=True)
+        return all(np.array_equal(ours, theirs) for ours, theirs in fields)

@@ -1,19 +1,60 @@
 """The record of a fitted model."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.criteria import Criterion
 from fasttree.data.schema import Schema
+from fasttree.grow.bootstrap import Sampling
 from fasttree.model.output_spec import OutputSpec
-from fasttree_kernels.records import Trees
+from fasttree.model.packing import take_tree
+from fasttree.model.tree_view import TreeView
+from fasttree.threads import run_jobs
+from fasttree_kernels.records import GrowthParams, Trees
+
+
+class TreeParams(NamedTuple):
+    """The checked settings of one tree, with fractions turned into counts.
+
+    `directions` are the monotonic constraints as in `Features`, or None if there are none.
+    """
+
+    criterion: Criterion
+    growth: GrowthParams
+    max_leaf_nodes: int | None
+    ccp_alpha: float
+    directions: np.ndarray | None
+
+
+class TreeBatch(NamedTuple):
+    """The trees that one fit added to a forest. Each warm start adds another batch.
+
+    Attributes
+    ----------
+    seeds : ndarray of shape (n_trees,), dtype int64
+    settings : dict
+        The settings that the forest handed down to these trees, as the user gave them.
+    """
+
+    seeds: np.ndarray
+    settings: dict[str, Any]
+    sampling: Sampling
 
 
 class Model(NamedTuple):
-    """All that the kernels rely on, in one record, so that a predict never sees half a refit.
+    """A fitted tree or forest. It is one record, so that a predict never sees half a refit.
 
-    `classes` has a sorted array for each output of a classifier, and is empty for a regressor.
-    `fingerprint` is that of the lossy edges that every tree was grown on, or else None.
+    Attributes
+    ----------
+    classes : list of ndarray
+        The sorted labels of each output of a classifier. Empty for a regressor.
+    fingerprint : str or None
+        That of the bin edges, if they lose values and every tree was grown on them.
+    tree_params : tuple of TreeParams
+        One for each tree.
+    batches : tuple of TreeBatch
+        Empty for a single tree.
     """
 
     trees: Trees
@@ -21,6 +62,49 @@ class Model(NamedTuple):
     output_spec: OutputSpec
     classes: list[np.ndarray]
     fingerprint: str | None
+    tree_params: tuple[TreeParams, ...]
+    batches: tuple[TreeBatch, ...] = ()
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_params)
+
+    @property
+    def is_forest(self) -> bool:
+        return bool(self.batches)
+
+    def batches_and_seeds(self) -> list[tuple[TreeBatch, int]]:
+        """The batch and the seed of each tree of a forest."""
+        return [(batch, seed) for batch in self.batches for seed in batch.seeds.tolist()]
+
+    def first_trees(self) -> list[int]:
+        """The number of each batch's first tree."""
+        sizes = [len(batch.seeds) for batch in self.batches]
+        return np.cumsum([0, *sizes])[:-1].tolist()
+
+    def single_tree(self, number: int) -> "Model":
+        """One tree as a model of its own, which shares this one's arrays."""
+        trees = take_tree(self.trees, number)
+        return self._replace(trees=trees, tree_params=(self.tree_params[number],), batches=())
+
+    def view(self, number: int = 0) -> TreeView:
+        """A new view of one tree's nodes."""
+        params = self.tree_params[number]
+        tree = take_tree(self.trees, number)
+        n_features = self.schema.n_features
+        return TreeView(tree, n_features, self.output_spec, params.criterion, params.directions)
+
+    def feature_importances(self, n_threads: int) -> np.ndarray:
+        """(n_features,) the mean importances of the trees that split; zeros if none does."""
+
+        def importances_of(number: int) -> np.ndarray:
+            # The view is dropped at once, so the per-node arrays of all trees are never all held.
+            return self.view(number).compute_feature_importances()
+
+        if not self.is_forest:
+            return importances_of(0)
+        total = np.sum(run_jobs(importances_of, range(self.n_trees), n_threads), axis=0)
+        return total / (total.sum() or 1)
 
     def result_names(self, proba: bool) -> list[str]:
         """The columns of a table of results: each output's prediction, then the shares."""

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-_MOST_NAME_CHARACTERS = 48  # Of up to four bytes each, where a name may take 255.
+_MAX_NAME_CHARACTERS = 48  # Of up to four bytes each, where a name may take 255.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -23,7 +23,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(path)
         return
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{secrets.token_hex(6)}.{target.name[-_MOST_NAME_CHARACTERS:]}")
+    temporary = target.with_name(f".{secrets.token_hex(6)}.{target.name[-_MAX_NAME_CHARACTERS:]}")
     try:
         try:
             if target.exists():

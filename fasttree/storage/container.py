@@ -1,12 +1,12 @@
 """The container of model files and saved tables: an uncompressed zip of JSON and .npy arrays.
 
-    with writing(path, "table", version=1) as out:
+    with write_container(path, "table", version=1) as out:
         out.add("starts", starts)
         with out.pieces("codes", np.uint8, (n_rows, n_features)) as append:
             append(block)                     # Rows in order, until all are written.
         out.metadata["schema"] = schema_to_json(schema)
 
-    with reading(path, "table", newest=1) as source:
+    with open_container(path, "table", newest=1) as source:
         source.metadata["schema"], source.array("starts"), source.mapped("codes")
 
 Every member has the zip format's CRC-32, and an array's cells start at a multiple of 64 bytes.
@@ -45,7 +45,7 @@ _PADDING_ID = 0xD935  # The extra field that Android's zipalign pads with.
 # NumPy compiles each header as Python, which takes longer than all else in a small file.
 _NPY_MAGIC = np.lib.format.magic(1, 0)
 _NPY_START = struct.Struct("<8sH")
-_NPY_MOST_DIGITS = 21
+_NPY_MAX_DIGITS = 21
 _NPY_FIELDS = re.compile(
     rb"\{'descr': (.{1,999}), 'fortran_order': False, 'shape': \(([\d, ]*)\), \} *\n"
 )
@@ -56,7 +56,7 @@ class UnreadableFile(ValueError):
 
 
 def require(condition: object, problem: str) -> None:
-    """Inside `reading`, the error also names the file."""
+    """Inside `open_container`, the error also names the file."""
     if not condition:
         raise ValueError(problem)
 
@@ -68,7 +68,7 @@ def _bytes_of(array: np.ndarray) -> Any:
 def _npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     descr = dtype.descr if dtype.names else dtype.str
     text = f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {shape}, }}".encode()
-    text += b" " * (_NPY_MOST_DIGITS - len(str(shape[0])) if shape else 0)  # As NumPy does.
+    text += b" " * (_NPY_MAX_DIGITS - len(str(shape[0])) if shape else 0)  # As NumPy does.
     text += b" " * (-(_NPY_START.size + len(text) + 1) % _ALIGNMENT) + b"\n"
     return _NPY_START.pack(_NPY_MAGIC, len(text)) + text
 
@@ -87,7 +87,7 @@ def _send_to_disk(file: BinaryIO, n_bytes: int) -> None:
         os.posix_fadvise(file.fileno(), file.tell() - n_bytes, n_bytes, os.POSIX_FADV_DONTNEED)
 
 
-class Writer:
+class ContainerWriter:
     """`metadata` is written last, and must then be JSON-able."""
 
     def __init__(self, file: BinaryIO, archive: zipfile.ZipFile) -> None:
@@ -132,27 +132,29 @@ def _seekable(path: Path) -> Iterator[BinaryIO]:
         if path.is_file():
             yield file
             return
-        with tempfile.TemporaryFile() as whole:
-            yield whole
-            whole.seek(0)
-            shutil.copyfileobj(whole, file)
+        with tempfile.TemporaryFile() as buffer:
+            yield buffer
+            buffer.seek(0)
+            shutil.copyfileobj(buffer, file)
 
 
 @contextlib.contextmanager
-def writing(path: str | os.PathLike[str], kind: str, version: int) -> Iterator[Writer]:
+def write_container(
+    path: str | os.PathLike[str], kind: str, version: int
+) -> Iterator[ContainerWriter]:
     """Write a container atomically. The same content always gives the same bytes."""
     with (
         replacing(path) as temporary,
         _seekable(temporary) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
-        writer = Writer(file, archive)
+        writer = ContainerWriter(file, archive)
         yield writer
         metadata = {"format": f"fasttree {kind}", "version": version, **writer.metadata}
         archive.writestr(zipfile.ZipInfo(_METADATA), json.dumps(metadata, allow_nan=False))
 
 
-class Reader:
+class ContainerReader:
     """Nothing is allocated that the file's own size does not account for."""
 
     def __init__(self, file: BinaryIO, archive: zipfile.ZipFile) -> None:
@@ -168,7 +170,7 @@ class Reader:
 
     @property
     def names(self) -> list[str]:
-        """Of the arrays."""
+        """The names of the arrays."""
         return [name[:-4] for name in self._archive.namelist() if name.endswith(".npy")]
 
     def _seek(self, name: str) -> tuple[np.dtype, tuple[int, ...], int]:
@@ -190,8 +192,8 @@ class Reader:
         return dtype, shape, zlib.crc32(header + text)
 
     def _verify(self, name: str, checksum: int) -> None:
-        is_integer = checksum == self._archive.getinfo(f"{name}.npy").CRC
-        require(is_integer, f"the checksum of {name} does not match")
+        is_intact = checksum == self._archive.getinfo(f"{name}.npy").CRC
+        require(is_intact, f"the checksum of {name} does not match")
 
     def array(self, name: str) -> np.ndarray:
         """A checked copy, writable and in this machine's byte order."""
@@ -223,7 +225,9 @@ class Reader:
 
 
 @contextlib.contextmanager
-def reading(path: str | os.PathLike[str], kind: str, newest: int) -> Iterator[Reader]:
+def open_container(
+    path: str | os.PathLike[str], kind: str, newest: int
+) -> Iterator[ContainerReader]:
     """Open a container of a version up to `newest`.
 
     Whatever fails inside the block counts as damage to the file, and raises `UnreadableFile`.
@@ -236,7 +240,7 @@ def reading(path: str | os.PathLike[str], kind: str, newest: int) -> Iterator[Re
             raise UnreadableFile(f"{name} is not a fasttree {kind} file.{hint}")
         try:
             with zipfile.ZipFile(file) as archive:
-                reader = Reader(file, archive) if _METADATA in archive.namelist() else None
+                reader = ContainerReader(file, archive) if _METADATA in archive.namelist() else None
                 if reader is None or reader.metadata.get("format") != f"fasttree {kind}":
                     raise UnreadableFile(f"{name} is not a fasttree {kind} file.")
                 version = reader.metadata["version"]

@@ -1,34 +1,43 @@
 """A `Model` as plain values and arrays, and back with everything checked.
 
 Model files and pickles both hold this state, which names none of the library's own classes.
+docs/model-file.md describes its keys. A change to them or to their meaning needs a new
+`model_file.VERSION` and a new `pickles.FORMAT`, and the earlier ones must stay readable.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.model.model import Model
+from fasttree.criteria import CRITERIA
+from fasttree.grow.bootstrap import Bootstrap, Sampling
+from fasttree.model.kinds import ModelKind
+from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec
-from fasttree.storage.container import Reader, require
+from fasttree.model.packing import count_trees
+from fasttree.storage.container import require
 from fasttree.storage.schema_json import describe_schema, field, integer_field, restore_schema
 from fasttree.storage.validate import check_trees
-from fasttree.storage.values_json import from_json
 from fasttree.threads import count_threads
-from fasttree_kernels.records import MAX_OUTPUTS, Trees
+from fasttree_kernels.formulas import BLOCK_ROWS
+from fasttree_kernels.records import MAX_OUTPUTS, MAX_ROWS, GrowthParams, Trees
 
-# Raise this whenever the state's fields or meaning change, and keep reading the earlier ones.
-VERSION = 1
+# Of all distinct bootstraps together, since each allocates a number for every block of rows.
+_MAX_SAMPLED_ROWS = BLOCK_ROWS << 23
+
+# The key of each field of `GrowthParams` in a record.
+_GROWTH_KEYS = {name: name for name in GrowthParams._fields} | {"max_features": "n_tried"}
 
 
-class State(NamedTuple):
+class ModelState(NamedTuple):
     """`record` is dicts and lists around the user's own levels, labels and settings."""
 
     record: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
 
-def describe_model(model: Model) -> State:
-    record = {
+def describe_model(model: Model) -> ModelState:
+    record: dict[str, Any] = {
         "schema": describe_schema(model.schema),
         "n_outputs": int(model.output_spec.n_outputs),
         "classes": list(model.classes),
@@ -36,33 +45,120 @@ def describe_model(model: Model) -> State:
     }
     if model.output_spec.lists_both:
         record["lists_both"] = True
-    return State(record, model.trees._asdict())
+    if model.is_forest:
+        record["batches"] = [
+            _describe_batch(batch, model.tree_params[first])
+            for batch, first in zip(model.batches, model.first_trees(), strict=True)
+        ]
+    else:
+        record["recipe"] = _describe_params(model.tree_params[0])
+    return ModelState(record, model.trees._asdict())
 
 
-def read_state(source: Reader) -> State:
-    return State(from_json(source.metadata), {name: source.array(name) for name in Trees._fields})
+def _describe_params(params: TreeParams) -> dict[str, Any]:
+    return {
+        "criterion": params.criterion.name,
+        **dict(zip(_GROWTH_KEYS.values(), params.growth, strict=True)),
+        "max_leaf_nodes": params.max_leaf_nodes,
+        "ccp_alpha": float(params.ccp_alpha),
+        "directions": None if params.directions is None else params.directions.tolist(),
+    }
 
 
-def restore_model(state: State) -> Model:
-    """Anything that does not fit together raises an error."""
+def _describe_batch(batch: TreeBatch, params: TreeParams) -> dict[str, Any]:
+    sampling = batch.sampling.without_weights()  # They would reveal the training data.
+    return {
+        "seeds": batch.seeds.tolist(),
+        "settings": dict(batch.settings),
+        "recipe": _describe_params(params),
+        "n_rows": int(sampling.n_rows),
+        "n_draws": int(sampling.bootstrap.n_draws) if sampling.bootstrap else None,
+        "draws_forgotten": sampling.forgotten,
+    }
+
+
+def restore_model(state: ModelState, kind: ModelKind) -> Model:
+    """Anything that does not fit together, or does not suit the `kind`, raises an error."""
     record = state.record
-    schema = restore_schema(state.record["schema"])
+    model = _restore_trees(state)
+    require(bool(model.classes) == kind.is_classifier, "the classes do not suit the estimator")
+    if kind.is_forest:
+        batches = _restore_batches(record["batches"])
+        tree_params: list[TreeParams] = []
+        for batch, batch_record in zip(batches, record["batches"], strict=True):
+            tree_params += [_restore_params(batch_record["recipe"], model)] * len(batch.seeds)
+        model = model._replace(tree_params=tuple(tree_params), batches=batches)
+    else:
+        model = model._replace(tree_params=(_restore_params(record["recipe"], model),))
+    has_all_params = model.n_trees == count_trees(model.trees)
+    require(has_all_params, "the settings do not match the number of trees")
+    return model
+
+
+def _restore_trees(state: ModelState) -> Model:
+    """The model, without the record of how it was grown."""
+    record = state.record
+    schema = restore_schema(record["schema"])
     n_outputs = integer_field(record, "n_outputs", 1, MAX_OUTPUTS)
     classes = record["classes"]
     require(len(classes) in (0, n_outputs), "the classes do not match the outputs")
-    for own in classes:
-        is_valid = isinstance(own, np.ndarray) and own.ndim == 1 and len(own)
+    for labels in classes:
+        is_valid = isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels)
         require(is_valid, "an output has no list of classes")
-    output_spec = OutputSpec(
-        tuple(map(len, classes)) or (0,) * n_outputs, record.get("lists_both") is True
-    )
-    require(
-        output_spec.class_counts == (2,) or not output_spec.lists_both,
-        "lists_both needs two classes",
-    )
-    trees = Trees._make(
-        np.require(state.arrays[name], None, ["C", "A", "E"]) for name in Trees._fields
-    )
+    class_counts = tuple(map(len, classes)) or (0,) * n_outputs
+    lists_both = record.get("lists_both") is True
+    require(class_counts == (2,) or not lists_both, "lists_both needs two classes")
+    output_spec = OutputSpec(class_counts, lists_both)
+
+    flags: Any = ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]
+    trees = Trees._make(np.require(state.arrays[name], None, flags) for name in Trees._fields)
     check_trees(trees, schema, output_spec, count_threads(None))
     fingerprint = field(record, "fingerprint", str, type(None))
-    return Model(trees, schema, output_spec, list(map(np.asarray, classes)), fingerprint)
+    return Model(trees, schema, output_spec, list(map(np.asarray, classes)), fingerprint, ())
+
+
+def _restore_params(record: dict[str, Any], model: Model) -> TreeParams:
+    criterion = CRITERIA[record["criterion"]]
+    output_spec = model.output_spec
+    suits_outputs = criterion.is_classification == bool(output_spec.n_classes)
+    require(suits_outputs, "the criterion does not suit the outputs")
+    has_medians = len(model.trees.node_impurities) > 0
+    require(has_medians or not criterion.uses_medians, "the nodes lack their medians")
+    growth = GrowthParams._make(
+        field(record, key, GrowthParams.__annotations__[name]) for name, key in _GROWTH_KEYS.items()
+    )
+    directions = field(record, "directions", list, type(None))
+    if directions is not None:
+        is_valid = len(directions) == model.schema.n_features and set(directions) <= {-1, 0, 1}
+        require(is_valid and output_spec.is_scalar, "the constraints do not suit the model")
+        directions = np.array(directions, np.int8)
+    return TreeParams(
+        criterion=criterion,
+        growth=growth,
+        max_leaf_nodes=field(record, "max_leaf_nodes", int, type(None)),
+        ccp_alpha=field(record, "ccp_alpha", float),
+        directions=directions,
+    )
+
+
+def _restore_batches(records: list[dict[str, Any]]) -> tuple[TreeBatch, ...]:
+    batches = []
+    bootstraps: dict[tuple[int, int], Bootstrap] = {}  # By n_rows and n_draws.
+    n_sampled_rows = 0
+    for record in records:
+        n_rows = integer_field(record, "n_rows", 1, MAX_ROWS)
+        bootstrap = None
+        if record["n_draws"] is not None:
+            n_draws = integer_field(record, "n_draws", 1, MAX_ROWS)
+            if (n_rows, n_draws) not in bootstraps:
+                n_sampled_rows += n_rows
+                require(n_sampled_rows <= _MAX_SAMPLED_ROWS, "too many rows")
+                bootstraps[n_rows, n_draws] = Bootstrap.over(n_rows, n_draws)
+            bootstrap = bootstraps[n_rows, n_draws]
+        seeds = field(record, "seeds", list)
+        are_seeds = all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+        require(seeds and are_seeds, "a tree has no valid seed")
+        sampling = Sampling(n_rows, bootstrap, field(record, "draws_forgotten", bool))
+        settings = field(record, "settings", dict)
+        batches.append(TreeBatch(np.array(seeds, np.int64), settings, sampling))
+    return tuple(batches)

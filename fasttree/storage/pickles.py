@@ -1,24 +1,59 @@
-"""Stamp pickles with their layout, since kernels would read another layout without noticing."""
+"""What a pickle of a model or a table holds: plain values and arrays, and a format number.
+
+Such a pickle names only the public class, such as `fasttree.BinnedTable`, so modules can move.
+"""
 
 from typing import Any
 
+from fasttree.model.kinds import ModelKind
+from fasttree.model.model import Model
+from fasttree.storage.container import describe_damage
+from fasttree.storage.model_state import ModelState, describe_model, restore_model
+
 # Raise this whenever the fields, arrays or meaning of a pickled model or table change.
-# Every earlier format stays readable: tests/estimators/saved holds pickles of each.
-FORMAT = 2
-_READABLE = (1, 2)
-_KEY = "_pickle_format"
+# Every earlier format stays readable: tests/storage/saved holds pickles of each.
+FORMAT = 3
+_READABLE = (2, 3)
+_FORMAT_KEY = "_pickle_format"
+_MODEL_KEY = "_fitted_state"
 
 
 def stamp(state: dict[str, Any]) -> dict[str, Any]:
-    return state | {_KEY: FORMAT}
+    return state | {_FORMAT_KEY: FORMAT}
 
 
-def check_stamp(state: dict[str, Any], owner: object) -> dict[str, Any]:
-    """The state without its stamp."""
-    if (found := state.get(_KEY)) not in _READABLE:
+def unstamp(state: dict[str, Any], owner: object) -> tuple[dict[str, Any], int]:
+    """The state without its stamp, and its format."""
+    state = dict(state)
+    pickle_format = state.pop(_FORMAT_KEY, None)
+    if pickle_format not in _READABLE:
         raise ValueError(
-            f"This {type(owner).__name__} was pickled in format {found or 'unknown'}, but this "
-            f"version of fasttree reads formats up to {FORMAT}. Load it with the version that "
-            "saved it, or make it again from the data."
+            f"This {type(owner).__name__} was pickled in format {pickle_format or 'unknown'}, but "
+            f"this version of fasttree reads formats {_READABLE[0]} to {_READABLE[-1]}. Load it "
+            "with the version that saved it, or make it again from the data."
         )
-    return {name: value for name, value in state.items() if name != _KEY}
+    return state, pickle_format
+
+
+def pack_estimator(attributes: dict[str, Any], model: Model | None) -> dict[str, Any]:
+    """The state of an estimator that has these public `attributes`."""
+    if model is not None:
+        attributes = attributes | {_MODEL_KEY: tuple(describe_model(model))}
+    return stamp(attributes)
+
+
+def unpack_estimator(
+    state: dict[str, Any], kind: ModelKind, owner: object
+) -> tuple[dict[str, Any], Model | None]:
+    """The public attributes, and the checked model if it was fitted."""
+    attributes, pickle_format = unstamp(state, owner)
+    if _MODEL_KEY not in attributes:
+        return attributes, None
+    model_state = attributes.pop(_MODEL_KEY)
+    if pickle_format == 2:
+        model_state = model_state[1:]  # It began with a version of its own.
+    try:
+        return attributes, restore_model(ModelState(*model_state), kind)
+    except (ValueError, TypeError, LookupError) as error:
+        message = f"This pickled {type(owner).__name__} is damaged: {describe_damage(error)}."
+        raise ValueError(message) from error

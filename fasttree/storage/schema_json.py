@@ -17,12 +17,12 @@ def field(record: dict[str, Any], name: str, *kinds: type) -> Any:
     return record[name]
 
 
-def integer_field(record: dict[str, Any], name: str, least: int, most: int) -> int:
-    require(least <= field(record, name, int) <= most, f"{name} is out of range")
+def integer_field(record: dict[str, Any], name: str, minimum: int, maximum: int) -> int:
+    require(minimum <= field(record, name, int) <= maximum, f"{name} is out of range")
     return record[name]
 
 
-def _describe_meaning(column_type: ColumnType) -> dict[str, Any]:
+def _describe_column_type(column_type: ColumnType) -> dict[str, Any]:
     if isinstance(column_type, Levels):
         return {
             # A kind and not a field, which a reader that knows no pool would pass over.
@@ -43,7 +43,7 @@ def _describe_meaning(column_type: ColumnType) -> dict[str, Any]:
     return {"kind": "numbers", "untyped": column_type.untyped}
 
 
-def _restore_meaning(record: dict[str, Any]) -> ColumnType:
+def _restore_column_type(record: dict[str, Any]) -> ColumnType:
     if record["kind"] == "numbers":
         return Numbers(field(record, "untyped", bool))
     if (pooled := record["kind"] == "pooled levels") or record["kind"] == "levels":
@@ -66,7 +66,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
         "n_features": int(schema.n_features),
         "labels": None if schema.labels is None else list(schema.labels),
         "columns": [
-            {"feature": int(feature), **_describe_meaning(column_type)}
+            {"feature": int(feature), **_describe_column_type(column_type)}
             for feature, column_type in sorted(schema.column_types.items())
         ],
     }
@@ -82,7 +82,7 @@ def restore_schema(record: dict[str, Any]) -> Schema:
     feature = -1
     for column in field(record, "columns", list):
         feature = integer_field(column, "feature", feature + 1, n_features - 1)
-        column_types[feature] = _restore_meaning(column)
+        column_types[feature] = _restore_column_type(column)
     return Schema(n_features, None if labels is None else tuple(labels), column_types)
 
 

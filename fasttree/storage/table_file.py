@@ -14,7 +14,13 @@ from fasttree.data.mapped import blocks_of
 from fasttree.data.schema import Schema
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.values import as_objects
-from fasttree.storage.container import Reader, Writer, reading, require, writing
+from fasttree.storage.container import (
+    ContainerReader,
+    ContainerWriter,
+    open_container,
+    require,
+    write_container,
+)
 from fasttree.storage.schema_json import field, integer_field, schema_from_json, schema_to_json
 from fasttree.storage.values_json import from_json, to_json
 from fasttree_kernels.records import MAX_BINS, MAX_ROWS, Bins, Edges
@@ -27,7 +33,7 @@ _FIRST_HEADER = re.compile(rb"PK\x03\x04.{26}starts\.npy", re.DOTALL)  # Of a zi
 _CELLS_COMPARED_AT_ONCE = 4096  # NumPy is slow to reduce over short rows.
 
 
-class Content(NamedTuple):
+class TableContent(NamedTuple):
     """As the attributes of `BinnedTable`."""
 
     bins: Bins
@@ -69,7 +75,7 @@ def scratch_codes(path: FilePath, shape: tuple[int, int], dtype: Any) -> np.ndar
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
-def _write_target(out: Writer, member: str, name: str, vector: Vector) -> dict[str, Any]:
+def _write_target(out: ContainerWriter, member: str, name: str, vector: Vector) -> dict[str, Any]:
     if isinstance(vector, Labels):
         out.add(member, vector.codes)
         return {"name": name, "values": to_json(vector.values.tolist())}
@@ -80,11 +86,11 @@ def _write_target(out: Writer, member: str, name: str, vector: Vector) -> dict[s
     return {"name": name}
 
 
-def write_table(path: FilePath, content: Content, is_scratch: bool = False) -> None:
+def write_table(path: FilePath, content: TableContent, is_scratch: bool = False) -> None:
     """With `is_scratch`, the codes are from `scratch_codes`, and do not stay in memory."""
     codes, edges = content.bins
     check_disk_room(path, codes.nbytes + 8 * len(codes) * len(content.targets))
-    with writing(path, "table", VERSION) as out:
+    with write_container(path, "table", VERSION) as out:
         out.metadata |= {"max_bins": content.max_bins, "schema": schema_to_json(content.schema)}
         for name, array in edges._asdict().items():
             out.add(name, array)
@@ -99,7 +105,7 @@ def write_table(path: FilePath, content: Content, is_scratch: bool = False) -> N
 
 def _check_edges(edges: Edges, schema: Schema) -> None:
     starts, uppers, centres, lossless, missing = edges
-    require(tuple(own.dtype for own in edges) == _EDGE_TYPES, "its edges have the wrong types")
+    require(tuple(array.dtype for array in edges) == _EDGE_TYPES, "its edges have the wrong types")
     is_shaped = lossless.shape == missing.shape == (schema.n_features,)
     is_shaped = is_shaped and starts.shape == (schema.n_features + 1,) and starts[0] == 0
     is_shaped = is_shaped and uppers.shape == centres.shape == (starts[-1],)
@@ -118,16 +124,18 @@ def _check_edges(edges: Edges, schema: Schema) -> None:
 def _check_codes(codes: np.ndarray, edges: Edges, schema: Schema) -> None:
     n_features = schema.n_features
     n_codes = np.diff(edges.starts) + edges.missing
-    run = -(-_CELLS_COMPARED_AT_ONCE // n_features)
+    n_joined = -(-_CELLS_COMPARED_AT_ONCE // n_features)
     for block in blocks_of(codes):
-        whole = len(block) // run * run
-        highest = block[:whole].reshape(-1, run * n_features).max(axis=0, initial=0)
-        highest = np.concatenate([highest.reshape(run, -1), block[whole:]]).max(axis=0)
+        n_even = len(block) // n_joined * n_joined
+        highest = block[:n_even].reshape(-1, n_joined * n_features).max(axis=0, initial=0)
+        highest = np.concatenate([highest.reshape(n_joined, -1), block[n_even:]]).max(axis=0)
         for f in np.flatnonzero(highest >= n_codes).tolist():
             raise ValueError(f"column {schema.label(f)!r} has a code without a bin")
 
 
-def _read_target(source: Reader, member: str, record: Any, n_rows: int, verify: bool) -> Vector:
+def _read_target(
+    source: ContainerReader, member: str, record: Any, n_rows: int, verify: bool
+) -> Vector:
     cells = np.asarray(source.mapped(member, verify))
     require(cells.shape == (n_rows,) and cells.dtype.kind in "biuf", f"{member} is misshapen")
     if "values" in record:
@@ -144,9 +152,9 @@ def _read_target(source: Reader, member: str, record: Any, n_rows: int, verify: 
     return cells
 
 
-def read_table(path: FilePath, verify: bool = True) -> Content:
+def read_table(path: FilePath, verify: bool = True) -> TableContent:
     """Codes and targets are mapped. Only the writer of a file may do without `verify`."""
-    with reading(path, "table", VERSION) as source:
+    with open_container(path, "table", VERSION) as source:
         metadata = source.metadata
         schema = schema_from_json(metadata["schema"])
         edges = Edges(*map(source.array, Edges._fields))
@@ -163,4 +171,4 @@ def read_table(path: FilePath, verify: bool = True) -> Content:
             for i, record in enumerate(field(metadata, "targets", list))
         }
         max_bins = integer_field(metadata, "max_bins", 2, MAX_BINS)
-        return Content(Bins(codes, edges), max_bins, schema, targets)
+        return TableContent(Bins(codes, edges), max_bins, schema, targets)

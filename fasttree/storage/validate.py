@@ -29,15 +29,19 @@ def check_trees(trees: Trees, schema: Schema, output_spec: OutputSpec, n_threads
     """Raise ValueError unless `trees` is as `Trees` describes, for these columns and outputs."""
     _check_sizes(trees, output_spec)
     unordered = schema.unordered()
-    # Rising features and the words of their sets, then one that no feature is.
+    # The categorical features, rising, and the words in each one's sets of levels. The last entry
+    # is above every feature, so that a search always finds one.
     level_words = np.array(
-        [*sorted((f, -(-own.n_bins // 64)) for f, own in unordered.items()), (FEATURE_MASK + 1, 0)]
+        [
+            *sorted((f, -(-levels.n_bins // 64)) for f, levels in unordered.items()),
+            (FEATURE_MASK + 1, 0),
+        ]
     ).T
     starts = trees.node_starts
     cuts = starts.searchsorted([*range(0, starts[-1], _NODES_AT_ONCE), starts[-1]]).tolist()
 
     def check(ends: tuple[int, int]) -> None:
-        group = _Group(trees, *ends)
+        group = _TreeGroup(trees, *ends)
         group.check_links()
         group.check_splits(schema.n_features, *level_words)
         group.check_leaves(output_spec)
@@ -45,9 +49,9 @@ def check_trees(trees: Trees, schema: Schema, output_spec: OutputSpec, n_threads
     run_jobs(check, list(pairwise(dict.fromkeys(cuts))), n_threads)
 
 
-def _is_within(values: np.ndarray, least: Any, most: Any) -> bool:
+def _is_within(values: np.ndarray, minimum: Any, maximum: Any) -> bool:
     """False for NaN."""
-    return not len(values) or bool(least <= values.min() and values.max() <= most)
+    return not len(values) or bool(minimum <= values.min() and values.max() <= maximum)
 
 
 def _check_sizes(trees: Trees, output_spec: OutputSpec) -> None:
@@ -63,8 +67,10 @@ def _check_sizes(trees: Trees, output_spec: OutputSpec) -> None:
         ("set_starts", len(trees.level_sets)),
     ):
         starts = getattr(trees, name)
-        is_integer = len(starts) == n_trees + 1 and starts[0] == 0 and starts[-1] == length
-        require(is_integer and (starts[:-1] <= starts[1:]).all(), f"{name} does not part its array")
+        spans_array = len(starts) == n_trees + 1 and starts[0] == 0 and starts[-1] == length
+        require(
+            spans_array and (starts[:-1] <= starts[1:]).all(), f"{name} does not part its array"
+        )
     sizes = np.diff(trees.node_starts)
     require((sizes & 1).all() and sizes.max() <= MAX_ROWS, "a tree has an impossible size")
     n_leaves = (n_nodes + n_trees) // 2
@@ -93,14 +99,14 @@ def _are_predictions(values: np.ndarray, output_spec: OutputSpec) -> bool:
     return _is_within(values, -_ROUNDING, (output_spec.n_classes > 1) + _ROUNDING)
 
 
-def _as_numbers(values: np.ndarray, most: int, problem: str) -> np.ndarray:
-    require(_is_within(values, 0, most), problem)
+def _as_numbers(values: np.ndarray, maximum: int, problem: str) -> np.ndarray:
+    require(_is_within(values, 0, maximum), problem)
     numbers = values.astype(np.int64)
     require((numbers == values).all(), problem)
     return numbers
 
 
-class _Group:
+class _TreeGroup:
     """The trees `first` to `last`. Positions count from the first one's root."""
 
     def __init__(self, trees: Trees, first: int, last: int) -> None:
@@ -110,11 +116,11 @@ class _Group:
         self.roots = starts - starts[0]
         nodes = trees.nodes[starts[0] : starts[-1]]
         is_split = nodes["link"] > 0
-        self.at_splits = np.flatnonzero(is_split)
-        self.at_leaves = np.flatnonzero(~is_split)
+        self.split_positions = np.flatnonzero(is_split)
+        self.leaf_positions = np.flatnonzero(~is_split)
         cells = nodes.view(np.complex128)  # Far quicker to gather than records.
-        self.splits = cells.take(self.at_splits).view(NODE)
-        self.leaves = cells.take(self.at_leaves).view(NODE)
+        self.splits = cells.take(self.split_positions).view(NODE)
+        self.leaves = cells.take(self.leaf_positions).view(NODE)
 
     def check_links(self) -> None:
         """Each node but the roots has one parent, which comes before it.
@@ -122,8 +128,8 @@ class _Group:
         A tree with half its nodes splitting has no child to spare, so no link leaves its tree.
         """
         roots = self.roots
-        lefts = self.at_splits + self.splits["link"]
-        n_splits = np.diff(self.at_splits.searchsorted(roots))
+        lefts = self.split_positions + self.splits["link"]
+        n_splits = np.diff(self.split_positions.searchsorted(roots))
         problem = "the links between its nodes do not form trees"
         require((2 * n_splits + 1 == np.diff(roots)).all(), problem)
         require(lefts.max(initial=-1) + 1 < roots[-1], problem)
@@ -134,7 +140,7 @@ class _Group:
         require(is_reached.all(), problem)
 
     def check_splits(self, n_features: int, unordered: np.ndarray, words: np.ndarray) -> None:
-        """A feature splits by level if and only if it is unordered: its cells index the sets."""
+        """A split is categorical exactly if its feature is, since a row's value indexes the set."""
         flagged = self.splits["feature"] & ~MISSING_RIGHT
         values = self.splits["value"]
         require(not np.isnan(values).any(), "a threshold is NaN")
@@ -142,21 +148,27 @@ class _Group:
             require(_is_within(flagged, 0, n_features - 1), "a split has an unknown feature")
             return
         features = flagged & ~CATEGORICAL
-        by_level = flagged >= CATEGORICAL
+        is_categorical = flagged >= CATEGORICAL
         require(_is_within(features, 0, n_features - 1), "a split has an unknown feature")
         places = unordered.searchsorted(features)
-        require(((unordered[places] == features) == by_level).all(), "a split misreads its column")
-        at = self.at_splits[by_level]
-        lengths = words[places[by_level]]
-        self._find_spans(at, values[by_level], lengths, self.trees.set_starts, "a set of levels")
+        require(
+            ((unordered[places] == features) == is_categorical).all(), "a split misreads its column"
+        )
+        positions = self.split_positions[is_categorical]
+        lengths = words[places[is_categorical]]
+        self._find_spans(
+            positions, values[is_categorical], lengths, self.trees.set_starts, "a set of levels"
+        )
 
     def check_leaves(self, output_spec: OutputSpec) -> None:
         values, counts, links = (self.leaves[name] for name in ("value", "feature", "link"))
-        totals = np.add.reduceat(counts, self.at_leaves.searchsorted(self.roots[:-1]), dtype=int)
+        totals = np.add.reduceat(
+            counts, self.leaf_positions.searchsorted(self.roots[:-1]), dtype=int
+        )
         require(counts.min() > 0 and totals.max() <= MAX_ROWS, "a leaf has an impossible count")
         if len(self.trees.node_values):
-            at = self.at_leaves + self.trees.node_starts[self.ends.start]
-            unclipped = self.trees.node_values.reshape(len(self.trees.nodes), -1)[at]
+            positions = self.leaf_positions + self.trees.node_starts[self.ends.start]
+            unclipped = self.trees.node_values.reshape(len(self.trees.nodes), -1)[positions]
             require(_are_predictions(unclipped, output_spec), "a leaf has an impossible value")
         if output_spec.is_scalar:
             is_valid = not links.any() and _are_predictions(values, output_spec)
@@ -164,16 +176,16 @@ class _Group:
             return
         is_mixed = links < 0
         lengths = -links[is_mixed].astype(np.int64)
-        least = output_spec.n_outputs  # Each output has a value, or at least one class.
-        is_valid = _is_within(lengths, least, output_spec.width) and (
-            least == 1 or bool(is_mixed.all())
+        minimum = output_spec.n_outputs  # Each output has a value, or at least one class.
+        is_valid = _is_within(lengths, minimum, output_spec.width) and (
+            minimum == 1 or bool(is_mixed.all())
         )
         require(is_valid, "a leaf has the wrong number of values")
         _as_numbers(values[~is_mixed], output_spec.width - 1, "a leaf has an unknown class")
         bounds = self.trees.mixed_starts[self.ends]
-        at = self.at_leaves[is_mixed]
+        positions = self.leaf_positions[is_mixed]
         starts = self.trees.mixed_starts
-        firsts = self._find_spans(at, values[is_mixed], lengths, starts, "a leaf's values")
+        firsts = self._find_spans(positions, values[is_mixed], lengths, starts, "a leaf's values")
         classes = self.trees.mixed_classes[bounds[0] : bounds[-1]]
         n_falls = np.append(0, classes[1:] <= classes[:-1]).cumsum()
         firsts -= bounds[0]
@@ -181,11 +193,16 @@ class _Group:
         require(is_rising, "a leaf's classes are out of order")
 
     def _find_spans(
-        self, at: np.ndarray, offsets: np.ndarray, lengths: np.ndarray, starts: Any, what: str
+        self,
+        positions: np.ndarray,
+        offsets: np.ndarray,
+        lengths: np.ndarray,
+        starts: Any,
+        what: str,
     ) -> np.ndarray:
-        """Where the entries of the nodes `at` begin. Each has its own, within its tree's part."""
+        """Where the entries of the nodes at `positions` begin. No two nodes share any."""
         bounds = starts[self.ends]
-        n_by_tree = np.diff(at.searchsorted(self.roots))
+        n_by_tree = np.diff(positions.searchsorted(self.roots))
         problem = f"the place of {what} is wrong"
         firsts = bounds[:-1].repeat(n_by_tree) + _as_numbers(offsets, bounds[-1], problem)
         lasts = firsts + lengths

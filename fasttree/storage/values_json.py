@@ -21,7 +21,7 @@ from fasttree.storage.container import require
 
 _PLAIN = frozenset({type(None), bool, int, str})
 _DTYPE = re.compile(r"[<|][biufSU]\d+|\|O|<[mM]8(\[\w+\])?|T")
-_MOST_BYTES_PER_CHARACTER = 4096  # Of fixed-width text, which its widest item sizes.
+_MAX_BYTES_PER_CHARACTER = 4096  # Of fixed-width text, which its widest item sizes.
 _TWISTER_WORDS = 624
 
 
@@ -39,7 +39,7 @@ def _pandas() -> Any:
 
 def _check_room(dtype: np.dtype, items: list[Any]) -> None:
     n_characters = sum(len(item) + 1 for item in items) if dtype.kind in "SU" else len(items)
-    is_small = dtype.itemsize * len(items) <= _MOST_BYTES_PER_CHARACTER * n_characters
+    is_small = dtype.itemsize * len(items) <= _MAX_BYTES_PER_CHARACTER * n_characters
     require(is_small, f"an array of type {dtype} is far wider than its text")
 
 

@@ -1,1 +1,10 @@
-"""Fit trees and forests without an estimator. Nothing here imports scikit-learn on import."""
+"""Fit trees and forests. The estimators and the command line both call this package.
+
+`tree.fit_tree` and `forest.ForestTrainer` take a `ModelSpec` and a `FitInput`, and give a `Model`:
+
+1. `training_set` opens X and reads y and the weights, with `targets`, `labels` and `weights`.
+2. `params` checks the settings against that input.
+3. `growth` has the bins made and the trees grown, then prunes and clips them.
+
+An `Executor` runs every step that touches all rows. Importing this does not load scikit-learn.
+"""

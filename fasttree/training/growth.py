@@ -1,137 +1,134 @@
-"""From checked input and a tree's settings to finished trees, for single trees and forests."""
+"""From a training set and a tree's settings to finished trees, for single trees and forests."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fasttree.binning.binned_table import BinnedTable, ClusterTable, bin_table
-from fasttree.criteria import ABSOLUTE_ERROR, POISSON, Criterion
+from fasttree.binning.binned_table import BinnedTable, lossy_fingerprint
+from fasttree.criteria import Criterion
 from fasttree.data.mapped import find_map
 from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import PartedTable
-from fasttree.data.table import Table
-from fasttree.estimators.tables import lossy_fingerprint
-from fasttree.grow import grow_trees
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.memory import FIT_ROW_BYTES
 from fasttree.grow.request import GrowRequest
-from fasttree.model.model import Model
+from fasttree.model.kinds import ModelKind
+from fasttree.model.model import Model, TreeParams
 from fasttree.model.monotonic import clip_values
-from fasttree.model.output_spec import OutputSpec
+from fasttree.model.packing import count_trees
 from fasttree.model.pruning import prune_by_cost
-from fasttree.training import params as settings
 from fasttree.training.monotonic import read_directions
+from fasttree.training.params import make_growth_params
 from fasttree.training.targets import check_counts
-from fasttree_kernels.records import Features, GrowthParams, Targets, Trees
+from fasttree.training.training_set import TrainingSet
+from fasttree.validation import check_amount, check_choice, check_limit
+from fasttree_kernels.records import Features, Trees
 
 _SPARE_BYTES_PER_THREAD = 1 << 28
 _SPARE_SHARE = 0.25
 
 
-class Training(NamedTuple):
-    """The checked input of one `fit`. `classes` has an array for each output of a classifier."""
-
-    table: Table
-    targets: Targets
-    output_spec: OutputSpec
-    classes: list[np.ndarray]
-    n_threads: int
-    backend: str
-
-    def bin(self, max_bins: int | str) -> BinnedTable:
-        if isinstance(self.table, ClusterTable):
-            return self.table
-        return bin_table(self.table, max_bins, n_jobs=self.n_threads, backend=self.backend)
-
-    def model_of(self, trees: Trees, binned: BinnedTable) -> Model:
-        return Model(
-            trees, binned.schema, self.output_spec, self.classes, lossy_fingerprint(binned)
+def _check_criterion(criterion: Criterion, training_set: TrainingSet) -> None:
+    if criterion.needs_counts:
+        check_counts(training_set.targets.values, criterion.name)
+    if training_set.executor.backend == "cuda" and not criterion.runs_on_gpu:
+        raise ValueError(
+            f"criterion={criterion.name!r} does not run on the GPU (backend='cuda', which 'auto' "
+            "chooses for X in GPU memory). Use backend='cpu'."
         )
-
-
-class TreeParams(NamedTuple):
-    """A tree's checked settings. `directions` is as in `Features`, or None if all are free."""
-
-    criterion: Criterion
-    growth: GrowthParams
-    max_leaf_nodes: int | None
-    ccp_alpha: float
-    directions: np.ndarray | None
 
 
 def make_tree_params(
-    parameters: Mapping[str, Any], criteria: Mapping[str, Criterion], training: Training
+    kind: ModelKind, settings: Mapping[str, Any], training_set: TrainingSet
 ) -> TreeParams:
-    """Check a single tree's `parameters`, and that they suit the input."""
-    table = training.table
-    targets = training.targets
-    criterion = criteria[settings.check_choice("criterion", parameters["criterion"], criteria)]
-    params = settings.make_growth_params(parameters, table.shape, targets.weights)
-    if criterion == POISSON:
-        check_counts(targets.values)
-    if criterion == ABSOLUTE_ERROR and training.backend == "cuda":
-        raise ValueError(
-            "criterion='absolute_error' does not run on the GPU (backend='cuda', which 'auto' "
-            "chooses for X in GPU memory). Use backend='cpu'."
-        )
+    """Check one tree's `settings`, and that they suit the input."""
+    table = training_set.executor.table
+    criterion = kind.criteria[check_choice("criterion", settings["criterion"], kind.criteria)]
+    growth = make_growth_params(settings, table.shape, training_set.targets.weights)
+    _check_criterion(criterion, training_set)
     return TreeParams(
-        criterion,
-        params,
-        settings.check_limit("max_leaf_nodes", parameters["max_leaf_nodes"], 2),
-        settings.check_amount("ccp_alpha", parameters["ccp_alpha"]),
-        read_directions(parameters["monotonic_cst"], table.schema, training.output_spec),
+        criterion=criterion,
+        growth=growth,
+        max_leaf_nodes=check_limit("max_leaf_nodes", settings["max_leaf_nodes"], 2),
+        ccp_alpha=check_amount("ccp_alpha", settings["ccp_alpha"]),
+        directions=read_directions(
+            settings["monotonic_cst"], table.schema, training_set.output_spec
+        ),
     )
 
 
-def _spare_bytes(training: Training, binned: BinnedTable) -> float:
-    """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
-    fixed = _SPARE_BYTES_PER_THREAD * training.n_threads
-    if isinstance(training.table, PartedTable) or find_map(binned.bins.codes) is not None:
-        return fixed
-    needed = binned.bins.codes.nbytes + FIT_ROW_BYTES * len(binned)
-    return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))
+class Grower:
+    """Grows trees of one tree's `settings` on one training set, which it bins on first use."""
 
+    def __init__(
+        self, kind: ModelKind, settings: Mapping[str, Any], training_set: TrainingSet
+    ) -> None:
+        self.params = make_tree_params(kind, settings, training_set)
+        self._training_set = training_set
+        self._executor = training_set.executor
+        self._max_bins = settings["max_bins"]
 
-def make_request(
-    training: Training, tree_params: TreeParams, binned: BinnedTable, seeds: np.ndarray
-) -> GrowRequest:
-    """A plan for trees on all rows."""
-    schema = binned.schema
-    directions = tree_params.directions
-    features = None
-    if directions is not None:
-        features = Features(schema.categorical, directions)
-    elif schema.unordered():
-        features = Features(schema.categorical, np.zeros(schema.n_features, np.int8))
-    return GrowRequest(
-        binned.bins,
-        training.targets,
-        tree_params.criterion,
-        tree_params.growth,
-        seeds,
-        n_threads=training.n_threads,
-        features=features,
-        spare_bytes=_spare_bytes(training, binned),
-    )
+    @cached_property
+    def binned(self) -> BinnedTable:
+        return self._executor.bin(self._max_bins)
 
-
-def grow_unpruned(training: Training, tree_params: TreeParams, request: GrowRequest) -> Trees:
-    if tree_params.max_leaf_nodes is None:
-        return grow_trees(request, training.backend)
-    return grow_best_first(
-        request, training.backend, training.output_spec, tree_params.max_leaf_nodes
-    )
-
-
-def grow(training: Training, tree_params: TreeParams, request: GrowRequest) -> Trees:
-    """Grow, prune, and only then clip: pruning needs the leaves' own values."""
-    trees = grow_unpruned(training, tree_params, request)
-    output_spec = training.output_spec
-    if tree_params.ccp_alpha:
-        trees = prune_by_cost(
-            trees, output_spec, tree_params.criterion, tree_params.ccp_alpha, request.n_threads
+    def request(self, seeds: np.ndarray) -> GrowRequest:
+        """A request for one tree per seed, each on all rows."""
+        return GrowRequest(
+            bins=self.binned.bins,
+            targets=self._training_set.targets,
+            criterion=self.params.criterion,
+            params=self.params.growth,
+            seeds=seeds,
+            n_threads=self._executor.n_threads,
+            features=self._feature_constraints(),
+            spare_bytes=self._spare_bytes(),
         )
-    if tree_params.directions is not None:
-        trees = clip_values(trees, output_spec, tree_params.directions, request.n_threads)
-    return trees
+
+    def grow_unpruned(self, request: GrowRequest) -> Trees:
+        max_leaf_nodes = self.params.max_leaf_nodes
+        if max_leaf_nodes is None:
+            return self._executor.grow(request)
+        output_spec = self._training_set.output_spec
+        return grow_best_first(request, self._executor.grow, output_spec, max_leaf_nodes)
+
+    def grow(self, request: GrowRequest) -> Trees:
+        """Grow, prune, and only then clip to the constraints: pruning needs unclipped leaves."""
+        params = self.params
+        output_spec = self._training_set.output_spec
+        n_threads = request.n_threads
+        trees = self.grow_unpruned(request)
+        if params.ccp_alpha:
+            trees = prune_by_cost(trees, output_spec, params.criterion, params.ccp_alpha, n_threads)
+        if params.directions is not None:
+            trees = clip_values(trees, output_spec, params.directions, n_threads)
+        return trees
+
+    def model_of(self, trees: Trees) -> Model:
+        return Model(
+            trees=trees,
+            schema=self.binned.schema,
+            output_spec=self._training_set.output_spec,
+            classes=self._training_set.classes,
+            fingerprint=lossy_fingerprint(self.binned),
+            tree_params=(self.params,) * count_trees(trees),
+        )
+
+    def _feature_constraints(self) -> Features | None:
+        schema = self.binned.schema
+        if self.params.directions is not None:
+            return Features(schema.categorical, self.params.directions)
+        if schema.unordered():
+            return Features(schema.categorical, np.zeros(schema.n_features, np.int8))
+        return None
+
+    def _spare_bytes(self) -> float:
+        """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
+        codes = self.binned.bins.codes
+        fixed = _SPARE_BYTES_PER_THREAD * self._executor.n_threads
+        if isinstance(self._executor.table, PartedTable) or find_map(codes) is not None:
+            return fixed
+        needed = codes.nbytes + FIT_ROW_BYTES * len(codes)
+        return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))

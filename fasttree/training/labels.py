@@ -11,7 +11,7 @@ from fasttree.device import array_module, is_on_device, to_host
 from fasttree.training.vectors import as_target_vector, map_blocks
 
 _SAMPLE_ROWS = 2048
-_MOST_CLASSES_COMPARED = 8
+_MAX_CLASSES_COMPARED = 8
 _WIDEST_LOOKUP = 1 << 16
 _TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
 
@@ -33,8 +33,8 @@ def encode_labels(y: Any, n_rows: int, n_threads: int) -> tuple[np.ndarray, np.n
     if n_rows <= _SAMPLE_ROWS and not is_on_device(labels):
         return classes, classes.searchsorted(labels).astype(np.int32)
     numbers = array_module(labels).empty(n_rows, np.int32)
-    while len(strays := _number_rows(labels, classes, numbers, n_threads)):
-        classes = np.union1d(classes, strays)
+    while len(new_labels := _number_rows(labels, classes, numbers, n_threads)):
+        classes = np.union1d(classes, new_labels)
         _check_classes(classes, labels)
     return classes, numbers
 
@@ -111,7 +111,7 @@ def _number_rows(
 
 
 def _choose_numbering(classes: np.ndarray) -> Numbering:
-    if len(classes) <= _MOST_CLASSES_COMPARED:
+    if len(classes) <= _MAX_CLASSES_COMPARED:
         return _by_comparison(classes)
     if classes.dtype.kind in "iuf":
         lowest = int(classes[0])
@@ -142,10 +142,10 @@ def _by_lookup(classes: np.ndarray) -> Numbering:
 
     def number(block: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            wholes = block.astype(np.int64, copy=False)
-        table.take(wholes - origin, out=numbers, mode="clip")
+            integers = block.astype(np.int64, copy=False)
+        table.take(integers - origin, out=numbers, mode="clip")
         known = numbers >= 0
-        return known & (wholes == block) if block.dtype.kind == "f" else known
+        return known & (integers == block) if block.dtype.kind == "f" else known
 
     return number
 

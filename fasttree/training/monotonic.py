@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fasttree.data.schema import Schema
 from fasttree.model.output_spec import OutputSpec
-from fasttree.training.params import refuse
+from fasttree.validation import refuse
+
+Directions = ArrayLike | Mapping[str, int] | None
 
 
 def read_directions(

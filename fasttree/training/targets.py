@@ -1,18 +1,35 @@
 """Read y, with one output or several, into the arrays that `Targets` holds."""
 
-import warnings
+from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from fasttree.data.inputs import is_collection, is_sparse
+from fasttree.data.target_columns import Labels
 from fasttree.device import array_module, current_device, is_on_device, to_host
 from fasttree.training.labels import encode_labels
 from fasttree.training.vectors import as_finite_floats, as_rows, as_target_vector, host_array
-from fasttree.training.weights import read_sample_weights
+from fasttree.validation import warn
 from fasttree_kernels.records import MAX_OUTPUT_SIZE, MAX_OUTPUTS
+
+
+def column_names(*arguments: Any) -> list[str]:
+    """Those of y and the weights that name a column of X. A list holds labels, never names."""
+    return list(dict.fromkeys(name for name in arguments if isinstance(name, str)))
+
+
+def columns_by_name(columns: Mapping[str, Any], *arguments: Any) -> list[Any]:
+    """The arguments, with each name replaced by its column."""
+    return [columns[given] if isinstance(given, str) else given for given in arguments]
+
+
+def as_plain_labels(y: Any) -> Any:
+    """A column of X as scikit-learn's metrics take it: they refuse numbers that are objects."""
+    is_coded = isinstance(y, Labels) and y.codes.min() >= 0
+    return np.array(y.values.tolist())[y.codes] if is_coded else y
 
 
 def open_outputs(y: Any) -> Any:
@@ -56,15 +73,15 @@ def warn_of_column_vector(y: Any) -> None:
         from sklearn.exceptions import DataConversionWarning
 
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warn(message, DataConversionWarning)
 
 
 def read_labels(y: Any, n_rows: int, n_threads: int) -> tuple[list[np.ndarray], np.ndarray]:
     """Each output's sorted classes, and the rows' class numbers. `y` is from `open_outputs`."""
     columns = _columns(y) if _count_columns(y) else [y]
     if len(columns) == 1:
-        own, numbers = encode_labels(columns[0], n_rows, n_threads)
-        return [own], numbers
+        labels, numbers = encode_labels(columns[0], n_rows, n_threads)
+        return [labels], numbers
     classes, parts = zip(*(encode_labels(c, n_rows, n_threads) for c in columns), strict=True)
     numbers = array_module(y).empty((n_rows, len(parts)), np.int32)
     firsts = accumulate(map(len, classes), initial=0)
@@ -88,35 +105,23 @@ def read_numbers(y: Any, n_rows: int, n_threads: int) -> np.ndarray:
     return values
 
 
-class LocalVectors(NamedTuple):
-    """Reads y, from `open_outputs`, and the weights, for a table of `n_rows` in this process."""
-
-    n_rows: int
-    n_threads: int
-
-    def labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
-        return read_labels(y, *self)
-
-    def numbers(self, y: Any) -> np.ndarray:
-        return read_numbers(y, *self)
-
-    def weights(self, sample_weight: Any) -> np.ndarray | None:
-        return read_sample_weights(sample_weight, *self)
-
-
 def read_on_host(
     y: Any, are_labels: bool, n_rows: int, n_threads: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """`read_labels`, or no classes and `read_numbers`, always as (n_rows, n_outputs) of NumPy."""
-    given = open_outputs(y), n_rows, n_threads
-    classes, values = read_labels(*given) if are_labels else ([], read_numbers(*given))
+    """The classes, if any, and y as a NumPy array of shape (n_rows, n_outputs)."""
+    y = open_outputs(y)
+    if are_labels:
+        classes, values = read_labels(y, n_rows, n_threads)
+    else:
+        classes = []
+        values = read_numbers(y, n_rows, n_threads)
     return classes, to_host(values).reshape(n_rows, -1)
 
 
-def check_counts(values: np.ndarray) -> None:
-    """Refuse targets that have no Poisson deviance."""
+def check_counts(values: np.ndarray, criterion: str) -> None:
+    """Refuse targets that cannot be counts or rates, which `criterion` needs."""
     if values.min() < 0:
         row = int(np.asarray(np.nonzero(to_host(values) < 0)[0])[0])
-        raise ValueError(f"criterion='poisson' allows no negative y, but row {row} has one.")
+        raise ValueError(f"criterion={criterion!r} allows no negative y, but row {row} has one.")
     if values.max() == 0:
-        raise ValueError("criterion='poisson' needs some positive y, but every y is 0.")
+        raise ValueError(f"criterion={criterion!r} needs some positive y, but every y is 0.")

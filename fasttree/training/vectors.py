@@ -1,48 +1,51 @@
 """Read the inputs that have one entry per row, a block at a time on several threads."""
 
 from collections.abc import Callable
-from functools import partial
-from itertools import repeat
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fasttree.data.inputs import is_collection
 from fasttree.device import current_device, is_on_device, to_host
-from fasttree.distributed.cluster import current_client, in_whole_blocks
-from fasttree.distributed.futures import partitions_of
 from fasttree.threads import run_jobs
 
 Result = TypeVar("Result")
 
 # A block stays in cache from one NumPy call to the next, and its temporaries stay small.
-_BLOCK_ROWS = 1 << 17
-_LEAST_BLOCKS_PER_THREAD = 4
-_MOST_THREADS = 8  # The calls are short, so further threads would only queue for the GIL.
+BLOCK_ROWS = 1 << 17
+_MIN_BLOCKS_PER_THREAD = 4
+_MAX_THREADS = 8  # The calls are short, so further threads would only queue for the GIL.
 
 
 def map_blocks(work: Callable[[slice], Result], n_rows: int, n_threads: int) -> list[Result]:
-    blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
-    n_threads = min(n_threads, len(blocks) // _LEAST_BLOCKS_PER_THREAD, _MOST_THREADS)
+    """The result of `work` for each block of rows, in order."""
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
+    n_threads = min(n_threads, len(blocks) // _MIN_BLOCKS_PER_THREAD, _MAX_THREADS)
     return run_jobs(work, blocks, n_threads)
 
 
-def map_blocks_of(work: Callable[..., Result], arrays: list[Any], n_threads: int) -> list[Result]:
-    """`work` on the same block of each array, or None. Dask arrays have the very same blocks."""
-    if not is_collection(arrays[0]):
+@dataclass(frozen=True)
+class RowBlocks:
+    """Runs functions on blocks of arrays that have an entry per row.
+
+    The blocks are always the same, so sums over them do not depend on threads or on a cluster.
+    """
+
+    n_threads: int
+
+    def map(self, work: Callable[..., Result], arrays: list[Any]) -> list[Result]:
+        """Call `work` with the same block of each array. Any array but the first may be None."""
 
         def on_block(rows: slice) -> Result:
             return work(*(None if array is None else array[rows] for array in arrays))
 
-        return map_blocks(on_block, len(arrays[0]), n_threads)
-    client = current_client()
-    chunks = [
-        repeat(None) if own is None else partitions_of(client, in_whole_blocks(own, _BLOCK_ROWS))
-        for own in arrays
-    ]
-    step = partial(map_blocks_of, work, n_threads=1)
-    futures = [client.submit(step, list(own), pure=False) for own in zip(*chunks, strict=False)]
-    return [result for results in client.gather(futures) for result in results]
+        return map_blocks(on_block, len(arrays[0]), self.n_threads)
+
+    def compute(self, fill: Callable[..., None], arrays: list[Any]) -> np.ndarray:
+        """A new (n_rows,) float64 array, whose blocks `fill(out, *blocks)` writes."""
+        result = np.empty(len(arrays[0]))
+        self.map(fill, [result, *arrays])
+        return result
 
 
 def host_array(values: Any) -> np.ndarray:
@@ -52,11 +55,12 @@ def host_array(values: Any) -> np.ndarray:
         return array
     cells = np.asarray(values, object)
     text = str if array.dtype.kind == "U" else bytes
-    return array if all(issubclass(own, text) for own in set(map(type, cells.flat))) else cells
+    is_all_text = all(issubclass(kind, text) for kind in set(map(type, cells.flat)))
+    return array if is_all_text else cells
 
 
 def _as_array(name: str, values: Any) -> np.ndarray:
-    """Of any real dtype, without a copy where the input allows it.
+    """An array of any dtype but complex, without a copy where the input allows it.
 
     Like the other functions here, it leaves an array in GPU memory there.
     """
@@ -97,11 +101,11 @@ def as_finite_floats(name: str, vector: np.ndarray, n_threads: int) -> np.ndarra
             return floats
         vector = to_host(vector)
     # A read-only or unaligned array would make Numba compile every kernel again.
-    as_kernel_array = vector.dtype == np.float64 and vector.flags.carray
-    floats = vector if as_kernel_array else np.empty(vector.shape)
+    is_ready = vector.dtype == np.float64 and vector.flags.carray
+    floats = vector if is_ready else np.empty(vector.shape)
 
     def convert(rows: slice) -> bool:
-        if not as_kernel_array:
+        if not is_ready:
             floats[rows] = vector[rows]
         return vector.dtype.kind in "biu" or bool(np.isfinite(floats[rows]).all())
 

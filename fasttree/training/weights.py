@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.inputs import is_collection
 from fasttree.device import to_host
-from fasttree.distributed.cluster import map_chunks
-from fasttree.training.params import refuse
-from fasttree.training.vectors import as_finite_floats, as_rows, map_blocks, map_blocks_of
+from fasttree.training.vectors import RowBlocks, as_finite_floats, as_rows
+from fasttree.validation import refuse
 
 ClassWeight = str | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 
@@ -29,48 +27,49 @@ def read_sample_weights(sample_weight: Any, n_rows: int, n_threads: int) -> np.n
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, float(sample_weight))
     weights = as_weights(sample_weight, n_rows, n_threads)
-    check_weights("sample_weight", weights, n_threads)
+    check_weights("sample_weight", weights, RowBlocks(n_threads))
     return weights
 
 
-def _least_and_sum(weights: np.ndarray) -> tuple[float, float]:
+def _min_and_sum(weights: np.ndarray) -> tuple[float, float]:
     with np.errstate(over="ignore"):
         return float(weights.min()), float(weights.sum())
 
 
-def check_weights(source: str, weights: np.ndarray, n_threads: int) -> None:
-    lowest, totals = zip(*map_blocks_of(_least_and_sum, [weights], n_threads), strict=True)
-    if min(lowest) < 0:
-        row = np.asarray(np.flatnonzero(weights == min(lowest)))[0]
-        raise ValueError(f"Negative values in {source}: row {row} has {min(lowest)}.")
+def check_weights(source: str, weights: np.ndarray, blocks: RowBlocks) -> None:
+    """`source` names the setting that they came from."""
+    minima, totals = zip(*blocks.map(_min_and_sum, [weights]), strict=True)
+    lowest = min(minima)
+    if lowest < 0:
+        row = np.asarray(np.flatnonzero(weights == lowest))[0]
+        raise ValueError(f"Negative values in {source}: row {row} has {lowest}.")
     if sum(totals) == 0:
         raise ValueError(f"Every weight is zero after applying {source}; one must be positive.")
     if not math.isfinite(sum(totals)):
         raise ValueError(f"The weights from {source} add up to infinity; scale them down.")
 
 
-def total_weight(weights: Any) -> float:
-    """Added up in fixed blocks, so that partitions cannot change its last bit."""
-    return float(sum(map_blocks_of(np.sum, [weights], 1)))
+def total_weight(weights: np.ndarray, blocks: RowBlocks) -> float:
+    return float(sum(blocks.map(np.sum, [weights])))
 
 
-def _outputs(numbers: np.ndarray) -> np.ndarray:
-    """(n_outputs, n_rows)"""
+def _by_output(numbers: np.ndarray) -> np.ndarray:
+    """Class numbers as (n_outputs, n_rows)."""
     return numbers.T if numbers.ndim > 1 else numbers[None]
 
 
 def _balancing_factors(
-    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int
+    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, blocks: RowBlocks
 ) -> np.ndarray:
     """(n_classes,) for one output's `numbers`; 1 for the classes that have no weight there."""
     add_up = partial(np.bincount, minlength=n_classes)
-    totals = np.sum(map_blocks_of(add_up, [numbers, weights], n_threads), axis=0)
+    totals = np.sum(blocks.map(add_up, [numbers, weights]), axis=0)
     share = totals.sum() / np.count_nonzero(totals)
     return share / np.where(totals > 0, totals, share)
 
 
 def balance(
-    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, n_threads: int = 1
+    numbers: np.ndarray, n_classes: int, weights: np.ndarray | None, blocks: RowBlocks
 ) -> np.ndarray:
     """(n_rows,) weights with the same total, shared equally by the classes that have any.
 
@@ -78,35 +77,29 @@ def balance(
     """
     factors = np.ones(n_classes)
     with np.errstate(over="ignore"):
-        for own in _outputs(numbers):
-            factors *= _balancing_factors(own, n_classes, weights, n_threads)
-    return _scale(numbers, factors, weights, n_threads)
+        for output_numbers in _by_output(numbers):
+            factors *= _balancing_factors(output_numbers, n_classes, weights, blocks)
+    return _scale(numbers, factors, weights, blocks)
 
 
-def _products(
-    factors: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None, n_threads: int = 1
-) -> np.ndarray:
-    scaled = np.empty(len(numbers))
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def scale_block(rows: slice) -> None:
-        first, *others = _outputs(numbers[rows])
-        factors.take(first, out=scaled[rows], mode="clip")
-        for own in others:
-            scaled[rows] *= factors.take(own, mode="clip")
+def _write_products(
+    factors: np.ndarray, out: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
+) -> None:
+    first_output, *other_outputs = _by_output(numbers)
+    with np.errstate(over="ignore", invalid="ignore"):
+        factors.take(first_output, out=out, mode="clip")
+        for output_numbers in other_outputs:
+            out *= factors.take(output_numbers, mode="clip")
         if weights is not None:
-            scaled[rows] *= weights[rows]
-
-    map_blocks(scale_block, len(numbers), n_threads)
-    return scaled
+            out *= weights
 
 
-def _scale(numbers: Any, factors: np.ndarray, weights: Any, n_threads: int) -> np.ndarray:
-    if is_collection(numbers):
-        scaled = map_chunks(partial(_products, factors), [numbers, weights], np.empty(0))
-    else:
-        scaled = _products(factors, numbers, weights, n_threads)
-    check_weights("class_weight", scaled, n_threads)
+def _scale(
+    numbers: np.ndarray, factors: np.ndarray, weights: np.ndarray | None, blocks: RowBlocks
+) -> np.ndarray:
+    """Each row's weight, times the factors of its classes."""
+    scaled = blocks.compute(partial(_write_products, factors), [numbers, weights])
+    check_weights("class_weight", scaled, blocks)
     return scaled
 
 
@@ -129,7 +122,7 @@ def check_class_weight(class_weight: object, presets: Collection[str]) -> None:
     if class_weight is None or (isinstance(class_weight, str) and class_weight in presets):
         return
     listed = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
-    if not all(isinstance(own, Mapping) for own in listed):
+    if not all(isinstance(entry, Mapping) for entry in listed):
         allowed = f"None, {', '.join(map(repr, presets))}, a dict from label to weight"
         refuse("class_weight", class_weight, allowed + " or a list of one for each output")
 
@@ -139,15 +132,16 @@ def apply_class_weight(
     classes: list[np.ndarray],
     numbers: np.ndarray,
     weights: np.ndarray | None,
-    n_threads: int,
+    blocks: RowBlocks,
 ) -> np.ndarray | None:
     """`weights` times the weight of each row's classes. Any preset balances the classes."""
     if class_weight is None:
         return weights
     numbers = to_host(numbers)
     if isinstance(class_weight, str):
-        return balance(numbers, sum(map(len, classes)), weights, n_threads)
+        return balance(numbers, sum(map(len, classes)), weights, blocks)
     listed = [class_weight] if isinstance(class_weight, Mapping) else class_weight
     if len(listed) != len(classes):
         refuse("class_weight", class_weight, f"a list of {len(classes)} dicts, one for each output")
-    return _scale(numbers, np.concatenate(list(map(_factors, listed, classes))), weights, n_threads)
+    factors = np.concatenate(list(map(_factors, listed, classes)))
+    return _scale(numbers, factors, weights, blocks)

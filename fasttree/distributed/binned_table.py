@@ -1,0 +1,86 @@
+"""Bin a Dask collection, or files that the workers read, into a table that stays on the cluster."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.binning.passes import find_edges
+from fasttree.data.inputs import names_files
+from fasttree.data.opening import split_frame
+from fasttree.data.parts import PartedTable, survey
+from fasttree.data.readers import Columns
+from fasttree.data.schema import Schema
+from fasttree.data.streams import FileColumns
+from fasttree.data.table import count_bins
+from fasttree.data.values import Selection
+from fasttree.distributed.encode import ClusterCodes
+from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
+from fasttree.extras import import_extra
+from fasttree.storage.table_file import FilePath
+from fasttree_kernels.records import Bins
+
+
+class ClusterTable(BinnedTable):
+    """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
+
+    Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
+    `targets` holds Dask collections.
+    """
+
+    def __getitem__(self, rows: Any) -> BinnedTable:
+        raise TypeError("A table on a cluster cannot be indexed. Select rows before binning them.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("A table on a cluster cannot be pickled: its bins are on the workers.")
+
+    def save(self, path: FilePath) -> None:
+        raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
+
+
+def bin_on_cluster(
+    X: Any,
+    max_bins: int | str = "auto",
+    categorical_features: Any = "from_dtype",
+    schema: Schema | None = None,
+    drop: Sequence[str] = (),
+    targets: Sequence[str] = (),
+) -> ClusterTable:
+    """Bin X on the current cluster, exactly as `bin_table` would in memory.
+
+    Parameters
+    ----------
+    X : Dask array or data frame, paths, Files or ClusterTable
+        Files are read by the workers. A `ClusterTable` is only checked.
+    schema : Schema, optional
+        That of earlier trees, to read X as they do.
+    targets : sequence of str
+        The columns that go into the result's `targets`, and not among its features.
+    """
+    drop = list(drop)
+    targets = list(targets)
+    if isinstance(X, ClusterTable):
+        X.check_settings(max_bins, categorical_features)
+        split_frame(X, drop, targets)  # This refuses names that the table lacks.
+        if schema:
+            schema.conform(X, "the model")
+        return X
+
+    count_bins(max_bins)
+    client = import_extra("distributed", "dask").get_client()
+    parts: ClusterParts
+    if names_files(X):
+        parts = FileParts(client, FileColumns(X, drop, targets, schema, 1))
+    else:
+        parts = CollectionParts(client, X, drop, targets)
+        if schema:
+            schema.check_columns(parts.layout.labels, parts.layout.n_features, "the model")
+    table = PartedTable(parts, survey(parts, categorical_features, max_bins, schema))
+    n_bins = count_bins(max_bins, len(table))
+    codes = ClusterCodes(parts, table.schema)
+    edges = find_edges(table, n_bins, 1, codes)
+    return ClusterTable(Bins(codes.array(), edges), n_bins, table.schema, parts.targets())

@@ -1,0 +1,117 @@
+"""The steps of a fit whose rows lie on a cluster."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.data.inputs import is_collection
+from fasttree.data.schema import Schema
+from fasttree.distributed.binned_table import ClusterTable, bin_on_cluster
+from fasttree.distributed.bootstrap import running_shares_on_cluster, windows_on_cluster
+from fasttree.distributed.cluster import chunk_lengths, current_client
+from fasttree.distributed.futures import map_to_array
+from fasttree.distributed.inputs import is_distributed, persisted
+from fasttree.distributed.predict import lazy_partitions
+from fasttree.distributed.targets import ClusterBlocks, TargetReader
+from fasttree.grow.bootstrap import Bootstrap, Sampling
+from fasttree.grow.request import GrowRequest
+from fasttree.model.kinds import ModelSpec
+from fasttree.model.model import Model
+from fasttree.training.executor import Executor, FitInput, LocalExecutor, predict_undrawn
+from fasttree.validation import refuse
+from fasttree_kernels.records import Trees
+
+
+class ClusterExecutor(Executor):
+    """Targets, weights and bins are Dask arrays, all chunked alike by rows.
+
+    The table is binned as soon as it is opened, since no later pass over it is cheap.
+    """
+
+    table: ClusterTable
+    backend = "cpu"
+    blocks = ClusterBlocks(n_threads=1)
+    shares_threads = False
+
+    def __init__(
+        self, spec: ModelSpec, X: Any, target_names: list[str], schema: Schema | None
+    ) -> None:
+        super().__init__(spec, X, target_names, schema)
+        settings = spec.settings
+        if settings["backend"] not in ("auto", "cpu"):
+            refuse("backend", settings["backend"], "'auto' or 'cpu' for a table on a cluster")
+        self.table = bin_on_cluster(
+            X, settings["max_bins"], settings["categorical_features"], schema, targets=target_names
+        )
+        self.target_columns = self.table.targets
+        self._client = current_client()
+        self._chunk_lengths = chunk_lengths(self.table.bins.codes)
+        self._reader = TargetReader(self._client, self._chunk_lengths)
+
+    def read_labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
+        return self._reader.labels(y)
+
+    def read_numbers(self, y: Any) -> np.ndarray:
+        return self._reader.numbers(y)
+
+    def read_weights(self, sample_weight: Any) -> np.ndarray | None:
+        return self._reader.weights(sample_weight)
+
+    def bin(self, max_bins: int | str) -> BinnedTable:
+        return self.table
+
+    def bootstrap(self, n_draws: int, weights: np.ndarray | None) -> Bootstrap:
+        return Bootstrap.over(len(self.table), n_draws, weights, running_shares_on_cluster)
+
+    def draw_counter(self, bootstrap: Bootstrap) -> Callable[[int], np.ndarray]:
+        windows = windows_on_cluster(bootstrap, self._chunk_lengths)
+
+        def row_draws(seed: int) -> np.ndarray:
+            step = methodcaller("row_draws", seed)
+            like = np.empty(0, np.uint32)
+            return map_to_array(self._client, step, [windows], self._chunk_lengths, like)
+
+        return row_draws
+
+    def sampling_to_keep(self, sampling: Sampling) -> Sampling:
+        """A model must not keep weights alive on the cluster."""
+        if sampling.bootstrap and is_collection(sampling.bootstrap.running):
+            return sampling.without_weights()
+        return sampling
+
+    def grow(self, request: GrowRequest) -> Trees:
+        from fasttree.distributed.grow import grow  # It loads the CPU's growth kernels.
+
+        return grow(request)
+
+    def predict_out_of_bag(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        client = self._client
+        partitions, lengths = lazy_partitions(self.table)
+        samplings = {id(batch.sampling): batch.sampling for batch in model.batches}
+        windows = {key: self._windows(sampling) for key, sampling in samplings.items()}
+        trees = [(windows[id(batch.sampling)], seed) for batch, seed in model.batches_and_seeds()]
+        step = partial(predict_undrawn, model._replace(batches=()))
+        futures = []
+        for chunk, table in enumerate(client.compute(partitions)):
+            if lengths[chunk]:
+                draws = [(tree_windows[chunk], seed) for tree_windows, seed in trees]
+                futures.append(client.submit(step, table, draws, pure=False))
+        means, n_votes = zip(*client.gather(futures), strict=True)
+        return np.concatenate(means), np.concatenate(n_votes)
+
+    def _windows(self, sampling: Sampling) -> list[Any]:
+        """For each chunk, something whose `row_draws(seed)` gives the draws of its rows."""
+        if sampling.bootstrap:
+            return windows_on_cluster(sampling.bootstrap, self._chunk_lengths)
+        return [replace(sampling, n_rows=length) for length in self._chunk_lengths]
+
+
+def locate_fit(X: Any, y: Any, sample_weight: Any) -> FitInput:
+    """The arguments of `fit`, for the cluster if X is on one, and otherwise in this process."""
+    X, y, sample_weight = persisted(X, y, sample_weight)
+    return FitInput(X, y, sample_weight, ClusterExecutor if is_distributed(X) else LocalExecutor)

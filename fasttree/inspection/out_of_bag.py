@@ -1,0 +1,158 @@
+"""Out-of-bag permutation importance: check its arguments, then let `permutation` compute it.
+
+A forest keeps no copy of its training rows, so the caller passes them again. Any other rows would
+give wrong importances without a sign, so they are checked against the trees.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree.binning.binned_table import check_bins
+from fasttree.inspection import permutation
+from fasttree.inspection.permutation import PermutationImportances, Rows
+from fasttree.model.kinds import ModelSpec
+from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
+from fasttree.model.packing import take_tree
+from fasttree.model.predict import find_leaves
+from fasttree.model.summary import leaf_entries
+from fasttree.training.executor import LocalExecutor
+from fasttree.training.params import Seed, forest_seeds
+from fasttree.training.targets import column_names, columns_by_name, read_on_host
+from fasttree.training.vectors import RowBlocks
+from fasttree.training.weights import balance
+from fasttree.validation import check_choice, check_count, choose_threads, refuse
+from fasttree_kernels.records import Trees
+
+_ADVICE = "Pass the X and y of fit, with the rows in the same order."
+_TOLERANCE = 1e-6  # Of the largest target.
+
+
+def out_of_bag_importances(
+    model: Model,
+    spec: ModelSpec,
+    training_rows: tuple[Any, Any, Any],
+    *,
+    scoring: str | None,
+    n_repeats: int,
+    random_state: Seed,
+) -> PermutationImportances:
+    """See the forests' `oob_permutation_importance`. `training_rows` is X, y and the weights."""
+    for batch in model.batches:
+        batch.sampling.check_known()
+    if not all(batch.sampling.bootstrap for batch in model.batches):
+        raise ValueError(
+            "oob_permutation_importance needs a forest fitted with bootstrap=True: without it "
+            "no row is out of bag. Use sklearn.inspection.permutation_importance on held-out "
+            "rows."
+        )
+    scoring = _choose_scoring(model, scoring)
+    n_repeats = check_count("n_repeats", n_repeats, 1)
+    shuffle_seeds = forest_seeds(random_state, model.n_trees)
+    n_threads = choose_threads(spec.settings["n_jobs"])
+    rows = _read_rows(model, spec, *training_rows)
+    batches_and_seeds = model.batches_and_seeds()
+
+    def row_draws(number: int) -> np.ndarray:
+        batch, seed = batches_and_seeds[number]
+        return batch.sampling.row_draws(seed)
+
+    # A warm start may have had other rows, so each fit's first tree is checked.
+    for number in model.first_trees():
+        _check_draws(model, number, rows, row_draws(number), n_threads)
+    return permutation.permutation_importances(
+        model, rows, row_draws, scoring, n_repeats, shuffle_seeds, n_threads
+    )
+
+
+def _choose_scoring(model: Model, scoring: str | None) -> str:
+    scores = permutation.CLASS_SCORES if model.classes else permutation.REGRESSION_SCORES
+    if scoring is None:
+        return next(iter(scores))
+    check_choice("scoring", scoring, scores)
+    if scoring == "balanced_accuracy" and model.output_spec.n_outputs > 1:
+        refuse("scoring", scoring, "'accuracy' for several outputs")
+    return scoring
+
+
+def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> Rows:
+    """Open the rows as the fit did, and check their shape and classes."""
+    executor = LocalExecutor(spec, X, column_names(y, weights), model.schema)
+    y, weights = columns_by_name(executor.target_columns, y, weights)
+    check_bins(executor.table, model.fingerprint)
+    n_rows = executor.table.shape[0]
+    fitted_rows = {batch.sampling.n_rows for batch in model.batches}
+    if len(fitted_rows) > 1:
+        raise ValueError("Out-of-bag rows need the same rows in every fit of a warm start.")
+    if fitted_rows != {n_rows}:
+        raise ValueError(f"X has {n_rows:,} rows, but fit had {min(fitted_rows):,}. {_ADVICE}")
+
+    classes, truth = read_on_host(y, bool(model.classes), n_rows, executor.n_threads)
+    truth = np.ascontiguousarray(truth, np.float64)
+    n_outputs = model.output_spec.n_outputs
+    if truth.shape[1] != n_outputs:
+        raise ValueError(f"y has {truth.shape[1]} outputs, but fit had {n_outputs}. {_ADVICE}")
+    for given, known in zip(classes, model.classes, strict=True):
+        if not np.array_equal(given, known):
+            raise ValueError(f"y has the classes {given}, but fit had {known}. {_ADVICE}")
+    weights = executor.read_weights(weights)
+    return Rows(executor.table, truth, np.ones(n_rows) if weights is None else weights)
+
+
+def _leaf_means(tree: Trees, output_spec: OutputSpec, positions: np.ndarray) -> np.ndarray:
+    """(n_leaves, n_outputs) the unclipped values of the leaves, or their mean class numbers."""
+    leaves = tree.nodes[positions]
+    if output_spec.is_scalar:
+        return (tree.node_values[positions] if len(tree.node_values) else leaves["value"])[:, None]
+    owners, columns, shares = leaf_entries(tree, leaves)
+    if output_spec.n_classes:
+        outputs = np.arange(output_spec.n_outputs).repeat(output_spec.class_counts)
+        columns, shares = outputs[columns], shares * columns
+    means = np.zeros((len(leaves), output_spec.n_outputs))
+    np.add.at(means, (owners, columns), shares)
+    return means
+
+
+def _check_draws(model: Model, number: int, rows: Rows, draws: np.ndarray, n_threads: int) -> None:
+    """The rows that a tree drew must fill its leaves, and give them their values."""
+    tree = take_tree(model.trees, number)
+    output_spec = model.output_spec
+    drawn = draws > 0
+    is_leaf = tree.nodes["link"] <= 0
+    positions = np.flatnonzero(is_leaf)
+    leaves = (is_leaf.cumsum() - 1)[find_leaves(tree, rows.table, n_threads, "cpu")[drawn, 0]]
+
+    def by_leaf(weights: np.ndarray | None) -> np.ndarray:
+        return np.bincount(leaves, weights, len(positions))
+
+    if not np.array_equal(by_leaf(None), tree.nodes["feature"][positions]):
+        raise ValueError(
+            f"X cannot be the training rows: those that tree {number} drew do not fill its leaves "
+            f"as they did in fit. {_ADVICE}"
+        )
+    truth = rows.truth[drawn]
+    weights = draws[drawn].astype(np.float64)
+    if output_spec.n_classes and not np.array_equal(by_leaf(weights), tree.leaf_weights):
+        # The leaves weigh otherwise only with class_weight="balanced_subsample".
+        numbers = rows.truth.astype(np.int32)
+        numbers = numbers if output_spec.n_outputs > 1 else numbers[:, 0]
+        weights = balance(numbers, output_spec.n_classes, draws, RowBlocks(n_threads))[drawn]
+    shares = weights / by_leaf(weights)[leaves]
+    for targets, values in zip(truth.T, _leaf_means(tree, output_spec, positions).T, strict=True):
+        size = np.abs(targets).max() or 1.0
+        errors = targets / size - values[leaves] / size
+        if model.tree_params[number].criterion.uses_medians:
+            # At most half of the weight lies on either side of a median.
+            sides = (
+                by_leaf(shares * (errors > _TOLERANCE)),
+                by_leaf(shares * (errors < -_TOLERANCE)),
+            )
+            excess = np.maximum(*sides) - 0.5
+        else:
+            excess = np.abs(by_leaf(shares * errors))
+        if excess.max() > _TOLERANCE:
+            raise ValueError(
+                f"y cannot be the training targets: the rows that tree {number} drew do not give "
+                f"its leaves their values. {_ADVICE}"
+            )

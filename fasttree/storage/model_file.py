@@ -1,0 +1,100 @@
+"""Write and read a model file. docs/model-file.md describes the format."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree.model.kinds import MODEL_KINDS, ModelKind
+from fasttree.model.model import Model
+from fasttree.storage.container import open_container, require, write_container
+from fasttree.storage.model_state import ModelState, describe_model, restore_model
+from fasttree.storage.schema_json import field, schema_to_json
+from fasttree.storage.values_json import from_json, to_json
+from fasttree_kernels.records import Trees
+
+VERSION = 1
+
+# The fitted attributes that a file holds, because the model does not imply them.
+_SAVED_VALUES = ("oob_score_", "source_")
+_SAVED_ARRAYS = ("oob_prediction_", "oob_decision_function_")
+SAVED_ATTRIBUTES = _SAVED_VALUES + _SAVED_ARRAYS
+
+
+class SavedModel(NamedTuple):
+    """The content of a model file. `attributes` has those of `SAVED_ATTRIBUTES` that are set."""
+
+    kind: ModelKind
+    settings: Mapping[str, Any]
+    model: Model
+    attributes: Mapping[str, Any]
+
+
+def file_options_of(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The fields of the `Reading` with which `fasttree fit` read its files, if it made the model."""
+    return attributes["source_"].get("reading") if "source_" in attributes else None
+
+
+def _encode(value: Any, what: str, advice: str) -> Any:
+    try:
+        return to_json(value)
+    except ValueError as error:
+        raise ValueError(f"Cannot save {what}: {error}. {advice}, or use pickle.") from None
+
+
+def _encode_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Any mapping is kept as a dict, and a range, a series or an index as an array."""
+    encoded = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            value = dict(value)
+        elif isinstance(value, range) or hasattr(value, "to_numpy"):
+            value = np.asarray(value)
+        advice = "Give it a plain value"
+        if name == "oob_score":
+            advice = "Call set_params(oob_score=True), which keeps oob_score_"
+        encoded[name] = _encode(value, f"the setting {name}", advice)
+    return encoded
+
+
+def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
+    """A value that the file cannot hold raises ValueError before anything is written."""
+    record, arrays = describe_model(saved.model)
+    record["schema"] = schema_to_json(saved.model.schema)
+    record["classes"] = _encode(record["classes"], "the classes", "Fit on text or numbers")
+    for batch in record.get("batches", ()):
+        batch["settings"] = _encode_settings(batch["settings"])
+    attributes = saved.attributes
+    values = {name: attributes[name] for name in _SAVED_VALUES if name in attributes}
+    arrays |= {name: attributes[name] for name in _SAVED_ARRAYS if name in attributes}
+    metadata = {
+        "estimator": saved.kind.name,
+        "settings": _encode_settings(saved.settings),
+        **record,
+        "attributes": _encode(values, " or ".join(values), "Delete it"),
+    }
+    with write_container(path, "model", VERSION) as out:
+        out.metadata = metadata
+        for name, array in arrays.items():
+            out.add(name, array)
+
+
+def read_model(path: str | os.PathLike[str]) -> SavedModel:
+    """A file that is damaged, of another kind or from a newer version raises ValueError."""
+    with open_container(path, "model", VERSION) as source:
+        record = from_json(source.metadata)
+        arrays = {name: source.array(name) for name in Trees._fields}
+        require(record["estimator"] in MODEL_KINDS, "it names an unknown estimator")
+        kind = MODEL_KINDS[record["estimator"]]
+        settings = {**kind.defaults, **field(record, "settings", dict)}
+        require(settings.keys() == kind.defaults.keys(), "it has unknown settings")
+        model = restore_model(ModelState(record, arrays), kind)
+        for batch in model.batches:
+            are_known = batch.settings.keys() == kind.tree_settings(settings).keys()
+            require(are_known, "its trees have unknown settings")
+        values = field(record, "attributes", dict)
+        attributes = {name: values[name] for name in _SAVED_VALUES if name in values}
+        attributes |= {name: source.array(name) for name in _SAVED_ARRAYS if name in source.names}
+        require(isinstance(attributes.get("source_", {}), dict), "source_ has the wrong type")
+    return SavedModel(kind, settings, model, attributes)

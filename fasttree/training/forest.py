@@ -1,0 +1,181 @@
+"""Fit a forest: at once, a few trees at a time, or on top of an earlier one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fasttree.model.kinds import ModelSpec
+from fasttree.model.model import Model, TreeBatch
+from fasttree.model.packing import join_trees
+from fasttree.model.two_classes import with_second_shares
+from fasttree.training.executor import FitInput
+from fasttree.training.growth import Grower
+from fasttree.training.out_of_bag import score_out_of_bag
+from fasttree.training.params import forest_seeds
+from fasttree.training.progress import progress_bar
+from fasttree.training.sampling import grow_balanced_trees, make_sampling
+from fasttree.training.targets import open_outputs, warn_of_column_vector
+from fasttree.training.training_set import TrainingSet, balances_each_tree, read_training_set
+from fasttree.validation import check_count, check_flag, is_flag, is_integer, refuse, warn
+from fasttree_kernels.records import Trees
+
+
+def _check_settings(settings: Mapping[str, Any]) -> None:
+    """Check the settings that are the forest's own, and not its trees'."""
+    check_count("n_estimators", settings["n_estimators"], 1)
+    verbose = settings["verbose"]
+    if not (is_flag(verbose) or is_integer(verbose, 0)):
+        refuse("verbose", verbose, "True, False or an integer from 0")
+    oob_score = settings["oob_score"]
+    if not (is_flag(oob_score) or callable(oob_score)):
+        refuse("oob_score", oob_score, "True, False or metric(y_true, y_pred)")
+    check_flag("warm_start", settings["warm_start"])
+    if not check_flag("bootstrap", settings["bootstrap"]):
+        if oob_score:
+            raise ValueError("oob_score needs bootstrap=True: without it no row is out of bag.")
+        if settings["max_samples"] is not None:
+            raise ValueError("max_samples needs bootstrap=True: without it no rows are drawn.")
+
+
+def _check_warm_start(
+    earlier: Model, settings: Mapping[str, Any], training_set: TrainingSet
+) -> None:
+    """Refuse input and settings that do not suit the trees that are kept."""
+    before = earlier.output_spec.n_outputs
+    now = training_set.output_spec.n_outputs
+    if before != now:
+        raise ValueError(f"warm_start needs the {before} outputs of the first fit, not {now}.")
+    for known, classes in zip(earlier.classes, training_set.classes, strict=True):
+        if not np.array_equal(classes, known):
+            raise ValueError(
+                f"warm_start needs the classes of the first fit, {known}, not {classes}."
+            )
+    first = earlier.batches[0].settings["categorical_features"]
+    if not np.array_equal(settings["categorical_features"], first):
+        raise ValueError(f"warm_start needs the first fit's categorical_features, {first!r}.")
+    n_rows = training_set.executor.table.shape[0]
+    samplings = [batch.sampling for batch in earlier.batches if not batch.sampling.forgotten]
+    if settings["oob_score"] and any(sampling.n_rows != n_rows for sampling in samplings):
+        raise ValueError("oob_score with warm_start needs the same rows in every fit.")
+    if settings["n_estimators"] < earlier.n_trees:
+        allowed = f"at least the {earlier.n_trees} trees that warm_start keeps"
+        refuse("n_estimators", settings["n_estimators"], allowed)
+
+
+def _join_models(first: Model, second: Model, n_threads: int) -> Model:
+    """The trees of both, with the schema and the batches of the first."""
+    first = with_second_shares(first)
+    return first._replace(
+        trees=join_trees([first.trees, second.trees], n_threads),
+        fingerprint=first.fingerprint if first.fingerprint == second.fingerprint else None,
+        tree_params=first.tree_params + second.tree_params,
+    )
+
+
+class ForestTrainer:
+    """One fit of a forest. Making it checks the input, and `grow` adds trees.
+
+    A tree depends only on its seed, so the forest is the same however many steps it takes.
+
+    Parameters
+    ----------
+    spec : ModelSpec
+    fit_input : FitInput
+    earlier : Model, optional
+        The forest that a warm start adds to.
+    """
+
+    def __init__(self, spec: ModelSpec, fit_input: FitInput, earlier: Model | None = None) -> None:
+        settings = spec.settings
+        _check_settings(settings)
+        y = open_outputs(fit_input.y)
+        warn_of_column_vector(y)
+        schema = earlier.schema if earlier else None
+        training_set = read_training_set(spec, fit_input._replace(y=y), schema)
+        if earlier:
+            _check_warm_start(earlier, settings, training_set)
+            schema = earlier.schema.after_warm_start(fit_input.X, training_set.executor.table)
+            earlier = earlier._replace(schema=schema)
+
+        self._spec = spec
+        self._training_set = training_set
+        self._tree_settings = spec.kind.tree_settings(settings)
+        self._grower = Grower(spec.kind, self._tree_settings, training_set)
+        self._sampling = make_sampling(settings, training_set)
+        self._seeds = forest_seeds(settings["random_state"], settings["n_estimators"])
+        self._earlier_batches = earlier.batches if earlier else ()
+        self._n_earlier = earlier.n_trees if earlier else 0
+        self._model = earlier
+        if earlier and self._sampling.equals(earlier.batches[-1].sampling):
+            # Many warm starts then hold the weights only once.
+            self._sampling = earlier.batches[-1].sampling
+
+    @property
+    def n_trees(self) -> int:
+        """How many trees the forest has so far."""
+        return self._model.n_trees if self._model else 0
+
+    @property
+    def n_missing(self) -> int:
+        """How many trees are still to be grown."""
+        return len(self._seeds) - self.n_trees
+
+    @property
+    def model(self) -> Model:
+        """The forest so far, which must have a tree."""
+        assert self._model is not None
+        keep = self._training_set.executor.sampling_to_keep
+        batches = [batch._replace(sampling=keep(batch.sampling)) for batch in self._model.batches]
+        return self._model._replace(batches=tuple(batches))
+
+    def resume(self, unfinished: Model) -> None:
+        """Go on after the trees that an interrupted run of this very fit grew."""
+        self._set_model(unfinished)
+
+    def grow(self, n_trees: int, on_progress: Callable[[int], None] | None = None) -> None:
+        """Add up to `n_trees`. `on_progress` is told, from any thread, how many more are done."""
+        seeds = self._seeds[self.n_trees :][:n_trees]
+        added = self._grower.model_of(self._grow_trees(seeds, on_progress))
+        n_threads = self._training_set.executor.n_threads
+        self._set_model(_join_models(self._model, added, n_threads) if self._model else added)
+
+    def score_out_of_bag(self) -> dict[str, Any]:
+        """`oob_score_` and the predictions behind it, by name. Empty without `oob_score`."""
+        assert self._model is not None
+        metric = self._spec.settings["oob_score"]
+        return score_out_of_bag(self._model, self._training_set, metric) if metric else {}
+
+    def _set_model(self, model: Model) -> None:
+        """Record all trees after the earlier forest's as one batch."""
+        seeds = self._seeds[self._n_earlier : model.n_trees]
+        batch = TreeBatch(seeds, self._tree_settings, self._sampling)
+        self._model = model._replace(batches=(*self._earlier_batches, batch))
+
+    def _grow_trees(self, seeds: np.ndarray, on_progress: Callable[[int], None] | None) -> Trees:
+        request = self._grower.request(seeds)
+        if on_progress:
+            request = replace(request, on_progress=on_progress)
+        if bootstrap := self._sampling.bootstrap:
+            # The weights act through the draws.
+            targets = request.targets._replace(weights=None)
+            request = replace(request, targets=targets, bootstrap=bootstrap)
+        if balances_each_tree(self._spec):
+            return grow_balanced_trees(request, self._grower.grow, self._training_set.executor)
+        return self._grower.grow(request)
+
+
+def fit_forest(
+    spec: ModelSpec, fit_input: FitInput, earlier: Model | None = None
+) -> tuple[Model, dict[str, Any]]:
+    """Grow all trees. Returns the model, and its out-of-bag results by name."""
+    trainer = ForestTrainer(spec, fit_input, earlier)
+    if not trainer.n_missing:
+        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+    elif spec.settings["verbose"]:
+        with progress_bar(trainer.n_missing) as advance:
+            trainer.grow(trainer.n_missing, advance)
+    else:
+        trainer.grow(trainer.n_missing)
+    return trainer.model, trainer.score_out_of_bag()
