@@ -144,7 +144,7 @@ class BinnedTable(Table):
         self.bins = Bins(as_kernel_array(codes), Edges(*map(as_kernel_array, edges)))
 
     def _check_mapped_file(self, codes: np.ndarray) -> None:
-        """joblib sends a mapped array as its file's name. Only the file that was checked is safe."""
+        """joblib sends a mapped array as its file's name. Only the checked file is safe."""
         mapped: Any = find_map(codes)
         is_saved = mapped is not None and mapped.mode == "c" and self._file_identity
         if is_saved and table_file.identify(mapped.filename) != self._file_identity:

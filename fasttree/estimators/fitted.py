@@ -128,4 +128,4 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         attributes, model = unpack_estimator(state, self._kind, self)
         if model is not None:
             attributes |= {"_model": model, "_cache": {}}
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)

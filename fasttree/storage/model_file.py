@@ -32,7 +32,7 @@ class SavedModel(NamedTuple):
 
 
 def file_options_of(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The fields of the `Reading` with which `fasttree fit` read its files, if it made the model."""
+    """The fields of the `Reading` with which `fasttree fit` read the model's files, if it did."""
     return attributes["source_"].get("reading") if "source_" in attributes else None
 
 

@@ -68,7 +68,7 @@ def test_it_runs_without_the_slow_imports():
 
 def assert_same(model, expected, frame):
     predict = "predict_proba" if hasattr(model, "classes_") else "predict"
-    assert_array_equal(*(getattr(own, predict)(frame[FEATURES]) for own in (model, expected)))
+    assert_array_equal(*(getattr(fitted, predict)(frame[FEATURES]) for fitted in (model, expected)))
     assert type(model) is type(expected) and model.get_params() == expected.get_params()
 
 
@@ -186,20 +186,23 @@ def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
     assert streamed["scores"] == report["scores"] and streamed["columns"] == report["columns"]
 
 
-def test_a_cluster_gives_the_same_model(frame, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("options", ["", "--oob-score --class-weight balanced"])
+def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
     from distributed import LocalCluster
 
     frame.loc[:79, "label"] = None
     (tmp_path / "parts").mkdir()
     for number, start in enumerate(range(0, N_ROWS, 80)):
         frame[start : start + 80].to_csv(f"parts/{number}.csv", index=False)
-    command = f"{CLASSES} --trees 2 --max-depth 3".replace("t.csv", "parts")
+    command = f"{CLASSES} --trees 6 --max-depth 3 {options}".replace("t.csv", "parts")
     report, expected = fit(command)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
         remote, model = fit(f"{command} --scheduler {cluster.scheduler_address}")
     assert_same(model, expected, frame)
     assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 80
+    assert remote["out_of_bag_scores"] == report["out_of_bag_scores"]
 
 
 @pytest.fixture
@@ -209,7 +212,7 @@ def interrupt(monkeypatch):
     def run_until_signal(command, number=signal.SIGINT):
         def save(checkpoint, forest):
             plain_save(checkpoint, forest)
-            if len(forest) == 2:
+            if forest.n_trees == 2:
                 signal.raise_signal(number)
 
         plain_save = checkpoints.Checkpoint.save
@@ -232,7 +235,7 @@ def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, fram
     expected = fasttree.RandomForestRegressor(7, oob_score=True, random_state=0)
     assert_same(model, expected.fit(frame[FEATURES], frame["y"], frame["w"]), frame)
     assert report["n_resumed_trees"] == 2 and model.oob_score_ == expected.oob_score_
-    assert [own.random_state for own in model] == [own.random_state for own in expected]
+    assert [tree.random_state for tree in model] == [tree.random_state for tree in expected]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "t.csv"]
 
 

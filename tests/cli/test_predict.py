@@ -18,7 +18,7 @@ import fasttree
 from fasttree.cli import predict
 from fasttree.cli.app import app
 
-SAVED = Path(__file__).parents[1] / "estimators" / "saved" / "file-1"
+SAVED = Path(__file__).parents[1] / "storage" / "saved" / "file-1"
 ROWS = np.arange(4.0)[:, None]
 
 

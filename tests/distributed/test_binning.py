@@ -6,8 +6,7 @@ from numpy.testing import assert_array_equal
 
 from fasttree import bin_table
 from fasttree.data.files import open_files
-from fasttree.distributed import tables as binning
-from fasttree.distributed.tables import bin_collection
+from fasttree.distributed import bin_on_cluster, parts
 from tests.support.parted import assert_same_bins, awkward_frame
 
 FRAME = awkward_frame()
@@ -46,18 +45,18 @@ def test_a_frame_with_empty_partitions_and_unknown_categories():
 
 def test_an_earlier_schema_is_kept():
     schema = bin_table(FRAME[-99:]).schema
-    found = bin_collection(None, dd.from_pandas(FRAME, npartitions=2), schema=schema)
+    found = bin_on_cluster(dd.from_pandas(FRAME, npartitions=2), schema=schema)
     assert_same_bins(found, bin_table(schema.conform(FRAME, "")))
     with pytest.raises(ValueError, match="feature names should match"):
-        bin_collection(None, dd.from_pandas(FRAME.iloc[:, ::-1]), schema=schema)
+        bin_on_cluster(dd.from_pandas(FRAME.iloc[:, ::-1]), schema=schema)
 
 
 @pytest.mark.parametrize("target", [None, "town"])
 def test_workers_read_files(tmp_path, monkeypatch, target):
-    monkeypatch.setattr(binning, "_LEAST_CELLS_PER_FILE_PART", 1)
+    monkeypatch.setattr(parts, "_MIN_CELLS_PER_FILE_PART", 1)
     FRAME.to_parquet(tmp_path / "rows.parquet", row_group_size=4000)
     files = open_files(tmp_path / "rows.parquet", target=target)
-    table = bin_collection(None, files, targets=["town", "count"])
+    table = bin_on_cluster(files, targets=["town", "count"])
     rows = FRAME.dropna(subset=target) if target else FRAME
     assert_same_bins(table, bin_table(rows.drop(columns=["town", "count"])))
     assert table.targets["town"].chunks[0] == table.bins.codes.chunks[0]

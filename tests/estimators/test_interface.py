@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 import fasttree
 from fasttree import RandomForestClassifier, bin_table
+from fasttree.model.kinds import MODEL_KINDS
 from fasttree.storage import pickles
 from fasttree.threads import count_threads
 
@@ -29,6 +30,17 @@ def test_importing_the_package_loads_no_heavy_library():
 def test_every_public_name_can_be_imported():
     assert all(getattr(fasttree, name) and name in dir(fasttree) for name in fasttree.__all__)
     assert not hasattr(fasttree, "GradientBoosting")
+
+
+def test_the_command_line_has_the_defaults_of_the_estimators():
+    for name, kind in MODEL_KINDS.items():
+        assert repr(getattr(fasttree, name)().get_params()) == repr(kind.defaults)
+
+
+def test_a_model_has_only_the_methods_that_work_for_it(model):
+    is_forest = hasattr(model, "n_estimators")
+    assert hasattr(model, "oob_permutation_importance") == is_forest
+    assert hasattr(model, "to_html") != is_forest
 
 
 def test_a_pickle_predicts_the_same_and_holds_no_views(model, data):
@@ -55,13 +67,13 @@ def test_a_pickle_holds_only_the_levels_that_have_a_bin(model):
     assert pickle.dumps(model).count(b"@example.org") == 255
 
 
-@pytest.mark.parametrize("other", [None, 3])
+@pytest.mark.parametrize("other", [None, 1, 4])
 def test_a_pickle_of_another_format_is_refused(model, data, monkeypatch, other):
     for saved in (model.fit(*data), bin_table(data[0])):
         with monkeypatch.context() as patch:
             patch.setattr(pickles, "FORMAT", other)
             content = pickle.dumps(saved)
-        with pytest.raises(ValueError, match=f"in format {other or 'unknown'}, .* up to 2"):
+        with pytest.raises(ValueError, match=f"in format {other or 'unknown'}, .* 2 to 3"):
             pickle.loads(content)
 
 

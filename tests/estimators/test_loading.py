@@ -1,4 +1,4 @@
-"""A damaged file gives a clear error, or a model that every kernel can walk."""
+"""A damaged file gives a clear error, or a model that every kernel can traverse."""
 
 import copy
 import io
@@ -19,7 +19,7 @@ from fasttree.model.pruning import prune_by_cost
 from fasttree.storage.container import UnreadableFile
 from fasttree_kernels.records import CATEGORICAL
 
-SAVED = Path(__file__).parent / "saved" / "file-1"
+SAVED = Path(__file__).parents[1] / "storage" / "saved" / "file-1"
 FILES = sorted(SAVED.glob("*.fasttree"))
 ROWS = make_rows(30)
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -59,7 +59,7 @@ def exercise(model):
         children = np.concatenate([view.children_left, view.children_right])
         assert sorted(children[children >= 0]) == list(range(1, view.node_count))
         assert len(view.value) == len(view.impurity) == view.node_count
-        pruned = prune_by_cost(trees, output_spec, tree._recipe.criterion, 0.05, 1)
+        pruned = prune_by_cost(trees, output_spec, tree._model.tree_params[0].criterion, 0.05, 1)
         assert len(pruned.nodes) <= view.node_count
 
 

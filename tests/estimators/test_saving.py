@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import enum
+import io
 import json
 import pickle
 import uuid
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_models import fit_models, make_rows, observe
+from saved_models import fit_models, make_results, make_rows, observe
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -25,7 +26,7 @@ from sklearn.exceptions import NotFittedError
 import fasttree
 from fasttree import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "storage" / "saved"
 QUICK = {"backend": "reference", "random_state": 0}
 ROWS = np.arange(6.0)[:, None]
 PARIS = ZoneInfo("Europe/Paris")
@@ -35,7 +36,7 @@ class Colour(enum.Enum):
     RED, BLUE = 1, 2
 
 
-class Own(DecisionTreeClassifier):
+class Subclass(DecisionTreeClassifier):
     pass
 
 
@@ -64,7 +65,7 @@ def test_files_of_every_version_open(path):
     assert_as_expected(fasttree.load(path), path.parent.name, path.stem)
 
 
-@pytest.mark.parametrize("folder", ["pickle-1", "file-1"])
+@pytest.mark.parametrize("folder", ["file-1", "pickle-3"])
 def test_pickles_of_every_version_open_whole(folder, reopen):
     saved = pickle.loads((SAVED / folder / "all.pickle").read_bytes())
     table, unfitted, view = (saved.pop(name) for name in ("table", "unfitted", "view"))
@@ -79,6 +80,35 @@ def test_pickles_of_every_version_open_whole(folder, reopen):
     assert_array_equal(saved["outputs"].predict(table), saved["outputs"].predict(make_rows()))
     assert len(unfitted.set_params(max_depth=1, **QUICK).fit(table, range(60))) == 7
     assert len(saved["warm"].set_params(n_estimators=4).fit(make_rows(), range(60))) == 4
+
+
+@pytest.mark.parametrize("folder", ["file-1", "pickle-3"])
+def test_pickled_results_of_every_version_open(folder):
+    saved = pickle.loads((SAVED / folder / "results.pickle").read_bytes())
+    fresh = make_results(fit_models())
+    assert saved.keys() == fresh.keys()
+    for name, result in saved.items():
+        assert type(result) is type(fresh[name]) and repr(result) == repr(fresh[name]), name
+    assert saved["table"].schema == fresh["table"].schema
+    assert_array_equal(saved["table"].targets["name"], fresh["table"].targets["name"])
+    assert saved["rules"].to_pandas().equals(fresh["rules"].to_pandas())
+    assert saved["explanation"].rule.text() == fresh["explanation"].rule.text()
+    assert repr(saved["candidates"].ranking()) == repr(fresh["candidates"].ranking())
+
+
+def test_pickles_of_models_and_tables_name_only_public_classes():
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("fasttree"):
+                named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    models = fit_models()
+    content = pickle.dumps([models, models["warm"][0].tree_, make_results(models)["table"]])
+    Recorder(io.BytesIO(content)).load()
+    assert len(named) == 7 and named <= {f"fasttree.{name}" for name in fasttree.__all__}
 
 
 def test_every_kind_of_model_comes_back_with_all_its_attributes(reopen):
@@ -101,7 +131,9 @@ def test_all_eight_estimators_predict_identically(model, data, reopen):
 def test_a_warm_start_after_loading_grows_the_same_forest(data, reopen):
     forest = RandomForestRegressor(2, warm_start=True, random_state=np.random.RandomState(3))
     back = reopen(forest.fit(*data))
-    more = [own.set_params(n_estimators=4).fit(*data).predict(data[0]) for own in (forest, back)]
+    more = [
+        model.set_params(n_estimators=4).fit(*data).predict(data[0]) for model in (forest, back)
+    ]
     assert_array_equal(*more)
 
 
@@ -179,7 +211,7 @@ def test_settings_keep_their_values(reopen):
 @pytest.mark.parametrize(
     ("model", "X", "message"),
     [
-        (Own(**QUICK), ROWS, "Own.*subclass"),
+        (Subclass(**QUICK), ROWS, "Subclass.*subclass"),
         (RandomForestClassifier(2, oob_score=np.dot, **QUICK), ROWS, "oob_score=True"),
         (
             DecisionTreeClassifier(**QUICK),
@@ -259,8 +291,8 @@ def test_the_checks_pass_whatever_a_fit_can_give(seed, reopen):
 def test_imported_and_pruned_forests_can_be_saved(y, reopen):
     for theirs in (ensemble.RandomForestClassifier(3), ensemble.ExtraTreesRegressor(3)):
         model = fasttree.from_sklearn(theirs.fit(ROWS, y))
-        for own in (model, model.prune(max_depth=1)):
-            assert_array_equal(reopen(own).predict(ROWS), own.predict(ROWS))
+        for saved in (model, model.prune(max_depth=1)):
+            assert_array_equal(reopen(saved).predict(ROWS), saved.predict(ROWS))
 
 
 class Ordinal(fasttree.DecisionTreeRegressor):

@@ -5,17 +5,19 @@ import numpy as np
 import pytest
 
 from fasttree.storage.atomic import replacing
-from fasttree.storage.container import UnreadableFile, reading, writing
+from fasttree.storage.container import UnreadableFile
+from fasttree.storage.container import open_container
+from fasttree.storage.container import write_container
 
 
 def test_an_array_written_in_pieces_is_mapped_aligned_and_checked(tmp_path):
     codes, path = np.arange(3000, dtype=np.uint16).reshape(-1, 3), tmp_path / "table"
-    with writing(path, "table", 1) as out:
+    with write_container(path, "table", 1) as out:
         out.add("odd", np.ones(3, ">i2"))
         with out.pieces("codes", codes.dtype, codes.shape) as append:
             for piece in np.array_split(np.asfortranarray(codes), 7):
                 append(piece)
-    with reading(path, "table", 1) as source:
+    with open_container(path, "table", 1) as source:
         mapped = source.mapped("codes")
         assert source.array("odd").tolist() == [1, 1, 1]
     assert np.array_equal(mapped, codes) and mapped.ctypes.data % 64 == 0
@@ -24,14 +26,14 @@ def test_an_array_written_in_pieces_is_mapped_aligned_and_checked(tmp_path):
     altered = bytearray(path.read_bytes())
     altered[mapped.offset] ^= 1
     (other := tmp_path / "other").write_bytes(altered)
-    with pytest.raises(UnreadableFile, match="checksum"), reading(other, "table", 1) as source:
+    with pytest.raises(UnreadableFile, match="checksum"), open_container(other, "table", 1) as source:
         source.mapped("codes")
 
 
 def test_too_few_pieces_leave_no_file(tmp_path):
     with (
         pytest.raises(ValueError, match="do not add up"),
-        writing(tmp_path / "table", "table", 1) as out,
+        write_container(tmp_path / "table", "table", 1) as out,
         out.pieces("codes", float, (3,)) as append,
     ):
         append(np.ones(2))
@@ -58,7 +60,7 @@ def test_links_and_permissions_are_kept(tmp_path):
 
 
 def test_a_device_is_written_to_and_not_replaced():
-    with writing(os.devnull, "table", 1) as out:
+    with write_container(os.devnull, "table", 1) as out:
         out.add("ones", np.ones(5000))
     assert not os.path.isfile(os.devnull)
 

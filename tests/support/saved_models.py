@@ -1,4 +1,4 @@
-"""The small models whose files and pickles lie in tests/estimators/saved.
+"""The small models whose files and pickles lie in tests/storage/saved.
 
 `python tests/support/saved_models.py FOLDER` writes them with the fasttree that it imports. Add a
 folder for each new version of the file or the pickles, and never write an old one again.
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import fasttree
+from fasttree.data.files import Reading
 
 
 def make_rows(n_rows=60, shift=0):
@@ -29,10 +30,17 @@ def make_rows(n_rows=60, shift=0):
     )
 
 
-def fit_models():
+def make_targets():
+    """Numbers and labels for `make_rows()`."""
     X, i = make_rows(), np.arange(60)
     y = X["x"].fillna(12).to_numpy() + i * 13 % 17 / 2 + 9 * (i * 3 % 5 % 2) + i * 7 % 29 / 4
     names = np.array(["low", "middle", "high"])[np.digitize(y, [15, 22])]
+    return y, names
+
+
+def fit_models():
+    X, i = make_rows(), np.arange(60)
+    y, names = make_targets()
     weights, common = 0.5 + i % 3, {"random_state": 0, "backend": "reference", "max_depth": 3}
     warm = fasttree.RandomForestRegressor(2, warm_start=True, **common).fit(X, y)
     return {
@@ -72,12 +80,32 @@ def observe(model):
     return {name: np.asarray(values).tolist() for name, values in seen.items()}
 
 
+def make_results(models):
+    """One of each other kind of object that a user may pickle. Each shows its content as text."""
+    X, (y, names) = make_rows(), make_targets()
+    tree, forest = models["classes"], models["out_of_bag"]
+    table = fasttree.bin_table(X.assign(name=names, y=y), 8, targets=["name", "y"])
+    unfitted = fasttree.DecisionTreeRegressor(random_state=0, backend="reference")
+    return {
+        "table": table,
+        "levels": tree.feature_levels_,
+        "rules": tree.rules(),
+        "explanation": tree.explain(X[:1]),
+        "forest_explanation": forest.explain(X[:1]),
+        "candidates": fasttree.candidate_splits(X, names, criterion="gini"),
+        "curve": fasttree.depth_curve(unfitted, X, y, cv=2),
+        "importances": forest.oob_permutation_importance(X, names, random_state=0),
+        "histograms": fasttree.histograms(table, y),
+        "reading": Reading(missing=["none"]),
+    }
+
+
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir()
     models = fit_models()
-    if hasattr(models["classes"], "save"):
-        for name, model in models.items():
-            model.save(folder / f"{name}.fasttree")
+    for name, model in models.items():
+        model.save(folder / f"{name}.fasttree")
+    (folder / "results.pickle").write_bytes(pickle.dumps(make_results(models), protocol=4))
     models["classes"].note = "added by a user"
     others = {
         "table": fasttree.bin_table(make_rows(), 8, backend="reference"),
