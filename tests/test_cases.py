@@ -46,7 +46,8 @@ def test_the_threshold_goes_left_and_the_next_float_goes_right(backend):
 
 
 def test_a_large_offset_does_not_drown_the_targets(backend):
-    X, y = col(range(8)), 1e12 + np.array([0, 0, 0, 0, 0, 1, 1, 1])
+    X = col(range(8))
+    y = 1e12 + np.array([0, 0, 0, 0, 0, 1, 1, 1])
     model = DecisionTreeRegressor(max_depth=1, backend=backend).fit(X, y)
     assert model.tree_.threshold[0] == 4.5
     assert_array_equal(model.predict(X), y)
@@ -54,7 +55,8 @@ def test_a_large_offset_does_not_drown_the_targets(backend):
 
 
 def test_tiny_targets_do_not_look_constant(backend):
-    X, y = col(range(4)), np.array([1, 1, 5, 5]) * 1e-12
+    X = col(range(4))
+    y = np.array([1, 1, 5, 5]) * 1e-12
     model = DecisionTreeRegressor(backend=backend).fit(X, y)
     assert model.tree_.threshold[0] == 1.5
     assert_array_equal(model.predict(X), y)
@@ -71,7 +73,7 @@ def test_infinities_stay_apart_from_their_neighbours_and_from_nan(backend):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_value_in_one_row_of_a_million_gets_its_own_bin(seed):
+def test_a_value_in_one_row_of_a_million_gets_a_separate_bin(seed):
     X = np.zeros((1_000_000, 3))
     X[[123_457, 654_321, 999_998], [0, 1, 2]] = 1
     model = DecisionTreeRegressor(random_state=seed).fit(X, X @ [1, 2, 3])
@@ -81,9 +83,8 @@ def test_a_value_in_one_row_of_a_million_gets_its_own_bin(seed):
 
 def test_a_heavy_tail_is_not_merged_into_one_bin(backend):
     x = np.r_[np.linspace(0, 1, 9990), 1000 * np.arange(1, 11)]
-    assert (
-        DecisionTreeRegressor(max_depth=8, backend=backend).fit(col(x), x).score(col(x), x) > 0.999
-    )
+    model = DecisionTreeRegressor(max_depth=8, backend=backend).fit(col(x), x)
+    assert model.score(col(x), x) > 0.999
 
 
 def test_a_dominant_value_does_not_take_all_the_bins(backend):
@@ -93,7 +94,8 @@ def test_a_dominant_value_does_not_take_all_the_bins(backend):
 
 
 def test_the_search_goes_on_past_constant_features(backend):
-    X, y = np.zeros((8, 40)), [0, 1, 0, 1, 0, 1, 0, 1]
+    X = np.zeros((8, 40))
+    y = [0, 1, 0, 1, 0, 1, 0, 1]
     X[:, 17] = range(8)
     model = RandomForestClassifier(
         10, max_features=1, bootstrap=False, random_state=0, backend=backend
@@ -210,11 +212,11 @@ def test_one_common_level_is_not_lost_among_many(common):
     y = 2 * X["a"] + X["b"] + 1.5 * is_common + random.normal(size=8000)
     levels = pd.Series(random.integers(250, size=8000)).map("c{}".format).mask(is_common, common)
     forest = RandomForestRegressor(10, min_samples_leaf=5, random_state=0)
-    found, told = (
+    score_with_levels, score_with_flag = (
         forest.fit(frame[:4000], y[:4000]).score(frame[4000:], y[4000:])
         for frame in (X.assign(k=levels), X.assign(k=is_common))
     )
-    assert found > told - 0.02
+    assert score_with_levels > score_with_flag - 0.02
 
 
 def test_reordered_columns_are_not_read_by_position():
@@ -226,7 +228,8 @@ def test_reordered_columns_are_not_read_by_position():
 
 
 def test_big_endian_arrays_are_read_by_value(backend):
-    X, y = col([1, 2, 3, 4]).astype(">f8"), np.array([5, 5, 8, 8], dtype=">f4")
+    X = col([1, 2, 3, 4]).astype(">f8")
+    y = np.array([5, 5, 8, 8], dtype=">f4")
     model = DecisionTreeRegressor(backend=backend).fit(X, y)
     assert model.tree_.threshold[0] == 2.5
     assert_array_equal(model.predict(X), [5, 5, 8, 8])
@@ -238,7 +241,8 @@ def test_big_endian_arrays_are_read_by_value(backend):
 
 def test_predictions_are_the_same_bits_on_any_number_of_threads():
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(500, 4)), random.normal(size=500)
+    X = random.normal(size=(500, 4))
+    y = random.normal(size=500)
     one, two, five = (
         RandomForestRegressor(40, random_state=3, n_jobs=n).fit(X, y).predict(X) for n in (1, 2, 5)
     )
@@ -248,7 +252,8 @@ def test_predictions_are_the_same_bits_on_any_number_of_threads():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_fits_after_its_parent_has_used_threads():
-    X, y = col(range(4000)), np.arange(4000) // 2000
+    X = col(range(4000))
+    y = np.arange(4000) // 2000
     model = RandomForestClassifier(8, n_jobs=2, random_state=0).fit(X, y)
     expected = model.predict(X)
     child = multiprocessing.get_context("fork").Process(
@@ -262,9 +267,12 @@ def test_a_forked_child_fits_after_its_parent_has_used_threads():
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_as_it_was(monkeypatch):
     random = np.random.default_rng(0)
-    X, y = random.random((20_000, 10)), random.random(20_000)
+    X = random.random((20_000, 10))
+    y = random.random(20_000)
     model = RandomForestRegressor(2, n_jobs=2, random_state=0).fit(X, y)
-    before, finished, first = model.predict(X[:50]), [], threading.Lock()
+    before = model.predict(X[:50])
+    finished = []
+    first = threading.Lock()
 
     def interrupt_once(self, task, n_trees):
         finished.append(n_trees)
@@ -272,13 +280,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_as_it_was(monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     monkeypatch.setattr("rich.progress.Progress.advance", interrupt_once)
-    # A process started in the background inherits an ignored SIGINT.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(n_estimators=5000, verbose=1).fit(X, y)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(n_estimators=5000, verbose=1).fit(X, y)
     assert 0 < sum(finished) < 500
     assert len(model) == 2
     assert_array_equal(model.predict(X[:50]), before)
