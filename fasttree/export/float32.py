@@ -1,6 +1,6 @@
 """Refuse splits that scikit-learn would lose, since it rounds its input to float32.
 
-A model does not hold its training values, so this goes by what the thresholds show of them.
+A model does not hold its training values, so these checks judge them by the thresholds.
 """
 
 import numpy as np
@@ -13,10 +13,12 @@ from fasttree.model.model import Model
 from fasttree.model.tree_view import NO_CHILD, TreeView
 from fasttree_kernels.records import FEATURE_MASK
 
-_LARGEST = float(np.finfo(np.float32).max)  # scikit-learn itself refuses values beyond this.
-_LEAST = float(np.finfo(np.float32).smallest_subnormal)
-_LAST_WHOLE = 2.0**24  # Above this, float32 skips whole numbers.
-_FEW_STEPS = 1 << 13  # Half steps, so that each split could misplace a row in some thousands.
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)  # scikit-learn itself refuses values beyond this.
+_MIN_SUBNORMAL = float(np.finfo(np.float32).smallest_subnormal)
+_MAX_EXACT_INTEGER = 2.0**24  # Above this, float32 skips integers.
+# In halves of float32's spacing. With thresholds spread over less, rounding could misplace one row
+# in a few thousand at each split.
+_MIN_SPREAD = 1 << 13
 
 
 def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
@@ -29,45 +31,53 @@ def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
 
 def refuse_merged(view: TreeView, schema: Schema) -> None:
     """Raise if two thresholds on one path have no float32 between them."""
-    splits = np.flatnonzero((view.children_right != NO_CHILD) & (abs(view.threshold) < _LARGEST))
+    is_split = view.children_right != NO_CHILD
+    splits = np.flatnonzero(is_split & (abs(view.threshold) < _MAX_FLOAT32))
     rounded = round_down(np.unique(view.threshold[splits]))
-    shared = rounded[1:][rounded[1:] == rounded[:-1]]
-    if not len(shared):
+    collisions = rounded[1:][rounded[1:] == rounded[:-1]]
+    if not len(collisions):
         return
-    nodes = splits[np.isin(round_down(view.threshold[splits]), shared)]
+    nodes = splits[np.isin(round_down(view.threshold[splits]), collisions)]
     features = view.feature[nodes]
     thresholds = view.threshold[nodes]
-    # In preorder, if any split of a group lies below another, the one that follows that one does.
-    order = np.lexsort((rounded := round_down(thresholds), features))
-    is_close = (np.diff(features[order]) == 0) & (np.diff(rounded[order]) == 0)
-    for at in np.flatnonzero(is_close & (np.diff(thresholds[order]) != 0)):
-        above, below = order[at : at + 2]
-        if nodes[above] in path_to(view, nodes[below]):
-            raise _too_coarse(schema, features[below], thresholds[below])
+    rounded = round_down(thresholds)
+    # Group the splits by feature and rounded threshold. Each group stays in preorder, so if a split
+    # has a descendant in its group, the next split is one. Comparing neighbours is enough.
+    order = np.lexsort((rounded, features))
+    same_group = (np.diff(features[order]) == 0) & (np.diff(rounded[order]) == 0)
+    is_merged = same_group & (np.diff(thresholds[order]) != 0)
+    for i in np.flatnonzero(is_merged):
+        earlier, later = order[i : i + 2]
+        if nodes[earlier] in path_to(view, nodes[later]):
+            raise _too_coarse(schema, features[later], thresholds[later])
 
 
 def refuse_offsets(model: Model) -> None:
-    """Raise for thresholds that underflow, and for a column like one of timestamps or serials.
-
-    All thresholds of that are beyond float32's whole numbers and few of its steps apart, and not
-    just those that float32 values give: on them, halfway between, or as `from_sklearn` puts them.
-    A lone threshold shows nothing, unless the column is known to hold times.
-    """
+    """Raise for a threshold that underflows, or a column like timestamps or serial numbers."""
     nodes = model.trees.nodes
-    is_split = (nodes["link"] > 0) & (abs(nodes["value"]) < _LARGEST)
+    is_split = (nodes["link"] > 0) & (abs(nodes["value"]) < _MAX_FLOAT32)
     features = nodes["feature"][is_split] & FEATURE_MASK
     thresholds = nodes["value"][is_split]
-    sizes = abs(thresholds)
-    for at in np.flatnonzero((sizes > np.finfo(float).tiny) & (sizes < _LEAST / 2))[:1]:
-        raise _too_coarse(model.schema, features[at], thresholds[at])
-    is_large = sizes > _LAST_WHOLE
+    magnitudes = abs(thresholds)
+    underflows = (magnitudes > np.finfo(float).tiny) & (magnitudes < _MIN_SUBNORMAL / 2)
+    if underflows.any():
+        first = underflows.argmax()
+        raise _too_coarse(model.schema, features[first], thresholds[first])
+    is_large = magnitudes > _MAX_EXACT_INTEGER
     if not is_large.any():
         return
     for feature in np.setdiff1d(features[is_large], features[~is_large]):
-        own = thresholds[features == feature]
-        least = abs(own).min()
-        step = float(np.spacing(np.float32(least))) / 2
-        is_finer = (own % step != 0) & (np.nextafter(own, np.inf) % step != 0)
-        shows_spread = np.ptp(own) > 0 or isinstance(model.schema[feature], Times)
-        if shows_spread and np.ptp(own) < _FEW_STEPS * step and is_finer.any():
-            raise _too_coarse(model.schema, feature, own[is_finer][0])
+        _refuse_crowded(model.schema, feature, thresholds[features == feature])
+
+
+def _refuse_crowded(schema: Schema, feature: int, thresholds: np.ndarray) -> None:
+    """Raise if a feature's thresholds, all large, lie close together and finer than float32."""
+    half_step = float(np.spacing(np.float32(abs(thresholds).min()))) / 2
+    # A float32 column gives thresholds on a float32 or halfway between two. `from_sklearn` may put
+    # them one float64 lower.
+    is_finer = (thresholds % half_step != 0) & (np.nextafter(thresholds, np.inf) % half_step != 0)
+    spread = np.ptp(thresholds)
+    # A single threshold says nothing about the column's spread, unless the column holds times.
+    shows_spread = spread > 0 or isinstance(schema[feature], Times)
+    if shows_spread and spread < _MIN_SPREAD * half_step and is_finer.any():
+        raise _too_coarse(schema, feature, thresholds[is_finer][0])

@@ -1,6 +1,7 @@
 """One stored tree as the plain arrays that every format is written from."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,25 +13,53 @@ from fasttree.model.two_classes import first_shares
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 
 
-class Nodes:
-    """Nodes go by their position in `Trees.nodes`: the root is 0, and children follow parents.
+class ListedLevels(NamedTuple):
+    """The levels that each categorical split sends to the side without the missing values.
 
-    is_split, by_level, missing_right  (n_nodes,) bool, False at leaves
-    left                               (n_nodes,) a split's left child; the right one is next to it
-    features, thresholds               (n_nodes,) of meaning at splits alone
-    leaves                             (n_leaves,) rising positions
+    A format that lists these sends every other value the way of the missing ones.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (n_nodes,), dtype intp
+        How many levels each node lists. It is 0 at all but categorical splits.
+    levels : ndarray of shape (counts.sum(),), dtype intp
+        The numbers of those levels, node after node.
     """
 
-    def __init__(self, model: Model, number: int) -> None:
-        self.tree = take_tree(model.trees, number)
+    counts: np.ndarray
+    levels: np.ndarray
+
+
+class Nodes:
+    """The nodes of one tree of a model, indexed by their position in `Trees.nodes`.
+
+    The root is 0, and children come after their parents.
+
+    Attributes
+    ----------
+    tree : Trees
+        The tree as it is stored.
+    is_split, is_categorical, missing_right : ndarray of shape (n_nodes,), dtype bool
+        False at leaves.
+    left : ndarray of shape (n_nodes,), dtype int32
+        A split's left child. The right child is `left + 1`.
+    features, thresholds : ndarray of shape (n_nodes,)
+        Meaningful only at splits.
+    leaves : ndarray of shape (n_leaves,), dtype intp
+        The positions of the leaves, in increasing order.
+    """
+
+    def __init__(self, model: Model, tree_index: int) -> None:
+        self.tree = take_tree(model.trees, tree_index)
         self._model = model
         nodes = self.tree.nodes
         self.is_split = nodes["link"] > 0
-        flags = nodes["feature"] * self.is_split
-        self.features = flags & FEATURE_MASK
+        # A leaf keeps its row count in this field.
+        feature_and_flags = np.where(self.is_split, nodes["feature"], 0)
+        self.features = feature_and_flags & FEATURE_MASK
         self.thresholds = nodes["value"]
-        self.by_level = flags & CATEGORICAL != 0
-        self.missing_right = flags >= MISSING_RIGHT
+        self.is_categorical = (feature_and_flags & CATEGORICAL) != 0
+        self.missing_right = (feature_and_flags & MISSING_RIGHT) != 0
         self.left = np.arange(len(nodes), dtype=np.int32) + nodes["link"]
         self.leaves = np.flatnonzero(~self.is_split)
 
@@ -38,80 +67,86 @@ class Nodes:
         return len(self.is_split)
 
     @cached_property
-    def members(self) -> tuple[np.ndarray, np.ndarray]:
-        """How many levels each node parts from the missing values, and those levels, end to end.
-
-        A format that lists these sends all other values the way of the missing ones.
-        """
+    def listed_levels(self) -> ListedLevels:
         counts = np.zeros(len(self), np.intp)
-        owners = np.flatnonzero(self.by_level)
-        if not len(owners):
-            return counts, counts[:0]
-        n_levels = np.zeros(self._model.schema.n_features, np.intp)
+        splits = np.flatnonzero(self.is_categorical)
+        if not len(splits):
+            return ListedLevels(counts, np.empty(0, np.intp))
+        n_levels_by_feature = np.zeros(self._model.schema.n_features, np.intp)
         for feature, levels in self._model.schema.unordered().items():
-            n_levels[feature] = levels.n_numbers
-        lengths = n_levels[self.features[owners]]
-        firsts = 64 * self.thresholds[owners].astype(np.intp)
-        bits = np.unpackbits(self.tree.level_sets.astype("<i8").view(np.uint8), bitorder="little")
-        slots = spans(firsts, lengths)
-        listed = bits[slots] != self.missing_right[owners].repeat(lengths)
-        counts[owners] = np.add.reduceat(listed, lengths.cumsum() - lengths)
-        return counts, slots[listed] - firsts.repeat(counts[owners])
+            n_levels_by_feature[feature] = levels.n_numbers
+        n_levels = n_levels_by_feature[self.features[splits]]
+        # In place of a threshold, a categorical split has the first 64-bit word of its level set.
+        first_bits = 64 * self.thresholds[splits].astype(np.intp)
+        set_bytes = self.tree.level_sets.astype("<i8").view(np.uint8)
+        goes_right = np.unpackbits(set_bytes, bitorder="little")
+        bit_indices = spans(first_bits, n_levels)
+        is_listed = goes_right[bit_indices] != self.missing_right[splits].repeat(n_levels)
+        counts[splits] = np.add.reduceat(is_listed, n_levels.cumsum() - n_levels)
+        return ListedLevels(counts, bit_indices[is_listed] - first_bits.repeat(counts[splits]))
 
-    def terms(self) -> np.ndarray:
-        """(n_leaves, n_sums) what each leaf adds to the sums that `predict` divides."""
+    def leaf_values(self) -> np.ndarray:
+        """The leaves' `value` fields, shape (n_leaves,). `records.NODE` says what they mean."""
+        return self.tree.nodes["value"][self.leaves]
+
+    def leaf_terms(self) -> np.ndarray:
+        """What each leaf adds to the sums that `predict` averages, shape (n_leaves, n_sums)."""
         output_spec = self._model.output_spec
-        tree = self.tree
-        values = self.thresholds[self.leaves]
         if output_spec.is_scalar:
-            return values[:, None]
-        terms = np.zeros((len(values), output_spec.width))
-        owners, columns, shares = leaf_entries(tree, tree.nodes[self.leaves])
-        terms[owners, columns] = shares
+            return self.leaf_values()[:, None]
+        terms = np.zeros((len(self.leaves), output_spec.width))
+        leaf_indices, columns, values = leaf_entries(self.tree, self.tree.nodes[self.leaves])
+        terms[leaf_indices, columns] = values
         return terms
 
-    def predictions(self) -> np.ndarray:
-        """(n_leaves, head.width) each leaf's targets, or the shares of all its classes."""
+    def leaf_predictions(self) -> np.ndarray:
+        """Each leaf's targets, or the shares of all classes, shape (n_leaves, width)."""
         output_spec = self._model.output_spec
-        terms = self.terms()
+        terms = self.leaf_terms()
         if output_spec.is_scalar and output_spec.n_classes:
-            firsts = first_shares(terms, count_trees(self._model.trees))
-            return np.hstack([firsts, terms])[:, : output_spec.n_classes]
+            # With one or two classes, a leaf stores only the second one's share.
+            first_class_shares = first_shares(terms, count_trees(self._model.trees))
+            return np.hstack([first_class_shares, terms])[:, : output_spec.n_classes]
         return terms
 
 
-def count_members(model: Model, most: int) -> int:
-    """The levels that all splits list. Counting stops once there are more than `most`."""
+def count_listed_levels(model: Model, limit: int) -> int:
+    """Count the levels that all categorical splits list, but stop once past `limit`."""
     total = 0
-    for number in np.flatnonzero(np.diff(model.trees.set_starts)).tolist():
-        if total > most:
+    trees_with_level_sets = np.flatnonzero(np.diff(model.trees.set_starts))
+    for tree_index in trees_with_level_sets.tolist():
+        if total > limit:
             break
-        total += len(Nodes(model, number).members[1])
+        total += len(Nodes(model, tree_index).listed_levels.levels)
     return total
 
 
 def sum_scale(model: Model) -> float:
     """A power of two to scale the leaves by. It is 1 unless their sum could overflow."""
     trees = model.trees
-    n_trees = count_trees(model.trees)
+    n_trees = count_trees(trees)
     if model.classes or n_trees == 1:
         return 1.0
-    values = trees.mixed_shares
     if model.output_spec.is_scalar:
-        values = trees.nodes["value"] * 1.0
-        values[trees.nodes["link"] > 0] = 0.0
-    scale = 0.5 ** (n_trees - 1).bit_length()
-    return scale if max(values.max(), -values.min()) > scale * np.finfo(float).max else 1.0
+        leaf_values = np.where(trees.nodes["link"] > 0, 0.0, trees.nodes["value"])
+    else:
+        leaf_values = trees.mixed_shares
+    largest = max(leaf_values.max(), -leaf_values.min())
+    scale = 0.5 ** (n_trees - 1).bit_length()  # At most 1 / n_trees.
+    return scale if largest > scale * np.finfo(float).max else 1.0
 
 
-def refuse_overflow(model: Model, consumer: str) -> None:
+def refuse_overflow(model: Model, library: str) -> None:
+    """Raise if the sum over the trees could overflow in `library`, which cannot scale it."""
     if sum_scale(model) != 1:
         raise ValueError(
-            f"{consumer} adds the trees' values before it divides, which could overflow with "
+            f"{library} adds the trees' values before it divides, which could overflow with "
             "targets this large. Scale the targets down, or export to ONNX or SQL."
         )
 
 
 def column_names(schema: Schema) -> list[str]:
     """The frame's labels as text, or x0, x1 and so on for an array."""
-    return list(map(str, schema.labels or (f"x{f}" for f in range(schema.n_features))))
+    if schema.labels:
+        return [str(label) for label in schema.labels]
+    return [f"x{feature}" for feature in range(schema.n_features)]

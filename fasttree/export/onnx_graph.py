@@ -5,105 +5,121 @@ All arithmetic is in float64, which needs `TreeEnsemble` of ai.onnx.ml 5.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import NANOSECONDS, NAT, Times
-from fasttree.export.nodes import Nodes, column_names, count_members, sum_scale
+from fasttree.export.nodes import Nodes, column_names, count_listed_levels, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
 from fasttree.model.two_classes import tie_margin
 
-MOST_BYTES = 2**31 - 1  # Of a protocol buffer.
+if TYPE_CHECKING:
+    import onnx
+
+MAX_BYTES = 2**31 - 1  # The size limit of a protocol buffer.
 
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}
 _IR_VERSION = 10
 _BRANCH_LEQ = 0
 _BRANCH_MEMBER = 6
-_BYTES_PER_SPLIT = 48  # At the most, with one leaf and the end of a set.
-# ONNX Runtime folds nested sets of numbers up to 64 into one mask, without comparing the targets
-# of the leaves. Larger numbers keep clear of that.
+_MAX_BYTES_PER_SPLIT = 48  # This includes one leaf and the NaN that ends a set.
+# Unordered levels are numbered from here. ONNX Runtime merges nested sets of numbers up to 64 into
+# one mask, even if their leaves add to different sums.
 _FIRST_LEVEL = 100
-_NULL_TEXTS = ("None", "nan", "<NA>")  # What ONNX Runtime makes of Python's and pandas' nulls.
+# By dtype kind. The texts are what ONNX Runtime makes of Python's and pandas' nulls.
+_MISSING_MARKERS: dict[str, list[Any]] = {"O": ["None", "nan", "<NA>"], "f": [np.nan]}
 
 
 class _Graph:
-    """Adds to a model in place, since protobuf copies whatever is handed to it."""
+    """Builds an ONNX model in place, since protobuf copies whatever is handed to it.
 
-    def __init__(self, taken: Sequence[str]) -> None:
-        self.onnx = onnx = import_extra("onnx", "export")
-        self.model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="fasttree")
-        self.model.opset_import.extend(onnx.helper.make_opsetid(*own) for own in _OPSETS.items())
+    As in ONNX itself, a value in the graph is known by its name: methods take and return names.
+    """
+
+    def __init__(self, input_names: Sequence[str]) -> None:
+        self._onnx = import_extra("onnx", "export")
+        self.model = self._onnx.ModelProto(ir_version=_IR_VERSION, producer_name="fasttree")
+        for domain, version in _OPSETS.items():
+            self.model.opset_import.append(self._onnx.helper.make_opsetid(domain, version))
         self._graph = self.model.graph
-        self._taken = set(taken)
-        self._count = 0
+        self._used_names = set(input_names)
+        self._n_names = 0
         self._graph.name = "fasttree"
 
-    def _claim(self, name: str = "") -> str:
-        self._count += 1
-        name = name or f"_{self._count}"
-        while name in self._taken:
+    def _unique_name(self, name: str = "") -> str:
+        self._n_names += 1
+        name = name or f"_{self._n_names}"
+        while name in self._used_names:
             name += "_"
-        self._taken.add(name)
+        self._used_names.add(name)
         return name
 
-    def type_of(self, dtype: Any) -> int:
-        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    def type_of(self, dtype: DTypeLike) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
-    def _declare(self, name: str, dtype: Any, shape: list[int], doc: str = "") -> Any:
-        declare = self.onnx.helper.make_tensor_value_info
+    def _declare(
+        self, name: str, dtype: DTypeLike, shape: list[int], doc: str = ""
+    ) -> "onnx.ValueInfoProto":
+        """Describe an input or output. `shape` is that of one row."""
+        declare = self._onnx.helper.make_tensor_value_info
         return declare(name, self.type_of(dtype), ["rows", *shape], doc)
 
-    def input(self, name: str, dtype: Any, shape: list[int], doc: str = "") -> str:
+    def input(self, name: str, dtype: DTypeLike, shape: list[int], doc: str = "") -> str:
         self._graph.input.append(self._declare(name, dtype, shape, doc))
         return name
 
-    def output(self, name: str, value: str, dtype: Any, shape: list[int]) -> None:
-        name = self._claim(name)
+    def output(self, name: str, value: str, dtype: DTypeLike, shape: list[int]) -> None:
+        name = self._unique_name(name)
         self._graph.node.add(op_type="Identity", input=[value], output=[name])
         self._graph.output.append(self._declare(name, dtype, shape))
 
-    def constant(self, value: Any) -> str:
-        tensor = self.onnx.numpy_helper.from_array(np.asarray(value), self._claim())
+    def constant(self, value: ArrayLike) -> str:
+        tensor = self._onnx.numpy_helper.from_array(np.asarray(value), self._unique_name())
         self._graph.initializer.append(tensor)
         return tensor.name
 
-    def op(self, kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
-        """Inputs other than names become constants. Arrays are tensors, and lists are of ints."""
-        names = [own if isinstance(own, str) else self.constant(own) for own in inputs]
+    def op(self, op_type: str, *inputs: ArrayLike, domain: str = "", **attributes: Any) -> str:
+        """Add an operator, and return the name of its result.
+
+        An input that is not a name becomes a constant. An attribute that is an array becomes a
+        tensor, and one that is a list must hold integers.
+        """
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         node = self._graph.node.add(
-            op_type=kind, domain=domain, input=names, output=[self._claim()]
+            op_type=op_type, domain=domain, input=names, output=[self._unique_name()]
         )
         for name, value in attributes.items():
-            if isinstance(value, list):  # `make_attribute` would test each element's type.
-                node.attribute.add(name=name, type=self.onnx.AttributeProto.INTS, ints=value)
+            if isinstance(value, list):  # `make_attribute` would slowly test each element's type.
+                node.attribute.add(name=name, type=self._onnx.AttributeProto.INTS, ints=value)
                 continue
             if isinstance(value, np.ndarray):
-                value = self.onnx.numpy_helper.from_array(value)
-            node.attribute.append(self.onnx.helper.make_attribute(name, value))
+                value = self._onnx.numpy_helper.from_array(value)
+            node.attribute.append(self._onnx.helper.make_attribute(name, value))
         return node.output[0]
 
-    def double(self, value: str) -> str:
+    def to_float64(self, value: str) -> str:
         return self.op("Cast", value, to=self.type_of(np.float64))
 
 
-def _as_tensor(values: Sequence[Any], owner: str) -> np.ndarray:
+def _as_tensor(values: Sequence[Any], description: str) -> np.ndarray:
     """Levels or classes as text, bool, int64 or float64, whichever holds them all exactly."""
     types = set(map(type, values))
-    if all(issubclass(own, str) for own in types):
+    if all(issubclass(value_type, str) for value_type in types):
         return np.array(values, object)
     if types <= {bool, int, float}:
         tensor = np.array(values)
         if tensor.dtype.kind in "bif" and tensor.tolist() == list(values):
             return tensor
     raise ValueError(
-        f"ONNX has no one type for {owner}, such as {values[0]!r:.40}. Make them all text, or all "
-        "numbers of 64 bits, and fit again."
+        f"ONNX has no one type for {description}, such as {values[0]!r:.40}. Make them all text, "
+        "or all numbers of 64 bits, and fit again."
     )
 
 
@@ -111,42 +127,46 @@ def _as_tensor(values: Sequence[Any], owner: str) -> np.ndarray:
 
 
 def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
+    """Add an input for a column of levels, and look up their numbers."""
     keys = _as_tensor(levels.names or [""], f"the levels of column {name!r}")
     if keys.dtype != object and keys.astype(float).tolist() == keys.tolist():
         keys = keys.astype(float)  # So that NaN can stand for a missing value.
-    first = 0 if levels.ordered else _FIRST_LEVEL
-    note = "A value that is no level is missing."
-    numbers = first + np.arange(len(keys), dtype=float)
-    default = float(first + levels.unnamed)
+    first_number = 0 if levels.ordered else _FIRST_LEVEL
+    doc = "A value that is no level is missing."
+    numbers = first_number + np.arange(len(keys), dtype=float)
+    default = float(first_number + levels.unnamed)
     if levels.pooled:
-        marks: Any = {"O": _NULL_TEXTS, "f": [np.nan]}.get(keys.dtype.kind, [NAT])
-        marks = [mark for mark in marks if mark not in levels.names]
-        keys = np.append(keys, np.array(marks, keys.dtype))
-        numbers = np.append(numbers, [np.nan] * len(marks))
-        note = f"Missing is any of {marks}. Any other value that is no level is a rare one."
+        # An unknown value counts as a rare level, so missing values need keys too.
+        candidates = _MISSING_MARKERS.get(keys.dtype.kind, [NAT])
+        markers = [marker for marker in candidates if marker not in levels.names]
+        keys = np.append(keys, np.array(markers, keys.dtype))
+        numbers = np.append(numbers, [np.nan] * len(markers))
+        doc = f"Missing is any of {markers}. Any other value that is no level is a rare one."
     table = {"keys_tensor": keys, "values_tensor": numbers, "default_tensor": np.array([default])}
-    return graph.op("LabelEncoder", graph.input(name, keys.dtype, [], note), domain=_ML, **table)
+    return graph.op("LabelEncoder", graph.input(name, keys.dtype, [], doc), domain=_ML, **table)
 
 
 def _read_times(graph: _Graph, name: str, times: Times) -> str:
-    """The arithmetic of `Times.read`, so that it rounds alike."""
-    unit, ratio = ("ns", 1) if times.unit == "ns" else ("us", NANOSECONDS[times.unit] // 1000)
+    """Add an input for a column of times. This follows `Times.read`, so that both round alike."""
+    tick = "ns" if times.unit == "ns" else "us"
+    ticks_per_unit = NANOSECONDS[times.unit] // NANOSECONDS[tick]
     since = {"dates": " since 1970 in UTC", "times of day": " since midnight"}.get(times.kind, "")
-    ticks = graph.input(name, np.int64, [], f"In {unit}{since}. The lowest int64 is missing.")
+    ticks = graph.input(name, np.int64, [], f"In {tick}{since}. The lowest int64 is missing.")
     is_missing = graph.op("Equal", ticks, NAT)
-    rest = graph.op("Mod", ticks, ratio)
-    wholes = graph.op("Div", graph.op("Sub", ticks, rest), ratio)
-    # Each half less that of the origin is exact, where the whole difference could overflow.
-    low = graph.op("Mod", wholes, 2**32)
-    high = graph.op("Div", graph.op("Sub", wholes, low), 2**32)
+    remainder = graph.op("Mod", ticks, ticks_per_unit)
+    units = graph.op("Div", graph.op("Sub", ticks, remainder), ticks_per_unit)
+    # Subtracting the origin could overflow int64, so it is done exactly in two halves of 32 bits.
+    low = graph.op("Mod", units, 2**32)
+    high = graph.op("Div", graph.op("Sub", units, low), 2**32)
     high_origin, low_origin = divmod(times.origin, 2**32)
-    high = graph.op("Mul", graph.double(graph.op("Sub", high, high_origin)), 2.0**32)
-    wholes = graph.op("Add", high, graph.double(graph.op("Sub", low, low_origin)))
-    numbers = graph.op("Add", wholes, graph.op("Div", graph.double(rest), float(ratio)))
-    return graph.op("Where", is_missing, np.nan, numbers)
+    high = graph.op("Mul", graph.to_float64(graph.op("Sub", high, high_origin)), 2.0**32)
+    since_origin = graph.op("Add", high, graph.to_float64(graph.op("Sub", low, low_origin)))
+    fraction = graph.op("Div", graph.to_float64(remainder), float(ticks_per_unit))
+    return graph.op("Where", is_missing, np.nan, graph.op("Add", since_origin, fraction))
 
 
 def _read_columns(graph: _Graph, schema: Schema, names: list[str], dtype: np.dtype) -> str:
+    """Add an input for each column, and join their numbers into one float64 matrix."""
     if len(set(names)) < len(names) or "" in names:
         raise ValueError("ONNX inputs are named after the columns, so each needs its own name.")
     columns = []
@@ -157,7 +177,7 @@ def _read_columns(graph: _Graph, schema: Schema, names: list[str], dtype: np.dty
         elif isinstance(column_type, Times):
             column = _read_times(graph, name, column_type)
         else:
-            column = graph.double(graph.input(name, dtype, []))
+            column = graph.to_float64(graph.input(name, dtype, []))
         columns.append(graph.op("Unsqueeze", column, [1]))
     return graph.op("Concat", *columns, axis=1)
 
@@ -165,109 +185,134 @@ def _read_columns(graph: _Graph, schema: Schema, names: list[str], dtype: np.dty
 # ---- Trees to sums
 
 
-def _tree_attributes(
-    nodes: Nodes, weights: np.ndarray, targets: np.ndarray, n_before: list[int]
-) -> dict[str, np.ndarray]:
-    """One tree's share of a TreeEnsemble that has `n_before` splits and leaves already."""
-    splits = np.flatnonzero(nodes.is_split)
-    numbers = np.empty(len(nodes), np.int64)  # Splits and leaves are numbered apart.
-    numbers[splits] = n_before[0] + np.arange(len(splits))
-    numbers[nodes.leaves] = n_before[1] + np.arange(len(nodes.leaves))
-    is_lone = not len(splits)
-    if is_lone:  # A tree needs a split, here between two copies of the leaf.
-        splits = nodes.leaves
-        weights = weights.repeat(2)
-        targets = targets.repeat(2)
-    by_level = nodes.by_level[splits]
-    missing_right = nodes.missing_right[splits]
-    true_is_right = by_level & ~missing_right
-    counts, levels = nodes.members
-    attributes = {
-        "tree_roots": np.array(n_before[:1]),
-        "nodes_featureids": nodes.features[splits],
-        "nodes_modes": np.where(by_level, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-        "nodes_splits": np.where(by_level, 0.0, nodes.thresholds[splits]),
-        "nodes_missing_value_tracks_true": (~by_level & ~missing_right).view(np.uint8),
-        "membership_values": np.insert(
-            levels + float(_FIRST_LEVEL), counts[nodes.by_level].cumsum(), np.nan
-        ),
-        "leaf_weights": weights,
-        "leaf_targetids": targets,
-    }
-    for side, is_right in (("true", true_is_right), ("false", ~true_is_right)):
-        children = splits if is_lone else nodes.left[splits] + is_right
-        attributes[f"nodes_{side}nodeids"] = numbers[children] + (is_right & is_lone)
-        attributes[f"nodes_{side}leafs"] = (~nodes.is_split[children]).view(np.uint8)
-    return attributes
-
-
 class _Ensemble:
-    """Collects trees, whose leaves each add a weight to one of `n_targets` sums."""
+    """Collects trees for one TreeEnsemble operator. Each leaf adds its weight to one sum."""
 
-    def __init__(self, n_targets: int = 1) -> None:
-        self._n_targets = n_targets
-        self._n_before = [0, 0]
-        self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
+    def __init__(self, n_sums: int) -> None:
+        self._n_sums = n_sums
+        self._n_splits = 0
+        self._n_leaves = 0
+        self._attribute_parts: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, nodes: Nodes, weights: np.ndarray, targets: Any = 0) -> "_Ensemble":
-        targets = np.broadcast_to(targets, weights.shape)
-        for name, part in _tree_attributes(nodes, weights, targets, self._n_before).items():
-            self._parts[name].append(part)
-        self._n_before[0] += len(self._parts["nodes_splits"][-1])
-        self._n_before[1] += len(self._parts["leaf_weights"][-1])
-        return self
+    def add(self, nodes: Nodes, weights: np.ndarray, sum_indices: np.ndarray | int = 0) -> None:
+        """Add a tree, given each leaf's weight and the sum that it goes to."""
+        attributes = self._tree_attributes(
+            nodes, weights, np.broadcast_to(sum_indices, weights.shape)
+        )
+        for name, part in attributes.items():
+            self._attribute_parts[name].append(part)
+        self._n_splits += len(attributes["nodes_splits"])
+        self._n_leaves += len(attributes["leaf_weights"])
 
-    def write(self, graph: _Graph, rows: str) -> str:
-        """(n_rows, n_targets) sums."""
+    def _tree_attributes(
+        self, nodes: Nodes, weights: np.ndarray, sum_indices: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The next tree's part of each of the operator's attributes."""
+        splits = np.flatnonzero(nodes.is_split)
+        onnx_ids = np.empty(len(nodes), np.int64)  # ONNX numbers splits and leaves separately.
+        onnx_ids[splits] = self._n_splits + np.arange(len(splits))
+        onnx_ids[nodes.leaves] = self._n_leaves + np.arange(len(nodes.leaves))
+        is_single_leaf = not len(splits)
+        if is_single_leaf:  # An ONNX tree needs a split, so put one above two copies of the leaf.
+            splits = nodes.leaves
+            weights = weights.repeat(2)
+            sum_indices = sum_indices.repeat(2)
+        is_categorical = nodes.is_categorical[splits]
+        missing_left = ~nodes.missing_right[splits]
+        listed = nodes.listed_levels
+        set_ends = listed.counts[nodes.is_categorical].cumsum()
+        attributes = {
+            "tree_roots": np.array([self._n_splits]),
+            "nodes_featureids": nodes.features[splits],
+            "nodes_modes": np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
+            "nodes_splits": np.where(is_categorical, 0.0, nodes.thresholds[splits]),
+            "nodes_missing_value_tracks_true": (~is_categorical & missing_left).view(np.uint8),
+            # A NaN ends each set.
+            "membership_values": np.insert(listed.levels + float(_FIRST_LEVEL), set_ends, np.nan),
+            "leaf_weights": weights,
+            "leaf_targetids": sum_indices,
+        }
+        # A categorical test is true for the listed levels, which the missing values do not follow.
+        true_goes_right = is_categorical & missing_left
+        for outcome, goes_right in (("true", true_goes_right), ("false", ~true_goes_right)):
+            if is_single_leaf:
+                child_ids = self._n_leaves + goes_right.astype(np.int64)
+                child_is_leaf = np.array([True])
+            else:
+                children = nodes.left[splits] + goes_right
+                child_ids = onnx_ids[children]
+                child_is_leaf = ~nodes.is_split[children]
+            attributes[f"nodes_{outcome}nodeids"] = child_ids
+            attributes[f"nodes_{outcome}leafs"] = child_is_leaf.view(np.uint8)
+        return attributes
+
+    def write(self, graph: _Graph, X: str) -> str:
+        """Add the operator to `graph`. Its result has shape (n_rows, n_sums)."""
         attributes: dict[str, Any] = {}
-        for name, parts in self._parts.items():
-            whole = np.concatenate(parts)
-            if len(whole):
-                is_tensor = whole.dtype.kind == "f" or name == "nodes_modes"
-                attributes[name] = whole if is_tensor else whole.tolist()
-        return graph.op("TreeEnsemble", rows, domain=_ML, n_targets=self._n_targets, **attributes)
+        for name, parts in self._attribute_parts.items():
+            values = np.concatenate(parts)
+            if len(values):
+                is_tensor = values.dtype.kind == "f" or name == "nodes_modes"
+                attributes[name] = values if is_tensor else values.tolist()
+        return graph.op("TreeEnsemble", X, domain=_ML, n_targets=self._n_sums, **attributes)
 
 
 def _fits_one_ensemble(model: Model) -> bool:
-    """Whether each leaf is one number, and no class depends on the order in which they add up."""
+    """Whether each leaf is one number, and no predicted class depends on the order of addition."""
     if not model.output_spec.is_scalar:
         return not len(model.trees.mixed_shares)
     if not model.classes or count_trees(model.trees) == 1:
         return True
     values = model.trees.nodes["value"]
-    links = model.trees.nodes["link"]
-    return bool(((links > 0) | (values == 0) | (values == 1)).all())
+    is_split = model.trees.nodes["link"] > 0
+    return bool((is_split | (values == 0) | (values == 1)).all())
 
 
-def _add_at_once(graph: _Graph, model: Model, rows: str, scale: float) -> str:
+def _sum_in_one_ensemble(graph: _Graph, model: Model, X: str, scale: float) -> str:
+    """Sum the trees with one operator, in whichever order the runtime likes."""
     ensemble = _Ensemble(model.output_spec.n_sums)
-    for number in range(count_trees(model.trees)):
-        nodes = Nodes(model, number)
-        values = nodes.thresholds[nodes.leaves]
+    for tree_index in range(count_trees(model.trees)):
+        nodes = Nodes(model, tree_index)
+        values = nodes.leaf_values()
         if model.output_spec.is_scalar:
             ensemble.add(nodes, scale * values)
-        else:
+        else:  # Every leaf is pure, and its value is its class.
             ensemble.add(nodes, np.ones(len(values)), values.astype(np.int64))
-    return ensemble.write(graph, rows)
+    return ensemble.write(graph, X)
 
 
-def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
-    """An operator for each tree. A leaf of several numbers is a row of a table."""
+def _write_tree(graph: _Graph, nodes: Nodes, leaf_values: np.ndarray, X: str) -> str:
+    """The value of each row's leaf in one tree, shape (n_rows, 1)."""
+    ensemble = _Ensemble(n_sums=1)
+    ensemble.add(nodes, leaf_values)
+    return ensemble.write(graph, X)
+
+
+def _write_vector_tree(graph: _Graph, nodes: Nodes, terms: np.ndarray, X: str) -> str:
+    """The terms of each row's leaf in one tree, shape (n_rows, n_sums).
+
+    An ONNX leaf holds one number, so here it holds an index into a table of terms.
+    """
+    # Pure leaves of one class share an entry. Their value is the class, and that of a mixed leaf is
+    # an offset, so the former are made negative to keep the two apart.
+    leaves = nodes.tree.nodes[nodes.leaves]
+    keys = np.where(leaves["link"] == 0, -1 - leaves["value"], leaves["value"])
+    _, distinct_leaves, leaf_indices = np.unique(keys, return_index=True, return_inverse=True)
+    index = _write_tree(graph, nodes, leaf_indices.astype(float), X)
+    index = graph.op("Cast", graph.op("Squeeze", index, [1]), to=graph.type_of(np.int64))
+    return graph.op("Gather", terms[distinct_leaves], index)
+
+
+def _sum_in_order(graph: _Graph, model: Model, X: str, scale: float) -> str:
+    """Sum the trees in the order of `predict`, with an operator for each."""
     sums = ""
-    width = model.output_spec.n_sums
-    for number in range(count_trees(model.trees)):
-        nodes = Nodes(model, number)
-        terms = scale * nodes.terms()
-        if width == 1:
-            term = _Ensemble().add(nodes, terms[:, 0]).write(graph, rows)
+    for tree_index in range(count_trees(model.trees)):
+        nodes = Nodes(model, tree_index)
+        terms = scale * nodes.leaf_terms()
+        if model.output_spec.n_sums == 1:
+            term = _write_tree(graph, nodes, terms[:, 0], X)
         else:
-            # The leaves of one class share a row.
-            leaves = nodes.tree.nodes[nodes.leaves]
-            keys = np.where(leaves["link"] == 0, -1 - leaves["value"], leaves["value"])
-            _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-            place = _Ensemble().add(nodes, places.astype(float)).write(graph, rows)
-            place = graph.op("Cast", graph.op("Squeeze", place, [1]), to=graph.type_of(np.int64))
-            term = graph.op("Gather", terms[firsts], place)
+            term = _write_vector_tree(graph, nodes, terms, X)
         sums = graph.op("Add", sums, term) if sums else term
     return sums
 
@@ -275,25 +320,24 @@ def _add_in_order(graph: _Graph, model: Model, rows: str, scale: float) -> str:
 # ---- Sums to predictions
 
 
-def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None:
+def _write_outputs(graph: _Graph, model: Model, sums: str, divisor: float) -> None:
     output_spec = model.output_spec
     if output_spec.is_scalar and output_spec.n_classes:
-        distance = graph.op("Abs", graph.op("Sub", sums, total / 2))
-        is_tie = graph.op("LessOrEqual", distance, tie_margin(total))
-        sums = graph.op("Where", is_tie, total / 2, sums)
-        rest = graph.op("Sub", total, sums)
-        sums = rest if output_spec.n_classes == 1 else graph.op("Concat", rest, sums, axis=1)
-    means = graph.op("Div", sums, total)
+        # Only the second class has a sum. `fasttree.model.two_classes` explains the ties.
+        distance = graph.op("Abs", graph.op("Sub", sums, divisor / 2))
+        is_tie = graph.op("LessOrEqual", distance, tie_margin(divisor))
+        second = graph.op("Where", is_tie, divisor / 2, sums)
+        first = graph.op("Sub", divisor, second)
+        sums = first if output_spec.n_classes == 1 else graph.op("Concat", first, second, axis=1)
+    means = graph.op("Div", sums, divisor)
     if not model.classes:
         shape = [] if output_spec.is_scalar else [output_spec.width]
         graph.output("prediction", graph.op("Reshape", means, [-1, *shape]), float, shape)
         return
-    for output, (classes, own) in enumerate(
-        zip(model.classes, output_spec.class_slices(), strict=True)
-    ):
+    for output, columns in enumerate(output_spec.class_slices()):
         suffix = f"_{output}" if output_spec.n_outputs > 1 else ""
-        shares = graph.op("Slice", means, [own.start], [own.stop], [1])
-        labels = _as_tensor(classes.tolist(), "the classes")
+        shares = graph.op("Slice", means, [columns.start], [columns.stop], [1])
+        labels = _as_tensor(model.classes[output].tolist(), "the classes")
         label = graph.op("Gather", labels, graph.op("ArgMax", shares, axis=1, keepdims=0))
         graph.output(f"label{suffix}", label, labels.dtype, [])
         graph.output(f"probabilities{suffix}", shares, float, [len(labels)])
@@ -302,31 +346,33 @@ def _write_outputs(graph: _Graph, model: Model, sums: str, total: float) -> None
 def _check_size(model: Model) -> None:
     trees = model.trees
     width = model.output_spec.width
-    n_bytes = _BYTES_PER_SPLIT * (len(trees.nodes) // 2)
-    if n_mixed := int(np.count_nonzero(trees.nodes["link"] < 0)):
-        n_pure = min(int(np.count_nonzero(trees.nodes["link"] == 0)), width * count_trees(trees))
-        n_bytes += 8 * width * (n_mixed + n_pure)
-    n_bytes += 8 * count_members(model, (MOST_BYTES - n_bytes) // 8)
-    if n_bytes > MOST_BYTES:
+    n_bytes = _MAX_BYTES_PER_SPLIT * (len(trees.nodes) // 2)
+    n_mixed_leaves = int(np.count_nonzero(trees.nodes["link"] < 0))
+    if n_mixed_leaves:  # The tables of `_write_vector_tree`.
+        n_pure_leaves = int(np.count_nonzero(trees.nodes["link"] == 0))
+        n_entries = n_mixed_leaves + min(n_pure_leaves, width * count_trees(trees))
+        n_bytes += 8 * width * n_entries
+    n_bytes += 8 * count_listed_levels(model, limit=(MAX_BYTES - n_bytes) // 8)
+    if n_bytes > MAX_BYTES:
         raise ValueError(
             f"This model needs about {n_bytes / 2**30:.1f} GiB in ONNX, whose files hold 2 GiB. "
             "Export to treelite, or fit fewer or smaller trees."
         )
 
 
-def to_onnx(model: Model, dtype: np.dtype) -> Any:
-    """`dtype` is that of the input's numbers."""
-    trees = model.trees
+def to_onnx(model: Model, dtype: np.dtype) -> "onnx.ModelProto":
+    """Convert `model` to a graph whose numeric inputs have the type `dtype`."""
     schema = model.schema
     scale = sum_scale(model)
     _check_size(model)
     names = column_names(schema)
     if all(column_type.kind == "numbers" for column_type in schema.column_types.values()):
-        graph = _Graph(["X"])
-        rows = graph.double(graph.input("X", dtype, [schema.n_features], ", ".join(names)))
+        graph = _Graph(input_names=["X"])
+        X = graph.to_float64(graph.input("X", dtype, [schema.n_features], ", ".join(names)))
     else:
-        graph = _Graph(names)
-        rows = _read_columns(graph, schema, names, dtype)
-    add_up = _add_at_once if _fits_one_ensemble(model) else _add_in_order
-    _write_outputs(graph, model, add_up(graph, model, rows, scale), scale * count_trees(trees))
+        graph = _Graph(input_names=names)
+        X = _read_columns(graph, schema, names, dtype)
+    sum_trees = _sum_in_one_ensemble if _fits_one_ensemble(model) else _sum_in_order
+    sums = sum_trees(graph, model, X, scale)
+    _write_outputs(graph, model, sums, divisor=scale * count_trees(model.trees))
     return graph.model

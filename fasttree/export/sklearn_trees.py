@@ -1,11 +1,12 @@
 """Write and read scikit-learn's `Tree`. This is the one file that uses its private layout."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.tree import BaseDecisionTree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from fasttree.criteria import ABSOLUTE_ERROR, Criterion
+from fasttree.criteria import Criterion
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.tree_view import NO_CHILD, TreeView
 from fasttree.model.two_classes import add_exactly, first_shares
@@ -22,24 +23,111 @@ _FIELDS = {
     "weighted_n_node_samples": "weighted_n_node_samples",
     "missing_go_to_left": "missing_go_to_left",
 }
-# scikit-learn 1.10 adds these for categories. A split by value has zeros there.
-_CATEGORY_FIELDS = {"left_cat_bitset", "split_kind"}
-_LEAF_KIND = -1
+
+# scikit-learn 1.10 adds these fields for categorical splits. A numeric split has zeros in both.
+_CATEGORICAL_FIELDS = {"left_cat_bitset", "split_kind"}
+_HAS_CATEGORICAL_FIELDS = "split_kind" in NODE_DTYPE.names
+_SPLIT_LEAF = -1  # Values of `split_kind`.
+_SPLIT_NUMERIC = 0
+_NOT_CATEGORICAL = -1  # A numeric feature's entry in `n_categories`.
 
 
-def _check_layout() -> None:
-    if unknown := (set(NODE_DTYPE.names) - _CATEGORY_FIELDS) ^ set(_FIELDS):
+def _check_node_fields() -> None:
+    changed = (set(NODE_DTYPE.names) - _CATEGORICAL_FIELDS) ^ set(_FIELDS)
+    if changed:
         raise ValueError(
-            f"This scikit-learn has changed the fields {sorted(unknown)} of its tree nodes, so a "
+            f"This scikit-learn has changed the fields {sorted(changed)} of its tree nodes, so a "
             "converted model might predict differently. Upgrade fasttree."
         )
 
 
 def round_down(thresholds: np.ndarray) -> np.ndarray:
-    """The float32 thresholds that part float32 values as the given ones do."""
+    """The float32 thresholds that split float32 values as the given ones do."""
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(np.float32)
         return np.nextafter(nearest, np.float32(-np.inf), out=nearest, where=nearest > thresholds)
+
+
+# ---- To scikit-learn
+
+
+def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Tree:
+    """scikit-learn's `tree_` for a tree without categorical splits, in a model of `n_trees`."""
+    _check_node_fields()
+    is_leaf = view.children_left == NO_CHILD
+    nodes = np.zeros(view.node_count, NODE_DTYPE)
+    for field, attribute in _FIELDS.items():
+        nodes[field] = getattr(view, attribute)
+    # scikit-learn would compare in float64, but tools that read its trees round the thresholds to
+    # the nearest float32.
+    nodes["threshold"] = round_down(view.threshold)
+    values = np.array(view.value, order="C")
+    if output_spec.is_scalar and output_spec.n_classes == 2:
+        values[is_leaf, 0, 0] = first_shares(values[is_leaf, 0, 1], n_trees)
+    if _HAS_CATEGORICAL_FIELDS:
+        nodes["split_kind"] = np.where(is_leaf, _SPLIT_LEAF, _SPLIT_NUMERIC)
+        n_categories = np.full(view.n_features, _NOT_CATEGORICAL, np.intp)
+        tree = Tree(view.n_features, view.n_classes, view.n_outputs, n_categories)
+    else:
+        tree = Tree(view.n_features, view.n_classes, view.n_outputs)
+    tree.__setstate__(
+        {"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+    )
+    return tree
+
+
+# ---- From scikit-learn
+
+
+def needs_both_shares(tree: Tree) -> bool:
+    """Whether leaves must store both classes' shares to give scikit-learn's sums to the bit."""
+    shares = tree.value[tree.children_left == NO_CHILD, 0]
+    return not (add_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
+
+
+def _refuse_categorical(estimator: BaseDecisionTree, splits: np.ndarray) -> None:
+    """Raise for scikit-learn's categorical features, whose splits would pass for numeric ones."""
+    # The estimator encodes such columns before its tree sees them, even if no split uses them.
+    encodes_columns = np.any(getattr(estimator, "is_categorical_", None))
+    # scikit-learn predicts by the kind in each node, whatever the estimator's attributes say.
+    has_categorical_splits = _HAS_CATEGORICAL_FIELDS and np.any(
+        estimator.tree_.split_kind[splits] != _SPLIT_NUMERIC
+    )
+    if encodes_columns or has_categorical_splits:
+        raise ValueError(
+            "A scikit-learn model with categorical features cannot be converted. Fit fasttree's "
+            "estimator on the same table instead: it takes categorical_features too."
+        )
+
+
+def _order_nodes(tree: Tree, splits: np.ndarray) -> np.ndarray:
+    """scikit-learn's id for each position in `Trees.nodes`, where siblings must be adjacent.
+
+    The children of the i-th split go to positions 2i + 1 and 2i + 2.
+    """
+    node_ids = np.zeros(2 * len(splits) + 1, np.intp)
+    node_ids[1::2] = tree.children_left[splits]
+    node_ids[2::2] = tree.children_right[splits]
+    return node_ids
+
+
+def _check_structure(
+    tree: Tree, splits: np.ndarray, node_ids: np.ndarray, n_features: int, output_spec: OutputSpec
+) -> None:
+    """Raise unless the tree is safe to traverse. Kernels check no bounds, and users edit trees."""
+    features = tree.feature[splits]
+    children_follow_parents = (np.minimum(node_ids[1::2], node_ids[2::2]) > splits).all()
+    if not (
+        len(node_ids) == tree.node_count
+        and children_follow_parents
+        and (np.bincount(node_ids, minlength=len(node_ids)) == 1).all()
+        and ((features >= 0) & (features < n_features)).all()
+        and np.array_equal(tree.n_classes, np.maximum(output_spec.class_counts, 1))
+    ):
+        raise ValueError(
+            "A tree_ of this model is not as scikit-learn fitted it: its nodes do not form one "
+            "tree, or it has other columns or classes than the model."
+        )
 
 
 def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
@@ -51,115 +139,101 @@ def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
     return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
 
 
-def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Any:
-    """scikit-learn's `tree_` for one of `n_trees` without level splits."""
-    _check_layout()
-    nodes = np.zeros(view.node_count, NODE_DTYPE)
-    for field, name in _FIELDS.items():
-        nodes[field] = getattr(view, name)
-    # scikit-learn would compare in float64, but tools that read its trees round to the nearest.
-    nodes["threshold"] = round_down(view.threshold)
-    arguments: list[Any] = [view.n_features, view.n_classes, view.n_outputs]
-    if "left_cat_bitset" in NODE_DTYPE.names:
-        arguments.append(np.full(view.n_features, -1, np.intp))
-    if "split_kind" in NODE_DTYPE.names:
-        nodes["split_kind"][view.children_left == NO_CHILD] = _LEAF_KIND
-    tree = Tree(*arguments)
-    values = np.array(view.value, order="C")
-    if output_spec.is_scalar and output_spec.n_classes == 2:
-        leaves = view.children_left == NO_CHILD
-        values[leaves, 0, 0] = first_shares(values[leaves, 0, 1], n_trees)
-    tree.__setstate__(
-        {"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
-    )
-    return tree
+def _read_splits(tree: Tree, splits: np.ndarray, node_ids: np.ndarray) -> np.ndarray:
+    """NODE records in the order of `node_ids`. Those of the leaves are left as zeros."""
+    position_of_id = np.empty_like(node_ids)
+    position_of_id[node_ids] = np.arange(len(node_ids))
+    positions = position_of_id[splits]
+    left_positions = np.arange(1, len(node_ids), 2)
+    flags = np.where(tree.missing_go_to_left[splits], 0, MISSING_RIGHT)
+    nodes = np.zeros(len(node_ids), NODE)
+    nodes["value"][positions] = _rounding_boundaries(tree.threshold[splits])
+    nodes["feature"][positions] = tree.feature[splits] + flags
+    nodes["link"][positions] = left_positions - positions
+    return nodes
 
 
-def _read_leaves(values: np.ndarray, output_spec: OutputSpec) -> tuple[np.ndarray, ...]:
-    """NODE's `value` and `link`, and the mixed classes and shares, from rows of `tree_.value`."""
+class _EncodedLeaves(NamedTuple):
+    """The leaves' `value` and `link` fields of NODE, and the entries that mixed leaves point to."""
+
+    values: np.ndarray
+    links: np.ndarray
+    mixed_classes: np.ndarray
+    mixed_shares: np.ndarray
+
+
+def _encode_leaves(values: np.ndarray, output_spec: OutputSpec) -> _EncodedLeaves:
+    """Encode rows of `tree_.value`, of shape (n_leaves, n_outputs, max_n_classes)."""
+    n_leaves = len(values)
     if output_spec.is_scalar:
-        own = values[:, 0, -1] * (output_spec.n_classes != 1)
-        none = np.empty(0)
-        return own, np.zeros(len(own), np.int32), none, none
-    counts = np.maximum(output_spec.class_counts, 1)
-    table = values[:, np.arange(values.shape[2]) < counts[:, None]]
-    listed = table > 0 if output_spec.n_classes else np.ones(table.shape, bool)
-    lengths = np.count_nonzero(listed, axis=1)
-    is_pure = (lengths == 1) & (table.max(axis=1) == 1)  # Weights can round a lone share.
-    listed[is_pure] = False
-    lengths[is_pure] = 0
-    firsts = np.where(is_pure, table.argmax(axis=1), lengths.cumsum() - lengths)
-    return firsts, -lengths, listed.nonzero()[1], table[listed]
+        # The target, or the second class's share, which is 0 if there is only one class.
+        scalars = np.zeros(n_leaves) if output_spec.n_classes == 1 else values[:, 0, -1]
+        return _EncodedLeaves(scalars, np.zeros(n_leaves, np.int32), np.empty(0), np.empty(0))
+    # scikit-learn pads each output to the largest number of classes.
+    is_used = np.arange(values.shape[2]) < np.maximum(output_spec.class_counts, 1)[:, None]
+    predictions = values[:, is_used]
+    is_listed = predictions > 0 if output_spec.n_classes else np.ones(predictions.shape, bool)
+    n_entries = np.count_nonzero(is_listed, axis=1)
+    # With weights, the share of a leaf's only class can be rounded away from 1.
+    is_pure = (n_entries == 1) & (predictions.max(axis=1) == 1)
+    is_listed[is_pure] = False
+    n_entries[is_pure] = 0
+    first_entries = n_entries.cumsum() - n_entries
+    return _EncodedLeaves(
+        values=np.where(is_pure, predictions.argmax(axis=1), first_entries),
+        links=-n_entries,
+        mixed_classes=is_listed.nonzero()[1],
+        mixed_shares=predictions[is_listed],
+    )
 
 
-def needs_both_shares(tree: Any) -> bool:
-    """Whether the second of two classes' shares would not give scikit-learn's sums of both."""
-    shares = tree.value[tree.children_left == NO_CHILD, 0]
-    return not (add_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
+def _narrow_weights(weights: np.ndarray) -> np.ndarray:
+    """Integer weights in the smallest unsigned type that holds them, and others as they are."""
+    if (weights == weights.round()).all() and weights.max() < 2**32:
+        return weights.astype(np.min_scalar_type(int(weights.max())))
+    return weights
 
 
 def read_tree(
-    estimator: Any, n_features: int, output_spec: OutputSpec, criterion: Criterion
+    estimator: BaseDecisionTree, n_features: int, output_spec: OutputSpec, criterion: Criterion
 ) -> Trees:
     """The tree of a fitted estimator, with thresholds that need no rounding of the input."""
-    _check_layout()
-    if np.any(getattr(estimator, "is_categorical_", None)):
-        raise ValueError("A scikit-learn model with categorical features cannot be converted.")
+    _check_node_fields()
     tree = estimator.tree_
     splits = np.flatnonzero(tree.children_left != NO_CHILD)
-    # The children of the i-th split go to positions 2i + 1 and 2i + 2.
-    ids = np.zeros(2 * len(splits) + 1, np.intp)
-    ids[1::2], ids[2::2] = tree.children_left[splits], tree.children_right[splits]
-    features = tree.feature[splits]
-    counts = np.maximum(output_spec.class_counts, 1)
-    if not (  # Kernels have no bounds checks, and a `tree_` can be edited.
-        len(ids) == tree.node_count
-        and (np.minimum(ids[1::2], ids[2::2]) > splits).all()
-        and (np.bincount(ids, minlength=len(ids)) == 1).all()
-        and ((features >= 0) & (features < n_features)).all()
-        and np.array_equal(tree.n_classes, counts)
-    ):
-        raise ValueError(
-            "A tree_ of this model is not as scikit-learn fitted it: its nodes do not form one "
-            "tree, or it has other columns or classes than the model."
-        )
-    positions = np.empty_like(ids)
-    positions[ids] = np.arange(len(ids))
-    at_splits = positions[splits]
-    nodes = np.zeros(len(ids), NODE)
-    nodes["value"][at_splits] = _rounding_boundaries(tree.threshold[splits])
-    nodes["feature"][at_splits] = features + MISSING_RIGHT * (tree.missing_go_to_left[splits] == 0)
-    nodes["link"][at_splits] = np.arange(1, len(ids), 2) - at_splits
-    at_leaves = np.flatnonzero(nodes["link"] == 0)
-    leaves = ids[at_leaves]
-    weights = tree.weighted_n_node_samples[leaves]
-    sizes = tree.n_node_samples[leaves]
-    values = tree.value.take(leaves, axis=0)
-    if not ((weights > 0).all() and (sizes > 0).all()) or (
-        output_spec.n_classes and values.min() < 0
-    ):
+    _refuse_categorical(estimator, splits)
+    node_ids = _order_nodes(tree, splits)
+    _check_structure(tree, splits, node_ids, n_features, output_spec)
+    nodes = _read_splits(tree, splits, node_ids)
+
+    leaf_positions = np.flatnonzero(nodes["link"] == 0)
+    leaf_ids = node_ids[leaf_positions]
+    weights = tree.weighted_n_node_samples[leaf_ids]
+    row_counts = tree.n_node_samples[leaf_ids]
+    values = tree.value.take(leaf_ids, axis=0)
+    has_negative_share = output_spec.n_classes > 0 and values.min() < 0
+    if has_negative_share or not ((weights > 0).all() and (row_counts > 0).all()):
         raise ValueError(
             "This model has a leaf or a class without positive weight, as negative sample "
             "weights give. fasttree's trees cannot hold that."
         )
-    nodes["value"][at_leaves], nodes["link"][at_leaves], classes, shares = _read_leaves(
-        values, output_spec
-    )
-    nodes["feature"][at_leaves] = sizes
-    if (weights == weights.round()).all() and weights.max() < 2**32:
-        weights = weights.astype(np.min_scalar_type(int(weights.max())))
+    leaves = _encode_leaves(values, output_spec)
+    nodes["value"][leaf_positions] = leaves.values
+    nodes["link"][leaf_positions] = leaves.links
+    nodes["feature"][leaf_positions] = row_counts
+
     converted = Trees(
         nodes=nodes,
         node_starts=np.array([0, len(nodes)]),
-        leaf_weights=weights,
-        leaf_impurities=np.empty(0) if output_spec.n_classes else tree.impurity[leaves].clip(0),
-        mixed_classes=classes.astype(np.int32),
-        mixed_shares=shares,
-        mixed_starts=np.array([0, len(shares)]),
+        leaf_weights=_narrow_weights(weights),
+        leaf_impurities=np.empty(0) if output_spec.n_classes else tree.impurity[leaf_ids].clip(0),
+        mixed_classes=leaves.mixed_classes.astype(np.int32),
+        mixed_shares=leaves.mixed_shares,
+        mixed_starts=np.array([0, len(leaves.mixed_shares)]),
         set_starts=np.array([0, 0]),
     )
-    if criterion != ABSOLUTE_ERROR:
+    if not criterion.uses_medians:
         return converted
-    medians = tree.value[ids].ravel()
-    impurities = tree.impurity[ids].clip(0)
-    return converted._replace(node_values=medians, node_impurities=impurities)
+    return converted._replace(
+        node_values=tree.value[node_ids].ravel(), node_impurities=tree.impurity[node_ids].clip(0)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,83 +10,124 @@ from fasttree.export.nodes import Nodes
 from fasttree.export.sql_dialects import Dialect
 
 # Up to version 3.45, SQLite's parser overflows at about 14 nested CASEs.
-_MOST_NESTING = 10
+_MAX_NESTING = 10
 
 
 class TreeWriter:
-    """A CASE lists the splits along one path, and nests only the shallower side of each.
+    """Writes a tree as CASE expressions.
 
-    The nesting, and so the recursion here, is at most the logarithm of the number of leaves.
-    `names[f]` is feature f's quoted column, and `levels[f]` its levels' literals if unordered.
+    One CASE follows one path down the tree, with a WHEN for the subtree that branches off at each
+    split. The path takes the child that needs more nesting. So the nesting, and the recursion here,
+    is at most the logarithm of the number of leaves.
+
+    Parameters
+    ----------
+    nodes : Nodes
+        The tree.
+    dialect : Dialect
+        Writes the thresholds.
+    columns : dict of int to str
+        Each feature's quoted column name.
+    level_literals : dict of int to list of str
+        Each categorical feature's levels as SQL literals.
     """
 
     def __init__(
-        self, nodes: Nodes, dialect: Dialect, names: dict[int, str], levels: dict[int, list[str]]
+        self,
+        nodes: Nodes,
+        dialect: Dialect,
+        columns: dict[int, str],
+        level_literals: dict[int, list[str]],
     ) -> None:
         self._nodes = nodes
         self._dialect = dialect
-        self._names = names
-        self._levels = levels
+        self._columns = columns
+        self._level_literals = level_literals
         self._left: list[int] = nodes.left.tolist()
         self._splits: list[int] = np.flatnonzero(nodes.is_split).tolist()
 
     @cached_property
-    def _conditions(self) -> dict[int, list[str]]:
-        """For each split, what holds for the rows that go left, and for those that go right."""
+    def _conditions(self) -> dict[int, str]:
+        """For each node but the root, the condition that sends a row of its parent to it."""
         nodes = self._nodes
+        features = nodes.features.tolist()
+        thresholds = nodes.thresholds.tolist()
+        is_categorical = nodes.is_categorical.tolist()
+        missing_right = nodes.missing_right.tolist()
+        levels = nodes.listed_levels.levels.tolist()
+        level_starts = [0, *nodes.listed_levels.counts.cumsum().tolist()]
         conditions = {}
-        counts, members = nodes.members
-        columns = nodes.features, nodes.thresholds, nodes.by_level, nodes.missing_right
-        facts = zip(*(column[self._splits].tolist() for column in columns), strict=True)
-        bounds = pairwise([0, *counts[self._splits].cumsum().tolist()])
-        for at, fact, ends in zip(self._splits, facts, bounds, strict=True):
-            feature, threshold, by_level, missing_right = fact
-            name = self._names[feature]
-            if by_level:
-                literals = self._levels[feature]
-                listed = ", ".join([literals[level] for level in members[slice(*ends)].tolist()])
-                signs = ("IN", "NOT IN") if missing_right else ("NOT IN", "IN")
-                sides = [f"{name} {sign} ({listed})" for sign in signs]
+        for node in self._splits:
+            column = self._columns[features[node]]
+            if is_categorical[node]:
+                literals = self._level_literals[features[node]]
+                listed = levels[level_starts[node] : level_starts[node + 1]]
+                listing = ", ".join([literals[level] for level in listed])
+                left_sign, right_sign = (
+                    ("IN", "NOT IN") if missing_right[node] else ("NOT IN", "IN")
+                )
+                goes_left = f"{column} {left_sign} ({listing})"
+                goes_right = f"{column} {right_sign} ({listing})"
             else:
-                bound = self._dialect.real(threshold)
-                sides = [f"{name} <= {bound}", f"{name} > {bound}"]
-            sides[missing_right] = f"({sides[missing_right]} OR {name} IS NULL)"
-            conditions[at] = sides
+                threshold = self._dialect.float_literal(thresholds[node])
+                goes_left = f"{column} <= {threshold}"
+                goes_right = f"{column} > {threshold}"
+            if missing_right[node]:
+                goes_right = f"({goes_right} OR {column} IS NULL)"
+            else:
+                goes_left = f"({goes_left} OR {column} IS NULL)"
+            conditions[self._left[node]] = goes_left
+            conditions[self._left[node] + 1] = goes_right
         return conditions
 
-    def write(self, leaf_values: Sequence[Any], spell: Callable[[Any], str]) -> str:
-        """The value of each row's leaf. Branches whose leaves all agree become one value."""
-        left = self._left
+    def _collapse(self, leaf_values: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """Turn each subtree whose leaves all agree into one value.
+
+        Returns
+        -------
+        values : list of length n_nodes
+            The value of each leaf and each collapsed subtree, and None elsewhere.
+        nesting : list of int, of length n_nodes
+            How deep the CASEs of each subtree nest. It is 0 where `values` has a value.
+        """
         values = [None] * len(self._left)
         nesting = [0] * len(self._left)
-        for at, value in zip(self._nodes.leaves.tolist(), leaf_values, strict=True):
-            values[at] = value
-        for at in reversed(self._splits):
-            child = left[at]
-            first = nesting[child]
-            second = nesting[child + 1]
-            if first or second or values[child] != values[child + 1]:
-                nesting[at] = first + 1 if first == second else max(first, second)
+        for leaf, value in zip(self._nodes.leaves.tolist(), leaf_values, strict=True):
+            values[leaf] = value
+        for node in reversed(self._splits):
+            left = self._left[node]
+            right = left + 1
+            if nesting[left] != nesting[right]:
+                nesting[node] = max(nesting[left], nesting[right])
+            elif nesting[left] > 0 or values[left] != values[right]:
+                nesting[node] = nesting[left] + 1
             else:
-                values[at] = values[child]
+                values[node] = values[left]
+        return values, nesting
 
-        def branches(at: int, path: list[str], indent: str) -> Iterator[str]:
-            """The WHENs for the rows that meet the conditions of `path`, and so are at `at`."""
-            while nesting[at]:
-                side = nesting[left[at] + 1] < nesting[left[at]]
-                inner = left[at] + side
-                further = [*path, self._conditions[at][side]]
-                if nesting[inner] < _MOST_NESTING:
-                    yield f"WHEN {' AND '.join(further)} THEN {expression(inner, indent)}"
-                else:
-                    yield from branches(inner, further, indent)
-                at = left[at] + (not side)
-            yield (f"WHEN {' AND '.join(path)} THEN " if path else "ELSE ") + spell(values[at])
+    def write(self, leaf_values: Sequence[Any], to_literal: Callable[[Any], str]) -> str:
+        """An expression for the value of each row's leaf."""
+        values, nesting = self._collapse(leaf_values)
 
-        def expression(at: int, indent: str) -> str:
-            if not nesting[at]:
-                return spell(values[at])
-            inner = indent + "  "
-            return f"CASE{inner}{inner.join(branches(at, [], inner))}{indent}END"
+        def clauses(node: int, path: list[str], indent: str) -> Iterator[str]:
+            """The clauses for the rows that meet the conditions in `path`, and so reach `node`."""
+            while nesting[node]:
+                left = self._left[node]
+                right = left + 1
+                shallow, deep = (right, left) if nesting[right] < nesting[left] else (left, right)
+                shallow_path = [*path, self._conditions[shallow]]
+                if nesting[shallow] < _MAX_NESTING:
+                    yield f"WHEN {' AND '.join(shallow_path)} THEN {expression(shallow, indent)}"
+                else:  # Too deep to nest, so its clauses join this CASE.
+                    yield from clauses(shallow, shallow_path, indent)
+                node = deep
+            opening = f"WHEN {' AND '.join(path)} THEN" if path else "ELSE"
+            yield f"{opening} {to_literal(values[node])}"
+
+        def expression(node: int, indent: str) -> str:
+            if not nesting[node]:
+                return to_literal(values[node])
+            deeper = indent + "  "
+            return f"CASE{deeper}{deeper.join(clauses(node, [], deeper))}{indent}END"
 
         return expression(0, "\n    ")

@@ -1,7 +1,7 @@
-"""A model as treelite holds it."""
+"""Convert a model to treelite's."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,114 +14,156 @@ from fasttree.model.packing import count_trees
 from fasttree.model.summary import Summary
 from fasttree.threads import run_jobs
 
-_LESS_OR_EQUAL = 3  # In treelite's Operator.
+if TYPE_CHECKING:
+    import treelite
+
+# treelite's TreeNodeType and Operator, which are one byte each.
+_LEAF = np.int8(0)
+_NUMERIC_SPLIT = np.int8(1)
+_CATEGORICAL_SPLIT = np.int8(2)
+_NO_OPERATOR = np.int8(0)
+_LESS_OR_EQUAL = np.int8(3)
+
+_ALL = -1  # As a tree's target or class: it predicts all of them.
+_ABSENT = -1  # As a leaf's child or feature.
 
 
-def _empty_forest(model: Model, counts: list[int]) -> Any:
-    """The header, and a lone leaf for each tree. The builder would take many calls a node."""
-    tools = import_extra("treelite.model_builder", "export")
+def _placeholder_forest(model: Model, class_counts: list[int]) -> "treelite.Model":
+    """A model with the right header, whose trees are single leaves to be overwritten.
+
+    Writing whole arrays is faster than treelite's builder, which takes several calls a node.
+    """
+    model_builder = import_extra("treelite.model_builder", "export")
     n_trees = count_trees(model.trees)
-    shape = (len(counts), max(counts))
-    has_shares = shape[1] > 1
-    builder = tools.ModelBuilder(
+    n_outputs = len(class_counts)
+    max_n_classes = max(class_counts)
+    leaf_size = n_outputs * max_n_classes
+    has_shares = max_n_classes > 1
+    builder = model_builder.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=tools.Metadata(
+        metadata=model_builder.Metadata(
             num_feature=model.schema.n_features,
             task_type="kMultiClf" if has_shares else "kRegressor",
             average_tree_output=True,
-            num_target=len(counts),
-            num_class=counts,
-            leaf_vector_shape=shape,
+            num_target=n_outputs,
+            num_class=class_counts,
+            leaf_vector_shape=(n_outputs, max_n_classes),
         ),
-        # -1 stands for all targets, or all classes.
-        tree_annotation=tools.TreeAnnotation(
+        tree_annotation=model_builder.TreeAnnotation(
             num_tree=n_trees,
-            target_id=[-(len(counts) > 1)] * n_trees,
-            class_id=[-has_shares] * n_trees,
+            target_id=[_ALL if n_outputs > 1 else 0] * n_trees,
+            class_id=[_ALL if has_shares else 0] * n_trees,
         ),
-        postprocessor=tools.PostProcessorFunc("identity_multiclass" if has_shares else "identity"),
-        base_scores=[0.0] * (shape[0] * shape[1]),
+        postprocessor=model_builder.PostProcessorFunc(
+            "identity_multiclass" if has_shares else "identity"
+        ),
+        base_scores=[0.0] * leaf_size,
         attributes=_describe(model),
     )
     for _ in range(n_trees):
         builder.start_tree()
         builder.start_node(0)
-        builder.leaf(0.0 if shape == (1, 1) else [0.0] * (shape[0] * shape[1]))
+        builder.leaf(0.0 if leaf_size == 1 else [0.0] * leaf_size)
         builder.end_node()
         builder.end_tree()
     return builder.commit()
 
 
 def _describe(model: Model) -> dict[str, Any]:
-    """What the numbers stand for, which treelite keeps as JSON."""
+    """The names of the features, classes and levels, which treelite keeps as JSON."""
     names = column_names(model.schema)
-    column_types = model.schema.column_types.items()
     description = {
         "feature_names": names,
-        "classes": [own.tolist() for own in model.classes],
-        "levels": {names[f]: own.names for f, own in column_types if isinstance(own, Levels)},
+        "classes": [classes.tolist() for classes in model.classes],
+        "levels": {
+            names[feature]: column_type.names
+            for feature, column_type in model.schema.column_types.items()
+            if isinstance(column_type, Levels)
+        },
     }
+    # Values that JSON lacks, such as dates and infinities, become text.
     return json.loads(json.dumps(description, default=str), parse_constant=str)
 
 
-def _ranges(name: str, lengths: np.ndarray) -> dict[str, np.ndarray]:
+def _range_fields(name: str, lengths: np.ndarray) -> dict[str, np.ndarray]:
+    """Where each node's entries begin and end in the field `name`."""
     ends = lengths.cumsum()
     return {f"{name}_begin": (ends - lengths).view(np.uint64), f"{name}_end": ends.view(np.uint64)}
 
 
-def _tree_fields(model: Model, number: int, counts: list[int]) -> dict[str, np.ndarray]:
-    """One tree's fields, with the names and types of treelite's serialization format v4."""
-    nodes = Nodes(model, number)
+def _split_fields(nodes: Nodes) -> dict[str, np.ndarray]:
     is_split = nodes.is_split
-    by_level = nodes.by_level
-    predictions = nodes.predictions()
-    summary = Summary(
-        nodes.tree, model.output_spec, SQUARED_ERROR
-    )  # Sizes do not depend on the criterion.
-    by_value = is_split & ~by_level
-    present = np.ones(len(nodes), np.uint8)
-    fields = {
+    is_categorical = nodes.is_categorical
+    is_numeric = is_split & ~is_categorical
+    split_types = np.where(is_categorical, _CATEGORICAL_SPLIT, _NUMERIC_SPLIT)
+    return {
         "num_nodes": np.array([len(nodes)], np.int32),
-        "has_categorical_split": np.array([by_level.any()]),
-        "node_type": is_split.view(np.int8) + by_level,
-        "cleft": (nodes.left + 1) * is_split - 1,
-        "cright": (nodes.left + 2) * is_split - 1,
-        "split_index": nodes.features - ~is_split,
+        "has_categorical_split": np.array([is_categorical.any()]),
+        "node_type": np.where(is_split, split_types, _LEAF),
+        "cleft": np.where(is_split, nodes.left, _ABSENT),
+        "cright": np.where(is_split, nodes.left + 1, _ABSENT),
+        "split_index": np.where(is_split, nodes.features, _ABSENT),
         "default_left": is_split & ~nodes.missing_right,
-        "leaf_value": np.zeros(len(nodes)),
-        "threshold": np.where(by_value, nodes.thresholds, 0.0),
-        "cmp": by_value * np.int8(_LESS_OR_EQUAL),
-        "category_list_right_child": by_level & ~nodes.missing_right,
-        "category_list": nodes.members[1].astype(np.uint32),
-        **_ranges("category_list", nodes.members[0]),
+        "threshold": np.where(is_numeric, nodes.thresholds, 0.0),
+        "cmp": np.where(is_numeric, _LESS_OR_EQUAL, _NO_OPERATOR),
+        "category_list_right_child": is_categorical & ~nodes.missing_right,
+        "category_list": nodes.listed_levels.levels.astype(np.uint32),
+        **_range_fields("category_list", nodes.listed_levels.counts),
+    }
+
+
+def _size_fields(nodes: Nodes, model: Model) -> dict[str, np.ndarray]:
+    # Any criterion will do, since row counts and weights do not depend on it.
+    summary = Summary(nodes.tree, model.output_spec, SQUARED_ERROR)
+    present = np.ones(len(nodes), np.uint8)
+    return {
         "data_count": summary.counts[summary.order.ids].view(np.uint64),
         "data_count_present": present,
         "sum_hess": summary.weights[summary.order.ids],
         "sum_hess_present": present,
     }
-    is_class = (np.arange(max(counts)) < np.array(counts)[:, None]).ravel()
-    if len(is_class) == 1:
-        fields["leaf_value"][nodes.leaves] = predictions[:, 0]
-        return fields | _ranges("leaf_vector", np.zeros(len(nodes), np.int64))
-    vectors = predictions
-    if not is_class.all():
-        vectors = np.zeros((len(predictions), len(is_class)))
-        vectors[:, is_class] = predictions
-    lengths = ~is_split * np.int64(len(is_class))
-    return fields | {"leaf_vector": vectors.ravel()} | _ranges("leaf_vector", lengths)
 
 
-def to_treelite(model: Model, n_threads: int) -> Any:
+def _leaf_fields(nodes: Nodes, class_counts: list[int]) -> dict[str, np.ndarray]:
+    """One number a leaf goes in `leaf_value`, and several go in `leaf_vector`."""
+    predictions = nodes.leaf_predictions()
+    # treelite pads each output to the largest number of classes.
+    is_used = (np.arange(max(class_counts)) < np.array(class_counts)[:, None]).ravel()
+    leaf_size = len(is_used)
+    scalars = np.zeros(len(nodes))
+    vector_lengths = np.zeros(len(nodes), np.int64)
+    if leaf_size == 1:
+        scalars[nodes.leaves] = predictions[:, 0]
+        vectors = np.empty(0)
+    else:
+        vector_lengths[nodes.leaves] = leaf_size
+        vectors = predictions
+        if not is_used.all():
+            vectors = np.zeros((len(predictions), leaf_size))
+            vectors[:, is_used] = predictions
+    return {
+        "leaf_value": scalars,
+        "leaf_vector": vectors.ravel(),
+        **_range_fields("leaf_vector", vector_lengths),
+    }
+
+
+def to_treelite(model: Model, n_threads: int) -> "treelite.Model":
+    """Convert `model`. Fields have the names and types of treelite's serialization format v4."""
     refuse_overflow(model, "treelite")
-    counts = [count or 1 for count in model.output_spec.class_counts]
-    forest = _empty_forest(model, counts)
+    # treelite counts a regression target as one class.
+    class_counts = [max(count, 1) for count in model.output_spec.class_counts]
+    forest = _placeholder_forest(model, class_counts)
 
-    def fill(number: int) -> None:
-        tree = forest.get_tree_accessor(number)
-        for name, field in _tree_fields(model, number, counts).items():
+    def fill_tree(tree_index: int) -> None:
+        nodes = Nodes(model, tree_index)
+        fields = _split_fields(nodes) | _size_fields(nodes, model)
+        fields |= _leaf_fields(nodes, class_counts)
+        tree = forest.get_tree_accessor(tree_index)
+        for name, field in fields.items():
             if len(field):
                 tree.set_field(name, field)
 
-    run_jobs(fill, range(count_trees(model.trees)), n_threads)
+    run_jobs(fill_tree, range(count_trees(model.trees)), n_threads)
     return forest

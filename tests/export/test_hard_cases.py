@@ -4,7 +4,6 @@ import sqlite3
 
 import duckdb
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import treelite
@@ -26,6 +25,7 @@ def predict_in(consumer, model, column):
     if consumer in DATABASES:
         return in_database(consumer, model, column)
     if consumer == "onnx":
+        onnxruntime = pytest.importorskip("onnxruntime")
         session = onnxruntime.InferenceSession(model.to_onnx(X.dtype).SerializeToString())
         feed = {"x0": column} if model.feature_levels_[0] else {"X": X}
         return session.run(["prediction"], feed)[0].tolist()
@@ -40,12 +40,13 @@ def consumer(request):
 
 
 def test_a_threshold_that_neither_float32_nor_a_short_decimal_holds(consumer):
-    model, t = DecisionTreeRegressor().fit([[0.1], [0.2]], [0, 1]), (0.1 + 0.2) / 2
-    assert predict_in(consumer, model, np.float32([0.14999999, t])) == [0, 1]
+    model = DecisionTreeRegressor().fit([[0.1], [0.2]], [0, 1])
+    threshold = (0.1 + 0.2) / 2
+    assert predict_in(consumer, model, np.float32([0.14999999, threshold])) == [0, 1]
     if consumer == "sklearn":
         assert model.to_sklearn().tree_.threshold[0] == np.float32(0.14999999)
     else:
-        probe = np.array([t, np.nextafter(t, 1), np.float32(t)])
+        probe = np.array([threshold, np.nextafter(threshold, 1), np.float32(threshold)])
         assert predict_in(consumer, model, probe) == [0, 1, 1]
 
 

@@ -2,7 +2,6 @@ import datetime
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import probes
 import pytest
@@ -26,18 +25,19 @@ def check(model, X, dtype="float64"):
     exported = model.to_onnx(dtype)
     onnx.checker.check_model(exported, full_check=True)
     used = {name for node in exported.graph.node for name in node.input}
-    assert used >= {own.name for own in exported.graph.initializer}  # Or the runtime warns.
+    assert used >= {tensor.name for tensor in exported.graph.initializer}  # Or the runtime warns.
+    onnxruntime = pytest.importorskip("onnxruntime")
     session = onnxruntime.InferenceSession(exported.SerializeToString())
     feed = {"X": X}
     if isinstance(X, pd.DataFrame):
-        feed = {own.name: as_input(X[own.name], own) for own in session.get_inputs()}
-    found = session.run(None, feed)
+        feed = {arg.name: as_input(X[arg.name], arg) for arg in session.get_inputs()}
+    results = session.run(None, feed)
     if is_classifier(model):
-        labels = np.column_stack(found[::2])
+        labels = np.column_stack(results[::2])
         assert labels.tolist() == model.predict(X).reshape(len(X), -1).tolist()
-        assert_array_equal(np.hstack(found[1::2]), probes.values(model, X))
+        assert_array_equal(np.hstack(results[1::2]), probes.values(model, X))
     else:
-        assert_allclose(found[0], model.predict(X), rtol=1e-15, atol=1e-15, strict=True)
+        assert_allclose(results[0], model.predict(X), rtol=1e-15, atol=1e-15, strict=True)
     return session
 
 
@@ -48,7 +48,7 @@ def test_rows_around_every_threshold(shaped, dtype):
 
 def test_columns_of_every_kind(on_table):
     session = check(*on_table)
-    assert [own.name for own in session.get_inputs()] == list(on_table[1])
+    assert [arg.name for arg in session.get_inputs()] == list(on_table[1])
 
 
 def test_tiny_huge_and_infinite_thresholds():
@@ -59,10 +59,10 @@ def test_a_deep_chain():
     check(*probes.chain())
 
 
-def test_nested_sets_of_levels_keep_their_own_classes():
+def test_nested_sets_of_levels_keep_separate_classes():
     X = pd.DataFrame({"label": [*"aaaabbbccdefg", None]})
     session = check(probes.fit(DecisionTreeClassifier, X, X["label"].fillna("z")), X)
-    assert [own.name for own in session.get_outputs()] == ["label_", "probabilities"]
+    assert [arg.name for arg in session.get_outputs()] == ["label_", "probabilities"]
 
 
 def test_a_sum_of_huge_targets_stays_finite():
@@ -95,6 +95,6 @@ def test_refusals(monkeypatch):
         X = pd.DataFrame({"c": pd.Categorical(levels)})
         with pytest.raises(ValueError, match="no one type for the levels of column 'c'"):
             probes.fit(DecisionTreeRegressor, X, [0, 1]).to_onnx()
-    monkeypatch.setattr(onnx_graph, "MOST_BYTES", 1000)
+    monkeypatch.setattr(onnx_graph, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="hold 2 GiB"):
         model.to_onnx()

@@ -34,7 +34,7 @@ def without_nan_unless_allowed(theirs, X):
 # ---- To scikit-learn
 
 
-def test_the_real_class_predicts_the_same_on_float32(shaped):
+def test_scikit_learns_class_predicts_the_same_on_float32(shaped):
     ours, X = shaped
     theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
     assert type(theirs) is SKLEARN_CLASSES[type(ours).__name__]
@@ -45,9 +45,8 @@ def test_the_real_class_predicts_the_same_on_float32(shaped):
 
 
 def test_thresholds_beyond_float32():
-    X = np.array([-np.inf, -1e300, -1e200, -1e30, 0, 1e-40, 3, 1e30, 1e200, np.inf, np.nan])[
-        :, None
-    ]
+    column = [-np.inf, -1e300, -1e200, -1e30, 0, 1e-40, 3, 1e30, 1e200, np.inf, np.nan]
+    X = np.array(column)[:, None]
     ours = probes.fit(fasttree.DecisionTreeRegressor, X, np.arange(len(X)))
     with np.errstate(over="ignore"):
         assert_same_predictions(
@@ -76,8 +75,9 @@ def test_splits_that_float32_would_lose_are_refused(kind, column):
 @pytest.mark.parametrize(
     "column", [np.float32(1.76e9 + 128 * np.arange(9)), [5_000_001, 67_000_003, 1_400_000_007]]
 )
-def test_large_numbers_that_float32_keeps_apart_convert(column):
-    X, y = np.array(column)[:, None], np.arange(len(column))
+def test_large_numbers_that_float32_distinguishes_convert(column):
+    X = np.array(column)[:, None]
+    y = np.arange(len(column))
     theirs = probes.fit(fasttree.DecisionTreeRegressor, X, y).to_sklearn()
     assert_array_equal(theirs.predict(X), y)
     assert_array_equal(from_sklearn(theirs).to_sklearn().predict(X), y)
@@ -95,7 +95,8 @@ def test_it_can_be_refitted_and_shares_nothing():
     frame = pd.DataFrame(np.nan_to_num(X), columns=[*"abc"])
     settings = {"monotonic_cst": {"a": 1}, "criterion": "friedman_mse", "warm_start": True}
     ours = fasttree.RandomForestRegressor(30, oob_score=True, **settings).fit(frame, y)
-    theirs, before = ours.to_sklearn(), ours[0].tree_.value.copy()
+    theirs = ours.to_sklearn()
+    before = ours[0].tree_.value.copy()
     assert list(theirs.feature_names_in_) == [*"abc"] and theirs.oob_score_ == ours.oob_score_
     assert not hasattr(theirs, "estimators_samples_") and not theirs.warm_start
     theirs.estimators_[0].tree_.value[:] = 0
@@ -129,7 +130,7 @@ def test_ordered_levels_and_dates_go_in_as_numbers():
     assert_array_equal(theirs.predict(ours.to_numbers(X)), ours.predict(X))
 
 
-def test_sets_of_levels_are_refused(on_table):
+def test_categorical_splits_are_refused(on_table):
     with pytest.raises(ValueError, match=r"column '(town|code)' into sets of levels"):
         on_table[0].to_sklearn()
 
@@ -145,7 +146,8 @@ def test_an_unfitted_model_is_refused(method):
 
 @pytest.fixture(params=probes.SHAPES, ids=probes.SHAPE_IDS)
 def fitted(request):
-    (name, target, settings), (X, y) = request.param, probes.numbers()
+    name, target, settings = request.param
+    X, y = probes.numbers()
     X = without_nan_unless_allowed(SKLEARN_CLASSES[name](**settings), X)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
     theirs = SKLEARN_CLASSES[name](random_state=0, **settings)
@@ -166,13 +168,15 @@ def test_float64_rows_reach_the_same_leaves(fitted):
 def test_the_nodes_keep_their_statistics(fitted):
     theirs, _ = fitted
     ours = from_sklearn(theirs)
-    a, b = (getattr(model, "estimators_", [model])[-1].tree_ for model in (ours, theirs))
+    our_tree, their_tree = (
+        getattr(model, "estimators_", [model])[-1].tree_ for model in (ours, theirs)
+    )
     names = ["children_right", "feature", "n_node_samples", "weighted_n_node_samples"]
     if theirs.monotonic_cst is None:
         names += ["value", "impurity"]
         assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
     for name in names:
-        assert_allclose(getattr(a, name), getattr(b, name), atol=1e-9, err_msg=name)
+        assert_allclose(getattr(our_tree, name), getattr(their_tree, name), atol=1e-9, err_msg=name)
 
 
 def test_the_result_is_saved_pruned_and_explained(fitted, tmp_path):
@@ -182,7 +186,7 @@ def test_the_result_is_saved_pruned_and_explained(fitted, tmp_path):
     assert_same_predictions(fasttree.load(tmp_path / "model"), theirs, X)
     assert_array_equal(ours.explain(X[0]).prediction, ours.predict(X[:1])[0])
     stumps = ours.prune(max_depth=1)
-    assert all(own.get_depth() <= 1 for own in getattr(stumps, "estimators_", [stumps]))
+    assert all(stump.get_depth() <= 1 for stump in getattr(stumps, "estimators_", [stumps]))
     if ours.n_outputs_ == 1:
         totals = ours.shap_values(X).sum(axis=1) + ours.expected_value_
         assert_allclose(totals.reshape(len(X), -1), probes.values(theirs, X), atol=1e-12)
@@ -225,7 +229,7 @@ def test_names_are_kept_and_warm_starts_add_trees():
     with pytest.raises(ValueError):  # The rows that scikit-learn drew are unknown.
         copy.copy(ours).set_params(n_estimators=4, oob_score=True).fit(X, y)
     ours.set_params(n_estimators=4, max_depth=3).fit(X, y)
-    assert [own.max_depth for own in ours] == [1, 1, 2, 3]
+    assert [member.max_depth for member in ours] == [1, 1, 2, 3]
     assert_allclose(4 * ours.predict(X), 3 * theirs.predict(X) + ours[3].predict(X), atol=1e-12)
     with pytest.raises(ValueError, match="which rows were drawn"):
         _ = ours.estimators_samples_
@@ -235,7 +239,8 @@ def test_other_models_are_refused():
     class Subclass(tree.DecisionTreeRegressor):
         pass
 
-    X, y = [[0], [1], [2]], [0, 1, 2]
+    X = [[0], [1], [2]]
+    y = [0, 1, 2]
     for model in (Subclass(), make_pipeline(tree.DecisionTreeRegressor())):
         with pytest.raises(TypeError, match="from_sklearn takes"):
             from_sklearn(model.fit(X, y))
@@ -248,10 +253,39 @@ def test_other_models_are_refused():
             from_sklearn(edited)
 
 
-@pytest.mark.skipif(
+# ---- scikit-learn's categorical features
+
+needs_categorical_features = pytest.mark.skipif(
     not hasattr(tree.DecisionTreeRegressor(), "categorical_features"), reason="scikit-learn < 1.10"
 )
-@pytest.mark.parametrize("kind", [tree.DecisionTreeRegressor, ensemble.RandomForestRegressor])
-def test_categorical_features_of_scikit_learn_are_refused(kind):
+
+
+@needs_categorical_features
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # Their forests warn.
+@pytest.mark.parametrize("name", SKLEARN_CLASSES)
+@pytest.mark.parametrize("chosen", [[0], "from_dtype"])
+@pytest.mark.parametrize("levels", [[0, 5, 9], [4, 4, 4]], ids=["split", "never split"])
+def test_categorical_features_of_scikit_learn_are_refused(name, chosen, levels):
+    X = pd.DataFrame({"c": pd.Categorical(levels), "x": [0.0, 1.0, 2.0]})
+    theirs = SKLEARN_CLASSES[name](categorical_features=chosen, random_state=0).fit(X, [0, 1, 0])
     with pytest.raises(ValueError, match="categorical features"):
-        from_sklearn(kind(categorical_features=[0]).fit(np.array([[0], [5], [9]]), [0, 1, 0]))
+        from_sklearn(theirs)
+
+
+@needs_categorical_features
+@pytest.mark.parametrize("kind", [tree.DecisionTreeRegressor, tree.ExtraTreeRegressor])
+def test_a_categorical_split_is_refused_whatever_the_estimator_declares(kind):
+    X = np.array([[0], [1], [2]])
+    y = [0, 1, 0]
+    theirs = kind().fit(X, y)
+    theirs.tree_ = kind(categorical_features=[0]).fit(X, y).tree_
+    with pytest.raises(ValueError, match="categorical features"):
+        from_sklearn(theirs)
+
+
+@needs_categorical_features
+@pytest.mark.parametrize("name", SKLEARN_CLASSES)
+def test_a_model_that_found_no_categorical_column_converts(name):
+    X, y = probes.numbers()
+    theirs = SKLEARN_CLASSES[name](categorical_features="from_dtype", max_depth=2).fit(X, y > 0)
+    assert_same_predictions(from_sklearn(theirs), theirs, X)

@@ -44,7 +44,7 @@ def database(dialect, duck):
 
 def load(database, X):
     if isinstance(X, np.ndarray):  # NaN stays NaN in DuckDB.
-        columns = pa.table({f"x{f}": own for f, own in enumerate(X.T.copy())})
+        columns = pa.table({f"x{f}": column for f, column in enumerate(X.T.copy())})
     else:
         columns = pa.Table.from_pandas(X, preserve_index=False)
     if isinstance(database, sqlite3.Connection):
@@ -64,11 +64,13 @@ def check(database, dialect):
     def check(model, X):
         load(database, X)
         query = model.to_sql(dialect=dialect, proba=is_classifier(model))
-        found = np.array(database.execute(query).fetchall(), object)
+        results = np.array(database.execute(query).fetchall(), object)
         expected = model.predict(X).reshape(len(X), -1)
-        assert found[:, : model.n_outputs_].tolist() == expected.tolist()
+        assert results[:, : model.n_outputs_].tolist() == expected.tolist()
         if is_classifier(model):
-            assert_array_equal(found[:, model.n_outputs_ :].astype(float), probes.values(model, X))
+            assert_array_equal(
+                results[:, model.n_outputs_ :].astype(float), probes.values(model, X)
+            )
 
     return check
 
@@ -95,11 +97,11 @@ def test_a_chain_deeper_than_the_database_nests(check):
 
 
 def test_a_tree_too_bushy_to_nest(check, monkeypatch):
-    monkeypatch.setattr(sql_trees, "_MOST_NESTING", 2)
+    monkeypatch.setattr(sql_trees, "_MAX_NESTING", 2)
     check(probes.shaped(0)[0], probes.near_thresholds(*probes.shaped(0)))
 
 
-def test_the_most_nesting_suits_sqlite():
+def test_the_maximum_nesting_suits_sqlite():
     X = np.arange(4096.0)[:, None]
     model = from_sklearn(ensemble.RandomForestRegressor(2, bootstrap=False).fit(X, X[:, 0]))
     load(database := sqlite3.connect(":memory:"), X)
@@ -156,8 +158,8 @@ def test_durations(check, dialect):
 
 def test_a_decimal_is_its_nearest_float(duck):
     texts = [f"0.{digits}" for digits in np.random.default_rng(0).integers(10**17, 10**18, 40)]
-    at = np.array(texts, float)
-    X = np.concatenate([at, np.nextafter(at, 0), np.nextafter(at, 1)])[:, None]
+    nearest = np.array(texts, float)
+    X = np.concatenate([nearest, np.nextafter(nearest, 0), np.nextafter(nearest, 1)])[:, None]
     model = DecisionTreeRegressor().fit(X, np.arange(len(X)))
     duck.register("decimals", pa.table({"x0": list(map(Decimal, texts))}))
     assert_array_equal(np.ravel(duck.execute(model.to_sql("decimals")).fetchall()), range(40))
@@ -208,7 +210,7 @@ def test_refusals(monkeypatch):
     mixed = pd.DataFrame({"c": pd.Categorical(["a", 1])})
     with pytest.raises(ValueError, match="mixes numbers and text"):
         probes.fit(DecisionTreeClassifier, mixed, [0, 1]).to_sql()
-    monkeypatch.setattr(sql, "MOST_NODES", 100)
+    monkeypatch.setattr(sql, "MAX_NODES", 100)
     with pytest.raises(ValueError, match="the limit is 100"):
         model.to_sql()
 

@@ -7,7 +7,6 @@ from fractions import Fraction
 
 import duckdb
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import treelite
@@ -17,7 +16,8 @@ from sklearn import ensemble
 import fasttree
 
 RANDOM = np.random.default_rng(0)
-X, Y = RANDOM.random((200, 2)), RANDOM.integers(0, 2, 200)
+X = RANDOM.random((200, 2))
+Y = RANDOM.integers(0, 2, 200)
 ROWS = RANDOM.random((20_000, 2), np.float32).astype(float)
 SETTINGS = {"n_estimators": 12, "min_samples_leaf": 2, "random_state": 0}
 
@@ -28,7 +28,7 @@ def tied():
     model = fasttree.RandomForestClassifier(**SETTINGS).fit(X, Y)
     rows = ROWS[abs(model.predict_proba(ROWS)[:, 1] - 0.5) < 0.01]
     shares = np.array([tree.predict_proba(rows)[:, 1] for tree in model])
-    exact = np.array([sum(Fraction(x).limit_denominator(200) for x in own) for own in shares.T])
+    exact = np.array([sum(Fraction(x).limit_denominator(200) for x in row) for row in shares.T])
     rounded = sum(shares)[exact == 6]
     assert (rounded > 6).any() and (rounded < 6).any() and (exact > 6).any()
     return model, rows, exact > 6
@@ -40,20 +40,28 @@ def test_a_tie_goes_to_the_first_class_however_it_rounds(tied):
     assert_array_equal(model.predict_proba(rows).argmax(axis=1), wins)
 
 
-def test_libraries_that_add_up_each_class_agree(tied):
+def test_libraries_that_sum_each_class_separately_agree(tied):
     model, rows, wins = tied
-    found = treelite.gtil.predict(model.to_treelite(), rows, nthread=1)[:, 0]
-    for shares in (model.to_sklearn().predict_proba(rows), found):
+    treelite_shares = treelite.gtil.predict(model.to_treelite(), rows, nthread=1)[:, 0]
+    for shares in (model.to_sklearn().predict_proba(rows), treelite_shares):
         assert_array_equal(shares.argmax(axis=1), wins)
         assert_allclose(shares, model.predict_proba(rows), rtol=0, atol=12 * 2.0**-50)
 
 
-def test_sql_and_onnx_agree_bit_for_bit(tied):
+def test_onnx_agrees_bit_for_bit(tied):
+    onnxruntime = pytest.importorskip("onnxruntime")
     model, rows, wins = tied
     expected = np.column_stack([wins, model.predict_proba(rows)])
     session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
     assert_array_equal(np.column_stack(session.run(None, {"X": rows})), expected)
-    frame, duck, lite = pd.DataFrame(rows).add_prefix("x"), duckdb.connect(), sqlite3.connect("")
+
+
+def test_sql_agrees_bit_for_bit(tied):
+    model, rows, wins = tied
+    expected = np.column_stack([wins, model.predict_proba(rows)])
+    frame = pd.DataFrame(rows).add_prefix("x")
+    duck = duckdb.connect()
+    lite = sqlite3.connect("")
     duck.register("data", frame)
     frame.to_sql("data", lite)
     for dialect, database in {"duckdb": duck, "sqlite": lite}.items():

@@ -9,11 +9,11 @@ from fasttree import RandomForestRegressor
 
 def check(model, X):
     exported = treelite.Model.deserialize_bytes(model.to_treelite().serialize_bytes())
-    found = treelite.gtil.predict(exported, model.to_numbers(X), nthread=1)
+    predicted = treelite.gtil.predict(exported, model.to_numbers(X), nthread=1)
     counts = np.broadcast_to(getattr(model, "n_classes_", 1), model.n_outputs_)
-    assert found.shape == (len(X), len(counts), max(counts))
-    found = np.hstack([found[:, output, :count] for output, count in enumerate(counts)])
-    assert_allclose(found, probes.values(model, X), rtol=1e-15, atol=1e-14)
+    assert predicted.shape == (len(X), len(counts), max(counts))
+    predicted = np.hstack([predicted[:, output, :count] for output, count in enumerate(counts)])
+    assert_allclose(predicted, probes.values(model, X), rtol=1e-15, atol=1e-14)
     return exported
 
 
