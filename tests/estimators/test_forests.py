@@ -34,7 +34,7 @@ def test_a_forest_is_the_mean_of_its_trees(forest, data):
     assert (paths[:, starts[2] : starts[3]] != trees[2].decision_path(X)).nnz == 0
 
 
-def test_each_tree_grows_again_from_its_own_seed_and_sample(forest, data):
+def test_each_tree_grows_again_from_its_seed_and_sample(forest, data):
     X, y = data
     forest.set_params(min_samples_leaf=3).fit(X, y)
     for tree, draws in zip(forest, draws_of(forest, len(y)), strict=True):
@@ -48,7 +48,8 @@ def test_each_tree_grows_again_from_its_own_seed_and_sample(forest, data):
     ids=str,
 )
 def test_a_forest_prunes_and_constrains_each_tree_as_if_alone(forest, data, setting):
-    X, y = data[0], data[1] > 0
+    X = data[0]
+    y = data[1] > 0
     free = values(forest.set_params(n_estimators=3).fit(X, y), X)
     assert not np.allclose(values(forest.set_params(**setting).fit(X, y), X), free)
     for tree, draws in zip(forest, draws_of(forest, len(y)), strict=True):
@@ -76,8 +77,8 @@ def test_the_reference_grows_the_same_forest(forest, data):
     X, y = data
     forest.set_params(n_estimators=2, max_depth=5)
     reference = clone(forest).set_params(backend="reference").fit(X, y)
-    for ours, plain in zip(forest.fit(X, y), reference, strict=True):
-        assert_array_equal(ours.tree_.threshold, plain.tree_.threshold)
+    for ours, reference_tree in zip(forest.fit(X, y), reference, strict=True):
+        assert_array_equal(ours.tree_.threshold, reference_tree.tree_.threshold)
     assert_allclose(values(forest, X), values(reference, X), atol=1e-12)
 
 
@@ -130,7 +131,7 @@ def test_rows_are_drawn_by_sample_weight_times_class_weight(data):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2, 7])
-def test_balanced_subsample_balances_each_trees_own_rows(data, n_jobs):
+def test_balanced_subsample_balances_the_rows_of_each_tree(data, n_jobs):
     X, y = data
     forest = RandomForestClassifier(
         3, class_weight="balanced_subsample", max_depth=2, random_state=0, n_jobs=n_jobs
@@ -165,12 +166,13 @@ def test_out_of_bag_predictions_come_from_the_trees_that_missed_a_row(forest, da
         [by_tree[unseen[:, row], row].mean(axis=0) for row in np.flatnonzero(scored)]
     )
     if is_classifier(forest):
-        found = forest.oob_decision_function_
+        actual = forest.oob_decision_function_
         score = np.mean(expected.argmax(axis=1) == y[scored])
     else:
-        found, score = forest.oob_prediction_, r2_score(y[scored], expected)
-    assert_allclose(found[scored], expected, atol=1e-12)
-    assert np.isnan(found[~scored]).all()
+        actual = forest.oob_prediction_
+        score = r2_score(y[scored], expected)
+    assert_allclose(actual[scored], expected, atol=1e-12)
+    assert np.isnan(actual[~scored]).all()
     assert forest.oob_score_ == pytest.approx(score)
 
 
@@ -195,18 +197,17 @@ def test_no_row_out_of_bag_gives_no_score():
 @pytest.mark.parametrize("weights", [None, np.arange(300) % 4])
 def test_two_steps_equal_one(forest, data, weights):
     X, y = data
-    whole = clone(forest.set_params(bootstrap=True, oob_score=True)).fit(X, y, weights)
-    assert (
-        len(forest.set_params(n_estimators=2, warm_start=True).fit(X, y, weights).estimators_) == 2
-    )
+    in_one_step = clone(forest.set_params(bootstrap=True, oob_score=True)).fit(X, y, weights)
+    forest.set_params(n_estimators=2, warm_start=True).fit(X, y, weights)
+    assert len(forest.estimators_) == 2
     forest.set_params(n_estimators=6).fit(X, y, weights)
-    assert_array_equal(values(forest, X), values(whole, X))
-    assert_array_equal(forest.estimators_samples_, whole.estimators_samples_)
-    assert_array_equal(forest.feature_importances_, whole.feature_importances_)
-    assert forest.oob_score_ == whole.oob_score_
+    assert_array_equal(values(forest, X), values(in_one_step, X))
+    assert_array_equal(forest.estimators_samples_, in_one_step.estimators_samples_)
+    assert_array_equal(forest.feature_importances_, in_one_step.feature_importances_)
+    assert forest.oob_score_ == in_one_step.oob_score_
 
 
-def test_each_step_keeps_its_own_rows_and_settings(data):
+def test_each_step_keeps_its_rows_and_settings(data):
     X, y = data
     forest = RandomForestRegressor(1, max_depth=1, warm_start=True).fit(X, y)
     forest.set_params(n_estimators=2, max_depth=3).fit(X[:100], y[:100])

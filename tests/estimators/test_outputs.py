@@ -27,9 +27,9 @@ def outputs(data):
     return X, np.c_[y * 10, X[:, 3] > 0, np.full(300, 7)]
 
 
-def layout(value):
+def type_and_shape(value):
     if isinstance(value, list):
-        return [layout(item) for item in value]
+        return [type_and_shape(item) for item in value]
     return type(value), np.shape(value), np.asarray(value).dtype
 
 
@@ -39,25 +39,28 @@ def test_results_have_scikit_learns_types_and_shapes(model, outputs):
     name = type(model).__name__
     theirs = (getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name))().fit(X, y)
     assert model.fit(X, y).n_outputs_ == 3
-    assert layout(model.predict(X)) == layout(theirs.predict(X))
+    assert type_and_shape(model.predict(X)) == type_and_shape(theirs.predict(X))
     assert np.mean(abs(model.predict(X) - y)) < 1
     if is_classifier(model):
         for method in ("predict_proba", "predict_log_proba"):
-            assert layout(getattr(model, method)(X)) == layout(getattr(theirs, method)(X))
+            assert type_and_shape(getattr(model, method)(X)) == type_and_shape(
+                getattr(theirs, method)(X)
+            )
         for name in ("classes_", "n_classes_"):
-            assert layout(getattr(model, name)) == layout(getattr(theirs, name))
-        for own, classes, shares in zip(
+            assert type_and_shape(getattr(model, name)) == type_and_shape(getattr(theirs, name))
+        for labels, classes, shares in zip(
             model.predict(X).T, model.classes_, model.predict_proba(X), strict=True
         ):
-            assert_array_equal(own, classes[shares.argmax(axis=1)])
+            assert_array_equal(labels, classes[shares.argmax(axis=1)])
             assert_allclose(shares.sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_each_column_of_a_frame_keeps_its_type(wrap):
-    X, y = [[0], [1], [2]], wrap({"kind": ["b", "a", "b"], "count": [3, 3, 1]})
+    X = [[0], [1], [2]]
+    y = wrap({"kind": ["b", "a", "b"], "count": [3, 3, 1]})
     tree = DecisionTreeClassifier().fit(X, y)
-    assert [own.tolist() for own in tree.classes_] == [["a", "b"], [1, 3]]
+    assert [classes.tolist() for classes in tree.classes_] == [["a", "b"], [1, 3]]
     assert tree.predict(X).tolist() == [["b", 3], ["a", 3], ["b", 1]]
     numbers = wrap({"u": [0.5, 1, 2], "v": [3, 3, 1]})
     assert_array_equal(DecisionTreeRegressor().fit(X, numbers).predict(X), np.asarray(numbers))
@@ -93,9 +96,8 @@ def test_one_dict_does_not_weight_several_outputs(outputs):
 
 def test_balanced_subsample_balances_every_output(outputs):
     X, y = outputs
-    forest = RandomForestClassifier(2, class_weight="balanced_subsample", max_leaf_nodes=3).fit(
-        X, y
-    )
+    forest = RandomForestClassifier(2, class_weight="balanced_subsample", max_leaf_nodes=3)
+    forest.fit(X, y)
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         weights = compute_sample_weight("balanced", y, indices=rows)[rows]
         assert tree.tree_.weighted_n_node_samples[0] == pytest.approx(weights.sum())
@@ -117,7 +119,8 @@ def test_out_of_bag_results_cover_every_output(kind, outputs):
         assert_allclose(forest.oob_prediction_, mean([tree.predict(X) for tree in forest]))
         assert forest.oob_score_ == pytest.approx(r2_score(y, forest.oob_prediction_))
         return
-    expected, right = np.zeros((300, 3, 3)), np.ones(300, bool)
+    expected = np.zeros((300, 3, 3))
+    right = np.ones(300, bool)
     for output, classes in enumerate(forest.classes_):
         shares = mean([tree.predict_proba(X)[output] for tree in forest])
         expected[:, : len(classes), output] = shares
@@ -128,7 +131,8 @@ def test_out_of_bag_results_cover_every_output(kind, outputs):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_row_scores_if_all_its_labels_are_right_whatever_their_types(frame):
-    X, flags = np.arange(4.0)[:, None], [True, False, True, False]
+    X = np.arange(4.0)[:, None]
+    flags = [True, False, True, False]
     tree = DecisionTreeClassifier(backend="reference")
     tree.fit(X, frame({"a": flags, "b": list("pqrr")}))
     y = frame({"a": [False, *flags[1:]], "b": list("pqrs")})

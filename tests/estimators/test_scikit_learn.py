@@ -1,4 +1,4 @@
-"""The estimators in scikit-learn's checks and tools. CI runs this on its oldest version too."""
+"""The estimators in scikit-learn's checks and tools. CI runs this on its oldest and newest."""
 
 import inspect
 
@@ -60,17 +60,19 @@ def routing():
 
 
 def test_parameters_have_scikit_learns_names_order_and_defaults(model):
-    ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(kind).parameters.values()]
-        for kind in (type(model), original(model))
-    )
-    assert ours[: len(theirs)] == theirs
-    added = {name for name, _, _ in ours[len(theirs) :]}
-    assert added - {"n_jobs"} == {"categorical_features", "max_bins", "backend"}
+    ours = inspect.signature(type(model)).parameters
+    theirs = inspect.signature(original(model)).parameters
+    assert list(ours)[: len(theirs)] == list(theirs)
+    for name, parameter in theirs.items():
+        # scikit-learn 1.10 adds this parameter with the default None, which refuses text columns.
+        default = "from_dtype" if name == "categorical_features" else parameter.default
+        assert (ours[name].kind, ours[name].default) == (parameter.kind, default), name
+    assert ours.keys() == theirs.keys() | {"categorical_features", "max_bins", "backend", "n_jobs"}
 
 
 def test_tags_are_scikit_learns(model):
-    ours, theirs = get_tags(model), get_tags(original(model)())
+    ours = get_tags(model)
+    theirs = get_tags(original(model)())
     assert ours.input_tags.sparse and ours.input_tags.allow_nan
     assert (ours.target_tags, ours.classifier_tags) == (theirs.target_tags, theirs.classifier_tags)
     assert ours.regressor_tags is None or not ours.regressor_tags.poor_score
@@ -95,7 +97,8 @@ def test_a_grid_search_tunes_a_pipeline_on_a_mixed_frame(model, frame):
 
 def test_weights_are_routed_through_a_search_and_a_pipeline(model, data, routing):
     X, y = data
-    weights, folds = 1.0 + np.arange(300) % 3, KFold(2)
+    weights = 1.0 + np.arange(300) % 3
+    folds = KFold(2)
     model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
     search = GridSearchCV(model, {"max_depth": [3]}, cv=folds, error_score="raise")
     make_pipeline(search).fit(X, y, sample_weight=weights)
@@ -131,9 +134,8 @@ def test_calibration_passes_on_frames_and_weights(kind, frame, routed):
 def test_boosting_improves_on_the_model_alone(model, data):
     model.set_params(max_depth=5)
     boosted = getattr(sklearn.ensemble, "AdaBoost" + task(model))(model, n_estimators=20)
-    assert boosted.set_params(random_state=0).fit(*data).score(*data) > model.fit(*data).score(
-        *data
-    )
+    boosted.set_params(random_state=0).fit(*data)
+    assert boosted.score(*data) > model.fit(*data).score(*data)
     assert boosted.feature_importances_.sum() == pytest.approx(1)
 
 

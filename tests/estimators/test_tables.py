@@ -49,8 +49,8 @@ def test_a_mixed_frame_is_read_alike_from_every_library_and_from_bins(model, mix
 def test_levels_can_be_read_with_the_trees_nodes(mixed):
     X, y = mixed
     tree = DecisionTreeClassifier().fit(X, y)
-    town, warmth, *others = tree.feature_levels_
-    assert others == [None] * 3
+    town, warmth, *without_levels = tree.feature_levels_
+    assert without_levels == [None] * 3
     assert (warmth.names, warmth.ordered, town.ordered) == (tuple(WARMTH), True, False)
     assert tree.get_n_leaves() == 3
     (by_town,), (by_warmth,) = (np.flatnonzero(tree.tree_.feature == f) for f in (0, 1))
@@ -61,7 +61,8 @@ def test_levels_can_be_read_with_the_trees_nodes(mixed):
 
 @pytest.mark.parametrize("chosen", [[1], [False, True], np.array([1])])
 def test_categorical_features_splits_numbers_into_subsets(chosen):
-    X, y = np.c_[np.zeros(8), np.arange(8) * 10], np.arange(8) % 2
+    X = np.c_[np.zeros(8), np.arange(8) * 10]
+    y = np.arange(8) % 2
     stump = DecisionTreeRegressor(max_depth=1, categorical_features=chosen)
     assert_array_equal(stump.fit(X, y).predict(X), y)
     assert stump.set_params(categorical_features="from_dtype").fit(X, y).score(X, y) < 0.5
@@ -103,7 +104,8 @@ def test_a_warm_start_refuses_what_it_cannot_read_in_a_column_that_was_empty(cho
 
 @pytest.mark.parametrize("prepare", [pd.DataFrame.copy, bin_table])
 def test_a_column_that_was_empty_holds_numbers_once_a_warm_start_has_had_them(prepare):
-    forest, X = _started_on_an_empty_column(), pd.DataFrame({"c": [1, 2]})
+    forest = _started_on_an_empty_column()
+    X = pd.DataFrame({"c": [1, 2]})
     assert_array_equal(forest.fit(prepare(X), [0, 6]).predict(X), [2, 4])
     with pytest.raises(ValueError, match="held numbers"):
         forest.predict(pd.DataFrame({"c": ["a", "b"]}))
@@ -114,7 +116,8 @@ def test_out_of_bag_rows_follow_their_levels(mixed):
 
 
 def test_a_sparse_matrix_gives_the_dense_model(model, data):
-    X, y = np.maximum(data[0], 0), data[1]
+    X = np.maximum(data[0], 0)
+    y = data[1]
     expected = model.fit(X, y).predict(X)
     assert_array_equal(model.fit(sparse.csc_array(X), y).predict(sparse.csr_matrix(X)), expected)
 

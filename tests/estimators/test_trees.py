@@ -1,4 +1,4 @@
-"""Single trees against scikit-learn's, on bins that lose nothing."""
+"""Single trees against scikit-learn's, with one bin for each value."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ STOPS = [
 
 
 def noisy_table(n_classes, missing=False):
-    """Real weights and noisy targets, so that no two splits of a large node tie."""
+    """Float weights and noisy targets, so that no two splits of a large node tie."""
     random = np.random.default_rng(1)
     X = random.normal(size=(600, 4)).astype(np.float32).astype(np.float64)
     y = X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=600)
@@ -155,10 +155,10 @@ def test_several_outputs_give_scikit_learns_tree(n_classes, settings):
     assert_same_tree(ours, theirs, X)
 
 
-def test_a_full_tree_parts_the_rows_as_scikit_learns_does():
+def test_a_full_tree_partitions_the_rows_as_scikit_learns_does():
     X, y, _ = noisy_table(0)
     ours, theirs = fit_both(0, X, y, None)
-    # In tiny nodes several features part the rows alike, so compare sets of rows.
+    # In tiny nodes several features partition the rows alike, so compare sets of rows.
     assert node_rows(ours, X) == node_rows(theirs, X)
     assert_array_equal(ours.predict(X), y)
 
@@ -179,11 +179,11 @@ def test_max_features_counts_as_in_scikit_learn(max_features):
 
 
 def test_friedman_mse_grows_the_squared_error_tree(data):
-    plain, friedman = (
+    squared_error, friedman = (
         DecisionTreeRegressor(criterion=name, random_state=0).fit(*data)
         for name in ("squared_error", "friedman_mse")
     )
-    assert_array_equal(plain.tree_.threshold, friedman.tree_.threshold)
+    assert_array_equal(squared_error.tree_.threshold, friedman.tree_.threshold)
 
 
 @pytest.mark.parametrize(
@@ -195,12 +195,13 @@ def test_friedman_mse_grows_the_squared_error_tree(data):
 )
 def test_rows_of_weight_zero_count_in_no_fraction(data, tree):
     X, y = data
-    kept = np.arange(len(y)) % 3 == 0
-    weighted, dropped = clone(tree).fit(X, y, kept), clone(tree).fit(X[kept], y[kept])
+    has_weight = np.arange(len(y)) % 3 == 0
+    weighted = clone(tree).fit(X, y, has_weight)
+    dropped = clone(tree).fit(X[has_weight], y[has_weight])
     assert_same_tree(weighted, dropped, X)
 
 
-def test_whole_weights_equal_repeated_rows(data):
+def test_integer_weights_equal_repeated_rows(data):
     X, y = data
     repeats = np.random.default_rng(0).integers(0, 4, len(y))
     tree = DecisionTreeClassifier(random_state=0)
@@ -219,7 +220,8 @@ def test_the_seed_decides_the_random_thresholds(data):
 
 
 def test_hundreds_of_text_classes():
-    X, y = np.arange(900.0).reshape(-1, 1), np.repeat([f"class {i}" for i in range(300)], 3)
+    X = np.arange(900.0).reshape(-1, 1)
+    y = np.repeat([f"class {i}" for i in range(300)], 3)
     tree = DecisionTreeClassifier().fit(X, y)
     assert tree.n_classes_ == 300
     assert_array_equal(tree.predict(X), y)
