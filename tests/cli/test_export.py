@@ -1,7 +1,6 @@
 import sqlite3
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import treelite
@@ -48,11 +47,12 @@ def test_it_warns_of_markers_that_only_the_reader_knows(tmp_path):
 
 def test_the_suffix_or_the_option_chooses_the_format():
     assert export("-o", "a.onnx", "--dtype", "float32").exit_code == 0
-    labels, _ = onnxruntime.InferenceSession("a.onnx").run(None, {"X": np.float32([[1], [2]])})
-    assert labels.tolist() == ["no", "yes"]
     assert export("-o", "b", "--format", "treelite").exit_code == 0
     shares = treelite.gtil.predict(treelite.Model.deserialize("b"), np.array([[2.0]]))
     assert shares.tolist() == [[[0, 1]]]
+    onnxruntime = pytest.importorskip("onnxruntime")
+    labels, _ = onnxruntime.InferenceSession("a.onnx").run(None, {"X": np.float32([[1], [2]])})
+    assert labels.tolist() == ["no", "yes"]
 
 
 @pytest.mark.parametrize(

@@ -213,6 +213,7 @@ def interrupt(monkeypatch):
         def save(checkpoint, forest):
             plain_save(checkpoint, forest)
             if forest.n_trees == 2:
+                patch.undo()  # After a slow fit the command saves again as it stops.
                 signal.raise_signal(number)
 
         plain_save = checkpoints.Checkpoint.save
