@@ -1,59 +1,74 @@
-"""Tables in GPU memory, and the pass that bins any table there."""
+"""Bring a table to the GPU in blocks of rows, and turn it into bin codes there."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from fasttree.binning.edges import Placement
 from fasttree.data.table import Table
-from fasttree.device import Device, Launch, current_device
+from fasttree.device import Device, Launch, ceil_div, current_device
 from fasttree.threads import checkpoint, even_ranges
-from fasttree_kernels.gpu.compiler.language import Bundle
-from fasttree_kernels.gpu.encode import encode_cells
+from fasttree_kernels.gpu.binning.encode import EncodedFeatures, MissedValues, encode_cells
+from fasttree_kernels.gpu.compiler.language import Array
 
 _CELLS_PER_UPLOAD = 1 << 23
 _CELLS_PER_BLOCK = 1 << 27
-_USUAL_MISSED = 1 << 14
+_MIN_EXPECTED_MISSED = 1 << 14
 _CELLS_PER_MISSED = 256  # As if every feature had a long tail.
-_MOST_EXPECTED = 1 << 22
+_MAX_EXPECTED_MISSED = 1 << 22
 
 
 def blocks_on_device(
     table: Table, device: Device, n_threads: int, extra_cells: int = 0
-) -> Iterator[tuple[int, Any]]:
-    """Each block's first row and its values: row-major floats on the card.
+) -> Iterator[tuple[int, Array]]:
+    """Each block's first row and its values: row-major floats on the device.
 
     `extra_cells` is how many numbers the caller holds for each row of a block.
     """
     n_rows, n_features = table.shape
     n_cells = _CELLS_PER_BLOCK if table.on_device else _CELLS_PER_UPLOAD
-    longest = max(1, n_cells // (n_features + extra_cells))
-    for start, stop in even_ranges(n_rows, -(-n_rows // longest)):
+    max_rows = max(1, n_cells // (n_features + extra_cells))
+    for start, stop in even_ranges(n_rows, ceil_div(n_rows, max_rows)):
         checkpoint()
         yield start, device.upload(table.rows_for_device(start, stop), n_threads)
 
 
-def encode_on_device(table: Table, placement: Placement, codes: Any, n_threads: int) -> np.ndarray:
+def encode_on_device(
+    table: Table, placement: Placement, codes: Array, n_threads: int
+) -> np.ndarray:
+    """Write the codes of the placement's features, and update its `edges.missing`.
+
+    Returns
+    -------
+    ndarray of shape (n_missed, 3), dtype float64
+        The feature, value and row of each cell that the edges did not foresee.
+    """
     device = current_device()
-    features, edges, spans, _ = placement
-    arrays = {"features": features, "spans": spans, **edges._asdict()}
-    uploaded = {name: device.upload(array) for name, array in arrays.items()}
-    room = _USUAL_MISSED + min(len(table) * len(features) // _CELLS_PER_MISSED, _MOST_EXPECTED)
-    while True:
-        guide = Bundle(
-            **uploaded,
-            n_encoded=len(features),
-            n_features=table.shape[1],
-            n_missed=device.xp.zeros(1, np.int64),
-            missed=device.empty((room, 3), np.float64),
-            room=room,
+    edges = placement.edges
+    encoded = EncodedFeatures(
+        n_features=table.shape[1],
+        n_encoded=len(placement.features),
+        features=device.upload(placement.features),
+        spans=device.upload(placement.spans),
+        starts=device.upload(edges.starts),
+        uppers=device.upload(edges.uppers),
+        lossless=device.upload(edges.lossless),
+        missing=device.upload(edges.missing),
+    )
+    n_cells = len(table) * encoded.n_encoded
+    capacity = _MIN_EXPECTED_MISSED + min(n_cells // _CELLS_PER_MISSED, _MAX_EXPECTED_MISSED)
+    while True:  # A second pass is needed only if the first had too little room.
+        missed = MissedValues(
+            count=device.xp.zeros(1, np.int64),
+            capacity=capacity,
+            cells=device.empty((capacity, 3), np.float64),
         )
         for start, values in blocks_on_device(table, device, n_threads):
-            launch = Launch.covering(len(values) * len(features))
-            device.run(encode_cells, launch, guide, values, len(values), start, codes[start:])
-        n_missed = int(guide.n_missed[0])
-        if n_missed <= room:
-            edges.missing[:] = device.download(guide.missing)
-            return device.download(guide.missed[:n_missed])
-        room = n_missed
+            n_rows = len(values)
+            launch = Launch.covering(n_rows * encoded.n_encoded)
+            device.run(encode_cells, launch, encoded, missed, values, n_rows, start, codes[start:])
+        n_missed = int(missed.count[0])
+        if n_missed <= capacity:
+            edges.missing[:] = device.download(encoded.missing)
+            return device.download(missed.cells[:n_missed])
+        capacity = n_missed

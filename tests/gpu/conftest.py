@@ -1,5 +1,7 @@
 import functools
+import inspect
 import shutil
+from collections import defaultdict
 
 import pytest
 from emulator import Emulator
@@ -15,7 +17,7 @@ def make_emulator():
     return functools.cache(Emulator)
 
 
-@pytest.fixture(params=["emulator", "card"])
+@pytest.fixture(params=["emulator", "gpu"])
 def device(request):
     """The emulator, and then a real GPU if there is one."""
     if request.param == "emulator":
@@ -23,10 +25,24 @@ def device(request):
             yield emulator
         return
     try:
-        card = current_device()
+        gpu = current_device()
     except (ImportError, RuntimeError) as error:
         pytest.skip(str(error))
-    with card.xp.cuda.using_allocator(
-        None
-    ):  # Out of the pool, a sanitizer sees each array's bounds.
-        yield card
+    # Without the memory pool, a sanitizer sees each array's bounds.
+    with gpu.xp.cuda.using_allocator(None):
+        yield gpu
+
+
+@pytest.fixture
+def launches(device, monkeypatch):
+    """By kernel name, the named arguments of each launch so far: they show which paths ran."""
+    log = defaultdict(list)
+    run = device.run
+
+    def logged_run(kernel, launch, *arguments):
+        if launch.n_blocks:
+            log[kernel.__name__].append(inspect.signature(kernel).bind(*arguments).arguments)
+        run(kernel, launch, *arguments)
+
+    monkeypatch.setattr(device, "run", logged_run)
+    return log

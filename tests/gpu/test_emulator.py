@@ -14,9 +14,9 @@ from fasttree.grow.request import GrowRequest
 from fasttree_kernels.records import GrowthParams, Targets
 
 X = np.random.default_rng(0).normal(size=(1500, 3))
-RULES = GrowthParams(3, False, 3, 2, 1, 0.0, 0.0)
-PLAN = GrowRequest(
-    bin_table(X, 32).bins, Targets(X.prod(axis=1), 0, None), SQUARED_ERROR, RULES, np.array([0])
+PARAMS = GrowthParams(3, False, 3, 2, 1, 0.0, 0.0)
+REQUEST = GrowRequest(
+    bin_table(X, 32).bins, Targets(X.prod(axis=1), 0, None), SQUARED_ERROR, PARAMS, np.array([0])
 )
 
 
@@ -28,7 +28,7 @@ def grow_with_barrier_replaced(make_emulator, number, replacement):
         return source[: barrier.start()] + replacement + source[barrier.end() :]
 
     with make_emulator(edit=edit).in_use():
-        assert_same_trees(grow_trees(PLAN, "cuda"), grow_trees(PLAN, "reference"), PLAN)
+        assert_same_trees(grow_trees(REQUEST, "cuda"), grow_trees(REQUEST, "reference"), REQUEST)
 
 
 def test_the_unchanged_kernel_passes(make_emulator):

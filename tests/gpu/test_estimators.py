@@ -11,16 +11,17 @@ from plans import random_table
 
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
-from fasttree.binning import device_encoder as card_tables
+from fasttree.binning import device_encoder
 from fasttree.device import is_on_device, to_host
-from fasttree.model import device_predict as card_models
+from fasttree.model import device_predict
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(600, 5)).astype(np.float32)
 SIGNAL = X[:, 0].astype(float) + X[:, 1] * X[:, 2]
 LABELS = np.digitize(SIGNAL, [-0.5, 0.5]) * 10
 X[::11, 1] = np.nan
-X[5, 0], X[6, 0] = np.inf, -np.inf
+X[5, 0] = np.inf
+X[6, 0] = -np.inf
 
 
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
@@ -49,19 +50,20 @@ def test_every_class_fits_and_predicts_as_on_the_cpu(device, kind, task):
         ("Classifier", SIGNAL > 0, {"class_weight": "balanced_subsample"}),
     ],
 )
-def test_arrays_on_the_card_stay_there(device, kind, y, settings):
-    make, weights = getattr(fasttree, "RandomForest" + kind), 1.0 + np.arange(len(X)) % 2
+def test_arrays_on_the_device_stay_there(device, kind, y, settings):
+    make = getattr(fasttree, "RandomForest" + kind)
+    weights = 1.0 + np.arange(len(X)) % 2
     settings = {"n_estimators": 25, "max_depth": 2, "random_state": 0, **settings}
     cpu = make(**settings).fit(X, y, weights)
-    card_X, card_y, card_weights = map(device.upload, (X, y, weights))
-    gpu = make(**settings).fit(card_X, card_y, card_weights)
-    predicted = gpu.predict(card_X)
+    device_X, device_y, device_weights = map(device.upload, (X, y, weights))
+    gpu = make(**settings).fit(device_X, device_y, device_weights)
+    predicted = gpu.predict(device_X)
     assert is_on_device(predicted)
     np.testing.assert_allclose(to_host(predicted), cpu.predict(X), atol=1e-12)
-    assert gpu.score(card_X, card_y) == pytest.approx(cpu.score(X, y))
+    assert gpu.score(device_X, device_y) == pytest.approx(cpu.score(X, y))
     assert getattr(gpu, "oob_score_", 0) == pytest.approx(getattr(cpu, "oob_score_", 0))
     if kind == "Classifier":
-        logs = to_host(gpu.predict_log_proba(card_X))
+        logs = to_host(gpu.predict_log_proba(device_X))
         np.testing.assert_allclose(logs, cpu.predict_log_proba(X), atol=1e-9)
 
 
@@ -81,12 +83,13 @@ def test_every_setting_gives_the_references_model(device, kind, y, settings):
     settings = {"n_estimators": 2, "max_depth": 5, "random_state": 0, **settings}
     reference = make(backend="reference", **settings).fit(table, y)
     gpu = make(**settings).fit(device.upload(table), device.upload(y))
-    table[::5, 5], table[1::50, 5] = 99, np.nan  # A level that is new, and none.
+    table[::5, 5] = 99  # An unseen level.
+    table[1::50, 5] = np.nan
     predicted = to_host(gpu.predict(device.upload(table)))
     np.testing.assert_allclose(predicted, reference.predict(table), atol=1e-12)
 
 
-def test_a_mixed_frame_fits_and_predicts_on_the_card(device):
+def test_a_mixed_frame_fits_and_predicts_on_the_device(device):
     frame = pd.DataFrame(
         {"size": X[:, 0], "colour": np.array(["red", "blue", "grey"])[LABELS // 10]}
     )
@@ -98,12 +101,14 @@ def test_a_mixed_frame_fits_and_predicts_on_the_card(device):
 def test_other_libraries_arrays_come_by_dlpack(device):
     class Foreign:
         def __init__(self, array):
-            self.__dlpack__, self.array = array.__dlpack__, array
+            self.array = array
+            self.__dlpack__ = array.__dlpack__
 
         def __dlpack_device__(self):
             return self.array.__dlpack_device__()
 
-    rows, labels = Foreign(device.upload(X)), Foreign(device.upload(LABELS))
+    rows = Foreign(device.upload(X))
+    labels = Foreign(device.upload(LABELS))
     predicted = DecisionTreeClassifier().fit(rows, labels).predict(rows)
     assert is_on_device(predicted)
     np.testing.assert_array_equal(to_host(predicted), LABELS)
@@ -125,23 +130,25 @@ def test_a_class_that_the_sample_misses_is_found(device):
 
 @pytest.mark.parametrize("max_bins", [7, 255, 256, 3000])
 @pytest.mark.parametrize("on_device", [False, True])
-def test_bins_equal_the_references(device, monkeypatch, max_bins, on_device):
-    monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 50_000)
-    monkeypatch.setattr(card_tables, "_USUAL_MISSED", 2)
-    monkeypatch.setattr(card_tables, "_MOST_EXPECTED", 0)
+def test_bins_equal_the_references(device, launches, monkeypatch, max_bins, on_device):
+    monkeypatch.setattr(device_encoder, "_CELLS_PER_UPLOAD", 50_000)
+    monkeypatch.setattr(device_encoder, "_MIN_EXPECTED_MISSED", 2)
+    monkeypatch.setattr(device_encoder, "_MAX_EXPECTED_MISSED", 0)
     table = np.asfortranarray(random_table(np.random.default_rng(max_bins), 20_000, 9))
     table[:, 0] = 0
     table[1:6, 0] = 1, 2, 3, 4, np.nan
     binned = bin_table(device.xp.asarray(table) if on_device else table, max_bins, backend="cuda")
     codes, edges = bin_table(table, max_bins, backend="reference").bins
     assert binned.on_device
+    assert any(launch["missed"].capacity > 2 for launch in launches["encode_cells"])
     np.testing.assert_array_equal(binned.host_bins.codes, codes, strict=True)
     for actual, expected in zip(binned.bins.edges, edges, strict=True):
         np.testing.assert_array_equal(actual, expected)
 
 
-def test_a_binned_table_on_the_card_is_indexed_used_and_pickled(device):
-    binned, rows = bin_table(device.upload(X), 32), np.arange(0, 600, 2)
+def test_a_binned_table_on_the_device_is_indexed_used_and_pickled(device):
+    binned = bin_table(device.upload(X), 32)
+    rows = np.arange(0, 600, 2)
     models = [
         DecisionTreeRegressor(backend=backend, max_depth=4, random_state=0)
         for backend in ("auto", "cpu")
@@ -158,22 +165,23 @@ def test_a_binned_table_on_the_card_is_indexed_used_and_pickled(device):
 
 @pytest.mark.parametrize("n_features", [2, 300])
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.uint8])
-def test_rows_at_thresholds_go_left_in_narrow_and_wide_tables(device, n_features, dtype):
+def test_rows_at_thresholds_go_left_in_narrow_and_wide_tables(device, launches, n_features, dtype):
     rows = np.zeros((3, n_features), dtype)
     rows[:, -1] = 0, 2, 1
     model = DecisionTreeRegressor(backend="cuda").fit(rows[:2], [5, 9])
     assert to_host(model.predict(device.upload(rows))).tolist() == [5, 9, 5]
     assert model.predict(np.nextafter(rows[2:].astype(float), 2)).tolist() == [9]
+    assert {launch["job"].is_staged for launch in launches["add_leaves"]} == {n_features == 2}
 
 
-def test_a_model_leaves_the_card_with_its_estimator(device):
+def test_a_model_leaves_the_device_with_its_estimator(device):
     gc.collect()
-    n_before = len(card_models._models)
+    n_before = len(device_predict._uploaded)
     model = DecisionTreeRegressor(backend="cuda", max_depth=2).fit(X, SIGNAL)
     model.predict(X)
-    assert len(card_models._models) == n_before + 1
+    assert len(device_predict._uploaded) == n_before + 1
     del model
-    assert len(card_models._models) == n_before
+    assert len(device_predict._uploaded) == n_before
 
 
 @pytest.mark.parametrize(
@@ -187,7 +195,7 @@ def test_a_model_leaves_the_card_with_its_estimator(device):
         (DecisionTreeRegressor, [[1], [2**60 + 1]], [0, 1], "cannot hold exactly"),
     ],
 )
-def test_bad_arrays_on_the_card_are_refused(device, kind, rows, y, words):
+def test_bad_arrays_on_the_device_are_refused(device, kind, rows, y, words):
     with pytest.raises(ValueError, match=words):
         kind().fit(device.upload(np.array(rows)), device.upload(np.array(y)))
 
@@ -207,7 +215,7 @@ def test_large_arrays_travel_both_ways_in_any_layout(device, n_rows):
         assert np.array_equal(device.download(uploaded, 3), array)
 
 
-def test_uploads_keep_their_own_values_while_the_card_is_busy(device):
+def test_uploads_keep_their_values_while_the_device_is_busy(device):
     arrays = [np.full(1 << 20, float(number)) for number in range(4)]
     busy = device.xp.ones(1 if isinstance(device, Emulator) else 1 << 28)
     for _ in range(20):
@@ -216,12 +224,13 @@ def test_uploads_keep_their_own_values_while_the_card_is_busy(device):
     assert all(map(np.array_equal, map(device.download, uploaded), arrays))
 
 
-def test_long_tails_get_the_same_bins_in_blocks_and_parts(device, monkeypatch, tmp_path):
-    monkeypatch.setattr(card_tables, "_CELLS_PER_UPLOAD", 5000)
+def test_long_tails_get_the_same_bins_in_blocks_and_parts(device, launches, monkeypatch, tmp_path):
+    monkeypatch.setattr(device_encoder, "_CELLS_PER_UPLOAD", 5000)
     monkeypatch.setattr("fasttree.data.mapped._BLOCK_BYTES", 70_000)
     table = np.random.default_rng(0).lognormal(size=(9000, 2)) * [1, -1]
     np.save(tmp_path / "X.npy", table)
-    found = bin_table(np.load(tmp_path / "X.npy", mmap_mode="r"), backend="cuda").host_bins
+    actual = bin_table(np.load(tmp_path / "X.npy", mmap_mode="r"), backend="cuda").host_bins
+    assert any(launch["first_row"] > 0 for launch in launches["encode_cells"])
     expected = bin_table(table).bins
-    assert np.array_equal(found.codes, expected.codes)
-    assert np.array_equal(found.edges.uppers, expected.edges.uppers)
+    assert np.array_equal(actual.codes, expected.codes)
+    assert np.array_equal(actual.edges.uppers, expected.edges.uppers)

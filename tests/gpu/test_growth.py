@@ -11,20 +11,35 @@ from fasttree import bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import grow_trees
 from fasttree.grow.bootstrap import Bootstrap
-from fasttree.grow.cuda import context
+from fasttree.grow.cuda import sizing
 from fasttree.grow.request import GrowRequest
+from fasttree_kernels.gpu.grow.state import SEARCH_ON
+from fasttree_kernels.gpu.split.categorical import CODE_ORDER
 from fasttree_kernels.records import Features, GrowthParams, Targets
 
 EXTRAS = ["levels", "outputs", "monotonic", "poisson"]
 
 
-def check(plan):
-    assert_same_trees(grow_trees(plan, "cuda"), grow_trees(plan, "reference"), plan)
+def check(request):
+    assert_same_trees(grow_trees(request, "cuda"), grow_trees(request, "reference"), request)
 
 
 def seeds(device, part, n_emulated):
-    """A card runs the emulator's problems and many more."""
+    """A GPU runs the emulator's problems and many more."""
     return range(1000 * part, 1000 * part + n_emulated * (1 if isinstance(device, Emulator) else 4))
+
+
+def task_values(device, launches, search, field):
+    """The values of one field in the tasks that the kernel named `search` has searched."""
+    values = set()
+    for launch in launches[search]:
+        frontier = launch["frontier"]
+        if search == "search_tiny":
+            numbers = frontier.tiny_tasks[: launch["n_tiny"]]
+        else:
+            numbers = frontier.large_tasks[launch["batch"].first_slot :][: launch["batch"].n_slots]
+        values.update(device.download(frontier.tasks.column(field)[numbers]).tolist())
+    return values
 
 
 def make_request(X, y, n_classes, max_features=None, max_depth=99, max_bins="auto"):
@@ -35,15 +50,17 @@ def make_request(X, y, n_classes, max_features=None, max_depth=99, max_bins="aut
 
 
 @pytest.mark.parametrize("part", range(4))
-def test_small_tables_at_any_depth(device, part):
+def test_small_tables_at_any_depth(device, launches, part):
     for seed in seeds(device, part, 12):
         check(random_plan(seed, most_rows=400))
+    assert launches["search_tiny"]
 
 
 @pytest.mark.parametrize("part", range(4, 8))
-def test_tables_of_many_chunks(device, part):
+def test_tables_of_many_chunks(device, launches, part):
     for seed in seeds(device, part, 4):
         check(random_plan(seed, most_rows=12_000, most_depth=4))
+    assert any(launch["batch"].n_chunks for launch in launches["build_histograms"])
 
 
 @pytest.mark.parametrize("extra", EXTRAS)
@@ -64,15 +81,16 @@ def test_thousands_of_levels(device, n_classes):
     X = random.integers(0, 3000, (9000, 1)).astype(float)
     X[::50] = np.nan
     y = (np.nan_to_num(X[:, 0]) + random.integers(0, 2, 9000)) % 5
-    plan = make_request(X, y, n_classes, max_depth=2, max_bins=4096)
-    check(replace(plan, features=Features(np.ones(1, bool), np.zeros(1, np.int8))))
+    request = make_request(X, y, n_classes, max_depth=2, max_bins=4096)
+    check(replace(request, features=Features(np.ones(1, bool), np.zeros(1, np.int8))))
 
 
 @pytest.mark.parametrize("n_outputs", [40, 1100])
-def test_more_outputs_than_shared_memory_holds(device, n_outputs):
+def test_more_outputs_than_shared_memory_holds(device, launches, n_outputs):
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 2))
     check(make_request(X, random.normal(size=(60, n_outputs)), 0, max_depth=3, max_bins=8))
+    assert launches["build_histograms"]  # With one output, 60 rows would be a tiny node.
 
 
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
@@ -80,53 +98,64 @@ def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
-@pytest.mark.parametrize("n_rows", [30, 900])
-def test_many_levels_in_their_own_order(device, n_rows, n_classes):
+@pytest.mark.parametrize(("n_rows", "search"), [(60, "search_tiny"), (900, "scan_histograms")])
+def test_many_levels_in_the_order_of_their_codes(device, launches, n_rows, search, n_classes):
     check(many_levels_plan(n_rows, n_classes))
+    assert CODE_ORDER in task_values(device, launches, search, "level_order")
 
 
-def test_medians_are_refused(device):
-    plan = make_request(np.eye(2), np.arange(2), 0)
+def test_a_criterion_that_does_not_run_on_the_gpu_is_refused(device):
+    request = make_request(np.eye(2), np.arange(2), 0)
     with pytest.raises(ValueError, match="absolute_error"):
-        grow_trees(replace(plan, criterion=ABSOLUTE_ERROR), "cuda")
+        grow_trees(replace(request, criterion=ABSOLUTE_ERROR), "cuda")
+    with pytest.raises(ValueError, match="squared_error"):
+        grow_trees(replace(request, criterion=replace(SQUARED_ERROR, runs_on_gpu=False)), "cuda")
 
 
 @pytest.mark.parametrize(
     ("n_classes", "max_bins"), [(0, 20_000), (2, 65_535), (3, 20_000), (300, 255), (2000, 16)]
 )
-def test_histograms_larger_than_shared_memory(device, n_classes, max_bins):
+def test_histograms_larger_than_shared_memory(device, launches, n_classes, max_bins):
     random = np.random.default_rng(0)
     X = random.normal(size=(20_000, 2))
     X[::9, 0] = np.nan
     y = X[:, 1] + random.normal(size=len(X))
     if n_classes:
         y = y.argsort().argsort() * n_classes // len(y)
-    plan = make_request(X, y, n_classes, max_depth=2, max_bins=max_bins)
-    assert context.GpuContext(plan, device).tiling.n_tiles > 1
-    check(plan)
+    request = make_request(X, y, n_classes, max_depth=2, max_bins=max_bins)
+    check(request)
+    assert launches["build_histograms"][0]["tiling"].n_tiles > 1
 
 
-def test_large_nodes_search_on_past_constant_features(device):
+def test_the_larger_siblings_histogram_is_found_by_subtraction(device, launches):
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    check(make_request(X, X.sum(axis=1), 0, max_depth=3, max_bins=16))
+    assert task_values(device, launches, "scan_histograms", "is_derived") == {0, 1}
+
+
+def test_large_nodes_search_on_past_constant_features(device, launches):
     random = np.random.default_rng(0)
     X = np.zeros((1500, 23))
     X[:, [4, 20]] = random.integers(0, 3, (1500, 2))
     check(make_request(X, random.normal(size=1500), 0, max_features=3))
+    assert SEARCH_ON in task_values(device, launches, "scan_histograms", "feature")
 
 
 @pytest.mark.parametrize("max_features", [2, 4])
-def test_trees_and_histograms_in_several_batches(device, monkeypatch, max_features):
+def test_trees_and_histograms_in_several_batches(device, launches, monkeypatch, max_features):
     random = np.random.default_rng(0)
     X = random.normal(size=(3000, 4))
-    plan = make_request(X, X.sum(axis=1) > 0, 2, max_features, max_depth=6, max_bins=16)
-    plan = replace(plan, seeds=np.arange(5), bootstrap=Bootstrap.over(3000, 3000))
-    monkeypatch.setattr(context, "_MOST_HISTOGRAM_BYTES", 4200)
-    monkeypatch.setattr(context, "_MOST_BATCH_ITEMS", 6000)
+    request = make_request(X, X.sum(axis=1) > 0, 2, max_features, max_depth=6, max_bins=16)
+    request = replace(request, seeds=np.arange(5), bootstrap=Bootstrap.over(3000, 3000))
+    monkeypatch.setattr(sizing, "_MAX_HISTOGRAM_BYTES", 4200)
+    monkeypatch.setattr(sizing, "_MAX_BATCH_ENTRIES", 6000)
     finished = []
-    check(replace(plan, on_progress=finished.append))
+    check(replace(request, on_progress=finished.append))
     assert finished[:3] == [1, 2, 2]
+    assert any(launch["batch"].first_slot > 0 for launch in launches["scan_histograms"])
 
 
 def test_a_second_run_gives_the_same_bits(device):
-    plan = random_plan(11, most_rows=3000, most_depth=6, criterion=SQUARED_ERROR)
-    for first, second in zip(grow_trees(plan, "cuda"), grow_trees(plan, "cuda"), strict=True):
+    request = random_plan(11, most_rows=3000, most_depth=6, criterion=SQUARED_ERROR)
+    for first, second in zip(grow_trees(request, "cuda"), grow_trees(request, "cuda"), strict=True):
         assert first.tobytes() == second.tobytes()

@@ -19,20 +19,20 @@
 struct Index { unsigned x; };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 
-enum { MOST_THREADS = 1024, STACK_BYTES = 32768, SHARED_BYTES = 1 << 18, UNSET = 0xA5 };
+enum { MAX_THREADS = 1024, STACK_BYTES = 32768, SHARED_BYTES = 1 << 18, UNSET = 0xA5 };
 enum State { READY, AT_WARP, AT_BLOCK, DONE };
 enum Error { FINE, DIVERGED, SHARED_OVERRUN };
 __align__(16) char shared_bytes[SHARED_BYTES];
 
-static struct Thread { jmp_buf resume; State state; unsigned turn; } threads[MOST_THREADS];
-static long long offered[2][MOST_THREADS];
+static struct Thread { jmp_buf resume; State state; unsigned turn; } threads[MAX_THREADS];
+static long long offered[2][MAX_THREADS];
 static jmp_buf scheduler;
 static void (*body)();
 
 static void wait_as(State state) {
-  Thread& own = threads[threadIdx.x];
-  own.state = state;
-  if (!_setjmp(own.resume)) _longjmp(scheduler, 1);
+  Thread& thread = threads[threadIdx.x];
+  thread.state = state;
+  if (!_setjmp(thread.resume)) _longjmp(scheduler, 1);
 }
 static inline void __syncthreads() { wait_as(AT_BLOCK); }
 static inline void __syncwarp() { wait_as(AT_WARP); }
@@ -57,11 +57,11 @@ static unsigned __ballot_sync(unsigned, bool truth) {
   return mask;
 }
 
-template <class T> T atomicAdd(T* at, T value) { T old = *at; *at = old + value; return old; }
-static inline void atomicOr(long long* at, long long value) { *at |= value; }
-static inline void atomicMin(long long* at, long long value) { if (value < *at) *at = value; }
-static inline void atomicMax(long long* at, long long value) { if (value > *at) *at = value; }
-template <class T> T __ldg(const T* at) { return *at; }
+template <class T> T atomicAdd(T* cell, T value) { T old = *cell; *cell = old + value; return old; }
+static inline void atomicOr(long long* cell, long long value) { *cell |= value; }
+static inline void atomicMin(long long* cell, long long value) { if (value < *cell) *cell = value; }
+static inline void atomicMax(long long* cell, long long value) { if (value > *cell) *cell = value; }
+template <class T> T __ldg(const T* cell) { return *cell; }
 static inline int __popc(unsigned word) { return __builtin_popcount(word); }
 static inline long long __double_as_longlong(double x) { long long n; memcpy(&n, &x, 8); return n; }
 static inline double __longlong_as_double(long long n) { double x; memcpy(&x, &n, 8); return x; }
@@ -84,10 +84,16 @@ static __attribute__((noinline)) void resume(unsigned number) {
   if (!_setjmp(scheduler)) _longjmp(threads[number].resume, 1);
 }
 
+static bool toss_coin() {
+  static unsigned state;
+  state = state * 1664525 + 1013904223;
+  return state >> 31;
+}
+
 // Run a warp until it ends or reaches a block barrier. READY means that its lanes disagree.
-static State run_warp(unsigned first, unsigned& flips) {
+static State run_warp(unsigned first) {
   for (;;) {
-    unsigned flip = (flips = flips * 1664525 + 1013904223) >> 31 ? 31 : 0;
+    unsigned flip = toss_coin() ? 31 : 0;
     for (unsigned lane = 0; lane < 32; ++lane)
       if (threads[first + (lane ^ flip)].state != DONE) resume(first + (lane ^ flip));
     State state = threads[first].state;
@@ -97,26 +103,34 @@ static State run_warp(unsigned first, unsigned& flips) {
   }
 }
 
+static unsigned n_started;
+
+// The threads are stuck inside the kernel, so the next launch must start new ones.
+static Error diverged() {
+  n_started = 0;
+  return DIVERGED;
+}
+
 static Error run_blocks(unsigned n_blocks, unsigned n_threads, unsigned n_shared) {
-  static unsigned n_started, flips;
   while (n_started < n_threads) start_thread(n_started++);
-  gridDim.x = n_blocks, blockDim.x = n_threads;
-  bool backwards = (flips = flips * 1664525 + 1013904223) >> 31;
+  gridDim.x = n_blocks;
+  blockDim.x = n_threads;
+  bool backwards = toss_coin();
   for (unsigned block = 0; block < n_blocks; ++block) {
     blockIdx.x = backwards ? n_blocks - 1 - block : block;
     memset(shared_bytes, UNSET, n_shared + 1024);
-    for (unsigned at = 0; at < n_threads; ++at) threads[at].state = READY, threads[at].turn = 0;
+    for (unsigned i = 0; i < n_threads; ++i) threads[i].state = READY, threads[i].turn = 0;
     for (unsigned n_done = 0; n_done < n_threads;) {
-      bool descending = (flips = flips * 1664525 + 1013904223) >> 31;
-      for (unsigned at = 0; at < n_threads; at += 32) {
-        State state = run_warp(descending ? n_threads - 32 - at : at, flips);
-        if (state == READY) return n_started = 0, DIVERGED;
+      bool descending = toss_coin();
+      for (unsigned i = 0; i < n_threads; i += 32) {
+        State state = run_warp(descending ? n_threads - 32 - i : i);
+        if (state == READY) return diverged();
         n_done += state == DONE ? 32 : 0;
       }
-      if (n_done && n_done < n_threads) return n_started = 0, DIVERGED;
+      if (n_done && n_done < n_threads) return diverged();
     }
-    for (unsigned at = n_shared; at < n_shared + 1024; ++at)
-      if (shared_bytes[at] != (char)UNSET) return SHARED_OVERRUN;
+    for (unsigned i = n_shared; i < n_shared + 1024; ++i)
+      if (shared_bytes[i] != (char)UNSET) return SHARED_OVERRUN;
   }
   return FINE;
 }
@@ -124,9 +138,9 @@ static Error run_blocks(unsigned n_blocks, unsigned n_threads, unsigned n_shared
 template <class Arguments> int launch_kernel(void (*kernel)(Arguments), const void* words,
                                              unsigned n_blocks, unsigned n_threads, unsigned n_shared) {
   static Arguments arguments;
-  static void (*own_kernel)(Arguments);
+  static void (*launched)(Arguments);
   memcpy(&arguments, words, sizeof arguments);
-  own_kernel = kernel;
-  body = [] { own_kernel(arguments); };
+  launched = kernel;
+  body = [] { launched(arguments); };
   return run_blocks(n_blocks, n_threads, n_shared);
 }

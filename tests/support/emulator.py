@@ -22,7 +22,7 @@ extern "C" int launch(const void* words, unsigned n_blocks, unsigned n_threads, 
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -ffp-contract=off -fwrapv -fno-strict-aliasing"
 FLAGS += " -U_FORTIFY_SOURCE -fno-gnu-unique -Wl,-Bsymbolic"
 ERRORS = {1: "threads wait at different barriers", 2: "a write past the shared memory"}
-UNSET = 0xA5
+UNSET = 0xA5  # Fills new memory, so that reading it before writing it changes the result.
 
 
 class KernelError(Exception):
@@ -40,31 +40,35 @@ def build(source):
         command = ["g++", *FLAGS.split(), "-x", "c++", "-", "-o", draft]
         subprocess.run(command, input=text, text=True, check=True)
         draft.replace(library)
-    return ctypes.PyDLL(str(library))  # It holds the GIL, as it can run one kernel at a time.
+    return ctypes.PyDLL(str(library))  # It keeps the GIL: only one kernel can run at a time.
 
 
-class CardArray(np.ndarray):
+class DeviceArray(np.ndarray):
     """An array that says that it is in GPU memory."""
 
     def __dlpack_device__(self):
         return 2, 0
 
 
-class CardNumPy:
-    """NumPy, with the arrays that it returns marked as the card's."""
+class DeviceNumPy:
+    """NumPy, with the arrays that it returns marked as the device's."""
 
-    ndarray = CardArray
+    ndarray = DeviceArray
 
     def __getattr__(self, name):
-        return lambda *args, **kwargs: getattr(np, name)(*args, **kwargs).view(CardArray)
+        return lambda *args, **kwargs: getattr(np, name)(*args, **kwargs).view(DeviceArray)
 
 
 class Emulator(device.Device):
-    xp = CardNumPy()
+    """`edit` may change each kernel's source before it is built."""
+
+    xp = DeviceNumPy()
     n_multiprocessors = 2
 
     def __init__(self, free_bytes=1 << 30, shared_bytes=48 * 1024, edit=lambda source: source):
-        self._free_bytes, self.most_shared_bytes, self.edit = free_bytes, shared_bytes, edit
+        self._free_bytes = free_bytes
+        self.max_shared_bytes = shared_bytes
+        self.edit = edit
         self._kernels = {}
 
     def compile(self, source, name):
@@ -72,8 +76,9 @@ class Emulator(device.Device):
 
         def start(launch, words):
             assert launch.n_threads % 32 == 0 and launch.n_threads <= 512
-            assert launch.shared_bytes <= self.most_shared_bytes
-            if error := library.launch(words, *launch[:3]):
+            assert launch.shared_bytes <= self.max_shared_bytes
+            error = library.launch(words, launch.n_blocks, launch.n_threads, launch.shared_bytes)
+            if error:
                 raise KernelError(ERRORS[error])
 
         return start
@@ -81,14 +86,12 @@ class Emulator(device.Device):
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype)
         array.view(np.uint8)[...] = UNSET
-        return array.view(CardArray)
+        return array.view(DeviceArray)
 
     def upload(self, array, n_threads=1):
-        return (
-            self.xp.ascontiguousarray(array)
-            if device.is_on_device(array)
-            else self.xp.array(array, order="C")
-        )
+        if device.is_on_device(array):
+            return self.xp.ascontiguousarray(array)
+        return self.xp.array(array, order="C")
 
     def download(self, array, n_threads=1):
         return np.array(array)
@@ -98,6 +101,7 @@ class Emulator(device.Device):
 
     @contextlib.contextmanager
     def in_use(self):
+        """Make this the current device."""
         cupy = mock.Mock()
         with mock.patch.multiple(device, _cupy=lambda: cupy, _device=lambda xp, number: self):
             yield self

@@ -1,11 +1,10 @@
-"""The CUDA back end: many trees grow at once, a level per round of launches."""
+"""The CUDA back end: many trees grow at once, by one depth per round of launches."""
 
-from fasttree.criteria import ABSOLUTE_ERROR
-from fasttree.device import current_device, explaining_memory
+from fasttree.device import ceil_div, current_device, explaining_memory
 from fasttree.grow.cuda.context import GpuContext
-from fasttree.grow.cuda.depthwise import grow_levels
+from fasttree.grow.cuda.depthwise import grow_depthwise
 from fasttree.grow.cuda.finish import finish_trees
-from fasttree.grow.cuda.roots import plant
+from fasttree.grow.cuda.roots import init_roots
 from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges
@@ -13,19 +12,22 @@ from fasttree_kernels.records import Trees
 
 
 def grow(request: GrowRequest) -> Trees:
-    if request.criterion == ABSOLUTE_ERROR:
-        raise ValueError("backend='cuda' has no criterion='absolute_error'; use backend='cpu'.")
+    """Grow one tree per seed, in batches that fit the device's memory."""
+    criterion = request.criterion
+    if not criterion.runs_on_gpu:
+        raise ValueError(f"backend='cuda' has no criterion={criterion.name!r}; use backend='cpu'.")
     batches = []
     with explaining_memory():
         context = GpuContext(request, current_device())
         n_trees = len(request.seeds)
-        for first, last in even_ranges(n_trees, -(-n_trees // context.most_trees)):
-            batches.append(_grow_batch(context, first, last))
-            request.on_progress(last - first)
+        for first, stop in even_ranges(n_trees, ceil_div(n_trees, context.limits.max_trees)):
+            batches.append(_grow_batch(context, first, stop))
+            request.on_progress(stop - first)
     return join_trees(batches, request.n_threads)
 
 
-def _grow_batch(context: GpuContext, first: int, last: int) -> Trees:
-    fit, roots = plant(context, context.request.seeds[first:last])
-    root_orders = roots.column("order")[: last - first].copy()
-    return finish_trees(context, fit, *grow_levels(context, fit, roots), root_orders)
+def _grow_batch(context: GpuContext, first: int, stop: int) -> Trees:
+    fit, roots = init_roots(context, context.request.seeds[first:stop])
+    root_orders = roots.column("order")[: stop - first].copy()
+    finished, sets = grow_depthwise(context, fit, roots)
+    return finish_trees(context, fit, finished, sets, root_orders)

@@ -1,109 +1,43 @@
-"""The level loop. The nodes stay on the card; the host reads five counters per level."""
+"""The loop over depths. The nodes stay on the device, and the host reads five counters a round."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from fasttree.device import Launch
+from fasttree.device import Device, Launch, ceil_div
 from fasttree.grow.cuda.context import GpuContext
+from fasttree.grow.cuda.sizing import histogram_words
 from fasttree.threads import checkpoint
-from fasttree_kernels.gpu import categorical as levels
-from fasttree_kernels.gpu import histogram, nodes, partition, scan, small, state
-from fasttree_kernels.gpu.compiler.language import MOST_THREADS, WARP, Bundle, Records
+from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
+from fasttree_kernels.gpu.grow import histogram, nodes, partition, quantiser, state
+from fasttree_kernels.gpu.grow.state import Fit, Frontier
+from fasttree_kernels.gpu.split import categorical, scan, tiny
 
-_SMALL_BLOCK_BYTES = 32_768
-_MOST_SCAN_WARPS = 16
-_FULL_WARPS = 128  # Per multiprocessor.
-
-
-def _open_level(context: GpuContext, fit: Bundle, tasks: Records, may_subtract: bool) -> Bundle:
-    device = context.device
-    n_tasks = len(tasks.words)
-    lists = device.empty((3, n_tasks), np.int32)
-    level = Bundle(
-        tasks=tasks,
-        n_tasks=n_tasks,
-        may_subtract=int(may_subtract),
-        finished=device.records(n_tasks, state.FINISHED),
-        counters=device.records(1, state.COUNTERS, zeroed=True),
-        sets=device.xp.zeros((n_tasks * bool(fit.set_words), 2, fit.set_words), np.int64),
-        open_tasks=lists[0],
-        small_tasks=lists[1],
-        large_tasks=lists[2],
-        pieces=device.records(n_tasks + fit.n_items // fit.piece_rows, state.PIECE),
-        chunks=device.records(fit.n_items // fit.chunk_rows, state.CHUNK),
-    )
-    device.run(nodes.open_nodes, Launch.covering(n_tasks // 2, 128), fit, level)
-    if fit.float_weights:
-        for step in range(3):
-            device.run(
-                nodes.weigh_pieces, Launch(8 * device.n_multiprocessors, 256), fit, level, step
-            )
-        device.run(nodes.finish_frames, Launch.covering(n_tasks), fit, level)
-    return level
+_TINY_BLOCK_BYTES = 32_768
+_MAX_TINY_WARPS = 4  # In a block.
+_MAX_SCAN_WARPS = 16  # In a block.
+_WARPS_TO_FILL = 128  # Per multiprocessor.
 
 
-def _search_small(context: GpuContext, fit: Bundle, level: Bundle, n_small: int) -> None:
-    n_warps = min(4, max(1, _SMALL_BLOCK_BYTES // context.small_memory.size))
-    launch = Launch(-(-n_small // n_warps), WARP * n_warps, n_warps * context.small_memory.size)
-    if fit.is_general:
-        launch = launch._replace(n_registers=128)
-    context.device.run(small.search_small, launch, fit, level, context.small_memory, n_small)
+class _WorkCounts(NamedTuple):
+    """`state.COUNTERS`, on the host."""
+
+    n_open: int
+    n_tiny: int
+    n_large: int
+    n_pieces: int
+    n_chunks: int
 
 
-def _search_large(
-    context: GpuContext, fit: Bundle, level: Bundle, n_large: int, n_chunks: int, parents: Any
-) -> Any:
-    """Search by histogram, as many nodes at a time as fit; return the last histograms."""
-    device = context.device
-    tiling = context.tiling
-    capacity = min(n_large, context.most_histograms)
-    histograms = device.empty(capacity * context.histogram_length, np.int64)
-    cell_bytes = 4 * tiling.n_features * tiling.feature_words
-    # Small blocks suit small nodes, unless so few tiles fit that the card would stand idle.
-    is_light = cell_bytes < 16_384 and fit.n_items < 4096 * n_large
-    n_threads = 128 if is_light else MOST_THREADS
-    tile_bytes = histogram.GROUP_BYTES + histogram.STAGE_BYTES * n_threads + cell_bytes
-    # Warps share a node only while there are too few nodes to fill the card.
-    most_warps = min(_MOST_SCAN_WARPS, -(-_FULL_WARPS * device.n_multiprocessors // capacity))
-    n_scan_warps = -(-fit.max_features // -(-fit.max_features // most_warps))
-    n_scratch_lines = capacity * n_scan_warps * (fit.n_lanes + scan.SCRATCH_LINES)
-    scratch = device.empty(n_scratch_lines * fit.n_slots if fit.set_words else 0, np.int64)
-    for first_slot in range(0, n_large, capacity):
-        batch = Bundle(
-            histograms=histograms,
-            parents=parents,
-            scratch=scratch,
-            first_slot=first_slot,
-            n_slots=min(capacity, n_large - first_slot),
-            n_chunks=n_chunks,
-        )
-        device.run(histogram.clear_histograms, Launch(n_chunks, MOST_THREADS), fit, level, batch)
-        launch = Launch((n_chunks + batch.n_slots) * tiling.n_tiles, n_threads, tile_bytes)
-        device.run(histogram.build_histograms, launch, fit, level, batch, tiling)
-        launch = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES, n_registers=128)
-        device.run(scan.scan_histograms, launch, fit, level, batch)
-    return histograms
-
-
-def _split_level(
-    context: GpuContext, fit: Bundle, level: Bundle, n_open: int, n_pieces: int
-) -> Records:
-    device = context.device
-    by_piece = Launch.covering(WARP * n_pieces)
-    children = device.records(2 * n_open, state.TASK)
-    device.run(partition.count_sides, by_piece, fit, level, n_pieces)
-    device.run(partition.make_children, Launch.covering(n_open, 128), fit, level, n_open, children)
-    device.run(partition.move_items, by_piece, fit, level, n_pieces, children)
-    if fit.has_outputs:
-        device.run(partition.measure_children, by_piece, fit, level, n_pieces, children)
-    return children
-
-
-def grow_levels(context: GpuContext, fit: Bundle, tasks: Records) -> tuple[Records, Any]:
+def grow_depthwise(context: GpuContext, fit: Fit, tasks: Records) -> tuple[Records, Array]:
     """Grow the roots in `tasks`.
 
-    Returns every FINISHED node, in no order and among void ones, and (n, 2, set_words) their sets.
+    Returns
+    -------
+    finished : Records
+        Every node's FINISHED record, in no order and among unused ones.
+    sets : device array of shape (n_records, 2, set_words), dtype int64
+        Their sets of levels.
     """
     device = context.device
     finished = []
@@ -112,20 +46,123 @@ def grow_levels(context: GpuContext, fit: Bundle, tasks: Records) -> tuple[Recor
     may_subtract = False
     while True:
         checkpoint()
-        level = _open_level(context, fit, tasks, may_subtract)
-        finished.append(level.finished.words)
-        sets.append(level.sets)
-        counters = device.download(level.counters.words)[0].tolist()
-        n_open, n_small, n_large, n_pieces, n_chunks = counters
-        if not n_open:
-            words = device.xp.concatenate(finished)
-            return Records(state.FINISHED, words), device.xp.concatenate(sets)
-        if fit.set_words:
-            device.run(levels.add_squares, Launch.covering(WARP * n_pieces), fit, level, n_pieces)
-        if n_small:
-            _search_small(context, fit, level, n_small)
-        if n_large:
-            histograms = _search_large(context, fit, level, n_large, n_chunks, histograms)
-        # Parents and siblings must be at hand, so both levels' histograms must fit one batch.
-        may_subtract = fit.max_features == fit.n_features and 2 * n_large <= context.most_histograms
-        tasks = _split_level(context, fit, level, n_open, n_pieces)
+        frontier = _open_frontier(device, fit, tasks, may_subtract)
+        finished.append(frontier.finished.words)
+        sets.append(frontier.sets)
+        counts = _WorkCounts(*device.download(frontier.counters.words)[0].tolist())
+        if not counts.n_open:
+            break
+        if fit.params.set_words:
+            by_piece = Launch.covering(WARP * counts.n_pieces)
+            device.run(categorical.add_squares, by_piece, fit, frontier, counts.n_pieces)
+        if counts.n_tiny:
+            _search_tiny(context, fit, frontier, counts.n_tiny)
+        if counts.n_large:
+            histograms = _search_large(context, fit, frontier, counts, parents=histograms)
+        # Subtraction needs the same features in parent and child, and each round's histograms
+        # in one batch.
+        searches_all = fit.params.max_features == fit.bins.n_features
+        may_subtract = searches_all and 2 * counts.n_large <= context.limits.max_histograms
+        tasks = _partition(device, fit, frontier, counts)
+    return Records(state.FINISHED, device.xp.concatenate(finished)), device.xp.concatenate(sets)
+
+
+def _open_frontier(device: Device, fit: Fit, tasks: Records, may_subtract: bool) -> Frontier:
+    """Apply the stop rules, renew stale scales, and list the round's work."""
+    n_tasks = len(tasks.words)
+    n_entries = fit.scratch.n_entries
+    set_words = fit.params.set_words
+    task_lists = device.empty((3, n_tasks), np.int32)
+    frontier = Frontier(
+        tasks=tasks,
+        n_tasks=n_tasks,
+        may_subtract=int(may_subtract),
+        finished=device.records(n_tasks, state.FINISHED),
+        sets=device.xp.zeros((n_tasks if set_words else 0, 2, set_words), np.int64),
+        counters=device.records(1, state.COUNTERS, zeroed=True),
+        open_tasks=task_lists[0],
+        tiny_tasks=task_lists[1],
+        large_tasks=task_lists[2],
+        pieces=device.records(n_tasks + n_entries // fit.tuning.piece_rows, state.PIECE),
+        chunks=device.records(n_entries // fit.tuning.chunk_rows, state.CHUNK),
+    )
+    device.run(nodes.open_nodes, Launch.covering(n_tasks // 2, 128), fit, frontier)
+    if fit.targets.has_float_weights:
+        launch = Launch(8 * device.n_multiprocessors, 256)  # The host has no count of pieces yet.
+        for step in quantiser.WEIGHING_STEPS:
+            device.run(quantiser.weigh_pieces, launch, fit, frontier, step)
+        device.run(quantiser.finish_scales, Launch.covering(n_tasks), fit, frontier)
+    return frontier
+
+
+def _search_tiny(context: GpuContext, fit: Fit, frontier: Frontier, n_tiny: int) -> None:
+    memory = context.warp_memory
+    n_warps = min(_MAX_TINY_WARPS, max(1, _TINY_BLOCK_BYTES // memory.size))
+    launch = Launch(ceil_div(n_tiny, n_warps), WARP * n_warps, n_warps * memory.size)
+    if fit.params.is_general:
+        launch = launch._replace(n_registers=128)
+    context.device.run(tiny.search_tiny, launch, fit, frontier, memory, n_tiny)
+
+
+def _size_tile_block(tiling: histogram.Tiling, n_entries: int, n_large: int) -> tuple[int, int]:
+    """The threads and bytes of shared memory of a block that builds a tile."""
+    cell_bytes = 4 * tiling.n_features * tiling.feature_words
+    # Small blocks suit small nodes, unless so few tiles fit that the device would stand idle.
+    is_light = cell_bytes < 16_384 and n_entries < 4096 * n_large
+    n_threads = 128 if is_light else MAX_THREADS
+    return n_threads, histogram.GROUP_BYTES + histogram.STAGE_BYTES * n_threads + cell_bytes
+
+
+def _count_scan_warps(device: Device, n_features: int, n_nodes: int) -> int:
+    """Warps share a node's features only while there are too few nodes to fill the device."""
+    max_warps = min(_MAX_SCAN_WARPS, ceil_div(_WARPS_TO_FILL * device.n_multiprocessors, n_nodes))
+    features_per_warp = ceil_div(n_features, max_warps)
+    return ceil_div(n_features, features_per_warp)
+
+
+def _search_large(
+    context: GpuContext, fit: Fit, frontier: Frontier, counts: _WorkCounts, parents: Array
+) -> Array:
+    """Search by histogram, as many nodes at a time as fit. Return the last batch's histograms."""
+    device = context.device
+    tiling = context.tiling
+    capacity = min(counts.n_large, context.limits.max_histograms)
+    histograms = device.empty(capacity * histogram_words(fit.layout, fit.params), np.int64)
+    tile_threads, tile_bytes = _size_tile_block(tiling, fit.scratch.n_entries, counts.n_large)
+    n_scan_warps = _count_scan_warps(device, fit.params.max_features, capacity)
+    n_sort_lines = 0
+    if fit.params.set_words:
+        n_sort_lines = capacity * n_scan_warps * (fit.layout.n_stats + scan.SORT_LINES)
+    sort_space = device.empty(n_sort_lines * fit.layout.max_codes, np.int64)
+
+    for first_slot in range(0, counts.n_large, capacity):
+        batch = histogram.HistogramBatch(
+            first_slot=first_slot,
+            n_slots=min(capacity, counts.n_large - first_slot),
+            n_chunks=counts.n_chunks,
+            histograms=histograms,
+            parents=parents,
+            sort_space=sort_space,
+        )
+        by_chunk = Launch(batch.n_chunks, MAX_THREADS)
+        device.run(histogram.clear_histograms, by_chunk, fit, frontier, batch)
+        n_tiles = (batch.n_chunks + batch.n_slots) * tiling.n_tiles
+        by_tile = Launch(n_tiles, tile_threads, tile_bytes)
+        device.run(histogram.build_histograms, by_tile, fit, frontier, batch, tiling)
+        by_node = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES, n_registers=128)
+        device.run(scan.scan_histograms, by_node, fit, frontier, batch)
+    return histograms
+
+
+def _partition(device: Device, fit: Fit, frontier: Frontier, counts: _WorkCounts) -> Records:
+    """Split the searched nodes, and return the next frontier's tasks."""
+    n_pieces = counts.n_pieces
+    by_piece = Launch.covering(WARP * n_pieces)
+    by_node = Launch.covering(counts.n_open, 128)
+    children = device.records(2 * counts.n_open, state.TASK)
+    device.run(partition.count_sides, by_piece, fit, frontier, n_pieces)
+    device.run(partition.make_children, by_node, fit, frontier, counts.n_open, children)
+    device.run(partition.move_entries, by_piece, fit, frontier, n_pieces, children)
+    if fit.targets.is_multi_output:
+        device.run(partition.measure_children, by_piece, fit, frontier, n_pieces, children)
+    return children

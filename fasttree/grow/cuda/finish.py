@@ -1,115 +1,127 @@
-"""Put a batch's nodes in order on the card, work out the leaves, and bring the trees home."""
+"""Put a batch's nodes in order on the device, work out the leaves, and download the trees."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from fasttree.device import Launch
+from fasttree.device import Device, Launch
 from fasttree.grow.cuda.context import GpuContext
-from fasttree_kernels.gpu import leaves as kernels
-from fasttree_kernels.gpu.compiler.language import MOST_THREADS, WARP, Bundle, Records
+from fasttree.grow.cuda.sizing import lists_parts
+from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
 from fasttree_kernels.gpu.compiler.threads import REDUCTION_BYTES
-from fasttree_kernels.gpu.state import LAST
+from fasttree_kernels.gpu.grow.leaves import BatchLeaves, NodeOrder, write_leaves, write_nodes
+from fasttree_kernels.gpu.grow.state import INT_MAX, Fit
 from fasttree_kernels.records import CATEGORICAL, NODE, Trees
 
-_MOST_ROWS_PER_WARP = 2048
+_MAX_ROWS_PER_WARP = 2048
 
 
-def _write_leaves(
-    context: GpuContext, fit: Bundle, finished: Records, places: np.ndarray
-) -> Bundle:
-    """`places` are the leaves' in `finished`. Mixed leaves get room for all that they may hold."""
-    device = context.device
-    xp = context.device.xp
+def _compute_leaves(device: Device, fit: Fit, finished: Records, places: Array) -> BatchLeaves:
+    """Work out the leaves at `places` in `finished`."""
+    xp = device.xp
+    targets = fit.targets
     n_leaves = len(places)
-    sizes = finished.column("feature")[places]
+    n_rows = finished.column("feature")[places]
     is_mixed = finished.column("is_plain")[places] == 0
-    room_starts = places
-    n_entries = 0
-    if context.has_entries:
-        room = (
-            xp.minimum(sizes * context.n_outputs, context.n_classes or context.n_outputs) * is_mixed
-        )
-        room_stops = room.cumsum()
-        room_starts = room_stops - room
-        n_entries = int(room_stops[-1])
-    leaves = Bundle(
+    part_starts = places  # Unread, but of the right type.
+    max_parts = 0
+    if lists_parts(targets):  # Each mixed leaf gets room for all the parts that it may have.
+        width = targets.n_classes or targets.n_outputs
+        room = xp.minimum(n_rows * targets.n_outputs, width) * is_mixed
+        part_stops = room.cumsum()
+        part_starts = part_stops - room
+        max_parts = int(part_stops[-1])
+    leaves = BatchLeaves(
         finished=finished,
-        nodes=places,
-        n_leaves=n_leaves,
+        places=places,
         values=finished.column("value")[places],
         weights=finished.column("weight")[places],
-        has_entries=int(context.has_entries),
-        impurities=xp.zeros(0 if context.n_classes else n_leaves),
-        n_mixed=xp.zeros(n_leaves, np.int32),
-        room_starts=room_starts,
-        classes=xp.full(n_entries, -1, np.int32),
-        shares=device.empty(n_entries, np.float64),
+        impurities=xp.zeros(0 if targets.n_classes else n_leaves),
+        lists_parts=int(lists_parts(targets)),
+        n_parts=xp.zeros(n_leaves, np.int32),
+        part_starts=part_starts,
+        classes=xp.full(max_parts, -1, np.int32),
+        shares=device.empty(max_parts, np.float64),
     )
-    is_large = sizes > _MOST_ROWS_PER_WARP
-    for n_threads, suits in ((WARP, ~is_large), (MOST_THREADS, is_large)):
-        # A pure leaf of whole weights is complete as it is.
-        numbers = xp.flatnonzero(suits if context.float_weights else suits & is_mixed)
+    is_large = n_rows > _MAX_ROWS_PER_WARP
+    for n_threads, is_chosen in ((WARP, ~is_large), (MAX_THREADS, is_large)):
+        # A pure leaf of integer weights is complete as it is.
+        numbers = xp.flatnonzero(is_chosen if targets.has_float_weights else is_chosen & is_mixed)
         launch = Launch(len(numbers), n_threads, REDUCTION_BYTES)
-        device.run(kernels.write_leaves, launch, fit, leaves, numbers)
+        device.run(write_leaves, launch, fit, leaves, numbers)
     return leaves
 
 
-def _running_totals(xp: Any, counts: Any) -> Any:
+def _running_totals(device: Device, counts: Array) -> Array:
     """(n + 1,) int64, from 0."""
-    totals = xp.zeros(len(counts) + 1, np.int64)
+    totals = device.xp.zeros(len(counts) + 1, np.int64)
     totals[1:] = counts.cumsum()
     return totals
 
 
 def finish_trees(
-    context: GpuContext, fit: Bundle, finished: Records, sets: Any, root_orders: Any
+    context: GpuContext, fit: Fit, finished: Records, sets: Array, root_orders: Array
 ) -> Trees:
+    """Make `Trees` from what `grow_depthwise` returns, and from each root's `order`."""
     device = context.device
-    xp = context.device.xp
+    xp = device.xp
     n_trees = len(root_orders)
     orders = xp.ascontiguousarray(finished.column("order"))
-    places = orders.argsort()[: int((orders != LAST).sum())]
+    n_nodes = int((orders != INT_MAX).sum())
+    places = orders.argsort()[:n_nodes]
     orders = orders[places]
-    n_nodes = len(places)
-    is_leaf = finished.column("first_item")[places] >= 0
-    leaves = _write_leaves(context, fit, finished, places[is_leaf])
+    is_leaf = finished.column("first_entry")[places] >= 0
+    leaves = _compute_leaves(device, fit, finished, places[is_leaf])
     node_starts = xp.full(n_trees + 1, n_nodes)
     node_starts[:-1] = xp.searchsorted(orders, root_orders)
 
-    mixed_starts = mixed_firsts = set_starts = set_firsts = xp.zeros(n_trees + 1, np.int64)
+    zeros = xp.zeros(n_trees + 1, np.int64)
+    mixed_starts = mixed_firsts = zeros
     classes = leaves.classes
     shares = leaves.shares
-    level_sets = set_starts[:0]
     if len(classes):
-        mixed_firsts = _running_totals(xp, leaves.n_mixed)
-        mixed_starts = mixed_firsts[(node_starts + xp.arange(n_trees + 1)) >> 1]
-        classes, shares = classes[classes >= 0], shares[classes >= 0]
-    if context.set_words:
-        by_level = ~is_leaf & (finished.column("feature")[places] & CATEGORICAL != 0)
-        set_firsts = _running_totals(xp, by_level) * context.set_words
+        leaf_starts = (node_starts + xp.arange(n_trees + 1)) >> 1  # n leaves have n - 1 splits.
+        mixed_firsts = _running_totals(device, leaves.n_parts)
+        mixed_starts = mixed_firsts[leaf_starts]
+        is_used = classes >= 0
+        classes = classes[is_used]
+        shares = shares[is_used]
+
+    set_starts = set_firsts = zeros
+    level_sets = zeros[:0]
+    if fit.params.set_words:
+        is_categorical = ~is_leaf & (finished.column("feature")[places] & CATEGORICAL != 0)
+        set_firsts = _running_totals(device, is_categorical) * fit.params.set_words
         set_starts = set_firsts[node_starts]
-        level_sets = sets[places[by_level], 1].ravel()
-    tree = Bundle(
+        level_sets = sets[places[is_categorical], 1].ravel()
+
+    order = NodeOrder(
         n_nodes=n_nodes,
         n_trees=n_trees,
         places=places,
         orders=orders,
         leaf_counts=is_leaf.cumsum(dtype=np.int64),
-        node_starts=node_starts,
         mixed_firsts=mixed_firsts,
-        mixed_starts=mixed_starts,
         set_firsts=set_firsts,
+        node_starts=node_starts,
+        mixed_starts=mixed_starts,
         set_starts=set_starts,
     )
     words = device.empty(2 * n_nodes, np.int64)
-    device.run(kernels.write_nodes, Launch.covering(n_nodes), tree, leaves, words)
+    device.run(write_nodes, Launch.covering(n_nodes), order, leaves, words)
+
     weights = leaves.weights
-    if not context.float_weights:
+    if not fit.targets.has_float_weights:
         weights = weights.astype(np.min_scalar_type(int(weights.max())))
-    arrays = (words, node_starts, weights, leaves.impurities, classes, shares, mixed_starts)
-    nodes, *others = (
-        device.download(array, context.request.n_threads)
-        for array in (*arrays, set_starts, level_sets)
+    download = partial(device.download, n_threads=context.request.n_threads)
+    return Trees(
+        nodes=download(words).view(NODE),
+        node_starts=download(node_starts),
+        leaf_weights=download(weights),
+        leaf_impurities=download(leaves.impurities),
+        mixed_classes=download(classes),
+        mixed_shares=download(shares),
+        mixed_starts=download(mixed_starts),
+        set_starts=download(set_starts),
+        level_sets=download(level_sets),
     )
-    return Trees(nodes.view(NODE), *others)

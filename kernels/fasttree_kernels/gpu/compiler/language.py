@@ -3,24 +3,32 @@
 Kernels are the subset of Python that `cupyx.jit` takes. A variable keeps the type of its first
 value, so narrow array elements are widened with `np.int64` when they are read. Arrays are flat.
 Every thread of a warp must reach its warp functions, and every thread of a block its barriers.
+
+An `if` on a constant is decided during translation, and only the branch taken is translated. So
+such a branch needs its `else` even after a `return`, and `and` cannot replace a nested `if`.
 """
 
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, SupportsIndex, dataclass_transform
 
 import numpy as np
 
 WARP = 32
-MOST_THREADS = 512  # In a block.
+MAX_THREADS = 512  # In a block.
+
+Array = Any  # On the host, a device array. In a kernel, a pointer to its first element.
+Record = Any  # In a kernel, one element of `Records`, whose fields are attributes.
+
 ELEMENT = "the type of the first argument's elements"
 
 
 @dataclass(frozen=True)
 class Intrinsic:
-    """A CUDA C expression of the arguments. Without a `result` it has the first one's type."""
+    """A CUDA C expression of the arguments. Without a `result`, it has the first one's type."""
 
     code: str
     result: Any = None
@@ -48,14 +56,14 @@ atomic_add_to = Intrinsic("(long long)add_at(&{0}, {1})", np.int64)
 atomic_min_to = Intrinsic("atomicMin(&{0}, {1})", np.void)
 atomic_max_to = Intrinsic("atomicMax(&{0}, {1})", np.void)
 
-# For operands that are not negative and fit 32 bits, whose division is several times quicker.
+# For operands that are not negative and fit 32 bits, which divide several times faster.
 quotient = Intrinsic("(long long)((unsigned){0} / (unsigned){1})", np.int64)
 
 # (dtype, byte offset): an array in the block's shared memory, which starts unset.
 shared_array = Intrinsic("(shared_bytes + {1})")
 shared_like = Intrinsic("(decltype(+{0}))(shared_bytes + {1})")  # (array of that dtype, offset)
 shared_records = Intrinsic("(Word*)(shared_bytes + {1})")
-# (record dtype): a record of the thread's own, unset.
+# (record dtype): an unset record that is private to the thread.
 local_record = Intrinsic("local")
 # (dtype, constant length): the same for an array. Index it in loops of constant length only.
 local_array = Intrinsic("local array")
@@ -71,14 +79,14 @@ union Word { long long i; unsigned long long u; double f; void* p; };
 template <int N> struct Words { Word words[N]; };
 template <int N> struct Records {
   Word* words;
-  __device__ Word* operator[](long long at) const {
-    return (Word*)__builtin_assume_aligned(words + at * N, N % 2 ? 8 : 16);
+  __device__ Word* operator[](long long i) const {
+    return (Word*)__builtin_assume_aligned(words + i * N, N % 2 ? 8 : 16);
   }
 };
 template <int N> __device__ __forceinline__ void copy_words(Word* to, const Word* from) {
   long long words[N];  // All loads come first, so that none waits for a store.
-  for (int at = 0; at < N; ++at) words[at] = from[at].i;
-  for (int at = 0; at < N; ++at) to[at].i = words[at];
+  for (int i = 0; i < N; ++i) words[i] = from[i].i;
+  for (int i = 0; i < N; ++i) to[i].i = words[i];
 }
 __device__ __forceinline__ void prefetch_line(const void* address) {
 #ifdef __CUDA_ARCH__
@@ -89,11 +97,11 @@ template <class T> __device__ __forceinline__ T* global(Word word) {
   __builtin_assume(__isGlobal(word.p));
   return (T*)word.p;
 }
-__device__ __forceinline__ unsigned add_at(unsigned* at, unsigned value) {
-  return atomicAdd(at, value);
+__device__ __forceinline__ unsigned add_at(unsigned* address, unsigned value) {
+  return atomicAdd(address, value);
 }
-__device__ __forceinline__ long long add_at(long long* at, long long value) {
-  return atomicAdd((unsigned long long*)at, (unsigned long long)value);
+__device__ __forceinline__ long long add_at(long long* address, long long value) {
+  return atomicAdd((unsigned long long*)address, (unsigned long long)value);
 }
 template <class T> __device__ __forceinline__ T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ __forceinline__ T greater(T a, T b) { return b > a ? b : a; }
@@ -103,26 +111,36 @@ extern __shared__ __align__(16) char shared_bytes[];
 """
 
 
-def record_type(base: np.dtype | None = None, **fields: str) -> np.dtype:
-    """A record of 8-byte fields: those of `base`, then names apart by spaces for i8, u8 and f8."""
-    own = [(name, kind) for kind, names in fields.items() for name in names.split()]
-    return np.dtype([*(base.descr if base else ()), *own])
+def record_type(base: np.dtype | None = None, **names_by_type: str) -> np.dtype:
+    """A record of 8-byte fields, after those of `base`: `record_type(i8="start stop", f8="x")`."""
+    fields = list(base.descr) if base else []
+    for field_type, names in names_by_type.items():
+        fields += [(name, field_type) for name in names.split()]
+    return np.dtype(fields)
 
 
-class Records(NamedTuple):
+@dataclass(frozen=True)
+class Records:
     """An array of records on the device: `words` is (n_records, n_fields) int64."""
 
     dtype: np.dtype
-    words: Any
+    words: Array
 
-    def column(self, name: str) -> Any:
-        kind, offset = self.dtype.fields[name][:2]  # type: ignore[index]
-        return self.words.view(kind)[:, offset // 8]
+    def __getitem__(self, index: SupportsIndex) -> Record:
+        raise RuntimeError("Only a kernel can index records.")
+
+    def column(self, name: str) -> Array:
+        """A view of one field of every record."""
+        field_type, offset = self.dtype.fields[name][:2]  # type: ignore[index]
+        return self.words.view(field_type)[:, offset // 8]
 
 
 @dataclass(frozen=True, eq=False)
 class BundleKind:
-    """Equal kinds are one object, so that finding a kernel's variant costs next to nothing."""
+    """The names and kinds of a bundle's fields.
+
+    Equal kinds are one object, so looking up a kernel's variant compares only identities.
+    """
 
     names: tuple[str, ...]
     kinds: tuple[Any, ...]
@@ -131,39 +149,47 @@ class BundleKind:
 _bundle_kind = functools.cache(BundleKind)
 
 
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 class Bundle:
     """Named arguments that travel together, packed once. Kernels read them as attributes.
 
-    A bool is a constant: the kernel is compiled for its value. Other numbers are int64 or float64.
+    A subclass declares its fields by annotations, and is built by keyword. A field is an array,
+    `Records`, an int, a float, another bundle, or a constant: a bool or a module of kernel code.
+    A kernel is compiled again for each value of a constant, so a flag that is not worth another
+    variant is declared as an int.
     """
 
-    def __init__(self, **fields: Any) -> None:
-        self.__dict__.update(fields)
-        kinds, self.packed = pack(fields.values())
-        self.kind = _bundle_kind(tuple(fields), kinds)
+    _names: tuple[str, ...]
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
+    def __init_subclass__(cls) -> None:
+        cls._names = tuple(cls.__annotations__)
+
+    def __init__(self, **fields: Any) -> None:
+        if fields.keys() != set(self._names):
+            raise TypeError(f"{type(self).__name__} takes {self._names}, not {tuple(fields)}.")
+        self.__dict__.update(fields)
+        kinds, self._packed = pack([fields[name] for name in self._names])
+        self._kind = _bundle_kind(self._names, kinds)
 
 
 _pack_int: Callable[[int], bytes] = struct.Struct("q").pack
 _pack_float: Callable[[float], bytes] = struct.Struct("d").pack
 
 
-def _address(array: Any) -> bytes:
+def _address(array: Array) -> bytes:
     return _pack_int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
-def pack(arguments: Any) -> tuple[tuple[Any, ...], bytes]:
+def pack(arguments: Iterable[Any]) -> tuple[tuple[Any, ...], bytes]:
     """The arguments' kinds, which choose a kernel's variant, and a word or more for each."""
     kinds: list[Any] = []
     words = []
     kind: Any
     for argument in arguments:
         if isinstance(argument, Bundle):
-            kind = argument.kind
-            word = argument.packed
-        elif isinstance(argument, bool):
+            kind = argument._kind
+            word = argument._packed
+        elif isinstance(argument, (bool, ModuleType)):
             kind = ("constant", argument)
             word = _pack_int(0)
         elif isinstance(argument, int):

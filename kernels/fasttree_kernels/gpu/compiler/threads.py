@@ -1,4 +1,4 @@
-"""Where a thread stands, and what threads compute together. The order of adding is fixed."""
+"""Thread numbers, and reductions over a warp or a block. Each adds in a fixed order."""
 
 from typing import Any
 
@@ -23,6 +23,15 @@ def lane_number() -> int:
     return thread_number() & (WARP - 1)
 
 
+def warp_number() -> int:
+    """Within the block."""
+    return thread_number() >> 5
+
+
+def block_warps() -> int:
+    return block_size() >> 5
+
+
 def grid_thread() -> int:
     return block_number() * block_size() + thread_number()
 
@@ -37,6 +46,11 @@ def grid_warp() -> int:
 
 def grid_warps() -> int:
     return grid_threads() >> 5
+
+
+def lower_lanes() -> int:
+    """A mask of the lanes before this one."""
+    return (1 << lane_number()) - 1
 
 
 def warp_sum(value: Any) -> Any:
@@ -67,9 +81,9 @@ def _gather_warps(value: float, neutral: float) -> float:
     values = shared_array(np.float64, 0)
     sync_block()  # The previous reduction has been read.
     if lane_number() == 0:
-        values[thread_number() >> 5] = value
+        values[warp_number()] = value
     sync_block()
-    if lane_number() < block_size() >> 5:
+    if lane_number() < block_warps():
         return values[lane_number()]
     return neutral
 

@@ -8,6 +8,7 @@ import ast
 import builtins
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,10 @@ COMPILE_OPTIONS = ("--fmad=false", "--std=c++17")
 _REGISTERS_PER_MULTIPROCESSOR = 65_536
 
 
+def _get_field(make: Callable[[str], Any], owner: Any) -> Any:
+    return make(owner.code)
+
+
 class _Struct(TypeBase):
     """A pointer to words. `fields` maps a name to a function from the pointer's code to a value."""
 
@@ -33,8 +38,7 @@ class _Struct(TypeBase):
         self._c_type = c_type
         for name, make in fields.items():
             # The translator takes an attribute from a method of its owner's type.
-            getter = functools.partial(lambda make, _, owner: make(owner.code), make)
-            setattr(self, name, types.MethodType(getter, self))
+            setattr(self, name, types.MethodType(_get_field, make))
 
     def __str__(self) -> str:
         return self._c_type
@@ -47,6 +51,8 @@ class _Struct(TypeBase):
 
 
 class _Pointer(Ptr):
+    """A pointer that equals any other to the same type."""
+
     def __eq__(self, other: object) -> bool:
         return str(self) == str(other)
 
@@ -60,15 +66,16 @@ class _Records(PointerBase):
 
 
 def _size(kind: Any) -> int:
+    """In words."""
     return sum(map(_size, kind.kinds)) if isinstance(kind, language.BundleKind) else 1
 
 
-def _value(kind: Any, at: int, words: str) -> Any:
-    """The argument or field of this kind that begins at `words[at]`."""
-    word = f"{words}[{at}]"
+def _value(kind: Any, offset: int, words: str) -> Any:
+    """The argument or field of this kind that begins at `words[offset]`."""
+    word = f"{words}[{offset}]"
     match kind:
         case ("constant", value):
-            return Constant(value)
+            return Constant(_callable_in_kernel(value))
         case ("scalar", dtype):
             return Data(f"{word}.{np.dtype(dtype).kind}", Scalar(dtype))
         case ("array", dtype):
@@ -76,13 +83,18 @@ def _value(kind: Any, at: int, words: str) -> Any:
         case ("records", dtype):
             records = _Records(_record(dtype))
             return Data(f"{records}{{global<Word>({word})}}", records)
-    fields = dict(zip(kind.names, _fields(kind.kinds), strict=True))
-    return Data(f"({words} + {at})", _Struct(kind, "const Word*", fields))
+    return Data(f"({words} + {offset})", _bundle(kind))
 
 
 def _fields(kinds: Any) -> list[Callable[[str], Any]]:
-    places = np.cumsum([0, *map(_size, kinds)]).tolist()
-    return [functools.partial(_value, kind, at) for kind, at in zip(kinds, places, strict=False)]
+    offsets = itertools.accumulate(map(_size, kinds), initial=0)
+    pairs = zip(kinds, offsets, strict=False)
+    return [functools.partial(_value, kind, offset) for kind, offset in pairs]
+
+
+@functools.cache
+def _bundle(kind: language.BundleKind) -> _Struct:
+    return _Struct(kind, "const Word*", dict(zip(kind.names, _fields(kind.kinds), strict=True)))
 
 
 @functools.cache
@@ -129,7 +141,9 @@ def _call_intrinsic(intrinsic: language.Intrinsic, env: Any, *arguments: Any) ->
         offset = Data.init(arguments[1], env).code
         return Data(f"{records}{{{intrinsic.code.format(None, offset)}}}", records)
     values = [Data.init(argument, env) for argument in arguments]
-    size = min(len(v.ctype._key) for v in values) if intrinsic is language.copy_record else None
+    size = None
+    if intrinsic is language.copy_record:
+        size = min(len(record.ctype._key) for record in values)
     code = intrinsic.code.format(*(f"({value.code})" for value in values), size=size)
     if intrinsic.result is None:
         return Data(f"({code})", values[0].ctype)
@@ -142,9 +156,9 @@ def _promoting(template: str) -> Callable[..., Any]:
     """An expression whose last two arguments are brought to a common type, which it has too."""
 
     def emit(env: Any, *arguments: Any) -> Any:
-        *others, a, b = (Data.init(argument, env) for argument in arguments)
+        *leading, a, b = (Data.init(argument, env) for argument in arguments)
         common = Scalar(np.result_type(a.ctype.dtype, b.ctype.dtype))
-        codes = [other.code for other in others] + [f"({common})({x.code})" for x in (a, b)]
+        codes = [x.code for x in leading] + [f"({common})({x.code})" for x in (a, b)]
         return Data(template.format(*codes), common)
 
     return emit
@@ -177,6 +191,7 @@ def _parse(function: Any) -> tuple[ast.FunctionDef, str]:
 
 
 def _callable_in_kernel(value: Any) -> Any:
+    """What the translator must see in place of a function, an intrinsic or one of our modules."""
     if inspect.isfunction(value) or inspect.isbuiltin(value):
         value = _REPLACEMENTS.get(value, value)
     if isinstance(value, language.Intrinsic):
@@ -184,8 +199,14 @@ def _callable_in_kernel(value: Any) -> Any:
     if inspect.isfunction(value):
         return _Builtin(functools.partial(_call_function, value))
     if inspect.ismodule(value) and value.__name__.startswith("fasttree_kernels"):
-        return types.SimpleNamespace(**{k: _callable_in_kernel(v) for k, v in vars(value).items()})
+        return _module_in_kernel(value)
     return value
+
+
+@functools.cache
+def _module_in_kernel(module: types.ModuleType) -> types.SimpleNamespace:
+    members = {name: _callable_in_kernel(value) for name, value in vars(module).items()}
+    return types.SimpleNamespace(**members)
 
 
 @functools.cache
@@ -197,22 +218,29 @@ def _names_seen_by(function: Any) -> dict[str, Any]:
 
 
 def _call_function(function: Any, env: Any, *arguments: Any) -> Any:
+    """A call of a Python function, which is translated once for each set of argument types."""
     values = [Data.init(argument, env) for argument in arguments]
     kinds = tuple(value.ctype for value in values)
-    made = env.generated.device_function
+    translated = env.generated.device_function
     key = (function, tuple(getattr(kind, "_key", str(kind)) for kind in kinds))
-    if key not in made:
-        name = f"{function.__name__}_{len(made)}"
+    if key not in translated:
+        name = f"{function.__name__}_{len(translated)}"
         tree, source = _parse(function)
-        made[key] = None
+        translated[key] = None  # Takes its number before the functions that it calls.
         code, inner = _compile._transpile_function(
-            *(tree, name, "__device__ __forceinline__", "numpy", _names_seen_by(function)),
-            *(kinds, None, env.generated),
+            tree,
+            name,
+            attributes="__device__ __forceinline__",
+            mode="numpy",
+            consts=_names_seen_by(function),
+            in_types=kinds,
+            ret_type=None,
+            generated=env.generated,
             source=source,
         )
         env.generated.codes.append(code)
-        made[key] = (name, inner.ret_type)
-    name, result = made[key]
+        translated[key] = (name, inner.ret_type)
+    name, result = translated[key]
     return Data(f"{name}({', '.join(value.code for value in values)})", result)
 
 
@@ -221,9 +249,9 @@ def translate(function: Callable[..., None], kinds: tuple[Any, ...], n_registers
     """CUDA C for a kernel. It keeps its name, and takes the words from `language.pack`."""
     env = _compile.Environment("numpy", {}, {}, None, _compile.Generated())
     call = _call_function(function, env, *(make("arguments.words") for make in _fields(kinds)))
-    n_blocks = _REGISTERS_PER_MULTIPROCESSOR // (language.MOST_THREADS * n_registers)
+    n_blocks = _REGISTERS_PER_MULTIPROCESSOR // (language.MAX_THREADS * n_registers)
     entry = (
-        f'extern "C" __global__ void __launch_bounds__({language.MOST_THREADS}, {n_blocks}) '
+        f'extern "C" __global__ void __launch_bounds__({language.MAX_THREADS}, {n_blocks}) '
         f"{function.__name__}(const __grid_constant__ Words<{sum(map(_size, kinds))}> arguments) "
         f"{{ {call.code}; }}"
     )

@@ -1,3 +1,5 @@
+"""What happens where CuPy or a GPU is lacking."""
+
 import os
 import pickle
 import subprocess
@@ -29,7 +31,7 @@ def test_without_cupy_the_error_names_the_extra(no_cupy):
         DecisionTreeRegressor(backend="cuda").fit([[0], [1]], [0, 1])
 
 
-def test_without_a_card_the_error_says_so():
+def test_without_a_gpu_the_error_says_so():
     pytest.importorskip("cupy")
     script = "import fasttree; fasttree.bin_table([[0], [1]], backend='cuda')"
     assert "found no usable NVIDIA GPU" in run(script, CUDA_VISIBLE_DEVICES="").stderr

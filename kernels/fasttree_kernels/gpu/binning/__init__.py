@@ -1,0 +1,1 @@
+"""GPU kernels that turn values into bin codes."""

@@ -1,0 +1,1 @@
+"""GPU kernels that grow trees. state.py describes what they work on."""

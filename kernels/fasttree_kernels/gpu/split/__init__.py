@@ -1,0 +1,1 @@
+"""GPU kernels that find the best split of each node."""
