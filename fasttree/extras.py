@@ -5,7 +5,7 @@ from typing import Any
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """The module, or an error that names the `extra` that brings it."""
+    """Import `module`, or raise an error that names the `extra` that installs it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

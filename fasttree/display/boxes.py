@@ -3,19 +3,18 @@
 import textwrap
 from typing import NamedTuple
 
-from fasttree.display.description import Description, Node, folded_text
-from fasttree.display.scales import Wording
-from fasttree.display.words import number_text
+from fasttree.display.description import Description, ShownNode
+from fasttree.display.words import HUGE, number_text
 
 _LINE_LENGTH = 30
-_MOST_CLASSES_LISTED = 8
-_LARGEST_CLASSES_NAMED = 3
-_GLUE = "\0"  # No name holds it, since control characters are spelled out.
+_MAX_WORD_LENGTH = 42
+_MAX_CLASSES_LISTED = 8
+_N_LARGEST_CLASSES_NAMED = 3
+# Stands for a space at which no line may break. No name holds it: control characters are escaped.
+_NO_BREAK = "\0"
 
-IN_BOXES = Wording(digits=0, most_levels=6, longest_name=80)
 
-
-class Contents(NamedTuple):
+class BoxContents(NamedTuple):
     """What a box shows, as in scikit-learn's arguments of these names."""
 
     label: str = "all"
@@ -24,69 +23,79 @@ class Contents(NamedTuple):
     proportion: bool = False
 
 
-def _wrapped(line: str) -> list[str]:
-    """A comparison stays with its threshold, and a name breaks only if it is very long."""
+def _wrap(line: str) -> list[str]:
+    """Wrap a line. A sign stays with its threshold, and a word breaks only if it is very long."""
     if len(line) <= _LINE_LENGTH:
         return [line]
-    name, found, levels = line.partition(" in {")
-    if found and len(levels) < _LINE_LENGTH:
-        return [*_wrapped(f"{name} in"), "{" + levels]
+    name, separator, levels = line.partition(" in {")
+    if separator and len(levels) < _LINE_LENGTH:
+        return [*_wrap(f"{name} in"), "{" + levels]
     for sign in ("<=", "≤"):
-        line = line.replace(f" {sign} ", f" {sign}{_GLUE}")
-    longest = min(max(map(len, line.split(" "))), 42)
-    lines = textwrap.wrap(line, max(_LINE_LENGTH, longest), break_on_hyphens=False)
-    return [own.replace(_GLUE, " ") for own in lines]
+        line = line.replace(f" {sign} ", f" {sign}{_NO_BREAK}")
+    longest_word = min(max(map(len, line.split(" "))), _MAX_WORD_LENGTH)
+    return textwrap.wrap(line, max(_LINE_LENGTH, longest_word), break_on_hyphens=False)
 
 
-def _class_amounts(tree: Description, node: int, proportion: bool) -> str:
-    """Each class's weight or share. Of many classes, only the largest, by name."""
-    decimals = tree.wording.decimals
-    outputs = []
-    total = tree.view.weighted_n_node_samples.item(node)
+def _class_amounts_text(tree: Description, node: int, proportion: bool) -> str:
+    """Write each class's weight or share. Of many classes, name only the largest."""
+    decimals = tree.options.decimals
+    total_weight = tree.view.weighted_n_node_samples.item(node)
 
     def amount(share: float) -> str:
         if proportion:
             return repr(round(share, decimals))
-        weight = share * total
-        is_integer = weight < 1e15 and abs(weight - round(weight)) <= 1e-9 * weight
+        weight = share * total_weight
+        is_integer = weight < HUGE and abs(weight - round(weight)) <= 1e-9 * weight
         return str(round(weight)) if is_integer else number_text(weight, decimals)
 
-    for shares, names in zip(tree.shares(node), tree.class_names, strict=True):
-        if len(shares) <= _MOST_CLASSES_LISTED:
-            outputs.append(f"[{', '.join(map(amount, shares))}]")
-            continue
-        held = [number for number, share in enumerate(shares) if share]
-        held.sort(key=lambda number: -round(shares[number], 12))  # Ties stay in the classes' order.
-        parts = [f"{names[i]}: {amount(shares[i])}" for i in held[:_LARGEST_CLASSES_NAMED]]
-        parts[-1] += ", …" * (len(held) > len(parts))
-        outputs.append("{" + ", ".join(part.replace(" ", _GLUE) for part in parts) + "}")
-    return "; ".join(outputs)
+    def output_text(shares: list[float], names: list[str]) -> str:
+        if len(shares) <= _MAX_CLASSES_LISTED:
+            return f"[{', '.join(map(amount, shares))}]"
+        present = [number for number, share in enumerate(shares) if share]
+        present.sort(key=lambda number: -round(shares[number], 12))  # Ties keep the classes' order.
+        largest = present[:_N_LARGEST_CLASSES_NAMED]
+        parts = [f"{names[number]}: {amount(shares[number])}" for number in largest]
+        if len(present) > len(largest):
+            parts[-1] += ", …"
+        return "{" + ", ".join(part.replace(" ", _NO_BREAK) for part in parts) + "}"
+
+    return "; ".join(map(output_text, tree.shares(node), tree.class_names))
 
 
-def box_lines(tree: Description, node: Node, contents: Contents) -> list[str]:
+def _figures(tree: Description, node: int, contents: BoxContents) -> dict[str, str]:
+    """Return the "name = text" lines of a box, by name."""
     view = tree.view
-    number = node.id
-    is_labelled = contents.label == "all" or (contents.label == "root" and number == 0)
-    lines = [f"{'node ' * is_labelled}#{number}"] if contents.node_ids else []
+    figures = {}
+    if contents.impurity:
+        figures[tree.criterion] = number_text(view.impurity.item(node), tree.options.decimals)
+    n_samples = view.n_node_samples.item(node)
+    share = n_samples / view.n_node_samples.item(0)
+    percentage = f"{number_text(100 * share, 1)}%"
+    figures["samples"] = percentage if contents.proportion else str(n_samples)
+    if not tree.model.classes:
+        figures["value"] = tree.prediction_text(node)
+    else:
+        figures["value"] = _class_amounts_text(tree, node, contents.proportion)
+        if tree.options.class_names is not False:
+            figures["class"] = tree.prediction_text(node)
+    return figures
+
+
+def box_lines(tree: Description, node: ShownNode, contents: BoxContents) -> list[str]:
+    """Return the wrapped lines of text in a node's box."""
+    is_labelled = contents.label == "all" or (contents.label == "root" and node.id == 0)
+    lines = []
+    if contents.node_ids:
+        lines.append(f"node #{node.id}" if is_labelled else f"#{node.id}")
     if node.question:
         lines.append(node.question.text(show_missing=False))
-    facts = {}
-    count = view.n_node_samples.item(number)
-    if contents.impurity:
-        facts[tree.criterion] = number_text(view.impurity.item(number), tree.wording.decimals)
-    share = count / view.n_node_samples.item(0)
-    facts["samples"] = f"{number_text(100 * share, 1)}%" if contents.proportion else str(count)
-    if not tree.model.classes:
-        facts["value"] = tree.prediction_text(number)
-    else:
-        facts["value"] = _class_amounts(tree, number, contents.proportion)
-        if tree.wording.class_names is not False:
-            facts["class"] = tree.prediction_text(number)
-    lines += [f"{name} = {text}" if is_labelled else text for name, text in facts.items()]
-    lines += [f"({folded_text(node)})"] * node.is_folded
-    return [part.replace(_GLUE, " ") for line in lines for part in _wrapped(line)]
+    for name, text in _figures(tree, node.id, contents).items():
+        lines.append(f"{name} = {text}" if is_labelled else text)
+    if node.is_folded:
+        lines.append(f"({node.folded_text})")
+    return [part.replace(_NO_BREAK, " ") for line in lines for part in _wrap(line)]
 
 
-def branch_label(tree: Description, node: Node) -> str:
-    """Of the branch that leads to `node`."""
-    return f"{node.answer}{' or missing' * tree.marks_missing(node)}"
+def branch_label(tree: Description, node: ShownNode) -> str:
+    """Return the label of the branch that leads to `node`, such as "True or missing"."""
+    return f"{node.answer} or missing" if tree.marks_missing(node) else str(node.answer)

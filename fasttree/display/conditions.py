@@ -1,136 +1,168 @@
-"""What a branch asks of a feature, and what the branches down to a node ask together."""
+"""The condition of a branch, and the rule that all the branches down to a node make."""
 
 import math
 from typing import Any
 
-from fasttree.display.scales import BY_INFINITY, Scale
+import numpy as np
+
+from fasttree.display.scales import INFINITY_THRESHOLD, Scale
 
 
-def _set_bits(mask: int, most: int | None = None) -> list[int]:
-    places: list[int] = []
-    while mask and len(places) != most:
-        places.append((mask & -mask).bit_length() - 1)
-        mask &= mask - 1
-    return places
+def to_bit_mask(flags: np.ndarray) -> int:
+    """Return the integer whose bit i is `flags[i]`."""
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def _bit_positions(mask: int, limit: int | None = None) -> list[int]:
+    """Return the positions of the bits that are set, or of the lowest `limit` of them."""
+    positions: list[int] = []
+    while mask and len(positions) != limit:
+        lowest_bit = mask & -mask
+        positions.append(lowest_bit.bit_length() - 1)
+        mask ^= lowest_bit
+    return positions
 
 
 class Condition:
-    """The values of one feature that pass. `str()` rounds the thresholds; the attributes are exact.
+    """The values of one feature that pass.
 
-    feature  the column's position, and `name` its name
-    lower    numbers and times pass if lower < x <= upper; either is None where there is no bound
-    levels   the named levels that pass; None for numbers and times
-    rare     whether rare and unseen levels pass
-    missing  whether missing values pass
+    `str()` rounds the thresholds, but the attributes are exact.
+
+    Attributes
+    ----------
+    feature : int
+        The column's position.
+    name : str
+        The column's name.
+    lower, upper : float, datetime64, timedelta64 or None
+        Numbers and times pass if `lower < x <= upper`. Either is None where there is no bound.
+    levels : tuple or None
+        The named levels that pass. None for numbers and times.
+    rare : bool
+        Whether rare and unseen levels pass.
+    missing : bool
+        Whether missing values pass.
     """
 
-    __slots__ = ("high", "low", "mask", "missing", "scale")
+    __slots__ = ("formatter", "high", "low", "mask", "missing")
 
     def __init__(
-        self, scale: Scale, low: float | None, high: float, mask: int, missing: bool
+        self, formatter: Scale, low: float | None, high: float, mask: int, missing: bool
     ) -> None:
-        """`low` and `high` are in the model's numbers, and `mask` has a bit for each level."""
-        self.scale = scale
-        self.low = low
+        self.formatter = formatter
+        self.low = low  # `lower` and `upper`, as the numbers that the model compares.
         self.high = high
-        self.mask = mask
+        self.mask = mask  # A bit for each level that passes.
         self.missing = missing
 
     @property
     def feature(self) -> int:
-        return self.scale.feature
+        return self.formatter.feature
 
     @property
     def name(self) -> Any:
-        return self.scale.label
+        return self.formatter.label
 
     @property
     def lower(self) -> Any:
-        return None if self.low is None else self.scale.value(self.low)
+        return None if self.low is None else self.formatter.value(self.low)
 
     @property
     def upper(self) -> Any:
-        return None if self.high == math.inf else self.scale.value(self.high)
+        return None if self.high == math.inf else self.formatter.value(self.high)
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
-        levels = self.scale.levels
-        named = self.mask & ~self.scale.pool
-        return tuple(levels.names[place] for place in _set_bits(named)) if levels else None
+        levels = self.formatter.levels
+        if levels is None:
+            return None
+        named = self.mask & ~self.formatter.pooled_bit
+        return tuple(levels.names[position] for position in _bit_positions(named))
 
     @property
     def rare(self) -> bool:
-        scale = self.scale
-        return bool(self.mask & scale.pool if scale.pool else scale.levels and self.missing)
+        if self.formatter.pooled_bit:
+            return bool(self.mask & self.formatter.pooled_bit)
+        return self.formatter.levels is not None and bool(self.missing)
 
     @property
     def is_only_missing(self) -> bool:
-        if self.scale.levels:
+        if self.formatter.levels:
             return not self.mask
         return self.low is not None and self.low >= self.high
 
     def __and__(self, other: "Condition") -> "Condition":
         low = self.low
-        high = min(self.high, other.high)
         if low is None or (other.low is not None and other.low > low):
             low = other.low
+        high = min(self.high, other.high)
         missing = self.missing and other.missing
-        return Condition(self.scale, low, high, self.mask & other.mask, missing)
+        return Condition(self.formatter, low, high, self.mask & other.mask, missing)
 
-    def _listed(self, mask: int, one: str, several: str, most: int | None) -> str:
-        scale = self.scale
+    def _membership_text(self, mask: int, max_levels: int | None, negated: bool = False) -> str:
+        """Write "= a" or "in {a, b}", or if `negated`, "!= a" or "not in {a, b}"."""
+        pooled_bit = self.formatter.pooled_bit
         count = mask.bit_count()
-        most = count if count - 1 == most else most
-        places = _set_bits(mask & scale.pool) + _set_bits(mask & ~scale.pool, most)
-        texts = [scale.level_texts[place] for place in places[:most]]
+        if count - 1 == max_levels:  # The last level is no longer than "… 1 more".
+            max_levels = count
+        positions = _bit_positions(mask & pooled_bit)
+        positions += _bit_positions(mask & ~pooled_bit, max_levels)
+        texts = [self.formatter.level_texts[position] for position in positions[:max_levels]]
         if count == 1:
-            return f"{one} {texts[0]}"
-        rest = [f"… {count - len(texts):,} more"] * (count > len(texts))
-        return f"{several} {{{', '.join(texts + rest)}}}"
+            return f"{'!=' if negated else '='} {texts[0]}"
+        if count > len(texts):
+            texts.append(f"… {count - len(texts):,} more")
+        return f"{'not in' if negated else 'in'} {{{', '.join(texts)}}}"
 
-    def _of_levels(self, most: int | None) -> tuple[str, bool]:
-        """The text, and whether it covers missing values already."""
-        scale = self.scale
-        mask = self.mask
-        name = scale.name
-        others = scale.all_levels ^ mask
-        at_most = scale.wording.at_most
-        known = "not missing" if mask & scale.pool else "known"
-        excepted = others & ~scale.pool
-        if not (others if self.missing else excepted):
-            return f"{name} is {known}", False
-        if scale.levels and scale.levels.ordered:
-            first = _set_bits(mask, 1)[0]
-            last = mask.bit_length() - 1
-            texts = scale.level_texts
-            if first == 0:
-                return f"{name} {at_most} {texts[last]}", False
-            if last == len(texts) - 1:
-                return f"{name} {scale.wording.above} {texts[first - 1]}", False
-            if first < last:
-                return f"{texts[first]} {at_most} {name} {at_most} {texts[last]}", False
-        elif self.missing and others.bit_count() <= mask.bit_count():
-            return f"{name} {self._listed(others, '!=', 'not in', most)}", True
-        elif others.bit_count() + 3 <= mask.bit_count():
-            return (
-                f"{name} is {known} and {self._listed(excepted, '!=', 'not in', most)}",
-                False,
-            )
-        return f"{name} {self._listed(mask, '=', 'in', most)}", False
+    def _level_range_text(self, max_levels: int | None) -> str:
+        """Write the range of ordered levels that pass."""
+        name = self.formatter.name
+        options = self.formatter.options
+        texts = self.formatter.level_texts
+        first = _bit_positions(self.mask, 1)[0]
+        last = self.mask.bit_length() - 1
+        if first == 0:
+            return f"{name} {options.at_most} {texts[last]}"
+        if last == len(texts) - 1:
+            return f"{name} {options.above} {texts[first - 1]}"
+        if first < last:
+            return f"{texts[first]} {options.at_most} {name} {options.at_most} {texts[last]}"
+        return f"{name} {self._membership_text(self.mask, max_levels)}"
 
-    def _of_numbers(self, exact: bool) -> str:
-        scale = self.scale
+    def _categorical_text(self, max_levels: int | None) -> tuple[str, bool]:
+        """Return the shortest text, and whether it already implies that missing values pass."""
+        formatter = self.formatter
+        name = formatter.name
+        passing = self.mask
+        failing = formatter.all_levels ^ passing
+        named_failing = failing & ~formatter.pooled_bit
+        is_known = f"{name} is {'not missing' if passing & formatter.pooled_bit else 'known'}"
+        if not (failing if self.missing else named_failing):
+            return is_known, False
+        if formatter.levels and formatter.levels.ordered:
+            return self._level_range_text(max_levels), False
+        if self.missing and failing.bit_count() <= passing.bit_count():
+            return f"{name} {self._membership_text(failing, max_levels, negated=True)}", True
+        if failing.bit_count() + 3 <= passing.bit_count():
+            exceptions = self._membership_text(named_failing, max_levels, negated=True)
+            return f"{is_known} and {exceptions}", False
+        return f"{name} {self._membership_text(passing, max_levels)}", False
+
+    def _interval_text(self, exact: bool) -> str:
+        formatter = self.formatter
+        name = formatter.name
         low = self.low
         high = self.high
-        text = scale.exact_text if exact else scale.text
-        if not exact and (low == BY_INFINITY or high == -BY_INFINITY):
-            return f"{scale.name} = {math.copysign(math.inf, high)}"
+        write = formatter.exact_text if exact else formatter.text
+        if not exact and (low == INFINITY_THRESHOLD or high == -INFINITY_THRESHOLD):
+            return f"{name} = {math.copysign(math.inf, high)}"
         if high == math.inf:
-            words = "is not missing" if low is None else f"{scale.wording.above} {text(low)}"
-            return f"{scale.name} {words}"
-        sign = "<" if high == BY_INFINITY and not exact else scale.wording.at_most
-        upper = f"{scale.name} {sign} {text(high)}"
-        return upper if low is None else f"{text(low)} < {upper}"
+            if low is None:
+                return f"{name} is not missing"
+            return f"{name} {formatter.options.above} {write(low)}"
+        sign = "<" if high == INFINITY_THRESHOLD and not exact else formatter.options.at_most
+        upper_bound = f"{name} {sign} {write(high)}"
+        return upper_bound if low is None else f"{write(low)} < {upper_bound}"
 
     def text(
         self,
@@ -139,27 +171,62 @@ class Condition:
         joined: bool = False,
         most_levels: int | None = None,
     ) -> str:
-        """In words. `exact` leaves thresholds unrounded; `joined` puts an 'or' in brackets."""
-        scale = self.scale
+        """Write the condition in words.
+
+        Parameters
+        ----------
+        show_missing : bool, default=True
+            Add "or missing" if missing values pass.
+        exact : bool, default=False
+            Leave thresholds unrounded.
+        joined : bool, default=False
+            Put a text that ends in "or missing" in brackets, so that "and" can join it to others.
+        most_levels : int, default=None
+            How many levels of a set to list. None lists as many as `str()` does.
+
+        Returns
+        -------
+        str
+            Such as `age <= 5.0 or missing`.
+        """
+        formatter = self.formatter
         if self.is_only_missing:
-            return f"{scale.name} is {scale.unknown}"
-        if scale.levels:
-            text, is_covered = self._of_levels(most_levels or scale.wording.most_levels)
+            return f"{formatter.name} is {formatter.missing_name}"
+        if formatter.levels:
+            max_levels = most_levels or formatter.options.most_levels
+            text, implies_missing = self._categorical_text(max_levels)
         else:
-            text = self._of_numbers(exact)
-            is_covered = False
-        if is_covered or not (self.missing and show_missing):
+            text = self._interval_text(exact)
+            implies_missing = False
+        if implies_missing or not (self.missing and show_missing):
             return text
-        return f"({text} or {scale.unknown})" if joined else f"{text} or {scale.unknown}"
+        text = f"{text} or {formatter.missing_name}"
+        return f"({text})" if joined else text
 
     def __repr__(self) -> str:
         return self.text()
 
 
-class Rule:
-    """A `Condition` for each feature that matters. Exactly the rows that meet all reach the node.
+def add_condition(by_feature: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
+    """Return a copy of `by_feature` in which `condition` has narrowed that of its feature."""
+    feature = condition.feature
+    if feature in by_feature:
+        condition = by_feature[feature] & condition
+        if condition.low is not None:
+            condition.formatter.keep_apart(condition.low, condition.high)
+    return {**by_feature, feature: condition}
 
-    It is a sequence of them. `str()` rounds the thresholds, and `text(exact=True)` does not.
+
+class Rule:
+    """A sequence of one `Condition` for each feature that decides whether a row reaches a node.
+
+    Exactly the rows that meet all of them reach the node. `str()` rounds the thresholds, and
+    `text(exact=True)` does not.
+
+    Attributes
+    ----------
+    conditions : tuple of Condition
+        The conditions, which indexing the rule gives too.
     """
 
     __slots__ = ("conditions",)
@@ -174,10 +241,23 @@ class Rule:
         return self.conditions[index]
 
     def text(self, exact: bool = False) -> str:
+        """Write the rule in words.
+
+        Parameters
+        ----------
+        exact : bool, default=False
+            Leave thresholds unrounded.
+
+        Returns
+        -------
+        str
+            The conditions joined by "and", or "always" if there are none.
+        """
         joined = len(self.conditions) > 1
-        texts = (
-            own.text(bool(own.scale.wording.show_missing), exact, joined) for own in self.conditions
-        )
+        texts = [
+            condition.text(bool(condition.formatter.options.show_missing), exact, joined)
+            for condition in self.conditions
+        ]
         return " and ".join(texts) or "always"
 
     def __repr__(self) -> str:

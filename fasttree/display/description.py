@@ -1,20 +1,24 @@
-"""A tree's nodes in words and colours, which text, DOT, HTML and Matplotlib all render."""
+"""Describe a tree's nodes in words and colours, for text, DOT, HTML and Matplotlib to render."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.display import colours
-from fasttree.display.conditions import Condition
+from fasttree.display.conditions import Condition, add_condition, to_bit_mask
 from fasttree.display.scales import Scale, Wording, name_feature
 from fasttree.display.words import counted, number_text, value_text, with_share
 from fasttree.model.model import Model
 from fasttree.model.tree_view import TreeView
 
-_MERGING_ERROR = 2.0**-44  # A split's shares are merged from its leaves', which rounds them.
+# An inner node's class shares are added up from its leaves', with this relative rounding error.
+_SHARE_TOLERANCE = 2.0**-44
+
+NodeIds = np.ndarray | list[int] | slice
 
 
 class Subject(NamedTuple):
@@ -25,14 +29,34 @@ class Subject(NamedTuple):
     criterion: str
 
 
-class Node(NamedTuple):
-    """A node that is shown. Ids are those of `tree_`.
+class Branch(NamedTuple):
+    """A child of a split, and the condition that sends a row to it."""
 
-    condition  of the branch that leads here; None at the root, whose `parent` is -1
-    answer     whether that branch is the yes to its parent's question
-    question   the condition of its own yes branch; None at a leaf
-    n_leaves   at and below it. If it `is_folded`, none of them is shown.
-    merged     by feature, the conditions from the root down to here
+    child: int
+    condition: Condition
+
+
+class ShownNode(NamedTuple):
+    """A node that is shown.
+
+    Attributes
+    ----------
+    id, parent : int
+        Its id in `tree_`, and its parent's. The root's parent is -1.
+    depth : int
+        0 at the root.
+    condition : Condition or None
+        The condition of the branch that leads here. None at the root.
+    answer : bool
+        Whether that branch answers yes to the parent's question.
+    question : Condition or None
+        The condition of this node's yes branch. None at a leaf.
+    n_leaves : int
+        The leaves at and below it.
+    is_folded : bool
+        Whether it has children that are not shown.
+    path_conditions : dict of int to Condition
+        By feature, the merged conditions from the root down to here.
     """
 
     id: int
@@ -43,225 +67,274 @@ class Node(NamedTuple):
     question: Condition | None
     n_leaves: int
     is_folded: bool
-    merged: dict[int, Condition]
+    path_conditions: dict[int, Condition]
+
+    @property
+    def is_terminal(self) -> bool:
+        """Whether nothing is shown below it: it is a leaf, or folded."""
+        return self.question is None or self.is_folded
+
+    @property
+    def folded_text(self) -> str:
+        """What a folded node says in place of its children."""
+        return f"{self.n_leaves:,} leaves below"
 
 
 def path_to(view: TreeView, leaf: int) -> list[int]:
-    """The nodes from the root to `leaf`. In preorder, a left subtree ends at the right child."""
+    """Return the ids of the nodes from the root to `leaf`."""
     path = [0]
-    rights = view.children_right
-    while path[-1] != leaf:
-        right = rights.item(path[-1])
-        path.append(right if leaf >= right else path[-1] + 1)
+    right_children = view.children_right
+    while (node := path[-1]) != leaf:
+        # Ids are in preorder: the left child follows its parent, and the right one its subtree.
+        right = right_children.item(node)
+        path.append(right if leaf >= right else node + 1)
     return path
 
 
-def depth_within(view: TreeView, most_nodes: int) -> int:
-    """The greatest depth down to which the tree has at most `most_nodes`."""
+def depth_within(view: TreeView, max_nodes: int) -> int:
+    """Return the greatest depth down to which the tree has at most `max_nodes` nodes."""
     totals = np.bincount(view.compute_node_depths() - 1).cumsum()
-    return int(totals.searchsorted(most_nodes, side="right")) - 1
+    return int(totals.searchsorted(max_nodes, side="right")) - 1
 
 
-def _check_count(argument: str, names: Any, count: int, things: str) -> None:
+def _check_names(argument: str, names: Any, count: int, things: str) -> None:
     if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != count:
         raise ValueError(f"{argument} must hold a name for each of the {count} {things}.")
 
 
 class Description:
-    """The words for one tree. Trees of a forest may share their `scales`."""
+    """The conditions, predictions and colours of one tree's nodes.
+
+    Parameters
+    ----------
+    tree : Subject
+        The tree to describe.
+    options : Wording
+        How names and numbers are written.
+    formatters : dict of int to Scale, default=None
+        A cache by feature, which the trees of a forest may share.
+    """
 
     def __init__(
-        self, subject: Subject, wording: Wording, scales: dict[int, Scale] | None = None
+        self,
+        tree: Subject,
+        options: Wording,
+        formatters: dict[int, Scale] | None = None,
     ) -> None:
-        self.model, self.view, self.criterion = subject
-        self.wording = wording
-        self._scales = {} if scales is None else scales
+        self.model = tree.model
+        self.view = tree.view
+        self.criterion = tree.criterion
+        self.options = options
+        self._formatters = {} if formatters is None else formatters
         self._given_names = None
-        if (names := wording.feature_names) is not None:
-            _check_count("feature_names", names, self.view.n_features, "features")
+        if (names := options.feature_names) is not None:
+            _check_names("feature_names", names, self.view.n_features, "features")
             self._given_names = list(names)
 
-    # ---- Questions
+    # ---- Conditions
 
-    def scale(self, feature: int) -> Scale:
-        if feature not in self._scales:
+    def _formatter(self, feature: int) -> Scale:
+        if feature not in self._formatters:
             schema = self.model.schema
-            label = name_feature(schema, feature, self.wording.unnamed)
             if self._given_names:
                 label = self._given_names[feature]
-            self._scales[feature] = Scale(feature, label, schema[feature], self.wording)
-        return self._scales[feature]
+            else:
+                label = name_feature(schema, feature, self.options.unnamed)
+            formatter = Scale(feature, label, schema[feature], self.options)
+            self._formatters[feature] = formatter
+        return self._formatters[feature]
 
-    def branches(self, node: int) -> list[tuple[int, Condition]]:
-        """A split's children and their conditions. The first, the yes, is the simpler to ask."""
+    def _branches(self, node: int) -> tuple[Branch, Branch]:
+        """Return a split's yes and no branches. The yes is the one with the simpler condition."""
         view = self.view
-        scale = self.scale(view.feature.item(node))
+        formatter = self._formatter(view.feature.item(node))
         threshold = view.threshold.item(node)
         missing_left = bool(view.missing_go_to_left.item(node))
-        if scale.levels is None:
-            left = Condition(scale, None, threshold, 0, missing_left)
-            right = Condition(scale, threshold, math.inf, 0, not missing_left)
-            is_swapped = threshold == math.inf
+        if formatter.levels is None:
+            left = Condition(formatter, None, threshold, 0, missing_left)
+            right = Condition(formatter, threshold, math.inf, 0, not missing_left)
+            right_is_simpler = threshold == math.inf  # Only missing values go right.
         else:
-            n_levels = scale.levels.n_numbers
-            by_level = math.isnan(threshold)
-            sides = (
-                view.levels_go_to_left(node, n_levels)
-                if by_level
-                else np.arange(n_levels) <= threshold
-            )
-            mask = int.from_bytes(np.packbits(sides, bitorder="little").tobytes(), "little")
-            left = Condition(scale, None, math.inf, mask, missing_left)
-            right = Condition(scale, None, math.inf, scale.all_levels ^ mask, not missing_left)
-            is_longer = 2 * mask.bit_count() + missing_left > n_levels
-            is_swapped = is_longer if by_level else not right.mask
-        pairs = [(node + 1, left), (view.children_right.item(node), right)]
-        return pairs[::-1] if is_swapped else pairs
+            n_levels = formatter.levels.n_numbers
+            if math.isnan(threshold):  # Unordered levels.
+                left_mask = to_bit_mask(view.levels_go_to_left(node, n_levels))
+                right_is_simpler = 2 * left_mask.bit_count() + missing_left > n_levels
+            else:
+                left_mask = to_bit_mask(np.arange(n_levels) <= threshold)
+                right_is_simpler = left_mask == formatter.all_levels
+            right_mask = formatter.all_levels ^ left_mask
+            left = Condition(formatter, None, math.inf, left_mask, missing_left)
+            right = Condition(formatter, None, math.inf, right_mask, not missing_left)
+        left_branch = Branch(node + 1, left)
+        right_branch = Branch(view.children_right.item(node), right)
+        return (right_branch, left_branch) if right_is_simpler else (left_branch, right_branch)
 
-    def walk(self, max_depth: int | None = None, opened: Collection[int] = ()) -> list[Node]:
-        """The nodes down to `max_depth` and the children of those `opened`, each yes first."""
+    def conditions_along(self, path: list[int]) -> list[Condition]:
+        """Return the condition of each branch along a path of node ids."""
+        conditions = []
+        for parent, child in pairwise(path):
+            yes, no = self._branches(parent)
+            conditions.append(yes.condition if yes.child == child else no.condition)
+        return conditions
+
+    def shown_nodes(
+        self, max_depth: int | None = None, unfolded: Collection[int] = ()
+    ) -> list[ShownNode]:
+        """List the nodes down to `max_depth`, and the children of the `unfolded` nodes.
+
+        They come in preorder, with each yes branch before its no branch.
+        """
         nodes = []
-        rights = self.view.children_right
+        right_children = self.view.children_right
+        # `end` is the id after the last one in the node's subtree.
         stack: list[Any] = [(0, -1, 0, None, True, self.view.node_count, {})]
         while stack:
             node, parent, depth, condition, answer, end, merged = stack.pop()
             question = None
             is_folded = False
-            if (right := rights.item(node)) >= 0:
-                yes, no = self.branches(node)
-                question = yes[1]
-                is_folded = max_depth is not None and depth >= max_depth and node not in opened
-                for child, own in (no, yes):
-                    # Even if folded, since merging keeps the question's threshold apart.
-                    below = merge(merged, own)
-                    last = end if child == right else right
+            if (right := right_children.item(node)) >= 0:
+                yes, no = self._branches(node)
+                question = yes.condition
+                is_folded = max_depth is not None and depth >= max_depth and node not in unfolded
+                for (child, to_child), is_yes in ((no, False), (yes, True)):
+                    # A folded node needs this too: it keeps the threshold of the node's question
+                    # from reading like one above it.
+                    narrowed = add_condition(merged, to_child)
+                    child_end = end if child == right else right
                     if not is_folded:
-                        stack.append((child, node, depth + 1, own, own is question, last, below))
+                        stack.append(
+                            (child, node, depth + 1, to_child, is_yes, child_end, narrowed)
+                        )
             n_leaves = (end - node + 1) // 2
             nodes.append(
-                Node(node, parent, depth, condition, answer, question, n_leaves, is_folded, merged)
+                ShownNode(
+                    node, parent, depth, condition, answer, question, n_leaves, is_folded, merged
+                )
             )
         return nodes
 
     @cached_property
-    def _learned_missing(self) -> set[int]:
-        """The features on which missing values somewhere leave the side that is their default."""
+    def _features_with_learned_missing(self) -> set[int]:
+        """The features on which some split does not send missing values to its larger child."""
         view = self.view
         splits = np.flatnonzero(view.children_right >= 0)
-        left, right = view.n_node_samples[[splits + 1, view.children_right[splits]]]
-        is_learned = (view.missing_go_to_left[splits] != 0) != (left > right)
+        n_left = view.n_node_samples[splits + 1]
+        n_right = view.n_node_samples[view.children_right[splits]]
+        missing_left = view.missing_go_to_left[splits] != 0
+        is_learned = missing_left != (n_left > n_right)
         return set(view.feature[splits[is_learned]].tolist())
 
-    def marks_missing(self, node: Node) -> bool:
-        """Whether the branch to `node` is to say that missing values take it."""
+    def marks_missing(self, node: ShownNode) -> bool:
+        """Return whether the branch to `node` should say that missing values take it."""
         condition = node.condition
-        setting = self.wording.show_missing
         if condition is None or not condition.missing or condition.is_only_missing:
             return False
-        if setting != "auto":
-            return bool(setting)
-        levels = condition.scale.levels  # Nobody expects a missing value to be in a listed set.
-        is_surprise = levels is not None and not levels.ordered and node.answer
-        return is_surprise or condition.feature in self._learned_missing
+        if self.options.show_missing != "auto":
+            return bool(self.options.show_missing)
+        levels = condition.formatter.levels
+        if levels is not None and not levels.ordered and node.answer:
+            return True  # Nobody expects a missing value to be in a listed set.
+        return condition.feature in self._features_with_learned_missing
 
-    def branch_text(self, node: Node) -> str:
+    def branch_text(self, node: ShownNode) -> str:
+        """Write the condition of the branch that leads to `node`."""
         return node.condition.text(self.marks_missing(node)) if node.condition else "all rows"
 
     # ---- Predictions
 
     @cached_property
     def class_names(self) -> list[list[str]]:
-        """For each output of a classifier."""
-        given = self.wording.class_names
-        names = self.model.classes
-        if isinstance(given, bool | np.bool_) and given:
-            return [[f"y[{number}]" for number in range(len(own))] for own in names]
-        if names and given is not None and not isinstance(given, bool | np.bool_):
-            if len(names) > 1:
-                _check_count("class_names", given, len(names), "outputs, as a list of its classes")
-            wanted = names
-            names = [given] if len(names) == 1 else list(given)
-            for own, classes in zip(names, wanted, strict=True):
-                _check_count("class_names", own, len(classes), "classes")
-        return [list(map(self.wording.name, own)) for own in names]
+        """The names of each output's classes. Empty for a regressor."""
+        given = self.options.class_names
+        classes = self.model.classes
+        is_flag = isinstance(given, bool | np.bool_)
+        if is_flag and given:
+            return [[f"y[{number}]" for number in range(len(labels))] for labels in classes]
+        by_output: Any = classes
+        if classes and given is not None and not is_flag:
+            if len(classes) > 1:
+                things = "outputs, as a list of its classes"
+                _check_names("class_names", given, len(classes), things)
+            by_output = [given] if len(classes) == 1 else list(given)
+            for names, labels in zip(by_output, classes, strict=True):
+                _check_names("class_names", names, len(labels), "classes")
+        return [list(map(self.options.name_text, names)) for names in by_output]
 
-    def winners(self, nodes: Any) -> np.ndarray:
-        """(len(nodes), n_outputs) each node's class. A tie goes to the first, as after `prune`."""
+    def _class_numbers(self, nodes: NodeIds) -> np.ndarray:
+        """Return (n_nodes, n_outputs) predicted classes. The first wins a tie, as in `prune`."""
         shares = self.view.value[nodes]
         is_split = self.view.children_right[nodes] >= 0
-        least = shares.max(axis=2) * (1 - _MERGING_ERROR * is_split)[:, None]
-        return (shares >= least[:, :, None]).argmax(axis=2)
+        tolerance = np.where(is_split, _SHARE_TOLERANCE, 0.0)
+        min_winning_share = shares.max(axis=2) * (1 - tolerance)[:, None]
+        return (shares >= min_winning_share[:, :, None]).argmax(axis=2)
 
     @cached_property
-    def _all_winners(self) -> np.ndarray:
-        return self.winners(slice(None))
+    def _all_class_numbers(self) -> np.ndarray:
+        return self._class_numbers(slice(None))
 
-    def predictions(self, nodes: Any) -> np.ndarray:
-        """(len(nodes),) or (len(nodes), n_outputs) classes or values, as `predict` gives them."""
+    def predictions(self, nodes: NodeIds) -> np.ndarray:
+        """Return (n_nodes,) or (n_nodes, n_outputs) classes or values, as `predict` does."""
         classes = self.model.classes
         if not classes:
             values = self.view.value[nodes, :, 0]
             return values[:, 0] if self.view.n_outputs == 1 else values
-        labels = [own[won] for own, won in zip(classes, self.winners(nodes).T, strict=True)]
-        return labels[0] if len(labels) == 1 else np.stack(labels, axis=1, dtype=object)
+        numbers = self._class_numbers(nodes)
+        columns = [labels[numbers[:, output]] for output, labels in enumerate(classes)]
+        return columns[0] if len(columns) == 1 else np.stack(columns, axis=1, dtype=object)
 
     def prediction_texts(self, node: int) -> list[str]:
-        """For each output."""
-        if names := self.class_names:
-            return [own[self._all_winners.item(node, output)] for output, own in enumerate(names)]
-        wording = self.wording
+        """Write a node's prediction for each output."""
+        if self.class_names:
+            return [
+                names[self._all_class_numbers.item(node, output)]
+                for output, names in enumerate(self.class_names)
+            ]
+        options = self.options
         values = self.view.value[node, :, 0].tolist()
-        if wording.digits:
+        if options.digits:
             return list(map(value_text, values))
-        return [number_text(own, wording.decimals, wording.padded) for own in values]
+        return [number_text(value, options.decimals, options.padded) for value in values]
 
     def prediction_text(self, node: int) -> str:
+        """Write a node's prediction, as a list if there are several outputs."""
         texts = self.prediction_texts(node)
         return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
 
     def shares(self, node: int) -> list[list[float]]:
-        """For each output of a classifier, its classes' shares."""
+        """Return a node's class shares for each output of a classifier."""
+        padded = self.view.value[node].tolist()
         counts = self.model.output_spec.class_counts
-        return [own[:n] for own, n in zip(self.view.value[node].tolist(), counts, strict=True)]
+        return [shares[:n_classes] for shares, n_classes in zip(padded, counts, strict=True)]
 
-    def outcome_text(self, node: int) -> str:
-        """The prediction, and for one output of classes its share."""
+    def prediction_with_share(self, node: int) -> str:
+        """Write a node's prediction, with its share for a classifier of one output."""
         text = self.prediction_text(node)
         return with_share(text, max(self.shares(node)[0])) if len(self.model.classes) == 1 else text
 
-    def size_text(self, node: Node) -> str:
+    def size_text(self, node: ShownNode) -> str:
+        """Write a node's number of rows and, if it is folded, of leaves."""
         rows = counted(self.view.n_node_samples.item(node.id), "row")
-        return f"{rows}, {folded_text(node)}" if node.is_folded else rows
+        return f"{rows}, {node.folded_text}" if node.is_folded else rows
 
-    def fills(self, nodes: list[Node]) -> list[str]:
-        """By class, paler where it leads by less; by value; with several outputs by impurity."""
+    def fill_colours(self, nodes: list[ShownNode]) -> list[str]:
+        """Colour nodes by class, by value or, if there are several outputs, by impurity.
+
+        A class's colour is paler where it leads the second class by less.
+        """
         view = self.view
         ids = [node.id for node in nodes]
         if len(self.model.classes) != 1:
             values = view.value[ids, 0, 0] if view.n_outputs == 1 else -view.impurity[ids]
             values = np.nan_to_num(values)
             return colours.value_colours(values, values.min(), values.max())
-        palette = colours.class_colours(view.max_n_classes)
-        second, first = np.sort(np.pad(view.value[ids, 0], ((0, 0), (1, 0))))[:, -2:].T
+        # A column of zeros stands in for the second class where there is only one.
+        sorted_shares = np.sort(np.pad(view.value[ids, 0], ((0, 0), (1, 0))))
+        first = sorted_shares[:, -1]
+        second = sorted_shares[:, -2]
         strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
-        winners = self.winners(ids)[:, 0].tolist()
-        return [colours.tint(palette[own], s) for own, s in zip(winners, strengths, strict=True)]
-
-    def steps(self, path: list[int]) -> Iterator[Condition]:
-        """The condition of each branch along a path."""
-        for place, child in enumerate(path[1:]):
-            yield dict(self.branches(path[place]))[child]
-
-
-def merge(merged: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
-    """A copy of `merged` that `condition` has narrowed."""
-    feature = condition.scale.feature
-    if feature in merged:
-        condition = merged[feature] & condition
-        if condition.low is not None:
-            condition.scale.keep_apart(condition.low, condition.high)
-    return {**merged, feature: condition}
-
-
-def folded_text(node: Node) -> str:
-    return f"{node.n_leaves:,} leaves below"
+        palette = colours.class_colours(view.max_n_classes)
+        numbers = self._class_numbers(ids)[:, 0].tolist()
+        return [
+            colours.tint(palette[number], strength)
+            for number, strength in zip(numbers, strengths, strict=True)
+        ]

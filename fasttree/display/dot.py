@@ -1,4 +1,4 @@
-"""A tree in Graphviz's DOT language."""
+"""Write a tree in Graphviz's DOT language."""
 
 import html
 from collections import defaultdict
@@ -6,13 +6,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from fasttree.display import colours
-from fasttree.display.boxes import Contents, box_lines, branch_label
+from fasttree.display.boxes import BoxContents, box_lines, branch_label
 from fasttree.display.description import Description
 from fasttree.display.words import printable
 
 
-class Look(NamedTuple):
-    """As in scikit-learn's arguments of these names."""
+class DotStyle(NamedTuple):
+    """How the graph looks, as in scikit-learn's arguments of these names."""
 
     filled: bool = False
     leaves_parallel: bool = False
@@ -22,51 +22,65 @@ class Look(NamedTuple):
     fontname: str = "helvetica"
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _label(lines: list[str], as_markup: bool) -> str:
-    """Graphviz reads entities and backslash codes in both kinds of label."""
-    if as_markup:
-        # It takes a closing bracket in markup for the end of a CDATA section.
+def _label(lines: list[str], html_like: bool) -> str:
+    # Graphviz interprets entities and backslash codes in both kinds of label.
+    if html_like:
+        # Graphviz would take a closing bracket for the end of a CDATA section.
         text = "<br/>".join(map(html.escape, lines)).replace("]", "&#93;")
         return "<" + text.replace("\\", "\\\\") + ">"
-    return _quoted("\n".join(lines).replace("&", "&amp;")).replace("\n", "\\n")
+    return _quote("\n".join(lines).replace("&", "&amp;")).replace("\n", "\\n")
 
 
-def dot_text(
-    tree: Description, max_depth: int | None, path: Collection[int], contents: Contents, look: Look
-) -> str:
-    """`path` holds the nodes to highlight."""
-    font = _quoted(printable(look.fontname))
-    nodes = tree.walk(max_depth, path)
-    styles = ["filled"] * bool(look.filled) + ["rounded"] * bool(look.rounded)
-    style = f', style="{", ".join(styles)}"' if styles else ""
+def _style_attribute(style: DotStyle, dashed: bool = False) -> str:
+    flags = {"filled": style.filled, "rounded": style.rounded, "dashed": dashed}
+    names = [name for name, is_set in flags.items() if is_set]
+    return f', style="{", ".join(names)}"' if names else ""
+
+
+def _header(style: DotStyle) -> list[str]:
+    font = _quote(printable(style.fontname))
     lines = [
         "digraph Tree {",
-        f"node [shape=box{style}, fontname={font}] ;",
+        f"node [shape=box{_style_attribute(style)}, fontname={font}] ;",
         f"edge [fontname={font}, fontsize=11] ;",
         "graph [ordering=out] ;",
     ]
-    if look.leaves_parallel:
+    if style.leaves_parallel:
         lines.append("graph [ranksep=equally, splines=polyline] ;")
-    if look.rotate:
+    if style.rotate:
         lines.append("rankdir=LR ;")
-    fills = tree.fills(nodes) if look.filled else [""] * len(nodes)
-    ranks = defaultdict(list)
+    return lines
+
+
+def dot_text(
+    tree: Description,
+    max_depth: int | None,
+    highlighted: Collection[int],
+    contents: BoxContents,
+    style: DotStyle,
+) -> str:
+    """Write the nodes down to `max_depth`, and the `highlighted` ones at any depth."""
+    lines = _header(style)
+    nodes = tree.shown_nodes(max_depth, highlighted)
+    fills = tree.fill_colours(nodes) if style.filled else [""] * len(nodes)
+    ids_by_rank = defaultdict(list)  # All terminal nodes share the rank -1.
     for node, fill in zip(nodes, fills, strict=True):
-        marks = f', color="{colours.HIGHLIGHT}", penwidth=3' if node.id in path else ""
-        own = f"label={_label(box_lines(tree, node, contents), look.special_characters)}{marks}"
+        highlight = f', color="{colours.HIGHLIGHT}", penwidth=3' if node.id in highlighted else ""
+        label = _label(box_lines(tree, node, contents), style.special_characters)
+        attributes = f"label={label}{highlight}"
         if fill:
-            own += f', fillcolor="{fill}", fontcolor="{colours.ink(fill)}"'
+            attributes += f', fillcolor="{fill}", fontcolor="{colours.text_colour(fill)}"'
         if node.is_folded:
-            own += f', style="{", ".join([*styles, "dashed"])}"'
-        lines.append(f"{node.id} [{own}] ;")
+            attributes += _style_attribute(style, dashed=True)
+        lines.append(f"{node.id} [{attributes}] ;")
         if node.depth:
-            label = branch_label(tree, node)
-            lines.append(f'{node.parent} -> {node.id} [label=" {label} "{marks}] ;')
-        ranks[-1 if node.is_folded or node.question is None else node.depth].append(str(node.id))
-    if look.leaves_parallel:
-        lines += [f"{{rank=same ; {'; '.join(own)}}} ;" for own in ranks.values()]
+            answer = branch_label(tree, node)
+            lines.append(f'{node.parent} -> {node.id} [label=" {answer} "{highlight}] ;')
+        ids_by_rank[-1 if node.is_terminal else node.depth].append(str(node.id))
+    if style.leaves_parallel:
+        lines += [f"{{rank=same ; {'; '.join(ids)}}} ;" for ids in ids_by_rank.values()]
     return "\n".join([*lines, "}"])

@@ -1,11 +1,13 @@
-"""A tree as text and as DOT, with scikit-learn's arguments."""
+"""`export_text` and `export_graphviz`, and the argument checks that `plot_tree` shares."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from os import PathLike
+from typing import Any, TextIO
 
-from fasttree.display.boxes import IN_BOXES, Contents
+from fasttree.display.boxes import BoxContents
 from fasttree.display.description import Description
-from fasttree.display.dot import Look, dot_text
+from fasttree.display.dot import DotStyle, dot_text
 from fasttree.display.output import deliver
 from fasttree.display.scales import Wording
 from fasttree.display.text import scikit_learn_text
@@ -13,37 +15,46 @@ from fasttree.estimators.reading import Reading, check_depth
 from fasttree.training.params import check_choice, check_count
 
 
-def describe(decision_tree: Any, wording: Wording) -> Description:
-    """The words for a fitted tree, or an error that says what to pass in its place."""
+def describe(decision_tree: Any, options: Wording) -> Description:
+    """Describe a fitted tree, or raise an error that says what to pass in its place."""
     if not isinstance(decision_tree, Reading):
         raise TypeError(
             f"decision_tree must be a fitted fasttree tree, not a {type(decision_tree).__name__}. "
             "Pass a Pipeline's last step, and a scikit-learn tree through fasttree.from_sklearn."
         )
-    return Description(decision_tree._subject(), wording)
+    return Description(decision_tree._subject(), options)
 
 
-def box_wording(
-    feature_names: Any, class_names: Any, precision: Any, show_missing: bool | str
+def highlighted_nodes(decision_tree: Any, highlight: Any) -> set[int]:
+    """Return the ids of the nodes that a row passes, given the row or its explanation."""
+    return decision_tree._path_of(highlight)
+
+
+def box_text_options(
+    feature_names: Sequence[Any] | None, class_names: Any, precision: int, show_missing: bool | str
 ) -> Wording:
-    return replace(
-        IN_BOXES,
+    """Check the arguments that say how names and numbers are written in a drawing's boxes."""
+    return Wording(
         feature_names=feature_names,
         class_names=class_names,
         decimals=check_count("precision", precision, 0),
+        digits=0,
+        most_levels=6,
+        max_name_length=80,
         show_missing=show_missing,
     )
 
 
-def box_contents(label: str, impurity: bool, node_ids: bool, proportion: bool) -> Contents:
+def box_contents(label: str, impurity: bool, node_ids: bool, proportion: bool) -> BoxContents:
+    """Check the arguments that say what a drawing's boxes show."""
     check_choice("label", label, ("all", "root", "none"))
-    return Contents(label, impurity, node_ids, proportion)
+    return BoxContents(label, impurity, node_ids, proportion)
 
 
 def export_text(
     decision_tree: Any,
     *,
-    feature_names: Any = None,
+    feature_names: Sequence[Any] | None = None,
     class_names: Any = None,
     max_depth: int | None = 10,
     spacing: int = 3,
@@ -51,21 +62,37 @@ def export_text(
     show_weights: bool = False,
     show_missing: bool | str = "auto",
 ) -> str:
-    """A fitted tree's questions and leaves, as indented lines.
+    """Write a fitted tree's conditions and leaves as indented lines.
 
-    feature_names  in place of the names that the tree was fitted with
-    class_names    in place of `classes_`, in their order; a list for each of several outputs
-    max_depth      of the last questions shown, with the root's at 0; None for all
-    spacing        the width of a level's indent
-    decimals       of numbers. A threshold gets more if it would read as 0, be off by over 5%,
-                   or read like another on its path.
-    show_weights   adds the weight of each class to a classifier's leaves
-    show_missing   marks the branch that missing values take. "auto" does so for the features on
-                   which they do not simply follow the branch with more samples.
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted fasttree tree. Of a forest, pass one tree, such as `forest[0]`.
+    feature_names : sequence of str, default=None
+        Names to use in place of those that the tree was fitted with.
+    class_names : sequence of str, default=None
+        Names to use in place of `classes_`, in their order. For several outputs, a list for each.
+    max_depth : int or None, default=10
+        The depth of the last splits that are shown, with the root at 0. None shows all.
+    spacing : int, default=3
+        The width of each step of indentation.
+    decimals : int, default=2
+        The decimals of numbers. A threshold gets more if it would read as 0, be off by over 5%,
+        or read like another on its path.
+    show_weights : bool, default=False
+        Add the weight of each class to a classifier's leaves.
+    show_missing : bool or "auto", default="auto"
+        Mark the branch that missing values take. "auto" marks it for the features on which they
+        do not simply follow the branch with more samples.
+
+    Returns
+    -------
+    str
+        A line for each branch and each leaf, laid out as by scikit-learn's `export_text`.
     """
-    wording = Wording(
-        feature_names,
-        class_names,
+    options = Wording(
+        feature_names=feature_names,
+        class_names=class_names,
         decimals=check_count("decimals", decimals, 0),
         digits=0,
         padded=True,
@@ -73,17 +100,17 @@ def export_text(
         above="> ",
         show_missing=show_missing,
     )
-    tree = describe(decision_tree, wording)
+    tree = describe(decision_tree, options)
     spacing = check_count("spacing", spacing, 1)
     return scikit_learn_text(tree, check_depth(max_depth), spacing, show_weights)
 
 
 def export_graphviz(
     decision_tree: Any,
-    out_file: Any = None,
+    out_file: str | PathLike[str] | TextIO | None = None,
     *,
     max_depth: int | None = None,
-    feature_names: Any = None,
+    feature_names: Sequence[Any] | None = None,
     class_names: Any = None,
     label: str = "all",
     filled: bool = False,
@@ -99,20 +126,56 @@ def export_graphviz(
     show_missing: bool | str = "auto",
     highlight: Any = None,
 ) -> str | None:
-    """A fitted tree in Graphviz's DOT language: returned, or written to `out_file`.
+    """Write a fitted tree in Graphviz's DOT language.
 
-    out_file            a path or an open text file
-    max_depth           of the deepest boxes, which say how many leaves they fold; None for all
-    leaves_parallel     puts all leaves on one level
-    rotate              grows the tree from left to right
-    special_characters  writes HTML-like labels, with a true sign for <=
-    fontname            for all text
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted fasttree tree. Of a forest, pass one tree, such as `forest[0]`.
+    out_file : path or open text file, default=None
+        Where to write. None returns the text.
+    max_depth : int, default=None
+        The depth of the deepest boxes, which say how many leaves lie below. None shows all.
+    feature_names, class_names : sequence of str, default=None
+        As in `plot_tree`.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes name their figures, as in "samples = 4".
+    filled : bool, default=False
+        Colour the boxes, as in `plot_tree`.
+    leaves_parallel : bool, default=False
+        Line up all leaves at the far end of the drawing.
+    impurity : bool, default=True
+        Show each node's impurity.
+    node_ids : bool, default=False
+        Show each node's id in `tree_`.
+    proportion : bool, default=False
+        Show shares in place of counts.
+    rotate : bool, default=False
+        Draw the tree from left to right.
+    rounded : bool, default=False
+        Round the corners of the boxes.
+    special_characters : bool, default=False
+        Write HTML-like labels, with ≤ in place of <=.
+    precision : int, default=3
+        The decimals of numbers. A threshold gets more where these would mislead.
+    fontname : str, default="helvetica"
+        The font of all text.
+    show_missing : bool or "auto", default="auto"
+        As in `export_text`.
+    highlight : row or explanation, default=None
+        Mark the path of this row, even below `max_depth`.
 
-    The other arguments are those of `plot_tree`.
+    Returns
+    -------
+    str or None
+        The DOT text, or None if it was written to `out_file`.
     """
-    wording = box_wording(feature_names, class_names, precision, show_missing)
-    tree = describe(decision_tree, replace(wording, at_most="≤") if special_characters else wording)
+    options = box_text_options(feature_names, class_names, precision, show_missing)
+    if special_characters:
+        options = replace(options, at_most="≤")
+    tree = describe(decision_tree, options)
     contents = box_contents(label, impurity, node_ids, proportion)
-    look = Look(filled, leaves_parallel, rotate, rounded, special_characters, fontname)
-    path = decision_tree._path_of(highlight)
-    return deliver(dot_text(tree, check_depth(max_depth), path, contents, look), out_file)
+    style = DotStyle(filled, leaves_parallel, rotate, rounded, special_characters, fontname)
+    highlighted = highlighted_nodes(decision_tree, highlight)
+    text = dot_text(tree, check_depth(max_depth), highlighted, contents, style)
+    return deliver(text, out_file)

@@ -1,23 +1,24 @@
-"""A tree as HTML with folding nodes: a fragment for notebooks, or a self-contained page."""
+"""Write a tree as HTML with folding nodes: a fragment for notebooks, or a self-contained page."""
 
 import base64
 import hashlib
 from collections.abc import Collection
 
 from fasttree.display import colours
-from fasttree.display.description import Description, Node, depth_within
+from fasttree.display.description import Description, ShownNode, depth_within
 from fasttree.display.scales import Wording
-from fasttree.display.tables import NO_MATH, as_html
+from fasttree.display.tables import NO_MATH_CLASSES, escape_html
 from fasttree.display.words import counted, number_text
 
-IN_NOTEBOOKS = Wording(most_levels=8, longest_name=80)
-_MOST_NODES_IN_NOTEBOOKS = 255
-_MOST_NODES_IN_PAGES = 50_000
-_MOST_NODES_OPEN = 31
-_MOST_DEPTH = 400  # Browsers flatten elements that are nested more than 512 deep.
-_MOST_CLASSES_IN_BAR = 5
+IN_NOTEBOOKS = Wording(most_levels=8, max_name_length=80)
+_MAX_NOTEBOOK_NODES = 255
+_MAX_PAGE_NODES = 50_000
+_MAX_UNFOLDED_NODES = 31
+_MAX_DEPTH = 400  # Browsers flatten elements that are nested more than 512 deep.
+_MAX_CLASSES_IN_BAR = 5
 
-# Every rule is under the one class, and text takes the colour of the page around it.
+# Every selector begins with the tree's class, written as &, so the rest of a notebook is left
+# alone. Text takes the colour of the page around it.
 _STYLE = (
     """<style>
 & {font:13px/1.5 system-ui,sans-serif;overflow-x:auto;text-align:left}
@@ -64,70 +65,81 @@ body>.fasttree-tree {{overflow:visible}}</style>
 """
 
 
-def _bar(shares: list[float], palette: list[str]) -> str:
-    """The largest classes side by side, and the rest in grey."""
+def _share_bar(shares: list[float], palette: list[str]) -> str:
+    """Return a bar with the largest classes side by side, and the rest in grey."""
+    largest = sorted(range(len(shares)), key=lambda number: -shares[number])[:_MAX_CLASSES_IN_BAR]
     stops = []
-    reached = 0.0
-    for own in sorted(range(len(shares)), key=lambda i: -shares[i])[:_MOST_CLASSES_IN_BAR]:
-        if shares[own]:
-            reached += shares[own]
-            stops.append(f"{palette[own]} 0 {reached:.0%}")
+    total = 0.0
+    for number in largest:
+        if shares[number]:
+            total += shares[number]
+            stops.append(f"{palette[number]} 0 {total:.0%}")
     gradient = f"linear-gradient(90deg,{','.join(stops)},#8884 0)"
     return f'<span class="ft-bar" style="background:{gradient}"></span>'
 
 
-def _row(tree: Description, node: Node, fill: str, palette: list[str]) -> str:
-    bar = _bar(tree.shares(node.id)[0], palette) if palette else ""
+def _node_line(tree: Description, node: ShownNode, fill: str, palette: list[str]) -> str:
+    """Return a node's condition, prediction, class shares and size."""
+    bar = _share_bar(tree.shares(node.id)[0], palette) if palette else ""
     return (
-        f"<b>{as_html(tree.branch_text(node))}</b> "
-        f'<span class="ft-says" style="background:{fill};color:{colours.ink(fill)}">'
-        f"{as_html(tree.outcome_text(node.id))}</span> "
+        f"<b>{escape_html(tree.branch_text(node))}</b> "
+        f'<span class="ft-says" style="background:{fill};color:{colours.text_colour(fill)}">'
+        f"{escape_html(tree.prediction_with_share(node.id))}</span> "
         f"{bar}<small>{tree.size_text(node)}</small>"
     )
 
 
-def _fragment(tree: Description, title: str, max_depth: int, path: Collection[int]) -> str:
+def _node_attributes(tree: Description, node: int, is_highlighted: bool) -> str:
+    classes = "ft-row ft-path" if is_highlighted else "ft-row"
+    impurity = number_text(tree.view.impurity.item(node))
+    return f'class="{classes}" title="node {node}, {tree.criterion} = {impurity}"'
+
+
+def _fragment(tree: Description, title: str, max_depth: int, highlighted: Collection[int]) -> str:
+    """Return the tree as nested <details> elements."""
     view = tree.view
-    nodes = tree.walk(min(max_depth, _MOST_DEPTH), set(sorted(path)[:_MOST_DEPTH]))
-    open_depth = depth_within(view, _MOST_NODES_OPEN)
+    max_depth = min(max_depth, _MAX_DEPTH)
+    nodes = tree.shown_nodes(max_depth, set(sorted(highlighted)[:_MAX_DEPTH]))
+    unfolded_depth = depth_within(view, _MAX_UNFOLDED_NODES)
     palette = colours.class_colours(view.max_n_classes) if len(tree.model.classes) == 1 else []
     size = f"{counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}"
     if any(node.is_folded for node in nodes):
-        size += f", shown to depth {min(max_depth, _MOST_DEPTH)}"
+        size += f", shown to depth {max_depth}"
     parts = [
-        f'<div class="fasttree-tree {NO_MATH}">{_STYLE}',
-        f'<div class="ft-title"><b>{as_html(title)}</b> &middot; {size}</div>',
+        f'<div class="fasttree-tree {NO_MATH_CLASSES}">{_STYLE}',
+        f'<div class="ft-title"><b>{escape_html(title)}</b> &middot; {size}</div>',
     ]
-    n_open = 0
-    for node, fill in zip(nodes, tree.fills(nodes), strict=True):
-        impurity = number_text(view.impurity.item(node.id))
-        marks = f'class="ft-row{" ft-path" * (node.id in path)}"'
-        marks += f' title="node {node.id}, {tree.criterion} = {impurity}"'
-        row = _row(tree, node, fill, palette)
-        closing = "</details>" * (n_open - node.depth)
-        n_open = node.depth
-        if node.question is None or node.is_folded:
-            parts.append(f'{closing}<div class="ft-node"><div {marks}>{row}</div></div>')
+    n_unclosed = 0  # The <details> elements that are not closed yet.
+    for node, fill in zip(nodes, tree.fill_colours(nodes), strict=True):
+        attributes = _node_attributes(tree, node.id, node.id in highlighted)
+        line = _node_line(tree, node, fill, palette)
+        closing = "</details>" * (n_unclosed - node.depth)
+        n_unclosed = node.depth
+        if node.is_terminal:
+            parts.append(f'{closing}<div class="ft-node"><div {attributes}>{line}</div></div>')
         else:
-            state = " open" * (node.depth < open_depth or node.id in path)
-            parts.append(f'{closing}<details class="ft-node"{state}><summary {marks}>{row}')
+            state = " open" if node.depth < unfolded_depth or node.id in highlighted else ""
+            parts.append(f'{closing}<details class="ft-node"{state}><summary {attributes}>{line}')
             parts.append("</summary>")
-            n_open += 1
-    return "\n".join([*parts, "</details>" * n_open + "</div>"])
+            n_unclosed += 1
+    parts.append("</details>" * n_unclosed + "</div>")
+    return "\n".join(parts)
 
 
 def notebook_html(tree: Description, title: str) -> str:
-    """The top of the tree, with no script, no ids and no style that reaches beyond it."""
-    depth = depth_within(tree.view, _MOST_NODES_IN_NOTEBOOKS)
+    """Return the top of the tree, with no script, no ids and no style that reaches beyond it."""
+    depth = depth_within(tree.view, _MAX_NOTEBOOK_NODES)
     return _fragment(tree, " ".join(title.split()), depth, ())
 
 
 def page_html(
-    tree: Description, title: str, max_depth: int | str | None, path: Collection[int]
+    tree: Description, title: str, max_depth: int | str | None, highlighted: Collection[int]
 ) -> str:
-    """A whole page. With a `max_depth` of "auto" it holds as much as a browser shows with ease."""
+    """Return a whole page. A `max_depth` of "auto" keeps as much as a browser shows with ease."""
     if isinstance(max_depth, str):
-        max_depth = depth_within(tree.view, _MOST_NODES_IN_PAGES)
-    fragment = _fragment(tree, title, _MOST_DEPTH if max_depth is None else max_depth, path)
+        max_depth = depth_within(tree.view, _MAX_PAGE_NODES)
+    elif max_depth is None:
+        max_depth = _MAX_DEPTH
+    fragment = _fragment(tree, title, max_depth, highlighted)
     digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
-    return _PAGE.format(title=as_html(title), tree=fragment, script=_SCRIPT, digest=digest)
+    return _PAGE.format(title=escape_html(title), tree=fragment, script=_SCRIPT, digest=digest)

@@ -1,12 +1,12 @@
-"""Hand text to the caller, a file or a stream."""
+"""Write text to a path or an open file, or return it."""
 
 import os
-from typing import Any
+from typing import TextIO
 
 from fasttree.storage.atomic import replacing
 
 
-def deliver(text: str, target: Any) -> str | None:
+def deliver(text: str, target: str | os.PathLike[str] | TextIO | None) -> str | None:
     """Return `text` if `target` is None, or else write it to that path or open file."""
     if target is None:
         return text

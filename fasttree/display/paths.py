@@ -1,4 +1,4 @@
-"""Why a model predicts what it does for one row."""
+"""Explain why a model predicts what it does for one row."""
 
 import math
 from collections import Counter
@@ -10,41 +10,54 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.data.values import as_objects, is_missing
-from fasttree.display.conditions import Condition, Rule
-from fasttree.display.description import Description, Subject, merge, path_to
-from fasttree.display.scales import BY_INFINITY, Scale, Wording
-from fasttree.display.tables import NO_MATH, ResultTable, as_html
+from fasttree.display.conditions import Condition, Rule, add_condition
+from fasttree.display.description import Description, Subject, path_to
+from fasttree.display.scales import INFINITY_THRESHOLD, Scale, Wording
+from fasttree.display.tables import NO_MATH_CLASSES, ResultTable, escape_html
 from fasttree.display.words import counted, printable, value_text, with_share
 
-_MOST_LEVELS = 4
+_MAX_LEVELS_LISTED = 4
+
+Probabilities = dict[Any, float] | list[dict[Any, float]] | None
 
 
 class Outcome(NamedTuple):
-    """A row as given (`cells`) and as the model reads it (`numbers`), and what it predicts."""
+    """A row as it was given (`cells`) and as the model reads it (`numbers`), and its prediction."""
 
     cells: list[Any]
     numbers: list[float]
     prediction: Any
-    probabilities: Any
+    probabilities: Probabilities
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
-    """One row's way through a tree.
+    """One row's path through a tree.
 
-    row            its values, in the order of the model's features
-    prediction     as `predict` gives it
-    probabilities  {class: share}, a list of them for several outputs, or None in regression
-    steps          a table with a line per question: its node, the feature, the row's value, the
-                   answer, and the samples and prediction of the node that the answer leads to
-    rule           the merged conditions; every row that meets them gets this prediction
-    path           the ids in `tree_` from the root to the leaf
-    leaf, samples  the last of those, and its number of training rows
+    Attributes
+    ----------
+    row : list
+        The row's values, in the order of the model's features.
+    prediction : label, float or ndarray of shape (n_outputs,)
+        As `predict` gives it.
+    probabilities : dict, list of dict or None
+        The share of each class. A list for several outputs, and None in regression.
+    steps : ResultTable
+        A line for each split on the path: its `node`, the `feature`, the row's `value`, the
+        `answer`, and the `samples` and `prediction` of the node that the answer leads to.
+    rule : Rule
+        The merged conditions. Every row that meets them gets this prediction.
+    path : list of int
+        The ids in `tree_`, from the root to the leaf.
+    leaf : int
+        The last of those ids.
+    samples : int
+        The leaf's number of training rows.
     """
 
     row: list[Any]
     prediction: Any
-    probabilities: Any
+    probabilities: Probabilities
     steps: ResultTable
     rule: Rule
     path: list[int]
@@ -54,135 +67,189 @@ class Explanation:
     def leaf(self) -> int:
         return self.path[-1]
 
-    def _source(self) -> str:
-        return f"leaf {self.leaf}, which holds {counted(self.samples, 'training row')}"
+    def _headline(self) -> str:
+        size = counted(self.samples, "training row")
+        return f"{_prediction_text(self)}, from leaf {self.leaf}, which holds {size}"
 
     def __repr__(self) -> str:
-        return _as_text(_headline(self, self._source()), self.steps)
+        return _as_text(self._headline(), self.steps)
 
     def _repr_html_(self) -> str:
-        return _as_markup(_headline(self, self._source()), self.steps)
+        return _as_html(self._headline(), self.steps)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ForestExplanation:
-    """One row's ways through a forest. `row`, `prediction`, `probabilities` and `rule` are as in
-    `Explanation`.
+    """One row's paths through the trees of a forest.
 
-    features  a table with a line per feature that some tree asked about, most asked first: the
-              row's value, how many trees asked, and the values that answer all of them alike
-    trees     a table with each tree's leaf and prediction
+    Attributes
+    ----------
+    row : list
+        The row's values, in the order of the model's features.
+    prediction : label, float or ndarray of shape (n_outputs,)
+        As `predict` gives it.
+    probabilities : dict, list of dict or None
+        The share of each class. A list for several outputs, and None in regression.
+    features : ResultTable
+        A line for each `feature` that some tree asked about, the most asked first: the row's
+        `value`, how many `trees` asked, and the `condition` under which all give the same answers.
+    rule : Rule
+        Those conditions. Every row that meets them gets this prediction.
+    trees : ResultTable
+        Each `tree` with its `leaf` and `prediction`.
     """
 
     row: list[Any]
     prediction: Any
-    probabilities: Any
+    probabilities: Probabilities
     features: ResultTable
     rule: Rule
     trees: ResultTable
 
-    def _source(self) -> str:
-        own = self.trees["prediction"]
-        source = counted(len(self.trees), "tree")
+    def _headline(self) -> str:
+        by_tree = self.trees["prediction"]
+        headline = f"{_prediction_text(self)}, from {counted(len(self.trees), 'tree')}"
         if self.probabilities is not None:
-            n_agreeing = (own == self.prediction).reshape(len(own), -1).all(axis=1).sum()
-            return f"{source}, of which {n_agreeing:,} predict the same"
-        if own.ndim > 1:
-            return source
-        return f"{source}, which range from {value_text(own.min())} to {value_text(own.max())}"
+            agrees = (by_tree == self.prediction).reshape(len(by_tree), -1).all(axis=1)
+            return f"{headline}, of which {agrees.sum():,} predict the same"
+        if by_tree.ndim > 1:
+            return headline
+        lowest = value_text(by_tree.min())
+        highest = value_text(by_tree.max())
+        return f"{headline}, which range from {lowest} to {highest}"
 
     def __repr__(self) -> str:
-        return _as_text(_headline(self, self._source()), self.features)
+        return _as_text(self._headline(), self.features)
 
     def _repr_html_(self) -> str:
-        return _as_markup(_headline(self, self._source()), self.features)
+        return _as_html(self._headline(), self.features)
 
 
-def _headline(result: Explanation | ForestExplanation, source: str) -> str:
-    values = np.atleast_1d(result.prediction)
-    shares = result.probabilities
-    if shares is None:
-        texts = list(map(value_text, values))
+def _prediction_text(explanation: Explanation | ForestExplanation) -> str:
+    predictions = np.atleast_1d(explanation.prediction)
+    probabilities = explanation.probabilities
+    if probabilities is None:
+        texts = list(map(value_text, predictions))
     else:
-        pairs = zip(values, shares if isinstance(shares, list) else [shares], strict=True)
-        texts = [with_share(printable(label), max(own.values())) for label, own in pairs]
-    return f"Prediction: {', '.join(texts)}, from {source}"
+        by_output = probabilities if isinstance(probabilities, list) else [probabilities]
+        texts = [
+            with_share(printable(label), max(shares.values()))
+            for label, shares in zip(predictions, by_output, strict=True)
+        ]
+    return f"Prediction: {', '.join(texts)}"
 
 
 def _as_text(headline: str, table: ResultTable) -> str:
     return f"{headline}\n{table!r}" if len(table) else headline
 
 
-def _as_markup(headline: str, table: ResultTable) -> str:
+def _as_html(headline: str, table: ResultTable) -> str:
     body = table._repr_html_() if len(table) else ""
-    return f'<div class="{NO_MATH}"><p><b>{as_html(headline)}</b></p>{body}</div>'
+    return f'<div class="{NO_MATH_CLASSES}"><p><b>{escape_html(headline)}</b></p>{body}</div>'
 
 
-def _answer(condition: Condition, outcome: Outcome) -> tuple[str, str]:
-    """The row's value and the condition, unrounded if rounding would make them disagree."""
-    scale = condition.scale
-    cell = outcome.cells[scale.feature]
-    number = outcome.numbers[scale.feature]
+def _value_and_answer(condition: Condition, row: Outcome) -> tuple[str, str]:
+    """Write the row's value and the condition, unrounded if rounding would make them disagree."""
+    formatter = condition.formatter
+    levels = formatter.levels
+    cell = row.cells[condition.feature]
+    number = row.numbers[condition.feature]
     is_nan = math.isnan(number)
-    if is_nan or (scale.levels and number == scale.levels.unnamed):
-        kind = "rare or unseen" if scale.levels and scale.levels.n_rare else "unseen"
-        value = "missing" if is_missing(cell) else f"{printable(cell)} ({kind})"
-        return value, condition.text(is_nan, most_levels=_MOST_LEVELS)
-    if scale.levels:
-        return scale.level_texts[int(number)], condition.text(False, most_levels=_MOST_LEVELS)
-    shown = number if scale.times else scale.rounded(number)
-    low = condition.low
-    high = condition.high
-    if abs(number) >= BY_INFINITY:
-        exact = math.isfinite(number)
+    if is_nan or levels:
+        if is_nan or (levels and number == levels.unnamed):
+            kind = "rare or unseen" if levels and levels.n_rare else "unseen"
+            value = "missing" if is_missing(cell) else f"{printable(cell)} ({kind})"
+        else:
+            value = formatter.level_texts[int(number)]
+        return value, condition.text(show_missing=is_nan, most_levels=_MAX_LEVELS_LISTED)
+    shown = number if formatter.times else formatter.rounded(number)
+    if abs(number) >= INFINITY_THRESHOLD:
+        exact = math.isfinite(number)  # A huge value must not be told that it is infinite.
     else:
-        exact = shown > scale.rounded(high) or (low is not None and shown <= scale.rounded(low))
-    return scale.exact_text(number if exact else shown), condition.text(False, exact)
+        seems_too_low = condition.low is not None and shown <= formatter.rounded(condition.low)
+        exact = seems_too_low or shown > formatter.rounded(condition.high)
+    value = formatter.exact_text(number if exact else shown)
+    return value, condition.text(show_missing=False, exact=exact)
 
 
-def _answers(conditions: list[Condition], outcome: Outcome) -> tuple[np.ndarray, ...]:
-    """Columns of names, values and conditions."""
-    lines = [(own.name, *_answer(own, outcome)) for own in conditions]
-    return tuple(as_objects([line[place] for line in lines]) for place in range(3))
+def _answer_columns(
+    conditions: list[Condition], row: Outcome
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a column each of the features' names, the row's values and the conditions' texts."""
+    pairs = [_value_and_answer(condition, row) for condition in conditions]
+    return (
+        as_objects([condition.name for condition in conditions]),
+        as_objects([value for value, _ in pairs]),
+        as_objects([answer for _, answer in pairs]),
+    )
 
 
-def explain_tree(subject: Subject, leaf: int, outcome: Outcome) -> Explanation:
-    tree = Description(subject, Wording())
-    path = path_to(subject.view, leaf)
-    conditions = list(tree.steps(path))
-    merged: dict[int, Condition] = reduce(merge, conditions, {})
-    names, values, answers = _answers(conditions, outcome)
+def explain_tree(tree: Subject, leaf: int, row: Outcome) -> Explanation:
+    """Explain a row that reaches the node with the id `leaf`."""
+    description = Description(tree, Wording())
+    path = path_to(tree.view, leaf)
+    conditions = description.conditions_along(path)
+    merged: dict[int, Condition] = reduce(add_condition, conditions, {})
+    names, values, answers = _answer_columns(conditions, row)
     ids = np.array(path)
-    sizes = subject.view.n_node_samples
-    steps = {"node": ids[:-1], "feature": names, "value": values, "answer": answers}
-    steps |= {"samples": sizes[ids[1:]], "prediction": tree.predictions(ids[1:])}
-    told = outcome.cells, outcome.prediction, outcome.probabilities
+    n_samples = tree.view.n_node_samples
+    steps = {
+        "node": ids[:-1],
+        "feature": names,
+        "value": values,
+        "answer": answers,
+        "samples": n_samples[ids[1:]],
+        "prediction": description.predictions(ids[1:]),
+    }
     return Explanation(
-        *told, ResultTable(steps), Rule(tuple(merged.values())), path, sizes.item(leaf)
+        row=row.cells,
+        prediction=row.prediction,
+        probabilities=row.probabilities,
+        steps=ResultTable(steps),
+        rule=Rule(tuple(merged.values())),
+        path=path,
+        samples=n_samples.item(leaf),
     )
 
 
 def explain_forest(
-    subjects: Iterable[Subject], positions: np.ndarray, predictions: np.ndarray, outcome: Outcome
+    trees: Iterable[Subject], positions: np.ndarray, predictions: np.ndarray, row: Outcome
 ) -> ForestExplanation:
-    """`positions` and `predictions` have each tree's leaf, as in `Trees.nodes`, and result."""
-    scales: dict[int, Scale] = {}
+    """Explain a row by feature, over all the trees of a forest.
+
+    Parameters
+    ----------
+    trees : iterable of Subject
+        The forest's trees.
+    positions : ndarray of shape (n_trees,)
+        The position in `Trees.nodes` of the row's leaf in each tree.
+    predictions : ndarray of shape (n_trees,) or (n_trees, n_outputs)
+        Each tree's prediction.
+    row : Outcome
+        The row, and the forest's prediction.
+    """
+    formatters: dict[int, Scale] = {}
     merged: dict[int, Condition] = {}
-    asking: Counter[int] = Counter()
+    n_trees_asking: Counter[int] = Counter()
     leaves = []
-    for subject, position in zip(subjects, positions, strict=True):
-        leaves.append(int(subject.view.node_ids(position)))
-        tree = Description(subject, Wording(), scales)
-        conditions = list(tree.steps(path_to(subject.view, leaves[-1])))
-        merged = reduce(merge, conditions, merged)
-        asking.update({own.feature for own in conditions})
-    ranked = asking.most_common()
+    for tree, position in zip(trees, positions, strict=True):
+        leaf = int(tree.view.node_ids(position))
+        leaves.append(leaf)
+        description = Description(tree, Wording(), formatters)
+        conditions = description.conditions_along(path_to(tree.view, leaf))
+        merged = reduce(add_condition, conditions, merged)
+        n_trees_asking.update({condition.feature for condition in conditions})
+    ranked = n_trees_asking.most_common()
     conditions = [merged[feature] for feature, _ in ranked]
-    names, values, answers = _answers(conditions, outcome)
+    names, values, answers = _answer_columns(conditions, row)
     counts = np.array([count for _, count in ranked], int)
-    features = {"feature": names, "value": values, "trees": counts, "condition": answers}
-    trees = {"tree": np.arange(len(leaves)), "leaf": np.array(leaves), "prediction": predictions}
-    told = outcome.cells, outcome.prediction, outcome.probabilities
+    by_feature = {"feature": names, "value": values, "trees": counts, "condition": answers}
+    by_tree = {"tree": np.arange(len(leaves)), "leaf": np.array(leaves), "prediction": predictions}
     return ForestExplanation(
-        *told, ResultTable(features), Rule(tuple(conditions)), ResultTable(trees)
+        row=row.cells,
+        prediction=row.prediction,
+        probabilities=row.probabilities,
+        features=ResultTable(by_feature),
+        rule=Rule(tuple(conditions)),
+        trees=ResultTable(by_tree),
     )

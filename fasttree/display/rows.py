@@ -1,6 +1,6 @@
-"""One row, in any of the forms in which users have it."""
+"""Read the one row that `explain` is given, in any of the forms in which users have it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -13,56 +13,64 @@ from fasttree.data.schema import Schema
 from fasttree.data.values import as_objects
 from fasttree.device import to_host
 
+_MAX_NAMES_LISTED = 5
 
-class Row(NamedTuple):
+
+class SingleRow(NamedTuple):
     """`X` is a table of one row that `predict` takes, and `cells` its values as they were given."""
 
     X: Any
     cells: list[Any]
 
 
-def _check_one(n_rows: int) -> None:
+def _check_one_row(n_rows: int) -> None:
     if n_rows != 1:
         raise ValueError(f"One row is needed, but this table has {n_rows:,}. Pass one of them.")
 
 
-def _check_present(labels: Sequence[Any], given: Any) -> None:
+def _check_present(labels: Sequence[Any], given: Container[Any]) -> None:
     if absent := [label for label in labels if label not in given]:
-        names = ", ".join(map(repr, absent[:5])) + ", ..." * (len(absent) > 5)
+        names = ", ".join(map(repr, absent[:_MAX_NAMES_LISTED]))
+        if len(absent) > _MAX_NAMES_LISTED:
+            names += ", ..."
         raise ValueError(f"The row lacks {names}. Give None for a value that is missing.")
 
 
-def _cells_in_order(row: Any) -> list[Any]:
+def _cells_by_position(row: Any) -> list[Any]:
     if not isinstance(row, list | tuple):
         row = np.asanyarray(row.toarray() if issparse(row) else to_host(row))
         if row.ndim not in (1, 2):
             raise TypeError("A row is a dict, a Series, a 1-D array or a table of one row.")
+    # NumPy's masked constant is an array, but stands for one cell.
     if len(row) and isinstance(row[0], list | tuple | np.ndarray) and row[0] is not np.ma.masked:
-        _check_one(len(row))
+        _check_one_row(len(row))
         row = row[0]
     return [None if cell is np.ma.masked else cell for cell in row]
 
 
-def read_row(row: Any, schema: Schema) -> Row:
-    """Named values are matched by name, in any order, and those of other columns are left out."""
+def read_row(row: Any, schema: Schema) -> SingleRow:
+    """Read a row. Named values are matched by name, and those of other columns are left out."""
     labels: list[Any] = list(schema.labels or range(schema.n_features))
     frame = nw.from_native(row, pass_through=True, eager_only=True)
     if isinstance(frame, nw.DataFrame):
-        _check_one(len(frame))
+        _check_one_row(len(frame))
         if schema.labels:
             _check_present(labels, frame.columns)
-            places: Any = [frame.columns.index(label) for label in labels]
-            frame = frame[:, places]
-        return Row(frame.to_native(), list(next(frame.iter_rows())))
+            positions: Any = [frame.columns.index(label) for label in labels]
+            frame = frame[:, positions]
+        return SingleRow(frame.to_native(), list(next(frame.iter_rows())))
     if is_pandas_series(row):
-        is_counted = schema.names is not None and list(row.index) == list(range(len(row)))
-        row = list(row) if is_counted or not schema.labels else dict(row.items())
+        # An index of 0, 1, 2... names nothing, unless the model's columns are numbered too.
+        is_unnamed = schema.names is not None and list(row.index) == list(range(len(row)))
+        row = list(row) if is_unnamed or not schema.labels else dict(row.items())
     elif hasattr(row, "_asdict") and schema.names is not None:
         row = row._asdict()
     if isinstance(row, Mapping):
         _check_present(labels, row)
         cells = [row[label] for label in labels]
-    elif len(cells := _cells_in_order(row)) != len(labels):
-        raise ValueError(f"The row has {len(cells)} values, but the model has {len(labels)}.")
+    else:
+        cells = _cells_by_position(row)
+        if len(cells) != len(labels):
+            raise ValueError(f"The row has {len(cells)} values, but the model has {len(labels)}.")
     columns: dict[Any, Any] = dict(zip(labels, as_objects(cells)[:, None], strict=True))
-    return Row(PlainFrame(columns), cells)
+    return SingleRow(PlainFrame(columns), cells)

@@ -1,4 +1,4 @@
-"""A table with a rule for each leaf."""
+"""Make a table with a decision rule for each leaf."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,44 +13,60 @@ from fasttree.display.tables import ResultTable
 
 
 class RuleTable(ResultTable):
-    """What `model.rules()` gives, which lists the columns.
+    """The result of `model.rules()`, with a row for each leaf.
 
-    The `rule` column holds `Rule` objects. `to_dict` and `to_pandas` turn them into text with
-    exact thresholds.
+    `to_dict` and `to_pandas` turn the rules into text with exact thresholds.
+
+    Attributes
+    ----------
+    tree : ndarray of shape (n_leaves,)
+        Only for a forest: the tree's number.
+    leaf : ndarray of shape (n_leaves,)
+        The node's id in `tree_`, as `apply` gives it.
+    samples, weight : ndarray of shape (n_leaves,)
+        Its number of training rows, and their total weight.
+    prediction : ndarray of shape (n_leaves,) or (n_leaves, n_outputs)
+        Its class or value.
+    probability : ndarray of shape (n_leaves,) or (n_leaves, n_outputs)
+        Only for a classifier: the share of that class.
+    impurity : ndarray of shape (n_leaves,)
+        Its impurity, by the model's criterion.
+    rule : ndarray of shape (n_leaves,)
+        The `Rule` that exactly the rows that reach the leaf meet.
     """
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"rule": [own.text(exact=True) for own in self["rule"]]}
+        return super().to_dict() | {"rule": [rule.text(exact=True) for rule in self["rule"]]}
 
 
-def _columns(subject: Subject, wording: Wording, max_depth: int | None) -> dict[str, np.ndarray]:
-    tree = Description(subject, wording)
-    view = subject.view
-    ends = [node for node in tree.walk(max_depth) if node.is_folded or node.question is None]
-    ends.sort(key=lambda node: node.id)
-    ids = np.array([node.id for node in ends])
+def _columns(tree: Subject, options: Wording, max_depth: int | None) -> dict[str, np.ndarray]:
+    description = Description(tree, options)
+    view = tree.view
+    leaves = [node for node in description.shown_nodes(max_depth) if node.is_terminal]
+    leaves.sort(key=lambda node: node.id)
+    ids = np.array([node.id for node in leaves])
     columns = {
         "leaf": ids,
         "samples": view.n_node_samples[ids],
         "weight": view.weighted_n_node_samples[ids],
-        "prediction": tree.predictions(ids),
+        "prediction": description.predictions(ids),
     }
-    if subject.model.classes:
+    if tree.model.classes:
         shares = view.value[ids].max(axis=2)
         columns["probability"] = shares[:, 0] if view.n_outputs == 1 else shares
-    rules = as_objects([Rule(tuple(node.merged.values())) for node in ends])
-    return columns | {"impurity": view.impurity[ids], "rule": rules}
+    columns["impurity"] = view.impurity[ids]
+    columns["rule"] = as_objects([Rule(tuple(node.path_conditions.values())) for node in leaves])
+    return columns
 
 
 def rule_table(
-    subjects: Iterable[Subject], max_depth: int | None, show_missing: bool, numbered: bool
+    trees: Iterable[Subject], max_depth: int | None, show_missing: bool, numbered: bool
 ) -> RuleTable:
-    """The rules of all `subjects`; if `numbered`, with a first column that says whose they are."""
-    parts = [
-        _columns(subject, Wording(show_missing=show_missing), max_depth) for subject in subjects
-    ]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """List the rules of all `trees`. If `numbered`, a first column gives each rule's tree."""
+    options = Wording(show_missing=show_missing)
+    by_tree = [_columns(tree, options, max_depth) for tree in trees]
+    columns = {name: np.concatenate([part[name] for part in by_tree]) for name in by_tree[0]}
     if numbered:
-        sizes = [len(part["leaf"]) for part in parts]
-        columns = {"tree": np.arange(len(parts)).repeat(sizes)} | columns
+        n_rules = [len(part["leaf"]) for part in by_tree]
+        columns = {"tree": np.arange(len(by_tree)).repeat(n_rules)} | columns
     return RuleTable(columns)

@@ -2,34 +2,72 @@
 
 import html
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.display.words import columns_taken, counted, printable
+from fasttree.display.words import HUGE, counted, printable, terminal_width
 
-# Notebooks typeset what stands between two dollar signs, but not within these classes.
-NO_MATH = "tex2jax_ignore mathjax_ignore"
+# Notebooks typeset what stands between two dollar signs, but not within these CSS classes.
+NO_MATH_CLASSES = "tex2jax_ignore mathjax_ignore"
 
-_MOST_ROWS_SHOWN = 60
+_MAX_ROWS_SHOWN = 60
 _ROWS_AT_EACH_END = 10
 
 
-def _cell(value: Any) -> str:
+def escape_html(text: str) -> str:
+    """Escape both markup and control characters."""
+    return html.escape(printable(text))
+
+
+def _cell_text(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f"[{', '.join(map(_cell, value))}]"
+        return f"[{', '.join(map(_cell_text, value))}]"
     if isinstance(value, float | np.floating):
-        is_large = 1000 <= abs(float(value)) < 1e15
-        return f"{value:.1f}".removesuffix(".0") if is_large else f"{value + 0.0:.4g}"
+        if 1000 <= abs(float(value)) < HUGE:
+            return f"{value:.1f}".removesuffix(".0")
+        return f"{value + 0.0:.4g}"  # Adding 0.0 turns -0.0 into 0.0.
     return printable(value)
 
 
-class ResultTable:
-    """Named columns of equal length. `table["gain"]` and `table.gain` are a column's array.
+class _TextColumn(NamedTuple):
+    """A column's heading and then its cells, as text."""
 
-    `table[rows]`, with a slice, a mask or positions, is a table of those rows. A long table shows
+    cells: list[str]
+    aligns_right: bool
+
+    def padded(self) -> list[str]:
+        widths = list(map(terminal_width, self.cells))
+        widest = max(widths)
+        spaces = [" " * (widest - width) for width in widths]
+        pairs = zip(self.cells, spaces, strict=True)
+        return [space + cell if self.aligns_right else cell + space for cell, space in pairs]
+
+    def as_html(self) -> list[str]:
+        style = f"text-align:{'right' if self.aligns_right else 'left'}"
+        heading, *cells = map(escape_html, self.cells)
+        body = [f'<td style="{style}">{cell}</td>' for cell in cells]
+        return [f'<th style="{style}">{heading}</th>', *body]
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape_html(text)}</p>" if text else ""
+
+
+class ResultTable:
+    """Named columns of equal length.
+
+    `table["gain"]` and `table.gain` are a column's array. `table[rows]`, with a slice, a mask or
+    positions, is a table of those rows, and `table[0]` is one row as a dict. A long table prints
     only its two ends; `to_text()` gives every row.
+
+    Attributes
+    ----------
+    columns : dict of str to ndarray
+        The columns, by name.
+    title : str
+        The line that is printed above the table, if any.
     """
 
     def __init__(self, columns: Mapping[str, ArrayLike], title: str = "") -> None:
@@ -42,71 +80,81 @@ class ResultTable:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return self.columns[key]
-        picked = {name: column[key] for name, column in self.columns.items()}
-        return picked if isinstance(key, int | np.integer) else type(self)(picked)
+        selected = {name: column[key] for name, column in self.columns.items()}
+        return selected if isinstance(key, int | np.integer) else type(self)(selected)
 
     def __getattr__(self, name: str) -> np.ndarray:
         try:
-            return self.__dict__["columns"][name]
+            return self.__dict__["columns"][name]  # `self.columns` would recurse in unpickling.
         except KeyError:
             raise AttributeError(f"This table has no column or attribute {name!r}.") from None
 
     def to_dict(self) -> dict[str, Any]:
-        """The columns, as the constructors of pandas, Polars and Arrow take them."""
+        """Return the columns in the form that the constructors of pandas, Polars and Arrow take.
+
+        Returns
+        -------
+        dict of str to ndarray or list
+            The columns, by name. Those of objects or of two dimensions are lists.
+        """
         return {
-            name: own.tolist() if own.ndim > 1 or own.dtype == object else own
-            for name, own in self.columns.items()
+            name: column.tolist() if column.ndim > 1 or column.dtype == object else column
+            for name, column in self.columns.items()
         }
 
     def to_pandas(self) -> Any:
-        """The table as a pandas DataFrame."""
+        """Convert the table for pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `to_dict`.
+        """
         import pandas
 
         return pandas.DataFrame(self.to_dict())
 
-    def _cells(self, most_rows: int | None) -> tuple[list[list[str]], list[bool], str]:
-        """Each column's heading and cells, whether it is set to the right, and a last line."""
+    def _text_columns(self, max_rows: int | None) -> tuple[list[_TextColumn], str]:
+        """Return the columns as text, and a footer if rows were left out."""
         n_rows = len(self)
-        is_cut = most_rows is not None and n_rows > most_rows
-        end = min(_ROWS_AT_EACH_END, (most_rows or 0) // 2)
-        cells = [
-            [printable(name), *map(_cell, own[:end]), "...", *map(_cell, own[n_rows - end :])]
-            if is_cut
-            else [printable(name), *map(_cell, own)]
-            for name, own in self.columns.items()
-        ]
-        to_right = [own.dtype.kind in "iuf" and own.ndim == 1 for own in self.columns.values()]
-        return cells, to_right, f"{counted(n_rows, 'row')}; to_text() gives all" * is_cut
+        is_cut = max_rows is not None and n_rows > max_rows
+        n_at_each_end = min(_ROWS_AT_EACH_END, (max_rows or 0) // 2)
+        text_columns = []
+        for name, column in self.columns.items():
+            if is_cut:
+                shown = [*column[:n_at_each_end], "...", *column[n_rows - n_at_each_end :]]
+            else:
+                shown = list(column)
+            is_numeric = column.dtype.kind in "iuf" and column.ndim == 1
+            text_columns.append(_TextColumn([printable(name), *map(_cell_text, shown)], is_numeric))
+        footer = f"{counted(n_rows, 'row')}; to_text() gives all" if is_cut else ""
+        return text_columns, footer
 
     def to_text(self, most_rows: int | None = None) -> str:
-        """Aligned lines of text: only the first and last if there are more than `most_rows`."""
-        cells, to_right, remark = self._cells(most_rows)
-        for column, right in zip(cells, to_right, strict=True):
-            widths = list(map(columns_taken, column))
-            widest = max(widths)
-            pads = (" " * (widest - width) for width in widths)
-            column[:] = [p + c if right else c + p for c, p in zip(column, pads, strict=True)]
-        lines = ("  ".join(row).rstrip() for row in zip(*cells, strict=True))
-        return "\n".join(filter(None, [printable(self.title), *lines, remark]))
+        """Write the table as aligned lines of text.
+
+        Parameters
+        ----------
+        most_rows : int, default=None
+            Of a table with more rows than this, write only the first and last few. None writes all.
+
+        Returns
+        -------
+        str
+            The title, the headings and a line for each row.
+        """
+        columns, footer = self._text_columns(most_rows)
+        rows = zip(*(column.padded() for column in columns), strict=True)
+        lines = [printable(self.title), *("  ".join(row).rstrip() for row in rows), footer]
+        return "\n".join(line for line in lines if line)
 
     def __repr__(self) -> str:
-        return self.to_text(_MOST_ROWS_SHOWN)
+        return self.to_text(_MAX_ROWS_SHOWN)
 
     def _repr_html_(self) -> str:
-        cells, to_right, remark = self._cells(_MOST_ROWS_SHOWN)
-        rows = [
-            "".join(
-                f'<{tag} style="text-align:{"right" if right else "left"}">{as_html(cell)}</{tag}>'
-                for cell, right in zip(row, to_right, strict=True)
-            )
-            for number, row in enumerate(zip(*cells, strict=True))
-            for tag in ["td" if number else "th"]
-        ]
-        body = "".join(f"<tr>{row}</tr>" for row in rows[1:])
-        title, remark = (f"<p>{as_html(own)}</p>" if own else "" for own in (self.title, remark))
-        table = f"<table><thead><tr>{rows[0]}</tr></thead><tbody>{body}</tbody></table>"
-        return f'<div class="{NO_MATH}">{title}{table}{remark}</div>'
-
-
-def as_html(text: str) -> str:
-    return html.escape(printable(text))
+        columns, footer = self._text_columns(_MAX_ROWS_SHOWN)
+        rows = zip(*(column.as_html() for column in columns), strict=True)
+        heading, *body = (f"<tr>{''.join(row)}</tr>" for row in rows)
+        table = f"<table><thead>{heading}</thead><tbody>{''.join(body)}</tbody></table>"
+        content = _paragraph(self.title) + table + _paragraph(footer)
+        return f'<div class="{NO_MATH_CLASSES}">{content}</div>'

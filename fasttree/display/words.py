@@ -1,63 +1,77 @@
-"""Users' names and numbers as text that is safe to show."""
+"""Turn users' names and numbers into strings that are safe to show."""
 
 import math
 import unicodedata
-from typing import Any
+
+# From here on a float has no reliable decimals, and is written with an exponent.
+HUGE = 1e15
 
 # Controls, surrogates, unassigned characters, line breaks and invisible marks of direction.
-_HIDDEN = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
-_JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with these.
+_HIDDEN_CATEGORIES = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
+_JOINERS = "\u200c\u200d"  # Invisible too, but Persian and emoji are spelled with these.
 
 
-def printable(value: Any) -> str:
-    r"""`str(value)` on one line, with control characters spelled out, as in `\n` and `\x1b`."""
+def _escape_if_hidden(character: str) -> str:
+    if unicodedata.category(character) in _HIDDEN_CATEGORIES and character not in _JOINERS:
+        return ascii(character)[1:-1]
+    return character
+
+
+def printable(value: object) -> str:
+    r"""Return `str(value)` on one line, with control characters escaped, as in `\n` and `\x1b`."""
     text = str(value)
     if text.isprintable():
         return text
-    return "".join(
-        ascii(own)[1:-1] if unicodedata.category(own) in _HIDDEN and own not in _JOINERS else own
-        for own in text
-    )
+    return "".join(map(_escape_if_hidden, text))
 
 
-def shorten(text: str, most: int) -> str:
-    """At most `most` characters. The middle goes, since long names tend to differ at the ends."""
-    if len(text) <= most:
+def shorten(text: str, max_length: int) -> str:
+    """Cut the middle out of a long text, since long names tend to differ at their ends."""
+    if len(text) <= max_length:
         return text
-    tail = (most - 1) // 3
-    return f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
+    n_tail = (max_length - 1) // 3
+    n_head = max_length - 1 - n_tail
+    return f"{text[:n_head]}…{text[len(text) - n_tail :]}"
 
 
-def columns_taken(text: str) -> int:
-    """How wide a terminal shows `text`."""
+def _character_width(character: str) -> int:
+    if unicodedata.east_asian_width(character) in ("W", "F"):
+        return 2
+    return 0 if unicodedata.combining(character) else 1
+
+
+def terminal_width(text: str) -> int:
+    """Return how many columns of a terminal `text` takes."""
     if text.isascii():
         return len(text)
-    return sum(
-        2 if unicodedata.east_asian_width(own) in "WF" else not unicodedata.combining(own)
-        for own in text
-    )
+    return sum(map(_character_width, text))
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def number_text(value: float, decimals: int = 3, padded: bool = False) -> str:
-    """`value` to `decimals` places, or with an exponent if it is huge or would seem to be 0.
+    """Round `value` to `decimals` places, or use an exponent if it is huge or would read as 0.
 
     `padded` keeps trailing zeros.
     """
-    rounded = round(float(value), decimals)
-    if math.isfinite(value) and (abs(value) >= 1e15 or (value and not rounded)):
+    rounded = round(float(value), decimals) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    reads_as_zero = value != 0 and rounded == 0
+    if math.isfinite(value) and (abs(value) >= HUGE or reads_as_zero):
         return f"{value:.{max(decimals, 1)}g}"
-    return f"{rounded + 0.0:.{decimals}f}" if padded else repr(rounded + 0.0)
+    return f"{rounded:.{decimals}f}" if padded else repr(rounded)
 
 
 def value_text(value: float) -> str:
-    """A prediction where the user has set no decimals: small ones keep four digits."""
+    """Format a prediction where the user has set no decimals: small ones keep four digits."""
     return f"{value:.4g}" if 0 < abs(value) < 1 else number_text(value)
 
 
 def with_share(label: str, share: float) -> str:
-    """Such as 'yes (95.0%)'. Only a share of 1 reads as 100%."""
-    return f"{label} ({min(share, 0.999) if share < 1 else 1:.1%})"
+    """Return a class with its share, such as "yes (95.0%)". Only a share of 1 reads as 100%."""
+    shown = min(share, 0.999) if share < 1 else 1
+    return f"{label} ({shown:.1%})"

@@ -1,10 +1,11 @@
 """Score one fold of a cross-validation at every depth."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring
@@ -12,28 +13,37 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
 from fasttree.data.readers import take_block
-from fasttree.estimators.base import Estimator
 from fasttree.model.depths import PredictionsByDepth, bytes_held
-from fasttree.model.packing import count_trees
+from fasttree.model_selection.estimator_access import (
+    first_tree_params,
+    greatest_depth,
+    model_of,
+    open_for_prediction,
+)
+from fasttree.model_selection.mean_loss import (
+    CLASSIFICATION_SCORINGS,
+    REGRESSION_SCORINGS,
+    MeanLoss,
+    weighted_mean,
+)
 from fasttree.training.targets import read_on_host
 from fasttree.training.weights import read_sample_weights
 from fasttree.validation import choose_threads
 
-_MOST_BYTES_HELD = 1 << 31
-_NUMBER_SCORINGS = (
-    "r2",
-    "neg_mean_squared_error",
-    "neg_root_mean_squared_error",
-    "neg_mean_absolute_error",
-)
-
-Parts = tuple[np.ndarray, np.ndarray]  # The training rows and the validation rows.
+_MAX_BYTES_HELD = 1 << 31
 
 
 class FoldScores(NamedTuple):
-    """`scores` is (n, 2), for training and validation at `depths` (n,), which rise.
+    """The scores of one fold.
 
-    The depths end where the fold's trees do, since more depth changes nothing.
+    Attributes
+    ----------
+    depths : ndarray of shape (n_depths,)
+        Rising. They end where the fold's trees do, since more depth changes nothing.
+    scores : ndarray of shape (n_depths, 2)
+        The training and the validation score at each.
+    baseline : float
+        The validation score of predicting one value for all rows.
     """
 
     depths: np.ndarray
@@ -41,52 +51,26 @@ class FoldScores(NamedTuple):
     baseline: float
 
 
-def _reached(depths: np.ndarray | None, deepest: int) -> np.ndarray:
+class _FittedFold(NamedTuple):
+    """A fold's rows, and the transformers and estimator that were fitted to its training rows."""
+
+    train_rows: np.ndarray
+    validation_rows: np.ndarray
+    transformers: list[Any]
+    estimator: Any
+
+
+class _Subset(NamedTuple):
+    """Some rows of X and y, and their weights."""
+
+    X: Any
+    y: Any
+    weights: np.ndarray | None
+
+
+def _depths_reached(depths: np.ndarray | None, deepest: int) -> np.ndarray:
     deepest = max(1, deepest)
     return np.arange(1, deepest + 1) if depths is None else np.unique(depths.clip(max=deepest))
-
-
-class _MeanLoss:
-    """A scoring that follows from weighted means of the rows' losses, for both parts at once.
-
-    truth   (n_rows, n_outputs) numbers or class numbers
-    shares  (2, n_rows) each row's share of each part's weight
-    """
-
-    def __init__(self, scoring: str, truth: np.ndarray, shares: np.ndarray) -> None:
-        self._scoring = scoring
-        self._truth = truth
-        self._shares = shares
-        if scoring == "r2":
-            self._variances = np.array([self._variance(own) for own in shares])
-
-    def _variance(self, shares: np.ndarray) -> np.ndarray:
-        """(n_outputs,). Anchored at a row of the part, so that constant targets give 0."""
-        gaps = self._truth - self._truth[shares.argmax()]
-        gaps -= np.einsum("r,ro->o", shares, gaps)
-        return np.einsum("r,ro->o", shares, np.square(gaps, gaps))
-
-    def means(self, predicted: np.ndarray, rows: slice) -> np.ndarray:
-        """(n_models, 2, n_losses) the rows' part of the means, from (n_models, n_rows, n_outputs).
-
-        Not by BLAS, whose sums depend on its threads.
-        """
-        if self._scoring == "accuracy":
-            losses = (predicted == self._truth[rows]).all(axis=2, keepdims=True).astype(np.float64)
-        else:
-            losses = predicted - self._truth[rows]
-            (np.abs if "absolute" in self._scoring else np.square)(losses, losses)
-        return np.stack([np.einsum("r,mro->mo", own, losses) for own in self._shares[:, rows]], 1)
-
-    def scores(self, means: np.ndarray) -> np.ndarray:
-        """(n_models, 2), from the `means` of all rows."""
-        if self._scoring == "accuracy":
-            return means[..., 0].round(13)  # Equal counts must tie.
-        if self._scoring == "r2":
-            with np.errstate(all="ignore"):
-                scores = np.where(self._variances > 0, 1 - means / self._variances, means == 0)
-            return scores.mean(axis=2)
-        return -(np.sqrt(means) if "root" in self._scoring else means).mean(axis=2)
 
 
 def _take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -95,21 +79,43 @@ def _take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def _transform(transformers: list[Any], X: Any) -> Any:
-    for step in transformers:
-        X = step.transform(X)
+    for transformer in transformers:
+        X = transformer.transform(X)
     return X
 
 
-class Folds:
-    """What all folds share. `depths` rise; None is all that the trees reach.
+def _renumber_classes(
+    truth: np.ndarray, all_classes: Sequence[np.ndarray], fold_classes: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Number the classes as a fold's model does. Those it lacks come last, and so never match."""
+    truth = truth.copy()
+    for output, (classes, known) in enumerate(zip(all_classes, fold_classes, strict=True)):
+        if len(known) < len(classes):
+            known_first = np.argsort(~np.isin(classes, known), kind="stable")
+            new_numbers = np.argsort(known_first)
+            truth[:, output] = new_numbers[truth[:, output]]
+    return truth
 
-    Copies of the `transformers` are fitted to each fold, and prepare the rows for `estimator`.
+
+class FoldScorer:
+    """Fits one fold after another, and scores each at every depth.
+
+    Parameters
+    ----------
+    transformers : list of transformers
+        Copies of these are fitted to each fold, and prepare its rows for `estimator`.
+    estimator : estimator
+        An unfitted fasttree tree or forest.
+    X, y, sample_weight, scoring
+        As in `depth_curve`, with the names of columns already looked up.
+    depths : ndarray of shape (n_depths,) or None
+        Rising. None is all that the trees reach.
     """
 
     def __init__(
         self,
         transformers: list[Any],
-        estimator: Estimator,
+        estimator: Any,
         X: Any,
         y: Any,
         sample_weight: Any,
@@ -124,106 +130,118 @@ class Folds:
         self._depths = depths
         self._scorer = check_scoring(estimator, scoring)
         self._n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        self._n_threads = choose_threads(estimator.n_jobs)
-        self._weights = read_sample_weights(sample_weight, self._n_rows, self._n_threads)
-        self._truth = self._read_truth()  # Now, so that an error names a row of y, not of a fold.
+        n_threads = choose_threads(estimator.n_jobs)
+        self._weights = read_sample_weights(sample_weight, self._n_rows, n_threads)
+        # Read all of y here, so that an error names a row of y and not a row of a fold.
+        self._classes, truth = read_on_host(y, is_classifier(estimator), self._n_rows, n_threads)
+        # Class numbers run on over the outputs. Start each output's from 0.
+        self._truth = truth - np.cumsum([0, *map(len, self._classes[:-1])], dtype=np.int32)
 
-    def score(self, parts: Parts) -> FoldScores:
-        numbers = np.arange(self._n_rows)
-        parts = numbers[parts[0]], numbers[parts[1]]  # They may be lists or masks.
-        X, y, weights = self._take(parts[0])
-        front = clone(self._transformers)
-        if front:
-            X = make_pipeline(*front).fit_transform(X, y)
+    def score(self, train: ArrayLike, validation: ArrayLike) -> FoldScores:
+        """Score one fold, whose rows are given by position or as masks."""
+        all_rows: Any = np.arange(self._n_rows)
+        train_rows = all_rows[train]
+        validation_rows = all_rows[validation]
+        X, y, weights = self._subset(train_rows)
+        transformers = clone(self._transformers)
+        if transformers:
+            X = make_pipeline(*transformers).fit_transform(X, y)
 
         def fit(max_depth: int | None) -> Any:
             limit = {} if max_depth is None else {"max_depth": max_depth}
             return clone(self._estimator).set_params(**limit).fit(X, y, sample_weight=weights)
 
-        fitted = fit(None if self._depths is None else int(self._depths[-1]))
-        model = fitted._fitted_model()
-        tree_params = fitted._recipes()[0]
-        is_plain = (
-            not (tree_params.max_leaf_nodes or tree_params.ccp_alpha)
-            and tree_params.directions is None
-        )
-        # R² of one row is undefined, which scikit-learn's scorer says.
-        is_mean = self._scoring in (("accuracy",) if model.classes else _NUMBER_SCORINGS)
-        is_mean &= min(map(len, parts)) > 1
-        if is_plain and is_mean and bytes_held(model, self._n_rows) <= _MOST_BYTES_HELD:
-            return self._score_by_losses(front, fitted, parts)
-        # Leaves that a depth limit frees would grow elsewhere, so only a refit finds that tree.
-        return self._score_models(front, fitted, parts, fit if tree_params.max_leaf_nodes else None)
+        deepest = fit(None if self._depths is None else int(self._depths[-1]))
+        fold = _FittedFold(train_rows, validation_rows, transformers, deepest)
+        if self._can_score_in_one_pass(fold):
+            return self._score_in_one_pass(fold)
+        # With `max_leaf_nodes`, the leaves that a depth limit frees would grow elsewhere. Pruning
+        # cannot find that tree.
+        needs_refit = first_tree_params(deepest).max_leaf_nodes
+        return self._score_each_model(fold, refit=fit if needs_refit else None)
 
-    def _take(self, rows: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:
+    def _subset(self, rows: np.ndarray) -> _Subset:
         weights = None if self._weights is None else self._weights[rows]
-        return _take_rows(self._X, rows), _take_rows(self._y, rows), weights
+        return _Subset(_take_rows(self._X, rows), _take_rows(self._y, rows), weights)
 
-    def _score_models(
-        self, front: list[Any], fitted: Any, parts: Parts, refit: Callable[[int], Any] | None
+    # ---- The general way: make a model for each depth, and call the scorer.
+
+    def _call_scorer(self, model: Any, subset: _Subset) -> float:
+        if subset.weights is None:
+            return self._scorer(model, subset.X, subset.y)
+        return self._scorer(model, subset.X, subset.y, sample_weight=subset.weights)
+
+    def _score_each_model(
+        self, fold: _FittedFold, refit: Callable[[int], Any] | None
     ) -> FoldScores:
-        """Hand the scorer a real model for each depth, each pruned from the one before."""
-        training, validation = map(self._take, parts)
-        if isinstance(self._scoring, str):  # Others may want the whole Pipeline and the raw rows.
-            training, validation = (
-                (_transform(front, X), y, w) for X, y, w in (training, validation)
-            )
-            front = []
-
-        def score(model: Any, X: Any, y: Any, weights: np.ndarray | None) -> float:
-            return self._scorer(
-                model, X, y, **({} if weights is None else {"sample_weight": weights})
-            )
-
-        numbers = range(count_trees(fitted._fitted_model().trees))
-        depths = _reached(self._depths, max(fitted._make_view(n).max_depth for n in numbers))
-        scores = []
-        for depth in depths[::-1].tolist():
-            fitted = refit(depth) if refit else fitted.prune(max_depth=depth)
-            whole = make_pipeline(*front, fitted) if front else fitted
-            scores.append([score(whole, *training), score(whole, *validation)])
-        dummy = DummyClassifier() if is_classifier(fitted) else DummyRegressor()
+        """Prune each model from the next deeper one, or else `refit` it."""
+        train = self._subset(fold.train_rows)
+        validation = self._subset(fold.validation_rows)
+        transformers = fold.transformers
+        if isinstance(self._scoring, str):
+            # Transform just once. A user's function may want the whole Pipeline and the raw rows.
+            train = train._replace(X=_transform(transformers, train.X))
+            validation = validation._replace(X=_transform(transformers, validation.X))
+            transformers = []
+        estimator = fold.estimator
+        depths = _depths_reached(self._depths, greatest_depth(estimator))
+        scores = np.empty((len(depths), 2))
+        for position in reversed(range(len(depths))):
+            depth = depths.item(position)
+            estimator = refit(depth) if refit else estimator.prune(max_depth=depth)
+            model = make_pipeline(*transformers, estimator) if transformers else estimator
+            scores[position] = self._call_scorer(model, train), self._call_scorer(model, validation)
+        dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
         try:
-            baseline = score(dummy.fit(*training), *validation)
+            baseline = self._call_scorer(dummy.fit(train.X, train.y, train.weights), validation)
         except AttributeError:  # The scorer asks what only a tree can tell.
             baseline = math.nan
-        return FoldScores(depths, np.array(scores[::-1], np.float64), baseline)
+        return FoldScores(depths, scores, baseline)
 
-    def _read_truth(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """The classes of all rows, and (n_rows, n_outputs) positions among them, or numbers."""
-        are_labels = is_classifier(self._estimator)
-        classes, truth = read_on_host(self._y, are_labels, self._n_rows, self._n_threads)
-        return classes, truth - np.cumsum([0, *map(len, classes[:-1])], dtype=np.int32)
+    # ---- The quick way: predict all depths in one traversal, and add up the losses.
 
-    def _score_by_losses(self, front: list[Any], fitted: Any, parts: Parts) -> FoldScores:
-        model = fitted._fitted_model()
-        classes, truth = self._truth
-        weights = np.array([np.bincount(rows, minlength=self._n_rows) for rows in parts], float)
-        X = self._X
+    def _can_score_in_one_pass(self, fold: _FittedFold) -> bool:
+        model = model_of(fold.estimator)
+        params = first_tree_params(fold.estimator)
+        # With any of these, a shallower fit is more than the deep tree cut off at that depth.
+        if params.max_leaf_nodes or params.ccp_alpha or params.directions is not None:
+            return False
+        if self._scoring not in (CLASSIFICATION_SCORINGS if model.classes else REGRESSION_SCORINGS):
+            return False
+        if min(len(fold.train_rows), len(fold.validation_rows)) <= 1:
+            return False  # R² of one row is undefined, which scikit-learn's scorer reports.
+        return bytes_held(model, self._n_rows) <= _MAX_BYTES_HELD
+
+    def _rows_in_fold(self, fold: _FittedFold) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Return X, the targets, and (2, n_rows) training and validation weights of its rows."""
+        both_rows = (fold.train_rows, fold.validation_rows)
+        weights = np.array([np.bincount(rows, minlength=self._n_rows) for rows in both_rows], float)
         used = np.flatnonzero(weights.any(axis=0))
         if self._weights is not None:
             weights *= self._weights
-        if len(used) < self._n_rows:  # A transformer may refuse rows that this fold does not use.
-            X = _take_rows(X, used)
-            truth = truth[used]
-            weights = weights[:, used]
-        if not weights[1].any():
+        if len(used) == self._n_rows:
+            return self._X, self._truth, weights
+        # A transformer may refuse the rows that this fold does not use.
+        return _take_rows(self._X, used), self._truth[used], weights[:, used]
+
+    def _score_in_one_pass(self, fold: _FittedFold) -> FoldScores:
+        model = model_of(fold.estimator)
+        X, truth, weights = self._rows_in_fold(fold)
+        train_weights, validation_weights = weights
+        if not validation_weights.any():
             raise ValueError("Every validation row of one fold has a sample_weight of 0.")
         shares = weights / weights.sum(axis=1, keepdims=True)
-        if classes:
-            # Numbered as this fold's model does. Its classes come first, and the rest never match.
-            truth = truth.copy()
-            for own, known, column in zip(classes, model.classes, truth.T, strict=True):
-                if len(known) < len(own):
-                    column[:] = np.argsort(np.argsort(~np.isin(own, known), kind="stable"))[column]
-            constant = np.array([np.bincount(own, weights[0]).argmax() for own in truth.T])
+        if self._classes:
+            truth = _renumber_classes(truth, self._classes, model.classes)
+            constant = np.array([np.bincount(column, train_weights).argmax() for column in truth.T])
         else:
-            constant = np.einsum("r,ro->o", shares[0], truth)
-        loss = _MeanLoss(self._scoring, truth, shares)
-        _, table, _, n_threads, backend = fitted._query(model, _transform(front, X))
-        criterion = fitted._recipes()[0].criterion
-        predictions = PredictionsByDepth(model, criterion, table, n_threads, backend)
-        depths = _reached(self._depths, predictions.depth)
-        scores = loss.scores(predictions.add_up(depths, loss.means))
-        baseline = loss.scores(loss.means(constant[None, None], slice(None)))[0, 1]
+            constant = weighted_mean(shares[0], truth)
+        loss = MeanLoss(self._scoring, truth, shares)
+        rows = open_for_prediction(fold.estimator, _transform(fold.transformers, X))
+        criterion = first_tree_params(fold.estimator).criterion
+        predictions = PredictionsByDepth(model, criterion, rows.table, rows.n_threads, rows.backend)
+        depths = _depths_reached(self._depths, predictions.depth)
+        scores = loss.scores(predictions.add_up(depths, loss.partial_means))
+        constant_means = loss.partial_means(constant[None, None], slice(None))
+        _, baseline = loss.scores(constant_means)[0]
         return FoldScores(depths, scores, baseline)

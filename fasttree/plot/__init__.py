@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fasttree.plot.steps import StepDisplay as StepDisplay
     from fasttree.plot.tree import plot_tree as plot_tree
 
-_HOMES = {
+_MODULES = {
     "DepthCurveDisplay": "depth",
     "ImportanceDisplay": "importances",
     "RegionDisplay": "regions",
@@ -20,13 +20,13 @@ _HOMES = {
     "plot_tree": "tree",
 }
 
-__all__ = [*_HOMES]
+__all__ = [*_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Feature importances as bars."""
+"""Plot feature importances as bars."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,17 +7,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasttree.display.colours import LINE, class_colours
-from fasttree.model_selection.depth_curve import check_estimator
-from fasttree.plot.display import PLAIN, Display, label, name_features
+from fasttree.model_selection.estimator_access import check_estimator, model_of
+from fasttree.plot.base import Display
+from fasttree.plot.labels import PLAIN_TEXT, name_features, short_label
 from fasttree.training.params import check_limit
 
 
-class ImportanceDisplay(Display):
-    """Any importances as bars, the largest on top.
+def _bar_texts(values: np.ndarray) -> list[str]:
+    """Write all values with the decimals that give the largest three significant digits."""
+    largest = np.nan_to_num(np.abs(values).max()) or 1
+    decimals = max(0, 2 - int(np.floor(np.log10(largest))))
+    return [f"{round(value, decimals) + 0.0:,.{decimals}f}" for value in values]
 
-    importances    (n_features,), or (n_features, n_repeats) for their mean and standard deviation
-    feature_names  (n_features,)
-    measure        the name of the axis
+
+class ImportanceDisplay(Display):
+    """Feature importances of any kind as bars, with the largest on top.
+
+    Parameters
+    ----------
+    importances : array-like of shape (n_features,) or (n_features, n_repeats)
+        The importances. Of repeats, the mean and the standard deviation are drawn.
+    feature_names : sequence of shape (n_features,)
+        The name of each feature.
+    measure : str, default="importance"
+        The label of the axis.
+
+    Attributes
+    ----------
+    bars_ : BarContainer
+        The bars, once they are drawn.
     """
 
     def __init__(
@@ -41,32 +59,66 @@ class ImportanceDisplay(Display):
         max_features: int | None = 20,
         ax: Any = None,
     ) -> Self:
-        """Draw the `feature_importances_` of a fitted tree or forest."""
+        """Draw an estimator's `feature_importances_`.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted fasttree tree or forest.
+        feature_names : sequence of str, default=None
+            Names to use in place of those that it was fitted with.
+        max_features : int or None, default=20
+            How many of the most important features to draw. None draws all.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ImportanceDisplay
+            The display, drawn.
+        """
         check_estimator(estimator, cls.__name__)
-        names = name_features(estimator._fitted_model().schema, feature_names)
+        names = name_features(model_of(estimator).schema, feature_names)
         display = cls(
             estimator.feature_importances_, names, measure="share of the fall in impurity"
         )
         return display.plot(ax, max_features=max_features)
 
     def plot(self, ax: Any = None, *, max_features: int | None = 20, **bar_kw: Any) -> Self:
-        """Draw the largest `max_features`, or all for None. `bar_kw` goes to `Axes.barh`."""
+        """Draw the bars.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+        max_features : int or None, default=20
+            How many of the most important features to draw. None draws all.
+        **bar_kw
+            Passed to `Axes.barh`.
+
+        Returns
+        -------
+        ImportanceDisplay
+            This display.
+        """
         check_limit("max_features", max_features, 1)
-        repeats = self.importances.reshape(len(self.importances), -1)
+        n_features = len(self.importances)
+        repeats = self.importances.reshape(n_features, -1)
         shown = (-repeats.mean(axis=1)).argsort(kind="stable")[:max_features]
-        names = [label(self.feature_names[feature], 40) for feature in shown]
-        (ax,) = self._open(ax, 1, (4.8 + 0.08 * max(map(len, names)), 0.9 + 0.27 * len(shown)))
+        names = [short_label(self.feature_names[feature], 40) for feature in shown]
+        size = (4.8 + 0.08 * max(map(len, names)), 0.9 + 0.27 * len(shown))
+        (ax,) = self._set_up_axes(ax, 1, size)
         style: dict[str, Any] = {"color": class_colours(2)[1], "height": 0.7}
         if repeats.shape[1] > 1:
             style |= {"xerr": repeats[shown].std(axis=1), "ecolor": LINE}
         means = repeats[shown].mean(axis=1)
         self.bars_ = ax.barh(range(len(shown)), means, **style | bar_kw)
-        decimals = max(0, 2 - int(np.floor(np.log10(np.nan_to_num(np.abs(means).max()) or 1))))
-        texts = [f"{round(mean, decimals) + 0.0:,.{decimals}f}" for mean in means]
-        ax.bar_label(self.bars_, texts, padding=3, fontsize="small")
-        ax.set_yticks(range(len(shown)), names, **PLAIN)
+        ax.bar_label(self.bars_, _bar_texts(means), padding=3, fontsize="small")
+        ax.set_yticks(range(len(shown)), names, **PLAIN_TEXT)
         ax.set_ylim(len(shown) - 0.4, -0.6)
         ax.margins(x=0.15)
-        rest = f" (the top {len(shown)} of {len(repeats):,})" * (len(shown) < len(repeats))
-        ax.set_xlabel(self.measure + rest, **PLAIN)
+        label = self.measure
+        if len(shown) < n_features:
+            label += f" (the top {len(shown)} of {n_features:,})"
+        ax.set_xlabel(label, **PLAIN_TEXT)
         return self

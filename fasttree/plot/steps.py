@@ -1,4 +1,4 @@
-"""A model of one feature, as a step function over the rows."""
+"""Plot a model of one feature as a step function over the rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -6,44 +6,69 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fasttree.display.colours import HIGHLIGHT, LINE
-from fasttree.plot.display import PLAIN, Display, label
-from fasttree.plot.rulers import Ruler
-from fasttree.plot.scene import Scene, point_style, thresholds_of
+from fasttree.plot.base import Display
+from fasttree.plot.feature_axis import FeatureAxis
+from fasttree.plot.labels import PLAIN_TEXT, short_label
+from fasttree.plot.plot_data import PlotData, point_style, thresholds_of
 from fasttree.validation import refuse
 
 
 class Steps(NamedTuple):
-    """`values` (n,) holds between `edges` (n + 1,), and is NaN in the gap by the missing values."""
+    """The step function of one panel.
+
+    Attributes
+    ----------
+    title : str
+        The panel's title.
+    edges : ndarray of shape (n_steps + 1,)
+        The ends of the steps.
+    values : ndarray of shape (n_steps,)
+        Their heights. NaN in the gap beside the missing values.
+    """
 
     title: str
     edges: np.ndarray
     values: np.ndarray
 
 
-def _choose_class(scene: Scene, pos_label: Any) -> int:
-    """The column of `Scene.predict` to draw."""
-    if scene.classes is None:
+def _column_to_draw(data: PlotData, pos_label: Any) -> int:
+    """Choose a column of `PlotData.leaf_values`: the class `pos_label`, or a regressor's value."""
+    if data.classes is None:
         if pos_label is not None:
             refuse("pos_label", pos_label, "None for a regressor")
         return 0
-    if pos_label is None and len(scene.classes) <= 2:
-        return len(scene.classes) - 1
-    if pos_label not in (classes := scene.classes.tolist()):
+    classes = data.classes.tolist()
+    if pos_label is None and len(classes) <= 2:
+        return len(classes) - 1
+    if pos_label not in classes:
         refuse("pos_label", pos_label, f"one of the classes {classes}")
     return classes.index(pos_label)
 
 
 class StepDisplay(Display):
-    """What a model of one feature predicts, as steps over the rows. Use `from_estimator`.
+    """What a model of one feature predicts, as steps over the rows.
 
-    panels  a `Steps` for each depth
-    ruler   the feature's axis
-    points  (2, n) the places and targets of the rows that are drawn
-    target  the name of the other axis
+    Make one with `from_estimator`.
+
+    Parameters
+    ----------
+    panels : sequence of Steps
+        One for each depth.
+    ruler : FeatureAxis
+        The x axis.
+    points : ndarray of shape (2, n_points)
+        The positions and the targets of the rows that are drawn.
+    target : str
+        The label of the y axis.
+
+    Attributes
+    ----------
+    steps_ : list of StepPatch
+        The steps of each panel, once they are drawn.
     """
 
     def __init__(
-        self, *, panels: Sequence[Steps], ruler: Ruler, points: np.ndarray, target: str
+        self, *, panels: Sequence[Steps], ruler: FeatureAxis, points: np.ndarray, target: str
     ) -> None:
         self.panels = panels
         self.ruler = ruler
@@ -64,30 +89,56 @@ class StepDisplay(Display):
         max_points: int | None = 2000,
         ax: Any = None,
     ) -> Self:
-        """Draw a fitted tree or forest of one feature, over the range of X.
+        """Draw a model of one feature, over the range of X.
 
-        pos_label  the class whose share a classifier's steps show; None is the second of two
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted fasttree tree or forest of one feature.
+        X : table of shape (n_rows, 1)
+            The rows, which are drawn as points if y is given.
+        y : array-like or str, default=None
+            Their targets, or the name of a column of X. They also give each panel a score.
+        depths : int or sequence, default=None
+            As in `RegionDisplay.from_estimator`.
+        pos_label : label, default=None
+            The class whose share a classifier's steps show. None is the second of two.
+        feature_names, output, max_points, ax
+            As in `RegionDisplay.from_estimator`.
 
-        The other arguments are those of `RegionDisplay.from_estimator`.
+        Returns
+        -------
+        StepDisplay
+            The display, drawn.
         """
-        scene = Scene(cls.__name__, 1, estimator, X, y, feature_names, output, max_points)
-        ruler = scene.rulers[0]
-        column = _choose_class(scene, pos_label)
-        panels = []
-        for name, model in scene.at_depths(depths):
-            title = scene.with_score(name, scene.decide(scene.predict(model, scene.numbers.T)))
-            cells = ruler.cells(thresholds_of(model, 0))
-            values = scene.predict(model, cells.numbers[:, None])[:, column]
-            panels.append(Steps(title, cells.edges, np.where(cells.shown, values, np.nan)))
-        target = label("value" if scene.target is None else scene.target)
-        truth = scene.truth
-        if scene.classes is not None:
-            target = f"share of {label(scene.classes[column], 24)}"
-            truth = None if truth is None else truth == column
-        points = (
-            np.empty((2, 0)) if truth is None else np.vstack([scene.places, truth[scene.drawn]])
+        data = PlotData(
+            estimator,
+            X,
+            y,
+            caller=cls.__name__,
+            n_features=1,
+            feature_names=feature_names,
+            output=output,
+            max_points=max_points,
         )
-        return cls(panels=panels, ruler=ruler, points=points, target=target).plot(ax)
+        (axis,) = data.axes
+        column = _column_to_draw(data, pos_label)
+        panels = []
+        for title, pruned in data.pruned_estimators(depths):
+            intervals = axis.intervals(thresholds_of(pruned, 0))
+            values = data.leaf_values(pruned, intervals.numbers[:, None])[:, column]
+            values = np.where(intervals.is_shown, values, np.nan)
+            panels.append(Steps(title, intervals.edges, values))
+        if data.classes is None:
+            target = short_label("value" if data.target_name is None else data.target_name)
+        else:
+            target = f"share of {short_label(data.classes[column], 24)}"
+        points = np.empty((2, 0))
+        if data.truth is not None:
+            truth = data.truth[data.drawn_rows]
+            heights = truth if data.classes is None else truth == column
+            points = np.vstack([data.points, heights])
+        return cls(panels=panels, ruler=axis, points=points, target=target).plot(ax)
 
     def plot(
         self,
@@ -96,18 +147,36 @@ class StepDisplay(Display):
         line_kw: Mapping[str, Any] | None = None,
         scatter_kw: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Draw the panels; the keywords go to `Axes.stairs` and `Axes.scatter`. Sets `steps_`."""
+        """Draw the panels.
+
+        Parameters
+        ----------
+        ax : Axes or array-like of Axes, default=None
+            One for each panel. None makes a new figure.
+        line_kw : dict, default=None
+            Passed to `Axes.stairs`.
+        scatter_kw : dict, default=None
+            Passed to `Axes.scatter`.
+
+        Returns
+        -------
+        StepDisplay
+            This display.
+        """
+        axis = self.ruler
         size = (6, 4) if len(self.panels) == 1 else (4.2, 3.4)
-        axes = self._open(ax, len(self.panels), size, (0, self.ruler.tick_inches))
-        dots = point_style(self.points.shape[1]) | {"c": LINE, "alpha": 0.55, "linewidths": 0}
+        axes = self._set_up_axes(ax, len(self.panels), size, margin=(0, axis.tick_inches))
+        dot_style = point_style(self.points.shape[1]) | {"c": LINE, "alpha": 0.55, "linewidths": 0}
+        dot_style |= dict(scatter_kw or {})
         self.steps_ = []
-        for own, panel in zip(axes, self.panels, strict=True):
+        for panel_ax, panel in zip(axes, self.panels, strict=True):
             width = 1.8 if len(panel.values) < 100 else 0.8
-            line = {"baseline": None, "color": HIGHLIGHT, "linewidth": width, "zorder": 4}
-            own.scatter(*self.points, **dots | dict(scatter_kw or {}))
-            self.steps_.append(own.stairs(panel.values, panel.edges, **line | dict(line_kw or {})))
-            own.set_title(panel.title, fontsize="medium", **PLAIN)
-            own.set_xlabel(self.ruler.name, **PLAIN)
-            self.ruler.mark(own.xaxis)
-        self._name_y(axes, self.target)
+            line_style = {"baseline": None, "color": HIGHLIGHT, "linewidth": width, "zorder": 4}
+            line_style |= dict(line_kw or {})
+            panel_ax.scatter(*self.points, **dot_style)
+            self.steps_.append(panel_ax.stairs(panel.values, panel.edges, **line_style))
+            panel_ax.set_title(panel.title, fontsize="medium", **PLAIN_TEXT)
+            panel_ax.set_xlabel(axis.name, **PLAIN_TEXT)
+            axis.set_ticks(panel_ax.xaxis)
+        self._label_y_axes(axes, self.target)
         return self

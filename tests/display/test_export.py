@@ -32,18 +32,19 @@ def run_dot(text, kind):
 
 
 @pytest.fixture(scope="module", params=["DecisionTreeClassifier", "DecisionTreeRegressor"])
-def pair(request):
+def both_trees(request):
     """Our tree and scikit-learn's. Random weights and large leaves leave no ties.
 
-    The least decrease keeps scikit-learn from splitting a pure node on rounding alone.
+    `min_impurity_decrease` keeps scikit-learn from splitting a pure node on rounding alone.
     """
     rng = np.random.default_rng(0)
     X = rng.integers(1, 60, (400, 3)) / 2
     y = X @ [1, 2, 3] + rng.normal(0, 9, 400)
     y = np.digitize(y, [75, 105]) if "Class" in request.param else y
-    settings, weights = {"max_depth": 4, "min_samples_leaf": 15}, rng.uniform(1, 2, 400)
+    settings = {"max_depth": 4, "min_samples_leaf": 15}
+    weights = rng.uniform(1, 2, 400)
     settings |= {"min_impurity_decrease": 1e-9, "random_state": 0}
-    models = (getattr(home, request.param)(**settings) for home in (fasttree, sklearn.tree))
+    models = (getattr(library, request.param)(**settings) for library in (fasttree, sklearn.tree))
     return [model.fit(X, y, weights) for model in models]
 
 
@@ -58,8 +59,9 @@ def pair(request):
         {"decimals": 4, "spacing": 5},
     ],
 )
-def test_text_is_scikit_learns(pair, options):
-    assert export_text(pair[0], **options) == sklearn.tree.export_text(pair[1], **options)
+def test_text_is_scikit_learns(both_trees, options):
+    ours, theirs = both_trees
+    assert export_text(ours, **options) == sklearn.tree.export_text(theirs, **options)
 
 
 @needs_dot
@@ -71,15 +73,16 @@ def test_text_is_scikit_learns(pair, options):
         {"class_names": False, "impurity": False, "label": "none"},
     ],
 )
-def test_boxes_say_what_scikit_learns_say(pair, options):
+def test_boxes_say_what_scikit_learns_say(both_trees, options):
     def boxes(text):
         objects = json.loads(run_dot(text, "dot_json"))["objects"]
-        texts = {own["name"]: own["label"].replace("\\n", " ") for own in objects}
+        texts = {box["name"]: box["label"].replace("\\n", " ") for box in objects}
         return {node: re.sub(r"-?\b0\.0\b", "0", text) for node, text in texts.items()}
 
-    theirs = options | {"class_names": options["class_names"] or None}
-    expected = boxes(sklearn.tree.export_graphviz(pair[1], **theirs))
-    assert boxes(export_graphviz(pair[0], **options)) == expected
+    ours, theirs = both_trees
+    their_options = options | {"class_names": options["class_names"] or None}
+    expected = boxes(sklearn.tree.export_graphviz(theirs, **their_options))
+    assert boxes(export_graphviz(ours, **options)) == expected
 
 
 def test_thresholds_do_not_mislead():
@@ -124,7 +127,7 @@ def test_a_deep_chain():
 def test_names_stay_text(special_characters):
     text = export_graphviz(odd_tree(), special_characters=special_characters, fontname='a"b\\')
     svg = ElementTree.fromstring(run_dot(text.replace('"a\\"b\\\\"', "serif"), "svg"))
-    shown = " ".join(own.text for own in svg.findall(".//{*}text"))
+    shown = " ".join(element.text for element in svg.findall(".//{*}text"))
     for name in (ODD_FEATURE, ODD_LEVEL, *SHOWN_CLASSES):
         assert name in shown
     assert ("≤" in shown) == special_characters
@@ -132,22 +135,23 @@ def test_names_stay_text(special_characters):
 
 
 @needs_dot
-def test_looks_folding_and_highlight():
+def test_styles_folding_and_highlight():
     model, X = bushy_tree()
-    looks = dict.fromkeys(["filled", "rounded", "rotate", "leaves_parallel"], True)
-    text = export_graphviz(model, max_depth=1, highlight=X.iloc[0], **looks)
+    styles = dict.fromkeys(["filled", "rounded", "rotate", "leaves_parallel"], True)
+    text = export_graphviz(model, max_depth=1, highlight=X.iloc[0], **styles)
     objects = json.loads(run_dot(text, "json0"))["objects"]
-    boxes = {int(own["name"]): own for own in objects if "pos" in own}
+    boxes = {int(box["name"]): box for box in objects if "pos" in box}
     path = model.explain(X.iloc[0]).path
-    assert {node for node, own in boxes.items() if own.get("penwidth") == "3"} == set(path)
-    assert all("filled, rounded" in own["style"] and own["fillcolor"] for own in boxes.values())
-    across = {node: float(own["pos"].split(",")[0]) for node, own in boxes.items()}
-    assert {across[node] for node in boxes.keys() - path} == {across[path[-1]]}
-    assert across[0] < across[path[-1]]
+    assert {node for node, box in boxes.items() if box.get("penwidth") == "3"} == set(path)
+    assert all("filled, rounded" in box["style"] and box["fillcolor"] for box in boxes.values())
+    x_of = {node: float(box["pos"].split(",")[0]) for node, box in boxes.items()}
+    assert {x_of[node] for node in boxes.keys() - path} == {x_of[path[-1]]}
+    assert x_of[0] < x_of[path[-1]]
 
 
 def test_out_file(tmp_path):
-    stream, expected = io.StringIO(), export_graphviz(odd_tree())
+    stream = io.StringIO()
+    expected = export_graphviz(odd_tree())
     assert export_graphviz(odd_tree(), stream) is None
     export_graphviz(odd_tree(), str(tmp_path / "tree.dot"))
     assert stream.getvalue() == (tmp_path / "tree.dot").read_text("utf-8") == expected

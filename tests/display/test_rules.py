@@ -32,7 +32,9 @@ def test_exactly_the_rows_of_a_leaf_meet_its_rule(max_bins):
     new = mixed_table(600, seed=1)[0]
     new.loc[::7, "town"] = "unseen"
     new["day"] += pd.to_timedelta(np.arange(len(new)) % 24, "h")
-    rules, leaves, predicted = model.rules(), model.apply(new), model.predict(new)
+    rules = model.rules()
+    leaves = model.apply(new)
+    predicted = model.predict(new)
     assert len(rules) == model.get_n_leaves()
     assert rules.samples.sum() == len(X)
     for leaf, rule, prediction in zip(rules.leaf, rules.rule, rules.prediction, strict=True):
@@ -86,7 +88,7 @@ def texts(column, y):
         ),
     ],
 )
-def test_wording(column, y, expected):
+def test_the_text_of_rules(column, y, expected):
     assert sorted(texts(column, y)) == sorted(expected)
 
 
@@ -129,7 +131,8 @@ def test_missing_values_can_be_left_out():
 
 
 def test_several_outputs():
-    X, y = [[0], [1]], [["a", "c"], ["b", "d"]]
+    X = [[0], [1]]
+    y = [["a", "c"], ["b", "d"]]
     rules = DecisionTreeClassifier(backend="reference").fit(X, y).rules()
     assert rules.to_pandas().prediction.tolist() == y
     assert "[a, c]" in repr(rules)

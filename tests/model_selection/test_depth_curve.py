@@ -59,20 +59,20 @@ def test_scores_equal_a_grid_search(estimator, X, y, scoring, cv, extra):
     shared = {"scoring": scoring, "cv": cv}
     curve = depth_curve(estimator, X, y, depths=DEPTHS, **shared, **extra)
 
-    def search(estimator, grid):
-        found = GridSearchCV(estimator, grid, refit=False, return_train_score=True, **shared)
-        if "sample_weight" in extra and not hasattr(found, "_check_scorers_accept_sample_weight"):
+    def run_search(estimator, grid):
+        search = GridSearchCV(estimator, grid, refit=False, return_train_score=True, **shared)
+        if "sample_weight" in extra and not hasattr(search, "_check_scorers_accept_sample_weight"):
             pytest.skip("This scikit-learn's grid search does not weight its scores.")
-        return found.fit(X, y, **extra)
+        return search.fit(X, y, **extra)
 
-    found = search(estimator, {"max_depth": DEPTHS})
+    search = run_search(estimator, {"max_depth": DEPTHS})
     for part, scores in (("train", curve.train_scores), ("test", curve.validation_scores)):
-        expected = [found.cv_results_[f"split{fold}_{part}_score"] for fold in range(2)]
+        expected = [search.cv_results_[f"split{fold}_{part}_score"] for fold in range(2)]
         np.testing.assert_allclose(scores.T, expected, atol=1e-12)
-    assert curve.best_depth == found.best_params_["max_depth"]
+    assert curve.best_depth == search.best_params_["max_depth"]
     dummy = DummyClassifier() if is_classifier(estimator) else DummyRegressor()
     if np.ndim(y) == 1:
-        assert curve.baseline_score == pytest.approx(search(dummy, {}).best_score_)
+        assert curve.baseline_score == pytest.approx(run_search(dummy, {}).best_score_)
 
 
 class _CrossFitted(StandardScaler):
@@ -92,9 +92,9 @@ def test_a_pipeline_scores_as_in_a_grid_search(scoring):
     shared = {"scoring": scoring, "cv": [(np.arange(70), np.arange(70, 110))]}
     curve = depth_curve(pipeline, X, Y, depths=[1, 3], **shared)
     grid = {"pipeline__decisiontreeregressor__max_depth": [1, 3]}
-    found = GridSearchCV(pipeline, grid, refit=False, return_train_score=True, **shared).fit(X, Y)
-    np.testing.assert_allclose(curve.train, found.cv_results_["mean_train_score"])
-    np.testing.assert_allclose(curve.validation, found.cv_results_["mean_test_score"])
+    search = GridSearchCV(pipeline, grid, refit=False, return_train_score=True, **shared).fit(X, Y)
+    np.testing.assert_allclose(curve.train, search.cv_results_["mean_train_score"])
+    np.testing.assert_allclose(curve.validation, search.cv_results_["mean_test_score"])
     assert not hasattr(pipeline[0], "categories_")
 
 
@@ -110,12 +110,12 @@ def test_depths_end_where_the_trees_do():
 @pytest.mark.parametrize("y", [Y, Y > 0])
 def test_blocks_change_only_rounding_and_threads_nothing(monkeypatch, y):
     kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
-    whole = depth_curve(kind(6, random_state=0), X, y, cv=2)
+    in_one_block = depth_curve(kind(6, random_state=0), X, y, cv=2)
     monkeypatch.setattr("fasttree.model.depths._LEAST_ROWS_PER_JOB", (17, 17))
     monkeypatch.setattr("fasttree.model.depths._MOST_BLOCK_SUMS", 50)
     one, three = (depth_curve(kind(6, random_state=0, n_jobs=n), X, y, cv=2) for n in (1, 3))
     np.testing.assert_array_equal(one.validation_scores, three.validation_scores)
-    np.testing.assert_allclose(one.validation_scores, whole.validation_scores, atol=1e-12)
+    np.testing.assert_allclose(one.validation_scores, in_one_block.validation_scores, atol=1e-12)
 
 
 def test_a_scorer_gets_real_models():
@@ -138,7 +138,8 @@ def test_bad_arguments_are_named():
 
 @pytest.mark.parametrize("y", [LABELS, Y > 0, pd.Categorical(np.digitize(Y, [0, 1]))])
 def test_columns_may_be_named(y):
-    tree, given = DecisionTreeClassifier(**REFERENCE, random_state=0), WEIGHTED["sample_weight"]
+    tree = DecisionTreeClassifier(**REFERENCE, random_state=0)
+    given = WEIGHTED["sample_weight"]
     named = depth_curve(tree, FRAME.assign(y=y, w=given), "y", cv=2, sample_weight="w")
     expected = depth_curve(tree, FRAME, y, cv=2, sample_weight=given)
     assert named.validation_scores.tolist() == expected.validation_scores.tolist()

@@ -23,11 +23,11 @@ from fasttree.plot import (
 
 matplotlib.use("agg")
 random = np.random.default_rng(0)
-ODD = r"_cost $\frac{ in $"
+ODD_NAME = r"_cost $\frac{ in $"
 FRAME = pd.DataFrame(
     {
         "number": random.choice([np.nan, -np.inf, *range(9)], 80),
-        ODD: random.choice(["_a", r"$\b{$", "c", None], 80),
+        ODD_NAME: random.choice(["_a", r"$\b{$", "c", None], 80),
         "size": pd.Categorical(random.choice(list("SLX"), 80), list("SMLX"), ordered=True),
         "day": np.datetime64("2024-01-01") + random.integers(0, 90, 80).astype("m8[D]"),
         "wait": random.integers(0, 9000, 80).astype("m8[s]"),
@@ -35,7 +35,7 @@ FRAME = pd.DataFrame(
 )
 Y = random.normal(size=80)
 LABELS = random.choice(["_low", r"$\top{$", "mid"], 80)
-SLOW = {"backend": "reference", "max_depth": 4, "random_state": 0}
+REFERENCE = {"backend": "reference", "max_depth": 4, "random_state": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def close_figures():
 
 def texts(display):
     display.figure_.draw_without_rendering()
-    return {own.get_text() for own in display.figure_.findobj(Text)}
+    return {text.get_text() for text in display.figure_.findobj(Text)}
 
 
 def under_points(panel, points):
@@ -60,29 +60,31 @@ def under_points(panel, points):
     return panel.values[panel.y_edges[1:].searchsorted(y), panel.x_edges[1:].searchsorted(x)]
 
 
-def drawn(values):
+def in_drawn_order(values):
     return np.asarray(values)[np.random.default_rng(0).permutation(80)]
 
 
-@pytest.mark.parametrize("columns", [["number", ODD], ["day", "size"], [ODD, "wait"]])
+@pytest.mark.parametrize("columns", [["number", ODD_NAME], ["day", "size"], [ODD_NAME, "wait"]])
 def test_the_region_under_each_point_is_its_prediction(columns):
     X = FRAME[columns]
-    for model in (DecisionTreeRegressor(**SLOW), RandomForestRegressor(2, **SLOW)):
+    for model in (DecisionTreeRegressor(**REFERENCE), RandomForestRegressor(2, **REFERENCE)):
         display = RegionDisplay.from_estimator(model.fit(X, Y), X, Y, depths=(2, None))
-        np.testing.assert_array_equal(display.truth, drawn(Y))
-        for panel, own in zip(display.panels, (model.prune(max_depth=2), model), strict=True):
-            np.testing.assert_allclose(under_points(panel, display.points), drawn(own.predict(X)))
+        np.testing.assert_array_equal(display.truth, in_drawn_order(Y))
+        for panel, pruned in zip(display.panels, (model.prune(max_depth=2), model), strict=True):
+            np.testing.assert_allclose(
+                under_points(panel, display.points), in_drawn_order(pruned.predict(X))
+            )
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_another_model_gets_the_users_kind_of_table_and_names_stay_text(library):
-    X = library(FRAME[["number", ODD]])
-    model = DecisionTreeClassifier(**SLOW).fit(X, LABELS)
-    display = RegionDisplay.from_estimator(model, X, LABELS, beside={ODD: model})
+    X = library(FRAME[["number", ODD_NAME]])
+    model = DecisionTreeClassifier(**REFERENCE).fit(X, LABELS)
+    display = RegionDisplay.from_estimator(model, X, LABELS, beside={ODD_NAME: model})
     for panel in display.panels:
-        found = model.classes_[under_points(panel, display.points).astype(int)]
-        np.testing.assert_array_equal(found, drawn(model.predict(X)))
-    assert {ODD, "_a", r"$\b{$", "missing", *LABELS} <= texts(display)
+        shown = model.classes_[under_points(panel, display.points).astype(int)]
+        np.testing.assert_array_equal(shown, in_drawn_order(model.predict(X)))
+    assert {ODD_NAME, "_a", r"$\b{$", "missing", *LABELS} <= texts(display)
     assert f"{(model.predict(X) != LABELS).sum()} of 80 rows wrong" in display.ax_[1].get_title()
 
 
@@ -92,27 +94,29 @@ def test_steps_are_exact_and_dates_lie_on_a_date_axis():
     _, axes = plt.subplots(2)
     display = StepDisplay.from_estimator(model, X, Y, depths=(2, None), ax=axes)
     assert list(display.ax_) == list(axes) and len(display.panels[0].values) == 4
-    np.testing.assert_allclose(display.points[0], drawn(date2num(X.day)))
+    np.testing.assert_allclose(display.points[0], in_drawn_order(date2num(X.day)))
     values, edges, _ = display.steps_[1].get_data()
     np.testing.assert_allclose(values[edges[1:].searchsorted(date2num(X.day))], model.predict(X))
     assert "Feb" in texts(display)
 
 
 def test_steps_of_a_classifier_are_one_classs_share():
-    X = FRAME[[ODD]]
-    model = DecisionTreeClassifier(**SLOW).fit(X, LABELS)
+    X = FRAME[[ODD_NAME]]
+    model = DecisionTreeClassifier(**REFERENCE).fit(X, LABELS)
     with pytest.raises(ValueError, match="pos_label must be one of"):
         StepDisplay.from_estimator(model, X, LABELS)
     display = StepDisplay.from_estimator(model, X, LABELS, pos_label="mid")
-    assert display.panels[0].values[0] == pytest.approx((LABELS[X[ODD].isna()] == "mid").mean())
+    assert display.panels[0].values[0] == pytest.approx(
+        (LABELS[X[ODD_NAME].isna()] == "mid").mean()
+    )
 
 
 def test_importances_are_ranked():
-    model = DecisionTreeRegressor(**SLOW).fit(FRAME, Y)
+    model = DecisionTreeRegressor(**REFERENCE).fit(FRAME, Y)
     display = ImportanceDisplay.from_estimator(model, max_features=3)
     assert display.bars_.datavalues.tolist() == sorted(model.feature_importances_)[:1:-1]
-    display = ImportanceDisplay([[0, 2], [4, 2]], ["a", ODD]).plot()
-    assert [own.get_text() for own in display.ax_.get_yticklabels()] == [ODD, "a"]
+    display = ImportanceDisplay([[0, 2], [4, 2]], ["a", ODD_NAME]).plot()
+    assert [text.get_text() for text in display.ax_.get_yticklabels()] == [ODD_NAME, "a"]
     assert {"3.00", "1.00"} <= texts(display)
 
 
@@ -122,7 +126,8 @@ def test_depth_errors_and_gains(monkeypatch):
     assert {"mean", f"best depth: {display.curve.best_depth}"} <= texts(display)
     monkeypatch.setattr("fasttree.estimators.base.choose_backend", lambda *_: "reference")
     display = SplitGainDisplay.from_data(FRAME, Y, "squared_error")
-    table, ring = display.candidates, display.ax_[0].lines[-1]
+    table = display.candidates
+    ring = display.ax_[0].lines[-1]
     assert ring.get_ydata().tolist() == [table.winner["gain"]]
     assert sum(len(line.get_ydata()) for ax in display.ax_ for line in ax.lines) == len(table) + 1
     assert "missing go left" in texts(display)
@@ -155,7 +160,7 @@ def test_only_drawing_needs_matplotlib(monkeypatch):
 
 def test_rare_levels_are_not_called_missing_and_y_may_be_named():
     frame = pd.DataFrame({"x": list("aaabbbcdef"), "y": range(10)})
-    tree = DecisionTreeRegressor(max_bins=2, **SLOW).fit(frame, "y")
+    tree = DecisionTreeRegressor(max_bins=2, **REFERENCE).fit(frame, "y")
     display = StepDisplay.from_estimator(tree, frame, "y")
-    assert [own.get_text() for own in plt.gca().get_xticklabels()] == ["rare/missing", "a", "b"]
+    assert [text.get_text() for text in plt.gca().get_xticklabels()] == ["rare/missing", "a", "b"]
     assert display.target == "y" and sorted(display.points[1]) == list(range(10))

@@ -34,7 +34,7 @@ def axes(*inches):
     return Figure(figsize=inches).add_subplot()
 
 
-def assert_clean(ax):
+def assert_no_overlap(ax):
     """As Matplotlib measures them, no box or label touches another or leaves the axes."""
     ax.figure.draw_without_rendering()
     boxes = [text.get_bbox_patch().get_window_extent() for text in ax.texts]
@@ -44,23 +44,24 @@ def assert_clean(ax):
 
 def test_a_new_figure_fits_the_tree():
     boxes = plot_tree(bushy_tree()[0])
-    assert_clean(boxes[0].axes)
+    assert_no_overlap(boxes[0].axes)
     assert len(boxes) > 7
     assert boxes[0].get_fontsize() == 10
 
 
 def test_given_axes_fold_to_stay_legible_and_follow_a_resize():
-    model, ax = bushy_tree()[0], axes(9, 5)
+    model = bushy_tree()[0]
+    ax = axes(9, 5)
     boxes = plot_tree(model, ax=ax)
     assert boxes[0].get_fontsize() >= 5
     counts = [
         box.get_text().rpartition("(")[2].split()[0] for box in boxes if "(" in box.get_text()
     ]
-    n_ends = (len(boxes) + 1) // 2
-    assert sum(map(int, counts)) + n_ends - len(counts) == model.get_n_leaves()
+    n_terminal = (len(boxes) + 1) // 2
+    assert sum(map(int, counts)) + n_terminal - len(counts) == model.get_n_leaves()
     for inches in [(9, 5), (4, 7), (12, 2)]:
         ax.figure.set_size_inches(inches)
-        assert_clean(ax)
+        assert_no_overlap(ax)
 
 
 def test_levels_dates_and_tiny_fonts_do_not_overlap():
@@ -69,23 +70,25 @@ def test_levels_dates_and_tiny_fonts_do_not_overlap():
     with pytest.warns(UserWarning, match="fits only with a font of"):
         boxes = plot_tree(model, max_depth=None, ax=axes(5, 4), node_ids=True, fontsize=12)
     assert len(boxes) == model.tree_.node_count
-    assert_clean(boxes[0].axes)
+    assert_no_overlap(boxes[0].axes)
 
 
 def test_a_depth_that_cannot_fit_is_folded_with_a_warning():
     with pytest.warns(UserWarning, match="is folded at depth"):
         boxes = plot_tree(bushy_tree()[0], max_depth=None, ax=axes(2, 2))
-    assert_clean(boxes[0].axes)
+    assert_no_overlap(boxes[0].axes)
 
 
 def test_a_path_is_highlighted_below_the_fold():
     model, X = bushy_tree()
-    told = model.explain(X.iloc[0])
-    boxes = plot_tree(model, max_depth=1, highlight=told, node_ids=True)
+    explanation = model.explain(X.iloc[0])
+    boxes = plot_tree(model, max_depth=1, highlight=explanation, node_ids=True)
     marked = [box for box in boxes if to_hex(box.get_bbox_patch().get_edgecolor()) == HIGHLIGHT]
-    assert [box.get_text().split()[1] for box in marked] == [f"#{node}" for node in told.path]
-    assert len(told.path) > 4
-    assert_clean(boxes[0].axes)
+    assert [box.get_text().split()[1] for box in marked] == [
+        f"#{node}" for node in explanation.path
+    ]
+    assert len(explanation.path) > 4
+    assert_no_overlap(boxes[0].axes)
 
 
 def test_arguments():
@@ -109,7 +112,7 @@ def test_arguments():
 def test_a_lone_leaf():
     (box,) = plot_tree(DecisionTreeRegressor().fit(np.zeros((2, 1)), [1, 2]))
     assert box.get_text().endswith("value = 1.5")
-    assert_clean(box.axes)
+    assert_no_overlap(box.axes)
 
 
 def test_names_stay_text():
@@ -117,6 +120,6 @@ def test_names_stay_text():
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         plot_tree(odd_tree())[0].figure.savefig(file, format="svg")
     texts = ElementTree.fromstring(file.getvalue()).findall(".//{*}text")
-    shown = " ".join(own.text for own in texts)
+    shown = " ".join(element.text for element in texts)
     for name in (ODD_FEATURE, ODD_LEVEL, *SHOWN_CLASSES):
         assert name in shown

@@ -22,21 +22,24 @@ def fitted():
 
 def test_every_form_of_a_row_follows_the_decision_path(fitted):
     model, X = fitted
-    paths, labels, shares = model.decision_path(X), model.predict(X), model.predict_proba(X)
+    paths = model.decision_path(X)
+    labels = model.predict(X)
+    shares = model.predict_proba(X)
     for number in range(8):
-        series, frame = X.iloc[number], X.iloc[[number]]
+        series = X.iloc[number]
+        frame = X.iloc[[number]]
         forms = [
             *(series, series[::-1], series.to_numpy(), list(series), frame, frame.iloc[:, ::-1]),
             *(dict(series) | {"other": 1}, next(frame.itertuples()), pl.from_pandas(frame)),
         ]
         for row in forms:
-            told = model.explain(row)
-            assert told.path == paths[number].indices.tolist()
-            assert told.prediction == labels[number]
-            assert list(told.probabilities.values()) == shares[number].tolist()
-        assert told.steps.node.tolist() == told.path[:-1]
+            explanation = model.explain(row)
+            assert explanation.path == paths[number].indices.tolist()
+            assert explanation.prediction == labels[number]
+            assert list(explanation.probabilities.values()) == shares[number].tolist()
+        assert explanation.steps.node.tolist() == explanation.path[:-1]
         rules = model.rules()
-        assert str(told.rule) == str(rules.rule[rules.leaf == told.leaf][0])
+        assert str(explanation.rule) == str(rules.rule[rules.leaf == explanation.leaf][0])
 
 
 def test_print():
@@ -74,23 +77,25 @@ def test_unnamed_rows_and_a_deep_chain():
 
 
 def test_a_lone_leaf_with_several_outputs():
-    told = DecisionTreeClassifier(backend="reference").fit([[0]], [["a", "b"]]).explain([3])
-    assert told.probabilities == [{"a": 1.0}, {"b": 1.0}]
-    assert repr(told).startswith("Prediction: a (100.0%), b (100.0%), from leaf 0")
-    assert (len(told.steps), str(told.rule)) == (0, "always")
+    explanation = DecisionTreeClassifier(backend="reference").fit([[0]], [["a", "b"]]).explain([3])
+    assert explanation.probabilities == [{"a": 1.0}, {"b": 1.0}]
+    assert repr(explanation).startswith("Prediction: a (100.0%), b (100.0%), from leaf 0")
+    assert (len(explanation.steps), str(explanation.rule)) == (0, "always")
 
 
 def test_a_forest():
     X, y = mixed_table(80)
     forest = RandomForestClassifier(5, max_depth=3, backend="reference").fit(X, y > 0)
-    told = pickle.loads(pickle.dumps(forest.explain(X.iloc[3])))
-    assert told.trees.leaf.tolist() == forest.apply(X)[3].tolist()
-    assert told.trees.prediction.tolist() == [tree.predict(X)[3] for tree in forest]
-    assert list(told.probabilities.values()) == forest.predict_proba(X)[3].tolist()
+    explanation = pickle.loads(pickle.dumps(forest.explain(X.iloc[3])))
+    assert explanation.trees.leaf.tolist() == forest.apply(X)[3].tolist()
+    assert explanation.trees.prediction.tolist() == [tree.predict(X)[3] for tree in forest]
+    assert list(explanation.probabilities.values()) == forest.predict_proba(X)[3].tolist()
     asked = [set(tree.explain(X.iloc[3]).steps.feature) for tree in forest]
-    counts = {name: sum(name in own for own in asked) for name in set().union(*asked)}
-    assert dict(zip(told.features.feature, told.features.trees, strict=True)) == counts
-    assert "from 5 trees, of which" in repr(told)
+    counts = {name: sum(name in names for names in asked) for name in set().union(*asked)}
+    assert (
+        dict(zip(explanation.features.feature, explanation.features.trees, strict=True)) == counts
+    )
+    assert "from 5 trees, of which" in repr(explanation)
 
 
 def test_bad_rows(fitted):
@@ -112,6 +117,6 @@ def test_bad_rows(fitted):
 
 
 def test_names_stay_text():
-    told = odd_tree().explain({ODD_FEATURE: 0, "kind": "\x1b[31m" + ODD_LEVEL})
-    assert "\x1b" not in repr(told)
-    assert "<script>" not in told._repr_html_()
+    explanation = odd_tree().explain({ODD_FEATURE: 0, "kind": "\x1b[31m" + ODD_LEVEL})
+    assert "\x1b" not in repr(explanation)
+    assert "<script>" not in explanation._repr_html_()

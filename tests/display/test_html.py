@@ -27,7 +27,8 @@ COUNT_VISIBLE = (
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     webdriver = pytest.importorskip("selenium.webdriver")
-    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    binary = shutil.which("chromium")
+    driver = shutil.which("chromedriver")
     if not (binary and driver):
         pytest.skip("Chromium and its driver are not installed")
     options = webdriver.ChromeOptions()
@@ -67,13 +68,15 @@ def test_a_notebooks_page_is_left_alone_and_names_stay_text(visit):
     model = odd_tree()
     outputs = (model, model, model.rules(), model.explain([0, ODD_LEVEL]))
     rest = '<details id="after" open><summary class="ft-row"><b>after</b></summary></details>'
-    look = (
-        "const own = document.querySelector('#after>summary'), style = getComputedStyle(own);"
-        "return [own.parentNode.parentNode.tagName, style.display, style.font, style.padding]"
+    read_style = (
+        "const row = document.querySelector('#after>summary'), style = getComputedStyle(row);"
+        "return [row.parentNode.parentNode.tagName, style.display, style.font, style.padding]"
     )
-    before = visit(rest).execute_script(look)
-    page = visit("<meta charset=utf-8>" + "".join(own._repr_html_() for own in outputs) + rest)
-    assert page.execute_script(look) == before
+    before = visit(rest).execute_script(read_style)
+    page = visit(
+        "<meta charset=utf-8>" + "".join(output._repr_html_() for output in outputs) + rest
+    )
+    assert page.execute_script(read_style) == before
     assert page.execute_script("return document.querySelectorAll('script, [id]').length") == 1
     shown = page.find_element("css selector", ".fasttree-tree").text
     for name in (ODD_FEATURE, ODD_LEVEL, *SHOWN_CLASSES):
@@ -81,7 +84,8 @@ def test_a_notebooks_page_is_left_alone_and_names_stay_text(visit):
 
 
 def test_only_a_fitted_tree_shows_its_nodes():
-    X, y = [[0], [1]], [0, 1]
+    X = [[0], [1]]
+    y = [0, 1]
     tree = DecisionTreeClassifier().fit(X, y)
     assert tree._repr_mimebundle_() == {"text/plain": repr(tree), "text/html": tree._repr_html_()}
     assert "fasttree-tree" in tree._repr_html_()
