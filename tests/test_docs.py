@@ -4,6 +4,7 @@ The Python examples of each page run in order, in one namespace and an empty fol
 To redraw docs/images from the guide's examples: python tests/test_docs.py
 """
 
+import ast
 import inspect
 import os
 import re
@@ -13,25 +14,30 @@ from pathlib import Path
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+from numpydoc.docscrape import NumpyDocString
 from sklearn.base import BaseEstimator
 
-import fasttree
 from fasttree.device import current_device
-from fasttree.estimators.saving import HOMES
 
 ROOT = Path(__file__).resolve().parent.parent
-GUIDE, IMAGES = ROOT / "docs" / "guide.md", ROOT / "docs" / "images"
+GUIDE = ROOT / "docs" / "guide.md"
+IMAGES = ROOT / "docs" / "images"
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in MANUAL if BLOCK.search(page.read_text("utf-8"))]
+MAKE_API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+API_ENTRIES = [entry for entries in MAKE_API["entries_by_section"]().values() for entry in entries]
+# A name, or several, and then a column that is aligned with spaces.
+ALIGNED_ROW = re.compile(r'^[\w".]+(, [\w".]+)*  +\S', re.MULTILINE)
 
 
 def run_page(page):
     matplotlib.use("agg")
-    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    text = page.read_text("utf-8")
+    namespace = {"__name__": "__main__"}
     try:
         for block in BLOCK.finditer(text):
-            # Blank lines in front, so that a traceback gives the page's own line numbers.
+            # Blank lines in front, so that a traceback gives the page's line numbers.
             source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
             exec(compile(source, str(page), "exec"), namespace)
     finally:
@@ -57,7 +63,7 @@ def prose(page):
 
 
 def anchors(page):
-    """Those that GitHub gives the headings."""
+    """Return the anchors that GitHub gives a page's headings."""
     headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
@@ -77,23 +83,58 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_api_reference_is_current():
-    script = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    is_current = script["PAGE"].read_text("utf-8") == script["make_page"]()
+    is_current = MAKE_API["PAGE"].read_text("utf-8") == MAKE_API["make_page"]()
     assert is_current, "Run: python docs/make_api.py"
 
 
-@pytest.mark.parametrize("name", HOMES)
-def test_all_of_an_estimator_is_described(name):
+def names_in_section(docstring, section):
+    items = NumpyDocString(inspect.cleandoc(docstring))[section]
+    return [name.lstrip("*") for item in items for name in item.name.split(", ")]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [entry for entry in API_ENTRIES if entry.parameters is not None],
+    ids=lambda entry: entry.heading,
+)
+def test_the_documented_parameters_are_those_of_the_signature(entry):
+    documented = names_in_section(entry.docstring, "Parameters")
+    assert sorted(documented) == sorted(parameter.name for parameter in entry.parameters)
+
+
+def docstrings_in(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            yield getattr(node, "lineno", 1), ast.get_docstring(node) or ""
+
+
+def test_docstrings_use_numpydoc_sections_and_not_aligned_tables():
+    """A drawing or a table that is no list of names passes if it is indented."""
+    tables = [
+        f"{path.relative_to(ROOT)}:{line}"
+        for folder in ("fasttree", "kernels")
+        for path in sorted((ROOT / folder).rglob("*.py"))
+        for line, docstring in docstrings_in(path)
+        if ALIGNED_ROW.search(docstring)
+    ]
+    assert not tables, "\n".join(tables)
+
+
+@pytest.mark.parametrize("cls", MAKE_API["ESTIMATORS"], ids=lambda cls: cls.__name__)
+def test_all_of_an_estimator_is_described(cls):
     rows = [[0.0], [1.0]] * 10
-    model = getattr(fasttree, name)(backend="reference", random_state=0)
+    model = cls(backend="reference", random_state=0)
     if hasattr(model, "oob_score"):
         model.set_params(n_estimators=20, bootstrap=True, oob_score=True)
     model.fit(rows, [0, 1] * 10)
-    in_help = set(re.findall(r"^(\w+)  ", inspect.getdoc(model), re.MULTILINE))
-    assert in_help - {"feature_names_in_"} == {own for own in vars(model) if own[0] != "_"}
+    in_help = names_in_section(cls.__doc__, "Parameters")
+    in_help += names_in_section(cls.__doc__, "Attributes")
+    properties = {name for name in dir(cls) if isinstance(getattr(cls, name, None), property)}
+    public = {name for name in vars(model) if not name.startswith("_")}
+    assert set(in_help) - properties - {"feature_names_in_"} == public
     in_page = re.findall(r"^#+ `\w+\.(\w+)", prose(ROOT / "docs" / "api.md"), re.MULTILINE)
-    members = set(dir(type(model))) - set(dir(BaseEstimator)) - set(in_page)
-    assert not [own for own in members if not re.fullmatch(r"_.*|set_\w+_request", own)]
+    members = set(dir(cls)) - set(dir(BaseEstimator)) - set(in_page)
+    assert not [name for name in members if not re.fullmatch(r"_.*|set_\w+_request", name)]
 
 
 if __name__ == "__main__":
