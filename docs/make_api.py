@@ -209,7 +209,7 @@ def docstring_blocks(docstring: str) -> Iterator[str]:
             yield table([section.removesuffix("s"), "Type", "Description"], map(cells, content))
         elif section in ("Returns", "Yields", "Raises", "Warns") and len(content) == 1:
             _, type_text, description = cells(content[0])
-            yield f"**{section}** {type_text}. {description}".rstrip()
+            yield f"**{section}** {type_text}: {description}".removesuffix(": ")
         elif section in ("Returns", "Yields", "Raises", "Warns"):
             yield table([section, "Type", "Description"], map(cells, content))
         else:

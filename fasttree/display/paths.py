@@ -164,7 +164,7 @@ def _value_and_answer(condition: Condition, row: Outcome) -> tuple[str, str]:
         return value, condition.text(show_missing=is_nan, most_levels=_MAX_LEVELS_LISTED)
     shown = number if formatter.times else formatter.rounded(number)
     if abs(number) >= INFINITY_THRESHOLD:
-        exact = math.isfinite(number)  # A huge value must not be told that it is infinite.
+        exact = math.isfinite(number)  # Rounded, the condition would call a huge value infinite.
     else:
         seems_too_low = condition.low is not None and shown <= formatter.rounded(condition.low)
         exact = seems_too_low or shown > formatter.rounded(condition.high)

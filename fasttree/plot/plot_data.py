@@ -100,7 +100,7 @@ class PlotData:
         return np.array([known.get(label, -1) for label in labels.tolist()])
 
     def pruned_estimators(self, depths: Any) -> list[tuple[str, Any]]:
-        """Return a title and an estimator for each of `depths`, in which None prunes nothing."""
+        """Return a scored title and an estimator for each of `depths`. None prunes nothing."""
         listed = list(depths) if np.iterable(depths) else [depths]
         if not listed:
             refuse("depths", depths, "None, a depth or a sequence of depths")

@@ -100,11 +100,15 @@ class StepDisplay(Display):
         y : array-like or str, default=None
             Their targets, or the name of a column of X. They also give each panel a score.
         depths : int or sequence, default=None
-            As in `RegionDisplay.from_estimator`.
+            Prune to each of these for a panel, as in (1, 2, 3, 10). None is the model as it is.
         pos_label : label, default=None
             The class whose share a classifier's steps show. None is the second of two.
-        feature_names, output, max_points, ax
+        feature_names : sequence of str, default=None
             As in `RegionDisplay.from_estimator`.
+        output, max_points : int
+            As in `RegionDisplay.from_estimator`.
+        ax : Axes or array-like of Axes, default=None
+            One for each panel. None makes a new figure.
 
         Returns
         -------
