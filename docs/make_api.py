@@ -102,7 +102,7 @@ def member_entries(cls: type, prefix: str, skipped_bases: Sequence[type] = ()) -
     """List the documented methods and properties that fasttree gives a class, by name."""
     members: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
-        if base.__module__.startswith("fasttree.") and base not in skipped_bases:
+        if base.__module__.partition(".")[0] == "fasttree" and base not in skipped_bases:
             members |= vars(base)
     entries = []
     for name, member in sorted(members.items()):

@@ -69,9 +69,11 @@ def _figures(tree: Description, node: int, contents: BoxContents) -> dict[str, s
     if contents.impurity:
         figures[tree.criterion] = number_text(view.impurity.item(node), tree.options.decimals)
     n_samples = view.n_node_samples.item(node)
-    share = n_samples / view.n_node_samples.item(0)
-    percentage = f"{number_text(100 * share, 1)}%"
-    figures["samples"] = percentage if contents.proportion else str(n_samples)
+    if contents.proportion:
+        share = n_samples / view.n_node_samples.item(0)
+        figures["samples"] = f"{number_text(100 * share, 1)}%"
+    else:
+        figures["samples"] = str(n_samples)
     if not tree.model.classes:
         figures["value"] = tree.prediction_text(node)
     else:

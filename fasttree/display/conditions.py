@@ -209,7 +209,7 @@ class Condition:
 
 def add_condition(by_feature: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
     """Return a copy of `by_feature` in which `condition` has narrowed that of its feature."""
-    feature = condition.feature
+    feature = condition.formatter.feature
     if feature in by_feature:
         condition = by_feature[feature] & condition
         if condition.low is not None:

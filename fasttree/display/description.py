@@ -19,6 +19,7 @@ from fasttree.model.tree_view import TreeView
 _SHARE_TOLERANCE = 2.0**-44
 
 NodeIds = np.ndarray | list[int] | slice
+Branch = tuple[int, Condition]  # A child of a split, and the condition that sends a row to it.
 
 
 class Subject(NamedTuple):
@@ -27,13 +28,6 @@ class Subject(NamedTuple):
     model: Model
     view: TreeView
     criterion: str
-
-
-class Branch(NamedTuple):
-    """A child of a split, and the condition that sends a row to it."""
-
-    child: int
-    condition: Condition
 
 
 class ShownNode(NamedTuple):
@@ -165,17 +159,13 @@ class Description:
             right_mask = formatter.all_levels ^ left_mask
             left = Condition(formatter, None, math.inf, left_mask, missing_left)
             right = Condition(formatter, None, math.inf, right_mask, not missing_left)
-        left_branch = Branch(node + 1, left)
-        right_branch = Branch(view.children_right.item(node), right)
+        left_branch = (node + 1, left)
+        right_branch = (view.children_right.item(node), right)
         return (right_branch, left_branch) if right_is_simpler else (left_branch, right_branch)
 
     def conditions_along(self, path: list[int]) -> list[Condition]:
         """Return the condition of each branch along a path of node ids."""
-        conditions = []
-        for parent, child in pairwise(path):
-            yes, no = self._branches(parent)
-            conditions.append(yes.condition if yes.child == child else no.condition)
-        return conditions
+        return [dict(self._branches(parent))[child] for parent, child in pairwise(path)]
 
     def shown_nodes(
         self, max_depth: int | None = None, unfolded: Collection[int] = ()
@@ -194,14 +184,15 @@ class Description:
             is_folded = False
             if (right := right_children.item(node)) >= 0:
                 yes, no = self._branches(node)
-                question = yes.condition
+                _, question = yes
                 is_folded = max_depth is not None and depth >= max_depth and node not in unfolded
-                for (child, to_child), is_yes in ((no, False), (yes, True)):
+                for child, to_child in (no, yes):
                     # A folded node needs this too: it keeps the threshold of the node's question
                     # from reading like one above it.
                     narrowed = add_condition(merged, to_child)
                     child_end = end if child == right else right
                     if not is_folded:
+                        is_yes = to_child is question
                         stack.append(
                             (child, node, depth + 1, to_child, is_yes, child_end, narrowed)
                         )
