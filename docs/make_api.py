@@ -23,9 +23,9 @@ from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.files.reading import FileColumn
 from fasttree.datasets import make_table
 from fasttree.display.conditions import Condition, Rule
-from fasttree.display.paths import Explanation, ForestExplanation
+from fasttree.display.explanations import Explanation, ForestExplanation
+from fasttree.display.result_table import ResultTable
 from fasttree.display.rules import RuleTable
-from fasttree.display.tables import ResultTable
 from fasttree.inspection.candidate_splits import CandidateSplits
 from fasttree.inspection.permutation import PermutationImportances
 from fasttree.model.tree_view import TreeView

@@ -3,9 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fasttree import old_pickles
+
 if TYPE_CHECKING:
     from fasttree.binning.binned_table import BinnedTable as BinnedTable
-    from fasttree.stages import bin_table as bin_table
     from fasttree.display.export import export_graphviz as export_graphviz
     from fasttree.display.export import export_text as export_text
     from fasttree.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
     from fasttree.estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
     from fasttree.inspection.candidate_splits import candidate_splits as candidate_splits
     from fasttree.inspection.candidate_splits import impurity as impurity
+    from fasttree.model.tree_view import TreeView as TreeView
     from fasttree.model_selection.depth_curve import depth_curve as depth_curve
     from fasttree.plot.tree import plot_tree as plot_tree
+    from fasttree.stages import bin_table as bin_table
     from fasttree.stages import histograms as histograms
 
     __version__: str
@@ -37,6 +40,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "TreeView": "model.tree_view",
     "bin_table": "stages",
     "candidate_splits": "inspection.candidate_splits",
     "depth_curve": "model_selection.depth_curve",
@@ -50,6 +54,8 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES, "__version__"]
+
+old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

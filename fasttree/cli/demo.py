@@ -15,7 +15,7 @@ from fasttree.cli.options import Task
 from fasttree.cli.printing import print_rows, status
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.datasets import make_table
-from fasttree.display.words import counted
+from fasttree.display.strings import counted
 from fasttree.threads import count_threads, run_jobs
 
 _TASK = Task.CLASSIFICATION

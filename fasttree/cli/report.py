@@ -15,7 +15,7 @@ from fasttree.data.files import Files
 from fasttree.data.files.reading import some_of
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
-from fasttree.display.words import counted
+from fasttree.display.strings import counted
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model
 from fasttree.validation import choose_threads

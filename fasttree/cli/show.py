@@ -22,14 +22,14 @@ def _echo(text: str) -> None:
 def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
     from fasttree.display.description import depth_within
     from fasttree.display.export import describe
-    from fasttree.display.scales import Wording
+    from fasttree.display.formatting import TextOptions
+    from fasttree.display.strings import counted
     from fasttree.display.text import text_with_sizes
-    from fasttree.display.words import counted
 
     view = tree.tree_
     depth = depth_within(view, _MAX_NODES_PRINTED) if max_depth is None else max_depth
     _echo(f"{title}: {counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}")
-    _echo(text_with_sizes(describe(tree, Wording(above="> ")), depth).rstrip("\n"))
+    _echo(text_with_sizes(describe(tree, TextOptions(above="> ")), depth).rstrip("\n"))
     if max_depth is None and depth < view.max_depth:
         _echo(f"Folded at depth {depth}. --max-depth {view.max_depth} prints all.")
 

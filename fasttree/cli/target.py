@@ -12,7 +12,7 @@ from fasttree.data.files.reading import some_of
 from fasttree.data.target_columns import Labels
 from fasttree.data.times import TIME_KINDS
 from fasttree.data.values import EXACT_LIMIT, as_objects
-from fasttree.display.words import counted
+from fasttree.display.strings import counted
 
 _FEW_CLASSES = 20
 _ROWS_TRIED_FIRST = 4096

@@ -4,7 +4,7 @@ import textwrap
 from typing import NamedTuple
 
 from fasttree.display.description import Description, ShownNode
-from fasttree.display.words import HUGE, number_text
+from fasttree.display.strings import HUGE, number_text
 
 _LINE_LENGTH = 30
 _MAX_WORD_LENGTH = 42

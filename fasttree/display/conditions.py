@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.display.scales import INFINITY_THRESHOLD, Scale
+from fasttree.display.formatting import INFINITY_THRESHOLD, FeatureFormatter
 
 
 def to_bit_mask(flags: np.ndarray) -> int:
@@ -47,7 +47,7 @@ class Condition:
     __slots__ = ("formatter", "high", "low", "mask", "missing")
 
     def __init__(
-        self, formatter: Scale, low: float | None, high: float, mask: int, missing: bool
+        self, formatter: FeatureFormatter, low: float | None, high: float, mask: int, missing: bool
     ) -> None:
         self.formatter = formatter
         self.low = low  # `lower` and `upper`, as the numbers that the model compares.
@@ -193,7 +193,7 @@ class Condition:
         if self.is_only_missing:
             return f"{formatter.name} is {formatter.missing_name}"
         if formatter.levels:
-            max_levels = most_levels or formatter.options.most_levels
+            max_levels = most_levels or formatter.options.max_levels
             text, implies_missing = self._categorical_text(max_levels)
         else:
             text = self._interval_text(exact)

@@ -10,8 +10,8 @@ import numpy as np
 
 from fasttree.display import colours
 from fasttree.display.conditions import Condition, add_condition, to_bit_mask
-from fasttree.display.scales import Scale, Wording, name_feature
-from fasttree.display.words import counted, number_text, value_text, with_share
+from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
+from fasttree.display.strings import counted, number_text, value_text, with_share
 from fasttree.model.model import Model
 from fasttree.model.tree_view import TreeView
 
@@ -22,7 +22,7 @@ NodeIds = np.ndarray | list[int] | slice
 Branch = tuple[int, Condition]  # A child of a split, and the condition that sends a row to it.
 
 
-class Subject(NamedTuple):
+class FittedTree(NamedTuple):
     """One tree of `model`, and the name of its criterion."""
 
     model: Model
@@ -101,19 +101,19 @@ class Description:
 
     Parameters
     ----------
-    tree : Subject
+    tree : FittedTree
         The tree to describe.
-    options : Wording
+    options : TextOptions
         How names and numbers are written.
-    formatters : dict of int to Scale, default=None
+    formatters : dict of int to FeatureFormatter, default=None
         A cache by feature, which the trees of a forest may share.
     """
 
     def __init__(
         self,
-        tree: Subject,
-        options: Wording,
-        formatters: dict[int, Scale] | None = None,
+        tree: FittedTree,
+        options: TextOptions,
+        formatters: dict[int, FeatureFormatter] | None = None,
     ) -> None:
         self.model = tree.model
         self.view = tree.view
@@ -127,14 +127,14 @@ class Description:
 
     # ---- Conditions
 
-    def _formatter(self, feature: int) -> Scale:
+    def _formatter(self, feature: int) -> FeatureFormatter:
         if feature not in self._formatters:
             schema = self.model.schema
             if self._given_names:
                 label = self._given_names[feature]
             else:
                 label = name_feature(schema, feature, self.options.unnamed)
-            formatter = Scale(feature, label, schema[feature], self.options)
+            formatter = FeatureFormatter(feature, label, schema[feature], self.options)
             self._formatters[feature] = formatter
         return self._formatters[feature]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fasttree.display import colours
 from fasttree.display.boxes import BoxContents, box_lines, branch_label
 from fasttree.display.description import Description
-from fasttree.display.words import printable
+from fasttree.display.strings import printable
 
 
 class DotStyle(NamedTuple):

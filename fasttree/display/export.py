@@ -1,45 +1,70 @@
 """`export_text` and `export_graphviz`, and the argument checks that `plot_tree` shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO, runtime_checkable
 
 from fasttree.display.boxes import BoxContents
-from fasttree.display.description import Description
+from fasttree.display.description import Description, FittedTree
 from fasttree.display.dot import DotStyle, dot_text
-from fasttree.display.output import deliver
-from fasttree.display.scales import Wording
+from fasttree.display.explanations import Explanation, ForestExplanation
+from fasttree.display.formatting import TextOptions
+from fasttree.display.output import write_or_return
 from fasttree.display.text import scikit_learn_text
-from fasttree.estimators.reading import Reading, check_depth
-from fasttree.training.params import check_choice, check_count
+from fasttree.validation import check_choice, check_count, is_integer, refuse
 
 
-def describe(decision_tree: Any, options: Wording) -> Description:
+@runtime_checkable
+class _Estimator(Protocol):
+    """What this package needs of fasttree's estimators, which lie in a higher layer."""
+
+    def _fitted_trees(self) -> Iterator[FittedTree]: ...
+
+    def explain(self, row: Any) -> Any: ...
+
+
+def describe(decision_tree: Any, options: TextOptions) -> Description:
     """Describe a fitted tree, or raise an error that says what to pass in its place."""
-    if not isinstance(decision_tree, Reading):
+    if not isinstance(decision_tree, _Estimator):
         raise TypeError(
             f"decision_tree must be a fitted fasttree tree, not a {type(decision_tree).__name__}. "
             "Pass a Pipeline's last step, and a scikit-learn tree through fasttree.from_sklearn."
         )
-    return Description(decision_tree._subject(), options)
+    tree = next(decision_tree._fitted_trees())
+    if tree.model.is_forest:
+        raise TypeError("A forest is shown one tree at a time: use forest[0] for its first.")
+    return Description(tree, options)
 
 
-def highlighted_nodes(decision_tree: Any, highlight: Any) -> set[int]:
+def highlighted_nodes(decision_tree: _Estimator, highlight: Any) -> set[int]:
     """Return the ids of the nodes that a row passes, given the row or its explanation."""
-    return decision_tree._path_of(highlight)
+    if highlight is None:
+        return set()
+    is_explained = isinstance(highlight, Explanation | ForestExplanation)
+    return set(decision_tree.explain(highlight.row if is_explained else highlight).path)
+
+
+def check_depth(max_depth: Any, allows_auto: bool = False) -> Any:
+    """Check the depth to which a tree is shown."""
+    if is_integer(max_depth, 0):
+        return int(max_depth)
+    if max_depth is None or (allows_auto and max_depth == "auto"):
+        return max_depth
+    allowed = "None or an integer from 0"
+    refuse("max_depth", max_depth, f"'auto', {allowed}" if allows_auto else allowed)
 
 
 def box_text_options(
     feature_names: Sequence[Any] | None, class_names: Any, precision: int, show_missing: bool | str
-) -> Wording:
+) -> TextOptions:
     """Check the arguments that say how names and numbers are written in a drawing's boxes."""
-    return Wording(
+    return TextOptions(
         feature_names=feature_names,
         class_names=class_names,
         decimals=check_count("precision", precision, 0),
         digits=0,
-        most_levels=6,
+        max_levels=6,
         max_name_length=80,
         show_missing=show_missing,
     )
@@ -90,7 +115,7 @@ def export_text(
     str
         A line for each branch and each leaf, laid out as by scikit-learn's `export_text`.
     """
-    options = Wording(
+    options = TextOptions(
         feature_names=feature_names,
         class_names=class_names,
         decimals=check_count("decimals", decimals, 0),
@@ -178,4 +203,4 @@ def export_graphviz(
     style = DotStyle(filled, leaves_parallel, rotate, rounded, special_characters, fontname)
     highlighted = highlighted_nodes(decision_tree, highlight)
     text = dot_text(tree, check_depth(max_depth), highlighted, contents, style)
-    return deliver(text, out_file)
+    return write_or_return(text, out_file)

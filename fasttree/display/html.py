@@ -6,11 +6,11 @@ from collections.abc import Collection
 
 from fasttree.display import colours
 from fasttree.display.description import Description, ShownNode, depth_within
-from fasttree.display.scales import Wording
-from fasttree.display.tables import NO_MATH_CLASSES, escape_html
-from fasttree.display.words import counted, number_text
+from fasttree.display.formatting import TextOptions
+from fasttree.display.result_table import NO_MATH_CLASSES, escape_html
+from fasttree.display.strings import counted, number_text
 
-IN_NOTEBOOKS = Wording(most_levels=8, max_name_length=80)
+NOTEBOOK_OPTIONS = TextOptions(max_levels=8, max_name_length=80)
 _MAX_NOTEBOOK_NODES = 255
 _MAX_PAGE_NODES = 50_000
 _MAX_UNFOLDED_NODES = 31

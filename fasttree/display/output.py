@@ -6,7 +6,7 @@ from typing import TextIO
 from fasttree.storage.atomic import replacing
 
 
-def deliver(text: str, target: str | os.PathLike[str] | TextIO | None) -> str | None:
+def write_or_return(text: str, target: str | os.PathLike[str] | TextIO | None) -> str | None:
     """Return `text` if `target` is None, or else write it to that path or open file."""
     if target is None:
         return text

@@ -7,9 +7,9 @@ import numpy as np
 
 from fasttree.data.values import as_objects
 from fasttree.display.conditions import Rule
-from fasttree.display.description import Description, Subject
-from fasttree.display.scales import Wording
-from fasttree.display.tables import ResultTable
+from fasttree.display.description import Description, FittedTree
+from fasttree.display.formatting import TextOptions
+from fasttree.display.result_table import ResultTable
 
 
 class RuleTable(ResultTable):
@@ -39,7 +39,9 @@ class RuleTable(ResultTable):
         return super().to_dict() | {"rule": [rule.text(exact=True) for rule in self["rule"]]}
 
 
-def _columns(tree: Subject, options: Wording, max_depth: int | None) -> dict[str, np.ndarray]:
+def _columns(
+    tree: FittedTree, options: TextOptions, max_depth: int | None
+) -> dict[str, np.ndarray]:
     description = Description(tree, options)
     view = tree.view
     leaves = [node for node in description.shown_nodes(max_depth) if node.is_terminal]
@@ -60,10 +62,10 @@ def _columns(tree: Subject, options: Wording, max_depth: int | None) -> dict[str
 
 
 def rule_table(
-    trees: Iterable[Subject], max_depth: int | None, show_missing: bool, numbered: bool
+    trees: Iterable[FittedTree], max_depth: int | None, show_missing: bool, numbered: bool
 ) -> RuleTable:
     """List the rules of all `trees`. If `numbered`, a first column gives each rule's tree."""
-    options = Wording(show_missing=show_missing)
+    options = TextOptions(show_missing=show_missing)
     by_tree = [_columns(tree, options, max_depth) for tree in trees]
     columns = {name: np.concatenate([part[name] for part in by_tree]) for name in by_tree[0]}
     if numbered:

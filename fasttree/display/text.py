@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fasttree.display.description import Description, ShownNode
-from fasttree.display.words import number_text
+from fasttree.display.strings import number_text
 
 
 def _indented_text(

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,13 +10,15 @@ from numpy.typing import DTypeLike
 
 from fasttree.data.levels import Levels
 from fasttree.estimators.fitted import ModelHolder
+from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
 from fasttree.storage.model_file import SavedModel, write_model
 from fasttree.training.prune import check_limits, prune_model
 from fasttree.validation import check_choice, check_flag, choose_threads, refuse
 
 if TYPE_CHECKING:
-    from fasttree.display.paths import Explanation, ForestExplanation
+    from fasttree.display.description import FittedTree
+    from fasttree.display.explanations import Explanation, ForestExplanation
     from fasttree.display.rules import RuleTable
 
 
@@ -91,7 +93,9 @@ class Estimator(ModelHolder):
         Explanation or ForestExplanation
             It prints itself, and keeps its parts as attributes.
         """
-        raise NotImplementedError
+        from fasttree.display.explanations import explain_row
+
+        return explain_row(self._predictor(), self._fitted_trees(), row)
 
     def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
         """A table with a rule for each leaf.
@@ -113,7 +117,25 @@ class Estimator(ModelHolder):
             share. `impurity` is by the model's criterion. `rule` has the merged conditions, which
             exactly the rows that reach the leaf meet.
         """
-        raise NotImplementedError
+        from fasttree.display.export import check_depth
+        from fasttree.display.rules import rule_table
+
+        if show_missing not in (True, False):
+            refuse("show_missing", show_missing, "True or False")
+        depth = check_depth(max_depth)
+        is_forest = self._kind.is_forest
+        return rule_table(self._fitted_trees(), depth, show_missing, is_forest)
+
+    def _fitted_trees(self) -> Iterator["FittedTree"]:
+        """Each tree, to be put into words. A forest's views are made one by one, to save memory."""
+        from fasttree.display.description import FittedTree
+
+        model = self._fitted_model()
+        for number, params in enumerate(model.tree_params):
+            view = model.view(number) if model.is_forest else self._cached("tree_", Model.view)
+            criterion = params.criterion
+            name = self.criterion if self.criterion in criterion.aliases else criterion.name
+            yield FittedTree(model, view, name)
 
     def shap_values(self, X: Any) -> Any:
         """Each feature's exact Shapley value in each row's prediction, by path-dependent TreeSHAP.

@@ -168,12 +168,23 @@ class BaseTree(Estimator):
         str or None
             The page, unless it was written to `path`.
         """
-        raise NotImplementedError
+        from fasttree.display.export import check_depth, describe, highlighted_nodes
+        from fasttree.display.formatting import TextOptions
+        from fasttree.display.html import page_html
+        from fasttree.display.output import write_or_return
+
+        tree = describe(self, TextOptions(feature_names, class_names, show_missing=show_missing))
+        depth = check_depth(max_depth, allows_auto=True)
+        page = page_html(tree, type(self).__name__, depth, highlighted_nodes(self, highlight))
+        return write_or_return(page, path)
 
     # ---- In a notebook, a fitted tree shows its nodes in place of scikit-learn's diagram.
 
     def _nodes_html(self) -> str:
-        raise NotImplementedError
+        from fasttree.display.export import describe
+        from fasttree.display.html import NOTEBOOK_OPTIONS, notebook_html
+
+        return notebook_html(describe(self, NOTEBOOK_OPTIONS), repr(self))
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.binning.binned_table import BinnedTable, bin_table
+from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.schema import Schema
 from fasttree.display.conditions import Condition
-from fasttree.display.scales import Scale, Wording, name_feature
-from fasttree.display.tables import ResultTable
-from fasttree.estimators.sources import by_name, column_names
+from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
+from fasttree.display.result_table import ResultTable
 from fasttree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from fasttree.inspection.sides import Side, Sides, difference
 from fasttree.model.tree_view import TreeView
+from fasttree.stages import bin_table
 from fasttree.training import params as settings
+from fasttree.training.targets import column_names, columns_by_name
 from fasttree.validation import choose_threads
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Edges
 
 _MOST_ROWS_SHOWN = 60
-_WORDING = Wording(most_levels=6)
+_TEXT_OPTIONS = TextOptions(max_levels=6)
 _SHOWN = ("condition", "n_left", "n_right", "impurity_left", "impurity_right", "gain")
 
 
@@ -138,21 +139,23 @@ def _level_sweeps(orders: list[np.ndarray], made: np.ndarray | None) -> Iterator
         yield _Sweep(order, new, np.full(len(new), np.nan))
 
 
-def _conditions(scale: Scale, sweep: _Sweep, missing: np.ndarray) -> list[Condition]:
+def _conditions(formatter: FeatureFormatter, sweep: _Sweep, missing: np.ndarray) -> list[Condition]:
     """Those of the left children. They are put into words only when they are shown."""
     thresholds = sweep.thresholds.tolist()
     is_left = (missing == "left").tolist()
-    if scale.levels is None:
+    if formatter.levels is None:
         for neighbours in pairwise(thresholds):
-            scale.keep_apart(*neighbours)
-        return [Condition(scale, None, t, 0, m) for t, m in zip(thresholds, is_left, strict=True)]
-    if scale.levels.ordered:
-        masks = [(2 << int(min(t, scale.levels.n_bins))) - 1 for t in thresholds]
+            formatter.keep_apart(*neighbours)
+        return [
+            Condition(formatter, None, t, 0, m) for t, m in zip(thresholds, is_left, strict=True)
+        ]
+    if formatter.levels.ordered:
+        masks = [(2 << int(min(t, formatter.levels.n_bins))) - 1 for t in thresholds]
     else:
         sets = _growing_sets(sweep.order)
         masks = [sets[place] for place in sweep.places]
     pairs = zip(masks, is_left, strict=True)
-    return [Condition(scale, None, np.inf, mask & scale.all_levels, m) for mask, m in pairs]
+    return [Condition(formatter, None, np.inf, mask & formatter.all_levels, m) for mask, m in pairs]
 
 
 def _describe_feature(
@@ -164,8 +167,10 @@ def _describe_feature(
     bins = sides.occupied(feature)
     nan_bin = edges.starts[feature + 1] - edges.starts[feature]
     wins = stump.feature[0] == feature
-    scale = Scale(feature, name_feature(schema, feature), schema[feature], _WORDING)
-    by_level = scale.levels is not None and not scale.levels.ordered
+    formatter = FeatureFormatter(
+        feature, name_feature(schema, feature), schema[feature], _TEXT_OPTIONS
+    )
+    by_level = formatter.levels is not None and not formatter.levels.ordered
     if by_level:
         made = None
         if wins:
@@ -186,8 +191,8 @@ def _describe_feature(
             is_winner = wins & (thresholds == stump.threshold[0])
             is_winner &= missing != ("right" if stump.missing_go_to_left[0] else "left")
         columns = {
-            "condition": np.fromiter(_conditions(scale, sweep, missing), object),
-            "feature": np.full(len(places), scale.label, object),
+            "condition": np.fromiter(_conditions(formatter, sweep, missing), object),
+            "feature": np.full(len(places), formatter.label, object),
             "feature_index": np.full(len(places), feature),
             "threshold": thresholds,
             "missing": missing,
@@ -225,7 +230,7 @@ def candidate_splits(
     binned = bin_table(
         X, max_bins, categorical_features=categorical_features, n_jobs=n_jobs, targets=names
     )
-    y, sample_weight = by_name(binned.targets, y, sample_weight)
+    y, sample_weight = columns_by_name(binned.targets, y, sample_weight)
     sides = Sides(binned, y, criterion, sample_weight, choose_threads(n_jobs))
     tree = DecisionTreeClassifier if criterion in settings.CLASS_CRITERIA else DecisionTreeRegressor
     stump = tree(

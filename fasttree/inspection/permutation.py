@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from fasttree.data.table import Table
-from fasttree.display.scales import name_feature
-from fasttree.display.tables import ResultTable
+from fasttree.display.formatting import name_feature
+from fasttree.display.result_table import ResultTable
 from fasttree.model.model import Model
 from fasttree.model.packing import take_tree
 from fasttree.threads import checkpoint, even_ranges, run_jobs

@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
 from fasttree.data.opening import split_frame
-from fasttree.display.tables import ResultTable
-from fasttree.estimators.sources import by_name, column_names, for_metrics
+from fasttree.display.result_table import ResultTable
+from fasttree.estimators.access import check_estimator
 from fasttree.model_selection.depth_scores import FoldScorer, FoldScores
-from fasttree.model_selection.estimator_access import check_estimator
+from fasttree.training.targets import as_plain_labels, column_names, columns_by_name
 from fasttree.validation import is_integer, refuse
 from fasttree_kernels.records import MAX_ROWS
 
@@ -155,7 +155,9 @@ def depth_curve(
     if isinstance(X, str | PathLike):
         raise TypeError("depth_curve needs X in memory, to take each fold's rows, not a path.")
     X, vectors = split_frame(X, [], column_names(y, groups, sample_weight))
-    y, groups, sample_weight = map(for_metrics, by_name(vectors, y, groups, sample_weight))
+    y, groups, sample_weight = map(
+        as_plain_labels, columns_by_name(vectors, y, groups, sample_weight)
+    )
     X, y, groups = indexable(X, y, groups)
     estimator = clone(estimator)
     if getattr(estimator, "oob_score", False):

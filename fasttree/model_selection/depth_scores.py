@@ -13,13 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
 from fasttree.data.readers import take_block
-from fasttree.model.depths import PredictionsByDepth, bytes_held
-from fasttree.model_selection.estimator_access import (
-    first_tree_params,
-    greatest_depth,
+from fasttree.estimators.access import (
     model_of,
     open_for_prediction,
 )
+from fasttree.model.depths import PredictionsByDepth, bytes_held
 from fasttree.model_selection.mean_loss import (
     CLASSIFICATION_SCORINGS,
     REGRESSION_SCORINGS,
@@ -157,7 +155,7 @@ class FoldScorer:
             return self._score_in_one_pass(fold)
         # With `max_leaf_nodes`, the leaves that a depth limit frees would grow elsewhere. Pruning
         # cannot find that tree.
-        needs_refit = first_tree_params(deepest).max_leaf_nodes
+        needs_refit = model_of(deepest).tree_params[0].max_leaf_nodes
         return self._score_each_model(fold, refit=fit if needs_refit else None)
 
     def _subset(self, rows: np.ndarray) -> _Subset:
@@ -184,7 +182,9 @@ class FoldScorer:
             validation = validation._replace(X=_transform(transformers, validation.X))
             transformers = []
         estimator = fold.estimator
-        depths = _depths_reached(self._depths, greatest_depth(estimator))
+        deepest = model_of(estimator)
+        tree_depths = (deepest.view(tree).max_depth for tree in range(deepest.n_trees))
+        depths = _depths_reached(self._depths, max(tree_depths))
         scores = np.empty((len(depths), 2))
         for position in reversed(range(len(depths))):
             depth = depths.item(position)
@@ -202,7 +202,7 @@ class FoldScorer:
 
     def _can_score_in_one_pass(self, fold: _FittedFold) -> bool:
         model = model_of(fold.estimator)
-        params = first_tree_params(fold.estimator)
+        params = model.tree_params[0]
         # With any of these, a shallower fit is more than the deep tree cut off at that depth.
         if params.max_leaf_nodes or params.ccp_alpha or params.directions is not None:
             return False
@@ -238,7 +238,7 @@ class FoldScorer:
             constant = weighted_mean(shares[0], truth)
         loss = MeanLoss(self._scoring, truth, shares)
         rows = open_for_prediction(fold.estimator, _transform(fold.transformers, X))
-        criterion = first_tree_params(fold.estimator).criterion
+        criterion = model.tree_params[0].criterion
         predictions = PredictionsByDepth(model, criterion, rows.table, rows.n_threads, rows.backend)
         depths = _depths_reached(self._depths, predictions.depth)
         scores = loss.scores(predictions.add_up(depths, loss.partial_means))

@@ -11,7 +11,7 @@ import numpy as np
 from fasttree.data.columns import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
-from fasttree.display.scales import POOLED_NAME
+from fasttree.display.formatting import POOLED_NAME
 from fasttree.plot.base import import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT, axis_label, short_label
 

@@ -7,12 +7,12 @@ import numpy as np
 from fasttree.data.columns import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.display.colours import HIGHLIGHT, class_colours
-from fasttree.display.tables import ResultTable
+from fasttree.display.result_table import ResultTable
 from fasttree.inspection.candidate_splits import CandidateSplits, candidate_splits
 from fasttree.plot.base import MAX_MARKERS, RING, Display, import_matplotlib
 from fasttree.plot.feature_axis import FeatureAxis
 from fasttree.plot.labels import PLAIN_TEXT, axis_label, short_label
-from fasttree.training.params import check_limit
+from fasttree.validation import check_limit
 from fasttree_kernels.formulas import LARGEST
 
 _MISSING_LEFT_COLOUR, _COLOUR = class_colours(2)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasttree.display.colours import LINE, class_colours
-from fasttree.model_selection.estimator_access import check_estimator, model_of
+from fasttree.estimators.access import check_estimator, model_of
 from fasttree.plot.base import Display
 from fasttree.plot.labels import PLAIN_TEXT, name_features, short_label
-from fasttree.training.params import check_limit
+from fasttree.validation import check_limit
 
 
 def _bar_texts(values: np.ndarray) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fasttree.data.schema import Schema
-from fasttree.display.scales import name_feature
-from fasttree.display.words import printable, shorten
+from fasttree.display.formatting import name_feature
+from fasttree.display.strings import printable, shorten
 from fasttree.validation import refuse
 
 # Dollar signs in a name would otherwise be typeset as mathematics, or fail to be.

@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.readers import ArrayTable
-from fasttree.display.words import counted
-from fasttree.model.predict import predict_values
-from fasttree.model_selection.estimator_access import (
+from fasttree.display.strings import counted
+from fasttree.estimators.access import (
     check_estimator,
     model_of,
     open_for_prediction,
     separate_target,
 )
+from fasttree.model.predict import predict_values
 from fasttree.plot.feature_axis import FeatureAxis
 from fasttree.plot.labels import name_features
-from fasttree.training.params import check_limit
 from fasttree.training.targets import read_on_host
-from fasttree.validation import choose_threads, is_integer, refuse
+from fasttree.validation import check_limit, choose_threads, is_integer, refuse
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fasttree.display.colours import LINE, VALUE_STOPS, class_colours, tint
-from fasttree.model_selection.estimator_access import drop_target
+from fasttree.estimators.access import drop_target
 from fasttree.plot.base import Display, import_matplotlib, legend_width
 from fasttree.plot.feature_axis import FeatureAxis
 from fasttree.plot.labels import PLAIN_TEXT, short_label

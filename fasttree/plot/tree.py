@@ -7,8 +7,13 @@ from numbers import Real
 from typing import Any
 
 from fasttree.display import colours
-from fasttree.display.export import box_contents, box_text_options, describe, highlighted_nodes
-from fasttree.estimators.reading import check_depth
+from fasttree.display.export import (
+    box_contents,
+    box_text_options,
+    check_depth,
+    describe,
+    highlighted_nodes,
+)
 from fasttree.extras import import_extra
 from fasttree.plot.base import import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT

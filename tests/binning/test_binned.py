@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import train_test_split
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.data.table import as_table
 
 X = np.column_stack([np.arange(40.0), np.tile([3, np.nan, -1, 8], 10)])

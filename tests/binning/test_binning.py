@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.binning.edges import sample_rows
 
 BACKENDS = ["cpu", "reference"]

@@ -8,7 +8,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.data.table import as_table
 
 CELLS = ["pear", "fig", None, "pear", "Ölbaum", "", "fig", "apple", "pear"]

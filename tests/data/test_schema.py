@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.data.table import as_table
 
 FRAME = pd.DataFrame({"u": [0, 1], "v": [2, 3]})

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.binning.edges import sample_rows
 from fasttree.data.table import as_table
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.data.table import as_table
 
 VALUES = np.array([[1, 0, 7], [2, 1, 100], [3, 1, 50], [4, 0, 9]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.binning.edges import place, sample_rows
 from fasttree.binning.encoders import encode_on_cpu, encode_on_reference
 from fasttree.data.table import as_table

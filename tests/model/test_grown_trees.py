@@ -7,7 +7,7 @@ import pytest
 from plans import assert_same_trees, random_plan, with_extras
 from sklearn.tree import DecisionTreeRegressor
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.table import as_table
 from fasttree.grow import best_first, grow_trees

@@ -124,7 +124,7 @@ def test_depth_errors_and_gains(monkeypatch):
     display = DepthCurveDisplay.from_estimator(DecisionTreeRegressor(), FRAME[["day"]], Y, cv=2)
     np.testing.assert_allclose(display.lines_[1].get_ydata(), 1 - display.curve.validation)
     assert {"mean", f"best depth: {display.curve.best_depth}"} <= texts(display)
-    monkeypatch.setattr("fasttree.estimators.base.choose_backend", lambda *_: "reference")
+    monkeypatch.setattr("fasttree.training.executor.choose_backend", lambda *_: "reference")
     display = SplitGainDisplay.from_data(FRAME, Y, "squared_error")
     table = display.candidates
     ring = display.ax_[0].lines[-1]

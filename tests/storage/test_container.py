@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from fasttree.storage.atomic import replacing
-from fasttree.storage.container import UnreadableFile
-from fasttree.storage.container import open_container
-from fasttree.storage.container import write_container
+from fasttree.storage.container import UnreadableFile, open_container, write_container
 
 
 def test_an_array_written_in_pieces_is_mapped_aligned_and_checked(tmp_path):
@@ -26,7 +24,10 @@ def test_an_array_written_in_pieces_is_mapped_aligned_and_checked(tmp_path):
     altered = bytearray(path.read_bytes())
     altered[mapped.offset] ^= 1
     (other := tmp_path / "other").write_bytes(altered)
-    with pytest.raises(UnreadableFile, match="checksum"), open_container(other, "table", 1) as source:
+    with (
+        pytest.raises(UnreadableFile, match="checksum"),
+        open_container(other, "table", 1) as source,
+    ):
         source.mapped("codes")
 
 

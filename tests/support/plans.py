@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fasttree.binning.binned_table import bin_table
+from fasttree import bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.request import GrowRequest

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.display.words import HUGE, counted, printable, terminal_width
+from fasttree.display.strings import HUGE, counted, printable, terminal_width
 
 # Notebooks typeset what stands between two dollar signs, but not within these CSS classes.
 NO_MATH_CLASSES = "tex2jax_ignore mathjax_ignore"

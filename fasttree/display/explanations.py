@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.data.values import as_objects, is_missing
+from fasttree.device import to_host
 from fasttree.display.conditions import Condition, Rule, add_condition
-from fasttree.display.description import Description, Subject, path_to
-from fasttree.display.scales import INFINITY_THRESHOLD, Scale, Wording
-from fasttree.display.tables import NO_MATH_CLASSES, ResultTable, escape_html
-from fasttree.display.words import counted, printable, value_text, with_share
+from fasttree.display.description import Description, FittedTree, path_to
+from fasttree.display.formatting import INFINITY_THRESHOLD, FeatureFormatter, TextOptions
+from fasttree.display.result_table import NO_MATH_CLASSES, ResultTable, escape_html
+from fasttree.display.single_row import read_row
+from fasttree.display.strings import counted, printable, value_text, with_share
+from fasttree.prediction import Predictor, Query
 
 _MAX_LEVELS_LISTED = 4
 
 Probabilities = dict[Any, float] | list[dict[Any, float]] | None
 
 
-class Outcome(NamedTuple):
+class PredictedRow(NamedTuple):
     """A row as it was given (`cells`) and as the model reads it (`numbers`), and its prediction."""
 
     cells: list[Any]
@@ -148,7 +151,7 @@ def _as_html(headline: str, table: ResultTable) -> str:
     return f'<div class="{NO_MATH_CLASSES}"><p><b>{escape_html(headline)}</b></p>{body}</div>'
 
 
-def _value_and_answer(condition: Condition, row: Outcome) -> tuple[str, str]:
+def _value_and_answer(condition: Condition, row: PredictedRow) -> tuple[str, str]:
     """Write the row's value and the condition, unrounded if rounding would make them disagree."""
     formatter = condition.formatter
     levels = formatter.levels
@@ -173,7 +176,7 @@ def _value_and_answer(condition: Condition, row: Outcome) -> tuple[str, str]:
 
 
 def _answer_columns(
-    conditions: list[Condition], row: Outcome
+    conditions: list[Condition], row: PredictedRow
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a column each of the features' names, the row's values and the conditions' texts."""
     pairs = [_value_and_answer(condition, row) for condition in conditions]
@@ -184,9 +187,9 @@ def _answer_columns(
     )
 
 
-def explain_tree(tree: Subject, leaf: int, row: Outcome) -> Explanation:
+def _explain_tree(tree: FittedTree, leaf: int, row: PredictedRow) -> Explanation:
     """Explain a row that reaches the node with the id `leaf`."""
-    description = Description(tree, Wording())
+    description = Description(tree, TextOptions())
     path = path_to(tree.view, leaf)
     conditions = description.conditions_along(path)
     merged: dict[int, Condition] = reduce(add_condition, conditions, {})
@@ -212,30 +215,30 @@ def explain_tree(tree: Subject, leaf: int, row: Outcome) -> Explanation:
     )
 
 
-def explain_forest(
-    trees: Iterable[Subject], positions: np.ndarray, predictions: np.ndarray, row: Outcome
+def _explain_forest(
+    trees: Iterable[FittedTree], positions: np.ndarray, predictions: np.ndarray, row: PredictedRow
 ) -> ForestExplanation:
     """Explain a row by feature, over all the trees of a forest.
 
     Parameters
     ----------
-    trees : iterable of Subject
+    trees : iterable of FittedTree
         The forest's trees.
     positions : ndarray of shape (n_trees,)
         The position in `Trees.nodes` of the row's leaf in each tree.
     predictions : ndarray of shape (n_trees,) or (n_trees, n_outputs)
         Each tree's prediction.
-    row : Outcome
+    row : PredictedRow
         The row, and the forest's prediction.
     """
-    formatters: dict[int, Scale] = {}
+    formatters: dict[int, FeatureFormatter] = {}
     merged: dict[int, Condition] = {}
     n_trees_asking: Counter[int] = Counter()
     leaves = []
     for tree, position in zip(trees, positions, strict=True):
         leaf = int(tree.view.node_ids(position))
         leaves.append(leaf)
-        description = Description(tree, Wording(), formatters)
+        description = Description(tree, TextOptions(), formatters)
         conditions = description.conditions_along(path_to(tree.view, leaf))
         merged = reduce(add_condition, conditions, merged)
         n_trees_asking.update({condition.feature for condition in conditions})
@@ -253,3 +256,40 @@ def explain_forest(
         rule=Rule(tuple(conditions)),
         trees=ResultTable(by_tree),
     )
+
+
+def _class_shares(query: Query) -> Probabilities:
+    """Return one row's share of each class, by label."""
+    model = query.model
+    if not model.classes:
+        return None
+    shares = to_host(query.values())[0].tolist()
+    by_output = [
+        dict(zip(labels.tolist(), shares[classes], strict=True))
+        for labels, classes in zip(model.classes, model.output_spec.class_slices(), strict=True)
+    ]
+    return by_output if len(by_output) > 1 else by_output[0]
+
+
+def explain_row(
+    predictor: Predictor, trees: Iterator[FittedTree], row: Any
+) -> Explanation | ForestExplanation:
+    """Predict one row, and explain it by the `trees` of the predictor's model."""
+    model = predictor.model
+    single_row = read_row(row, model.schema)
+    query = predictor.query(single_row.X)
+    positions = to_host(query.leaves())[0]
+    predicted = PredictedRow(
+        cells=single_row.cells,
+        numbers=query.table.rows(0, 1)[0].tolist(),
+        prediction=to_host(query.predictions())[0],
+        probabilities=_class_shares(query),
+    )
+    if not model.is_forest:
+        tree = next(trees)
+        return _explain_tree(tree, int(tree.view.node_ids(positions[0])), predicted)
+    votes = [
+        to_host(query._replace(model=model.single_tree(number)).predictions())
+        for number in range(model.n_trees)
+    ]
+    return _explain_forest(trees, positions, np.concatenate(votes), predicted)

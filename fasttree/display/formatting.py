@@ -13,7 +13,7 @@ from fasttree.data.columns import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import Times
-from fasttree.display.words import HUGE, printable, shorten
+from fasttree.display.strings import HUGE, printable, shorten
 from fasttree.validation import refuse
 from fasttree_kernels.formulas import LARGEST
 
@@ -27,7 +27,7 @@ _DAY = 86_400 * _SECOND
 
 
 @dataclass(frozen=True)
-class Wording:
+class TextOptions:
     """How a tree's names and numbers are written.
 
     Attributes
@@ -47,7 +47,7 @@ class Wording:
         The format string for a feature without a name, which is given its position.
     at_most, above : str
         The two comparison signs.
-    most_levels : int or None
+    max_levels : int or None
         How many levels of a set are listed. None is all.
     max_name_length : int or None
         Longer names are shortened. None is no limit.
@@ -64,7 +64,7 @@ class Wording:
     unnamed: str = "x[{}]"
     at_most: str = "<="
     above: str = ">"
-    most_levels: int | None = None
+    max_levels: int | None = None
     max_name_length: int | None = None
     show_missing: bool | str = "auto"
 
@@ -78,7 +78,7 @@ class Wording:
         return shorten(text, self.max_name_length) if self.max_name_length else text
 
 
-def name_feature(schema: Schema, feature: int, unnamed: str = Wording.unnamed) -> str:
+def name_feature(schema: Schema, feature: int, unnamed: str = TextOptions.unnamed) -> str:
     """Return a feature's column name, or make one from the format string `unnamed`."""
     label = schema.label(feature)
     return label if isinstance(label, str) else unnamed.format(label)
@@ -118,7 +118,7 @@ def _time_text(number: float, times: Times) -> str:
     return f"{sign}{day_count} {clock}" if days else f"{sign}{clock}"
 
 
-class Scale:
+class FeatureFormatter:
     """Writes the thresholds and levels of one feature.
 
     A set of levels is held as a bit mask, in which bit i is the level with the number i.
@@ -131,7 +131,7 @@ class Scale:
         The column's name, as the user gave it.
     name : str
         That name as it is shown.
-    options : Wording
+    options : TextOptions
         How names and numbers are written.
     levels : Levels or None
         The column type of a categorical feature.
@@ -145,7 +145,9 @@ class Scale:
         What missing values are called. Without that bin, rare and unseen levels are among them.
     """
 
-    def __init__(self, feature: int, label: Any, column_type: ColumnType, options: Wording) -> None:
+    def __init__(
+        self, feature: int, label: Any, column_type: ColumnType, options: TextOptions
+    ) -> None:
         self.feature = feature
         self.label = label
         self.name = options.name_text(label)

@@ -1,0 +1,83 @@
+"""Let pickles open whose classes have moved or been renamed since they were written.
+
+A pickle names each class by its module. `install` makes the former modules importable, with
+nothing in them but the classes below. Python asks for them only after finding no real module.
+"""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# A class's name in pickles of format 2, and its name today. Both are within `fasttree`.
+_MOVED = {
+    "data.aside.Labels": "data.target_columns.Labels",
+    "data.binned.BinnedTable": "binning.binned_table.BinnedTable",
+    "explain.conditions.Condition": "display.conditions.Condition",
+    "explain.conditions.Rule": "display.conditions.Rule",
+    "explain.paths.Explanation": "display.explanations.Explanation",
+    "explain.paths.ForestExplanation": "display.explanations.ForestExplanation",
+    "explain.permutation.PermutationImportances": "inspection.permutation.PermutationImportances",
+    "explain.rules.RuleTable": "display.rules.RuleTable",
+    "explain.scales.Scale": "display.formatting.FeatureFormatter",
+    "explain.scales.Wording": "display.formatting.TextOptions",
+    "explain.tables.ResultTable": "display.result_table.ResultTable",
+    "inspection.depth.DepthCurve": "model_selection.depth_curve.DepthCurve",
+    "inspection.splits.CandidateSplits": "inspection.candidate_splits.CandidateSplits",
+    "model.head.Head": "model.output_spec.OutputSpec",
+    "model.tree.TreeView": "model.tree_view.view_of_format_2",
+}
+# For some of those classes, the attributes' names then and today.
+_RENAMED_ATTRIBUTES = {
+    "explain.conditions.Condition": {"scale": "formatter"},
+    "explain.scales.Scale": {
+        "wording": "options",
+        "pool": "pooled_bit",
+        "unknown": "missing_name",
+        "_texts": "_text_cache",
+    },
+    "explain.scales.Wording": {"most_levels": "max_levels", "longest_name": "max_name_length"},
+}
+
+
+def _renaming(cls: type, new_names: dict[str, str]) -> type:
+    """A stand-in for `cls`, whose instances rename their attributes and then become a `cls`."""
+
+    class StandIn(cls):
+        __slots__ = ()
+
+        def __setstate__(self, state: Any) -> None:
+            attributes = state[1] if isinstance(state, tuple) else state  # Slots come second.
+            for name, value in attributes.items():
+                object.__setattr__(self, new_names.get(name, name), value)
+            object.__setattr__(self, "__class__", cls)
+
+    return StandIn
+
+
+class _FormerModules:
+    """A finder and loader for `sys.meta_path`."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if any(f"fasttree.{old}".startswith(f"{name}.") for old in _MOVED):
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        for old, new in _MOVED.items():
+            old_module, _, old_name = f"fasttree.{old}".rpartition(".")
+            if old_module != module.__name__:
+                continue
+            new_module, _, new_name = f"fasttree.{new}".rpartition(".")
+            cls = getattr(importlib.import_module(new_module), new_name)
+            if old in _RENAMED_ATTRIBUTES:
+                cls = _renaming(cls, _RENAMED_ATTRIBUTES[old])
+            setattr(module, old_name, cls)
+
+
+def install() -> None:
+    sys.meta_path.append(_FormerModules())
