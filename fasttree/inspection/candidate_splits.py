@@ -1,46 +1,95 @@
-"""Every split that a root could make, and the impurities that rank them."""
+"""Every split that a root could make, and the impurities that rank them.
+
+The splits and the winner come from the reference back end's scan of a root, and the impurities from
+its criteria. This module only puts them in a table.
+"""
 
 import copy
-from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fasttree.binning.binned_table import BinnedTable
+from fasttree.binning.binned_table import BinnedTable, bin_table
+from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
 from fasttree.display.conditions import Condition
-from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
-from fasttree.display.result_table import ResultTable
-from fasttree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from fasttree.inspection.sides import Side, Sides, difference
-from fasttree.model.tree_view import TreeView
-from fasttree.stages import bin_table
-from fasttree.training import params as settings
-from fasttree.training.targets import column_names, columns_by_name
+from fasttree.display.scales import Scale, Wording, name_feature
+from fasttree.display.tables import ResultTable
+from fasttree.grow.reference import make_problem, tree_weights
+from fasttree.grow.request import GrowRequest
+from fasttree.threads import run_jobs
+from fasttree.training.params import Seed, check_choice, make_growth_params, tree_seeds
+from fasttree.training.targets import check_counts, read_on_host
+from fasttree.training.weights import read_sample_weights
 from fasttree.validation import choose_threads
-from fasttree_kernels import formulas
-from fasttree_kernels.records import Edges
+from fasttree_kernels.records import Features, Targets
+from fasttree_kernels.reference import scan, tree
+from fasttree_kernels.reference.criteria import find_criterion
+from fasttree_kernels.reference.criteria.base import without_noise
+from fasttree_kernels.reference.histogram import Cuts
 
-_MOST_ROWS_SHOWN = 60
-_TEXT_OPTIONS = TextOptions(max_levels=6)
+_MAX_ROWS_SHOWN = 60
+_MIN_ROWS_FOR_THREADS = 50_000  # With fewer, threads would only queue for the GIL.
+_WORDING = Wording(most_levels=6)
 _SHOWN = ("condition", "n_left", "n_right", "impurity_left", "impurity_right", "gain")
+_COLUMN_DTYPES: dict[str, DTypeLike] = {
+    "condition": object,
+    "feature": object,
+    "feature_index": np.int64,
+    "threshold": np.float64,
+    "missing": "U5",
+    "n_left": np.int64,
+    "n_right": np.int64,
+    "weight_left": np.float64,
+    "weight_right": np.float64,
+    "impurity_left": np.float64,
+    "impurity_right": np.float64,
+    "gain": np.float64,
+    "is_winner": bool,
+}
+# With `min_samples_leaf`, the settings of a tree that tries every cut of every feature.
+_TREE_SETTINGS = {
+    "splitter": "best",
+    "max_features": None,
+    "max_depth": None,
+    "min_samples_split": 2,
+    "min_weight_fraction_leaf": 0.0,
+    "min_impurity_decrease": 0.0,
+}
 
 
 class CandidateSplits(ResultTable):
-    """One row per split, by feature and then by threshold. `table[mask]` selects rows.
+    """One row per split, by feature and then by threshold.
 
-    condition           what sends a row left. It prints in words, and has the `levels` that pass
-    feature             the column's name; `feature_index` is its position
-    threshold           as in `tree_`: inf parts present from missing, and NaN is a split by level
-    missing             "left" or "right", or "" if the feature has no missing value
-    n_left, n_right     the rows of positive weight; `weight_left` and `weight_right` add that up
-    impurity_left       the left child's impurity, and `impurity_right` the other's
-    gain                `node_impurity` less the mean of those two, by weight
-    is_winner           the split that a tree makes
+    `table[mask]` selects rows. A long table prints only each feature's best split; `to_text()`
+    gives all rows and columns.
 
-    `winner` is that row as a dict, or None if a tree would not split. A long table prints only each
-    feature's best split; `to_text()` gives all rows and columns.
+    Attributes
+    ----------
+    condition : ndarray of shape (n_splits,), dtype object
+        What sends a row left. It prints in words, and has the `levels` that pass.
+    feature, feature_index : ndarray of shape (n_splits,)
+        The column's name, and its position.
+    threshold : ndarray of shape (n_splits,)
+        As in `tree_`: inf separates present from missing values, and NaN marks a categorical split.
+    missing : ndarray of shape (n_splits,), dtype str
+        Where missing values go: "left" or "right", or "" if the feature has none.
+    n_left, n_right : ndarray of shape (n_splits,)
+        Each child's number of rows of positive weight.
+    weight_left, weight_right : ndarray of shape (n_splits,)
+        Each child's weight.
+    impurity_left, impurity_right : ndarray of shape (n_splits,)
+        Each child's impurity.
+    gain : ndarray of shape (n_splits,)
+        `node_impurity` less the weighted mean of the children's impurities.
+    is_winner : ndarray of shape (n_splits,), dtype bool
+        Marks the split that a tree makes.
+    winner : dict or None
+        That split's row, or None if a tree would not split.
+    node_impurity : float
+        The impurity before the split.
     """
 
     def __init__(
@@ -52,11 +101,12 @@ class CandidateSplits(ResultTable):
         super().__init__(columns)
         winners = np.flatnonzero(self["is_winner"])
         self.winner = self[winners[0]] if len(winners) else None
-        self.title = f"The node's {criterion} is {node_impurity:.4g}. " + (
-            f"The winner is {self.winner['condition']}, with a gain of {self.winner['gain']:.4g}."
-            if self.winner
-            else "A tree would not split it."
-        )
+        if self.winner is None:
+            outcome = "A tree would not split it."
+        else:
+            condition = self.winner["condition"]
+            outcome = f"The winner is {condition}, with a gain of {self.winner['gain']:.4g}."
+        self.title = f"The node's {criterion} is {node_impurity:.4g}. {outcome}"
 
     def __getitem__(self, key: Any) -> Any:
         picked = ResultTable(self.columns)[key]
@@ -67,15 +117,22 @@ class CandidateSplits(ResultTable):
         return part
 
     def ranking(self) -> np.ndarray:
-        """The rows' positions: the winner's, and then by falling gain."""
+        """Rank the splits.
+
+        Returns
+        -------
+        ndarray of shape (n_splits,)
+            The rows' positions: the winner's first, and then by falling gain.
+        """
         return np.lexsort((-self["gain"], ~self["is_winner"]))
 
     def _brief(self) -> ResultTable:
         rows = np.arange(len(self))
         title = self.title
-        if len(self) > _MOST_ROWS_SHOWN:
+        if len(self) > _MAX_ROWS_SHOWN:
             ranked = self.ranking()
-            rows = ranked[np.sort(np.unique(self["feature_index"][ranked], return_index=True)[1])]
+            _, first_of_each = np.unique(self["feature_index"][ranked], return_index=True)
+            rows = ranked[np.sort(first_of_each)]
             title += f" Of {len(self):,} splits, each feature's best:"
         columns = {name: self[name][rows] for name in _SHOWN}
         return ResultTable(columns | {"": np.where(self["is_winner"][rows], "winner", "")}, title)
@@ -87,122 +144,165 @@ class CandidateSplits(ResultTable):
         return self._brief()._repr_html_()
 
 
-class _Sweep(NamedTuple):
-    """An order of a feature's occupied bins, and the places in it after which to cut."""
-
-    order: np.ndarray
-    places: np.ndarray
-    thresholds: np.ndarray
+# ---- One feature's rows of the table
 
 
-def _thresholds(edges: Edges, feature: int, bins: np.ndarray) -> np.ndarray:
-    """(len(bins) - 1,) `middle_threshold` of neighbours, which is slow to call for each."""
-    first = edges.starts[feature]
-    values = edges.uppers[first + bins]
-    if edges.lossless[feature]:
-        finite = values.clip(-formulas.LARGEST, formulas.LARGEST)
-        return formulas.within(formulas.centre(finite[:-1], finite[1:]), values[:-1], values[1:])
-    for at in np.flatnonzero(np.diff(bins) > 1):
-        values[at] = formulas.middle_threshold(edges.uppers, first, False, *bins[at : at + 2])
-    return values[:-1]
+def _bin_sets(cuts: Cuts) -> list[int]:
+    """The bins that each cut sends left, as a number with a bit for each bin."""
+    by_order = [list(accumulate(1 << code for code in order)) for order in cuts.orders.tolist()]
+    pairs = zip(cuts.order_numbers.tolist(), cuts.places.tolist(), strict=True)
+    return [by_order[order_number][place] for order_number, place in pairs]
 
 
-def _ordered_sweeps(edges: Edges, feature: int, bins: np.ndarray, nan_bin: int) -> Iterator[_Sweep]:
-    present = bins[bins < nan_bin]
-    places = np.arange(len(present) - 1)
-    thresholds = _thresholds(edges, feature, present)
-    if len(present) == len(bins):
-        yield _Sweep(bins, places, thresholds)
-    else:
-        yield _Sweep(bins, np.arange(len(present)), np.append(thresholds, np.inf)[: len(present)])
-        yield _Sweep(np.roll(bins, 1), places + 1, thresholds)
+def _distinct_cuts(cuts: Cuts, best: int) -> np.ndarray:
+    """The numbers of the cuts that divide the levels differently, with `best` the first of them.
+
+    Several orders of the levels may lead to the same two sets, even with their sides swapped.
+    """
+    left_sets = _bin_sets(cuts)
+    all_bins = sum(1 << code for code in cuts.orders[0].tolist())
+    first_cuts: dict[int, int] = {}
+    for number in [best, *range(len(left_sets))]:
+        left = left_sets[number]
+        first_cuts.setdefault(min(left, all_bins - left), number)
+    return np.array(list(first_cuts.values()))
 
 
-def _growing_sets(order: np.ndarray) -> list[int]:
-    """The first 1, 2, ... bins of an order, each set as a number with a bit for each bin."""
-    return list(accumulate(1 << code for code in order.tolist()))
-
-
-def _level_sweeps(orders: list[np.ndarray], made: np.ndarray | None) -> Iterator[_Sweep]:
-    """Each parting of the levels once. `made` says which bins go left in the tree's own split."""
-    cuts = [(order, range(len(order) - 1)) for order in orders]
-    if made is not None:  # Its exact sums may order levels of all but equal means otherwise.
-        bins = np.sort(orders[0])
-        n_left = np.count_nonzero(made[bins])
-        cuts.insert(0, (bins[(~made[bins]).argsort(kind="stable")], range(n_left - 1, n_left)))
-    seen: set[int] = set()
-    for order, places in cuts:
-        sets = _growing_sets(order)
-        keys = {place: min(sets[place], sets[-1] - sets[place]) for place in places}
-        new = np.array([place for place, key in keys.items() if key not in seen], np.intp)
-        seen.update(keys.values())
-        yield _Sweep(order, new, np.full(len(new), np.nan))
-
-
-def _conditions(formatter: FeatureFormatter, sweep: _Sweep, missing: np.ndarray) -> list[Condition]:
-    """Those of the left children. They are put into words only when they are shown."""
-    thresholds = sweep.thresholds.tolist()
-    is_left = (missing == "left").tolist()
-    if formatter.levels is None:
-        for neighbours in pairwise(thresholds):
-            formatter.keep_apart(*neighbours)
+def _conditions(
+    scale: Scale, cuts: Cuts, thresholds: np.ndarray, missing_goes_left: np.ndarray
+) -> list[Condition]:
+    """The conditions of the left children. They are put into words only when they are shown."""
+    takes_missing = missing_goes_left.tolist()
+    if scale.levels is None:
+        for neighbours in pairwise(np.unique(thresholds).tolist()):
+            scale.keep_apart(*neighbours)
         return [
-            Condition(formatter, None, t, 0, m) for t, m in zip(thresholds, is_left, strict=True)
+            Condition(scale, None, threshold, 0, missing)
+            for threshold, missing in zip(thresholds.tolist(), takes_missing, strict=True)
         ]
-    if formatter.levels.ordered:
-        masks = [(2 << int(min(t, formatter.levels.n_bins))) - 1 for t in thresholds]
+    if scale.levels.ordered:
+        last_levels = np.minimum(thresholds, scale.levels.n_bins).astype(int).tolist()
+        level_sets = [(1 << (last + 1)) - 1 for last in last_levels]
     else:
-        sets = _growing_sets(sweep.order)
-        masks = [sets[place] for place in sweep.places]
-    pairs = zip(masks, is_left, strict=True)
-    return [Condition(formatter, None, np.inf, mask & formatter.all_levels, m) for mask, m in pairs]
+        level_sets = _bin_sets(cuts)
+    return [
+        Condition(scale, None, np.inf, levels & scale.all_levels, missing)
+        for levels, missing in zip(level_sets, takes_missing, strict=True)
+    ]
 
 
+class _FeatureRows(NamedTuple):
+    """A feature's best split, and its part of the table, in which `is_winner` marks that split."""
+
+    best: scan.Split
+    columns: dict[str, np.ndarray]
+
+
+@np.errstate(all="ignore")
 def _describe_feature(
-    binned: BinnedTable, sides: Sides, stump: TreeView, feature: int, least_rows: int
-) -> Iterator[dict[str, np.ndarray]]:
-    """The columns for each of a feature's sweeps."""
-    edges = binned.bins.edges
-    schema = binned.schema
-    bins = sides.occupied(feature)
-    nan_bin = edges.starts[feature + 1] - edges.starts[feature]
-    wins = stump.feature[0] == feature
-    formatter = FeatureFormatter(
-        feature, name_feature(schema, feature), schema[feature], _TEXT_OPTIONS
-    )
-    by_level = formatter.levels is not None and not formatter.levels.ordered
-    if by_level:
-        made = None
-        if wins:
-            made = np.append(stump.levels_go_to_left(0, nan_bin), stump.missing_go_to_left[0] > 0)
-        sweeps = _level_sweeps(sides.level_orders(feature), made)
+    search: scan.Search, schema: Schema, feature: int, codes: np.ndarray, node_impurity: float
+) -> _FeatureRows | None:
+    """Scan a feature in which the root's rows have these `codes`. None if it cannot split."""
+    candidates = scan.list_candidates(search, feature, codes)
+    if candidates is None:
+        return None
+    best = scan.best_of_feature(search, candidates)
+    criterion = search.criterion
+    is_categorical = search.features.categorical[feature]
+    numbers = np.arange(len(candidates.scores))
+    if is_categorical:
+        numbers = _distinct_cuts(candidates.cuts, best.number)
+    cuts = candidates.cuts.take(numbers)
+
+    thresholds = scan.thresholds(search, feature, cuts)
+    missing_bin = scan.missing_bin(search.edges, feature)
+    missing = np.full(len(numbers), "")
+    if cuts.histogram.counts[missing_bin]:
+        missing = np.where(cuts.goes_left(np.array([[missing_bin]]))[:, 0], "left", "right")
+    scale = Scale(feature, name_feature(schema, feature), schema[feature], _WORDING)
+    n_left, n_right = cuts.add_bins(cuts.histogram.counts)
+    weight_left, weight_right = criterion.side_weights(cuts)
+    impurity_left, impurity_right = criterion.side_impurities(cuts)
+    weight = weight_left + weight_right
+    mean_impurity = weight_left / weight * impurity_left + weight_right / weight * impurity_right
+    columns = {
+        "condition": np.fromiter(_conditions(scale, cuts, thresholds, missing == "left"), object),
+        "feature": np.full(len(numbers), scale.label, object),
+        "feature_index": np.full(len(numbers), feature),
+        "threshold": thresholds,
+        "missing": missing,
+        "n_left": n_left,
+        "n_right": n_right,
+        "weight_left": weight_left,
+        "weight_right": weight_right,
+        "impurity_left": impurity_left,
+        "impurity_right": impurity_right,
+        "gain": without_noise(node_impurity - mean_impurity, node_impurity),
+        "is_winner": numbers == best.number,
+    }
+    order = (n_left if is_categorical else thresholds).argsort(kind="stable")
+    return _FeatureRows(best, {name: column[order] for name, column in columns.items()})
+
+
+# ---- The whole table
+
+
+def _read_targets(
+    y: Any, sample_weight: Any, criterion: Criterion, n_rows: int, n_threads: int
+) -> Targets:
+    """Checked targets of the shape (n_rows, n_outputs), on the host."""
+    weights = read_sample_weights(sample_weight, n_rows, n_threads)
+    classes, values = read_on_host(y, criterion.is_classification, n_rows, n_threads)
+    return Targets(values, sum(map(len, classes)), weights)
+
+
+def _read_criterion(name: str) -> Criterion:
+    return CRITERIA[check_choice("criterion", name, CRITERIA)]
+
+
+@np.errstate(all="ignore")
+def _node_impurity(targets: Targets, criterion: Criterion) -> float:
+    values, _, weights = targets
+    if weights is None:
+        weights = np.ones(len(values))
     else:
-        sweeps = _ordered_sweeps(edges, feature, bins, nan_bin)
-    for number, sweep in enumerate(sweeps):
-        order, places, thresholds = sweep
-        left = Side(*(own[places] for own in sides.growing(feature, order)))
-        right = Side(*(own[-2 - places] for own in sides.growing(feature, order[::-1])))
-        missing = np.where(order.argmax() <= places, "left", "right")
-        if bins[-1] < nan_bin:
-            missing[:] = ""
-        if by_level:
-            is_winner = np.full(len(places), wins and number == 0)
-        else:
-            is_winner = wins & (thresholds == stump.threshold[0])
-            is_winner &= missing != ("right" if stump.missing_go_to_left[0] else "left")
-        columns = {
-            "condition": np.fromiter(_conditions(formatter, sweep, missing), object),
-            "feature": np.full(len(places), formatter.label, object),
-            "feature_index": np.full(len(places), feature),
-            "threshold": thresholds,
-            "missing": missing,
-        }
-        for name, *pair in zip(("n", "weight", "impurity"), left, right, strict=False):
-            columns[f"{name}_left"], columns[f"{name}_right"] = pair
-        allowed = (
-            left.allowed & right.allowed & (np.minimum(left.counts, right.counts) >= least_rows)
-        )
-        yield {name: own[allowed] for name, own in (columns | {"is_winner": is_winner}).items()}
+        values = values[weights > 0]
+        weights = weights[weights > 0]
+    result = find_criterion(criterion.name).impurity(values, weights)
+    return 0.0 if result <= 0 else float(result)  # Rounding can leave it just below 0.
+
+
+@np.errstate(all="ignore")
+def _scan_root(request: GrowRequest, schema: Schema, node_impurity: float) -> dict[str, np.ndarray]:
+    """The table's columns, for the one tree in `request`."""
+    problem = make_problem(request)
+    (seed,) = request.seeds
+    root = tree.make_root(problem, tree_weights(request, seed), seed)
+    search = tree.start_search(problem, root)
+    codes = problem.bins.codes
+    if len(root.rows) < len(codes):
+        codes = codes[root.rows]
+
+    def describe(feature: int) -> _FeatureRows | None:
+        return _describe_feature(search, schema, feature, codes[:, feature], node_impurity)
+
+    n_threads = request.n_threads if len(codes) >= _MIN_ROWS_FOR_THREADS else 1
+    by_feature = run_jobs(describe, range(codes.shape[1]), n_threads)
+    parts = [part for part in by_feature if part is not None]
+    winner = None
+    if tree.may_split(problem.params, root):
+        winner = scan.best_of_node(search, [part.best for part in parts])
+    for part in parts:
+        part.columns["is_winner"] &= part.best is winner
+    return {
+        name: np.concatenate([np.empty(0, dtype), *(part.columns[name] for part in parts)])
+        for name, dtype in _COLUMN_DTYPES.items()
+    }
+
+
+def _vector(binned: BinnedTable, argument: Any) -> Any:
+    """y or the weights: the column of that name if `argument` is a name."""
+    return binned.targets[argument] if isinstance(argument, str) else argument
 
 
 def candidate_splits(
@@ -214,61 +314,98 @@ def candidate_splits(
     min_samples_leaf: int | float = 1,
     categorical_features: Any = "from_dtype",
     max_bins: int | str = "auto",
-    random_state: settings.Seed = 0,
+    random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> CandidateSplits:
     """Every split that a tree would try at its root, with both children's size and impurity.
 
-    The arguments are a tree's; `criterion` says whether y holds classes or numbers. For a node
-    further down, pass its rows.
+    The winner is the split that a tree with the same arguments makes. It has the highest gain,
+    except that a categorical feature of three or more levels competes with its gain less a
+    cardinality penalty. For a node further down, pass that node's rows.
 
-    The winner is the split of a tree of depth 1, where `random_state` decides between features of
-    equal gain. It has the highest gain, but for a feature of three or more unordered levels, which
-    competes with its gain less what luck would give.
+    Parameters
+    ----------
+    X : array-like, data frame, sparse matrix, BinnedTable or path
+        The features, as in a tree's `fit`.
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
+        Labels or numbers, or the name of a column of X.
+    criterion : str, default="gini"
+        Any criterion of a tree. It says whether y holds classes or numbers.
+    sample_weight : array-like of shape (n_rows,) or str, default=None
+        The weights, or the name of a column of X. Rows of weight 0 take no part.
+    min_samples_leaf : int or float, default=1
+        The fewest rows that a child may have, as a number or a fraction.
+    categorical_features : default="from_dtype"
+        Which features are categorical, as in a tree.
+    max_bins : int or "auto", default="auto"
+        The most bins of a feature. Thresholds lie between bins.
+    random_state : int, RandomState or None, default=0
+        Decides between features of equal gain.
+    n_jobs : int, default=None
+        The number of threads, which changes no result. None is all cores.
+
+    Returns
+    -------
+    CandidateSplits
+        A table with a row for each split.
     """
-    names = column_names(y, sample_weight)
+    names = list(dict.fromkeys(name for name in (y, sample_weight) if isinstance(name, str)))
     binned = bin_table(
         X, max_bins, categorical_features=categorical_features, n_jobs=n_jobs, targets=names
     )
-    y, sample_weight = columns_by_name(binned.targets, y, sample_weight)
-    sides = Sides(binned, y, criterion, sample_weight, choose_threads(n_jobs))
-    tree = DecisionTreeClassifier if criterion in settings.CLASS_CRITERIA else DecisionTreeRegressor
-    stump = tree(
-        criterion=criterion,
-        max_depth=1,
-        min_samples_leaf=min_samples_leaf,
-        random_state=random_state,
-        n_jobs=n_jobs,
-    ).fit(binned, y, sample_weight)
-    view = stump.tree_
-    least_rows = stump._recipes()[0].growth.min_samples_leaf
-    parts = [
-        part
-        for feature in range(binned.shape[1])
-        for part in _describe_feature(binned, sides, view, feature, least_rows)
-    ]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    whole = sides.node_impurity()
-    total = columns["weight_left"] + columns["weight_right"]
-    mean = sum(columns[f"weight_{s}"] / total * columns[f"impurity_{s}"] for s in ("left", "right"))
-    columns |= {"gain": difference(whole, mean)}
-    columns["is_winner"] = columns.pop("is_winner")
-    counts = np.where(np.isnan(columns["threshold"]), columns["n_left"], columns["threshold"])
-    order = np.lexsort((counts, columns["feature_index"]))
-    columns = {name: own[order] for name, own in columns.items()}
-    return CandidateSplits(columns, criterion, whole, binned.schema)
+    n_threads = choose_threads(n_jobs)
+    description = _read_criterion(criterion)
+    bins = binned.host_bins
+    y = _vector(binned, y)
+    sample_weight = _vector(binned, sample_weight)
+    targets = _read_targets(y, sample_weight, description, len(binned), n_threads)
+    if description.needs_counts:
+        check_counts(targets.values)
+    settings = _TREE_SETTINGS | {"min_samples_leaf": min_samples_leaf}
+    request = GrowRequest(
+        bins=bins,
+        targets=targets,
+        criterion=description,
+        params=make_growth_params(settings, binned.shape, targets.weights),
+        seeds=tree_seeds(random_state),
+        n_threads=n_threads,
+        features=Features(binned.schema.categorical, np.zeros(binned.shape[1], np.int8)),
+    )
+    node_impurity = _node_impurity(targets, description)
+    columns = _scan_root(request, binned.schema, node_impurity)
+    return CandidateSplits(columns, criterion, node_impurity, binned.schema)
 
 
 def impurity(y: Any, criterion: str = "gini", *, sample_weight: Any = None) -> float:
-    """The impurity of a node that holds y, as `tree_.impurity` gives it. Outputs are averaged.
+    """The impurity of a node that holds y, as `tree_.impurity` gives it.
 
-    "gini"                 1 - sum(share**2): 0 if pure, and 0.5 for two even classes
-    "entropy", "log_loss"  -sum(share * log2(share)): 0 if pure, and 1 for two even classes
-    "squared_error"        the variance; "friedman_mse" is the same
-    "absolute_error"       the mean distance from the median
-    "poisson"              half the mean Poisson deviance
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+        Labels or numbers.
+    criterion : str, default="gini"
+        Any criterion of a tree:
+
+        - "gini": 1 - sum(share**2), which is 0 if pure, and 0.5 for two even classes.
+        - "entropy" or "log_loss": -sum(share * log2(share)), which is 0 if pure, and 1 for two
+          even classes.
+        - "squared_error" or "friedman_mse": the variance.
+        - "absolute_error": the mean distance from the median.
+        - "poisson": half the mean Poisson deviance.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        The impurity, as a mean over the outputs.
     """
-    if not (n_rows := y.shape[0] if getattr(y, "shape", ()) else len(y)):
+    n_rows = y.shape[0] if getattr(y, "shape", ()) else len(y)
+    if not n_rows:
         raise ValueError("y is empty, and a node without rows has no impurity.")
-    one_bin = bin_table(np.zeros((n_rows, 1), np.float32))
-    return Sides(one_bin, y, criterion, sample_weight, choose_threads(None)).node_impurity()
+    description = _read_criterion(criterion)
+    targets = _read_targets(y, sample_weight, description, n_rows, choose_threads(None))
+    # A node of zeros is pure, though no tree can be grown on it.
+    if description.needs_counts and targets.values.any():
+        check_counts(targets.values)
+    return _node_impurity(targets, description)

@@ -7,10 +7,15 @@ import numpy as np
 
 
 class OutputSpec(NamedTuple):
-    """`class_counts` has one entry per output: its number of classes, or 0 in regression.
+    """A model's outputs and their classes.
 
-    With `lists_both`, the leaves of two classes list their shares as those of more classes do.
-    A model from scikit-learn needs that, since it rounds and adds up each class's shares apart.
+    Attributes
+    ----------
+    class_counts : tuple of int
+        Each output's number of classes, or 0 in regression.
+    lists_both : bool
+        Whether leaves list the shares of both of two classes, as they do for more classes. A model
+        from scikit-learn needs that, since it rounds and adds up each class's shares separately.
     """
 
     class_counts: tuple[int, ...]
@@ -22,12 +27,12 @@ class OutputSpec(NamedTuple):
 
     @property
     def n_classes(self) -> int:
-        """Of all outputs together."""
+        """The number of classes of all outputs together."""
         return sum(self.class_counts)
 
     @property
     def width(self) -> int:
-        """The numbers in a row's prediction: one per class or, in regression, per output."""
+        """How many numbers a row's prediction has: one per class or, in regression, per output."""
         return sum(self.class_counts) or len(self.class_counts)
 
     @property
@@ -37,21 +42,21 @@ class OutputSpec(NamedTuple):
 
     @property
     def n_sums(self) -> int:
-        """The numbers that are added up over the trees for each row."""
+        """How many numbers are added up over the trees for each row."""
         return 1 if self.is_scalar else self.width
 
     @property
     def first_classes(self) -> list[int]:
-        """Where each output's first class stands among all."""
-        return [own.start for own in self.class_slices()]
+        """Where each output's first class stands among the classes of all outputs."""
+        return [classes.start for classes in self.class_slices()]
 
     def class_slices(self) -> list[slice]:
-        """Where each output's classes stand among all."""
+        """Where each output's classes stand among the classes of all outputs."""
         return [slice(*ends) for ends in pairwise(accumulate(self.class_counts, initial=0))]
 
     def by_output(self, shares: np.ndarray) -> np.ndarray:
-        """(n, n_classes) shares as (n, n_outputs, most classes), 0 where an output has fewer."""
+        """(n, n_classes) shares as (n, n_outputs, max_n_classes), padded with zeros."""
         padded = np.zeros((len(shares), self.n_outputs, max(self.class_counts)))
-        for output, own in enumerate(self.class_slices()):
-            padded[:, output, : own.stop - own.start] = shares[:, own]
+        for output, classes in enumerate(self.class_slices()):
+            padded[:, output, : self.class_counts[output]] = shares[:, classes]
         return padded

@@ -7,28 +7,29 @@ import numpy as np
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.records import CATEGORICAL, Trees
 
-_LEAST_BYTES_PER_THREAD = 1 << 20
+_MIN_BYTES_PER_THREAD = 1 << 20
 
 
 def concatenate(arrays: Sequence[np.ndarray], n_threads: int = 1) -> np.ndarray:
     """`np.concatenate` of contiguous vectors on several threads, and quick for records."""
     dtype = np.result_type(*{array.dtype for array in arrays})
-    plain = np.dtype(np.uint8) if dtype.names else dtype
-    parts = [array.view(plain) for array in arrays] if dtype.names else arrays
+    # NumPy copies records field by field, so they are copied as bytes.
+    copied_dtype = np.dtype(np.uint8) if dtype.names else dtype
+    parts = [array.view(copied_dtype) for array in arrays] if dtype.names else arrays
     starts = np.cumsum([0, *map(len, parts)])
-    joined = np.empty(starts[-1], plain)
+    joined = np.empty(starts[-1], copied_dtype)
 
     def copy(group: tuple[int, int]) -> None:
         first, last = group
         np.concatenate(parts[first:last], out=joined[starts[first] : starts[last]])
 
-    n_threads = min(n_threads, joined.nbytes // _LEAST_BYTES_PER_THREAD)
+    n_threads = min(n_threads, joined.nbytes // _MIN_BYTES_PER_THREAD)
     run_jobs(copy, even_ranges(len(parts), n_threads), n_threads)
     return joined.view(dtype)
 
 
-def _join_starts(starts: Sequence[np.ndarray]) -> np.ndarray:
-    sizes = [own[1:] - own[:-1] for own in starts]
+def _join_starts(starts_by_part: Sequence[np.ndarray]) -> np.ndarray:
+    sizes = [starts[1:] - starts[:-1] for starts in starts_by_part]
     return np.concatenate([[0], *sizes]).cumsum()
 
 
@@ -37,12 +38,15 @@ def count_trees(trees: Trees) -> int:
 
 
 def has_set(nodes: np.ndarray) -> np.ndarray:
-    """(n,) bool: which of these NODE split by level, so that their `value` points at a set."""
+    """(n,) bool: which of these NODE are categorical splits, whose `value` points at a set."""
     return (nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL != 0)
 
 
 def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
-    """A warm start may change the settings. What some trees keep for each node, all must."""
+    """If any part has `node_values` or `node_impurities`, fill them in for the others.
+
+    Parts differ in this when a warm start has changed the settings.
+    """
     n_values = max(len(part.node_values) // len(part.nodes) for part in parts)
     has_impurities = any(len(part.node_impurities) for part in parts)
 
@@ -57,6 +61,7 @@ def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
 
 
 def join_trees(parts: Sequence[Trees], n_threads: int = 1) -> Trees:
+    """The trees of all parts, end to end; the same object if there is only one."""
     if len(parts) == 1:
         return parts[0]
     parts = _with_node_arrays(parts)
@@ -74,22 +79,22 @@ def take_tree(trees: Trees, number: int) -> Trees:
     sets = slice(*trees.set_starts[number : number + 2])
     n_values = len(trees.node_values) // len(trees.nodes)
     return Trees(
-        trees.nodes[first:last],
-        np.array([0, last - first]),
-        trees.leaf_weights[leaves],
-        trees.leaf_impurities[leaves],
-        trees.mixed_classes[mixed],
-        trees.mixed_shares[mixed],
-        np.array([0, mixed.stop - mixed.start]),
-        np.array([0, sets.stop - sets.start]),
-        trees.level_sets[sets],
-        trees.node_values[first * n_values : last * n_values],
-        trees.node_impurities[first:last],
+        nodes=trees.nodes[first:last],
+        node_starts=np.array([0, last - first]),
+        leaf_weights=trees.leaf_weights[leaves],
+        leaf_impurities=trees.leaf_impurities[leaves],
+        mixed_classes=trees.mixed_classes[mixed],
+        mixed_shares=trees.mixed_shares[mixed],
+        mixed_starts=np.array([0, mixed.stop - mixed.start]),
+        set_starts=np.array([0, sets.stop - sets.start]),
+        level_sets=trees.level_sets[sets],
+        node_values=trees.node_values[first * n_values : last * n_values],
+        node_impurities=trees.node_impurities[first:last],
     )
 
 
 def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) -> Trees:
-    """The trees that `change` makes of each single one."""
+    """Apply `change` to each tree, and join the results."""
     changed = run_jobs(lambda t: change(take_tree(trees, t)), range(count_trees(trees)), n_threads)
     return join_trees(changed, n_threads)
 
@@ -97,35 +102,52 @@ def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) ->
 def graft(
     top: np.ndarray, top_sets: np.ndarray, places: list[int], subtrees: list[Trees], n_threads: int
 ) -> Trees:
-    """One tree from `top` (n,) NODE, its level sets, and a subtree for each unset place.
+    """One tree from its upper nodes and the subtrees below them. The inputs are changed.
 
-    A subtree's root moves to its place, and the rest follows `top`. The inputs are changed.
+    Parameters
+    ----------
+    top : ndarray of shape (n_upper_nodes,), dtype NODE
+        The upper nodes, which are unset at `places`.
+    top_sets : ndarray of shape (n_words,), dtype int64
+        Their level sets.
+    places : list of int
+        The position in `top` to which each subtree's root moves. Its other nodes follow `top`.
+    subtrees : list of Trees
+        One tree for each place.
+    n_threads : int
+        The threads that copy.
     """
-    # Single leaves come first and in the order of their places, as their statistics must.
-    order = sorted(range(len(places)), key=lambda at: (len(subtrees[at].nodes) > 1, places[at]))
-    parts = [subtrees[at] for at in order]
+
+    # Leaves' statistics must be in the order of their positions. A subtree that is a single leaf
+    # ends up within `top`, so those come first, in the order of their places.
+    def rank(number: int) -> tuple[bool, int]:
+        return len(subtrees[number].nodes) > 1, places[number]
+
+    order = sorted(range(len(places)), key=rank)
+    parts = [subtrees[number] for number in order]
     n_nodes = len(top)
     n_mixed = 0
     n_words = len(top_sets)
-    for at, part in zip(order, parts, strict=True):
+    for number, part in zip(order, parts, strict=True):
+        place = places[number]
         if n_mixed and len(part.mixed_shares):
             part.nodes["value"][part.nodes["link"] < 0] += n_mixed
         if n_words and len(part.level_sets):
             part.nodes["value"][has_set(part.nodes)] += n_words
-        top[places[at]] = part.nodes[0]
+        top[place] = part.nodes[0]
         if len(part.nodes) > 1:
-            top["link"][places[at]] += n_nodes - 1 - places[at]
+            top["link"][place] += n_nodes - 1 - place
         n_nodes += len(part.nodes) - 1
         n_mixed += len(part.mixed_shares)
         n_words += len(part.level_sets)
     return Trees(
-        concatenate([top, *(part.nodes[1:] for part in parts)], n_threads),
-        np.array([0, n_nodes]),
-        concatenate([part.leaf_weights for part in parts], n_threads),
-        concatenate([part.leaf_impurities for part in parts], n_threads),
-        concatenate([part.mixed_classes for part in parts], n_threads),
-        concatenate([part.mixed_shares for part in parts], n_threads),
-        np.array([0, n_mixed]),
-        np.array([0, n_words]),
-        concatenate([top_sets, *(part.level_sets for part in parts)], n_threads),
+        nodes=concatenate([top, *(part.nodes[1:] for part in parts)], n_threads),
+        node_starts=np.array([0, n_nodes]),
+        leaf_weights=concatenate([part.leaf_weights for part in parts], n_threads),
+        leaf_impurities=concatenate([part.leaf_impurities for part in parts], n_threads),
+        mixed_classes=concatenate([part.mixed_classes for part in parts], n_threads),
+        mixed_shares=concatenate([part.mixed_shares for part in parts], n_threads),
+        mixed_starts=np.array([0, n_mixed]),
+        set_starts=np.array([0, n_words]),
+        level_sets=concatenate([top_sets, *(part.level_sets for part in parts)], n_threads),
     )

@@ -22,16 +22,30 @@ class TreeView:
     They are copies: writing to them changes no prediction. A node's id is its index in them, and
     the root's is 0.
 
-    children_left, children_right  (n_nodes,) ids; -1 at a leaf
-    feature                        (n_nodes,) the column that a node splits; -2 at a leaf
-    missing_go_to_left             (n_nodes,) 1 where missing values go left
-    n_node_samples                 (n_nodes,) distinct training rows of positive weight
-    weighted_n_node_samples        (n_nodes,) their weight, bootstrap draws included
-    impurity                       (n_nodes,) by the model's criterion
-    node_count, n_leaves           how many nodes there are, and how many of them are leaves
-    max_depth                      the most splits between the root and a leaf
-    n_features, n_outputs          the number of columns of X and of y
-    n_classes                      (n_outputs,) 1 in regression; `max_n_classes` is the largest
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (n_nodes,), dtype intp
+        The ids of a node's children; -1 at a leaf.
+    feature : ndarray of shape (n_nodes,), dtype intp
+        The column that a node splits; -2 at a leaf.
+    missing_go_to_left : ndarray of shape (n_nodes,), dtype uint8
+        1 where missing values go left.
+    n_node_samples : ndarray of shape (n_nodes,), dtype intp
+        The number of distinct training rows of positive weight.
+    weighted_n_node_samples : ndarray of shape (n_nodes,), dtype float64
+        Their weight, bootstrap draws included.
+    impurity : ndarray of shape (n_nodes,), dtype float64
+        The impurity by the model's criterion.
+    node_count, n_leaves : int
+        How many nodes there are, and how many of them are leaves.
+    max_depth : int
+        The most splits between the root and a leaf.
+    n_features, n_outputs : int
+        The number of columns of X and of y.
+    n_classes : ndarray of shape (n_outputs,), dtype intp
+        Each output's number of classes; 1 in regression.
+    max_n_classes : int
+        The largest of those.
     """
 
     def __init__(
@@ -45,14 +59,15 @@ class TreeView:
         """`directions` is that of `Features`."""
         self._arguments = tree, n_features, output_spec, criterion, directions
         self._tree = tree
-        self._head = output_spec
+        self._output_spec = output_spec
         self._summary = Summary(tree, output_spec, criterion)
         self._directions = directions if directions is not None and directions.any() else None
         self.n_features = n_features
         self.n_outputs = output_spec.n_outputs
         self.n_classes = np.array([count or 1 for count in output_spec.class_counts], np.intp)
         self.max_n_classes = max(1, *output_spec.class_counts)
-        self.node_count = self.capacity = len(tree.nodes)
+        self.node_count = len(tree.nodes)
+        self.capacity = self.node_count
         self.n_leaves = (self.node_count + 1) // 2
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,6 +76,7 @@ class TreeView:
     # ---- Structure
 
     def _at_splits(self, by_position: np.ndarray, at_leaves: int, dtype: type) -> np.ndarray:
+        """(n_nodes,) by id: the splits' entries of `by_position`, and `at_leaves` elsewhere."""
         by_id = self._summary.by_id(by_position.astype(dtype, copy=False))
         by_id[self._summary.leaves] = at_leaves
         return by_id
@@ -71,7 +87,7 @@ class TreeView:
 
     @cached_property
     def children_right(self) -> np.ndarray:
-        return self._summary.order.right.copy()  # Kernels follow the original unchecked.
+        return self._summary.order.right.copy()  # Kernels trust the original: keep it private.
 
     @cached_property
     def feature(self) -> np.ndarray:
@@ -79,7 +95,7 @@ class TreeView:
 
     @cached_property
     def threshold(self) -> np.ndarray:
-        """(n_nodes,) x <= threshold goes left. NaN where a node splits by level; -2 at a leaf."""
+        """(n_nodes,) x <= threshold goes left. NaN at a categorical split; -2 at a leaf."""
         nodes = self._tree.nodes
         thresholds = np.where(nodes["feature"] & CATEGORICAL, np.nan, nodes["value"])
         return self._at_splits(thresholds, UNDEFINED, np.float64)
@@ -90,17 +106,30 @@ class TreeView:
 
     @cached_property
     def _first_words(self) -> np.ndarray:
-        """(n_nodes,) where a node's set begins in `level_sets`, or -1."""
+        """(n_nodes,) where a node's level set begins in `level_sets`, or -1."""
         nodes = self._tree.nodes
         return self._at_splits(np.where(has_set(nodes), nodes["value"], -1), -1, np.intp)
 
     @cached_property
     def splits_by_level(self) -> np.ndarray:
-        """(n_nodes,) bool: the node parts the levels of an unordered feature into two sets."""
+        """(n_nodes,) bool: the node divides a categorical feature's levels into two sets."""
         return self._first_words >= 0
 
     def levels_go_to_left(self, node: int, n_levels: int) -> np.ndarray:
-        """(n_levels,) bool, for a node that splits by level, and its feature's number of levels."""
+        """Which levels a categorical split sends left.
+
+        Parameters
+        ----------
+        node : int
+            The id of a node for which `splits_by_level` is True.
+        n_levels : int
+            The number of levels of its feature.
+
+        Returns
+        -------
+        ndarray of shape (n_levels,), dtype bool
+            True for the levels that go left.
+        """
         first = self._first_words[node]
         if first < 0:
             raise ValueError(f"Node {node} does not split by level: see splits_by_level.")
@@ -112,15 +141,43 @@ class TreeView:
         return int(self._summary.order.depths.max())
 
     def compute_node_depths(self) -> np.ndarray:
-        """(n_nodes,) depths, counted from 1 at the root as in scikit-learn."""
+        """The depth of every node.
+
+        Returns
+        -------
+        ndarray of shape (n_nodes,)
+            Counted from 1 at the root, as in scikit-learn.
+        """
         return self._summary.order.depths + 1
 
     def node_ids(self, positions: np.ndarray) -> np.ndarray:
-        """The ids of the nodes at `positions` in `Trees.nodes`."""
+        """Turn the engine's numbers for nodes into ids.
+
+        Parameters
+        ----------
+        positions : ndarray of int
+            Indices into the tree's `Trees.nodes`.
+
+        Returns
+        -------
+        ndarray of int
+            The ids of those nodes.
+        """
         return self._summary.order.ids[positions]
 
     def decision_path(self, node_ids: np.ndarray) -> Any:
-        """(len(node_ids), n_nodes) CSR matrix with a 1 at each node down to the given one."""
+        """The paths from the root to some nodes.
+
+        Parameters
+        ----------
+        node_ids : ndarray of shape (n_paths,)
+            The nodes at which the paths end.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (n_paths, n_nodes)
+            A 1 at each node on a path.
+        """
         import scipy.sparse  # It is slow to import.
 
         summary = self._summary
@@ -129,6 +186,7 @@ class TreeView:
             parents[side] = summary.splits
         starts = np.concatenate([[0], np.cumsum(summary.order.depths[node_ids] + 1)])
         paths = np.zeros(starts[-1], np.intp)
+        # Fill all paths from their ends, one step towards the root at a time.
         nodes = np.asarray(node_ids)
         slots = starts[1:] - 1
         while len(nodes):
@@ -156,11 +214,14 @@ class TreeView:
     @cached_property
     def value(self) -> np.ndarray:
         """(n_nodes, n_outputs, max_n_classes) each node's targets or class shares."""
-        output_spec = self._head
+        output_spec = self._output_spec
         summary = self._summary
         if self._directions is not None:
             values = clipped_values(summary, self._directions)
-            columns = [1 - values, values][: output_spec.n_classes] or [values]
+            if output_spec.n_classes:
+                columns = [1 - values, values][: output_spec.n_classes]
+            else:
+                columns = [values]
             return np.column_stack(columns)[:, None]
         if not output_spec.n_classes:
             return summary.values[:, :, None]
@@ -168,11 +229,25 @@ class TreeView:
         return shares[:, None] if output_spec.n_outputs == 1 else output_spec.by_output(shares)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """(n_features,) the fall in impurity that each feature brings; all 0 if there is none."""
-        roots = self._summary.root_gains
-        if not roots.any():
+        """The decrease in weighted impurity that each feature brings.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to scale the importances so that they add up to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            All 0 if no split decreases the impurity.
+        """
+        half_sqrt_gains = self._summary.half_sqrt_gains
+        if not half_sqrt_gains.any():
             return np.zeros(self.n_features)
         with np.errstate(over="ignore"):
-            gains = np.square(roots / roots.max() if normalize else 2 * roots)
+            if normalize:  # Scale before squaring, to stay in range.
+                gains = np.square(half_sqrt_gains / half_sqrt_gains.max())
+            else:
+                gains = np.square(2 * half_sqrt_gains)
         importances = np.bincount(self.feature[self._summary.splits], gains, self.n_features)
         return importances / importances.sum() if normalize else importances

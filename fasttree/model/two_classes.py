@@ -15,51 +15,59 @@ _EXACT_STEPS = 2.0**20
 
 
 def add_exactly(shares: np.ndarray) -> np.ndarray:
-    """Which shares are like 0, 1/4 or 1, of which no sum is rounded."""
+    """Which shares have so few bits, like 0, 1/4 or 1, that no sum of them is rounded."""
     steps = shares * _EXACT_STEPS
     return steps == steps.round()
 
 
 def tie_margin(n_trees: Any) -> Any:
-    """More than rounding can move a sum of this many shares that is near half. 0 for one tree."""
+    """A bound on the rounding error of a sum of this many shares near half; 0 for one tree."""
     return (n_trees - 1.0) * n_trees * 2.0**-52
 
 
 def second_wins(sums: Any, n_trees: float) -> Any:
-    """Above half, the second share exceeds the first even once both are rounded."""
+    """Whether the second class wins, given the sums of its shares over the trees.
+
+    Beyond the margin, its share exceeds the first class's even after both are rounded.
+    """
     return sums - 0.5 * n_trees > tie_margin(n_trees)
 
 
 def settle_ties(sums: np.ndarray, n_trees: Any) -> np.ndarray:
-    """`n_trees` is one number, or one for each sum."""
+    """The sums, with exactly half for those within the margin of half.
+
+    `n_trees` is one number, or one for each sum.
+    """
     half = 0.5 * n_trees
     margin = tie_margin(n_trees)
-    return np.where(abs(sums - half) <= margin, half, sums) if np.count_nonzero(margin) else sums
+    if not np.count_nonzero(margin):
+        return sums
+    return np.where(abs(sums - half) <= margin, half, sums)
 
 
 def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
-    """For libraries that add up each class apart, so that the first still wins every tie.
+    """The first class's shares, for libraries that add up each class separately.
 
-    A share that brings rounding into the sums is raised by more than that rounding.
+    A share that brings rounding into the sums is raised by more than that rounding, so that the
+    first class still wins every tie.
     """
     lift = n_trees * 2.0**-51 if n_trees > 1 else 0.0
-    return np.minimum(1 - seconds + lift * ~add_exactly(seconds), 1.0)
+    return np.minimum(1 - seconds + np.where(add_exactly(seconds), 0.0, lift), 1.0)
 
 
 def with_second_shares(model: Model) -> Model:
-    """The model with leaves as growth makes them, so that grown trees can join it."""
+    """The model with only the second share in its leaves, so that grown trees can join it."""
     if not model.output_spec.lists_both:
         return model
     trees = model.trees
-    nodes = model.trees.nodes.copy()
+    nodes = trees.nodes.copy()
     mixed = np.flatnonzero(nodes["link"] < 0)
-    owners = trees.node_starts.searchsorted(mixed, "right") - 1
-    starts = trees.mixed_starts[owners] + nodes["value"][mixed].astype(np.intp)
-    ends = starts - nodes["link"][mixed] - 1
-    first, second = (
-        trees.mixed_shares[at] * (trees.mixed_classes[at] == own)
-        for own, at in enumerate((starts, ends))
-    )
+    tree_numbers = trees.node_starts.searchsorted(mixed, "right") - 1
+    first_entries = trees.mixed_starts[tree_numbers] + nodes["value"][mixed].astype(np.intp)
+    last_entries = first_entries - nodes["link"][mixed] - 1
+    # A leaf may list only one of the classes.
+    first = np.where(trees.mixed_classes[first_entries] == 0, trees.mixed_shares[first_entries], 0)
+    second = np.where(trees.mixed_classes[last_entries] == 1, trees.mixed_shares[last_entries], 0)
     # The two need not add up to 1, and the larger must still win.
     above_half = second.clip(np.nextafter(0.5, 1), 1)
     nodes["value"][mixed] = np.where(second > first, above_half, second.clip(0, 0.5))

@@ -1,4 +1,4 @@
-"""What the formulas need beyond arithmetic. Each compiler puts its own in place of these."""
+"""What the formulas need beyond arithmetic, in NumPy. Numba and CUDA have their own versions."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true` where the condition holds, else `if_false`. Both are computed: no branch."""
     return np.where(condition, if_true, if_false)[()]
 
 

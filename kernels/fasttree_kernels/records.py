@@ -7,22 +7,29 @@ import numpy as np
 MAX_ROWS = 2**31 - 1
 MAX_BINS = 65_535
 
-MAX_LEVEL_BINS = 4096
+MAX_LEVEL_BINS = 4096  # The bins of a categorical feature.
 MAX_OUTPUTS = 4096
-MAX_OUTPUT_SIZE = 1e300  # With several outputs, so that no difference of targets overflows.
+MAX_OUTPUT_SIZE = 1e300  # The largest |target| of several outputs, so no difference overflows.
 
 
 class Edges(NamedTuple):
-    """What the bins mean. Feature f owns entries starts[f]:starts[f + 1], one per bin.
+    """What the bins mean. Feature f has the entries starts[f]:starts[f + 1], one per bin.
 
     A value falls in the first bin whose `uppers` entry is at least the value. NaN falls in one
     further bin, which has no entry: its code is starts[f + 1] - starts[f].
 
-    starts    (n_features + 1,) int64; every feature has at least one bin
-    uppers    (n_entries,) float64, rising; a lossy feature's last one is +inf
-    centres   (n_entries,) float64, a typical value of each bin
-    lossless  (n_features,) bool: one bin per value, so uppers and centres are those values
-    missing   (n_features,) bool: the table holds NaN there
+    Attributes
+    ----------
+    starts : ndarray of shape (n_features + 1,), dtype int64
+        Where each feature's entries begin. Every feature has at least one bin.
+    uppers : ndarray of shape (n_entries,), dtype float64
+        Each bin's upper edge, rising within a feature. A lossy feature's last one is +inf.
+    centres : ndarray of shape (n_entries,), dtype float64
+        A typical value of each bin.
+    lossless : ndarray of shape (n_features,), dtype bool
+        Whether the feature has one bin per value, so that `uppers` and `centres` are its values.
+    missing : ndarray of shape (n_features,), dtype bool
+        Whether the table holds NaN in the feature.
     """
 
     starts: np.ndarray
@@ -33,7 +40,15 @@ class Edges(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """A binned table: `codes` is (n_rows, n_features) uint8 or uint16, C-contiguous, writable."""
+    """A binned table.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows, n_features), dtype uint8 or uint16
+        Each cell's bin. It is C-contiguous and writable.
+    edges : Edges
+        What the bins mean.
+    """
 
     codes: np.ndarray
     edges: Edges
@@ -42,11 +57,15 @@ class Bins(NamedTuple):
 class Targets(NamedTuple):
     """What is learned.
 
-    values     finite float64, or int32 class numbers; C-contiguous. (n_rows,) for one output, else
-               (n_rows, n_outputs), where each output's classes are numbered on from the last's.
-               For Poisson none is negative.
-    n_classes  of all outputs together; 0 for regression
-    weights    None, or (n_rows,) float64: at least 0, not all 0, with a finite sum
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows,) or (n_rows, n_outputs), dtype float64 or int32
+        Finite targets, or class numbers; C-contiguous. Each output's class numbers continue from
+        the previous output's. For Poisson no target is negative.
+    n_classes : int
+        The number of classes of all outputs together; 0 for regression.
+    weights : ndarray of shape (n_rows,), dtype float64, or None
+        At least 0, not all 0, and with a finite sum.
     """
 
     values: np.ndarray
@@ -57,10 +76,14 @@ class Targets(NamedTuple):
 class Features(NamedTuple):
     """How features may split.
 
-    categorical  (n_features,) bool: the bins are unordered levels, at most MAX_LEVEL_BINS, and
-                 bin b holds the value b
-    directions   (n_features,) int8: 1 if the prediction must not fall as the feature rises, -1 if
-                 it must not rise, else 0. Only for ordered features, one output, up to two classes.
+    Attributes
+    ----------
+    categorical : ndarray of shape (n_features,), dtype bool
+        Whether the bins are unordered levels. Such a feature has at most MAX_LEVEL_BINS, and its
+        bin b holds the value b.
+    directions : ndarray of shape (n_features,), dtype int8
+        The monotonic constraints: 1 if the prediction must not fall as the feature rises, -1 if it
+        must not rise, else 0. Only for ordered features, one output and up to two classes.
     """
 
     categorical: np.ndarray
@@ -79,24 +102,28 @@ class GrowthParams(NamedTuple):
     min_impurity_decrease: float
 
 
+# The flags in a split's `feature`, and the mask that leaves the column.
 MISSING_RIGHT = 1 << 30
 CATEGORICAL = 1 << 29
 FEATURE_MASK = CATEGORICAL - 1
 
-# link > 0   a split. Its children are `link` and `link + 1` places further on. A row goes to the
-#            first if x <= value. `feature` is the column, plus MISSING_RIGHT if NaN goes right.
-#            With BY_LEVEL added, x is a level's number, and the row goes right if bit x is set
-#            in the `level_sets` that begin `value` words after the tree's first.
-# link == 0  a leaf of `feature` rows. `value` is the mean or median target; with up to two
-#            classes, the share of the second class; with more, the number of its only class.
-# link < 0   a leaf of `feature` rows and -link classes, among more than two. Its entries in
-#            `mixed_classes` and `mixed_shares` begin `value` places after the tree's first.
-#            With several outputs every leaf is of this kind; in regression its entries are the
-#            outputs' numbers and values.
+# A node is one of three kinds, by the sign of its `link`:
+#
+# link > 0   A split. Its children are `link` and `link + 1` positions further on. A row goes to
+#            the first if x <= value. `feature` is the column, plus MISSING_RIGHT if NaN goes right.
+#            With CATEGORICAL added, x is a level's number, and the row goes right if bit x is set
+#            in the level set that begins `value` words after the tree's first in `level_sets`.
+# link == 0  A leaf of one number. `feature` is its count of rows. `value` is the mean or median
+#            target; with up to two classes, the share of the second class; with more, the number
+#            of the leaf's only class.
+# link < 0   A mixed leaf, which holds -link of more than two classes. `feature` is its count of
+#            rows. Its entries in `mixed_classes` and `mixed_shares` begin `value` places after the
+#            tree's first. With several outputs every leaf is mixed; in regression its entries are
+#            then the outputs' numbers and values.
 NODE = np.dtype([("value", "f8"), ("feature", "i4"), ("link", "i4")])
 
 
-_NONE = np.empty(0)
+_EMPTY = np.empty(0)
 
 
 class Trees(NamedTuple):
@@ -105,19 +132,31 @@ class Trees(NamedTuple):
     Children follow their parent, in an order that differs between back ends. Only leaves keep
     their statistics, in the order in which they stand in `nodes`; a split's follow from those.
 
-    nodes            (n_nodes,) NODE
-    node_starts      (n_trees + 1,) int64; tree t's first leaf is number (node_starts[t] + t) // 2
-    leaf_weights     (n_leaves,) float64, or an unsigned type that holds them exactly
-    leaf_impurities  (n_leaves,) float64 for regression, as a mean over outputs; else empty
-    mixed_classes    (n_entries,) int32, rising within a leaf
-    mixed_shares     (n_entries,) float64
-    mixed_starts     (n_trees + 1,) int64
-    set_starts       (n_trees + 1,) int64
-    level_sets       (n_words,) int64; a set has a bit for each bin of its feature, or more
-    node_values      (n_nodes * n_outputs,) float64, and
-    node_impurities  (n_nodes,) float64, for medians, which the leaves cannot give; else empty
-
-    Where constraints have clipped the leaves, `node_values` holds the values from before.
+    Attributes
+    ----------
+    nodes : ndarray of shape (n_nodes,), dtype NODE
+        The splits and leaves.
+    node_starts : ndarray of shape (n_trees + 1,), dtype int64
+        Where each tree's nodes begin. Tree t's first leaf is number (node_starts[t] + t) // 2.
+    leaf_weights : ndarray of shape (n_leaves,)
+        Of float64, or of an unsigned type that holds them exactly.
+    leaf_impurities : ndarray of shape (n_leaves,), dtype float64
+        The mean over the outputs, for regression. Empty for classes.
+    mixed_classes : ndarray of shape (n_entries,), dtype int32
+        The classes or outputs of the mixed leaves, rising within a leaf.
+    mixed_shares : ndarray of shape (n_entries,), dtype float64
+        The shares of those classes, or the values of those outputs.
+    mixed_starts : ndarray of shape (n_trees + 1,), dtype int64
+        Where each tree's entries begin in the two arrays above.
+    set_starts : ndarray of shape (n_trees + 1,), dtype int64
+        Where each tree's words begin in `level_sets`.
+    level_sets : ndarray of shape (n_words,), dtype int64
+        The bit sets of the categorical splits. A set has at least a bit per bin of its feature.
+    node_values : ndarray of shape (n_nodes * n_outputs,), dtype float64
+        Every node's medians, which its leaves cannot give. Where monotonic constraints have
+        clipped the leaves, every node's value before clipping. Otherwise empty.
+    node_impurities : ndarray of shape (n_nodes,), dtype float64
+        Every node's impurity, if nodes predict medians. Otherwise empty.
     """
 
     nodes: np.ndarray
@@ -129,5 +168,5 @@ class Trees(NamedTuple):
     mixed_starts: np.ndarray
     set_starts: np.ndarray
     level_sets: np.ndarray = np.empty(0, np.int64)
-    node_values: np.ndarray = _NONE
-    node_impurities: np.ndarray = _NONE
+    node_values: np.ndarray = _EMPTY
+    node_impurities: np.ndarray = _EMPTY

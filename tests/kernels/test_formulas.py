@@ -40,7 +40,8 @@ def test_a_bootstrap_draws_rows_in_proportion_to_their_weight(is_weighted):
     if is_weighted:
         weights = np.r_[np.arange(5000) % 4, np.zeros(4000), np.full(1000, 9.0)]
     bootstrap = Bootstrap.over(10_000, 500_000, weights)
-    draws, possible = bootstrap.row_draws(5), weights > 0
+    draws = bootstrap.row_draws(5)
+    possible = weights > 0
     expected = count_draws(5, bootstrap.block_draws(5), bootstrap.running, 10_000)
     np.testing.assert_array_equal(draws, expected)
     assert draws[possible].sum() == draws.sum() == 500_000

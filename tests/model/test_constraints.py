@@ -25,11 +25,13 @@ PROBLEMS = [("squared_error", (0,)), ("poisson", (0,)), ("gini", (2,)), ("entrop
 def unclipped(model, problem):
     """scikit-learn's constrained tree, with the values that its nodes' rows have."""
     X, y, weights = make_problem(*problem)
-    tree, paths = from_sklearn(model), model.decision_path(X).toarray().T * weights
+    tree = from_sklearn(model)
+    paths = model.decision_path(X).toarray().T * weights
     ids = view_of(tree, model).node_ids(np.arange(len(tree.nodes)))
     if model.criterion == "absolute_error":
         medians = [np.quantile(y, 0.5, weights=w, method="inverted_cdf") for w in paths]
-        tree = tree._replace(node_values=(values := np.array(medians)[ids]))
+        values = np.array(medians)[ids]
+        tree = tree._replace(node_values=values)
     else:
         values = (paths @ y / paths.sum(axis=1))[ids]
     leaves = tree.nodes["link"] == 0
@@ -40,7 +42,8 @@ def unclipped(model, problem):
 @pytest.mark.parametrize("problem", [*PROBLEMS, ("absolute_error", (0,))], ids=str)
 def test_clipping_equals_scikit_learns(problem):
     model, X = fit_sklearn(*problem, monotonic_cst=DIRECTIONS.tolist())
-    grown, output_spec = unclipped(model, problem), head_of(model)
+    grown = unclipped(model, problem)
+    output_spec = head_of(model)
     tree = clip_values(grown, output_spec, DIRECTIONS, 1)
     assert not np.allclose(tree.nodes["value"], grown.nodes["value"], atol=0.01)
     view = view_of(tree, model, DIRECTIONS)
@@ -62,7 +65,8 @@ def test_any_trees_become_exactly_monotonic(problem):
 
 
 def test_clipped_and_free_trees_can_share_a_forest():
-    free, rising = chain([0.0, 6.0, 0.0]), np.array([1], np.int8)
+    free = chain([0.0, 6.0, 0.0])
+    rising = np.array([1], np.int8)
     trees = join_trees([free, clip_values(free, REGRESSION, rising, 1), free])
     for number, leaves in enumerate([[0, 6, 0], [0, 3, 3], [0, 6, 0]]):
         directions = rising if number == 1 else None

@@ -1,4 +1,4 @@
-"""The model layer on trees that were grown with levels, outputs, constraints and any criterion."""
+"""The model layer on trees of any criterion, grown with categories, outputs and constraints."""
 
 from dataclasses import replace
 
@@ -23,15 +23,18 @@ from fasttree_kernels.records import GrowthParams, Targets
 
 
 def problem(seed):
-    plan = with_extras(random_plan(seed, most_rows=120), seed)
-    n_classes, others = plan.targets.n_classes, (2, 4)[: plan.n_outputs - 1]
-    counts = (n_classes - sum(others), *others) if n_classes else (0,) * plan.n_outputs
-    return plan, OutputSpec(counts)
+    request = with_extras(random_plan(seed, most_rows=120), seed)
+    n_classes = request.targets.n_classes
+    other_counts = (2, 4)[: request.n_outputs - 1]
+    if not n_classes:
+        return request, OutputSpec((0,) * request.n_outputs)
+    return request, OutputSpec((n_classes - sum(other_counts), *other_counts))
 
 
-def rows_of(plan):
-    """Rows that fall in the plan's bins."""
-    (codes, edges), categorical = plan.bins, plan.features.categorical
+def rows_of(request):
+    """Rows that fall in the request's bins."""
+    codes, edges = request.bins
+    categorical = request.features.categorical
     n_bins = np.diff(edges.starts)
     values = np.where(
         categorical, codes, edges.uppers[edges.starts[:-1] + codes.clip(0, n_bins - 1)]
@@ -39,7 +42,7 @@ def rows_of(plan):
     return np.where(codes == n_bins, np.nan, values)
 
 
-def walk_view(view, row, n_bins):
+def traverse_view(view, row, n_bins):
     node = 0
     while (feature := view.feature[node]) >= 0:
         assert view.splits_by_level[node] == np.isnan(view.threshold[node])
@@ -55,15 +58,18 @@ def walk_view(view, row, n_bins):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
-    plan, output_spec = problem(seed)
-    plan = replace(plan, bootstrap=None, seeds=plan.seeds[:1])
-    grown, criterion, X = grow_trees(plan, "cpu"), plan.criterion, rows_of(plan)
+    request, output_spec = problem(seed)
+    request = replace(request, bootstrap=None, seeds=request.seeds[:1])
+    grown = grow_trees(request, "cpu")
+    criterion = request.criterion
+    X = rows_of(request)
     alphas, _ = pruning_path(grown, output_spec, criterion)
     tree = prune_by_cost(grown, output_spec, criterion, np.median(alphas), 1)
     view = TreeView(tree, X.shape[1], output_spec, criterion)
     leaves = view.node_ids(find_leaves(tree, as_table(X), 1, "cpu")[:, 0])
-    assert leaves.tolist() == [walk_view(view, row, np.diff(plan.bins.edges.starts)) for row in X]
-    counted = np.ones(len(X)) if plan.targets.weights is None else plan.targets.weights > 0
+    n_bins = np.diff(request.bins.edges.starts)
+    assert leaves.tolist() == [traverse_view(view, row, n_bins) for row in X]
+    counted = np.ones(len(X)) if request.targets.weights is None else request.targets.weights > 0
     assert np.array_equal(counted @ view.decision_path(leaves), view.n_node_samples)
     predicted = predict_values(tree, as_table(X), output_spec, 1, "cpu").reshape(len(X), -1)
     shown = np.hstack([view.value[leaves, k, :n] for k, n in enumerate(view.n_classes)])
@@ -71,50 +77,49 @@ def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_best_first_growth_equals_picking_from_whole_trees(seed, monkeypatch):
+def test_best_first_growth_equals_picking_from_full_trees(seed, monkeypatch):
     monkeypatch.setattr(best_first, "_SPARE_DEPTH", seed % 2)
-    (plan, output_spec), n_leaves, finished = problem(seed), (2, 4, 7, 16, 500)[seed % 5], []
+    request, output_spec = problem(seed)
+    n_leaves = (2, 4, 7, 16, 500)[seed % 5]
+    finished = []
     trees = grow_best_first(
-        replace(plan, on_progress=finished.append), "cpu", output_spec, n_leaves
+        replace(request, on_progress=finished.append), "cpu", output_spec, n_leaves
     )
 
     def pick(tree):
-        return keep_best_first(tree, output_spec, plan.criterion, n_leaves).tree
+        return keep_best_first(tree, output_spec, request.criterion, n_leaves).tree
 
-    assert_same_trees(trees, map_trees(pick, grow_trees(plan, "reference"), 1), plan)
-    assert sum(finished) == len(plan.seeds)
+    assert_same_trees(trees, map_trees(pick, grow_trees(request, "reference"), 1), request)
+    assert sum(finished) == len(request.seeds)
 
 
 @pytest.mark.parametrize("seed", range(40, 70))
 def test_pruned_and_clipped_trees_are_the_same_on_every_back_end(seed):
-    plan, output_spec = problem(seed)
+    request, output_spec = problem(seed)
 
     def finish(backend):
-        pruned = prune_by_cost(grow_trees(plan, backend), output_spec, plan.criterion, 0.005, 2)
-        return clip_values(pruned, output_spec, plan.features.directions, 2)
+        pruned = prune_by_cost(
+            grow_trees(request, backend), output_spec, request.criterion, 0.005, 2
+        )
+        return clip_values(pruned, output_spec, request.features.directions, 2)
 
-    assert_same_trees(finish("cpu"), finish("reference"), plan)
+    assert_same_trees(finish("cpu"), finish("reference"), request)
 
 
-def lopsided_plan(scale=1.0):
+def lopsided_request(scale=1.0):
     X = np.arange(250.0)[:, None]
     y = 3 ** (X[:, 0] - 225).clip(0) + np.random.default_rng(0).random(250)
     params = GrowthParams(1, False, 2**31 - 1, 2, 1, 0.0, 0.0)
-    return (
-        GrowRequest(
-            bin_table(X).bins, Targets(scale * y, 0, None), SQUARED_ERROR, params, np.arange(2)
-        ),
-        X,
-        y,
-    )
+    targets = Targets(scale * y, 0, None)
+    return GrowRequest(bin_table(X).bins, targets, SQUARED_ERROR, params, np.arange(2)), X, y
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-155, 1, 1e150, 1e290])
 def test_best_first_growth_follows_a_deep_branch(scale):
-    plan, X, y = lopsided_plan(scale)
+    request, X, y = lopsided_request(scale)
     expected = DecisionTreeRegressor(max_leaf_nodes=16).fit(X, y)
     assert expected.get_depth() == 15
-    trees = grow_best_first(plan, "cpu", OutputSpec((0,)), 16)
+    trees = grow_best_first(request, "cpu", OutputSpec((0,)), 16)
     values = predict_values(take_tree(trees, 1), as_table(X), OutputSpec((0,)), 1, "cpu")
     np.testing.assert_allclose(values / scale, expected.predict(X))
 
@@ -123,17 +128,17 @@ def test_best_first_growth_follows_a_deep_branch(scale):
 def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, monkeypatch):
     grown = []
 
-    def grow(plan, backend):
-        grown.append(grow_trees(plan, backend))
+    def grow(request, backend):
+        grown.append(grow_trees(request, backend))
         return grown[-1]
 
     monkeypatch.setattr(best_first, "grow_trees", grow)
     monkeypatch.setattr(best_first, "_MARGIN", margin)
     # The shallow tree's weakest split is among the other half's, and not in the deep branch.
-    plan, X, y = lopsided_plan()
+    request, X, y = lopsided_request()
     y[:112] = -1e13 - 1e5 * X[:112, 0]
-    plan = replace(plan, targets=Targets(y, 0, None))
-    trees = grow_best_first(plan, "cpu", OutputSpec((0,)), 16)
+    request = replace(request, targets=Targets(y, 0, None))
+    trees = grow_best_first(request, "cpu", OutputSpec((0,)), 16)
     assert trees.node_starts.tolist() == [0, 31, 62]
     assert len(grown) == n_passes
     assert grown[1].node_starts[1] < 60

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from fitted_trees import (
-    CRITERIA,
     PROBLEMS,
     REGRESSION,
     assert_same_view,
@@ -14,7 +13,7 @@ from fitted_trees import (
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from fasttree.criteria import GINI, SQUARED_ERROR
+from fasttree.criteria import CRITERIA, GINI, SQUARED_ERROR
 from fasttree.data.table import as_table
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
@@ -63,7 +62,8 @@ def test_best_first_finds_scikit_learns_leaves(problem, n_leaves):
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
 @pytest.mark.parametrize("nudge", [-1e-14, 0, 1e-14])
 def test_equal_gains_go_to_the_earlier_split(scale, nudge):
-    X, y = np.arange(4)[:, None], [0, 1, 10, 11]
+    X = np.arange(4)[:, None]
+    y = [0, 1, 10, 11]
     tree = from_sklearn(DecisionTreeRegressor().fit(X, y))
     tree.nodes["value"][tree.nodes["link"] == 0] *= scale * np.array([1, 1 + nudge, 1, 1])
     best = keep_best_first(tree, REGRESSION, SQUARED_ERROR, 3).tree
@@ -81,7 +81,7 @@ def test_merged_classes_of_equal_weight_tie_exactly(n_classes):
         assert shares.tolist() == [[1 / n_classes] * n_classes]
 
 
-def test_small_whole_weights_widen_as_they_merge():
+def test_small_integer_weights_widen_as_they_merge():
     trees = join_trees([chain(np.arange(300) % 2), chain([1])])
     pruned = prune_by_cost(trees, OutputSpec((2,)), GINI, 1.0, 1)
     assert pruned.leaf_weights.tolist() == [300, 1]

@@ -44,7 +44,8 @@ def test_export_graphviz_reads_it(n_classes):
 
 def test_a_large_offset_costs_the_impurities_no_precision():
     rng = np.random.default_rng(0)
-    values, weights = 1e12 + rng.integers(4, size=20), rng.integers(1, 9, size=20)
+    values = 1e12 + rng.integers(4, size=20)
+    weights = rng.integers(1, 9, size=20)
     view = TreeView(chain(values, weights), 1, REGRESSION, SQUARED_ERROR)
     for first in range(19):
         exact = [Fraction(value) for value in np.repeat(values[first:], weights[first:])]
@@ -58,11 +59,13 @@ def test_a_large_offset_costs_the_impurities_no_precision():
 @pytest.mark.parametrize("weight_scale", [1e-310, 1e-200, 1e300])
 def test_importances_ignore_the_scales(target_scale, weight_scale):
     def view(target_scale, weight_scale):
-        values, weights = np.array([-4, 4, 1, 3]), np.array([3, 1, 2, 5])
+        values = np.array([-4, 4, 1, 3])
+        weights = np.array([3, 1, 2, 5])
         tree = chain(values * target_scale, weights * weight_scale, features=[0, 1, 2])
         return TreeView(tree, 3, REGRESSION, SQUARED_ERROR)
 
-    plain, scaled = view(1, 1), view(target_scale, weight_scale)
+    plain = view(1, 1)
+    scaled = view(target_scale, weight_scale)
     expected = plain.compute_feature_importances()
     np.testing.assert_allclose(scaled.compute_feature_importances(), expected, rtol=1e-11)
     np.testing.assert_allclose(scaled.value / target_scale, plain.value, rtol=1e-11)
@@ -105,6 +108,7 @@ def test_importances_need_no_table_of_nodes_by_classes():
 
 def test_a_pickle_holds_none_of_the_built_arrays():
     view = TreeView(chain(np.arange(100)), 1, REGRESSION, SQUARED_ERROR)
-    size, value = len(pickle.dumps(view)), view.value
+    size = len(pickle.dumps(view))
+    value = view.value
     assert len(pickle.dumps(view)) == size
     assert np.array_equal(pickle.loads(pickle.dumps(view)).value, value)

@@ -4,26 +4,24 @@ import numpy as np
 import sklearn.ensemble
 import sklearn.tree
 
-from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
+from fasttree.criteria import CRITERIA
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees
 from fasttree.model.tree_view import TreeView
 from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 
-CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
-CRITERIA |= {"poisson": POISSON, "absolute_error": ABSOLUTE_ERROR}
 REGRESSION = OutputSpec((0,))
 
 
 def head_of(model):
-    return OutputSpec(
-        tuple(np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_).tolist())
-    )
+    class_counts = np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_)
+    return OutputSpec(tuple(class_counts.tolist()))
 
 
 def from_sklearn(model, by_level=False):
-    """A fitted scikit-learn tree or forest, with its nodes depth first by pairs, or by level."""
-    output_spec, has_medians = head_of(model), model.criterion == "absolute_error"
+    """A fitted scikit-learn tree or forest, with its nodes depth first by pairs, or depthwise."""
+    output_spec = head_of(model)
+    has_medians = CRITERIA[model.criterion].uses_medians
     members = getattr(model, "estimators_", [model])
     return join_trees(
         [_convert(member.tree_, output_spec, has_medians, by_level) for member in members]
@@ -31,7 +29,8 @@ def from_sklearn(model, by_level=False):
 
 
 def _convert(tree, output_spec, has_medians, by_level):
-    left, right = tree.children_left, tree.children_right
+    left = tree.children_left
+    right = tree.children_right
     splits = np.flatnonzero(left >= 0)
     if by_level:
         splits = splits[np.argsort(tree.compute_node_depths()[splits], kind="stable")]
@@ -45,28 +44,29 @@ def _convert(tree, output_spec, has_medians, by_level):
     nodes["link"][splits] = positions[left[splits]] - positions[splits]
     nodes["feature"][leaves] = tree.n_node_samples[leaves]
     shares = np.hstack([tree.value[leaves, k, :n] for k, n in enumerate(tree.n_classes)])
-    held = (shares > 0) | (output_spec.n_classes == 0)
-    held[(held.sum(axis=1) == 1) | output_spec.is_scalar] = False
-    counts = held.sum(axis=1)
+    # Which entries each leaf lists. A leaf of one number lists none.
+    is_listed = (shares > 0) | (output_spec.n_classes == 0)
+    is_listed[(is_listed.sum(axis=1) == 1) | output_spec.is_scalar] = False
+    counts = is_listed.sum(axis=1)
     single = shares[:, -1] if output_spec.class_counts in [(0,), (2,)] else shares.argmax(axis=1)
     nodes["value"][leaves] = np.where(counts, counts.cumsum() - counts, single)
     nodes["link"][leaves] = -counts
     trees = Trees(
-        nodes[order],
-        np.array([0, len(order)]),
-        tree.weighted_n_node_samples[leaves],
-        np.empty(0) if output_spec.n_classes else tree.impurity[leaves],
-        np.nonzero(held)[1].astype(np.int32),
-        shares[held],
-        np.array([0, counts.sum()]),
-        np.zeros(2, np.int64),
+        nodes=nodes[order],
+        node_starts=np.array([0, len(order)]),
+        leaf_weights=tree.weighted_n_node_samples[leaves],
+        leaf_impurities=np.empty(0) if output_spec.n_classes else tree.impurity[leaves],
+        mixed_classes=np.nonzero(is_listed)[1].astype(np.int32),
+        mixed_shares=shares[is_listed],
+        mixed_starts=np.array([0, counts.sum()]),
+        set_starts=np.zeros(2, np.int64),
     )
     medians = {"node_values": tree.value[order].ravel(), "node_impurities": tree.impurity[order]}
     return trees._replace(**medians) if has_medians else trees
 
 
 def make_problem(criterion, class_counts, n_rows=300):
-    """X with NaN, noisy targets and real weights."""
+    """X with NaN, noisy targets and float weights."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 4)).astype(np.float32)
     y = np.exp(0.5 * X[:, :1] - 0.4 * X[:, 1:2] + rng.normal(0, 0.5, (n_rows, len(class_counts))))
@@ -101,7 +101,8 @@ def assert_same_view(view, tree):
         np.testing.assert_array_equal(getattr(view, name), getattr(tree, name), name)
     assert np.array_equal(view.missing_go_to_left, tree.missing_go_to_left * (tree.feature >= 0))
     for name in ("value", "impurity", "weighted_n_node_samples"):
-        ours, theirs = getattr(view, name), getattr(tree, name)
+        ours = getattr(view, name)
+        theirs = getattr(tree, name)
         np.testing.assert_allclose(ours, theirs, 0, 1e-10, err_msg=name, strict=True)
     for normalize in (True, False):
         expected = tree.compute_feature_importances(normalize)
@@ -122,14 +123,16 @@ def chain(values, weights=None, thresholds=None, features=0):
     nodes["feature"][:-1:2] = features
     nodes["link"][:-1:2] = 1
     leaves = nodes["link"] == 0
-    nodes["value"][leaves], nodes["feature"][leaves] = values, 1
+    nodes["value"][leaves] = values
+    nodes["feature"][leaves] = 1
     weights = np.ones(n_leaves, np.uint8) if weights is None else np.asarray(weights, float)
-    no_mixed = (np.empty(0, np.int32), np.empty(0), np.array([0, 0]))
     return Trees(
-        nodes,
-        np.array([0, len(nodes)]),
-        weights,
-        np.zeros(n_leaves),
-        *no_mixed,
-        np.zeros(2, np.int64),
+        nodes=nodes,
+        node_starts=np.array([0, len(nodes)]),
+        leaf_weights=weights,
+        leaf_impurities=np.zeros(n_leaves),
+        mixed_classes=np.empty(0, np.int32),
+        mixed_shares=np.empty(0),
+        mixed_starts=np.array([0, 0]),
+        set_starts=np.zeros(2, np.int64),
     )

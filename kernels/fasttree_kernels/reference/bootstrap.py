@@ -7,7 +7,11 @@ from fasttree_kernels import formulas
 
 @np.errstate(over="ignore")
 def count_draws(seed: int, block_draws: np.ndarray, running: np.ndarray, n_rows: int) -> np.ndarray:
-    """(n_rows,) how often each row is drawn. `running` is empty for equal weights."""
+    """(n_rows,) how often each row is drawn.
+
+    `block_draws` (n_blocks,) is the number of draws in each block. `running` (n_rows,) is the share
+    of its block's weight up to each row, and is empty for equal weights.
+    """
     drawn = []
     for block, n_draws in enumerate(block_draws):
         start = block * formulas.BLOCK_ROWS

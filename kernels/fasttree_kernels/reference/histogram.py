@@ -1,79 +1,92 @@
-"""Quantise a node's rows and add them up by bin. Targets are (n_rows, n_outputs)."""
+"""One feature's sums by bin, and the sums on both sides of cuts through those bins."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fasttree_kernels import formulas
-
-COUNT, WEIGHT, SUM = range(3)  # From SUM on there is a lane per output, or per class.
+LEFT, RIGHT = range(2)
 
 
-class Frame(NamedTuple):
-    weight_scale: float
-    centre: Any = 0.0  # One per output.
-    target_scale: float = 1.0
-    sum_scale: float = 1.0
+def add_by_bin(codes: np.ndarray, values: np.ndarray, n_bins: int) -> np.ndarray:
+    """(n_bins,) the sum of the rows' `values` in each bin, in the dtype of `values`."""
+    sums = np.zeros(n_bins, values.dtype)
+    np.add.at(sums, codes, values)
+    return sums
 
 
-class Quantiser(NamedTuple):
-    criterion: str
-    n_classes: int
-    float_weights: bool
-    count_bits: int
+class Histogram(NamedTuple):
+    """A node's integer stats in each bin of one feature. NaN's bin is the last.
 
-    def weights(self, frame: Frame, weights: np.ndarray) -> np.ndarray:
-        return formulas.fixed_weight(weights, frame.weight_scale)
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows,), dtype intp
+        The bin of each of the node's rows.
+    counts, weights : ndarray of shape (n_bins,), dtype int64
+        The number of rows, and their fixed weight.
+    sums : ndarray of shape (n_bins, n_outputs or n_classes), dtype int64
+        Each output's sum of weighted targets, or each class's weight, in fixed point.
+    """
 
-    def _centre_and_radius(self, targets: np.ndarray) -> tuple[Any, float]:
-        if targets.shape[1] == 1:
-            span = targets.min(), targets.max()
-            if self.criterion == "poisson":
-                return 0.0, span[1]
-            return formulas.centre(*span), formulas.radius(*span)
-        # The first row is the centre, so that a frame need only name a row.
-        radius = np.abs(targets - targets[0]).max()
-        return (
-            (0.0, radius + targets[0].max())
-            if self.criterion == "poisson"
-            else (targets[0], radius)
-        )
+    codes: np.ndarray
+    counts: np.ndarray
+    weights: np.ndarray
+    sums: np.ndarray
 
-    def frame(self, inherited: Frame | None, targets: np.ndarray, weights: np.ndarray) -> Frame:
-        """The parent's frame while it leaves this node enough bits, else a new one."""
-        centre, radius = self._centre_and_radius(targets)
-        if inherited is not None:
-            total = self.weights(inherited, weights).sum()
-            too_light = self.float_weights and formulas.stale_weight(total, self.count_bits)
-            least = formulas.stale_radius(total, inherited.target_scale, inherited.sum_scale)
-            if not too_light and (self.n_classes or radius > least):
-                return inherited
-        frame = Frame(1.0)
-        if self.float_weights:
-            coarse_total = formulas.coarse_weight(weights, weights.max()).sum()
-            frame = Frame(formulas.weight_scale(weights.max(), coarse_total, self.count_bits))
-        if self.n_classes:
-            return frame
-        total = self.weights(frame, weights).sum()
-        sum_scale = formulas.float_sum_scale(total) if self.float_weights else 1.0
-        scale = formulas.target_scale(radius, total, sum_scale)
-        return Frame(frame.weight_scale, centre, scale, sum_scale)
-
-    def lanes(self, frame: Frame, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """(n_rows, n_lanes) int64: what each row adds to its bin."""
-        fixed = self.weights(frame, weights)[:, None]
-        if self.n_classes:
-            rest = fixed * (targets[:, :, None] == np.arange(self.n_classes)).any(axis=1)
-        elif self.criterion == "poisson":
-            rest = formulas.fixed_poisson_sum(targets, fixed, frame.target_scale, frame.sum_scale)
-        else:
-            rest = formulas.fixed_sum(targets, fixed, *frame[1:])
-        return np.hstack([np.ones_like(fixed), fixed, rest])
+    @property
+    def n_bins(self) -> int:
+        return len(self.counts)
 
 
-def histogram(codes: np.ndarray, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The bins that one feature's `codes` occupy, rising, and the sums of `lanes` in each."""
-    bins, slots = np.unique(codes, return_inverse=True)
-    sums = np.zeros((len(bins), lanes.shape[1]), lanes.dtype)
-    np.add.at(sums, slots, lanes)
-    return bins.astype(np.int64), sums
+class Cuts(NamedTuple):
+    """Ways to split a node by one feature. A cut sends the first bins of some order left.
+
+    Results for both sides have the shape (2, n_cuts, ...), and are indexed by LEFT and RIGHT.
+
+    Attributes
+    ----------
+    histogram : Histogram
+        The feature's histogram.
+    orders : ndarray of shape (n_orders, n_occupied_bins)
+        Orders of the bins that hold rows.
+    order_numbers : ndarray of shape (n_cuts,)
+        The order that each cut goes through.
+    places : ndarray of shape (n_cuts,)
+        The place in that order of the last bin that goes left.
+    """
+
+    histogram: Histogram
+    orders: np.ndarray
+    order_numbers: np.ndarray
+    places: np.ndarray
+
+    def take(self, cuts: np.ndarray | list[int]) -> "Cuts":
+        """Some of the cuts, by number or by a mask."""
+        return self._replace(order_numbers=self.order_numbers[cuts], places=self.places[cuts])
+
+    def add_bins(self, by_bin: np.ndarray) -> np.ndarray:
+        """(2, n_cuts, ...) each side's sum of `by_bin` (n_bins, ...)."""
+        ordered = by_bin[self.orders]
+        from_start = ordered.cumsum(axis=1)
+        # Subtracting the left side from the total would be exact for integers, but not for floats.
+        from_end = np.flip(np.flip(ordered, axis=1).cumsum(axis=1), axis=1)
+        left = from_start[self.order_numbers, self.places]
+        right = from_end[self.order_numbers, self.places + 1]
+        return np.stack([left, right])
+
+    def add_rows(self, by_row: np.ndarray) -> np.ndarray:
+        """(2, n_cuts) each side's sum of `by_row` (n_rows,)."""
+        return self.add_bins(add_by_bin(self.histogram.codes, by_row, self.histogram.n_bins))
+
+    def weights(self) -> np.ndarray:
+        """(2, n_cuts) each side's fixed weight, converted exactly to float64."""
+        return self.add_bins(self.histogram.weights).astype(np.float64)
+
+    def sums(self) -> np.ndarray:
+        """(2, n_cuts, n_outputs or n_classes) each side's sums, converted exactly to float64."""
+        return self.add_bins(self.histogram.sums).astype(np.float64)
+
+    def goes_left(self, codes: np.ndarray) -> np.ndarray:
+        """(n_cuts, n) whether each cut sends left the occupied bins in its row of `codes`."""
+        place_of_bin = np.zeros((len(self.orders), self.histogram.n_bins), np.intp)
+        np.put_along_axis(place_of_bin, self.orders, np.arange(self.orders.shape[1]), axis=1)
+        return place_of_bin[self.order_numbers[:, None], codes] <= self.places[:, None]

@@ -1,82 +1,80 @@
-"""A tree's arrays, with values from the real targets and weights."""
+"""Write a tree's leaves and splits into the arrays of `Trees`."""
 
 import numpy as np
 
 from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT, NODE, Trees
-from fasttree_kernels.reference.criteria import weighted_median
+from fasttree_kernels.reference.criteria.base import NodeCriterion
 from fasttree_kernels.reference.scan import Split
 
 
-def _near_one(weights: np.ndarray) -> np.ndarray:
-    return np.ldexp(weights, -np.frexp(weights.max())[1])
+class TreeWriter:
+    """Collects one tree's nodes, in the order of their positions. `records.NODE` has the format."""
 
-
-def _regress(criterion: str, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each output's value, and their mean impurity."""
-    shares = weights / weights.sum()
-    if criterion == "absolute_error":
-        values = np.array([weighted_median(column, weights)[0] for column in targets.T])
-        return values, (shares @ np.abs(targets - values)).mean()
-    values = np.where((targets == targets[0]).all(axis=0), targets[0], shares @ targets)
-    if criterion == "poisson":
-        logs = np.log(np.where(targets > 0, targets / values, 1))
-        return values, (shares @ (targets * logs)).mean()
-    return values, (shares @ (targets - values) ** 2).mean()
-
-
-class Nodes:
-    """Filled in the order of the nodes."""
-
-    def __init__(self, criterion: str, n_classes: int) -> None:
+    def __init__(self, criterion: type[NodeCriterion], n_classes: int) -> None:
         self.criterion = criterion
         self.n_classes = n_classes
         self.nodes: list[tuple[float, int, int]] = []
-        self.lists: dict[str, list] = {name: [] for name in Trees._fields}
+        self.leaf_weights: list[float] = []
+        self.leaf_impurities: list[float] = []
+        self.mixed_classes: list[int] = []
+        self.mixed_shares: list[float] = []
+        self.level_sets: list[int] = []
+        self.node_values: list[float] = []
+        self.node_impurities: list[float] = []
 
-    def describe(self, targets: np.ndarray, weights: np.ndarray) -> None:
-        """Keep what a node's leaves cannot tell of it."""
-        if self.criterion == "absolute_error":
-            values, impurity = _regress(self.criterion, targets, _near_one(weights))
-            self.lists["node_values"] += list(values)
-            self.lists["node_impurities"].append(impurity)
+    def add_node_stats(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        """Keep what the next node's leaves could not tell of it, be it a leaf or a split."""
+        if self.criterion.stores_every_node:
+            self.node_values.extend(self.criterion.leaf_values(targets, weights))
+            self.node_impurities.append(self.criterion.impurity(targets, weights))
 
-    def add_split(self, split: Split, by_level: bool, goes_right: np.ndarray, link: int) -> None:
+    def add_split(
+        self, split: Split, is_categorical: bool, goes_right: np.ndarray, link: int
+    ) -> None:
+        """`goes_right` is that of `Partition`, and the left child is `link` positions on."""
         value = split.threshold
-        if by_level:
-            value = len(self.lists["level_sets"])
-            bits = np.pad(goes_right[:-1], (0, -(len(goes_right) - 1) % 64))
-            self.lists["level_sets"] += list(np.packbits(bits, bitorder="little").view("<i8"))
-        flags = MISSING_RIGHT * goes_right[-1] + CATEGORICAL * by_level
-        self.nodes.append((value, split.feature + flags, link))
+        feature_and_flags = split.feature
+        if goes_right[-1]:
+            feature_and_flags |= MISSING_RIGHT
+        if is_categorical:
+            feature_and_flags |= CATEGORICAL
+            value = len(self.level_sets)
+            level_bits = goes_right[:-1]
+            whole_words = np.pad(level_bits, (0, -len(level_bits) % 64))
+            self.level_sets.extend(np.packbits(whole_words, bitorder="little").view("<i8"))
+        self.nodes.append((value, feature_and_flags, link))
 
     def add_leaf(self, targets: np.ndarray, weights: np.ndarray) -> None:
-        self.lists["leaf_weights"].append(weights.sum())
-        weights = _near_one(weights)
-        is_single = targets.shape[1] == 1
+        """A leaf of the rows with these `targets` (n_rows, n_outputs) and `weights`."""
+        n_rows, n_outputs = targets.shape
+        values = self.criterion.leaf_values(targets, weights)
+        self.leaf_weights.append(weights.sum())
         if self.n_classes:
-            numbers = np.unique(targets)
-            sums = [weights[(targets == number).any(axis=1)].sum() for number in numbers]
-            values = np.array(sums) / weights.sum()
+            columns = np.unique(targets)
         else:
-            values, impurity = _regress(self.criterion, targets, weights)
-            numbers = np.arange(len(values))
-            self.lists["leaf_impurities"].append(impurity)
-        if is_single and self.n_classes and len(numbers) == 1:
-            self.nodes.append((numbers[0], len(targets), 0))
-        elif is_single and self.n_classes <= 2:
-            self.nodes.append((values[-1], len(targets), 0))
-        else:
-            self.nodes.append((len(self.lists["mixed_shares"]), len(targets), -len(numbers)))
-            self.lists["mixed_classes"] += list(numbers)
-            self.lists["mixed_shares"] += list(values)
+            columns = np.arange(n_outputs)
+            self.leaf_impurities.append(self.criterion.impurity(targets, weights))
 
-    def as_trees(self) -> Trees:
-        lists = self.lists
-        return Trees._make(np.array(own, np.float64) for own in lists.values())._replace(
+        if n_outputs == 1 and self.n_classes and len(columns) == 1:
+            self.nodes.append((columns[0], n_rows, 0))  # The only class.
+        elif n_outputs == 1 and self.n_classes <= 2:
+            self.nodes.append((values[-1], n_rows, 0))  # A target, or the second class's share.
+        else:
+            self.nodes.append((len(self.mixed_shares), n_rows, -len(columns)))
+            self.mixed_classes.extend(columns)
+            self.mixed_shares.extend(values)
+
+    def finish(self) -> Trees:
+        return Trees(
             nodes=np.array(self.nodes, NODE),
             node_starts=np.array([0, len(self.nodes)]),
-            mixed_classes=np.array(lists["mixed_classes"], np.int32),
-            mixed_starts=np.array([0, len(lists["mixed_classes"])]),
-            level_sets=np.array(lists["level_sets"], np.int64),
-            set_starts=np.array([0, len(lists["level_sets"])]),
+            leaf_weights=np.array(self.leaf_weights, np.float64),
+            leaf_impurities=np.array(self.leaf_impurities, np.float64),
+            mixed_classes=np.array(self.mixed_classes, np.int32),
+            mixed_shares=np.array(self.mixed_shares, np.float64),
+            mixed_starts=np.array([0, len(self.mixed_classes)]),
+            set_starts=np.array([0, len(self.level_sets)]),
+            level_sets=np.array(self.level_sets, np.int64),
+            node_values=np.array(self.node_values, np.float64),
+            node_impurities=np.array(self.node_impurities, np.float64),
         )

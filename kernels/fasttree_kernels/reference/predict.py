@@ -1,4 +1,4 @@
-"""Send rows down trees, a level at a time."""
+"""Send rows down trees, one depth at a time."""
 
 import numpy as np
 
@@ -9,20 +9,21 @@ def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
     """(n_rows,) the position of each row's leaf among one tree's nodes."""
     nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
     positions = np.zeros(len(rows), np.int64)
-    while len(moving := np.flatnonzero(nodes["link"][positions] > 0)):
+    while len(moving := np.flatnonzero(nodes["link"][positions] > 0)):  # Rows not yet at a leaf.
         splits = nodes[positions[moving]]
         x = rows[moving, splits["feature"] & FEATURE_MASK].astype(np.float64)
-        goes_right = np.where(np.isnan(x), splits["feature"] >= MISSING_RIGHT, x > splits["value"])
-        by_level = (splits["feature"] & CATEGORICAL != 0) & ~np.isnan(x)
-        words, bits = np.divmod(x[by_level].astype(np.int64), 64)
-        words += trees.set_starts[tree] + splits["value"][by_level].astype(np.int64)
-        goes_right[by_level] = (trees.level_sets[words] >> bits) & 1
+        missing_goes_right = splits["feature"] & MISSING_RIGHT != 0
+        goes_right = np.where(np.isnan(x), missing_goes_right, x > splits["value"])
+        is_categorical = (splits["feature"] & CATEGORICAL != 0) & ~np.isnan(x)
+        words, bits = np.divmod(x[is_categorical].astype(np.int64), 64)
+        words += trees.set_starts[tree] + splits["value"][is_categorical].astype(np.int64)
+        goes_right[is_categorical] = (trees.level_sets[words] >> bits) & 1
         positions[moving] += splits["link"] + goes_right
     return positions
 
 
 def leaf_values(trees: Trees, tree: int, positions: np.ndarray, width: int) -> np.ndarray:
-    """(n_rows, width) the leaves' single values, or else their numbers by class or output."""
+    """(n_rows, width) what the leaves predict: one number, or one for each class or output."""
     leaves = trees.nodes[trees.node_starts[tree] + positions]
     if width == 1:
         return leaves["value"][:, None]

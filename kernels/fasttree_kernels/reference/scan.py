@@ -1,136 +1,247 @@
-"""Find one feature's best split by listing all of them."""
+"""Find a node's best split: list and score each feature's cuts, and compare the features' best."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Edges, Features, GrowthParams
-from fasttree_kernels.reference.criteria import Variance
-from fasttree_kernels.reference.histogram import COUNT, SUM, WEIGHT, histogram
-
-
-class Split(NamedTuple):
-    """The node's bins on each side, NaN's among them. `middle` is that of the sides' values."""
-
-    merit: float
-    score: float
-    feature: int
-    left_bins: np.ndarray
-    right_bins: np.ndarray
-    middle: float
-    threshold: float = np.inf
+from fasttree_kernels.reference.criteria.base import NodeCriterion
+from fasttree_kernels.reference.histogram import LEFT, RIGHT, Cuts, Histogram
 
 
 class Search(NamedTuple):
-    """What stays the same across a node's features. `min_weight` is in the frame's units."""
+    """What the scans of all features of one node have in common.
+
+    Attributes
+    ----------
+    edges, params, features
+        Those of the fit.
+    criterion : NodeCriterion
+        The criterion, with the node's rows.
+    key : uint64
+        The node's source of randomness.
+    min_weight : float
+        The smallest fixed weight that a side may have.
+    bounds : tuple of float
+        The lowest and the highest value that monotonic constraints allow the node's children.
+    """
 
     edges: Edges
     params: GrowthParams
     features: Features
-    criterion: Variance
+    criterion: NodeCriterion
     key: np.uint64
     min_weight: float
     bounds: tuple[float, float]
 
 
-# An order of the occupied bins, and the places in it after which a split may cut.
-Sweep = tuple[np.ndarray, np.ndarray]
+class Candidates(NamedTuple):
+    """The cuts through one feature that a node is allowed to make, in the order that breaks ties.
+
+    Attributes
+    ----------
+    feature : int
+        The feature.
+    cuts : Cuts
+        The cuts.
+    scores : ndarray of shape (n_cuts,)
+        Their scores.
+    penalised_scores : ndarray of shape (n_cuts,)
+        The same less the cardinality penalty, which only categorical features have.
+    """
+
+    feature: int
+    cuts: Cuts
+    scores: np.ndarray
+    penalised_scores: np.ndarray
 
 
-def _best_of(
-    search: Search,
-    feature: int,
-    codes: np.ndarray,
-    bins: np.ndarray,
-    sums: np.ndarray,
-    sweep: Sweep,
-) -> Split | None:
-    """A sweep's best allowed split. Ties go to the earlier place."""
-    order, places = sweep
-    criterion = search.criterion
-    left = sums[order].cumsum(axis=0)[places]
-    right = sums.sum(axis=0) - left
-    smaller = np.minimum(left, right)
-    allowed = smaller[:, COUNT] >= search.params.min_samples_leaf
-    allowed &= smaller[:, WEIGHT] >= search.min_weight
-    if not allowed.any():
-        return None
-    left = left[allowed]
-    right = right[allowed]
-    places = places[allowed]
+class Split(NamedTuple):
+    """The best of a feature's candidates.
 
-    def masks() -> Iterator[np.ndarray]:
-        return (np.isin(codes, bins[order[: place + 1]]) for place in places)
+    Attributes
+    ----------
+    feature, number : int
+        The feature, and the split's number among its candidates.
+    score, penalised_score : float
+        As in `Candidates`.
+    left_bins, right_bins : ndarray
+        The occupied bins on each side, NaN's among them.
+    threshold : float
+        As `thresholds` gives it.
+    middle : float
+        The middle of the two sides' values, for a feature with a monotonic constraint.
+    """
 
-    scores = criterion.scores(left, right, masks())
-    middles = np.zeros(len(places))
-    if direction := search.features.directions[feature]:
-        values = criterion.values(left, masks()), criterion.values(right, (~m for m in masks()))
-        scores[~formulas.keeps_order(*values, float(direction), *search.bounds)] = -np.inf
-        middles = formulas.centre(*values)
-    best = scores.argmax()
-    if scores[best] == -np.inf:
-        return None
-    sides = np.split(bins[order], [places[best] + 1])
-    return Split(scores[best], scores[best], feature, sides[0], sides[1], middles[best])
+    feature: int
+    number: int
+    score: float
+    penalised_score: float
+    left_bins: np.ndarray
+    right_bins: np.ndarray
+    threshold: float
+    middle: float
 
 
-def _level_sweeps(search: Search, feature: int, sums: np.ndarray) -> list[Sweep]:
-    keys = formulas.level_key(sums[:, [WEIGHT]], sums[:, SUM:])
-    orders = [keys[:, lane].argsort(kind="stable") for lane in search.criterion.order_lanes()]
-    if search.params.random_thresholds:
-        return [(orders[0], np.array([formulas.random_level_cut(search.key, feature, len(sums))]))]
-    return [(order, np.arange(len(sums) - 1)) for order in orders]
+def missing_bin(edges: Edges, feature: int) -> int:
+    """The code of NaN, which follows the feature's other bins."""
+    return edges.starts[feature + 1] - edges.starts[feature]
 
 
-def _ordered_sweeps(n_present: int, has_missing: bool, places: np.ndarray) -> list[Sweep]:
-    """With NaN on the right, where it may also be alone, and then with NaN on the left."""
-    order = np.arange(n_present + has_missing)
-    if not has_missing:
-        return [(order, places)]
-    return [(order, np.append(places, n_present - 1)), (np.roll(order, 1), places + 1)]
+# ---- Which cuts are tried
 
 
-def best_split(search: Search, feature: int, codes: np.ndarray) -> Split | None:
-    """A feature's best allowed split of the node whose bins are `codes`."""
+def _make_cuts(histogram: Histogram, orders: list[np.ndarray], places: list[np.ndarray]) -> Cuts:
+    """The cuts through each of `orders` after each of its `places`."""
+    order_numbers = np.repeat(np.arange(len(orders)), list(map(len, places)))
+    return Cuts(histogram, np.array(orders), order_numbers, np.concatenate(places))
+
+
+def _random_cut(search: Search, feature: int, histogram: Histogram) -> tuple[int, float]:
+    """An extra tree's last bin on the left, and its threshold."""
     edges = search.edges
-    criterion = search.criterion
-    bins, sums = histogram(codes, criterion.lanes)
-    if len(bins) < 2:
-        return None
-
-    def best_of(sweeps: list[Sweep]) -> Split | None:
-        splits = (_best_of(search, feature, codes, bins, sums, sweep) for sweep in sweeps)
-        return max(filter(None, splits), key=lambda split: split.score, default=None)
-
-    if search.features.categorical[feature]:
-        found = [(best_of(_level_sweeps(search, feature, sums)), len(bins))]
-        if len(bins) > formulas.FEW_LEVELS and not search.params.random_thresholds:
-            own = np.arange(len(bins))
-            found.append((best_of([(own, own[:-1])]), formulas.FEW_LEVELS))
-        luck = criterion.concentration(), criterion.luck()
-        splits = (
-            s._replace(merit=formulas.penalised_score(s.score, n, *luck)) for s, n in found if s
-        )
-        return max(splits, key=lambda split: (split.merit, split.score), default=None)
-
     first = edges.starts[feature]
-    lossless = edges.lossless[feature]
-    present = bins[bins < edges.starts[feature + 1] - first]
+    present = np.flatnonzero(histogram.counts[:-1])
+    value = formulas.random_value(
+        search.key, feature, edges.centres, first, present[0], present[-1]
+    )
+    cut = formulas.random_cut(value, edges.centres, first, present[0], present[-1])
+    return cut, formulas.random_threshold(value, edges.uppers, first, edges.lossless[feature], cut)
+
+
+def _ordered_cuts(search: Search, feature: int, histogram: Histogram) -> Cuts:
+    """Between neighbouring bins: with NaN on the right, where it may be alone, then on the left."""
+    bins = np.flatnonzero(histogram.counts)
+    present = np.flatnonzero(histogram.counts[:-1])
     places = np.arange(len(present) - 1)
     if search.params.random_thresholds and len(places):
-        span = (edges.centres, first, present[0], present[-1])
-        value = formulas.random_value(search.key, feature, *span)
-        cut = formulas.random_cut(value, *span)
-        places = np.flatnonzero(present <= cut)[-1:]
-    split = best_of(_ordered_sweeps(len(present), len(present) < len(bins), places))
-    if split is None or split.right_bins[0] > present[-1]:
-        return split
+        last_left_bin, _ = _random_cut(search, feature, histogram)
+        places = np.array([np.count_nonzero(present <= last_left_bin) - 1])
+    if len(present) == len(bins):
+        return _make_cuts(histogram, [bins], [places])
+    missing_first = np.roll(bins, 1)
+    with_missing_alone = np.append(places, len(present) - 1)
+    return _make_cuts(histogram, [bins, missing_first], [with_missing_alone, places + 1])
+
+
+def _categorical_cuts(search: Search, feature: int, histogram: Histogram) -> Cuts:
+    """Through the levels sorted by some outputs or classes, and then through many as they are."""
+    bins = np.flatnonzero(histogram.counts)
+    keys = formulas.level_key(histogram.weights[bins, None], histogram.sums[bins])
+    orders = [bins[keys[:, k].argsort(kind="stable")] for k in search.criterion.ordering_sums()]
     if search.params.random_thresholds:
-        threshold = formulas.random_threshold(value, edges.uppers, first, lossless, cut)
-    else:
-        neighbours = split.left_bins[-1], split.right_bins[0]
-        threshold = formulas.middle_threshold(edges.uppers, first, lossless, *neighbours)
-    return split._replace(threshold=threshold)
+        place = formulas.random_level_cut(search.key, feature, len(bins))
+        return _make_cuts(histogram, orders[:1], [np.array([place])])
+    if len(bins) > formulas.FEW_LEVELS:
+        orders.append(bins)
+    return _make_cuts(histogram, orders, [np.arange(len(bins) - 1)] * len(orders))
+
+
+def _penalised_levels(search: Search, cuts: Cuts) -> np.ndarray:
+    """(n_cuts,) how many levels each cut is penalised for. The unsorted order counts as few."""
+    is_sorted = cuts.order_numbers < len(search.criterion.ordering_sums())
+    return np.where(is_sorted, cuts.orders.shape[1], formulas.FEW_LEVELS)
+
+
+# ---- Scoring them
+
+
+def _allowed_cuts(search: Search, feature: int, cuts: Cuts) -> Cuts:
+    """The cuts that leave both sides large enough, and keep the feature's monotonic constraint."""
+    has_rows = cuts.add_bins(cuts.histogram.counts) >= search.params.min_samples_leaf
+    has_weight = cuts.weights() >= search.min_weight
+    is_large = has_rows & has_weight
+    cuts = cuts.take(is_large[LEFT] & is_large[RIGHT])
+    if direction := search.features.directions[feature]:
+        left, right = search.criterion.side_values(cuts)
+        cuts = cuts.take(formulas.keeps_order(left, right, float(direction), *search.bounds))
+    return cuts
+
+
+def list_candidates(search: Search, feature: int, codes: np.ndarray) -> Candidates | None:
+    """A feature's candidates, or None if it has none. `codes` (n_rows,) are the node's bins."""
+    criterion = search.criterion
+    histogram = criterion.histogram(codes, missing_bin(search.edges, feature) + 1)
+    if np.count_nonzero(histogram.counts) < 2:
+        return None
+    is_categorical = search.features.categorical[feature]
+    list_cuts = _categorical_cuts if is_categorical else _ordered_cuts
+    cuts = _allowed_cuts(search, feature, list_cuts(search, feature, histogram))
+
+    scores = criterion.scores(cuts)
+    is_possible = scores != -np.inf
+    if not is_possible.any():
+        return None
+    cuts = cuts.take(is_possible)
+    scores = scores[is_possible]
+    penalised_scores = scores
+    if is_categorical:
+        penalised_scores = criterion.penalise(scores, _penalised_levels(search, cuts))
+    return Candidates(feature, cuts, scores, penalised_scores)
+
+
+def thresholds(search: Search, feature: int, cuts: Cuts) -> np.ndarray:
+    """(n_cuts,) x <= threshold goes left. It is inf if NaN is alone, and NaN if categorical."""
+    if search.features.categorical[feature]:
+        return np.full(len(cuts.places), np.nan)
+    low = cuts.orders[cuts.order_numbers, cuts.places]
+    high = cuts.orders[cuts.order_numbers, cuts.places + 1]
+    is_between_values = high != missing_bin(search.edges, feature)
+    result = np.full(len(cuts.places), np.inf)
+    if not search.params.random_thresholds:
+        result[is_between_values] = _middle_thresholds(
+            search.edges, feature, low[is_between_values], high[is_between_values]
+        )
+    elif is_between_values.any():
+        _, result[is_between_values] = _random_cut(search, feature, cuts.histogram)
+    return result
+
+
+def _middle_thresholds(edges: Edges, feature: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """`formulas.middle_threshold` for arrays of bins. It is too slow to call for every pair."""
+    first = edges.starts[feature]
+    lowest = edges.uppers[first + low]
+    if edges.lossless[feature]:
+        highest = edges.uppers[first + high]
+        finite_lowest, finite_highest = np.nan_to_num([lowest, highest])
+        return formulas.within(formulas.centre(finite_lowest, finite_highest), lowest, highest)
+    result = lowest.copy()  # Between adjacent bins there is only one edge.
+    for cut in np.flatnonzero(high - low > 1):
+        result[cut] = formulas.middle_threshold(edges.uppers, first, False, low[cut], high[cut])
+    return result
+
+
+# ---- Picking the best
+
+
+def best_of_feature(search: Search, candidates: Candidates) -> Split:
+    """The highest penalised score wins; in a tie the higher score, and then the earlier cut."""
+    feature = candidates.feature
+    best = int(np.lexsort((-candidates.scores, -candidates.penalised_scores))[0])
+    cut = candidates.cuts.take([best])
+    order = cut.orders[cut.order_numbers[0]]
+    n_left_bins = cut.places[0] + 1
+    middle = np.nan
+    if search.features.directions[feature]:
+        middle = formulas.centre(*search.criterion.side_values(cut)[:, 0])
+    return Split(
+        feature=feature,
+        number=best,
+        score=candidates.scores[best],
+        penalised_score=candidates.penalised_scores[best],
+        left_bins=order[:n_left_bins],
+        right_bins=order[n_left_bins:],
+        threshold=thresholds(search, feature, cut)[0],
+        middle=middle,
+    )
+
+
+def best_of_node(search: Search, splits: Iterable[Split]) -> Split | None:
+    """Of the features' best splits the highest penalised score wins; in a tie, a random one."""
+
+    def rank(split: Split) -> tuple[float, int]:
+        return split.penalised_score, formulas.tie_rank(search.key, split.feature)
+
+    return max(splits, key=rank, default=None)

@@ -8,19 +8,135 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Bins, Features, GrowthParams, Trees
-from fasttree_kernels.reference.criteria import criterion_type
-from fasttree_kernels.reference.histogram import Quantiser
-from fasttree_kernels.reference.leaves import Nodes
+from fasttree_kernels.reference.criteria.base import NodeCriterion
+from fasttree_kernels.reference.leaves import TreeWriter
 from fasttree_kernels.reference.partition import partition
-from fasttree_kernels.reference.scan import Search, Split, best_split
+from fasttree_kernels.reference.quantiser import Quantiser, Scales
+from fasttree_kernels.reference.scan import (
+    Search,
+    Split,
+    best_of_feature,
+    best_of_node,
+    list_candidates,
+)
+
+Bounds = tuple[float, float]
 
 
 class Problem(NamedTuple):
+    """What all trees of a fit have in common. `targets` is (n_rows, n_outputs)."""
+
     bins: Bins
-    y: np.ndarray  # (n_rows, n_outputs)
+    targets: np.ndarray
+    n_classes: int
+    criterion: type[NodeCriterion]
     quantiser: Quantiser
     params: GrowthParams
     features: Features
+
+
+class PendingNode(NamedTuple):
+    """A node that has yet to become a split or a leaf.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_node_rows,)
+        Its rows in the table, rising.
+    targets, weights : ndarray
+        Those of its rows.
+    key : uint64
+        Its source of randomness.
+    depth : int
+        0 at the root.
+    parent_scales : Scales or None
+        None at the root.
+    bounds : tuple of float
+        The lowest and the highest value that monotonic constraints allow it.
+    root_weight : float or None
+        The weight of its tree, as the root's scales rounded it. None at the root itself.
+    """
+
+    rows: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    key: np.uint64
+    depth: int = 0
+    parent_scales: Scales | None = None
+    bounds: Bounds = (-np.inf, np.inf)
+    root_weight: float | None = None
+
+
+@np.errstate(all="ignore")
+def grow_tree(problem: Problem, weights: np.ndarray, seed: int) -> Trees:
+    """Grow a tree on the rows whose `weights` (n_rows,) are positive, breadth first."""
+    tree = TreeWriter(problem.criterion, problem.n_classes)
+    queue = deque([make_root(problem, weights, seed)])
+    while queue:
+        node = queue.popleft()
+        tree.add_node_stats(node.targets, node.weights)
+        split = None
+        if may_split(problem.params, node):
+            search = start_search(problem, node)
+            split = _find_split(search, problem.bins.codes[node.rows])
+        if split is None or _gains_too_little(search, node, split):
+            tree.add_leaf(node.targets, node.weights)
+            continue
+
+        left_rows, right_rows, goes_right = partition(problem.bins, node.rows, split)
+        is_categorical = problem.features.categorical[split.feature]
+        tree.add_split(split, is_categorical, goes_right, link=len(queue) + 1)
+        bounds = _child_bounds(node.bounds, problem.features.directions[split.feature], split)
+        for side, rows in enumerate([left_rows, right_rows]):
+            child = PendingNode(
+                rows=rows,
+                targets=problem.targets[rows],
+                weights=weights[rows],
+                key=formulas.child_key(node.key, side),
+                depth=node.depth + 1,
+                parent_scales=search.criterion.scales,
+                bounds=bounds[side],
+                root_weight=_root_weight(node, search.criterion),
+            )
+            queue.append(child)
+    return tree.finish()
+
+
+def make_root(problem: Problem, weights: np.ndarray, seed: int) -> PendingNode:
+    """The node of all rows of positive weight."""
+    rows = np.flatnonzero(weights > 0)
+    return PendingNode(rows, problem.targets[rows], weights[rows], formulas.root_key(seed))
+
+
+def may_split(params: GrowthParams, node: PendingNode) -> bool:
+    """Whether a node is shallow enough, has enough rows, and has targets that differ."""
+    return (
+        node.depth < params.max_depth
+        and len(node.rows) >= params.min_samples_split
+        and bool((node.targets != node.targets[0]).any())
+    )
+
+
+def start_search(problem: Problem, node: PendingNode) -> Search:
+    """Choose a node's scales, and apply the criterion to its rows."""
+    target_range = problem.criterion.target_range(node.targets)
+    scales = problem.quantiser.choose_scales(node.parent_scales, node.weights, target_range)
+    criterion = problem.criterion(node.targets, node.weights, problem.n_classes, scales)
+    min_weight = problem.params.min_weight_fraction * _root_weight(node, criterion)
+    return Search(
+        edges=problem.bins.edges,
+        params=problem.params,
+        features=problem.features,
+        criterion=criterion,
+        key=node.key,
+        min_weight=min_weight * scales.weight_scale,
+        bounds=node.bounds,
+    )
+
+
+def _root_weight(node: PendingNode, criterion: NodeCriterion) -> float:
+    if node.root_weight is None:
+        return float(criterion.node_weight) / criterion.scales.weight_scale
+    return node.root_weight
 
 
 def _shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
@@ -31,59 +147,30 @@ def _shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
         yield order[position]
 
 
-def _choose(search: Search, codes: np.ndarray) -> Split | None:
+def _find_split(search: Search, codes: np.ndarray) -> Split | None:
+    """The best split among `max_features` random features, or more if none of those can split."""
     splits: list[Split] = []
     for n_drawn, feature in enumerate(_shuffled_features(search.key, codes.shape[1])):
         if splits and n_drawn >= search.params.max_features:
             break
-        if split := best_split(search, feature, codes[:, feature]):
-            splits.append(split)
-    return max(
-        splits, key=lambda s: (s.merit, formulas.tie_rank(search.key, s.feature)), default=None
-    )
+        candidates = list_candidates(search, feature, codes[:, feature])
+        if candidates is not None:
+            splits.append(best_of_feature(search, candidates))
+    return best_of_node(search, splits)
 
 
-def _child_bounds(bounds: tuple[float, float], direction: int, middle: float) -> list:
-    if not direction:
-        return [bounds, bounds]
-    return [(bounds[0], middle), (middle, bounds[1])][::direction]
+def _gains_too_little(search: Search, node: PendingNode, split: Split) -> bool:
+    criterion = search.criterion
+    gain = criterion.gain(split.score) / criterion.n_outputs
+    root_weight = _root_weight(node, criterion) * criterion.scales.weight_scale
+    return formulas.gains_too_little(gain, root_weight, search.params.min_impurity_decrease)
 
 
-@np.errstate(all="ignore")
-def grow_tree(problem: Problem, weights: np.ndarray, seed: int) -> Trees:
-    """Grow a tree on the rows of positive weight, breadth first."""
-    bins, y, quantiser, params, features = problem
-    tree = Nodes(quantiser.criterion, quantiser.n_classes)
-    root_weight = 0.0
-    root = np.flatnonzero(weights), formulas.root_key(seed), 0, None, (-np.inf, np.inf)
-    queue: deque = deque([root])
-    while queue:
-        rows, key, depth, frame, bounds = queue.popleft()
-        targets = y[rows]
-        split = None
-        tree.describe(targets, weights[rows])
-        is_mixed = (targets != targets[0]).any()
-        if depth < params.max_depth and len(rows) >= params.min_samples_split and is_mixed:
-            frame = quantiser.frame(frame, targets, weights[rows])
-            lanes = quantiser.lanes(frame, targets, weights[rows])
-            criterion = criterion_type(quantiser)(frame, targets, lanes)
-            if depth == 0:
-                root_weight = float(criterion.weight) / frame.weight_scale
-            min_weight = params.min_weight_fraction * root_weight * frame.weight_scale
-            search = Search(bins.edges, params, features, criterion, key, min_weight, bounds)
-            split = _choose(search, bins.codes[rows])
-        if split is None or formulas.gains_too_little(
-            criterion.gain(split.score) / y.shape[1],
-            root_weight * frame.weight_scale,
-            params.min_impurity_decrease,
-        ):
-            tree.add_leaf(targets, weights[rows])
-            continue
-        *children, goes_right = partition(bins, rows, split)
-        tree.add_split(split, features.categorical[split.feature], goes_right, len(queue) + 1)
-        child_bounds = _child_bounds(bounds, features.directions[split.feature], split.middle)
-        for side, child in enumerate(children):
-            queue.append(
-                (child, formulas.child_key(key, side), depth + 1, frame, child_bounds[side])
-            )
-    return tree.as_trees()
+def _child_bounds(bounds: Bounds, direction: int, split: Split) -> tuple[Bounds, Bounds]:
+    """The bounds of the left child and of the right one."""
+    if direction == 0:
+        return bounds, bounds
+    lowest, highest = bounds
+    below = (lowest, split.middle)
+    above = (split.middle, highest)
+    return (below, above) if direction > 0 else (above, below)

@@ -10,14 +10,26 @@ from fasttree_kernels.primitives import select
 
 Array = np.ndarray
 
+_INT32S_PER_LINE = 16  # A cache line has 64 bytes.
+_FLOATS_PER_LINE = 8
+
 
 class Lineage(NamedTuple):
-    """Trees end to end, from their `node_starts`. Within each, nodes are numbered in preorder.
+    """Trees end to end, with links from children to parents.
 
-    ids      (n_nodes,) int32, each position's number. The others are by that number:
-    depths   (n_nodes,) int32
-    parents  (n_nodes,) int32, 0 at the root
-    values   (n_nodes * width,) float64
+    A node's id is its place in its tree's preorder. Within a tree, `ids` is indexed by position in
+    `Trees.nodes`, and the arrays after it by id.
+
+    Attributes
+    ----------
+    node_starts : ndarray of shape (n_trees + 1,), dtype int64
+        Where each tree's nodes begin.
+    ids, depths : ndarray of shape (n_nodes,), dtype int32
+        Each node's id and depth.
+    parents : ndarray of shape (n_nodes,), dtype int32
+        The id of each node's parent; 0 at the root.
+    values : ndarray of shape (n_nodes * width,), dtype float64
+        What each node would predict as a leaf.
     """
 
     node_starts: Array
@@ -28,12 +40,21 @@ class Lineage(NamedTuple):
 
 
 @kernel
-def add_by_depth(trees: Lineage, leaves: Array, planes: Array, scratch: Array, sums: Array) -> None:
-    """Add what the trees predict at each depth d to sums[planes[d]], unless that is negative.
+def add_by_depth(trees: Lineage, leaves: Array, slots: Array, scratch: Array, sums: Array) -> None:
+    """Add what the trees predict at each depth d to sums[slots[d]], unless slots[d] is negative.
 
-    leaves   (n_rows, n_trees) positions, none of them deeper than len(planes) - 1
-    scratch  (2, n_rows) int32
-    sums     (n_planes, n_rows, width) float64
+    Parameters
+    ----------
+    trees : Lineage
+        The trees.
+    leaves : ndarray of shape (n_rows, n_trees)
+        The position of each row's leaf in each tree.
+    slots : ndarray of shape (max_depth + 1,)
+        No leaf is deeper than `max_depth`.
+    scratch : ndarray of shape (2, n_rows), dtype int32
+        Overwritten.
+    sums : ndarray of shape (n_slots, n_rows, width), dtype float64
+        Added to in place.
     """
     _, n_rows, width = sums.shape
     n_trees = leaves.shape[1]
@@ -44,26 +65,28 @@ def add_by_depth(trees: Lineage, leaves: Array, planes: Array, scratch: Array, s
         parents = after(trees.parents, root)
         values = after(trees.values, root * width)
         n_nodes = get(trees.node_starts, tree + 1) - root
-        if n_nodes * width < 8 * n_rows:  # Rows touch most lines, which load faster in order.
-            for at in range(0, n_nodes, 16):
-                prefetch(trees.ids, root + at)
-                prefetch(trees.depths, root + at)
-                prefetch(parents, at)
-            for at in range(0, n_nodes * width, 8):
-                prefetch(values, at)
+        # Where the rows will touch most of the tree's cache lines, loading them in order is faster.
+        if n_nodes * width < _FLOATS_PER_LINE * n_rows:
+            for entry in range(0, n_nodes, _INT32S_PER_LINE):
+                prefetch(trees.ids, root + entry)
+                prefetch(trees.depths, root + entry)
+                prefetch(parents, entry)
+            for entry in range(0, n_nodes * width, _FLOATS_PER_LINE):
+                prefetch(values, entry)
         for row in range(n_rows):
             node = get(trees.ids, root + get(leaves, row * n_trees + tree))
             put(nodes, row, node)
             put(leaf_depths, row, get(trees.depths, root + node))
-        for depth in range(len(planes) - 1, 0, -1):
-            first = get(planes, depth) * n_rows * width
-            n_added = width * (get(planes, depth) >= 0)
+        for depth in range(len(slots) - 1, 0, -1):
+            first = get(slots, depth) * n_rows * width
+            n_added = select(get(slots, depth) >= 0, width, 0)
             for row in range(n_rows):
                 node = get(nodes, row)
+                # A row waits in its leaf until the loop has come up to that leaf's depth.
                 put(nodes, row, select(get(leaf_depths, row) < depth, node, get(parents, node)))
                 if n_added == 1:
                     put(sums, first + row, get(sums, first + row) + get(values, node))
                     continue
                 for column in range(n_added):
-                    at = first + row * width + column
-                    put(sums, at, get(sums, at) + get(values, node * width + column))
+                    cell = first + row * width + column
+                    put(sums, cell, get(sums, cell) + get(values, node * width + column))
