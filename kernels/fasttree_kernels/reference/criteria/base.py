@@ -108,7 +108,7 @@ class NodeCriterion(ABC):
 
     @abstractmethod
     def gain(self, score: float) -> float:
-        """The decrease in `node_weight` * impurity of a cut with this score, added over the outputs."""
+        """A cut's decrease in `node_weight` * impurity, added over the outputs."""
 
     @abstractmethod
     def side_values(self, cuts: Cuts) -> np.ndarray:
