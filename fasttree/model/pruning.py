@@ -68,8 +68,8 @@ def _take_level_sets(tree: Trees, nodes: np.ndarray) -> np.ndarray:
     """The level sets of `nodes`, copies of some of the tree's, which are changed to point there."""
     if not len(tree.level_sets):
         return tree.level_sets
-    # A set ends where the next one begins.
-    bounds = np.append(np.sort(tree.nodes["value"][has_set(tree.nodes)]), len(tree.level_sets))
+    all_starts = np.sort(tree.nodes["value"][has_set(tree.nodes)])
+    bounds = np.append(all_starts, len(tree.level_sets))  # A set ends where the next one begins.
     is_categorical = has_set(nodes)
     starts = nodes["value"][is_categorical]
     lengths = (bounds[bounds.searchsorted(starts, "right")] - starts).astype(np.intp)

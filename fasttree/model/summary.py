@@ -2,8 +2,8 @@
 
 A node's position is its index in `Trees.nodes`, and its id is its place in preorder. Three classes
 build on each other, and compute their arrays, indexed by id, when these are first asked for:
-`TreeStructure` has the links and sizes, `NodeValues` adds the predictions, and `Summary` adds what
-depends on the criterion's impurity.
+`TreeStructure` has the links and sizes, `NodeValues` adds the predictions, and `Summary` adds
+what depends on the criterion's impurity.
 """
 
 from collections.abc import Callable
