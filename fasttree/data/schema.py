@@ -33,6 +33,11 @@ class Schema:
     labels: tuple[Any, ...] | None = None
     column_types: dict[int, ColumnType] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "meanings" in state:  # Its name in pickle format 2.
+            state["column_types"] = state.pop("meanings")
+        vars(self).update(state)
+
     def __getitem__(self, feature: int) -> ColumnType:
         return self.column_types.get(range(self.n_features)[feature], NUMBERS)
 

@@ -13,7 +13,7 @@ from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.kinds import MODEL_KINDS
 from fasttree.model.model import Model
-from fasttree.model.packing import has_set
+from fasttree.model.packing import has_level_set
 from fasttree.threads import run_jobs
 from fasttree.validation import choose_threads
 from fasttree_kernels.records import FEATURE_MASK
@@ -41,7 +41,7 @@ def out_of_bag_results(source: Any) -> dict[str, Any]:
 
 def _refuse_categorical_splits(model: Model) -> None:
     nodes = model.trees.nodes
-    features = nodes["feature"][has_set(nodes)] & FEATURE_MASK
+    features = nodes["feature"][has_level_set(nodes)] & FEATURE_MASK
     if len(features):
         raise ValueError(
             "scikit-learn's trees split at thresholds only, and this model splits column "

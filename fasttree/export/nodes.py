@@ -8,7 +8,7 @@ import numpy as np
 from fasttree.data.schema import Schema
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
-from fasttree.model.summary import leaf_entries, spans
+from fasttree.model.summary import join_ranges, leaf_entries
 from fasttree.model.two_classes import first_shares
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 
@@ -80,7 +80,7 @@ class Nodes:
         first_bits = 64 * self.thresholds[splits].astype(np.intp)
         set_bytes = self.tree.level_sets.astype("<i8").view(np.uint8)
         goes_right = np.unpackbits(set_bytes, bitorder="little")
-        bit_indices = spans(first_bits, n_levels)
+        bit_indices = join_ranges(first_bits, n_levels)
         is_listed = goes_right[bit_indices] != self.missing_right[splits].repeat(n_levels)
         counts[splits] = np.add.reduceat(is_listed, n_levels.cumsum() - n_levels)
         return ListedLevels(counts, bit_indices[is_listed] - first_bits.repeat(counts[splits]))

@@ -9,7 +9,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from fasttree.criteria import Criterion
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.tree_view import NO_CHILD, TreeView
-from fasttree.model.two_classes import add_exactly, first_shares
+from fasttree.model.two_classes import adds_exactly, first_shares
 from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 
 # The fields of a node, and the attributes of a `tree_` that hold them.
@@ -82,7 +82,7 @@ def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Tree:
 def needs_both_shares(tree: Tree) -> bool:
     """Whether leaves must store both classes' shares to give scikit-learn's sums to the bit."""
     shares = tree.value[tree.children_left == NO_CHILD, 0]
-    return not (add_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
+    return not (adds_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
 
 
 def _refuse_categorical(estimator: BaseDecisionTree, splits: np.ndarray) -> None:

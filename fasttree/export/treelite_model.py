@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.levels import Levels
 from fasttree.export.nodes import Nodes, column_names, refuse_overflow
 from fasttree.extras import import_extra
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
-from fasttree.model.summary import Summary
+from fasttree.model.summary import TreeStructure
 from fasttree.threads import run_jobs
 
 if TYPE_CHECKING:
@@ -113,14 +112,13 @@ def _split_fields(nodes: Nodes) -> dict[str, np.ndarray]:
     }
 
 
-def _size_fields(nodes: Nodes, model: Model) -> dict[str, np.ndarray]:
-    # Any criterion will do, since row counts and weights do not depend on it.
-    summary = Summary(nodes.tree, model.output_spec, SQUARED_ERROR)
+def _size_fields(nodes: Nodes) -> dict[str, np.ndarray]:
+    structure = TreeStructure(nodes.tree)
     present = np.ones(len(nodes), np.uint8)
     return {
-        "data_count": summary.counts[summary.order.ids].view(np.uint64),
+        "data_count": structure.counts[structure.order.ids].view(np.uint64),
         "data_count_present": present,
-        "sum_hess": summary.weights[summary.order.ids],
+        "sum_hess": structure.weights[structure.order.ids],
         "sum_hess_present": present,
     }
 
@@ -158,7 +156,7 @@ def to_treelite(model: Model, n_threads: int) -> "treelite.Model":
 
     def fill_tree(tree_index: int) -> None:
         nodes = Nodes(model, tree_index)
-        fields = _split_fields(nodes) | _size_fields(nodes, model)
+        fields = _split_fields(nodes) | _size_fields(nodes)
         fields |= _leaf_fields(nodes, class_counts)
         tree = forest.get_tree_accessor(tree_index)
         for name, field in fields.items():

@@ -6,11 +6,11 @@ deeper, without the splits that gain less than the weakest one picked so far: mo
 only raise the smallest gain that is picked.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from fasttree.grow import grow_trees
 from fasttree.grow.request import GrowRequest
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
@@ -39,9 +39,12 @@ def _may_go_deeper(pick: BestFirst, max_depth: int) -> bool:
 
 
 def grow_best_first(
-    request: GrowRequest, backend: str, output_spec: OutputSpec, max_leaf_nodes: int
+    request: GrowRequest,
+    grow: Callable[[GrowRequest], Trees],
+    output_spec: OutputSpec,
+    max_leaf_nodes: int,
 ) -> Trees:
-    """As `grow_trees`, with each tree's best `max_leaf_nodes - 1` splits, taken best first."""
+    """The trees that `grow` gives, cut to each tree's best `max_leaf_nodes - 1` splits, taken best first."""
     params = request.params
     max_leaf_nodes = int(max_leaf_nodes)
     full_depth = min(params.max_depth, max_leaf_nodes - 1)
@@ -52,7 +55,7 @@ def grow_best_first(
         """Set `picks` for these trees, grown up to `depth` with splits of at least this `gain`."""
         limits = params._replace(max_depth=depth, min_impurity_decrease=gain)
         seeds = np.take(request.seeds, numbers)
-        trees = grow_trees(replace(request, params=limits, seeds=seeds), backend)
+        trees = grow(replace(request, params=limits, seeds=seeds))
 
         def pick(index: int) -> BestFirst:
             tree = take_tree(trees, index)

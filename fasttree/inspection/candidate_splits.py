@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fasttree.binning.binned_table import BinnedTable, bin_table
 from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
 from fasttree.display.conditions import Condition
-from fasttree.display.scales import Scale, Wording, name_feature
-from fasttree.display.tables import ResultTable
+from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
+from fasttree.display.result_table import ResultTable
 from fasttree.grow.reference import make_problem, tree_weights
 from fasttree.grow.request import GrowRequest
+from fasttree.stages import bin_table
 from fasttree.threads import run_jobs
-from fasttree.training.params import Seed, check_choice, make_growth_params, tree_seeds
-from fasttree.training.targets import check_counts, read_on_host
+from fasttree.training.params import Seed, make_growth_params, tree_seeds
+from fasttree.training.targets import check_counts, column_names, columns_by_name, read_on_host
 from fasttree.training.weights import read_sample_weights
-from fasttree.validation import choose_threads
+from fasttree.validation import check_choice, choose_threads
 from fasttree_kernels.records import Features, Targets
 from fasttree_kernels.reference import scan, tree
 from fasttree_kernels.reference.criteria import find_criterion
@@ -32,7 +32,7 @@ from fasttree_kernels.reference.histogram import Cuts
 
 _MAX_ROWS_SHOWN = 60
 _MIN_ROWS_FOR_THREADS = 50_000  # With fewer, threads would only queue for the GIL.
-_WORDING = Wording(most_levels=6)
+_TEXT_OPTIONS = TextOptions(max_levels=6)
 _SHOWN = ("condition", "n_left", "n_right", "impurity_left", "impurity_right", "gain")
 _COLUMN_DTYPES: dict[str, DTypeLike] = {
     "condition": object,
@@ -169,24 +169,24 @@ def _distinct_cuts(cuts: Cuts, best: int) -> np.ndarray:
 
 
 def _conditions(
-    scale: Scale, cuts: Cuts, thresholds: np.ndarray, missing_goes_left: np.ndarray
+    formatter: FeatureFormatter, cuts: Cuts, thresholds: np.ndarray, missing_goes_left: np.ndarray
 ) -> list[Condition]:
     """The conditions of the left children. They are put into words only when they are shown."""
     takes_missing = missing_goes_left.tolist()
-    if scale.levels is None:
+    if formatter.levels is None:
         for neighbours in pairwise(np.unique(thresholds).tolist()):
-            scale.keep_apart(*neighbours)
+            formatter.keep_apart(*neighbours)
         return [
-            Condition(scale, None, threshold, 0, missing)
+            Condition(formatter, None, threshold, 0, missing)
             for threshold, missing in zip(thresholds.tolist(), takes_missing, strict=True)
         ]
-    if scale.levels.ordered:
-        last_levels = np.minimum(thresholds, scale.levels.n_bins).astype(int).tolist()
+    if formatter.levels.ordered:
+        last_levels = np.minimum(thresholds, formatter.levels.n_bins).astype(int).tolist()
         level_sets = [(1 << (last + 1)) - 1 for last in last_levels]
     else:
         level_sets = _bin_sets(cuts)
     return [
-        Condition(scale, None, np.inf, levels & scale.all_levels, missing)
+        Condition(formatter, None, np.inf, levels & formatter.all_levels, missing)
         for levels, missing in zip(level_sets, takes_missing, strict=True)
     ]
 
@@ -219,15 +219,19 @@ def _describe_feature(
     missing = np.full(len(numbers), "")
     if cuts.histogram.counts[missing_bin]:
         missing = np.where(cuts.goes_left(np.array([[missing_bin]]))[:, 0], "left", "right")
-    scale = Scale(feature, name_feature(schema, feature), schema[feature], _WORDING)
+    formatter = FeatureFormatter(
+        feature, name_feature(schema, feature), schema[feature], _TEXT_OPTIONS
+    )
     n_left, n_right = cuts.add_bins(cuts.histogram.counts)
     weight_left, weight_right = criterion.side_weights(cuts)
     impurity_left, impurity_right = criterion.side_impurities(cuts)
     weight = weight_left + weight_right
     mean_impurity = weight_left / weight * impurity_left + weight_right / weight * impurity_right
     columns = {
-        "condition": np.fromiter(_conditions(scale, cuts, thresholds, missing == "left"), object),
-        "feature": np.full(len(numbers), scale.label, object),
+        "condition": np.fromiter(
+            _conditions(formatter, cuts, thresholds, missing == "left"), object
+        ),
+        "feature": np.full(len(numbers), formatter.label, object),
         "feature_index": np.full(len(numbers), feature),
         "threshold": thresholds,
         "missing": missing,
@@ -300,11 +304,6 @@ def _scan_root(request: GrowRequest, schema: Schema, node_impurity: float) -> di
     }
 
 
-def _vector(binned: BinnedTable, argument: Any) -> Any:
-    """y or the weights: the column of that name if `argument` is a name."""
-    return binned.targets[argument] if isinstance(argument, str) else argument
-
-
 def candidate_splits(
     X: Any,
     y: Any,
@@ -349,18 +348,17 @@ def candidate_splits(
     CandidateSplits
         A table with a row for each split.
     """
-    names = list(dict.fromkeys(name for name in (y, sample_weight) if isinstance(name, str)))
+    names = column_names(y, sample_weight)
     binned = bin_table(
         X, max_bins, categorical_features=categorical_features, n_jobs=n_jobs, targets=names
     )
     n_threads = choose_threads(n_jobs)
     description = _read_criterion(criterion)
     bins = binned.host_bins
-    y = _vector(binned, y)
-    sample_weight = _vector(binned, sample_weight)
+    y, sample_weight = columns_by_name(binned.targets, y, sample_weight)
     targets = _read_targets(y, sample_weight, description, len(binned), n_threads)
     if description.needs_counts:
-        check_counts(targets.values)
+        check_counts(targets.values, description.name)
     settings = _TREE_SETTINGS | {"min_samples_leaf": min_samples_leaf}
     request = GrowRequest(
         bins=bins,
@@ -407,5 +405,5 @@ def impurity(y: Any, criterion: str = "gini", *, sample_weight: Any = None) -> f
     targets = _read_targets(y, sample_weight, description, n_rows, choose_threads(None))
     # A node of zeros is pure, though no tree can be grown on it.
     if description.needs_counts and targets.values.any():
-        check_counts(targets.values)
+        check_counts(targets.values, description.name)
     return _node_impurity(targets, description)

@@ -12,14 +12,14 @@ from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.predict import choose_classes, find_leaves
 from fasttree.model.pruning import values_as_leaves
-from fasttree.model.summary import Summary
+from fasttree.model.summary import TreeSummary
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.cpu.model.depths import Lineage, add_by_depth
 
 _MAX_JOBS = 16
 _MIN_LEAVES_PER_JOB = 1 << 17
-_LEAST_ROWS_PER_JOB = (512, 4096)  # With many trees, and with few. Each job loads every tree.
-_MOST_BLOCK_SUMS = 1 << 17
+_MIN_ROWS_PER_JOB = (512, 4096)  # With many trees, and with few. Each job loads every tree.
+_MAX_BLOCK_SUMS = 1 << 17
 _MAX_BLOCK_ADDS = 1 << 27  # Ctrl-C is seen between blocks.
 
 
@@ -56,7 +56,7 @@ class PredictionsByDepth:
         self._lineage = Lineage(trees.node_starts, ids, depths, parents, values.ravel())
 
         def describe(number: int) -> None:
-            summary = Summary(take_tree(trees, number), output_spec, criterion)
+            summary = TreeSummary(take_tree(trees, number), output_spec, criterion)
             nodes = slice(*trees.node_starts[number : number + 2])
             ids[nodes] = summary.order.ids
             depths[nodes] = summary.order.depths
@@ -89,7 +89,7 @@ class PredictionsByDepth:
         slots[depths] = np.arange(len(depths))
         n_sums = len(depths) * width
         max_block_rows = min(
-            _MOST_BLOCK_SUMS // n_sums, _MAX_BLOCK_ADDS // (n_trees * (n_sums + len(slots)))
+            _MAX_BLOCK_SUMS // n_sums, _MAX_BLOCK_ADDS // (n_trees * (n_sums + len(slots)))
         )
 
         def measure_block(rows: slice) -> np.ndarray:
@@ -109,7 +109,7 @@ class PredictionsByDepth:
             return reduce(np.add, (measure_block(slice(start + a, start + b)) for a, b in blocks))
 
         # The jobs do not depend on the number of threads, so neither does the order of adding.
-        rows_per_job = int(np.clip(_MIN_LEAVES_PER_JOB // n_trees, *_LEAST_ROWS_PER_JOB))
+        rows_per_job = int(np.clip(_MIN_LEAVES_PER_JOB // n_trees, *_MIN_ROWS_PER_JOB))
         n_jobs = n_rows // rows_per_job
         n_jobs += n_jobs % 2  # An even number is shared out better.
         jobs = even_ranges(n_rows, min(_MAX_JOBS, n_jobs))

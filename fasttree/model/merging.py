@@ -5,7 +5,7 @@ import numpy as np
 from fasttree.criteria import Criterion
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.pruning import keep_splits
-from fasttree.model.summary import Summary
+from fasttree.model.summary import TreeSummary
 from fasttree_kernels.records import NODE, Trees
 
 
@@ -87,7 +87,7 @@ def merge_leaves(
     its largest. Pruning already merges leaves, so the pieces are put in a tree that is then pruned.
     """
     tree, spine = _tree_of_pieces(pieces, owners)
-    summary = Summary(tree, output_spec, criterion)
+    summary = TreeSummary(tree, output_spec, criterion)
     is_kept = np.zeros(summary.n_nodes, bool)
     is_kept[summary.order.ids[spine]] = True
     return _leaves_as_trees(keep_splits(summary, is_kept))

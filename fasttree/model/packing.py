@@ -37,7 +37,7 @@ def count_trees(trees: Trees) -> int:
     return len(trees.node_starts) - 1
 
 
-def has_set(nodes: np.ndarray) -> np.ndarray:
+def has_level_set(nodes: np.ndarray) -> np.ndarray:
     """(n,) bool: which of these NODE are categorical splits, whose `value` points at a set."""
     return (nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL != 0)
 
@@ -133,7 +133,7 @@ def graft(
         if n_mixed and len(part.mixed_shares):
             part.nodes["value"][part.nodes["link"] < 0] += n_mixed
         if n_words and len(part.level_sets):
-            part.nodes["value"][has_set(part.nodes)] += n_words
+            part.nodes["value"][has_level_set(part.nodes)] += n_words
         top[place] = part.nodes[0]
         if len(part.nodes) > 1:
             top["link"][place] += n_nodes - 1 - place

@@ -15,7 +15,7 @@ from fasttree.model import device_predict as card
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
 from fasttree.model.traversal import StoredWalker, Walker, choose_walker
-from fasttree.model.two_classes import second_wins, settle_ties
+from fasttree.model.two_classes import round_ties_to_half, second_wins
 from fasttree.threads import checkpoint, even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
@@ -84,7 +84,7 @@ def _write_means(
 ) -> None:
     """`out` is (n_rows, head.width). `total` is the votes, scaled as the sums are."""
     if output_spec.is_scalar and output_spec.n_classes:
-        sums = settle_ties(sums, total)
+        sums = round_ties_to_half(sums, total)
         np.subtract(total, sums, out[:, :1])
         out[:, 1:] = sums
         sums = out

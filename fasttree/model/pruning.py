@@ -9,8 +9,8 @@ import numpy as np
 
 from fasttree.criteria import Criterion
 from fasttree.model.output_spec import OutputSpec
-from fasttree.model.packing import has_set, map_trees
-from fasttree.model.summary import Summary, spans
+from fasttree.model.packing import has_level_set, map_trees
+from fasttree.model.summary import TreeSummary, join_ranges
 from fasttree_kernels.cpu.model import prune
 from fasttree_kernels.records import Trees
 
@@ -38,7 +38,7 @@ class _NewLeaves(NamedTuple):
     mixed_shares: np.ndarray
 
 
-def _new_leaves(summary: Summary, is_kept: np.ndarray, leaves: np.ndarray) -> _NewLeaves:
+def _new_leaves(summary: TreeSummary, is_kept: np.ndarray, leaves: np.ndarray) -> _NewLeaves:
     """The nodes with the ids `leaves`, written as leaves."""
     output_spec = summary.output_spec
     weights = summary.weights[leaves]
@@ -59,7 +59,7 @@ def _new_leaves(summary: Summary, is_kept: np.ndarray, leaves: np.ndarray) -> _N
     lengths = lists.lengths[leaves]
     lengths[lengths == 1] = 0  # A pure leaf has no entries: its value is its class.
     values = np.where(lengths > 0, lengths.cumsum() - lengths, lists.classes[starts])
-    entries = spans(starts, lengths)
+    entries = join_ranges(starts, lengths)
     shares = _exact_shares(lists.shares[entries], weights.repeat(lengths))
     return _NewLeaves(values, -lengths, lists.classes[entries], shares)
 
@@ -68,16 +68,16 @@ def _take_level_sets(tree: Trees, nodes: np.ndarray) -> np.ndarray:
     """The level sets of `nodes`, copies of some of the tree's, which are changed to point there."""
     if not len(tree.level_sets):
         return tree.level_sets
-    all_starts = np.sort(tree.nodes["value"][has_set(tree.nodes)])
+    all_starts = np.sort(tree.nodes["value"][has_level_set(tree.nodes)])
     bounds = np.append(all_starts, len(tree.level_sets))  # A set ends where the next one begins.
-    is_categorical = has_set(nodes)
+    is_categorical = has_level_set(nodes)
     starts = nodes["value"][is_categorical]
     lengths = (bounds[bounds.searchsorted(starts, "right")] - starts).astype(np.intp)
     nodes["value"][is_categorical] = lengths.cumsum() - lengths
-    return tree.level_sets[spans(starts.astype(np.intp), lengths)]
+    return tree.level_sets[join_ranges(starts.astype(np.intp), lengths)]
 
 
-def keep_splits(summary: Summary, is_kept: np.ndarray) -> Trees:
+def keep_splits(summary: TreeSummary, is_kept: np.ndarray) -> Trees:
     """The tree of only the `is_kept` splits; the same object if those are all."""
     tree = summary.tree
     split_positions = np.flatnonzero(is_kept[summary.order.ids])
@@ -121,7 +121,7 @@ def keep_splits(summary: Summary, is_kept: np.ndarray) -> Trees:
     return pruned._replace(node_values=medians, node_impurities=tree.node_impurities[positions])
 
 
-def _denoised_half_sqrt_gains(summary: Summary) -> np.ndarray:
+def _denoised_half_sqrt_gains(summary: TreeSummary) -> np.ndarray:
     """`half_sqrt_gains`, with 0 for what is only rounding, which differs between back ends."""
     splits = summary.splits
     half_sqrt_gains = summary.half_sqrt_gains
@@ -130,7 +130,7 @@ def _denoised_half_sqrt_gains(summary: Summary) -> np.ndarray:
     return np.where((half_sqrt_gains < noise) & np.isfinite(noise), 0.0, half_sqrt_gains)
 
 
-def _empty_heaps(summary: Summary) -> np.ndarray:
+def _empty_heaps(summary: TreeSummary) -> np.ndarray:
     return np.full((summary.n_nodes, 2), -1)
 
 
@@ -141,11 +141,11 @@ def prune_by_depth(
     tree: Trees, output_spec: OutputSpec, criterion: Criterion, max_depth: int
 ) -> Trees:
     """One tree without its splits from `max_depth` on; the same object if it has none there."""
-    summary = Summary(tree, output_spec, criterion)
+    summary = TreeSummary(tree, output_spec, criterion)
     return keep_splits(summary, (summary.order.right >= 0) & (summary.order.depths < max_depth))
 
 
-def values_as_leaves(summary: Summary) -> np.ndarray:
+def values_as_leaves(summary: TreeSummary) -> np.ndarray:
     """(n_nodes, output_spec.n_sums) what each node would predict as a leaf."""
     output_spec = summary.output_spec
     if not output_spec.n_classes:
@@ -165,7 +165,7 @@ class _WeakestLinks(NamedTuple):
     alphas: np.ndarray
 
 
-def _weakest_links(summary: Summary, min_alpha: float) -> _WeakestLinks:
+def _weakest_links(summary: TreeSummary, min_alpha: float) -> _WeakestLinks:
     right = summary.order.right
     gains = np.zeros(summary.n_nodes)
     with np.errstate(over="ignore"):
@@ -187,7 +187,7 @@ def prune_by_cost(
     min_alpha = float(ccp_alpha) * prune.SLACK
 
     def prune_tree(tree: Trees) -> Trees:
-        summary = Summary(tree, output_spec, criterion)
+        summary = TreeSummary(tree, output_spec, criterion)
         return keep_splits(summary, _weakest_links(summary, min_alpha).alphas > min_alpha)
 
     return map_trees(prune_tree, trees, n_threads) if ccp_alpha > 0 else trees
@@ -205,7 +205,7 @@ def pruning_path(
     impurities : ndarray of shape (n_steps,)
         The leaves' total weighted impurity after each step.
     """
-    summary = Summary(tree, output_spec, criterion)
+    summary = TreeSummary(tree, output_spec, criterion)
     gains, sizes, alphas = _weakest_links(summary, min_alpha=-1.0)
     steps = np.flatnonzero(sizes)
     steps = steps[alphas[steps].argsort(kind="stable")]
@@ -239,7 +239,7 @@ class BestFirst(NamedTuple):
     max_leaf_gains: np.ndarray
 
 
-def _priorities(summary: Summary) -> np.ndarray:
+def _priorities(summary: TreeSummary) -> np.ndarray:
     """(n_nodes,) `half_sqrt_gains`, rounded so that equal gains tie on every back end."""
     fractions, exponents = np.frexp(_denoised_half_sqrt_gains(summary))
     priorities = np.zeros(summary.n_nodes)
@@ -253,7 +253,7 @@ def keep_best_first(
     tree: Trees, output_spec: OutputSpec, criterion: Criterion, max_leaf_nodes: int
 ) -> BestFirst:
     """Split the leaf that gains most, from the root on. Ties go to the earlier in preorder."""
-    summary = Summary(tree, output_spec, criterion)
+    summary = TreeSummary(tree, output_spec, criterion)
     right = summary.order.right
     priorities = _priorities(summary)
     is_kept = np.zeros(summary.n_nodes, bool)

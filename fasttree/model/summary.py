@@ -2,7 +2,7 @@
 
 A node's position is its index in `Trees.nodes`, and its id is its place in preorder. Three classes
 build on each other, and compute their arrays, indexed by id, when these are first asked for:
-`TreeStructure` has the links and sizes, `NodeValues` adds the predictions, and `Summary` adds
+`TreeStructure` has the links and sizes, `NodeValues` adds the predictions, and `TreeSummary` adds
 what depends on the criterion's impurity.
 """
 
@@ -33,7 +33,7 @@ class _Lazy(Generic[Value]):
         return value
 
 
-def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def join_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The numbers of every range(start, start + length), end to end."""
     starts_in_result = lengths.cumsum() - lengths
     return np.arange(lengths.sum()) + np.repeat(starts - starts_in_result, lengths)
@@ -57,7 +57,7 @@ def leaf_entries(tree: Trees, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarra
     pointers = leaves["value"].astype(np.intp)  # A pure leaf's class, a mixed one's first entry.
     lengths = -leaves["link"].astype(np.intp)
     pure_leaves = np.flatnonzero(lengths == 0)
-    mixed_entries = spans(pointers, lengths)
+    mixed_entries = join_ranges(pointers, lengths)
     return (
         np.append(pure_leaves, np.arange(len(leaves)).repeat(lengths)),
         np.append(pointers[pure_leaves], tree.mixed_classes[mixed_entries]),
@@ -208,7 +208,7 @@ class _MergedClasses(NamedTuple):
     share_table: np.ndarray
 
 
-class Summary(NodeValues):
+class TreeSummary(NodeValues):
     """All statistics of one tree's nodes, by its criterion's merge rule."""
 
     def __init__(self, tree: Trees, output_spec: OutputSpec, criterion: Criterion) -> None:
@@ -234,8 +234,8 @@ class Summary(NodeValues):
         if not self.output_spec.is_scalar:
             classes[leaf_starts] = values  # Right for pure leaves. Mixed ones are overwritten.
             is_mixed = links < 0
-            sources = spans(values[is_mixed].astype(np.intp), leaf_lengths[is_mixed])
-            destinations = spans(leaf_starts[is_mixed], leaf_lengths[is_mixed])
+            sources = join_ranges(values[is_mixed].astype(np.intp), leaf_lengths[is_mixed])
+            destinations = join_ranges(leaf_starts[is_mixed], leaf_lengths[is_mixed])
             classes[destinations] = self.tree.mixed_classes[sources]
             shares[destinations] = self.tree.mixed_shares[sources]
         elif n_classes == 2:

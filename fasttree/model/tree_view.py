@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.criteria import Criterion
+from fasttree.criteria import CRITERIA, Criterion
 from fasttree.model.monotonic import clipped_values
 from fasttree.model.output_spec import OutputSpec
-from fasttree.model.packing import has_set
-from fasttree.model.summary import Summary
+from fasttree.model.packing import has_level_set
+from fasttree.model.summary import TreeSummary
+from fasttree.public import public
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 
 NO_CHILD = -1
 UNDEFINED = -2
 
 
+@public
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
 
@@ -57,10 +59,10 @@ class TreeView:
         directions: np.ndarray | None = None,
     ) -> None:
         """`directions` is that of `Features`."""
-        self._arguments = tree, n_features, output_spec, criterion, directions
         self._tree = tree
+        self._criterion = criterion
         self._output_spec = output_spec
-        self._summary = Summary(tree, output_spec, criterion)
+        self._summary = TreeSummary(tree, output_spec, criterion)
         self._directions = directions if directions is not None and directions.any() else None
         self.n_features = n_features
         self.n_outputs = output_spec.n_outputs
@@ -70,8 +72,24 @@ class TreeView:
         self.capacity = self.node_count
         self.n_leaves = (self.node_count + 1) // 2
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "tree": self._tree._asdict(),
+            "n_features": self.n_features,
+            "output_spec": self._output_spec._asdict(),
+            "criterion": self._criterion.name,
+            "directions": self._directions,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        TreeView.__init__(
+            self,
+            Trees(**state["tree"]),
+            state["n_features"],
+            OutputSpec(**state["output_spec"]),
+            CRITERIA[state["criterion"]],
+            state["directions"],
+        )
 
     # ---- Structure
 
@@ -108,7 +126,7 @@ class TreeView:
     def _first_words(self) -> np.ndarray:
         """(n_nodes,) where a node's level set begins in `level_sets`, or -1."""
         nodes = self._tree.nodes
-        return self._at_splits(np.where(has_set(nodes), nodes["value"], -1), -1, np.intp)
+        return self._at_splits(np.where(has_level_set(nodes), nodes["value"], -1), -1, np.intp)
 
     @cached_property
     def splits_by_level(self) -> np.ndarray:
@@ -251,3 +269,11 @@ class TreeView:
                 gains = np.square(2 * half_sqrt_gains)
         importances = np.bincount(self.feature[self._summary.splits], gains, self.n_features)
         return importances / importances.sum() if normalize else importances
+
+
+def view_of_format_2(
+    tree: Trees, n_features: int, output_spec: OutputSpec, criterion: int, directions: Any
+) -> TreeView:
+    """Unpickle a view of pickle format 2, which numbered the criteria."""
+    name = ("squared_error", "gini", "entropy", "poisson", "absolute_error")[criterion]
+    return TreeView(tree, n_features, output_spec, CRITERIA[name], directions)

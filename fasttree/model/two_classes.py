@@ -14,7 +14,7 @@ from fasttree.model.output_spec import OutputSpec
 _EXACT_STEPS = 2.0**20
 
 
-def add_exactly(shares: np.ndarray) -> np.ndarray:
+def adds_exactly(shares: np.ndarray) -> np.ndarray:
     """Which shares have so few bits, like 0, 1/4 or 1, that no sum of them is rounded."""
     steps = shares * _EXACT_STEPS
     return steps == steps.round()
@@ -33,7 +33,7 @@ def second_wins(sums: Any, n_trees: float) -> Any:
     return sums - 0.5 * n_trees > tie_margin(n_trees)
 
 
-def settle_ties(sums: np.ndarray, n_trees: Any) -> np.ndarray:
+def round_ties_to_half(sums: np.ndarray, n_trees: Any) -> np.ndarray:
     """The sums, with exactly half for those within the margin of half.
 
     `n_trees` is one number, or one for each sum.
@@ -52,7 +52,7 @@ def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
     first class still wins every tie.
     """
     lift = n_trees * 2.0**-51 if n_trees > 1 else 0.0
-    return np.minimum(1 - seconds + np.where(add_exactly(seconds), 0.0, lift), 1.0)
+    return np.minimum(1 - seconds + np.where(adds_exactly(seconds), 0.0, lift), 1.0)
 
 
 def with_second_shares(model: Model) -> Model:

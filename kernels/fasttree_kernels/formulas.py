@@ -345,7 +345,7 @@ def keeps_order(left: Float, right: Float, direction: Float, lower: Float, upper
 # chance, so features compete by their `penalised_score`.
 
 # Of more than two classes, this many give an order each: those with the largest `evenness`.
-MOST_CLASS_ORDERS = 3
+MAX_CLASS_ORDERS = 3
 # A node with more levels than this also tries them in the order of their bins, last. That order
 # ignores the targets, so it is penalised as if there were only this many levels. A common level or
 # NaN can thus be split off, however many other levels there are.

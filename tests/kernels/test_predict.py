@@ -51,7 +51,7 @@ def test_walks_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns
     X = rng.normal(size=(700, n_columns)).astype(dtype)
     X[300:][rng.random((400, n_columns)) < 0.2] = np.nan
     forest = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=700))
-    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, by_level=True)])
+    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, depthwise=True)])
     for n_rows in (1, predict.GROUP + 1, predict.TILE - 1, predict.TILE, predict.TILE + 1, 700):
         expected = walk("reference", trees, X[:n_rows])
         assert np.array_equal(walk(name, trees, X[:n_rows]), expected)

@@ -6,8 +6,8 @@ from fitted_trees import (
     chain,
     fit_sklearn,
     from_sklearn,
-    head_of,
     make_problem,
+    output_spec_of,
     view_of,
 )
 
@@ -43,7 +43,7 @@ def unclipped(model, problem):
 def test_clipping_equals_scikit_learns(problem):
     model, X = fit_sklearn(*problem, monotonic_cst=DIRECTIONS.tolist())
     grown = unclipped(model, problem)
-    output_spec = head_of(model)
+    output_spec = output_spec_of(model)
     tree = clip_values(grown, output_spec, DIRECTIONS, 1)
     assert not np.allclose(tree.nodes["value"], grown.nodes["value"], atol=0.01)
     view = view_of(tree, model, DIRECTIONS)
@@ -55,11 +55,11 @@ def test_clipping_equals_scikit_learns(problem):
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
 def test_any_trees_become_exactly_monotonic(problem):
     forest, X = fit_sklearn(*problem, "RandomForest", n_estimators=4)
-    trees = clip_values(from_sklearn(forest), head_of(forest), DIRECTIONS, 2)
+    trees = clip_values(from_sklearn(forest), output_spec_of(forest), DIRECTIONS, 2)
     for feature in (0, 1):
         rows = X[:50].repeat(60, axis=0)
         rows[:, feature] = np.tile(np.linspace(-3, 3, 60), 50)
-        values = predict_values(trees, as_table(rows), head_of(forest), 1, "cpu")
+        values = predict_values(trees, as_table(rows), output_spec_of(forest), 1, "cpu")
         steps = np.diff(values.reshape(50, 60, -1)[..., -1]) * DIRECTIONS[feature]
         assert steps.min() == 0 < steps.max()
 

@@ -83,7 +83,7 @@ def test_best_first_growth_equals_picking_from_full_trees(seed, monkeypatch):
     n_leaves = (2, 4, 7, 16, 500)[seed % 5]
     finished = []
     trees = grow_best_first(
-        replace(request, on_progress=finished.append), "cpu", output_spec, n_leaves
+        replace(request, on_progress=finished.append), cpu.grow, output_spec, n_leaves
     )
 
     def pick(tree):
@@ -119,7 +119,7 @@ def test_best_first_growth_follows_a_deep_branch(scale):
     request, X, y = lopsided_request(scale)
     expected = DecisionTreeRegressor(max_leaf_nodes=16).fit(X, y)
     assert expected.get_depth() == 15
-    trees = grow_best_first(request, "cpu", OutputSpec((0,)), 16)
+    trees = grow_best_first(request, cpu.grow, OutputSpec((0,)), 16)
     values = predict_values(take_tree(trees, 1), as_table(X), OutputSpec((0,)), 1, "cpu")
     np.testing.assert_allclose(values / scale, expected.predict(X))
 
@@ -138,7 +138,7 @@ def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, 
     request, X, y = lopsided_request()
     y[:112] = -1e13 - 1e5 * X[:112, 0]
     request = replace(request, targets=Targets(y, 0, None))
-    trees = grow_best_first(request, "cpu", OutputSpec((0,)), 16)
+    trees = grow_best_first(request, cpu.grow, OutputSpec((0,)), 16)
     assert trees.node_starts.tolist() == [0, 31, 62]
     assert len(grown) == n_passes
     assert grown[1].node_starts[1] < 60

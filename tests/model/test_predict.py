@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pyarrow as pa
 import pytest
-from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, head_of, view_of
+from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, output_spec_of, view_of
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from fasttree.data.table import as_table
@@ -81,7 +81,7 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
         forest, X = fit(n_classes, 7, 2003, oob_score=True)
     draws = np.array([np.bincount(rows, minlength=len(X)) for rows in forest.estimators_samples_])
     means, n_votes = predict_out_of_bag(
-        from_sklearn(forest), as_table(X), head_of(forest), draws.__getitem__, 3
+        from_sklearn(forest), as_table(X), output_spec_of(forest), draws.__getitem__, 3
     )
     expected = forest.oob_decision_function_ if n_classes else forest.oob_prediction_
     assert np.array_equal(n_votes, (draws == 0).sum(axis=0))
@@ -94,7 +94,7 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
 def test_several_outputs_equal_scikit_learns(class_counts, backend):
     criterion = "gini" if any(class_counts) else "squared_error"
     forest, X = fit_sklearn(criterion, class_counts, "RandomForest", n_estimators=7)
-    model = from_sklearn(forest), as_table(X), head_of(forest)
+    model = from_sklearn(forest), as_table(X), output_spec_of(forest)
 
     def predict(model):
         return np.hstack(model.predict_proba(X)) if any(class_counts) else model.predict(X)

@@ -7,8 +7,8 @@ from fitted_trees import (
     chain,
     fit_sklearn,
     from_sklearn,
-    head_of,
     make_problem,
+    output_spec_of,
     view_of,
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -23,7 +23,7 @@ from fasttree.model.tree_view import TreeView
 
 
 def described(model):
-    return from_sklearn(model, by_level=True), head_of(model), CRITERIA[model.criterion]
+    return from_sklearn(model, depthwise=True), output_spec_of(model), CRITERIA[model.criterion]
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
@@ -55,7 +55,7 @@ def test_best_first_finds_scikit_learns_leaves(problem, n_leaves):
     expected, _ = fit_sklearn(*problem, min_samples_leaf=8, max_leaf_nodes=n_leaves)
     trees = keep_best_first(*described(model), n_leaves).tree, from_sklearn(expected)
     assert len(trees[0].nodes) == len(trees[1].nodes)
-    ours, theirs = (predict_values(t, as_table(X), head_of(model), 1, "cpu") for t in trees)
+    ours, theirs = (predict_values(t, as_table(X), output_spec_of(model), 1, "cpu") for t in trees)
     np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
@@ -77,7 +77,7 @@ def test_merged_classes_of_equal_weight_tie_exactly(n_classes):
         y = np.random.default_rng(seed).permutation(np.arange(66) % n_classes)
         model = DecisionTreeClassifier(min_samples_leaf=3).fit(np.arange(66)[:, None], y)
         root = prune_by_cost(*described(model), 1.0, 1)
-        shares = predict_values(root, as_table([[0]]), head_of(model), 1, "cpu")
+        shares = predict_values(root, as_table([[0]]), output_spec_of(model), 1, "cpu")
         assert shares.tolist() == [[1 / n_classes] * n_classes]
 
 

@@ -21,10 +21,10 @@ from fasttree.model.tree_view import TreeView
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
-@pytest.mark.parametrize("by_level", [False, True])
-def test_arrays_equal_scikit_learns(problem, by_level):
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_arrays_equal_scikit_learns(problem, depthwise):
     model, X = fit_sklearn(*problem)
-    view = view_of(from_sklearn(model, by_level), model)
+    view = view_of(from_sklearn(model, depthwise), model)
     assert_same_view(view, model.tree_)
     assert np.array_equal(view.compute_node_depths(), model.tree_.compute_node_depths())
     assert (view.decision_path(model.apply(X)) != model.decision_path(X)).nnz == 0

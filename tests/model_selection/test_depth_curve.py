@@ -111,8 +111,8 @@ def test_depths_end_where_the_trees_do():
 def test_blocks_change_only_rounding_and_threads_nothing(monkeypatch, y):
     kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
     in_one_block = depth_curve(kind(6, random_state=0), X, y, cv=2)
-    monkeypatch.setattr("fasttree.model.depths._LEAST_ROWS_PER_JOB", (17, 17))
-    monkeypatch.setattr("fasttree.model.depths._MOST_BLOCK_SUMS", 50)
+    monkeypatch.setattr("fasttree.model.depths._MIN_ROWS_PER_JOB", (17, 17))
+    monkeypatch.setattr("fasttree.model.depths._MAX_BLOCK_SUMS", 50)
     one, three = (depth_curve(kind(6, random_state=0, n_jobs=n), X, y, cv=2) for n in (1, 3))
     np.testing.assert_array_equal(one.validation_scores, three.validation_scores)
     np.testing.assert_allclose(one.validation_scores, in_one_block.validation_scores, atol=1e-12)

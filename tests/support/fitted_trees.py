@@ -13,26 +13,26 @@ from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 REGRESSION = OutputSpec((0,))
 
 
-def head_of(model):
+def output_spec_of(model):
     class_counts = np.broadcast_to(getattr(model, "n_classes_", 0), model.n_outputs_)
     return OutputSpec(tuple(class_counts.tolist()))
 
 
-def from_sklearn(model, by_level=False):
+def from_sklearn(model, depthwise=False):
     """A fitted scikit-learn tree or forest, with its nodes depth first by pairs, or depthwise."""
-    output_spec = head_of(model)
+    output_spec = output_spec_of(model)
     has_medians = CRITERIA[model.criterion].uses_medians
     members = getattr(model, "estimators_", [model])
     return join_trees(
-        [_convert(member.tree_, output_spec, has_medians, by_level) for member in members]
+        [_convert(member.tree_, output_spec, has_medians, depthwise) for member in members]
     )
 
 
-def _convert(tree, output_spec, has_medians, by_level):
+def _convert(tree, output_spec, has_medians, depthwise):
     left = tree.children_left
     right = tree.children_right
     splits = np.flatnonzero(left >= 0)
-    if by_level:
+    if depthwise:
         splits = splits[np.argsort(tree.compute_node_depths()[splits], kind="stable")]
     order = np.r_[0, np.column_stack([left[splits], right[splits]]).ravel()]
     positions = np.argsort(order)
@@ -112,7 +112,7 @@ def assert_same_view(view, tree):
 def view_of(tree, model, directions=None):
     """A view of `tree`, which solves the problem of scikit-learn's `model`."""
     criterion = CRITERIA[model.criterion]
-    return TreeView(tree, model.n_features_in_, head_of(model), criterion, directions)
+    return TreeView(tree, model.n_features_in_, output_spec_of(model), criterion, directions)
 
 
 def chain(values, weights=None, thresholds=None, features=0):

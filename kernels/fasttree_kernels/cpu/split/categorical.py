@@ -34,7 +34,7 @@ def _next_class(
     limit = formulas.evenness(weight, int64(get(work.classes, last).total)) if order else weight
     best = _NO_ORDER
     most = 0
-    for at in range(n_planes if order < formulas.MOST_CLASS_ORDERS else 0):
+    for at in range(n_planes if order < formulas.MAX_CLASS_ORDERS else 0):
         evenness = formulas.evenness(weight, int64(get(work.classes, at).total))
         if evenness > most and (evenness < limit or (evenness == limit and at > last)):
             best = at

@@ -11,7 +11,7 @@ A task has two sets, each with a bit per bin and one for NaN: the codes that go 
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.formulas import FEW_LEVELS, MOST_CLASS_ORDERS
+from fasttree_kernels.formulas import FEW_LEVELS, MAX_CLASS_ORDERS
 from fasttree_kernels.gpu.bitset import add_to_set
 from fasttree_kernels.gpu.compiler.language import WARP, Array, Record, atomic_add_to
 from fasttree_kernels.gpu.compiler.threads import grid_warp, lane_number, warp_sum
@@ -25,9 +25,9 @@ from fasttree_kernels.records import MAX_OUTPUTS
 CODE_ORDER = MAX_OUTPUTS  # The order that sorts levels by their codes. It follows all others.
 
 # A thread's `orders` hold the most even classes, then their evenness, then their weights.
-EVENNESS = MOST_CLASS_ORDERS
-CLASS_WEIGHTS = 2 * MOST_CLASS_ORDERS
-ORDER_WORDS = 3 * MOST_CLASS_ORDERS
+EVENNESS = MAX_CLASS_ORDERS
+CLASS_WEIGHTS = 2 * MAX_CLASS_ORDERS
+ORDER_WORDS = 3 * MAX_CLASS_ORDERS
 
 
 def is_categorical(fit: Fit, feature: int) -> bool:
@@ -83,7 +83,7 @@ def clear_totals(candidate: Record, orders: Array) -> None:
 def _rank_class(task: Record, orders: Array, number: int, weight: int) -> None:
     """Insert a class into `orders` by its evenness. Each class that it displaces moves down."""
     evenness = formulas.evenness(task.weight, weight)
-    for place in range(MOST_CLASS_ORDERS):
+    for place in range(MAX_CLASS_ORDERS):
         other_number = orders[place]
         other_evenness = orders[place + EVENNESS]
         other_weight = orders[place + CLASS_WEIGHTS]
@@ -123,7 +123,7 @@ def finish_totals(fit: Fit, task: Record, candidate: Record, orders: Array) -> i
         class_weight = formulas.to_float(orders[CLASS_WEIGHTS])
         candidate.penalty = fit.criterion.class_penalty(fit, weight, class_weight)
         n_orders = 0
-        for place in range(MOST_CLASS_ORDERS):
+        for place in range(MAX_CLASS_ORDERS):
             n_orders += np.int64(orders[place + EVENNESS] > 0)
     return select(fit.params.random_thresholds or fit.targets.n_classes == 2, 1, n_orders)
 

@@ -189,7 +189,7 @@ class ClassCriterion(NodeCriterion):
         if self.n_classes == 2:
             return [1]
         evenness = np.array([formulas.evenness(self.node_weight, w) for w in self.node_sums])
-        n_orders = np.clip(np.count_nonzero(evenness), 1, formulas.MOST_CLASS_ORDERS)
+        n_orders = np.clip(np.count_nonzero(evenness), 1, formulas.MAX_CLASS_ORDERS)
         return (-evenness).argsort(kind="stable")[:n_orders].tolist()
 
     @classmethod
