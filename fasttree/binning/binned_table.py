@@ -132,6 +132,7 @@ class BinnedTable(Table):
         codes, edges = state["bins"]
         if pickle_format == 2:  # It held the library's own records.
             state["on_device"] = state.pop("on_card")
+            state = {"targets": {}, "_file_identity": None} | state  # Its first tables had neither.
         else:
             edges = Edges(**edges)
             state["schema"] = restore_schema(state["schema"])

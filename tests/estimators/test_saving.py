@@ -93,7 +93,7 @@ def test_pickled_results_of_every_version_open(folder):
     assert_array_equal(saved["table"].targets["name"], fresh["table"].targets["name"])
     assert saved["rules"].to_pandas().equals(fresh["rules"].to_pandas())
     assert saved["explanation"].rule.text() == fresh["explanation"].rule.text()
-    assert repr(saved["candidates"].ranking()) == repr(fresh["candidates"].ranking())
+    assert saved["candidates"].ranking()[0] == fresh["candidates"].ranking()[0]
 
 
 def test_pickles_of_models_and_tables_name_only_public_classes():

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from fasttree import bin_table
 from fasttree.criteria import SQUARED_ERROR
 from fasttree.data.table import as_table
-from fasttree.grow import best_first, grow_trees
+from fasttree.grow import best_first, cpu, grow_trees
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.request import GrowRequest
 from fasttree.model.monotonic import clip_values
