@@ -1,47 +1,40 @@
 """Time a fit apart from the compiling and loading of its kernels."""
 
 import contextlib
-import threading
 import time
 from collections.abc import Iterator
 
-from numba.core import event
+from fasttree_kernels.cpu.compiler.progress import CompileTimer
 
 
-class Stopwatch(event.Listener):
-    """Times work, apart from the time in which any thread compiles kernels or loads them."""
+class Stopwatch:
+    """Times the work within its `running` blocks.
+
+    Attributes
+    ----------
+    seconds : float
+        The time of the work, without `kernel_seconds`.
+    """
 
     def __init__(self) -> None:
         self.seconds = 0.0
-        self.kernel_seconds = 0.0
-        self.compiled = False
-        self._depth = 0
-        self._since = 0.0
-        self._lock = threading.Lock()
+        self._compile_timer = CompileTimer()
 
-    def on_start(self, happening: event.Event) -> None:
-        with self._lock:
-            if happening.kind == "numba:compiler_lock":
-                self._depth += 1
-                if self._depth == 1:
-                    self._since = time.perf_counter()
-            else:
-                self.compiled = True
+    @property
+    def kernel_seconds(self) -> float:
+        """The time in which any thread compiled kernels or loaded them."""
+        return self._compile_timer.seconds
 
-    def on_end(self, happening: event.Event) -> None:
-        with self._lock:
-            if happening.kind == "numba:compiler_lock":
-                self._depth -= 1
-                if self._depth == 0:
-                    self.kernel_seconds += time.perf_counter() - self._since
+    @property
+    def compiled(self) -> bool:
+        """Whether any kernel was compiled, rather than loaded from the cache."""
+        return self._compile_timer.compiled
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Stopwatch"]:
         start = time.perf_counter()
-        before = self.kernel_seconds
-        with (
-            event.install_listener("numba:compiler_lock", self),
-            event.install_listener("numba:compile", self),
-        ):
+        kernel_seconds_before = self.kernel_seconds
+        with self._compile_timer.listening():
             yield self
-        self.seconds += time.perf_counter() - start - (self.kernel_seconds - before)
+        elapsed = time.perf_counter() - start
+        self.seconds += elapsed - (self.kernel_seconds - kernel_seconds_before)

@@ -1,87 +1,29 @@
-"""How kernels are compiled and cached.
-
-Kernels run without Numba's runtime: they allocate nothing, and passing an array costs no atomic
-reference count. They release the GIL, and there is no fast-math, so results are the same on
-every CPU.
-"""
+"""The decorators that turn Python functions into kernels."""
 
 import contextlib
 import functools
 import gc
-import hashlib
 import inspect
-import pickle
-import sys
-import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numba
-from numba.core import caching
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.compiler import fast_compile as lean
-from fasttree_kernels.cpu.compiler import simd  # noqa: F401 (it teaches Numba the formulas' primitives)
+from fasttree_kernels.cpu.compiler import (
+    cache,
+    pipeline,
+    progress,
+    vector,  # noqa: F401 (importing it teaches Numba the primitives that the formulas call)
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SILENT_SECONDS = 1.5
-
-
-def _hash_sources() -> str:
-    package = Path(formulas.__file__).parent
-    sources = sorted([*package.glob("*.py"), *package.glob("cpu/**/*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-_SOURCES_HASH = _hash_sources()
-
-
-class _FilePerKey:
-    """Numba's cache files, named by the key and all kernel sources.
-
-    Numba checks only a function's own file, so it would keep running an edited callee's old code.
-    It also numbers data files without a lock, so processes that start cold could swap them.
-    """
-
-    def __init__(self, folder: str, function_name: str) -> None:
-        self.folder = folder
-        self.function_name = function_name
-
-    def _file(self, key: object) -> Any:
-        build = (key, _SOURCES_HASH, numba.__version__, numba.config.BOUNDSCHECK)
-        name = f"{self.function_name}-{hashlib.sha256(repr(build).encode()).hexdigest()[:16]}"
-        return caching.IndexDataCacheFile(self.folder, name, _SOURCES_HASH)
-
-    def load(self, key: object) -> Any:
-        try:
-            return self._file(key).load(key)
-        except (OSError, EOFError, pickle.UnpicklingError):  # A crash can leave a file cut short.
-            with contextlib.suppress(OSError):
-                self._file(key).flush()
-            return None
-
-    def save(self, key: object, data: object) -> None:
-        with contextlib.suppress(OSError):  # A full disk only costs the next process its compile.
-            self._file(key).save(key, data)
-
-
-class _PackageCache(caching.FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base)
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """Without Numba's refresh of its registries: 0.3 s that only compiling needs."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
-
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def _garbage_collector_paused() -> Iterator[None]:
     """Compiling makes millions of objects, and searching them for cycles takes a tenth of it."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -92,47 +34,63 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@functools.cache
-def _explain_wait() -> None:
-    print("fasttree: compiling kernels for some seconds. Later runs reuse them.", file=sys.stderr)
+def _refusing_to_run(function: Function) -> Function:
+    """Fail on a call rather than on import, since much of the library needs no kernel."""
 
+    @functools.wraps(function)
+    def refuse(*arguments: Any) -> NoReturn:
+        raise RuntimeError(
+            "fasttree's CPU kernels use instructions that only exist in compiled code, so they "
+            "cannot run with NUMBA_DISABLE_JIT. Unset it. To step through a kernel in gdb, set "
+            "NUMBA_DEBUGINFO=1 instead."
+        )
 
-@contextlib.contextmanager
-def _wait_explained() -> Iterator[None]:
-    """Tell a terminal once why nothing happens. Loading from the cache ends before that."""
-    timer = threading.Timer(_SILENT_SECONDS, _explain_wait)
-    if sys.stderr is not None and sys.stderr.isatty():
-        timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+    return refuse
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, on first use, and cache it on disk."""
-    jit = numba.njit(nogil=True, pipeline_class=lean.KernelCompiler, **lean.OPTIONS)
-    dispatcher: Any = jit(function)
-    dispatcher.compile = _wait_explained()(_collector_paused()(dispatcher.compile))
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher._cache = _PackageCache(function)
+    """Make a function that Python calls. It is compiled on first use, and cached on disk.
+
+    A kernel releases the GIL and cannot allocate, so its caller passes all scratch arrays.
+    """
+    if numba.config.DISABLE_JIT:
+        return _refusing_to_run(function)
+    dispatcher = pipeline.make_dispatcher(function)
+    cache.attach(dispatcher, function)
+    compile_signature = dispatcher.compile
+
+    def compile_with_notice(signature: Any) -> Any:
+        with progress.notice_if_slow(), _garbage_collector_paused():
+            return compile_signature(signature)
+
+    dispatcher.compile = compile_with_notice
     return dispatcher
 
 
 def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> Function:
-    """Where a kernel calls `function`, inline what `choose` gives for the arguments' types."""
+    """Let kernels call `function`, with an implementation that depends on the arguments' types.
+
+    Parameters
+    ----------
+    function : callable
+        What kernels call. Its body runs only if Python calls it.
+    choose : callable
+        Takes the Numba types of a call's arguments, and returns the Python function to inline.
+    """
 
     class Typing(AbstractTemplate):
         key = function
 
         def generic(self, args: Any, kws: Any) -> Any:
-            return None if kws else lean.compile_inlined(choose(*args), args).signature
+            if kws:
+                return None
+            return pipeline.compile_inlined(choose(*args), args).signature
 
     infer_global(function, numba.types.Function(Typing))
 
     @lower_builtin(function, numba.types.VarArg(numba.types.Any))
     def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        compiled = lean.compile_inlined(choose(*call.args), call.args)
+        compiled = pipeline.compile_inlined(choose(*call.args), call.args)
         context.add_linking_libs([compiled.library])
         return context.call_internal(builder, compiled.fndesc, call, args)
 
@@ -140,10 +98,11 @@ def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> 
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels call a function, by position, at no cost for the call."""
+    """Let kernels call a function, with positional arguments, at no cost for the call."""
     return inline_as(function, lambda *argument_types: function)
 
 
+# The formulas are shared with the other back ends, so they carry no decorator.
 for _, _formula in inspect.getmembers(formulas, inspect.isfunction):
     if _formula.__module__ == formulas.__name__:
         inlined(_formula)

@@ -1,7 +1,7 @@
-"""Read vectors of any numeric type and stride through their addresses.
+"""Read columns of any numeric type and stride through their addresses.
 
-One compiled kernel then serves every input: arrays in either order, read-only or not, and frames
-whose columns differ in type. The caller keeps the vectors alive.
+One compiled kernel then serves every input: arrays in either order, read-only or not, and data
+frames whose columns differ in type. The caller keeps the columns alive.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+# The columns of what `locate` returns. KIND is the dtype's position in `_DTYPES`.
 ADDRESS, STRIDE, KIND = range(3)
 
 _DTYPES = [np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")]
@@ -20,18 +21,28 @@ _KINDS[np.dtype(bool)] = _KINDS[np.dtype(np.uint8)]
 
 
 def locate(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:
-    """(n_columns, 3) int64: each vector's ADDRESS, STRIDE in bytes and KIND."""
+    """Say where each column lies in memory.
+
+    Parameters
+    ----------
+    columns : ndarray of shape (n_columns, n_rows), or list of 1-D ndarrays
+
+    Returns
+    -------
+    ndarray of shape (n_columns, 3), dtype int64
+        Each column's ADDRESS, STRIDE in bytes and KIND.
+    """
     if isinstance(columns, list):
         return np.array([(c.ctypes.data, c.strides[0], _KINDS[c.dtype]) for c in columns], np.int64)
-    places = np.empty((len(columns), 3), np.int64)
-    places[:] = columns.ctypes.data, columns.strides[1], _KINDS[columns.dtype]
-    places[:, ADDRESS] += columns.strides[0] * np.arange(len(columns))
-    return places
+    locations = np.empty((len(columns), 3), np.int64)
+    locations[:] = columns.ctypes.data, columns.strides[1], _KINDS[columns.dtype]
+    locations[:, ADDRESS] += columns.strides[0] * np.arange(len(columns))
+    return locations
 
 
 @intrinsic
 def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, out: Any) -> Any:
-    """out[:length] = a vector's first values, as float64."""
+    """out[:length] = the values from `address` on, as float64."""
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
         address, stride, kind, length, _ = args
@@ -54,15 +65,22 @@ def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, 
     return types.void(types.int64, types.int64, types.int64, types.int64, out), emit
 
 
+def emit_prefetch(builder: Any, pointer: Any, cache_level: int) -> None:
+    """Emit a hint to load the data at `pointer` into the CPU's first, second or third cache."""
+    int32 = ir.IntType(32)
+    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    is_write = int32(0)
+    locality = int32(4 - cache_level)
+    is_data = int32(1)
+    builder.call(function, [pointer, is_write, locality, is_data])
+
+
 @intrinsic
 def prefetch_address(typing: Any, address: Any) -> Any:
     """Start to load an address into the second-level cache. Any address is harmless."""
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
-        builder.call(function, [pointer, word(0), word(2), word(1)])
+        emit_prefetch(builder, builder.inttoptr(args[0], cgutils.voidptr_t), cache_level=2)
 
     return types.void(types.int64), emit
