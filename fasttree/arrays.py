@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
+_CACHE_LINE_BYTES = 64
+_WORD_BYTES = 8
+_WORDS_PER_LINE = _CACHE_LINE_BYTES // _WORD_BYTES
+
 
 def as_kernel_array(array: Any) -> Any:
-    """A plain, contiguous, aligned and writable array: `array` itself if it is one, or None.
+    """A plain, contiguous, aligned and writable array, copied only if need be. None stays None.
 
     An array that came from another process may be read-only, and kernels would compile again.
     """
@@ -14,11 +18,13 @@ def as_kernel_array(array: Any) -> Any:
 
 
 def aligned_int64_arrays(*lengths: int) -> list[np.ndarray]:
-    """Unset int64 vectors that each start on a cache line, so that no load straddles two."""
-    lanes = np.empty(sum(lengths) + 8 * len(lengths), np.int64)
-    start = -lanes.ctypes.data % 64 // 8
+    """Uninitialised int64 vectors that each start on a cache line, so no load straddles two."""
+    words = np.empty(sum(lengths) + _WORDS_PER_LINE * len(lengths), np.int64)
+    bytes_to_next_line = -words.ctypes.data % _CACHE_LINE_BYTES
+    start = bytes_to_next_line // _WORD_BYTES
     vectors = []
     for length in lengths:
-        vectors.append(lanes[start : start + length])
-        start += (length + 7) & -8
+        vectors.append(words[start : start + length])
+        padding = -length % _WORDS_PER_LINE
+        start += length + padding
     return vectors

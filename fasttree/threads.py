@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import joblib
@@ -13,18 +13,25 @@ import joblib
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4096
-_current = threading.local()
+_MAX_THREADS = 4096
 
 
-class _Abandoned(Exception):
+class _ThreadState(threading.local):
+    # The lists of errors of the nested `run_jobs` calls that this thread is working for.
+    error_lists: tuple[list[BaseException], ...] = ()
+
+
+_thread_state = _ThreadState()
+
+
+class _Cancelled(Exception):
     """Another job of the same `run_jobs` call has failed."""
 
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     # Threads start only when none is idle, so concurrent callers never wait for each other.
-    return ThreadPoolExecutor(_MOST_THREADS, "fasttree")
+    return ThreadPoolExecutor(_MAX_THREADS, "fasttree")
 
 
 if hasattr(os, "register_at_fork"):
@@ -34,27 +41,28 @@ _usable_cores = functools.cache(joblib.cpu_count)
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """The threads that `n_jobs` asks for. None is every core that this process may use."""
+    """The threads that `n_jobs` asks for. None and -1 mean every core that this process may use."""
     if n_jobs is not None and n_jobs > 0:
-        return min(int(n_jobs), _MOST_THREADS)
+        return min(int(n_jobs), _MAX_THREADS)
     cores = _usable_cores()
     # joblib shares the cores among its worker processes through this variable.
     limit = os.environ.get("NUMBA_NUM_THREADS", "")
     if limit.isdigit():
         cores = min(cores, int(limit))
-    return max(1, cores if n_jobs is None else cores + 1 + int(n_jobs))
+    n_spared = 0 if n_jobs is None else -1 - int(n_jobs)  # -2 means all cores but one.
+    return max(1, cores - n_spared)
 
 
-def even_ranges(length: int, n_ranges: int, least: int = 1) -> list[tuple[int, int]]:
-    """Cut range(length) into at most `n_ranges` (start, stop) pairs of at least `least`."""
-    n_ranges = max(1, min(n_ranges, length // least))
+def even_ranges(length: int, n_ranges: int, min_length: int = 1) -> list[tuple[int, int]]:
+    """Cut range(length) into at most `n_ranges` (start, stop) pairs, none below `min_length`."""
+    n_ranges = max(1, min(n_ranges, length // min_length))
     return [(length * i // n_ranges, length * (i + 1) // n_ranges) for i in range(n_ranges)]
 
 
 def checkpoint() -> None:
     """End the calling job if a `run_jobs` call that it serves has failed. Long jobs call this."""
-    if any(getattr(_current, "watched", ())):
-        raise _Abandoned
+    if any(_thread_state.error_lists):
+        raise _Cancelled
 
 
 def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
@@ -67,33 +75,38 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
     if n_threads <= 1:
         return [work(job) for job in jobs]
     results: list[Any] = [None] * len(jobs)
-    numbers = iter(range(len(jobs)))
-    failures: list[BaseException] = []
-    watched = (*getattr(_current, "watched", ()), failures)
+    job_numbers = iter(range(len(jobs)))  # Shared: each thread takes the next.
+    errors: list[BaseException] = []
+    error_lists = (*_thread_state.error_lists, errors)
 
-    def drain() -> None:
-        outer = getattr(_current, "watched", ())
-        _current.watched = watched
+    def take_jobs() -> None:
+        outer_lists = _thread_state.error_lists
+        _thread_state.error_lists = error_lists
         try:
-            for number in numbers:
+            for number in job_numbers:
                 checkpoint()
                 results[number] = work(jobs[number])
         except BaseException as error:
-            failures.append(error)
+            errors.append(error)
         finally:
-            _current.watched = outer
+            _thread_state.error_lists = outer_lists
 
-    helpers = []
+    futures: list[Future[None]] = []
     try:
         # The pool takes no work once the main thread has ended. The caller then does it all.
         with contextlib.suppress(RuntimeError):
             for _ in range(n_threads - 1):
-                helpers.append(_pool().submit(drain))
-        drain()
-        wait([helper for helper in helpers if not helper.cancel()])
-    except BaseException as error:
-        failures.append(error)
-        wait([helper for helper in helpers if not helper.cancel()])
-    if failures:
-        raise failures[0]
+                futures.append(_pool().submit(take_jobs))
+        take_jobs()
+        _cancel_or_await(futures)
+    except BaseException as error:  # Ctrl-C between jobs, or while waiting.
+        errors.append(error)
+        _cancel_or_await(futures)
+    if errors:
+        raise errors[0]
     return results
+
+
+def _cancel_or_await(futures: list[Future[None]]) -> None:
+    """Cancel those that have not started, and wait for the others."""
+    wait([future for future in futures if not future.cancel()])

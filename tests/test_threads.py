@@ -40,7 +40,7 @@ def test_the_limit_of_a_joblib_worker_applies_unless_threads_are_named(monkeypat
 
 def test_ranges_are_even_and_not_too_short():
     assert even_ranges(10, 3) == [(0, 3), (3, 6), (6, 10)]
-    assert even_ranges(10, 3, least=4) == [(0, 5), (5, 10)]
+    assert even_ranges(10, 3, min_length=4) == [(0, 5), (5, 10)]
     assert even_ranges(2, 0) == [(0, 2)]
 
 

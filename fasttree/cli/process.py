@@ -12,15 +12,18 @@ from fasttree.cli.errors import Commands
 
 _OBJECTS_BETWEEN_COLLECTIONS = 300_000  # More than the imports make.
 _KEPT_BLOCK_BYTES = 1 << 24
-_OWN_PROCESS = "own process"
+_IS_MAIN_PROGRAM = "main program"  # As click's `obj`: the process exists only for this command.
 
 
 class Program(Commands):
-    """It leaves the interpreter as it is if another program gives it its arguments."""
+    """The commands, in a process tuned for one short run.
+
+    If another program calls it with arguments, it leaves the interpreter as it is.
+    """
 
     def main(self, args: Any = None, *more: Any, **settings: Any) -> Any:  # type: ignore[override]
         if args is None:
-            settings["obj"] = _OWN_PROCESS
+            settings["obj"] = _IS_MAIN_PROGRAM
             # Imports make a great many lasting objects. Searching them for cycles, again and again
             # and once more at exit, is a good part of a short command.
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -34,13 +37,18 @@ class Program(Commands):
 
 
 class _NoPandas:
+    """An import hook that hides pandas."""
+
     @staticmethod
-    def find_spec(name: str, *where: Any) -> None:
+    def find_spec(name: str, *search_arguments: Any) -> None:
         if name == "pandas":
             raise ModuleNotFoundError("This command runs without pandas.", name=name)
 
 
 def do_without_pandas() -> None:
-    """Arrow and scikit-learn import pandas wherever it is installed, only to look for its types."""
-    if click.get_current_context().obj is _OWN_PROCESS:
+    """Hide pandas from this process, if it runs only this command.
+
+    Arrow and scikit-learn import pandas wherever it is installed, only to look for its types.
+    """
+    if click.get_current_context().obj is _IS_MAIN_PROGRAM:
         sys.meta_path.insert(0, _NoPandas)

@@ -15,17 +15,24 @@ from fasttree_kernels.records import Trees
 
 def _tree_mean(tree: Trees, output_spec: OutputSpec) -> np.ndarray:
     leaves = tree.nodes.take(np.flatnonzero(tree.nodes["link"] <= 0))
-    values = leaves["value"]
     shares = tree.leaf_weights / tree.leaf_weights.sum(dtype=np.float64)
     if output_spec.is_scalar:
-        mean = (shares * values).sum()
-        return np.array([1 - mean, mean][: output_spec.n_classes] or [mean])
-    owners, columns, values = leaf_entries(tree, leaves)
-    return np.bincount(columns, shares[owners] * values, output_spec.width)
+        mean = (shares * leaves["value"]).sum()
+        if output_spec.n_classes == 0:
+            return np.array([mean])
+        class_shares = np.array([1 - mean, mean])  # A leaf holds the second class's share.
+        return class_shares[: output_spec.n_classes]
+    entry_leaves, columns, values = leaf_entries(tree, leaves)
+    return np.bincount(columns, shares[entry_leaves] * values, output_spec.width)
 
 
 def expected_value(model: Model) -> np.ndarray:
-    """(head.width,) the mean over the trees of their leaves, by training weight."""
+    """The mean over the trees of their leaves' values, by training weight.
+
+    Returns
+    -------
+    ndarray of shape (output_spec.width,)
+    """
     n_trees = count_trees(model.trees)
     means = [
         _tree_mean(take_tree(model.trees, number), model.output_spec) for number in range(n_trees)

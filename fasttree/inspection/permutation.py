@@ -5,6 +5,7 @@ two values of a noise feature are then alike, so its expected importance is exac
 values it has.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,33 +16,43 @@ from fasttree.data.table import Table
 from fasttree.display.formatting import name_feature
 from fasttree.display.result_table import ResultTable
 from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
 from fasttree.threads import checkpoint, even_ranges, run_jobs
-from fasttree_kernels.cpu.model import permutation as cpu
-from fasttree_kernels.records import FEATURE_MASK
+from fasttree_kernels.cpu.model import permutation as kernels
+from fasttree_kernels.cpu.model.permutation import DONORS, Loss, LossInputs
+from fasttree_kernels.records import FEATURE_MASK, Trees
 
-CLASS_SCORES = {"accuracy": cpu.MISMATCH, "balanced_accuracy": cpu.MISMATCH}
+CLASS_SCORES = {"accuracy": Loss.MISMATCH, "balanced_accuracy": Loss.MISMATCH}
 REGRESSION_SCORES = {
-    "r2": cpu.SQUARED,
-    "neg_mean_squared_error": cpu.SQUARED,
-    "neg_mean_absolute_error": cpu.ABSOLUTE,
+    "r2": Loss.SQUARED,
+    "neg_mean_squared_error": Loss.SQUARED,
+    "neg_mean_absolute_error": Loss.ABSOLUTE,
 }
 
+# Rows are shuffled within blocks, and the kernel starts a tile of those at a time.
 _BLOCK_CELLS = 1 << 16
-_LEAST_BLOCK_ROWS = 64
+_MIN_BLOCK_ROWS = 64
 _TILE_CELLS = 4096
-_MOST_TILE_ROWS = 32
-_MOST_FEATURES_SHOWN = 30
+_MAX_TILE_ROWS = 32
+_MAX_FEATURES_SHOWN = 30
 
 
 class PermutationImportances(Bunch):
     """scikit-learn's result of `permutation_importance`, which prints as a ranking.
 
-    importances       (n_features, n_repeats) the fall in the score
-    importances_mean  (n_features,) over the repeats
-    importances_std   (n_features,) over the repeats
-    feature_names     (n_features,) str; "x[0]", "x[1]", ... if X had none
-    scoring           the score's name
+    Attributes
+    ----------
+    importances : ndarray of shape (n_features, n_repeats)
+        The fall in the score when each feature is shuffled.
+    importances_mean : ndarray of shape (n_features,)
+        Its mean over the repeats.
+    importances_std : ndarray of shape (n_features,)
+        Its standard deviation over the repeats.
+    feature_names : ndarray of shape (n_features,), dtype object
+        The features' names; "x[0]", "x[1]", ... if X had none.
+    scoring : str
+        The score's name.
     """
 
     def _ranking(self) -> ResultTable:
@@ -50,11 +61,11 @@ class PermutationImportances(Bunch):
             "mean": self.importances_mean,
             "std": self.importances_std,
         }
-        order = np.argsort(-self.importances_mean, kind="stable")[:_MOST_FEATURES_SHOWN]
+        order = np.argsort(-self.importances_mean, kind="stable")[:_MAX_FEATURES_SHOWN]
         title = f"Fall in out-of-bag {self.scoring} when a feature is shuffled"
         if len(order) < len(self.importances):
             title += f" (the top {len(order)} of {len(self.importances):,})"
-        return ResultTable({name: own[order] for name, own in columns.items()}, title)
+        return ResultTable({name: values[order] for name, values in columns.items()}, title)
 
     def __repr__(self) -> str:
         return repr(self._ranking())
@@ -74,14 +85,40 @@ class Rows(NamedTuple):
     weights: np.ndarray
 
 
+class _Scoring(NamedTuple):
+    """A score as the kernel computes it: a loss, with a factor for each output's error."""
+
+    loss: Loss
+    factors: np.ndarray
+
+
+class _TreeChanges(NamedTuple):
+    """What shuffling does to one tree's loss.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_used,)
+        The features that the tree uses.
+    rises : ndarray of shape (n_used, n_repeats)
+        The weighted sums of the rises in its rows' losses.
+    weight : float
+        The weight of those rows.
+    """
+
+    features: np.ndarray
+    rises: np.ndarray
+    weight: float
+
+
 def _error_factors(rows: Rows, scoring: str) -> np.ndarray:
-    """(n_outputs,) what turns errors into the score's unit, as a mean over the outputs."""
+    """For each output, what turns its errors into its part of the score, a mean over outputs."""
     n_outputs = rows.truth.shape[1]
     if scoring == "neg_mean_absolute_error":
         return np.full(n_outputs, 1 / n_outputs)
     if scoring != "r2":
         return np.full(n_outputs, n_outputs**-0.5)
-    sizes = np.maximum(np.abs(rows.truth).max(axis=0), np.finfo(float).tiny)  # Squares stay finite.
+    # Divided by their largest size, the targets have finite squares.
+    sizes = np.maximum(np.abs(rows.truth).max(axis=0), np.finfo(float).tiny)
     scaled = rows.truth / sizes
     scaled -= np.average(scaled, 0, rows.weights)
     spreads = sizes * np.sqrt(np.average(scaled**2, 0, rows.weights))
@@ -89,61 +126,78 @@ def _error_factors(rows: Rows, scoring: str) -> np.ndarray:
     return np.divide(n_outputs**-0.5, spreads, out=np.zeros(n_outputs), where=varies)
 
 
-def _tree_changes(
-    model: Model,
-    number: int,
-    rows: Rows,
-    order: np.ndarray,
-    loss: tuple[int, np.ndarray],
-    n_repeats: int,
+def _prepare_tree(
+    tree: Trees, output_spec: OutputSpec, column_starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features that a tree uses, and (n_used, n_repeats) the weighted rises in its loss.
+    """The tree's nodes in the kernel's form, and its leaves' predictions."""
+    nodes = np.empty_like(tree.nodes)
+    predictions = np.empty((len(nodes), output_spec.n_outputs))
+    class_outputs = np.arange(output_spec.n_outputs).repeat(output_spec.class_counts)
+    kernels.prepare_tree(
+        tree.nodes,
+        tree.mixed_classes,
+        tree.mixed_shares,
+        class_outputs,
+        column_starts,
+        nodes,
+        predictions,
+    )
+    return nodes, predictions
+
+
+def _loss_rises(
+    model: Model, number: int, rows: Rows, order: np.ndarray, scoring: _Scoring, n_repeats: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `features` and `rises` of a tree's `_TreeChanges`.
 
     `order` holds its out-of-bag rows, shuffled, and is cut into blocks. In repeat r a row's donor
-    is r + 1 places further round its block.
+    is r + 1 places further round its block: that is the repeat's shift.
     """
     tree = take_tree(model.trees, number)
-    output_spec = model.output_spec
     is_used = np.zeros(model.schema.n_features, bool)
     is_used[(tree.nodes["feature"] & FEATURE_MASK).compress(tree.nodes["link"] > 0)] = True
     used = np.flatnonzero(is_used)
-    if not len(used):
+    n_used = len(used)
+    if n_used == 0:
         return used, np.zeros((0, n_repeats))
-    n_shifts = min(n_repeats, len(order) - 1)
-    least_rows = max(_LEAST_BLOCK_ROWS, n_shifts + 1, _BLOCK_CELLS // len(used))
-    blocks = even_ranges(len(order), len(order), least_rows)
-    length = -(-len(order) // len(blocks)) + n_shifts + cpu.DONORS
-    if length * len(used) > FEATURE_MASK:
-        raise ValueError(f"n_repeats={n_repeats} is too many for a tree of {len(used):,} features.")
-    nodes = np.empty_like(tree.nodes)
-    predictions = np.empty((len(tree.nodes), output_spec.n_outputs))
-    outputs = np.arange(output_spec.n_outputs).repeat(output_spec.class_counts)
-    columns = length * (is_used.cumsum() - is_used.astype(np.int64))
-    mixed = tree.mixed_classes, tree.mixed_shares
-    cpu.relabel(tree.nodes, mixed, outputs, columns, nodes, predictions)
-    firsts = range(1, n_shifts + 1, cpu.DONORS)
-    changes = np.zeros((len(firsts), len(used), cpu.DONORS))
-    staying = np.empty((np.clip(_TILE_CELLS // len(used), 1, _MOST_TILE_ROWS), len(used)), np.int64)
-    lanes, forks = np.zeros((2, cpu.BATCH + cpu.GROUP + cpu.DONORS * staying.size), cpu.LANE)
-    scratch = cpu.Scratch(lanes, np.empty(len(staying), cpu.LANE), forks, np.empty(length), staying)
+
+    n_shifts = min(n_repeats, len(order) - 1)  # One more would make a row its own donor.
+    min_block_rows = max(_MIN_BLOCK_ROWS, n_shifts + 1, _BLOCK_CELLS // n_used)
+    blocks = even_ranges(len(order), len(order), min_block_rows)
+    column_length = math.ceil(len(order) / len(blocks)) + n_shifts + DONORS
+    if column_length * n_used > FEATURE_MASK:
+        raise ValueError(f"n_repeats={n_repeats} is too many for a tree of {n_used:,} features.")
+    n_used_before = is_used.cumsum() - is_used.astype(np.int64)
+    nodes, predictions = _prepare_tree(tree, model.output_spec, column_length * n_used_before)
+
+    first_shifts = range(1, n_shifts + 1, DONORS)  # A kernel call takes DONORS shifts.
+    rises = np.zeros((len(first_shifts), n_used, DONORS))
+    tile_rows = max(1, min(_TILE_CELLS // n_used, _MAX_TILE_ROWS))
+    scratch = kernels.make_scratch(column_length, tile_rows, n_used)
     features = slice(None) if is_used.all() else used
-    level_sets = np.append(0, tree.level_sets)
+    padded_sets = np.append(0, tree.level_sets)
     for start, stop in blocks:
         block = order[start:stop]
-        cells = np.array(rows.table.columns(np.resize(block, length), features), float, order="C")
-        sets = level_sets if len(tree.level_sets) or np.isnan(cells.min()) else None
-        truth = rows.truth.take(block, axis=0)
-        weights = rows.weights.take(block)
-        scored = cpu.Scored(loss[0], predictions, truth, loss[1], weights)
-        for first, own in zip(firsts, changes, strict=True):
-            shifts = (first, min(first + cpu.DONORS, n_shifts + 1))
+        wrapped_block = np.resize(block, column_length)
+        cells = np.array(rows.table.columns(wrapped_block, features), float, order="C")
+        level_sets = padded_sets if len(tree.level_sets) or np.isnan(cells.min()) else None
+        inputs = LossInputs(
+            loss=scoring.loss.value,
+            predictions=predictions,
+            truth=rows.truth.take(block, axis=0),
+            factors=scoring.factors,
+            weights=rows.weights.take(block),
+        )
+        for first_shift, shift_rises in zip(first_shifts, rises, strict=True):
+            n_donors = min(DONORS, n_shifts + 1 - first_shift)
             row = 0
-            while row := cpu.add_loss_changes(
-                nodes, sets, cells, shifts, scored, scratch, own, row
+            while row := kernels.add_loss_changes(
+                nodes, level_sets, cells, first_shift, n_donors, inputs, scratch, shift_rises, row
             ):
                 checkpoint()
             checkpoint()
-    return used, np.hstack(list(changes))[:, np.arange(n_repeats) % n_shifts]
+    rises_by_shift = np.hstack(list(rises))
+    return used, rises_by_shift[:, np.arange(n_repeats) % n_shifts]
 
 
 def permutation_importances(
@@ -155,32 +209,44 @@ def permutation_importances(
     seeds: np.ndarray,
     n_threads: int,
 ) -> PermutationImportances:
-    """`row_draws(t)` is (n_rows,) tree t's draws, and `seeds[t]` the seed of its shuffles."""
+    """Shuffle each feature among each tree's out-of-bag rows, and measure the fall in the score.
+
+    Parameters
+    ----------
+    row_draws : callable
+        Takes a tree's number, and returns how often it drew each row.
+    scoring : str
+        A key of CLASS_SCORES or REGRESSION_SCORES.
+    seeds : ndarray of shape (n_trees,)
+        The seed of each tree's shuffle.
+    """
     weights = rows.weights / rows.weights.max()
     if scoring == "balanced_accuracy":
         classes = rows.truth[:, 0].astype(np.intp)
         weights /= np.where(weights > 0, np.bincount(classes, weights)[classes], 1)
     rows = rows._replace(weights=weights)
-    loss = (CLASS_SCORES | REGRESSION_SCORES)[scoring], _error_factors(rows, scoring)
+    loss = (CLASS_SCORES | REGRESSION_SCORES)[scoring]
+    kernel_scoring = _Scoring(loss, _error_factors(rows, scoring))
     is_scored = weights > 0
 
-    def score(number: int) -> tuple[float, np.ndarray, np.ndarray] | None:
-        left_out = np.flatnonzero((row_draws(number) == 0) & is_scored)
-        if len(left_out) < 2:
+    def shuffle_tree(number: int) -> _TreeChanges | None:
+        out_of_bag = np.flatnonzero((row_draws(number) == 0) & is_scored)
+        if len(out_of_bag) < 2:
             return None
-        order = np.random.default_rng(seeds[number]).permutation(left_out)
-        changes = _tree_changes(model, number, rows, order, loss, n_repeats)
-        return weights[left_out].sum(), *changes
+        order = np.random.default_rng(seeds[number]).permutation(out_of_bag)
+        features, rises = _loss_rises(model, number, rows, order, kernel_scoring, n_repeats)
+        return _TreeChanges(features, rises, weights[out_of_bag].sum())
 
-    scores = [own for own in run_jobs(score, range(len(seeds)), n_threads) if own]
-    if not scores:
+    results = run_jobs(shuffle_tree, range(len(seeds)), n_threads)
+    scored_trees = [changes for changes in results if changes is not None]
+    if not scored_trees:
         raise ValueError(
             "No tree has two out-of-bag rows to shuffle. Fit on more rows, or lower max_samples."
         )
     importances = np.zeros((model.schema.n_features, n_repeats))
-    for _, used, changes in scores:
-        importances[used] += changes
-    importances /= sum(weight for weight, _, _ in scores)
+    for changes in scored_trees:
+        importances[changes.features] += changes.rises
+    importances /= sum(changes.weight for changes in scored_trees)
     names = [name_feature(model.schema, feature) for feature in range(len(importances))]
     return PermutationImportances(
         importances_mean=importances.mean(axis=1),

@@ -3,50 +3,78 @@
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fasttree.data.table import Table
 from fasttree.model.packing import count_trees
 from fasttree.threads import checkpoint, even_ranges, run_jobs
-from fasttree_kernels.cpu.model import predict as cpu
+from fasttree_kernels.cpu.model import compact
+from fasttree_kernels.cpu.model.compact import CompactTrees
+from fasttree_kernels.cpu.model.cursors import SCRATCH_SIZE
+from fasttree_kernels.cpu.model.predict import add_shares, add_values
+from fasttree_kernels.cpu.model.traverse_compact import traverse_compact
+from fasttree_kernels.cpu.model.traverse_stored import traverse_stored
 from fasttree_kernels.records import Trees
 from fasttree_kernels.reference import predict as reference
 
-# Takes a tree's number and `leaves` (n_trees, n_rows) int32, and writes the positions of the leaves
-# in the trees from that one on. If the flag is set, negative entries are left as they are.
-FindLeaves = Callable[[int, np.ndarray, bool], None]
+_MIN_NODES_PER_THREAD = 1 << 16
 
-_LEAST_NODES_PER_THREAD = 1 << 16
-# When a tight copy of the trees repays its making, and that of each block's keys.
+# When a compact copy of the trees repays its making, and that of each block's keys. A lookup is one
+# row in one tree.
 _TIGHT_LEAST_ROWS = 64
 _TIGHT_LEAST_LEAVES = 2048
-_TIGHT_MOST_NODES_PER_LEAF = 4
-_TIGHT_MOST_COLUMNS = 512
-_TIGHT_MOST_COLUMNS_PER_TREE = 64
-_TIGHT_MOST_BYTES = 1 << 31
-# When words of half the width repay the test of whether the cells fit them.
-_NARROW_MOST_COLUMNS_PER_TREE = 4
-_SAMPLED_ROWS = 16
+_COMPACT_MAX_NODES_PER_LOOKUP = 4
+_COMPACT_MAX_COLUMNS = 512
+_COMPACT_MAX_COLUMNS_PER_TREE = 64
+_COMPACT_MAX_BYTES = 1 << 31
+
+# When keys of half the width repay the test of whether float64 values fit float32.
+_FLOAT32_MAX_COLUMNS_PER_TREE = 4
+_FLOAT32_TRIAL_ROWS = 16
 
 
-class ReferenceWalker:
+class FindLeaves(Protocol):
+    def __call__(self, first_tree: int, leaves: np.ndarray, skip_negative: bool) -> None:
+        """Find the leaves of a block of rows, in the trees from `first_tree` on.
+
+        `leaves` (n_trees, n_rows) int32 gets each leaf's position in its tree. With
+        `skip_negative`, its negative entries stay as they are.
+        """
+
+
+class Traverser(Protocol):
+    def prepare(self, rows: np.ndarray) -> FindLeaves:
+        """Do the work on `rows` (n_rows, n_features) that all trees share."""
+
+    def add_leaves(
+        self, first_tree: int, leaves: np.ndarray, scale: float, sums: np.ndarray
+    ) -> None:
+        """Add `scale` times the leaves' values to `sums` (n_rows, n_sums). Skip negative leaves."""
+
+
+class ReferenceTraverser:
+    """Plain NumPy, to check the others."""
+
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        def find(first: int, leaves: np.ndarray, sparse: bool) -> None:
-            for tree, own in enumerate(leaves, first):
-                wanted = own >= 0 if sparse else slice(None)
-                own[wanted] = reference.find_leaves(self.trees, tree, rows[wanted])
+        def find_leaves(first_tree: int, leaves: np.ndarray, skip_negative: bool) -> None:
+            for tree, tree_leaves in enumerate(leaves, first_tree):
+                wanted = tree_leaves >= 0 if skip_negative else slice(None)
+                tree_leaves[wanted] = reference.find_leaves(self.trees, tree, rows[wanted])
 
-        return find
+        return find_leaves
 
-    def add(self, first: int, leaves: np.ndarray, scale: float, sums: np.ndarray) -> None:
-        for tree, own in enumerate(leaves, first):
-            values = reference.leaf_values(self.trees, tree, own[own >= 0], sums.shape[1])
-            sums[own >= 0] += scale * values
+    def add_leaves(
+        self, first_tree: int, leaves: np.ndarray, scale: float, sums: np.ndarray
+    ) -> None:
+        for tree, tree_leaves in enumerate(leaves, first_tree):
+            votes = tree_leaves >= 0
+            values = reference.leaf_values(self.trees, tree, tree_leaves[votes], sums.shape[1])
+            sums[votes] += scale * values
 
 
 def _flatten(rows: np.ndarray) -> np.ndarray:
@@ -56,36 +84,57 @@ def _flatten(rows: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _finish(walk: Callable[..., int], *arguments: Any) -> None:
-    scratch = np.empty(cpu.SCRATCH_SIZE, np.int64)
+def _traverse_all_tiles(traverse: Callable[..., int], *arguments: Any) -> None:
+    scratch = np.empty(SCRATCH_SIZE, np.int64)
     tile = 0
-    while tile := walk(*arguments, scratch, tile):
+    while tile := traverse(*arguments, scratch, tile):
         checkpoint()
 
 
-class StoredWalker:
+class StoredTraverser:
     """Reads the trees as they are stored, so it starts at once."""
 
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        return partial(self.find, np.ascontiguousarray(rows))
+        return partial(self.find_leaves, np.ascontiguousarray(rows))
 
-    def find(self, rows: np.ndarray, first: int, leaves: np.ndarray, sparse: bool) -> None:
+    def find_leaves(
+        self, rows: np.ndarray, first_tree: int, leaves: np.ndarray, skip_negative: bool
+    ) -> None:
         trees = self.trees
-        cells = _flatten(rows)
-        sets = (trees.set_starts[first:], trees.level_sets) if len(trees.level_sets) else None
-        roots = trees.node_starts[first:]
-        _finish(cpu.walk, trees.nodes, roots, sets, cells, rows.shape[1], leaves, sparse)
+        has_level_sets = len(trees.level_sets) > 0
+        _traverse_all_tiles(
+            traverse_stored,
+            trees.nodes,
+            trees.node_starts[first_tree:],
+            trees.set_starts[first_tree:] if has_level_sets else None,
+            trees.level_sets if has_level_sets else None,
+            _flatten(rows),
+            rows.shape[1],
+            leaves,
+            skip_negative,
+        )
 
-    def add(self, first: int, leaves: np.ndarray, scale: float, sums: np.ndarray) -> None:
+    def add_leaves(
+        self, first_tree: int, leaves: np.ndarray, scale: float, sums: np.ndarray
+    ) -> None:
         trees = self.trees
+        roots = trees.node_starts[first_tree:]
         if sums.shape[1] == 1:
-            cpu.add_values(trees.nodes, trees.node_starts[first:], leaves, scale, sums)
-        else:
-            mixed = (trees.mixed_starts[first:], trees.mixed_classes, trees.mixed_shares)
-            cpu.add_shares(trees.nodes, trees.node_starts[first:], leaves, mixed, scale, sums)
+            add_values(trees.nodes, roots, leaves, scale, sums)
+            return
+        add_shares(
+            trees.nodes,
+            roots,
+            leaves,
+            trees.mixed_starts[first_tree:],
+            trees.mixed_classes,
+            trees.mixed_shares,
+            scale,
+            sums,
+        )
 
 
 def _column_bits(table: Table) -> int:
@@ -93,102 +142,127 @@ def _column_bits(table: Table) -> int:
 
 
 def _route_bits(trees: Trees, table: Table) -> int:
-    return int(np.diff(trees.node_starts).max()).bit_length() + 1 + _column_bits(table)
+    """The bits of a compact node's route: its left child, the side for NaN and the column."""
+    max_nodes = int(np.diff(trees.node_starts).max())
+    return max_nodes.bit_length() + 1 + _column_bits(table)
 
 
-def _narrowed(rows: np.ndarray) -> np.ndarray:
+def _as_float32_if_exact(rows: np.ndarray) -> np.ndarray:
     """The rows as float32 if that changes no value, as with counts and levels."""
     with np.errstate(over="ignore"):
-        for part in (rows[:_SAMPLED_ROWS], rows):
+        for part in (rows[:_FLOAT32_TRIAL_ROWS], rows):  # The first rows usually rule it out.
             narrow = part.astype(np.float32)
-            if (narrow < part).any() or (narrow > part).any():
+            if (narrow < part).any() or (narrow > part).any():  # `!=` would hold for NaN.
                 return rows
     return narrow
 
 
-class TightWalker(StoredWalker):
-    """Copies the trees into a form that is quicker to walk, once for each width of cells."""
+class CompactTraverser(StoredTraverser):
+    """Copies the trees into a form that is quicker to traverse, once for each type of float."""
 
     def __init__(self, trees: Trees, table: Table, n_threads: int) -> None:
         super().__init__(trees)
         self._table = table
         self._n_threads = n_threads
-        self._copies: dict[np.dtype, cpu.TightTrees] = {}
-        self._copying = threading.Lock()
-        self._may_narrow = (
+        self._copies: dict[np.dtype, CompactTrees] = {}
+        self._copies_lock = threading.Lock()
+        self._tries_float32 = (
             table.float_type.itemsize > 4
-            and table.shape[1] <= count_trees(trees) * _NARROW_MOST_COLUMNS_PER_TREE
+            and table.shape[1] <= count_trees(trees) * _FLOAT32_MAX_COLUMNS_PER_TREE
             and _route_bits(trees, table) <= 32
         )
-        self._sets = None
+        self._level_sets = None
         if len(trees.level_sets):
-            self._sets = np.concatenate([np.zeros(cpu.EMPTY_WORDS, np.int64), trees.level_sets])
+            empty_words = np.zeros(compact.EMPTY_SET_WORDS, np.int64)
+            self._level_sets = np.concatenate([empty_words, trees.level_sets])
 
-    def _copy(self, dtype: np.dtype) -> cpu.TightTrees:
+    def _copy_trees(self, dtype: np.dtype) -> CompactTrees:
         trees = self.trees
-        table = self._table
-        n_trees = count_trees(self.trees)
+        n_trees = count_trees(trees)
         words = np.empty(2 * len(trees.nodes), f"u{dtype.itemsize}")
-        depths = np.empty((n_trees, 2), np.int64)
-        by_level = np.zeros(table.shape[1], bool)
-        tight = cpu.TightTrees(words, words.view(dtype), depths, by_level, _column_bits(table))
-        stored = trees.nodes, trees.node_starts, None if self._sets is None else trees.set_starts
-        groups = even_ranges(n_trees, len(trees.nodes) // _LEAST_NODES_PER_THREAD)
-        run_jobs(lambda group: cpu.tighten(*stored, *group, tight), groups, self._n_threads)
-        return tight
+        copy = CompactTrees(
+            words=words,
+            thresholds=words.view(dtype),
+            depths=np.empty((n_trees, 2), np.int64),
+            is_categorical=np.zeros(self._table.shape[1], bool),
+            column_bits=_column_bits(self._table),
+        )
+        set_starts = None if self._level_sets is None else trees.set_starts
 
-    def _keys(self, rows: np.ndarray, tight: cpu.TightTrees) -> tuple[np.ndarray, int]:
+        def write(group: tuple[int, int]) -> None:
+            compact.write_compact_trees(trees.nodes, trees.node_starts, set_starts, *group, copy)
+
+        groups = even_ranges(n_trees, len(trees.nodes) // _MIN_NODES_PER_THREAD)
+        run_jobs(write, groups, self._n_threads)
+        return copy
+
+    def _make_keys(self, rows: np.ndarray, copy: CompactTrees) -> tuple[np.ndarray, int]:
         """The rows' keys, and the mask that finds a route's key among those of a row."""
         cells = _flatten(rows)
-        span = 1 << tight.column_bits
-        words = cells.view(tight.words.dtype)
+        words = cells.view(copy.words.dtype)
         keys = np.empty(rows.shape, words.dtype)
-        has_nan = cpu.plain_keys(cells, words, keys)
+        nan_right_bit = 1 << copy.column_bits
+        has_nan = compact.write_number_keys(cells, words, keys)
         if has_nan:
-            keys = np.empty((len(rows), span + rows.shape[1]), words.dtype)
-        if has_nan or self._sets is not None:
-            cpu.mixed_keys(cells, words, tight.by_level, span * has_nan, keys)
-        return keys, (span << has_nan) - 1
+            # Each value gets two keys, and the route's bit for NaN chooses between them.
+            keys = np.empty((len(rows), nan_right_bit + rows.shape[1]), words.dtype)
+            compact.write_general_keys(cells, words, copy.is_categorical, nan_right_bit, keys)
+            return keys, 2 * nan_right_bit - 1
+        if self._level_sets is not None:
+            compact.write_general_keys(cells, words, copy.is_categorical, 0, keys)
+        return keys, nan_right_bit - 1
 
     def prepare(self, rows: np.ndarray) -> FindLeaves:
-        rows = _narrowed(rows) if self._may_narrow else rows
-        with self._copying:
+        if self._tries_float32:
+            rows = _as_float32_if_exact(rows)
+        with self._copies_lock:
             if rows.dtype not in self._copies:
-                self._copies[rows.dtype] = self._copy(rows.dtype)
-        tight = self._copies[rows.dtype]
-        model = (tight, self.trees.node_starts, self._sets)
-        keys, mask = self._keys(rows, tight)
-        return lambda first, leaves, sparse: _finish(
-            cpu.walk_tight, *model, first, keys, keys.shape[1], mask, leaves, sparse
-        )
+                self._copies[rows.dtype] = self._copy_trees(rows.dtype)
+        copy = self._copies[rows.dtype]
+        keys, key_mask = self._make_keys(rows, copy)
+
+        def find_leaves(first_tree: int, leaves: np.ndarray, skip_negative: bool) -> None:
+            _traverse_all_tiles(
+                traverse_compact,
+                copy,
+                self.trees.node_starts,
+                self._level_sets,
+                first_tree,
+                keys,
+                keys.shape[1],
+                key_mask,
+                leaves,
+                skip_negative,
+            )
+
+        return find_leaves
 
 
-Walker = ReferenceWalker | StoredWalker
-
-
-def _repays_tightening(trees: Trees, table: Table, n_threads: int) -> bool:
+def _repays_compact_copy(trees: Trees, table: Table, n_threads: int) -> bool:
     n_rows, n_columns = table.shape
     n_trees = count_trees(trees)
     n_nodes = len(trees.nodes)
+    n_lookups = n_rows * n_trees
+    # One thread copies a whole tree, so threads that wait for it count as copying too.
+    copy_cost = n_nodes * max(1, n_threads // n_trees)
     return (
         n_rows >= _TIGHT_LEAST_ROWS
-        and n_rows * n_trees >= _TIGHT_LEAST_LEAVES
-        # One thread copies a whole tree, so spare threads count as copying too.
-        and n_nodes * max(1, n_threads // n_trees) <= n_rows * n_trees * _TIGHT_MOST_NODES_PER_LEAF
-        and n_columns <= min(_TIGHT_MOST_COLUMNS, n_trees * _TIGHT_MOST_COLUMNS_PER_TREE)
-        and 2 * table.float_type.itemsize * n_nodes <= _TIGHT_MOST_BYTES
+        and n_lookups >= _TIGHT_LEAST_LEAVES
+        and copy_cost <= n_lookups * _COMPACT_MAX_NODES_PER_LOOKUP
+        and n_columns <= min(_COMPACT_MAX_COLUMNS, n_trees * _COMPACT_MAX_COLUMNS_PER_TREE)
+        and 2 * table.float_type.itemsize * n_nodes <= _COMPACT_MAX_BYTES
     )
 
 
-def _fits_tight_words(trees: Trees, table: Table) -> bool:
+def _fits_compact_words(trees: Trees, table: Table) -> bool:
     routes_fit = _route_bits(trees, table) <= 8 * table.float_type.itemsize
-    return routes_fit and len(trees.level_sets) <= cpu.MOST_SET_WORDS
+    return routes_fit and len(trees.level_sets) <= compact.MAX_SET_WORDS
 
 
-def choose_walker(trees: Trees, table: Table, n_threads: int, backend: str) -> Walker:
+def choose_traverser(trees: Trees, table: Table, n_threads: int, backend: str) -> Traverser:
     """The back end's quickest way through this table. All of them find the same leaves."""
     if backend == "reference":
-        return ReferenceWalker(trees)
-    if _repays_tightening(trees, table, n_threads) and _fits_tight_words(trees, table):
-        return TightWalker(trees, table, n_threads)
-    return StoredWalker(trees)
+        return ReferenceTraverser(trees)
+    if _repays_compact_copy(trees, table, n_threads) and _fits_compact_words(trees, table):
+        return CompactTraverser(trees, table, n_threads)
+    return StoredTraverser(trees)

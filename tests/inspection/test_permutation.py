@@ -20,10 +20,13 @@ def make_rows(n_rows=80):
 def by_predicting(forest, X, y, loss, weights, n_repeats, seed):
     """The same shuffles, with every row predicted from the root by the public methods."""
     seeds = np.random.RandomState(seed).randint(2**31 - 1, size=len(forest))
-    rises, total = np.zeros((X.shape[1], n_repeats)), 0
-    for tree, drawn, own in zip(forest, forest.estimators_samples_, seeds, strict=True):
-        rows = np.random.default_rng(own).permutation(np.setdiff1d(np.flatnonzero(weights), drawn))
-        before, total = loss(y[rows], tree.predict(X.iloc[rows])), total + weights[rows].sum()
+    rises = np.zeros((X.shape[1], n_repeats))
+    total = 0
+    for tree, drawn, tree_seed in zip(forest, forest.estimators_samples_, seeds, strict=True):
+        out_of_bag = np.setdiff1d(np.flatnonzero(weights), drawn)
+        rows = np.random.default_rng(tree_seed).permutation(out_of_bag)
+        before = loss(y[rows], tree.predict(X.iloc[rows]))
+        total = total + weights[rows].sum()
         for repeat in range(n_repeats):
             shift = 1 + repeat % (len(rows) - 1)
             for feature, name in enumerate(X):
@@ -57,7 +60,8 @@ def test_importances_are_those_of_plain_predictions(
     y = (y.argsort(0).argsort(0) ** 2 * n_classes // 80**2) if n_classes else y
     X = pd.DataFrame(X, columns=list("abcd"))
     if not is_plain:
-        X.loc[::5, "a"], X.loc[::7, "b"] = np.nan, np.inf
+        X.loc[::5, "a"] = np.nan
+        X.loc[::7, "b"] = np.inf
         X["d"] = pd.Categorical((3 * X["d"]).round().where(X.index % 9 > 0))
     kind = ft.RandomForestClassifier if n_classes else ft.RandomForestRegressor
     forest = kind(2, backend="reference", random_state=0, **settings).fit(X, y)
@@ -128,9 +132,9 @@ def test_long_work_returns_to_python_and_goes_on(monkeypatch):
         ft.RandomForestRegressor(
             1, max_depth=5, max_samples=100, random_state=0, backend="reference"
         )
-        .fit(X, own)
-        .oob_permutation_importance(X, own, n_repeats=8, random_state=0)
-        for own in (y, many)
+        .fit(X, targets)
+        .oob_permutation_importance(X, targets, n_repeats=8, random_state=0)
+        for targets in (y, many)
     ]
     assert len(pauses) > 2
     np.testing.assert_allclose(results[1].importances, results[0].importances, atol=1e-12)
@@ -141,15 +145,16 @@ def test_the_scale_of_targets_does_not_matter(scale):
     X, y = make_rows()
     plain, scaled = (
         ft.RandomForestRegressor(2, max_depth=3, random_state=0)
-        .fit(X, own)
-        .oob_permutation_importance(X, own, random_state=0)
-        for own in (y, y * scale)
+        .fit(X, targets)
+        .oob_permutation_importance(X, targets, random_state=0)
+        for targets in (y, y * scale)
     )
     np.testing.assert_allclose(scaled.importances, plain.importances, atol=1e-12)
 
 
-def test_lone_leaves_have_no_important_feature():
-    X, y = make_rows()[0], np.full(80, 0.1)
+def test_single_leaves_have_no_important_feature():
+    X = make_rows()[0]
+    y = np.full(80, 0.1)
     result = ft.RandomForestRegressor(2).fit(X, y).oob_permutation_importance(X, y)
     np.testing.assert_array_equal(result.importances, np.zeros((4, 5)))
     assert list(result.feature_names) == ["x[0]", "x[1]", "x[2]", "x[3]"]

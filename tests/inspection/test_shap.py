@@ -35,13 +35,18 @@ def predictions(model, X):
 
 def by_definition(estimator, row):
     """(n_features, width) from every coalition's expected prediction."""
-    tree, n = estimator.tree_, len(row)
-    values = np.hstack([tree.value[:, at, :count] for at, count in enumerate(tree.n_classes)])
+    tree = estimator.tree_
+    n = len(row)
+    values = np.hstack(
+        [tree.value[:, output, :count] for output, count in enumerate(tree.n_classes)]
+    )
     known = np.array(list(itertools.product([False, True], repeat=n)))
     weights = tree.weighted_n_node_samples
 
     def worth(node):
-        left, right, f = tree.children_left[node], tree.children_right[node], tree.feature[node]
+        left = tree.children_left[node]
+        right = tree.children_right[node]
+        f = tree.feature[node]
         if left < 0:
             return np.tile(values[node], (len(known), 1))
         if np.isnan(row[f]):
@@ -61,15 +66,17 @@ def by_definition(estimator, row):
 
 
 def assert_exact(model, X, numbers=None, n_rows=3):
-    values, predicted = joined(model.shap_values(X)), predictions(model, X)
+    values = joined(model.shap_values(X))
+    predicted = predictions(model, X)
     assert values.shape == (*X.shape, *predicted.shape[1:])
     totals = values.sum(axis=1) + joined(model.expected_value_)
     np.testing.assert_allclose(totals, predicted, atol=1e-12)
-    for at in range(min(len(X), 12)):
-        np.testing.assert_array_equal(joined(model.shap_values(X[at : at + 1]))[0], values[at])
-    for row, own in zip((X if numbers is None else numbers)[:n_rows], values, strict=False):
+    for i in range(min(len(X), 12)):
+        np.testing.assert_array_equal(joined(model.shap_values(X[i : i + 1]))[0], values[i])
+    rows = X if numbers is None else numbers
+    for row, row_values in zip(rows[:n_rows], values, strict=False):
         wanted = np.mean([by_definition(t, row) for t in getattr(model, "estimators_", [model])], 0)
-        np.testing.assert_allclose(own.reshape(wanted.shape), wanted, atol=1e-12)
+        np.testing.assert_allclose(row_values.reshape(wanted.shape), wanted, atol=1e-12)
 
 
 TARGETS = {
@@ -87,7 +94,9 @@ TARGETS = {
 def test_values_are_those_of_the_definition(kind, max_depth):
     X, y = make_rows(45)
     y = TARGETS[kind](X, y)
-    X[::3, 0], X[1::7, 1], X[2::9, 2] = np.nan, np.inf, -np.inf
+    X[::3, 0] = np.nan
+    X[1::7, 1] = np.inf
+    X[2::9, 2] = -np.inf
     forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
     model = forest(2, max_depth=max_depth, backend="reference", random_state=0).fit(X, y)
     X[1, 3] = np.nan
@@ -103,7 +112,7 @@ def test_values_are_those_of_the_definition(kind, max_depth):
         {"ccp_alpha": 1e9},
     ],
 )
-def test_medians_constraints_weights_and_lone_leaves(settings):
+def test_medians_constraints_weights_and_single_leaves(settings):
     X, y = make_rows(60)
     model = ft.DecisionTreeRegressor(backend="reference", random_state=0, **settings)
     assert_exact(model.fit(X, y - y.min(), np.arange(60) % 5 / 3), X)
@@ -142,7 +151,7 @@ def test_values_and_shapes_are_those_of_the_shap_package(kind):
             "values": tree.value.reshape(tree.node_count, -1) / len(model),
             "node_sample_weight": tree.weighted_n_node_samples,
         }
-        for tree in (own.tree_ for own in model)
+        for tree in (member.tree_ for member in model)
     ]
     theirs = shap.TreeExplainer({"trees": trees})
     np.testing.assert_allclose(model.shap_values(X), theirs.shap_values(X), atol=1e-12, strict=True)
@@ -151,21 +160,28 @@ def test_values_and_shapes_are_those_of_the_shap_package(kind):
 
 def by_leaves(model, row):
     """Each leaf's own Shapley integral, for a tree that tests no feature twice on a path."""
-    tree, values = model.tree_, np.zeros(len(row))
+    tree = model.tree_
+    values = np.zeros(len(row))
     points, weights = np.polynomial.legendre.leggauss(len(row) // 2)
-    t, sizes = (points[:, None] + 1) / 2, tree.weighted_n_node_samples
+    t = (points[:, None] + 1) / 2
+    sizes = tree.weighted_n_node_samples
     for path in tree.decision_path(np.flatnonzero(tree.children_left < 0)).tolil().rows:
-        above, below = path[:-1], path[1:]
-        features, shares = tree.feature[above], sizes[below] / sizes[above]
+        above = path[:-1]
+        below = path[1:]
+        features = tree.feature[above]
+        shares = sizes[below] / sizes[above]
         follows = (row[features] <= tree.threshold[above]) == (tree.children_left[above] == below)
         chances = t * follows + (1 - t) * shares
-        others = chances.prod(axis=1, keepdims=True) / chances
-        values[features] += tree.value[path[-1], 0, 0] * (follows - shares) * (weights / 2 @ others)
+        other_chances = chances.prod(axis=1, keepdims=True) / chances
+        values[features] += (
+            tree.value[path[-1], 0, 0] * (follows - shares) * (weights / 2 @ other_chances)
+        )
     return values
 
 
 def test_a_chain_of_depth_119_is_exact():
-    X, y = np.eye(120), np.arange(120.0)
+    X = np.eye(120)
+    y = np.arange(120.0)
     model = ft.DecisionTreeRegressor(random_state=0).fit(X, y)
     assert model.get_depth() == 119
     assert model.expected_value_ == pytest.approx(59.5, abs=1e-12)
@@ -176,7 +192,8 @@ def test_a_chain_of_depth_119_is_exact():
 
 
 def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
-    X, y = np.column_stack([np.arange(3000.0), np.zeros(3000)]), np.arange(3000.0) % 2
+    X = np.column_stack([np.arange(3000.0), np.zeros(3000)])
+    y = np.arange(3000.0) % 2
     model = ft.from_sklearn(sklearn.tree.DecisionTreeRegressor().fit(X, y))
     assert model.get_depth() > 2000
     wanted = np.column_stack([y - 0.5, X[:, 1]])
@@ -184,7 +201,8 @@ def test_a_chain_of_thousands_of_splits_on_one_feature_adds_up():
 
 
 def test_a_chain_of_depth_799_adds_up():
-    X, y = np.eye(800), np.arange(800.0)
+    X = np.eye(800)
+    y = np.arange(800.0)
     model = ft.DecisionTreeRegressor(max_depth=1).fit(X[:2], y[:2])
     model._become(model._model._replace(trees=chain(y, None, 0.5, np.arange(799))), {})
     X = 1 - X  # Row i leaves the chain at split i.
@@ -194,7 +212,7 @@ def test_a_chain_of_depth_799_adds_up():
 
 
 @pytest.mark.parametrize("degree", [1, 2, 79, 80, 81, 300, 5000])
-def test_the_rule_integrates_every_shapley_weight(degree):
+def test_the_quadrature_integrates_every_shapley_weight(degree):
     """A path's integrand is a mixture of these polynomials, with coefficients of at most 1."""
     t, weights = engine._legendre(engine._count_points(degree + 1))
     for k in {0, 1, degree // 7, degree // 2, degree}:
@@ -207,19 +225,19 @@ def test_the_scale_and_offset_of_targets_do_not_matter(scale, offset):
     X = np.array(list(itertools.product([0.0, 1], repeat=3)))
     y = np.array([-7.0, 1, 2, 7, -3, 4, 0, 6])
     plain, moved = (
-        ft.DecisionTreeRegressor(random_state=0).fit(X, own).shap_values(X)
-        for own in (y, y * scale + offset)
+        ft.DecisionTreeRegressor(random_state=0).fit(X, targets).shap_values(X)
+        for targets in (y, y * scale + offset)
     )
     np.testing.assert_allclose(moved / scale, plain, atol=1e-3 if offset else 1e-12)
 
 
 def test_no_bit_depends_on_threads_blocks_or_other_rows(monkeypatch):
-    monkeypatch.setattr(engine, "_LEAST_NODES_PER_GROUP", 100)
-    monkeypatch.setattr(engine, "_LEAST_VISITS_PER_THREAD", 1)
+    monkeypatch.setattr(engine, "_MIN_NODES_PER_GROUP", 100)
+    monkeypatch.setattr(engine, "_MIN_VISITS_PER_THREAD", 1)
     X, y = make_rows(150)
     model = ft.RandomForestClassifier(7, n_jobs=1, random_state=0).fit(X, classes_of(y, 3))
     wanted = model.shap_values(X)
-    monkeypatch.setattr(engine, "_MOST_BLOCK_BYTES", 1)
+    monkeypatch.setattr(engine, "_MAX_BLOCK_BYTES", 1)
     model.set_params(n_jobs=3)
     np.testing.assert_array_equal(model.shap_values(X), wanted)
     np.testing.assert_array_equal(model.shap_values(X[77:78]), wanted[77:78])

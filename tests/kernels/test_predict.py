@@ -1,4 +1,4 @@
-"""Both CPU walks, at the edges of the comparison and of their tiles."""
+"""Both CPU traversals, at the edges of the comparison and of their tiles."""
 
 import numpy as np
 import pytest
@@ -7,27 +7,27 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from fasttree.data.table import as_table
 from fasttree.model.packing import join_trees
-from fasttree.model.traversal import ReferenceWalker, StoredWalker, TightWalker
-from fasttree_kernels.cpu.model import predict
+from fasttree.model.traversal import CompactTraverser, ReferenceTraverser, StoredTraverser
+from fasttree_kernels.cpu.model import cursors
 from fasttree_kernels.records import CATEGORICAL, MAX_LEVEL_BINS, MISSING_RIGHT
 
-WALKERS = {
-    "reference": lambda trees, X: ReferenceWalker(trees),
-    "stored": lambda trees, X: StoredWalker(trees),
-    "tight": lambda trees, X: TightWalker(trees, as_table(X), 2),
+TRAVERSERS = {
+    "reference": lambda trees, X: ReferenceTraverser(trees),
+    "stored": lambda trees, X: StoredTraverser(trees),
+    "compact": lambda trees, X: CompactTraverser(trees, as_table(X), 2),
 }
 DTYPES = [np.float32, np.float64]
 
 
-def walk(name, trees, X, first=0, skipped=None):
+def traverse(name, trees, X, first=0, skipped=None):
     leaves = np.full((len(trees.node_starts) - 1 - first, len(X)), 12345, np.int32)
     if skipped is not None:
         leaves[skipped] = -1
-    WALKERS[name](trees, X).prepare(X)(first, leaves, skipped is not None)
+    TRAVERSERS[name](trees, X).prepare(X)(first, leaves, skipped is not None)
     return leaves
 
 
-@pytest.mark.parametrize("name", WALKERS)
+@pytest.mark.parametrize("name", TRAVERSERS)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("with_nan", [False, True])
 @np.errstate(over="ignore")
@@ -40,28 +40,28 @@ def test_a_threshold_is_compared_in_float64(name, dtype, with_nan):
     stumps = [(t, side) for t in thresholds.tolist() for side in (0, 1)]
     trees = join_trees([chain([0, 1], None, t, 2 + side * MISSING_RIGHT) for t, side in stumps])
     expected = [[1 + (side if v != v else v > t) for v in x.tolist()] for t, side in stumps]
-    assert walk(name, trees, np.column_stack([x[::-1], -x, x])).tolist() == expected
+    assert traverse(name, trees, np.column_stack([x[::-1], -x, x])).tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["stored", "tight"])
+@pytest.mark.parametrize("name", ["stored", "compact"])
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n_columns", [1, 4, 5])
-def test_walks_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns):
+def test_traversals_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns):
     rng = np.random.default_rng(n_columns)
     X = rng.normal(size=(700, n_columns)).astype(dtype)
     X[300:][rng.random((400, n_columns)) < 0.2] = np.nan
     forest = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=700))
-    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, depthwise=True)])
-    for n_rows in (1, predict.GROUP + 1, predict.TILE - 1, predict.TILE, predict.TILE + 1, 700):
-        expected = walk("reference", trees, X[:n_rows])
-        assert np.array_equal(walk(name, trees, X[:n_rows]), expected)
+    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, by_level=True)])
+    for n_rows in (1, cursors.GROUP + 1, cursors.TILE - 1, cursors.TILE, cursors.TILE + 1, 700):
+        expected = traverse("reference", trees, X[:n_rows])
+        assert np.array_equal(traverse(name, trees, X[:n_rows]), expected)
         skipped = rng.random((7, n_rows)) < 0.6
         skipped[0] = True
-        found = walk(name, trees, X[:n_rows], 2, skipped)
-        assert np.array_equal(found, np.where(skipped, -1, expected[2:]))
+        leaves = traverse(name, trees, X[:n_rows], 2, skipped)
+        assert np.array_equal(leaves, np.where(skipped, -1, expected[2:]))
 
 
-@pytest.mark.parametrize("name", WALKERS)
+@pytest.mark.parametrize("name", TRAVERSERS)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("with_nan", [False, True])
 @pytest.mark.parametrize("n_levels", [2, 64, 65, MAX_LEVEL_BINS])
@@ -69,9 +69,11 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
     rng = np.random.default_rng(n_levels)
     levels = np.r_[np.arange(n_levels), [np.nan] * with_nan]
     X = np.column_stack([levels, rng.choice([-np.inf, -0.0, 0.1], len(levels))]).astype(dtype)
-    n_words, trees, expected = -(-n_levels // 64), [], []
+    n_words = -(-n_levels // 64)
+    trees = []
+    expected = []
     for side in (0, 1, 0):
-        # A split by level, one by number, and another by level.
+        # A categorical split, a numeric one, and another categorical one.
         bits = rng.random((2, 64 * n_words)) < 0.7
         features = [CATEGORICAL + side * MISSING_RIGHT, 1, CATEGORICAL + MISSING_RIGHT]
         tree = chain(np.zeros(4), None, [n_words, -1.0, 0], features)
@@ -80,25 +82,26 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
         first = np.r_[bits[1, :n_levels], [side] * with_nan]
         last = np.r_[bits[0, :n_levels], [1] * with_nan]
         expected.append(np.where(first, np.where(X[:, 1] > -1, 5 + last, 3), 1))
-    assert np.array_equal(walk(name, join_trees(trees), X), expected)
-    assert np.array_equal(walk(name, join_trees(trees), X, first=1), expected[1:])
+    assert np.array_equal(traverse(name, join_trees(trees), X), expected)
+    assert np.array_equal(traverse(name, join_trees(trees), X, first=1), expected[1:])
 
 
 @pytest.mark.parametrize("odd_value", [np.nextafter(2, 3), 1e300])
-def test_only_blocks_that_float32_holds_are_narrowed(odd_value):
+def test_only_blocks_that_float32_holds_are_read_as_float32(odd_value):
     trees = chain([0, 1, 2], None, [2, 1e301])
     X = np.r_[np.full(99, 2.0), odd_value][:, None]
-    walker, leaves = TightWalker(trees, as_table(X), 1), np.empty((2, 1, 50), np.int32)
+    traverser = CompactTraverser(trees, as_table(X), 1)
+    leaves = np.empty((2, 1, 50), np.int32)
     for block in (0, 1):
-        walker.prepare(X[50 * block :][:50])(0, leaves[block], False)
+        traverser.prepare(X[50 * block :][:50])(0, leaves[block], False)
     assert leaves.ravel().tolist() == [1] * 99 + [3]
 
 
-@pytest.mark.parametrize("name", ["stored", "tight"])
-def test_a_long_walk_pauses_and_goes_on(name, monkeypatch):
+@pytest.mark.parametrize("name", ["stored", "compact"])
+def test_a_long_traversal_pauses_and_goes_on(name, monkeypatch):
     pauses = []
     monkeypatch.setattr("fasttree.model.traversal.checkpoint", lambda: pauses.append(1))
     x = np.arange(0, 100_000, 100)
-    leaves = walk(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
+    leaves = traverse(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
     assert np.array_equal(leaves[0], 2 * x + 1)
     assert pauses

@@ -7,7 +7,7 @@ from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, output_sp
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from fasttree.data.table import as_table
-from fasttree.model import traversal as walkers
+from fasttree.model import traversal
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import (
@@ -59,19 +59,20 @@ def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
 
 def test_no_bit_depends_on_threads_batches_or_layout(fitted):
     _, trees, output_spec = fitted
-    trees, X = join_trees([trees] * 9), make_rows(9000, 3)
+    trees = join_trees([trees] * 9)
+    X = make_rows(9000, 3)
 
     def predict(X, n_threads=1, backend="cpu"):
         return predict_values(trees, as_table(X), output_spec, n_threads, backend)
 
-    whole = predict(X)
+    expected = predict(X)
     for n_threads in (2, 5):
-        assert np.array_equal(predict(X, n_threads), whole)
+        assert np.array_equal(predict(X, n_threads), expected)
     for rows in (slice(7, 8), slice(40), slice(300), slice(None, None, -7)):
-        assert np.array_equal(predict(X[rows]), whole[rows])
-    assert np.array_equal(predict(pa.table(list(X[:512].T), list("abcde"))), whole[:512])
-    assert np.array_equal(predict(np.asfortranarray(X, np.float64)), whole)
-    assert np.array_equal(predict(X[:200], backend="reference"), whole[:200])
+        assert np.array_equal(predict(X[rows]), expected[rows])
+    assert np.array_equal(predict(pa.table(list(X[:512].T), list("abcde"))), expected[:512])
+    assert np.array_equal(predict(np.asfortranarray(X, np.float64)), expected)
+    assert np.array_equal(predict(X[:200], backend="reference"), expected[:200])
 
 
 @pytest.mark.parametrize("n_classes", [0, 1, 2, 5])
@@ -119,8 +120,9 @@ def test_the_mean_of_huge_targets_is_finite(backend):
 
 
 def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes(monkeypatch):
-    monkeypatch.setattr(walkers, "_TIGHT_MOST_COLUMNS", 4096)
-    n_leaves, n_columns = 270_000, 2049
+    monkeypatch.setattr(traversal, "_COMPACT_MAX_COLUMNS", 4096)
+    n_leaves = 270_000
+    n_columns = 2049
     trees = join_trees([chain(np.arange(n_leaves), features=n_columns - 1), *[chain([0])] * 63])
     X = np.zeros((2200, n_columns), np.float32)
     X[0, -1] = n_leaves - 2
@@ -146,7 +148,5 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows():
         tracemalloc.stop()
         return peak - numbers.nbytes
 
-    predict_class_numbers(
-        trees, as_table(make_rows(2000, 4)), OutputSpec((40,)), 1, "cpu"
-    )  # Compile.
+    extra_bytes(2000)  # Compile the kernels first.
     assert extra_bytes(1_000_000) < 1.2 * extra_bytes(100_000)

@@ -1,0 +1,58 @@
+"""The steps at a new split on the path that do not depend on the number of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree_kernels.cpu.compiler.jit import inlined
+from fasttree_kernels.cpu.compiler.simd import get, load, put, store
+from fasttree_kernels.cpu.model.lookups import record_at
+from fasttree_kernels.cpu.model.shap.state import POINT_LANES, ShapForest, ShapScratch
+from fasttree_kernels.primitives import select
+from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
+
+Array = np.ndarray
+
+
+@inlined
+def push_split(forest: ShapForest, scratch: ShapScratch, position: int, depth: int) -> Any:
+    """Put the split at `position` on the path. Returns its PATH_SPLIT record."""
+    feature = record_at(forest.nodes, position).feature & FEATURE_MASK
+    split = record_at(scratch.path, depth)
+    split.node = position
+    split.share = abs(get(forest.light_shares, position))
+    split.earlier = get(scratch.latest, feature)
+    split.p_before = select(split.earlier > 0, record_at(scratch.path, split.earlier).p_after, 1.0)
+    put(scratch.latest, feature, depth)
+    return split
+
+
+@inlined
+def path_sign(split: Any) -> float:
+    """The sign of the pull of the rows that stay on the path at this split."""
+    return select(split.n_entered == 1, -1.0, 1.0)
+
+
+@inlined
+def level_goes_right(forest: ShapForest, tree: int, node: Any, x: float) -> bool:
+    """The side of a level, or of NaN, at a categorical split."""
+    level = np.int64(select(x == x, x, 0.0))
+    word = get(forest.set_starts, tree) + np.int64(node.value) + (level >> 6)
+    is_in_set = (get(forest.level_sets, word) >> (level & 63)) & 1 != 0
+    return select(x == x, is_in_set, node.feature >= MISSING_RIGHT)
+
+
+@inlined
+def write_curves(table: Array, n_points: int, p: float, curves: Array, depth: int) -> None:
+    """Write known(t), and the weight times known'(t), at the points of a `Quadrature.table`."""
+    max_points = table.shape[2]
+    source = 2 * max_points * n_points
+    target = 2 * max_points * depth
+    point = 0
+    while point < n_points:
+        t = load(table, source + point, POINT_LANES)
+        weight = load(table, source + max_points + point, POINT_LANES)
+        inverse = 1.0 / (t + (1.0 - t) * p)
+        store(curves, target + point, t * inverse)
+        store(curves, target + max_points + point, weight * p * inverse * inverse)
+        point += POINT_LANES
