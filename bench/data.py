@@ -1,6 +1,8 @@
-"""The tables that benchmarks run on. Every library gets the same arrays."""
+"""The seeded tables that benchmarks run on. Every library gets the same arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -8,46 +10,58 @@ import numpy as np
 
 from fasttree.datasets import make_table
 
-_LEAST_ROWS = 100
+TARGET = "target"  # The name of y in every file.
+N_FEATURES = 28  # Those of `make_table`.
+REGRESSION = 0  # As a number of classes.
+_MIN_ROWS = 100
+
+Random = np.random.Generator
 
 
 class Arrays(NamedTuple):
     """Shuffled rows, of which the first `n_train` are for fitting. Classes are 0, 1, 2, ...
 
-    X is an array, or for `AsItIs` a pandas frame.
+    X is an array, a pandas frame or a CSR matrix.
     """
 
     X: Any
     y: np.ndarray
     n_train: int
-    classes: bool
+    is_classification: bool
 
-    def split(self, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def split(self, seed: int = 0) -> tuple[Any, np.ndarray, Any, np.ndarray]:
         """X and y to fit on, then X and y to test on. Seed 0 copies nothing."""
-        X, y, n = self.X, self.y, self.n_train
+        X, y, n_train, _ = self
         if seed:
             order = np.random.default_rng(seed).permutation(len(y))
             X, y = X.take(order, axis=0), y[order]
-        return X[:n], y[:n], X[n:], y[n:]
+        return X[:n_train], y[:n_train], X[n_train:], y[n_train:]
 
 
 class Data(Protocol):
-    """A hashable recipe. `scale` is the share of its rows to make."""
+    """A hashable description of a table. `scale` is the share of its rows to make."""
 
     def load(self, scale: float = 1) -> Arrays: ...
 
 
 def scaled(n_rows: int, scale: float) -> int:
-    return min(n_rows, max(_LEAST_ROWS, round(n_rows * scale)))
+    return min(n_rows, max(_MIN_ROWS, round(n_rows * scale)))
+
+
+def quantile_codes(column: np.ndarray, n_levels: int) -> np.ndarray:
+    return np.quantile(column, np.arange(1, n_levels) / n_levels).searchsorted(column)
+
+
+# ---- Generated tables
 
 
 @dataclass(frozen=True)
 class Generated:
-    """`make_table`, perhaps narrowed or widened with noise. `n_classes` is 0 for regression."""
+    """`make_table`, perhaps narrowed, or widened with noise."""
 
     n_rows: int
     n_classes: int = 2
-    n_features: int = 28
+    n_features: int = N_FEATURES
     dtype: str = "float32"
 
     def __str__(self) -> str:
@@ -58,45 +72,15 @@ class Generated:
         n_train = scaled(self.n_rows, scale)
         n_rows = n_train + min(100_000, max(2000, n_train // 4))
         X, y = make_table(n_rows, "classification" if self.n_classes == 2 else "regression")
-        random = np.random.default_rng(1)
         if self.n_classes > 2:
             y = y.argsort().argsort() * self.n_classes // n_rows
-        if (n_noise := self.n_features - X.shape[1]) < 0:
-            X = np.roll(X, -2, axis=1)[:, :n_noise].copy()  # The first two tell nothing alone.
-        elif n_noise:
-            X = np.hstack([X, random.standard_normal((n_rows, n_noise), dtype=np.float32)])
+        if self.n_features < N_FEATURES:
+            X = np.roll(X, -2, axis=1)  # The first two features tell nothing alone.
+            X = X[:, : self.n_features].copy()
+        elif self.n_features > N_FEATURES:
+            shape = (n_rows, self.n_features - N_FEATURES)
+            X = np.hstack([X, np.random.default_rng(1).standard_normal(shape, dtype=np.float32)])
         return Arrays(X.astype(self.dtype, copy=False), y, n_train, self.n_classes > 0)
-
-
-@dataclass(frozen=True)
-class Counts:
-    """Poisson counts, whose logarithmic rate is half of `make_table`'s target."""
-
-    n_rows: int
-
-    def __str__(self) -> str:
-        return f"{self.n_rows:,} x 28 float32, counts"
-
-    def load(self, scale: float = 1) -> Arrays:
-        arrays = Generated(self.n_rows, 0).load(scale)
-        return arrays._replace(y=np.random.default_rng(1).poisson(np.exp(arrays.y / 2)) * 1.0)
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """`make_table`'s target and two more, which mix it with a feature; or their signs."""
-
-    n_rows: int
-    classes: bool
-
-    def __str__(self) -> str:
-        kind = "2 classes" if self.classes else "numbers"
-        return f"{self.n_rows:,} x 28 float32, 3 outputs of {kind}"
-
-    def load(self, scale: float = 1) -> Arrays:
-        X, y, n_train, _ = Generated(self.n_rows, 0).load(scale)
-        y = np.column_stack([y, y / 2 + X[:, 10], X[:, 11] - y / 2])
-        return Arrays(X, (y > 0).astype(np.int64) if self.classes else y, n_train, self.classes)
 
 
 @dataclass(frozen=True)
@@ -117,45 +101,224 @@ class HeavyTail:
 
 
 @dataclass(frozen=True)
-class AsItIs:
-    """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out."""
+class Chain:
+    """The class alternates along a feature of `n_values`, so each split cuts off one value.
 
-    path: Path
+    The other features are noise.
+    """
 
-    def __str__(self) -> str:
-        return f"{self.path.stem} as it is"
+    n_rows: int
+    n_values: int
+    n_features: int
 
     def load(self, scale: float = 1) -> Arrays:
-        import pandas as pd
+        n_train = scaled(self.n_rows, scale)
+        random = np.random.default_rng(0)
+        order = random.permutation(n_train)
+        values = np.r_[order, order[: n_train // 4]] % self.n_values
+        X = random.standard_normal((len(values), self.n_features), np.float32)
+        X[:, 0] = values
+        return Arrays(X, values % 2, n_train, True)
 
-        frame = pd.read_parquet(self.path).dropna(subset="target")
-        frame = frame.sample(scaled(len(frame), scale), random_state=0, ignore_index=True)
-        target = frame.pop("target")
-        classes = target.dtype.kind not in "iuf"
-        y = pd.factorize(target, sort=True)[0] if classes else target.to_numpy(np.float64)
-        return Arrays(frame, y, len(y) * 4 // 5, classes)
+
+@dataclass(frozen=True)
+class Words:
+    """Like counts of words: a CSR matrix with about 20 cells a row, mostly in the first columns."""
+
+    n_rows: int
+    n_features: int
+
+    def load(self, scale: float = 1) -> Arrays:
+        from scipy import sparse
+
+        n_train = scaled(self.n_rows, scale)
+        n_rows = n_train * 5 // 4
+        random = np.random.default_rng(0)
+        rows = np.arange(n_rows, dtype=np.int32).repeat(20)
+        columns = (self.n_features ** random.random(len(rows))).astype(np.int32)
+        ones = np.ones(len(rows), np.float32)
+        X = sparse.csr_matrix((ones, (rows, columns)), (n_rows, self.n_features))
+        signal = X @ random.standard_normal(self.n_features)
+        return Arrays(X, (signal > np.median(signal)).astype(np.int64), n_train, True)
+
+
+def _one_hot(X: np.ndarray, random: Random) -> np.ndarray:
+    """Ten features of ten levels each."""
+    units = np.eye(10, dtype=np.float32)
+    return np.hstack([units[quantile_codes(column, 10)] for column in X.T[:10]])
+
+
+def _many_levels(X: np.ndarray, random: Random) -> Any:
+    """A pandas frame, of which seven columns have 1,000 levels in no order."""
+    import pandas
+
+    frame = pandas_frame(X)
+    levels = [f"level {number}" for number in range(1000)]
+    for name in frame.columns[3:10]:
+        codes = random.permutation(len(levels))[quantile_codes(frame[name], len(levels))]
+        frame[name] = pandas.Categorical.from_codes(codes, levels)
+    return frame
+
+
+def _three_outputs(X: np.ndarray, y: np.ndarray, random: Random) -> np.ndarray:
+    return np.column_stack([y, y / 2 + X[:, 10], X[:, 11] - y / 2])
+
+
+def _rare_class(X: np.ndarray, y: np.ndarray, random: Random) -> np.ndarray:
+    """The highest of every 1,001 targets against the rest."""
+    return y.argsort().argsort() >= len(y) - max(10, len(y) // 1001)
+
+
+NEW_VALUES = {
+    "all continuous": lambda X, random: X + random.random(X.shape, np.float32) / 10,
+    "one-hot, in 100 columns": _one_hot,
+    "nine tenths zero": lambda X, random: np.where(random.random(X.shape) < 0.9, 0, X),
+    "heavy-tailed": lambda X, random: X**7,
+    "half missing": lambda X, random: np.where(random.random(X.shape) < 0.5, np.nan, X),
+    "7 columns of 1,000 levels": _many_levels,
+}
+# These start from a regression table. A Boolean result is two classes.
+NEW_TARGETS = {
+    "counts": lambda X, y, random: random.poisson(np.exp(y / 2)).astype(np.float64),
+    "a rare class": _rare_class,
+    "3 outputs of numbers": _three_outputs,
+    "3 outputs of 2 classes": lambda X, y, random: _three_outputs(X, y, random) > 0,
+    "20 outputs": lambda X, y, random: y[:, None] / 2 + X[:, :20],
+}
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A generated table with one of `NEW_VALUES` or `NEW_TARGETS`, or "sorted"."""
+
+    source: Generated
+    change: str
+    seed: int = 2
+
+    def __str__(self) -> str:
+        return f"{self.source.n_rows:,} x {N_FEATURES} float32, {self.change}"
+
+    def load(self, scale: float = 1) -> Arrays:
+        X, y, n_train, is_classification = self.source.load(scale)
+        random = np.random.default_rng(self.seed)
+        if self.change == "sorted":  # The training rows, by a feature on which trees split early.
+            order = np.r_[X[:n_train, 14].argsort(), n_train : len(y)]
+            X, y = X[order], y[order]
+        elif self.change in NEW_VALUES:
+            X = NEW_VALUES[self.change](X, random)
+        else:
+            y = NEW_TARGETS[self.change](X, y, random)
+            is_classification = y.dtype == bool
+        return Arrays(X, y.astype(np.int64) if is_classification else y, n_train, is_classification)
+
+
+# ---- Real tables
+
+REAL_TABLES = ("adult", "california", "covertype", "diamonds", "fremtpl2", "letter", "nycflights")
+_HAVE_CLASSES = ("adult", "covertype", "letter")
 
 
 @dataclass(frozen=True)
 class Real:
-    """`AsItIs` as an array, on which every peer stays on its fast path.
+    """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out.
 
-    Categories become codes, and NaN the column's median. With `two_classes`, the task is the
-    commonest class against the rest.
+    Unless `as_frame`, X is an array, on which every peer stays on its fast path: categories become
+    codes, and NaN the column's median. With `two_classes`, the task is the commonest class against
+    the rest.
     """
 
-    path: Path
+    name: str
+    as_frame: bool = False
     two_classes: bool = False
 
     def __str__(self) -> str:
-        return self.path.stem + ", 2 classes" * self.two_classes
+        if self.as_frame:
+            return f"{self.name} as it is"
+        return f"{self.name}, 2 classes" if self.two_classes else self.name
 
-    def load(self, scale: float = 1) -> Arrays:
-        frame, y, n_train, classes = AsItIs(self.path).load(scale)
-        for name in frame.select_dtypes(exclude="number"):
-            frame[name] = frame[name].astype("category").cat.codes
+    def read(self, folder: Path, scale: float) -> Arrays:
+        import pandas as pd
+
+        X = pd.read_parquet(folder / f"{self.name}.parquet").dropna(subset=TARGET)
+        X = X.sample(scaled(len(X), scale), random_state=0, ignore_index=True)
+        target = X.pop(TARGET)
+        is_classification = target.dtype.kind not in "iuf"
+        y = pd.factorize(target, sort=True)[0] if is_classification else target.to_numpy(np.float64)
         if self.two_classes:
             y = (y == np.bincount(y).argmax()).astype(np.int64)
-        features = frame.astype(np.float32)
-        X = np.ascontiguousarray(features.fillna(features.median().fillna(0)))
-        return Arrays(X, y, n_train, classes)
+        if not self.as_frame:
+            for name in X.select_dtypes(exclude="number"):
+                X[name] = X[name].astype("category").cat.codes
+            X = X.astype(np.float32)
+            X = np.ascontiguousarray(X.fillna(X.median().fillna(0)))
+        return Arrays(X, y, len(y) * 4 // 5, is_classification)
+
+
+def write_stand_ins(folder: Path) -> None:
+    """Write a small file, with categories and missing values, in the name of each real table."""
+    for seed, name in enumerate(REAL_TABLES):
+        X, y = make_table(_MIN_ROWS, "regression", seed)
+        X[::7, 0] = np.nan
+        frame = pandas_frame(X[:, :8])
+        frame["town"] = quantile_codes(X[:, 14], 5).astype(str)
+        frame[TARGET] = quantile_codes(y, 3).astype(str) if name in _HAVE_CLASSES else y
+        frame.astype({"town": "category"}).to_parquet(folder / f"{name}.parquet")
+
+
+# ---- The forms in which an array reaches a library. Converting to one is never timed.
+
+DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "uint8", "bool")
+
+
+def _array(dtype: str, order: str, X: np.ndarray) -> np.ndarray:
+    """Integers keep as much of the values as their type has room for."""
+    if dtype == "bool":
+        X = X > 0.5
+    elif dtype == "uint8":
+        X = np.clip(16 * X + 64, 0, 255)
+    elif dtype.startswith("int"):
+        X = 500 * X
+    return X.astype(dtype, order=order)
+
+
+def _columns(X: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"x{number}": np.ascontiguousarray(column) for number, column in enumerate(X.T)}
+
+
+def pandas_frame(X: np.ndarray) -> Any:
+    import pandas
+
+    return pandas.DataFrame(_columns(X))
+
+
+def polars_frame(X: np.ndarray) -> Any:
+    import polars
+
+    return polars.DataFrame(_columns(X))
+
+
+def arrow_table(X: np.ndarray, y: np.ndarray | None = None) -> Any:
+    import pyarrow
+
+    return pyarrow.table(_columns(X) if y is None else _columns(X) | {TARGET: y})
+
+
+def _sparse(layout: str, X: np.ndarray) -> Any:
+    from scipy import sparse
+
+    return sparse.csr_matrix(X).asformat(layout)
+
+
+ARRAYS = {
+    f"{dtype}, {order} order": partial(_array, dtype, order[0])
+    for dtype in DTYPES
+    for order in ("C", "Fortran")
+}
+FRAMES = {"pandas frame": pandas_frame, "Polars frame": polars_frame, "Arrow table": arrow_table}
+FORMS: dict[str, Callable[[Any], Any]] = {
+    "unchanged": lambda X: X,
+    **ARRAYS,
+    **FRAMES,
+    "CSR": partial(_sparse, "csr"),
+    "CSC": partial(_sparse, "csc"),
+}

@@ -1,4 +1,7 @@
-"""Time a new process's imports, its first fit and prediction, and its second."""
+"""Time a new process's imports, its first fit and prediction, and its second.
+
+A pickled library, X and y come on standard input.
+"""
 
 import json
 import pickle

@@ -1,20 +1,21 @@
-"""Each estimator, and the comparison's generated workloads, for fasttree alone."""
+"""Each estimator, and the table's fits to generated data, for fasttree alone."""
 
+import joblib
 import pytest
 from sklearn.base import is_classifier
 
 import fasttree
-from bench import measures
-from bench.data import Generated
+from bench.cases import SUITES
+from bench.data import REGRESSION, Generated, Real
 from bench.libraries import Fasttree
-from bench.workloads import all_suites
-from fasttree.threads import count_threads
+from bench.measures import fitting
 
-WORKLOADS = [
-    pytest.param(workload, id=workload.name, marks=pytest.mark.benchmark(group=name))
-    for name, suite in all_suites().items()
-    if suite.measure in (measures.fit, measures.forest)
-    for workload in suite.workloads
+CASES = [
+    pytest.param(case, id=case.name, marks=pytest.mark.benchmark(group=name))
+    for name, suite in SUITES.items()
+    if name != "matrix"
+    for case in suite.cases
+    if case.measure in (fitting.fit, fitting.forest) and not isinstance(case.data, Real)
 ]
 FAMILIES = {
     "DecisionTree": {},
@@ -24,11 +25,11 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
-def test_workload(warm_benchmark, load, workload):
-    arrays = load(workload.data)
+@pytest.mark.parametrize("case", CASES)
+def test_case(warm_benchmark, load, case):
+    arrays = load(case.data)
     X, y, _, _ = arrays.split()
-    library = Fasttree(workload.model, arrays.classes, count_threads(None))
+    library = Fasttree(case.model, arrays.is_classification, joblib.cpu_count())
     assert warm_benchmark(lambda: library.fit(X, y)).n_features_in_ == X.shape[1]
 
 
@@ -40,7 +41,7 @@ def estimator(request):
 
 @pytest.fixture
 def rows(estimator, load):
-    return load(Generated(100_000, 2 if is_classifier(estimator) else 0)).split()[:2]
+    return load(Generated(100_000, 2 if is_classifier(estimator) else REGRESSION)).split()[:2]
 
 
 @pytest.mark.benchmark(group="fit")

@@ -2,13 +2,13 @@
 
 import functools
 
+import joblib
 import numpy as np
 import pytest
 
 import fasttree
-from bench.data import Generated
+from bench.data import REGRESSION, Generated
 from bench.libraries import Fasttree, Model
-from fasttree.threads import count_threads
 
 N_ROWS = 1_000_000
 MODELS = [Model(max_depth=8), Model(max_depth=12), Model(), Model(n_trees=4)]
@@ -19,7 +19,7 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(scope="module", params=[2, 0], ids=["classes", "regression"])
+@pytest.fixture(scope="module", params=[2, REGRESSION], ids=["classes", "regression"])
 def arrays(request, load):
     return load(Generated(N_ROWS, request.param))
 
@@ -41,19 +41,19 @@ def test_bin_table(warm_benchmark, load, layout, max_bins):
 @pytest.mark.benchmark(group="growth")
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_growth(warm_benchmark, arrays, binned, model):
-    library = Fasttree(model, arrays.classes, count_threads(None))
+    library = Fasttree(model, arrays.is_classification, joblib.cpu_count())
     assert warm_benchmark(lambda: library.fit(*binned)).score(*binned) > 0.3
 
 
 @pytest.mark.benchmark(group="predict")
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_predict(warm_benchmark, arrays, binned, model):
-    fitted = Fasttree(model, arrays.classes, count_threads(None)).fit(*binned)
+    fitted = Fasttree(model, arrays.is_classification, joblib.cpu_count()).fit(*binned)
     assert warm_benchmark(lambda: fitted.predict(arrays.X)).shape == arrays.y.shape
 
 
 @pytest.mark.benchmark(group="histograms")
 def test_histograms(warm_benchmark, arrays, binned):
-    criterion = "gini" if arrays.classes else "squared_error"
+    criterion = "gini" if arrays.is_classification else "squared_error"
     histograms = warm_benchmark(lambda: fasttree.histograms(*binned, criterion=criterion))
     assert histograms[0].count.sum() == arrays.n_train

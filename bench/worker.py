@@ -1,53 +1,47 @@
-"""Measure one library in a process of its own. Jobs come on standard input."""
+"""The process in which one library is measured.
+
+Pickled measures and trials come on standard input, and an outcome for each goes to standard output.
+"""
 
 import contextlib
 import importlib
-import json
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-from bench.data import Arrays
-from bench.libraries import LIBRARIES, Library, Model
-from bench.measures import Figures
+from bench.figures import Figures, Gap, GapKind
+from bench.libraries import Skipped
+from bench.trial import Trial
 
-STOPPED = "stopped"
-
-
-class Job(NamedTuple):
-    """A job that `may_stop` runs in a fork, which its measure may end by setting an alarm.
-
-    Its outcome is then `STOPPED`. Threads do not survive a fork, so all jobs of a list must agree.
-    """
-
-    name: str
-    measure: Callable[[Library, Arrays], Figures]
-    arrays_file: Path
-    model: Model
-    may_stop: bool = False
+Measure = Callable[[Trial], Figures]
 
 
-def _measure(library: str, n_threads: int, job: Job) -> Figures | str:
-    with job.arrays_file.open("rb") as file:
-        arrays = pickle.load(file)
+def _measure(measure: Measure, trial: Trial) -> Figures | Gap:
     try:
-        return job.measure(LIBRARIES[library](job.model, arrays.classes, n_threads), arrays)
+        return measure(trial)
+    except Skipped as reason:
+        return Gap(GapKind.SKIPPED, str(reason))
     except Exception as error:
-        return f"{type(error).__name__}: {error}".splitlines()[0]
+        traceback.print_exc()
+        return Gap(GapKind.FAILED, f"{type(error).__name__}: {error}".splitlines()[0])
 
 
-def _measure_in_fork(library: str, n_threads: int, job: Job) -> Figures | str:
-    importlib.import_module(LIBRARIES[library].module)  # Once, not in every fork.
+def _measure_in_fork(measure: Measure, trial: Trial) -> Figures | Gap:
+    """The trial's time limit may end the fork.
+
+    Threads do not survive a fork, so a worker that forks must do no work itself.
+    """
+    importlib.import_module(trial.library.module)  # Once, not in every fork.
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def work() -> None:
         os.setpgid(0, 0)  # So that the commands that it starts end with it.
-        sender.send(_measure(library, n_threads, job))
+        sender.send(_measure(measure, trial))
 
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
@@ -58,22 +52,29 @@ def _measure_in_fork(library: str, n_threads: int, job: Job) -> Figures | str:
             os.killpg(child.pid, signal.SIGKILL)
     if receiver.poll():
         return receiver.recv()
-    status = child.exitcode
-    return STOPPED if status == -signal.SIGALRM else f"its process ended with status {status}"
+    if child.exitcode == -signal.SIGALRM:
+        return Gap(GapKind.STOPPED, f"stopped after {trial.time_limit:.3g} s")
+    return Gap(GapKind.FAILED, f"its process ended with status {child.exitcode}")
 
 
-def run(library: str, n_threads: int, jobs: list[Job], results: Path) -> None:
-    """Write a line per job as it ends: its name, and its figures or why there are none."""
-    for job in jobs:
-        outcome = summary = (_measure_in_fork if job.may_stop else _measure)(
-            library, n_threads, job
-        )
-        if isinstance(outcome, dict):
-            summary = ", ".join(f"{name} {value:.4g}" for name, value in outcome.items())
-        print(f"  {library}, {job.name}: {summary}", file=sys.stderr)
-        with results.open("a") as file:
-            print(json.dumps([job.name, outcome]), file=file)
+def _check_origin(checkout: Path) -> None:
+    """A copy that is installed elsewhere must not be measured in the checkout's name."""
+    for package in ("fasttree", "fasttree_kernels"):
+        origin = Path(importlib.import_module(package).__file__)
+        if checkout not in (origin.parents[1], origin.parents[2]):
+            sys.exit(f"{package} was imported from {origin}, not from {checkout}.")
+
+
+def main() -> None:
+    _check_origin(Path(sys.argv[1]))
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Some libraries print.
+    while sys.stdin.buffer.peek():
+        measure, trial = pickle.load(sys.stdin.buffer)
+        run = _measure if trial.time_limit is None else _measure_in_fork
+        pickle.dump(run(measure, trial), replies)
+        replies.flush()
 
 
 if __name__ == "__main__":
-    run(*pickle.load(sys.stdin.buffer))
+    main()

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from bench.data import TARGET
 from bench.libraries import Library
-from bench.matrix.forms import TARGET
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     import polars as pl
 
-    frame = getattr(pl, f"read_{path.suffix[1:]}")(path)
+    frame = pl.read_csv(path) if path.suffix == ".csv" else pl.read_parquet(path)
     return frame.drop(TARGET).to_numpy(), frame[TARGET].to_numpy()
 
 
@@ -32,7 +32,8 @@ def fit(library: Library, data: Path, model: Path) -> None:
 def predict(library: Library, model: Path, data: Path, output: Path) -> None:
     import polars as pl
 
-    predicted = library.predict(library.load(model), _read(data)[0])
+    X, _ = _read(data)
+    predicted = library.predict(library.load(model), X)
     pl.DataFrame({"prediction": predicted}).write_csv(output)
 
 
