@@ -272,7 +272,8 @@ for table, settings, target in (
 
 leads = [lead(f"lead over {peer}", "seconds", [peer]) for peer in (LIGHTGBM, XGBOOST)]
 tables = [Table("Time to fit", TIMES + leads), Table("Held-out accuracy", each_library("accuracy"))]
-add = suite("cluster", "On a Dask cluster of two single-thread workers", tables, budget=10)
+caption = "Time in one process, plus 100 ms a depth for one tree; and the bytes sent on the cluster"
+add = suite("cluster", "On a Dask cluster of two single-thread workers", tables, caption, budget=10)
 targets = {"lead over LightGBM": 5, "lead over XGBoost": 5, "cost": 1}
 name = "10,000,000 x 28, one tree of depth 10"
 add(cluster.fit, None, DEPTH_10, (XGBOOST, LIGHTGBM), targets, name)
@@ -315,7 +316,7 @@ for fit in (
 ):
     add(fitting.depth_curve, *fit, targets={"lead": 10})
 
-shap_columns = [*TIMES, LEAD, column("difference", "values differ by", SHAP)]
+shap_columns = [*TIMES, LEAD, column("difference", "values differ by", SHAP), column("error")]
 add = suite("shap", "SHAP values of the same forest", [Table("Time on one thread", shap_columns)])
 # Rows times nodes is about 20 million, which keeps shap to seconds.
 for table, model, row_counts in (
@@ -326,7 +327,7 @@ for table, model, row_counts in (
 ):
     for n_rows in row_counts:
         name = f"{n_rows:,} {'row' if n_rows == 1 else 'rows'}; {table}, {model}"
-        options = {"n_rows": n_rows, "with_error": False}
+        options = {"n_rows": n_rows}
         add(models.explain, table, model, (SHAP,), {"lead": 2}, name, n_threads=1, options=options)
 
 add = suite("permutation", "Out-of-bag permutation importance", caption="Time for five repeats")

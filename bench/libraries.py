@@ -155,19 +155,7 @@ class Shap(Fasttree):
     is_fasttree = False
 
     def explainer(self, fitted: Any) -> Callable[[Any], Any]:
-        def describe(tree: Any) -> dict[str, np.ndarray]:
-            left, right = tree.children_left, tree.children_right
-            return {
-                "children_left": left,
-                "children_right": right,
-                "children_default": np.where(tree.missing_go_to_left, left, right),
-                "features": tree.feature,
-                "thresholds": tree.threshold,
-                "values": tree.value.reshape(tree.node_count, -1) / len(fitted),
-                "node_sample_weight": tree.weighted_n_node_samples,
-            }
-
-        return _shap_explainer({"trees": [describe(tree.tree_) for tree in fitted]})
+        return _shap_explainer(fitted.to_sklearn())
 
 
 def _shap_explainer(model: Any) -> Callable[[Any], Any]:

@@ -102,7 +102,10 @@ class Runner:
             write_stand_ins(folder)
         shutil.copytree(ROOT / "bench", folder / "bench")
         self._environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(settings.n_threads))
-        if sys.dont_write_bytecode and not settings.is_smoke:
+        if settings.is_smoke:
+            # On a busy machine, the peers' spinning threads would take seconds over a tiny fit.
+            self._environment["OMP_WAIT_POLICY"] = "passive"
+        elif sys.dont_write_bytecode:
             # Commands must start from cached bytecode, as they do after pip's install.
             self._environment["PYTHONDONTWRITEBYTECODE"] = ""
             self._environment["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")

@@ -1,36 +1,17 @@
-"""Each estimator, and the table's fits to generated data, for fasttree alone."""
+"""Each estimator's fit and predictions, for fasttree alone."""
 
-import joblib
 import pytest
 from sklearn.base import is_classifier
 
 import fasttree
-from bench.cases import SUITES
-from bench.data import REGRESSION, Generated, Real
-from bench.libraries import Fasttree
-from bench.measures import fitting
+from bench.data import REGRESSION, Generated
 
-CASES = [
-    pytest.param(case, id=case.name, marks=pytest.mark.benchmark(group=name))
-    for name, suite in SUITES.items()
-    if name != "matrix"
-    for case in suite.cases
-    if case.measure in (fitting.fit, fitting.forest) and not isinstance(case.data, Real)
-]
 FAMILIES = {
     "DecisionTree": {},
     "ExtraTree": {},
     "RandomForest": {"n_estimators": 10},
     "ExtraTrees": {"n_estimators": 10},
 }
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_case(warm_benchmark, load, case):
-    arrays = load(case.data)
-    X, y, _, _ = arrays.split()
-    library = Fasttree(case.model, arrays.is_classification, joblib.cpu_count())
-    assert warm_benchmark(lambda: library.fit(X, y)).n_features_in_ == X.shape[1]
 
 
 @pytest.fixture(params=[f + task for task in ("Classifier", "Regressor") for f in FAMILIES])

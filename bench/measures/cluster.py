@@ -87,7 +87,10 @@ def fit(trial: Trial) -> Figures:
 
     def timed(fit: Any, X: Any, y: Any) -> tuple[Seconds, float]:
         """The seconds and the accuracy."""
-        fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS])
+        if library.is_fasttree and is_one_tree:
+            fit(X, y)  # The kernels that a call compiles depend on its size.
+        else:
+            fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS])  # A full fit takes most of a minute.
         seconds, fitted = best_time(lambda: fit(X, y), trial.budget)
         return seconds, 1 - prediction_error(library, fitted, *held_out)
 

@@ -25,9 +25,9 @@ def predict(trial: Trial, n_rows: int = 100_000) -> Figures:
     return figures | {"seconds": trial.seconds(lambda: trial.library.predict(fitted, X))}
 
 
-def explain(trial: Trial, n_rows: int, with_error: bool = True) -> Figures:
+def explain(trial: Trial, n_rows: int) -> Figures:
     """The time for SHAP values. For shap on fasttree's forest, also how far the two differ."""
-    fitted, figures = _fitted(trial) if with_error else (trial.fitted(), {})
+    fitted, figures = _fitted(trial)
     X = trial.held_out_rows(n_rows)
     figures["seconds"], values = trial.time(partial(trial.library.explainer(fitted), X))
     if isinstance(trial.library, Shap):
