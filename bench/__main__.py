@@ -145,9 +145,8 @@ def main(words: list[str] | None = None) -> None:
         jobs = _run([suites[name] for name in names], settings, arguments.rounds)
         finished += jobs
         for name in names:
-            _report(
-                name, suites[name], [job for job in jobs if job.suite is suites[name]], arguments
-            )
+            suite = suites[name]
+            _report(name, suite, [job for job in jobs if job.suite is suite], arguments)
     if settings.is_smoke:
         _print_smoke_summary(finished, settings)
     if failed := dict.fromkeys(job.case.name for job in finished if _has_failed(job, settings)):

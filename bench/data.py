@@ -260,7 +260,7 @@ def write_stand_ins(folder: Path) -> None:
         X, y = make_table(_MIN_ROWS, "regression", seed)
         X[::7, 0] = np.nan
         frame = pandas_frame(X[:, :8])
-        frame["town"] = quantile_codes(X[:, 14], 5).astype(str)
+        frame["town"] = [f"town {code}" for code in quantile_codes(X[:, 14], 5)]
         frame[TARGET] = quantile_codes(y, 3).astype(str) if name in _HAVE_CLASSES else y
         frame.astype({"town": "category"}).to_parquet(folder / f"{name}.parquet")
 

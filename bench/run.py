@@ -60,7 +60,8 @@ class _Worker:
 
     def __init__(self, checkout: Path, folder: Path, environment: dict[str, str]) -> None:
         # Every checkout has a package `bench`. The copy of this one in `folder` comes first.
-        path = os.pathsep.join(map(str, [folder, checkout, checkout / "kernels"]))
+        folders = [folder, checkout, checkout / "kernels", environment.get("PYTHONPATH")]
+        path = os.pathsep.join(str(entry) for entry in folders if entry)
         self._environment = environment | {"PYTHONPATH": path}
         self._command = [sys.executable, "-m", "bench.worker", checkout]
         self._folder = folder
@@ -105,6 +106,7 @@ class Runner:
         if settings.is_smoke:
             # On a busy machine, the peers' spinning threads would take seconds over a tiny fit.
             self._environment["OMP_WAIT_POLICY"] = "passive"
+            self._environment["PYTHONWARNINGS"] = "ignore:The number of unique classes"
         elif sys.dont_write_bytecode:
             # Commands must start from cached bytecode, as they do after pip's install.
             self._environment["PYTHONDONTWRITEBYTECODE"] = ""
