@@ -14,7 +14,7 @@ from fasttree.data.target_columns import as_names
 from fasttree.device import to_host
 from fasttree.distributed import bin_on_cluster
 from fasttree.storage.table_file import FilePath
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree.training.labels import encode_labels
 from fasttree.training.vectors import as_finite_floats, as_target_vector
 from fasttree.training.weights import read_sample_weights
@@ -190,7 +190,7 @@ def histograms(
     def add(features: tuple[int, int]) -> None:
         n_calls = len(row_numbers) * (features[1] - features[0]) // _CELLS_PER_CALL + 1
         for start, stop in even_ranges(len(row_numbers), n_calls):
-            checkpoint()
+            raise_if_cancelled()
             add_moments(codes, row_numbers[start:stop], *inputs, features, n_classes, sums)
 
     n_threads = min(n_threads, len(row_numbers) * n_features // _MIN_CELLS_PER_THREAD)

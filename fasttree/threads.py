@@ -59,7 +59,7 @@ def even_ranges(length: int, n_ranges: int, min_length: int = 1) -> list[tuple[i
     return [(length * i // n_ranges, length * (i + 1) // n_ranges) for i in range(n_ranges)]
 
 
-def checkpoint() -> None:
+def raise_if_cancelled() -> None:
     """End the calling job if a `run_jobs` call that it serves has failed. Long jobs call this."""
     if any(_thread_state.error_lists):
         raise _Cancelled
@@ -84,7 +84,7 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
         _thread_state.error_lists = error_lists
         try:
             for number in job_numbers:
-                checkpoint()
+                raise_if_cancelled()
                 results[number] = work(jobs[number])
         except BaseException as error:
             errors.append(error)

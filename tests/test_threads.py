@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from fasttree.threads import checkpoint, count_threads, even_ranges, run_jobs
+from fasttree.threads import count_threads, even_ranges, raise_if_cancelled, run_jobs
 
 
 def test_results_keep_the_order_of_the_jobs_when_calls_nest():
@@ -21,7 +21,7 @@ def test_an_error_stops_long_jobs_and_the_jobs_that_they_started(n_inner_threads
     def spin(_):
         started.set()
         while True:
-            checkpoint()
+            raise_if_cancelled()
 
     def work(job):
         if job:

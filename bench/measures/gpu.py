@@ -17,14 +17,14 @@ from bench.trial import Trial, best_time
 from fasttree.datasets import make_table
 
 SANITIZED_TESTS = (
-    "tests/gpu/test_growth.py::test_large_nodes_search_on_past_constant_features[card]",
-    "tests/gpu/test_growth.py::test_trees_and_histograms_in_several_batches[card-4]",
-    "tests/gpu/test_growth.py::test_tables_of_many_chunks[card-4]",
-    "tests/gpu/test_growth.py::test_histograms_larger_than_shared_memory[card-3-20000]",
-    "tests/gpu/test_growth.py::test_extra_features_together[card-9]",
-    "tests/gpu/test_growth.py::test_thousands_of_levels[card-5]",
+    "tests/gpu/test_growth.py::test_large_nodes_search_on_past_constant_features[gpu]",
+    "tests/gpu/test_growth.py::test_trees_and_histograms_in_several_batches[gpu-4]",
+    "tests/gpu/test_growth.py::test_tables_of_many_chunks[gpu-4]",
+    "tests/gpu/test_growth.py::test_histograms_larger_than_shared_memory[gpu-3-20000]",
+    "tests/gpu/test_growth.py::test_extra_features_together[gpu-9]",
+    "tests/gpu/test_growth.py::test_thousands_of_levels[gpu-5]",
     "tests/gpu/test_estimators.py::test_every_class_fits_and_predicts_as_on_the_cpu"
-    "[card-ExtraTrees-Classifier]",
+    "[gpu-ExtraTrees-Classifier]",
 )
 
 

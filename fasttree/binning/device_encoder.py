@@ -7,7 +7,7 @@ import numpy as np
 from fasttree.binning.edges import Placement
 from fasttree.data.table import Table
 from fasttree.device import Device, Launch, ceil_div, current_device
-from fasttree.threads import checkpoint, even_ranges
+from fasttree.threads import even_ranges, raise_if_cancelled
 from fasttree_kernels.gpu.binning.encode import EncodedFeatures, MissedValues, encode_cells
 from fasttree_kernels.gpu.compiler.language import Array
 
@@ -29,7 +29,7 @@ def blocks_on_device(
     n_cells = _CELLS_PER_BLOCK if table.on_device else _CELLS_PER_UPLOAD
     max_rows = max(1, n_cells // (n_features + extra_cells))
     for start, stop in even_ranges(n_rows, ceil_div(n_rows, max_rows)):
-        checkpoint()
+        raise_if_cancelled()
         yield start, device.upload(table.rows_for_device(start, stop), n_threads)
 
 

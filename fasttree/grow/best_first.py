@@ -44,7 +44,7 @@ def grow_best_first(
     output_spec: OutputSpec,
     max_leaf_nodes: int,
 ) -> Trees:
-    """The trees that `grow` gives, cut to each tree's best `max_leaf_nodes - 1` splits, taken best first."""
+    """The trees that `grow` would give, each cut to its best `max_leaf_nodes - 1` splits."""
     params = request.params
     max_leaf_nodes = int(max_leaf_nodes)
     full_depth = min(params.max_depth, max_leaf_nodes - 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fasttree.binning.binned_table import check_bins
 from fasttree.inspection import permutation
-from fasttree.inspection.permutation import PermutationImportances, Rows
+from fasttree.inspection.permutation import PermutationImportances, TrainingRows
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
@@ -76,7 +76,7 @@ def _choose_scoring(model: Model, scoring: str | None) -> str:
     return scoring
 
 
-def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> Rows:
+def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> TrainingRows:
     """Open the rows as the fit did, and check their shape and classes."""
     executor = LocalExecutor(spec, X, column_names(y, weights), model.schema)
     y, weights = columns_by_name(executor.target_columns, y, weights)
@@ -97,7 +97,7 @@ def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> R
         if not np.array_equal(given, known):
             raise ValueError(f"y has the classes {given}, but fit had {known}. {_ADVICE}")
     weights = executor.read_weights(weights)
-    return Rows(executor.table, truth, np.ones(n_rows) if weights is None else weights)
+    return TrainingRows(executor.table, truth, np.ones(n_rows) if weights is None else weights)
 
 
 def _leaf_means(tree: Trees, output_spec: OutputSpec, positions: np.ndarray) -> np.ndarray:
@@ -114,7 +114,9 @@ def _leaf_means(tree: Trees, output_spec: OutputSpec, positions: np.ndarray) -> 
     return means
 
 
-def _check_draws(model: Model, number: int, rows: Rows, draws: np.ndarray, n_threads: int) -> None:
+def _check_draws(
+    model: Model, number: int, rows: TrainingRows, draws: np.ndarray, n_threads: int
+) -> None:
     """The rows that a tree drew must fill its leaves, and give them their values."""
     tree = take_tree(model.trees, number)
     output_spec = model.output_spec

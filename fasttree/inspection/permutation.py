@@ -18,7 +18,7 @@ from fasttree.display.result_table import ResultTable
 from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model import permutation as kernels
 from fasttree_kernels.cpu.model.permutation import DONORS, Loss, LossInputs
 from fasttree_kernels.records import FEATURE_MASK, Trees
@@ -77,7 +77,7 @@ class PermutationImportances(Bunch):
         printer.text(repr(self))  # IPython would show any dict as a dict.
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """The training rows. `truth` (n_rows, n_outputs) holds targets or class numbers."""
 
     table: Table
@@ -110,7 +110,7 @@ class _TreeChanges(NamedTuple):
     weight: float
 
 
-def _error_factors(rows: Rows, scoring: str) -> np.ndarray:
+def _error_factors(rows: TrainingRows, scoring: str) -> np.ndarray:
     """For each output, what turns its errors into its part of the score, a mean over outputs."""
     n_outputs = rows.truth.shape[1]
     if scoring == "neg_mean_absolute_error":
@@ -146,7 +146,12 @@ def _prepare_tree(
 
 
 def _loss_rises(
-    model: Model, number: int, rows: Rows, order: np.ndarray, scoring: _Scoring, n_repeats: int
+    model: Model,
+    number: int,
+    rows: TrainingRows,
+    order: np.ndarray,
+    scoring: _Scoring,
+    n_repeats: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `features` and `rises` of a tree's `_TreeChanges`.
 
@@ -194,15 +199,15 @@ def _loss_rises(
             while row := kernels.add_loss_changes(
                 nodes, level_sets, cells, first_shift, n_donors, inputs, scratch, shift_rises, row
             ):
-                checkpoint()
-            checkpoint()
+                raise_if_cancelled()
+            raise_if_cancelled()
     rises_by_shift = np.hstack(list(rises))
     return used, rises_by_shift[:, np.arange(n_repeats) % n_shifts]
 
 
 def permutation_importances(
     model: Model,
-    rows: Rows,
+    rows: TrainingRows,
     row_draws: Callable[[int], np.ndarray],
     scoring: str,
     n_repeats: int,

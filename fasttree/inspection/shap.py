@@ -14,7 +14,7 @@ from fasttree.arrays import aligned_int64_arrays
 from fasttree.data.table import Table
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model.shap.many_rows import add_shap_of_tiles
 from fasttree_kernels.cpu.model.shap.measure import measure_tree
 from fasttree_kernels.cpu.model.shap.one_row import add_shap_of_one_row
@@ -164,7 +164,7 @@ class Explainer:
         sums = np.zeros((n_tiles, n_features, self._n_columns, tile_rows))
         add = add_shap_of_tiles if tile_rows > 1 else add_shap_of_one_row
         while add(self._forest, first_tree, stop_tree, self._quadrature, cells, scratch, sums):
-            checkpoint()
+            raise_if_cancelled()
         return sums
 
     def _make_scratch(self, tile_rows: int, n_features: int) -> ShapScratch:

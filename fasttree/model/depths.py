@@ -13,7 +13,7 @@ from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.predict import choose_classes, find_leaves
 from fasttree.model.pruning import values_as_leaves
 from fasttree.model.summary import TreeSummary
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model.depths import Lineage, add_by_depth
 
 _MAX_JOBS = 16
@@ -93,7 +93,7 @@ class PredictionsByDepth:
         )
 
         def measure_block(rows: slice) -> np.ndarray:
-            checkpoint()
+            raise_if_cancelled()
             leaves = self._leaves[rows]
             sums = np.zeros((len(depths), len(leaves), width))
             scratch = np.empty((2, len(leaves)), np.int32)

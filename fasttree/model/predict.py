@@ -19,20 +19,20 @@ from fasttree.model import device_predict
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
 from fasttree.model.traversal import StoredTraverser, Traverser, choose_traverser
-from fasttree.model.two_classes import second_wins, settle_ties
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.model.two_classes import round_ties_to_half, second_wins
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.records import Trees
 
 # The sizes of blocks and of kernel calls. A lookup is one row in one tree.
 _MIN_BLOCK_ROWS = 4096
 _MIN_BLOCK_LOOKUPS = 1 << 15  # Work enough that threads seldom wait for the GIL.
-_MOST_BLOCK_ROWS = 1 << 16
+_MAX_BLOCK_ROWS = 1 << 16
 _MAX_BLOCK_BYTES = 1 << 24
 _MAX_CACHED_NODES = 1 << 15
 _MAX_CACHED_BLOCK_BYTES = 3 << 19
 _LOOKUPS_PER_CALL = 1 << 18
 _SHARES_PER_CALL = 1 << 26
-_LEAST_LEAVES_PER_THREAD = 4096
+_MIN_LOOKUPS_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
 
 
@@ -50,8 +50,8 @@ def _row_blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[
     if len(trees.nodes) <= _MAX_CACHED_NODES:  # Then copying the rows is most of the work.
         block_rows = min(block_rows, _MAX_CACHED_BLOCK_BYTES // row_bytes)
     block_rows = max(_MIN_BLOCK_ROWS, block_rows)
-    block_rows = max(1, min(block_rows, _MOST_BLOCK_ROWS, _MAX_BLOCK_BYTES // row_bytes))
-    n_threads = max(1, min(n_threads, n_rows * n_trees // _LEAST_LEAVES_PER_THREAD))
+    block_rows = max(1, min(block_rows, _MAX_BLOCK_ROWS, _MAX_BLOCK_BYTES // row_bytes))
+    n_threads = max(1, min(n_threads, n_rows * n_trees // _MIN_LOOKUPS_PER_THREAD))
     blocks_per_thread = math.ceil(n_rows / (block_rows * n_threads))
     return even_ranges(n_rows, blocks_per_thread * n_threads)
 
@@ -71,7 +71,7 @@ def _leaves_by_batch(
     batch_size = max(1, min(_LOOKUPS_PER_CALL, _SHARES_PER_CALL // width) // len(rows))
     for start in range(0, len(tree_numbers), batch_size):
         if start > 0:
-            checkpoint()
+            raise_if_cancelled()
         stop = min(start + batch_size, len(tree_numbers))
         if in_bag is None:
             leaves = np.empty((stop - start, len(rows)), np.int32)
@@ -93,7 +93,7 @@ def _write_means(
     """Divide `sums` (n_rows, output_spec.n_sums) into `out` (n_rows, output_spec.width)."""
     if output_spec.is_scalar and output_spec.n_classes:
         # Only the second class is summed, and the first gets the rest.
-        sums = settle_ties(sums, total)
+        sums = round_ties_to_half(sums, total)
         np.subtract(total, sums, out[:, :1])
         out[:, 1:] = sums
         sums = out

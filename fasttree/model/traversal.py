@@ -9,7 +9,7 @@ import numpy as np
 
 from fasttree.data.table import Table
 from fasttree.model.packing import count_trees
-from fasttree.threads import checkpoint, even_ranges, run_jobs
+from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model import compact
 from fasttree_kernels.cpu.model.compact import CompactTrees
 from fasttree_kernels.cpu.model.cursors import SCRATCH_SIZE
@@ -23,8 +23,8 @@ _MIN_NODES_PER_THREAD = 1 << 16
 
 # When a compact copy of the trees repays its making, and that of each block's keys. A lookup is one
 # row in one tree.
-_TIGHT_LEAST_ROWS = 64
-_TIGHT_LEAST_LEAVES = 2048
+_COMPACT_MIN_ROWS = 64
+_COMPACT_MIN_LOOKUPS = 2048
 _COMPACT_MAX_NODES_PER_LOOKUP = 4
 _COMPACT_MAX_COLUMNS = 512
 _COMPACT_MAX_COLUMNS_PER_TREE = 64
@@ -88,7 +88,7 @@ def _traverse_all_tiles(traverse: Callable[..., int], *arguments: Any) -> None:
     scratch = np.empty(SCRATCH_SIZE, np.int64)
     tile = 0
     while tile := traverse(*arguments, scratch, tile):
-        checkpoint()
+        raise_if_cancelled()
 
 
 class StoredTraverser:
@@ -246,8 +246,8 @@ def _repays_compact_copy(trees: Trees, table: Table, n_threads: int) -> bool:
     # One thread copies a whole tree, so threads that wait for it count as copying too.
     copy_cost = n_nodes * max(1, n_threads // n_trees)
     return (
-        n_rows >= _TIGHT_LEAST_ROWS
-        and n_lookups >= _TIGHT_LEAST_LEAVES
+        n_rows >= _COMPACT_MIN_ROWS
+        and n_lookups >= _COMPACT_MIN_LOOKUPS
         and copy_cost <= n_lookups * _COMPACT_MAX_NODES_PER_LOOKUP
         and n_columns <= min(_COMPACT_MAX_COLUMNS, n_trees * _COMPACT_MAX_COLUMNS_PER_TREE)
         and 2 * table.float_type.itemsize * n_nodes <= _COMPACT_MAX_BYTES

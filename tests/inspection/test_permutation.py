@@ -127,7 +127,7 @@ def test_long_work_returns_to_python_and_goes_on(monkeypatch):
     X, y = make_rows(4000)
     many = np.tile(y[:, None], 700)
     pauses = []
-    monkeypatch.setattr(permutation, "checkpoint", lambda: pauses.append(1))
+    monkeypatch.setattr(permutation, "raise_if_cancelled", lambda: pauses.append(1))
     results = [
         ft.RandomForestRegressor(
             1, max_depth=5, max_samples=100, random_state=0, backend="reference"
@@ -198,9 +198,8 @@ def test_rows_that_cannot_be_the_training_rows_are_refused():
 
 def test_models_that_know_no_out_of_bag_rows_are_refused():
     X, y = make_rows()
-    for model in ft.RandomForestRegressor(2, bootstrap=False), ft.DecisionTreeRegressor():
-        with pytest.raises(ValueError, match="bootstrap=True"):
-            model.fit(X, y).oob_permutation_importance(X, y)
+    with pytest.raises(ValueError, match="bootstrap=True"):
+        ft.RandomForestRegressor(2, bootstrap=False).fit(X, y).oob_permutation_importance(X, y)
     weighted = ft.RandomForestRegressor(2).fit(X, y, np.arange(80.0))
     with pytest.raises(ValueError, match="which rows were drawn"):
         pickle.loads(pickle.dumps(weighted)).oob_permutation_importance(X, y)

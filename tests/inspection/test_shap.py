@@ -204,7 +204,7 @@ def test_a_chain_of_depth_799_adds_up():
     X = np.eye(800)
     y = np.arange(800.0)
     model = ft.DecisionTreeRegressor(max_depth=1).fit(X[:2], y[:2])
-    model._become(model._model._replace(trees=chain(y, None, 0.5, np.arange(799))), {})
+    model._set_fitted(model._model._replace(trees=chain(y, None, 0.5, np.arange(799))))
     X = 1 - X  # Row i leaves the chain at split i.
     assert model.get_depth() == 799
     totals = model.shap_values(X[::50]).sum(axis=1)
@@ -248,7 +248,7 @@ def test_long_work_returns_to_python_and_goes_on(monkeypatch):
     X, y = make_rows(3000)
     model = ft.RandomForestRegressor(1, max_bins=255, n_jobs=1, random_state=0).fit(X, y)
     pauses = []
-    monkeypatch.setattr(engine, "checkpoint", lambda: pauses.append(1))
+    monkeypatch.setattr(engine, "raise_if_cancelled", lambda: pauses.append(1))
     totals = model.shap_values(X).sum(axis=1) + model.expected_value_
     assert pauses
     np.testing.assert_allclose(totals, model.predict(X), atol=1e-12)

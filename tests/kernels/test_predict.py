@@ -51,7 +51,7 @@ def test_traversals_equal_the_reference_for_any_number_of_rows(name, dtype, n_co
     X = rng.normal(size=(700, n_columns)).astype(dtype)
     X[300:][rng.random((400, n_columns)) < 0.2] = np.nan
     forest = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=700))
-    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, by_level=True)])
+    trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, depthwise=True)])
     for n_rows in (1, cursors.GROUP + 1, cursors.TILE - 1, cursors.TILE, cursors.TILE + 1, 700):
         expected = traverse("reference", trees, X[:n_rows])
         assert np.array_equal(traverse(name, trees, X[:n_rows]), expected)
@@ -100,7 +100,7 @@ def test_only_blocks_that_float32_holds_are_read_as_float32(odd_value):
 @pytest.mark.parametrize("name", ["stored", "compact"])
 def test_a_long_traversal_pauses_and_goes_on(name, monkeypatch):
     pauses = []
-    monkeypatch.setattr("fasttree.model.traversal.checkpoint", lambda: pauses.append(1))
+    monkeypatch.setattr("fasttree.model.traversal.raise_if_cancelled", lambda: pauses.append(1))
     x = np.arange(0, 100_000, 100)
     leaves = traverse(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
     assert np.array_equal(leaves[0], 2 * x + 1)

@@ -10,8 +10,7 @@ from sklearn.base import clone, is_classifier
 import fasttree
 from fasttree.data import streams
 from fasttree.grow.cpu import context, depthwise, threaded
-from fasttree.model import predict
-from fasttree.model import traversal as walkers
+from fasttree.model import predict, traversal
 
 # Each sends small tables down a path that is meant for large ones, and changes no result.
 SHARED_NODES = {
@@ -26,8 +25,8 @@ LARGE_PATHS = [
     {(context, "_CACHED_BYTES"): 0},
     {(context, "HISTOGRAM_BYTES"): 20_000},
     {(streams, "_MOST_BATCH_ROWS"): 64},
-    {(predict, "_LEAST_LEAVES_PER_THREAD"): 4, (predict, "_MOST_BLOCK_ROWS"): 64},
-    {(walkers, "_TIGHT_LEAST_ROWS"): 1, (walkers, "_TIGHT_LEAST_LEAVES"): 1},
+    {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
+    {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
 ]
 STRUCTURE = ("children_right", "feature", "threshold", "missing_go_to_left", "n_node_samples")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.threads import checkpoint
+from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.grow.node_medians import count_rows, describe_nodes
 from fasttree_kernels.cpu.grow.state import ROW_MASK
 from fasttree_kernels.records import Trees
@@ -30,7 +30,7 @@ def with_medians(trees: Trees, context: CpuContext, items: np.ndarray, roots: np
         order = np.lexsort((rows, values, owners))
         inputs = ((links, counts, starts), (values, weights), order, np.empty_like(order), own)
         while node := describe_nodes(*inputs, node):
-            checkpoint()
+            raise_if_cancelled()
     medians = results[..., 0].T
     impurities = results[..., 1].mean(axis=0)
     is_leaf = links <= 0

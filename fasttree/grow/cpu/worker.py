@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
-from fasttree.threads import checkpoint
+from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.grow import state
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
@@ -122,7 +122,7 @@ class Worker:
         counters.view(np.int64)[:-1] = 0  # All but the length of the log of dead features.
         inputs = (context.criterion, context.data, context.params, self.work, roots, items, spare)
         while not grow_subtrees(*inputs, output):
-            checkpoint()
+            raise_if_cancelled()
         n_nodes = output.node_starts[-1] = counters["n_nodes"][0]
         n_mixed = output.mixed_starts[-1] = counters["n_mixed"][0]
         n_words = output.set_starts[-1] = counters["n_words"][0]

@@ -7,7 +7,7 @@ import numpy as np
 from fasttree.device import Device, Launch, ceil_div
 from fasttree.grow.cuda.context import GpuContext
 from fasttree.grow.cuda.sizing import histogram_words
-from fasttree.threads import checkpoint
+from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
 from fasttree_kernels.gpu.grow import histogram, nodes, partition, quantiser, state
 from fasttree_kernels.gpu.grow.state import Fit, Frontier
@@ -45,7 +45,7 @@ def grow_depthwise(context: GpuContext, fit: Fit, tasks: Records) -> tuple[Recor
     histograms = device.empty(0, np.int64)
     may_subtract = False
     while True:
-        checkpoint()
+        raise_if_cancelled()
         frontier = _open_frontier(device, fit, tasks, may_subtract)
         finished.append(frontier.finished.words)
         sets.append(frontier.sets)
