@@ -1,1 +1,12 @@
-"""Quantize a table's columns into bins."""
+"""Turn a `Table` of numbers into bins: edges for each feature, and a code for each cell.
+
+    bin_table                       binned_table.py   the public entry, and `BinnedTable`
+      make_bins, find_edges         passes.py         runs the steps below
+        1. choose_edges             edges.py          places edges on a sample of the rows
+        2. encode_on_cpu, ...       encoders.py       encodes every row (GPU: device_encoder.py)
+        3. recut_tails              tails.py          refines the bins of long tails
+        4. steps 1 and 2 again, for the features that the sample misjudged
+
+Step 2 also lists the *missed* values, which the sample did not foresee. Steps 3 and 4 work from
+that list. A feature is *lossless* if it has one bin per value, and *lossy* otherwise.
+"""

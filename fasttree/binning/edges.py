@@ -1,4 +1,4 @@
-"""Place bin edges from a sample of the rows. No back end or thread count changes them."""
+"""Place bin edges on a sample of the rows. No back end or thread count changes them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,27 +6,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.readers import Columns, SparseTable, Table, select
-from fasttree.data.values import Selection, readable
+from fasttree.data.readers import Columns, SparseTable, Table, as_selection
+from fasttree.data.values import Selection, as_exact_numbers
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.cpu.binning.edges import Missed, place_edges
+from fasttree_kernels.cpu.binning.edges import MissedValues, place_edges
 from fasttree_kernels.records import Edges
 
-_LEAST_SAMPLE = 4096
-_USUAL_SAMPLE = 16_384
-_SAMPLE_PER_BIN = 4
-_ROWS_PER_SAMPLED = 8
-_LEAST_CELLS_PER_THREAD = 1 << 14
-_MOST_CELLS_PER_JOB = 1 << 19
+_MIN_SAMPLE_ROWS = 4096
+_USUAL_SAMPLE_ROWS = 16_384
+_SAMPLE_ROWS_PER_BIN = 4
+_ROWS_PER_SAMPLE_ROW = 8
+_MIN_CELLS_PER_THREAD = 1 << 14
+_MAX_CELLS_PER_JOB = 1 << 19
 
 
 class Placement(NamedTuple):
-    """Edges for some of a table's features, and what they were placed on.
+    """Edges for some of a table's features, and what the sample showed of those features.
 
-    features  (n,) int64, rising
-    edges     for those features; `missing` tells only of the sample
-    spans     (n, 2) float64, the range of values that the sample vouches for; (inf, -inf) if none
-    bodies    (n, 2) float64, where long tails begin; -inf or inf if there is none
+    Attributes
+    ----------
+    features : ndarray of shape (n,), dtype int64
+        In increasing order.
+    edges : Edges
+        For those features. Until they are encoded, `missing` describes only the sample.
+    spans : ndarray of shape (n, 2), dtype float64
+        The range in which the sample is trusted, or (inf, -inf) if it has no values. A value
+        outside it counts as missed.
+    bodies : ndarray of shape (n, 2), dtype float64
+        The range between the long tails. An end without a long tail is -inf or inf.
     """
 
     features: np.ndarray
@@ -35,166 +42,217 @@ class Placement(NamedTuple):
     bodies: np.ndarray
 
 
-def sample_rows(n_rows: int, max_bins: int) -> slice | np.ndarray:
-    """One pseudo-random row from each of many even runs, so no order or period misleads it."""
-    usual = min(n_rows // _ROWS_PER_SAMPLED, _USUAL_SAMPLE)
-    size = max(_LEAST_SAMPLE, _SAMPLE_PER_BIN * max_bins, usual)
+class _Samples(NamedTuple):
+    """How to get the sampled values of features.
+
+    Attributes
+    ----------
+    read : callable
+        `read(features)` returns a new C-ordered float array of shape (len(features), length).
+    length : int
+    weight : float
+        The number of rows that one sampled row stands for.
+    """
+
+    read: Callable[[np.ndarray], np.ndarray]
+    length: int
+    weight: float
+
+
+def sample_rows(n_rows: int, max_bins: int) -> Selection:
+    """One pseudo-random row from each of many equal runs, so no order or period misleads it."""
+    usual_size = min(n_rows // _ROWS_PER_SAMPLE_ROW, _USUAL_SAMPLE_ROWS)
+    size = max(_MIN_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * max_bins, usual_size)
     if size >= n_rows:
         return slice(0, n_rows)
     bounds = np.arange(size + 1) * n_rows // size
-    # NumPy keeps a bit generator's raw stream the same in every release.
-    shares = np.random.PCG64(0).random_raw(size).view(np.int64) & 0xFFFFFFFF
-    return bounds[:-1] + (shares * np.diff(bounds) >> 32)
-
-
-def _join(parts: Sequence[Placement]) -> Placement:
-    """One placement of the parts' features, which may alternate between them."""
-    if len(parts) == 1:
-        return parts[0]
-    by_part, edges, *ranges = zip(*parts, strict=True)
-    starts, uppers, centres, *flags = zip(*edges, strict=True)
-    features = np.concatenate(by_part)
-    sizes = np.concatenate(list(map(np.diff, starts)))
-    order: Selection = slice(None)
-    entries = order
-    if (np.diff(features) < 0).any():
-        order = features.argsort()
-        entries = features.repeat(sizes).argsort(kind="stable")
-    joined = Edges(
-        np.append(0, sizes[order].cumsum()),
-        *(np.concatenate(own)[entries] for own in (uppers, centres)),
-        *(np.concatenate(own)[order] for own in flags),
-    )
-    return Placement(features[order], joined, *(np.concatenate(own)[order] for own in ranges))
+    # NumPy keeps a bit generator's raw stream the same in every release. These are in 1 / 2**32.
+    fractions = np.random.PCG64(0).random_raw(size).view(np.int64) & 0xFFFFFFFF
+    return bounds[:-1] + ((fractions * np.diff(bounds)) >> 32)
 
 
 class SampledTable(Table):
-    """Stands in for a table that is slow to read, by holding all that `place` asks of it."""
+    """Stands in for a table that is slow to read: it holds the rows that edges are placed on."""
 
     def __init__(self, table: Table, max_bins: int) -> None:
         self.shape = table.shape
         self.schema = table.schema
         self.float_type = table.float_type
-        needed = ~table.schema.categorical
-        self._places = needed.cumsum() - 1
-        if needed.any():
+        is_sampled = ~table.schema.categorical
+        self._positions = is_sampled.cumsum() - 1  # Of each feature in `_sample`.
+        if is_sampled.any():
             rows = sample_rows(len(table), max_bins)
-            self._sample = np.asarray(table.columns(rows, np.flatnonzero(needed)))
+            self._sample = np.asarray(table.columns(rows, np.flatnonzero(is_sampled)))
             self.float_type = self._sample.dtype
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        """`rows` must be those of the sample."""
-        return self._sample[self._places[features]]
-
-
-def _place_on_samples(
-    read: Callable[[np.ndarray], np.ndarray],
-    n_sampled: int,
-    weight: float,
-    max_bins: int,
-    n_threads: int,
-    features: np.ndarray,
-    missed: Missed,
-) -> Placement:
-    """`read(features)` gives a new (len(features), n_sampled) array of floats, in C order."""
-    starts, values = missed
-    most_values = n_sampled + (int(np.diff(starts).max()) if len(values) else 0)
-
-    def place_group(group: tuple[int, int]) -> Placement:
-        first, stop = group
-        n = stop - first
-        samples = read(features[first:stop])
-        samples.sort()
-        room = n * min(max_bins, most_values)
-        edges = Edges(
-            np.empty(n + 1, np.int64),
-            np.empty(room),
-            np.empty(room),
-            np.empty(n, bool),
-            np.empty(n, bool),
-        )
-        ranges = np.empty((2, n, 2))
-        scratch = tuple(np.empty((3, most_values + 1)))
-        own = Missed(starts[first : stop + 1], values)
-        place_edges(samples.ravel(), n_sampled, weight, own, max_bins, scratch, edges, *ranges)
-        used = slice(edges.starts[n])
-        edges = Edges(edges.starts, edges.uppers[used], edges.centres[used], *edges[3:])
-        return Placement(features[first:stop], edges, *ranges)
-
-    n_cells = n_sampled * len(features)
-    n_threads = max(1, min(n_threads, n_cells // _LEAST_CELLS_PER_THREAD))
-    n_jobs = n_threads * -(-n_cells // (n_threads * _MOST_CELLS_PER_JOB))
-    return _join(run_jobs(place_group, even_ranges(len(features), n_jobs), n_threads))
-
-
-def _stored_then_zeros(
-    sample: Any, length: int, dtype: np.dtype, features: np.ndarray
-) -> np.ndarray:
-    """(len(features), length) the values in columns of a CSC matrix, in no order."""
-    own = sample[:, features]
-    block = np.zeros((len(features), length), own.dtype)
-    block[np.arange(length) < np.diff(own.indptr)[:, None]] = own.data
-    return readable(block.T, features.tolist()).T.astype(dtype, copy=False)
-
-
-def _place_levels(table: Table, features: np.ndarray) -> Placement:
-    """Unordered levels get the bins 0, 1, ..., whatever the rows hold, so none is ever missed."""
-    levels = table.schema.unordered()
-    n = len(features)
-    sizes = np.array([levels[feature].n_bins for feature in features])
-    starts = np.append(0, sizes.cumsum())
-    uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], sizes)
-    edges = Edges(starts, uppers, uppers.copy(), np.ones(n, bool), np.zeros(n, bool))
-    spans = np.column_stack([np.zeros(n), sizes - 1])
-    return Placement(features, edges, spans, np.full((n, 2), [-np.inf, np.inf]))
+        """`rows` must be those of `sample_rows`."""
+        return self._sample[self._positions[features]]
 
 
 def place(
-    table: Table, features: np.ndarray, max_bins: int, n_threads: int, missed: Missed | None = None
+    table: Table,
+    features: np.ndarray,
+    max_bins: int,
+    n_threads: int,
+    missed: MissedValues | None = None,
 ) -> Placement:
     """Edges for `features`, from the sample and from the values that it is known to have missed."""
+    if missed is None:
+        missed = MissedValues(np.zeros(len(features) + 1, np.int64), np.empty(0))
+    is_categorical = table.schema.categorical[features]
+    placements = []
+    if is_categorical.any():
+        placements.append(_place_categorical(table, features[is_categorical]))
+
     rows = sample_rows(len(table), max_bins)
-    dtype = table.float_type
     n_sampled = len(table) if isinstance(rows, slice) else len(rows)
-    n_missed = np.diff(missed.starts) if missed else np.zeros(len(features), np.int64)
-
-    def place_some(chosen: np.ndarray, length: int, read: Callable[..., np.ndarray]) -> Placement:
-        own = Missed(np.zeros(np.count_nonzero(chosen) + 1, np.int64), np.empty(0))
-        if missed:
-            own = Missed(
-                np.append(0, n_missed[chosen].cumsum()), missed.values[chosen.repeat(n_missed)]
-            )
-        weight = len(table) / n_sampled
-        return _place_on_samples(read, length, weight, max_bins, n_threads, features[chosen], own)
-
-    def read_dense(own: np.ndarray) -> np.ndarray:
-        return np.array(table.columns(rows, select(own)), dtype, order="C")
-
-    categorical = table.schema.categorical[features]
-    parts = [_place_levels(table, features[categorical])] if categorical.any() else []
-    groups = [(~categorical, n_sampled, read_dense)]
+    weight = len(table) / n_sampled
+    # Each group is a mask over `features`, and the samples of those features.
     if isinstance(table, SparseTable):
-        # With so few values a feature is lossless, and one zero gives the same edges as all do.
-        sample = table.compressed_columns(rows)
-        n_stored = np.diff(sample.indptr)[features]
-        is_short = n_stored + n_missed < min(max_bins, n_sampled)
-        lengths = (is_short, int(n_stored[is_short].max(initial=0)) + 1), (~is_short, n_sampled)
-        groups = [(own, n, partial(_stored_then_zeros, sample, n, dtype)) for own, n in lengths]
-    return _join(parts + [place_some(*group) for group in groups if group[0].any()])
+        matrix = table.compressed_columns(rows)
+        read = partial(_read_sparse, matrix, table.float_type)
+        # A feature with so few values is lossless, so one zero gives the same edges as all zeros.
+        n_stored = np.diff(matrix.indptr)[features]
+        is_short = n_stored + np.diff(missed.starts) < min(max_bins, n_sampled)
+        short_length = int(n_stored[is_short].max(initial=0)) + 1
+        groups = [
+            (is_short, _Samples(partial(read, short_length), short_length, weight)),
+            (~is_short, _Samples(partial(read, n_sampled), n_sampled, weight)),
+        ]
+    else:
+        groups = [(~is_categorical, _Samples(partial(_read_dense, table, rows), n_sampled, weight))]
+
+    for mask, samples in groups:
+        if mask.any():
+            group_missed = _select_missed(missed, mask)
+            placement = _place_numeric(features[mask], samples, group_missed, max_bins, n_threads)
+            placements.append(placement)
+    return _join(placements)
 
 
-def replace(edges: Edges, placement: Placement) -> Edges:
-    """A whole table's edges, with those of the placement's features put in."""
-    features = placement.features
-    new = placement.edges
+def _read_dense(table: Table, rows: Selection, features: np.ndarray) -> np.ndarray:
+    return np.array(table.columns(rows, as_selection(features)), table.float_type, order="C")
+
+
+def _read_sparse(matrix: Any, dtype: np.dtype, length: int, features: np.ndarray) -> np.ndarray:
+    """Each feature's stored values in a CSC matrix, padded with zeros to `length`."""
+    columns = matrix[:, features]
+    block = np.zeros((len(features), length), columns.dtype)
+    block[np.arange(length) < np.diff(columns.indptr)[:, None]] = columns.data
+    return as_exact_numbers(block.T, features.tolist()).T.astype(dtype, copy=False)
+
+
+def _select_missed(missed: MissedValues, mask: np.ndarray) -> MissedValues:
+    """The missed values of the features that `mask` selects."""
+    if not len(missed.values):
+        return MissedValues(np.zeros(np.count_nonzero(mask) + 1, np.int64), missed.values)
+    counts = np.diff(missed.starts)
+    return MissedValues(np.append(0, counts[mask].cumsum()), missed.values[mask.repeat(counts)])
+
+
+def _place_categorical(table: Table, features: np.ndarray) -> Placement:
+    """Unordered levels get the bins 0, 1, ..., whatever the rows hold, so none is ever missed."""
+    levels = table.schema.unordered()
+    n_features = len(features)
+    n_bins = np.array([levels[feature].n_bins for feature in features])
+    starts = np.append(0, n_bins.cumsum())
+    uppers = np.arange(starts[-1], dtype=np.float64) - np.repeat(starts[:-1], n_bins)
+    edges = Edges(
+        starts=starts,
+        uppers=uppers,
+        centres=uppers.copy(),
+        lossless=np.ones(n_features, bool),
+        missing=np.zeros(n_features, bool),
+    )
+    spans = np.column_stack([np.zeros(n_features), n_bins - 1])
+    bodies = np.full((n_features, 2), [-np.inf, np.inf])
+    return Placement(features, edges, spans, bodies)
+
+
+def _place_numeric(
+    features: np.ndarray, samples: _Samples, missed: MissedValues, max_bins: int, n_threads: int
+) -> Placement:
+    """Sort each feature's sample and place its edges, in one job for each run of features."""
+    max_missed = int(np.diff(missed.starts).max()) if len(missed.values) else 0
+    max_values = samples.length + max_missed
+
+    def run_job(bounds: tuple[int, int]) -> Placement:
+        first, stop = bounds
+        n_features = stop - first
+        values = samples.read(features[first:stop])
+        values.sort()
+        max_entries = n_features * min(max_bins, max_values)
+        edges = Edges(
+            starts=np.empty(n_features + 1, np.int64),
+            uppers=np.empty(max_entries),
+            centres=np.empty(max_entries),
+            lossless=np.empty(n_features, bool),
+            missing=np.empty(n_features, bool),
+        )
+        spans, bodies = np.empty((2, n_features, 2))
+        scratch = tuple(np.empty((3, max_values + 1)))
+        place_edges(
+            values.ravel(),
+            samples.length,
+            samples.weight,
+            MissedValues(missed.starts[first : stop + 1], missed.values),
+            max_bins,
+            scratch,
+            edges,
+            spans,
+            bodies,
+        )
+        n_entries = edges.starts[-1]
+        edges = edges._replace(uppers=edges.uppers[:n_entries], centres=edges.centres[:n_entries])
+        return Placement(features[first:stop], edges, spans, bodies)
+
+    n_cells = samples.length * len(features)
+    n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
+    jobs_per_thread = -(-n_cells // (n_threads * _MAX_CELLS_PER_JOB))
+    jobs = even_ranges(len(features), n_threads * jobs_per_thread)
+    return _join(run_jobs(run_job, jobs, n_threads))
+
+
+def _join(placements: Sequence[Placement]) -> Placement:
+    """One placement of all the features, in increasing order. They may come interleaved."""
+    if len(placements) == 1:
+        return placements[0]
+    all_edges = [placement.edges for placement in placements]
+    features = np.concatenate([placement.features for placement in placements])
+    n_bins = np.concatenate([np.diff(edges.starts) for edges in all_edges])
+    feature_order: Selection = slice(None)
+    entry_order: Selection = slice(None)
+    if (np.diff(features) < 0).any():
+        feature_order = features.argsort()
+        entry_order = features.repeat(n_bins).argsort(kind="stable")
+    joined = Edges(
+        starts=np.append(0, n_bins[feature_order].cumsum()),
+        uppers=np.concatenate([edges.uppers for edges in all_edges])[entry_order],
+        centres=np.concatenate([edges.centres for edges in all_edges])[entry_order],
+        lossless=np.concatenate([edges.lossless for edges in all_edges])[feature_order],
+        missing=np.concatenate([edges.missing for edges in all_edges])[feature_order],
+    )
+    spans = np.concatenate([placement.spans for placement in placements])[feature_order]
+    bodies = np.concatenate([placement.bodies for placement in placements])[feature_order]
+    return Placement(features[feature_order], joined, spans, bodies)
+
+
+def replace_edges(edges: Edges, placement: Placement) -> Edges:
+    """A table's `edges`, with those of the placement's features exchanged for the placement's."""
+    new_edges = placement.edges
     is_new = np.zeros(len(edges.lossless), bool)
-    is_new[features] = True
-    sizes = np.diff(edges.starts)
+    is_new[placement.features] = True
+    n_bins = np.diff(edges.starts)
+    entry_stays = np.repeat(~is_new, n_bins)
+
+    n_bins[placement.features] = np.diff(new_edges.starts)
     lossless = edges.lossless.copy()
-    kept = np.repeat(~is_new, sizes)
-    sizes[features], lossless[features] = np.diff(new.starts), new.lossless
-    from_new = np.repeat(is_new, sizes)
-    entries = np.empty((2, len(from_new)))
-    entries[:, from_new] = new.uppers, new.centres
-    entries[:, ~from_new] = edges.uppers[kept], edges.centres[kept]
-    return Edges(np.append(0, sizes.cumsum()), entries[0], entries[1], lossless, edges.missing)
+    lossless[placement.features] = new_edges.lossless
+    entry_is_new = np.repeat(is_new, n_bins)
+    uppers, centres = np.empty((2, len(entry_is_new)))
+    uppers[entry_is_new] = new_edges.uppers
+    uppers[~entry_is_new] = edges.uppers[entry_stays]
+    centres[entry_is_new] = new_edges.centres
+    centres[~entry_is_new] = edges.centres[entry_stays]
+    return Edges(np.append(0, n_bins.cumsum()), uppers, centres, lossless, edges.missing)

@@ -1,4 +1,4 @@
-"""Place edges on a sample, encode every row, and mend what the sample misjudged."""
+"""Bin a table: place edges on a sample, encode every row, and mend what the sample misjudged."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,98 +6,138 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fasttree.binning.edges import Placement, SampledTable, place, replace
-from fasttree.binning.encoders import ENCODERS, from_row
-from fasttree.binning.tails import Cells, find_tails, recut_tails, watching
+from fasttree.binning.edges import Placement, SampledTable, place, replace_edges
+from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, from_row
+from fasttree.binning.tails import (
+    Cells,
+    MissedCells,
+    exclude_tails_from_spans,
+    find_tails,
+    recut_tails,
+)
 from fasttree.data.mapped import release_pages
-from fasttree.data.memory import check_room
+from fasttree.data.memory import check_bins_fit
 from fasttree.data.parts import Part, PartedTable
 from fasttree.data.readers import Table
 from fasttree.device import array_module, current_device
-from fasttree_kernels.cpu.binning.edges import Missed
+from fasttree_kernels.cpu.binning.edges import MissedValues
 from fasttree_kernels.records import Bins, Edges
 
-# A lossy feature's outer bins may swallow values that the sample missed until their squared
-# distances from its span, in widths of that span, add up to this.
-_TAIL_TOLERANCE = 16.0
+# The outer bins of a lossy feature absorb values that lie outside its span. The feature gets new
+# edges if their squared distances from the span, measured in widths of the span, exceed this sum.
+_MAX_OUTLIER_HARM = 16.0
 
+CodeType = type[np.unsignedinteger]
 Allocator = Callable[[tuple[int, int], Any], Any]
 
 
 class Codes(Protocol):
-    """A whole table's codes, wherever they lie."""
+    """The codes of a table, wherever they are kept: on this machine, or on a cluster."""
 
-    def encode(self, placement: Placement, code_type: Any) -> np.ndarray:
-        """As an `Encoder`. The codes of the other features are kept, but take the type."""
+    def encode(self, placement: Placement, code_type: CodeType) -> np.ndarray:
+        """Act as an `Encoder`. The codes of other features stay, converted to `code_type`."""
 
-    def recode(self, cells: Cells) -> None: ...
-
-
-def code_type_of(edges: Edges) -> type[np.unsignedinteger]:
-    n_codes = edges.starts[1:] - edges.starts[:-1] + edges.missing
-    return np.uint8 if n_codes.max() <= 256 else np.uint16
+    def recode(self, updates: Cells, /) -> None:
+        """Overwrite the codes of some cells."""
 
 
-def _sort_missed(missed: np.ndarray, n_features: int) -> tuple[np.ndarray, ...]:
-    """The features, values and rows, by feature and then value. `lexsort` is far slower."""
-    order = missed[:, 1].argsort()
-    owners = missed[:, 0].astype(np.min_scalar_type(n_features))[order]
-    owners, values, rows = missed.take(order[owners.argsort(kind="stable")], axis=0).T
-    return owners.astype(np.int64), values.copy(), rows.astype(np.int64)
+def make_bins(
+    table: Table, max_bins: int, backend: str, n_threads: int, empty: Allocator | None = None
+) -> Bins:
+    """Bin a table on this machine.
 
-
-def _find_misjudged(placement: Placement, owners: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(n_features,) bool, from the missed `values` and their features, in a fixed order."""
-    lowest, highest = placement.spans[owners].T
-    with np.errstate(all="ignore"):
-        beyond = np.fmax(lowest - values, values - highest) / (highest - lowest)
-        harm = np.where(placement.edges.lossless[owners] | np.isinf(values), np.inf, beyond**2)
-    return np.bincount(owners, harm, len(placement.features)) > _TAIL_TOLERANCE
+    `empty(shape, dtype)` allocates the codes. It is not used if they go to the GPU.
+    """
+    if backend == "cuda":
+        empty = current_device().empty
+    else:
+        # Check before placing edges, which takes long for a table that is far too wide.
+        check_bins_fit(table.shape, 1)
+    codes = _LocalCodes(table, backend, n_threads, empty or _empty_codes)
+    edges = find_edges(table, max_bins, n_threads, codes)
+    return Bins(codes.array, edges)
 
 
 def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edges:
-    """The edges, and with them the `codes`, in one pass and a second for misjudged features."""
+    """Return a table's edges and write its `codes`, in one pass over the rows or in two."""
+    n_features = table.shape[1]
     if isinstance(table, PartedTable):
         table = SampledTable(table, max_bins)
-    placement = place(table, np.arange(table.shape[1]), max_bins, n_threads)
+    placement = place(table, np.arange(n_features), max_bins, n_threads)
     edges = placement.edges
     tails = find_tails(placement)
     code_type = code_type_of(edges)
-    missed = codes.encode(watching(placement, tails), code_type)
-    if not len(missed) and code_type == code_type_of(edges):
+    listed = codes.encode(exclude_tails_from_spans(placement, tails), code_type)
+    # Encoding has updated `edges.missing`, on which the code type depends.
+    if not len(listed) and code_type == code_type_of(edges):
         return edges
 
-    reported = owners, values, _ = _sort_missed(missed, table.shape[1])
-    if len(tails):  # The sample did foresee most of their values.
-        lowest, highest = placement.spans.take(owners, axis=0).T
-        unforeseen = (values < lowest) | (values > highest) | edges.lossless[owners]
-        owners = owners[unforeseen]
-        values = values[unforeseen]
-    redo = _find_misjudged(placement, owners, values)
-    if code_type == np.uint8:  # NaN that the sample missed may have needed code 256.
-        redo |= edges.missing & (np.diff(edges.starts) == 256)
-    if len(tails := tails[~redo[tails["feature"]]]):
-        codes.recode(recut_tails(edges, tails, *reported))
-    if not redo.any():
+    missed = _sort_missed(listed, n_features)
+    unforeseen = _select_unforeseen(placement, missed) if len(tails) else missed
+    is_misjudged = _find_misjudged(placement, unforeseen)
+    if code_type == np.uint8:  # NaN that the sample lacked may have needed the code 256.
+        is_misjudged |= edges.missing & (np.diff(edges.starts) == 256)
+    tails = tails[~is_misjudged[tails["feature"]]]
+    if len(tails):
+        codes.recode(recut_tails(edges, tails, missed))
+    if not is_misjudged.any():
         return edges
 
-    # With the missed values every value of a lossless feature is known, so one more pass is enough.
-    features = np.flatnonzero(redo)
-    wanted = redo[owners]
-    starts = np.searchsorted(owners[wanted], np.append(features, table.shape[1]))
-    placement = place(table, features, max_bins, n_threads, Missed(starts, values[wanted]))
-    edges = replace(edges, placement)
+    # With the missed values, every value of a lossless feature is known. So two passes are enough.
+    features = np.flatnonzero(is_misjudged)
+    is_needed = is_misjudged[unforeseen.features]
+    starts = np.searchsorted(unforeseen.features[is_needed], np.append(features, n_features))
+    missed_values = MissedValues(starts, unforeseen.values[is_needed])
+    placement = place(table, features, max_bins, n_threads, missed_values)
+    edges = replace_edges(edges, placement)
     codes.encode(placement, code_type_of(edges))
     return edges
 
 
-def _empty_codes(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    check_room(shape, np.dtype(dtype).itemsize)
+def code_type_of(edges: Edges) -> CodeType:
+    """The narrower of uint8 and uint16 that holds every code, that of NaN included."""
+    n_codes = edges.starts[1:] - edges.starts[:-1] + edges.missing
+    return np.uint8 if n_codes.max() <= 256 else np.uint16
+
+
+def _sort_missed(listed: np.ndarray, n_features: int) -> MissedCells:
+    """Sort the result of an `Encoder`. Two sorts in a row are far faster than `lexsort`."""
+    by_value = listed[:, MISSED_VALUE].argsort()
+    narrow_features = listed[:, MISSED_FEATURE].astype(np.min_scalar_type(n_features))
+    order = by_value[narrow_features[by_value].argsort(kind="stable")]
+    features, values, rows = listed.take(order, axis=0).T
+    return MissedCells(features.astype(np.int64), values.copy(), rows.astype(np.int64))
+
+
+def _select_unforeseen(placement: Placement, missed: MissedCells) -> MissedCells:
+    """Leave out the cells that were listed only because they lie in a long tail."""
+    lowest, highest = placement.spans.take(missed.features, axis=0).T
+    is_outside = (missed.values < lowest) | (missed.values > highest)
+    is_unforeseen = is_outside | placement.edges.lossless[missed.features]
+    return MissedCells(*(field[is_unforeseen] for field in missed))
+
+
+def _find_misjudged(placement: Placement, missed: MissedCells) -> np.ndarray:
+    """A mask of the features that need new edges.
+
+    The cells are sorted, so the sums do not depend on the order in which they were listed.
+    """
+    features, values, _ = missed
+    lowest, highest = placement.spans[features].T
+    with np.errstate(all="ignore"):
+        distances = np.fmax(lowest - values, values - highest) / (highest - lowest)
+        needs_a_bin = placement.edges.lossless[features] | np.isinf(values)
+        harm = np.where(needs_a_bin, np.inf, distances**2)
+    return np.bincount(features, harm, len(placement.features)) > _MAX_OUTLIER_HARM
+
+
+def _empty_codes(shape: tuple[int, int], dtype: CodeType) -> np.ndarray:
+    check_bins_fit(shape, np.dtype(dtype).itemsize)
     return np.empty(shape, dtype)
 
 
 class _LocalCodes:
-    """In one array: in memory, on the card, or in a mapped file."""
+    """`Codes` in one `array`: in memory, on the GPU, or in a memory-mapped file."""
 
     def __init__(self, table: Table, backend: str, n_threads: int, empty: Allocator) -> None:
         self._table = table
@@ -106,13 +146,13 @@ class _LocalCodes:
         self._empty = empty
         self.array: Any = None
 
-    def encode(self, placement: Placement, code_type: Any) -> np.ndarray:
+    def encode(self, placement: Placement, code_type: CodeType) -> np.ndarray:
         table = self._table
         if self.array is None or self.array.dtype != code_type:
-            kept = self.array
+            old_codes = self.array
             self.array = self._empty(table.shape, code_type)
-            if kept is not None:
-                self.array[...] = kept
+            if old_codes is not None:
+                self.array[...] = old_codes
         if not isinstance(table, PartedTable):
             return self._encoder(table, placement, self.array, self._n_threads)
         step = partial(self._encode_part, placement)
@@ -124,19 +164,6 @@ class _LocalCodes:
         release_pages(self.array)
         return from_row(part.start, missed)
 
-    def recode(self, cells: Cells) -> None:
-        rows, features, codes = map(array_module(self.array).asarray, cells)
+    def recode(self, updates: Cells) -> None:
+        rows, features, codes = map(array_module(self.array).asarray, updates)
         self.array[rows, features] = codes.astype(self.array.dtype)
-
-
-def make_bins(
-    table: Table, max_bins: int, backend: str, n_threads: int, empty: Allocator | None = None
-) -> Bins:
-    """`empty(shape, dtype)` makes room for the codes, unless they go to the card."""
-    if backend == "cuda":
-        empty = current_device().empty
-    else:  # Before the edges, which take long for a table that is far too wide.
-        check_room(table.shape, 1)
-    codes = _LocalCodes(table, backend, n_threads, empty or _empty_codes)
-    edges = find_edges(table, max_bins, n_threads, codes)
-    return Bins(codes.array, edges)

@@ -1,6 +1,7 @@
-"""Cut the outer bins of a long tail again, on all of its values instead of the sample's few.
+"""Cut the bins of a long tail again, on all of its values instead of the sample's few.
 
-The encode pass reports the rows in those bins as if it had missed them, so no other row is touched.
+The encoding pass is made to list the values in those bins as missed. So the new edges cost no
+second pass, and only the codes of the listed cells change.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,23 @@ from fasttree_kernels.records import Edges
 _NO_TAILS = np.empty(0, TAIL)
 
 
+class MissedCells(NamedTuple):
+    """The cells that an encoding pass listed, sorted by feature and then by value.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_missed,), dtype int64
+    values : ndarray of shape (n_missed,), dtype float64
+    rows : ndarray of shape (n_missed,), dtype int64
+    """
+
+    features: np.ndarray
+    values: np.ndarray
+    rows: np.ndarray
+
+
 class Cells(NamedTuple):
-    """New codes for some cells: three vectors of int64."""
+    """New codes for some cells. Each field has shape (n_cells,) and dtype int64."""
 
     rows: np.ndarray
     features: np.ndarray
@@ -23,33 +39,32 @@ class Cells(NamedTuple):
 
 
 def find_tails(placement: Placement) -> np.ndarray:
-    """(n_tails,) TAIL, by feature, for a placement of all of a table's features."""
+    """The long tails in a placement of all features: an array of dtype TAIL, sorted by feature."""
     if np.isinf(placement.bodies).all():
         return _NO_TAILS
     tails = np.empty(placement.bodies.size, TAIL)
-    return tails[: list_tails(placement.edges, placement.bodies, tails)]
+    n_tails = list_tails(placement.edges, placement.bodies, tails)
+    return tails[:n_tails]
 
 
-def watching(placement: Placement, tails: np.ndarray) -> Placement:
-    """The placement with spans that leave out the tails. It shares its edges with the given one."""
+def exclude_tails_from_spans(placement: Placement, tails: np.ndarray) -> Placement:
+    """A placement under which every value of the tails counts as missed. The edges are shared."""
     if not len(tails):
         return placement
     spans = placement.spans.copy()
     is_low = tails["first_code"] == 0
-    low = tails[is_low]
-    high = tails[~is_low]
-    np.maximum.at(spans[:, 0], low["feature"], np.nextafter(low["up_to"], np.inf))
-    np.minimum.at(spans[:, 1], high["feature"], high["above"])
+    low_tails = tails[is_low]
+    high_tails = tails[~is_low]
+    np.maximum.at(spans[:, 0], low_tails["feature"], np.nextafter(low_tails["up_to"], np.inf))
+    np.minimum.at(spans[:, 1], high_tails["feature"], high_tails["above"])
     return placement._replace(spans=spans)
 
 
-def recut_tails(
-    edges: Edges, tails: np.ndarray, owners: np.ndarray, values: np.ndarray, rows: np.ndarray
-) -> Cells:
-    """Move the tails' `edges` in place. The reported cells come by feature and then by value."""
-    starts = owners.searchsorted(np.arange(len(edges.starts)))
+def recut_tails(edges: Edges, tails: np.ndarray, missed: MissedCells) -> Cells:
+    """Move the `edges` inside the tails, in place, and return the codes that go with them."""
+    starts = missed.features.searchsorted(np.arange(len(edges.starts)))
     scratch = tuple(np.empty((3, np.diff(starts).max() + 1)))
-    codes = np.full(len(values), -1)
-    recut(edges, tails, starts, values, scratch, codes)
-    changed = codes >= 0
-    return Cells(rows[changed], owners[changed], codes[changed])
+    codes = np.full(len(missed.values), -1)
+    recut(edges, tails, starts, missed.values, scratch, codes)
+    is_written = codes >= 0
+    return Cells(missed.rows[is_written], missed.features[is_written], codes[is_written])

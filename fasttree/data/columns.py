@@ -1,4 +1,7 @@
-"""What a column means at fit time, and how a later column is read with that meaning."""
+"""Infer a column's type at fit time, and read a later column as that type.
+
+A `Column` is data as the user gave it. A `ColumnType` says how such data becomes numbers.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +11,15 @@ import numpy as np
 from fasttree.data.levels import LevelColumn, Levels, factorize, factorize_objects, kind_of
 from fasttree.data.times import TIME_KINDS, TimeColumn, Times, times_from_array, times_from_objects
 from fasttree.data.values import (
+    LazyColumn,
     NumberColumn,
-    Piecewise,
     as_objects,
     check_numeric,
     is_missing,
     objects_to_floats,
 )
 
-# An array holds numbers, objects or fixed-width text, and only numbers and text may be masked.
+# Here an ndarray holds numbers, objects or fixed-width text. Only numbers and text may be masked.
 Column = NumberColumn | LevelColumn | TimeColumn
 
 _NONE = np.array(None)
@@ -25,7 +28,13 @@ _TEXT_KINDS = ("text", "bytes")
 
 @dataclass(frozen=True)
 class Numbers:
-    """`untyped`: the column held no value and had no type, so nothing counts as retyping it."""
+    """The type of a column of plain numbers.
+
+    Attributes
+    ----------
+    untyped : bool
+        The training column had neither values nor a type, so a later column may have any type.
+    """
 
     untyped: bool = False
     kind = "numbers"
@@ -36,104 +45,22 @@ NUMBERS = Numbers()
 UNTYPED = Numbers(untyped=True)
 
 
-def open_vector(cells: np.ndarray, label: Any) -> Column:
-    """A NumPy vector of any type, perhaps masked."""
-    if cells.dtype.kind in "Mm":
-        return times_from_array(cells, label)
-    if cells.dtype.kind in "OT":
-        objects = np.ma.getdata(cells).astype(object, copy=False)
-        return (
-            objects
-            if not np.ma.is_masked(cells)
-            else np.where(np.ma.getmask(cells), _NONE, objects)
-        )
-    if cells.dtype.kind not in "US":
-        check_numeric(cells.dtype, label)
-    return cells
-
-
-def holds(column: Column, dtype_kinds: str) -> bool:
-    return isinstance(column, np.ndarray | Piecewise) and column.dtype.kind in dtype_kinds
-
-
-def as_levels(column: NumberColumn | LevelColumn, label: Any) -> LevelColumn:
-    if isinstance(column, LevelColumn):
-        return column
-    return factorize_objects(column[:], label) if holds(column, "O") else factorize(column[:])
-
-
-def _examples(values: list[Any]) -> dict[str, Any]:
-    """A value of each kind that there is."""
-    types = set(map(type, values))
-    firsts = (next((v for v in values if type(v) is t and _counts(v)), None) for t in types)
-    return {kind_of(value): value for value in firsts if value is not None}
-
-
-def _counts(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or not is_missing(value)
-
-
-def give_type(column: Column, label: Any) -> Column:
-    """A column of objects as what they are, and any other column as it is."""
-    if not isinstance(column, np.ndarray) or not holds(column, "O"):
-        return column
-    examples = _examples(column.tolist())
-    if examples and not any(kind in examples for kind in (*_TEXT_KINDS, *TIME_KINDS)):
-        return objects_to_floats(column, label)
-    levels = factorize_objects(column, label)
-    if len(examples) > 1:
-        found = " and ".join(f"{kind} such as {examples[kind]!r:.40}" for kind in sorted(examples))
-        raise ValueError(
-            f"Column {label!r} of X holds {found}. Give it one type, or name it in "
-            "categorical_features when fitting."
-        )
-    return times_from_objects(levels, label) if examples.keys() & TIME_KINDS else levels
-
-
-def _parse(texts: list[Any]) -> np.ndarray | None:
-    """The numbers that the texts spell, if all of them do."""
-    try:
-        return as_objects([None if is_missing(text) else _parse_number(text) for text in texts])
-    except ValueError:
-        return None
-
-
-def _parse_number(text: Any) -> int | float:
-    return int(text) if text.isdigit() else float(text)
-
-
-def _as_numbers(column: Column, label: Any) -> NumberColumn | str:
-    """The numbers of a column that is not of objects, or else words for what it holds."""
-    if isinstance(column, TimeColumn):
-        return column.kind
-    if holds(column, "US"):  # NumPy turns the numbers into text if any column is text.
-        column = as_levels(column, label)
-        if (parsed := _parse(column.values)) is not None:
-            return column.through(objects_to_floats(parsed, label))
-    if not isinstance(column, LevelColumn):
-        return column
-    for value in column.present():
-        if kind_of(value) != "numbers":
-            return f"{kind_of(value)} such as {value!r:.40}"
-    values = [value if kind_of(value) == "numbers" else None for value in column.values]
-    return column.through(objects_to_floats(as_objects(values), label))
-
-
-def is_empty(column: Column, label: Any) -> bool:
-    present = column if isinstance(column, TimeColumn) else as_levels(column, label)
-    return not len(present.present())
-
-
-def no_numbers(n_rows: int) -> np.ndarray:
-    return np.broadcast_to(np.float32(np.nan), n_rows)
-
-
-def learn(
-    column: Column, label: Any, categorical: bool | None, most_levels: int, in_frame: bool
+def infer_column(
+    column: Column, label: Any, categorical: bool | None, max_levels: int, in_frame: bool
 ) -> tuple[ColumnType, NumberColumn]:
-    """A training column's meaning and numbers. With `categorical` None its type decides."""
+    """Infer the type of a training column, and convert the column to numbers.
+
+    Parameters
+    ----------
+    categorical : bool or None
+        Whether `categorical_features` selects the column. With None, its dtype decides.
+    max_levels : int
+        The most levels that an unordered categorical column keeps apart.
+    in_frame : bool
+        Whether X is a frame. In an array, text that looks like numbers is ambiguous.
+    """
     if not categorical:
-        column = give_type(column, label)
+        column = resolve_objects(column, label)
     if isinstance(column, TimeColumn):
         if categorical:
             raise ValueError(
@@ -147,18 +74,17 @@ def learn(
             levels = Levels.in_order(column)
             return levels, levels.read(column, label)
         if not column.declared and all(map(is_missing, column.values)):
-            return UNTYPED, no_numbers(len(column.codes))
-    is_typed_so = isinstance(column, LevelColumn) or holds(column, "US")
-    if categorical or (categorical is None and is_typed_so):
-        column = as_levels(column, label)
-        if not categorical and not in_frame and _parse(column.values) is not None:
+            return UNTYPED, all_missing(len(column.codes))
+    if is_read_as_levels(column, categorical):
+        column = as_level_column(column, label)
+        if not categorical and not in_frame and _parse_numbers(column.values) is not None:
             raise ValueError(
                 f"Column {label!r} of X holds text such as {column.present()[0]!r:.40}, which may "
                 "be numbers or categories. Convert it, or give categorical_features."
             )
-        levels = Levels.by_frequency(column, most_levels)
+        levels = Levels.by_frequency(column, max_levels)
         return levels, levels.read(column, label)
-    numbers = _as_numbers(column, label)
+    numbers = _numbers_or_description(column, label)
     if isinstance(numbers, str):
         raise ValueError(
             f"Column {label!r} of X holds {numbers}, but categorical_features leaves it out. Name "
@@ -167,27 +93,137 @@ def learn(
     return NUMBERS, numbers
 
 
-def read(column: Column, label: Any, column_type: ColumnType, n_rows: int) -> NumberColumn:
-    """A column's numbers, with the meaning that they had at fit time."""
+def conform_column(
+    column: Column, label: Any, column_type: ColumnType, n_rows: int
+) -> NumberColumn:
+    """Convert a column to numbers in the same way as the training column of `column_type`."""
     if isinstance(column_type, Levels) and not isinstance(column, TimeColumn):
-        return column_type.read(as_levels(column, label), label)
-    column = give_type(column, label)
-    found = _as_numbers(column, label)
-    if isinstance(column_type, Numbers) and not isinstance(found, str):
-        return found
+        return column_type.read(as_level_column(column, label), label)
+    column = resolve_objects(column, label)
+    content = _numbers_or_description(column, label)
+    if isinstance(column_type, Numbers) and not isinstance(content, str):
+        return content
     if (
         isinstance(column_type, Times)
         and isinstance(column, TimeColumn)
-        and found == column_type.kind
+        and column.kind == column_type.kind
     ):
         return column_type.read(column, label)
+    # The types differ. That is harmless only if one of the two columns has no values.
     if column_type == UNTYPED or is_empty(column, label):
-        return no_numbers(n_rows)
-    raise retyped(label, found if isinstance(found, str) else "numbers", column_type)
+        return all_missing(n_rows)
+    description = content if isinstance(content, str) else "numbers"
+    raise changed_type_error(label, description, column_type)
 
 
-def retyped(label: Any, content: str, column_type: ColumnType) -> ValueError:
+def changed_type_error(label: Any, content: str, column_type: ColumnType) -> ValueError:
     return ValueError(
         f"Column {label!r} of X holds {content}, but it held {column_type.kind} during fit. "
         "Give it the type that it had."
     )
+
+
+def column_from_array(cells: np.ndarray, label: Any) -> Column:
+    """Wrap a NumPy vector of any dtype, which may be masked."""
+    if cells.dtype.kind in "Mm":
+        return times_from_array(cells, label)
+    if cells.dtype.kind in "OT":
+        objects = np.ma.getdata(cells).astype(object, copy=False)
+        if np.ma.is_masked(cells):
+            return np.where(np.ma.getmask(cells), _NONE, objects)
+        return objects
+    if cells.dtype.kind not in "US":
+        check_numeric(cells.dtype, label)
+    return cells
+
+
+def _has_dtype(column: Column, dtype_kinds: str) -> bool:
+    return isinstance(column, np.ndarray | LazyColumn) and column.dtype.kind in dtype_kinds
+
+
+def is_read_as_levels(column: Column, categorical: bool | None) -> bool:
+    """Whether a column is categorical: by the user's choice or, if that is None, by its dtype."""
+    if categorical is not None:
+        return categorical
+    return isinstance(column, LevelColumn) or _has_dtype(column, "US")
+
+
+def as_level_column(column: NumberColumn | LevelColumn, label: Any) -> LevelColumn:
+    if isinstance(column, LevelColumn):
+        return column
+    if _has_dtype(column, "O"):
+        return factorize_objects(column[:], label)
+    return factorize(column[:])
+
+
+def is_empty(column: Column, label: Any) -> bool:
+    """Whether every row is missing."""
+    if not isinstance(column, TimeColumn):
+        column = as_level_column(column, label)
+    return not len(column.present())
+
+
+def all_missing(n_rows: int) -> np.ndarray:
+    """A column of NaN that takes no memory."""
+    return np.broadcast_to(np.float32(np.nan), n_rows)
+
+
+def resolve_objects(column: Column, label: Any) -> Column:
+    """Convert a column of objects to numbers, levels or times. Any other is returned as it is."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "O":
+        return column
+    examples = _example_of_each_kind(column.tolist())
+    if examples and not any(kind in examples for kind in (*_TEXT_KINDS, *TIME_KINDS)):
+        return objects_to_floats(column, label)
+    level_column = factorize_objects(column, label)
+    if len(examples) > 1:
+        kinds = " and ".join(f"{kind} such as {examples[kind]!r:.40}" for kind in sorted(examples))
+        raise ValueError(
+            f"Column {label!r} of X holds {kinds}. Give it one type, or name it in "
+            "categorical_features when fitting."
+        )
+    if examples.keys() & TIME_KINDS:
+        return times_from_objects(level_column, label)
+    return level_column
+
+
+def _example_of_each_kind(values: list[Any]) -> dict[str, Any]:
+    examples = {}
+    for value_type in set(map(type, values)):
+        for value in values:
+            # `is_missing` would fail on a nested array.
+            if type(value) is value_type and (
+                isinstance(value, np.ndarray) or not is_missing(value)
+            ):
+                examples[kind_of(value)] = value
+                break
+    return examples
+
+
+def _parse_numbers(texts: list[Any]) -> np.ndarray | None:
+    """The texts as an object array of numbers, or None if one of them is no number."""
+    try:
+        return as_objects([None if is_missing(text) else _parse_number(text) for text in texts])
+    except ValueError:
+        return None
+
+
+def _parse_number(text: Any) -> int | float:
+    return int(text) if text.isdigit() else float(text)
+
+
+def _numbers_or_description(column: Column, label: Any) -> NumberColumn | str:
+    """The numbers in a column, or else words for what it holds. Objects must have been resolved."""
+    if isinstance(column, TimeColumn):
+        return column.kind
+    if _has_dtype(column, "US"):  # NumPy turns the numbers into text if any column is text.
+        column = as_level_column(column, label)
+        if (parsed := _parse_numbers(column.values)) is not None:
+            return column.map_values(objects_to_floats(parsed, label))
+    if not isinstance(column, LevelColumn):
+        return column
+    for value in column.present():
+        if kind_of(value) != "numbers":
+            return f"{kind_of(value)} such as {value!r:.40}"
+    values = [value if kind_of(value) == "numbers" else None for value in column.values]
+    return column.map_values(objects_to_floats(as_objects(values), label))

@@ -1,4 +1,4 @@
-"""The columns of a pandas, Polars or Arrow frame, read where they lie."""
+"""Open each column of a pandas, Polars or Arrow frame as a `Column`, without a copy if possible."""
 
 from typing import Any
 
@@ -6,35 +6,42 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
-from fasttree.data.columns import Column, open_vector
+from fasttree.data.columns import Column, column_from_array
 from fasttree.data.levels import LevelColumn
 from fasttree.data.times import NAT, TimeColumn, times_from_array
 from fasttree.data.values import (
     EXACT_LIMIT,
+    LazyColumn,
     NumberColumn,
-    Piecewise,
     Selection,
     as_objects,
-    not_numbers,
+    not_numbers_error,
     objects_to_floats,
 )
 
 _NUMPY_TYPES = {
-    getattr(nw, name): np.dtype(name.lower().removesuffix("ean"))
-    for name in (
-        *("Boolean", "Float32", "Float64"),
-        *("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"),
-    )
+    nw.Boolean: np.dtype(bool),
+    nw.Float32: np.dtype(np.float32),
+    nw.Float64: np.dtype(np.float64),
+    nw.Int8: np.dtype(np.int8),
+    nw.Int16: np.dtype(np.int16),
+    nw.Int32: np.dtype(np.int32),
+    nw.Int64: np.dtype(np.int64),
+    nw.UInt8: np.dtype(np.uint8),
+    nw.UInt16: np.dtype(np.uint16),
+    nw.UInt32: np.dtype(np.uint32),
+    nw.UInt64: np.dtype(np.uint64),
 }
-# Converting a column this short at once is quicker than converting it in pieces, twice.
-_SHORT = 4096
+# A lazy column is converted once for the sample and again for encoding. A short column is faster
+# to convert at once.
+_MAX_EAGER_ROWS = 4096
 
 
-def _open_in_pieces(native: Any, label: Any) -> NumberColumn:
-    """Numbers with nulls, in chunks or as packed bits."""
+def _open_lazily(native: Any, label: Any) -> NumberColumn:
+    """Open numbers that NumPy cannot view, because they have nulls, chunks or packed bits."""
     series = nw.from_native(native, series_only=True)
     if (dtype := _NUMPY_TYPES.get(series.dtype.base_type())) is None:
-        raise not_numbers(label, f"values of type {getattr(native, 'dtype', series.dtype)}")
+        raise not_numbers_error(label, f"values of type {getattr(native, 'dtype', series.dtype)}")
 
     def convert(rows: Selection) -> np.ndarray:
         piece = series[rows]
@@ -42,53 +49,60 @@ def _open_in_pieces(native: Any, label: Any) -> NumberColumn:
             return piece.to_numpy().astype(dtype, copy=False)
         if dtype.itemsize < 8:
             return piece.cast(nw.Float64 if dtype.itemsize == 4 else nw.Float32).to_numpy()
-        # The libraries' own conversions would round large integers on the way to NaN.
+        # To turn nulls into NaN, the libraries convert to float64, which rounds large integers.
         filled = piece.fill_null(dtype.type(0).item()).to_numpy()
         return np.ma.MaskedArray(filled, piece.is_null().to_numpy(), dtype)
 
-    return convert(slice(None)) if len(series) <= _SHORT else Piecewise(convert, dtype)
+    return convert(slice(None)) if len(series) <= _MAX_EAGER_ROWS else LazyColumn(convert, dtype)
 
 
 def _open_decimals(native: Any, label: Any) -> np.ndarray:
-    """By way of text, since the libraries' own casts miss the nearest float, each in its way."""
+    """Convert by way of text, because each library's cast can miss the nearest float."""
     series = nw.from_native(native, series_only=True)
     values = series.cast(nw.String).cast(nw.Float64).to_numpy()
-    if len(huge := np.flatnonzero(np.abs(values) >= EXACT_LIMIT)):
-        objects_to_floats(as_objects(series[huge].to_list()), label)  # It refuses rounded ones.
+    huge = np.flatnonzero(np.abs(values) >= EXACT_LIMIT)
+    if len(huge):
+        objects_to_floats(as_objects(series[huge].to_list()), label)  # Raises if one is rounded.
     return values
 
 
-def _no_values(n_rows: int) -> LevelColumn:
+def _empty_column(n_rows: int) -> LevelColumn:
     return LevelColumn(np.full(n_rows, -1, np.int8), [])
 
 
+def _check_chunk_orders(column: Any, values: list[Any], label: Any) -> None:
+    """Raise unless each chunk of an ordered dictionary has its levels in the order of `values`."""
+    position_of = {value: position for position, value in enumerate(values)}
+    for chunk in column.chunks:
+        positions = [position_of[value] for value in chunk.dictionary.to_pylist()]
+        if (np.diff(positions) < 0).any():
+            raise ValueError(f"The chunks of column {label!r} of X differ in its levels' order.")
+
+
 def _open_arrow_dictionary(column: Any, label: Any, declared: bool) -> LevelColumn:
-    whole = column.combine_chunks()
+    combined = column.combine_chunks()
     ordered = column.type.ordered
-    if len(whole.dictionary) > len(whole) and not ordered:  # As in a batch of a long file.
-        whole = whole.dictionary_decode().dictionary_encode()
-    values = whole.dictionary.to_pylist()
-    codes = whole.indices
+    # A batch of a long file can carry the dictionary of the entire file. Drop the unused values.
+    if len(combined.dictionary) > len(combined) and not ordered:
+        combined = combined.dictionary_decode().dictionary_encode()
+    values = combined.dictionary.to_pylist()
     if ordered and column.num_chunks > 1:
-        places = {value: place for place, value in enumerate(values)}
-        for chunk in column.chunks:
-            if (np.diff([places[value] for value in chunk.dictionary.to_pylist()]) < 0).any():
-                raise ValueError(
-                    f"The chunks of column {label!r} of X differ in its levels' order."
-                )
+        _check_chunk_orders(column, values, label)
+    codes = combined.indices
     if codes.null_count:
         codes = codes.cast("int32").fill_null(-1)
     return LevelColumn(codes.to_numpy(), values, ordered, declared)
 
 
-def open_arrow(column: Any, label: Any) -> Column:
+def open_arrow_column(column: Any, label: Any) -> Column:
+    """Open a pyarrow ChunkedArray."""
     types = get_pyarrow().types
     dtype = column.type
     if types.is_float16(dtype):
-        return open_arrow(column.cast("float32"), label)
+        return open_arrow_column(column.cast("float32"), label)
     if types.is_integer(dtype) or types.is_floating(dtype):
         is_one_buffer = column.num_chunks == 1 and not column.null_count
-        return column.chunk(0).to_numpy() if is_one_buffer else _open_in_pieces(column, label)
+        return column.chunk(0).to_numpy() if is_one_buffer else _open_lazily(column, label)
     if types.is_dictionary(dtype):
         return _open_arrow_dictionary(column, label, declared=True)
     if str(dtype).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
@@ -100,19 +114,19 @@ def open_arrow(column: Any, label: Any) -> Column:
         return TimeColumn(ticks.to_numpy(), "times of day", "ns")
     if types.is_decimal(dtype):
         return _open_decimals(column, label)
-    return _no_values(len(column)) if types.is_null(dtype) else _open_in_pieces(column, label)
+    return _empty_column(len(column)) if types.is_null(dtype) else _open_lazily(column, label)
 
 
 def _open_polars_levels(series: Any) -> LevelColumn:
     pl = get_polars()
     dtype = series.dtype
-    keys = None
+    value_codes = None
     if dtype == pl.Enum:
         values = dtype.categories.to_list()
-    elif dtype == pl.Categorical:  # Its codes may count the levels of other columns too.
+    elif dtype == pl.Categorical:  # It may share its codes with other columns.
         used = series.unique().drop_nulls()
         values = used.to_list()
-        keys = used.to_physical().to_numpy()
+        value_codes = used.to_physical().to_numpy()
     else:
         used = series.unique().drop_nulls()
         values = used.to_list()
@@ -120,7 +134,13 @@ def _open_polars_levels(series: Any) -> LevelColumn:
     codes = series.to_physical()
     if codes.null_count():
         codes = codes.cast(pl.Int32).fill_null(-1)
-    return LevelColumn(codes.to_numpy(), values, dtype == pl.Enum, dtype != pl.String, keys)
+    return LevelColumn(
+        codes.to_numpy(),
+        values,
+        ordered=dtype == pl.Enum,
+        declared=dtype != pl.String,
+        value_codes=value_codes,
+    )
 
 
 def _open_polars(series: Any, label: Any) -> Column:
@@ -139,20 +159,20 @@ def _open_polars(series: Any, label: Any) -> Column:
         return TimeColumn(series.to_physical().fill_null(NAT).to_numpy(), "times of day", "ns")
     if name in ("Object", "Binary"):
         return as_objects(series.to_list())
-    return _no_values(len(series)) if name == "Null" else _open_in_pieces(series, label)
+    return _empty_column(len(series)) if name == "Null" else _open_lazily(series, label)
 
 
 def _open_pandas(series: Any, label: Any) -> Column:
     pd = get_pandas()
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return open_vector(series.to_numpy(), label)
+        return column_from_array(series.to_numpy(), label)
     array = series.array
     if isinstance(dtype, pd.CategoricalDtype):
         values = dtype.categories.to_numpy(object).tolist()
         return LevelColumn(array.codes, values, bool(dtype.ordered), declared=True)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return open_arrow(array.__arrow_array__(), label)
+        return open_arrow_column(array.__arrow_array__(), label)
     if isinstance(dtype, pd.StringDtype):
         codes, values = array.factorize()
         return LevelColumn(codes, values.to_numpy(object).tolist())
@@ -161,28 +181,31 @@ def _open_pandas(series: Any, label: Any) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         return times_from_array(array.to_timestamp().to_numpy(), label)
     if isinstance(dtype, pd.SparseDtype):
-        whole_type = np.result_type(dtype.subtype, np.min_scalar_type(dtype.fill_value))
-        if whole_type.kind in "biuf":
-            return Piecewise(lambda rows: np.asarray(array[rows], whole_type), whole_type)
-        return open_vector(np.asarray(array), label)
-    return _open_in_pieces(series, label)
+        dense_type = np.result_type(dtype.subtype, np.min_scalar_type(dtype.fill_value))
+        if dense_type.kind in "biuf":
+            return LazyColumn(lambda rows: np.asarray(array[rows], dense_type), dense_type)
+        return column_from_array(np.asarray(array), label)
+    return _open_lazily(series, label)
 
 
 def view_as_array(frame: nw.DataFrame[Any]) -> np.ndarray | None:
-    """The frame's numbers, if they lie in one block, which spares a call for each column."""
+    """View a pandas frame that is one block of numbers, to save a call per column. Else None."""
     if not frame.implementation.is_pandas():
         return None
     native = frame.to_native()
-    dtype, *others = set(native.dtypes.tolist())
-    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+    dtype, *other_dtypes = set(native.dtypes.tolist())
+    if other_dtypes or not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
         return None
+    # With several blocks `to_numpy` copies, so two calls give arrays that share no memory.
     head = native.iloc[:1]
-    return native.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+    is_one_block = np.may_share_memory(head.to_numpy(), head.to_numpy())
+    return native.to_numpy() if is_one_block else None
 
 
 def open_columns(frame: nw.DataFrame[Any]) -> list[Column]:
+    """Open every column of a frame. Frames of other libraries are converted to Arrow."""
     if frame.implementation.is_pandas():
         return [_open_pandas(series, label) for label, series in frame.to_native().items()]
     if frame.implementation.is_polars():
         return list(map(_open_polars, frame.to_native().get_columns(), frame.columns))
-    return list(map(open_arrow, frame.to_arrow().columns, frame.columns))
+    return list(map(open_arrow_column, frame.to_arrow().columns, frame.columns))

@@ -1,4 +1,4 @@
-"""Recognise what was passed as X, and check its shape and labels."""
+"""Identify what was passed as X, and check its shape and its column labels."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pyarrow
 
-from fasttree.data.columns import Column, open_vector
+from fasttree.data.columns import Column, column_from_array
 from fasttree.data.dataframes import open_columns, view_as_array
 from fasttree.data.levels import LevelColumn
 from fasttree.data.readers import ArrayTable, DeviceTable, SparseTable, Table
@@ -21,7 +21,7 @@ from fasttree_kernels.records import MAX_ROWS
 
 @dataclass(frozen=True)
 class PlainFrame:
-    """Named vectors of numbers and columns of levels, for callers without a frame library."""
+    """A minimal frame of numeric and categorical columns, which needs no data frame library."""
 
     columns: dict[str, np.ndarray | LevelColumn]
 
@@ -35,17 +35,23 @@ class PlainFrame:
 
 
 class Input(NamedTuple):
-    """X, before its columns have a meaning. It has `numbers`, `columns` or both.
+    """An X in memory, before its column types are known. It has `numbers`, `open_columns` or both.
 
-    labels   a frame's column labels, of any type
-    numbers  all of it as a table without a schema, if it is one block of numbers
-    columns  opens the columns, unless X is sparse or on the card
+    Attributes
+    ----------
+    shape : (n_rows, n_features)
+    labels : tuple or None
+        A frame's column labels, which may have any type.
+    numbers : Table or None
+        All of X as a table that still lacks its schema, if X is one block of numbers.
+    open_columns : callable or None
+        Returns the columns one by one. None if X is sparse or on the GPU.
     """
 
     shape: tuple[int, int]
     labels: tuple[Any, ...] | None
     numbers: Table | None
-    columns: Callable[[], list[Column]] | None
+    open_columns: Callable[[], list[Column]] | None
 
 
 def is_collection(X: Any) -> bool:
@@ -55,7 +61,8 @@ def is_collection(X: Any) -> bool:
 
 def is_sparse(X: Any) -> bool:
     """Whether X is one of SciPy's sparse matrices or arrays, without importing SciPy."""
-    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(X)
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
 
 
 def names_files(X: Any) -> bool:
@@ -84,24 +91,23 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def _open_array(array: Any) -> Input:
+def _array_input(array: Any) -> Input:
     check_shape(array.shape)
     numbers = ArrayTable(array) if array.dtype.kind in "biuf" else None
-    return Input(
-        array.shape, None, numbers, lambda: list(map(open_vector, array.T, range(array.shape[1])))
-    )
+    labels = range(array.shape[1])
+    return Input(array.shape, None, numbers, lambda: list(map(column_from_array, array.T, labels)))
 
 
-def _open_frame(frame: nw.DataFrame[Any]) -> Input:
+def _frame_input(frame: nw.DataFrame[Any]) -> Input:
     check_shape(frame.shape)
     labels: tuple[Any, ...] = tuple(frame.columns)
-    others = [label for label in labels if not isinstance(label, str)]
-    if 0 < len(others) < len(labels):
+    unnamed = [label for label in labels if not isinstance(label, str)]
+    if 0 < len(unnamed) < len(labels):
         raise TypeError(
             "Feature names are only supported if all input features have string names, but X has "
-            f"a column named {others[0]!r}. Use X.columns = X.columns.astype(str)."
+            f"a column named {unnamed[0]!r}. Use X.columns = X.columns.astype(str)."
         )
-    if others:  # A label of NaN would not equal itself at predict time.
+    if unnamed:  # A label of NaN would not equal itself at predict time.
         labels = tuple(None if is_missing(label) else label for label in labels)
     array = view_as_array(frame)
     numbers = None if array is None else ArrayTable(array, labels)
@@ -109,10 +115,11 @@ def _open_frame(frame: nw.DataFrame[Any]) -> Input:
 
 
 def open_input(X: Any) -> Input:
+    """Find out which kind of table X is, and check its shape. X must be in memory."""
     if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray):
-        return _open_array(X)
+        return _array_input(X)
     if isinstance(X, list | tuple):
-        return _open_array(list_to_array(X))
+        return _array_input(list_to_array(X))
     if isinstance(X, PlainFrame):
         check_shape(X.shape)
         return Input(X.shape, tuple(X.columns), None, lambda: list(X.columns.values()))
@@ -128,4 +135,6 @@ def open_input(X: Any) -> Input:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it into memory first.")
-    return _open_frame(frame) if isinstance(frame, nw.DataFrame) else _open_array(np.asarray(X))
+    if isinstance(frame, nw.DataFrame):
+        return _frame_input(frame)
+    return _array_input(np.asarray(X))

@@ -1,4 +1,7 @@
-"""Text and categories as numbers. Levels are matched by value, never by a library's codes."""
+"""Categorical columns: `LevelColumn` holds one, and `Levels` gives each of its levels a number.
+
+Levels are matched by value, never by the codes of a data frame library.
+"""
 
 import datetime
 import itertools
@@ -11,29 +14,39 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.values import EXACT_LIMIT, Piecewise, float_type, is_missing
+from fasttree.data.values import EXACT_LIMIT, LazyColumn, float_type, is_missing
 
-_WIDEST_CODE_RANGE = 1 << 14
+_MAX_INTEGER_RANGE = 1 << 14  # Integers within such a range are factorized without a sort.
 _ROWS_IN_CACHE = 1 << 15
-_ROWS_TO_EXPECT_A_MATCH = 20
+_MIN_ROWS_TO_EXPECT_A_MATCH = 20
 
 
 @dataclass(frozen=True)
 class LevelColumn:
-    """A column as positions in a list of values, which may be unused, repeated or missing ones.
+    """A dictionary-encoded column: each row holds the code of one of `values`.
 
-    codes     (n_rows,) integers; -1 is missing
-    keys      (len(values),) each value's code, where that is not its position
-    declared  its type says that it holds categories, so values of any types may stand together
-    tallies   (len(values),) the rows of each value, if this stands for a longer column
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows,), integer dtype
+        -1 means missing.
+    values : list
+        May include values that are unused, repeated or missing.
+    ordered : bool
+        Whether `values` is in a meaningful order.
+    declared : bool
+        Whether the column's dtype says that it is categorical. If so, it may mix types.
+    value_codes : ndarray of shape (len(values),), optional
+        The code of each value, if that is not its position in `values`.
+    known_counts : ndarray of shape (len(values),), optional
+        The number of rows of each value, if this column is the summary of a longer one.
     """
 
     codes: np.ndarray
     values: list[Any]
     ordered: bool = False
     declared: bool = False
-    keys: np.ndarray | None = None
-    tallies: np.ndarray | None = None
+    value_codes: np.ndarray | None = None
+    known_counts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -41,55 +54,62 @@ class LevelColumn:
     def __getitem__(self, rows: np.ndarray) -> "LevelColumn":
         return replace(self, codes=self.codes[rows])
 
-    def _places(self) -> tuple[np.ndarray | slice, int]:
-        """Where the values stand in a table with an entry for each code, and how many those are."""
-        if self.keys is None:
+    def _code_range(self) -> tuple[np.ndarray | slice, int]:
+        """The codes of `values`, as an index into a table of all codes, and that table's length."""
+        if self.value_codes is None:
             return slice(len(self.values)), len(self.values)
-        return self.keys, int(self.keys.max(initial=0)) + 1
+        return self.value_codes, int(self.value_codes.max(initial=0)) + 1
 
-    def counts(self) -> np.ndarray:
-        """(len(values),) the rows of each."""
-        if self.tallies is not None:
-            return self.tallies
-        places, n_codes = self._places()
-        counts = np.zeros(n_codes + 1, np.intp)
+    def _value_counts(self) -> np.ndarray:
+        """The number of rows of each entry of `values`."""
+        if self.known_counts is not None:
+            return self.known_counts
+        value_codes, n_codes = self._code_range()
+        counts = np.zeros(n_codes + 1, np.intp)  # Entry 0 counts the code -1.
         step = max(_ROWS_IN_CACHE, n_codes)
         for start in range(0, len(self.codes), step):
             shifted = np.add(self.codes[start : start + step], 1, dtype=np.intp)
             counts += np.bincount(shifted, minlength=len(counts))
-        return counts[1:][places]
+        return counts[1:][value_codes]
 
-    def tally(self) -> dict[Any, int]:
-        """The rows of each level that has some."""
+    def level_counts(self) -> dict[Any, int]:
+        """The number of rows of each level that occurs."""
         counts: dict[Any, int] = {}
-        for value, count in zip(self.values, self.counts().tolist(), strict=True):
-            if count and (type(value) is str or not is_missing(value := _plain(value))):
-                counts[value] = counts.get(value, 0) + count
+        for value, count in zip(self.values, self._value_counts().tolist(), strict=True):
+            if not count:
+                continue
+            if type(value) is not str:  # Text is the usual case, and needs neither step.
+                value = _canonical(value)
+                if is_missing(value):
+                    continue
+            counts[value] = counts.get(value, 0) + count
         return counts
 
-    def has_missing(self, tally: dict[Any, int]) -> bool:
-        n_rows = len(self) if self.tallies is None else int(self.tallies.sum())
-        return n_rows > sum(tally.values())
+    def has_missing(self, level_counts: dict[Any, int]) -> bool:
+        n_rows = len(self) if self.known_counts is None else int(self.known_counts.sum())
+        return n_rows > sum(level_counts.values())
 
-    def order(self) -> tuple[Any, ...]:
-        """Each level once, used or not."""
-        return tuple(dict.fromkeys(_plain(value) for value in self.values if not is_missing(value)))
+    def levels_in_order(self) -> tuple[Any, ...]:
+        """Each level once, whether it occurs or not."""
+        levels = (_canonical(value) for value in self.values if not is_missing(value))
+        return tuple(dict.fromkeys(levels))
 
     def present(self) -> list[Any]:
         """The values that some row holds, without missing ones."""
-        used = map(self.values.__getitem__, np.flatnonzero(self.counts()).tolist())
+        used = map(self.values.__getitem__, np.flatnonzero(self._value_counts()).tolist())
         return [value for value in used if type(value) is str or not is_missing(value)]
 
-    def through(self, numbers: np.ndarray) -> Piecewise:
-        """The column with each value replaced by its entry of `numbers`, which are floats."""
-        places, n_codes = self._places()
-        table = np.full(n_codes + 1, np.nan, numbers.dtype)
+    def map_values(self, floats: np.ndarray) -> LazyColumn:
+        """The column with `values[i]` replaced by `floats[i]`, and the code -1 by NaN."""
+        value_codes, n_codes = self._code_range()
+        by_code = np.full(n_codes + 1, np.nan, floats.dtype)  # The code -1 takes the last entry.
+        by_code[value_codes] = floats
         codes = self.codes
-        table[places] = numbers
-        return Piecewise(lambda rows: table.take(codes[rows]), table.dtype)
+        return LazyColumn(lambda rows: by_code.take(codes[rows]), by_code.dtype)
 
 
 def factorize_objects(cells: np.ndarray, label: Any) -> LevelColumn:
+    """Dictionary-encode a vector of objects."""
     objects = cells.tolist()
     try:
         values = list(dict.fromkeys(objects))
@@ -98,14 +118,15 @@ def factorize_objects(cells: np.ndarray, label: Any) -> LevelColumn:
             f"Column {label!r} of X holds a value that is no category ({error}): the argument must "
             "be a string or a number."
         ) from None
-    codes = map(dict(zip(values, range(len(values)), strict=True)).__getitem__, objects)
-    return LevelColumn(np.fromiter(codes, np.int32, len(objects)), values)
+    code_of = dict(zip(values, range(len(values)), strict=True))
+    codes = np.fromiter(map(code_of.__getitem__, objects), np.int32, len(objects))
+    return LevelColumn(codes, values)
 
 
 def factorize(cells: np.ndarray) -> LevelColumn:
-    """A vector of numbers or fixed-width text, perhaps masked."""
+    """Dictionary-encode a vector of numbers or fixed-width text, which may be masked."""
     data = np.ma.getdata(cells)
-    column = _count_from_lowest(data) if data.dtype.kind in "iuf" else None
+    column = _factorize_narrow_integers(data) if data.dtype.kind in "iuf" else None
     if column is None:
         values, codes = np.unique(data, return_inverse=True)
         column = LevelColumn(codes, values.tolist())
@@ -114,26 +135,30 @@ def factorize(cells: np.ndarray) -> LevelColumn:
     return column
 
 
-def _count_from_lowest(data: np.ndarray) -> LevelColumn | None:
-    """Whole numbers in a narrow range are nearly codes already, which spares a sort."""
+def _factorize_narrow_integers(data: np.ndarray) -> LevelColumn | None:
+    """Take value - minimum as the code, which needs no sort.
+
+    Returns None unless all values are integers within a narrow range.
+    """
     data = np.ascontiguousarray(data)
     lowest = float(np.fmin.reduce(data))
     highest = float(np.fmax.reduce(data))
-    is_narrow = highest - lowest < min(len(data), _WIDEST_CODE_RANGE)
+    is_narrow = highest - lowest < min(len(data), _MAX_INTEGER_RANGE)
     if not (is_narrow and -EXACT_LIMIT < lowest <= highest < EXACT_LIMIT):
         return None
     codes = np.empty(len(data), np.int8 if highest - lowest < 128 else np.int16)
-    exact = float_type(data.dtype)
+    exact_type = float_type(data.dtype)
     for start in range(0, len(data), _ROWS_IN_CACHE):
-        part = data[start : start + _ROWS_IN_CACHE]
-        if data.dtype.kind == "f" and (np.floor(part) < part).any():
+        block = data[start : start + _ROWS_IN_CACHE]
+        if data.dtype.kind == "f" and (np.floor(block) < block).any():
             return None
-        codes[start : start + len(part)] = np.fmax(np.subtract(part, lowest, dtype=exact), -1)
+        offsets = np.subtract(block, lowest, dtype=exact_type)
+        codes[start : start + len(block)] = np.fmax(offsets, -1)  # NaN becomes -1.
     return LevelColumn(codes, list(range(int(lowest), int(highest) + 1)))
 
 
 def kind_of(value: Any) -> str:
-    """Values of different kinds are never equal."""
+    """The kind of a value, in the words of error messages. Different kinds are never equal."""
     if isinstance(value, str):
         return "text"
     if isinstance(value, datetime.timedelta | np.timedelta64):
@@ -148,36 +173,50 @@ def kind_of(value: Any) -> str:
 
 
 def _kinds_of(values: Sequence[Any]) -> frozenset[str]:
-    return frozenset(map(kind_of, dict(zip(map(type, values), values, strict=True)).values()))
+    one_per_type = dict(zip(map(type, values), values, strict=True))
+    return frozenset(map(kind_of, one_per_type.values()))
 
 
-def _plain(value: Any) -> Any:
-    """One form for the equal values of different libraries."""
+def _canonical(value: Any) -> Any:
+    """One form for equal values of different types, such as np.int8(1), 1.0 and 1."""
     if isinstance(value, np.generic) and value.dtype.kind not in "Mm":
         value = value.item()
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _sort(values: list[Any]) -> list[Any]:
-    """By kind and then by value, so that any share of them has the order that it has among all."""
+def _sort_levels(values: list[Any]) -> list[Any]:
+    """Sort by kind and then by value, so that a subset has the same order as it has among all."""
     try:
         return sorted(values)
     except TypeError:
-        if len(kinds := _kinds_of(values)) == 1:
-            return sorted(values, key=repr)
-    return [v for kind in sorted(kinds) for v in _sort([v for v in values if kind_of(v) == kind])]
+        kinds = _kinds_of(values)
+    if len(kinds) == 1:
+        return sorted(values, key=repr)
+    in_order = []
+    for kind in sorted(kinds):
+        in_order += _sort_levels([value for value in values if kind_of(value) == kind])
+    return in_order
 
 
 @dataclass(frozen=True)
 class Levels:
-    """What the numbers of a categorical column stand for.
+    """The type of a categorical column: which level each of its numbers stands for.
 
-    names       level i has the number i. Ordered ones rise; others go by frequency, ties by value.
-    n_rare      how many levels did not fit the bins. Their names are not kept, so that a model need
-                not hold a whole column of its training data, and they are read like unseen ones.
-    rare_kinds  the kinds of those values
-    pooled      rare and unseen levels share the number `len(names)`, since the column had missing
-                values to tell them from. Otherwise they are missing.
+    Attributes
+    ----------
+    names : tuple
+        `names[i]` is the level with the number i. Ordered levels are in increasing order. Others
+        are sorted by falling frequency, and ties by value.
+    ordered : bool
+        Whether the column splits by order, and not into subsets.
+    n_rare : int
+        How many levels got no bin. Their names are not kept, so that a model need not hold a full
+        column of its training data. They are read like levels that were never seen.
+    rare_kinds : frozenset of str
+        The kinds of the rare levels, as from `kind_of`.
+    pooled : bool
+        Whether rare and unseen levels share the number `len(names)`. That is so if the column also
+        had missing values, from which they must be told apart. Otherwise they are read as missing.
     """
 
     names: tuple[Any, ...]
@@ -188,23 +227,27 @@ class Levels:
 
     @classmethod
     def in_order(cls, column: LevelColumn) -> "Levels":
-        return cls(column.order(), ordered=True)
+        return cls(column.levels_in_order(), ordered=True)
 
     @classmethod
-    def by_frequency(cls, column: LevelColumn, most_bins: int) -> "Levels":
-        counts = column.tally()
-        names = _sort(list(counts))
-        names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay by value.
-        if len(names) <= most_bins:
+    def by_frequency(cls, column: LevelColumn, max_bins: int) -> "Levels":
+        """Name as many of the most frequent levels as `max_bins` allows."""
+        counts = column.level_counts()
+        names = _sort_levels(list(counts))
+        names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay sorted by value.
+        if len(names) <= max_bins:
             return cls(tuple(names))
-        pooled = column.has_missing(counts)  # If it has none, their bin is free for the rare.
-        kept = names[: most_bins - pooled]
-        rare = names[most_bins - pooled :]
-        return cls(tuple(kept), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=pooled)
+        # Without missing values, rare levels can use the bin for those. A pool costs a bin.
+        pooled = column.has_missing(counts)
+        n_named = max_bins - 1 if pooled else max_bins
+        rare = names[n_named:]
+        return cls(
+            tuple(names[:n_named]), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=pooled
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = self.names, self.ordered, self.n_rare, self.rare_kinds
-        return Levels, (*fields, True) if self.pooled else fields
+        fields = (self.names, self.ordered, self.n_rare, self.rare_kinds)  # No cached properties.
+        return Levels, ((*fields, True) if self.pooled else fields)
 
     @property
     def kind(self) -> str:
@@ -212,6 +255,7 @@ class Levels:
 
     @property
     def n_numbers(self) -> int:
+        """How many numbers are in use: one for each name, and one for the pool."""
         return len(self.names) + self.pooled
 
     @property
@@ -220,47 +264,55 @@ class Levels:
 
     @property
     def unnamed(self) -> float:
-        """The number of a rare or unseen level."""
+        """The number that a rare or unseen level is read as."""
         return len(self.names) if self.pooled else np.nan
 
     def by_bin(self, uppers: np.ndarray) -> list[tuple[Any, ...]]:
-        """The named levels in each bin, from the bins' upper values."""
+        """The named levels in each bin, given the bins' upper edges."""
         stops = np.arange(len(self.names)).searchsorted(uppers, side="right").tolist()
         return [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
 
     @cached_property
-    def _numbers(self) -> dict[Any, int]:
+    def _number_of(self) -> dict[Any, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
     @cached_property
     def value_kinds(self) -> frozenset[str]:
+        """The kinds of all training levels, as from `kind_of`."""
         return _kinds_of(self.names) | self.rare_kinds
 
-    def retyped(self, label: Any, content: str) -> ValueError:
+    def is_other_kind(self, value: Any) -> bool:
+        """Whether a value shows that the column changed its type, and is no mere unseen level."""
+        return bool(self.names) and kind_of(value) not in self.value_kinds and not is_missing(value)
+
+    def changed_type_error(self, label: Any, content: str) -> ValueError:
         return ValueError(
             f"Column {label!r} of X holds {content}, but it held {self.kind} such as "
             f"{self.names[0]!r:.40} during fit. Levels are matched by value, never by code."
         )
 
-    def read(self, column: LevelColumn, label: Any) -> Piecewise:
-        """Each row's number, or NaN."""
-        find = self._numbers.get
+    def read(self, column: LevelColumn, label: Any) -> LazyColumn:
+        """The number of each row's level, or NaN."""
         dtype = np.float32 if self.n_bins <= 2**24 else np.float64
-        numbers = np.fromiter(map(find, column.values, itertools.repeat(np.nan)), dtype)
-        places = np.flatnonzero(np.isnan(numbers))
-        unseen = list(map(column.values.__getitem__, places.tolist()))
-        if any(map(self.is_foreign, unseen)):
-            for value in filter(self.is_foreign, column.present()):
-                raise self.retyped(label, f"{kind_of(value)} such as {value!r:.40}")
+        looked_up = map(self._number_of.get, column.values, itertools.repeat(np.nan))
+        numbers = np.fromiter(looked_up, dtype)
+        unmatched = np.flatnonzero(np.isnan(numbers))
+        unmatched_values = list(map(column.values.__getitem__, unmatched.tolist()))
+        # A value of another kind matters only if a row holds it, which takes a pass to find out.
+        if any(map(self.is_other_kind, unmatched_values)):
+            for value in column.present():
+                if self.is_other_kind(value):
+                    raise self.changed_type_error(label, f"{kind_of(value)} such as {value!r:.40}")
         if self.pooled:
-            numbers[places[[type(v) is str or not is_missing(v) for v in unseen]]] = self.unnamed
-        expects_match = len(column) >= _ROWS_TO_EXPECT_A_MATCH and self.names and not self.n_rare
-        if expects_match and np.isnan(numbers).all():
+            is_level = [type(value) is str or not is_missing(value) for value in unmatched_values]
+            numbers[unmatched[is_level]] = self.unnamed
+        is_long = len(column) >= _MIN_ROWS_TO_EXPECT_A_MATCH
+        if is_long and self.names and not self.n_rare and np.isnan(numbers).all():
             self._warn_of_no_match(column.present(), label)
-        return column.through(numbers)
+        return column.map_values(numbers)
 
     def _warn_of_no_match(self, present: list[Any], label: Any) -> None:
-        """Several levels and all new suggest another spelling."""
+        """Several levels, all of them new, suggest that they are written in another way."""
         if len(present) > 1:
             warnings.warn(
                 f"No level in column {label!r} of X was seen during fit, so all count as missing. "
@@ -268,21 +320,20 @@ class Levels:
                 stacklevel=2,
             )
 
-    def is_foreign(self, value: Any) -> bool:
-        """A value of another kind is no unseen level: the column has been retyped."""
-        return bool(self.names) and kind_of(value) not in self.value_kinds and not is_missing(value)
-
     @cached_property
     def _search_table(self) -> np.ndarray:
-        """(2, n + 1) the levels that are floats, rising, and their numbers; then NaN."""
-        pairs = [pair for pair in self._numbers.items() if kind_of(pair[0]) == "numbers"]
-        exact = sorted((float(value), number) for value, number in pairs if float(value) == value)
-        return np.array([*exact, (np.nan, np.nan)]).T.copy()
+        """Two rows: the levels that equal a float, sorted, and their numbers. Both end in NaN."""
+        pairs = sorted(
+            (float(level), number)
+            for level, number in self._number_of.items()
+            if kind_of(level) == "numbers" and float(level) == level
+        )
+        return np.array([*pairs, (np.nan, np.nan)]).T.copy()
 
     def look_up(self, values: Any, xp: Any = np) -> Any:
-        """As `read`, for a vector of numbers in the memory of the array module `xp`."""
-        keys, numbers = xp.asarray(self._search_table)
+        """As `read`, for a vector of numbers that belongs to the array module `xp`."""
+        levels, numbers = xp.asarray(self._search_table)
         values = values.astype(np.float64)
-        places = xp.searchsorted(keys[:-1], values)
-        otherwise = xp.where(xp.isnan(values), np.nan, self.unnamed) if self.pooled else np.nan
-        return xp.where(keys[places] == values, numbers[places], otherwise)
+        positions = xp.searchsorted(levels[:-1], values)
+        unmatched = xp.where(xp.isnan(values), np.nan, self.unnamed) if self.pooled else np.nan
+        return xp.where(levels[positions] == values, numbers[positions], unmatched)

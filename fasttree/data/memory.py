@@ -1,4 +1,4 @@
-"""Refuse bins that cannot fit. Linux would grant the memory, and end the process on its use."""
+"""Refuse bins that cannot fit in memory. Linux would allocate them, and later kill the process."""
 
 import contextlib
 import functools
@@ -11,7 +11,10 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @functools.cache
 def memory_bytes() -> float:
-    """The machine's memory, or its container's share. On Windows allocations fail honestly."""
+    """The memory of the machine, or of its container if that is less.
+
+    It is infinite on Windows, where an allocation that is too large fails at once.
+    """
     if not hasattr(os, "sysconf"):
         return math.inf
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
@@ -21,8 +24,8 @@ def memory_bytes() -> float:
     return min(limits)
 
 
-def check_room(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) -> None:
-    """`row_bytes` is what the job holds for each row besides its bins."""
+def check_bins_fit(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) -> None:
+    """Raise MemoryError unless the codes fit, together with `row_bytes` more for each row."""
     n_bytes = int(shape[0]) * (int(shape[1]) * code_bytes + row_bytes)
     if n_bytes > memory_bytes():
         growth = f", and {row_bytes} bytes a row to grow trees" if row_bytes else ""

@@ -1,60 +1,66 @@
-"""One way to read any table as numbers, a piece at a time and without rounding."""
+"""`Table`: one interface that reads any X as numbers, a block at a time and without rounding."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.data.levels import Levels
+from fasttree.data.schema import Schema
 from fasttree.data.values import (
     ColumnLabels,
     NumberColumn,
     Selection,
+    as_exact_numbers,
     check_numeric,
     float_type,
     has_huge_integers,
     read_column,
-    readable,
 )
 from fasttree.device import array_module, to_host
 
-if TYPE_CHECKING:
-    from fasttree.data.schema import Schema
-
-Columns = np.ndarray | list[np.ndarray]
-Stored = tuple[np.ndarray, np.ndarray, np.ndarray]
+Columns = np.ndarray | list[np.ndarray]  # One vector for each feature.
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
-def select(numbers: np.ndarray) -> Selection:
-    """Rising numbers as a slice if they are consecutive, since that selects without a copy."""
+def as_selection(numbers: np.ndarray) -> Selection:
+    """Turn increasing numbers into a slice if they are consecutive, since a slice needs no copy."""
     first = int(numbers[0])
     last = int(numbers[-1])
     return slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
 
 
 def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
-    is_integer = isinstance(features, slice) and features in (slice(None), slice(0, array.shape[1]))
-    if is_integer and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
-        return array.take(rows, axis=0)  # Several times quicker than indexing, for short rows.
-    crossed = isinstance(rows, np.ndarray) and isinstance(features, np.ndarray)
-    return array[rows[:, None] if crossed else rows, features]  # type: ignore[index]
+    """The block of `array` at these rows and features."""
+    all_features = (slice(None), slice(0, array.shape[1]))
+    takes_all_features = isinstance(features, slice) and features in all_features
+    if takes_all_features and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
+        return array.take(rows, axis=0)  # For short rows, several times faster than indexing.
+    if isinstance(rows, np.ndarray) and isinstance(features, np.ndarray):
+        return array[rows[:, None], features]
+    return array[rows, features]
 
 
 class Table(ABC):
     """A validated table, as numbers. Any thread may read it.
 
-    shape          (n_rows, n_features), neither of them 0
-    schema         its names, and what the numbers of each column stand for
-    float_type     float32 if that holds every value of the columns' types, else float64
-    on_card        it lies in GPU memory, from which `columns` and `rows` fetch what they need
+    Attributes
+    ----------
+    shape : (n_rows, n_features)
+        Neither is 0.
+    schema : Schema
+        The column labels, and what the numbers of each column stand for.
+    float_type : dtype
+        float32 if that holds every value of the columns' dtypes, else float64.
+    on_device : bool
+        Whether the table is in GPU memory. If so, `columns` and `rows` download what they need.
     """
 
     shape: tuple[int, int]
-    schema: "Schema"
+    schema: Schema
     float_type: np.dtype
     on_device = False
 
@@ -65,23 +71,37 @@ class Table(ABC):
     def feature_names(self) -> np.ndarray | None:
         return self.schema.names
 
-    def _numbers(self, features: Selection) -> Sequence[int]:
+    def _feature_numbers(self, features: Selection) -> Sequence[int]:
         return range(self.shape[1])[features] if isinstance(features, slice) else features.tolist()
 
     @abstractmethod
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        """One vector per feature, of a native numeric type, with NaN for missing.
+        """Read a block by columns.
 
-        They are views where the input allows it. A selection is a slice or an array of numbers.
+        Parameters
+        ----------
+        rows, features : slice or ndarray of integers
+
+        Returns
+        -------
+        ndarray or list of ndarray
+            One vector per feature, of a native numeric dtype, with NaN for missing values. They
+            are views where the input allows it.
         """
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        """(stop - start, n_features) of `float_type`, with any strides, perhaps read-only."""
+        """Read consecutive rows.
+
+        Returns
+        -------
+        ndarray of shape (stop - start, n_features), dtype `float_type`
+            It may have any strides, and may be read-only.
+        """
         columns = self.columns(slice(start, stop), slice(None))
         n_rows = stop - start
         if isinstance(columns, np.ndarray) or n_rows % 256:
             return np.asarray(columns, self.float_type).T
-        # Columns that lie a power of two apart evict each other from cache as a row is read.
+        # Pad the columns. A power of two apart, they would evict each other from the cache.
         padded = np.empty((len(columns), n_rows + 16), self.float_type)
         return np.stack(columns, out=padded[:, :n_rows], casting="unsafe").T
 
@@ -91,27 +111,32 @@ class Table(ABC):
 
 
 class ArrayTable(Table):
+    """A NumPy array of numbers, which may be masked. `labels` name the columns in errors."""
+
     def __init__(self, array: Any, labels: ColumnLabels | None = None) -> None:
         self._array = array
         self._labels = labels
         self.shape = array.shape
-        self._is_ready = type(array) is np.ndarray and array.dtype in _FLOATS
-        self.float_type = array.dtype if self._is_ready else float_type(array.dtype)
+        self._is_plain_float = type(array) is np.ndarray and array.dtype in _FLOATS
+        self.float_type = array.dtype if self._is_plain_float else float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        if self._is_ready and isinstance(rows, slice) and isinstance(features, np.ndarray):
-            return [self._array[rows, feature] for feature in self._numbers(features)]
+        if self._is_plain_float and isinstance(rows, slice) and isinstance(features, np.ndarray):
+            return [self._array[rows, feature] for feature in self._feature_numbers(features)]
         block = take_block(self._array, rows, features)
-        if self._is_ready:
+        if self._is_plain_float:
             return block.T
-        numbers = self._numbers(features)
-        return readable(block, [self._labels[f] for f in numbers] if self._labels else numbers).T
+        numbers = self._feature_numbers(features)
+        labels = [self._labels[feature] for feature in numbers] if self._labels else numbers
+        return as_exact_numbers(block, labels).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        return self._array[start:stop] if self._is_ready else super().rows(start, stop)
+        return self._array[start:stop] if self._is_plain_float else super().rows(start, stop)
 
 
 class DeviceTable(Table):
+    """An array of numbers in GPU memory."""
+
     on_device = True
 
     def __init__(self, array: Any) -> None:
@@ -122,13 +147,29 @@ class DeviceTable(Table):
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         block = to_host(take_block(self._array, rows, features))
-        return readable(block, self._numbers(features)).T
+        return as_exact_numbers(block, self._feature_numbers(features)).T
 
     def rows_for_device(self, start: int, stop: int) -> Any:
         block = self._array[start:stop]
         if has_huge_integers(block):
-            return self.rows(start, stop)  # This refuses those that would be rounded.
+            return self.rows(start, stop)  # Raises if one would be rounded.
         return block.astype(self.float_type, copy=False)
+
+
+class CsrRows(NamedTuple):
+    """Some sparse rows in CSR form, with at most one entry for each cell.
+
+    Attributes
+    ----------
+    row_starts : ndarray of shape (n_rows + 1,), dtype int64
+        Where each row's entries begin, and where those of the last row end.
+    features : ndarray of shape (n_entries,), dtype int64
+    values : ndarray of shape (n_entries,), dtype float64
+    """
+
+    row_starts: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
 
 
 class SparseTable(Table):
@@ -141,10 +182,11 @@ class SparseTable(Table):
         self.float_type = float_type(matrix.dtype)
 
     @cached_property
-    def _by_rows(self) -> Any:
+    def _csr(self) -> Any:
         matrix = self._matrix
-        if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts their indices, as kernels do.
-            matrix = type(matrix)(matrix)  # The check may replace this one's arrays.
+        # Neither SciPy's routines nor our kernels check the indices of these formats.
+        if matrix.format in ("csr", "csc", "bsr"):
+            matrix = type(matrix)(matrix)  # A shallow copy, since the check may replace arrays.
             matrix.check_format(full_check=True)
         matrix = matrix.tocsr()
         if not matrix.has_canonical_format:
@@ -152,46 +194,41 @@ class SparseTable(Table):
             matrix.sum_duplicates()
         return matrix
 
-    def stored(self, start: int, stop: int) -> Stored:
-        """Some rows in compressed form, each cell at most once.
-
-        They are where each row's entries begin and the last row's end, then the entries' features,
-        both int64, and their float64 values.
-        """
-        matrix = self._by_rows
-        bounds = matrix.indptr[start : stop + 1].astype(np.int64)
-        own = slice(bounds[0], bounds[-1])
-        features = matrix.indices[own].astype(np.int64)
-        values = matrix.data[own]
+    def csr_rows(self, start: int, stop: int) -> CsrRows:
+        matrix = self._csr
+        row_starts = matrix.indptr[start : stop + 1].astype(np.int64)
+        entries = slice(row_starts[0], row_starts[-1])
+        features = matrix.indices[entries].astype(np.int64)
+        values = matrix.data[entries]
         if has_huge_integers(values) or values.itemsize > 8:
-            readable(values[None], features.tolist())  # This refuses those that would be rounded.
-        return bounds - bounds[0], features, values.astype(np.float64)
+            as_exact_numbers(values[None], features.tolist())  # Raises if one would be rounded.
+        return CsrRows(row_starts - row_starts[0], features, values.astype(np.float64))
 
     def compressed_columns(self, rows: Selection) -> Any:
-        """Some rows as a CSC matrix, each cell at most once."""
-        return self._by_rows[rows].tocsc()
+        """Some rows as a CSC matrix, with at most one entry for each cell."""
+        return self._csr[rows].tocsc()
 
     @cached_property
-    def _by_columns(self) -> Any:
-        return self._by_rows.tocsc()
+    def _csc(self) -> Any:
+        return self._csr.tocsc()
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        numbers = self._numbers(features)
+        numbers = self._feature_numbers(features)
         n_rows = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
-        # The first cut copies the smaller share of the stored values.
+        # Select first along the axis that leaves the smaller fraction of the values to copy.
         if n_rows * self.shape[1] <= len(numbers) * len(self):
-            block = self._by_rows[rows][:, features]
+            block = self._csr[rows][:, features]
         else:
-            block = self._by_columns[:, features].tocsr()[rows]
-        return readable(block.toarray(order="F"), numbers).T
+            block = self._csc[:, features].tocsr()[rows]
+        return as_exact_numbers(block.toarray(order="F"), numbers).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        block = readable(self._by_rows[start:stop].toarray(), range(self.shape[1]))
+        block = as_exact_numbers(self._csr[start:stop].toarray(), range(self.shape[1]))
         return block.astype(self.float_type, copy=False)
 
 
 class ColumnTable(Table):
-    """Columns that lie apart. `labels` name them in errors."""
+    """Columns that are stored separately, as those of a frame are. `labels` name them in errors."""
 
     def __init__(self, columns: list[NumberColumn], labels: ColumnLabels, n_rows: int) -> None:
         self._columns = columns
@@ -200,12 +237,12 @@ class ColumnTable(Table):
         self.float_type = np.result_type(*map(float_type, {column.dtype for column in columns}))
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        numbers = self._numbers(features)
+        numbers = self._feature_numbers(features)
         return [read_column(self._columns[f], rows, self._labels[f]) for f in numbers]
 
 
 class RecodedTable(Table):
-    """A sparse table or one on the card, with the numbers of some features taken as levels."""
+    """A sparse or GPU table in which some features are categorical: their values are the levels."""
 
     def __init__(self, table: Table, levels: dict[int, Levels]) -> None:
         self._table = table
@@ -215,8 +252,13 @@ class RecodedTable(Table):
         self.on_device = table.on_device
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        pairs = zip(self._numbers(features), self._table.columns(rows, features), strict=True)
-        return [self._levels[f].look_up(own) if f in self._levels else own for f, own in pairs]
+        pairs = zip(
+            self._feature_numbers(features), self._table.columns(rows, features), strict=True
+        )
+        return [
+            self._levels[feature].look_up(column) if feature in self._levels else column
+            for feature, column in pairs
+        ]
 
     def _recode(self, block: Any) -> Any:
         block = block.copy()

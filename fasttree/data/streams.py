@@ -1,44 +1,48 @@
-"""Tables that are read on this machine a batch at a time: files, and memory-mapped arrays."""
+"""`Parts` that this machine reads one after the other: files, and memory-mapped arrays."""
 
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasttree.data.dataframes import open_arrow
+from fasttree.data.dataframes import open_arrow_column
 from fasttree.data.inputs import open_input
 from fasttree.data.mapped import blocks_of
 from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import Part, PartedTable, Parts, Result
 from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
-from fasttree.data.target_columns import Gatherer, Vector, other_names
+from fasttree.data.target_columns import Vector, VectorBuilder, other_names
 from fasttree.data.values import float_type
 
-_LEAST_BATCH_CELLS = 1 << 21
-_MOST_BATCH_CELLS = 1 << 23
+if TYPE_CHECKING:
+    from fasttree.data.files import Files
+
+_MIN_BATCH_CELLS = 1 << 21
+_MAX_BATCH_CELLS = 1 << 23
 _MOST_BATCH_ROWS = 1 << 18
-_MOST_PARTS_HELD = 16
-_MOST_KEPT_BYTES = 1 << 28
-_KEPT_SHARE_OF_MEMORY = 1 / 32
+_MAX_OPEN_PARTS = 16
+_MAX_CACHE_BYTES = 1 << 28
+_MAX_CACHE_FRACTION = 1 / 32  # Of the machine's memory.
 
 
 class Stream(Parts):
-    """Parts that are visited in order, so that only one or two are in memory."""
+    """Parts that are read in order, so that only one or two are in memory at a time."""
 
     @abstractmethod
     def _batches(self, features: Sequence[int]) -> Iterator[Any]:
-        """Each part's X, which has rows."""
+        """Yield the X of each part. None of them is empty."""
 
-    def visit(self, features: Sequence[int]) -> Iterator[Part]:
+    def iterate(self, features: Sequence[int]) -> Iterator[Part]:
+        """Make one pass over the parts."""
         start = 0
         for X in self._batches(features):
             part = Part(X, start)
-            start = start + len(X)
+            start += len(X)
             if self.n_rows is not None and start > self.n_rows:
                 break
             yield part
@@ -46,7 +50,7 @@ class Stream(Parts):
             raise ValueError(f"X has changed while it was read: it had {self.n_rows:,} rows.")
 
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
-        return list(map(step, self.visit(features)))
+        return list(map(step, self.iterate(features)))
 
     def fold(
         self,
@@ -55,14 +59,16 @@ class Stream(Parts):
         finish: Callable[[Result], Any],
         features: Sequence[int],
     ) -> Any:
-        return finish(merge(map(step, self.visit(features))))
+        return finish(merge(map(step, self.iterate(features))))
 
-    def gather(self) -> dict[str, Vector]:
-        """The columns that are set aside."""
+    def take_targets(self) -> dict[str, Vector]:
+        """Hand over the columns that are targets or weights. The stream does not keep them."""
         return {}
 
 
 class MappedStream(Stream):
+    """The blocks of a memory-mapped array."""
+
     def __init__(self, array: np.ndarray) -> None:
         self._array = array
         self.n_rows = len(array)
@@ -76,139 +82,186 @@ class MappedStream(Stream):
 
 
 class FileColumns:
-    """Opened files, and which of their columns are the features. It can be pickled.
+    """Opened files, and which of their columns are features or targets. It can be pickled.
 
-    X is a path, a list of paths, or `Files` that are open already.
+    X is a path, a list of paths, or `Files`. The other parameters are as in `open_table`.
+
+    Attributes
+    ----------
+    files : Files
+    names, aside : list of str
+        The columns that are features, and those that are targets or weights.
+    layout, numeric
+        As in `Parts`.
     """
 
     def __init__(
-        self, X: Any, drop: list[str], aside: list[str], schema: Schema | None, n_threads: int
+        self,
+        X: Any,
+        drop: list[str],
+        aside: list[str],
+        schema: Schema | None,
+        n_threads: int,
     ) -> None:
         from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
 
         if isinstance(X, Files):
             self.files = replace(X, n_threads=n_threads)
+            not_features = [*drop, *aside]
         else:
-            unnamed = aside if schema and not schema.labels else []  # The rest go by position.
-            reading = Reading(drop=[*drop, *unnamed])
+            # A model without labels matches columns by position, so the targets must not count.
+            is_by_position = schema and not schema.labels
+            reading = Reading(drop=[*drop, *aside] if is_by_position else drop)
             self.files = open_files(X, reading, schema=schema, known=aside, n_threads=n_threads)
-            drop = []
+            not_features = aside
         self.aside = aside
-        self.names = other_names(self.files.names, [*drop, *aside])
+        self.names = other_names(self.files.names, not_features)
         if schema and schema.labels:
             self.names = list(map(str, schema.labels))
         elif schema:
             schema.check_columns(None, len(self.names), "the model")
         self.layout = Schema(len(self.names), tuple(self.names))
         columns = self.files.columns
-        other_names(list(columns), self.names)
+        other_names(list(columns), self.names)  # Raises if the files lack a model's feature.
         self.numeric = frozenset(
-            f for f, name in enumerate(self.names) if columns[name].kind in ("numbers", "booleans")
+            feature
+            for feature, name in enumerate(self.names)
+            if columns[name].kind in ("numbers", "booleans")
         )
 
-    def count_rows(self, files: Any) -> int | None:
-        """Of the files or a part of them, if that needs no pass."""
-        return None if files.target else files.n_rows
+    def count_rows(self, files: "Files") -> int | None:
+        """The rows of the files or of a part of them, or None if only a pass can tell."""
+        return None if files.target else files.n_rows  # Rows that lack the target are skipped.
 
 
 class FileStream(Stream):
-    """The first pass, whatever it is for, also gathers the columns that are set aside.
+    """The batches of files. The first pass, whatever it is for, also collects the targets."""
 
-    Text is slow to parse, so a small table of it is parsed once and kept.
-    """
-
-    def __init__(self, columns: FileColumns) -> None:
-        self._columns = columns
-        self._files = columns.files
-        self.layout = columns.layout
-        self.numeric = columns.numeric
-        self.n_rows = columns.count_rows(columns.files)
-        self._gathered: dict[str, Vector] | None = None if columns.aside else {}
+    def __init__(self, features: FileColumns) -> None:
+        self._features = features
+        self._files = features.files
+        self.layout = features.layout
+        self.numeric = features.numeric
+        self.n_rows = features.count_rows(features.files)
+        # None as long as there are targets to collect.
+        self._targets: dict[str, Vector] | None = None if features.aside else {}
 
     @cached_property
-    def _kept(self) -> list[Any] | None:
-        room = min(_MOST_KEPT_BYTES, _KEPT_SHARE_OF_MEMORY * memory_bytes())
-        kept = []
-        if self._files.n_bytes > room or not self._files.is_text:
+    def _cached_batches(self) -> list[Any] | None:
+        """All batches of a small CSV table, so that it is parsed only once. Otherwise None."""
+        bytes_left = min(_MAX_CACHE_BYTES, _MAX_CACHE_FRACTION * memory_bytes())
+        if self._files.n_bytes > bytes_left or not self._files.is_text:
             return None
-        for batch in self._files.batches(dict.fromkeys(self._columns.names + self._columns.aside)):
-            if (room := room - batch.get_total_buffer_size()) < 0:
+        batches = []
+        names = dict.fromkeys(self._features.names + self._features.aside)
+        for batch in self._files.batches(names):
+            bytes_left -= batch.get_total_buffer_size()
+            if bytes_left < 0:
                 return None
-            kept.append(batch)
-        return kept
+            batches.append(batch)
+        return batches
+
+    def _batch_rows(self, n_columns: int) -> int | None:
+        """A long table gets longer batches than the default, which Arrow reads faster.
+
+        They have at most half a cell for each row of the table, so they add little memory per row.
+        """
+        n_rows = self.n_rows or self._files.n_rows or 0
+        n_cells = min(n_rows // 2, _MAX_BATCH_CELLS)
+        if n_cells <= _MIN_BATCH_CELLS:
+            return None
+        return min(-(-n_cells // max(1, n_columns)), _MOST_BATCH_ROWS)
 
     def _read(self, names: list[str]) -> Iterator[Any]:
-        """A long table gets longer batches, which Arrow reads faster, at little cost a row."""
         import pyarrow
 
-        if self._kept is not None:
-            yield from (batch.select(names) for batch in self._kept)
+        if self._cached_batches is not None:
+            yield from (batch.select(names) for batch in self._cached_batches)
             return
-        n_cells = min((self.n_rows or self._files.n_rows or 0) // 2, _MOST_BATCH_CELLS)
-        n_rows = min(-(-n_cells // max(1, len(names))), _MOST_BATCH_ROWS)
-        yield from self._files.batches(names, n_rows if n_cells > _LEAST_BATCH_CELLS else None)
+        yield from self._files.batches(names, self._batch_rows(len(names)))
         pyarrow.default_memory_pool().release_unused()
 
     def _batches(self, features: Sequence[int]) -> Iterator[Any]:
-        names = [self._columns.names[f] for f in features]
-        if self._gathered is not None:
+        names = [self._features.names[feature] for feature in features]
+        if self._targets is not None:
             yield from self._read(names)
             return
-        gatherers = {name: Gatherer(name, self._files.n_rows or 0) for name in self._columns.aside}
-        for batch in self._read(list(dict.fromkeys([*names, *gatherers]))):
-            for name, gatherer in gatherers.items():
-                gatherer.add(open_arrow(batch[name], name), len(batch))
+        expected_rows = self._files.n_rows or 0
+        builders = {name: VectorBuilder(name, expected_rows) for name in self._features.aside}
+        for batch in self._read(list(dict.fromkeys([*names, *builders]))):
+            for name, builder in builders.items():
+                builder.add(open_arrow_column(batch[name], name), len(batch))
             yield batch.select(names)
-        self._gathered = {name: gatherer.finish() for name, gatherer in gatherers.items()}
+        self._targets = {name: builder.finish() for name, builder in builders.items()}
 
-    def gather(self) -> dict[str, Vector]:
-        if self._gathered is None:
-            self.map(len, [])
-        gathered = self._gathered or {}
-        self._gathered = {}
-        return gathered
+    def take_targets(self) -> dict[str, Vector]:
+        if self._targets is None:
+            self.map(len, [])  # A pass that reads nothing but the targets.
+        targets = self._targets or {}
+        self._targets = {}
+        return targets
+
+
+@dataclass
+class _OpenPart:
+    """A part that is held in memory until all of its rows have been asked for."""
+
+    start: int
+    table: Table
+    n_rows_left: int
 
 
 class StreamedTable(PartedTable):
-    """`rows` is quick if it is asked for each row once and nearly in order, as by `predict`."""
+    """The table of a `Stream`.
+
+    `rows` needs only one pass if each row is asked for once and nearly in order, as by `predict`.
+    """
 
     parts: Stream
 
     def __init__(self, parts: Stream, schema: Schema) -> None:
         super().__init__(parts, schema)
-        self._lock, self._coming, self._n_read = threading.Lock(), iter(list[Part]()), len(self)
-        self._held: dict[int, Table] = {}  # By first row, until all their rows have been taken.
-        self._n_left: dict[int, int] = {}
-
-    def _take(self, start: int, stop: int) -> tuple[Table, slice]:
-        """The part that has row `start`, and as many of the wanted rows as are in it."""
-        features = range(self.shape[1])
-        while not (found := [at for at, own in self._held.items() if 0 <= start - at < len(own)]):
-            if start < self._n_read:
-                self._coming = self.parts.visit(features)
-                self._held = {}
-                self._n_left = {}
-            part = next(self._coming)
-            self._n_read = part.rows.stop
-            if len(self._held) == _MOST_PARTS_HELD:
-                del self._held[min(self._held)]
-            self._held[part.start] = part.table(self.schema, features)
-            self._n_left[part.start] = len(part.X)
-        first = found[0]
-        table = self._held[found[0]]
-        rows = slice(start - first, min(stop - first, len(table)))
-        self._n_left[first] -= rows.stop - rows.start
-        if self._n_left[first] <= 0:
-            del self._held[first]
-        return table, rows
+        self._lock = threading.Lock()
+        # The pass in progress, and the row that it has reached. At first there is none.
+        self._next_parts: Iterator[Part] = iter(())
+        self._next_row = len(self)
+        self._open_parts: list[_OpenPart] = []  # In the order of their rows.
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         pieces = []
         stop = min(stop, len(self))
         with self._lock:
             while start < stop:
-                pieces.append(self._take(start, stop))
-                start += pieces[-1][1].stop - pieces[-1][1].start
+                table, rows = self._take(start, stop)
+                pieces.append((table, rows))
+                start += rows.stop - rows.start
         blocks = [table.rows(rows.start, rows.stop) for table, rows in pieces]
         joined = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
         return joined.astype(self.float_type, copy=False)
+
+    def _take(self, start: int, stop: int) -> tuple[Table, slice]:
+        """The part that has row `start`, and as many of the wanted rows as are in that part."""
+        while (part := self._find_open_part(start)) is None:
+            if start < self._next_row:  # The pass is beyond that row, so begin another.
+                self._next_parts = self.parts.iterate(range(self.shape[1]))
+                self._open_parts = []
+            self._open_next_part()
+        rows = slice(start - part.start, min(stop - part.start, len(part.table)))
+        part.n_rows_left -= rows.stop - rows.start
+        if part.n_rows_left <= 0:
+            self._open_parts.remove(part)
+        return part.table, rows
+
+    def _find_open_part(self, row: int) -> _OpenPart | None:
+        for part in self._open_parts:
+            if part.start <= row < part.start + len(part.table):
+                return part
+        return None
+
+    def _open_next_part(self) -> None:
+        part = next(self._next_parts)
+        self._next_row = part.rows.stop
+        if len(self._open_parts) == _MAX_OPEN_PARTS:
+            del self._open_parts[0]
+        table = part.table(self.schema, range(self.shape[1]))
+        self._open_parts.append(_OpenPart(part.start, table, len(part.X)))

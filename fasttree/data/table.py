@@ -1,129 +1,21 @@
-"""Open a table for fitting: find what its columns mean, and read them as numbers."""
+"""Make the training table from an X that is in memory, inferring the type of each column."""
 
-import numbers
 from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Column, ColumnType, learn
+from fasttree.data.columns import NUMBERS, Column, ColumnType, infer_column
 from fasttree.data.inputs import Input, open_input
 from fasttree.data.levels import Levels, factorize
+from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
 from fasttree.data.readers import ColumnTable, RecodedTable, Table
 from fasttree.data.schema import Schema
 from fasttree.data.values import NumberColumn
-from fasttree.device import to_host
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 
-__all__ = ["Table", "as_table", "count_bins"]
-
-_AUTO_LOSSLESS_ROWS = 4096
-_AUTO_BINS = 255
-_LEAST_SHARED_ROWS = 1 << 16
-_GATHERED_ROWS = 1 << 14
-_MOST_COLUMNS_AT_ONCE = 4  # Each needs copies of all its rows while its levels are found.
-
-
-def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
-    """`max_bins` as a number; by default, for a long table."""
-    if isinstance(max_bins, str) and max_bins == "auto":
-        return _AUTO_LOSSLESS_ROWS if n_rows <= _AUTO_LOSSLESS_ROWS else _AUTO_BINS
-    if isinstance(max_bins, numbers.Integral) and 2 <= int(max_bins) <= MAX_BINS:
-        return int(max_bins)
-    raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
-
-
-def count_level_bins(max_bins: Any) -> int:
-    """The most levels that an unordered category keeps apart."""
-    return min(count_bins(max_bins), MAX_LEVEL_BINS)
-
-
-def _find_named(names: list[str], labels: tuple[Any, ...] | None) -> set[int]:
-    if not labels or not isinstance(labels[0], str):
-        raise ValueError("categorical_features holds names, but X has no feature names.")
-    places = {label: place for place, label in enumerate(labels)}
-    if unknown := [name for name in names if name not in places]:
-        raise ValueError(f"categorical_features holds {unknown[0]!r}, which is no column of X.")
-    return {places[name] for name in names}
-
-
-def choose_categorical(
-    chosen: Any, labels: tuple[Any, ...] | None, n_features: int
-) -> set[int] | None:
-    """The features that `categorical_features` selects, or None if their types decide."""
-    if isinstance(chosen, str) and chosen == "from_dtype":
-        return None
-    if chosen is None:
-        return set()
-    if np.iterable(chosen) and not isinstance(chosen, str | bytes | dict):
-        items = [item.item() if isinstance(item, np.generic) else item for item in to_host(chosen)]
-        types = set(map(type, items))
-        if types == {str}:
-            return _find_named(items, labels)
-        if types == {bool}:
-            if len(items) != n_features:
-                raise ValueError(
-                    f"categorical_features is a mask of {len(items)} entries, but X has "
-                    f"{n_features} features."
-                )
-            return set(np.flatnonzero(items).tolist())
-        if types <= {int}:
-            if outside := [item for item in items if not 0 <= item < n_features]:
-                raise ValueError(
-                    f"categorical_features holds {outside[0]}, but the positions of X's features "
-                    f"are 0 to {n_features - 1}."
-                )
-            return set(items)
-    raise ValueError(
-        "categorical_features must be 'from_dtype', None, or a list of names, of positions or of "
-        f"a bool for each feature: {chosen!r}."
-    )
-
-
-def _gather(columns: list[Column], chosen: set[int], n_threads: int) -> None:
-    """Make the chosen columns of a block of numbers contiguous, in one pass and not one each."""
-    plain = {f: own for f in chosen if type(own := columns[f]) is np.ndarray}
-    if not (strided := {f: own for f, own in plain.items() if not own.flags.c_contiguous}):
-        return
-    first = next(iter(strided.values()))
-    copies = np.empty((len(strided), len(first)), first.dtype)
-
-    def copy(block: tuple[int, int]) -> None:
-        for own, copied in zip(strided.values(), copies, strict=True):
-            copied[slice(*block)] = own[slice(*block)]
-
-    run_jobs(copy, even_ranges(len(first), len(first) // _GATHERED_ROWS), n_threads)
-    for feature, copied in zip(strided, copies, strict=True):
-        columns[feature] = copied
-
-
-def _learn(
-    source: Input, chosen: set[int] | None, most_levels: int, n_threads: int
-) -> tuple[Table, dict[int, ColumnType]]:
-    if source.columns is None:
-        assert source.numbers is not None
-        levels = {}
-        for feature in sorted(chosen or ()):
-            (column,) = source.numbers.columns(slice(None), slice(feature, feature + 1))
-            levels[feature] = Levels.by_frequency(factorize(column), most_levels)
-        return RecodedTable(source.numbers, levels), dict(levels)
-    labels = source.labels or range(source.shape[1])
-    in_frame = source.labels is not None
-    columns = source.columns()
-    is_long = source.shape[0] >= _LEAST_SHARED_ROWS
-    if chosen and is_long and source.numbers is not None:
-        _gather(columns, chosen, n_threads)
-
-    def learn_feature(f: int) -> tuple[ColumnType, NumberColumn]:
-        categorical = None if chosen is None else f in chosen
-        return learn(columns[f], labels[f], categorical, most_levels, in_frame)
-
-    most_threads = _MOST_COLUMNS_AT_ONCE if is_long else 1
-    learned = run_jobs(learn_feature, range(len(columns)), min(n_threads, most_threads))
-    column_types = {
-        f: column_type for f, (column_type, _) in enumerate(learned) if column_type is not NUMBERS
-    }
-    return ColumnTable([column for _, column in learned], labels, source.shape[0]), column_types
+_MIN_ROWS_FOR_THREADS = 1 << 16
+_ROWS_PER_COPY_JOB = 1 << 14
+_MAX_COLUMNS_AT_ONCE = 4  # Finding a column's levels takes temporary copies of all its rows.
 
 
 def as_table(
@@ -132,23 +24,102 @@ def as_table(
     max_bins: int | str = "auto",
     n_threads: int = 1,
 ) -> Table:
-    """Validate an array, nested lists, a sparse matrix or a frame. A `Table` is returned as it is.
+    """Validate X and infer its schema.
 
-    `max_bins` limits the levels that an unordered category keeps apart.
+    Parameters
+    ----------
+    X : array, nested lists, sparse matrix, frame or Table
+        A `Table` is returned as it is, if it agrees with `categorical_features`.
+    categorical_features, max_bins
+        As in the estimators. `max_bins` limits the levels that an unordered column keeps apart.
+    n_threads : int
     """
     if isinstance(X, Table):
-        chosen = choose_categorical(categorical_features, X.schema.labels, X.shape[1])
-        if chosen is not None and chosen != X.schema.unordered().keys():
-            raise ValueError(
-                f"categorical_features selects the features {sorted(chosen)}, but X is already "
-                f"binned with {list(X.schema.unordered())}. Give categorical_features to bin_table."
-            )
+        _check_same_categorical(X, categorical_features)
         return X
     source = open_input(X)
     chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
+    column_types: dict[int, ColumnType] = {}
     table = source.numbers
-    column_types = dict[int, ColumnType]()
     if table is None or chosen:
-        table, column_types = _learn(source, chosen, count_level_bins(max_bins), n_threads)
+        table, column_types = _infer_types(source, chosen, count_level_bins(max_bins), n_threads)
     table.schema = Schema(source.shape[1], source.labels, column_types)
     return table
+
+
+def _check_same_categorical(table: Table, categorical_features: Any) -> None:
+    chosen = choose_categorical(categorical_features, table.schema.labels, table.shape[1])
+    if chosen is not None and chosen != table.schema.unordered().keys():
+        raise ValueError(
+            f"categorical_features selects the features {sorted(chosen)}, but X is already "
+            f"binned with {list(table.schema.unordered())}. Give categorical_features to bin_table."
+        )
+
+
+def _infer_types(
+    source: Input, chosen: set[int] | None, max_levels: int, n_threads: int
+) -> tuple[Table, dict[int, ColumnType]]:
+    """The table as numbers, and the types of the features that are not plain numbers."""
+    if source.open_columns is None:
+        assert source.numbers is not None
+        return _infer_levels(source.numbers, chosen or set(), max_levels)
+    n_rows, n_features = source.shape
+    labels = source.labels or range(n_features)
+    in_frame = source.labels is not None
+    columns = source.open_columns()
+    is_long = n_rows >= _MIN_ROWS_FOR_THREADS
+    if chosen and is_long and source.numbers is not None:
+        _make_contiguous(columns, chosen, n_threads)
+
+    def infer(feature: int) -> tuple[ColumnType, NumberColumn]:
+        categorical = is_chosen(feature, chosen)
+        return infer_column(columns[feature], labels[feature], categorical, max_levels, in_frame)
+
+    max_threads = _MAX_COLUMNS_AT_ONCE if is_long else 1
+    inferred = run_jobs(infer, range(len(columns)), min(n_threads, max_threads))
+    column_types = {
+        feature: column_type
+        for feature, (column_type, _) in enumerate(inferred)
+        if column_type is not NUMBERS
+    }
+    return ColumnTable([numbers for _, numbers in inferred], labels, n_rows), column_types
+
+
+def _infer_levels(
+    table: Table, chosen: set[int], max_levels: int
+) -> tuple[Table, dict[int, ColumnType]]:
+    """As `_infer_types`, for a sparse or GPU table. Only the chosen features are read."""
+    levels = {}
+    for feature in sorted(chosen):
+        (column,) = table.columns(slice(None), slice(feature, feature + 1))
+        levels[feature] = Levels.by_frequency(factorize(column), max_levels)
+    return RecodedTable(table, levels), dict(levels)
+
+
+def _make_contiguous(columns: list[Column], features: set[int], n_threads: int) -> None:
+    """Replace strided columns of one array by contiguous copies, made in one pass over the rows."""
+    strided = {}
+    for feature in features:
+        column = columns[feature]
+        if type(column) is np.ndarray and not column.flags.c_contiguous:
+            strided[feature] = column
+    if not strided:
+        return
+    example = next(iter(strided.values()))
+    n_rows = len(example)
+    copies = np.empty((len(strided), n_rows), example.dtype)
+
+    def copy_rows(bounds: tuple[int, int]) -> None:
+        rows = slice(*bounds)
+        for column, copy in zip(strided.values(), copies, strict=True):
+            copy[rows] = column[rows]
+
+    run_jobs(copy_rows, even_ranges(n_rows, n_rows // _ROWS_PER_COPY_JOB), n_threads)
+    for feature, copy in zip(strided, copies, strict=True):
+        columns[feature] = copy
+
+
+# BEGIN old entry points
+from fasttree.data.params import count_bins  # noqa: E402, F401
+
+# END old entry points

@@ -1,4 +1,8 @@
-"""Dates and durations as numbers that depend on the instant alone, not on its unit or zone."""
+"""Columns of dates, durations and times of day: `TimeColumn` holds one, and `Times` is its type.
+
+A time's number depends on the instant alone, not on the unit or the zone in which it is given.
+A *tick* is one unit of time, such as a day or a microsecond.
+"""
 
 import datetime
 import math
@@ -10,20 +14,32 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.levels import LevelColumn, kind_of
-from fasttree.data.values import EXACT_LIMIT, Piecewise, is_missing
+from fasttree.data.values import EXACT_LIMIT, LazyColumn, Selection, is_missing
 
 TIME_KINDS = ("dates", "durations", "times of day")
 NAT = np.iinfo(np.int64).min
+# The length of each unit, coarsest first.
 NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _NEAREST_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s", "generic": "s"}
-_LIKE_NO_ZONE = (None, "UTC", "Etc/UTC", "+00:00", "Z")
+_UTC_OR_NO_ZONE = (None, "UTC", "Etc/UTC", "+00:00", "Z")
 _ROWS_TRIED_FIRST = 64
 
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """`ticks` is (n_rows,) int64 in `unit`, NAT if missing. Dates count from 1970 in UTC."""
+    """A column of times.
+
+    Attributes
+    ----------
+    ticks : ndarray of shape (n_rows,), dtype int64
+        In `unit`, and NAT where missing. Dates count from 1970 in UTC.
+    kind : str
+        One of TIME_KINDS.
+    unit : str
+        A key of NANOSECONDS.
+    zone : str or None
+    """
 
     ticks: np.ndarray
     kind: str
@@ -31,14 +47,15 @@ class TimeColumn:
     zone: str | None = None
 
     def present(self) -> np.ndarray:
+        """The ticks that are not missing."""
         return self.ticks if self.ticks.min() > NAT else self.ticks[self.ticks > NAT]
 
 
 def times_from_array(cells: np.ndarray, label: Any, zone: str | None = None) -> TimeColumn:
-    """A vector of datetime64 or timedelta64, perhaps masked."""
+    """Convert a vector of datetime64 or timedelta64, which may be masked."""
     unit = np.datetime_data(cells.dtype)[0]
     is_date = cells.dtype.kind == "M"
-    if is_date or unit not in ("Y", "M"):  # A month is no fixed duration.
+    if is_date or unit not in ("Y", "M"):  # Years and months are no fixed durations.
         unit = _NEAREST_UNITS.get(unit, unit)
     if unit not in NANOSECONDS:
         raise ValueError(
@@ -49,11 +66,12 @@ def times_from_array(cells: np.ndarray, label: Any, zone: str | None = None) -> 
 
 
 def _to_nanoseconds(value: Any, label: Any) -> int:
-    if hasattr(value, "to_numpy"):  # pandas' subclasses are finer than Python's own.
+    if hasattr(value, "to_numpy"):  # pandas' subclasses are finer than Python's classes.
         value = value.to_numpy()
     if isinstance(value, np.generic):
         column = times_from_array(np.array([value]), label)
         return int(column.ticks[0]) * NANOSECONDS[column.unit]
+    # Reduce the value to a timedelta.
     epoch = datetime.datetime(1970, 1, 1)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(epoch, value)
@@ -64,67 +82,82 @@ def _to_nanoseconds(value: Any, label: Any) -> int:
     return value // datetime.timedelta(microseconds=1) * 1000
 
 
-def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:
-    """A column whose values, missing ones aside, are all of one of the TIME_KINDS."""
-    present = {i: value for i, value in enumerate(column.values) if not is_missing(value)}
-    tzinfos = (getattr(value, "tzinfo", None) for value in present.values())
+def _common_zone(values: list[Any], label: Any) -> str | None:
+    """The zone to record for some time objects. A local zone is preferred to UTC."""
+    tzinfos = (getattr(value, "tzinfo", None) for value in values)
     zones = {None if tzinfo is None else str(tzinfo) for tzinfo in tzinfos}
-    local_zone = min(map(str, zones.difference(_LIKE_NO_ZONE)), default=None)
+    local_zone = min(map(str, zones.difference(_UTC_OR_NO_ZONE)), default=None)
     if local_zone and None in zones:
         raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
-    counts = [_to_nanoseconds(value, label) for value in present.values()]
-    divisor = math.gcd(*counts)
-    unit = next(unit for unit, size in NANOSECONDS.items() if divisor % size == 0)
-    ticks = np.full(len(column.values) + 1, NAT)
+    return local_zone or zones.pop()
+
+
+def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:
+    """Convert a column whose values are missing or else all of one of the TIME_KINDS."""
+    positions = [i for i, value in enumerate(column.values) if not is_missing(value)]
+    values = [column.values[i] for i in positions]
+    zone = _common_zone(values, label)
+    nanoseconds = [_to_nanoseconds(value, label) for value in values]
+    divisor = math.gcd(*nanoseconds)
+    unit = next(unit for unit, length in NANOSECONDS.items() if divisor % length == 0)
+    ticks_by_code = np.full(len(column.values) + 1, NAT)  # The code -1 takes the last entry.
     try:
-        ticks[list(present)] = [count // NANOSECONDS[unit] for count in counts]
+        ticks_by_code[positions] = [count // NANOSECONDS[unit] for count in nanoseconds]
     except OverflowError:
         raise ValueError(f"Column {label!r} of X holds a time too large for {unit!r}.") from None
-    kind = kind_of(next(iter(present.values())))
-    return TimeColumn(ticks[column.codes], kind, unit, local_zone or zones.pop())
+    return TimeColumn(ticks_by_code[column.codes], kind_of(values[0]), unit, zone)
+
+
+def _zones_conflict(first: str | None, second: str | None) -> bool:
+    """Whether one is a local zone and the other is None. Dates without a zone count as UTC."""
+    zones = (first, second)
+    return None in zones and not set(zones).issubset(_UTC_OR_NO_ZONE)
 
 
 def _coarsen(ticks: np.ndarray, unit: str) -> tuple[np.ndarray, str]:
     """The same times in the coarsest unit that holds them all."""
-    for coarser, size in NANOSECONDS.items():
-        ratio = size // NANOSECONDS[unit]
+    for coarser_unit, length in NANOSECONDS.items():
+        ratio = length // NANOSECONDS[unit]
         if ratio == 1:
             break
         if not (ticks[:_ROWS_TRIED_FIRST] % ratio).any():
-            wholes = ticks // ratio
-            if np.array_equal(wholes * ratio, ticks):
-                return wholes, coarser
+            coarser_ticks = ticks // ratio
+            if np.array_equal(coarser_ticks * ratio, ticks):
+                return coarser_ticks, coarser_unit
     return ticks, unit
 
 
-def _minus(ticks: np.ndarray, factor: int, origin: int) -> np.ndarray:
-    """ticks * factor - origin as float64, rounded once."""
+def _from_origin(ticks: np.ndarray, factor: int, origin: int) -> np.ndarray:
+    """`ticks * factor - origin` as float64, rounded only once."""
     ends = (int(ticks.min(initial=0)) * factor, int(ticks.max(initial=0)) * factor)
     if not all(abs(end) < 2**63 and abs(end - origin) < 2**63 for end in ends):
-        ticks = ticks.astype(object)
+        ticks = ticks.astype(object)  # Python's integers do not overflow.
     return (ticks * factor - origin).astype(np.float64)
 
 
-def _choose_origin(lowest: int, highest: int, find: Callable[[], np.ndarray], label: Any) -> int:
-    """Where to count from, so that float64 tells the ticks apart. It is 0 if that will do.
+def _choose_origin(
+    lowest: int, highest: int, find_ticks: Callable[[], np.ndarray], label: Any
+) -> int:
+    """The tick to count from, so that float64 tells the ticks apart. It is 0 if that will do.
 
-    `find` gives all the ticks, which only the widest spans need.
+    `find_ticks` gives all the ticks. It is called only for the widest spans.
     """
     if 2 * max(-lowest, highest) <= EXACT_LIMIT:
         return 0
     if highest - lowest <= 2 * EXACT_LIMIT:
         return (lowest + highest) // 2
-    # Neighbours stay apart within 2**53 times their gap, rounded down to a power of two.
-    rising = np.sort(find())
-    rising = rising[np.append(True, rising[1:] != rising[:-1])]
-    gaps = np.diff(rising.view(np.uint64)).astype(np.float64)
+    ticks = np.sort(find_ticks())
+    ticks = ticks[np.append(True, ticks[1:] != ticks[:-1])]
+    # Two neighbours stay apart as long as the origin is within their reach, which is 2**53 times
+    # their gap, rounded down to a power of two. Take the middle of what all pairs allow.
+    gaps = np.diff(ticks.view(np.uint64)).astype(np.float64)
     reach = np.ldexp(0.5 * EXACT_LIMIT, np.frexp(gaps)[1])
-    middle = 0.5 * ((rising[1:] - reach).max() + (rising[:-1] + reach).min())
+    middle = 0.5 * ((ticks[1:] - reach).max() + (ticks[:-1] + reach).min())
     origin = min(max(int(middle), lowest), highest)
-    if n_merged := np.count_nonzero(np.diff(_minus(rising, 1, origin)) == 0):
+    if n_merged := np.count_nonzero(np.diff(_from_origin(ticks, 1, origin)) == 0):
         warnings.warn(
             f"Column {label!r} of X spans too long a time for float64 to keep its closest values "
-            f"apart: {n_merged:,} of {len(rising):,} are taken for a neighbour.",
+            f"apart: {n_merged:,} of {len(ticks):,} are taken for a neighbour.",
             stacklevel=2,
         )
     return origin
@@ -132,11 +165,18 @@ def _choose_origin(lowest: int, highest: int, find: Callable[[], np.ndarray], la
 
 @dataclass(frozen=True)
 class Times:
-    """What the numbers of a column of times stand for: x is `origin + x` in `unit`.
+    """The type of a column of times: the number x stands for `origin + x` ticks of `unit`.
 
-    kind    one of TIME_KINDS. Dates count from 1970 in UTC, and times of day from midnight.
-    unit    "D", "s", "ms", "us" or "ns": the coarsest that holds all the training values
-    zone    that of the training dates, or None
+    Attributes
+    ----------
+    kind : {"dates", "durations", "times of day"}
+        Dates count from 1970 in UTC, and times of day from midnight.
+    unit : {"D", "s", "ms", "us", "ns"}
+        The coarsest that holds all the training values.
+    origin : int
+        0, unless float64 could not tell the training values apart from there.
+    zone : str or None
+        The time zone of the training dates.
     """
 
     kind: str
@@ -146,39 +186,50 @@ class Times:
 
     @classmethod
     def of(cls, column: TimeColumn, label: Any) -> "Times":
+        """Infer the type of a training column."""
         span = TimeSpan.of(column)
-        return span.times(lambda: span.ticks_of(column), label)
+        return span.column_type(lambda: span.ticks_of(column), label)
 
-    def read(self, column: TimeColumn, label: Any) -> Piecewise:
-        zones = (self.zone, column.zone)
-        if None in zones and not set(zones).issubset(_LIKE_NO_ZONE) and len(column.present()):
-            fitted, given = (f"the time zone {zone}" if zone else "no time zone" for zone in zones)
+    def read(self, column: TimeColumn, label: Any) -> LazyColumn:
+        """The number of each row's time, or NaN."""
+        if _zones_conflict(self.zone, column.zone) and len(column.present()):
+            fitted, given = (
+                f"the time zone {zone}" if zone else "no time zone"
+                for zone in (self.zone, column.zone)
+            )
             raise ValueError(
                 f"Column {label!r} of X has {given}, but it had {fitted} during fit, so its dates "
                 "could be hours off. Give both a zone, or neither."
             )
-        size = NANOSECONDS[self.unit]
-        own_size = NANOSECONDS[column.unit]
+        fitted_length = NANOSECONDS[self.unit]
+        given_length = NANOSECONDS[column.unit]
 
-        def convert(rows: Any) -> np.ndarray:
+        def convert(rows: Selection) -> np.ndarray:
             missing = column.ticks[rows] == NAT
             ticks = np.where(missing, 0, column.ticks[rows])
-            if own_size >= size:
-                values = _minus(ticks, own_size // size, self.origin)
+            if given_length >= fitted_length:
+                values = _from_origin(ticks, given_length // fitted_length, self.origin)
             else:
-                wholes = ticks // (ratio := size // own_size)
-                values = _minus(wholes, 1, self.origin) + (ticks - wholes * ratio) / ratio
+                ratio = fitted_length // given_length
+                fitted_ticks = ticks // ratio
+                fractions = (ticks - fitted_ticks * ratio) / ratio
+                values = _from_origin(fitted_ticks, 1, self.origin) + fractions
             values[missing] = np.nan
             return values
 
-        return Piecewise(convert, np.dtype(np.float64))
+        return LazyColumn(convert, np.dtype(np.float64))
 
 
 @dataclass(frozen=True)
 class TimeSpan:
-    """A summary of a column of times, or of some of its parts. Fields are as in `Times`.
+    """The range of a column of times, or of some of its parts. `Times` is inferred from it.
 
-    ends  the earliest and latest values in nanoseconds, or () if there are none
+    Attributes
+    ----------
+    kind, unit, zone
+        As in `Times`.
+    ends : tuple of int
+        The earliest and the latest value in nanoseconds, or () if there are no values.
     """
 
     kind: str
@@ -190,14 +241,16 @@ class TimeSpan:
     def of(cls, column: TimeColumn) -> "TimeSpan":
         ticks, unit = _coarsen(column.present(), column.unit)
         ends = (ticks.min(), ticks.max()) if len(ticks) else ()
-        size = NANOSECONDS[unit]
-        return cls(column.kind, unit, tuple(int(end) * size for end in ends), column.zone)
+        length = NANOSECONDS[unit]
+        return cls(column.kind, unit, tuple(int(end) * length for end in ends), column.zone)
 
     def joined(self, other: "TimeSpan", label: Any) -> "TimeSpan":
-        if not (self.ends and other.ends):
-            return other if other.ends else self
-        zones = (self.zone, other.zone)
-        if None in zones and not set(zones).issubset(_LIKE_NO_ZONE):
+        """The span that covers both."""
+        if not other.ends:
+            return self
+        if not self.ends:
+            return other
+        if _zones_conflict(self.zone, other.zone):
             raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
         unit = min(self.unit, other.unit, key=NANOSECONDS.__getitem__)
         ends = self.ends + other.ends
@@ -206,14 +259,16 @@ class TimeSpan:
         return TimeSpan(self.kind, unit, (min(ends), max(ends)), self.zone or other.zone)
 
     def ticks_of(self, column: TimeColumn) -> np.ndarray:
-        """The values of a part that this covers, in this unit."""
-        size = NANOSECONDS[self.unit]
-        own_size = NANOSECONDS[column.unit]
+        """The values of a column that this span covers, in the span's unit."""
+        span_length = NANOSECONDS[self.unit]
+        column_length = NANOSECONDS[column.unit]
         ticks = column.present()
-        return ticks * (own_size // size) if own_size >= size else ticks // (size // own_size)
+        if column_length >= span_length:
+            return ticks * (column_length // span_length)
+        return ticks // (span_length // column_length)
 
-    def times(self, find_ticks: Callable[[], np.ndarray], label: Any) -> Times:
-        """`find_ticks` gives `ticks_of` the whole column, in any order, with or without repeats."""
+    def column_type(self, find_ticks: Callable[[], np.ndarray], label: Any) -> Times:
+        """`find_ticks` gives `ticks_of` all rows, in any order, with or without repeats."""
         lowest, highest = (end // NANOSECONDS[self.unit] for end in self.ends or (0, 0))
         origin = _choose_origin(lowest, highest, find_ticks, label)
         return Times(self.kind, self.unit, origin, self.zone)

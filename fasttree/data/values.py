@@ -1,4 +1,4 @@
-"""Turn a block of cells into numbers that kernels can read, without changing any of them."""
+"""Turn cells into numbers that kernels can read, and refuse any that float64 would round."""
 
 import numbers
 from collections.abc import Callable, Sequence
@@ -10,14 +10,14 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 
 ColumnLabels = Sequence[Any]
-Selection = slice | np.ndarray
+Selection = slice | np.ndarray  # Of rows or of features: a slice, or an array of their numbers.
 
-EXACT_LIMIT = 2**53
+EXACT_LIMIT = 2**53  # float64 holds every integer up to this.
 
 
 @dataclass(frozen=True)
-class Piecewise:
-    """A column of numbers that NumPy cannot view. `column[rows]` converts a piece of it."""
+class LazyColumn:
+    """A column of numbers that NumPy cannot view. `column[rows]` converts only those rows."""
 
     convert: Callable[[Selection], np.ndarray]
     dtype: np.dtype
@@ -26,16 +26,16 @@ class Piecewise:
         return self.convert(rows)
 
 
-NumberColumn = np.ndarray | Piecewise
+NumberColumn = np.ndarray | LazyColumn
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
     """The narrower of float32 and float64 that holds every value of a numeric type."""
-    narrow = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
-    return np.dtype(np.float32 if narrow else np.float64)
+    fits_float32 = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+    return np.dtype(np.float32 if fits_float32 else np.float64)
 
 
-def not_numbers(label: Any, content: str) -> ValueError:
+def not_numbers_error(label: Any, content: str) -> ValueError:
     return ValueError(f"Column {label!r} of X holds {content}; convert it to numbers or drop it.")
 
 
@@ -43,12 +43,12 @@ def check_numeric(dtype: np.dtype, label: Any) -> None:
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {label!r} of X is {dtype}.")
     if dtype.kind not in "biuf":
-        raise not_numbers(label, f"values of type {dtype}")
+        raise not_numbers_error(label, f"values of type {dtype}")
 
 
-def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: ColumnLabels) -> None:
-    if rounded.any():
-        row, column = np.argwhere(rounded)[0]
+def _refuse_rounding(block: np.ndarray, is_rounded: np.ndarray, labels: ColumnLabels) -> None:
+    if is_rounded.any():
+        row, column = np.argwhere(is_rounded)[0]
         raise ValueError(
             f"Column {labels[column]!r} of X holds {block[row, column]!s}, which float64 cannot "
             "hold exactly, so different values could be taken for one. Subtract an offset from "
@@ -57,22 +57,32 @@ def _refuse_rounding(block: np.ndarray, rounded: np.ndarray, labels: ColumnLabel
 
 
 def has_huge_integers(block: Any) -> bool:
-    """Whether float64 might round an integer of this array."""
-    wide = block.dtype.kind in "iu" and block.dtype.itemsize == 8 and block.size
-    return bool(wide and (block.max() > EXACT_LIMIT or block.min() < -EXACT_LIMIT))
+    """Whether float64 might round an integer of this NumPy or CuPy array."""
+    if block.dtype.kind not in "iu" or block.dtype.itemsize != 8 or not block.size:
+        return False
+    return bool(block.max() > EXACT_LIMIT or block.min() < -EXACT_LIMIT)
 
 
-def readable(block: np.ndarray, labels: ColumnLabels) -> np.ndarray:
-    """A numeric (n_rows, n_columns) block, perhaps masked, as a plain array in native byte order.
+def as_exact_numbers(block: np.ndarray, labels: ColumnLabels) -> np.ndarray:
+    """Make a numeric block readable by kernels, or raise if float64 would round one of its values.
 
-    It is the block itself where that will do. float64 holds every value, or this raises.
+    Parameters
+    ----------
+    block : ndarray or masked array of shape (n_rows, n_columns)
+    labels : sequence of length n_columns
+        Name the columns in errors.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_columns)
+        In native byte order, with NaN for masked cells. It is `block` itself where that will do.
     """
     if isinstance(block, np.ma.MaskedArray):
-        values = readable(block.filled(0), labels).astype(float_type(block.dtype))
+        values = as_exact_numbers(block.filled(0), labels).astype(float_type(block.dtype))
         values[np.ma.getmaskarray(block)] = np.nan
         return values
     dtype = block.dtype
-    if dtype.kind == "f" and dtype.char not in "fd":
+    if dtype.kind == "f" and dtype.char not in "fd":  # float16 or long double
         with np.errstate(over="ignore"):
             values = block.astype(float_type(dtype))
         if values.itemsize < dtype.itemsize:
@@ -87,7 +97,8 @@ def readable(block: np.ndarray, labels: ColumnLabels) -> np.ndarray:
 
 
 def read_column(column: NumberColumn, rows: Selection, label: Any) -> np.ndarray:
-    return readable(column[rows][:, None], [label])[:, 0]
+    """Some rows of one column, checked as by `as_exact_numbers`."""
+    return as_exact_numbers(column[rows][:, None], [label])[:, 0]
 
 
 def is_missing(cell: Any) -> bool:
@@ -110,30 +121,35 @@ def _object_to_float(cell: Any, label: Any) -> float:
         raise ValueError(f"Column {label!r} of X holds a number too large for float64.") from None
 
 
+def _float_would_round(cell: Any) -> bool:
+    if isinstance(cell, numbers.Integral):
+        return int(cell) != float(cell)
+    return isinstance(cell, Decimal) and cell != Decimal(float(cell))
+
+
 def objects_to_floats(cells: np.ndarray, label: Any) -> np.ndarray:
-    """A vector of objects other than text as float64. Decimals become the nearest float."""
+    """A vector of objects other than text, as float64.
+
+    A decimal becomes the nearest float. Only beyond `EXACT_LIMIT` is rounding refused.
+    """
     values = np.array(
         [cell if type(cell) is float else _object_to_float(cell, label) for cell in cells.tolist()],
         np.float64,
     )
-    rounded = np.abs(values) >= EXACT_LIMIT
-    rounded[rounded] = [
-        int(cell) != float(cell)
-        if isinstance(cell, numbers.Integral)
-        else isinstance(cell, Decimal) and cell != Decimal(float(cell))
-        for cell in cells[rounded]
-    ]
-    _refuse_rounding(cells[:, None], rounded[:, None], [label])
+    is_huge = np.abs(values) >= EXACT_LIMIT
+    is_rounded = np.zeros(len(values), bool)
+    is_rounded[is_huge] = [_float_would_round(cell) for cell in cells[is_huge]]
+    _refuse_rounding(cells[:, None], is_rounded[:, None], [label])
     return values
 
 
 def as_objects(cells: Sequence[Any]) -> np.ndarray:
-    """(len(cells),) object, even if the cells are sequences themselves."""
+    """A vector of dtype object, even if the cells are sequences themselves."""
     return np.fromiter(cells, object, len(cells))
 
 
-def list_to_array(rows: Any) -> np.ndarray:
-    """Nested sequences as an array: of objects, wherever NumPy's own choice could change a cell."""
+def list_to_array(rows: Sequence[Any]) -> np.ndarray:
+    """Nested sequences as an array: of objects, if NumPy's choice of dtype could alter a cell."""
     try:
         array = np.asarray(rows)
     except ValueError as error:

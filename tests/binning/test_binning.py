@@ -17,8 +17,8 @@ def checked_bins(X, max_bins="auto", **options):
     table = bin_table(X, max_bins, **options)
     codes, edges = table.bins
     for feature, column in enumerate(X.T.astype(float)):
-        own = slice(*edges.starts[feature : feature + 2])
-        uppers, centres, missing = edges.uppers[own], edges.centres[own], np.isnan(column)
+        entries = slice(*edges.starts[feature : feature + 2])
+        uppers, centres, missing = edges.uppers[entries], edges.centres[entries], np.isnan(column)
         values = np.unique(column[~missing])
         assert_array_equal(codes[:, feature], np.searchsorted(uppers, column))
         assert_array_equal(np.searchsorted(uppers, centres), np.arange(len(uppers)))

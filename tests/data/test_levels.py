@@ -170,7 +170,7 @@ def test_arrays_of_any_type_hold_levels(column):
     assert_array_equal(read(table.schema.conform(masked, "m")), [1, 0, nan, 2])
 
 
-def test_whole_numbers_match_whatever_their_type():
+def test_integers_match_whatever_their_type():
     schema = as_table(pd.DataFrame({"c": pd.Categorical([4, 4, 2])})).schema
     for column in ([2.0, nan, 4.0], pd.array([2, 3, 4], "Int8"), pd.Categorical([2.0, 2.5, 4.0])):
         assert_array_equal(read(schema.conform(pd.DataFrame({"c": column}), "m")), [1, nan, 0])

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from fasttree import bin_table
-from fasttree.data import summaries
+from fasttree.data import column_summary
 from fasttree.data.parts import survey
 from fasttree.data.schema import Schema
 from fasttree.data.streams import Stream, StreamedTable
@@ -39,15 +39,15 @@ def cut(X, ends):
 
 
 @pytest.mark.parametrize(("seed", "max_bins"), [(0, "auto"), (1, 16), (2, 256), (3, 3000)])
-def test_any_cut_gives_the_bins_of_the_whole(seed, max_bins):
+def test_any_cut_gives_the_bins_of_the_uncut_table(seed, max_bins):
     frame = awkward_frame(seed=seed)
     parts = cut(frame, [1, *np.sort(np.random.default_rng(seed).integers(1, len(frame), 5))])
     parts = [kind(part) for kind, part in zip(itertools.cycle([pd.DataFrame, pa.table]), parts)]
     assert_same_bins(bin_parts(parts, max_bins), bin_table(frame, max_bins))
 
 
-def test_identifiers_are_counted_a_share_at_a_time(monkeypatch):
-    monkeypatch.setattr(summaries, "_LEVELS_HELD", (500, 500))
+def test_identifiers_are_counted_a_group_at_a_time(monkeypatch):
+    monkeypatch.setattr(column_summary, "_LEVELS_COUNTED", (500, 500))
     numbers = np.random.default_rng(0).integers(0, 5000, 2000)
     frame = pd.DataFrame({"text": numbers.astype(str), "number": numbers, "few": numbers % 9})
     table = open_listed(cut(frame, [300, 900]), 20, list(frame))
@@ -55,8 +55,8 @@ def test_identifiers_are_counted_a_share_at_a_time(monkeypatch):
     assert_same_bins(bin_table(table, 20), bin_table(frame, 20, categorical_features=list(frame)))
 
 
-def test_shares_break_ties_between_kinds_as_memory_does(monkeypatch):
-    monkeypatch.setattr(summaries, "_LEVELS_HELD", (50, 50))
+def test_groups_of_levels_break_ties_between_kinds_as_memory_does(monkeypatch):
+    monkeypatch.setattr(column_summary, "_LEVELS_COUNTED", (50, 50))
     frame = pd.DataFrame({"mixed": [*range(200), "text"]})
     found = bin_parts(cut(frame, [90]), 5, ["mixed"])
     assert found.schema[0].names == (0, 1, 2, 3, 4)
@@ -78,13 +78,13 @@ def test_a_code_for_missing_values_that_only_a_late_part_needs():
 
 def test_chosen_categories_and_text_arrays():
     X = np.sort(np.random.default_rng(0).integers(0, 9, (300, 2)), axis=0)
-    for whole, chosen in (
+    for joined, chosen in (
         (X, [1]),
         (X.astype(str), [0]),
         (np.char.add("n", X.astype(str)), [0, 1]),
     ):
-        found = bin_parts(cut(whole, [100]), 4, chosen)
-        assert_same_bins(found, bin_table(whole, 4, categorical_features=chosen))
+        found = bin_parts(cut(joined, [100]), 4, chosen)
+        assert_same_bins(found, bin_table(joined, 4, categorical_features=chosen))
 
 
 def _ordered(values, levels):
@@ -95,7 +95,7 @@ _DAYS = np.array(["2024-01-01", "2024-03-01"], "M8[D]")
 
 
 @pytest.mark.parametrize(
-    ("parts", "whole"),
+    ("parts", "joined"),
     [
         ([np.int8([1, 2]), np.float32([0.5]), [0.1], [None]], [1, 2, 0.5, 0.1, None]),
         ([[np.nan], ["b", "a"], pd.Categorical(["a"], ["z", "a"])], [None, "b", "a", "a"]),
@@ -109,9 +109,9 @@ _DAYS = np.array(["2024-01-01", "2024-03-01"], "M8[D]")
         ([[None], [np.nan]], [np.nan, np.nan]),
     ],
 )
-def test_parts_of_other_types(parts, whole):
+def test_parts_of_other_types(parts, joined):
     frames = [pd.DataFrame({"x": part}) for part in parts]
-    assert_same_bins(bin_parts(frames), bin_table(pd.DataFrame({"x": whole})))
+    assert_same_bins(bin_parts(frames), bin_table(pd.DataFrame({"x": joined})))
 
 
 @pytest.mark.parametrize(

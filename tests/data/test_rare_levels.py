@@ -61,7 +61,7 @@ def test_only_a_column_with_missing_values_has_a_pool(form, nulls, tmp_path):
 
 def test_the_pool_in_words():
     rules = {rule.text(): rule[0] for rule in tree().rules().rule}
-    assert {text: (own.levels, own.rare, own.missing) for text, own in rules.items()} == {
+    assert {text: (rule.levels, rule.rare, rule.missing) for text, rule in rules.items()} == {
         "c = a": (("a",), False, False),
         "c = b": (("b",), False, False),
         "c = rare/unseen": ((), True, False),

@@ -13,11 +13,11 @@ from fasttree.data.files import Files, open_files
 from tests.support.parted import assert_same_bins, awkward_frame
 
 FRAME = awkward_frame().assign(
-    price=lambda own: own["long"] + own["count"],
-    kind=lambda own: np.where(own["sorted"] > 1, "dear", "cheap"),
-    exposure=lambda own: own["count"] / 2,
+    price=lambda frame: frame["long"] + frame["count"],
+    kind=lambda frame: np.where(frame["sorted"] > 1, "dear", "cheap"),
+    exposure=lambda frame: frame["count"] / 2,
 )
-ASIDE = ["price", "kind", "exposure"]
+TARGETS = ["price", "kind", "exposure"]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 
 
 def test_folders_patterns_and_lists_give_the_bins_of_memory(folder):
-    expected = bin_table(FRAME.drop(columns=ASIDE))
+    expected = bin_table(FRAME.drop(columns=TARGETS))
     for source in (folder, f"{folder}/*.parquet", sorted(folder.iterdir())):
         table = bin_table(source, drop="exposure", targets=["price", "kind"])
         assert_same_bins(table, expected)

@@ -49,6 +49,6 @@ def bushy_tree():
 
 @cache
 def chain(depth=1100):
-    """A tree that splits one row off on each level, and its rows."""
+    """A tree that splits one row off at each depth, and its rows."""
     X = np.arange(depth + 1.0)[:, None]
     return from_sklearn(sklearn.tree.DecisionTreeClassifier().fit(X, np.arange(depth + 1) % 2)), X

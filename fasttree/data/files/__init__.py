@@ -1,19 +1,21 @@
 """Read CSV, TSV, Parquet and Arrow files as one table, a batch at a time.
 
+::
+
     files = open_files("parts/*.csv.gz", Reading(missing=("-999",)), target="y")
     files.columns           {name: FileColumn}, each with `kind`, `description` and Arrow `type`
     files.left_out          {name: reason}
     files.n_rows            the stored rows, or None where only a pass can tell (CSV)
     files.batches(names)    pyarrow Tables in file order; any number of passes; flat memory
     files.read(names)       all of them as one pyarrow Table
-    files.n_skipped         rows that the latest pass skipped for want of a `target`
+    files.n_skipped         rows that the latest pass skipped because they lack a `target`
     files.parts()           picklable `Files` of one file or row group each, with the same columns
 
     files = open_files("new.csv", schema=fitted_schema)     # `columns` are then the model's
     for batch, kept in files.batches_keeping(["id"]): ...   # `kept` is as the file has it
 
-A batch is never empty, and `as_table` and `Schema.conform` take it as they take any frame. Each
-column is one chunk, of the same type in every batch and part:
+A batch is never empty, and the rest of `fasttree.data` takes it as it takes any frame. Each column
+is one chunk, of the same type in every batch and part::
 
     kind                     Arrow type                                   missing
     numbers                  as stored; float64 from text                 NaN, or null for integers
@@ -24,12 +26,33 @@ column is one chunk, of the same type in every batch and part:
     durations                from text
     empty                    null
 
-Opening reads the start of the text, and goes on only for columns which that leaves in doubt. A cell
-that does not fit its column raises ValueError, from `open_files` or from the batch that holds it.
+How a file is read
+------------------
+Opening makes a `FileColumn` (file_column.py) for each column, which says how to read it. It looks
+at the start of the text, and reads on only for columns that are still in doubt::
+
+    open_files              opening.py        takes the user's `Reading` (options.py)
+      find_files            paths.py          folders, patterns and pipes -> a list of files
+      open_source           file_formats.py   each file's format and column names
+        sniff_dialect       csv_dialect.py    a CSV file's header line and separator
+      column_as_stored      stored_types.py   columns that Parquet or Arrow files give a type
+      infer_types           infer.py          columns of text
+      refuse_total          totals.py         a spreadsheet's last row of sums
+
+Each pass then reads raw cells and converts them::
+
+    Files.batches           batches.py        works ahead on other threads (prefetch.py)
+      Source.batches        file_formats.py   a `RawBatch` of cells, as the file stores them
+        read_blocks         csv_blocks.py     CSV text -> cells
+      convert_column        convert.py        cells -> the column's type
+        parse_cells         parse.py          text -> numbers, booleans or times
+
+A cell that does not fit its column raises ValueError, from `open_files` or from its batch.
 """
 
 from fasttree.data.files.opening import open_files
-from fasttree.data.files.reading import FileColumn, Reading
+from fasttree.data.files.options import Reading
+from fasttree.data.files.reading import FileColumn
 from fasttree.data.files.stream import Files
 
 __all__ = ["FileColumn", "Files", "Reading", "open_files"]

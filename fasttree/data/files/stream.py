@@ -1,39 +1,41 @@
-"""Opened files, as batches of typed columns."""
+"""`Files`: opened files, read as batches of typed columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttree.data.files import spellings
-from fasttree.data.files.ahead import read_ahead
-from fasttree.data.files.cells import convert
-from fasttree.data.files.reading import FileColumn, Reading, no_such_column
-from fasttree.data.files.sources import Source, Stored, is_text
-from fasttree.data.files.survey import check_categories
+from fasttree.data.files import parse
+from fasttree.data.files.convert import convert_column
+from fasttree.data.files.file_formats import RawBatch, Source, is_text
+from fasttree.data.files.infer import check_categories
+from fasttree.data.files.options import Reading
+from fasttree.data.files.prefetch import read_ahead
+from fasttree.data.files.reading import FileColumn, no_such_column_error
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
-_BATCH_ROWS = (1 << 10, 1 << 18)
-
-
-def _kept_type(dtype: Any) -> Any:
-    if dtype is None or is_text(dtype):
-        return pa.string()
-    return _kept_type(dtype.value_type) if pa.types.is_dictionary(dtype) else dtype
+_BATCH_ROWS = (1 << 10, 1 << 18)  # The bounds of a batch's default length.
 
 
 @dataclass
 class Files:
     """One table in one or more files. `open_files` makes it.
 
-    columns    how each column is read, in the first file's order, or else the fitted model's
-    left_out   the reason for each column that is left out unasked
-    target     rows that lack a value in this column are skipped
-    unchecked  columns that began with words. If numbers follow, a pass checks that they are few.
-    n_skipped  how many rows the latest pass has skipped
+    Attributes
+    ----------
+    columns : dict of str to FileColumn
+        How each column is read. They are in the order of the first file, or of the fitted model.
+    left_out : dict of str to str
+        The reason for each column that was left out without being named in `drop`.
+    target : str or None
+        Rows that lack a value in this column are skipped.
+    unchecked : tuple of str
+        Columns that were taken for categories because they began with words. If a later batch has
+        numbers in one, a pass checks that they are few.
+    n_skipped : int
+        How many rows the latest pass has skipped.
     """
 
     sources: tuple[Source, ...]
@@ -55,108 +57,196 @@ class Files:
 
     @property
     def n_rows(self) -> int | None:
-        """The stored rows, skipped ones included. None for CSV files and Arrow streams."""
-        sizes = [source.n_rows for source in self.sources]
-        return None if None in sizes else sum(filter(None, sizes))
+        """The number of stored rows, skipped ones included. None for CSV and Arrow streams."""
+        lengths = [source.n_rows for source in self.sources]
+        return None if None in lengths else sum(filter(None, lengths))
 
     @property
     def n_bytes(self) -> int:
-        """The size of the whole files on disk."""
+        """The size of the files on disk. A part counts its entire file."""
         return sum(source.n_bytes for source in self.sources)
 
     @property
     def is_text(self) -> bool:
         """Whether each pass parses CSV."""
-        return any(source.layout for source in self.sources)
-
-    def parts(self, least_rows: int = 1) -> list["Files"]:
-        """The same rows, in order, as a part for each file or run of Parquet row groups."""
-        self._check_categories()  # A part cannot, for it sees only its own rows.
-        pieces = (piece for source in self.sources for piece in source.split(least_rows))
-        return [replace(self, sources=(piece,)) for piece in pieces]
-
-    def _check_categories(self) -> None:
-        check_categories(self.sources, self.unchecked, self.reading, self.target)
-        self.unchecked = ()
-
-    def _chosen(self, names: Iterable[str] | None) -> list[FileColumn]:
-        try:
-            return [self.columns[name] for name in (self.columns if names is None else names)]
-        except KeyError as error:
-            raise no_such_column(error.args[0], self.columns) from None
+        return any(source.dialect for source in self.sources)
 
     def batches(
         self, names: Iterable[str] | None = None, n_rows: int | None = None
-    ) -> Iterator[Any]:
-        """pyarrow Tables of these columns, or of all, with 1 to `n_rows` rows each."""
+    ) -> Iterator[pa.Table]:
+        """Read the rows in file order, a batch at a time.
+
+        Parameters
+        ----------
+        names : iterable of str, optional
+            The columns to read. By default, all.
+        n_rows : int, optional
+            The most rows in a batch. By default, that depends on the number of columns.
+
+        Returns
+        -------
+        iterator of pyarrow.Table
+            Each has at least one row.
+        """
         return (batch for batch, _ in self.batches_keeping((), names, n_rows))
 
     def batches_keeping(
         self, keep: Sequence[str], names: Iterable[str] | None = None, n_rows: int | None = None
-    ) -> Iterator[tuple[Any, Any]]:
-        """Each batch, with a Table of the `keep` columns as stored: as text, for a CSV file."""
-        columns = self._chosen(names)
-        kept = self.stored_schema(keep)
-        needed = [*(column.name for column in columns), *keep, *filter(None, [self.target])]
-        least, most = _BATCH_ROWS
-        n_rows = n_rows or min(max(least, _BATCH_CELLS // max(1, len(needed))), most)
+    ) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """Read batches, each with some columns left as the file has them.
+
+        Parameters
+        ----------
+        keep : list of str
+            The columns to leave unconverted. Those of a CSV file stay text.
+        names : iterable of str, optional
+            As in `batches`.
+        n_rows : int, optional
+            As in `batches`.
+
+        Returns
+        -------
+        iterator of (pyarrow.Table, pyarrow.Table)
+            Each batch, and the `keep` columns of the same rows.
+        """
+        columns = self._select(names)
+        keep_schema = self.stored_schema(keep)
         n_threads = count_threads(self.n_threads)
         self.n_skipped = 0
-        numbers = {column.name for column in columns if column.takes_plain_numbers} - set(keep)
-        batches = (
-            own for file in self.sources for own in file.batches(needed, n_rows, n_threads, numbers)
-        )
-        for stored in read_ahead(batches, 1) if n_threads > 1 else batches:
-            if not len((stored := self._labelled(stored)).table):
+        for raw in self._raw_batches(columns, keep, n_rows, n_threads):
+            raw = self._skip_rows_without_target(raw)
+            if not len(raw.table):
                 continue
-            batch = _typed(stored, columns, n_threads)
-            levels = (
-                batch[n].chunk(0).dictionary for n in self.unchecked if n in batch.schema.names
-            )
-            if any(spellings.any_has(own, spellings.NOT_A_WORD) for own in levels):
+            batch = _convert_batch(raw, columns, n_threads)
+            if self._casts_doubt_on_categories(batch):
                 self._check_categories()
-            yield batch, stored.table.select(keep).cast(kept)
+            yield batch, raw.table.select(keep).cast(keep_schema)
 
-    def stored_schema(self, names: Sequence[str]) -> Any:
-        """The Arrow schema of these columns when they are kept."""
+    def read(self, names: Iterable[str] | None = None) -> pa.Table:
+        """Read all rows at once.
+
+        Parameters
+        ----------
+        names : iterable of str, optional
+            The columns to read. By default, all.
+
+        Returns
+        -------
+        pyarrow.Table
+            It has a chunk for each batch.
+        """
+        types = {column.name: column.type for column in self._select(names)}
+        return pa.concat_tables(list(self.batches(types)) or [pa.schema(types).empty_table()])
+
+    def parts(self, least_rows: int = 1) -> list["Files"]:
+        """Divide the rows into parts that can be pickled and read separately.
+
+        Parameters
+        ----------
+        least_rows : int, default=1
+            The row groups of a Parquet file are joined until they have this many rows.
+
+        Returns
+        -------
+        list of Files
+            One for each file or run of row groups, in order.
+        """
+        self._check_categories()  # A part cannot do that, since it sees only some of the rows.
+        pieces = (piece for source in self.sources for piece in source.split(least_rows))
+        return [replace(self, sources=(piece,)) for piece in pieces]
+
+    def stored_schema(self, names: Sequence[str]) -> pa.Schema:
+        """Find the types that `batches_keeping` gives to the columns that it keeps.
+
+        Parameters
+        ----------
+        names : list of str
+            The columns to keep.
+
+        Returns
+        -------
+        pyarrow.Schema
+            If the files' types cannot be reconciled, all the columns are strings.
+        """
         schemas = []
         for source in self.sources:
             types = dict(source.fields)
-            for name in set(names) - types.keys():
-                raise no_such_column(name, types, source.file.label)
-            schemas.append(pa.schema({name: _kept_type(types[name]) for name in names}))
+            if unknown := set(names) - types.keys():
+                raise no_such_column_error(unknown.pop(), types, source.file.label)
+            schemas.append(pa.schema({name: _type_when_kept(types[name]) for name in names}))
         try:
             return pa.unify_schemas(schemas, promote_options="permissive")
         except (pa.ArrowInvalid, pa.ArrowTypeError):
             return pa.schema(dict.fromkeys(names, pa.string()))
 
-    def _labelled(self, stored: Stored) -> Stored:
-        if self.target is None:
-            return stored
-        absent = convert(stored, self.columns[self.target]).is_null(nan_is_null=True)
-        self.n_skipped += absent.true_count
-        return stored.only(spellings.where(pc.invert(absent))) if absent.true_count else stored
-
-    def read(self, names: Iterable[str] | None = None) -> Any:
-        """All rows as a pyarrow Table, with a chunk for each batch."""
-        types = {column.name: column.type for column in self._chosen(names)}
-        return pa.concat_tables(list(self.batches(types)) or [pa.schema(types).empty_table()])
-
-
-def _typed(stored: Stored, columns: list[FileColumn], n_threads: int) -> Any:
-    def attempt(column: FileColumn) -> Any:
+    def _select(self, names: Iterable[str] | None) -> list[FileColumn]:
         try:
-            return convert(stored, column)
+            return [self.columns[name] for name in (self.columns if names is None else names)]
+        except KeyError as error:
+            raise no_such_column_error(error.args[0], self.columns) from None
+
+    def _raw_batches(
+        self, columns: list[FileColumn], keep: Sequence[str], n_rows: int | None, n_threads: int
+    ) -> Iterator[RawBatch]:
+        names = [*(column.name for column in columns), *keep]
+        if self.target:
+            names.append(self.target)
+        if not n_rows:
+            min_rows, max_rows = _BATCH_ROWS
+            n_rows = min(max(min_rows, _BATCH_CELLS // max(1, len(names))), max_rows)
+        numbers = {column.name for column in columns if column.takes_plain_numbers} - set(keep)
+        batches = (
+            batch
+            for source in self.sources
+            for batch in source.batches(names, n_rows, n_threads, numbers)
+        )
+        return read_ahead(batches, 1) if n_threads > 1 else batches
+
+    def _skip_rows_without_target(self, raw: RawBatch) -> RawBatch:
+        if self.target is None:
+            return raw
+        is_missing = convert_column(raw, self.columns[self.target]).is_null(nan_is_null=True)
+        if not is_missing.true_count:
+            return raw
+        self.n_skipped += is_missing.true_count
+        return raw.take(parse.true_positions(pc.invert(is_missing)))
+
+    def _casts_doubt_on_categories(self, batch: pa.Table) -> bool:
+        """Whether one of the `unchecked` columns has a level that looks like a number or a date."""
+        return any(
+            parse.any_matches(batch[name].chunk(0).dictionary, parse.MAYBE_NUMBER_OR_DATE)
+            for name in self.unchecked
+            if name in batch.schema.names
+        )
+
+    def _check_categories(self) -> None:
+        check_categories(self.sources, self.unchecked, self.reading, self.target)
+        self.unchecked = ()
+
+
+def _type_when_kept(dtype: pa.DataType | None) -> pa.DataType:
+    if dtype is None or is_text(dtype):
+        return pa.string()
+    return _type_when_kept(dtype.value_type) if pa.types.is_dictionary(dtype) else dtype
+
+
+def _convert_batch(raw: RawBatch, columns: list[FileColumn], n_threads: int) -> pa.Table:
+    """If several columns fail, the first one's error is raised, whatever the threads' timing."""
+    if not columns:
+        return raw.table.select([])  # This keeps the number of rows.
+
+    def convert_or_fail(column: FileColumn) -> pa.Array | ValueError:
+        try:
+            return convert_column(raw, column)
         except pa.ArrowException as error:
-            return ValueError(f"Cannot read column {column.name!r} of {stored.label}: {error}")
+            return ValueError(f"Cannot read column {column.name!r} of {raw.label}: {error}")
         except ValueError as error:
             return error
 
-    is_slow = any(column.tidy for column in columns) and len(stored.table) >= _BATCH_ROWS[0]
-    arrays = run_jobs(attempt, columns, n_threads if is_slow else 1)
-    for array in arrays:  # The error is the first column's, whichever thread was first.
-        if isinstance(array, ValueError):
-            raise array
-    if not columns:
-        return stored.table.select([])
-    return pa.Table.from_arrays(arrays, [column.name for column in columns])
+    min_rows, _ = _BATCH_ROWS
+    is_worth_threads = any(column.tidy for column in columns) and len(raw.table) >= min_rows
+    results = run_jobs(convert_or_fail, columns, n_threads if is_worth_threads else 1)
+    for result in results:
+        if isinstance(result, ValueError):
+            raise result
+    return pa.Table.from_arrays(results, [column.name for column in columns])

@@ -113,7 +113,7 @@ def test_hashes_and_apostrophes_are_text(read):
         (["1e3", "-inf", "#N/A"], [1000, -np.inf, nan]),
     ],
 )
-def test_number_spellings(read_cells, cells, values):
+def test_number_formats(read_cells, cells, values):
     assert_array_equal(read_cells(cells), values)
 
 
@@ -210,7 +210,7 @@ def test_stray_cells_can_be_missing_or_categories(read_cells):
         ["Feb 1, 2024", "Dec 25, 2023 18:00"],
     ],
 )
-def test_date_spellings(read_cells, cells):
+def test_date_formats(read_cells, cells):
     found = [moment.replace(tzinfo=None) for moment in read_cells(cells)]
     assert found == [datetime.datetime(2024, 2, 1), datetime.datetime(2023, 12, 25, 18)]
 
@@ -241,7 +241,7 @@ def test_a_stray_cell_among_dates_is_an_error(read_cells):
         ("9:30", "6:00 PM", datetime.time(18)),
     ],
 )
-def test_the_last_row_can_settle_a_column(read_cells, early, late, value):
+def test_the_last_row_can_decide_a_columns_type(read_cells, early, late, value):
     assert read_cells([early] * 10_000 + [late])[-1] == value
 
 

@@ -1,4 +1,8 @@
-"""Sorted samples to bin edges, for every back end.
+"""Place bin edges on sorted samples. Every back end uses these kernels.
+
+A feature with at most `max_bins` distinct values gets one bin per value, and is called lossless.
+Any other takes three steps: `count_distinct` lists its values, `assign_masses` decides how much of
+a bin each value deserves, and `cut_into_bins` makes bins of equal mass.
 
 All arithmetic is float64 in a fixed order, so the edges depend on the values alone.
 """
@@ -14,26 +18,33 @@ from fasttree_kernels.formulas import centre, finite, within
 from fasttree_kernels.records import Edges
 
 # A gap this wide times any row count is still finite.
-_WIDEST_GAP = 1e290
-_MOST_CAP_ROUNDS = 16
-# A tail is the outermost _TAIL_ROWS of a sample. It is wild if it is _WILD_TAIL times as long as
-# the range between the two tails.
-_TAIL_ROWS = 32
-_WILD_TAIL = 2.0
-# The same for a long tail, whose bins are cut again on all of its values.
+_MAX_GAP = 1e290
+_MAX_CAP_ROUNDS = 16
+# A sample's outermost _WILD_TAIL_ROWS are a wild tail if they stretch over _WILD_TAIL_LENGTH times
+# the range between the two tails. The sample is not trusted to describe a wild tail.
+_WILD_TAIL_ROWS = 32
+_WILD_TAIL_LENGTH = 2.0
+# Likewise for a long tail, whose bins are later cut again on all of its values.
 _LONG_TAIL_ROWS = 16
-_LONG_TAIL = 0.5
+_LONG_TAIL_LENGTH = 0.5
 
 
-class Missed(NamedTuple):
-    """Values that earlier edges missed. Feature f owns values[starts[f]:starts[f + 1]], rising."""
+class MissedValues(NamedTuple):
+    """Values that earlier edges did not foresee, because the sample lacked them.
+
+    Attributes
+    ----------
+    starts : ndarray of shape (n_features + 1,), dtype int64
+    values : ndarray of shape (n_missed,), dtype float64
+        Those of feature f are `values[starts[f]:starts[f + 1]]`, sorted.
+    """
 
     starts: np.ndarray
     values: np.ndarray
 
 
 @inlined
-def tally(
+def count_distinct(
     sample: np.ndarray,
     n_sampled: int,
     weight: float,
@@ -44,7 +55,8 @@ def tally(
 ) -> int:
     """Merge two sorted vectors into their distinct `values`, and return how many there are.
 
-    ranks[i + 1] becomes the number of rows up to values[i]: a sampled row stands for `weight`.
+    `ranks[i + 1]` becomes the number of rows up to `values[i]`. A sampled value counts as `weight`
+    rows, and a missed value as one. NaN, which comes last in `sample`, is left out.
     """
     n_values = in_sample = in_missed = np.int64(0)
     previous = np.nan
@@ -52,11 +64,12 @@ def tally(
     put(ranks, 0, 0.0)
     while True:
         value = np.float64(get(sample, in_sample)) if in_sample < n_sampled else np.nan
+        # `not <` is also true for NaN, that is, once the sample is used up.
         if in_missed < n_missed and not value < get(missed, in_missed):
             value = get(missed, in_missed)
             in_missed += 1
             rank += 1.0
-        elif value == value:
+        elif value == value:  # It is not NaN.
             in_sample += 1
             rank += weight
         else:
@@ -71,7 +84,10 @@ def tally(
 def _trim_tails(
     values: np.ndarray, ranks: np.ndarray, n_values: int, tail_rows: float, length: float
 ) -> tuple[float, float]:
-    """The values' range without the tails that are over `length` times the range between them."""
+    """The range of the values, without each tail of `tail_rows` rows that is too long.
+
+    A tail is too long if it exceeds `length` times the range between the two tails.
+    """
     low = np.int64(0)
     high = n_values - 1
     while low < high and get(ranks, low + 1) <= tail_rows:
@@ -80,64 +96,71 @@ def _trim_tails(
         high -= 1
     lowest = get(values, 0)
     highest = get(values, n_values - 1)
-    reach = length * (get(values, high) - get(values, low))
+    max_length = length * (get(values, high) - get(values, low))
     return (
-        get(values, low) if get(values, low) - lowest > reach else lowest,
-        get(values, high) if highest - get(values, high) > reach else highest,
+        get(values, low) if get(values, low) - lowest > max_length else lowest,
+        get(values, high) if highest - get(values, high) > max_length else highest,
     )
 
 
 @inlined
 def _find_cap(
-    masses: np.ndarray, n_values: int, total: float, largest: float, n_parts: float
+    masses: np.ndarray, n_values: int, total: float, largest: float, n_bins: float
 ) -> float:
-    """The cap c at which the sum of min(mass, c) is n_parts * c. `masses` add up to `total`."""
-    cap = total / n_parts
-    for _ in range(_MOST_CAP_ROUNDS):
+    """The mass c of one bin, if no value may fill more than one: sum(min(mass, c)) = n_bins * c.
+
+    `total` and `largest` are the sum and the maximum of `masses`.
+    """
+    cap = total / n_bins
+    for _ in range(_MAX_CAP_ROUNDS):
         if largest <= cap:
             break
-        rest = 0.0
+        # Each value above the cap takes a bin. The other values share the bins that are left.
+        light_mass = 0.0
         largest = 0.0
-        n_free = n_parts
+        n_bins_left = n_bins
         for i in range(n_values):
             mass = get(masses, i)
             if mass > cap:
-                n_free -= 1.0
+                n_bins_left -= 1.0
             else:
-                rest = rest + mass
+                light_mass = light_mass + mass
                 largest = max(largest, mass)
-        if n_free <= 0.0:
+        if n_bins_left <= 0.0:
             break
-        cap = rest / n_free
+        cap = light_mass / n_bins_left
     return cap
 
 
 @inlined
-def blend(
+def assign_masses(
     values: np.ndarray, counts: np.ndarray, masses: np.ndarray, n_values: int, n_bins: int
 ) -> float:
-    """Give each value its mass, in bins and at most 1, and return their sum.
+    """Write each value's mass, the fraction of a bin that it deserves, and return their sum.
 
-    Half is by count and half by (gap**3 * count) ** (1 / 4), which keeps bins for the tails and
-    takes only square roots, the same on every CPU. `counts` comes in as the ranks of `tally`.
+    Half of the bins go by row count, as quantiles do. The other half go by spread, which is
+    (gap**3 * count) ** (1 / 4) for the gap between a value's neighbours. That keeps bins for the
+    tails, and needs only square roots, which are the same on every CPU.
+
+    `counts` comes in as the `ranks` of `count_distinct`, and is overwritten.
     """
     last = n_values - 1
     n_rows = get(counts, n_values)
-    spread = 0.0
-    widest = 0.0
-    commonest = 0.0
+    total_spread = 0.0
+    max_spread = 0.0
+    max_count = 0.0
     for i in range(n_values):
         count = get(counts, i + 1) - get(counts, i)
-        gap = get(values, i + (i < last)) - get(values, i - (i > 0))
-        gap = min(gap, _WIDEST_GAP)
-        mass = math.sqrt(gap) * math.sqrt(math.sqrt(gap * count))
+        gap = get(values, min(i + 1, last)) - get(values, max(i - 1, 0))
+        gap = min(gap, _MAX_GAP)
+        spread = math.sqrt(gap) * math.sqrt(math.sqrt(gap * count))
         put(counts, i, count)
-        put(masses, i, mass)
-        spread = spread + mass
-        widest = max(widest, mass)
-        commonest = max(commonest, count)
-    per_count = 1.0 / _find_cap(counts, n_values, n_rows, commonest, 0.5 * n_bins)
-    per_spread = 1.0 / _find_cap(masses, n_values, spread, widest, 0.5 * n_bins)
+        put(masses, i, spread)
+        total_spread = total_spread + spread
+        max_spread = max(max_spread, spread)
+        max_count = max(max_count, count)
+    per_count = 1.0 / _find_cap(counts, n_values, n_rows, max_count, 0.5 * n_bins)
+    per_spread = 1.0 / _find_cap(masses, n_values, total_spread, max_spread, 0.5 * n_bins)
     total = 0.0
     for i in range(n_values):
         mass = min(get(counts, i) * per_count + get(masses, i) * per_spread, 1.0)
@@ -147,7 +170,7 @@ def blend(
 
 
 @inlined
-def cut(
+def cut_into_bins(
     values: np.ndarray,
     masses: np.ndarray,
     n_values: int,
@@ -156,36 +179,39 @@ def cut(
     centres: np.ndarray,
     n_bins: int,
 ) -> None:
-    """Fill every one of the bins, each with an even share of the `total` mass."""
-    # A value with a whole bin's mass stays alone: the edges beside it are set aside first, unless
-    # such values are so many that this would starve the rest.
-    n_set_aside = np.int64(0)
-    alone = 1.0
-    left = total
+    """Write the `uppers` and `centres` of exactly `n_bins` bins, which share the mass evenly."""
+    # A heavy value, which has the mass of a full bin, gets a bin to itself. The edges on both of
+    # its sides are reserved first, unless that would leave too few for the other values.
+    n_reserved = np.int64(0)
+    heavy_mass = 1.0
+    light_mass_left = total
     for i in range(n_values):
-        heavy = get(masses, i) >= alone
-        n_set_aside += (i > 0) & (heavy | (get(masses, i - (i > 0)) >= alone))
-        left -= heavy
-    if 2 * n_set_aside > n_bins:
-        n_set_aside = np.int64(0)
-        alone = np.inf
-        left = total
-    first = np.int64(0)
+        is_heavy = get(masses, i) >= heavy_mass
+        follows_heavy = get(masses, max(i - 1, 0)) >= heavy_mass
+        n_reserved += (i > 0) & (is_heavy | follows_heavy)
+        light_mass_left -= is_heavy
+    if 2 * n_reserved > n_bins:
+        n_reserved = np.int64(0)
+        heavy_mass = np.inf
+        light_mass_left = total
+
+    first = np.int64(0)  # A bin holds values[first:stop].
     for code in range(n_bins - 1):
-        n_open = n_bins - code
-        n_free = n_open - n_set_aside
-        share = left / n_free if n_free > 1 else np.inf
-        held = get(masses, first)
+        n_bins_left = n_bins - code
+        n_unreserved = n_bins_left - n_reserved
+        target_mass = light_mass_left / n_unreserved if n_unreserved > 1 else np.inf
+        bin_mass = get(masses, first)
         stop = first + 1
-        if held < alone:
-            while stop <= n_values - n_open:  # Every later bin needs a value.
+        if bin_mass < heavy_mass:
+            while stop <= n_values - n_bins_left:  # Every later bin needs a value.
                 mass = get(masses, stop)
-                if mass >= alone or held + 0.5 * mass > share:
+                if mass >= heavy_mass or bin_mass + 0.5 * mass > target_mass:
                     break
-                held = held + mass
+                bin_mass = bin_mass + mass
                 stop = stop + 1
-            left -= held
-        n_set_aside -= (get(masses, first) >= alone) | (get(masses, stop) >= alone)
+            light_mass_left -= bin_mass
+        # An edge beside a heavy value is one of the reserved ones.
+        n_reserved -= (get(masses, first) >= heavy_mass) | (get(masses, stop) >= heavy_mass)
         below = get(values, stop - 1)
         above = get(values, stop)
         put(uppers, code, within(centre(finite(below), finite(above)), below, above))
@@ -200,7 +226,7 @@ def place_edges(
     samples: np.ndarray,
     n_sampled: int,
     weight: float,
-    missed: Missed,
+    missed: MissedValues,
     max_bins: int,
     scratch: tuple[np.ndarray, ...],
     edges: Edges,
@@ -209,53 +235,62 @@ def place_edges(
 ) -> None:
     """Write `edges`, `spans` and `bodies` for some features.
 
-    samples  (n_features * n_sampled,) float32 or float64, each feature's sorted with NaN last
-    weight   the rows that a sampled one stands for
-    scratch  float64, each longer than the sampled and missed values of any one feature
-    edges    with room for `max_bins` entries a feature, or for all its values
-    spans    (n_features, 2) float64, the range that the sample vouches for; (inf, -inf) if none
-    bodies   (n_features, 2) float64, where long tails begin; -inf or inf if there is none
+    Parameters
+    ----------
+    samples : ndarray of shape (n_features * n_sampled,), dtype float32 or float64
+        Each feature's sample, sorted with NaN last.
+    weight : float
+        The number of rows that one sampled row stands for.
+    scratch : three ndarrays of dtype float64
+        Each is longer than the sampled and missed values of any one feature.
+    edges : Edges
+        Has room for `max_bins` entries per feature, or for all its values.
+    spans : ndarray of shape (n_features, 2), dtype float64
+        The range in which the sample is trusted, or (inf, -inf) if it has no values.
+    bodies : ndarray of shape (n_features, 2), dtype float64
+        The range between the long tails. An end without a long tail is -inf or inf.
     """
     values, ranks, masses = scratch
-    first = np.int64(0)
+    first_entry = np.int64(0)
     put(edges.starts, 0, 0)
     for feature in range(len(spans)):
         sample = after(samples, feature * n_sampled)
         first_missed = get(missed.starts, feature)
-        own = after(missed.values, first_missed)
-        n_own = get(missed.starts, feature + 1) - first_missed
-        put(values, 0, 0.0)  # The one bin of a feature without values.
-        n_values = tally(sample, n_sampled, weight, own, n_own, values, ranks)
-        uppers = after(edges.uppers, first)
-        centres = after(edges.centres, first)
+        missed_values = after(missed.values, first_missed)
+        n_missed = get(missed.starts, feature + 1) - first_missed
+        put(values, 0, 0.0)  # A feature without values gets one bin, for 0.
+        n_values = count_distinct(sample, n_sampled, weight, missed_values, n_missed, values, ranks)
+        uppers = after(edges.uppers, first_entry)
+        centres = after(edges.centres, first_entry)
         lowest = get(values, 0) if n_values else np.inf
         highest = get(values, n_values - 1) if n_values else -np.inf
-        low_tail = -np.inf
-        high_tail = np.inf
-        if n_values <= max_bins:
-            n_bins = n_values + (n_values == 0)
+        body_low = -np.inf
+        body_high = np.inf
+        is_lossless = n_values <= max_bins
+        if is_lossless:
+            n_bins = max(n_values, 1)
             for code in range(n_bins):
                 put(uppers, code, get(values, code))
                 put(centres, code, get(values, code))
         else:
             n_bins = max_bins
-            if weight > 1.0:
+            if weight > 1.0:  # Some rows were not sampled.
                 low, high = _trim_tails(
-                    values, ranks, n_values, _LONG_TAIL_ROWS * weight, _LONG_TAIL
+                    values, ranks, n_values, _LONG_TAIL_ROWS * weight, _LONG_TAIL_LENGTH
                 )
-                low_tail = low if low > lowest else low_tail
-                high_tail = high if high < highest else high_tail
+                body_low = low if low > lowest else body_low
+                body_high = high if high < highest else body_high
                 # The gaps of a wild tail may hide outliers that were not sampled.
                 lowest, highest = _trim_tails(
-                    values, ranks, n_values, _TAIL_ROWS * weight, _WILD_TAIL
+                    values, ranks, n_values, _WILD_TAIL_ROWS * weight, _WILD_TAIL_LENGTH
                 )
-            total = blend(values, ranks, masses, n_values, n_bins)
-            cut(values, masses, n_values, total, uppers, centres, n_bins)
-        first += n_bins
-        put(edges.starts, feature + 1, first)
-        put(edges.lossless, feature, n_values <= max_bins)
+            total = assign_masses(values, ranks, masses, n_values, n_bins)
+            cut_into_bins(values, masses, n_values, total, uppers, centres, n_bins)
+        first_entry += n_bins
+        put(edges.starts, feature + 1, first_entry)
+        put(edges.lossless, feature, is_lossless)
         put(edges.missing, feature, math.isnan(get(sample, n_sampled - 1)))
         put(spans, 2 * feature, lowest)
         put(spans, 2 * feature + 1, highest)
-        put(bodies, 2 * feature, low_tail)
-        put(bodies, 2 * feature + 1, high_tail)
+        put(bodies, 2 * feature, body_low)
+        put(bodies, 2 * feature + 1, body_high)

@@ -7,7 +7,7 @@ from fasttree.data.table import as_table
 from fasttree.device import is_on_device
 
 
-def test_levels_are_looked_up_on_the_card():
+def test_levels_are_looked_up_on_the_device():
     X = np.array([[0.5, 30], [1.5, -7], [2.5, nan], [3.5, 30]], np.float32)
     later = np.array([[1, -7], [2, 99], [3, 30], [4, -8]])
     with Emulator().in_use() as device:

@@ -9,15 +9,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fasttree
-from fasttree.data.files import Reading, delimited, open_files
+from fasttree.data.files import Reading, csv_blocks, csv_dialect, file_formats, open_files
 
 NAMES = ["a", "b", "c"]
 
 
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
-    monkeypatch.setattr(delimited, "_HEAD_LINES", 3)
+    monkeypatch.setattr(csv_dialect, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(csv_dialect, "_HEAD_LINES", 3)
 
 
 def read(path, n_threads):
@@ -49,8 +49,14 @@ def test_a_late_fault_has_its_line_number(tmp_path):
 
 def test_a_fit_parses_a_small_file_once(tmp_path, monkeypatch):
     (path := tmp_path / "rows.csv").write_text("a,b,c\n" + "1.5,x,0\n2.5,y,1\n" * 50)
-    files, passes, blocks = open_files(path), [], delimited.Layout.blocks
-    monkeypatch.setattr(delimited.Layout, "blocks", lambda *own: passes.append(1) or blocks(*own))
+    files = open_files(path)
+    passes = []
+
+    def counted(*arguments):
+        passes.append(1)
+        return csv_blocks.read_blocks(*arguments)
+
+    monkeypatch.setattr(file_formats, "read_blocks", counted)
     tree = fasttree.DecisionTreeClassifier(backend="reference").fit(files, "c")
     assert tree.get_n_leaves() == 2 and len(passes) == 1
 
@@ -96,15 +102,16 @@ def test_commas_in_the_title_and_every_row_do_not_hide_tabs(tmp_path):
 def test_no_callback_outlives_a_fault(tmp_path, monkeypatch):
     """An Arrow thread that frees one while Python ends aborts the process."""
     (path := tmp_path / "rows.csv").write_text("```\na,b,c\n" + "x,y,z\n" * 9 + "```\n")
-    callbacks, options = [], delimited.Layout._options
+    callbacks = []
+    options = csv_blocks._arrow_options
 
-    def held_for_a_while(layout, names, n_skipped, size, callback, *rest):
+    def held_for_a_while(dialect, names, n_skipped, size, callback, *rest):
         if not rest:  # The streaming reader's.
             callbacks.append(weakref.ref(callback))
             threading.Timer(0.1, id, [callback]).start()
-        return options(layout, names, n_skipped, size, callback, *rest)
+        return options(dialect, names, n_skipped, size, callback, *rest)
 
-    monkeypatch.setattr(delimited.Layout, "_options", held_for_a_while)
+    monkeypatch.setattr(csv_blocks, "_arrow_options", held_for_a_while)
     with pytest.raises(ValueError, match="Line 12 of"):
         read(path, 1)
     assert [callback() for callback in callbacks] == [None]

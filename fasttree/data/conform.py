@@ -1,0 +1,105 @@
+"""Read a later X with the schema of a fitted model, so that equal values get equal numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.columns import (
+    NUMBERS,
+    UNTYPED,
+    changed_type_error,
+    conform_column,
+    is_empty,
+)
+from fasttree.data.inputs import Input, is_collection, names_files, open_input
+from fasttree.data.levels import Levels
+from fasttree.data.readers import ColumnTable, RecodedTable, Table
+from fasttree.data.schema import Schema
+from fasttree.data.times import Times
+
+
+def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
+    """Check an X in memory against a model's schema, and read it as the training table was read.
+
+    A `Table` is only checked. `model_name` names the model in errors.
+    """
+    if isinstance(X, Table):
+        schema.check_columns(X.schema.labels, X.shape[1], model_name)
+        _check_column_types(schema, X.schema)
+        return X
+    source = open_input(X)
+    schema.check_columns(source.labels, source.shape[1], model_name)
+    table = source.numbers
+    if table is None or schema.column_types:
+        table = _convert_columns(schema, source)
+    table.schema = schema
+    return table
+
+
+def _convert_columns(schema: Schema, source: Input) -> Table:
+    if source.open_columns is None:
+        assert source.numbers is not None
+        return _recode_levels(schema, source.numbers)
+    labels = source.labels or schema.labels or range(schema.n_features)
+    n_rows = source.shape[0]
+    columns = [
+        conform_column(column, labels[feature], schema.column_types.get(feature, NUMBERS), n_rows)
+        for feature, column in enumerate(source.open_columns())
+    ]
+    return ColumnTable(columns, labels, n_rows)
+
+
+def _recode_levels(schema: Schema, table: Table) -> Table:
+    """Conform a sparse or GPU table. It holds only numbers, so no feature may have held others."""
+    levels = {}
+    for feature, column_type in schema.column_types.items():
+        if isinstance(column_type, Times):
+            raise changed_type_error(schema.label(feature), "numbers", column_type)
+        if isinstance(column_type, Levels):
+            if column_type.is_other_kind(0):
+                raise column_type.changed_type_error(schema.label(feature), "numbers")
+            levels[feature] = column_type
+    return RecodedTable(table, levels)
+
+
+def _check_column_types(fitted: Schema, given: Schema) -> None:
+    """Raise unless the numbers of a finished table stand for the same values as during fit."""
+    if given.column_types is fitted.column_types:
+        return
+    for feature in sorted({*fitted.column_types, *given.column_types}):
+        both_are_numbers = fitted[feature].kind == given[feature].kind == "numbers"
+        if fitted[feature] != given[feature] and not both_are_numbers:
+            raise ValueError(
+                f"Column {fitted.label(feature)!r} of this BinnedTable was read with another "
+                "type, other levels or another unit than during fit. Pass the raw rows, or "
+                "bin all rows once and index that table for both fit and predict."
+            )
+
+
+def schema_after_warm_start(schema: Schema, X: Any, table: Table) -> Schema:
+    """A model's schema once more trees are fitted on X. `table` is X, conformed to `schema`.
+
+    A column that had no values in the first fit becomes numeric if it has numbers now. Other
+    values in it raise an error, since they would be read as missing.
+    """
+    empty_features = [
+        feature
+        for feature, column_type in schema.column_types.items()
+        if column_type in (UNTYPED, Levels(()))
+    ]
+    if not empty_features:
+        return schema
+    is_raw_in_memory = not (isinstance(X, Table) or names_files(X) or is_collection(X))
+    open_columns = open_input(X).open_columns if is_raw_in_memory else None
+    raw_columns = open_columns() if open_columns else None
+    column_types = dict(schema.column_types)
+    for feature in empty_features:
+        if not np.isnan(table.columns(slice(None), slice(feature, feature + 1))).all():
+            del column_types[feature]
+        elif raw_columns and not is_empty(raw_columns[feature], schema.label(feature)):
+            raise ValueError(
+                f"Column {schema.label(feature)!r} of X had no values in the first fit, so "
+                "warm_start has no levels or unit to read it with. Fit without warm_start."
+            )
+    return replace(schema, column_types=column_types)

@@ -1,0 +1,256 @@
+"""`Source`: one CSV, Parquet or Arrow file, read as batches of cells just as it stores them."""
+
+import contextlib
+import csv
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fasttree.data.files.csv_blocks import read_blocks
+from fasttree.data.files.csv_dialect import CsvDialect, sniff_dialect
+from fasttree.data.files.paths import Found
+
+# By a file's first bytes. Any other file is taken for CSV.
+_FORMATS = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "an Arrow stream"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BUFFER_BYTES = 1 << 20  # Without a buffer, Arrow reads a row group's entire column at once.
+
+
+def is_text(dtype: pa.DataType | None) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+
+
+@dataclass(frozen=True)
+class RawBatch:
+    """Some rows of one file, before their cells are converted.
+
+    Attributes
+    ----------
+    table : pyarrow.Table
+    label : str
+        What messages call the file.
+    rows : range or ndarray of shape (n_rows,)
+        The rows' numbers in the file, from 1.
+    """
+
+    table: pa.Table
+    label: str
+    rows: range | np.ndarray
+
+    def column(self, name: str) -> pa.Array:
+        chunks = self.table[name]
+        return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+
+    def take(self, positions: np.ndarray) -> "RawBatch":
+        return RawBatch(self.table.take(positions), self.label, np.asarray(self.rows)[positions])
+
+    def cite(self, cells: pa.Array, position: Any) -> str:
+        """Quote one of a column's `cells` for a message, with its row and its file."""
+        cell = str(cells[int(position)].as_py())
+        return f"{cell[:40]!r} in data row {self.rows[position]} of {self.label}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or some row groups of a Parquet file.
+
+    Attributes
+    ----------
+    file : Found
+    form : {"CSV", "Parquet", "Arrow", "an Arrow stream"}
+        The file's format, in the words of error messages.
+    n_bytes : int
+        The size of the file when it was opened.
+    fields : tuple of (name, type)
+        The columns. The type is None for untyped text: that of a CSV file or of a folder's name.
+    n_rows : int or None
+        None if only a pass can tell.
+    dialect : CsvDialect or None
+        Only a CSV file has one.
+    groups : tuple of (number, n_rows)
+        The Parquet row groups to read.
+    first_row : int
+        The number of the first of these rows in the file, from 1.
+    """
+
+    file: Found
+    form: str
+    n_bytes: int
+    fields: tuple[tuple[str, pa.DataType | None], ...]
+    n_rows: int | None = None
+    dialect: CsvDialect | None = None
+    groups: tuple[tuple[int, int], ...] = ()
+    first_row: int = 1
+
+    def split(self, min_rows: int) -> Iterator["Source"]:
+        """Yield runs of row groups, all but the last of `min_rows` or more. Others stay in one."""
+        if not self.groups:
+            yield self
+            return
+        start = 0
+        first_row = self.first_row
+        n_rows = 0
+        for stop, (_, n_group_rows) in enumerate(self.groups, 1):
+            n_rows += n_group_rows
+            if n_rows >= min_rows or stop == len(self.groups):
+                groups = self.groups[start:stop]
+                yield replace(self, groups=groups, n_rows=n_rows, first_row=first_row)
+                start = stop
+                first_row += n_rows
+                n_rows = 0
+
+    def batches(
+        self, names: Sequence[str], n_rows: int, n_threads: int = 1, numbers: Collection[str] = ()
+    ) -> Iterator[RawBatch]:
+        """Yield batches of 1 to `n_rows` rows, with at least the columns `names`.
+
+        `n_threads` and `numbers` apply to CSV files, as in `read_blocks`.
+        """
+        if self.n_rows == 0:
+            return
+        folder_keys = dict(self.file.keys)
+        stored_names = [name for name in dict.fromkeys(names) if name not in folder_keys]
+        if not stored_names:  # Some column must be read, to count the rows.
+            first_name, _ = self.fields[0]
+            stored_names = [first_name]
+        row = self.first_row
+        with _explaining_errors(self.file.label, self.form):
+            blocks = self._blocks(stored_names, n_rows, n_threads, numbers)
+            for table in _rebatch(blocks, n_rows):
+                for name, value in folder_keys.items():
+                    cell = pa.scalar(value or None, pa.string())
+                    table = table.append_column(name, pa.repeat(cell, len(table)))
+                yield RawBatch(table, self.file.label, range(row, row + len(table)))
+                row += len(table)
+
+    def _blocks(
+        self, names: list[str], n_rows: int, n_threads: int, numbers: Collection[str]
+    ) -> Iterator[pa.Table]:
+        """Yield the stored columns, in blocks of whatever length suits the format."""
+        path = self.file.path
+        if os.path.getsize(path) != self.n_bytes:
+            raise ValueError(f"{self.file.label} has changed since it was opened.")
+        if self.dialect:
+            yield from read_blocks(self.dialect, self.file.label, names, n_threads, numbers)
+        elif self.form == "Parquet":
+            texts = [name for name, dtype in self.fields if name in names and is_text(dtype)]
+            groups = [number for number, _ in self.groups]
+            with pq.ParquetFile(
+                pa.OSFile(path), read_dictionary=texts, buffer_size=_BUFFER_BYTES, pre_buffer=False
+            ) as file:
+                for block in file.iter_batches(n_rows, groups, names):
+                    yield pa.Table.from_batches([block.select(names)])
+        else:
+            _, blocks = _open_arrow(path, self.form)
+            for block in blocks:
+                block = block.select(names)
+                block.validate(full=True)  # Arrow would trust the file's offsets and codes.
+                yield pa.Table.from_batches([block])
+
+
+def open_source(file: Found, encoding: str, known: Sequence[str]) -> Source | None:
+    """Open a file, or return None if it is blank. Its first bytes decide the format, not its name.
+
+    `encoding` and the `known` column names apply to CSV files, as in `sniff_dialect`.
+    """
+    with open(file.path, "rb") as stream:
+        first_bytes = stream.read(8)
+    if first_bytes.startswith(_WORKBOOKS):
+        raise ValueError(f"{file.label} is a workbook or a zip file. Save or unpack it as CSV.")
+    form = _look_up_signature(first_bytes, _FORMATS) or "CSV"
+    source = Source(file, form, os.path.getsize(file.path), fields=())
+    with _explaining_errors(file.label, form):
+        if form == "CSV":
+            compression = _look_up_signature(first_bytes, _COMPRESSIONS)
+            dialect = sniff_dialect(file.path, file.label, compression, encoding, known)
+            if dialect is None:
+                return None
+            fields = tuple((name, None) for name in dialect.names)
+            source = replace(source, fields=fields, dialect=dialect)
+        elif form == "Parquet":
+            source = _with_parquet_metadata(source)
+        else:
+            source = _with_arrow_metadata(source)
+    return _with_folder_keys(source)
+
+
+def _look_up_signature(first_bytes: bytes, signatures: dict[bytes, str]) -> str | None:
+    return next((name for start, name in signatures.items() if first_bytes.startswith(start)), None)
+
+
+def _fields_of(schema: pa.Schema) -> tuple[tuple[str, pa.DataType], ...]:
+    return tuple((field.name, field.type) for field in schema)
+
+
+def _with_parquet_metadata(source: Source) -> Source:
+    with pq.ParquetFile(pa.OSFile(source.file.path)) as parquet:
+        fields = _fields_of(parquet.schema_arrow)
+        metadata = parquet.metadata
+    lengths = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
+    return replace(source, fields=fields, n_rows=sum(lengths), groups=tuple(enumerate(lengths)))
+
+
+def _with_arrow_metadata(source: Source) -> Source:
+    schema, _ = _open_arrow(source.file.path, source.form)
+    n_rows = _count_arrow_rows(source.file.path) if source.form == "Arrow" else None
+    return replace(source, fields=_fields_of(schema), n_rows=n_rows)
+
+
+def _with_folder_keys(source: Source) -> Source:
+    """Add the columns that come from folder names. A stored column of the same name wins."""
+    stored = dict(source.fields)
+    keys = tuple((name, value) for name, value in source.file.keys if name not in stored)
+    fields = source.fields + tuple((name, None) for name, _ in keys)
+    return replace(source, file=source.file._replace(keys=keys), fields=fields)
+
+
+def _open_arrow(path: str, form: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    if form == "Arrow":
+        reader = pa.ipc.open_file(pa.memory_map(path))
+        return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+    reader = pa.ipc.open_stream(pa.OSFile(path))
+    return reader.schema, iter(reader)
+
+
+def _count_arrow_rows(path: str) -> int:
+    """This reads only the headers of the batches."""
+    import pyarrow.dataset
+
+    return pyarrow.dataset.IpcFileFormat().make_fragment(pa.OSFile(path)).count_rows()
+
+
+def _rebatch(blocks: Iterator[pa.Table], n_rows: int) -> Iterator[pa.Table]:
+    """Cut long blocks and join short ones of the same types, into tables of up to `n_rows` rows."""
+    waiting: list[pa.Table] = []
+    n_waiting = 0
+    for block in blocks:
+        for start in range(0, len(block), n_rows):
+            piece = block.slice(start, n_rows)
+            if n_waiting + len(piece) > n_rows or (waiting and waiting[0].schema != piece.schema):
+                yield pa.concat_tables(waiting)
+                waiting = []
+                n_waiting = 0
+            waiting.append(piece)
+            n_waiting += len(piece)
+            if n_waiting == n_rows:
+                yield pa.concat_tables(waiting)
+                waiting = []
+                n_waiting = 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+@contextlib.contextmanager
+def _explaining_errors(label: str, form: str) -> Iterator[None]:
+    """Turn a parser's error into a ValueError that names the file."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, csv.Error) as error:
+        first_line, _, _ = str(error).partition("\n")
+        raise ValueError(f"Cannot read {label} as {form}. {first_line!r:.200}") from error
