@@ -191,10 +191,9 @@ def _example_of_each_kind(values: list[Any]) -> dict[str, Any]:
     examples = {}
     for value_type in set(map(type, values)):
         for value in values:
-            # `is_missing` would fail on a nested array.
-            if type(value) is value_type and (
-                isinstance(value, np.ndarray) or not is_missing(value)
-            ):
+            if type(value) is not value_type:
+                continue
+            if isinstance(value, np.ndarray) or not is_missing(value):  # That fails on an array.
                 examples[kind_of(value)] = value
                 break
     return examples

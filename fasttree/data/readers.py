@@ -252,12 +252,10 @@ class RecodedTable(Table):
         self.on_device = table.on_device
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        pairs = zip(
-            self._feature_numbers(features), self._table.columns(rows, features), strict=True
-        )
+        columns = self._table.columns(rows, features)
         return [
             self._levels[feature].look_up(column) if feature in self._levels else column
-            for feature, column in pairs
+            for feature, column in zip(self._feature_numbers(features), columns, strict=True)
         ]
 
     def _recode(self, block: Any) -> Any:

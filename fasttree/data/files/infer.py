@@ -156,10 +156,8 @@ class ColumnInference:
         return parse.clean_text(encoded.dictionary, self._missing).take(encoded.indices)
 
     def _parse(self, cells: pa.Array, text_format: str) -> pa.Array:
-        if text_format in self._strict_patterns:
-            cells = pc.if_else(
-                parse.matches(cells, self._strict_patterns[text_format]), cells, None
-            )
+        if pattern := self._strict_patterns.get(text_format):
+            cells = pc.if_else(parse.matches(cells, pattern), cells, None)
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), PARSED_TYPES[kind_of_format(text_format)])
         return parse.parse_cells(cells, text_format)
@@ -331,11 +329,10 @@ def infer_types(
     """Show each column as many rows as it needs. Rows that lack the `target` do not count."""
     if not columns:
         return {}
+    separators = {source.dialect.separator for source in sources if source.dialect}
     hints = _DecimalHints(
         marks={str(reading.decimal)} if reading.decimal else set(),
-        expects_commas=any(
-            source.dialect and source.dialect.separator == ";" for source in sources
-        ),
+        expects_commas=";" in separators,
     )
     n_rows = max(_MIN_BATCH_ROWS, min(_MAX_BATCH_ROWS, _BATCH_CELLS // len(columns)))
     undecided = columns

@@ -86,6 +86,7 @@ def open_files(
     }
 
     row_labels = [name for name in all_names if name in _ROW_LABELS and name not in columns]
+    unchecked = [each.name for each in inferences if each.only_words and not each.candidates]
     files = Files(
         sources=tuple(sources),
         columns=columns,
@@ -93,9 +94,7 @@ def open_files(
         reading=reading,
         target=target,
         n_threads=n_threads,
-        unchecked=tuple(
-            each.name for each in inferences if each.only_words and not each.candidates
-        ),
+        unchecked=tuple(unchecked),
     )
     if not schema:
         for each in sources:
