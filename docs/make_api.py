@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 import fasttree
 from fasttree import plot
 from fasttree.data.files import Files, Reading, open_files
-from fasttree.data.files.reading import FileColumn
+from fasttree.data.files.file_column import FileColumn
 from fasttree.datasets import make_table
 from fasttree.display.conditions import Condition, Rule
 from fasttree.display.explanations import Explanation, ForestExplanation

@@ -14,6 +14,12 @@ from typing import Any
 _MOVED = {
     "data.aside.Labels": "data.target_columns.Labels",
     "data.binned.BinnedTable": "binning.binned_table.BinnedTable",
+    "data.columns.Numbers": "data.column_types.Numbers",
+    "data.files.delimited.Layout": "data.files.csv_dialect.CsvDialect",
+    "data.files.reading.FileColumn": "data.files.file_column.FileColumn",
+    "data.files.reading.Reading": "data.files.options.Reading",
+    "data.files.sources.Source": "data.files.file_formats.Source",
+    "data.files.stream.Files": "data.files.batches.Files",
     "explain.conditions.Condition": "display.conditions.Condition",
     "explain.conditions.Rule": "display.conditions.Rule",
     "explain.paths.Explanation": "display.explanations.Explanation",
@@ -30,6 +36,7 @@ _MOVED = {
 }
 # For some of those classes, the attributes' names then and today.
 _RENAMED_ATTRIBUTES = {
+    "data.files.sources.Source": {"layout": "dialect"},
     "explain.conditions.Condition": {"scale": "formatter"},
     "explain.scales.Scale": {
         "wording": "options",

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.binning.binned_table import check_bins, open_if_saved
-from fasttree.data.inputs import names_files
-from fasttree.data.opening import open_stream, open_table
-from fasttree.data.parts import survey
+from fasttree.data.conform import conform_table
+from fasttree.data.inputs import refers_to_files
+from fasttree.data.open_table import open_stream, open_table
+from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
 from fasttree.data.streams import StreamedTable
 from fasttree.data.table import Table
@@ -91,7 +92,7 @@ class Predictor(NamedTuple):
             schema = replace(schema, labels=None)
         # Asking whether a small array could be streamed would slow one row by a tenth.
         if type(X) is np.ndarray and X.size <= _FEW_CELLS:
-            table = schema.conform(X, self.name)
+            table = conform_table(schema, X, self.name)
         else:
             table = self._open_rows(X, schema)
         backend = choose_backend(self.backend, table.on_device)
@@ -110,7 +111,14 @@ class Predictor(NamedTuple):
         n_threads = choose_threads(self.n_jobs)
         X = self._open_files(X, schema, names, n_threads)
         table, columns = open_table(
-            X, None, "auto", n_threads, drop=[], aside=names, schema=schema, owner=self.name
+            X,
+            None,
+            "auto",
+            n_threads,
+            drop=[],
+            target_names=names,
+            schema=schema,
+            model_name=self.name,
         )
         y, sample_weight = columns_by_name(columns, y, sample_weight)
         return table, as_plain_labels(y), sample_weight
@@ -118,13 +126,13 @@ class Predictor(NamedTuple):
     def _open_rows(self, X: Any, schema: Schema) -> Table:
         X = self._open_files(X, schema, [], _READING_THREADS)
         if stream := open_stream(X, [], [], schema, self.name, _READING_THREADS):
-            return StreamedTable(stream, survey(stream, None, "auto", schema))
-        return schema.conform(X, self.name)
+            return StreamedTable(stream, infer_schema(stream, None, "auto", schema))
+        return conform_table(schema, X, self.name)
 
     def _open_files(self, X: Any, schema: Schema, known: list[str], n_threads: int) -> Any:
         """Open a saved table, or files with `file_options`. Any other X is returned as it is."""
         X = open_if_saved(X)
-        if not (self.file_options and names_files(X)):
+        if not (self.file_options and refers_to_files(X)):
             return X
         from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
 

@@ -14,10 +14,10 @@ from bench.figures import Figures, Ratio, Seconds
 from bench.test_kernels import Root
 from bench.trial import Trial
 from fasttree import bin_table
-from fasttree.binning.edges import place
+from fasttree.binning.edges import choose_edges
 from fasttree.binning.encoders import encode_on_cpu
 from fasttree.criteria import GINI, SQUARED_ERROR
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.datasets import make_table
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.cpu.grow import stages
@@ -52,8 +52,8 @@ def _per_unit(
 
 def encode(trial: Trial) -> Figures:
     X, _ = _table(trial)
-    table = as_table(X)
-    placement = place(table, np.arange(X.shape[1]), 255, 1)
+    table = table_from_memory(X)
+    placement = choose_edges(table, np.arange(X.shape[1]), 255, 1)
     codes = np.empty(X.shape, np.uint8)
     return _per_unit(
         trial,

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.data.in_memory import table_from_memory
 from fasttree.data.mapped import find_map
-from fasttree.data.readers import Columns, Table, take_block
+from fasttree.data.numeric import Selection
+from fasttree.data.params import count_bins
 from fasttree.data.schema import Schema
-from fasttree.data.table import as_table, count_bins
+from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
-from fasttree.data.values import Selection
 from fasttree.device import array_module, is_on_device, to_host
 from fasttree.public import public
 from fasttree.storage import table_file
@@ -153,7 +154,7 @@ class BinnedTable(Table):
 
     def check_settings(self, max_bins: int | str, categorical_features: Any) -> None:
         """Refuse settings that ask for other bins than these."""
-        as_table(self, categorical_features)
+        table_from_memory(self, categorical_features)
         count_bins(max_bins)
         if max_bins not in ("auto", self.max_bins):
             raise ValueError(

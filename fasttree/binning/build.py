@@ -6,8 +6,8 @@ from typing import Any
 
 from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table_file
 from fasttree.binning.passes import make_bins
-from fasttree.data.opening import open_table
-from fasttree.data.table import count_bins
+from fasttree.data.open_table import open_table
+from fasttree.data.params import count_bins
 from fasttree.device import choose_backend, explaining_memory, to_host
 from fasttree.storage import table_file
 from fasttree.storage.table_file import FilePath, TableContent
@@ -35,7 +35,7 @@ def bin_in_process(
         max_bins,
         n_threads,
         drop=list(drop),
-        aside=list(targets),
+        target_names=list(targets),
         row_bytes=None if backend == "cuda" else 0,
     )
     n_bins = count_bins(max_bins, table.shape[0])

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.readers import Columns, SparseTable, Table, as_selection
-from fasttree.data.values import Selection, as_exact_numbers
+from fasttree.data.numeric import Selection, as_exact_numbers
+from fasttree.data.table import Columns, SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.edges import MissedValues, place_edges
 from fasttree_kernels.records import Edges
@@ -90,7 +90,7 @@ class SampledTable(Table):
         return self._sample[self._positions[features]]
 
 
-def place(
+def choose_edges(
     table: Table,
     features: np.ndarray,
     max_bins: int,

@@ -7,7 +7,7 @@ import numpy as np
 
 from fasttree.binning.device_encoder import encode_on_device
 from fasttree.binning.edges import Placement
-from fasttree.data.readers import CsrRows, SparseTable, Table, as_selection
+from fasttree.data.table import CsrRows, SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.encode import (
     BLOCK_ROWS,
@@ -35,7 +35,7 @@ _CELLS_PER_MISSED = 64  # Enough if every feature has two long tails.
 _Bounds = tuple[int, int]
 
 
-def from_row(start: int, missed: np.ndarray) -> np.ndarray:
+def offset_rows(start: int, missed: np.ndarray) -> np.ndarray:
     """Renumber the missed values of a block that begins at row `start` of a table, in place."""
     missed[:, MISSED_ROW] += start
     return missed
@@ -100,7 +100,7 @@ def _encode_dense(
 
         n_tile_cells = len(columns) * (rows.stop - rows.start)
         missed = _collect_missed(run_kernel, _USUAL_MISSED + n_tile_cells // _CELLS_PER_MISSED)
-        return from_row(rows.start, missed)
+        return offset_rows(rows.start, missed)
 
     n_cells = len(table) * len(features)
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
@@ -149,7 +149,7 @@ def _encode_sparse(
         missed = encode(stored, out)
         if len(features_missing_zero):
             missed = np.vstack([missed, _list_zeros(stored, out.shape, features_missing_zero)])
-        return from_row(start, missed)
+        return offset_rows(start, missed)
 
     blocks = even_ranges(n_rows, -(-n_rows * n_features // _MAX_CELLS_PER_JOB))
     return np.concatenate(run_jobs(encode_block, blocks, n_threads))

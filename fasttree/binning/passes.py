@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fasttree.binning.edges import Placement, SampledTable, place, replace_edges
-from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, from_row
+from fasttree.binning.edges import Placement, SampledTable, choose_edges, replace_edges
+from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, offset_rows
 from fasttree.binning.tails import (
-    Cells,
+    CodeUpdates,
     MissedCells,
     exclude_tails_from_spans,
     find_tails,
@@ -18,7 +18,7 @@ from fasttree.binning.tails import (
 from fasttree.data.mapped import release_pages
 from fasttree.data.memory import check_bins_fit
 from fasttree.data.parts import Part, PartedTable
-from fasttree.data.readers import Table
+from fasttree.data.table import Table
 from fasttree.device import array_module, current_device
 from fasttree_kernels.cpu.binning.edges import MissedValues
 from fasttree_kernels.records import Bins, Edges
@@ -37,7 +37,7 @@ class Codes(Protocol):
     def encode(self, placement: Placement, code_type: CodeType) -> np.ndarray:
         """Act as an `Encoder`. The codes of other features stay, converted to `code_type`."""
 
-    def recode(self, updates: Cells, /) -> None:
+    def recode(self, updates: CodeUpdates, /) -> None:
         """Overwrite the codes of some cells."""
 
 
@@ -63,7 +63,7 @@ def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edg
     n_features = table.shape[1]
     if isinstance(table, PartedTable):
         table = SampledTable(table, max_bins)
-    placement = place(table, np.arange(n_features), max_bins, n_threads)
+    placement = choose_edges(table, np.arange(n_features), max_bins, n_threads)
     edges = placement.edges
     tails = find_tails(placement)
     code_type = code_type_of(edges)
@@ -88,7 +88,7 @@ def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edg
     is_needed = is_misjudged[unforeseen.features]
     starts = np.searchsorted(unforeseen.features[is_needed], np.append(features, n_features))
     missed_values = MissedValues(starts, unforeseen.values[is_needed])
-    placement = place(table, features, max_bins, n_threads, missed_values)
+    placement = choose_edges(table, features, max_bins, n_threads, missed_values)
     edges = replace_edges(edges, placement)
     codes.encode(placement, code_type_of(edges))
     return edges
@@ -162,8 +162,8 @@ class _LocalCodes:
         table = part.table(self._table.schema, placement.features.tolist())
         missed = self._encoder(table, placement, self.array[part.rows], self._n_threads)
         release_pages(self.array)
-        return from_row(part.start, missed)
+        return offset_rows(part.start, missed)
 
-    def recode(self, updates: Cells) -> None:
+    def recode(self, updates: CodeUpdates) -> None:
         rows, features, codes = map(array_module(self.array).asarray, updates)
         self.array[rows, features] = codes.astype(self.array.dtype)

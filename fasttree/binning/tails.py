@@ -30,7 +30,7 @@ class MissedCells(NamedTuple):
     rows: np.ndarray
 
 
-class Cells(NamedTuple):
+class CodeUpdates(NamedTuple):
     """New codes for some cells. Each field has shape (n_cells,) and dtype int64."""
 
     rows: np.ndarray
@@ -60,11 +60,11 @@ def exclude_tails_from_spans(placement: Placement, tails: np.ndarray) -> Placeme
     return placement._replace(spans=spans)
 
 
-def recut_tails(edges: Edges, tails: np.ndarray, missed: MissedCells) -> Cells:
+def recut_tails(edges: Edges, tails: np.ndarray, missed: MissedCells) -> CodeUpdates:
     """Move the `edges` inside the tails, in place, and return the codes that go with them."""
     starts = missed.features.searchsorted(np.arange(len(edges.starts)))
     scratch = tuple(np.empty((3, np.diff(starts).max() + 1)))
     codes = np.full(len(missed.values), -1)
     recut(edges, tails, starts, missed.values, scratch, codes)
     is_written = codes >= 0
-    return Cells(missed.rows[is_written], missed.features[is_written], codes[is_written])
+    return CodeUpdates(missed.rows[is_written], missed.features[is_written], codes[is_written])

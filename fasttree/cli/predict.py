@@ -16,6 +16,7 @@ import pyarrow as pa
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
 from fasttree.cli.process import do_without_pandas
+from fasttree.data.conform import conform_table
 from fasttree.data.files import Reading, open_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
@@ -55,7 +56,7 @@ class _ResultColumns:
 
     def __call__(self, batch: Any) -> list[Any]:
         model = self._model
-        table = model.schema.conform(batch, "the model")
+        table = conform_table(model.schema, batch, "the model")
         query = Query(model, table, self._n_threads, self._backend)
         by_output = (len(batch), -1)
         if not self._labels:

@@ -12,7 +12,7 @@ from fasttree.cli.options import FitOptions
 from fasttree.cli.printing import print_rows
 from fasttree.cli.rows import Overview
 from fasttree.data.files import Files
-from fasttree.data.files.reading import some_of
+from fasttree.data.files.file_column import some_of
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.display.strings import counted

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from fasttree.cli.options import Task
 from fasttree.data.files import FileColumn
-from fasttree.data.files.reading import some_of
+from fasttree.data.files.file_column import some_of
+from fasttree.data.numeric import EXACT_LIMIT, as_objects
 from fasttree.data.target_columns import Labels
 from fasttree.data.times import TIME_KINDS
-from fasttree.data.values import EXACT_LIMIT, as_objects
 from fasttree.display.strings import counted
 
 _FEW_CLASSES = 20

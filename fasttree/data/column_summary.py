@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import (
+from fasttree.data.column_types import (
     NUMBERS,
     Column,
     ColumnType,
@@ -24,8 +24,8 @@ from fasttree.data.columns import (
     resolve_objects,
 )
 from fasttree.data.levels import LevelColumn, Levels, kind_of
+from fasttree.data.numeric import NumberColumn
 from fasttree.data.times import TimeColumn, TimeSpan
-from fasttree.data.values import NumberColumn
 
 _ROWS_TRIED_FIRST = 16
 # The bounds of `max_levels_counted`. Counting a level takes about 150 bytes.

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import (
+from fasttree.data.column_types import (
     NUMBERS,
     UNTYPED,
     changed_type_error,
     conform_column,
     is_empty,
 )
-from fasttree.data.inputs import Input, is_collection, names_files, open_input
+from fasttree.data.inputs import Input, identify_input, is_collection, refers_to_files
 from fasttree.data.levels import Levels
-from fasttree.data.readers import ColumnTable, RecodedTable, Table
 from fasttree.data.schema import Schema
+from fasttree.data.table import ColumnTable, RecodedTable, Table
 from fasttree.data.times import Times
 
 
@@ -28,7 +28,7 @@ def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
         schema.check_columns(X.schema.labels, X.shape[1], model_name)
         _check_column_types(schema, X.schema)
         return X
-    source = open_input(X)
+    source = identify_input(X)
     schema.check_columns(source.labels, source.shape[1], model_name)
     table = source.numbers
     if table is None or schema.column_types:
@@ -90,8 +90,8 @@ def schema_after_warm_start(schema: Schema, X: Any, table: Table) -> Schema:
     ]
     if not empty_features:
         return schema
-    is_raw_in_memory = not (isinstance(X, Table) or names_files(X) or is_collection(X))
-    open_columns = open_input(X).open_columns if is_raw_in_memory else None
+    is_raw_in_memory = not (isinstance(X, Table) or refers_to_files(X) or is_collection(X))
+    open_columns = identify_input(X).open_columns if is_raw_in_memory else None
     raw_columns = open_columns() if open_columns else None
     column_types = dict(schema.column_types)
     for feature in empty_features:

@@ -6,10 +6,9 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 
-from fasttree.data.columns import Column, column_from_array
+from fasttree.data.column_types import Column, column_from_array
 from fasttree.data.levels import LevelColumn
-from fasttree.data.times import NAT, TimeColumn, times_from_array
-from fasttree.data.values import (
+from fasttree.data.numeric import (
     EXACT_LIMIT,
     LazyColumn,
     NumberColumn,
@@ -18,6 +17,7 @@ from fasttree.data.values import (
     not_numbers_error,
     objects_to_floats,
 )
+from fasttree.data.times import NAT, TimeColumn, times_from_array
 
 _NUMPY_TYPES = {
     nw.Boolean: np.dtype(bool),

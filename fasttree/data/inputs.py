@@ -10,11 +10,11 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pyarrow
 
-from fasttree.data.columns import Column, column_from_array
+from fasttree.data.column_types import Column, column_from_array
 from fasttree.data.dataframes import open_columns, view_as_array
 from fasttree.data.levels import LevelColumn
-from fasttree.data.readers import ArrayTable, DeviceTable, SparseTable, Table
-from fasttree.data.values import is_missing, list_to_array
+from fasttree.data.numeric import is_missing, list_to_array
+from fasttree.data.table import ArrayTable, DeviceTable, SparseTable, Table
 from fasttree.device import current_device, is_on_device
 from fasttree_kernels.records import MAX_ROWS
 
@@ -65,7 +65,7 @@ def is_sparse(X: Any) -> bool:
     return sparse is not None and sparse.issparse(X)
 
 
-def names_files(X: Any) -> bool:
+def refers_to_files(X: Any) -> bool:
     """Whether X is a path, a list of paths or opened `Files`, without importing their reader."""
     first = X[0] if isinstance(X, list | tuple) and X else X
     return isinstance(first, str | os.PathLike) or hasattr(type(X), "batches_keeping")
@@ -114,7 +114,7 @@ def _frame_input(frame: nw.DataFrame[Any]) -> Input:
     return Input(frame.shape, labels, numbers, lambda: open_columns(frame))
 
 
-def open_input(X: Any) -> Input:
+def identify_input(X: Any) -> Input:
     """Find out which kind of table X is, and check its shape. X must be in memory."""
     if type(X) is np.ndarray or isinstance(X, np.ma.MaskedArray):
         return _array_input(X)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.values import EXACT_LIMIT, LazyColumn, float_type, is_missing
+from fasttree.data.numeric import EXACT_LIMIT, LazyColumn, float_type, is_missing
 
 _MAX_INTEGER_RANGE = 1 << 14  # Integers within such a range are factorized without a sort.
 _ROWS_IN_CACHE = 1 << 15

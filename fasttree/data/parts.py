@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fasttree.data.columns import Column, all_missing, conform_column
-from fasttree.data.inputs import Input, open_input
-from fasttree.data.readers import Columns, ColumnTable, Table
+from fasttree.data.column_types import Column, all_missing, conform_column
+from fasttree.data.inputs import Input, identify_input
+from fasttree.data.numeric import NumberColumn, Selection
 from fasttree.data.schema import Schema
-from fasttree.data.values import NumberColumn, Selection
+from fasttree.data.table import Columns, ColumnTable, Table
 
 Result = TypeVar("Result")
 
@@ -63,7 +63,7 @@ class Part(NamedTuple):
 
     def _identify(self, schema: Schema, features: Sequence[int]) -> Input:
         """Identify X, and check that it has the table's columns, or exactly the wanted ones."""
-        source = open_input(self.X)
+        source = identify_input(self.X)
         if source.labels and schema.labels:
             part_names = list(map(str, source.labels))
             all_names = list(map(str, schema.labels))
@@ -79,7 +79,7 @@ class Parts(ABC):
 
     Attributes
     ----------
-    layout : Schema
+    untyped_schema : Schema
         The number and the labels of the features, before their types are known.
     n_rows : int or None
         None until the rows have been counted.
@@ -89,7 +89,7 @@ class Parts(ABC):
         A type that holds all the values.
     """
 
-    layout: Schema
+    untyped_schema: Schema
     n_rows: int | None
     numeric: frozenset[int] = frozenset()
     float_type = np.dtype(np.float64)
@@ -142,13 +142,3 @@ def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Par
         return np.empty((len(features), 0), np.float32)
     table = part.table(schema, features.tolist())
     return np.array(table.columns(rows[first:stop] - part.start, features), table.float_type)
-
-
-# BEGIN old entry points
-def survey(*arguments: Any) -> Schema:
-    from fasttree.data.parts_schema import infer_schema
-
-    return infer_schema(*arguments)
-
-
-# END old entry points

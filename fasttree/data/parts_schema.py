@@ -20,7 +20,7 @@ from fasttree.data.column_summary import (
     max_levels_counted,
     summarise_column,
 )
-from fasttree.data.columns import NUMBERS, ColumnType, resolve_objects
+from fasttree.data.column_types import NUMBERS, ColumnType, resolve_objects
 from fasttree.data.inputs import check_shape
 from fasttree.data.levels import Levels
 from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
@@ -33,7 +33,7 @@ def infer_schema(
     parts: Parts, categorical_features: Any, max_bins: int | str, schema: Schema | None = None
 ) -> Schema:
     """Count the rows of `parts`, and return `schema` if one is given, or else infer it."""
-    untyped = parts.layout
+    untyped = parts.untyped_schema
     check_shape((1 if parts.n_rows is None else parts.n_rows, untyped.n_features))
     chosen = None
     features = []  # Those whose types must be inferred.
@@ -165,8 +165,8 @@ def _drop_rare_levels(
 
 def _infer_times(parts: Parts, feature: int, span: TimeSpan) -> ColumnType:
     """The type of a column of times. Only a very wide span takes a pass."""
-    step = partial(_find_distinct_ticks, parts.layout, feature, span)
-    label = parts.layout.label(feature)
+    step = partial(_find_distinct_ticks, parts.untyped_schema, feature, span)
+    label = parts.untyped_schema.label(feature)
     return span.column_type(lambda: np.concatenate(parts.map(step, [feature])), label)
 
 

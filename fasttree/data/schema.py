@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, ColumnType
+from fasttree.data.column_types import NUMBERS, ColumnType
 from fasttree.data.levels import Levels
-from fasttree.data.values import as_objects
+from fasttree.data.numeric import as_objects
 
 _MAX_NAMES_SHOWN = 5
 _CALLER_OF_PREDICT = 6  # As a `stacklevel`.
@@ -98,21 +98,6 @@ class Schema:
                 f"X has {n_features} features, but {model_name} is expecting {self.n_features} "
                 "features as input."
             )
-
-    # BEGIN old entry points
-    @property
-    def conform(self) -> Any:
-        from fasttree.data.conform import conform_table
-
-        return conform_table.__get__(self)
-
-    @property
-    def after_warm_start(self) -> Any:
-        from fasttree.data.conform import schema_after_warm_start
-
-        return schema_after_warm_start.__get__(self)
-
-    # END old entry points
 
 
 def _describe_mismatch(fitted: set[Any], given: set[Any]) -> str:

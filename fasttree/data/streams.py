@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fasttree.data.dataframes import open_arrow_column
-from fasttree.data.inputs import open_input
+from fasttree.data.inputs import identify_input
 from fasttree.data.mapped import blocks_of
 from fasttree.data.memory import memory_bytes
+from fasttree.data.numeric import float_type
 from fasttree.data.parts import Part, PartedTable, Parts, Result
-from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
-from fasttree.data.target_columns import Vector, VectorBuilder, other_names
-from fasttree.data.values import float_type
+from fasttree.data.table import Table
+from fasttree.data.target_columns import Vector, VectorBuilder, names_without
 
 if TYPE_CHECKING:
     from fasttree.data.files import Files
 
 _MIN_BATCH_CELLS = 1 << 21
 _MAX_BATCH_CELLS = 1 << 23
-_MOST_BATCH_ROWS = 1 << 18
+_MAX_BATCH_ROWS = 1 << 18
 _MAX_OPEN_PARTS = 16
 _MAX_CACHE_BYTES = 1 << 28
 _MAX_CACHE_FRACTION = 1 / 32  # Of the machine's memory.
@@ -72,8 +72,8 @@ class MappedStream(Stream):
     def __init__(self, array: np.ndarray) -> None:
         self._array = array
         self.n_rows = len(array)
-        self.layout = Schema(array.shape[1])
-        if open_input(np.asarray(array)).numbers is not None:
+        self.untyped_schema = Schema(array.shape[1])
+        if identify_input(np.asarray(array)).numbers is not None:
             self.numeric = frozenset(range(array.shape[1]))
             self.float_type = float_type(array.dtype)
 
@@ -81,7 +81,7 @@ class MappedStream(Stream):
         return blocks_of(self._array)
 
 
-class FileColumns:
+class FileFeatures:
     """Opened files, and which of their columns are features or targets. It can be pickled.
 
     X is a path, a list of paths, or `Files`. The other parameters are as in `open_table`.
@@ -89,9 +89,9 @@ class FileColumns:
     Attributes
     ----------
     files : Files
-    names, aside : list of str
+    names, target_names : list of str
         The columns that are features, and those that are targets or weights.
-    layout, numeric
+    untyped_schema, numeric
         As in `Parts`.
     """
 
@@ -99,7 +99,7 @@ class FileColumns:
         self,
         X: Any,
         drop: list[str],
-        aside: list[str],
+        target_names: list[str],
         schema: Schema | None,
         n_threads: int,
     ) -> None:
@@ -107,22 +107,24 @@ class FileColumns:
 
         if isinstance(X, Files):
             self.files = replace(X, n_threads=n_threads)
-            not_features = [*drop, *aside]
+            not_features = [*drop, *target_names]
         else:
             # A model without labels matches columns by position, so the targets must not count.
             is_by_position = schema and not schema.labels
-            reading = Reading(drop=[*drop, *aside] if is_by_position else drop)
-            self.files = open_files(X, reading, schema=schema, known=aside, n_threads=n_threads)
-            not_features = aside
-        self.aside = aside
-        self.names = other_names(self.files.names, not_features)
+            reading = Reading(drop=[*drop, *target_names] if is_by_position else drop)
+            self.files = open_files(
+                X, reading, schema=schema, known=target_names, n_threads=n_threads
+            )
+            not_features = target_names
+        self.target_names = target_names
+        self.names = names_without(self.files.names, not_features)
         if schema and schema.labels:
             self.names = list(map(str, schema.labels))
         elif schema:
             schema.check_columns(None, len(self.names), "the model")
-        self.layout = Schema(len(self.names), tuple(self.names))
+        self.untyped_schema = Schema(len(self.names), tuple(self.names))
         columns = self.files.columns
-        other_names(list(columns), self.names)  # Raises if the files lack a model's feature.
+        names_without(list(columns), self.names)  # Raises if the files lack a model's feature.
         self.numeric = frozenset(
             feature
             for feature, name in enumerate(self.names)
@@ -137,14 +139,14 @@ class FileColumns:
 class FileStream(Stream):
     """The batches of files. The first pass, whatever it is for, also collects the targets."""
 
-    def __init__(self, features: FileColumns) -> None:
+    def __init__(self, features: FileFeatures) -> None:
         self._features = features
         self._files = features.files
-        self.layout = features.layout
+        self.untyped_schema = features.untyped_schema
         self.numeric = features.numeric
         self.n_rows = features.count_rows(features.files)
         # None as long as there are targets to collect.
-        self._targets: dict[str, Vector] | None = None if features.aside else {}
+        self._targets: dict[str, Vector] | None = None if features.target_names else {}
 
     @cached_property
     def _cached_batches(self) -> list[Any] | None:
@@ -153,7 +155,7 @@ class FileStream(Stream):
         if self._files.n_bytes > bytes_left or not self._files.is_text:
             return None
         batches = []
-        names = dict.fromkeys(self._features.names + self._features.aside)
+        names = dict.fromkeys(self._features.names + self._features.target_names)
         for batch in self._files.batches(names):
             bytes_left -= batch.get_total_buffer_size()
             if bytes_left < 0:
@@ -170,7 +172,7 @@ class FileStream(Stream):
         n_cells = min(n_rows // 2, _MAX_BATCH_CELLS)
         if n_cells <= _MIN_BATCH_CELLS:
             return None
-        return min(-(-n_cells // max(1, n_columns)), _MOST_BATCH_ROWS)
+        return min(-(-n_cells // max(1, n_columns)), _MAX_BATCH_ROWS)
 
     def _read(self, names: list[str]) -> Iterator[Any]:
         import pyarrow
@@ -187,7 +189,9 @@ class FileStream(Stream):
             yield from self._read(names)
             return
         expected_rows = self._files.n_rows or 0
-        builders = {name: VectorBuilder(name, expected_rows) for name in self._features.aside}
+        builders = {
+            name: VectorBuilder(name, expected_rows) for name in self._features.target_names
+        }
         for batch in self._read(list(dict.fromkeys([*names, *builders]))):
             for name, builder in builders.items():
                 builder.add(open_arrow_column(batch[name], name), len(batch))

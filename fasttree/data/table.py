@@ -1,125 +1,271 @@
-"""Make the training table from an X that is in memory, inferring the type of each column."""
+"""`Table`: one interface that reads any X as numbers, a block at a time and without rounding."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.columns import NUMBERS, Column, ColumnType, infer_column
-from fasttree.data.inputs import Input, open_input
-from fasttree.data.levels import Levels, factorize
-from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
-from fasttree.data.readers import ColumnTable, RecodedTable, Table
+from fasttree.data.levels import Levels
+from fasttree.data.numeric import (
+    ColumnLabels,
+    NumberColumn,
+    Selection,
+    as_exact_numbers,
+    check_numeric,
+    float_type,
+    has_huge_integers,
+    read_column,
+)
 from fasttree.data.schema import Schema
-from fasttree.data.values import NumberColumn
-from fasttree.threads import even_ranges, run_jobs
+from fasttree.device import array_module, to_host
 
-_MIN_ROWS_FOR_THREADS = 1 << 16
-_ROWS_PER_COPY_JOB = 1 << 14
-_MAX_COLUMNS_AT_ONCE = 4  # Finding a column's levels takes temporary copies of all its rows.
+Columns = np.ndarray | list[np.ndarray]  # One vector for each feature.
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
-def as_table(
-    X: Any,
-    categorical_features: Any = "from_dtype",
-    max_bins: int | str = "auto",
-    n_threads: int = 1,
-) -> Table:
-    """Validate X and infer its schema.
+def as_selection(numbers: np.ndarray) -> Selection:
+    """Turn increasing numbers into a slice if they are consecutive, since a slice needs no copy."""
+    first = int(numbers[0])
+    last = int(numbers[-1])
+    return slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
 
-    Parameters
+
+def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
+    """The block of `array` at these rows and features."""
+    all_features = (slice(None), slice(0, array.shape[1]))
+    takes_all_features = isinstance(features, slice) and features in all_features
+    if takes_all_features and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
+        return array.take(rows, axis=0)  # For short rows, several times faster than indexing.
+    if isinstance(rows, np.ndarray) and isinstance(features, np.ndarray):
+        return array[rows[:, None], features]
+    return array[rows, features]
+
+
+class Table(ABC):
+    """A validated table, as numbers. Any thread may read it.
+
+    Attributes
     ----------
-    X : array, nested lists, sparse matrix, frame or Table
-        A `Table` is returned as it is, if it agrees with `categorical_features`.
-    categorical_features, max_bins
-        As in the estimators. `max_bins` limits the levels that an unordered column keeps apart.
-    n_threads : int
+    shape : (n_rows, n_features)
+        Neither is 0.
+    schema : Schema
+        The column labels, and what the numbers of each column stand for.
+    float_type : dtype
+        float32 if that holds every value of the columns' dtypes, else float64.
+    on_device : bool
+        Whether the table is in GPU memory. If so, `columns` and `rows` download what they need.
     """
-    if isinstance(X, Table):
-        _check_same_categorical(X, categorical_features)
-        return X
-    source = open_input(X)
-    chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
-    column_types: dict[int, ColumnType] = {}
-    table = source.numbers
-    if table is None or chosen:
-        table, column_types = _infer_types(source, chosen, count_level_bins(max_bins), n_threads)
-    table.schema = Schema(source.shape[1], source.labels, column_types)
-    return table
+
+    shape: tuple[int, int]
+    schema: Schema
+    float_type: np.dtype
+    on_device = False
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        return self.schema.names
+
+    def _feature_numbers(self, features: Selection) -> Sequence[int]:
+        return range(self.shape[1])[features] if isinstance(features, slice) else features.tolist()
+
+    @abstractmethod
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        """Read a block by columns.
+
+        Parameters
+        ----------
+        rows, features : slice or ndarray of integers
+
+        Returns
+        -------
+        ndarray or list of ndarray
+            One vector per feature, of a native numeric dtype, with NaN for missing values. They
+            are views where the input allows it.
+        """
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        """Read consecutive rows.
+
+        Returns
+        -------
+        ndarray of shape (stop - start, n_features), dtype `float_type`
+            It may have any strides, and may be read-only.
+        """
+        columns = self.columns(slice(start, stop), slice(None))
+        n_rows = stop - start
+        if isinstance(columns, np.ndarray) or n_rows % 256:
+            return np.asarray(columns, self.float_type).T
+        # Pad the columns. A power of two apart, they would evict each other from the cache.
+        padded = np.empty((len(columns), n_rows + 16), self.float_type)
+        return np.stack(columns, out=padded[:, :n_rows], casting="unsafe").T
+
+    def rows_for_device(self, start: int, stop: int) -> Any:
+        """As `rows`, but left in GPU memory if they are there."""
+        return self.rows(start, stop)
 
 
-def _check_same_categorical(table: Table, categorical_features: Any) -> None:
-    chosen = choose_categorical(categorical_features, table.schema.labels, table.shape[1])
-    if chosen is not None and chosen != table.schema.unordered().keys():
-        raise ValueError(
-            f"categorical_features selects the features {sorted(chosen)}, but X is already "
-            f"binned with {list(table.schema.unordered())}. Give categorical_features to bin_table."
-        )
+class ArrayTable(Table):
+    """A NumPy array of numbers, which may be masked. `labels` name the columns in errors."""
+
+    def __init__(self, array: Any, labels: ColumnLabels | None = None) -> None:
+        self._array = array
+        self._labels = labels
+        self.shape = array.shape
+        self._is_plain_float = type(array) is np.ndarray and array.dtype in _FLOATS
+        self.float_type = array.dtype if self._is_plain_float else float_type(array.dtype)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        if self._is_plain_float and isinstance(rows, slice) and isinstance(features, np.ndarray):
+            return [self._array[rows, feature] for feature in self._feature_numbers(features)]
+        block = take_block(self._array, rows, features)
+        if self._is_plain_float:
+            return block.T
+        numbers = self._feature_numbers(features)
+        labels = [self._labels[feature] for feature in numbers] if self._labels else numbers
+        return as_exact_numbers(block, labels).T
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self._array[start:stop] if self._is_plain_float else super().rows(start, stop)
 
 
-def _infer_types(
-    source: Input, chosen: set[int] | None, max_levels: int, n_threads: int
-) -> tuple[Table, dict[int, ColumnType]]:
-    """The table as numbers, and the types of the features that are not plain numbers."""
-    if source.open_columns is None:
-        assert source.numbers is not None
-        return _infer_levels(source.numbers, chosen or set(), max_levels)
-    n_rows, n_features = source.shape
-    labels = source.labels or range(n_features)
-    in_frame = source.labels is not None
-    columns = source.open_columns()
-    is_long = n_rows >= _MIN_ROWS_FOR_THREADS
-    if chosen and is_long and source.numbers is not None:
-        _make_contiguous(columns, chosen, n_threads)
+class DeviceTable(Table):
+    """An array of numbers in GPU memory."""
 
-    def infer(feature: int) -> tuple[ColumnType, NumberColumn]:
-        categorical = is_chosen(feature, chosen)
-        return infer_column(columns[feature], labels[feature], categorical, max_levels, in_frame)
+    on_device = True
 
-    max_threads = _MAX_COLUMNS_AT_ONCE if is_long else 1
-    inferred = run_jobs(infer, range(len(columns)), min(n_threads, max_threads))
-    column_types = {
-        feature: column_type
-        for feature, (column_type, _) in enumerate(inferred)
-        if column_type is not NUMBERS
-    }
-    return ColumnTable([numbers for _, numbers in inferred], labels, n_rows), column_types
+    def __init__(self, array: Any) -> None:
+        check_numeric(array.dtype, 0)
+        self._array = array
+        self.shape = array.shape
+        self.float_type = float_type(array.dtype)
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        block = to_host(take_block(self._array, rows, features))
+        return as_exact_numbers(block, self._feature_numbers(features)).T
+
+    def rows_for_device(self, start: int, stop: int) -> Any:
+        block = self._array[start:stop]
+        if has_huge_integers(block):
+            return self.rows(start, stop)  # Raises if one would be rounded.
+        return block.astype(self.float_type, copy=False)
 
 
-def _infer_levels(
-    table: Table, chosen: set[int], max_levels: int
-) -> tuple[Table, dict[int, ColumnType]]:
-    """As `_infer_types`, for a sparse or GPU table. Only the chosen features are read."""
-    levels = {}
-    for feature in sorted(chosen):
-        (column,) = table.columns(slice(None), slice(feature, feature + 1))
-        levels[feature] = Levels.by_frequency(factorize(column), max_levels)
-    return RecodedTable(table, levels), dict(levels)
+class CsrRows(NamedTuple):
+    """Some sparse rows in CSR form, with at most one entry for each cell.
+
+    Attributes
+    ----------
+    row_starts : ndarray of shape (n_rows + 1,), dtype int64
+        Where each row's entries begin, and where those of the last row end.
+    features : ndarray of shape (n_entries,), dtype int64
+    values : ndarray of shape (n_entries,), dtype float64
+    """
+
+    row_starts: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
 
 
-def _make_contiguous(columns: list[Column], features: set[int], n_threads: int) -> None:
-    """Replace strided columns of one array by contiguous copies, made in one pass over the rows."""
-    strided = {}
-    for feature in features:
-        column = columns[feature]
-        if type(column) is np.ndarray and not column.flags.c_contiguous:
-            strided[feature] = column
-    if not strided:
-        return
-    example = next(iter(strided.values()))
-    n_rows = len(example)
-    copies = np.empty((len(strided), n_rows), example.dtype)
+class SparseTable(Table):
+    """A SciPy matrix of any format. Only the block that is asked for is ever dense."""
 
-    def copy_rows(bounds: tuple[int, int]) -> None:
-        rows = slice(*bounds)
-        for column, copy in zip(strided.values(), copies, strict=True):
-            copy[rows] = column[rows]
+    def __init__(self, matrix: Any) -> None:
+        check_numeric(matrix.dtype, 0)
+        self._matrix = matrix
+        self.shape = matrix.shape
+        self.float_type = float_type(matrix.dtype)
 
-    run_jobs(copy_rows, even_ranges(n_rows, n_rows // _ROWS_PER_COPY_JOB), n_threads)
-    for feature, copy in zip(strided, copies, strict=True):
-        columns[feature] = copy
+    @cached_property
+    def _csr(self) -> Any:
+        matrix = self._matrix
+        # Neither SciPy's routines nor our kernels check the indices of these formats.
+        if matrix.format in ("csr", "csc", "bsr"):
+            matrix = type(matrix)(matrix)  # A shallow copy, since the check may replace arrays.
+            matrix.check_format(full_check=True)
+        matrix = matrix.tocsr()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+
+    def csr_rows(self, start: int, stop: int) -> CsrRows:
+        matrix = self._csr
+        row_starts = matrix.indptr[start : stop + 1].astype(np.int64)
+        entries = slice(row_starts[0], row_starts[-1])
+        features = matrix.indices[entries].astype(np.int64)
+        values = matrix.data[entries]
+        if has_huge_integers(values) or values.itemsize > 8:
+            as_exact_numbers(values[None], features.tolist())  # Raises if one would be rounded.
+        return CsrRows(row_starts - row_starts[0], features, values.astype(np.float64))
+
+    def compressed_columns(self, rows: Selection) -> Any:
+        """Some rows as a CSC matrix, with at most one entry for each cell."""
+        return self._csr[rows].tocsc()
+
+    @cached_property
+    def _csc(self) -> Any:
+        return self._csr.tocsc()
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        numbers = self._feature_numbers(features)
+        n_rows = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        # Select first along the axis that leaves the smaller fraction of the values to copy.
+        if n_rows * self.shape[1] <= len(numbers) * len(self):
+            block = self._csr[rows][:, features]
+        else:
+            block = self._csc[:, features].tocsr()[rows]
+        return as_exact_numbers(block.toarray(order="F"), numbers).T
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        block = as_exact_numbers(self._csr[start:stop].toarray(), range(self.shape[1]))
+        return block.astype(self.float_type, copy=False)
 
 
-# BEGIN old entry points
-from fasttree.data.params import count_bins  # noqa: E402, F401
+class ColumnTable(Table):
+    """Columns that are stored separately, as those of a frame are. `labels` name them in errors."""
 
-# END old entry points
+    def __init__(self, columns: list[NumberColumn], labels: ColumnLabels, n_rows: int) -> None:
+        self._columns = columns
+        self._labels = labels
+        self.shape = (n_rows, len(columns))
+        self.float_type = np.result_type(*map(float_type, {column.dtype for column in columns}))
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        numbers = self._feature_numbers(features)
+        return [read_column(self._columns[f], rows, self._labels[f]) for f in numbers]
+
+
+class RecodedTable(Table):
+    """A sparse or GPU table in which some features are categorical: their values are the levels."""
+
+    def __init__(self, table: Table, levels: dict[int, Levels]) -> None:
+        self._table = table
+        self._levels = levels
+        self.shape = table.shape
+        self.float_type = table.float_type
+        self.on_device = table.on_device
+
+    def columns(self, rows: Selection, features: Selection) -> Columns:
+        columns = self._table.columns(rows, features)
+        return [
+            self._levels[feature].look_up(column) if feature in self._levels else column
+            for feature, column in zip(self._feature_numbers(features), columns, strict=True)
+        ]
+
+    def _recode(self, block: Any) -> Any:
+        block = block.copy()
+        for feature, levels in self._levels.items():
+            block[:, feature] = levels.look_up(block[:, feature], array_module(block))
+        return block
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self._recode(self._table.rows(start, stop))
+
+    def rows_for_device(self, start: int, stop: int) -> Any:
+        return self._recode(self._table.rows_for_device(start, stop))

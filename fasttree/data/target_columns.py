@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import Column, resolve_objects
+from fasttree.data.column_types import Column, resolve_objects
 from fasttree.data.levels import LevelColumn
+from fasttree.data.numeric import as_objects, is_missing, read_column
 from fasttree.data.times import TimeColumn
-from fasttree.data.values import as_objects, is_missing, read_column
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def as_names(names: Any, parameter: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def other_names(labels: Sequence[Any], names: Iterable[str]) -> list[Any]:
+def names_without(labels: Sequence[Any], names: Iterable[str]) -> list[Any]:
     """The `labels` without `names`. Raises if one of `names` is not among them."""
     names = list(names)
     for name in names:

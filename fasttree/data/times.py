@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.levels import LevelColumn, kind_of
-from fasttree.data.values import EXACT_LIMIT, LazyColumn, Selection, is_missing
+from fasttree.data.numeric import EXACT_LIMIT, LazyColumn, Selection, is_missing
 
 TIME_KINDS = ("dates", "durations", "times of day")
 NAT = np.iinfo(np.int64).min

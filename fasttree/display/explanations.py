@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.values import as_objects, is_missing
+from fasttree.data.numeric import as_objects, is_missing
 from fasttree.device import to_host
 from fasttree.display.conditions import Condition, Rule, add_condition
 from fasttree.display.description import Description, FittedTree, path_to

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.columns import ColumnType
+from fasttree.data.column_types import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import Times

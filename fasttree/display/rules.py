@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.values import as_objects
+from fasttree.data.numeric import as_objects
 from fasttree.display.conditions import Rule
 from fasttree.display.description import Description, FittedTree
 from fasttree.display.formatting import TextOptions

@@ -9,8 +9,8 @@ from narwhals.dependencies import is_pandas_series
 from scipy.sparse import issparse
 
 from fasttree.data.inputs import PlainFrame
+from fasttree.data.numeric import as_objects
 from fasttree.data.schema import Schema
-from fasttree.data.values import as_objects
 from fasttree.device import to_host
 
 _MAX_NAMES_LISTED = 5

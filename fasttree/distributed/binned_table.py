@@ -7,14 +7,16 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.binning.passes import find_edges
-from fasttree.data.inputs import names_files
-from fasttree.data.opening import split_frame
-from fasttree.data.parts import PartedTable, survey
-from fasttree.data.readers import Columns
+from fasttree.data.conform import conform_table
+from fasttree.data.inputs import refers_to_files
+from fasttree.data.numeric import Selection
+from fasttree.data.open_table import split_frame
+from fasttree.data.params import count_bins
+from fasttree.data.parts import PartedTable
+from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
-from fasttree.data.streams import FileColumns
-from fasttree.data.table import count_bins
-from fasttree.data.values import Selection
+from fasttree.data.streams import FileFeatures
+from fasttree.data.table import Columns
 from fasttree.distributed.encode import ClusterCodes
 from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
 from fasttree.extras import import_extra
@@ -67,19 +69,21 @@ def bin_on_cluster(
         X.check_settings(max_bins, categorical_features)
         split_frame(X, drop, targets)  # This refuses names that the table lacks.
         if schema:
-            schema.conform(X, "the model")
+            conform_table(schema, X, "the model")
         return X
 
     count_bins(max_bins)
     client = import_extra("distributed", "dask").get_client()
     parts: ClusterParts
-    if names_files(X):
-        parts = FileParts(client, FileColumns(X, drop, targets, schema, 1))
+    if refers_to_files(X):
+        parts = FileParts(client, FileFeatures(X, drop, targets, schema, 1))
     else:
         parts = CollectionParts(client, X, drop, targets)
         if schema:
-            schema.check_columns(parts.layout.labels, parts.layout.n_features, "the model")
-    table = PartedTable(parts, survey(parts, categorical_features, max_bins, schema))
+            schema.check_columns(
+                parts.untyped_schema.labels, parts.untyped_schema.n_features, "the model"
+            )
+    table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
     n_bins = count_bins(max_bins, len(table))
     codes = ClusterCodes(parts, table.schema)
     edges = find_edges(table, n_bins, 1, codes)

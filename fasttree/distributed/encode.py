@@ -8,8 +8,8 @@ import numpy as np
 
 from fasttree.arrays import as_kernel_array
 from fasttree.binning.edges import Placement
-from fasttree.binning.encoders import encode_on_cpu, from_row
-from fasttree.binning.tails import Cells
+from fasttree.binning.encoders import encode_on_cpu, offset_rows
+from fasttree.binning.tails import CodeUpdates
 from fasttree.data.parts import Part
 from fasttree.data.schema import Schema
 from fasttree.distributed.futures import map_to_array
@@ -51,7 +51,7 @@ def _encode_part(
     if n_rows:
         writable = Placement(as_kernel_array(features), edges, *map(as_kernel_array, ranges))
         missed = encode_on_cpu(part.table(schema, features.tolist()), writable, codes, 1)
-    return codes, (from_row(part.start, missed), edges.missing)
+    return codes, (offset_rows(part.start, missed), edges.missing)
 
 
 def _last_codes(dtype: Any, encoded: Any, cells: np.ndarray | None) -> np.ndarray:
@@ -82,7 +82,7 @@ class ClusterCodes:
         placement.edges.missing[:] = np.any(missing, axis=0)
         return np.concatenate(missed)
 
-    def recode(self, cells: Cells) -> None:
+    def recode(self, cells: CodeUpdates) -> None:
         starts = np.cumsum([0, *self._parts.lengths[:-1]])
         by_row = np.array(cells)[:, cells.rows.argsort()]
         pieces = np.split(by_row, by_row[0].searchsorted(starts[1:]), axis=1)

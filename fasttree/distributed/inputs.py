@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.inputs import is_collection
-from fasttree.data.target_columns import other_names
+from fasttree.data.target_columns import names_without
 from fasttree.distributed.binned_table import ClusterTable
 from fasttree.distributed.cluster import current_client
 from fasttree.distributed.futures import is_array
@@ -66,5 +66,5 @@ def take_named_columns(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     names = column_names(y, sample_weight)
     if not names:
         return [X, y, sample_weight]
-    features = other_names(list(getattr(X, "columns", ())), names)
+    features = names_without(list(getattr(X, "columns", ())), names)
     return [X[features], *columns_by_name(X, y, sample_weight)]

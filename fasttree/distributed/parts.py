@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.inputs import check_shape, open_input
-from fasttree.data.opening import split_frame
+from fasttree.data.inputs import check_shape, identify_input
+from fasttree.data.open_table import split_frame
 from fasttree.data.parts import Part, Parts, Result
 from fasttree.data.schema import Schema
-from fasttree.data.streams import FileColumns
-from fasttree.data.target_columns import other_names
+from fasttree.data.streams import FileFeatures
+from fasttree.data.target_columns import names_without
 from fasttree.distributed.futures import is_array, map_to_array, merge_in_tree, partitions_of
 
 _MIN_CELLS_PER_FILE_PART = 1 << 23
@@ -36,7 +36,7 @@ class ClusterParts(Parts):
 
     @abstractmethod
     def targets(self) -> dict[str, Any]:
-        """The columns that are set aside, as Dask collections."""
+        """The target columns, as Dask collections."""
 
     def note_lengths(self, lengths: list[int]) -> None:
         self.n_rows = sum(lengths)
@@ -74,7 +74,7 @@ def columns_of(X: Any) -> Schema:
         check_shape(X.shape if is_array(X) else (len(X),))
     if not is_array(X):
         one_row = X.columns.to_frame().T  # So that the labels are checked as in memory.
-        return Schema(len(X.columns), open_input(one_row).labels)
+        return Schema(len(X.columns), identify_input(one_row).labels)
     if math.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns: X.compute_chunk_sizes().")
     return Schema(X.shape[1])
@@ -83,18 +83,18 @@ def columns_of(X: Any) -> Schema:
 class CollectionParts(ClusterParts):
     """The partitions of a Dask array or data frame, computed once and held while this lives."""
 
-    def __init__(self, client: Any, X: Any, drop: list[str], aside: list[str]) -> None:
+    def __init__(self, client: Any, X: Any, drop: list[str], target_names: list[str]) -> None:
         self.client = client
         self.n_rows = None
         self._targets = {}
         if is_array(X):
-            split_frame(None, drop, aside)  # This refuses any name.
-        elif X.ndim == 2 and (drop or aside):
-            other_names(list(X.columns), [*drop, *aside])
-            X = client.persist(X.drop(columns=[name for name in drop if name not in aside]))
-            self._targets = {name: client.persist(X[name]) for name in aside}
-            X = X.drop(columns=aside)
-        self.layout = columns_of(X)
+            split_frame(None, drop, target_names)  # This refuses any name.
+        elif X.ndim == 2 and (drop or target_names):
+            names_without(list(X.columns), [*drop, *target_names])
+            X = client.persist(X.drop(columns=[name for name in drop if name not in target_names]))
+            self._targets = {name: client.persist(X[name]) for name in target_names}
+            X = X.drop(columns=target_names)
+        self.untyped_schema = columns_of(X)
         if is_array(X) and X.dtype.kind in "biuf":
             self.numeric = frozenset(range(X.shape[1]))
         if is_array(X) and not math.isnan(X.shape[0]):
@@ -127,11 +127,11 @@ def _read_target(name: str, dtype: np.dtype, read: Callable[[], Any]) -> np.ndar
 class FileParts(ClusterParts):
     """Files and runs of row groups, which every pass reads again. Workers need the same paths."""
 
-    def __init__(self, client: Any, columns: FileColumns) -> None:
+    def __init__(self, client: Any, columns: FileFeatures) -> None:
         self.client = client
         self.n_rows = None
         self._columns = columns
-        self.layout = columns.layout
+        self.untyped_schema = columns.untyped_schema
         self.numeric = columns.numeric
         min_rows = _MIN_CELLS_PER_FILE_PART // max(1, len(columns.names))
         self._files = replace(columns.files, n_threads=1).parts(min_rows)
@@ -147,7 +147,7 @@ class FileParts(ClusterParts):
 
     def targets(self) -> dict[str, Any]:
         arrays = {}
-        for name in self._columns.aside:
+        for name in self._columns.target_names:
             stored = self._columns.files.columns[name].type
             dtype = np.dtype(object if hasattr(stored, "index_type") else stored.to_pandas_dtype())
             step = partial(_read_target, name, dtype)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.inputs import is_collection
-from fasttree.data.readers import ArrayTable, Table
 from fasttree.data.schema import Schema
+from fasttree.data.table import ArrayTable, Table
 from fasttree.distributed.binned_table import ClusterTable
 from fasttree.distributed.futures import chunked_by_rows, is_array
 from fasttree.distributed.parts import columns_of

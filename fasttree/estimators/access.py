@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fasttree.data.opening import split_frame
+from fasttree.data.open_table import split_frame
 from fasttree.estimators.base import Estimator
 from fasttree.model.model import Model
 from fasttree.prediction import Query

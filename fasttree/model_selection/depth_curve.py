@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
-from fasttree.data.opening import split_frame
+from fasttree.data.open_table import split_frame
 from fasttree.display.result_table import ResultTable
 from fasttree.estimators.access import check_estimator
 from fasttree.model_selection.depth_scores import FoldScorer, FoldScores

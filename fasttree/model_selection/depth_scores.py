@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing  # Public, in spite of its name.
 
-from fasttree.data.readers import take_block
+from fasttree.data.table import take_block
 from fasttree.estimators.access import (
     model_of,
     open_for_prediction,

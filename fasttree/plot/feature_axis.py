@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.columns import ColumnType
+from fasttree.data.column_types import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
 from fasttree.display.formatting import POOLED_NAME

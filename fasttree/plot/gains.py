@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasttree.data.columns import ColumnType
+from fasttree.data.column_types import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.display.colours import HIGHLIGHT, class_colours
 from fasttree.display.result_table import ResultTable

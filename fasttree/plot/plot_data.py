@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.readers import ArrayTable
+from fasttree.data.table import ArrayTable
 from fasttree.display.strings import counted
 from fasttree.estimators.access import (
     check_estimator,

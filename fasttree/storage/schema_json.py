@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fasttree.data.columns import ColumnType, Numbers
+from fasttree.data.column_types import ColumnType, Numbers
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS, Times

@@ -11,9 +11,9 @@ import numpy as np
 
 from fasttree.binning.passes import code_type_of
 from fasttree.data.mapped import blocks_of
+from fasttree.data.numeric import as_objects
 from fasttree.data.schema import Schema
 from fasttree.data.target_columns import Labels, Vector
-from fasttree.data.values import as_objects
 from fasttree.storage.container import (
     ContainerReader,
     ContainerWriter,

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.values import as_objects
+from fasttree.data.numeric import as_objects
 from fasttree.storage.container import require
 
 _PLAIN = frozenset({type(None), bool, int, str})

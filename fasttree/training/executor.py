@@ -8,7 +8,7 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable, open_if_saved
 from fasttree.binning.build import bin_in_process
-from fasttree.data.opening import open_table
+from fasttree.data.open_table import open_table
 from fasttree.data.schema import Schema
 from fasttree.data.table import Table
 from fasttree.device import choose_backend
@@ -128,9 +128,9 @@ class LocalExecutor(Executor):
             settings["max_bins"],
             self.n_threads,
             drop=[],
-            aside=target_names,
+            target_names=target_names,
             schema=schema,
-            owner=spec.name,
+            model_name=spec.name,
             row_bytes=None if settings["backend"] == "cuda" else FIT_ROW_BYTES,
         )
         self.backend = choose_backend(settings["backend"], self.table.on_device)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.data.conform import schema_after_warm_start
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch
 from fasttree.model.packing import join_trees
@@ -96,7 +97,9 @@ class ForestTrainer:
         training_set = read_training_set(spec, fit_input._replace(y=y), schema)
         if earlier:
             _check_warm_start(earlier, settings, training_set)
-            schema = earlier.schema.after_warm_start(fit_input.X, training_set.executor.table)
+            schema = schema_after_warm_start(
+                earlier.schema, fit_input.X, training_set.executor.table
+            )
             earlier = earlier._replace(schema=schema)
 
         self._spec = spec

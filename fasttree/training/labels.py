@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fasttree.data.values import is_missing
+from fasttree.data.numeric import is_missing
 from fasttree.device import array_module, is_on_device, to_host
 from fasttree.training.vectors import as_target_vector, map_blocks
 

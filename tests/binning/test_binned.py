@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import train_test_split
 
 from fasttree import bin_table
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 
 X = np.column_stack([np.arange(40.0), np.tile([3, np.nan, -1, 8], 10)])
 
@@ -62,7 +62,7 @@ def test_fingerprint_follows_the_edges(table):
 
 
 def test_a_binned_table_is_not_binned_again(table):
-    assert as_table(table) is bin_table(table) is bin_table(table, 4) is table
+    assert table_from_memory(table) is bin_table(table) is bin_table(table, 4) is table
     with pytest.raises(ValueError, match="already binned"):
         bin_table(table, 5)
 

@@ -16,7 +16,7 @@ import fasttree
 from fasttree.cli import checkpoints, rows
 from fasttree.cli.app import app
 from fasttree.cli.evaluation import hold_out
-from fasttree.data.files import stream
+from fasttree.data.files import batches
 
 N_ROWS = 240  # Bins of one byte, so that few kernels are compiled.
 FEATURES = ["x", "colour", "size", "day", "zip"]
@@ -178,7 +178,7 @@ def test_a_target_of_dates_is_days_since_1970(frame):
 
 def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
     report, expected = fit(f"{WEIGHTED} --trees 3")
-    monkeypatch.setattr(stream, "_BATCH_ROWS", (37, 37))
+    monkeypatch.setattr(batches, "_BATCH_ROWS", (37, 37))
     monkeypatch.setattr(rows, "_SHARE_OF_MEMORY", 5000 / rows.memory_bytes())
     streamed, model = fit(f"{WEIGHTED} --trees 3")
     assert (report["data"]["place"], streamed["data"]["place"]) == ("in memory", "streamed")

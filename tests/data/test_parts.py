@@ -8,7 +8,7 @@ import pytest
 
 from fasttree import bin_table
 from fasttree.data import column_summary
-from fasttree.data.parts import survey
+from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
 from fasttree.data.streams import Stream, StreamedTable
 from tests.support.parted import assert_same_bins, awkward_frame
@@ -17,7 +17,7 @@ from tests.support.parted import assert_same_bins, awkward_frame
 class Listed(Stream):
     def __init__(self, parts):
         labels = getattr(parts[0], "column_names", getattr(parts[0], "columns", None))
-        self.layout = Schema(parts[0].shape[1], None if labels is None else tuple(labels))
+        self.untyped_schema = Schema(parts[0].shape[1], None if labels is None else tuple(labels))
         self.parts, self.n_rows, self.n_passes = parts, None, 0
 
     def _batches(self, features):
@@ -27,7 +27,7 @@ class Listed(Stream):
 
 def open_listed(parts, max_bins="auto", categorical_features="from_dtype"):
     stream = Listed(parts)
-    return StreamedTable(stream, survey(stream, categorical_features, max_bins))
+    return StreamedTable(stream, infer_schema(stream, categorical_features, max_bins))
 
 
 def bin_parts(parts, max_bins="auto", categorical_features="from_dtype", **options):

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from fasttree import bin_table
 from fasttree.binning.edges import sample_rows
-from fasttree.data.table import as_table
+from fasttree.data.conform import conform_table
+from fasttree.data.in_memory import table_from_memory
 
 
 def assert_like_dense(matrix, *arguments, **options):
@@ -16,7 +17,7 @@ def assert_like_dense(matrix, *arguments, **options):
     assert ours.schema == theirs.schema
     for got, expected in zip(*((t.bins.codes, *t.bins.edges) for t in (ours, theirs)), strict=True):
         assert_array_equal(got, expected, strict=True)
-    assert_array_equal(*(ours.schema.conform(X, "m").rows(3, 20) for X in (matrix, dense)))
+    assert_array_equal(*(conform_table(ours.schema, X, "m").rows(3, 20) for X in (matrix, dense)))
 
 
 @pytest.mark.parametrize("form", ["bsr", "coo", "csc", "csr", "dia", "dok", "lil"])
@@ -54,7 +55,7 @@ def test_an_index_outside_the_shape_is_refused():
 
 def test_integers_that_float64_would_round_are_refused():
     matrix = sparse.csr_array([[0, 2**53 + 1]])
-    for use in (bin_table, lambda X: as_table(X).rows(0, 1)):
+    for use in (bin_table, lambda X: table_from_memory(X).rows(0, 1)):
         with pytest.raises(ValueError, match=r"Column 1 .* cannot hold exactly"):
             use(matrix)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fasttree import bin_table
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 
 VALUES = np.array([[1, 0, 7], [2, 1, 100], [3, 1, 50], [4, 0, 9]])
 DTYPES = [
@@ -41,14 +41,14 @@ FRAMES = [
 
 
 def read(X):
-    table = as_table(X)
+    table = table_from_memory(X)
     return table.rows(0, len(table))
 
 
 def assert_holds(X, expected):
     assert read(X).dtype in (np.float32, np.float64)
     assert_array_equal(read(X), expected)
-    assert_array_equal(as_table(X).rows(1, 3), expected[1:3])
+    assert_array_equal(table_from_memory(X).rows(1, 3), expected[1:3])
     ours, theirs = bin_table(X), bin_table(np.array(expected, float), backend="reference")
     assert_array_equal(ours.bins.codes, theirs.bins.codes)
     assert ours.fingerprint == theirs.fingerprint
@@ -94,7 +94,7 @@ def test_frames(to_frame, n_rows):
         expected += [values, np.where(nulls, np.nan, values)]
     frame = to_frame(pa.table(columns))
     assert_holds(frame, np.column_stack(expected))
-    assert as_table(frame).feature_names.tolist() == list(columns)
+    assert table_from_memory(frame).feature_names.tolist() == list(columns)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame, lambda X: X.astype(">f8")])
@@ -109,11 +109,11 @@ def test_binning_does_not_copy_the_table(wrap):
 
 
 def test_feature_names_are_all_text_or_absent():
-    assert as_table(pd.DataFrame(VALUES)).feature_names is None
+    assert table_from_memory(pd.DataFrame(VALUES)).feature_names is None
     with pytest.raises(TypeError, match="string names"):
-        as_table(pd.DataFrame(VALUES, columns=["a", 1, "c"]))
+        table_from_memory(pd.DataFrame(VALUES, columns=["a", 1, "c"]))
     with pytest.raises(ValueError, match="unique"):
-        as_table(pd.DataFrame(VALUES, columns=["a", "a", "c"]))
+        table_from_memory(pd.DataFrame(VALUES, columns=["a", "a", "c"]))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_large_integers_that_float64_holds_are_accepted():
 @pytest.mark.parametrize("to_frame", FRAMES[:-1:2] + FRAMES[5:6])
 def test_other_columns_are_refused_by_name(to_frame):
     with pytest.raises((ValueError, TypeError), match="Column 'price' of X holds"):
-        as_table(to_frame(pa.table({"size": [1.0, 2.0], "price": [[1, 2], [3]]})))
+        table_from_memory(to_frame(pa.table({"size": [1.0, 2.0], "price": [[1, 2], [3]]})))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_other_columns_are_refused_by_name(to_frame):
 )
 def test_bad_tables(X, error, message):
     with pytest.raises(error, match=message):
-        as_table(X)
+        table_from_memory(X)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", "i8", "u1"])
@@ -177,7 +177,7 @@ def test_long_columns_of_levels_read_alike_in_either_order(dtype):
     if X.dtype.kind == "f":
         X[::50, 2:], X[-1, 0] = np.nan, 0.5
     for given in (X, np.asfortranarray(X)):
-        table = as_table(given, [0, 2, 3])
+        table = table_from_memory(given, [0, 2, 3])
         for feature, levels in table.schema.unordered().items():
             numbers = np.nan_to_num(table.rows(0, len(X))[:, feature], nan=-1).astype(int)
             np.testing.assert_array_equal(np.array([*levels.names, np.nan])[numbers], X[:, feature])

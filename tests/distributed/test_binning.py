@@ -5,6 +5,7 @@ from distributed import futures_of
 from numpy.testing import assert_array_equal
 
 from fasttree import bin_table
+from fasttree.data.conform import conform_table
 from fasttree.data.files import open_files
 from fasttree.distributed import bin_on_cluster, parts
 from tests.support.parted import assert_same_bins, awkward_frame
@@ -46,7 +47,7 @@ def test_a_frame_with_empty_partitions_and_unknown_categories():
 def test_an_earlier_schema_is_kept():
     schema = bin_table(FRAME[-99:]).schema
     found = bin_on_cluster(dd.from_pandas(FRAME, npartitions=2), schema=schema)
-    assert_same_bins(found, bin_table(schema.conform(FRAME, "")))
+    assert_same_bins(found, bin_table(conform_table(schema, FRAME, "")))
     with pytest.raises(ValueError, match="feature names should match"):
         bin_on_cluster(dd.from_pandas(FRAME.iloc[:, ::-1]), schema=schema)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fasttree import bin_table
-from fasttree.binning.edges import place, sample_rows
+from fasttree.binning.edges import choose_edges, sample_rows
 from fasttree.binning.encoders import encode_on_cpu, encode_on_reference
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 
 LARGEST = np.finfo(float).max
 EXTREMES = [-np.inf, -LARGEST, -1e-300, -0.0, 0.0, 5e-324, 1e-323, 1e300, LARGEST, np.inf, np.nan]
@@ -35,10 +35,10 @@ def hard_columns(rng, n):
 
 
 def encode(encoder, X, known, max_bins):
-    placement = place(as_table(known), np.arange(X.shape[1]), max_bins, 1)
+    placement = choose_edges(table_from_memory(known), np.arange(X.shape[1]), max_bins, 1)
     placement.edges.missing[:] = False
     codes = np.zeros(X.shape, np.uint8 if max_bins < 256 else np.uint16)
-    missed = encoder(as_table(X), placement, codes, 3)
+    missed = encoder(table_from_memory(X), placement, codes, 3)
     for feature, value, _ in missed[placement.edges.lossless[missed[:, 0].astype(int)]]:
         codes[X[:, int(feature)] == value, int(feature)] = 0
     return codes, placement.edges.missing, missed[np.lexsort(missed.T)]
@@ -67,7 +67,9 @@ def test_values_on_and_beside_every_edge(dtype, max_bins):
     for column in hard_columns(np.random.default_rng(0), 3000).T:
         known = column[:, None]
         with np.errstate(over="ignore"):
-            on = place(as_table(known), np.arange(1), max_bins, 1).edges.uppers.astype(dtype)
+            on = choose_edges(
+                table_from_memory(known), np.arange(1), max_bins, 1
+            ).edges.uppers.astype(dtype)
             X = np.r_[on, np.nextafter(on, dtype(np.inf)), np.nextafter(on, dtype(-np.inf))]
         assert_encoders_agree(X[:, None], known, max_bins)
 

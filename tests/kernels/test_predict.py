@@ -5,7 +5,7 @@ import pytest
 from fitted_trees import chain, from_sklearn
 from sklearn.ensemble import ExtraTreesRegressor
 
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.model.packing import join_trees
 from fasttree.model.traversal import CompactTraverser, ReferenceTraverser, StoredTraverser
 from fasttree_kernels.cpu.model import cursors
@@ -14,7 +14,7 @@ from fasttree_kernels.records import CATEGORICAL, MAX_LEVEL_BINS, MISSING_RIGHT
 TRAVERSERS = {
     "reference": lambda trees, X: ReferenceTraverser(trees),
     "stored": lambda trees, X: StoredTraverser(trees),
-    "compact": lambda trees, X: CompactTraverser(trees, as_table(X), 2),
+    "compact": lambda trees, X: CompactTraverser(trees, table_from_memory(X), 2),
 }
 DTYPES = [np.float32, np.float64]
 
@@ -90,7 +90,7 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
 def test_only_blocks_that_float32_holds_are_read_as_float32(odd_value):
     trees = chain([0, 1, 2], None, [2, 1e301])
     X = np.r_[np.full(99, 2.0), odd_value][:, None]
-    traverser = CompactTraverser(trees, as_table(X), 1)
+    traverser = CompactTraverser(trees, table_from_memory(X), 1)
     leaves = np.empty((2, 1, 50), np.int32)
     for block in (0, 1):
         traverser.prepare(X[50 * block :][:50])(0, leaves[block], False)

@@ -12,7 +12,7 @@ from fitted_trees import (
 )
 
 from fasttree.criteria import SQUARED_ERROR
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.model.monotonic import clip_values
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import predict_values
@@ -48,7 +48,7 @@ def test_clipping_equals_scikit_learns(problem):
     assert not np.allclose(tree.nodes["value"], grown.nodes["value"], atol=0.01)
     view = view_of(tree, model, DIRECTIONS)
     assert_same_view(view, model.tree_)
-    values = predict_values(tree, as_table(X), output_spec, 1, "cpu").reshape(len(X), -1)
+    values = predict_values(tree, table_from_memory(X), output_spec, 1, "cpu").reshape(len(X), -1)
     assert np.array_equal(values, view.value[model.apply(X), 0])
 
 
@@ -59,7 +59,7 @@ def test_any_trees_become_exactly_monotonic(problem):
     for feature in (0, 1):
         rows = X[:50].repeat(60, axis=0)
         rows[:, feature] = np.tile(np.linspace(-3, 3, 60), 50)
-        values = predict_values(trees, as_table(rows), output_spec_of(forest), 1, "cpu")
+        values = predict_values(trees, table_from_memory(rows), output_spec_of(forest), 1, "cpu")
         steps = np.diff(values.reshape(50, 60, -1)[..., -1]) * DIRECTIONS[feature]
         assert steps.min() == 0 < steps.max()
 

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fasttree import bin_table
 from fasttree.criteria import SQUARED_ERROR
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.grow import best_first, cpu, grow_trees
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.request import GrowRequest
@@ -66,12 +66,14 @@ def test_a_pruned_tree_describes_the_rows_that_reach_its_leaves(seed):
     alphas, _ = pruning_path(grown, output_spec, criterion)
     tree = prune_by_cost(grown, output_spec, criterion, np.median(alphas), 1)
     view = TreeView(tree, X.shape[1], output_spec, criterion)
-    leaves = view.node_ids(find_leaves(tree, as_table(X), 1, "cpu")[:, 0])
+    leaves = view.node_ids(find_leaves(tree, table_from_memory(X), 1, "cpu")[:, 0])
     n_bins = np.diff(request.bins.edges.starts)
     assert leaves.tolist() == [traverse_view(view, row, n_bins) for row in X]
     counted = np.ones(len(X)) if request.targets.weights is None else request.targets.weights > 0
     assert np.array_equal(counted @ view.decision_path(leaves), view.n_node_samples)
-    predicted = predict_values(tree, as_table(X), output_spec, 1, "cpu").reshape(len(X), -1)
+    predicted = predict_values(tree, table_from_memory(X), output_spec, 1, "cpu").reshape(
+        len(X), -1
+    )
     shown = np.hstack([view.value[leaves, k, :n] for k, n in enumerate(view.n_classes)])
     np.testing.assert_allclose(predicted, shown, rtol=1e-14)
 
@@ -120,7 +122,7 @@ def test_best_first_growth_follows_a_deep_branch(scale):
     expected = DecisionTreeRegressor(max_leaf_nodes=16).fit(X, y)
     assert expected.get_depth() == 15
     trees = grow_best_first(request, cpu.grow, OutputSpec((0,)), 16)
-    values = predict_values(take_tree(trees, 1), as_table(X), OutputSpec((0,)), 1, "cpu")
+    values = predict_values(take_tree(trees, 1), table_from_memory(X), OutputSpec((0,)), 1, "cpu")
     np.testing.assert_allclose(values / scale, expected.predict(X))
 
 

@@ -6,7 +6,7 @@ import pytest
 from fitted_trees import REGRESSION, chain, fit_sklearn, from_sklearn, output_spec_of, view_of
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.model import traversal
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
@@ -46,13 +46,13 @@ def fitted(request):
 def test_predictions_equal_scikit_learns(fitted, backend, n_rows):
     forest, trees, output_spec = fitted
     X = make_rows(n_rows, 2)
-    values = predict_values(trees, as_table(X), output_spec, 2, backend)
+    values = predict_values(trees, table_from_memory(X), output_spec, 2, backend)
     expected = forest.predict_proba(X) if output_spec.n_classes else forest.predict(X)
     np.testing.assert_allclose(values, expected, rtol=0, atol=1e-14, strict=True)
     if output_spec.n_classes:
-        numbers = predict_class_numbers(trees, as_table(X), output_spec, 2, backend)
+        numbers = predict_class_numbers(trees, table_from_memory(X), output_spec, 2, backend)
         assert np.array_equal(numbers, values.argmax(axis=1))
-    positions = find_leaves(trees, as_table(X), 2, backend)
+    positions = find_leaves(trees, table_from_memory(X), 2, backend)
     ids = [view_of(take_tree(trees, t), forest).node_ids(positions[:, t]) for t in range(9)]
     assert np.array_equal(np.column_stack(ids), forest.apply(X))
 
@@ -63,7 +63,7 @@ def test_no_bit_depends_on_threads_batches_or_layout(fitted):
     X = make_rows(9000, 3)
 
     def predict(X, n_threads=1, backend="cpu"):
-        return predict_values(trees, as_table(X), output_spec, n_threads, backend)
+        return predict_values(trees, table_from_memory(X), output_spec, n_threads, backend)
 
     expected = predict(X)
     for n_threads in (2, 5):
@@ -82,7 +82,7 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
         forest, X = fit(n_classes, 7, 2003, oob_score=True)
     draws = np.array([np.bincount(rows, minlength=len(X)) for rows in forest.estimators_samples_])
     means, n_votes = predict_out_of_bag(
-        from_sklearn(forest), as_table(X), output_spec_of(forest), draws.__getitem__, 3
+        from_sklearn(forest), table_from_memory(X), output_spec_of(forest), draws.__getitem__, 3
     )
     expected = forest.oob_decision_function_ if n_classes else forest.oob_prediction_
     assert np.array_equal(n_votes, (draws == 0).sum(axis=0))
@@ -95,7 +95,7 @@ def test_out_of_bag_means_equal_scikit_learns(n_classes, monkeypatch):
 def test_several_outputs_equal_scikit_learns(class_counts, backend):
     criterion = "gini" if any(class_counts) else "squared_error"
     forest, X = fit_sklearn(criterion, class_counts, "RandomForest", n_estimators=7)
-    model = from_sklearn(forest), as_table(X), output_spec_of(forest)
+    model = from_sklearn(forest), table_from_memory(X), output_spec_of(forest)
 
     def predict(model):
         return np.hstack(model.predict_proba(X)) if any(class_counts) else model.predict(X)
@@ -115,7 +115,7 @@ def test_several_outputs_equal_scikit_learns(class_counts, backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_mean_of_huge_targets_is_finite(backend):
     trees = join_trees([chain([1.5e308, -1.5e308])] * 5)
-    values = predict_values(trees, as_table([[0.0], [1.0]]), REGRESSION, 1, backend)
+    values = predict_values(trees, table_from_memory([[0.0], [1.0]]), REGRESSION, 1, backend)
     np.testing.assert_allclose(values, [1.5e308, -1.5e308])
 
 
@@ -126,14 +126,17 @@ def test_a_large_tree_on_a_wide_table_outgrows_32_bit_routes(monkeypatch):
     trees = join_trees([chain(np.arange(n_leaves), features=n_columns - 1), *[chain([0])] * 63])
     X = np.zeros((2200, n_columns), np.float32)
     X[0, -1] = n_leaves - 2
-    assert find_leaves(trees, as_table(X), 1, "cpu")[:2, 0].tolist() == [2 * n_leaves - 3, 1]
+    assert find_leaves(trees, table_from_memory(X), 1, "cpu")[:2, 0].tolist() == [
+        2 * n_leaves - 3,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("n_trees", [1, 7, 250])
 def test_long_rows_reach_scikit_learns_leaves(n_trees):
     X = np.random.default_rng(0).normal(size=(103, 700)).astype(np.float32)
     forest = RandomForestRegressor(n_trees, max_features=2, random_state=0).fit(X, X[:, 0])
-    values = predict_values(from_sklearn(forest), as_table(X), REGRESSION, 2, "cpu")
+    values = predict_values(from_sklearn(forest), table_from_memory(X), REGRESSION, 2, "cpu")
     np.testing.assert_allclose(values, forest.predict(X), rtol=0, atol=1e-14)
 
 
@@ -141,7 +144,7 @@ def test_memory_beyond_the_output_does_not_grow_with_the_rows():
     trees = from_sklearn(fit(40, 3, 400)[0])
 
     def extra_bytes(n_rows):
-        table = as_table(make_rows(n_rows, 4))
+        table = table_from_memory(make_rows(n_rows, 4))
         tracemalloc.start()
         numbers = predict_class_numbers(trees, table, OutputSpec((40,)), 1, "cpu")
         peak = tracemalloc.get_traced_memory()[1]

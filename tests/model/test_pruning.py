@@ -14,7 +14,7 @@ from fitted_trees import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fasttree.criteria import CRITERIA, GINI, SQUARED_ERROR
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, take_tree
 from fasttree.model.predict import predict_values
@@ -55,7 +55,9 @@ def test_best_first_finds_scikit_learns_leaves(problem, n_leaves):
     expected, _ = fit_sklearn(*problem, min_samples_leaf=8, max_leaf_nodes=n_leaves)
     trees = keep_best_first(*described(model), n_leaves).tree, from_sklearn(expected)
     assert len(trees[0].nodes) == len(trees[1].nodes)
-    ours, theirs = (predict_values(t, as_table(X), output_spec_of(model), 1, "cpu") for t in trees)
+    ours, theirs = (
+        predict_values(t, table_from_memory(X), output_spec_of(model), 1, "cpu") for t in trees
+    )
     np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
@@ -67,7 +69,7 @@ def test_equal_gains_go_to_the_earlier_split(scale, nudge):
     tree = from_sklearn(DecisionTreeRegressor().fit(X, y))
     tree.nodes["value"][tree.nodes["link"] == 0] *= scale * np.array([1, 1 + nudge, 1, 1])
     best = keep_best_first(tree, REGRESSION, SQUARED_ERROR, 3).tree
-    values = predict_values(best, as_table(X), REGRESSION, 1, "cpu")
+    values = predict_values(best, table_from_memory(X), REGRESSION, 1, "cpu")
     np.testing.assert_allclose(values / scale, [0, 1, 10.5, 10.5])
 
 
@@ -77,7 +79,7 @@ def test_merged_classes_of_equal_weight_tie_exactly(n_classes):
         y = np.random.default_rng(seed).permutation(np.arange(66) % n_classes)
         model = DecisionTreeClassifier(min_samples_leaf=3).fit(np.arange(66)[:, None], y)
         root = prune_by_cost(*described(model), 1.0, 1)
-        shares = predict_values(root, as_table([[0]]), output_spec_of(model), 1, "cpu")
+        shares = predict_values(root, table_from_memory([[0]]), output_spec_of(model), 1, "cpu")
         assert shares.tolist() == [[1 / n_classes] * n_classes]
 
 

@@ -24,7 +24,7 @@ SHARED_NODES = {
 LARGE_PATHS = [
     {(context, "_CACHED_BYTES"): 0},
     {(context, "HISTOGRAM_BYTES"): 20_000},
-    {(streams, "_MOST_BATCH_ROWS"): 64},
+    {(streams, "_MAX_BATCH_ROWS"): 64},
     {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
     {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
 ]

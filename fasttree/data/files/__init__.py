@@ -50,9 +50,9 @@ Each pass then reads raw cells and converts them::
 A cell that does not fit its column raises ValueError, from `open_files` or from its batch.
 """
 
+from fasttree.data.files.batches import Files
+from fasttree.data.files.file_column import FileColumn
 from fasttree.data.files.opening import open_files
 from fasttree.data.files.options import Reading
-from fasttree.data.files.reading import FileColumn
-from fasttree.data.files.stream import Files
 
 __all__ = ["FileColumn", "Files", "Reading", "open_files"]

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.data.files import parse
+from fasttree.data.files.file_column import FileColumn, some_of
 from fasttree.data.files.file_formats import RawBatch, is_text
-from fasttree.data.files.reading import FileColumn, some_of
-from fasttree.data.values import EXACT_LIMIT
+from fasttree.data.numeric import EXACT_LIMIT
 
 
 def convert_column(batch: RawBatch, column: FileColumn) -> pa.Array:

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from fasttree.data.files.csv_dialect import BLANK_LINE, CsvDialect, not_text_error
 from fasttree.data.files.prefetch import map_ahead
-from fasttree.data.values import EXACT_LIMIT
+from fasttree.data.numeric import EXACT_LIMIT
 
 _MAX_WAIT_SECONDS = 5
 

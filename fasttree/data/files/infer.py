@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from fasttree.data.files import parse
 from fasttree.data.files.convert import record_units, stray_cell_error, unclear_mark_error
+from fasttree.data.files.file_column import CATEGORIES_TYPE, FileColumn
 from fasttree.data.files.file_formats import RawBatch, Source
 from fasttree.data.files.options import Reading
 from fasttree.data.files.parse import (
@@ -30,7 +31,6 @@ from fasttree.data.files.parse import (
     TIMES_OF_DAY,
     kind_of_format,
 )
-from fasttree.data.files.reading import CATEGORIES_TYPE, FileColumn
 from fasttree.threads import run_jobs
 
 _MIN_BATCH_ROWS = 1000

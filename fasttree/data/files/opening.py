@@ -6,26 +6,26 @@ from typing import Any
 
 import pyarrow as pa
 
-from fasttree.data.columns import UNTYPED, ColumnType
+from fasttree.data.column_types import UNTYPED, ColumnType
+from fasttree.data.files.batches import Files
 from fasttree.data.files.csv_dialect import no_header_error
-from fasttree.data.files.file_formats import Source, is_text, open_source
-from fasttree.data.files.infer import ColumnInference, infer_types
-from fasttree.data.files.options import Reading
-from fasttree.data.files.parse import MISSING_TEXTS, PARSED_TYPES
-from fasttree.data.files.paths import find_files
-from fasttree.data.files.reading import (
+from fasttree.data.files.file_column import (
     CATEGORIES_TYPE,
     FileColumn,
     no_such_column_error,
     ordered_column,
 )
+from fasttree.data.files.file_formats import Source, is_text, open_source
+from fasttree.data.files.infer import ColumnInference, infer_types
+from fasttree.data.files.options import Reading
+from fasttree.data.files.parse import MISSING_TEXTS, PARSED_TYPES
+from fasttree.data.files.paths import find_files
 from fasttree.data.files.stored_types import (
     StoredTypes,
     column_as_stored,
     find_stored_types,
     value_type,
 )
-from fasttree.data.files.stream import Files
 from fasttree.data.files.totals import refuse_total
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema

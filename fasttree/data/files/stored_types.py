@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from fasttree.data.column_summary import merge_orders
+from fasttree.data.files.file_column import FileColumn, no_such_column_error, ordered_column
 from fasttree.data.files.file_formats import Source, is_text
-from fasttree.data.files.reading import FileColumn, no_such_column_error, ordered_column
 
 # Each type that the files give one column, with the label of a file that has it. The type None
 # stands for untyped text, as in a CSV file.

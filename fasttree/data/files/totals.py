@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fasttree.data.files.batches import Files
 from fasttree.data.files.file_formats import Source
-from fasttree.data.files.stream import Files
 
 _TOTAL_LABEL = re.compile(r'(?i)(^|[,;\t|])[" ]*(grand )?(totals?|sum):?[" ]*($|[,;\t|])')
 _MIN_TERMS = 3

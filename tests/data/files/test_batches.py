@@ -11,8 +11,9 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+from fasttree.data.conform import conform_table
 from fasttree.data.files import Reading, open_files
-from fasttree.data.table import as_table
+from fasttree.data.in_memory import table_from_memory
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def numbers(table):
 
 
 def assert_same(ours, theirs):
-    ours, theirs = as_table(ours), as_table(theirs)
+    ours, theirs = table_from_memory(ours), table_from_memory(theirs)
     assert ours.schema == theirs.schema
     assert_array_equal(numbers(ours), numbers(theirs))
 
@@ -96,12 +97,12 @@ def test_text_files_mean_what_pandas_reads(tmp_path, frame, name):
 @pytest.mark.parametrize("form", ["to_csv", "to_parquet"])
 def test_a_file_is_read_as_a_fitted_schema(tmp_path, frame, form):
     frame = frame.drop(columns="small")
-    fitted = as_table(frame)
+    fitted = table_from_memory(frame)
     getattr(frame.iloc[:, ::-1].assign(id=[f"{n:03}" for n in range(60)]), form)(tmp_path / "new")
     pairs = list(
         open_files(tmp_path / "new", schema=fitted.schema).batches_keeping(["id"], None, 9)
     )
-    rows = [numbers(fitted.schema.conform(batch, "model")) for batch, _ in pairs]
+    rows = [numbers(conform_table(fitted.schema, batch, "model")) for batch, _ in pairs]
     assert_array_equal(np.concatenate(rows), numbers(fitted))
     assert pairs[0][1]["id"][:2].to_pylist() == ["000", "001"]
 
@@ -111,12 +112,12 @@ def test_fitted_types_overrule_what_cells_look_like(tmp_path):
     frame = pd.DataFrame(
         {"code": ["007", "NA", " x", "1"], "x": 1.5, "day": dates, "n": [4, 5] * 2}
     )
-    schema = as_table(frame, ["code", "n"]).schema
+    schema = table_from_memory(frame, ["code", "n"]).schema
     (path := tmp_path / "new.csv").write_text("code,x,day,n\n007,,,5.0\nNA,,,4\n x,,,9\n,,,\n")
     (batch,) = open_files(path, schema=schema).batches()
     assert batch["code"].to_pylist() == ["007", "NA", " x", None]
     expected = [[1, nan, nan, 1], [3, nan, nan, 0], [0, nan, nan, nan], [nan] * 4]
-    assert_array_equal(numbers(schema.conform(batch, "model")), expected)
+    assert_array_equal(numbers(conform_table(schema, batch, "model")), expected)
     path.write_text("code,x,day,n\n1,tall,,4\n")
     with pytest.raises(
         ValueError, match="'x' must hold numbers, but it holds 'tall' in data row 1"
@@ -232,6 +233,6 @@ def test_levels_that_a_fit_trimmed_are_found_among_stored_categories(tmp_path):
     padded, reading = pd.DataFrame({"c": [" a", "b "]}), Reading(parse_strings=True)
     padded.to_parquet(tmp_path / "text.parquet")
     padded.astype("category").to_parquet(tmp_path / "categories.parquet")
-    schema = as_table(open_files(tmp_path / "text.parquet", reading).read()).schema
+    schema = table_from_memory(open_files(tmp_path / "text.parquet", reading).read()).schema
     rows = open_files(tmp_path / "categories.parquet", reading, schema=schema).read()
     assert rows["c"].to_pylist() == list(schema[0].names) == ["a", "b"]

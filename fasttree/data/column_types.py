@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.levels import LevelColumn, Levels, factorize, factorize_objects, kind_of
-from fasttree.data.times import TIME_KINDS, TimeColumn, Times, times_from_array, times_from_objects
-from fasttree.data.values import (
+from fasttree.data.numeric import (
     LazyColumn,
     NumberColumn,
     as_objects,
@@ -18,6 +17,7 @@ from fasttree.data.values import (
     is_missing,
     objects_to_floats,
 )
+from fasttree.data.times import TIME_KINDS, TimeColumn, Times, times_from_array, times_from_objects
 
 # Here an ndarray holds numbers, objects or fixed-width text. Only numbers and text may be masked.
 Column = NumberColumn | LevelColumn | TimeColumn

@@ -6,15 +6,15 @@ import narwhals as nw
 
 from fasttree.data.conform import conform_table
 from fasttree.data.dataframes import open_columns
-from fasttree.data.inputs import check_shape, names_files
+from fasttree.data.in_memory import table_from_memory
+from fasttree.data.inputs import check_shape, refers_to_files
 from fasttree.data.mapped import is_worth_streaming
 from fasttree.data.memory import check_bins_fit
 from fasttree.data.parts_schema import infer_schema
-from fasttree.data.readers import Table
 from fasttree.data.schema import Schema
-from fasttree.data.streams import FileColumns, FileStream, MappedStream, Stream, StreamedTable
-from fasttree.data.table import as_table
-from fasttree.data.target_columns import Vector, VectorBuilder, other_names
+from fasttree.data.streams import FileFeatures, FileStream, MappedStream, Stream, StreamedTable
+from fasttree.data.table import Table
+from fasttree.data.target_columns import Vector, VectorBuilder, names_without
 
 
 def open_table(
@@ -24,9 +24,9 @@ def open_table(
     n_threads: int,
     *,
     drop: list[str],
-    aside: list[str],
+    target_names: list[str],
     schema: Schema | None = None,
-    owner: str = "the model",
+    model_name: str = "the model",
     row_bytes: int | None = None,
 ) -> tuple[Table, dict[str, Vector]]:
     """Open X as a table of features, and take out the columns that are targets or weights.
@@ -39,11 +39,11 @@ def open_table(
     n_threads : int
     drop : list of str
         Columns to leave out.
-    aside : list of str
+    target_names : list of str
         Columns to return separately, and not as features.
     schema : Schema, optional
         That of a fitted model. X is then read as that model reads it.
-    owner : str
+    model_name : str
         Names that model in errors.
     row_bytes : int, optional
         If given, raise MemoryError unless the bins and this many more bytes per row fit in memory.
@@ -59,19 +59,19 @@ def open_table(
             check_shape((n_rows, n_features))
             check_bins_fit((n_rows, n_features), 1, row_bytes)
 
-    if stream := open_stream(X, drop, aside, schema, owner, n_threads):
+    if stream := open_stream(X, drop, target_names, schema, model_name, n_threads):
         # Check before the first pass if the rows are already counted, and in any case after it.
-        check_size(stream.n_rows, stream.layout.n_features)
+        check_size(stream.n_rows, stream.untyped_schema.n_features)
         streamed = StreamedTable(
             stream, infer_schema(stream, categorical_features, max_bins, schema)
         )
         check_size(*streamed.shape)
         return streamed, stream.take_targets()
-    X, targets = split_frame(X, drop, aside)
+    X, targets = split_frame(X, drop, target_names)
     if schema:
-        table = conform_table(schema, X, owner)
+        table = conform_table(schema, X, model_name)
     else:
-        table = as_table(X, categorical_features, max_bins, n_threads)
+        table = table_from_memory(X, categorical_features, max_bins, n_threads)
     if not table.on_device:
         check_size(*table.shape)
     return table, targets
@@ -80,35 +80,35 @@ def open_table(
 def open_stream(
     X: Any,
     drop: list[str],
-    aside: list[str],
+    target_names: list[str],
     schema: Schema | None,
-    owner: str,
+    model_name: str,
     n_threads: int,
 ) -> Stream | None:
     """X as a `Stream` of parts, or None if it is in memory. Parameters are as in `open_table`."""
-    if names_files(X):
-        return FileStream(FileColumns(X, drop, aside, schema, n_threads))
-    if drop or aside or not is_worth_streaming(X):
+    if refers_to_files(X):
+        return FileStream(FileFeatures(X, drop, target_names, schema, n_threads))
+    if drop or target_names or not is_worth_streaming(X):
         return None
     if schema:
-        schema.check_columns(None, X.shape[1], owner)
+        schema.check_columns(None, X.shape[1], model_name)
     return MappedStream(X)
 
 
-def split_frame(X: Any, drop: list[str], aside: list[str]) -> tuple[Any, dict[str, Vector]]:
-    """Split an X in memory into its features and the columns of `aside`, without `drop`."""
-    if not drop and not aside:
+def split_frame(X: Any, drop: list[str], target_names: list[str]) -> tuple[Any, dict[str, Vector]]:
+    """Split an X in memory into its features and the columns of `target_names`, without `drop`."""
+    if not drop and not target_names:
         return X, {}
     if isinstance(X, Table):
-        return X, _targets_of_binned(X, drop, aside)
-    taken_out = [*drop, *aside]
+        return X, _targets_of_binned(X, drop, target_names)
+    taken_out = [*drop, *target_names]
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise ValueError(f"X has no column names, so it has no column {taken_out[0]!r}.")
-    features = other_names(frame.columns, taken_out)
+    features = names_without(frame.columns, taken_out)
     check_shape((len(frame), len(features)))
     targets = {}
-    for name in aside:
+    for name in target_names:
         (column,) = open_columns(frame.select(name))
         builder = VectorBuilder(name, len(frame))
         builder.add(column, len(frame))

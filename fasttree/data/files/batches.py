@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from fasttree.data.files import parse
 from fasttree.data.files.convert import convert_column
+from fasttree.data.files.file_column import FileColumn, no_such_column_error
 from fasttree.data.files.file_formats import RawBatch, Source, is_text
 from fasttree.data.files.infer import check_categories
 from fasttree.data.files.options import Reading
 from fasttree.data.files.prefetch import read_ahead
-from fasttree.data.files.reading import FileColumn, no_such_column_error
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21

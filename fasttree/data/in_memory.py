@@ -1,0 +1,119 @@
+"""Make the training table from an X that is in memory, inferring the type of each column."""
+
+from typing import Any
+
+import numpy as np
+
+from fasttree.data.column_types import NUMBERS, Column, ColumnType, infer_column
+from fasttree.data.inputs import Input, identify_input
+from fasttree.data.levels import Levels, factorize
+from fasttree.data.numeric import NumberColumn
+from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
+from fasttree.data.schema import Schema
+from fasttree.data.table import ColumnTable, RecodedTable, Table
+from fasttree.threads import even_ranges, run_jobs
+
+_MIN_ROWS_FOR_THREADS = 1 << 16
+_ROWS_PER_COPY_JOB = 1 << 14
+_MAX_COLUMNS_AT_ONCE = 4  # Finding a column's levels takes temporary copies of all its rows.
+
+
+def table_from_memory(
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    max_bins: int | str = "auto",
+    n_threads: int = 1,
+) -> Table:
+    """Validate X and infer its schema.
+
+    Parameters
+    ----------
+    X : array, nested lists, sparse matrix, frame or Table
+        A `Table` is returned as it is, if it agrees with `categorical_features`.
+    categorical_features, max_bins
+        As in the estimators. `max_bins` limits the levels that an unordered column keeps apart.
+    n_threads : int
+    """
+    if isinstance(X, Table):
+        _check_same_categorical(X, categorical_features)
+        return X
+    source = identify_input(X)
+    chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
+    column_types: dict[int, ColumnType] = {}
+    table = source.numbers
+    if table is None or chosen:
+        table, column_types = _infer_types(source, chosen, count_level_bins(max_bins), n_threads)
+    table.schema = Schema(source.shape[1], source.labels, column_types)
+    return table
+
+
+def _check_same_categorical(table: Table, categorical_features: Any) -> None:
+    chosen = choose_categorical(categorical_features, table.schema.labels, table.shape[1])
+    if chosen is not None and chosen != table.schema.unordered().keys():
+        raise ValueError(
+            f"categorical_features selects the features {sorted(chosen)}, but X is already "
+            f"binned with {list(table.schema.unordered())}. Give categorical_features to bin_table."
+        )
+
+
+def _infer_types(
+    source: Input, chosen: set[int] | None, max_levels: int, n_threads: int
+) -> tuple[Table, dict[int, ColumnType]]:
+    """The table as numbers, and the types of the features that are not plain numbers."""
+    if source.open_columns is None:
+        assert source.numbers is not None
+        return _infer_levels(source.numbers, chosen or set(), max_levels)
+    n_rows, n_features = source.shape
+    labels = source.labels or range(n_features)
+    in_frame = source.labels is not None
+    columns = source.open_columns()
+    is_long = n_rows >= _MIN_ROWS_FOR_THREADS
+    if chosen and is_long and source.numbers is not None:
+        _make_contiguous(columns, chosen, n_threads)
+
+    def infer(feature: int) -> tuple[ColumnType, NumberColumn]:
+        categorical = is_chosen(feature, chosen)
+        return infer_column(columns[feature], labels[feature], categorical, max_levels, in_frame)
+
+    max_threads = _MAX_COLUMNS_AT_ONCE if is_long else 1
+    inferred = run_jobs(infer, range(len(columns)), min(n_threads, max_threads))
+    column_types = {
+        feature: column_type
+        for feature, (column_type, _) in enumerate(inferred)
+        if column_type is not NUMBERS
+    }
+    return ColumnTable([numbers for _, numbers in inferred], labels, n_rows), column_types
+
+
+def _infer_levels(
+    table: Table, chosen: set[int], max_levels: int
+) -> tuple[Table, dict[int, ColumnType]]:
+    """As `_infer_types`, for a sparse or GPU table. Only the chosen features are read."""
+    levels = {}
+    for feature in sorted(chosen):
+        (column,) = table.columns(slice(None), slice(feature, feature + 1))
+        levels[feature] = Levels.by_frequency(factorize(column), max_levels)
+    return RecodedTable(table, levels), dict(levels)
+
+
+def _make_contiguous(columns: list[Column], features: set[int], n_threads: int) -> None:
+    """Replace strided columns of one array by contiguous copies, made in one pass over the rows."""
+    strided = {}
+    for feature in features:
+        column = columns[feature]
+        if type(column) is np.ndarray and not column.flags.c_contiguous:
+            strided[feature] = column
+    if not strided:
+        return
+    example = next(iter(strided.values()))
+    n_rows = len(example)
+    copies = np.empty((len(strided), n_rows), example.dtype)
+
+    def copy_rows(bounds: tuple[int, int]) -> None:
+        rows = slice(*bounds)
+        for column, copy in zip(strided.values(), copies, strict=True):
+            copy[rows] = column[rows]
+
+    run_jobs(copy_rows, even_ranges(n_rows, n_rows // _ROWS_PER_COPY_JOB), n_threads)
+    for feature, copy in zip(strided, copies, strict=True):
+        columns[feature] = copy
