@@ -74,7 +74,12 @@ RESULTS = [
 # Users are handed these, so their constructors are not shown.
 NOT_CONSTRUCTED = {*RESULTS, fasttree.BinnedTable, Display, Files, FileColumn}
 # Members that only the library's other layers call.
-INTERNAL = {"BinnedTable.check_settings", "BinnedTable.columns", "TreeView.node_ids"}
+INTERNAL = {
+    "BinnedTable.check_settings",
+    "BinnedTable.columns",
+    "BinnedTable.rows_for_device",
+    "TreeView.node_ids",
+}
 # Only one family has each of these, but links know them as `model.<name>`.
 HEADED_AS_MODEL = {"to_html", "oob_permutation_importance"}
 

@@ -90,7 +90,12 @@ class Table(ABC):
         """
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        """Read consecutive rows.
+        """Read consecutive rows as the numbers that trees compare.
+
+        Parameters
+        ----------
+        start, stop : int
+            The first row, and the one after the last.
 
         Returns
         -------

@@ -102,8 +102,8 @@ _DAYS = np.array(["2024-01-01", "2024-03-01"], "M8[D]")
         ([pd.Categorical([7, 3]), pd.Categorical([3.0])], pd.Categorical([7, 3, 3])),
         ([_ordered("c", "bc"), [None], _ordered("a", "ab")], _ordered(["c", None, "a"], "abc")),
         (
-            [[np.nan], _DAYS, _DAYS.astype("M8[ms]") + 1],
-            [None, *_DAYS, *_DAYS.astype("M8[ms]") + 1],
+            [[np.nan], _DAYS, _DAYS.astype("M8[ms]") + np.timedelta64(1, "ms")],
+            [None, *_DAYS, *_DAYS.astype("M8[ms]") + np.timedelta64(1, "ms")],
         ),
         ([[None], [None]], [None, None]),
         ([[None], [np.nan]], [np.nan, np.nan]),
@@ -145,8 +145,8 @@ def test_a_table_that_changes_between_passes_is_refused():
 def test_rows_take_one_pass_in_nearly_any_order_and_are_right_in_any():
     X = np.random.default_rng(0).random((100, 2))
     table = open_listed(cut(X, range(7, 100, 7)))
-    for starts, most_passes in (([10, 0, 30, 20, 40, 50, 70, 60, 80, 90], 1), ([90, 5, 5, 0], 4)):
+    for starts, max_passes in (([10, 0, 30, 20, 40, 50, 70, 60, 80, 90], 1), ([90, 5, 5, 0], 4)):
         table.parts.n_passes = 0
         for start in starts:
             assert np.array_equal(table.rows(start, start + 10), X[start : start + 10])
-        assert table.parts.n_passes <= most_passes
+        assert table.parts.n_passes <= max_passes

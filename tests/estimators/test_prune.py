@@ -32,14 +32,14 @@ CASES = [
 
 
 def assert_same_trees(found, expected):
-    for own, other in zip(
+    for tree, other in zip(
         *(getattr(m, "estimators_", [m]) for m in (found, expected)), strict=True
     ):
-        assert own.get_params() == other.get_params()
+        assert tree.get_params() == other.get_params()
         for name in ("children_right", "feature", "threshold", "n_node_samples"):
-            np.testing.assert_array_equal(getattr(own.tree_, name), getattr(other.tree_, name))
-        np.testing.assert_allclose(own.tree_.value, other.tree_.value, atol=1e-12)
-        np.testing.assert_allclose(own.tree_.impurity, other.tree_.impurity, atol=1e-12)
+            np.testing.assert_array_equal(getattr(tree.tree_, name), getattr(other.tree_, name))
+        np.testing.assert_allclose(tree.tree_.value, other.tree_.value, atol=1e-12)
+        np.testing.assert_allclose(tree.tree_.impurity, other.tree_.impurity, atol=1e-12)
     np.testing.assert_allclose(1.0 * found.predict(X), 1.0 * expected.predict(X), atol=1e-12)
 
 

@@ -130,17 +130,16 @@ def test_best_first_growth_follows_a_deep_branch(scale):
 def test_a_deeper_pass_skips_weak_splits_unless_it_runs_short(margin, n_passes, monkeypatch):
     grown = []
 
-    def grow(request, backend):
-        grown.append(grow_trees(request, backend))
+    def grow(request):
+        grown.append(cpu.grow(request))
         return grown[-1]
 
-    monkeypatch.setattr(best_first, "grow_trees", grow)
     monkeypatch.setattr(best_first, "_MARGIN", margin)
     # The shallow tree's weakest split is among the other half's, and not in the deep branch.
     request, X, y = lopsided_request()
     y[:112] = -1e13 - 1e5 * X[:112, 0]
     request = replace(request, targets=Targets(y, 0, None))
-    trees = grow_best_first(request, cpu.grow, OutputSpec((0,)), 16)
+    trees = grow_best_first(request, grow, OutputSpec((0,)), 16)
     assert trees.node_starts.tolist() == [0, 31, 62]
     assert len(grown) == n_passes
     assert grown[1].node_starts[1] < 60

@@ -46,7 +46,7 @@ def assert_fails_cleanly(write, folder):
         with room_for(room):
             message = write()
         assert "File too large" in message and (path.name in message or not room)
-        assert [own.read_bytes() for own in folder.iterdir()] == [b"earlier"]
+        assert [file.read_bytes() for file in folder.iterdir()] == [b"earlier"]
 
 
 @pytest.fixture

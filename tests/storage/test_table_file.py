@@ -81,10 +81,10 @@ def test_joblib_sends_the_name_and_pickle_the_rows(path):
     table = BinnedTable.open(path)
     copy = pickle.loads(pickle.dumps(table))
 
-    def look(own):
+    def look(shared):
         from fasttree.data.mapped import find_map
 
-        return find_map(own.bins.codes).filename, own.bins.codes.tolist()
+        return find_map(shared.bins.codes).filename, shared.bins.codes.tolist()
 
     found = joblib.Parallel(2, backend="loky")([joblib.delayed(look)(table[2:])])
     assert found == [(str(path), table.bins.codes[2:].tolist())]
@@ -158,4 +158,4 @@ def test_a_failure_leaves_the_earlier_file(path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     with pytest.raises(OSError, match=r"needs .* bytes in .* 100 are free"):
         bin_table(np.eye(9), out=path)
-    assert [own.read_bytes() for own in path.parent.iterdir()] == [before]
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]

@@ -109,7 +109,7 @@ def _forest_settings(dice):
 
 def _feature_settings(dice, X, y, is_classifier):
     if isinstance(X, pd.DataFrame):
-        kinds = [getattr(own, "ordered", own != "string") for own in X.dtypes]
+        kinds = [getattr(dtype, "ordered", dtype != "string") for dtype in X.dtypes]
         categorical, setting = ~np.array(kinds, bool), "from_dtype"
     else:
         categorical = dice.random.random(X.shape[1]) < dice.pick(0, 0, 0, 0.5)
@@ -130,7 +130,9 @@ def random_case(seed, wide_bins):
     with np.errstate(all="ignore"):
         numbers = _numbers(dice, n_rows + dice.pick(1, 9, 70, 300), n_features)
         if dice.chance(0.35):
-            table = pd.DataFrame({f"x{f}": _column(dice, own) for f, own in enumerate(numbers.T)})
+            table = pd.DataFrame(
+                {f"x{f}": _column(dice, cells) for f, cells in enumerate(numbers.T)}
+            )
         else:
             table = _as_dtype(numbers, dice.pick(*DTYPES))
         X, is_classifier = table[:n_rows], dice.chance(0.5)
@@ -149,7 +151,7 @@ def random_case(seed, wide_bins):
     is_forest = kind in ("RandomForest", "ExtraTrees")
     settings |= _forest_settings(dice) if is_forest else {"splitter": dice.pick("best", "random")}
     if is_classifier and dice.chance(0.3):
-        given = [{own[0].item(): 2.5} for own in y.reshape(n_rows, -1).T]
+        given = [{labels[0].item(): 2.5} for labels in y.reshape(n_rows, -1).T]
         balanced = ["balanced", "balanced_subsample"][: 1 + is_forest]
         settings["class_weight"] = dice.pick(given if y.ndim > 1 else given[0], *balanced)
     estimator = getattr(fasttree, kind + ("Classifier" if is_classifier else "Regressor"))

@@ -74,15 +74,17 @@ def open_files(
     wanted = _choose_columns(all_names, sources, reading, required, schema)
 
     stored_types = find_stored_types(list(wanted), sources)
-    plans = {
-        name: _plan_column(name, stored_types[name], sources, reading, fitted_type)
+    decisions = {
+        name: _decide_column(name, stored_types[name], sources, reading, fitted_type)
         for name, fitted_type in wanted.items()
     }
-    inferences = [plan for plan in plans.values() if isinstance(plan, ColumnInference)]
+    inferences = [
+        decision for decision in decisions.values() if isinstance(decision, ColumnInference)
+    ]
     inferred = infer_types(sources, inferences, reading, target, count_threads(n_threads))
     columns = {
-        name: inferred[name] if isinstance(plan, ColumnInference) else plan
-        for name, plan in plans.items()
+        name: inferred[name] if isinstance(decision, ColumnInference) else decision
+        for name, decision in decisions.items()
     }
 
     row_labels = [name for name in all_names if name in _ROW_LABELS and name not in columns]
@@ -175,7 +177,7 @@ def _check_has_header(source: Source) -> None:
             raise no_header_error(source.file.label)
 
 
-def _plan_column(
+def _decide_column(
     name: str,
     types: StoredTypes,
     sources: Sequence[Source],

@@ -2,11 +2,11 @@
 
 To learn how a tree grows, start at `tree.grow_tree`. For each node it goes through:
 
-quantiser   choose the scales that turn the node's weights and targets into integers
-histogram   add those integers up by bin, for one feature
-scan        list and score the feature's cuts, and pick the best; then the best of all features
-partition   send the node's rows to its children
-leaves      write the node into the tree's arrays
+- `quantiser`: choose the scales that turn the node's weights and targets into integers.
+- `histogram`: add those integers up by bin, for one feature.
+- `scan`: list and score the feature's cuts, and pick the best; then the best of all features.
+- `partition`: send the node's rows to its children.
+- `leaves`: write the node into the tree's arrays.
 
 All that differs between criteria is in `criteria`, which has one module for each.
 """
