@@ -19,19 +19,76 @@ def _ignore_progress(n_trees: int) -> None:
 
 
 class WeightFormat(NamedTuple):
-    """How weights enter histograms: see `has_float_weights` and `count_bits` below."""
+    """How weights enter histograms: see `GrowRequest.has_float_weights` and `count_bits`."""
 
     is_float: bool
     count_bits: int
+
+
+class CpuTuning(NamedTuple):
+    """The sizes at which the CPU changes its method. None of them changes the trees.
+
+    Tests lower them to send small tables down the paths of large ones. A cell is one feature of
+    one row.
+
+    Attributes
+    ----------
+    histogram_bytes : int
+        What one thread may spend on kept histograms.
+    min_column_copy_bytes : int
+        Smaller bins are quick to read in any order, and get no column-major copy.
+    max_cells_per_call : int
+        Ctrl-C is seen between calls of the kernels.
+    min_shared_cells : int
+        A smaller tree is not shared among threads.
+    min_subtree_cells : int
+        A subtree of less work goes to one thread. Sharing one more depth takes as long.
+    min_cells_per_job, min_rows_per_job : int
+        A thread's share of a histogram and of a partition. Less would mostly wait for the GIL.
+    min_shared_histogram_words : int
+        One thread scans a shorter histogram sooner than others could start.
+    max_spare_rows : int
+        A shared tree of more rows is partitioned in halves, to save memory.
+    """
+
+    histogram_bytes: int = 1 << 26
+    min_column_copy_bytes: int = 1 << 21
+    max_cells_per_call: int = 200_000_000
+    min_shared_cells: int = 200_000
+    min_subtree_cells: int = 16_000_000
+    min_cells_per_job: int = 1_000_000
+    min_rows_per_job: int = 1 << 17
+    min_shared_histogram_words: int = 100_000
+    max_spare_rows: int = 1 << 21
+
+
+_DEFAULT_CPU_TUNING = CpuTuning()
 
 
 @dataclass(frozen=True)
 class GrowRequest:
     """Validated input for one tree per seed.
 
-    With a `bootstrap`, a tree's weights are its draws, and `targets.weights` is None. The codes
-    and the target values may be in GPU memory.
-    `on_progress` is told, from any thread, how many more trees have been finished.
+    Attributes
+    ----------
+    bins : Bins
+    targets : Targets
+        The codes and the target values may be in GPU memory.
+    criterion : Criterion
+    params : GrowthParams
+    seeds : ndarray of shape (n_trees,)
+    bootstrap : Bootstrap or None
+        With one, a tree's weights are its draws, and `targets.weights` is None.
+    n_threads : int
+    on_progress : callable
+        It is told, from any thread, how many more trees have been finished.
+    features : Features or None
+        None if no feature is categorical or monotonic.
+    weight_format : WeightFormat or None
+        That of the whole table, if these rows are only a part.
+    spare_bytes : float
+        The memory that may be spent on speed alone.
+    cpu_tuning : CpuTuning
     """
 
     bins: Bins
@@ -42,13 +99,13 @@ class GrowRequest:
     bootstrap: Bootstrap | None = None
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
-    features: Features | None = None  # None if all are ordered and free.
-    weight_format: WeightFormat | None = (
-        None  # That of the whole table, if these rows are only a part.
-    )
-    spare_bytes: float = math.inf  # The memory that may be spent on speed alone.
+    features: Features | None = None
+    weight_format: WeightFormat | None = None
+    spare_bytes: float = math.inf
+    cpu_tuning: CpuTuning = _DEFAULT_CPU_TUNING
 
     def on_host(self) -> "GrowRequest":
+        """The same request, with no array in GPU memory."""
         codes = self.bins.codes
         values = self.targets.values
         if not (is_on_device(codes) or is_on_device(values)):
@@ -62,11 +119,12 @@ class GrowRequest:
         return 1 if values.ndim == 1 else values.shape[1]
 
     def feature_constraints(self) -> Features:
+        """`features`, with arrays of zeros in place of None."""
         n_features = self.bins.codes.shape[1]
         return self.features or Features(np.zeros(n_features, bool), np.zeros(n_features, np.int8))
 
     def has_float_weights(self) -> bool:
-        """Whether the weights need a scale, or are whole numbers that are used as they are."""
+        """Whether the weights need a scale, or are integers that are used as they are."""
         if self.weight_format:
             return self.weight_format.is_float
         weights = self.targets.weights
@@ -77,7 +135,7 @@ class GrowRequest:
         )
 
     def count_bits(self) -> int:
-        """The low bits of a weight lane that count rows; 0 where the weight can stand in."""
+        """The low bits of a weight stat that count rows; 0 where the weight can stand in."""
         if self.weight_format:
             return self.weight_format.count_bits
         unweighted = self.targets.weights is None and self.bootstrap is None

@@ -1,5 +1,7 @@
 """The CPU back end: whole trees per thread, and several threads per tree when trees are few."""
 
+import math
+
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
@@ -14,49 +16,61 @@ from fasttree_kernels.records import Trees
 _ROWS_PER_JOB = 1 << 14  # Smaller trees share a call of the kernels.
 
 
-def _grow_whole(context: CpuContext, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+def _grow_whole_trees(context: CpuContext, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+    """Grow each tree on one thread."""
+    if not len(seeds):
+        return []
+
     def grow_some(numbers: tuple[int, int]) -> Trees:
-        first, last = numbers
+        start, stop = numbers
         with workers.lend() as worker:
-            trees = worker.grow_trees(seeds[first:last])
-        context.request.on_progress(last - first)
+            trees = worker.grow_trees(seeds[start:stop])
+        context.request.on_progress(stop - start)
         return trees
 
     n_threads = context.n_threads
-    n_jobs = n_threads * -(-len(seeds) * context.n_rows // (n_threads * _ROWS_PER_JOB))
-    return run_jobs(grow_some, even_ranges(len(seeds), n_jobs) if len(seeds) else [], n_threads)
+    jobs_per_thread = math.ceil(len(seeds) * context.n_rows / (n_threads * _ROWS_PER_JOB))
+    return run_jobs(grow_some, even_ranges(len(seeds), n_threads * jobs_per_thread), n_threads)
 
 
 def _count_trees_at_once(context: CpuContext) -> int:
-    """Each tree that is growing holds its own list of the rows."""
-    spare_bytes = context.request.spare_bytes - context.data.columns.nbytes
-    return int(min(context.n_threads, 1 + max(0, spare_bytes) / (TREE_ROW_BYTES * context.n_rows)))
+    """How many trees have room to grow, each with its own row entries."""
+    spare_bytes = max(0, context.request.spare_bytes - context.data.bins.by_column.nbytes)
+    return int(min(context.n_threads, 1 + spare_bytes / (TREE_ROW_BYTES * context.n_rows)))
 
 
-def _grow_by_levels(context: CpuContext, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+def _grow_depthwise(context: CpuContext, workers: Workers, seeds: np.ndarray) -> list[Trees]:
+    """Grow each tree on its share of the threads."""
+    if not len(seeds):
+        return []
     n_at_once = min(len(seeds), _count_trees_at_once(context))
+    threads_per_tree = math.ceil(context.n_threads / n_at_once)
 
     def grow_one(seed: int) -> Trees:
-        tree = grow_on_threads(context, seed, -(-context.n_threads // n_at_once), workers)
+        tree = grow_on_threads(context, seed, threads_per_tree, workers)
         context.request.on_progress(1)
         return tree
 
     return run_jobs(grow_one, seeds.tolist(), n_at_once)
 
 
-def grow(request: GrowRequest) -> Trees:
-    context = CpuContext(request)
+def grow_in(context: CpuContext) -> list[Trees]:
+    """Grow the trees of a context's request, in groups."""
+    request = context.request
     seeds = request.seeds.astype(np.int64)
+    # The trees that are left over when each thread has had as many are shared.
     n_even = len(seeds)
     if context.is_worth_sharing():
         n_even -= len(seeds) % context.n_threads
-    # A kernel call takes at least one whole node, so huge ones go by levels even on one thread.
-    is_huge = context.n_rows > context.most_rows_per_call()
-    is_tight = TREE_ROW_BYTES * context.n_rows * context.n_threads > request.spare_bytes
-    grow_even = _grow_by_levels if is_huge or is_tight else _grow_whole
+    # A call of `grow_subtrees` takes at least a whole node. The depthwise driver can cut a node
+    # into short calls, and needs less memory, so it also serves single threads.
+    is_huge = context.n_rows > context.max_rows_per_call()
+    lacks_memory = TREE_ROW_BYTES * context.n_rows * context.n_threads > request.spare_bytes
+    grow_even = _grow_depthwise if is_huge or lacks_memory else _grow_whole_trees
     workers = Workers(context)
-    trees = grow_even(context, workers, seeds[:n_even]) + _grow_by_levels(
-        context, workers, seeds[n_even:]
-    )
-    del workers
-    return join_trees(trees, request.n_threads)
+    even_trees = grow_even(context, workers, seeds[:n_even])
+    return even_trees + _grow_depthwise(context, workers, seeds[n_even:])
+
+
+def grow(request: GrowRequest) -> Trees:
+    return join_trees(grow_in(CpuContext(request)), request.n_threads)

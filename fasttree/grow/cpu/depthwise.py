@@ -1,42 +1,42 @@
-"""Grow the large nodes of trees a level at a time, wherever their rows lie.
+"""Grow the large nodes of trees a depth at a time, wherever their rows lie.
 
 The driver holds the nodes' histograms, searches them and records the splits. A subclass holds the
 rows: on the threads of this process, or on a cluster.
 """
 
-import contextlib
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.grow.cpu.worker import Workers
+from fasttree.grow.cpu.worker import FoundSplit, Worker, Workers
 from fasttree.model.packing import concatenate, graft
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.cpu.grow import state
-from fasttree_kernels.cpu.grow.stages import make_children, search_node, write_levels
+from fasttree_kernels.cpu.grow import stages
+from fasttree_kernels.cpu.grow.bins import DenseBins
+from fasttree_kernels.cpu.grow.records import TASK
+from fasttree_kernels.cpu.grow.rows import NodeRows
+from fasttree_kernels.cpu.split.best_split import beats
 from fasttree_kernels.records import NODE, Trees
-
-_LIGHT_LANES = 100_000  # One thread scans such histograms sooner than others could start.
-
-
-class Split(NamedTuple):
-    record: np.ndarray  # (1,) SPLIT
-    sets: np.ndarray
-
-    def field(self, name: str) -> Any:
-        return self.record[name][0]
 
 
 @dataclass(eq=False)
-class Node:
-    """`start` and `stop` are the task's, as plain numbers."""
+class UpperNode:
+    """A node that the driver knows.
 
-    top: "Top"
-    task: np.ndarray  # (1,) TASK
+    Attributes
+    ----------
+    tree : UpperTree
+    task : ndarray of shape (1,), dtype TASK
+    start, stop : int
+        The task's, as plain numbers, which are quicker to read.
+    histogram : ndarray or None
+    """
+
+    tree: "UpperTree"
+    task: np.ndarray
     start: int
     stop: int
     histogram: np.ndarray | None = None
@@ -49,12 +49,16 @@ class Node:
     def depth(self) -> int:
         return int(self.task["depth"][0])
 
-    def keep(self, histogram: np.ndarray | None) -> None:
+    def set_histogram(self, histogram: np.ndarray | None) -> None:
         self.histogram = histogram
         self.task["has_histogram"] = histogram is not None
 
+    def as_rows(self, entries: np.ndarray) -> NodeRows:
+        """The node as a search takes it. `entries` begin with its own."""
+        return NodeRows(task=self.task.reshape(()), entries=entries, n_rows=self.n_rows)
 
-class Top:
+
+class UpperTree:
     """The splits that the driver has made in one tree."""
 
     def __init__(self) -> None:
@@ -62,33 +66,65 @@ class Top:
         self._n_nodes = 1
         self._level_sets = np.empty(0, np.int64)
 
-    def split(self, data: state.Data, node: Node, split: Split, n_left: int) -> tuple[Node, Node]:
+    def add_split(
+        self, bins: DenseBins, node: UpperNode, split: FoundSplit, n_left: int
+    ) -> tuple[UpperNode, UpperNode]:
+        """Record a node's split, and return its left and right child."""
         first_child = self._n_nodes
-        self._n_nodes = self._n_nodes + 2
+        self._n_nodes += 2
         if self._n_nodes > len(self._nodes):
             self._nodes = concatenate([self._nodes, np.zeros(self._n_nodes, NODE)])
-        left = Node(self, node.task.copy(), node.start, node.start + n_left)
-        right = Node(self, node.task.copy(), node.start + n_left, node.stop)
         task = node.task[0]
         record = split.record[0]
-        children = (left.task[0], right.task[0])
-        make_children(data, task, record, n_left, self._nodes, first_child, *children)
-        if data.kinds is not None and data.kinds[record["feature"]] == state.LEVELS:
-            own = self._nodes[task["node"]]
-            words = np.empty_like(split.sets)
-            n_words = write_levels(data, record, split.sets, (n_left, right.n_rows), own, words)
-            own["value"] = len(self._level_sets)
+        children = np.empty(2, TASK)
+        unseen_go_right = stages.write_split(
+            task, record, n_left, self._nodes, first_child, children
+        )
+        if record["is_categorical"]:
+            assert split.level_sides is not None
+            written = self._nodes[task["node"]]
+            words = np.empty_like(split.level_sides)
+            n_words = stages.write_level_set(
+                bins, record, split.level_sides, unseen_go_right, written, words
+            )
+            written["value"] = len(self._level_sets)
             self._level_sets = np.append(self._level_sets, words[:n_words])
+        middle = node.start + n_left
+        left = UpperNode(self, children[:1], node.start, middle)
+        right = UpperNode(self, children[1:], middle, node.stop)
         return left, right
 
-    def complete(self, ends: list[Node], subtrees: list[Trees], n_threads: int) -> Trees:
+    def complete(self, frontier: list[UpperNode], subtrees: list[Trees], n_threads: int) -> Trees:
         """The whole tree, from a subtree for each node at which the driver stopped."""
-        places = [int(node.task["node"][0]) for node in ends]
+        places = [int(node.task["node"][0]) for node in frontier]
         return graft(self._nodes[: self._n_nodes], self._level_sets, places, subtrees, n_threads)
 
 
-class Driver(ABC):
-    """`ends` collects the nodes that it does not split: leaves, and roots of subtrees."""
+def stack_splits(splits: list[FoundSplit]) -> tuple[np.ndarray, np.ndarray | None]:
+    """The records and level sides of some splits, as `stages.partition_pieces` takes them."""
+    records = concatenate([split.record for split in splits])
+    if splits[0].level_sides is None:
+        return records, None
+    return records, np.array([split.level_sides for split in splits])
+
+
+def subtract_histogram(parent: UpperNode, known: UpperNode, sibling: UpperNode) -> None:
+    """Give the sibling what the parent's histogram holds beyond the known child's."""
+    assert parent.histogram is not None and known.histogram is not None
+    parent.histogram -= known.histogram
+    sibling.set_histogram(parent.histogram)
+
+
+class DepthwiseDriver(ABC):
+    """Splits nodes for as long as they are large.
+
+    Attributes
+    ----------
+    frontier : list of UpperNode
+        The nodes that it does not split: leaves, and roots of subtrees.
+    keeps_histograms : bool
+        Whether every node that it searches has a histogram of all features.
+    """
 
     keeps_histograms: bool
 
@@ -96,91 +132,76 @@ class Driver(ABC):
         self.context = context
         self.n_threads = n_threads
         self.workers = workers
-        self.ends: list[Node] = []
+        self.frontier: list[UpperNode] = []
 
     @abstractmethod
-    def open_large(self, level: list[Node]) -> list[Node]:
-        """The nodes that the driver should search, each with a frame. The others go to `ends`."""
+    def open_large_nodes(self, nodes: list[UpperNode]) -> list[UpperNode]:
+        """The nodes that the driver should search, with scales. The others join the frontier."""
 
     @abstractmethod
-    def build_histograms(self, nodes: list[Node]) -> None:
-        """Let each node keep the histogram of its rows."""
+    def build_histograms(self, nodes: list[UpperNode]) -> None:
+        """Give each node the histogram of its rows."""
 
     @abstractmethod
-    def rows_of(self, node: Node) -> tuple[np.ndarray, np.void]:
-        """The items and the task that a search of the node reads."""
+    def search(self, worker: Worker, node: UpperNode, draws: tuple[int, int]) -> FoundSplit:
+        """A node's best split among a range of its feature draws."""
 
     @abstractmethod
-    def split(self, nodes: list[Node], splits: list[Split]) -> list[Node]:
-        """Send the rows to the nodes' children, and return those."""
+    def split_nodes(self, nodes: list[UpperNode], splits: list[FoundSplit]) -> list[UpperNode]:
+        """Send the nodes' rows to their children, and return those."""
 
-    def count_shares(self, nodes: list[Node]) -> int:
-        """How many threads share the features of each node."""
-        return -(-self.n_threads // len(nodes))
+    def count_shares(self, nodes: list[UpperNode]) -> int:
+        """How many jobs share the features of each node."""
+        return math.ceil(self.n_threads / len(nodes))
 
-    @contextlib.contextmanager
-    def lend_work(self) -> Iterator[state.Work]:
-        with self.workers.lend() as worker:
-            yield worker.fresh_work()
-
-    def find_splits(self, nodes: list[Node]) -> list[Split]:
+    def find_splits(self, nodes: list[UpperNode]) -> list[FoundSplit]:
+        """Each node's best split."""
         context = self.context
-        max_features = self.context.params.max_features
+        all_draws = (0, context.params.max_features)
 
-        def search(job: tuple[Node, tuple[int, int]]) -> Split:
-            node, share = job
-            with self.lend_work() as work:
-                split = np.zeros(1, state.SPLIT)
-                kept = work.histogram if node.histogram is None else node.histogram
-                inputs = (
-                    context.criterion,
-                    context.data,
-                    context.params,
-                    work,
-                    *self.rows_of(node),
-                )
-                search_node(*inputs, context.n_planes, kept, share, split[0])
-                return Split(split, work.sets.copy())
+        def search(job: tuple[UpperNode, tuple[int, int]]) -> FoundSplit:
+            with self.workers.lend() as worker:
+                return self.search(worker, *job)
 
-        is_light = self.keeps_histograms and context.histogram_length < _LIGHT_LANES
-        shares = even_ranges(max_features, 1 if is_light else self.count_shares(nodes))
+        if (
+            self.keeps_histograms
+            and context.sizes.n_words < context.tuning.min_shared_histogram_words
+        ):
+            return [search((node, all_draws)) for node in nodes]
+        shares = even_ranges(context.params.max_features, self.count_shares(nodes))
         jobs = [(node, share) for node in nodes for share in shares]
-        found = iter(run_jobs(search, jobs, 1 if is_light else self.n_threads))
+        results = run_jobs(search, jobs, self.n_threads)
+        if len(shares) == 1:
+            return results
+        context.note_path("shared_searches")
         splits = []
-        for node in nodes:
-            best = max(
-                (next(found) for _ in shares), key=lambda s: (s.field("score"), s.field("rank"))
-            )
-            if best.field("score") == -np.inf and len(shares) > 1:
-                best = search(
-                    (node, (0, max_features))
-                )  # Only a whole search goes on to more features.
+        for number, node in enumerate(nodes):
+            best, *rivals = results[number * len(shares) : (number + 1) * len(shares)]
+            for rival in rivals:
+                if beats(rival.score, rival.rank, best.score, best.rank):
+                    best = rival
+            if best.score == -np.inf:  # Only a search of all draws goes on to more features.
+                best = search((node, all_draws))
             splits.append(best)
         return splits
 
-    def end_as_leaf(self, node: Node) -> None:
-        node.task["depth"] = self.context.params.max_depth  # Nothing searches it again.
-        node.keep(None)
-        self.ends.append(node)
+    def end_as_leaf(self, node: UpperNode) -> None:
+        node.task["depth"] = self.context.params.max_depth  # Then nothing searches it again.
+        node.set_histogram(None)
+        self.frontier.append(node)
 
-    def grow(self, level: list[Node]) -> None:
-        while large := self.open_large(level):
+    def grow(self, nodes: list[UpperNode]) -> None:
+        """Split some roots and their descendants, until all that are left are in the frontier."""
+        while large := self.open_large_nodes(nodes):
             lacking = [node for node in large if not node.task["has_histogram"][0]]
             if self.keeps_histograms and lacking:
                 self.build_histograms(lacking)
             parents = []
             splits = []
             for node, split in zip(large, self.find_splits(large), strict=True):
-                if split.field("score") > -np.inf and not split.field("is_weak"):
+                if split.is_worth_making:
                     parents.append(node)
                     splits.append(split)
                 else:
                     self.end_as_leaf(node)
-            level = self.split(parents, splits) if parents else []
-
-
-def subtract_histogram(parent: Node, known: Node, sibling: Node) -> None:
-    """Give the sibling what the parent's histogram holds beyond the known child's."""
-    assert parent.histogram is not None and known.histogram is not None
-    parent.histogram -= known.histogram
-    sibling.keep(parent.histogram)
+            nodes = self.split_nodes(parents, splits) if parents else []

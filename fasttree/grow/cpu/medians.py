@@ -1,45 +1,72 @@
-"""Give trees that were grown by absolute error their medians."""
+"""Give every node its medians, in trees of a criterion that `uses_medians`."""
 
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.threads import raise_if_cancelled
-from fasttree_kernels.cpu.grow.node_medians import count_rows, describe_nodes
-from fasttree_kernels.cpu.grow.state import ROW_MASK
+from fasttree.threads import checkpoint
+from fasttree_kernels.cpu.grow.node_medians import (
+    NodeRanges,
+    SortedTargets,
+    complete_ranges,
+    find_medians,
+)
 from fasttree_kernels.records import Trees
 
 
-def with_medians(trees: Trees, context: CpuContext, items: np.ndarray, roots: np.ndarray) -> Trees:
-    """`items` are as growth left them, from the TASK `roots`. The trees' leaves are changed."""
-    words = items[: 2 * roots["stop"][-1] : 2]
-    rows = words & ROW_MASK
-    links = trees.nodes["link"].copy()
-    weights = (
-        context.data.weights[rows] if context.float_weights else (words >> 32).astype(np.float64)
-    )
-    counts = trees.nodes["feature"].astype(np.int64)
-    starts = np.empty(len(links), np.int64)
+def _node_ranges(trees: Trees, roots: np.ndarray) -> NodeRanges:
+    starts = np.empty(len(trees.nodes), np.int64)
     starts[trees.node_starts[:-1]] = roots["start"]
-    count_rows(links, counts, starts)
-    owners = np.arange(len(roots)).repeat(roots["stop"] - roots["start"])
-    targets = context.request.targets.values.reshape(context.n_rows, -1)
-    results = np.empty((targets.shape[1], len(links), 2))
-    for column, own in zip(targets.T, results, strict=True):
-        values = column[rows]
-        node = 0
-        order = np.lexsort((rows, values, owners))
-        inputs = ((links, counts, starts), (values, weights), order, np.empty_like(order), own)
-        while node := describe_nodes(*inputs, node):
-            raise_if_cancelled()
-    medians = results[..., 0].T
-    impurities = results[..., 1].mean(axis=0)
-    is_leaf = links <= 0
-    if len(results) == 1:
+    leaf_counts = trees.nodes["feature"].astype(np.int64)
+    ranges = NodeRanges(links=trees.nodes["link"].copy(), starts=starts, counts=leaf_counts)
+    complete_ranges(ranges)
+    return ranges
+
+
+def _write_leaf_values(trees: Trees, is_leaf: np.ndarray, medians: np.ndarray) -> None:
+    """`medians` has the shape (n_nodes, n_outputs)."""
+    n_outputs = medians.shape[1]
+    if n_outputs == 1:
         trees.nodes["value"][is_leaf] = medians[is_leaf, 0]
+        return
+    tree_numbers = np.searchsorted(trees.node_starts, np.flatnonzero(is_leaf), "right") - 1
+    firsts = trees.mixed_starts[tree_numbers] + trees.nodes["value"][is_leaf].astype(np.int64)
+    trees.mixed_shares[firsts[:, None] + np.arange(n_outputs)] = medians[is_leaf]
+
+
+def with_medians(
+    trees: Trees, context: CpuContext, entries: np.ndarray, roots: np.ndarray
+) -> Trees:
+    """The trees with all nodes' medians and errors. Their leaves are changed in place.
+
+    `entries` are as growth left them, from the TASK `roots`.
+    """
+    entries = entries[: roots["stop"][-1]]
+    rows = entries["row"].astype(np.intp)
+    if context.has_float_weights:
+        weights = context.data.targets.float_weights[rows]
     else:
-        tree_numbers = np.searchsorted(trees.node_starts, np.flatnonzero(is_leaf), "right") - 1
-        firsts = trees.mixed_starts[tree_numbers] + trees.nodes["value"][is_leaf].astype(np.int64)
-        trees.mixed_shares[firsts[:, None] + np.arange(len(results))] = medians[is_leaf]
+        weights = entries["weight"].astype(np.float64)
+    tree_numbers = np.arange(len(roots)).repeat(roots["stop"] - roots["start"])
+    ranges = _node_ranges(trees, roots)
+
+    outputs = context.request.targets.values.reshape(context.n_rows, -1).T
+    medians = np.empty((len(outputs), len(trees.nodes)))
+    errors = np.empty_like(medians)
+    for number, output in enumerate(outputs):
+        targets = output[rows]
+        order = np.lexsort((rows, targets, tree_numbers))
+        column = SortedTargets(
+            targets=targets, weights=weights, order=order, spare=np.empty_like(order)
+        )
+        next_node = 0
+        while next_node := find_medians(ranges, column, medians[number], errors[number], next_node):
+            checkpoint()
+
+    is_leaf = ranges.links <= 0
+    impurities = errors.mean(axis=0)
+    _write_leaf_values(trees, is_leaf, medians.T)
     return trees._replace(
-        leaf_impurities=impurities[is_leaf], node_values=medians.ravel(), node_impurities=impurities
+        leaf_impurities=impurities[is_leaf],
+        node_values=medians.T.ravel(),
+        node_impurities=impurities,
     )

@@ -1,7 +1,9 @@
-"""One thread's scratch space, and the trees and subtrees that it grows."""
+"""One thread's memory, and the kernels that it calls with it."""
 
 import contextlib
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,145 +11,172 @@ from numpy.typing import DTypeLike
 from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
-from fasttree.threads import raise_if_cancelled
-from fasttree_kernels.cpu.grow import state
+from fasttree.grow.cpu.roots import init_roots
+from fasttree.grow.cpu.scratch import make_scratch, reset_scratch
+from fasttree.threads import checkpoint
+from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
+from fasttree_kernels.cpu.grow.records import PROGRESS, ROW_ENTRY, TASK
+from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, NodeRows
+from fasttree_kernels.cpu.grow.state import STACK_SIZE, Subtrees, TreeOutput
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
-from fasttree_kernels.cpu.split.level_order import NUMBER_LINES, REAL_LINES
-from fasttree_kernels.cpu.split.medians import ROW_LINES
-from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
-from fasttree_kernels.cpu.split.sorted_gini import WALK_LINES
 from fasttree_kernels.records import NODE, Trees
 
-_BLOCK_ROWS = 1024
+
+class FoundSplit(NamedTuple):
+    """The result of a search.
+
+    Attributes
+    ----------
+    record : ndarray of shape (1,), dtype SPLIT
+    level_sides : ndarray or None
+        As in `Scratch`.
+    """
+
+    record: np.ndarray
+    level_sides: np.ndarray | None
+
+    @property
+    def score(self) -> float:
+        return float(self.record["score"][0])
+
+    @property
+    def rank(self) -> int:
+        return int(self.record["rank"][0])
+
+    @property
+    def is_worth_making(self) -> bool:
+        return self.score > -np.inf and not self.record["is_weak"][0]
 
 
 class Worker:
+    """The memory of one thread, which it uses again for each job."""
+
     def __init__(self, context: CpuContext) -> None:
         self.context = context
-        plane = context.data.plane
-        # A node whose bins are ranked has fewer rows than bins, and must fit one block.
-        block_rows = max(_BLOCK_ROWS, context.most_slots)
-        features = np.zeros(context.n_features, state.FEATURE_STATE)
-        features["drawn"] = np.arange(context.n_features)
-        classes = np.zeros(context.n_planes, state.CLASS_STATE)
-        classes["present"] = np.arange(context.n_planes)
-        length = context.histogram_length
-        has_kinds = context.data.kinds is not None
-        n_lines = state.N_LINES if has_kinds or context.has_medians else state.MIDDLES
-        n_levels = context.level_slots + CODES_PER_VECTOR
-        n_rows = context.n_rows + context.most_slots
-        block, offsets, histogram, scans, kept = aligned_int64_arrays(
-            2 * block_rows, block_rows, length, n_lines * plane + 8, context.n_kept * length
-        )
-        self.work = state.Work(
-            block=block,
-            offsets=offsets,
-            runs=np.empty(context.n_features + 1, state.RUN),
-            features=features,
-            classes=classes,
-            histogram=histogram,
-            codes=np.empty(plane, context.data.codes.dtype),
-            ranks=np.empty(plane, context.data.codes.dtype),
-            words=np.zeros(3 * (context.most_slots // 64 + 1), np.int64),
-            scans=scans.view(np.float64),
-            kept=kept,
-            stack=np.empty(state.STACK_SIZE + 1, state.TASK),
-            splits=np.empty(1, state.SPLIT),
-            counters=np.zeros(1, state.COUNTERS),
-            sets=np.zeros(2 * (context.level_slots // 64 + 1), np.int64),
-            walk=np.empty(WALK_LINES * context.most_walked_rows(), np.int64),
-            level_reals=np.empty(REAL_LINES * n_levels) if has_kinds else None,
-            level_numbers=np.zeros(NUMBER_LINES * n_levels, np.int32) if has_kinds else None,
-            links=np.empty(context.data.n_outputs * n_rows, state.LINK)
-            if context.has_medians
-            else None,
-            row_lines=np.empty(ROW_LINES * n_rows, np.int64) if context.has_medians else None,
-        )
-        self._arrays: dict[str, np.ndarray] = {}
+        self.criterion = context.specialisation.make_criterion(context.layout)
+        self.scratch = make_scratch(context)
+        (self.kept_histograms,) = aligned_int64_arrays(context.sizes.n_kept * context.sizes.n_words)
+        self._stack = np.empty(STACK_SIZE + 1, TASK)
+        self._buffers: dict[str, np.ndarray] = {}
 
-    def _room(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
-        """An unset array that later trees use again. Pages that stay untouched cost no memory."""
-        if name not in self._arrays or len(self._arrays[name]) < length:
-            self._arrays[name] = np.empty(length + length // 8, dtype)
-        return self._arrays[name]
-
-    def _output_for(self, roots: np.ndarray) -> state.Output:
-        """Room for the largest trees that roots can grow, whose items are in rising order."""
-        params = self.context.params
-        n_classes = self.context.criterion.n_classes
-        n_trees = len(roots)
-        n_rows = int(roots["stop"][-1] - roots["start"][0])
-        depth = int(roots["depth"].min())
-        most_leaves = n_trees << min(params.max_depth - depth, 31)
-        n_leaves = min(n_rows // params.min_samples_leaf + n_trees, most_leaves)
-        n_outputs = self.context.data.n_outputs
-        n_words = -(-self.context.level_slots // 64)
-        n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
-        n_mixed *= n_classes > 2 or n_outputs > 1
-        return state.Output(
-            nodes=self._room("nodes", 2 * n_leaves, NODE),
-            node_starts=np.empty(n_trees + 1, np.int64),
-            weights=self._room("weights", 2 * n_leaves, np.float64),
-            impurities=self._room("impurities", 0 if n_classes else 2 * n_leaves, np.float64),
-            mixed_classes=self._room("mixed_classes", n_mixed, np.int32),
-            mixed_shares=self._room("mixed_shares", n_mixed, np.float64),
-            mixed_starts=np.empty(n_trees + 1, np.int64),
-            set_starts=np.empty(n_trees + 1, np.int64),
-            level_sets=self._room("level_sets", n_leaves * n_words, np.int64),
-        )
-
-    def fresh_work(self) -> state.Work:
-        """The scratch space, with every feature and class in play."""
-        self.work.features["is_dead"] = 0
-        self.work.counters["n_dead"] = 0
-        self.work.classes["present"] = np.arange(self.context.n_planes)
-        return self.work
+    # ---- Whole trees and subtrees
 
     def grow_trees(self, seeds: np.ndarray) -> Trees:
-        n_rows = self.context.n_rows
-        items = self._room("items", 2 * (len(seeds) * n_rows + state.LOOK_AHEAD), np.int64)
-        spare = self._room("spare", 2 * n_rows, np.int64)
-        roots = self.context.plant_trees(seeds, items)
-        trees = self.grow_subtrees(roots, items, spare)
-        return (
-            with_medians(trees, self.context, items, roots) if self.context.has_medians else trees
+        """Grow a tree for each seed."""
+        context = self.context
+        entries = self._buffer("entries", len(seeds) * context.n_rows + LOOK_AHEAD, ROW_ENTRY)
+        spare_entries = self._buffer("spare_entries", context.n_rows, ROW_ENTRY)
+        roots = init_roots(context, seeds, entries)
+        trees = self.grow_subtrees(roots, entries, spare_entries)
+        if context.request.criterion.uses_medians:
+            return with_medians(trees, context, entries, roots)
+        return trees
+
+    def grow_subtrees(
+        self, roots: np.ndarray, entries: np.ndarray, spare_entries: np.ndarray
+    ) -> Trees:
+        """Grow each TASK as a tree of its own. Their ranges of `entries` must rise.
+
+        A lone root may have its histogram at the front of `kept_histograms`.
+        """
+        subtrees = Subtrees(
+            roots=roots,
+            entries=entries,
+            spare_entries=spare_entries,
+            stack=self._stack,
+            kept_histograms=self.kept_histograms,
+        )
+        output = self._output_for(roots)
+        while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):
+            checkpoint()
+        return self._copy_trees(output)
+
+    def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
+        """An unset array that later trees use again. Pages that stay untouched cost no memory."""
+        if name not in self._buffers or len(self._buffers[name]) < length:
+            self._buffers[name] = np.empty(length + length // 8, dtype)
+        return self._buffers[name]
+
+    def _output_for(self, roots: np.ndarray) -> TreeOutput:
+        """Room for the largest trees that some roots can grow."""
+        params = self.context.params
+        n_classes = self.context.data.targets.n_classes
+        n_outputs = self.context.data.targets.n_outputs
+        n_trees = len(roots)
+        n_rows = int(roots["stop"][-1] - roots["start"][0])
+        n_depths = min(params.max_depth - int(roots["depth"].min()), 31)
+        n_leaves = min(n_rows // params.min_samples_leaf + n_trees, n_trees << n_depths)
+        n_nodes = 2 * n_leaves
+        n_mixed = 0
+        if n_classes > 2 or n_outputs > 1:
+            n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
+        words_per_split = math.ceil(self.context.slots.max_level_slots / 64)
+        return TreeOutput(
+            progress=np.zeros((), PROGRESS),
+            nodes=self._buffer("nodes", n_nodes, NODE),
+            node_starts=np.empty(n_trees + 1, np.int64),
+            weights=self._buffer("weights", n_nodes, np.float64),
+            impurities=self._buffer("impurities", 0 if n_classes else n_nodes, np.float64),
+            mixed_classes=self._buffer("mixed_classes", n_mixed, np.int32),
+            mixed_shares=self._buffer("mixed_shares", n_mixed, np.float64),
+            mixed_starts=np.empty(n_trees + 1, np.int64),
+            set_starts=np.empty(n_trees + 1, np.int64),
+            level_sets=self._buffer("level_sets", n_leaves * words_per_split, np.int64),
         )
 
-    def grow_subtrees(self, roots: np.ndarray, items: np.ndarray, spare: np.ndarray) -> Trees:
-        """Grow each TASK as a tree of its own. A lone root may have a histogram in `kept`."""
-        context = self.context
-        counters = self.work.counters
-        output = self._output_for(roots)
-        counters.view(np.int64)[:-1] = 0  # All but the length of the log of dead features.
-        inputs = (context.criterion, context.data, context.params, self.work, roots, items, spare)
-        while not grow_subtrees(*inputs, output):
-            raise_if_cancelled()
-        n_nodes = output.node_starts[-1] = counters["n_nodes"][0]
-        n_mixed = output.mixed_starts[-1] = counters["n_mixed"][0]
-        n_words = output.set_starts[-1] = counters["n_words"][0]
+    def _copy_trees(self, output: TreeOutput) -> Trees:
+        """The finished trees, in arrays of their own."""
+        progress = output.progress[()]
+        n_nodes = output.node_starts[-1] = progress["n_nodes"]
+        n_mixed = output.mixed_starts[-1] = progress["n_mixed"]
+        n_words = output.set_starts[-1] = progress["n_words"]
+        n_leaves = (n_nodes + progress["n_roots"]) // 2
         nodes = output.nodes[:n_nodes]
-        n_leaves = (n_nodes + len(roots)) // 2
-        heaviest = pack_leaves(nodes, output.weights, output.impurities)
-        weight_type = np.float64 if context.float_weights else np.min_scalar_type(int(heaviest))
+        max_weight = pack_leaves(nodes, output.weights, output.impurities)
+        has_float_weights = self.context.has_float_weights
+        weight_dtype = np.float64 if has_float_weights else np.min_scalar_type(int(max_weight))
         return Trees(
-            nodes.view(np.uint8).copy().view(NODE),
-            output.node_starts,
-            output.weights[:n_leaves].astype(weight_type),
-            output.impurities[:n_leaves].copy(),
-            output.mixed_classes[:n_mixed].copy(),
-            output.mixed_shares[:n_mixed].copy(),
-            output.mixed_starts,
-            output.set_starts,
-            output.level_sets[:n_words].copy(),
+            nodes=nodes.view(np.uint8).copy().view(NODE),  # NumPy copies records field by field.
+            node_starts=output.node_starts,
+            leaf_weights=output.weights[:n_leaves].astype(weight_dtype),
+            leaf_impurities=output.impurities[:n_leaves].copy(),
+            mixed_classes=output.mixed_classes[:n_mixed].copy(),
+            mixed_shares=output.mixed_shares[:n_mixed].copy(),
+            mixed_starts=output.mixed_starts,
+            set_starts=output.set_starts,
+            level_sets=output.level_sets[:n_words].copy(),
         )
+
+    # ---- Single steps, for the depthwise drivers
+
+    def build_histograms(self, entries: np.ndarray, tasks: np.ndarray, out: np.ndarray) -> None:
+        """Write a histogram of all features for each TASK, end to end, to the flat `out`."""
+        context = self.context
+        reset_scratch(self.scratch)
+        stages.build_histograms(context.layout, context.data, self.scratch, entries, tasks, out)
+
+    def search(
+        self, rows: NodeRows, histogram: np.ndarray | None, draws: tuple[int, int]
+    ) -> FoundSplit:
+        """The best split of a node that has scales, among a range of its feature draws.
+
+        `histogram` is the node's, if its task `has_histogram`.
+        """
+        scratch = self.scratch
+        reset_scratch(scratch)
+        if histogram is None:
+            histogram = scratch.batch.histogram  # Not read, but the kernel needs an array.
+        stages.search_node(self.criterion, self.context.data, scratch, rows, histogram, draws)
+        level_sides = None if scratch.level_sides is None else scratch.level_sides.copy()
+        return FoundSplit(scratch.split.reshape(1).copy(), level_sides)
 
 
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""
 
     def __init__(self, context: CpuContext) -> None:
-        self._layout = context
+        self._context = context
         self._idle: list[Worker] = []
 
     @contextlib.contextmanager
@@ -155,6 +184,6 @@ class Workers:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = Worker(self._layout)
+            worker = Worker(self._context)
         yield worker
         self._idle.append(worker)

@@ -1,157 +1,156 @@
-"""Leaf values, from the real targets and weights, added in the order of the rows."""
-
-from typing import Any
+"""Write leaves. Their values come from the float targets and weights, added in the rows' order."""
 
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, int64, put
-from fasttree_kernels.cpu.grow.histogram import list_present
-from fasttree_kernels.cpu.grow.rows import (
-    count_outputs,
-    heaviest_of,
-    output_of,
-    target_of,
-    weight_of,
-)
-from fasttree_kernels.cpu.grow.state import Data, Output, Work, by_criterion
-
-# The power of two by which weights are scaled, their total, and the first output's weighted sum.
-Totals = tuple[float, float, float]
+from fasttree_kernels.cpu.grow.classes import list_classes
+from fasttree_kernels.cpu.grow.interfaces import Criterion, MeanLoss
+from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, max_weight_of, weight_of
+from fasttree_kernels.cpu.grow.state import Leaf, Scratch, TreeOutput
 
 
 @inlined
-def _add_entry(work: Work, output: Output, node: Any, key: int, value: float) -> None:
-    counters = get(work.counters, 0)
+def append_value(output: TreeOutput, leaf: Leaf, number: int, value: float) -> None:
+    """Give a leaf of several values one more: that of a class or an output of this number."""
+    progress = output.progress
+    node = get(output.nodes, leaf.rows.task.node)
     if node.link == 0:
-        node.value = counters.n_mixed - counters.first_mixed
-    put(output.mixed_classes, counters.n_mixed, key)
-    put(output.mixed_shares, counters.n_mixed, value)
+        node.value = progress.n_mixed - progress.first_mixed
+    put(output.mixed_classes, progress.n_mixed, number)
+    put(output.mixed_shares, progress.n_mixed, value)
     node.link -= 1
-    counters.n_mixed += 1
+    progress.n_mixed += 1
 
 
 @inlined
-def _regress(
-    data: Data, items: np.ndarray, task: Any, number: int, mean: float, per_weight: float
+def _mean_and_impurity(
+    criterion: MeanLoss, targets: KernelTargets, leaf: Leaf, number: int
 ) -> tuple[float, float]:
-    """One output's mean and impurity. The `mean` that is given may be rough, or not finite."""
-    weights = data.weights
-    if not np.isfinite(mean):  # A sum of shares cannot overflow.
+    """Those of the output of this number."""
+    rows = leaf.rows
+    share_per_weight = leaf.weight_unit / leaf.weight
+    mean = leaf.weighted_sum / leaf.weight
+    if number > 0 or not np.isfinite(mean):  # A sum of shares cannot overflow.
         mean = 0.0
-        for item in range(task.start, task.stop):
-            mean += (
-                weight_of(weights, items, item) * per_weight * output_of(data, items, item, number)
-            )
-    drift = loss = 0.0
-    for item in range(task.start, task.stop):
-        share = weight_of(weights, items, item) * per_weight
-        target = output_of(data, items, item, number)
+        for position in range(rows.n_rows):
+            entry = get(rows.entries, position)
+            share = weight_of(targets.float_weights, entry) * share_per_weight
+            mean += share * targets.value(entry, number)
+    drift = 0.0  # The rounding error of the mean.
+    loss = 0.0
+    for position in range(rows.n_rows):
+        entry = get(rows.entries, position)
+        share = weight_of(targets.float_weights, entry) * share_per_weight
+        target = targets.value(entry, number)
         drift += share * (target - mean)
-        if not data.is_rate:
-            loss += share * (target - mean) * (target - mean)
-        elif target > 0.0:
-            loss += share * target * np.log(target / mean)
-    if np.isfinite(loss):  # The drift is the rounding error of the first sum.
-        return mean + drift, max(0.0, loss - (drift if data.is_rate else drift * drift))
+        loss += criterion.row_loss(share, target, mean)
+    if np.isfinite(loss):
+        return mean + drift, max(0.0, loss - criterion.drift_loss(drift))
     return mean, loss
 
 
-def _write_means(
-    criterion: Any,
-    data: Data,
-    work: Work,
-    items: np.ndarray,
-    task: Any,
-    totals: Totals,
-    output: Output,
+@inlined
+def write_means(
+    criterion: MeanLoss, targets: KernelTargets, scratch: Scratch, leaf: Leaf, output: TreeOutput
 ) -> None:
-    unit, total, weighted_sum = totals
-    node = get(output.nodes, task.node)
-    n_outputs = count_outputs(data)
-    node.value = weighted_sum / total
-    if criterion.n_classes:
-        return
-    for number in range(n_outputs):
-        rough = np.nan if number else weighted_sum / total
-        mean, impurity = _regress(data, items, task, number, rough, unit / total)
-        put(output.impurities, task.node, get(output.impurities, task.node) + impurity / n_outputs)
-        if n_outputs == 1:
-            node.value = mean
+    """`Criterion.write_values` for leaves that predict each output's mean."""
+    node_number = leaf.rows.task.node
+    mean_impurity = 0.0
+    for number in range(targets.n_outputs):
+        mean, impurity = _mean_and_impurity(criterion, targets, leaf, number)
+        mean_impurity += impurity / targets.n_outputs
+        if targets.n_outputs == 1:
+            get(output.nodes, node_number).value = mean
         else:
-            _add_entry(work, output, node, number, mean)
+            append_value(output, leaf, number, mean)
+    put(output.impurities, node_number, mean_impurity)
 
 
-def _write_shares(
-    criterion: Any,
-    data: Data,
-    work: Work,
-    items: np.ndarray,
-    task: Any,
-    totals: Totals,
-    output: Output,
+@inlined
+def write_second_share(
+    criterion: Criterion, targets: KernelTargets, scratch: Scratch, leaf: Leaf, output: TreeOutput
 ) -> None:
-    unit, total, weighted_sum = totals
-    node = get(output.nodes, task.node)
-    classes = work.classes
-    if criterion.n_classes <= 2 and count_outputs(data) == 1:
-        node.value = weighted_sum / total
+    """`Criterion.write_values` for one output of two classes."""
+    get(output.nodes, leaf.rows.task.node).value = leaf.weighted_sum / leaf.weight
+
+
+@inlined
+def write_class_shares(
+    criterion: Criterion, targets: KernelTargets, scratch: Scratch, leaf: Leaf, output: TreeOutput
+) -> None:
+    """`Criterion.write_values` for any classes."""
+    if targets.n_classes <= 2 and targets.n_outputs == 1:
+        write_second_share(criterion, targets, scratch, leaf, output)
         return
-    n_present = list_present(criterion.n_classes, data, work, items, task.start, task.stop)
-    for at in range(n_present):
-        get(classes, get(classes, at).present).total = 0.0
-    for item in range(task.start, task.stop):
-        for number in range(count_outputs(data)):
-            state = get(classes, int64(output_of(data, items, item, number)))
-            state.total += weight_of(data.weights, items, item) * unit
-    for at in range(n_present):
-        number = get(classes, at).present
-        _add_entry(work, output, node, number, get(classes, number).total / total)
+    rows = leaf.rows
+    classes = scratch.classes
+    n_listed = list_classes(targets, rows, classes, scratch.planes)
+    for position in range(n_listed):
+        get(classes, get(scratch.planes, position).number).leaf_weight = 0.0
+    for position in range(rows.n_rows):
+        entry = get(rows.entries, position)
+        weight = weight_of(targets.float_weights, entry) * leaf.weight_unit
+        for output_number in range(targets.n_outputs):
+            get(classes, int64(targets.value(entry, output_number))).leaf_weight += weight
+    for position in range(n_listed):
+        number = get(scratch.planes, position).number
+        append_value(output, leaf, number, get(classes, number).leaf_weight / leaf.weight)
 
 
-# Medians take the place of their means when the tree is complete.
-_write_mixed = by_criterion(_write_means, _write_shares, outputs=_write_means)
+@inlined
+def _sum_leaf(float_weights: np.ndarray, rows: NodeRows) -> tuple[Leaf, bool]:
+    """A leaf's totals, and whether its first output has only one value."""
+    weight_unit = 1.0
+    if len(float_weights):  # They are brought near 1, so that their products cannot underflow.
+        weight_unit = formulas.power_of_two(-formulas.exponent(max_weight_of(float_weights, rows)))
+    first_target = get(rows.entries, 0).target
+    is_pure = True
+    total_weight = 0.0
+    weighted_sum = 0.0
+    for position in range(rows.n_rows):
+        entry = get(rows.entries, position)
+        weight = weight_of(float_weights, entry) * weight_unit
+        total_weight += weight
+        weighted_sum += weight * entry.target
+        is_pure &= entry.target == first_target
+    return Leaf(rows, weight_unit, total_weight, weighted_sum), is_pure
 
 
 @inlined
 def write_leaf(
-    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, output: Output
+    criterion: Criterion,
+    targets: KernelTargets,
+    scratch: Scratch,
+    rows: NodeRows,
+    output: TreeOutput,
 ) -> None:
-    weights = data.weights
-    unit = 1.0
-    if len(weights):  # They are brought near 1, so that their products cannot underflow.
-        heaviest = heaviest_of(weights, items, task.start, task.stop)
-        unit = formulas.power_of_two(-formulas.exponent(heaviest))
-    first = target_of(items, task.start)
-    is_pure = True
-    total = 0.0
-    weighted_sum = 0.0
-    for item in range(task.start, task.stop):
-        weight = weight_of(weights, items, item) * unit
-        target = target_of(items, item)
-        total += weight
-        weighted_sum += weight * target
-        is_pure &= target == first
-    node = get(output.nodes, task.node)
-    node.value, node.feature, node.link = first, task.stop - task.start, 0
-    put(output.weights, task.node, total / unit)
-    if criterion.n_classes == 0:
-        put(output.impurities, task.node, 0.0)
-    if not is_pure or count_outputs(data) > 1:
-        _write_mixed(criterion, data, work, items, task, (unit, total, weighted_sum), output)
+    """Write a node as a pure leaf, and let the criterion correct that if it is not one."""
+    leaf, is_pure = _sum_leaf(targets.float_weights, rows)
+    node_number = rows.task.node
+    node = get(output.nodes, node_number)
+    node.value = get(rows.entries, 0).target
+    node.feature = rows.n_rows
+    node.link = 0
+    put(output.weights, node_number, leaf.weight / leaf.weight_unit)
+    if targets.n_classes == 0:
+        put(output.impurities, node_number, 0.0)
+    if not is_pure or targets.n_outputs > 1:
+        criterion.write_values(targets, scratch, bundle(leaf), output)
 
 
 @kernel
 def pack_leaves(nodes: np.ndarray, weights: np.ndarray, impurities: np.ndarray) -> float:
-    """Move the leaves' entries to the front of arrays by node; return the greatest weight."""
+    """Move the leaves' entries to the front of two arrays by node; return the greatest weight."""
     n_leaves = 0
-    heaviest = 0.0
     for node in range(len(nodes)):
         put(weights, n_leaves, get(weights, node))
         if len(impurities):
             put(impurities, n_leaves, get(impurities, node))
         n_leaves += get(nodes, node).link <= 0
+    max_weight = 0.0
     for leaf in range(n_leaves):
-        heaviest = max(heaviest, get(weights, leaf))
-    return heaviest
+        max_weight = max(max_weight, get(weights, leaf))
+    return max_weight

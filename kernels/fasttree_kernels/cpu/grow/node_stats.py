@@ -1,60 +1,78 @@
 """What a driver must know of a node whose rows lie elsewhere, besides its histogram."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
-from fasttree_kernels.cpu.compiler.jit import kernel
+from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, put
-from fasttree_kernels.cpu.grow.rows import count_outputs, heaviest_of, output_of
-from fasttree_kernels.cpu.grow.state import Data
-from fasttree_kernels.cpu.split.categorical import target_squares, weight_squares
+from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, max_weight_of, rows_of
+from fasttree_kernels.cpu.grow.state import FitData
+from fasttree_kernels.cpu.split.penalty import sum_target_squares, sum_weight_squares
 
-WHOLE_WEIGHT, N_SUMS = 3, 4  # The first three are the squares that stand in for SUMMED items.
+
+class NodeStats(NamedTuple):
+    """Sums and extremes over some rows of each of several nodes.
+
+    Attributes
+    ----------
+    integer_weights : ndarray of shape (n_nodes,), dtype int64
+        The total of the entries' weights, for nodes that have no scales yet.
+    weight_squares, target_squares, low_target_squares : ndarray of shape (n_nodes,), dtype int64
+        As in `SearchState`, for nodes that have scales, if they are asked for.
+    max_weights : ndarray of shape (n_nodes,), dtype float64
+        The greatest float weight.
+    min_targets, max_targets : ndarray of shape (n_nodes, n_outputs), dtype float64
+        Of classes, they only tell whether any differ.
+    """
+
+    integer_weights: np.ndarray
+    weight_squares: np.ndarray
+    target_squares: np.ndarray
+    low_target_squares: np.ndarray
+    max_weights: np.ndarray
+    min_targets: np.ndarray
+    max_targets: np.ndarray
+
+
+@inlined
+def _target_range(targets: KernelTargets, rows: NodeRows, output: int) -> tuple[float, float]:
+    lowest = np.inf
+    highest = -np.inf
+    for position in range(rows.n_rows):
+        target = targets.value(get(rows.entries, position), output)
+        if target < lowest or target > highest:
+            lowest = min(lowest, target)
+            highest = max(highest, target)
+            if targets.n_classes and lowest < highest:
+                break
+    return lowest, highest
 
 
 @kernel
-def survey_nodes(
-    n_classes: int,
-    data: Data,
-    items: np.ndarray,
-    tasks: np.ndarray,
-    with_squares: bool,
-    sums: np.ndarray,
-    extremes: np.ndarray,
+def measure_nodes(
+    data: FitData, entries: np.ndarray, tasks: np.ndarray, with_squares: bool, stats: NodeStats
 ) -> None:
-    """For each TASK, write a row of both arrays, which are flat.
-
-    sums      (n_tasks, N_SUMS) int64; the squares only `with_squares`, and for a task with a frame
-    extremes  (n_tasks, 1 + 2 * n_outputs): the greatest real weight, then each output's greatest
-              target and its least one negated, so that parts merge by their maximum. Of classes
-              they only tell whether any differ
-    """
+    """Write the `stats` of each TASK. They come as zeros, and what does not apply is left so."""
     data = bundle(data)
-    n_outputs = count_outputs(data)
-    for at in range(len(tasks)):
-        task = get(tasks, at)
-        first = at * (1 + 2 * n_outputs)
-        if len(data.weights):
-            put(extremes, first, heaviest_of(data.weights, items, task.start, task.stop))
-        for output in range(n_outputs):
-            lowest = np.inf
-            highest = -np.inf
-            for item in range(task.start, task.stop):
-                target = output_of(data, items, item, output)
-                if target < lowest or target > highest:
-                    lowest = min(lowest, target)
-                    highest = max(highest, target)
-                    if n_classes and lowest < highest:
-                        break
-            put(extremes, first + 1 + 2 * output, highest)
-            put(extremes, first + 2 + 2 * output, -lowest)
+    targets = data.targets
+    for number in range(len(tasks)):
+        task = get(tasks, number)
+        rows = bundle(rows_of(entries, task))
+        if len(targets.float_weights):
+            put(stats.max_weights, number, max_weight_of(targets.float_weights, rows))
+        for output in range(targets.n_outputs):
+            lowest, highest = _target_range(targets, rows, output)
+            put(stats.min_targets, number * targets.n_outputs + output, lowest)
+            put(stats.max_targets, number * targets.n_outputs + output, highest)
         if task.weight_scale == 0.0:
             total = 0
-            for item in range(task.start, task.stop):
-                total += get(items, 2 * item) >> 32
-            put(sums, at * N_SUMS + WHOLE_WEIGHT, total)
+            for position in range(rows.n_rows):
+                total += get(rows.entries, position).weight
+            put(stats.integer_weights, number, total)
         elif with_squares:
-            squares, low_squares = target_squares(data, items, task)
-            put(sums, at * N_SUMS, weight_squares(data, items, task))
-            put(sums, at * N_SUMS + 1, squares)
-            put(sums, at * N_SUMS + 2, low_squares)
+            squares, low_squares = sum_target_squares(data, rows)
+            put(stats.weight_squares, number, sum_weight_squares(targets.float_weights, rows))
+            put(stats.target_squares, number, squares)
+            put(stats.low_target_squares, number, low_squares)

@@ -1,26 +1,21 @@
-"""Send a node's rows to its children, keeping their order."""
+"""Carry out a split: send the node's rows to its children, and write the node and their tasks."""
 
 from typing import Any
 
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.compiler.jit import inlined, kernel
-from fasttree_kernels.cpu.compiler.simd import (
-    TILE,
-    after,
-    get,
-    int64,
-    load,
-    prefetch,
-    put,
-    store,
-    transpose_tile,
-)
-from fasttree_kernels.cpu.grow.rows import choose_layout, offset_ahead
-from fasttree_kernels.cpu.grow.state import LEVELS, NO_MISSING, ROW_MASK, Data
-from fasttree_kernels.cpu.split.feature_sampling import kind_of
+from fasttree_kernels.cpu.compiler.bundles import bundle
+from fasttree_kernels.cpu.compiler.dispatch import only_with
+from fasttree_kernels.cpu.compiler.jit import inlined
+from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
+from fasttree_kernels.cpu.compiler.structs import copy_record
+from fasttree_kernels.cpu.grow.bins import DenseBins
+from fasttree_kernels.cpu.grow.records import Split, Task
+from fasttree_kernels.cpu.grow.rows import load_entry, store_entry
 from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
+
+TreeNode = Any  # A record of `records.NODE`.
 
 
 @inlined
@@ -29,124 +24,124 @@ def _has_bit(words: np.ndarray, number: int) -> int:
 
 
 @inlined
-def separate(
-    data: Data,
-    split: Any,
-    sets: np.ndarray,
-    items: np.ndarray,
-    n_items: int,
-    lefts: np.ndarray,
-    rights: np.ndarray,
+def partition_rows(
+    bins: DenseBins,
+    split: Split,
+    level_sides: np.ndarray | None,
+    entries: np.ndarray,
+    n_rows: int,
+    sides: tuple[np.ndarray, np.ndarray],
 ) -> int:
-    """Write the left items to the front of `lefts`, and return their number.
+    """Send some row entries to the sides of a split, and return how many go left.
 
-    The right ones go to `rights`, backwards from place `n_items`. `lefts` may be either array.
+    Of the two arrays `sides`, the first gets the left entries from its front on, and the second
+    gets the right entries backwards from place `n_rows`. The first may be `entries` or the second.
     """
-    bins, stride, feature_stride, is_uncached = choose_layout(data, n_items, 1)
-    column = after(bins, split.feature * feature_stride)
-    first_right = np.uint64(split.cut + 1)
-    n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
-    n_right_codes = np.uint64(n_bins - split.cut - (split.missing_side == 0))
-    by_level = kind_of(data, split.feature) == LEVELS
-    left = 0
-    right = 2 * n_items - 2
-    for at in range(n_items):
-        if is_uncached:
-            prefetch(column, offset_ahead(items, at, stride))
-        item = load(items, 2 * at, 2)
-        code = np.uint64(get(column, (get(items, 2 * at) & ROW_MASK) * stride))
-        step = 2 * int64(code - first_right < n_right_codes)  # Lower codes wrap around.
-        if by_level:
-            step = 2 - 2 * _has_bit(sets, int64(code))
-        store(lefts, left, item)
-        store(rights, right, item)
-        left += 2 - step
-        right -= step
-    return left >> 1
+    lefts, rights = sides
+    view = bundle(bins.choose_view(n_rows, 1))
+    feature = split.feature
+    is_categorical = split.is_categorical
+    # The codes that go right are one range, which ends with NaN's unless NaN goes left.
+    first_right_code = split.cut + 1
+    n_right_codes = np.uint64(bins.count_bins(feature) - split.cut - split.missing_goes_left)
+    n_left = 0
+    last_free = n_rows - 1
+    for position in range(n_rows):
+        entry = load_entry(entries, position)
+        code = view.code_of(feature, entries, position)
+        # Lower codes wrap around to huge numbers.
+        goes_right = int64(np.uint64(code - first_right_code) < n_right_codes)
+        if level_sides is not None and is_categorical:
+            goes_right = 1 - _has_bit(level_sides, code)
+        # Write to both sides, and keep one. A branch would be mispredicted half of the time.
+        store_entry(lefts, n_left, entry)
+        store_entry(rights, last_free, entry)
+        n_left += 1 - goes_right
+        last_free -= goes_right
+    return n_left
 
 
 @inlined
-def copy_items(source: np.ndarray, first: int, step: int, n_items: int, items: np.ndarray) -> None:
-    """Copy source items first, first + step, ... to the front of `items`."""
-    for at in range(n_items):
-        store(items, 2 * at, load(source, 2 * (first + at * step), 2))
+def copy_entries(
+    source: np.ndarray, first: int, step: int, n_rows: int, target: np.ndarray
+) -> None:
+    """Copy the source's entries first, first + step, ... to the front of `target`."""
+    for position in range(n_rows):
+        store_entry(target, position, load_entry(source, first + position * step))
 
 
 @inlined
 def make_children(
-    data: Data,
-    task: Any,
-    split: Any,
-    n_left: int,
-    nodes: np.ndarray,
-    first_child: int,
-    left: Any,
-    right: Any,
+    task: Task, split: Split, n_left: int, first_child: int, left: Task, right: Task
 ) -> None:
-    """Write a task's split to `nodes`, and its children's tasks to `left` and `right`.
-
-    These come as copies of the task.
-    """
-    goes_right = split.missing_side == 1
-    if split.missing_side == NO_MISSING:
-        goes_right = formulas.unseen_missing_goes_right(n_left, task.stop - task.start - n_left)
-    node = get(nodes, task.node)
-    node.value, node.feature = split.threshold, split.feature + MISSING_RIGHT * goes_right
-    node.link = first_child - task.node
+    """Write the tasks of a node's children, which inherit its scales."""
+    copy_record(task, left)
+    copy_record(task, right)
     left.stop = right.start = task.start + n_left
     left.depth = right.depth = task.depth + 1
-    left.has_histogram = right.has_histogram = 0
+    left.has_histogram = right.has_histogram = False
     left.node = first_child
     right.node = first_child + 1
-    left.weight, right.weight = split.left_weight, task.weight - split.left_weight
-    left.key, right.key = formulas.child_key(task.key, 0), formulas.child_key(task.key, 1)
-    if kind_of(data, split.feature) == 1:
+    left.weight = split.left_weight
+    right.weight = task.weight - split.left_weight
+    left.key = formulas.child_key(task.key, 0)
+    right.key = formulas.child_key(task.key, 1)
+    if split.direction > 0:
         left.upper = right.lower = split.middle
-    elif kind_of(data, split.feature) == -1:
+    elif split.direction < 0:
         left.lower = right.upper = split.middle
 
 
 @inlined
-def write_levels(
-    data: Data, split: Any, sets: np.ndarray, sizes: tuple[int, int], node: Any, words: np.ndarray
-) -> int:
-    """After `make_children`, write a split's right levels to `words`; return how many it takes.
+def write_split(task: Task, split: Split, left: Task, node: TreeNode) -> bool:
+    """Write a split to its node, as if on an ordered feature. Return whether unseen values go right.
 
-    The node's `value` is left to the caller.
+    Unseen values are NaN and the levels that the node does not hold.
     """
-    n_bins = get(data.starts, split.feature + 1) - get(data.starts, split.feature)
-    rights = after(sets, len(sets) // 2)
-    if formulas.unseen_missing_goes_right(sizes[0], sizes[1]):
-        for word in range(len(rights)):
-            put(rights, word, ~get(sets, word))
-    node.feature = split.feature + CATEGORICAL + MISSING_RIGHT * _has_bit(rights, n_bins)
+    unseen_go_right = formulas.unseen_missing_goes_right(
+        left.stop - left.start, task.stop - left.stop
+    )
+    missing_goes_right = not split.missing_goes_left if split.has_missing else unseen_go_right
+    node.value = split.threshold
+    node.feature = split.feature + (MISSING_RIGHT if missing_goes_right else 0)
+    node.link = left.node - task.node
+    return unseen_go_right
+
+
+@inlined
+def _write_no_level_set(
+    bins: DenseBins,
+    split: Split,
+    level_sides: None,
+    unseen_go_right: bool,
+    node: TreeNode,
+    words: np.ndarray,
+) -> int:
+    return 0
+
+
+@only_with("level_sides", otherwise=_write_no_level_set)
+@inlined
+def write_level_set(
+    bins: DenseBins,
+    split: Split,
+    level_sides: np.ndarray,
+    unseen_go_right: bool,
+    node: TreeNode,
+    words: np.ndarray,
+) -> int:
+    """After `write_split`, write a categorical split's right levels to `words`; return how many.
+
+    The caller sets the node's `value` to where those words are.
+    """
+    n_bins = bins.count_bins(split.feature)
+    right_codes = after(level_sides, len(level_sides) // 2)
+    if unseen_go_right:
+        for word in range(len(right_codes)):
+            put(right_codes, word, ~get(level_sides, word))
+    missing_flag = MISSING_RIGHT if _has_bit(right_codes, n_bins) else 0
+    node.feature = split.feature + CATEGORICAL + missing_flag
     n_words = (n_bins + 63) >> 6
     for word in range(n_words):
-        put(words, word, get(rights, word))
+        put(words, word, get(right_codes, word))
     return n_words
-
-
-@kernel
-def transpose(
-    codes: np.ndarray, start: int, stop: int, tiles: np.ndarray, columns: np.ndarray
-) -> None:
-    """Copy rows start:stop of `codes` (n_rows, n_features) to flat, column-major `columns`.
-
-    `tiles` is scratch space for whole tiles, enough for a cache line or more of each column.
-    """
-    n_rows, n_features = codes.shape
-    step = len(tiles) // TILE
-    for first in range(start, stop, step):
-        if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
-            for row in range(first, min(first + step, stop)):
-                for feature in range(n_features):
-                    put(columns, feature * n_rows + row, get(codes, row * n_features + feature))
-            continue
-        for band in range(0, n_features, TILE):
-            for row in range(0, step, TILE):
-                offset = (first + row) * n_features + band
-                transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
-            for feature in range(min(TILE, n_features - band)):
-                column = after(columns, (band + feature) * n_rows + first)
-                for row in range(0, step, TILE):
-                    store(column, row, load(tiles, (row + feature) * TILE, TILE))

@@ -1,96 +1,140 @@
-"""The stages of `grow_subtrees` as kernels of their own, for nodes that several threads share."""
-
-from typing import Any
+"""The steps of `grow_subtrees` as kernels of their own, for nodes that several threads share."""
 
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
-from fasttree_kernels.cpu.compiler.jit import kernel
+from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
-from fasttree_kernels.cpu.grow import histogram, partition
-from fasttree_kernels.cpu.grow import quantiser as frames
-from fasttree_kernels.cpu.grow.state import Criterion, Data, Work
+from fasttree_kernels.cpu.grow import partition, quantiser
+from fasttree_kernels.cpu.grow.bins import DenseBins
+from fasttree_kernels.cpu.grow.histogram import build_histogram
+from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout
+from fasttree_kernels.cpu.grow.partition import TreeNode, copy_entries, partition_rows
+from fasttree_kernels.cpu.grow.records import Split, Task
+from fasttree_kernels.cpu.grow.rows import NodeRows, rows_of
+from fasttree_kernels.cpu.grow.state import FitData, Scratch
 from fasttree_kernels.cpu.split import search
-from fasttree_kernels.records import GrowthParams
-
-# A range of one shared node's items, and where it has `room` while it is being partitioned.
-PIECE = np.dtype(
-    [(name, "i8") for name in ("node", "start", "stop", "room", "n_left", "left", "right")]
-)
+from fasttree_kernels.cpu.split.scan import describe_node
 
 
 @kernel
-def open_node(n_classes: int, data: Data, *others: Any) -> bool:
-    return frames.open_node(n_classes, bundle(data), *others)
+def open_node(data: FitData, entries: np.ndarray, task: Task) -> bool:
+    """Whether a node may split. If so, its task is left with scales."""
+    return quantiser.open_node(bundle(data), bundle(rows_of(entries, task)))
 
 
 @kernel
 def build_histograms(
-    criterion: Criterion,
-    data: Data,
-    work: Work,
-    items: np.ndarray,
+    layout: Layout,
+    data: FitData,
+    scratch: Scratch,
+    entries: np.ndarray,
     tasks: np.ndarray,
-    n_planes: int,
     histograms: np.ndarray,
 ) -> None:
-    """Write one histogram per TASK to flat `histograms`."""
+    """Write one histogram for each TASK to the flat `histograms`. All planes must be listed."""
     keep_loops_rolled()
+    layout = bundle(layout)
     data = bundle(data)
-    work = bundle(work)
-    for at in range(len(tasks)):
-        own = after(histograms, at * len(work.histogram))
-        histogram.build_histogram(criterion, data, work, items, get(tasks, at), n_planes, own)
+    scratch = bundle(scratch)
+    for number in range(len(tasks)):
+        rows = bundle(rows_of(entries, get(tasks, number)))
+        histogram = after(histograms, number * len(scratch.batch.histogram))
+        build_histogram(layout, data, scratch, rows, layout.n_planes, histogram)
 
 
 @kernel
 def search_node(
-    criterion: Criterion, data: Data, params: GrowthParams, work: Work, *others: Any
+    criterion: Criterion,
+    data: FitData,
+    scratch: Scratch,
+    rows: NodeRows,
+    kept_histogram: np.ndarray,
+    draws: tuple[int, int],
 ) -> None:
-    keep_loops_rolled()
-    search.search_node(criterion, bundle(data), params, bundle(work), *others)
+    """Write the best split among a range of a node's feature draws to `scratch.split`.
 
-
-@kernel
-def separate_pieces(
-    data: Data,
-    splits: np.ndarray,
-    sets: np.ndarray,
-    pieces: np.ndarray,
-    items: np.ndarray,
-    spare: np.ndarray,
-) -> None:
-    """Separate each PIECE into its room in `spare`, and set its `n_left`.
-
-    `splits` and `sets` (n_nodes, n_words) are by node.
+    All planes must be listed. `kept_histogram` is only read if the node's task `has_histogram`.
     """
+    keep_loops_rolled()
+    criterion = bundle(criterion)
     data = bundle(data)
-    for at in range(len(pieces)):
-        piece = get(pieces, at)
-        own = after(items, 2 * piece.start)
-        room = after(spare, 2 * piece.room)
+    scratch = bundle(scratch)
+    first_draw, stop_draw = draws
+    n_planes = criterion.layout.n_planes
+    node = bundle(describe_node(data, scratch, bundle(rows), n_planes, kept_histogram))
+    search.search_node(criterion, data, scratch, node, first_draw, stop_draw)
+
+
+@inlined
+def _level_sides_of(all_level_sides: np.ndarray | None, node: int) -> np.ndarray | None:
+    if all_level_sides is None:
+        return None
+    return all_level_sides[node]
+
+
+@kernel
+def partition_pieces(
+    bins: DenseBins,
+    splits: np.ndarray,
+    all_level_sides: np.ndarray | None,
+    pieces: np.ndarray,
+    entries: np.ndarray,
+    spare_entries: np.ndarray,
+) -> None:
+    """Partition each piece into its place in `spare_entries`, and set its `n_left`.
+
+    Parameters
+    ----------
+    bins : DenseBins
+    splits : ndarray of shape (n_nodes,), dtype SPLIT
+    all_level_sides : ndarray of shape (n_nodes, 2 * n_words), or None
+        Each split's `Scratch.level_sides`.
+    pieces : ndarray of PIECE
+    entries, spare_entries : ndarray of ROW_ENTRY
+    """
+    bins = bundle(bins)
+    for number in range(len(pieces)):
+        piece = get(pieces, number)
         split = get(splits, piece.node)
-        n_items = piece.stop - piece.start
-        piece.n_left = partition.separate(data, split, sets[piece.node], own, n_items, room, room)
+        level_sides = _level_sides_of(all_level_sides, piece.node)
+        source = after(entries, piece.start)
+        target = after(spare_entries, piece.spare_start)
+        n_rows = piece.stop - piece.start
+        piece.n_left = partition_rows(bins, split, level_sides, source, n_rows, (target, target))
 
 
 @kernel
-def place_pieces(pieces: np.ndarray, spare: np.ndarray, items: np.ndarray) -> None:
-    """Bring separated pieces back, to their places `left` and `right`."""
-    for at in range(len(pieces)):
-        piece = get(pieces, at)
-        n_items = piece.stop - piece.start
-        last = piece.room + n_items - 1
-        n_right = n_items - piece.n_left
-        partition.copy_items(spare, piece.room, 1, piece.n_left, after(items, 2 * piece.left))
-        partition.copy_items(spare, last, -1, n_right, after(items, 2 * piece.right))
+def place_pieces(pieces: np.ndarray, spare_entries: np.ndarray, entries: np.ndarray) -> None:
+    """Bring partitioned pieces back, to their `left_start` and `right_start`."""
+    for number in range(len(pieces)):
+        piece = get(pieces, number)
+        n_rows = piece.stop - piece.start
+        first = piece.spare_start
+        last = first + n_rows - 1
+        n_right = n_rows - piece.n_left
+        copy_entries(spare_entries, first, 1, piece.n_left, after(entries, piece.left_start))
+        copy_entries(spare_entries, last, -1, n_right, after(entries, piece.right_start))
 
 
 @kernel
-def make_children(data: Data, *others: Any) -> None:
-    partition.make_children(bundle(data), *others)
+def write_split(
+    task: Task, split: Split, n_left: int, nodes: np.ndarray, first_child: int, children: np.ndarray
+) -> bool:
+    """Write a split to `nodes`, and two TASK `children`. Return whether unseen values go right."""
+    left = get(children, 0)
+    partition.make_children(task, split, n_left, first_child, left, get(children, 1))
+    return partition.write_split(task, split, left, get(nodes, task.node))
 
 
 @kernel
-def write_levels(data: Data, *others: Any) -> int:
-    return partition.write_levels(bundle(data), *others)
+def write_level_set(
+    bins: DenseBins,
+    split: Split,
+    level_sides: np.ndarray,
+    unseen_go_right: bool,
+    node: TreeNode,
+    words: np.ndarray,
+) -> int:
+    """As `partition.write_level_set`."""
+    return partition.write_level_set(bundle(bins), split, level_sides, unseen_go_right, node, words)

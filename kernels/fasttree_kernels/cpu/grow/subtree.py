@@ -1,149 +1,179 @@
-"""Grow subtrees depth first on one thread."""
-
-from typing import Any
+"""Grow subtrees depth first on one thread. Nearly all of a fit's time is spent in this kernel."""
 
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, keep_loops_rolled, put
-from fasttree_kernels.cpu.grow.histogram import build_histogram, list_planes, slot_width, subtract
+from fasttree_kernels.cpu.compiler.structs import copy_record
+from fasttree_kernels.cpu.grow.bins import DenseBins
+from fasttree_kernels.cpu.grow.histogram import build_histogram, subtract
+from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.grow.leaves import write_leaf
-from fasttree_kernels.cpu.grow.partition import copy_items, make_children, separate, write_levels
-from fasttree_kernels.cpu.grow.quantiser import open_node
-from fasttree_kernels.cpu.grow.state import (
-    LEVELS,
-    STACK_SIZE,
-    Criterion,
-    Data,
-    Output,
-    Work,
-    by_field,
+from fasttree_kernels.cpu.grow.partition import (
+    copy_entries,
+    make_children,
+    partition_rows,
+    write_level_set,
+    write_split,
 )
-from fasttree_kernels.cpu.split.feature_sampling import kind_of, revive_features
+from fasttree_kernels.cpu.grow.quantiser import open_node
+from fasttree_kernels.cpu.grow.records import Task
+from fasttree_kernels.cpu.grow.rows import NodeRows, rows_of
+from fasttree_kernels.cpu.grow.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
+from fasttree_kernels.cpu.split.feature_sampling import revive_features
+from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
-from fasttree_kernels.records import GrowthParams
 
 _CELLS_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Python can see Ctrl-C.
 
 
-# Its subsets have one score for all features, which levels and constraints do not allow.
-_search_tiny_node = by_field("kinds", lambda data, a, b, c, d, e, f, g: None, search_tiny_node)
-_write_levels = by_field("kinds", write_levels, lambda data, a, b, c, d, e: 0)
+@inlined
+def _take_task(subtrees: Subtrees, output: TreeOutput, task: Task) -> bool:
+    """Copy the top of the stack, or else the next root, to `task`. False if there is neither."""
+    progress = output.progress
+    if progress.n_waiting:
+        progress.n_waiting -= 1
+        copy_record(get(subtrees.stack, progress.n_waiting), task)
+        return True
+    tree = progress.n_roots
+    if tree == len(subtrees.roots):
+        return False
+    copy_record(get(subtrees.roots, tree), task)
+    task.node = progress.n_nodes
+    put(output.node_starts, tree, progress.n_nodes)
+    put(output.mixed_starts, tree, progress.n_mixed)
+    put(output.set_starts, tree, progress.n_words)
+    progress.first_mixed = progress.n_mixed
+    progress.first_word = progress.n_words
+    progress.n_roots += 1
+    progress.n_nodes += 1
+    return True
 
 
 @inlined
-def _begin_tree(roots: np.ndarray, counters: Any, stack: np.ndarray, output: Output) -> None:
-    put(stack, 0, get(roots, counters.n_roots))
-    get(stack, 0).node = counters.n_nodes
-    put(output.node_starts, counters.n_roots, counters.n_nodes)
-    put(output.mixed_starts, counters.n_roots, counters.n_mixed)
-    counters.n_waiting, counters.first_mixed = 1, counters.n_mixed
-    put(output.set_starts, counters.n_roots, counters.n_words)
-    counters.first_word = counters.n_words
-    counters.n_roots += 1
-    counters.n_nodes += 1
+def _find_split(
+    criterion: Criterion,
+    data: FitData,
+    scratch: Scratch,
+    rows: NodeRows,
+    n_planes: int,
+    kept_histogram: np.ndarray,
+) -> bool:
+    """Write an open node's best split to `scratch.split`; return whether it is worth making."""
+    task = rows.task
+    if rows.n_rows >= data.tuning.min_kept_rows and not task.has_histogram:
+        build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram)
+        task.has_histogram = True
+    node = bundle(describe_node(data, scratch, rows, n_planes, kept_histogram))
+    if rows.n_rows <= data.tuning.max_tiny_rows:
+        search_tiny_node(criterion, data, scratch, node)
+    else:
+        search_node(criterion, data, scratch, node, 0, data.params.max_features)
+    return scratch.split.score > -np.inf and not scratch.split.is_weak
 
 
 @inlined
-def _push_children(
-    data: Data, work: Work, task: Any, split: Any, n_left: int, output: Output
+def _split_node(
+    bins: DenseBins, scratch: Scratch, subtrees: Subtrees, rows: NodeRows, output: TreeOutput
 ) -> None:
-    """Leave the smaller child on top."""
-    counters = get(work.counters, 0)
-    stack = work.stack
-    task.n_dead = counters.n_dead
-    at = counters.n_waiting
-    left_is_smaller = int64(2 * n_left <= task.stop - task.start)
-    put(stack, at, task)
-    put(stack, at + 1, task)
-    left = get(stack, at + left_is_smaller)
-    right = get(stack, at + 1 - left_is_smaller)
-    make_children(data, task, split, n_left, output.nodes, counters.n_nodes, left, right)
-    if kind_of(data, split.feature) == LEVELS:
-        node = get(output.nodes, task.node)
-        sizes = (n_left, right.stop - right.start)
-        node.value, words = (
-            counters.n_words - counters.first_word,
-            after(output.level_sets, counters.n_words),
+    """Partition a node's rows, write its split, and push its children: the smaller one on top."""
+    task = rows.task
+    split = scratch.split
+    progress = output.progress
+
+    sides = rows.entries, subtrees.spare_entries
+    n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
+    n_right = rows.n_rows - n_left
+    copy_entries(subtrees.spare_entries, rows.n_rows - 1, -1, n_right, after(rows.entries, n_left))
+
+    left_is_smaller = int64(n_left <= n_right)
+    left = get(subtrees.stack, progress.n_waiting + left_is_smaller)
+    right = get(subtrees.stack, progress.n_waiting + 1 - left_is_smaller)
+    task.n_dead = scratch.sampler.dead_log.length
+    make_children(task, split, n_left, progress.n_nodes, left, right)
+    progress.n_nodes += 2
+    progress.n_waiting += 2
+
+    node = get(output.nodes, task.node)
+    unseen_go_right = write_split(task, split, left, node)
+    if split.is_categorical:
+        node.value = progress.n_words - progress.first_word
+        words = after(output.level_sets, progress.n_words)
+        progress.n_words += write_level_set(
+            bins, split, scratch.level_sides, unseen_go_right, node, words
         )
-        counters.n_words += _write_levels(data, split, work.sets, sizes, node, words)
-    counters.n_nodes += 2
-    counters.n_waiting += 2
+
+
+@inlined
+def _hand_histogram_down(
+    layout: Layout,
+    data: FitData,
+    scratch: Scratch,
+    subtrees: Subtrees,
+    n_waiting: int,
+    n_planes: int,
+) -> None:
+    """Build the smaller child's histogram, and subtract it from the parent's for the larger child.
+
+    The children are the top two of `n_waiting` tasks. Nothing is done unless the larger one will
+    use its histogram, and there is room for one more.
+    """
+    larger = get(subtrees.stack, n_waiting - 2)
+    smaller = get(subtrees.stack, n_waiting - 1)
+    length = len(scratch.batch.histogram)
+    if (
+        larger.stop - larger.start < max(data.tuning.min_kept_rows, data.params.min_samples_split)
+        or larger.depth >= data.params.max_depth
+        or (larger.histogram_number + 2) * length > len(subtrees.kept_histograms)
+    ):
+        return
+    parent_histogram = after(subtrees.kept_histograms, larger.histogram_number * length)
+    smaller_histogram = after(parent_histogram, length)
+    rows = bundle(rows_of(subtrees.entries, smaller))
+    build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram)
+    subtract(
+        layout, scratch.planes, n_planes, parent_histogram, smaller_histogram, data.bins.n_slots
+    )
+    larger.has_histogram = True
+    smaller.has_histogram = rows.n_rows >= data.tuning.min_kept_rows
+    smaller.histogram_number += 1
+    scratch.path_counts.subtractions += 1
 
 
 @kernel
 def grow_subtrees(
-    criterion: Criterion,
-    data: Data,
-    params: GrowthParams,
-    work: Work,
-    roots: np.ndarray,
-    items: np.ndarray,
-    spare: np.ndarray,
-    output: Output,
+    criterion: Criterion, data: FitData, scratch: Scratch, subtrees: Subtrees, output: TreeOutput
 ) -> bool:
-    """Go on growing `roots` (TASK) for a while; return whether all are done.
+    """Go on growing the subtrees for a while, and return whether all are done.
 
-    `work.counters` hold the progress. `spare` is as long as any root's items.
+    `output.progress` and the stack hold what the next call needs to go on.
     """
     keep_loops_rolled()
+    criterion = bundle(criterion)
     data = bundle(data)
-    work = bundle(work)
+    scratch = bundle(scratch)
+    subtrees = bundle(subtrees)
     output = bundle(output)
-    counters = get(work.counters, 0)
-    stack = work.stack
-    split = get(work.splits, 0)
-    task = get(stack, STACK_SIZE)
-    kept_length = len(work.histogram)
+    layout = criterion.layout
+    task = get(subtrees.stack, STACK_SIZE)
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
-        if not counters.n_waiting:
-            if counters.n_roots == len(roots):
-                return True
-            _begin_tree(roots, counters, stack, output)
-        counters.n_waiting -= 1
-        put(stack, STACK_SIZE, get(stack, counters.n_waiting))
-        revive_features(work.features, counters, task.n_dead)
-        n_rows = task.stop - task.start
-        n_planes = 0
-        histogram = after(work.kept, task.kept * kept_length)
-        split.score = -np.inf
-        if open_node(criterion.n_classes, data, params, items, task):
-            n_planes = list_planes(criterion, data, work, items, task)
-            n_cells += (n_rows + 32) * (params.max_features + 4) * n_planes
-            if n_rows <= data.tiny_rows:
-                _search_tiny_node(data, criterion, params, work, items, task, n_planes, split)
-            else:
-                if n_rows >= data.keep_rows and not task.has_histogram:
-                    build_histogram(criterion, data, work, items, task, n_planes, histogram)
-                    task.has_histogram = 1
-                share = (0, params.max_features)
-                search_node(
-                    criterion, data, params, work, items, task, n_planes, histogram, share, split
-                )
-        if split.score == -np.inf or split.is_weak:
-            write_leaf(criterion, data, work, items, task, output)
-            continue
-
-        own = after(items, 2 * task.start)
-        n_left = separate(data, split, work.sets, own, n_rows, own, spare)
-        copy_items(spare, n_rows - 1, -1, n_rows - n_left, after(own, 2 * n_left))
-        _push_children(data, work, task, split, n_left, output)
-        larger = get(stack, counters.n_waiting - 2)
-        smaller = get(stack, counters.n_waiting - 1)
-        if (
-            task.has_histogram
-            and larger.stop - larger.start >= max(data.keep_rows, params.min_samples_split)
-            and larger.depth < params.max_depth
-            and (task.kept + 2) * kept_length <= len(work.kept)
-        ):
-            part = after(histogram, kept_length)
-            build_histogram(criterion, data, work, items, smaller, n_planes, part)
-            length = int64(get(data.places, len(data.missing))) * slot_width(criterion)
-            subtract(work, n_planes, data.plane, histogram, part, length)
-            smaller.kept += 1
-            larger.has_histogram = 1
-            smaller.has_histogram = smaller.stop - smaller.start >= data.keep_rows
+        if not _take_task(subtrees, output, task):
+            return True
+        rows = bundle(rows_of(subtrees.entries, task))
+        revive_features(scratch.sampler, task.n_dead)
+        if open_node(data, rows):
+            n_planes = layout.list_planes(data.targets, scratch, rows)
+            n_cells += (rows.n_rows + 32) * (data.params.max_features + 4) * n_planes
+            histogram_start = task.histogram_number * len(scratch.batch.histogram)
+            kept_histogram = after(subtrees.kept_histograms, histogram_start)
+            if _find_split(criterion, data, scratch, rows, n_planes, kept_histogram):
+                _split_node(data.bins, scratch, subtrees, rows, output)
+                if task.has_histogram:
+                    n_waiting = output.progress.n_waiting
+                    _hand_histogram_down(layout, data, scratch, subtrees, n_waiting, n_planes)
+                continue
+        write_leaf(criterion, data.targets, scratch, rows, output)
     return False

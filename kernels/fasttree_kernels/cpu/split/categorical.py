@@ -1,195 +1,120 @@
-"""Search a feature of unordered levels, and let it compete less what luck would give it."""
+"""Search categorical features: put the levels in order, and scan them like an ordered feature.
 
-from typing import Any
+Many levels can fit noise, so such a split competes by its score less a cardinality penalty.
+"""
 
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64
-from fasttree_kernels.cpu.grow.rows import centre_of, count_outputs, fixed_weight_of, output_of
-from fasttree_kernels.cpu.grow.state import (
-    LEFT_WEIGHTS,
-    NO_MISSING,
-    SUMMED,
-    Criterion,
-    Data,
-    Work,
-    by_criterion,
-)
+from fasttree_kernels.cpu.compiler.simd import after, get
+from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, Criterion
+from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
+from fasttree_kernels.cpu.split.best_split import beats
 from fasttree_kernels.cpu.split.feature_sampling import mark_feature
-from fasttree_kernels.cpu.split.level_order import OWN_ORDER, list_levels, order_levels, write_sets
-from fasttree_kernels.cpu.split.medians import rescore_run
-from fasttree_kernels.cpu.split.scan import score_run
-from fasttree_kernels.records import GrowthParams
-
-_NO_ORDER = -1
-
-
-def _next_class(
-    criterion: Any, work: Work, n_planes: int, weight: int, order: int, last: int
-) -> int:
-    if criterion.n_classes == 2:
-        return _NO_ORDER if order else 1
-    limit = formulas.evenness(weight, int64(get(work.classes, last).total)) if order else weight
-    best = _NO_ORDER
-    most = 0
-    for at in range(n_planes if order < formulas.MAX_CLASS_ORDERS else 0):
-        evenness = formulas.evenness(weight, int64(get(work.classes, at).total))
-        if evenness > most and (evenness < limit or (evenness == limit and at > last)):
-            best = at
-            most = evenness
-    return best
-
-
-# Which of the node's planes gives an order, after the `last` one gave the order before it.
-_next_plane = by_criterion(
-    lambda criterion, work, n_planes, weight, order, last: _NO_ORDER if order else 0,
-    _next_class,
-    outputs=lambda c, work, n_planes, weight, order, last: (
-        order + 1 if order + 1 < n_planes else _NO_ORDER
-    ),
+from fasttree_kernels.cpu.split.feature_types import is_categorical
+from fasttree_kernels.cpu.split.level_order import (
+    BIN_ORDER,
+    copy_in_order,
+    list_levels,
+    order_levels,
+    write_level_sides,
 )
+from fasttree_kernels.cpu.split.penalty import node_concentration
+from fasttree_kernels.cpu.split.scan import scan_histogram
 
 
 @inlined
-def weight_squares(data: Data, items: np.ndarray, task: Any) -> int:
-    squares = 0
-    weight = np.float64(task.weight)
-    for item in range(task.start, task.stop):
-        squares += formulas.weight_square(fixed_weight_of(data, items, task, item), weight)
-    return squares
-
-
-@inlined
-def _concentration(data: Data, items: np.ndarray, task: Any) -> float:
-    n_rows = task.stop - task.start
-    weight = np.float64(task.weight)
-    if task.weight == n_rows:  # Every row weighs 1.
-        return formulas.concentration(n_rows * formulas.weight_square(1, weight), n_rows)
-    squares = get(items, 0) if task.has_histogram == SUMMED else weight_squares(data, items, task)
-    return formulas.concentration(squares, n_rows)
-
-
-@inlined
-def target_squares(data: Data, items: np.ndarray, task: Any) -> tuple[int, int]:
-    node_weight = np.float64(task.weight)
-    squares = 0
-    low_squares = 0
-    for item in range(task.start, task.stop):
-        weight = fixed_weight_of(data, items, task, item)
-        for output in range(count_outputs(data)):
-            target = output_of(data, items, item, output)
-            centre = centre_of(data, task, output)
-            rounded = formulas.rounded_target(target, centre, task.target_scale)
-            square = formulas.target_square(rounded, weight, node_weight, task.sum_scale)
-            squares += formulas.to_integer(square)
-            low_squares += formulas.low_limb(square)
-    return squares, low_squares
-
-
-@inlined
-def _scatter(data: Data, items: np.ndarray, task: Any, squared_sums: float) -> float:
-    if task.has_histogram == SUMMED:
-        return formulas.scatter(get(items, 1), get(items, 2), squared_sums)
-    squares, low_squares = target_squares(data, items, task)
-    return formulas.scatter(squares, low_squares, squared_sums)
-
-
-def _luck_of_pairs(
-    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
-) -> float:
-    if criterion.n_classes:
-        return formulas.two_class_penalty(np.float64(task.weight), own)
-    return _scatter(data, items, task, own * own)
-
-
-def _luck_of_gini(
-    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
-) -> float:
-    return formulas.gini_penalty(np.float64(task.weight), get(work.classes, first).total)
-
-
-def _luck_of_outputs(
-    criterion: Any, data: Data, work: Work, items: np.ndarray, task: Any, own: float, first: int
-) -> float:
-    sums = squared_sums = 0.0
-    for output in range(data.n_outputs):
-        total = get(work.classes, 1 + output).total
-        sums = sums + total
-        squared_sums = squared_sums + total * total
-    scatter = _scatter(data, items, task, squared_sums)
-    return formulas.poisson_penalty(scatter, sums) if data.is_rate else scatter
-
-
-# `first` is the plane of the first order.
-_luck = by_criterion(
-    _luck_of_pairs,
-    _luck_of_gini,
-    entropy=lambda c, data, work, items, task, own, _: formulas.entropy_penalty(
-        np.float64(task.weight)
-    ),
-    outputs=_luck_of_outputs,
-    medians=lambda criterion, data, work, items, task, own, first: formulas.absolute_penalty(own),
-)
-
-
-def search_levels(
-    data: Data,
-    criterion: Criterion,
-    params: GrowthParams,
-    work: Work,
-    items: np.ndarray,
-    task: Any,
-    node: tuple[int, np.ndarray, float, Any],
-    runs: tuple[Any, Any],
-    split: Any,
+def _keep_if_best(
+    scratch: Scratch,
+    node: OpenNode,
+    scan: FeatureScan,
+    score: float,
+    first_cut: int,
+    n_penalised: int,
 ) -> None:
-    """Let a filled run's best split compete with `split`, whose levels go to `work.sets`.
+    """Let a split of the latest order compete, penalised as if it had `n_penalised` levels.
 
-    node  its number of planes, histogram, own statistic and limits, as `score_run` takes them
-    runs  the feature's, and a spare one
+    It is the first from `first_cut` on that has this score.
     """
-    n_planes, histogram, own, limits = node
-    run, ordered = runs
-    n_levels = list_levels(criterion, data, work, n_planes, histogram, run)
-    mark_feature(work.features, get(work.counters, 0), run.feature, n_levels < 2)
-    ordered.place = data.sorted_place
+    split = node.split
+    search = node.search
+    penalised = formulas.penalised_score(score, n_penalised, search.concentration, search.penalty)
+    rank = formulas.tie_rank(node.task.key, scan.feature)
+    # Two orders of one feature have the same rank, and tie by their raw scores.
+    is_better_order = penalised == split.score and rank == split.rank and score > split.raw_score
+    if not (beats(penalised, rank, split.score, split.rank) or is_better_order):
+        return
+    first_slot = scratch.levels.ordered.first_slot
+    cut = first_cut
+    while get(scratch.lines.scores, first_slot + cut) != score:
+        cut += 1
+    split.score = penalised
+    split.raw_score = score
+    split.rank = rank
+    split.feature = scan.feature
+    split.is_categorical = True
+    split.direction = 0
+    split.left_weight = get(scratch.lines.left_weights, first_slot + cut)
+    write_level_sides(
+        scratch.levels, scratch.batch, scan, node.rows.n_rows, cut, scratch.level_sides
+    )
+
+
+@inlined
+def _search_feature(
+    criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode, scan: FeatureScan
+) -> None:
+    """Let the best split in each order of a feature's levels compete with the node's best."""
+    layout = criterion.layout
+    levels = scratch.levels
+    search = node.search
+    n_levels = list_levels(layout, node, scan, levels)
+    mark_feature(scratch.sampler, scan.feature, n_levels < 2)
+    if n_levels < 2:
+        return
+    ordered = levels.ordered
     ordered.n_slots = n_levels
-    ordered.missing_slot = NO_MISSING
-    scores = after(work.scans, ordered.place)
-    rank = formulas.tie_rank(task.key, run.feature)
-    first = plane = _next_plane(criterion, work, n_planes, task.weight, 0, 0)
-    order = 0
-    while plane != _NO_ORDER and n_levels > 1:
-        order_levels(criterion, data, work, (n_planes, plane), histogram, run, n_levels)
-        ordered.score = score_run(
-            criterion, data, work, n_planes, work.histogram, ordered, own, limits
-        )
-        rescore_run(criterion, data, work, items, task, run, ordered)
+    ordered.missing_slot = NO_SLOT  # NaN is a level like any other.
+    n_orders = 0
+    first_plane = plane = layout.next_order_plane(node, n_orders, 0)
+    while plane != NO_PLANE:
+        order_levels(layout, node, scan, plane, levels)
+        copy_in_order(layout, node, scan, levels, scratch.batch.histogram)
+        scan_histogram(criterion, node, scratch.batch.histogram, ordered, scratch.lines)
+        criterion.rescore(data, scratch, node, scan, ordered)
+
         score = ordered.score
-        cut = 0
-        if params.random_thresholds:
-            cut = formulas.random_level_cut(task.key, run.feature, n_levels)
-            score = get(scores, cut)
-        if score > -np.inf and score >= split.score:
-            if np.isnan(split.luck):
-                split.luck = _luck(criterion, data, work, items, task, own, first)
-                split.concentration = _concentration(data, items, task)
-            n_lucky = formulas.FEW_LEVELS if plane == OWN_ORDER else n_levels
-            merit = formulas.penalised_score(score, n_lucky, split.concentration, split.luck)
-            wins_tie = rank > split.rank or (rank == split.rank and score > split.level_score)
-            if merit > split.score or (merit == split.score and wins_tie):
-                while get(scores, cut) != score:
-                    cut += 1
-                split.score = merit
-                split.level_score = score
-                split.rank, split.feature = rank, run.feature
-                split.left_weight = get(scores, LEFT_WEIGHTS * data.plane + cut)
-                write_sets(work, run, task.stop - task.start, n_levels, cut)
-        if plane == OWN_ORDER or params.random_thresholds:
+        first_cut = 0
+        if data.params.random_thresholds:
+            first_cut = formulas.random_level_cut(node.task.key, scan.feature, n_levels)
+            score = get(after(scratch.lines.scores, ordered.first_slot), first_cut)
+        if score > -np.inf and score >= node.split.score:  # The penalty can only lower it.
+            if not search.has_penalty:
+                search.penalty = criterion.penalty(data, node, first_plane)
+                search.concentration = node_concentration(data.targets.float_weights, node)
+                search.has_penalty = True
+            n_penalised = formulas.FEW_LEVELS if plane == BIN_ORDER else n_levels
+            _keep_if_best(scratch, node, scan, score, first_cut, n_penalised)
+
+        if plane == BIN_ORDER or data.params.random_thresholds:
             return
-        order += 1
-        plane = _next_plane(criterion, work, n_planes, task.weight, order, plane)
-        if plane == _NO_ORDER and n_levels > formulas.FEW_LEVELS:
-            plane = OWN_ORDER
+        n_orders += 1
+        plane = layout.next_order_plane(node, n_orders, plane)
+        if plane == NO_PLANE and n_levels > formulas.FEW_LEVELS:
+            plane = BIN_ORDER
+
+
+@only_with("data.features")
+@inlined
+def search_categorical_features(
+    criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode, size: BatchSize
+) -> None:
+    """Let the categorical features of a filled batch compete with the node's best split so far."""
+    for number in range(size.n_features):
+        scan = scan_in(scratch.batch, size, number)
+        if is_categorical(data.features, scan.feature):
+            _search_feature(criterion, data, scratch, node, scan)

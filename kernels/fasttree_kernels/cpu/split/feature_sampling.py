@@ -1,53 +1,50 @@
-"""Which features a node tries: a lazy shuffle, less those that an ancestor found useless."""
+"""Draw the features that a node tries: a lazy shuffle, less those that an ancestor found dead.
 
-from typing import Any
-
-import numpy as np
+A feature is dead in a node if it cannot split the node, and therefore cannot split any part of it.
+"""
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, int64
-from fasttree_kernels.cpu.grow.state import by_field
-
-# A constraint's direction, LEVELS, or 0.
-kind_of = by_field(
-    "kinds", lambda data, feature: int64(get(data.kinds, feature)), lambda data, _: 0
-)
+from fasttree_kernels.cpu.grow.state import Sampler
 
 
 @inlined
-def draw_feature(features: np.ndarray, max_features: int, key: Any, position: int) -> int:
-    """A node's next feature. Where all are tried, their order does not matter."""
-    if max_features == len(features):
+def draw_feature(sampler: Sampler, max_features: int, key: int, position: int) -> int:
+    """A node's feature at the next position of its shuffle. It may be dead."""
+    states = sampler.states
+    if max_features == len(states):  # All are tried, so their order does not matter.
         return position
-    partner = formulas.swap_partner(key, position, len(features))
-    own = get(features, position)
-    other = get(features, partner)
-    feature = int64(other.drawn)
-    other.drawn = own.drawn
-    own.partner = partner
+    partner = formulas.swap_partner(key, position, len(states))
+    feature = int64(get(states, partner).shuffled)
+    get(states, partner).shuffled = get(states, position).shuffled
+    get(states, position).partner = partner
     return feature
 
 
 @inlined
-def undo_draws(features: np.ndarray, max_features: int, n_drawn: int) -> None:
-    if max_features < len(features):
+def undo_draws(sampler: Sampler, max_features: int, n_drawn: int) -> None:
+    """Put the shuffle back in order for the next node."""
+    states = sampler.states
+    if max_features < len(states):
         for position in range(n_drawn):
-            partner = get(features, position).partner
-            get(features, partner).drawn = partner
+            partner = get(states, position).partner
+            get(states, partner).shuffled = partner
 
 
 @inlined
-def mark_feature(features: np.ndarray, counters: Any, feature: int, is_dead: bool) -> None:
-    """Log a live feature if it cannot split a node, and therefore no part of the node."""
-    get(features, feature).is_dead = is_dead
-    get(features, counters.n_dead).dead = feature
-    counters.n_dead += is_dead
+def mark_feature(sampler: Sampler, feature: int, is_dead: bool) -> None:
+    """Note whether a feature that was live has turned out dead. It takes no branch."""
+    get(sampler.states, feature).is_dead = is_dead
+    get(sampler.states, sampler.dead_log.length).logged = feature
+    sampler.dead_log.length += is_dead
 
 
 @inlined
-def revive_features(features: np.ndarray, counters: Any, n_dead: int) -> None:
+def revive_features(sampler: Sampler, n_dead: int) -> None:
     """Cut the log of dead features back to its first `n_dead`."""
-    while counters.n_dead > n_dead:
-        counters.n_dead -= 1
-        get(features, get(features, counters.n_dead).dead).is_dead = 0
+    log = sampler.dead_log
+    while log.length > n_dead:
+        log.length -= 1
+        feature = get(sampler.states, log.length).logged
+        get(sampler.states, feature).is_dead = 0

@@ -1,86 +1,90 @@
-"""Extra trees: each feature offers one random cut, with NaN on either side, and NaN alone."""
-
-from typing import Any
+"""Extra trees. A feature offers three splits: a random cut with NaN on either side, and NaN alone."""
 
 import numpy as np
 
-from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, store
-from fasttree_kernels.cpu.grow.state import NO_MISSING, Data, Work
+from fasttree_kernels.cpu.grow.bins import DenseBins
+from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan, Split
+from fasttree_kernels.cpu.grow.state import Batch, ScoreLines
+from fasttree_kernels.cpu.grow.vectors import first_above
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
-from fasttree_kernels.cpu.split.scan import first_above
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS
 
-
-@inlined
-def _draw_cut(data: Data, key: Any, run: Any, low: int, high: int) -> None:
-    """Cut a run between the node's outermost bins, or after them if they are the same."""
-    run.cut = high
-    run.threshold = np.inf
-    if low < high:
-        first = get(data.starts, run.feature)
-        lossless = get(data.lossless, run.feature)
-        value = formulas.random_value(key, run.feature, data.centres, first, low, high)
-        cut = formulas.random_cut(value, data.centres, first, low, high)
-        run.cut = cut
-        run.threshold = formulas.random_threshold(value, data.uppers, first, lossless, cut)
+# The slots of a feature that is ranked by its cut.
+_BELOW_CUT, _ABOVE_CUT, _MISSING, _N_SLOTS = range(4)
 
 
 @inlined
-def rank_by_cut(data: Data, work: Work, key: Any, run: Any, n_rows: int) -> None:
-    """Like `rank_run`, with three slots: up to the cut, above it, and NaN."""
-    codes = after(work.codes, run.place)
-    ranks = after(work.ranks, run.place)
-    low = MAX_BINS
-    high = 0
+def _draw_cut(bins: DenseBins, key: int, scan: FeatureScan, low_bin: int, high_bin: int) -> None:
+    """Cut a feature between the node's outermost bins, or after them if they are the same."""
+    scan.cut = high_bin
+    scan.threshold = np.inf
+    if low_bin < high_bin:
+        scan.threshold, scan.cut = bins.draw_threshold(scan.feature, key, low_bin, high_bin)
+
+
+@inlined
+def rank_by_cut(bins: DenseBins, batch: Batch, key: int, scan: FeatureScan, n_rows: int) -> None:
+    """Draw a feature's cut, and do what `rank_feature` does with only three slots."""
+    codes = after(batch.codes, scan.first_slot)
+    ranks = after(batch.ranks, scan.first_slot)
+    low_bin = MAX_BINS
+    high_bin = 0
     n_missing = 0
-    for row in range(n_rows):
-        code = int64(get(codes, row))
-        low = min(low, code)
-        high = max(high, select(code == run.missing_slot, 0, code))
-        n_missing += code == run.missing_slot
-    _draw_cut(data, key, run, low, high)
-    for first in range(0, n_rows, CODES_PER_VECTOR):
-        own = load(codes, first, CODES_PER_VECTOR)
-        store(ranks, first, select(own > high, 2, select(own > run.cut, 1, own & 0)))
-    run.n_slots, run.last_slot, run.missing_slot = 3, 1, select(n_missing > 0, 2, NO_MISSING)
+    for position in range(n_rows):
+        code = int64(get(codes, position))
+        is_missing = code == scan.missing_slot
+        low_bin = min(low_bin, code)
+        high_bin = max(high_bin, select(is_missing, 0, code))
+        n_missing += is_missing
+    _draw_cut(bins, key, scan, low_bin, high_bin)
+    for start in range(0, n_rows, CODES_PER_VECTOR):
+        vector = load(codes, start, CODES_PER_VECTOR)
+        slots = select(vector > scan.cut, _ABOVE_CUT, vector & _BELOW_CUT)
+        store(ranks, start, select(vector > high_bin, _MISSING, slots))
+    scan.n_slots = _N_SLOTS
+    scan.last_slot = _ABOVE_CUT
+    scan.missing_slot = select(n_missing > 0, _MISSING, NO_SLOT)
 
 
 @inlined
-def _offered_scores(data: Data, work: Work, run: Any) -> tuple[int, float, float, float]:
-    """The cut's slot, and the scores with NaN right, alone and left: ties go to the first."""
-    scores = after(work.scans, run.place)
-    slot = select(run.is_ranked != 0, 0, run.cut)
-    if run.missing_slot == NO_MISSING:
+def _offered_scores(lines: ScoreLines, scan: FeatureScan) -> tuple[int, float, float, float]:
+    """The cut's slot, and the scores with NaN right, alone and left. Ties go to the first."""
+    scores = after(lines.scores, scan.first_slot)
+    slot = select(scan.is_ranked, _BELOW_CUT, scan.cut)
+    if scan.missing_slot == NO_SLOT:
         return slot, get(scores, slot), -np.inf, -np.inf
-    return slot, get(scores, slot), get(scores, run.last_slot), get(scores, data.plane + slot)
+    missing_left = get(scores, lines.missing_left + slot)
+    return slot, get(scores, slot), get(scores, scan.last_slot), missing_left
 
 
 @inlined
-def score_random_cut(data: Data, work: Work, key: Any, run: Any) -> float:
-    """Cut a dense run, which can split and has been scored everywhere; return the best offer."""
-    left_weights = after(work.scans, 2 * data.plane + run.place)
-    n_bins = run.n_slots if run.missing_slot == NO_MISSING else run.missing_slot
-    high = first_above(left_weights, 0, get(left_weights, n_bins - 1) - 1)
-    _draw_cut(data, key, run, first_above(left_weights, 0, 0.0), high)
-    run.last_slot = high
-    _, right, alone, left = _offered_scores(data, work, run)
-    return max(max(right, alone), left)
+def score_random_cut(bins: DenseBins, lines: ScoreLines, key: int, scan: FeatureScan) -> None:
+    """Draw the cut of a dense feature that is scored and can split. Keep its best offer's score."""
+    left_weights = after(lines.left_weights, scan.first_slot)
+    n_bins = scan.n_slots if scan.missing_slot == NO_SLOT else scan.missing_slot
+    low_bin = first_above(left_weights, 0, 0.0)
+    high_bin = first_above(left_weights, 0, get(left_weights, n_bins - 1) - 1)
+    _draw_cut(bins, key, scan, low_bin, high_bin)
+    scan.last_slot = high_bin
+    _, missing_right, missing_alone, missing_left = _offered_scores(lines, scan)
+    scan.score = max(max(missing_right, missing_alone), missing_left)
 
 
 @inlined
-def read_random_split(data: Data, work: Work, run: Any, split: Any) -> None:
-    slot, right, alone, _ = _offered_scores(data, work, run)
-    split.feature, split.cut, split.threshold = run.feature, run.cut, run.threshold
-    split.missing_side = NO_MISSING if run.missing_slot == NO_MISSING else 1
-    if right != split.score and alone == split.score:
-        n_bins = get(data.starts, run.feature + 1) - get(data.starts, run.feature)
-        slot = run.last_slot
-        split.cut = n_bins - 1
+def read_random_split(bins: DenseBins, lines: ScoreLines, scan: FeatureScan, split: Split) -> int:
+    """Fill in the offer that has the split's score; return its place in `lines`."""
+    slot, missing_right, missing_alone, _ = _offered_scores(lines, scan)
+    split.cut = scan.cut
+    split.threshold = scan.threshold
+    split.missing_goes_left = False
+    if missing_right == split.score:
+        return scan.first_slot + slot
+    if missing_alone == split.score:
+        split.cut = bins.count_bins(scan.feature) - 1
         split.threshold = np.inf
-    elif right != split.score:
-        slot = data.plane + slot
-        split.missing_side = 0
-    split.at = run.place + slot
+        return scan.first_slot + scan.last_slot
+    split.missing_goes_left = True
+    return lines.missing_left + scan.first_slot + slot

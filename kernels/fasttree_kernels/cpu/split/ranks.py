@@ -1,9 +1,8 @@
 """Number a small node's bins by their rank, so that it clears and scans few slots.
 
-A ranked feature's codes stand by row at its place in `work.codes`, and its ranks in `work.ranks`.
+From a ranked feature's first slot on, `Batch.codes` has its rows' codes and `Batch.ranks` their
+slots.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -19,88 +18,85 @@ from fasttree_kernels.cpu.compiler.simd import (
     put,
     store,
 )
-from fasttree_kernels.cpu.grow.state import NO_MISSING, Work
+from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.grow.state import Batch
 from fasttree_kernels.primitives import select
 
 CODES_PER_VECTOR = 32
-_COMPARED_ROWS = 128  # Up to here, comparing all pairs of rows is the quicker way.
+_MAX_COMPARED_ROWS = 128  # Up to here, comparing all pairs of rows is the quicker way.
 
 
 @inlined
-def gather_codes(work: Work, run: Any, n_rows: int, bins: np.ndarray, feature_stride: int) -> None:
-    column = after(bins, run.feature * feature_stride)
-    codes = after(work.codes, run.place)
-    for row in range(n_rows):
-        put(codes, row, get(column, get(work.offsets, row)))
+def rank_by_comparison(values: np.ndarray, length: int, ranks: np.ndarray) -> None:
+    """Write to `ranks` how many of the values are below each. It writes on to a whole vector."""
+    for start in range(0, length, CODES_PER_VECTOR):
+        ranked = load(values, start, CODES_PER_VECTOR)
+        n_below = (ranked & 0) + length  # A vector of the values' own type.
+        for other in range(length):
+            n_below = select(ranked <= get(values, other), n_below - 1, n_below)
+        store(ranks, start, n_below)
 
 
 @inlined
-def rank_by_comparison(codes: np.ndarray, n_rows: int, ranks: np.ndarray) -> int:
-    """A bin's rank is the number of rows in lower bins. Returns a bound on the ranks."""
-    for first in range(0, n_rows, CODES_PER_VECTOR):
-        own = load(codes, first, CODES_PER_VECTOR)
-        n_below = (own & 0) + n_rows
-        for row in range(n_rows):
-            n_below = select(own <= get(codes, row), n_below - 1, n_below)
-        store(ranks, first, n_below)
-    return n_rows
-
-
-@inlined
-def _rank_by_bit_mask(
-    codes: np.ndarray, n_rows: int, words: np.ndarray, n_words: int, ranks: np.ndarray
+def _rank_by_bit_set(
+    codes: np.ndarray, n_rows: int, occupied: np.ndarray, n_words: int, ranks: np.ndarray
 ) -> int:
-    """A bin's rank is the number of occupied bins below it. Returns the number of them all."""
-    for row in range(n_rows):
-        code = int64(get(codes, row))
-        put(words, code >> 6, get(words, code >> 6) | (1 << (code & 63)))
-    # The words move to the second part, each beside its first rank, and are left zero.
-    counted = after(words, len(words) // 3)
+    """Write to `ranks` how many occupied bins are below each code; return how many are occupied.
+
+    The first third of `occupied` is a bit set of the bins, which is 0 before and after. The rest
+    gets a copy of each of its words, followed by the rank of that word's first bin.
+    """
+    for position in range(n_rows):
+        code = int64(get(codes, position))
+        put(occupied, code >> 6, get(occupied, code >> 6) | (1 << (code & 63)))
+    counted = after(occupied, len(occupied) // 3)
     n_occupied = 0
     for number in range(n_words):
-        word = get(words, number)
-        put(words, number, 0)
+        word = get(occupied, number)
+        put(occupied, number, 0)
         put(counted, 2 * number, word)
         put(counted, 2 * number + 1, n_occupied)
         n_occupied += count_bits(word)
-    for row in range(n_rows):
-        code = int64(get(codes, row))
-        below = get(counted, 2 * (code >> 6)) & ((1 << (code & 63)) - 1)
-        put(ranks, row, get(counted, 2 * (code >> 6) + 1) + count_bits(below))
+    for position in range(n_rows):
+        code = int64(get(codes, position))
+        bits_below = get(counted, 2 * (code >> 6)) & ((1 << (code & 63)) - 1)
+        put(ranks, position, get(counted, 2 * (code >> 6) + 1) + count_bits(bits_below))
     return n_occupied
 
 
 @inlined
 def _find(values: np.ndarray, length: int, value: int) -> int:
     """The first position of `value`; `length` or more if it is not among that many."""
-    for first in range(0, length, CODES_PER_VECTOR):
-        found = bit_mask(load(values, first, CODES_PER_VECTOR) == value)
-        if found:
-            return first + lowest_bit(found)
+    for start in range(0, length, CODES_PER_VECTOR):
+        matches = bit_mask(load(values, start, CODES_PER_VECTOR) == value)
+        if matches:
+            return start + lowest_bit(matches)
     return length
 
 
 @inlined
-def rank_run(work: Work, run: Any, n_rows: int) -> None:
-    """Rank a run's codes, and turn its numbers of bins into numbers of slots.
+def rank_feature(batch: Batch, scan: FeatureScan, n_rows: int) -> None:
+    """Rank a feature's gathered codes, and renumber its `n_slots` and `missing_slot` to match.
 
-    This overwrites up to a vector of the following runs' ranks.
+    This overwrites up to a vector of the following features' ranks.
     """
-    codes = after(work.codes, run.place)
-    ranks = after(work.ranks, run.place)
-    if n_rows <= _COMPARED_ROWS:
-        run.n_slots = rank_by_comparison(codes, n_rows, ranks)
+    codes = after(batch.codes, scan.first_slot)
+    ranks = after(batch.ranks, scan.first_slot)
+    if n_rows <= _MAX_COMPARED_ROWS:
+        rank_by_comparison(codes, n_rows, ranks)  # Rows that share a bin leave empty slots.
+        scan.n_slots = n_rows
     else:
-        run.n_slots = _rank_by_bit_mask(codes, n_rows, work.words, (run.n_slots >> 6) + 1, ranks)
-    if run.missing_slot != NO_MISSING:
-        row = _find(codes, n_rows, run.missing_slot)
-        run.missing_slot = int64(get(ranks, row)) if row < n_rows else NO_MISSING
+        n_words = (scan.n_slots >> 6) + 1
+        scan.n_slots = _rank_by_bit_set(codes, n_rows, batch.occupied, n_words, ranks)
+    if scan.missing_slot != NO_SLOT:
+        position = _find(codes, n_rows, scan.missing_slot)
+        scan.missing_slot = int64(get(ranks, position)) if position < n_rows else NO_SLOT
 
 
 @inlined
-def bin_of(work: Work, run: Any, slot: int) -> int:
-    """The bin in one of a run's occupied slots."""
-    if not run.is_ranked:
+def bin_of(batch: Batch, scan: FeatureScan, slot: int) -> int:
+    """The bin in one of a feature's occupied slots."""
+    if not scan.is_ranked:
         return slot
-    row = _find(after(work.ranks, run.place), len(work.ranks), slot)
-    return int64(get(work.codes, run.place + row))
+    position = _find(after(batch.ranks, scan.first_slot), len(batch.ranks), slot)
+    return int64(get(batch.codes, scan.first_slot + position))

@@ -1,60 +1,60 @@
-"""Find the best split of a few rows, as most nodes of a deep tree are, with no histogram.
+"""Find the best split of a few rows, as most nodes of a deep tree have, without their histogram.
 
 So few rows have few subsets. Each is scored once, and every feature looks up the subsets that
-its cuts send left. A subset is a byte with a bit per row.
+its cuts send left. A subset is a byte with a bit per row. A feature's `subsets` are a word of
+eight: byte i is what the cut at row i's bin sends left.
 """
-
-from typing import Any
 
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.bundles import bundle
+from fasttree_kernels.cpu.compiler.dispatch import only_without
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
     compare_pairs,
-    gather,
     get,
     int64,
     lane,
     load,
     lowest_bit,
 )
-from fasttree_kernels.cpu.grow.histogram import (
-    add_to_slot,
-    clear,
-    count_sweeps,
-    load_block,
-    negate,
-    slot_width,
-)
-from fasttree_kernels.cpu.grow.state import NO_MISSING, Criterion, Data, Work
+from fasttree_kernels.cpu.grow.bins import DenseBins, DenseView
+from fasttree_kernels.cpu.grow.histogram import clear, load_block
+from fasttree_kernels.cpu.grow.interfaces import Criterion
+from fasttree_kernels.cpu.grow.records import NO_SLOT
+from fasttree_kernels.cpu.grow.rows import Vector
+from fasttree_kernels.cpu.grow.state import FitData, OpenNode, ScoreLines, Scratch
+from fasttree_kernels.cpu.split.best_split import beats, check_gain
 from fasttree_kernels.cpu.split.feature_sampling import draw_feature, undo_draws
-from fasttree_kernels.cpu.split.scan import check_gain, limits_of, score_run, total_of
+from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import FEATURE_MASK, MAX_BINS, GrowthParams
+from fasttree_kernels.records import FEATURE_MASK, MAX_BINS
 
 TINY_ROWS = 8
-_FIRST_SLOT = 4  # The slots before it add up all rows.
-TINY_SLOTS = _FIRST_SLOT + 2 ** (TINY_ROWS - 1)
+_FIRST_SUBSET_SLOT = 4  # The slots before it hold all rows, for the node's totals.
+TINY_SLOTS = _FIRST_SUBSET_SLOT + 2 ** (TINY_ROWS - 1)
 _ROW_NUMBERS = np.arange(TINY_ROWS)
 _EVERY_BYTE = 0x0101010101010101
 
 
 def _list_subset_slots() -> np.ndarray:
-    """(TINY_ROWS + 1, 256): by a node's rows and a byte, the slot that scores that subset.
+    """The slot that scores each subset: flat (TINY_ROWS + 1, 256), by a node's rows and a byte.
 
     Subsets stand in the order of the Gray code. One that holds the last row shares the slot of
     its complement, whose score is the same. Bits beyond the node's rows are ignored.
     """
-    slots = np.zeros((TINY_ROWS + 1, 256), np.uint8)
+    table = np.zeros((TINY_ROWS + 1, 256), np.uint8)
     for n_rows in range(2, TINY_ROWS + 1):
         steps = np.arange(2 ** (n_rows - 1))
-        own = np.empty(2**n_rows, np.uint8)
-        own[steps ^ steps >> 1] = own[~(steps ^ steps >> 1)] = _FIRST_SLOT + steps
-        slots[n_rows] = np.resize(own, 256)
-    return slots.reshape(-1)
+        subsets = steps ^ (steps >> 1)
+        complements = 2**n_rows - 1 - subsets
+        slots = np.empty(2**n_rows, np.uint8)
+        slots[subsets] = slots[complements] = _FIRST_SUBSET_SLOT + steps
+        table[n_rows] = np.resize(slots, 256)
+    return table.reshape(-1)
 
 
 _SUBSET_SLOTS = _list_subset_slots()
@@ -62,156 +62,163 @@ _SUBSET_SLOTS = _list_subset_slots()
 
 @inlined
 def _score_subsets(
-    criterion: Criterion,
-    data: Data,
-    params: GrowthParams,
-    work: Work,
-    items: np.ndarray,
-    task: Any,
-    n_planes: int,
-) -> float:
-    """Score the subsets of a node's rows, and return the node's own statistic.
+    criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode, view: DenseView
+) -> None:
+    """Score the subsets of a node's rows, which it leaves loaded in the block.
 
     Neighbours in the Gray code differ by one row. So the subsets are the running sums of a made-up
     feature, each of whose slots adds a row or takes one away.
     """
-    n_rows = task.stop - task.start
-    histogram = work.histogram
-    run = get(work.runs, 0)
+    layout = criterion.layout
+    width = layout.slot_width
+    block = scratch.block
+    histogram = scratch.batch.histogram
+    n_rows = node.rows.n_rows
     n_subsets = 1 << (n_rows - 1)
-    n_slots = _FIRST_SLOT + max(n_subsets, 4)
-    clear(work, n_planes, data.plane, histogram, n_slots * slot_width(criterion))
-    own_items = after(items, 2 * task.start)
-    n_features = len(data.missing)
-    for sweep in range(count_sweeps(criterion, data)):
-        load_block(criterion, data, work, own_items, task, n_rows, n_features, sweep)
+    clear(layout, node.planes, node.n_planes, histogram, _FIRST_SUBSET_SLOT + max(n_subsets, 4))
+    for sweep in range(layout.count_sweeps(data.targets)):
+        load_block(layout, data, view, node.rows, sweep, block)
         for row in range(n_rows):
-            add_to_slot(criterion, histogram, row & 3, load(work.block, 2 * row, 2))
+            layout.add(histogram, (row & 3) * width, block.stats_of(row))
         for step in range(1, n_subsets):
             row = lowest_bit(step)
-            lanes = load(work.block, 2 * row, 2)
-            lanes = select(step & (2 << row) != 0, negate(criterion, lanes), lanes)
-            add_to_slot(criterion, histogram, _FIRST_SLOT + step, lanes)
-    run.place = 0
-    run.n_slots = _FIRST_SLOT
-    run.missing_slot = NO_MISSING
-    own = total_of(criterion, data, work, n_planes, histogram, run)
-    run.place = _FIRST_SLOT
-    run.n_slots = n_subsets
-    score_run(criterion, data, work, n_planes, histogram, run, own, limits_of(data, params, task))
-    return own
+            row_leaves = (step & (2 << row)) != 0
+            stats = block.stats_of(row)
+            stats = select(row_leaves, layout.negate(stats), stats)
+            layout.add(histogram, (_FIRST_SUBSET_SLOT + step) * width, stats)
+    scan = get(scratch.batch.scans, 0)
+    scan.missing_slot = NO_SLOT
+    scan.first_slot = 0
+    scan.n_slots = _FIRST_SUBSET_SLOT
+    node.search.parent_stat = layout.sum_node(criterion, node, histogram, scan)
+    scan.first_slot = _FIRST_SUBSET_SLOT
+    scan.n_slots = n_subsets
+    scan_histogram(criterion, node, histogram, scan, scratch.lines)
 
 
 @inlined
-def _score_of(scores: np.ndarray, slots: np.ndarray, subsets: int, row: int) -> float:
-    return get(scores, get(slots, (subsets >> (8 * row)) & 255))
+def _score_of(lines: ScoreLines, slots: np.ndarray, subsets: int, row: int) -> float:
+    return get(lines.scores, get(slots, (subsets >> (8 * row)) & 255))
 
 
 @inlined
-def _best_of_four(scores: np.ndarray, slots: np.ndarray, subsets: int) -> float:
-    a = _score_of(scores, slots, subsets, 0)
-    b = _score_of(scores, slots, subsets, 1)
-    c = _score_of(scores, slots, subsets, 2)
-    d = _score_of(scores, slots, subsets, 3)
+def _best_of_four(lines: ScoreLines, slots: np.ndarray, subsets: int) -> float:
+    a = _score_of(lines, slots, subsets, 0)
+    b = _score_of(lines, slots, subsets, 1)
+    c = _score_of(lines, slots, subsets, 2)
+    d = _score_of(lines, slots, subsets, 3)
     a = select(a > b, a, b)
     c = select(c > d, c, d)
     return select(a > c, a, c)
 
 
 @inlined
-def _best_of(scores: np.ndarray, slots: np.ndarray, subsets: int, n_rows: int) -> float:
-    best = _best_of_four(scores, slots, subsets)
+def _best_score(lines: ScoreLines, slots: np.ndarray, subsets: int, n_rows: int) -> float:
+    best = _best_of_four(lines, slots, subsets)
     if n_rows > 4:
-        other = _best_of_four(scores, slots, subsets >> 32)
-        best = select(best > other, best, other)
+        later = _best_of_four(lines, slots, subsets >> 32)
+        best = select(best > later, best, later)
     return best
 
 
 @inlined
-def _missing_rows(data: Data, feature: int, codes: Any) -> int:
+def _missing_rows(bins: DenseBins, feature: int, codes: Vector) -> int:
     """The subset of rows that hold NaN, in every byte."""
-    n_bins = get(data.starts, feature + 1) - get(data.starts, feature)
-    return bit_mask(codes == n_bins) * _EVERY_BYTE
+    return bit_mask(codes == bins.count_bins(feature)) * _EVERY_BYTE
 
 
 @inlined
-def _read_split(data: Data, work: Work, task: Any, offsets: Any, split: Any) -> None:
-    """Fill in the cut of a split whose feature, score and side for NaN are known."""
-    n_rows = task.stop - task.start
-    feature = split.feature
+def _read_split(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vector) -> None:
+    """Complete a split whose feature, score and side for NaN are known, from the feature's codes."""
+    split = node.split
+    n_rows = node.rows.n_rows
     slots = after(_SUBSET_SLOTS, 256 * n_rows)
-    codes = gather(after(data.codes, feature), offsets)
-    subsets = compare_pairs(codes)
-    missing = 0
-    if get(data.missing, feature):
-        missing = _missing_rows(data, feature, codes)
-        subsets |= missing * (1 - split.missing_side)
-    lowest = following = MAX_BINS << 8
+    missing = (
+        _missing_rows(bins, split.feature, codes) if get(bins.edges.missing, split.feature) else 0
+    )
+    subsets = compare_pairs(codes) | select(split.missing_goes_left, missing, 0)
+
+    # The lowest cut with the best score, packed with its subset in the low byte.
+    lowest = MAX_BINS << 8
     for row in range(TINY_ROWS):
         candidate = (int64(lane(codes, row)) << 8) | ((subsets >> (8 * row)) & 255)
-        is_best = _score_of(work.scans, slots, subsets, row) == split.score
+        is_best = _score_of(lines, slots, subsets, row) == split.score
         lowest = min(lowest, select(is_best, candidate, lowest))
     cut = lowest >> 8
     left_rows = lowest & 255
+    next_bin = MAX_BINS
     for row in range(TINY_ROWS):
         code = int64(lane(codes, row))
-        following = min(following, select(code > cut, code, following))
-    weight = int64(get(work.scans, 2 * data.plane + get(slots, left_rows)))
-    split.left_weight = select((left_rows >> (n_rows - 1)) & 1 != 0, task.weight - weight, weight)
+        next_bin = min(next_bin, select(code > cut, code, next_bin))
+
+    weight = int64(get(lines.left_weights, get(slots, left_rows)))
+    is_complement = ((left_rows >> (n_rows - 1)) & 1) != 0
+    split.left_weight = select(is_complement, node.task.weight - weight, weight)
+    split.has_missing = missing != 0
     split.cut = cut
     split.threshold = np.inf
-    if not missing:
-        split.missing_side = NO_MISSING
-    first = get(data.starts, feature)
-    lossless = get(data.lossless, feature)
-    if first + following < get(data.starts, feature + 1):
-        split.threshold = formulas.middle_threshold(data.uppers, first, lossless, cut, following)
+    if next_bin < bins.count_bins(split.feature):
+        split.threshold = bins.threshold_between(split.feature, cut, next_bin)
 
 
-def search_tiny_node(
-    data: Data,
-    criterion: Criterion,
-    params: GrowthParams,
-    work: Work,
-    items: np.ndarray,
-    task: Any,
-    n_planes: int,
-    split: Any,
-) -> None:
-    """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
-    features = work.features
-    n_rows = task.stop - task.start
-    own = _score_subsets(criterion, data, params, work, items, task, n_planes)
+@inlined
+def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
+    """Find the feature that sends the best of the scored subsets left."""
+    bins = data.bins
+    lines = scratch.lines
+    sampler = scratch.sampler
+    max_features = data.params.max_features
+    key = node.task.key
+    n_rows = node.rows.n_rows
+    slots = after(_SUBSET_SLOTS, 256 * n_rows)
     # Copies of the first row fill the vector. They only repeat its cut.
     is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < n_rows
-    offsets = select(is_row, load(work.offsets, 0, TINY_ROWS), get(work.offsets, 0))
-    slots = after(_SUBSET_SLOTS, 256 * n_rows)
+    offsets = select(
+        is_row, load(scratch.block.offsets, 0, TINY_ROWS), get(scratch.block.offsets, 0)
+    )
     best_score = -np.inf
     best_rank = 0
-    best_side = 1
+    best_missing_left = False
     n_drawn = 0
-    while n_drawn < params.max_features or (n_drawn < len(features) and best_score == -np.inf):
-        feature = draw_feature(features, params.max_features, task.key, n_drawn)
+    while n_drawn < max_features or (n_drawn < bins.n_features and best_score == -np.inf):
+        feature = draw_feature(sampler, max_features, key, n_drawn)
         n_drawn += 1
-        if get(features, feature).is_dead:
+        if get(sampler.states, feature).is_dead:
             continue
-        codes = gather(after(data.codes, feature), offsets)
+        codes = view.gather_vector(feature, offsets)
         subsets = compare_pairs(codes)
-        score = _best_of(work.scans, slots, subsets, n_rows)
-        side = 1
-        if get(data.missing, feature):
-            subsets |= _missing_rows(data, feature, codes)
-            other = _best_of(work.scans, slots, subsets, n_rows)
-            score, side = select(other > score, other, score), select(other > score, 0, 1)
-        rank = formulas.tie_rank(task.key, feature)
-        leads = (score > best_score) | ((score == best_score) & (rank > best_rank))
-        best_rank = select(leads, rank, best_rank)
-        best_side = select(leads, side, best_side)
+        score = _best_score(lines, slots, subsets, n_rows)
+        missing_left = False
+        if get(bins.edges.missing, feature):
+            left_score = _best_score(
+                lines, slots, subsets | _missing_rows(bins, feature, codes), n_rows
+            )
+            missing_left = left_score > score
+            score = select(missing_left, left_score, score)
+        rank = formulas.tie_rank(key, feature)
+        wins = beats(score, rank, best_score, best_rank)
+        best_rank = select(wins, rank, best_rank)
+        best_missing_left = select(wins, missing_left, best_missing_left)
         best_score = select(score > best_score, score, best_score)
-    undo_draws(features, params.max_features, n_drawn)
+    undo_draws(sampler, max_features, n_drawn)
+
+    split = node.split
     split.score = best_score
-    split.feature = best_rank & FEATURE_MASK
-    split.missing_side = best_side
-    check_gain(criterion, data, params, task, own, split)
-    if split.score > -np.inf:
-        _read_split(data, work, task, offsets, split)
+    split.feature = best_rank & FEATURE_MASK  # A rank ends in its feature.
+    split.missing_goes_left = best_missing_left
+    if best_score > -np.inf:
+        _read_split(bins, lines, node, view.gather_vector(split.feature, offsets))
+
+
+# A subset has one score whatever the feature. That does not hold for categorical or monotonic
+# features, so fits that have any do not use this search.
+@only_without("data.features")
+@only_without("criterion.scores_from_rows")
+@inlined
+def search_tiny_node(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+    """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
+    view = bundle(data.bins.view_by_row())
+    _score_subsets(criterion, data, scratch, node, view)
+    _search_features(data, scratch, node, view)
+    check_gain(criterion, data.params, node)
+    scratch.path_counts.tiny_nodes += 1

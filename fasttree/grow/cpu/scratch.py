@@ -1,0 +1,90 @@
+"""Allocate the space in which one thread searches nodes."""
+
+import numpy as np
+
+from fasttree.arrays import aligned_int64_arrays
+from fasttree.grow.cpu.context import CpuContext
+from fasttree_kernels.cpu.grow import records
+from fasttree_kernels.cpu.grow.bins import Block
+from fasttree_kernels.cpu.grow.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
+from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
+from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
+
+_BLOCK_ROWS = 1024
+
+
+def _count_words(n_bits: int) -> int:
+    """The int64 words of a bit set, with a bit to spare."""
+    return n_bits // 64 + 1
+
+
+def _make_sampler(n_features: int) -> Sampler:
+    states = np.zeros(n_features, records.FEATURE_STATE)
+    states["shuffled"] = np.arange(n_features)
+    return Sampler(states=states, dead_log=np.zeros((), records.DEAD_LOG))
+
+
+def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
+    code_dtype = context.request.bins.codes.dtype
+    return Batch(
+        scans=np.empty(context.n_features, records.FEATURE_SCAN),
+        histogram=histogram,
+        codes=np.empty(context.sizes.plane_size, code_dtype),
+        ranks=np.empty(context.sizes.plane_size, code_dtype),
+        occupied=np.zeros(3 * _count_words(context.slots.max_slots), np.int64),
+    )
+
+
+def _make_level_scratch(context: CpuContext) -> LevelScratch:
+    length = context.slots.max_level_slots + CODES_PER_VECTOR
+    ordered = np.zeros((), records.FEATURE_SCAN)
+    ordered["first_slot"] = context.sizes.first_ordered_slot
+    return LevelScratch(
+        states=np.zeros(length, LEVEL_STATE),
+        rough_keys=np.zeros(length, np.int32),
+        ranks=np.zeros(length, np.int32),
+        ordered=ordered,
+    )
+
+
+def make_scratch(context: CpuContext) -> Scratch:
+    """One thread's scratch space, with every feature live and every plane listed."""
+    plane_size = context.sizes.plane_size
+    # A node whose bins are ranked has fewer rows than bins, and must fit one block.
+    block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
+    stats, offsets, histogram, scores, left_weights = aligned_int64_arrays(
+        2 * block_rows, block_rows, context.sizes.n_words, 2 * plane_size, 2 * plane_size
+    )
+    planes = np.zeros(context.layout.n_planes, records.PLANE_STATE)
+    planes["number"] = np.arange(len(planes))
+
+    middles = level_sides = levels = None
+    if context.data.features is not None:
+        middles = np.empty(2 * plane_size)
+        level_sides = np.zeros(2 * _count_words(context.slots.max_level_slots), np.int64)
+        levels = _make_level_scratch(context)
+    return Scratch(
+        sampler=_make_sampler(context.n_features),
+        block=Block(stats=stats, offsets=offsets),
+        batch=_make_batch(context, histogram),
+        lines=ScoreLines(
+            scores=scores.view(np.float64),
+            left_weights=left_weights.view(np.float64),
+            missing_left=plane_size,
+            middles=middles,
+        ),
+        planes=planes,
+        classes=np.zeros(context.data.targets.n_classes, records.CLASS_STATE),
+        search=np.zeros((), records.SEARCH_STATE),
+        split=np.zeros((), records.SPLIT),
+        level_sides=level_sides,
+        levels=levels,
+        path_counts=context.new_path_counts(),
+    )
+
+
+def reset_scratch(scratch: Scratch) -> None:
+    """Make every feature live and list every plane again, for a node of any tree."""
+    scratch.sampler.states["is_dead"] = 0
+    scratch.sampler.dead_log["length"] = 0
+    scratch.planes["number"] = np.arange(len(scratch.planes))

@@ -1,0 +1,289 @@
+"""The bins of a fit. No other growth kernel knows how they are stored.
+
+`DenseBins` tells what a feature's bins mean, and gives a `DenseView` for reading a node's codes.
+Another storage, or finer values within a bin, is another pair of classes with these methods.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.compiler.simd import (
+    TILE,
+    after,
+    gather,
+    get,
+    int64,
+    lane,
+    load,
+    prefetch,
+    put,
+    shuffle,
+    store,
+    transpose_tile,
+    widen,
+)
+from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, NodeRows, Vector
+from fasttree_kernels.records import Edges
+
+_CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
+_CACHE_LINE = 64
+_CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
+_BAND_FEATURES = 64  # Their slots fit the second-level cache.
+
+
+class Block(NamedTuple):
+    """Up to some thousands of a node's rows, loaded so that many features can add them.
+
+    Attributes
+    ----------
+    stats : ndarray of shape (2 * max_rows,), dtype int64
+        Two words a row: what it adds to a slot, as the histogram's layout defines.
+    offsets : ndarray of shape (max_rows,), dtype int64
+        Where each row's codes are, from `DenseView.locate`.
+    """
+
+    stats: np.ndarray
+    offsets: np.ndarray
+
+    @inlined
+    def stats_of(self, position: int) -> Vector:
+        return load(self.stats, 2 * position, 2)
+
+    @inlined
+    def set_stats(self, position: int, first: int, second: int) -> None:
+        put(self.stats, 2 * position, first)
+        put(self.stats, 2 * position + 1, second)
+
+    @inlined
+    def set_four_stats(self, position: int, firsts: Vector, seconds: Vector) -> None:
+        store(self.stats, 2 * position, shuffle(firsts, seconds, (0, 4, 1, 5, 2, 6, 3, 7)))
+
+
+class DenseView(NamedTuple):
+    """One of the copies of the codes, by row or by column, as a node reads it.
+
+    Attributes
+    ----------
+    codes : ndarray, dtype uint8 or uint16
+        A code is at row * row_stride + feature * feature_stride.
+    row_stride, feature_stride : int
+    is_uncached : bool
+        Whether the node should prefetch its codes.
+    is_by_column : bool
+    """
+
+    codes: np.ndarray
+    row_stride: int
+    feature_stride: int
+    is_uncached: bool
+    is_by_column: bool
+
+    @inlined
+    def locate(self, row_numbers: Vector) -> Vector:
+        """The `Block.offsets` of some rows."""
+        return row_numbers * (self.row_stride & 0xFFFFFFFF)  # The mask allows a 32-bit multiply.
+
+    @inlined
+    def code_of(self, feature: int, entries: np.ndarray, position: int) -> int:
+        """One row's code, in a loop over a node's entries."""
+        column = after(self.codes, feature * self.feature_stride)
+        if self.is_uncached:
+            prefetch(column, get(entries, position + LOOK_AHEAD).row * self.row_stride)
+        return int64(get(column, get(entries, position).row * self.row_stride))
+
+    @inlined
+    def gather_block(self, feature: int, block: Block, n_rows: int, out: np.ndarray) -> None:
+        """Write one feature's codes for the rows of a loaded block."""
+        column = after(self.codes, feature * self.feature_stride)
+        for position in range(n_rows):
+            put(out, position, get(column, get(block.offsets, position)))
+
+    @inlined
+    def gather_vector(self, feature: int, offsets: Vector) -> Vector:
+        """One feature's codes for a vector of `Block.offsets`."""
+        return gather(after(self.codes, feature * self.feature_stride), offsets)
+
+    @inlined
+    def add_all_features(
+        self,
+        layout: Any,
+        block: Block,
+        rows: NodeRows,
+        first_slots: np.ndarray,
+        histogram: np.ndarray,
+    ) -> None:
+        """Add a loaded block to the slots of every feature. The view must be by row."""
+        n_features = self.row_stride
+        width = layout.slot_width
+        for first_feature in range(0, n_features, _BAND_FEATURES):
+            n_band = min(_BAND_FEATURES, n_features - first_feature)
+            n_by_four = n_band & -4
+            band = after(self.codes, first_feature)
+            band_slots = after(first_slots, first_feature)
+            for position in range(rows.n_rows):
+                ahead = get(rows.entries, position + LOOK_AHEAD).row * n_features
+                prefetch(band, ahead)
+                prefetch(band, ahead + n_band - 1)
+                codes = after(band, get(block.offsets, position))
+                stats = block.stats_of(position)
+                for feature in range(0, n_by_four, 4):
+                    words = (widen(load(codes, feature, 4)) + load(band_slots, feature, 4)) * width
+                    layout.add(histogram, int64(lane(words, 0)), stats)
+                    layout.add(histogram, int64(lane(words, 1)), stats)
+                    layout.add(histogram, int64(lane(words, 2)), stats)
+                    layout.add(histogram, int64(lane(words, 3)), stats)
+                for feature in range(n_by_four, n_band):
+                    slot = int64(get(band_slots, feature) + get(codes, feature))
+                    layout.add(histogram, slot * width, stats)
+
+    @inlined
+    def add_few_features(
+        self,
+        layout: Any,
+        block: Block,
+        rows: NodeRows,
+        scans: np.ndarray,
+        n_scans: int,
+        histogram: np.ndarray,
+    ) -> None:
+        """Add a loaded block to the slots of one to four FEATURE_SCAN.
+
+        An add waits for the last add to its slot. So features of few values would be slow one at a
+        time, and four are interleaved.
+        """
+        width = layout.slot_width
+        last = n_scans - 1
+        a = get(scans, 0)
+        b = get(scans, min(1, last))
+        c = get(scans, min(2, last))
+        d = get(scans, last)
+        codes_a = after(self.codes, a.feature * self.feature_stride)
+        codes_b = after(self.codes, b.feature * self.feature_stride)
+        codes_c = after(self.codes, c.feature * self.feature_stride)
+        codes_d = after(self.codes, d.feature * self.feature_stride)
+        slots_a = after(histogram, a.first_slot * width)
+        slots_b = after(histogram, b.first_slot * width)
+        slots_c = after(histogram, c.first_slot * width)
+        slots_d = after(histogram, d.first_slot * width)
+        for position in range(rows.n_rows):
+            if self.is_uncached:
+                ahead = get(rows.entries, position + LOOK_AHEAD).row * self.row_stride
+                prefetch(codes_a, ahead)
+                prefetch(codes_b, ahead)
+                prefetch(codes_c, ahead)
+                prefetch(codes_d, ahead)
+            offset = get(block.offsets, position)
+            stats = block.stats_of(position)
+            layout.add(slots_a, int64(get(codes_a, offset)) * width, stats)
+            if n_scans > 1:
+                layout.add(slots_b, int64(get(codes_b, offset)) * width, stats)
+                if n_scans > 2:
+                    layout.add(slots_c, int64(get(codes_c, offset)) * width, stats)
+                    if n_scans > 3:
+                        layout.add(slots_d, int64(get(codes_d, offset)) * width, stats)
+
+
+class DenseBins(NamedTuple):
+    """A code for every row and feature. NaN has the code after a feature's last bin.
+
+    Attributes
+    ----------
+    by_row : ndarray of shape (n_rows * n_features,), dtype uint8 or uint16
+    by_column : ndarray
+        The same codes, column-major; or empty.
+    edges : Edges
+    first_slots : ndarray of shape (n_features,), dtype uint32
+        Where each feature begins in a histogram of all features.
+    n_slots : int
+        The slots of all features together.
+    n_rows, n_features : int
+    """
+
+    by_row: np.ndarray
+    by_column: np.ndarray
+    edges: Edges
+    first_slots: np.ndarray
+    n_slots: int
+    n_rows: int
+    n_features: int
+
+    @inlined
+    def count_bins(self, feature: int) -> int:
+        """A feature's bins without NaN's. That is also the code of NaN."""
+        return get(self.edges.starts, feature + 1) - get(self.edges.starts, feature)
+
+    @inlined
+    def threshold_between(self, feature: int, low_bin: int, high_bin: int) -> float:
+        """The threshold between two bins that are neighbours in a node."""
+        edges = self.edges
+        first = get(edges.starts, feature)
+        is_lossless = get(edges.lossless, feature)
+        return formulas.middle_threshold(edges.uppers, first, is_lossless, low_bin, high_bin)
+
+    @inlined
+    def draw_threshold(
+        self, feature: int, key: int, low_bin: int, high_bin: int
+    ) -> tuple[float, int]:
+        """A random threshold between a node's outermost bins, and the last bin that goes left."""
+        edges = self.edges
+        first = get(edges.starts, feature)
+        is_lossless = get(edges.lossless, feature)
+        value = formulas.random_value(key, feature, edges.centres, first, low_bin, high_bin)
+        cut = formulas.random_cut(value, edges.centres, first, low_bin, high_bin)
+        return formulas.random_threshold(value, edges.uppers, first, is_lossless, cut), cut
+
+    @inlined
+    def view_by_row(self) -> DenseView:
+        """The view for reading whole rows."""
+        return DenseView(self.by_row, self.n_features, 1, False, False)
+
+    @inlined
+    def choose_view(self, n_node_rows: int, n_read: int) -> DenseView:
+        """The view that loads fewer cache lines to read `n_read` features of a node.
+
+        A line of a column counts a third: columns stream in order, and other nodes load them too.
+        """
+        code_bytes = self.by_row.itemsize
+        column_lines = n_read * min(n_node_rows, self.n_rows * code_bytes // (3 * _CACHE_LINE))
+        row_lines = n_node_rows * min(n_read, 1 + self.n_features * code_bytes // _CACHE_LINE)
+        is_large = n_node_rows > _CACHED_ROWS
+        if len(self.by_column) and column_lines < row_lines:
+            is_scattered = 16 * n_node_rows < self.n_rows
+            return DenseView(self.by_column, 1, self.n_rows, is_large & is_scattered, True)
+        is_large_table = len(self.by_row) * code_bytes > _CACHED_BYTES
+        return DenseView(self.by_row, self.n_features, 1, is_large & is_large_table, False)
+
+
+@inlined
+def code_in_table(codes: np.ndarray, row: int, feature: int) -> int:
+    """One code of a table of shape (n_rows, n_features), for kernels that have no `DenseBins`."""
+    return get(codes, row * codes.shape[1] + feature)
+
+
+@kernel
+def transpose(
+    codes: np.ndarray, start: int, stop: int, tiles: np.ndarray, by_column: np.ndarray
+) -> None:
+    """Copy rows start:stop of `codes` (n_rows, n_features) to the flat `by_column`.
+
+    `tiles` is scratch space for whole tiles, enough for a cache line or more of each column.
+    """
+    n_rows, n_features = codes.shape
+    step = len(tiles) // TILE
+    for first in range(start, stop, step):
+        if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
+            for row in range(first, min(first + step, stop)):
+                for feature in range(n_features):
+                    put(by_column, feature * n_rows + row, get(codes, row * n_features + feature))
+            continue
+        for band in range(0, n_features, TILE):
+            for row in range(0, step, TILE):
+                offset = (first + row) * n_features + band
+                transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
+            for feature in range(min(TILE, n_features - band)):
+                column = after(by_column, (band + feature) * n_rows + first)
+                for row in range(0, step, TILE):
+                    store(column, row, load(tiles, (row + feature) * TILE, TILE))

@@ -1,0 +1,134 @@
+"""Draw a batch of a node's features, and add the node's rows to the batch's histogram."""
+
+from typing import NamedTuple
+
+from fasttree_kernels.cpu.compiler.bundles import bundle
+from fasttree_kernels.cpu.compiler.jit import inlined
+from fasttree_kernels.cpu.compiler.simd import after, get, int64
+from fasttree_kernels.cpu.grow.bins import DenseView
+from fasttree_kernels.cpu.grow.histogram import add_dense_features, block_of, clear, load_block
+from fasttree_kernels.cpu.grow.interfaces import Layout
+from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.grow.state import Batch, FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.split.feature_sampling import draw_feature
+from fasttree_kernels.cpu.split.feature_types import is_categorical
+from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
+from fasttree_kernels.cpu.split.ranks import rank_feature
+from fasttree_kernels.primitives import select
+from fasttree_kernels.records import MAX_BINS
+
+
+class BatchSize(NamedTuple):
+    """How many features a batch has, how many of them are dense, and their slots in all."""
+
+    n_features: int
+    n_dense: int
+    n_slots: int
+
+
+@inlined
+def scan_in(batch: Batch, size: BatchSize, number: int) -> FeatureScan:
+    """One of a batch's features. The dense ones come first."""
+    from_back = len(batch.scans) - 1 - (number - size.n_dense)
+    return get(batch.scans, select(number < size.n_dense, number, from_back))
+
+
+@inlined
+def draw_batch(
+    data: FitData, scratch: Scratch, node: OpenNode, n_drawn: int, stop_draw: int, bins_per_row: int
+) -> tuple[int, BatchSize]:
+    """Draw features until the batch is full, or `stop_draw` have been drawn in all.
+
+    A feature is ranked if it has more than `bins_per_row` bins for each of the node's rows.
+    Returns how many have been drawn now, and the size of the batch, which omits dead features.
+    """
+    bins = data.bins
+    scans = scratch.batch.scans
+    n_rows = node.rows.n_rows
+    is_kept = node.task.has_histogram
+    max_dense_bins = MAX_BINS if is_kept else bins_per_row * n_rows + 4
+    n_dense = n_ranked = n_slots = 0
+    while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
+        feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
+        n_drawn += 1
+        n_bins = bins.count_bins(feature)
+        has_missing = get(bins.edges.missing, feature)
+        is_ranked = n_bins > max_dense_bins
+        scan = get(scans, select(is_ranked, len(scans) - 1 - n_ranked, n_dense))
+        scan.feature = feature
+        scan.is_ranked = is_ranked
+        scan.first_slot = int64(get(bins.first_slots, feature)) if is_kept else n_slots
+        scan.n_slots = n_bins + has_missing
+        scan.missing_slot = select(has_missing, n_bins, NO_SLOT)
+        # A dead feature is written too, but not counted, which needs no branch.
+        is_live = get(scratch.sampler.states, feature).is_dead == 0
+        padded_slots = (select(is_ranked, n_rows, n_bins + has_missing) + 3) & -4
+        n_slots += select(is_live, padded_slots, 0)
+        n_ranked += is_live & is_ranked
+        n_dense += is_live & (not is_ranked)
+    return n_drawn, BatchSize(n_dense + n_ranked, n_dense, n_slots)
+
+
+@inlined
+def _rank_features(
+    data: FitData, scratch: Scratch, view: DenseView, node: OpenNode, n_ranked: int
+) -> None:
+    """Give each row of the loaded block its slot in each of the batch's ranked features."""
+    batch = scratch.batch
+    n_rows = node.rows.n_rows
+    last = len(batch.scans) - 1
+    # Gather all features first: a vector load would have to wait for bytes just stored.
+    for number in range(n_ranked):
+        scan = get(batch.scans, last - number)
+        view.gather_block(scan.feature, scratch.block, n_rows, after(batch.codes, scan.first_slot))
+    for number in range(n_ranked):
+        scan = get(batch.scans, last - number)
+        if data.params.random_thresholds and not is_categorical(data.features, scan.feature):
+            rank_by_cut(data.bins, batch, node.task.key, scan, n_rows)
+        else:
+            rank_feature(batch, scan, n_rows)
+    scratch.path_counts.ranked_features += n_ranked
+
+
+@inlined
+def _add_ranked_features(layout: Layout, scratch: Scratch, n_rows: int, n_ranked: int) -> None:
+    """Add the loaded block to the batch's ranked features."""
+    batch = scratch.batch
+    width = layout.slot_width
+    for number in range(n_ranked):
+        first_slot = get(batch.scans, len(batch.scans) - 1 - number).first_slot
+        ranks = after(batch.ranks, first_slot)
+        slots = after(batch.histogram, first_slot * width)
+        for position in range(n_rows):
+            layout.add(slots, int64(get(ranks, position)) * width, scratch.block.stats_of(position))
+
+
+@inlined
+def fill_batch(
+    layout: Layout, data: FitData, scratch: Scratch, node: OpenNode, size: BatchSize
+) -> None:
+    """Rank the batch's ranked features, and fill its histogram unless the node skips that.
+
+    A node that has ranked features has fewer rows than they have bins, so it fits one block.
+    """
+    rows = node.rows
+    block = scratch.block
+    histogram = scratch.batch.histogram
+    adds_rows = not node.search.skips_histogram
+    n_ranked = size.n_features - size.n_dense
+    if (size.n_features if adds_rows else n_ranked) == 0:
+        return
+    view = bundle(data.bins.choose_view(rows.n_rows, size.n_features))
+    scratch.path_counts.column_reads += view.is_by_column
+    if adds_rows:
+        clear(layout, node.planes, node.n_planes, histogram, size.n_slots)
+    for sweep in range(layout.count_sweeps(data.targets)):
+        for start in range(0, rows.n_rows, len(block.offsets)):
+            block_rows = bundle(block_of(rows, start, block))
+            load_block(layout, data, view, block_rows, sweep, block)
+            if adds_rows:
+                add_dense_features(layout, view, scratch, block_rows, size.n_dense, histogram)
+        if sweep == 0:
+            _rank_features(data, scratch, view, node, n_ranked)
+        if adds_rows:
+            _add_ranked_features(layout, scratch, rows.n_rows, n_ranked)
