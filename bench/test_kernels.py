@@ -8,11 +8,14 @@ from fasttree import bin_table
 from fasttree.criteria import ENTROPY, GINI, SQUARED_ERROR
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.roots import empty_entries, init_roots
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.cpu.compiler.simd import TILE
-from fasttree_kernels.cpu.grow import stages, state
-from fasttree_kernels.cpu.grow.partition import transpose
+from fasttree_kernels.cpu.grow import stages
+from fasttree_kernels.cpu.grow.bins import transpose
+from fasttree_kernels.cpu.grow.records import PIECE
+from fasttree_kernels.cpu.grow.rows import NodeRows
 from fasttree_kernels.records import MAX_ROWS, GrowthParams, Targets
 
 N_ROWS = 1_000_000
@@ -27,40 +30,45 @@ TASKS = {
 class Root:
     """A fully grown tree's first node, ready for any stage."""
 
-    def __init__(self, plan):
-        self.context = context = CpuContext(plan)
-        self.worker = Worker(context)
-        self.work = self.worker.work
-        self.histogram = np.empty_like(self.work.histogram)
-        self.items, self.spare = context.empty_items(), context.empty_items()
-        self.task = context.plant(0, self.items, 1)
-        self.split = np.empty(1, state.SPLIT)
-        inputs = (context.criterion.n_classes, context.data)
-        assert stages.open_node(*inputs, context.params, self.items, self.task[0])
+    def __init__(self, grow_request):
+        self.context = CpuContext(grow_request)
+        self.worker = Worker(self.context)
+        self.histogram = np.empty_like(self.worker.scratch.batch.histogram)
+        self.entries = empty_entries(self.context.n_rows)
+        self.spare_entries = empty_entries(self.context.n_rows)
+        self.task = init_roots(self.context, grow_request.seeds, self.entries)
+        assert stages.open_node(self.context.data, self.entries, self.task[0])
 
     def first_rows(self, n_rows):
-        """A node of the root's first rows, in its frame."""
+        """A node of the root's first rows, on its scales."""
         task = self.task.copy()
         task["stop"] = task["weight"] = min(n_rows, self.context.n_rows)
         return task
 
-    def build_histogram(self, items, task):
-        context = self.context
-        if not context.n_kept:
+    def build_histogram(self, entries, task):
+        if not self.context.sizes.n_kept:
             pytest.skip("with so few rows, no buffer has room for a histogram of all features")
-        inputs = (context.criterion, context.data, self.work, items, task, context.n_planes)
-        stages.build_histograms(*inputs, self.histogram)
+        self.worker.build_histograms(entries, task, self.histogram)
 
     def search(self, task):
-        context, share = self.context, (0, self.context.params.max_features)
-        self.worker.fresh_work()
-        inputs = (context.criterion, context.data, context.params, self.work, self.items, task[0])
-        stages.search_node(*inputs, context.n_planes, self.histogram, share, self.split[0])
-        return self.split["score"][0]
+        rows = NodeRows(task.reshape(()), self.entries, int(task["stop"][0]))
+        return self.worker.search(rows, self.histogram, (0, self.context.params.max_features))
+
+    def partition(self, split):
+        """Write the root's rows, partitioned, to the spare entries. Returns how many go left."""
+        pieces = np.zeros(1, PIECE)
+        pieces["stop"] = self.context.n_rows
+        bins = self.context.data.bins
+        stages.partition_pieces(bins, split.record, None, pieces, self.entries, self.spare_entries)
+        return pieces["n_left"][0]
+
+    def copy_entries(self):
+        """The least that a partition must do."""
+        np.copyto(self.spare_entries.view(np.int64), self.entries.view(np.int64))
 
 
 @pytest.fixture(scope="module", params=TASKS)
-def plan(request, load):
+def grow_request(request, load):
     criterion, n_classes = TASKS[request.param]
     X, y, _, _ = load(Generated(N_ROWS, n_classes)).split()
     targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
@@ -69,14 +77,15 @@ def plan(request, load):
 
 
 @pytest.fixture
-def root(plan):
-    return Root(plan)
+def root(grow_request):
+    return Root(grow_request)
 
 
 @pytest.mark.benchmark(group="transpose")
 def test_transpose(warm_benchmark, load):
     codes = bin_table(load(Generated(N_ROWS)).split()[0]).bins.codes
-    tiles, columns = np.empty(256 * TILE, codes.dtype), np.empty(codes.size, codes.dtype)
+    tiles = np.empty(256 * TILE, codes.dtype)
+    columns = np.empty(codes.size, codes.dtype)
     warm_benchmark(lambda: transpose(codes, 0, len(codes), tiles, columns))
     assert np.array_equal(columns, codes.T.ravel())
 
@@ -90,17 +99,17 @@ def test_bootstrap(warm_benchmark):
 @pytest.mark.benchmark(group="histogram")
 @pytest.mark.parametrize("row_step", [1, 16])
 def test_histogram(warm_benchmark, root, row_step):
-    rows = root.items.reshape(-1, 2)[: root.context.n_rows : row_step]
-    root.spare[: rows.size] = rows.ravel()
-    warm_benchmark(lambda: root.build_histogram(root.spare, root.first_rows(len(rows))))
-    assert root.histogram[: root.context.most_slots].any()
+    entries = root.entries[: root.context.n_rows : row_step]
+    root.spare_entries[: len(entries)] = entries
+    warm_benchmark(lambda: root.build_histogram(root.spare_entries, root.first_rows(len(entries))))
+    assert root.histogram[: root.context.slots.max_slots].any()
 
 
 @pytest.mark.benchmark(group="scan")
 def test_scan(benchmark, root):
-    root.build_histogram(root.items, root.task)
-    root.task["has_histogram"] = 1
-    assert root.search(root.task) > -np.inf
+    root.build_histogram(root.entries, root.task)
+    root.task["has_histogram"] = True
+    assert root.search(root.task).score > -np.inf
     benchmark(root.search, root.task)
 
 
@@ -108,18 +117,14 @@ def test_scan(benchmark, root):
 @pytest.mark.parametrize("n_rows", [16, 64, 1024])
 def test_search_without_a_kept_histogram(benchmark, root, n_rows):
     task = root.first_rows(n_rows)
-    assert root.search(task) > -np.inf
+    assert root.search(task).score > -np.inf
     benchmark(root.search, task)
 
 
 @pytest.mark.benchmark(group="partition")
 def test_partition(warm_benchmark, root):
-    root.search(root.task)
-    pieces = np.zeros(1, stages.PIECE)
-    pieces["stop"] = root.context.n_rows
-    inputs = (root.context.data, root.split, root.work.sets[None], pieces)
-    warm_benchmark(lambda: stages.separate_pieces(*inputs, root.items, root.spare))
-    assert pieces["n_left"] == root.split["left_weight"]
+    split = root.search(root.task)
+    assert warm_benchmark(lambda: root.partition(split)) == split.record["left_weight"]
 
 
 @pytest.mark.benchmark(group="subtree")
@@ -130,5 +135,7 @@ def test_subtrees(warm_benchmark, root, n_rows):
     roots = root.first_rows(n_rows).repeat(n_roots)
     roots["start"] += n_rows * np.arange(n_roots)
     roots["stop"] += roots["start"]
-    trees = warm_benchmark(lambda: root.worker.grow_subtrees(roots, root.items, root.spare))
+    trees = warm_benchmark(
+        lambda: root.worker.grow_subtrees(roots, root.entries, root.spare_entries)
+    )
     assert trees.leaf_weights.sum() == roots["stop"][-1]

@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from agreement import trees_of
 from clusters import share_nodes, spread, spread_plan, uneven_chunks
 from plans import EXTRAS, assert_same_trees, random_plan, with_extras
 from sklearn.base import clone
@@ -47,8 +48,7 @@ def assert_same_model(actual, expected):
     np.testing.assert_array_equal(
         getattr(actual, "classes_", []), getattr(expected, "classes_", [])
     )
-    pairs = zip(*(getattr(m, "estimators_", [m]) for m in (actual, expected)), strict=True)
-    for one, other in ((one.tree_, other.tree_) for one, other in pairs):
+    for one, other in zip(trees_of(actual), trees_of(expected), strict=True):
         for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
         np.testing.assert_allclose(one.value, other.value, rtol=1e-12, atol=1e-12)
@@ -57,22 +57,23 @@ def assert_same_model(actual, expected):
 
 def check(model, X, y, weights=None):
     expected = clone(model).fit(X, y, weights)  # First, or each worker would compile the kernels.
-    fitted = model.fit(*(spread(own, CHUNKS) for own in (X, y, weights)))
+    fitted = model.fit(*(spread(array, CHUNKS) for array in (X, y, weights)))
     assert_same_model(fitted, expected)
     return fitted, expected
 
 
-# These need five variants of the kernels, and the estimators below need no others.
+# These need a few variants of the kernels, and the estimators below need no others.
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 6, 8, 9])
-def test_random_plans_equal_the_reference(monkeypatch, seed):
-    random, criterion = np.random.default_rng(seed), (SQUARED_ERROR, GINI)[seed % 2]
-    plan = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
-    plan = with_extras(plan, seed, EXTRAS[:4]) if seed > 3 else plan
+def test_random_requests_equal_the_reference(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    criterion = (SQUARED_ERROR, GINI)[seed % 2]
+    request = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
+    request = with_extras(request, seed, EXTRAS[:4]) if seed > 3 else request
     share_nodes(monkeypatch, random.choice([1, 50]))
-    chunks = uneven_chunks(random, len(plan.bins.codes), 4)
-    grow_trees(plan, "cpu")  # Compiled once here, rather than by both workers at the same time.
-    trees = by_rows.grow_by_rows(Cluster.current(), spread_plan(plan, chunks))
-    assert_same_trees(trees, grow_trees(plan, "reference"), plan)
+    chunks = uneven_chunks(random, len(request.bins.codes), 4)
+    grow_trees(request, "cpu")  # Compiled once here, rather than by both workers at the same time.
+    trees = by_rows.grow_by_rows(Cluster.current(), spread_plan(request, chunks))
+    assert_same_trees(trees, grow_trees(request, "reference"), request)
 
 
 def test_a_tree_with_balanced_classes(by_rows_only, data):
@@ -112,7 +113,8 @@ def test_a_frame_whose_partitions_lack_levels(by_rows_only, data):
     towns = np.array(list("abcdefg"))[(X[:, 0] + X[:, 1] / 4 + 3).clip(0, 6).astype(int)]
     frame = pd.DataFrame({"town": towns, "size": X[:, 2], "price": y})
     parts = dd.from_pandas(frame, npartitions=4)
-    frame, parts = frame[frame["town"] > "c"], parts[parts["town"] > "c"]
+    frame = frame[frame["town"] > "c"]
+    parts = parts[parts["town"] > "c"]
     tree = fasttree.DecisionTreeRegressor(max_depth=5, random_state=0)
     tree.fit(frame[["town", "size"]], frame["price"])
     assert_same_model(fitted := clone(tree).fit(parts, "price"), tree)
@@ -139,7 +141,8 @@ def test_frames_and_arrays_keep_their_places_among_the_arguments(data):
     X, y, _, weights = data
     frame = pd.DataFrame({"chunks": X[:, 0], "size": X[:, 1]})  # Arrays have such an attribute.
     tree = fasttree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(frame, y, weights)
-    parts, series = dd.from_pandas(frame, 2), dd.from_pandas(pd.Series(weights), 3)
+    parts = dd.from_pandas(frame, 2)
+    series = dd.from_pandas(pd.Series(weights), 3)
     for rows in (parts, frame):
         assert_same_model(clone(tree).fit(rows, spread(y, CHUNKS), series), tree)
     named = dd.from_pandas(frame.assign(y=y, weight=weights), 2)
@@ -154,7 +157,8 @@ def test_partitions_do_not_change_the_number_of_draws():
 
 
 def test_an_empty_partition_and_one_that_lacks_classes():
-    y, rows = np.repeat([0, 1, 2], 60), (60, 0, 120)
+    y = np.repeat([0, 1, 2], 60)
+    rows = (60, 0, 120)
     X = spread(y[:, None].astype(float), rows)
     forest = fasttree.RandomForestClassifier(10, random_state=0).fit(X, spread(y, (90, 90)))
     assert forest.classes_.tolist() == [0, 1, 2]
@@ -180,12 +184,13 @@ def test_several_outputs_of_labels_in_memory(data):
     tree = fasttree.DecisionTreeClassifier(max_depth=3, random_state=0).fit(X, outputs)
     for given in (outputs, spread(outputs, CHUNKS)):
         shares = clone(tree).fit(spread(X, CHUNKS), given).predict_proba(spread(X, CHUNKS))
-        for own, expected in zip(shares, tree.predict_proba(X), strict=True):
-            np.testing.assert_array_equal(own.compute(), expected)
+        for actual, expected in zip(shares, tree.predict_proba(X), strict=True):
+            np.testing.assert_array_equal(actual.compute(), expected)
 
 
 def test_bad_input_is_named(data):
-    X, y = spread(data[0], CHUNKS), data[1].copy()
+    X = spread(data[0], CHUNKS)
+    y = data[1].copy()
     tree = fasttree.DecisionTreeRegressor()
     with pytest.raises(ValueError, match="X has 10000 rows, but y has 9999"):
         tree.fit(X, spread(y[1:], (9999,)))
@@ -201,19 +206,20 @@ def test_bad_input_is_named(data):
 def test_medians_need_the_table_on_one_worker(by_rows_only, data):
     with pytest.raises(MemoryError, match="absolute_error"):
         tree = fasttree.DecisionTreeRegressor(criterion="absolute_error")
-        tree.fit(*(spread(own, CHUNKS) for own in data[:2]))
+        tree.fit(*(spread(array, CHUNKS) for array in data[:2]))
 
 
 def test_a_worker_is_killed_in_the_middle_of_a_fit(client, by_rows_only, monkeypatch, data):
-    split, killed = by_rows._Shards.split, []
+    split_nodes = by_rows.ShardDriver.split_nodes
+    killed = []
 
     def split_and_kill(self, nodes, splits):
         if nodes[0].depth == 2:
-            (holder, *_), *_ = client.who_has(self._rows).values()
+            (holder, *_), *_ = client.who_has(self.shard_entries).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
-        return split(self, nodes, splits)
+        return split_nodes(self, nodes, splits)
 
-    monkeypatch.setattr(by_rows._Shards, "split", split_and_kill)
+    monkeypatch.setattr(by_rows.ShardDriver, "split_nodes", split_and_kill)
     check(fasttree.DecisionTreeRegressor(max_depth=8, random_state=0), *data[:2])
     assert killed and killed[0] not in client.run(os.getpid).values()

@@ -32,9 +32,11 @@ def test_every_split_is_the_best(backend, criterion, seed, min_leaf, n_classes):
     X = random_table(random, int(random.integers(2, 40)), 3)
     w = random.choice([random.random(len(X)), random.integers(1, 4, len(X))])
     if criterion == "squared_error":
-        kind, y = DecisionTreeRegressor, random.normal(size=len(X))
+        kind = DecisionTreeRegressor
+        y = random.normal(size=len(X))
     else:
-        kind, y = DecisionTreeClassifier, random.integers(0, n_classes, len(X))
+        kind = DecisionTreeClassifier
+        y = random.integers(0, n_classes, len(X))
     model = kind(criterion=criterion, min_samples_leaf=min_leaf, random_state=seed, backend=backend)
     tree = model.fit(X, y, sample_weight=w).tree_
     passes = model.decision_path(X).toarray().astype(bool).T
@@ -47,11 +49,11 @@ def test_every_split_is_the_best(backend, criterion, seed, min_leaf, n_classes):
                 return np.inf
             return sum(weighted_impurity(y[side], w[side], criterion) for side in sides)
 
-        least = min(map(cost, all_splits(X)), default=np.inf)
-        own = weighted_impurity(y[rows], w[rows], criterion)
+        min_cost = min(map(cost, all_splits(X)), default=np.inf)
+        node_impurity = weighted_impurity(y[rows], w[rows], criterion)
         assert tree.n_node_samples[node] == rows.sum()
-        assert tree.impurity[node] * w[rows].sum() == pytest.approx(own, abs=1e-10)
+        assert tree.impurity[node] * w[rows].sum() == pytest.approx(node_impurity, abs=1e-10)
         if tree.children_left[node] < 0:
-            assert least == np.inf or len(np.unique(y[rows])) == 1
+            assert min_cost == np.inf or len(np.unique(y[rows])) == 1
         else:
-            assert cost(passes[tree.children_left[node]]) <= least + 1e-8 * own
+            assert cost(passes[tree.children_left[node]]) <= min_cost + 1e-8 * node_impurity

@@ -1,9 +1,11 @@
-"""The Numba kernels grow the reference's trees, on any number of threads."""
+"""The Numba kernels grow the reference's trees, on any number of threads and by any path."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from agreement import SHARED_NODES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plans import (
@@ -17,63 +19,75 @@ from plans import (
 )
 
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
-from fasttree.grow import grow_trees
-from fasttree.grow.cpu import context
-from fasttree.grow.cpu import depthwise as driver
-from fasttree.grow.cpu import threaded as levels
+from fasttree.grow import cpu, grow_trees
+from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.request import CpuTuning
+from fasttree.model.packing import join_trees
 from fasttree_kernels.records import Targets
 
 SEEDS = st.integers(0, 2**31)
 
 
-def check(plan, n_threads):
-    trees = grow_trees(replace(plan, n_threads=n_threads), "cpu")
-    assert_same_trees(trees, grow_trees(plan, "reference"), plan)
+def check(request, n_threads, **tuning):
+    """Compare with the reference, and return how often each fast path ran."""
+    context = CpuContext(replace(request, n_threads=n_threads, cpu_tuning=CpuTuning(**tuning)))
+    trees = join_trees(cpu.grow_in(context))
+    assert_same_trees(trees, grow_trees(request, "reference"), request)
+    return context.count_paths()
 
 
-def check_on_shared_nodes(plan, n_threads):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(context, "_LEAST_SHARED_CELLS", 1)
-        patch.setattr(levels, "_LEAST_CELLS_PER_JOB", 20)
-        patch.setattr(levels, "_LEAST_SUBTREE_CELLS", 20)
-        patch.setattr(driver, "_LIGHT_LANES", 20)
-        patch.setattr(levels, "_WHOLE_SPARE_ROWS", 100)
-        patch.setattr(levels, "_LEAST_ROWS_PER_JOB", 5)
-        check(plan, n_threads)
+def count_paths(n_examples, check_example, **strategies):
+    """Run `check_example` on drawn arguments, and add up the paths that it returns."""
+    paths = Counter()
+
+    @settings(max_examples=n_examples, derandomize=True, deadline=None, database=None)
+    @given(arguments=st.fixed_dictionaries({"seed": SEEDS, **strategies}))
+    def run(arguments):
+        paths.update(check_example(**arguments))
+
+    run()
+    return paths
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, n_threads=st.integers(1, 3))
-def test_small_tables_at_any_depth(seed, n_threads):
-    check(random_plan(seed), n_threads)
+def test_small_tables_at_any_depth():
+    def check_example(seed, n_threads):
+        return check(random_plan(seed), n_threads)
+
+    paths = count_paths(60, check_example, n_threads=st.integers(1, 3))
+    assert paths["tiny_nodes"] and paths["ranked_features"]
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, n_threads=st.integers(1, 5))
-def test_large_tables(seed, n_threads):
-    check(random_plan(seed, most_rows=30_000, most_depth=4), n_threads)
+def test_large_tables():
+    def check_example(seed, n_threads):
+        return check(random_plan(seed, most_rows=30_000, most_depth=4), n_threads)
+
+    assert count_paths(25, check_example, n_threads=st.integers(1, 5))["subtractions"]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, n_threads=st.integers(2, 7))
-def test_threads_that_share_even_small_nodes(seed, n_threads):
-    check_on_shared_nodes(random_plan(seed, most_depth=7, max_bins=255), n_threads)
+def test_threads_that_share_even_small_nodes():
+    def check_example(seed, n_threads):
+        return check(random_plan(seed, most_depth=7, max_bins=255), n_threads, **SHARED_NODES)
+
+    paths = count_paths(40, check_example, n_threads=st.integers(2, 7))
+    assert paths["shared_nodes"] and paths["shared_searches"] and paths["halved_partitions"]
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, n_threads=st.integers(1, 3))
-def test_a_column_major_copy_of_the_bins(seed, n_threads):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(context, "_CACHED_BYTES", 0)
-        check(random_plan(seed, most_rows=3000, most_depth=6), n_threads)
+def test_a_column_major_copy_of_the_bins():
+    def check_example(seed, n_threads):
+        request = random_plan(seed, most_rows=3000, most_depth=6)
+        return check(request, n_threads, min_column_copy_bytes=0)
+
+    assert count_paths(20, check_example, n_threads=st.integers(1, 3))["column_reads"]
 
 
-@settings(max_examples=15, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, budget=st.sampled_from([1, 50_000, 200_000]))
-def test_a_tight_budget_for_histograms(seed, budget):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(context, "HISTOGRAM_BYTES", budget)
-        check(random_plan(seed, most_rows=5000, most_depth=5), 2)
+def test_a_tight_budget_for_histograms():
+    def check_example(seed, budget):
+        paths = check(random_plan(seed, most_rows=5000, most_depth=5), 2, histogram_bytes=budget)
+        assert budget > 1 or not paths["subtractions"]
+        return paths
+
+    budgets = st.sampled_from([1, 50_000, 200_000])
+    assert count_paths(15, check_example, budget=budgets)["subtractions"]
 
 
 # These keep to bins of one byte, as each further variant of the kernels takes seconds to compile.
@@ -84,12 +98,13 @@ def test_each_extra_feature(extra, seed, max_bins):
     check(with_extras(random_plan(seed, most_rows=200, max_bins=max_bins), seed, [extra]), 1)
 
 
-@pytest.mark.parametrize("criterion", [SQUARED_ERROR, GINI])
-@settings(max_examples=20, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS)
-def test_extra_features_together_on_shared_nodes(criterion, seed):
-    plan = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
-    check_on_shared_nodes(with_extras(plan, seed), 3)
+@pytest.mark.parametrize("criterion", [SQUARED_ERROR, GINI], ids=lambda criterion: criterion.name)
+def test_extra_features_together_on_shared_nodes(criterion):
+    def check_example(seed):
+        request = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
+        return check(with_extras(request, seed), 3, **SHARED_NODES)
+
+    assert count_paths(20, check_example)["shared_nodes"]
 
 
 @pytest.mark.parametrize("criterion", [SQUARED_ERROR, ABSOLUTE_ERROR])
@@ -99,23 +114,28 @@ def test_missing_values_alone_never_go_left_to_keep_a_constraint(criterion):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 @pytest.mark.parametrize("n_rows", [30, 900])
-def test_many_levels_in_their_own_order(n_rows, n_classes):
+def test_many_levels_in_the_order_of_their_bins(n_rows, n_classes):
     check(many_levels_plan(n_rows, n_classes), 1)
 
 
-def test_huge_nodes_of_a_forest_are_searched_in_parts(monkeypatch):
-    monkeypatch.setattr(context, "MOST_CELLS_PER_CALL", 100)
+def test_huge_nodes_of_a_forest_are_searched_in_parts():
+    paths = Counter()
     for seed in range(1, 6):
-        plan = random_plan(seed, most_depth=5, max_bins=255, criterion=SQUARED_ERROR)
-        check(replace(plan, seeds=np.arange(3)), 2)
+        request = random_plan(seed, most_depth=5, max_bins=255, criterion=SQUARED_ERROR)
+        paths += check(replace(request, seeds=np.arange(3)), 2, max_cells_per_call=100)
+    assert paths["shared_nodes"] and paths["shared_searches"]
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, database=None)
-@given(seed=SEEDS, n_classes=st.sampled_from([13, 300]), n_threads=st.integers(1, 2))
-def test_many_classes_whose_rows_are_walked(seed, n_classes, n_threads):
-    plan = random_plan(seed, most_rows=3000, most_depth=4, max_bins=255, criterion=GINI)
-    random, (codes, _) = np.random.default_rng(seed), plan.bins
-    weights = None if plan.bootstrap else random.integers(1, 4, len(codes)).astype(float)
-    targets = Targets(random_targets(random, codes * 0.01, n_classes), n_classes, weights)
-    params = plan.params._replace(random_thresholds=False)
-    check_on_shared_nodes(replace(plan, targets=targets, params=params), n_threads)
+def test_many_classes_whose_rows_are_sorted():
+    def check_example(seed, n_classes, n_threads):
+        request = random_plan(seed, most_rows=3000, most_depth=4, max_bins=255, criterion=GINI)
+        random = np.random.default_rng(seed)
+        codes = request.bins.codes
+        weights = None if request.bootstrap else random.integers(1, 4, len(codes)).astype(float)
+        targets = Targets(random_targets(random, codes * 0.01, n_classes), n_classes, weights)
+        params = request.params._replace(random_thresholds=False)
+        return check(replace(request, targets=targets, params=params), n_threads, **SHARED_NODES)
+
+    n_classes = st.sampled_from([13, 300])
+    paths = count_paths(20, check_example, n_classes=n_classes, n_threads=st.integers(1, 2))
+    assert paths["sorted_nodes"]

@@ -13,19 +13,21 @@ from plans import random_table, random_targets, random_weights
 from sklearn.base import clone
 
 import fasttree
-from fasttree_kernels.cpu.grow.rows import fill_items
+from fasttree_kernels.cpu.grow.records import ROW_ENTRY
+from fasttree_kernels.cpu.grow.roots import fill_entries
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="it would write outside an array")
 def test_the_checks_are_on():
     with pytest.raises(IndexError):
-        fill_items(np.zeros(9), np.empty(0, np.uint32), 0, 9, np.empty(4, np.int64), 0)
+        fill_entries(np.zeros(9), np.empty(0, np.uint32), 0, 9, np.empty(2, ROW_ENTRY))
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_every_stage(seed, tmp_path, monkeypatch):
     dice = Dice(seed)
-    n_rows, n_features = dice.pick(9, 30, 33, 64, 200, 5000), dice.pick(1, 2, 9, 17)
+    n_rows = dice.pick(9, 30, 33, 64, 200, 5000)
+    n_features = dice.pick(1, 2, 9, 17)
     table = random_table(dice.random, n_rows + dice.pick(1, 70), n_features)
     model = (fasttree.RandomForestClassifier, fasttree.RandomForestRegressor)[seed % 2](
         2,
@@ -47,5 +49,5 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
     importances = model.oob_permutation_importance(X, y, n_repeats=2).importances
-    unused = np.setdiff1d(range(n_features), [f for own in model for f in own.tree_.feature])
+    unused = np.setdiff1d(range(n_features), [f for tree in model for f in tree.tree_.feature])
     assert not importances[unused].any()

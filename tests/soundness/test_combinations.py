@@ -26,6 +26,6 @@ def test_a_combination(seed, is_quick, monkeypatch):
         case.model.criterion = "gini"
     is_plain = case.model.criterion not in ("entropy", "log_loss")
     may_share = len(case.y) <= 255 and (is_plain or not is_quick)
-    paths = LARGE_PATHS + [SHARED_NODES] * may_share
+    paths = [*LARGE_PATHS, SHARED_NODES] if may_share else LARGE_PATHS
     with TemporaryDirectory() as folder:  # pytest is slow to number thousands of its own.
         assert_agrees(case, Dice([seed, 1]), paths, Path(folder), monkeypatch)

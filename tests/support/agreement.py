@@ -1,6 +1,7 @@
 """Check a case against the reference: fit, predict, explain, save and load."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 from combinations import another_form
@@ -9,30 +10,32 @@ from sklearn.base import clone, is_classifier
 
 import fasttree
 from fasttree.data import streams
-from fasttree.grow.cpu import context, depthwise, threaded
+from fasttree.grow import cpu
+from fasttree.grow.request import CpuTuning
 from fasttree.model import predict, traversal
 
-# Each sends small tables down a path that is meant for large ones, and changes no result.
+# Each of these sends small tables down a path that is meant for large ones, and changes no result.
+# A key is a field of `CpuTuning`, or a module and one of its constants.
 SHARED_NODES = {
-    (context, "_LEAST_SHARED_CELLS"): 1,
-    (threaded, "_LEAST_CELLS_PER_JOB"): 20,
-    (threaded, "_LEAST_SUBTREE_CELLS"): 20,
-    (threaded, "_LEAST_ROWS_PER_JOB"): 5,
-    (threaded, "_WHOLE_SPARE_ROWS"): 100,
-    (depthwise, "_LIGHT_LANES"): 20,
+    "min_shared_cells": 1,
+    "min_cells_per_job": 20,
+    "min_subtree_cells": 20,
+    "min_rows_per_job": 5,
+    "max_spare_rows": 100,
+    "min_shared_histogram_words": 20,
 }
 LARGE_PATHS = [
-    {(context, "_CACHED_BYTES"): 0},
-    {(context, "HISTOGRAM_BYTES"): 20_000},
-    {(streams, "_MAX_BATCH_ROWS"): 64},
-    {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
-    {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
+    {"min_column_copy_bytes": 0},
+    {"histogram_bytes": 20_000},
+    {(streams, "_MOST_BATCH_ROWS"): 64},
+    {(predict, "_LEAST_LEAVES_PER_THREAD"): 4, (predict, "_MOST_BLOCK_ROWS"): 64},
+    {(traversal, "_TIGHT_LEAST_ROWS"): 1, (traversal, "_TIGHT_LEAST_LEAVES"): 1},
 ]
 STRUCTURE = ("children_right", "feature", "threshold", "missing_go_to_left", "n_node_samples")
 
 
 def trees_of(model):
-    return [own.tree_ for own in getattr(model, "estimators_", [model])]
+    return [tree.tree_ for tree in getattr(model, "estimators_", [model])]
 
 
 def outputs(model, X):
@@ -51,7 +54,7 @@ def assert_same_model(actual, expected, scale):
             assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
         for node in np.flatnonzero(theirs.splits_by_level):
             n_levels = len(expected.feature_levels_[theirs.feature[node]].names)
-            sets = (own.levels_go_to_left(node, n_levels) for own in (ours, theirs))
+            sets = (tree.levels_go_to_left(node, n_levels) for tree in (ours, theirs))
             assert_array_equal(*sets)
         assert_allclose(ours.weighted_n_node_samples, theirs.weighted_n_node_samples, rtol=1e-11)
         assert_close(ours.value[..., -1], theirs.value[..., -1], scale)
@@ -65,8 +68,8 @@ def assert_leaves_hold_their_rows(model, case):
     leaves = model.apply(case.X).reshape(len(case.y), -1).T
     rows = np.arange(len(case.y)) if case.weights is None else np.flatnonzero(case.weights)
     samples = model.estimators_samples_ if getattr(model, "bootstrap", 0) else [rows] * len(leaves)
-    for tree, own, drawn in zip(trees_of(model), leaves, samples, strict=True):
-        counts = np.bincount(own[np.unique(drawn)], minlength=tree.node_count)
+    for tree, row_leaves, drawn in zip(trees_of(model), leaves, samples, strict=True):
+        counts = np.bincount(row_leaves[np.unique(drawn)], minlength=tree.node_count)
         assert_array_equal(counts, tree.n_node_samples * (tree.children_left < 0))
         assert tree.max_depth <= (model.max_depth or np.inf)
         assert tree.n_leaves <= (model.max_leaf_nodes or np.inf)
@@ -85,6 +88,23 @@ def fit_another_way(dice, case, folder):
     return model.fit(X, case.y, case.weights)
 
 
+def take_paths(paths, monkeypatch):
+    """Let later fits and predictions use the limits of some of `LARGE_PATHS` and `SHARED_NODES`."""
+    tuning = {}
+    for limits in paths:
+        for key, limit in limits.items():
+            if key in CpuTuning._fields:
+                tuning[key] = limit
+            else:
+                monkeypatch.setattr(*key, limit)
+    grow = cpu.grow
+
+    def grow_tuned(request):
+        return grow(replace(request, cpu_tuning=CpuTuning(**tuning)))
+
+    monkeypatch.setattr(cpu, "grow", grow_tuned)
+
+
 def assert_agrees(case, dice, paths, folder, monkeypatch):
     """Some of `paths` are taken. Returns the model that the kernels fitted."""
     print(repr(case.model))
@@ -93,28 +113,26 @@ def assert_agrees(case, dice, paths, folder, monkeypatch):
     wanted = outputs(expected, case.X_new)
     scale = 1 if is_classifier(expected) else np.where(case.y.any(0), abs(case.y).max(0), 1)
 
-    for limits in (own for own in paths if dice.chance(0.3)):
-        for (module, name), limit in limits.items():
-            monkeypatch.setattr(module, name, limit)
+    take_paths([limits for limits in paths if dice.chance(0.3)], monkeypatch)
     model = fit_another_way(dice, case, folder)
     assert_same_model(model, expected, scale)
     assert_leaves_hold_their_rows(model, case)
 
     X_new = another_form(dice, case.X_new, folder / "predict")
-    found = outputs(model, X_new)
-    assert_close(found, wanted, scale)
+    actual = outputs(model, X_new)
+    assert_close(actual, wanted, scale)
     assert_array_equal(model.apply(X_new), expected.apply(case.X_new))
     if is_classifier(model) and case.y.ndim == 1:
-        assert_array_equal(model.predict(X_new), model.classes_[found.argmax(axis=1)])
+        assert_array_equal(model.predict(X_new), model.classes_[actual.argmax(axis=1)])
     if case.y.ndim == 1 and dice.chance(0.3):
         sums = model.shap_values(X_new).sum(axis=1) + model.expected_value_
-        assert_close(sums.reshape(found.shape), found, scale)
+        assert_close(sums.reshape(actual.shape), actual, scale)
 
     if dice.chance(0.5):
         model.save(folder / "model")
         loaded = fasttree.load(folder / "model")
     else:
         loaded = pickle.loads(pickle.dumps(model))
-    assert_array_equal(outputs(loaded, case.X_new), found)
+    assert_array_equal(outputs(loaded, case.X_new), actual)
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
     return model

@@ -1,4 +1,4 @@
-"""Plans and tables on a Dask cluster."""
+"""Requests and tables on a Dask cluster."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from fasttree.distributed.grow import by_rows
+from fasttree_kernels.records import Targets
 
 
 def start_client(n_workers=2, **options):
@@ -18,9 +19,9 @@ def start_client(n_workers=2, **options):
     return Client(cluster)
 
 
-def uneven_chunks(random, n_rows, most=6):
+def uneven_chunks(random, n_rows, max_cuts=6):
     """Some of them are empty."""
-    cuts = np.sort(random.integers(0, n_rows + 1, random.integers(most)))
+    cuts = np.sort(random.integers(0, n_rows + 1, random.integers(max_cuts)))
     return tuple(np.diff([0, *cuts, *cuts[-1:], n_rows]).tolist())
 
 
@@ -28,19 +29,19 @@ def spread(array, chunks):
     return None if array is None else da.from_array(array, (chunks, *array.shape[1:]), name=False)
 
 
-def spread_plan(plan, chunks):
-    values, n_classes, weights = plan.targets
-    bootstrap = plan.bootstrap
+def spread_plan(request, chunks):
+    values, n_classes, weights = request.targets
+    bootstrap = request.bootstrap
     if bootstrap and len(bootstrap.running):
         bootstrap = replace(bootstrap, running=spread(bootstrap.running, chunks))
     return replace(
-        plan,
-        bins=plan.bins._replace(codes=spread(plan.bins.codes, chunks)),
-        targets=type(plan.targets)(spread(values, chunks), n_classes, spread(weights, chunks)),
+        request,
+        bins=request.bins._replace(codes=spread(request.bins.codes, chunks)),
+        targets=Targets(spread(values, chunks), n_classes, spread(weights, chunks)),
         bootstrap=bootstrap,
     )
 
 
-def share_nodes(patch, least_rows):
+def share_nodes(patch, min_rows):
     """Keep nodes of so many rows on their workers, however little there is to gain."""
-    patch.setattr(by_rows._Shards, "is_large", lambda self, n_rows, depth: n_rows >= least_rows)
+    patch.setattr(by_rows.ShardDriver, "is_large", lambda self, n_rows, depth: n_rows >= min_rows)

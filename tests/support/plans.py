@@ -1,6 +1,7 @@
 """Seeded growth problems, and the comparison of trees that two back ends grew for one."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,10 +44,10 @@ def random_targets(random, X, n_classes):
 
 
 def random_weights(random, n_rows):
-    whole = random.integers(0, 4, n_rows).astype(np.float64)
-    whole[0] = 1
-    real = random.random(n_rows) * (whole > 0)
-    kinds = [None, None, whole, real, 1e-200 * real, np.exp(random.normal(0, 15, n_rows))]
+    integers = random.integers(0, 4, n_rows).astype(np.float64)
+    integers[0] = 1
+    floats = random.random(n_rows) * (integers > 0)
+    kinds = [None, None, integers, floats, 1e-200 * floats, np.exp(random.normal(0, 15, n_rows))]
     return kinds[random.integers(len(kinds))]
 
 
@@ -62,7 +63,8 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     if criterion is None:
         criterion = pick(SQUARED_ERROR, SQUARED_ERROR, GINI, GINI, ENTROPY)
     n_classes = 0 if criterion == SQUARED_ERROR else pick(2, 2, 3, 7, 40)
-    weights, bootstrap = random_weights(random, n_rows), None
+    weights = random_weights(random, n_rows)
+    bootstrap = None
     if random.random() < 0.4:
         weights, bootstrap = None, Bootstrap.over(n_rows, pick(n_rows, 3 * n_rows), weights)
     min_leaf = pick(1, 1, 1, 2, 7)
@@ -82,32 +84,36 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     )
 
 
-def with_extras(plan, seed, extras=EXTRAS):
-    """A plan with one or more of `extras`, as far as they suit it and each other."""
+def with_extras(request, seed, extras=EXTRAS):
+    """A request with one or more of `extras`, as far as they suit it and each other."""
     random = np.random.default_rng([seed, 1])
     chosen = {random.choice(extras), *(extra for extra in extras if random.random() < 0.25)}
-    (codes, edges), (y, n_classes, weights), params = plan.bins, plan.targets, plan.params
+    codes, edges = request.bins
+    y, n_classes, weights = request.targets
     n_features = codes.shape[1]
     if "outputs" in chosen:
-        others = [random_targets(random, codes * 0.1, k * (n_classes > 0)) for k in (2, 4)]
+        # Two more outputs, of 2 and 4 classes that are numbered on, of which one or both are used.
+        more = [random_targets(random, codes * 0.1, k if n_classes else 0) for k in (2, 4)]
         if n_classes:
-            others = [others[0] + n_classes, others[1] + n_classes + 2]
-        n_others = random.integers(1, 3)
-        y, n_classes = (
-            np.column_stack([y, *others[:n_others]]),
-            n_classes and n_classes + 4 * n_others - 2,
-        )
+            more = [more[0] + n_classes, more[1] + n_classes + 2]
+        n_more = random.integers(1, 3)
+        y = np.column_stack([y, *more[:n_more]])
+        if n_classes:
+            n_classes += sum((2, 4)[:n_more])
     if not n_classes and "poisson" in chosen:
-        y, plan = np.maximum(y, 0), replace(plan, criterion=POISSON)
+        y = np.maximum(y, 0)
+        request = replace(request, criterion=POISSON)
     elif not n_classes and "absolute" in chosen:
-        plan = replace(plan, criterion=ABSOLUTE_ERROR)
-    categorical, directions = np.zeros(n_features, bool), np.zeros(n_features, np.int8)
+        request = replace(request, criterion=ABSOLUTE_ERROR)
+    categorical = np.zeros(n_features, bool)
+    directions = np.zeros(n_features, np.int8)
     if "levels" in chosen:
         categorical = (random.random(n_features) < 0.6) & (np.diff(edges.starts) <= 300)
     if "monotonic" in chosen and y.ndim == 1 and n_classes <= 2:
         directions[:] = random.integers(-1, 2, n_features) * ~categorical
-    targets, features = Targets(y, int(n_classes), weights), Features(categorical, directions)
-    return replace(plan, targets=targets, params=params, features=features)
+    targets = Targets(y, int(n_classes), weights)
+    features = Features(categorical, directions)
+    return replace(request, targets=targets, features=features)
 
 
 def _levels(tree, first_word, n_bins):
@@ -115,52 +121,65 @@ def _levels(tree, first_word, n_bins):
     return np.unpackbits(words.view(np.uint8), bitorder="little", count=n_bins).tolist()
 
 
+class Preorder(NamedTuple):
+    """A tree in an order that no back end chooses. `shape` has its splits and its leaves' sizes."""
+
+    shape: list
+    values: np.ndarray
+    weights: np.ndarray
+    impurities: np.ndarray
+    medians: np.ndarray
+
+
 def in_preorder(tree, n_bins):
-    """A tree's splits, leaf sizes and leaf numbers, in an order that no back end chooses."""
     nodes = tree.nodes.tolist()
     leaf_numbers = np.cumsum(tree.nodes["link"] <= 0) - 1
-    shape, values, weights, impurities, medians, waiting = [], [], [], [], [], [0]
+    shape = []
+    values = []
+    weights = []
+    impurities = []
+    medians = []
+    waiting = [0]
     while waiting:
-        value, feature, link = nodes[at := waiting.pop()]
-        medians += tree.node_values.reshape(len(nodes), -1)[at].tolist()
-        medians += tree.node_impurities[at : at + 1].tolist()
+        node = waiting.pop()
+        value, feature, link = nodes[node]
+        medians += tree.node_values.reshape(len(nodes), -1)[node].tolist()
+        medians += tree.node_impurities[node : node + 1].tolist()
         if link > 0:
             if feature & CATEGORICAL:
                 value = _levels(tree, value, n_bins[feature & FEATURE_MASK])
             shape.append(("split", feature, value))
-            waiting += [at + link + 1, at + link]
+            waiting += [node + link + 1, node + link]
             continue
         entries = slice(int(value), int(value) - link) if link else slice(0, 0)
         shape.append(("leaf", feature, tree.mixed_classes[entries].tolist()))
-        own_values = tree.mixed_shares[entries].tolist() if link else [value]
-        values += own_values
-        weights.append(tree.leaf_weights[leaf_numbers[at]])
-        impurities += tree.leaf_impurities[leaf_numbers[at] :][:1].tolist() * len(own_values)
+        leaf_values = tree.mixed_shares[entries].tolist() if link else [value]
+        values += leaf_values
+        weights.append(tree.leaf_weights[leaf_numbers[node]])
+        impurities += tree.leaf_impurities[leaf_numbers[node] :][:1].tolist() * len(leaf_values)
     assert len(shape) == len(nodes)
-    return shape, *(np.array(own, np.float64) for own in (values, weights, impurities, medians))
+    arrays = (np.array(numbers, np.float64) for numbers in (values, weights, impurities, medians))
+    return Preorder(shape, *arrays)
 
 
-def assert_same_trees(actual, expected, plan):
+def assert_same_trees(actual, expected, request):
     assert actual.node_starts.tolist() == expected.node_starts.tolist()
-    n_bins, criterion = np.diff(plan.bins.edges.starts), plan.criterion
+    n_bins = np.diff(request.bins.edges.starts)
+    is_variance = request.criterion == SQUARED_ERROR
     for number in range(len(expected.node_starts) - 1):
-        shape, values, weights, impurities, medians = in_preorder(take_tree(actual, number), n_bins)
+        tree = in_preorder(take_tree(actual, number), n_bins)
         wanted = in_preorder(take_tree(expected, number), n_bins)
-        assert shape == wanted[0]
-        spread = np.sqrt(wanted[3]) if criterion == SQUARED_ERROR else 0
-        scale = np.maximum(abs(wanted[1]) + spread, 1e-190)
-        assert (abs(values - wanted[1]) <= 1e-12 * scale).all()
-        np.testing.assert_allclose(weights, wanted[2], rtol=1e-12)
-        np.testing.assert_allclose(medians, wanted[4], rtol=1e-12, atol=1e-300)
-        if len(impurities):
+        assert tree.shape == wanted.shape
+        spread = np.sqrt(wanted.impurities) if is_variance else 0
+        scale = np.maximum(abs(wanted.values) + spread, 1e-190)
+        assert (abs(tree.values - wanted.values) <= 1e-12 * scale).all()
+        np.testing.assert_allclose(tree.weights, wanted.weights, rtol=1e-12)
+        np.testing.assert_allclose(tree.medians, wanted.medians, rtol=1e-12, atol=1e-300)
+        if len(tree.impurities):
             # An impurity is that of all outputs, and inherits the rounding of their values.
-            scale = scale.reshape(-1, plan.n_outputs).max(axis=1).repeat(plan.n_outputs)
-            slack = (
-                (spread + 1e-12 * scale) * scale
-                if criterion == SQUARED_ERROR
-                else scale + wanted[3]
-            )
-            assert (abs(impurities - wanted[3]) <= 1e-12 * slack).all()
+            scale = scale.reshape(-1, request.n_outputs).max(axis=1).repeat(request.n_outputs)
+            slack = (spread + 1e-12 * scale) * scale if is_variance else scale + wanted.impurities
+            assert (abs(tree.impurities - wanted.impurities) <= 1e-12 * slack).all()
 
 
 def missing_alone_plan(copies, criterion=SQUARED_ERROR):
@@ -175,7 +194,7 @@ def missing_alone_plan(copies, criterion=SQUARED_ERROR):
 
 
 def many_levels_plan(n_rows, n_classes):
-    """Mostly, the levels' own order wins: the target follows their numbers, with much noise."""
+    """Mostly the order of the bins wins: the target follows the levels' numbers, with noise."""
     random = np.random.default_rng(n_rows)
     X = np.column_stack([random.integers(60, size=n_rows), random.normal(size=n_rows)])
     X[random.random(n_rows) < 0.2, 0] = np.nan

@@ -1,4 +1,8 @@
-"""The back end for a plan whose arrays are Dask arrays, all chunked alike by rows."""
+"""The back end for a request whose arrays are Dask arrays, all chunked alike by rows.
+
+If the table fits one worker and there are trees enough, each worker grows whole trees. Otherwise
+the rows stay where they are, and `by_rows` grows the trees from the workers' histograms.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -7,10 +11,15 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
-from fasttree.criteria import ABSOLUTE_ERROR
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow.by_rows import grow_by_rows
-from fasttree.distributed.grow.shards import bytes_per_row, fill_outline, outline, row_futures
+from fasttree.distributed.grow.shards import (
+    RowData,
+    bytes_per_row,
+    row_futures,
+    with_rows,
+    without_rows,
+)
 from fasttree.extras import import_extra
 from fasttree.grow import cpu
 from fasttree.grow.memory import TREE_ROW_BYTES
@@ -27,28 +36,31 @@ def _bytes_for_whole_trees(cluster: Cluster, request: GrowRequest) -> int:
     return len(request.bins.codes) * (_TABLE_COPIES * bytes_per_row(request) + tree_bytes)
 
 
-def _grow_some(empty_request: GrowRequest, parts: list[Any], running: np.ndarray) -> Trees:
-    request = fill_outline(empty_request, parts)
+def _grow_on_worker(
+    empty_request: GrowRequest, chunks: list[RowData], running: np.ndarray
+) -> Trees:
+    request = with_rows(empty_request, chunks)
     if request.bootstrap:
-        request = replace(
-            request, bootstrap=replace(request.bootstrap, running=as_kernel_array(running))
-        )
+        bootstrap = replace(request.bootstrap, running=as_kernel_array(running))
+        request = replace(request, bootstrap=bootstrap)
     return cpu.grow(request)
 
 
 def _grow_by_trees(cluster: Cluster, request: GrowRequest) -> Trees:
     """Each worker fetches the whole table, and grows its share of the trees on all its threads."""
-    empty_request = outline(request)
-    parts = row_futures(cluster, request)
-    running = np.empty(0)
+    empty_request = without_rows(request)
+    chunks = row_futures(cluster, request)
+    running: Any = np.empty(0)
     if request.bootstrap and len(request.bootstrap.running):
         running = cluster.client.compute(request.bootstrap.running)
     stops = np.cumsum(list(cluster.threads.values())) * len(request.seeds) // cluster.n_threads
     futures = []
     for worker, seeds in zip(cluster.threads, np.split(request.seeds, stops[:-1]), strict=True):
         if len(seeds):
-            own = replace(empty_request, seeds=seeds, n_threads=cluster.threads[worker])
-            futures.append(cluster.submit(partial(_grow_some, own), parts, running, near=worker))
+            share = replace(empty_request, seeds=seeds, n_threads=cluster.threads[worker])
+            futures.append(
+                cluster.submit(partial(_grow_on_worker, share), chunks, running, near=worker)
+            )
     grown = {}
     for future in import_extra("distributed", "dask").as_completed(futures):
         grown[future] = Trees._make(map(as_kernel_array, future.result()))
@@ -59,15 +71,15 @@ def _grow_by_trees(cluster: Cluster, request: GrowRequest) -> Trees:
 def grow(request: GrowRequest) -> Trees:
     cluster = Cluster.current()
     n_bytes = _bytes_for_whole_trees(cluster, request)
-    fits = n_bytes <= _TABLE_SHARE * cluster.memory
-    if request.criterion == ABSOLUTE_ERROR:
-        if not fits:
+    fits_a_worker = n_bytes <= _TABLE_SHARE * cluster.memory
+    if request.criterion.uses_medians:
+        if not fits_a_worker:
             raise MemoryError(
-                "criterion='absolute_error' sorts a node's rows on one worker, so each needs "
-                f"{n_bytes / _TABLE_SHARE / 1e9:,.1f} GB for this table, but one has "
+                f"criterion='{request.criterion.name}' sorts a node's rows on one worker, so each "
+                f"needs {n_bytes / _TABLE_SHARE / 1e9:,.1f} GB for this table, but one has "
                 f"{cluster.memory / 1e9:,.1f} GB. Use larger workers or another criterion."
             )
         return _grow_by_trees(cluster, request)
-    if fits and len(request.seeds) >= len(cluster.threads):
+    if fits_a_worker and len(request.seeds) >= len(cluster.threads):
         return _grow_by_trees(cluster, request)
     return grow_by_rows(cluster, request)

@@ -1,6 +1,7 @@
-"""Grow several trees at once on rows that stay on their workers, one round trip a level."""
+"""Grow several trees at once on rows that stay on their workers, with one round trip a depth."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,28 +13,35 @@ from fasttree.arrays import as_kernel_array
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.futures import merge_in_tree
 from fasttree.distributed.grow import steps, subtrees
-from fasttree.distributed.grow.shards import bytes_per_row, make_shards, outline
-from fasttree.distributed.grow.steps import NodeSet, Survey
-from fasttree.grow.cpu.context import new_roots
-from fasttree.grow.cpu.depthwise import Driver, Node, Split, Top, subtract_histogram
-from fasttree.grow.cpu.worker import Workers
-from fasttree.grow.memory import ITEM_BYTES
+from fasttree.distributed.grow.shards import bytes_per_row, make_shards, without_rows
+from fasttree.distributed.grow.steps import NodeReport, NodeSet
+from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.depthwise import (
+    DepthwiseDriver,
+    UpperNode,
+    UpperTree,
+    stack_splits,
+    subtract_histogram,
+)
+from fasttree.grow.cpu.roots import new_roots
+from fasttree.grow.cpu.worker import FoundSplit, Worker, Workers
+from fasttree.grow.memory import ENTRY_BYTES
 from fasttree.grow.request import GrowRequest
 from fasttree.model.merging import merge_leaves
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import concatenate, join_trees, take_tree
 from fasttree.threads import even_ranges
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.grow import quantiser as frames
-from fasttree_kernels.cpu.grow.node_stats import WHOLE_WEIGHT
-from fasttree_kernels.cpu.grow.state import SUMMED, TASK
+from fasttree_kernels.cpu.grow import quantiser
+from fasttree_kernels.cpu.grow.node_stats import NodeStats
+from fasttree_kernels.cpu.grow.records import ROW_ENTRY, TASK, Task
 from fasttree_kernels.records import Trees
 
-LEAST_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.
+_MIN_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.
 _SUBTREES_PER_THREAD = 2
-_MOST_LEVEL_BYTES = 1 << 30  # Of the histograms that the client holds by choice.
+_MAX_DEPTH_BYTES = 1 << 30  # Of one depth's histograms, which the client holds by choice.
 _PACKING_COST = 4  # Rows must be gathered and sorted, so a byte of them costs this many others.
-_BUNDLES_IN_MEMORY = 12  # Packing, sending and growing each hold the rows, on every thread.
+_GROUPS_IN_MEMORY = 12  # Packing, sending and growing each hold the rows, on every thread.
 _BATCH_SHARE = 0.25  # Of the cluster's memory, for the trees that grow at once.
 _TASK_RECORD = np.dtype((np.record, TASK))
 
@@ -41,278 +49,328 @@ _log = logging.getLogger("fasttree.cluster")
 
 
 @dataclass
-class _Facts:
-    """What the driver knows of a node's rows. The arrays are its rows of a `Survey`."""
+class _RemoteNode:
+    """What the driver knows of a node's rows.
+
+    Attributes
+    ----------
+    number : int
+        Its place in every `ShardEntries.ranges`.
+    centres : ndarray of shape (n_outputs,)
+        As in `NodeSet`.
+    stats : NodeStats
+    first_targets : ndarray of shape (n_outputs,)
+        These two are its part of a `NodeReport`.
+    """
 
     number: int
     centres: np.ndarray
-    sums: np.ndarray
-    extremes: np.ndarray
+    stats: NodeStats
     first_targets: np.ndarray
 
 
-class _Shards(Driver):
+def _task_of(node: UpperNode) -> Task:
+    """A node's task with its fields as attributes, as the kernels' functions take it."""
+    return node.task.view(_TASK_RECORD)[0]
+
+
+class ShardDriver(DepthwiseDriver):
+    """Splits the large nodes of several trees, whose rows lie in shards on the workers."""
+
     keeps_histograms = True
 
     def __init__(
         self, cluster: Cluster, shards: list[Any], empty_request: GrowRequest, n_threads: int
     ) -> None:
-        context = steps.full_context(empty_request)
+        context = CpuContext(empty_request, is_shard=True)
         super().__init__(context, n_threads, Workers(context))
         self.cluster = cluster
+        self.shard_entries: list[Any] = []  # A future of `ShardEntries` for each shard.
         self._shards = shards
-        self._facts: dict[Node, _Facts] = {}
-        self._rows: list[Any] = []  # A future of `steps.Rows` for each shard.
-        self._n_nodes = self._n_rows = 0  # Of all the trees together.
-        self._row_bytes = bytes_per_row(empty_request) + ITEM_BYTES // 2
-        bundle_bytes = cluster.memory / (_BUNDLES_IN_MEMORY * max(cluster.threads.values()))
-        self._most_bundled_rows = bundle_bytes / (self._row_bytes + ITEM_BYTES)
+        self._remote: dict[UpperNode, _RemoteNode] = {}
+        # Of all the trees together.
+        self._n_nodes = 0
+        self._n_rows = 0
+        self._payload_row_bytes = bytes_per_row(empty_request) + ENTRY_BYTES // 2
+        group_bytes = cluster.memory / (_GROUPS_IN_MEMORY * max(cluster.threads.values()))
+        self._max_group_rows = group_bytes / (self._payload_row_bytes + ENTRY_BYTES)
 
     # ---- Round trips
 
     def _on_shards(self, step: Callable[..., Any]) -> list[Any]:
-        return self.cluster.client.map(step, self._shards, self._rows, pure=False)
+        return self.cluster.client.map(step, self._shards, self.shard_entries, pure=False)
 
     def _merged(self, step: Callable[..., Any], merge: Callable[..., Any]) -> Any:
         return merge_in_tree(self.cluster.client, merge, self._on_shards(step)).result()
 
-    def _node_set(self, nodes: list[Node]) -> NodeSet:
-        facts = [self._facts[node] for node in nodes]
+    def _node_set(self, nodes: list[UpperNode]) -> NodeSet:
         return NodeSet(
-            np.array([own.number for own in facts]),
-            concatenate([node.task for node in nodes]),
-            np.array([own.centres for own in facts]),
+            numbers=np.array([self._remote[node].number for node in nodes]),
+            tasks=concatenate([node.task for node in nodes]),
+            centres=np.array([self._remote[node].centres for node in nodes]),
         )
 
-    def _survey(self, node_set: NodeSet, wanted: np.ndarray) -> Survey:
-        found = self._merged(partial(steps.survey, node_set, wanted), steps.merge_surveys)
+    def _fetch_report(self, node_set: NodeSet, wanted: np.ndarray) -> NodeReport:
+        report = self._merged(partial(steps.report_nodes, node_set, wanted), steps.merge_reports)
         _log.debug(
             "Round trip at depth %d: %d nodes, %d bytes to each shard and %d bytes from each",
             node_set.tasks["depth"][0],
             len(node_set.tasks),
             sum(array.nbytes for array in node_set),
-            sum(array.nbytes for array in found),
+            report.nbytes,
         )
-        return found
+        return report
 
-    def _learn(self, node: Node, node_set: NodeSet, found: Survey, at: int) -> None:
-        own = (found.sums[at], found.extremes[at], found.first_targets[at])
-        self._facts[node] = _Facts(int(node_set.numbers[at]), node_set.centres[at], *own)
+    def _note_report(self, nodes: list[UpperNode], node_set: NodeSet, report: NodeReport) -> None:
+        for place, node in enumerate(nodes):
+            self._remote[node] = _RemoteNode(
+                number=int(node_set.numbers[place]),
+                centres=node_set.centres[place],
+                stats=NodeStats._make(array[place] for array in report.stats),
+                first_targets=report.first_targets[place],
+            )
 
-    def _add_weights(self, nodes: list[Node], fix: Callable[..., Any], scales: list[float]) -> Any:
-        by_number = {self._facts[n].number: own for n, own in zip(nodes, scales, strict=True)}
-        return self._merged(partial(steps.add_weights, fix, by_number), sum)
+    def _add_weights(
+        self, nodes: list[UpperNode], to_fixed: Callable[..., Any], scales: list[Any]
+    ) -> Any:
+        numbers = [self._remote[node].number for node in nodes]
+        by_number = dict(zip(numbers, scales, strict=True))
+        return self._merged(partial(steps.add_weights, to_fixed, by_number), sum)
 
-    # ---- Which nodes stay spread over the shards, and their frames
+    # ---- Which nodes stay spread over the shards, and their scales
 
     def is_large(self, n_rows: float, depth: int) -> bool:
         """Whether a node fits no worker, or its rows cost more to send than its histograms."""
-        n_levels = self.context.params.max_depth - depth
-        if n_rows > self._most_bundled_rows:
+        if n_rows > self._max_group_rows:
             return True
-        if self._n_rows * self._row_bytes < LEAST_SHARED_BYTES:
+        if self._n_rows * self._payload_row_bytes < _MIN_SHARED_BYTES:
             return False
+        n_depths = self.context.params.max_depth - depth
         if n_rows * _SUBTREES_PER_THREAD * self.cluster.n_threads > self._n_rows:
-            n_levels = 1  # Its subtree would keep the other threads waiting.
+            n_depths = 1  # Its subtree would keep the other threads waiting.
         # A pair of children takes a histogram from each shard, and one by way of the scheduler.
-        pair_bytes = 8 * self.context.histogram_length * (len(self._shards) + 2)
-        return pair_bytes << min(n_levels - 1, 62) < _PACKING_COST * n_rows * self._row_bytes
+        pair_bytes = 8 * self.context.sizes.n_words * (len(self._shards) + 2)
+        histogram_bytes = pair_bytes << min(n_depths - 1, 62)
+        return histogram_bytes < _PACKING_COST * n_rows * self._payload_row_bytes
 
-    def _extent(self, facts: _Facts) -> frames.Extent:
-        """As the kernels measure it from the rows."""
-        highest = facts.extremes[1::2]
-        lowest = -facts.extremes[2::2]
+    def _target_range(self, node: UpperNode) -> quantiser.TargetRange:
+        """What `quantiser.open_node` would measure from the rows."""
+        remote = self._remote[node]
         data = self.context.data
-        if data.n_outputs > 1:
-            first = facts.first_targets
-            widest = max((highest - first).max(), (first - lowest).max())
-            return widest > 0, 0.0, widest + (first.max() if data.is_rate else 0.0)
-        (low,) = lowest
-        (high,) = highest
-        if data.is_rate:
-            return low < high, 0.0, high
-        return low < high, formulas.centre(low, high), formulas.radius(low, high)
+        lowest = remote.stats.min_targets
+        highest = remote.stats.max_targets
+        if data.targets.n_outputs == 1:
+            centre, radius = data.quantiser.centre_and_radius(lowest[0], highest[0])
+            return lowest[0] < highest[0], centre, radius
+        firsts = remote.first_targets
+        first_radius = max(first - data.quantiser.output_centre(first) for first in firsts)
+        max_gap = max((highest - firsts).max(), (firsts - lowest).max())
+        return max_gap > 0, 0.0, max_gap + first_radius
 
-    def _give_frames(self, nodes: list[Node]) -> None:
-        context = self.context
-        scales = [1.0] * len(nodes)
-        totals = [node.task["weight"][0] for node in nodes]
-        if context.float_weights:
-            heaviest = [self._facts[node].extremes[0] for node in nodes]
-            coarse = self._add_weights(nodes, formulas.coarse_weight, heaviest)
-            pairs = zip(heaviest, coarse, strict=True)
-            scales = [formulas.weight_scale(*own, context.data.count_bits) for own in pairs]
-            totals = self._add_weights(nodes, formulas.fixed_weight, scales)
-        for node, scale, total in zip(nodes, scales, totals, strict=True):
-            facts = self._facts[node]
-            task = _as_record(node)
-            task.weight_scale, task.weight, facts.centres = scale, total, facts.first_targets
-            _, centre, radius = self._extent(facts)
-            frames.frame_targets(context.criterion.n_classes, context.data, task, centre, radius)
+    def _give_scales(self, nodes: list[UpperNode]) -> None:
+        """As `quantiser.open_node` does. Float weights take two round trips."""
+        data = self.context.data
+        weight_scales = [1.0] * len(nodes)
+        weights = [node.task["weight"][0] for node in nodes]
+        if self.context.has_float_weights:
+            max_weights = [self._remote[node].stats.max_weights for node in nodes]
+            coarse_totals = self._add_weights(nodes, formulas.coarse_weight, max_weights)
+            weight_scales = [
+                formulas.weight_scale(max_weight, coarse_total, data.quantiser.count_bits)
+                for max_weight, coarse_total in zip(max_weights, coarse_totals, strict=True)
+            ]
+            weights = self._add_weights(nodes, formulas.fixed_weight, weight_scales)
+        for node, weight_scale, weight in zip(nodes, weight_scales, weights, strict=True):
+            task = _task_of(node)
+            task.weight_scale = weight_scale
+            task.weight = weight
+            remote = self._remote[node]
+            remote.centres = remote.first_targets
+            _, centre, radius = self._target_range(node)
+            quantiser.scale_targets(data, task, centre, radius)
 
     @np.errstate(over="ignore", under="ignore")
-    def open_large(self, level: list[Node]) -> list[Node]:
+    def open_large_nodes(self, nodes: list[UpperNode]) -> list[UpperNode]:
         context = self.context
-        large = list[Node]()
+        large = list[UpperNode]()
         stale = []
-        room = _MOST_LEVEL_BYTES // (8 * context.histogram_length)
-        for node in sorted(level, key=lambda node: -node.n_rows):
-            task = _as_record(node)
-            if frames.is_closed(context.params, task):
+        max_large = _MAX_DEPTH_BYTES // (8 * context.sizes.n_words)
+        for node in sorted(nodes, key=lambda node: -node.n_rows):
+            task = _task_of(node)
+            if quantiser.is_closed(context.params, task):
                 self.end_as_leaf(node)
                 continue
-            is_mixed, _, radius = self._extent(self._facts[node])
-            has_room = len(large) < room or node.n_rows > self._most_bundled_rows
-            if not is_mixed:
+            targets_differ, _, radius = self._target_range(node)
+            has_room = len(large) < max_large or node.n_rows > self._max_group_rows
+            if not targets_differ:
                 self.end_as_leaf(node)
             elif has_room and self.is_large(node.n_rows, node.depth):
                 large.append(node)
-                if not radius > frames.needed_radius(
-                    context.criterion.n_classes, context.data, task
-                ):
+                if not radius > quantiser.needed_radius(context.data, task):
                     stale.append(node)
             else:
-                node.keep(None)
-                self.ends.append(node)
+                node.set_histogram(None)
+                self.frontier.append(node)
         if stale:
-            self._give_frames(stale)
+            self._give_scales(stale)
         return large
 
-    # ---- The driver's stages
+    # ---- The driver's steps
 
-    def build_histograms(self, nodes: list[Node]) -> None:
+    def build_histograms(self, nodes: list[UpperNode]) -> None:
         node_set = self._node_set(nodes)
-        found = self._survey(node_set, np.arange(len(nodes)))
-        for at, node in enumerate(nodes):
-            self._learn(node, node_set, found, at)
-            node.keep(found.histograms[at].copy())
+        report = self._fetch_report(node_set, np.arange(len(nodes)))
+        self._note_report(nodes, node_set, report)
+        for node, histogram in zip(nodes, report.histograms, strict=True):
+            node.set_histogram(histogram.copy())
 
-    def rows_of(self, node: Node) -> tuple[np.ndarray, np.void]:
-        task = node.task.copy()
-        task["has_histogram"] = SUMMED
-        return self._facts[node].sums.copy(), task[0]
+    def search(self, worker: Worker, node: UpperNode, draws: tuple[int, int]) -> FoundSplit:
+        """With its histogram and its squares, the search of a node reads no rows."""
+        stats = self._remote[node].stats
+        state: Any = worker.scratch.search
+        state["has_squares"] = True
+        state["weight_squares"] = stats.weight_squares
+        state["target_squares"] = stats.target_squares
+        state["low_target_squares"] = stats.low_target_squares
+        return worker.search(node.as_rows(np.empty(0, ROW_ENTRY)), node.histogram, draws)
 
-    def split(self, nodes: list[Node], splits: list[Split]) -> list[Node]:
-        """The children's rows are counted in the round trip that builds their histograms.
+    def _choose_histograms(self, parents: list[UpperNode], child_weights: np.ndarray) -> list[int]:
+        """The children whose histograms to build: each lighter one whose sibling will be large.
 
-        So weight stands in for size, in choosing which histograms to build.
+        Their rows are only counted in the same round trip, so weight stands in for size.
+        `child_weights` has the shape (n_parents, 2), and the result counts through it.
         """
-        parents = self._node_set(nodes)
-        records = concatenate([split.record for split in splits])
-        sets = np.array([split.sets for split in splits])
-        self._rows = self._on_shards(partial(steps.partition, parents.numbers, records, sets))
-
-        tasks = parents.tasks.repeat(2)
-        depth = nodes[0].depth + 1
-        lefts = records["left_weight"]
-        weights = parents.tasks["weight"]
-        tasks["weight"] = np.column_stack([lefts, weights - lefts]).ravel()
-        tasks["depth"] = depth
-        numbers = self._n_nodes + np.arange(len(tasks))
-        node_set = NodeSet(numbers, tasks, parents.centres.repeat(2, 0))
-        self._n_nodes += len(tasks)
-        larger_shares = np.maximum(lefts, weights - lefts) / weights
-        wanted = [
-            2 * at + int(2 * lefts[at] > weights[at])
-            for at, node in enumerate(nodes)
-            if depth < self.context.params.max_depth
-            and self.is_large(node.n_rows * larger_shares[at], depth)
+        depth = parents[0].depth + 1
+        if depth >= self.context.params.max_depth:
+            return []
+        heavier_shares = child_weights.max(axis=1) / child_weights.sum(axis=1)
+        lighter_sides = child_weights.argmin(axis=1).tolist()
+        return [
+            2 * place + lighter_sides[place]
+            for place, parent in enumerate(parents)
+            if self.is_large(parent.n_rows * heavier_shares[place], depth)
         ]
-        found = self._survey(node_set, np.array(wanted, np.int64))
-        children = list[Node]()
-        for node, split, n_left in zip(nodes, splits, found.counts[::2].tolist(), strict=True):
-            children += node.top.split(self.context.data, node, split, n_left)
-            del self._facts[node]
-        for at, child in enumerate(children):
-            self._learn(child, node_set, found, at)
-        for at, histogram in zip(wanted, found.histograms, strict=True):
-            children[at].keep(histogram.copy())
-            subtract_histogram(nodes[at // 2], children[at], children[at ^ 1])
+
+    def split_nodes(self, nodes: list[UpperNode], splits: list[FoundSplit]) -> list[UpperNode]:
+        parents = self._node_set(nodes)
+        records, level_sides = stack_splits(splits)
+        step = partial(steps.partition_nodes, parents.numbers, records, level_sides)
+        self.shard_entries = self._on_shards(step)
+
+        left_weights = records["left_weight"]
+        child_weights = np.column_stack([left_weights, parents.tasks["weight"] - left_weights])
+        tasks = parents.tasks.repeat(2)
+        tasks["weight"] = child_weights.ravel()
+        tasks["depth"] += 1
+        numbers = self._n_nodes + np.arange(len(tasks))
+        self._n_nodes += len(tasks)
+        node_set = NodeSet(numbers=numbers, tasks=tasks, centres=parents.centres.repeat(2, axis=0))
+        wanted = self._choose_histograms(nodes, child_weights)
+        report = self._fetch_report(node_set, np.array(wanted, np.int64))
+
+        children = list[UpperNode]()
+        for node, split, n_left in zip(nodes, splits, report.counts[::2].tolist(), strict=True):
+            children += node.tree.add_split(self.context.data.bins, node, split, n_left)
+            del self._remote[node]
+        self._note_report(children, node_set, report)
+        for place, histogram in zip(wanted, report.histograms, strict=True):
+            sibling = children[place ^ 1]
+            children[place].set_histogram(histogram.copy())
+            subtract_histogram(nodes[place // 2], children[place], sibling)
         return children
 
-    # ---- Roots and ends
+    # ---- The roots and the frontier
 
-    def _plant(self, seeds: np.ndarray) -> list[Node]:
-        step = partial(steps.plant, seeds.tolist())
-        self._rows = self.cluster.client.map(step, self._shards, pure=False)
+    def _init_roots(self, seeds: np.ndarray) -> list[UpperNode]:
+        step = partial(steps.init_roots, seeds.tolist())
+        self.shard_entries = self.cluster.client.map(step, self._shards, pure=False)
         tasks = new_roots(seeds, 0)
-        n_outputs = self.context.data.n_outputs
-        node_set = NodeSet(np.arange(len(seeds)), tasks, np.zeros((len(seeds), n_outputs)))
-        found = self._survey(node_set, np.empty(0, np.int64))
-        tasks["weight"], tasks["stop"] = found.sums[:, WHOLE_WEIGHT], found.counts
+        centres = np.zeros((len(seeds), self.context.data.targets.n_outputs))
+        node_set = NodeSet(numbers=np.arange(len(seeds)), tasks=tasks, centres=centres)
+        report = self._fetch_report(node_set, np.empty(0, np.int64))
+        tasks["weight"] = report.stats.integer_weights
+        tasks["stop"] = report.counts
         self._n_nodes = len(seeds)
-        self._n_rows = int(found.counts.sum())
-        roots = [Node(Top(), tasks[at : at + 1], 0, int(n)) for at, n in enumerate(found.counts)]
-        for at, root in enumerate(roots):
-            self._learn(root, node_set, found, at)
+        self._n_rows = int(report.counts.sum())
+        roots = [
+            UpperNode(UpperTree(), tasks[tree : tree + 1], 0, n_rows)
+            for tree, n_rows in enumerate(report.counts.tolist())
+        ]
+        self._note_report(roots, node_set, report)
         return roots
 
-    def _finish_ends(self, output_spec: OutputSpec) -> dict[Node, Trees]:
-        request = self.context.request
-        client = self.cluster.client
-        leaves = [node for node in self.ends if node.depth == request.params.max_depth]
-        small = [node for node in self.ends if node.depth < request.params.max_depth]
-        n_rows = sum(node.n_rows for node in small)
-        growing = []
-        written = []
-        n_bundles = max(self.cluster.n_threads, int(n_rows / self._most_bundled_rows) + 1)
-        bundles = subtrees.bundle(small, n_bundles)
-        places = self.cluster.threads_in_turn()
-        if leaves:
-            written = self._on_shards(partial(steps.write_leaves, self._node_set(leaves).numbers))
-        for at, node_set in enumerate(map(self._node_set, bundles)):
-            cargoes = self._on_shards(partial(subtrees.pack, node_set.numbers))
-            step = partial(subtrees.grow_subtrees, request, node_set)
-            growing.append(self.cluster.submit(step, *cargoes, near=places[at % len(places)]))
-        self._rows = cargoes = []
-        n_sent = n_rows * self._row_bytes
-        _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
-        done: dict[Node, Trees] = {}
-        if leaves:
-            owners, pieces = zip(*filter(None, client.gather(written)), strict=True)
-            merged = merge_leaves(
-                join_trees(pieces), np.concatenate(owners), output_spec, request.criterion
+    def _submit_subtrees(self, groups: list[list[UpperNode]]) -> list[Any]:
+        """For each group of nodes, a future of their subtrees."""
+        workers = self.cluster.threads_in_turn()
+        futures = []
+        for number, group in enumerate(groups):
+            node_set = self._node_set(group)
+            payloads = self._on_shards(partial(subtrees.pack_rows, node_set.numbers))
+            step = partial(subtrees.grow_subtrees, self.context.request, node_set)
+            futures.append(
+                self.cluster.submit(step, *payloads, near=workers[number % len(workers)])
             )
-            done |= dict(zip(leaves, merged, strict=True))
-        for bundle, future in zip(bundles, growing, strict=True):
-            grown = Trees._make(map(as_kernel_array, future.result()))  # Grafting writes to them.
-            done |= {node: take_tree(grown, at) for at, node in enumerate(bundle)}
-        return done
+        return futures
 
-    def grow_trees(self, seeds: np.ndarray, output_spec: OutputSpec) -> list[Trees]:
-        roots = self._plant(seeds)
+    def _merge_leaves(self, futures: list[Any]) -> list[Trees]:
+        """A one-leaf tree for each leaf, from futures of `steps.write_leaves`."""
+        request = self.context.request
+        places, parts = zip(*filter(None, self.cluster.client.gather(futures)), strict=True)
+        # Merging needs only the totals, so it does not matter how the outputs share the classes.
+        output_spec = OutputSpec((request.targets.n_classes, *[0] * (request.n_outputs - 1)))
+        return merge_leaves(
+            join_trees(parts), np.concatenate(places), output_spec, request.criterion
+        )
+
+    def _grow_frontier(self) -> dict[UpperNode, Trees]:
+        """The subtree of each node of the frontier. A leaf's rows stay where they are."""
+        max_depth = self.context.params.max_depth
+        leaves = [node for node in self.frontier if node.depth == max_depth]
+        small = [node for node in self.frontier if node.depth < max_depth]
+        n_rows = sum(node.n_rows for node in small)
+        n_groups = max(self.cluster.n_threads, int(n_rows / self._max_group_rows) + 1)
+        groups = subtrees.group_nodes(small, n_groups)
+        leaf_futures = []
+        if leaves:
+            leaf_futures = self._on_shards(
+                partial(steps.write_leaves, self._node_set(leaves).numbers)
+            )
+        subtree_futures = self._submit_subtrees(groups)
+        self.shard_entries = []  # Let the workers free them as soon as those steps have run.
+        n_sent = n_rows * self._payload_row_bytes
+        _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
+
+        grown: dict[UpperNode, Trees] = {}
+        if leaves:
+            grown |= dict(zip(leaves, self._merge_leaves(leaf_futures), strict=True))
+        for group, future in zip(groups, subtree_futures, strict=True):
+            trees = Trees._make(map(as_kernel_array, future.result()))  # Grafting writes to them.
+            grown |= {node: take_tree(trees, place) for place, node in enumerate(group)}
+        return grown
+
+    def grow_trees(self, seeds: np.ndarray) -> list[Trees]:
+        """A tree for each seed."""
+        roots = self._init_roots(seeds)
         self.grow(roots)
-        done = self._finish_ends(output_spec)
-        ends = {root.top: list[Node]() for root in roots}
-        for node in self.ends:
-            ends[node.top].append(node)
+        grown = self._grow_frontier()
+        frontiers = {root.tree: list[UpperNode]() for root in roots}
+        for node in self.frontier:
+            frontiers[node.tree].append(node)
         return [
-            top.complete(own, [done[n] for n in own], self.n_threads) for top, own in ends.items()
+            tree.complete(frontier, [grown[node] for node in frontier], self.n_threads)
+            for tree, frontier in frontiers.items()
         ]
-
-
-def _as_record(node: Node) -> Any:
-    """The task with its fields as attributes, as the kernels' functions take it."""
-    return node.task.view(_TASK_RECORD)[0]
-
-
-def _head_of(request: GrowRequest) -> OutputSpec:
-    """As far as merging leaves tells heads apart: outputs may share their classes in any way."""
-    n_classes = request.targets.n_classes
-    n_others = request.n_outputs - 1
-    return OutputSpec((n_classes, *[0] * n_others))
 
 
 def grow_by_rows(cluster: Cluster, request: GrowRequest) -> Trees:
-    empty_request = outline(request)
-    n_rows = len(request.bins.codes)
-    trees = list[Trees]()
+    """Grow the trees in batches of as many as the cluster's memory holds."""
+    empty_request = without_rows(request)
     shards = make_shards(cluster, request, empty_request)
-    tree_bytes = n_rows * 2 * (ITEM_BYTES + bytes_per_row(request))
+    tree_bytes = len(request.bins.codes) * 2 * (ENTRY_BYTES + bytes_per_row(request))
     n_at_once = max(1.0, _BATCH_SHARE * cluster.memory * len(cluster.threads) / tree_bytes)
-    for batch in even_ranges(len(request.seeds), int(np.ceil(len(request.seeds) / n_at_once))):
-        seeds = request.seeds[slice(*batch)].astype(np.int64)
-        driver = _Shards(cluster, shards, empty_request, request.n_threads)
-        trees += driver.grow_trees(seeds, _head_of(request))
-        request.on_progress(len(seeds))
+    trees = list[Trees]()
+    for start, stop in even_ranges(len(request.seeds), math.ceil(len(request.seeds) / n_at_once)):
+        driver = ShardDriver(cluster, shards, empty_request, request.n_threads)
+        trees += driver.grow_trees(request.seeds[start:stop].astype(np.int64))
+        request.on_progress(stop - start)
     return join_trees(trees, request.n_threads)

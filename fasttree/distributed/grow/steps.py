@@ -9,176 +9,245 @@ from fasttree.arrays import as_kernel_array
 from fasttree.distributed.bootstrap import draws_in
 from fasttree.distributed.grow.shards import Shard
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.pieces import ENTRY_AS_BYTES
+from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.worker import Worker
-from fasttree.grow.request import GrowRequest
-from fasttree_kernels.cpu.grow.node_stats import N_SUMS, survey_nodes
-from fasttree_kernels.cpu.grow.rows import fill_items
-from fasttree_kernels.cpu.grow.stages import PIECE, build_histograms, separate_pieces
-from fasttree_kernels.cpu.grow.state import LOOK_AHEAD, ROW_MASK, TASK
+from fasttree_kernels.cpu.grow.node_stats import NodeStats, measure_nodes
+from fasttree_kernels.cpu.grow.records import PIECE, ROW_ENTRY, TASK
+from fasttree_kernels.cpu.grow.roots import fill_entries
+from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, TableTargets
+from fasttree_kernels.cpu.grow.stages import partition_pieces
 from fasttree_kernels.records import MAX_ROWS, Trees
 
 
-class Rows(NamedTuple):
-    """A shard's items in several trees, and `ranges` (n_nodes, 2): those of each node so far.
+class ShardEntries(NamedTuple):
+    """A shard's row entries in several trees.
 
-    Roots come first, and each split adds two nodes. A node's rows rise or fall, since a partition
-    writes the right side backwards.
+    Attributes
+    ----------
+    entries : ndarray of ROW_ENTRY
+        A node's rows rise or fall, since its parent's right side is written backwards.
+    ranges : ndarray of shape (n_nodes, 2)
+        Those of each node so far. The roots come first, and each split adds two nodes.
     """
 
-    items: np.ndarray
+    entries: np.ndarray
     ranges: np.ndarray
 
-    def words(self, number: int) -> np.ndarray:
-        """A node's (whole weight << 32 | row)."""
+    def of_node(self, number: int) -> np.ndarray:
         start, stop = self.ranges[number]
-        return self.items[2 * start : 2 * stop : 2]
+        return self.entries[start:stop]
 
 
 class NodeSet(NamedTuple):
-    """Nodes by their `numbers` in `Rows`, their TASK, and their frames' (n, n_outputs) centres."""
+    """Some nodes, as the driver names them to the workers.
+
+    Attributes
+    ----------
+    numbers : ndarray of shape (n_nodes,)
+        Their places in `ShardEntries.ranges`.
+    tasks : ndarray of shape (n_nodes,), dtype TASK
+    centres : ndarray of shape (n_nodes, n_outputs)
+        The targets of the rows on which their scales are centred.
+    """
 
     numbers: np.ndarray
     tasks: np.ndarray
     centres: np.ndarray
 
     def tasks_in(self, context: CpuContext, ranges: np.ndarray) -> np.ndarray:
-        """The tasks for these ranges of items. Centres join the layout's targets as rows."""
+        """The tasks for these ranges of a context's entries.
+
+        A centre row may lie on another shard, so its targets are appended to the context's.
+        """
         tasks = self.tasks.copy()
         tasks["start"], tasks["stop"] = ranges.T
-        if context.data.n_outputs > 1:
-            context.data = context.data._replace(
-                targets=np.append(context.data.targets, self.centres)
-            )
+        targets = context.data.targets
+        if isinstance(targets, TableTargets) and targets.n_outputs > 1:
+            targets = targets._replace(values=np.append(targets.values, self.centres))
+            context.data = context.data._replace(targets=targets)
             tasks["centre_row"] = context.n_rows + np.arange(len(tasks))
         return tasks
 
 
-class Survey(NamedTuple):
-    """What some rows tell of the nodes of a request. `sums` and `extremes` are `survey_nodes`'.
+class NodeReport(NamedTuple):
+    """What some shards' rows tell of a `NodeSet`.
 
-    first_rows     (n,) each node's least row in the whole table, and
-    first_targets  (n, n_outputs) its targets
-    histograms     (n_wanted, length)
+    Attributes
+    ----------
+    counts : ndarray of shape (n_nodes,)
+    stats : NodeStats
+    first_rows : ndarray of shape (n_nodes,)
+        Each node's least row in the whole table.
+    first_targets : ndarray of shape (n_nodes, n_outputs)
+        That row's targets.
+    histograms : ndarray of shape (n_wanted, n_words)
     """
 
     counts: np.ndarray
-    sums: np.ndarray
-    extremes: np.ndarray
+    stats: NodeStats
     first_rows: np.ndarray
     first_targets: np.ndarray
     histograms: np.ndarray
 
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.counts, *self.stats, self.first_rows, self.first_targets, self.histograms)
+        return sum(array.nbytes for array in arrays)
 
-def merge_surveys(surveys: Sequence[Survey]) -> Survey:
-    counts, sums, extremes, first_rows, first_targets, histograms = zip(*surveys, strict=True)
+
+def _merge_stats(parts: Sequence[NodeStats]) -> NodeStats:
+    return NodeStats(
+        integer_weights=np.sum([part.integer_weights for part in parts], axis=0),
+        weight_squares=np.sum([part.weight_squares for part in parts], axis=0),
+        target_squares=np.sum([part.target_squares for part in parts], axis=0),
+        low_target_squares=np.sum([part.low_target_squares for part in parts], axis=0),
+        max_weights=np.max([part.max_weights for part in parts], axis=0),
+        min_targets=np.min([part.min_targets for part in parts], axis=0),
+        max_targets=np.max([part.max_targets for part in parts], axis=0),
+    )
+
+
+def merge_reports(reports: Sequence[NodeReport]) -> NodeReport:
+    """The report of several shards together."""
+    counts, stats, first_rows, first_targets, histograms = zip(*reports, strict=True)
     earliest = np.argmin(first_rows, axis=0), np.arange(len(counts[0]))
-    total = histograms[0] + histograms[1] if len(surveys) > 1 else histograms[0]
-    for own in histograms[2:]:
-        total += own
-    return Survey(
-        np.sum(counts, axis=0),
-        np.sum(sums, axis=0),
-        np.max(extremes, axis=0),
-        np.array(first_rows)[earliest],
-        np.array(first_targets)[earliest],
-        total,
+    total = histograms[0] + histograms[1] if len(reports) > 1 else histograms[0]
+    for histogram in histograms[2:]:
+        total += histogram
+    return NodeReport(
+        counts=np.sum(counts, axis=0),
+        stats=_merge_stats(stats),
+        first_rows=np.array(first_rows)[earliest],
+        first_targets=np.array(first_targets)[earliest],
+        histograms=total,
     )
 
 
-def full_context(request: GrowRequest) -> CpuContext:
-    return CpuContext(request, whole_histograms=True)
-
-
-def plant(seeds: list[int], shard: Shard) -> Rows:
-    context = full_context(shard.request)
-    ends = [0]
-    items = np.empty(2 * (len(seeds) * context.n_rows + LOOK_AHEAD), np.int64)
+def init_roots(seeds: list[int], shard: Shard) -> ShardEntries:
+    """The shard's entries in the root of a tree for each seed."""
+    context = CpuContext(shard.request, is_shard=True)
+    entries = empty_entries(len(seeds) * context.n_rows)
+    ranges = []
+    stop = 0
     for seed in seeds:
-        draws = draws_in(shard.windows, seed) if shard.windows else context.whole_weights
-        ends.append(fill_items(context.first_targets, draws, 0, context.n_rows, items, ends[-1]))
-    return Rows(items[: 2 * (ends[-1] + LOOK_AHEAD)], np.column_stack([ends[:-1], ends[1:]]))
+        weights = draws_in(shard.windows, seed) if shard.windows else context.integer_weights
+        start = stop
+        stop += fill_entries(context.first_targets, weights, 0, context.n_rows, entries[start:])
+        ranges.append((start, stop))
+    return ShardEntries(entries[: stop + LOOK_AHEAD], np.array(ranges))
 
 
-def partition(
-    numbers: np.ndarray, records: np.ndarray, sets: np.ndarray, shard: Shard, rows: Rows
-) -> Rows:
-    """Split the nodes `numbers`, by their SPLIT `records` and `sets` of levels."""
-    pieces = np.zeros(len(numbers), PIECE)
-    items = np.empty_like(rows.items)
+def partition_nodes(
+    numbers: np.ndarray,
+    splits: np.ndarray,
+    level_sides: np.ndarray | None,
+    shard: Shard,
+    rows: ShardEntries,
+) -> ShardEntries:
+    """Split the nodes of these numbers. `splits` and `level_sides` are from `stack_splits`."""
     starts, stops = rows.ranges[numbers].T
+    pieces = np.zeros(len(numbers), PIECE)
     pieces["node"] = np.arange(len(numbers))
+    pieces["start"] = pieces["spare_start"] = starts
     pieces["stop"] = stops
-    pieces["start"] = pieces["room"] = starts
-    data = full_context(shard.request).data._replace(columns=as_kernel_array(shard.columns))
-    separate_pieces(
-        data,
-        as_kernel_array(records),
-        as_kernel_array(sets),
-        pieces,
-        as_kernel_array(rows.items),
-        items,
+    bins = CpuContext(shard.request, is_shard=True).data.bins
+    bins = bins._replace(by_column=as_kernel_array(shard.by_column))
+    old_entries = as_kernel_array(rows.entries)
+    entries = np.empty(len(old_entries), ROW_ENTRY)
+    partition_pieces(
+        bins, as_kernel_array(splits), as_kernel_array(level_sides), pieces, old_entries, entries
     )
-    gaps = np.column_stack([np.append(0, np.sort(stops)), np.append(np.sort(starts), MAX_ROWS**2)])
-    for start, stop in gaps[gaps[:, 0] < gaps[:, 1]].tolist():
-        items[2 * start : 2 * stop] = rows.items[2 * start : 2 * stop]
+
+    # The entries of other nodes lie in the gaps, and stay as they were.
+    gap_starts = np.append(0, np.sort(stops))
+    gap_stops = np.append(np.sort(starts), len(entries))
+    gaps = np.column_stack([gap_starts, gap_stops])[gap_starts < gap_stops]
+    for start, stop in gaps.tolist():
+        entries.view(ENTRY_AS_BYTES)[start:stop] = old_entries.view(ENTRY_AS_BYTES)[start:stop]
+
     middles = starts + pieces["n_left"]
     children = np.column_stack([starts, middles, middles, stops]).reshape(-1, 2)
-    return Rows(items, np.concatenate([rows.ranges, children]))
+    return ShardEntries(entries, np.concatenate([rows.ranges, children]))
 
 
-def survey(node_set: NodeSet, wanted: np.ndarray, shard: Shard, rows: Rows) -> Survey:
-    """`wanted` are the places in the request of the nodes whose histograms to build."""
-    context = full_context(shard.request)
-    items = as_kernel_array(rows.items)
-    ranges = rows.ranges[node_set.numbers]
-    tasks = node_set.tasks_in(context, ranges)
-    n_outputs = context.data.n_outputs
-    sums = np.zeros((len(tasks), N_SUMS), np.int64)
-    extremes = np.zeros((len(tasks), 1 + 2 * n_outputs))
+def _measure(context: CpuContext, entries: np.ndarray, tasks: np.ndarray) -> NodeStats:
+    """Nodes at the greatest depth are not searched, so they are measured as if empty."""
+    n_nodes = len(tasks)
+    n_outputs = context.data.targets.n_outputs
+    stats = NodeStats(
+        integer_weights=np.zeros(n_nodes, np.int64),
+        weight_squares=np.zeros(n_nodes, np.int64),
+        target_squares=np.zeros(n_nodes, np.int64),
+        low_target_squares=np.zeros(n_nodes, np.int64),
+        max_weights=np.zeros(n_nodes),
+        min_targets=np.zeros((n_nodes, n_outputs)),
+        max_targets=np.zeros((n_nodes, n_outputs)),
+    )
     is_open = tasks["depth"] < context.params.max_depth
     measured = tasks.copy()
     measured["stop"] = np.where(is_open, tasks["stop"], tasks["start"])
-    given = (context.criterion.n_classes, context.data, items, measured, context.level_slots > 0)
-    survey_nodes(*given, sums.ravel(), extremes.ravel())
+    has_categorical_features = context.slots.max_level_slots > 0
+    measure_nodes(context.data, entries, measured, has_categorical_features, stats)
+    return stats
 
-    histograms = np.zeros((len(wanted), context.histogram_length), np.int64)
+
+def report_nodes(
+    node_set: NodeSet, wanted: np.ndarray, shard: Shard, rows: ShardEntries
+) -> NodeReport:
+    """Measure some nodes, and build the histograms of those at the places `wanted` among them."""
+    context = CpuContext(shard.request, is_shard=True)
+    entries = as_kernel_array(rows.entries)
+    ranges = rows.ranges[node_set.numbers]
+    tasks = node_set.tasks_in(context, ranges)
+    histograms = np.zeros((len(wanted), context.sizes.n_words), np.int64)
     if len(wanted):
-        inputs = (
-            context.criterion,
-            context.data,
-            Worker(context).fresh_work(),
-            items,
-            tasks[wanted],
-        )
-        build_histograms(*inputs, context.n_planes, histograms.ravel())
+        Worker(context).build_histograms(entries, tasks[wanted], histograms.ravel())
 
-    counts = ranges[:, 1] - ranges[:, 0]
-    outermost = items[2 * (ranges - [0, 1])] & ROW_MASK
-    firsts = np.where(counts > 0, outermost.min(axis=1), 0)
-    first_rows = np.where(counts > 0, shard.table_rows(firsts), MAX_ROWS)
-    first_targets = shard.request.targets.values[firsts].reshape(len(tasks), n_outputs)
-    return Survey(counts, sums, extremes, first_rows, first_targets, histograms)
+    starts, stops = ranges.T
+    has_rows = starts < stops
+    least_rows = np.minimum(entries["row"][starts], entries["row"][stops - 1])
+    least_rows = np.where(has_rows, least_rows, 0)
+    return NodeReport(
+        counts=stops - starts,
+        stats=_measure(context, entries, tasks),
+        first_rows=np.where(has_rows, shard.table_rows(least_rows), MAX_ROWS),
+        first_targets=shard.request.targets.values[least_rows].reshape(len(tasks), -1),
+        histograms=histograms,
+    )
 
 
 def add_weights(
-    fix: Callable[[Any, float], Any], scales: dict[int, float], shard: Shard, rows: Rows
+    to_fixed: Callable[[Any, float], Any],
+    scales: dict[int, float],
+    shard: Shard,
+    rows: ShardEntries,
 ) -> np.ndarray:
-    """For each node number in `scales`, the sum of `fix(weight, its scale)` over its rows."""
+    """For each node number in `scales`, the sum of `to_fixed(weight, its scale)` over its rows."""
     weights = shard.request.targets.weights
     assert weights is not None
-    return np.array([fix(weights[rows.words(n) & ROW_MASK], scales[n]).sum() for n in scales])
+    totals = [
+        to_fixed(weights[rows.of_node(number)["row"]], scale).sum()
+        for number, scale in scales.items()
+    ]
+    return np.array(totals)
 
 
-def write_leaves(numbers: np.ndarray, shard: Shard, rows: Rows) -> tuple[np.ndarray, Trees] | None:
+def write_leaves(
+    numbers: np.ndarray, shard: Shard, rows: ShardEntries
+) -> tuple[np.ndarray, Trees] | None:
     """The places in `numbers` of the nodes that have rows here, and a one-leaf tree for each."""
-    context = full_context(shard.request)
+    context = CpuContext(shard.request, is_shard=True)
     starts, stops = rows.ranges[numbers].T
     places = np.flatnonzero(starts < stops)
     if not len(places):
         return None
-    places, tasks = places[starts[places].argsort()], np.zeros(len(places), TASK)
-    tasks["start"], tasks["stop"] = starts[places], stops[places]
+    places = places[starts[places].argsort()]
+    tasks = np.zeros(len(places), TASK)
+    tasks["start"] = starts[places]
+    tasks["stop"] = stops[places]
     tasks["depth"] = context.params.max_depth
+    no_spare_entries = np.empty(0, ROW_ENTRY)
     return places, Worker(context).grow_subtrees(
-        tasks, as_kernel_array(rows.items), np.empty(0, np.int64)
+        tasks, as_kernel_array(rows.entries), no_spare_entries
     )

@@ -1,66 +1,79 @@
 """Send small nodes' rows to one worker each, which grows their subtrees."""
 
 import heapq
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fasttree.distributed.grow.shards import Shard, fill_outline
-from fasttree.distributed.grow.steps import NodeSet, Rows
+from fasttree.distributed.grow.shards import RowData, Shard, with_rows
+from fasttree.distributed.grow.steps import NodeSet, ShardEntries
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.grow.cpu.depthwise import Node
+from fasttree.grow.cpu.depthwise import UpperNode
+from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.cpu.grow.state import ROW_MASK
+from fasttree_kernels.cpu.grow.records import ROW_ENTRY
 from fasttree_kernels.records import Trees
 
 
-class Cargo(NamedTuple):
+class RowPayload(NamedTuple):
     """One shard's rows of some nodes, node by node.
 
-    part    their codes, targets, and weights or None
-    words   (whole weight << 32 | row in the whole table)
-    counts  (n_nodes,)
+    Attributes
+    ----------
+    data : RowData
+    table_rows, entry_weights : ndarray of shape (n_rows,), dtype int32
+        Their numbers in the whole table, and the weights of their entries.
+    counts : ndarray of shape (n_nodes,)
     """
 
-    part: tuple[np.ndarray, np.ndarray, Any]
-    words: np.ndarray
+    data: RowData
+    table_rows: np.ndarray
+    entry_weights: np.ndarray
     counts: np.ndarray
 
 
-def bundle(nodes: list[Node], n_bundles: int) -> list[list[Node]]:
-    """At most `n_bundles` groups, of about equally many rows."""
-    bundles: list[list[Node]] = [[] for _ in range(min(n_bundles, len(nodes)))]
-    loads = [(0, at) for at in range(len(bundles))]
+def group_nodes(nodes: list[UpperNode], n_groups: int) -> list[list[UpperNode]]:
+    """At most `n_groups` groups, of about equally many rows."""
+    groups: list[list[UpperNode]] = [[] for _ in range(min(n_groups, len(nodes)))]
+    loads = [(0, number) for number in range(len(groups))]
     for node in sorted(nodes, key=lambda node: -node.n_rows):
-        load, at = loads[0]
-        bundles[at].append(node)
-        heapq.heapreplace(loads, (load + node.n_rows, at))
-    return bundles
+        load, lightest = loads[0]
+        groups[lightest].append(node)
+        heapq.heapreplace(loads, (load + node.n_rows, lightest))
+    return groups
 
 
-def pack(numbers: np.ndarray, shard: Shard, rows: Rows) -> Cargo:
-    words = np.concatenate([rows.words(number) for number in numbers])
-    own = words & ROW_MASK
+def pack_rows(numbers: np.ndarray, shard: Shard, rows: ShardEntries) -> RowPayload:
+    """The shard's rows of the nodes of these numbers."""
+    entries = [rows.of_node(number) for number in numbers]
+    shard_rows = np.concatenate([part["row"] for part in entries], dtype=np.intp)
     values, _, weights = shard.request.targets
-    part = (
-        shard.request.bins.codes.take(own, axis=0),
-        values.take(own, axis=0),
-        None if weights is None else weights.take(own),
+    data = (
+        shard.request.bins.codes.take(shard_rows, axis=0),
+        values.take(shard_rows, axis=0),
+        None if weights is None else weights.take(shard_rows),
     )
-    return Cargo(part, words - own + shard.table_rows(own), np.diff(rows.ranges[numbers])[:, 0])
+    return RowPayload(
+        data=data,
+        table_rows=shard.table_rows(shard_rows).astype(np.int32),
+        entry_weights=np.concatenate([part["weight"] for part in entries]),
+        counts=np.array([len(part) for part in entries]),
+    )
 
 
-def grow_subtrees(outline: GrowRequest, node_set: NodeSet, *cargoes: Cargo) -> Trees:
-    """A tree for each node of the request. Items get the order that they have in one process."""
-    parts, all_words, counts = zip(*cargoes, strict=True)
-    context = CpuContext(fill_outline(outline, list(parts)))
-    words = np.concatenate(all_words)
-    nodes = np.tile(np.arange(len(node_set.tasks)), len(cargoes)).repeat(np.concatenate(counts))
-    order = (nodes << 32 | words & ROW_MASK).argsort(kind="stable")
-    items = context.empty_items()
+def grow_subtrees(empty_request: GrowRequest, node_set: NodeSet, *payloads: RowPayload) -> Trees:
+    """A tree for each node, from every shard's payload."""
+    chunks, table_rows, entry_weights, counts = zip(*payloads, strict=True)
+    context = CpuContext(with_rows(empty_request, chunks))
+    # Sort by node and then by row, so that entries have the order that they have in one process.
+    nodes = np.tile(np.arange(len(node_set.tasks)), len(payloads)).repeat(np.concatenate(counts))
+    order = ((nodes << 32) | np.concatenate(table_rows)).argsort(kind="stable")
+    entries = empty_entries(len(order))
+    entries["row"][: len(order)] = order
+    entries["weight"][: len(order)] = np.concatenate(entry_weights)[order]
+    entries["target"][: len(order)] = context.first_targets[order]
     sizes = np.sum(counts, axis=0)
-    items[: 2 * len(order) : 2] = words[order] & ~ROW_MASK | order
-    items.view(np.float64)[1 : 2 * len(order) : 2] = context.first_targets[order]
-    tasks = node_set.tasks_in(context, np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()]))
-    return Worker(context).grow_subtrees(tasks, items, np.empty(2 * sizes.max(), np.int64))
+    stops = sizes.cumsum()
+    tasks = node_set.tasks_in(context, np.column_stack([stops - sizes, stops]))
+    return Worker(context).grow_subtrees(tasks, entries, np.empty(sizes.max(), ROW_ENTRY))

@@ -6,10 +6,9 @@ import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels import formulas
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.cpu.grow.records import ROW_ENTRY, TASK
-from fasttree_kernels.cpu.grow.roots import fill_entries, fill_roots
+from fasttree_kernels.cpu.grow.roots import fill_entries, fill_roots, start_roots
 from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD
 from fasttree_kernels.formulas import BLOCK_ROWS
 
@@ -22,13 +21,9 @@ def empty_entries(n_entries: int) -> np.ndarray:
 
 
 def new_roots(seeds: np.ndarray, integer_weight: int) -> np.ndarray:
-    """(n_trees,) TASK, without rows or scales."""
+    """A TASK for each int64 seed, without rows or scales."""
     roots = np.zeros(len(seeds), TASK)
-    roots["weight"] = integer_weight
-    roots["lower"] = -np.inf
-    roots["upper"] = np.inf
-    with np.errstate(over="ignore"):
-        roots["key"] = formulas.root_key(seeds)
+    start_roots(seeds, integer_weight, roots)
     return roots
 
 

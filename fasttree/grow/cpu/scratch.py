@@ -52,8 +52,14 @@ def make_scratch(context: CpuContext) -> Scratch:
     plane_size = context.sizes.plane_size
     # A node whose bins are ranked has fewer rows than bins, and must fit one block.
     block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
-    stats, offsets, histogram, scores, left_weights = aligned_int64_arrays(
-        2 * block_rows, block_rows, context.sizes.n_words, 2 * plane_size, 2 * plane_size
+    n_words = context.sizes.n_words
+    stats, offsets, scores, left_weights, histogram, kept_histograms = aligned_int64_arrays(
+        2 * block_rows,
+        block_rows,
+        2 * plane_size,
+        2 * plane_size,
+        n_words,
+        context.sizes.n_kept * n_words,
     )
     planes = np.zeros(context.layout.n_planes, records.PLANE_STATE)
     planes["number"] = np.arange(len(planes))
@@ -73,6 +79,7 @@ def make_scratch(context: CpuContext) -> Scratch:
             missing_left=plane_size,
             middles=middles,
         ),
+        kept_histograms=kept_histograms,
         planes=planes,
         classes=np.zeros(context.data.targets.n_classes, records.CLASS_STATE),
         search=np.zeros((), records.SEARCH_STATE),

@@ -139,7 +139,7 @@ class _ThreadedDriver(DepthwiseDriver):
                 spare_entries = self._spare_entries[node.start :]
             with self.workers.lend() as worker:
                 if node.histogram is not None:
-                    worker.kept_histograms[: len(node.histogram)] = node.histogram
+                    worker.scratch.kept_histograms[: len(node.histogram)] = node.histogram
                     node.histogram = None
                 return worker.grow_subtrees(node.task, self._entries, spare_entries)
 

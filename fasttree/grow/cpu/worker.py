@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.roots import init_roots
@@ -56,7 +55,6 @@ class Worker:
         self.context = context
         self.criterion = context.specialisation.make_criterion(context.layout)
         self.scratch = make_scratch(context)
-        (self.kept_histograms,) = aligned_int64_arrays(context.sizes.n_kept * context.sizes.n_words)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
         self._buffers: dict[str, np.ndarray] = {}
 
@@ -78,14 +76,13 @@ class Worker:
     ) -> Trees:
         """Grow each TASK as a tree of its own. Their ranges of `entries` must rise.
 
-        A lone root may have its histogram at the front of `kept_histograms`.
+        A lone root may have its histogram at the front of `scratch.kept_histograms`.
         """
         subtrees = Subtrees(
             roots=roots,
             entries=entries,
             spare_entries=spare_entries,
             stack=self._stack,
-            kept_histograms=self.kept_histograms,
         )
         output = self._output_for(roots)
         while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):

@@ -18,7 +18,12 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils, errors
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, signature
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    signature,
+)
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
 

@@ -14,7 +14,7 @@ def count_draws(
     """Write to `draws` (uint32) how often each row from `first_row` on is drawn.
 
     The rows are full blocks, but for the table's last. `block_draws` has the draws of each of the
-    table's blocks. `running` is `Bootstrap.running` from `first_row` on, or empty for equal weights.
+    table's blocks. `running` is `Bootstrap.running` from `first_row` on: empty for equal weights.
     """
     for start in range(0, len(draws), BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, len(draws) - start)

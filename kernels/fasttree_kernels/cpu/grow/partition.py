@@ -45,19 +45,18 @@ def partition_rows(
     first_right_code = split.cut + 1
     n_right_codes = np.uint64(bins.count_bins(feature) - split.cut - split.missing_goes_left)
     n_left = 0
-    last_free = n_rows - 1
     for position in range(n_rows):
-        entry = load_entry(entries, position)
         code = view.code_of(feature, entries, position)
         # Lower codes wrap around to huge numbers.
         goes_right = int64(np.uint64(code - first_right_code) < n_right_codes)
         if level_sides is not None and is_categorical:
             goes_right = 1 - _has_bit(level_sides, code)
         # Write to both sides, and keep one. A branch would be mispredicted half of the time.
+        entry = load_entry(entries, position)
         store_entry(lefts, n_left, entry)
-        store_entry(rights, last_free, entry)
+        # That is n_rows - 1 - n_right, in a form that needs only one counter.
+        store_entry(after(rights, n_rows - 1 - position), n_left, entry)
         n_left += 1 - goes_right
-        last_free -= goes_right
     return n_left
 
 
@@ -94,7 +93,7 @@ def make_children(
 
 @inlined
 def write_split(task: Task, split: Split, left: Task, node: TreeNode) -> bool:
-    """Write a split to its node, as if on an ordered feature. Return whether unseen values go right.
+    """Write a split to its node, as an ordered one. Return whether unseen values go right.
 
     Unseen values are NaN and the levels that the node does not hold.
     """

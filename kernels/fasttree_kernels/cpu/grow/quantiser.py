@@ -67,15 +67,15 @@ def centre_of(data: FitData, task: Task, output: int) -> float:
 @inlined
 def _measure_one_output(data: FitData, rows: NodeRows, enough: float) -> TargetRange:
     lowest = highest = get(rows.entries, 0).target
-    centre = radius = 0.0
     for position in range(1, rows.n_rows):
         target = get(rows.entries, position).target
         if target < lowest or target > highest:
             lowest = min(lowest, target)
             highest = max(highest, target)
-            centre, radius = data.quantiser.centre_and_radius(lowest, highest)
+            _, radius = data.quantiser.centre_and_radius(lowest, highest)
             if radius > enough:  # Mostly so after two rows.
                 break
+    centre, radius = data.quantiser.centre_and_radius(lowest, highest)
     return lowest < highest, centre, radius
 
 

@@ -1,10 +1,22 @@
-"""Write the row entries of trees' roots."""
+"""Write the tasks and row entries of trees' roots."""
 
 import numpy as np
 
+from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, int64
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
+
+
+@kernel
+def start_roots(seeds: np.ndarray, integer_weight: int, roots: np.ndarray) -> None:
+    """Give zeroed TASK `roots` their keys, their weight, and no bounds on their values."""
+    for tree in range(len(seeds)):
+        root = get(roots, tree)
+        root.key = formulas.root_key(get(seeds, tree))
+        root.weight = integer_weight
+        root.lower = -np.inf
+        root.upper = np.inf
 
 
 @kernel

@@ -154,6 +154,8 @@ class Scratch(NamedTuple):
     Attributes
     ----------
     sampler, block, batch, lines
+    kept_histograms : ndarray, dtype int64
+        Histograms of all features, end to end.
     planes : ndarray of shape (n_planes,), dtype PLANE_STATE
         The node's planes, rising.
     classes : ndarray of shape (n_classes,), dtype CLASS_STATE
@@ -171,6 +173,7 @@ class Scratch(NamedTuple):
     block: Block
     batch: Batch
     lines: ScoreLines
+    kept_histograms: np.ndarray
     planes: np.ndarray
     classes: np.ndarray
     search: SearchState
@@ -224,15 +227,12 @@ class Subtrees(NamedTuple):
         As many as any root has, for partitions.
     stack : ndarray of shape (STACK_SIZE + 1,), dtype TASK
         The tasks that wait. The last place holds the task that is growing.
-    kept_histograms : ndarray, dtype int64
-        End to end.
     """
 
     roots: np.ndarray
     entries: np.ndarray
     spare_entries: np.ndarray
     stack: np.ndarray
-    kept_histograms: np.ndarray
 
 
 class TreeOutput(NamedTuple):

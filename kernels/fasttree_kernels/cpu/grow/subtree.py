@@ -126,10 +126,10 @@ def _hand_histogram_down(
     if (
         larger.stop - larger.start < max(data.tuning.min_kept_rows, data.params.min_samples_split)
         or larger.depth >= data.params.max_depth
-        or (larger.histogram_number + 2) * length > len(subtrees.kept_histograms)
+        or (larger.histogram_number + 2) * length > len(scratch.kept_histograms)
     ):
         return
-    parent_histogram = after(subtrees.kept_histograms, larger.histogram_number * length)
+    parent_histogram = after(scratch.kept_histograms, larger.histogram_number * length)
     smaller_histogram = after(parent_histogram, length)
     rows = bundle(rows_of(subtrees.entries, smaller))
     build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram)
@@ -168,7 +168,7 @@ def grow_subtrees(
             n_planes = layout.list_planes(data.targets, scratch, rows)
             n_cells += (rows.n_rows + 32) * (data.params.max_features + 4) * n_planes
             histogram_start = task.histogram_number * len(scratch.batch.histogram)
-            kept_histogram = after(subtrees.kept_histograms, histogram_start)
+            kept_histogram = after(scratch.kept_histograms, histogram_start)
             if _find_split(criterion, data, scratch, rows, n_planes, kept_histogram):
                 _split_node(data.bins, scratch, subtrees, rows, output)
                 if task.has_histogram:

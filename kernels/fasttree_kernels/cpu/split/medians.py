@@ -108,12 +108,14 @@ Side = tuple[int, int, int, int, int]
 
 
 @inlined
-def _merge_sort(keys: np.ndarray, n_keys: int) -> np.ndarray:
-    """Sort the first keys stably, with as much room after them; return the sorted ones."""
-    source = keys
-    target = after(keys, n_keys)
+def _merge_sort(keys: np.ndarray, n_keys: int) -> int:
+    """Sort the first keys stably, with as much room after them; return where the result begins."""
+    first = 0
     width = 1
     while width < n_keys:
+        source = after(keys, first)
+        first = n_keys - first
+        target = after(keys, first)
         for start in range(0, n_keys, 2 * width):
             middle = min(start + width, n_keys)
             stop = min(start + 2 * width, n_keys)
@@ -126,8 +128,7 @@ def _merge_sort(keys: np.ndarray, n_keys: int) -> np.ndarray:
                 a = a + 1 - takes_b
                 b = b + takes_b
         width = 2 * width
-        source, target = target, source
-    return source
+    return first
 
 
 @inlined
@@ -213,7 +214,7 @@ def sort_node(criterion: Any, data: FitData, scratch: Scratch, node: OpenNode) -
             key = get(space.sort_keys, position)
             key.target = data.targets.value(get(rows.entries, position), output)
             key.position = position
-        sorted_keys = _merge_sort(space.sort_keys, n_rows)
+        sorted_keys = after(space.sort_keys, _merge_sort(space.sort_keys, n_rows))
         centre = centre_of(data, node.task, output)
         links = after(space.links, output * (n_rows + 2))
         first_end = get(links, 0)

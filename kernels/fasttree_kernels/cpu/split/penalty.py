@@ -1,4 +1,4 @@
-"""The sums over a node's rows that its cardinality penalty needs. docs/arithmetic.md explains it."""
+"""The sums over a node's rows that its cardinality penalty needs (see docs/arithmetic.md)."""
 
 import numpy as np
 

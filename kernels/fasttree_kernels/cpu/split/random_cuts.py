@@ -1,4 +1,4 @@
-"""Extra trees. A feature offers three splits: a random cut with NaN on either side, and NaN alone."""
+"""Extra trees: a feature offers a random cut with NaN on either side, and NaN alone."""
 
 import numpy as np
 

@@ -110,7 +110,7 @@ def begin_node(criterion: Any, data: FitData, scratch: Scratch, node: OpenNode) 
 def _sort_by_slot(
     view: DenseView, batch: Batch, rows: NodeRows, scan: FeatureScan, words: np.ndarray
 ) -> int:
-    """Fill the sorted line by a counting sort. Return where the rows with NaN begin: they are last."""
+    """Fill the sorted line by a counting sort. Return where its last rows, with NaN, begin."""
     n_rows = rows.n_rows
     n_slots = scan.n_slots
     unsorted = after(words, _UNSORTED * n_rows)

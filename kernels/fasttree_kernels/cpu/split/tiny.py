@@ -129,7 +129,7 @@ def _missing_rows(bins: DenseBins, feature: int, codes: Vector) -> int:
 
 @inlined
 def _read_split(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vector) -> None:
-    """Complete a split whose feature, score and side for NaN are known, from the feature's codes."""
+    """Complete a split whose feature, score and side for NaN are known, from its codes."""
     split = node.split
     n_rows = node.rows.n_rows
     slots = after(_SUBSET_SLOTS, 256 * n_rows)
