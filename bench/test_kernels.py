@@ -8,6 +8,7 @@ from fasttree import bin_table
 from fasttree.criteria import ENTROPY, GINI, SQUARED_ERROR
 from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.depthwise import stack_splits
 from fasttree.grow.cpu.roots import empty_entries, init_roots
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
@@ -59,7 +60,10 @@ class Root:
         pieces = np.zeros(1, PIECE)
         pieces["stop"] = self.context.n_rows
         bins = self.context.data.bins
-        stages.partition_pieces(bins, split.record, None, pieces, self.entries, self.spare_entries)
+        records, level_sides = stack_splits([split])
+        stages.partition_pieces(
+            bins, records, level_sides, pieces, self.entries, self.spare_entries
+        )
         return pieces["n_left"][0]
 
     def copy_entries(self):

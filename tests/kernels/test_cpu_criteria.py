@@ -1,7 +1,5 @@
 """A CPU criterion is one module, found by name, that states every operation."""
 
-from typing import NamedTuple
-
 import pytest
 
 from fasttree.criteria import CRITERIA
@@ -40,7 +38,7 @@ def test_a_criterion_without_a_module_is_an_error():
 
 
 def test_a_missing_operation_is_named():
-    class Huber(NamedTuple):
+    class Huber:
         layout: Layout
 
         begin_node = do_nothing
@@ -50,6 +48,6 @@ def test_a_missing_operation_is_named():
 
 
 def test_a_copied_class_needs_a_name_of_its_own():
-    copy = type("Entropy", (Entropy,), {"__module__": "huber"})
+    copy = type(Entropy.__name__, (), {"__module__": "huber"})
     with pytest.raises(TypeError, match=r"huber\.Entropy has the name of one in"):
-        implements(Criterion)(copy)
+        implements()(copy)

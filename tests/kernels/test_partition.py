@@ -38,7 +38,7 @@ def ordered_split(feature, cut, missing_goes_left=False):
     record["cut"] = cut
     record["missing_goes_left"] = missing_goes_left
     left_codes = [*range(cut + 1), N_BINS] if missing_goes_left else range(cut + 1)
-    return FoundSplit(record, None), left_codes
+    return FoundSplit(record, np.empty(0, np.int64)), left_codes
 
 
 def check(root, ranges, splits_and_codes, n_threads=1, n_spare=N_ROWS):

@@ -227,7 +227,7 @@ class ShardDriver(DepthwiseDriver):
     def search(self, worker: Worker, node: UpperNode, draws: tuple[int, int]) -> FoundSplit:
         """With its histogram and its squares, the search of a node reads no rows."""
         stats = self._remote[node].stats
-        state: Any = worker.scratch.search
+        state = np.asarray(worker.scratch.search)
         state["has_squares"] = True
         state["weight_squares"] = stats.weight_squares
         state["target_squares"] = stats.target_squares

@@ -63,8 +63,13 @@ class NodeSet(NamedTuple):
         tasks = self.tasks.copy()
         tasks["start"], tasks["stop"] = ranges.T
         targets = context.data.targets
-        if isinstance(targets, TableTargets) and targets.n_outputs > 1:
-            targets = targets._replace(values=np.append(targets.values, self.centres))
+        if targets.n_outputs > 1:
+            targets = TableTargets(
+                float_weights=targets.float_weights,
+                n_classes=targets.n_classes,
+                n_outputs=targets.n_outputs,
+                values=np.append(targets.values, self.centres),
+            )
             context.data = context.data._replace(targets=targets)
             tasks["centre_row"] = context.n_rows + np.arange(len(tasks))
         return tasks
@@ -141,7 +146,7 @@ def init_roots(seeds: list[int], shard: Shard) -> ShardEntries:
 def partition_nodes(
     numbers: np.ndarray,
     splits: np.ndarray,
-    level_sides: np.ndarray | None,
+    level_sides: np.ndarray,
     shard: Shard,
     rows: ShardEntries,
 ) -> ShardEntries:

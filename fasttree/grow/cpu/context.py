@@ -9,10 +9,11 @@ from fasttree.arrays import as_kernel_array
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.grow.bins import DenseBins
 from fasttree_kernels.cpu.grow.interfaces import Layout, Problem
-from fasttree_kernels.cpu.grow.records import PATH_COUNTS
+from fasttree_kernels.cpu.grow.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.grow.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.grow.state import FitData, KernelTuning
 from fasttree_kernels.records import Features
@@ -160,9 +161,9 @@ class CpuContext:
 
     # ---- Which fast paths have run
 
-    def new_path_counts(self) -> np.ndarray:
-        """A PATH_COUNTS record for one more thread."""
-        counts = np.zeros((), PATH_COUNTS)
+    def new_path_counts(self) -> PathCounts:
+        """The counts of one more thread."""
+        counts = new_record(PATH_COUNTS)
         self._kernel_paths.append(counts)
         return counts
 

@@ -7,6 +7,7 @@ rows: on the threads of this process, or on a cluster.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,8 @@ class UpperNode:
 
     def as_rows(self, entries: np.ndarray) -> NodeRows:
         """The node as a search takes it. `entries` begin with its own."""
-        return NodeRows(task=self.task.reshape(()), entries=entries, n_rows=self.n_rows)
+        task: Any = self.task.reshape(())
+        return NodeRows(task=task, entries=entries, n_rows=self.n_rows)
 
 
 class UpperTree:
@@ -81,7 +83,6 @@ class UpperTree:
             task, record, n_left, self._nodes, first_child, children
         )
         if record["is_categorical"]:
-            assert split.level_sides is not None
             written = self._nodes[task["node"]]
             words = np.empty_like(split.level_sides)
             n_words = stages.write_level_set(
@@ -100,11 +101,9 @@ class UpperTree:
         return graft(self._nodes[: self._n_nodes], self._level_sets, places, subtrees, n_threads)
 
 
-def stack_splits(splits: list[FoundSplit]) -> tuple[np.ndarray, np.ndarray | None]:
+def stack_splits(splits: list[FoundSplit]) -> tuple[np.ndarray, np.ndarray]:
     """The records and level sides of some splits, as `stages.partition_pieces` takes them."""
     records = concatenate([split.record for split in splits])
-    if splits[0].level_sides is None:
-        return records, None
     return records, np.array([split.level_sides for split in splits])
 
 

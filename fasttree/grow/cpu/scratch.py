@@ -4,6 +4,7 @@ import numpy as np
 
 from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.cpu.context import CpuContext
+from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.grow import records
 from fasttree_kernels.cpu.grow.bins import Block
 from fasttree_kernels.cpu.grow.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
@@ -21,7 +22,7 @@ def _count_words(n_bits: int) -> int:
 def _make_sampler(n_features: int) -> Sampler:
     states = np.zeros(n_features, records.FEATURE_STATE)
     states["shuffled"] = np.arange(n_features)
-    return Sampler(states=states, dead_log=np.zeros((), records.DEAD_LOG))
+    return Sampler(states=states, dead_log=new_record(records.DEAD_LOG))
 
 
 def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
@@ -37,7 +38,7 @@ def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
 
 def _make_level_scratch(context: CpuContext) -> LevelScratch:
     length = context.slots.max_level_slots + CODES_PER_VECTOR
-    ordered = np.zeros((), records.FEATURE_SCAN)
+    ordered = new_record(records.FEATURE_SCAN)
     ordered["first_slot"] = context.sizes.first_ordered_slot
     return LevelScratch(
         states=np.zeros(length, LEVEL_STATE),
@@ -82,8 +83,8 @@ def make_scratch(context: CpuContext) -> Scratch:
         kept_histograms=kept_histograms,
         planes=planes,
         classes=np.zeros(context.data.targets.n_classes, records.CLASS_STATE),
-        search=np.zeros((), records.SEARCH_STATE),
-        split=np.zeros((), records.SPLIT),
+        search=new_record(records.SEARCH_STATE),
+        split=new_record(records.SPLIT),
         level_sides=level_sides,
         levels=levels,
         path_counts=context.new_path_counts(),
@@ -93,5 +94,5 @@ def make_scratch(context: CpuContext) -> Scratch:
 def reset_scratch(scratch: Scratch) -> None:
     """Make every feature live and list every plane again, for a node of any tree."""
     scratch.sampler.states["is_dead"] = 0
-    scratch.sampler.dead_log["length"] = 0
+    np.asarray(scratch.sampler.dead_log)["length"] = 0
     scratch.planes["number"] = np.arange(len(scratch.planes))

@@ -13,6 +13,7 @@ from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch
 from fasttree.threads import checkpoint
+from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
 from fasttree_kernels.cpu.grow.records import PROGRESS, ROW_ENTRY, TASK
@@ -28,12 +29,12 @@ class FoundSplit(NamedTuple):
     Attributes
     ----------
     record : ndarray of shape (1,), dtype SPLIT
-    level_sides : ndarray or None
-        As in `Scratch`.
+    level_sides : ndarray, dtype int64
+        As in `Scratch`, but empty in place of None.
     """
 
     record: np.ndarray
-    level_sides: np.ndarray | None
+    level_sides: np.ndarray
 
     @property
     def score(self) -> float:
@@ -110,7 +111,7 @@ class Worker:
             n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
         words_per_split = math.ceil(self.context.slots.max_level_slots / 64)
         return TreeOutput(
-            progress=np.zeros((), PROGRESS),
+            progress=new_record(PROGRESS),
             nodes=self._buffer("nodes", n_nodes, NODE),
             node_starts=np.empty(n_trees + 1, np.int64),
             weights=self._buffer("weights", n_nodes, np.float64),
@@ -124,7 +125,7 @@ class Worker:
 
     def _copy_trees(self, output: TreeOutput) -> Trees:
         """The finished trees, in arrays of their own."""
-        progress = output.progress[()]
+        progress = np.asarray(output.progress)[()]
         n_nodes = output.node_starts[-1] = progress["n_nodes"]
         n_mixed = output.mixed_starts[-1] = progress["n_mixed"]
         n_words = output.set_starts[-1] = progress["n_words"]
@@ -165,8 +166,10 @@ class Worker:
         if histogram is None:
             histogram = scratch.batch.histogram  # Not read, but the kernel needs an array.
         stages.search_node(self.criterion, self.context.data, scratch, rows, histogram, draws)
-        level_sides = None if scratch.level_sides is None else scratch.level_sides.copy()
-        return FoundSplit(scratch.split.reshape(1).copy(), level_sides)
+        level_sides = (
+            np.empty(0, np.int64) if scratch.level_sides is None else scratch.level_sides.copy()
+        )
+        return FoundSplit(np.array(scratch.split, ndmin=1), level_sides)
 
 
 class Workers:

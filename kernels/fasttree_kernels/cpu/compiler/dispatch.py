@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -14,6 +15,7 @@ from fasttree_kernels.cpu.compiler.bundles import Bundle
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
+_INSTANCE_SLOTS = ("__dict__", "__weakref__")
 _modules_by_class_name: dict[str, str] = {}
 
 
@@ -95,20 +97,32 @@ def _members_of(protocol: type) -> list[str]:
     return [name for name in names if not name.startswith("_")]
 
 
-def implements(*protocols: type) -> Callable[[Class], Class]:
-    """Check at import that a named tuple states every member of some protocols."""
+def _as_named_tuple(cls: type) -> type:
+    """The class again, as a named tuple of its annotations."""
+    fields = namedtuple(cls.__name__, inspect.get_annotations(cls))  # type: ignore[misc]
+    members = {name: value for name, value in vars(cls).items() if name not in _INSTANCE_SLOTS}
+    return type(cls.__name__, (fields,), {**members, "__slots__": ()})
 
-    def check(cls: Class) -> Class:
+
+@dataclass_transform(kw_only_default=True)
+def implements(*protocols: type) -> Callable[[Class], Class]:
+    """Make a class that kernels can bundle, and check that it states every member of protocols.
+
+    Its annotations become the fields of a named tuple. Its other members are constants and
+    `inlined` methods.
+    """
+
+    def make(cls: Class) -> Class:
+        full_name = f"{cls.__module__}.{cls.__name__}"
+        named_tuple = _as_named_tuple(cls)
         wanted = [name for protocol in protocols for name in _members_of(protocol)]
-        lacking = [name for name in wanted if not hasattr(cls, name)]
+        lacking = [name for name in wanted if not hasattr(named_tuple, name)]
         if lacking:
-            raise TypeError(f"{cls.__module__}.{cls.__name__} lacks {', '.join(lacking)}.")
+            raise TypeError(f"{full_name} lacks {', '.join(lacking)}.")
         # Numba tells named tuples apart by their class's name, and would mix up their kernels.
         first_module = _modules_by_class_name.setdefault(cls.__name__, cls.__module__)
         if first_module != cls.__module__:
-            raise TypeError(
-                f"{cls.__module__}.{cls.__name__} has the name of one in {first_module}."
-            )
-        return cls
+            raise TypeError(f"{full_name} has the name of one in {first_module}.")
+        return named_tuple
 
-    return check
+    return make

@@ -24,6 +24,11 @@ def dtype_of(record_class: type) -> np.dtype:
     return np.dtype([(name, _FIELD_DTYPES[hint]) for name, hint in fields], align=True)
 
 
+def new_record(dtype: np.dtype) -> Any:
+    """A record of zeros, as a field of a bundle. To Python it is a 0-d array."""
+    return np.zeros((), dtype)
+
+
 @intrinsic
 def copy_record(typing: Any, source: Any, target: Any) -> Any:
     """Copy one record over another. `put` would copy it byte by byte."""

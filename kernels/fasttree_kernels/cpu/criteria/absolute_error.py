@@ -5,7 +5,6 @@ No histogram gives a median. So the scan of the histogram only tells which split
 """
 
 from functools import partial
-from typing import NamedTuple
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
@@ -26,7 +25,7 @@ from fasttree_kernels.cpu.split import medians
 
 
 @implements(Criterion, OutputTerms)
-class AbsoluteError(NamedTuple):
+class AbsoluteError:
     """For any number of outputs."""
 
     layout: SumPlanes

@@ -1,7 +1,5 @@
 """Entropy: a split scores by the information that it gives about the class."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fasttree_kernels import formulas
@@ -17,7 +15,7 @@ from fasttree_kernels.cpu.split import monotonic
 
 
 @implements(Criterion, ClassTerms)
-class Entropy(NamedTuple):
+class Entropy:
     """For any number of classes and outputs."""
 
     layout: ClassPlanes

@@ -1,7 +1,6 @@
 """Gini impurity: the chance that two rows of a node differ in class."""
 
 from functools import partial
-from typing import NamedTuple
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
@@ -23,7 +22,7 @@ from fasttree_kernels.cpu.split import monotonic, sorted_gini
 
 
 @implements(Criterion)
-class TwoClassGini(NamedTuple):
+class TwoClassGini:
     """For one output of two classes, whose Gini impurity is twice the variance of 0 and 1."""
 
     layout: Pairs | Packed
@@ -53,7 +52,7 @@ class TwoClassGini(NamedTuple):
 
 
 @implements(Criterion, ClassTerms)
-class Gini(NamedTuple):
+class Gini:
     """For more classes, or several outputs."""
 
     layout: ClassPlanes

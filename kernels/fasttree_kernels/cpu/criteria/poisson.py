@@ -1,7 +1,5 @@
 """Poisson deviance, for targets that are counts or rates."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fasttree_kernels import formulas
@@ -24,7 +22,7 @@ from fasttree_kernels.cpu.split.penalty import add_output_sums, node_scatter
 
 
 @implements(Quantiser)
-class CountQuantiser(NamedTuple):
+class CountQuantiser:
     """Measure targets from 0, since the deviance changes if they shift. None is negative."""
 
     count_bits: int
@@ -43,7 +41,7 @@ class CountQuantiser(NamedTuple):
 
 
 @implements(Criterion, OutputTerms, MeanLoss)
-class Poisson(NamedTuple):
+class Poisson:
     """For any number of outputs."""
 
     layout: SumPlanes

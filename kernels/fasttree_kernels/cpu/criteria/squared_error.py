@@ -1,7 +1,5 @@
 """Squared error: a split scores by how much it lowers the variance."""
 
-from typing import NamedTuple
-
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.compiler.jit import inlined
@@ -38,7 +36,7 @@ def _drift_loss(criterion: Criterion, drift: float) -> float:
 
 
 @implements(Criterion, MeanLoss)
-class SquaredError(NamedTuple):
+class SquaredError:
     """For one output."""
 
     layout: Pairs
@@ -68,7 +66,7 @@ class SquaredError(NamedTuple):
 
 
 @implements(Criterion, OutputTerms, MeanLoss)
-class MultiOutputSquaredError(NamedTuple):
+class MultiOutputSquaredError:
     """For several outputs."""
 
     layout: SumPlanes

@@ -1,6 +1,6 @@
 """What a histogram layout and a criterion must supply.
 
-Each is a named tuple whose methods are `inlined`. Its class is part of a kernel's type, so a fit
+Each is a class whose methods are `inlined`. The class is part of a kernel's type, so a fit
 compiles only its own. Nothing has a default: a class states every member, if only by naming shared
 code or `do_nothing`, and `implements` checks that.
 """

@@ -4,8 +4,6 @@ A child inherits its parent's scales until they have lost too many bits. docs/ar
 explains them. The Dask driver calls some of these functions from Python.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fasttree_kernels import formulas
@@ -23,7 +21,7 @@ TargetRange = tuple[bool, float, float]
 
 
 @implements(Quantiser)
-class CentredQuantiser(NamedTuple):
+class CentredQuantiser:
     """Centre the targets, which saves bits. It suits criteria that no shift of them changes."""
 
     count_bits: int

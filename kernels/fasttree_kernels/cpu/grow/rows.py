@@ -1,10 +1,11 @@
 """A node's row entries, and their weights and targets."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import address_of
+from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, load, shuffle, store
 from fasttree_kernels.cpu.compiler.structs import as_words
@@ -76,8 +77,8 @@ def max_weight_of(float_weights: np.ndarray, rows: NodeRows) -> float:
     return max_weight
 
 
-class EntryTargets(NamedTuple):
-    """The targets of a fit with one output, which the row entries carry.
+class KernelTargets(Protocol):
+    """What is learned.
 
     Attributes
     ----------
@@ -85,7 +86,22 @@ class EntryTargets(NamedTuple):
         Empty where the entries' integer weights are used.
     n_classes : int
         Of all outputs together; 0 for regression.
+    n_outputs : int
+    values : ndarray of shape (n_rows * n_outputs,), dtype float64, or None
     """
+
+    float_weights: np.ndarray
+    n_classes: int
+    n_outputs: int
+    values: Any
+
+    def value(self, entry: RowEntry, output: int) -> float:
+        """A row's target, or its class number, in one output."""
+
+
+@implements(KernelTargets)
+class EntryTargets:
+    """One output, which the row entries carry."""
 
     float_weights: np.ndarray
     n_classes: int
@@ -98,16 +114,9 @@ class EntryTargets(NamedTuple):
         return entry.target
 
 
-class TableTargets(NamedTuple):
-    """The targets of a fit with any number of outputs. All but the first are looked up by row.
-
-    Attributes
-    ----------
-    float_weights, n_classes
-        As in `EntryTargets`.
-    n_outputs : int
-    values : ndarray of shape (n_rows * n_outputs,), dtype float64
-    """
+@implements(KernelTargets)
+class TableTargets:
+    """Any number of outputs. All but the first are looked up by row."""
 
     float_weights: np.ndarray
     n_classes: int
@@ -119,6 +128,3 @@ class TableTargets(NamedTuple):
         if output == 0:
             return entry.target
         return get(self.values, entry.row * self.n_outputs + output)
-
-
-KernelTargets = EntryTargets | TableTargets

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
-from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.compiler.jit import kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.grow import partition, quantiser
 from fasttree_kernels.cpu.grow.bins import DenseBins
@@ -66,18 +66,11 @@ def search_node(
     search.search_node(criterion, data, scratch, node, first_draw, stop_draw)
 
 
-@inlined
-def _level_sides_of(all_level_sides: np.ndarray | None, node: int) -> np.ndarray | None:
-    if all_level_sides is None:
-        return None
-    return all_level_sides[node]
-
-
 @kernel
 def partition_pieces(
     bins: DenseBins,
     splits: np.ndarray,
-    all_level_sides: np.ndarray | None,
+    all_level_sides: np.ndarray,
     pieces: np.ndarray,
     entries: np.ndarray,
     spare_entries: np.ndarray,
@@ -88,8 +81,8 @@ def partition_pieces(
     ----------
     bins : DenseBins
     splits : ndarray of shape (n_nodes,), dtype SPLIT
-    all_level_sides : ndarray of shape (n_nodes, 2 * n_words), or None
-        Each split's `Scratch.level_sides`.
+    all_level_sides : ndarray of shape (n_nodes, 2 * n_words)
+        Each split's `Scratch.level_sides`, or no words where that is None.
     pieces : ndarray of PIECE
     entries, spare_entries : ndarray of ROW_ENTRY
     """
@@ -97,7 +90,7 @@ def partition_pieces(
     for number in range(len(pieces)):
         piece = get(pieces, number)
         split = get(splits, piece.node)
-        level_sides = _level_sides_of(all_level_sides, piece.node)
+        level_sides = all_level_sides[piece.node]
         source = after(entries, piece.start)
         target = after(spare_entries, piece.spare_start)
         n_rows = piece.stop - piece.start

@@ -1,7 +1,7 @@
 """The bundles that growth kernels take: a fit's input, a thread's scratch space, and its output.
 
 Python builds them by keyword, and a kernel passes each through `bundle`. A field of a record type
-is built as a 0-d array of that record's dtype.
+comes from `new_record`.
 """
 
 from typing import NamedTuple, Protocol
@@ -25,11 +25,15 @@ STACK_SIZE = 40  # The smaller child grows first, so at most log2(n_rows) tasks 
 
 
 class Quantiser(Protocol):
-    """How targets become fixed-point sums. `quantiser.CentredQuantiser` suits most criteria."""
+    """How targets become fixed-point sums. `quantiser.CentredQuantiser` suits most criteria.
 
-    @property
-    def count_bits(self) -> int:
-        """The low bits of a weight stat that count rows, and that weights therefore cannot use."""
+    Attributes
+    ----------
+    count_bits : int
+        The low bits of a weight stat that count rows, and that weights therefore cannot use.
+    """
+
+    count_bits: int
 
     def centre_and_radius(self, lowest: float, highest: float) -> tuple[float, float]:
         """Where to centre one output with this range, and how far it reaches from there."""

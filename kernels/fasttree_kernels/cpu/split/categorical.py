@@ -11,7 +11,7 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get
 from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, Criterion
 from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.grow.state import FitData, LevelScratch, OpenNode, Scratch
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
 from fasttree_kernels.cpu.split.best_split import beats
 from fasttree_kernels.cpu.split.feature_sampling import mark_feature
@@ -48,7 +48,8 @@ def _keep_if_best(
     is_better_order = penalised == split.score and rank == split.rank and score > split.raw_score
     if not (beats(penalised, rank, split.score, split.rank) or is_better_order):
         return
-    first_slot = scratch.levels.ordered.first_slot
+    levels: LevelScratch = scratch.levels
+    first_slot = levels.ordered.first_slot
     cut = first_cut
     while get(scratch.lines.scores, first_slot + cut) != score:
         cut += 1
@@ -59,9 +60,7 @@ def _keep_if_best(
     split.is_categorical = True
     split.direction = 0
     split.left_weight = get(scratch.lines.left_weights, first_slot + cut)
-    write_level_sides(
-        scratch.levels, scratch.batch, scan, node.rows.n_rows, cut, scratch.level_sides
-    )
+    write_level_sides(levels, scratch.batch, scan, node.rows.n_rows, cut, scratch.level_sides)
 
 
 @inlined
@@ -70,7 +69,7 @@ def _search_feature(
 ) -> None:
     """Let the best split in each order of a feature's levels compete with the node's best."""
     layout = criterion.layout
-    levels = scratch.levels
+    levels: LevelScratch = scratch.levels
     search = node.search
     n_levels = list_levels(layout, node, scan, levels)
     mark_feature(scratch.sampler, scan.feature, n_levels < 2)

@@ -18,7 +18,7 @@ from fasttree_kernels.cpu.grow.interfaces import Layout, Problem
 from fasttree_kernels.cpu.grow.quantiser import centre_of, fixed_weight_of
 from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.grow.rows import NodeRows
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.grow.state import FitData, LevelScratch, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import direction_of, is_categorical
 from fasttree_kernels.cpu.split.monotonic import strike_splits
 from fasttree_kernels.formulas import to_float
@@ -239,11 +239,10 @@ def _renumber_levels(
     data: FitData, scratch: Scratch, scan: FeatureScan, n_rows: int, row_slots: np.ndarray
 ) -> None:
     """Replace the slots of a categorical feature by their places in its latest order."""
+    levels: LevelScratch = scratch.levels
     if is_categorical(data.features, scan.feature):
         for position in range(n_rows):
-            put(
-                row_slots, position, get(scratch.levels.states, get(row_slots, position)).slot_place
-            )
+            put(row_slots, position, get(levels.states, get(row_slots, position)).slot_place)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The layout with a plane for each class."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _advance_all_classes(
 
 
 @implements(Layout)
-class ClassPlanes(NamedTuple):
+class ClassPlanes:
     """Plane c holds the weight stats of class c. Its criterion must supply `ClassTerms`.
 
     Attributes

@@ -1,7 +1,5 @@
 """Layouts of one plane, for one output whose splits are scored by a weight and a sum."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
@@ -48,7 +46,7 @@ def _node_sum(layout: Layout, node: OpenNode) -> float:
 
 
 @implements(Layout)
-class Pairs(NamedTuple):
+class Pairs:
     """A slot is two words: its weight stat and its sum. A side's statistic is its sum."""
 
     plane_size: int
@@ -129,7 +127,7 @@ class Pairs(NamedTuple):
 
 
 @implements(Layout)
-class Packed(NamedTuple):
+class Packed:
     """A slot is one word: (weight of the second class << 32) + weight.
 
     It is for two classes, where weights are integers and rows need no count. A side's statistic is

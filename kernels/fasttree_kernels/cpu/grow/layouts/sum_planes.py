@@ -1,7 +1,5 @@
 """The layout with a plane for each output of a regression."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.dispatch import implements
@@ -19,7 +17,7 @@ from fasttree_kernels.formulas import to_float
 
 
 @implements(Layout)
-class SumPlanes(NamedTuple):
+class SumPlanes:
     """Plane 0 holds the weight stats, and plane k + 1 the sums of output k.
 
     Its criterion must supply `OutputTerms`.
