@@ -4,7 +4,7 @@
 Another storage, or finer values within a bin, is another pair of classes with these methods.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,14 @@ _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
 _CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
 _BAND_FEATURES = 64  # Their slots fit the second-level cache.
+
+
+class SlotAdder(Protocol):
+    """The part of a histogram's `Layout` that adding rows needs."""
+
+    slot_width: int
+
+    def add(self, histogram: np.ndarray, word: int, stats: Vector) -> None: ...
 
 
 class Block(NamedTuple):
@@ -109,7 +117,7 @@ class DenseView(NamedTuple):
     @inlined
     def add_all_features(
         self,
-        layout: Any,
+        layout: SlotAdder,
         block: Block,
         rows: NodeRows,
         first_slots: np.ndarray,
@@ -142,7 +150,7 @@ class DenseView(NamedTuple):
     @inlined
     def add_few_features(
         self,
-        layout: Any,
+        layout: SlotAdder,
         block: Block,
         rows: NodeRows,
         scans: np.ndarray,

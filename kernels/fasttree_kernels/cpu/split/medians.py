@@ -4,7 +4,7 @@ A node's rows are linked in order of target. Taking them out slot by slot, from 
 the median only a little each time. The low rows of a side are those up to its median.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put
 from fasttree_kernels.cpu.compiler.structs import Int32, copy_record, dtype_of
-from fasttree_kernels.cpu.grow.interfaces import Layout, Problem
+from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout, Problem
 from fasttree_kernels.cpu.grow.quantiser import centre_of, fixed_weight_of
 from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.grow.rows import NodeRows
@@ -87,6 +87,10 @@ class MedianScratch(NamedTuple):
     medians: np.ndarray
     side_size: int
     node_cost: np.ndarray
+
+
+class _MedianCriterion(Criterion, Protocol):
+    scratch: MedianScratch
 
 
 def make_scratch(problem: Problem, layout: Layout) -> MedianScratch:
@@ -203,7 +207,7 @@ def _cost_and_median(
 
 
 @inlined
-def sort_node(criterion: Any, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+def sort_node(criterion: _MedianCriterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
     """`Criterion.begin_node`: put a node's links in order for each output, and find its cost."""
     space = criterion.scratch
     rows = node.rows
@@ -317,7 +321,7 @@ def _constrain_medians(
 
 @inlined
 def score_by_medians(
-    criterion: Any,
+    criterion: _MedianCriterion,
     data: FitData,
     scratch: Scratch,
     node: OpenNode,

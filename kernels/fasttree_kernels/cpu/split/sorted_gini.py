@@ -6,7 +6,7 @@ integers that floats hold exactly, so they equal those of any other order of add
 A row is packed in one word: its slot, its class and its weight, from the high bits down.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put, shuffle, splat, store
 from fasttree_kernels.cpu.compiler.structs import dtype_of
 from fasttree_kernels.cpu.grow.bins import DenseView
-from fasttree_kernels.cpu.grow.interfaces import Layout, Problem
+from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout, Problem
 from fasttree_kernels.cpu.grow.layouts.class_planes import FEW_CLASSES
 from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.grow.rows import NodeRows
@@ -64,6 +64,10 @@ class SortedRows(NamedTuple):
     classes: np.ndarray
 
 
+class _GiniCriterion(Criterion, Protocol):
+    scratch: SortedRows
+
+
 def make_scratch(problem: Problem, layout: Layout) -> SortedRows | None:
     """None, which leaves the search out of the kernels, only where their types differ anyway."""
     if problem.n_outputs > 1 or not problem.has_plain_features:
@@ -79,7 +83,7 @@ def make_scratch(problem: Problem, layout: Layout) -> SortedRows | None:
 
 @only_with("criterion.scratch")
 @inlined
-def begin_node(criterion: Any, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+def begin_node(criterion: _GiniCriterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
     """If sorting is the cheaper way for a node, pack its rows and let it skip the histogram."""
     rows = node.rows
     words = criterion.scratch.words
@@ -149,7 +153,11 @@ def _sort_by_slot(
 
 @inlined
 def _take_rows_left(
-    criterion: Any, node: OpenNode, first_row: int, n_slots: int, sums: tuple[np.ndarray, ...]
+    criterion: _GiniCriterion,
+    node: OpenNode,
+    first_row: int,
+    n_slots: int,
+    sums: tuple[np.ndarray, ...],
 ) -> None:
     """Take the sorted rows left, from `first_row` round to it again.
 
@@ -188,7 +196,12 @@ def _take_rows_left(
 @only_with("criterion.scratch")
 @inlined
 def scan_rows(
-    criterion: Any, data: FitData, scratch: Scratch, node: OpenNode, scan: FeatureScan, n_read: int
+    criterion: _GiniCriterion,
+    data: FitData,
+    scratch: Scratch,
+    node: OpenNode,
+    scan: FeatureScan,
+    n_read: int,
 ) -> None:
     """Score a feature's splits, as `scan_histogram` would."""
     rows = node.rows

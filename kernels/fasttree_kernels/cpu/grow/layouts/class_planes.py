@@ -1,7 +1,5 @@
 """The layout with a plane for each class."""
 
-from typing import Any
-
 import numpy as np
 
 from fasttree_kernels import formulas
@@ -35,7 +33,7 @@ def _weight_part(n_first_classes: int | None, plane: PlaneState, stats: Vector) 
 
 @inlined
 def _advance_all_classes(
-    layout: Any,
+    layout: "ClassPlanes",
     criterion: ClassTerms,
     node: OpenNode,
     histogram: np.ndarray,
