@@ -83,6 +83,8 @@ class ShardDriver(DepthwiseDriver):
         self, cluster: Cluster, shards: list[Any], empty_request: GrowRequest, n_threads: int
     ) -> None:
         context = CpuContext(empty_request, is_shard=True)
+        # Its searches get no row entries, and kernels do not check their bounds.
+        assert not context.specialisation.criterion_type.scores_from_rows
         super().__init__(context, n_threads, Workers(context))
         self.cluster = cluster
         self.shard_entries: list[Any] = []  # A future of `ShardEntries` for each shard.
