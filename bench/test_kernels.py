@@ -5,8 +5,8 @@ import pytest
 
 from bench.data import Generated
 from fasttree import bin_table
+from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ENTROPY, GINI, SQUARED_ERROR
-from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.depthwise import stack_splits
 from fasttree.grow.cpu.roots import empty_entries, init_roots

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fasttree_kernels.records import Edges
+
 _CACHE_LINE_BYTES = 64
 _WORD_BYTES = 8
 _WORDS_PER_LINE = _CACHE_LINE_BYTES // _WORD_BYTES
@@ -28,3 +30,9 @@ def aligned_int64_arrays(*lengths: int) -> list[np.ndarray]:
         padding = -length % _WORDS_PER_LINE
         start += length + padding
     return vectors
+
+
+def code_type_of(edges: Edges) -> type[np.uint8] | type[np.uint16]:
+    """The narrower of uint8 and uint16 that holds every code, that of NaN included."""
+    n_codes = edges.starts[1:] - edges.starts[:-1] + edges.missing
+    return np.uint8 if n_codes.max() <= 256 else np.uint16

@@ -20,7 +20,6 @@ from fasttree.criteria import GINI, SQUARED_ERROR
 from fasttree.data.in_memory import table_from_memory
 from fasttree.datasets import make_table
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.records import MAX_ROWS, GrowthParams, Targets
 
 _N_ROWS = 2_000_000
@@ -75,7 +74,7 @@ def histogram(trial: Trial, task: str) -> Figures:
     counts = np.zeros((codes.shape[1], 264), np.int64)
     return _per_unit(
         trial,
-        lambda: root.build_histogram(root.items, root.task),
+        lambda: root.build_histogram(root.entries, root.task),
         lambda: _add_one_per_cell(codes, counts),
         codes.size,
     )
@@ -83,13 +82,10 @@ def histogram(trial: Trial, task: str) -> Figures:
 
 def partition(trial: Trial, task: str) -> Figures:
     root, codes = _root(trial, task)
-    root.search(root.task)
-    pieces = np.zeros(1, stages.PIECE)
-    pieces["stop"] = len(codes)
-    inputs = (root.context.data, root.split, root.work.sets[None], pieces, root.items, root.spare)
+    split = root.search(root.task)
     return _per_unit(
         trial,
-        lambda: stages.separate_pieces(*inputs),
-        lambda: np.copyto(root.spare, root.items),
+        lambda: root.partition(split),
+        root.copy_entries,
         len(codes),
     )

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fasttree.arrays import code_type_of
 from fasttree.binning.edges import Placement, SampledTable, choose_edges, replace_edges
 from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, offset_rows
 from fasttree.binning.tails import (
@@ -92,12 +93,6 @@ def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edg
     edges = replace_edges(edges, placement)
     codes.encode(placement, code_type_of(edges))
     return edges
-
-
-def code_type_of(edges: Edges) -> CodeType:
-    """The narrower of uint8 and uint16 that holds every code, that of NaN included."""
-    n_codes = edges.starts[1:] - edges.starts[:-1] + edges.missing
-    return np.uint8 if n_codes.max() <= 256 else np.uint16
 
 
 def _sort_missed(listed: np.ndarray, n_features: int) -> MissedCells:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.bootstrap import Bootstrap, running_shares
 from fasttree.distributed.cluster import chunk_lengths, current_client, in_aligned_chunks
 from fasttree.distributed.futures import map_to_array, partitions_of
-from fasttree.grow.bootstrap import Bootstrap, running_shares
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 

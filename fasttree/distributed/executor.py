@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
+from fasttree.bootstrap import Bootstrap, Sampling
 from fasttree.data.inputs import is_collection
 from fasttree.data.schema import Schema
 from fasttree.distributed.binned_table import ClusterTable, bin_on_cluster
@@ -18,7 +19,6 @@ from fasttree.distributed.futures import map_to_array
 from fasttree.distributed.inputs import is_distributed, persisted
 from fasttree.distributed.predict import lazy_partitions
 from fasttree.distributed.targets import ClusterBlocks, TargetReader
-from fasttree.grow.bootstrap import Bootstrap, Sampling
 from fasttree.grow.request import GrowRequest
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model

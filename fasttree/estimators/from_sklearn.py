@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fasttree.bootstrap import Sampling
 from fasttree.data.schema import Schema
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.loading import estimator_class
 from fasttree.estimators.to_sklearn import SKLEARN_CLASSES, out_of_bag_results, shared_parameters
 from fasttree.export.sklearn_trees import needs_both_shares, read_tree
-from fasttree.grow.bootstrap import Sampling
 from fasttree.model.kinds import MODEL_KINDS, ModelKind
 from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec

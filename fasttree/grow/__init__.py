@@ -7,8 +7,6 @@ from fasttree_kernels.records import Trees
 
 
 def grow_trees(request: GrowRequest, backend: str) -> Trees:
-    """One tree per seed, on "cpu", "cuda", "cluster" or "reference". All find the same splits."""
-    module = importlib.import_module(
-        "fasttree.distributed.grow" if backend == "cluster" else f"fasttree.grow.{backend}"
-    )
+    """One tree per seed, on "cpu", "cuda" or "reference". All find the same splits."""
+    module = importlib.import_module(f"fasttree.grow.{backend}")
     return module.grow(request if backend == "cuda" else request.on_host())

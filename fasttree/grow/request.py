@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import Criterion
 from fasttree.device import is_on_device, to_host
-from fasttree.grow.bootstrap import Bootstrap
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Bins, Features, GrowthParams, Targets
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.bootstrap import Sampling
 from fasttree.criteria import Criterion
 from fasttree.data.schema import Schema
-from fasttree.grow.bootstrap import Sampling
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
 from fasttree.model.tree_view import TreeView

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.bootstrap import Bootstrap, Sampling
 from fasttree.criteria import CRITERIA
-from fasttree.grow.bootstrap import Bootstrap, Sampling
 from fasttree.model.kinds import ModelKind
 from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.binning.passes import code_type_of
+from fasttree.arrays import code_type_of
 from fasttree.data.mapped import blocks_of
 from fasttree.data.numeric import as_objects
 from fasttree.data.schema import Schema

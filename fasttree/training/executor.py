@@ -8,12 +8,12 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable, open_if_saved
 from fasttree.binning.build import bin_in_process
+from fasttree.bootstrap import Bootstrap, Sampling
 from fasttree.data.open_table import open_table
 from fasttree.data.schema import Schema
 from fasttree.data.table import Table
 from fasttree.device import choose_backend
 from fasttree.grow import grow_trees
-from fasttree.grow.bootstrap import Bootstrap, Sampling
 from fasttree.grow.memory import FIT_ROW_BYTES
 from fasttree.grow.request import GrowRequest
 from fasttree.model.kinds import ModelSpec

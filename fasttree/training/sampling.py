@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.bootstrap import Sampling
 from fasttree.device import to_host
-from fasttree.grow.bootstrap import Sampling
 from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import join_trees
 from fasttree.threads import run_jobs

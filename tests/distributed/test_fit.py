@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from agreement import trees_of
-from clusters import share_nodes, spread, spread_plan, uneven_chunks
-from plans import EXTRAS, assert_same_trees, random_plan, with_extras
+from clusters import share_nodes, spread, spread_request, uneven_chunks
+from grow_requests import EXTRAS, assert_same_trees, random_request, with_extras
 from sklearn.base import clone
 
 import fasttree
@@ -20,8 +20,10 @@ from fasttree.criteria import GINI, SQUARED_ERROR
 from fasttree.distributed import grow as back_end
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow import by_rows
+from fasttree.distributed.targets import ClusterBlocks
 from fasttree.grow import grow_trees
-from fasttree.training.sampling import make_bootstrap
+from fasttree.training.sampling import count_draws
+from fasttree.training.vectors import RowBlocks
 
 CHUNKS = (2500, 0, 4000, 37, 3463)
 
@@ -67,12 +69,12 @@ def check(model, X, y, weights=None):
 def test_random_requests_equal_the_reference(monkeypatch, seed):
     random = np.random.default_rng(seed)
     criterion = (SQUARED_ERROR, GINI)[seed % 2]
-    request = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
+    request = random_request(seed, max_rows=600, max_depth=4, max_bins=100, criterion=criterion)
     request = with_extras(request, seed, EXTRAS[:4]) if seed > 3 else request
     share_nodes(monkeypatch, random.choice([1, 50]))
     chunks = uneven_chunks(random, len(request.bins.codes), 4)
     grow_trees(request, "cpu")  # Compiled once here, rather than by both workers at the same time.
-    trees = by_rows.grow_by_rows(Cluster.current(), spread_plan(request, chunks))
+    trees = by_rows.grow_by_rows(Cluster.current(), spread_request(request, chunks))
     assert_same_trees(trees, grow_trees(request, "reference"), request)
 
 
@@ -151,9 +153,9 @@ def test_frames_and_arrays_keep_their_places_among_the_arguments(data):
 
 def test_partitions_do_not_change_the_number_of_draws():
     weights = np.full(10_000, 0.1)  # Their sum rounds to either side of 1,000.
-    expected = make_bootstrap(0.5, len(weights), weights).n_draws
+    expected = count_draws(0.5, len(weights), weights, RowBlocks(1))
     for rows in (CHUNKS, (1000,) * 10, (3, 9997)):
-        assert make_bootstrap(0.5, len(weights), spread(weights, rows)).n_draws == expected
+        assert count_draws(0.5, len(weights), spread(weights, rows), ClusterBlocks(1)) == expected
 
 
 def test_an_empty_partition_and_one_that_lacks_classes():

@@ -11,9 +11,9 @@ import pytest
 from emulator import Emulator
 
 from fasttree import DecisionTreeRegressor, bin_table
+from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import CRITERIA
 from fasttree.grow import grow_trees
-from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.request import GrowRequest
 from fasttree.threads import run_jobs
 from fasttree_kernels import gpu

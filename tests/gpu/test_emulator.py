@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from emulator import KernelError
-from plans import assert_same_trees
+from grow_requests import assert_same_trees
 
 from fasttree import bin_table
 from fasttree.criteria import SQUARED_ERROR

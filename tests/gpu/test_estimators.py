@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from emulator import Emulator
-from plans import random_table
+from grow_requests import random_table
 
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table

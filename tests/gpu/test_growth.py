@@ -5,12 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from emulator import Emulator
-from plans import assert_same_trees, many_levels_plan, missing_alone_plan, random_plan, with_extras
+from grow_requests import (
+    assert_same_trees,
+    many_levels_request,
+    missing_alone_request,
+    random_request,
+    with_extras,
+)
 
 from fasttree import bin_table
+from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import grow_trees
-from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.cuda import sizing
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.gpu.grow.state import SEARCH_ON
@@ -52,27 +58,27 @@ def make_request(X, y, n_classes, max_features=None, max_depth=99, max_bins="aut
 @pytest.mark.parametrize("part", range(4))
 def test_small_tables_at_any_depth(device, launches, part):
     for seed in seeds(device, part, 12):
-        check(random_plan(seed, most_rows=400))
+        check(random_request(seed, max_rows=400))
     assert launches["search_tiny"]
 
 
 @pytest.mark.parametrize("part", range(4, 8))
 def test_tables_of_many_chunks(device, launches, part):
     for seed in seeds(device, part, 4):
-        check(random_plan(seed, most_rows=12_000, most_depth=4))
+        check(random_request(seed, max_rows=12_000, max_depth=4))
     assert any(launch["batch"].n_chunks for launch in launches["build_histograms"])
 
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_each_extra_feature(device, extra):
     for seed in seeds(device, 8, 10):
-        check(with_extras(random_plan(seed, most_rows=300), seed, [extra]))
+        check(with_extras(random_request(seed, max_rows=300), seed, [extra]))
 
 
 @pytest.mark.parametrize("part", range(9, 13))
 def test_extra_features_together(device, part):
     for seed in seeds(device, part, 4):
-        check(with_extras(random_plan(seed, most_rows=6000, most_depth=4), seed, EXTRAS))
+        check(with_extras(random_request(seed, max_rows=6000, max_depth=4), seed, EXTRAS))
 
 
 @pytest.mark.parametrize("n_classes", [0, 5])
@@ -94,13 +100,13 @@ def test_more_outputs_than_shared_memory_holds(device, launches, n_outputs):
 
 
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(device):
-    check(missing_alone_plan(100))
+    check(missing_alone_request(100))
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 @pytest.mark.parametrize(("n_rows", "search"), [(60, "search_tiny"), (900, "scan_histograms")])
 def test_many_levels_in_the_order_of_their_codes(device, launches, n_rows, search, n_classes):
-    check(many_levels_plan(n_rows, n_classes))
+    check(many_levels_request(n_rows, n_classes))
     assert CODE_ORDER in task_values(device, launches, search, "level_order")
 
 
@@ -156,6 +162,6 @@ def test_trees_and_histograms_in_several_batches(device, launches, monkeypatch, 
 
 
 def test_a_second_run_gives_the_same_bits(device):
-    request = random_plan(11, most_rows=3000, most_depth=6, criterion=SQUARED_ERROR)
+    request = random_request(11, max_rows=3000, max_depth=6, criterion=SQUARED_ERROR)
     for first, second in zip(grow_trees(request, "cuda"), grow_trees(request, "cuda"), strict=True):
         assert first.tobytes() == second.tobytes()

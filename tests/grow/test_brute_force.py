@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from grow_requests import random_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plans import random_table
 
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from agreement import SHARED_NODES
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from plans import (
+from grow_requests import (
     EXTRAS,
     assert_same_trees,
-    many_levels_plan,
-    missing_alone_plan,
-    random_plan,
+    many_levels_request,
+    missing_alone_request,
+    random_request,
     random_targets,
     with_extras,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import cpu, grow_trees
@@ -51,7 +51,7 @@ def count_paths(n_examples, check_example, **strategies):
 
 def test_small_tables_at_any_depth():
     def check_example(seed, n_threads):
-        return check(random_plan(seed), n_threads)
+        return check(random_request(seed), n_threads)
 
     paths = count_paths(60, check_example, n_threads=st.integers(1, 3))
     assert paths["tiny_nodes"] and paths["ranked_features"]
@@ -59,14 +59,14 @@ def test_small_tables_at_any_depth():
 
 def test_large_tables():
     def check_example(seed, n_threads):
-        return check(random_plan(seed, most_rows=30_000, most_depth=4), n_threads)
+        return check(random_request(seed, max_rows=30_000, max_depth=4), n_threads)
 
     assert count_paths(25, check_example, n_threads=st.integers(1, 5))["subtractions"]
 
 
 def test_threads_that_share_even_small_nodes():
     def check_example(seed, n_threads):
-        return check(random_plan(seed, most_depth=7, max_bins=255), n_threads, **SHARED_NODES)
+        return check(random_request(seed, max_depth=7, max_bins=255), n_threads, **SHARED_NODES)
 
     paths = count_paths(40, check_example, n_threads=st.integers(2, 7))
     assert paths["shared_nodes"] and paths["shared_searches"] and paths["halved_partitions"]
@@ -74,7 +74,7 @@ def test_threads_that_share_even_small_nodes():
 
 def test_a_column_major_copy_of_the_bins():
     def check_example(seed, n_threads):
-        request = random_plan(seed, most_rows=3000, most_depth=6)
+        request = random_request(seed, max_rows=3000, max_depth=6)
         return check(request, n_threads, min_column_copy_bytes=0)
 
     assert count_paths(20, check_example, n_threads=st.integers(1, 3))["column_reads"]
@@ -82,7 +82,7 @@ def test_a_column_major_copy_of_the_bins():
 
 def test_a_tight_budget_for_histograms():
     def check_example(seed, budget):
-        paths = check(random_plan(seed, most_rows=5000, most_depth=5), 2, histogram_bytes=budget)
+        paths = check(random_request(seed, max_rows=5000, max_depth=5), 2, histogram_bytes=budget)
         assert budget > 1 or not paths["subtractions"]
         return paths
 
@@ -95,13 +95,13 @@ def test_a_tight_budget_for_histograms():
 @settings(max_examples=20, derandomize=True, deadline=None, database=None)
 @given(seed=SEEDS, max_bins=st.sampled_from([5, 255]))
 def test_each_extra_feature(extra, seed, max_bins):
-    check(with_extras(random_plan(seed, most_rows=200, max_bins=max_bins), seed, [extra]), 1)
+    check(with_extras(random_request(seed, max_rows=200, max_bins=max_bins), seed, [extra]), 1)
 
 
 @pytest.mark.parametrize("criterion", [SQUARED_ERROR, GINI], ids=lambda criterion: criterion.name)
 def test_extra_features_together_on_shared_nodes(criterion):
     def check_example(seed):
-        request = random_plan(seed, most_rows=600, most_depth=4, max_bins=100, criterion=criterion)
+        request = random_request(seed, max_rows=600, max_depth=4, max_bins=100, criterion=criterion)
         return check(with_extras(request, seed), 3, **SHARED_NODES)
 
     assert count_paths(20, check_example)["shared_nodes"]
@@ -109,26 +109,26 @@ def test_extra_features_together_on_shared_nodes(criterion):
 
 @pytest.mark.parametrize("criterion", [SQUARED_ERROR, ABSOLUTE_ERROR])
 def test_missing_values_alone_never_go_left_to_keep_a_constraint(criterion):
-    check(missing_alone_plan(1, criterion), 1)
+    check(missing_alone_request(1, criterion), 1)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 @pytest.mark.parametrize("n_rows", [30, 900])
 def test_many_levels_in_the_order_of_their_bins(n_rows, n_classes):
-    check(many_levels_plan(n_rows, n_classes), 1)
+    check(many_levels_request(n_rows, n_classes), 1)
 
 
 def test_huge_nodes_of_a_forest_are_searched_in_parts():
     paths = Counter()
     for seed in range(1, 6):
-        request = random_plan(seed, most_depth=5, max_bins=255, criterion=SQUARED_ERROR)
+        request = random_request(seed, max_depth=5, max_bins=255, criterion=SQUARED_ERROR)
         paths += check(replace(request, seeds=np.arange(3)), 2, max_cells_per_call=100)
     assert paths["shared_nodes"] and paths["shared_searches"]
 
 
 def test_many_classes_whose_rows_are_sorted():
     def check_example(seed, n_classes, n_threads):
-        request = random_plan(seed, most_rows=3000, most_depth=4, max_bins=255, criterion=GINI)
+        request = random_request(seed, max_rows=3000, max_depth=4, max_bins=255, criterion=GINI)
         random = np.random.default_rng(seed)
         codes = request.bins.codes
         weights = None if request.bootstrap else random.integers(1, 4, len(codes)).astype(float)

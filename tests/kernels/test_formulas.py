@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fasttree.grow.bootstrap import Bootstrap
+from fasttree.bootstrap import Bootstrap
 from fasttree_kernels import formulas
 from fasttree_kernels.reference.bootstrap import count_draws
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from grow_requests import random_table
 from numpy.testing import assert_array_equal
-from plans import random_table
 from roots import OpenRoot, stump_request
 
 from fasttree.criteria import GINI, SQUARED_ERROR

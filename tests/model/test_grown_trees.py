@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from plans import assert_same_trees, random_plan, with_extras
+from grow_requests import assert_same_trees, random_request, with_extras
 from sklearn.tree import DecisionTreeRegressor
 
 from fasttree import bin_table
@@ -23,7 +23,7 @@ from fasttree_kernels.records import GrowthParams, Targets
 
 
 def problem(seed):
-    request = with_extras(random_plan(seed, most_rows=120), seed)
+    request = with_extras(random_request(seed, max_rows=120), seed)
     n_classes = request.targets.n_classes
     other_counts = (2, 4)[: request.n_outputs - 1]
     if not n_classes:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from agreement import LARGE_PATHS, assert_agrees, outputs
 from combinations import Case, Dice
-from plans import random_table, random_targets, random_weights
+from grow_requests import random_table, random_targets, random_weights
 from sklearn.base import clone
 
 import fasttree

@@ -27,9 +27,9 @@ SHARED_NODES = {
 LARGE_PATHS = [
     {"min_column_copy_bytes": 0},
     {"histogram_bytes": 20_000},
-    {(streams, "_MOST_BATCH_ROWS"): 64},
-    {(predict, "_LEAST_LEAVES_PER_THREAD"): 4, (predict, "_MOST_BLOCK_ROWS"): 64},
-    {(traversal, "_TIGHT_LEAST_ROWS"): 1, (traversal, "_TIGHT_LEAST_LEAVES"): 1},
+    {(streams, "_MAX_BATCH_ROWS"): 64},
+    {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
+    {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
 ]
 STRUCTURE = ("children_right", "feature", "threshold", "missing_go_to_left", "n_node_samples")
 

@@ -29,7 +29,7 @@ def spread(array, chunks):
     return None if array is None else da.from_array(array, (chunks, *array.shape[1:]), name=False)
 
 
-def spread_plan(request, chunks):
+def spread_request(request, chunks):
     values, n_classes, weights = request.targets
     bootstrap = request.bootstrap
     if bootstrap and len(bootstrap.running):

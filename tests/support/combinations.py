@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from plans import random_table, random_targets, random_weights
+from grow_requests import random_table, random_targets, random_weights
 from scipy import sparse
 
 import fasttree

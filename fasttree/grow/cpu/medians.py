@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.threads import checkpoint
+from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.grow.node_medians import (
     NodeRanges,
     SortedTargets,
@@ -60,7 +60,7 @@ def with_medians(
         )
         next_node = 0
         while next_node := find_medians(ranges, column, medians[number], errors[number], next_node):
-            checkpoint()
+            raise_if_cancelled()
 
     is_leaf = ranges.links <= 0
     impurities = errors.mean(axis=0)

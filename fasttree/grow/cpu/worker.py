@@ -12,7 +12,7 @@ from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch
-from fasttree.threads import checkpoint
+from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
@@ -87,7 +87,7 @@ class Worker:
         )
         output = self._output_for(roots)
         while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):
-            checkpoint()
+            raise_if_cancelled()
         return self._copy_trees(output)
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:

@@ -190,7 +190,7 @@ class ClassPlanes:
         """Two classes have one order. Among more, the most even classes each give one."""
         if self.n_planes == 2:
             return NO_PLANE if n_orders else 1
-        if n_orders >= formulas.MOST_CLASS_ORDERS:
+        if n_orders >= formulas.MAX_CLASS_ORDERS:
             return NO_PLANE
         weight = node.task.weight
         last_evenness = weight  # Above that of any class.

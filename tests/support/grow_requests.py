@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree import bin_table
+from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
-from fasttree.grow.bootstrap import Bootstrap
 from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import take_tree
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Features, GrowthParams, Targets
@@ -51,13 +51,13 @@ def random_weights(random, n_rows):
     return kinds[random.integers(len(kinds))]
 
 
-def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criterion=None):
+def random_request(seed, max_rows=300, max_depth=2**31 - 1, max_bins=None, criterion=None):
     random = np.random.default_rng(seed)
 
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    n_rows = int(random.integers(1, most_rows) if seed % 8 else random.integers(1, 8))
+    n_rows = int(random.integers(1, max_rows) if seed % 8 else random.integers(1, 8))
     n_features = pick(1, 2, 5, 9, 20)
     X = random_table(random, n_rows, n_features)
     if criterion is None:
@@ -71,7 +71,7 @@ def random_plan(seed, most_rows=300, most_depth=2**31 - 1, max_bins=None, criter
     params = GrowthParams(
         max_features=pick(n_features, n_features, 1, int(random.integers(n_features)) + 1),
         random_thresholds=pick(False, False, True),
-        max_depth=min(most_depth, pick(2**31 - 1, 2**31 - 1, 1, 4)),
+        max_depth=min(max_depth, pick(2**31 - 1, 2**31 - 1, 1, 4)),
         min_samples_split=max(2 * min_leaf, pick(2, 2, 9)),
         min_samples_leaf=min_leaf,
         min_weight_fraction=pick(0.0, 0.0, 0.0, 0.03),
@@ -182,7 +182,7 @@ def assert_same_trees(actual, expected, request):
             assert (abs(tree.impurities - wanted.impurities) <= 1e-12 * slack).all()
 
 
-def missing_alone_plan(copies, criterion=SQUARED_ERROR):
+def missing_alone_request(copies, criterion=SQUARED_ERROR):
     """Right of the first split, NaN alone would keep the constraint only if it could go left."""
     X = np.repeat([0, 1, 2, np.nan, np.nan], copies)[:, None]
     targets = Targets(np.repeat([-100.0, 5, 5, 0, 0], copies), 0, None)
@@ -193,7 +193,7 @@ def missing_alone_plan(copies, criterion=SQUARED_ERROR):
     )
 
 
-def many_levels_plan(n_rows, n_classes):
+def many_levels_request(n_rows, n_classes):
     """Mostly the order of the bins wins: the target follows the levels' numbers, with noise."""
     random = np.random.default_rng(n_rows)
     X = np.column_stack([random.integers(60, size=n_rows), random.normal(size=n_rows)])
