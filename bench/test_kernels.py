@@ -14,9 +14,9 @@ from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.cpu.compiler.simd import TILE
 from fasttree_kernels.cpu.grow import stages
-from fasttree_kernels.cpu.grow.bins import transpose
-from fasttree_kernels.cpu.grow.records import PIECE
-from fasttree_kernels.cpu.grow.rows import NodeRows
+from fasttree_kernels.cpu.node.bins import transpose
+from fasttree_kernels.cpu.node.records import PIECE
+from fasttree_kernels.cpu.node.rows import NodeRows
 from fasttree_kernels.records import MAX_ROWS, GrowthParams, Targets
 
 N_ROWS = 1_000_000

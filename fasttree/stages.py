@@ -19,7 +19,7 @@ from fasttree.training.labels import encode_labels
 from fasttree.training.vectors import as_finite_floats, as_target_vector
 from fasttree.training.weights import read_sample_weights
 from fasttree.validation import check_choice, choose_threads
-from fasttree_kernels.cpu.grow.float_histogram import add_moments
+from fasttree_kernels.cpu.histogram.float_sums import add_moments
 
 _CELLS_PER_CALL = 1 << 25
 _MIN_CELLS_PER_THREAD = 1 << 16

@@ -1,6 +1,6 @@
 """Turn a `Table` of numbers into bins: edges for each feature, and a code for each cell.
 
-    bin_table                       binned_table.py   the public entry, and `BinnedTable`
+    bin_in_process                  build.py          gives a `BinnedTable` (binned_table.py)
       make_bins, find_edges         passes.py         runs the steps below
         1. choose_edges             edges.py          places edges on a sample of the rows
         2. encode_on_cpu, ...       encoders.py       encodes every row (GPU: device_encoder.py)

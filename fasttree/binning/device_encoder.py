@@ -1,36 +1,17 @@
-"""Bring a table to the GPU in blocks of rows, and turn it into bin codes there."""
-
-from collections.abc import Iterator
+"""Turn a table into bin codes on the GPU."""
 
 import numpy as np
 
 from fasttree.binning.edges import Placement
+from fasttree.data.device_blocks import blocks_on_device
 from fasttree.data.table import Table
-from fasttree.device import Device, Launch, ceil_div, current_device
-from fasttree.threads import even_ranges, raise_if_cancelled
+from fasttree.device import Launch, current_device
 from fasttree_kernels.gpu.binning.encode import EncodedFeatures, MissedValues, encode_cells
 from fasttree_kernels.gpu.compiler.language import Array
 
-_CELLS_PER_UPLOAD = 1 << 23
-_CELLS_PER_BLOCK = 1 << 27
 _MIN_EXPECTED_MISSED = 1 << 14
 _CELLS_PER_MISSED = 256  # As if every feature had a long tail.
 _MAX_EXPECTED_MISSED = 1 << 22
-
-
-def blocks_on_device(
-    table: Table, device: Device, n_threads: int, extra_cells: int = 0
-) -> Iterator[tuple[int, Array]]:
-    """Each block's first row and its values: row-major floats on the device.
-
-    `extra_cells` is how many numbers the caller holds for each row of a block.
-    """
-    n_rows, n_features = table.shape
-    n_cells = _CELLS_PER_BLOCK if table.on_device else _CELLS_PER_UPLOAD
-    max_rows = max(1, n_cells // (n_features + extra_cells))
-    for start, stop in even_ranges(n_rows, ceil_div(n_rows, max_rows)):
-        raise_if_cancelled()
-        yield start, device.upload(table.rows_for_device(start, stop), n_threads)
 
 
 def encode_on_device(

@@ -28,6 +28,7 @@ What the modules define
     parts.py            `Parts` and `PartedTable`, for tables that come in pieces
     target_columns.py   columns that are taken out of X to be targets or weights
     params.py           the checks of `max_bins` and `categorical_features`
+    device_blocks.py    a table's rows on their way to the GPU
     mapped.py           memory-mapped arrays
     memory.py           whether the bins will fit in memory
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.binning.device_encoder import blocks_on_device
+from fasttree.data.device_blocks import blocks_on_device
 from fasttree.data.table import Table
 from fasttree.device import Device, Launch, ceil_div, current_device, explaining_memory
 from fasttree.threads import even_ranges

@@ -12,6 +12,7 @@ from grow_requests import random_table
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
 from fasttree.binning import device_encoder
+from fasttree.data import device_blocks
 from fasttree.device import is_on_device, to_host
 from fasttree.model import device_predict
 
@@ -131,7 +132,7 @@ def test_a_class_that_the_sample_misses_is_found(device):
 @pytest.mark.parametrize("max_bins", [7, 255, 256, 3000])
 @pytest.mark.parametrize("on_device", [False, True])
 def test_bins_equal_the_references(device, launches, monkeypatch, max_bins, on_device):
-    monkeypatch.setattr(device_encoder, "_CELLS_PER_UPLOAD", 50_000)
+    monkeypatch.setattr(device_blocks, "_CELLS_PER_UPLOAD", 50_000)
     monkeypatch.setattr(device_encoder, "_MIN_EXPECTED_MISSED", 2)
     monkeypatch.setattr(device_encoder, "_MAX_EXPECTED_MISSED", 0)
     table = np.asfortranarray(random_table(np.random.default_rng(max_bins), 20_000, 9))
@@ -225,7 +226,7 @@ def test_uploads_keep_their_values_while_the_device_is_busy(device):
 
 
 def test_long_tails_get_the_same_bins_in_blocks_and_parts(device, launches, monkeypatch, tmp_path):
-    monkeypatch.setattr(device_encoder, "_CELLS_PER_UPLOAD", 5000)
+    monkeypatch.setattr(device_blocks, "_CELLS_PER_UPLOAD", 5000)
     monkeypatch.setattr("fasttree.data.mapped._BLOCK_BYTES", 70_000)
     table = np.random.default_rng(0).lognormal(size=(9000, 2)) * [1, -1]
     np.save(tmp_path / "X.npy", table)

@@ -19,7 +19,7 @@ from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import grow_trees
 from fasttree.grow.cuda import sizing
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.gpu.grow.state import SEARCH_ON
+from fasttree_kernels.gpu.node.state import SEARCH_ON
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER
 from fasttree_kernels.records import Features, GrowthParams, Targets
 

@@ -6,7 +6,7 @@ from fasttree.criteria import CRITERIA
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.criteria.entropy import Entropy
-from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout, Problem
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout, Problem
 
 
 def problem_of(n_classes, n_outputs):

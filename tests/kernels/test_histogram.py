@@ -9,9 +9,9 @@ from roots import OpenRoot, stump_request
 from fasttree.criteria import GINI, SQUARED_ERROR
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.grow import stages
-from fasttree_kernels.cpu.grow.layouts.class_planes import ClassPlanes
-from fasttree_kernels.cpu.grow.layouts.one_plane import Packed, Pairs
-from fasttree_kernels.cpu.grow.layouts.sum_planes import SumPlanes
+from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
+from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
+from fasttree_kernels.cpu.histogram.sum_planes import SumPlanes
 
 # More rows than a block, and more features than a band, with remainders.
 SHAPES = [(9, 1), (1030, 7), (50, 70)]

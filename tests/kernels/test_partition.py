@@ -12,7 +12,7 @@ from fasttree.grow.cpu.columns import copy_by_column
 from fasttree.grow.cpu.pieces import Partitioner
 from fasttree.grow.cpu.worker import FoundSplit
 from fasttree.grow.request import CpuTuning
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY, SPLIT
+from fasttree_kernels.cpu.node.records import ROW_ENTRY, SPLIT
 from fasttree_kernels.records import Features
 
 N_ROWS = 3000

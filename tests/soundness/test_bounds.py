@@ -1,7 +1,6 @@
 """Every stage on two variants of the kernels: few enough to compile again with bounds checks.
 
-Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner, but needs a NUMBA_CACHE_DIR of its
-own, since the key of the cache ignores it.
+Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner.
 """
 
 import numba
@@ -13,8 +12,8 @@ from grow_requests import random_table, random_targets, random_weights
 from sklearn.base import clone
 
 import fasttree
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY
 from fasttree_kernels.cpu.grow.roots import fill_entries
+from fasttree_kernels.cpu.node.records import ROW_ENTRY
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="it would write outside an array")

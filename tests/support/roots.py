@@ -8,7 +8,7 @@ from fasttree.grow.cpu.roots import empty_entries, init_roots
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.cpu.grow import stages
-from fasttree_kernels.cpu.grow.rows import NodeRows
+from fasttree_kernels.cpu.node.rows import NodeRows
 from fasttree_kernels.records import GrowthParams, Targets
 
 

@@ -32,9 +32,9 @@ from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import concatenate, join_trees, take_tree
 from fasttree.threads import even_ranges
 from fasttree_kernels import formulas
-from fasttree_kernels.cpu.grow import quantiser
 from fasttree_kernels.cpu.grow.node_stats import NodeStats
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY, TASK, Task
+from fasttree_kernels.cpu.node import quantiser
+from fasttree_kernels.cpu.node.records import ROW_ENTRY, TASK, Task
 from fasttree_kernels.records import Trees
 
 _MIN_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.

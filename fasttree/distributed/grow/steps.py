@@ -13,10 +13,10 @@ from fasttree.grow.cpu.pieces import ENTRY_AS_BYTES
 from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.worker import Worker
 from fasttree_kernels.cpu.grow.node_stats import NodeStats, measure_nodes
-from fasttree_kernels.cpu.grow.records import PIECE, ROW_ENTRY, TASK
 from fasttree_kernels.cpu.grow.roots import fill_entries
-from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, TableTargets
 from fasttree_kernels.cpu.grow.stages import partition_pieces
+from fasttree_kernels.cpu.node.records import PIECE, ROW_ENTRY, TASK
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, TableTargets
 from fasttree_kernels.records import MAX_ROWS, Trees
 
 

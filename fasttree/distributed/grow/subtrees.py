@@ -12,7 +12,7 @@ from fasttree.grow.cpu.depthwise import UpperNode
 from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.worker import Worker
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY
+from fasttree_kernels.cpu.node.records import ROW_ENTRY
 from fasttree_kernels.records import Trees
 
 

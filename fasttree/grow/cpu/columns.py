@@ -5,7 +5,7 @@ import numpy as np
 from fasttree.grow.request import GrowRequest
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.simd import TILE
-from fasttree_kernels.cpu.grow.bins import transpose
+from fasttree_kernels.cpu.node.bins import transpose
 
 _FEW_TREES_BYTES = 1 << 26  # What one or two trees may spend on the copy.
 _TRANSPOSED_ROWS = 256

@@ -11,11 +11,11 @@ from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.interfaces import Layout, Problem
-from fasttree_kernels.cpu.grow.records import PATH_COUNTS, PathCounts
-from fasttree_kernels.cpu.grow.rows import EntryTargets, KernelTargets, TableTargets
-from fasttree_kernels.cpu.grow.state import FitData, KernelTuning
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.interfaces import Layout, Problem
+from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
+from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
+from fasttree_kernels.cpu.node.state import FitData, KernelTuning
 from fasttree_kernels.records import Features
 
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.

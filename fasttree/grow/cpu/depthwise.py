@@ -16,9 +16,9 @@ from fasttree.grow.cpu.worker import FoundSplit, Worker, Workers
 from fasttree.model.packing import concatenate, graft
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.grow import stages
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.records import TASK
-from fasttree_kernels.cpu.grow.rows import NodeRows
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.records import TASK
+from fasttree_kernels.cpu.node.rows import NodeRows
 from fasttree_kernels.cpu.split.best_split import beats
 from fasttree_kernels.records import NODE, Trees
 

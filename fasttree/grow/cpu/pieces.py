@@ -14,8 +14,8 @@ from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.depthwise import stack_splits
 from fasttree.grow.cpu.worker import FoundSplit
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.cpu.grow.records import PIECE
 from fasttree_kernels.cpu.grow.stages import partition_pieces, place_pieces
+from fasttree_kernels.cpu.node.records import PIECE
 
 ENTRY_AS_BYTES = np.dtype("V16")  # NumPy copies these at once, and records field by field.
 

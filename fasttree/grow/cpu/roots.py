@@ -7,9 +7,9 @@ import numpy as np
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY, TASK
 from fasttree_kernels.cpu.grow.roots import fill_entries, fill_roots, start_roots
-from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD
+from fasttree_kernels.cpu.node.records import ROW_ENTRY, TASK
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD
 from fasttree_kernels.formulas import BLOCK_ROWS
 
 _MIN_ROWS_PER_THREAD = 1 << 15

@@ -5,9 +5,9 @@ import numpy as np
 from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.cpu.context import CpuContext
 from fasttree_kernels.cpu.compiler.structs import new_record
-from fasttree_kernels.cpu.grow import records
-from fasttree_kernels.cpu.grow.bins import Block
-from fasttree_kernels.cpu.grow.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
+from fasttree_kernels.cpu.node import records
+from fasttree_kernels.cpu.node.bins import Block
+from fasttree_kernels.cpu.node.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
 from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 

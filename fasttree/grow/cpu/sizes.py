@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.cpu.grow.interfaces import Problem, Specialisation
-from fasttree_kernels.cpu.grow.state import STACK_SIZE
+from fasttree_kernels.cpu.node.interfaces import Problem, Specialisation
+from fasttree_kernels.cpu.node.state import STACK_SIZE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS, TINY_SLOTS
 from fasttree_kernels.records import MAX_ROWS, Edges, Features

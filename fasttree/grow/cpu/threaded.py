@@ -14,8 +14,8 @@ from fasttree.grow.cpu.roots import empty_entries, init_roots
 from fasttree.grow.cpu.worker import FoundSplit, Worker, Workers
 from fasttree.model.packing import concatenate
 from fasttree.threads import run_jobs
-from fasttree_kernels.cpu.grow.records import ROW_ENTRY
 from fasttree_kernels.cpu.grow.stages import open_node
+from fasttree_kernels.cpu.node.records import ROW_ENTRY
 from fasttree_kernels.records import Trees
 
 _SUBTREES_PER_THREAD = 2

@@ -16,10 +16,10 @@ from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
-from fasttree_kernels.cpu.grow.records import PROGRESS, ROW_ENTRY, TASK
-from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, NodeRows
-from fasttree_kernels.cpu.grow.state import STACK_SIZE, Subtrees, TreeOutput
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
+from fasttree_kernels.cpu.node.records import PROGRESS, ROW_ENTRY, TASK
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows
+from fasttree_kernels.cpu.node.state import STACK_SIZE, Subtrees, TreeOutput
 from fasttree_kernels.records import NODE, Trees
 
 

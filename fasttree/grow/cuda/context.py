@@ -8,7 +8,7 @@ from fasttree.device import Device
 from fasttree.grow.cuda import sizing
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.gpu.criteria import load_criterion
-from fasttree_kernels.gpu.grow.state import (
+from fasttree_kernels.gpu.node.state import (
     DeviceBins,
     DeviceParams,
     DeviceTargets,

@@ -9,8 +9,10 @@ from fasttree.grow.cuda.context import GpuContext
 from fasttree.grow.cuda.sizing import histogram_words
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
-from fasttree_kernels.gpu.grow import histogram, nodes, partition, quantiser, state
-from fasttree_kernels.gpu.grow.state import Fit, Frontier
+from fasttree_kernels.gpu.grow import nodes, partition
+from fasttree_kernels.gpu.histogram import build
+from fasttree_kernels.gpu.node import quantiser, state
+from fasttree_kernels.gpu.node.state import Fit, Frontier
 from fasttree_kernels.gpu.split import categorical, scan, tiny
 
 _TINY_BLOCK_BYTES = 32_768
@@ -104,13 +106,13 @@ def _search_tiny(context: GpuContext, fit: Fit, frontier: Frontier, n_tiny: int)
     context.device.run(tiny.search_tiny, launch, fit, frontier, memory, n_tiny)
 
 
-def _size_tile_block(tiling: histogram.Tiling, n_entries: int, n_large: int) -> tuple[int, int]:
+def _size_tile_block(tiling: build.Tiling, n_entries: int, n_large: int) -> tuple[int, int]:
     """The threads and bytes of shared memory of a block that builds a tile."""
     cell_bytes = 4 * tiling.n_features * tiling.feature_words
     # Small blocks suit small nodes, unless so few tiles fit that the device would stand idle.
     is_light = cell_bytes < 16_384 and n_entries < 4096 * n_large
     n_threads = 128 if is_light else MAX_THREADS
-    return n_threads, histogram.GROUP_BYTES + histogram.STAGE_BYTES * n_threads + cell_bytes
+    return n_threads, build.GROUP_BYTES + build.STAGE_BYTES * n_threads + cell_bytes
 
 
 def _count_scan_warps(device: Device, n_features: int, n_nodes: int) -> int:
@@ -136,7 +138,7 @@ def _search_large(
     sort_space = device.empty(n_sort_lines * fit.layout.max_codes, np.int64)
 
     for first_slot in range(0, counts.n_large, capacity):
-        batch = histogram.HistogramBatch(
+        batch = build.HistogramBatch(
             first_slot=first_slot,
             n_slots=min(capacity, counts.n_large - first_slot),
             n_chunks=counts.n_chunks,
@@ -145,10 +147,10 @@ def _search_large(
             sort_space=sort_space,
         )
         by_chunk = Launch(batch.n_chunks, MAX_THREADS)
-        device.run(histogram.clear_histograms, by_chunk, fit, frontier, batch)
+        device.run(build.clear_histograms, by_chunk, fit, frontier, batch)
         n_tiles = (batch.n_chunks + batch.n_slots) * tiling.n_tiles
         by_tile = Launch(n_tiles, tile_threads, tile_bytes)
-        device.run(histogram.build_histograms, by_tile, fit, frontier, batch, tiling)
+        device.run(build.build_histograms, by_tile, fit, frontier, batch, tiling)
         by_node = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES, n_registers=128)
         device.run(scan.scan_histograms, by_node, fit, frontier, batch)
     return histograms

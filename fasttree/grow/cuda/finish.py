@@ -10,7 +10,7 @@ from fasttree.grow.cuda.sizing import lists_parts
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
 from fasttree_kernels.gpu.compiler.threads import REDUCTION_BYTES
 from fasttree_kernels.gpu.grow.leaves import BatchLeaves, NodeOrder, write_leaves, write_nodes
-from fasttree_kernels.gpu.grow.state import INT_MAX, Fit
+from fasttree_kernels.gpu.node.state import INT_MAX, Fit
 from fasttree_kernels.records import CATEGORICAL, NODE, Trees
 
 _MAX_ROWS_PER_WARP = 2048

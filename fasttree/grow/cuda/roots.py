@@ -7,7 +7,7 @@ from fasttree.grow.cuda.context import GpuContext
 from fasttree_kernels.formulas import BLOCK_ROWS
 from fasttree_kernels.gpu.compiler.language import WARP, Records
 from fasttree_kernels.gpu.grow import bootstrap as kernels
-from fasttree_kernels.gpu.grow.state import TASK, Fit
+from fasttree_kernels.gpu.node.state import TASK, Fit
 
 
 def _row_sample(context: GpuContext, seeds: np.ndarray) -> kernels.RowSample:

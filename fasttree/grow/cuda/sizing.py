@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from fasttree.device import Device, ceil_div
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP
-from fasttree_kernels.gpu.grow.histogram import GROUP_BYTES, MAX_GROUP_SIZE, STAGE_BYTES, Tiling
-from fasttree_kernels.gpu.grow.state import (
+from fasttree_kernels.gpu.histogram.build import GROUP_BYTES, MAX_GROUP_SIZE, STAGE_BYTES, Tiling
+from fasttree_kernels.gpu.node.state import (
     FINISHED,
     TASK,
     DeviceParams,

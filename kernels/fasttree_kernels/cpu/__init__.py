@@ -1,1 +1,12 @@
-"""Numba kernels. They release the GIL, allocate nothing and start no threads."""
+"""Numba kernels, by stage. They release the GIL, allocate nothing and start no threads.
+
+- `binning`: values to bin codes.
+- `node`: a node's rows, bins and scales, and the state that all growth kernels share.
+- `histogram`: add a node's rows up by bin.
+- `split`: find a node's best split.
+- `criteria`: what each criterion supplies to those stages.
+- `grow`: partition rows, write leaves, and the loop that grows a subtree.
+- `model`: predict with fitted trees, prune and explain them.
+
+`compiler` says how they are compiled, and docs/architecture.md how to write one.
+"""

@@ -8,7 +8,7 @@ import functools
 import importlib
 from types import ModuleType
 
-from fasttree_kernels.cpu.grow.interfaces import Problem, Specialisation
+from fasttree_kernels.cpu.node.interfaces import Problem, Specialisation
 
 
 @functools.cache

@@ -11,16 +11,16 @@ from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get
 from fasttree_kernels.cpu.grow import leaves
-from fasttree_kernels.cpu.grow.interfaces import (
+from fasttree_kernels.cpu.histogram.sum_planes import SumPlanes
+from fasttree_kernels.cpu.node.interfaces import (
     Criterion,
     OutputTerms,
     Problem,
     Specialisation,
 )
-from fasttree_kernels.cpu.grow.layouts.sum_planes import SumPlanes
-from fasttree_kernels.cpu.grow.quantiser import CentredQuantiser
-from fasttree_kernels.cpu.grow.rows import KernelTargets, Vector
-from fasttree_kernels.cpu.grow.state import FitData, Leaf, OpenNode, Scratch, TreeOutput
+from fasttree_kernels.cpu.node.quantiser import CentredQuantiser
+from fasttree_kernels.cpu.node.rows import KernelTargets, Vector
+from fasttree_kernels.cpu.node.state import FitData, Leaf, OpenNode, Scratch, TreeOutput
 from fasttree_kernels.cpu.split import medians
 
 

@@ -6,11 +6,11 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.grow import leaves
-from fasttree_kernels.cpu.grow.interfaces import ClassTerms, Criterion, Problem, Specialisation
-from fasttree_kernels.cpu.grow.layouts.class_planes import ClassPlanes
-from fasttree_kernels.cpu.grow.quantiser import CentredQuantiser
-from fasttree_kernels.cpu.grow.rows import Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode
+from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
+from fasttree_kernels.cpu.node.interfaces import ClassTerms, Criterion, Problem, Specialisation
+from fasttree_kernels.cpu.node.quantiser import CentredQuantiser
+from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode
 from fasttree_kernels.cpu.split import monotonic
 
 

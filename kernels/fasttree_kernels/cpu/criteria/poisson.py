@@ -6,17 +6,17 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.grow import leaves
-from fasttree_kernels.cpu.grow.interfaces import (
+from fasttree_kernels.cpu.histogram.sum_planes import SumPlanes
+from fasttree_kernels.cpu.node.interfaces import (
     Criterion,
     MeanLoss,
     OutputTerms,
     Problem,
     Specialisation,
 )
-from fasttree_kernels.cpu.grow.layouts.sum_planes import SumPlanes
-from fasttree_kernels.cpu.grow.records import Task
-from fasttree_kernels.cpu.grow.rows import Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Quantiser
+from fasttree_kernels.cpu.node.records import Task
+from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Quantiser
 from fasttree_kernels.cpu.split import monotonic
 from fasttree_kernels.cpu.split.penalty import add_output_sums, node_scatter
 

@@ -1,1 +1,1 @@
-"""Kernels that grow trees: rows, histograms, partitions and leaves."""
+"""Grow trees: draw roots, partition rows and write leaves. Start at `subtree.grow_subtrees`."""

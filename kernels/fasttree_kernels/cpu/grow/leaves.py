@@ -6,10 +6,10 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, int64, put
-from fasttree_kernels.cpu.grow.classes import list_classes
-from fasttree_kernels.cpu.grow.interfaces import Criterion, MeanLoss
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, max_weight_of, weight_of
-from fasttree_kernels.cpu.grow.state import Leaf, Scratch, TreeOutput
+from fasttree_kernels.cpu.node.classes import list_classes
+from fasttree_kernels.cpu.node.interfaces import Criterion, MeanLoss
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, max_weight_of, weight_of
+from fasttree_kernels.cpu.node.state import Leaf, Scratch, TreeOutput
 
 
 @inlined

@@ -7,8 +7,8 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, put
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, max_weight_of, rows_of
-from fasttree_kernels.cpu.grow.state import FitData
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, max_weight_of, rows_of
+from fasttree_kernels.cpu.node.state import FitData
 from fasttree_kernels.cpu.split.penalty import sum_target_squares, sum_weight_squares
 
 

@@ -10,9 +10,9 @@ from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.compiler.structs import copy_record
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.records import Split, Task
-from fasttree_kernels.cpu.grow.rows import load_entry, store_entry
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.records import Split, Task
+from fasttree_kernels.cpu.node.rows import load_entry, store_entry
 from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
 
 TreeNode = Any  # A record of `records.NODE`.

@@ -5,14 +5,15 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
-from fasttree_kernels.cpu.grow import partition, quantiser
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.histogram import build_histogram
-from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout
+from fasttree_kernels.cpu.grow import partition
 from fasttree_kernels.cpu.grow.partition import TreeNode, copy_entries, partition_rows
-from fasttree_kernels.cpu.grow.records import Split, Task
-from fasttree_kernels.cpu.grow.rows import NodeRows, rows_of
-from fasttree_kernels.cpu.grow.state import FitData, Scratch
+from fasttree_kernels.cpu.histogram.build import build_histogram
+from fasttree_kernels.cpu.node import quantiser
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
+from fasttree_kernels.cpu.node.records import Split, Task
+from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
+from fasttree_kernels.cpu.node.state import FitData, Scratch
 from fasttree_kernels.cpu.split import search
 from fasttree_kernels.cpu.split.scan import describe_node
 

@@ -6,9 +6,6 @@ from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, keep_loops_rolled, put
 from fasttree_kernels.cpu.compiler.structs import copy_record
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.histogram import build_histogram, subtract
-from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.grow.leaves import write_leaf
 from fasttree_kernels.cpu.grow.partition import (
     copy_entries,
@@ -17,11 +14,14 @@ from fasttree_kernels.cpu.grow.partition import (
     write_level_set,
     write_split,
 )
-from fasttree_kernels.cpu.grow.quantiser import open_node
-from fasttree_kernels.cpu.grow.records import Task
-from fasttree_kernels.cpu.grow.rows import NodeRows, rows_of
-from fasttree_kernels.cpu.grow.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
-from fasttree_kernels.cpu.split.feature_sampling import revive_features
+from fasttree_kernels.cpu.histogram.build import build_histogram, subtract
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.feature_sampling import revive_features
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
+from fasttree_kernels.cpu.node.quantiser import open_node
+from fasttree_kernels.cpu.node.records import Task
+from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
+from fasttree_kernels.cpu.node.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node

@@ -1,1 +1,1 @@
-"""Kernels that find a node's best split."""
+"""Find a node's best split. Start at `search.search_node`."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64
-from fasttree_kernels.cpu.grow.bins import DenseView
-from fasttree_kernels.cpu.grow.histogram import add_dense_features, block_of, clear, load_block
-from fasttree_kernels.cpu.grow.interfaces import Layout
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.state import Batch, FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.split.feature_sampling import draw_feature
+from fasttree_kernels.cpu.histogram.build import add_dense_features, block_of, clear, load_block
+from fasttree_kernels.cpu.node.bins import DenseView
+from fasttree_kernels.cpu.node.feature_sampling import draw_feature
+from fasttree_kernels.cpu.node.interfaces import Layout
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature

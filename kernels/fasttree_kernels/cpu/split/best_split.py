@@ -4,8 +4,8 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.grow.interfaces import Criterion
-from fasttree_kernels.cpu.grow.state import OpenNode
+from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.state import OpenNode
 from fasttree_kernels.records import GrowthParams
 
 NO_SPLIT_RANK = 2**62  # Above every feature's rank, so that no score of -inf wins a tie.

@@ -9,12 +9,12 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get
-from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, Criterion
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.state import FitData, LevelScratch, OpenNode, Scratch
+from fasttree_kernels.cpu.node.feature_sampling import mark_feature
+from fasttree_kernels.cpu.node.interfaces import NO_PLANE, Criterion
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.state import FitData, LevelScratch, OpenNode, Scratch
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
 from fasttree_kernels.cpu.split.best_split import beats
-from fasttree_kernels.cpu.split.feature_sampling import mark_feature
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.level_order import (
     BIN_ORDER,

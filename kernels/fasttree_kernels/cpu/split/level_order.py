@@ -6,9 +6,9 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.compiler.structs import Int32, dtype_of
-from fasttree_kernels.cpu.grow.interfaces import Layout
-from fasttree_kernels.cpu.grow.records import FeatureScan
-from fasttree_kernels.cpu.grow.state import Batch, LevelScratch, OpenNode
+from fasttree_kernels.cpu.node.interfaces import Layout
+from fasttree_kernels.cpu.node.records import FeatureScan
+from fasttree_kernels.cpu.node.state import Batch, LevelScratch, OpenNode
 from fasttree_kernels.cpu.split.ranks import rank_by_comparison
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.records import MAX_LEVEL_BINS

@@ -14,11 +14,11 @@ from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put
 from fasttree_kernels.cpu.compiler.structs import Int32, copy_record, dtype_of
-from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout, Problem
-from fasttree_kernels.cpu.grow.quantiser import centre_of, fixed_weight_of
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.rows import NodeRows
-from fasttree_kernels.cpu.grow.state import FitData, LevelScratch, OpenNode, Scratch
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout, Problem
+from fasttree_kernels.cpu.node.quantiser import centre_of, fixed_weight_of
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.state import FitData, LevelScratch, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import direction_of, is_categorical
 from fasttree_kernels.cpu.split.monotonic import strike_splits
 from fasttree_kernels.formulas import to_float

@@ -6,11 +6,11 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, lane, load, splat, store
-from fasttree_kernels.cpu.grow.interfaces import Criterion
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan, Split, Task
-from fasttree_kernels.cpu.grow.rows import Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.grow.vectors import max_lane, running_sums
+from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan, Split, Task
+from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
+from fasttree_kernels.cpu.node.vectors import max_lane, running_sums
 from fasttree_kernels.cpu.split.feature_types import direction_of
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Features

@@ -5,9 +5,9 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get
-from fasttree_kernels.cpu.grow.quantiser import centre_of, fixed_weight_of
-from fasttree_kernels.cpu.grow.rows import NodeRows
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode
+from fasttree_kernels.cpu.node.quantiser import centre_of, fixed_weight_of
+from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.state import FitData, OpenNode
 
 
 @inlined

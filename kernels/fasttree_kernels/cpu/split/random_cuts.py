@@ -4,10 +4,10 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, store
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan, Split
-from fasttree_kernels.cpu.grow.state import Batch, ScoreLines
-from fasttree_kernels.cpu.grow.vectors import first_above
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan, Split
+from fasttree_kernels.cpu.node.state import Batch, ScoreLines
+from fasttree_kernels.cpu.node.vectors import first_above
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS

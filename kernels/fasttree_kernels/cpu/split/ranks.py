@@ -18,8 +18,8 @@ from fasttree_kernels.cpu.compiler.simd import (
     put,
     store,
 )
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.state import Batch
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.state import Batch
 from fasttree_kernels.primitives import select
 
 CODES_PER_VECTOR = 32

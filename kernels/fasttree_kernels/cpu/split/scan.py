@@ -5,11 +5,11 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.bundles import address_of
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, splat, store
-from fasttree_kernels.cpu.grow.interfaces import Criterion
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.rows import NodeRows, Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.grow.vectors import max_lane
+from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
+from fasttree_kernels.cpu.node.vectors import max_lane
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 

@@ -5,15 +5,15 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, bit_mask, get, load, lowest_bit
-from fasttree_kernels.cpu.grow.bins import DenseBins
-from fasttree_kernels.cpu.grow.interfaces import Criterion
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan, Split
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.grow.vectors import first_above
+from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.feature_sampling import draw_feature, mark_feature, undo_draws
+from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan, Split
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import first_above
 from fasttree_kernels.cpu.split.batch import BatchSize, draw_batch, fill_batch, scan_in
 from fasttree_kernels.cpu.split.best_split import NO_SPLIT_RANK, beats, check_gain
 from fasttree_kernels.cpu.split.categorical import search_categorical_features
-from fasttree_kernels.cpu.split.feature_sampling import draw_feature, mark_feature, undo_draws
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.monotonic import note_constraint
 from fasttree_kernels.cpu.split.random_cuts import read_random_split, score_random_cut

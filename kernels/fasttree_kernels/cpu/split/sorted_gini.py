@@ -15,13 +15,13 @@ from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put, shuffle, splat, store
 from fasttree_kernels.cpu.compiler.structs import dtype_of
-from fasttree_kernels.cpu.grow.bins import DenseView
-from fasttree_kernels.cpu.grow.interfaces import Criterion, Layout, Problem
-from fasttree_kernels.cpu.grow.layouts.class_planes import FEW_CLASSES
-from fasttree_kernels.cpu.grow.records import NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.grow.rows import NodeRows
-from fasttree_kernels.cpu.grow.state import Batch, FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.grow.vectors import max_lane, running_sums
+from fasttree_kernels.cpu.histogram.class_planes import FEW_CLASSES
+from fasttree_kernels.cpu.node.bins import DenseView
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout, Problem
+from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import max_lane, running_sums
 from fasttree_kernels.cpu.split.scan import score_four_splits
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select

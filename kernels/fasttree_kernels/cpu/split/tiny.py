@@ -21,14 +21,14 @@ from fasttree_kernels.cpu.compiler.simd import (
     load,
     lowest_bit,
 )
-from fasttree_kernels.cpu.grow.bins import DenseBins, DenseView
-from fasttree_kernels.cpu.grow.histogram import clear, load_block
-from fasttree_kernels.cpu.grow.interfaces import Criterion
-from fasttree_kernels.cpu.grow.records import NO_SLOT
-from fasttree_kernels.cpu.grow.rows import Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, ScoreLines, Scratch
+from fasttree_kernels.cpu.histogram.build import clear, load_block
+from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
+from fasttree_kernels.cpu.node.feature_sampling import draw_feature, undo_draws
+from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.records import NO_SLOT
+from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
 from fasttree_kernels.cpu.split.best_split import beats, check_gain
-from fasttree_kernels.cpu.split.feature_sampling import draw_feature, undo_draws
 from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MAX_BINS

@@ -4,8 +4,8 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import Record
-from fasttree_kernels.gpu.grow.rows import count_outputs
-from fasttree_kernels.gpu.grow.state import Fit
+from fasttree_kernels.gpu.node.rows import count_outputs
+from fasttree_kernels.gpu.node.state import Fit
 
 SUMS_TWO_CLASSES = False
 

@@ -5,7 +5,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import Record
 from fasttree_kernels.gpu.criteria import squared_error
-from fasttree_kernels.gpu.grow.state import Fit
+from fasttree_kernels.gpu.node.state import Fit
 
 SUMS_TWO_CLASSES = True
 

@@ -1,1 +1,1 @@
-"""GPU kernels that grow trees. state.py describes what they work on."""
+"""Grow trees: draw roots, open nodes, partition rows and write leaves."""

@@ -24,8 +24,8 @@ from fasttree_kernels.gpu.compiler.language import (
 )
 from fasttree_kernels.gpu.compiler.threads import grid_thread, lane_number, lower_lanes, warp_sum
 from fasttree_kernels.gpu.grow.nodes import order_of
-from fasttree_kernels.gpu.grow.state import Fit
-from fasttree_kernels.gpu.grow.target_range import clear_range, measure_outputs, widen_range
+from fasttree_kernels.gpu.node.state import Fit
+from fasttree_kernels.gpu.node.target_range import clear_range, measure_outputs, widen_range
 
 DRAW_BYTES = 4 * BLOCK_ROWS  # Shared memory for how often each row of a block was drawn.
 

@@ -16,8 +16,8 @@ from fasttree_kernels.gpu.compiler.language import (
     thread_number,
 )
 from fasttree_kernels.gpu.compiler.threads import block_max, block_sum, grid_thread
-from fasttree_kernels.gpu.grow.rows import count_outputs, target_of, weight_of
-from fasttree_kernels.gpu.grow.state import Fit
+from fasttree_kernels.gpu.node.rows import count_outputs, target_of, weight_of
+from fasttree_kernels.gpu.node.state import Fit
 from fasttree_kernels.primitives import bits_of, select
 from fasttree_kernels.records import CATEGORICAL
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from fasttree_kernels.gpu.compiler.language import Record, atomic_add_to, quotient
 from fasttree_kernels.gpu.compiler.threads import grid_thread
-from fasttree_kernels.gpu.grow.quantiser import renew_stale_scales
-from fasttree_kernels.gpu.grow.state import INT_MAX, NONE, Fit, Frontier
-from fasttree_kernels.gpu.grow.target_range import is_pure, lowest_of
+from fasttree_kernels.gpu.node.quantiser import renew_stale_scales
+from fasttree_kernels.gpu.node.state import INT_MAX, NONE, Fit, Frontier
+from fasttree_kernels.gpu.node.target_range import is_pure, lowest_of
 
 
 def order_of(parent_start: int, depth: int, side: int) -> int:

@@ -28,12 +28,12 @@ from fasttree_kernels.gpu.compiler.threads import (
     warp_min,
     warp_sum,
 )
-from fasttree_kernels.gpu.grow.bins import code_in_column, column_of, count_bins
 from fasttree_kernels.gpu.grow.nodes import finish_leaf, order_of
-from fasttree_kernels.gpu.grow.pieces import piece_start, piece_stop, task_of_piece
-from fasttree_kernels.gpu.grow.rows import weight_index
-from fasttree_kernels.gpu.grow.state import INHERITED, NONE, SEARCH_ON, TASK, Fit, Frontier
-from fasttree_kernels.gpu.grow.target_range import clear_range, measure_outputs, widen_range
+from fasttree_kernels.gpu.node.bins import code_in_column, column_of, count_bins
+from fasttree_kernels.gpu.node.pieces import piece_start, piece_stop, task_of_piece
+from fasttree_kernels.gpu.node.rows import weight_index
+from fasttree_kernels.gpu.node.state import INHERITED, NONE, SEARCH_ON, TASK, Fit, Frontier
+from fasttree_kernels.gpu.node.target_range import clear_range, measure_outputs, widen_range
 from fasttree_kernels.gpu.split.categorical import is_categorical, sets_of
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT

@@ -10,9 +10,9 @@ from fasttree_kernels import formulas
 from fasttree_kernels.formulas import FEW_LEVELS
 from fasttree_kernels.gpu.compiler.language import Record, ballot, record_type
 from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max
-from fasttree_kernels.gpu.grow.quantiser import weight_in
-from fasttree_kernels.gpu.grow.rows import count_outputs
-from fasttree_kernels.gpu.grow.state import INT_MAX, NONE, Fit
+from fasttree_kernels.gpu.node.quantiser import weight_in
+from fasttree_kernels.gpu.node.rows import count_outputs
+from fasttree_kernels.gpu.node.state import INT_MAX, NONE, Fit
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER, is_categorical
 from fasttree_kernels.gpu.split.monotonic import direction_of, side_value
 from fasttree_kernels.primitives import select

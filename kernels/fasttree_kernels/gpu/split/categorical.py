@@ -15,10 +15,10 @@ from fasttree_kernels.formulas import FEW_LEVELS, MAX_CLASS_ORDERS
 from fasttree_kernels.gpu.bitset import add_to_set
 from fasttree_kernels.gpu.compiler.language import WARP, Array, Record, atomic_add_to
 from fasttree_kernels.gpu.compiler.threads import grid_warp, lane_number, warp_sum
-from fasttree_kernels.gpu.grow.pieces import piece_start, task_of_piece
-from fasttree_kernels.gpu.grow.quantiser import centre_of, fixed_weight_of
-from fasttree_kernels.gpu.grow.rows import count_outputs, target_of
-from fasttree_kernels.gpu.grow.state import NONE, Fit, Frontier
+from fasttree_kernels.gpu.node.pieces import piece_start, task_of_piece
+from fasttree_kernels.gpu.node.quantiser import centre_of, fixed_weight_of
+from fasttree_kernels.gpu.node.rows import count_outputs, target_of
+from fasttree_kernels.gpu.node.state import NONE, Fit, Frontier
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_OUTPUTS
 

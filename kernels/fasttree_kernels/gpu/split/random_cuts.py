@@ -4,7 +4,7 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import Record
-from fasttree_kernels.gpu.grow.state import DeviceBins
+from fasttree_kernels.gpu.node.state import DeviceBins
 
 N_RANDOM_CUTS = 2  # Per ordered feature.
 

@@ -34,15 +34,15 @@ from fasttree_kernels.gpu.compiler.threads import (
     warp_running_sum,
     warp_sum,
 )
-from fasttree_kernels.gpu.grow.bins import count_bins, count_codes
-from fasttree_kernels.gpu.grow.histogram import HistogramBatch, node_histogram, subtract_histograms
-from fasttree_kernels.gpu.grow.quantiser import weight_in
-from fasttree_kernels.gpu.grow.rows import count_outputs
-from fasttree_kernels.gpu.grow.state import NONE, SEARCH_ON, Fit, Frontier
+from fasttree_kernels.gpu.histogram.build import HistogramBatch, node_histogram, subtract_histograms
+from fasttree_kernels.gpu.node.bins import count_bins, count_codes
+from fasttree_kernels.gpu.node.feature_sampling import count_drawn, drawn_feature
+from fasttree_kernels.gpu.node.quantiser import weight_in
+from fasttree_kernels.gpu.node.rows import count_outputs
+from fasttree_kernels.gpu.node.state import NONE, SEARCH_ON, Fit, Frontier
 from fasttree_kernels.gpu.split import candidates, categorical
 from fasttree_kernels.gpu.split.candidates import BEST, CANDIDATE
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER
-from fasttree_kernels.gpu.split.feature_sampling import count_drawn, drawn_feature
 from fasttree_kernels.gpu.split.random_cuts import (
     N_RANDOM_CUTS,
     set_random_cut,

@@ -19,12 +19,12 @@ from fasttree_kernels.gpu.compiler.language import (
     sync_warp,
 )
 from fasttree_kernels.gpu.compiler.threads import grid_warp, lane_number, warp_number
-from fasttree_kernels.gpu.grow.bins import code_of, count_bins
-from fasttree_kernels.gpu.grow.state import Fit, Frontier
+from fasttree_kernels.gpu.node.bins import code_of, count_bins
+from fasttree_kernels.gpu.node.feature_sampling import drawn_feature
+from fasttree_kernels.gpu.node.state import Fit, Frontier
 from fasttree_kernels.gpu.split import candidates, categorical, tiny_rows
 from fasttree_kernels.gpu.split.candidates import BEST, CANDIDATE
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER, comes_before, is_categorical
-from fasttree_kernels.gpu.split.feature_sampling import drawn_feature
 from fasttree_kernels.gpu.split.random_cuts import (
     N_RANDOM_CUTS,
     set_random_cut,

@@ -10,10 +10,10 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import WARP, Array, Record
 from fasttree_kernels.gpu.compiler.threads import lane_number
-from fasttree_kernels.gpu.grow.bins import count_bins
-from fasttree_kernels.gpu.grow.quantiser import fixed_weight_of, sum_stat, weight_in, weight_stat
-from fasttree_kernels.gpu.grow.rows import class_of, count_outputs
-from fasttree_kernels.gpu.grow.state import NONE, Fit
+from fasttree_kernels.gpu.node.bins import count_bins
+from fasttree_kernels.gpu.node.quantiser import fixed_weight_of, sum_stat, weight_in, weight_stat
+from fasttree_kernels.gpu.node.rows import class_of, count_outputs
+from fasttree_kernels.gpu.node.state import NONE, Fit
 from fasttree_kernels.gpu.split import candidates, categorical
 from fasttree_kernels.primitives import select
 

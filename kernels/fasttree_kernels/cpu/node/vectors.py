@@ -4,7 +4,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import bit_mask, lane, load, lowest_bit, shuffle, splat
-from fasttree_kernels.cpu.grow.rows import Vector
+from fasttree_kernels.cpu.node.rows import Vector
 from fasttree_kernels.primitives import select
 
 

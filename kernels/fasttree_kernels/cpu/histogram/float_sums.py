@@ -4,7 +4,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import kernel
 from fasttree_kernels.cpu.compiler.simd import get, load, put, shuffle, splat, store
-from fasttree_kernels.cpu.grow.bins import code_in_table
+from fasttree_kernels.cpu.node.bins import code_in_table
 
 
 @kernel

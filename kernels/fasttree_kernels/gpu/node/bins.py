@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree_kernels.gpu.compiler.language import Array, read
-from fasttree_kernels.gpu.grow.state import DeviceBins
+from fasttree_kernels.gpu.node.state import DeviceBins
 
 
 def count_bins(bins: DeviceBins, feature: int) -> int:

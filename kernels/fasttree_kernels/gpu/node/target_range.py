@@ -9,8 +9,8 @@ import numpy as np
 
 from fasttree_kernels.gpu.compiler.language import WARP, Record, atomic_max_to, atomic_min_to
 from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max, warp_min
-from fasttree_kernels.gpu.grow.rows import target_of
-from fasttree_kernels.gpu.grow.state import INT_MAX, Fit
+from fasttree_kernels.gpu.node.rows import target_of
+from fasttree_kernels.gpu.node.state import INT_MAX, Fit
 from fasttree_kernels.primitives import bits_of, float_of
 
 

@@ -25,7 +25,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     transpose_tile,
     widen,
 )
-from fasttree_kernels.cpu.grow.rows import LOOK_AHEAD, NodeRows, Vector
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
 from fasttree_kernels.records import Edges
 
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.

@@ -15,10 +15,10 @@ from fasttree_kernels.gpu.compiler.threads import (
     warp_max,
     warp_sum,
 )
-from fasttree_kernels.gpu.grow.pieces import piece_start, piece_stop, task_of_piece
-from fasttree_kernels.gpu.grow.rows import row_target, target_of, weight_of
-from fasttree_kernels.gpu.grow.state import Fit, Frontier
-from fasttree_kernels.gpu.grow.target_range import highest_of, lowest_of
+from fasttree_kernels.gpu.node.pieces import piece_start, piece_stop, task_of_piece
+from fasttree_kernels.gpu.node.rows import row_target, target_of, weight_of
+from fasttree_kernels.gpu.node.state import Fit, Frontier
+from fasttree_kernels.gpu.node.target_range import highest_of, lowest_of
 from fasttree_kernels.primitives import bits_of, float_of
 
 # Float weights get their scale in three launches of `weigh_pieces`.

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fasttree_kernels.cpu.grow.bins import Block
-from fasttree_kernels.cpu.grow.records import FeatureScan, Task
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, Vector
-from fasttree_kernels.cpu.grow.state import FitData, Leaf, OpenNode, Scratch, TreeOutput
+from fasttree_kernels.cpu.node.bins import Block
+from fasttree_kernels.cpu.node.records import FeatureScan, Task
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
+from fasttree_kernels.cpu.node.state import FitData, Leaf, OpenNode, Scratch, TreeOutput
 
 NO_PLANE = -1
 

@@ -9,7 +9,7 @@ from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, load, shuffle, store
 from fasttree_kernels.cpu.compiler.structs import as_words
-from fasttree_kernels.cpu.grow.records import RowEntry, Task
+from fasttree_kernels.cpu.node.records import RowEntry, Task
 from fasttree_kernels.primitives import float_of
 
 # Kernels read this far past a node's last entry, to prefetch bins. Arrays of entries have room.

@@ -1,7 +1,7 @@
 """Pieces: the ranges of a node's entries that one warp each takes. They count within a buffer."""
 
 from fasttree_kernels.gpu.compiler.language import Record
-from fasttree_kernels.gpu.grow.state import Fit, Frontier
+from fasttree_kernels.gpu.node.state import Fit, Frontier
 
 
 def task_of_piece(frontier: Frontier, piece: int) -> Record:

@@ -39,11 +39,11 @@ from fasttree_kernels.gpu.compiler.threads import (
     warp_number,
     warp_running_sum,
 )
-from fasttree_kernels.gpu.grow.bins import code_in_column, column_of, count_codes
-from fasttree_kernels.gpu.grow.quantiser import fixed_weight_of, sum_stat, weight_stat
-from fasttree_kernels.gpu.grow.rows import class_of, count_outputs, weight_index
-from fasttree_kernels.gpu.grow.state import Fit, Frontier
-from fasttree_kernels.gpu.split.feature_sampling import count_drawn, drawn_feature
+from fasttree_kernels.gpu.node.bins import code_in_column, column_of, count_codes
+from fasttree_kernels.gpu.node.feature_sampling import count_drawn, drawn_feature
+from fasttree_kernels.gpu.node.quantiser import fixed_weight_of, sum_stat, weight_stat
+from fasttree_kernels.gpu.node.rows import class_of, count_outputs, weight_index
+from fasttree_kernels.gpu.node.state import Fit, Frontier
 from fasttree_kernels.primitives import select
 
 MAX_GROUP_SIZE = 32

@@ -6,10 +6,10 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import address_of, bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put, splat, store
-from fasttree_kernels.cpu.grow.bins import Block, DenseView
-from fasttree_kernels.cpu.grow.interfaces import Layout
-from fasttree_kernels.cpu.grow.rows import NodeRows, load_four_entries
-from fasttree_kernels.cpu.grow.state import FitData, Scratch
+from fasttree_kernels.cpu.node.bins import Block, DenseView
+from fasttree_kernels.cpu.node.interfaces import Layout
+from fasttree_kernels.cpu.node.rows import NodeRows, load_four_entries
+from fasttree_kernels.cpu.node.state import FitData, Scratch
 
 
 @inlined

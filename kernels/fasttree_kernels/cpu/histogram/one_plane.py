@@ -5,11 +5,11 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, lane, load, put, shuffle, splat, store
-from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, Criterion, Layout, Problem, RunningSums
-from fasttree_kernels.cpu.grow.records import FeatureScan, Task
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.grow.vectors import running_sums, sum_even_and_odd
+from fasttree_kernels.cpu.node.interfaces import NO_PLANE, Criterion, Layout, Problem, RunningSums
+from fasttree_kernels.cpu.node.records import FeatureScan, Task
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import running_sums, sum_even_and_odd
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasttree_kernels.gpu.grow.state import Fit
+from fasttree_kernels.gpu.node.state import Fit
 
 
 def count_outputs(fit: Fit) -> int:

@@ -2,7 +2,7 @@
 
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import Record
-from fasttree_kernels.gpu.grow.state import Fit
+from fasttree_kernels.gpu.node.state import Fit
 
 
 def drawn_feature(fit: Fit, key: int, draw: int) -> int:

@@ -7,11 +7,11 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, lane, load, put, shuffle
-from fasttree_kernels.cpu.grow.interfaces import Layout
-from fasttree_kernels.cpu.grow.records import PlaneState
-from fasttree_kernels.cpu.grow.rows import Vector
-from fasttree_kernels.cpu.grow.state import OpenNode
-from fasttree_kernels.cpu.grow.vectors import running_sums
+from fasttree_kernels.cpu.node.interfaces import Layout
+from fasttree_kernels.cpu.node.records import PlaneState
+from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.state import OpenNode
+from fasttree_kernels.cpu.node.vectors import running_sums
 
 
 @inlined

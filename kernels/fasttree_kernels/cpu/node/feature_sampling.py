@@ -6,7 +6,7 @@ A feature is dead in a node if it cannot split the node, and therefore cannot sp
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, int64
-from fasttree_kernels.cpu.grow.state import Sampler
+from fasttree_kernels.cpu.node.state import Sampler
 
 
 @inlined

@@ -4,7 +4,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, int64, lowest_bit
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows
 
 
 @inlined

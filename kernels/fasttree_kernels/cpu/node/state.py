@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fasttree_kernels.cpu.grow.bins import Block, DenseBins
-from fasttree_kernels.cpu.grow.records import (
+from fasttree_kernels.cpu.node.bins import Block, DenseBins
+from fasttree_kernels.cpu.node.records import (
     DeadLog,
     FeatureScan,
     PathCounts,
@@ -18,7 +18,7 @@ from fasttree_kernels.cpu.grow.records import (
     Split,
     Task,
 )
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, Vector
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
 from fasttree_kernels.records import Features, GrowthParams
 
 STACK_SIZE = 40  # The smaller child grows first, so at most log2(n_rows) tasks wait.

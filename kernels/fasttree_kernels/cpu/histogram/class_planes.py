@@ -6,14 +6,14 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import implements, only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, bit_mask, get, int64, lane, load, splat
-from fasttree_kernels.cpu.grow.bins import Block
-from fasttree_kernels.cpu.grow.classes import list_classes
-from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, ClassTerms, Layout, Problem, RunningSums
-from fasttree_kernels.cpu.grow.layouts import planes
-from fasttree_kernels.cpu.grow.records import FeatureScan, PlaneState, Task
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.grow.vectors import running_sums, sum_even_and_odd
+from fasttree_kernels.cpu.histogram import planes
+from fasttree_kernels.cpu.node.bins import Block
+from fasttree_kernels.cpu.node.classes import list_classes
+from fasttree_kernels.cpu.node.interfaces import NO_PLANE, ClassTerms, Layout, Problem, RunningSums
+from fasttree_kernels.cpu.node.records import FeatureScan, PlaneState, Task
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import running_sums, sum_even_and_odd
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 

@@ -5,14 +5,14 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, lane, load, splat
-from fasttree_kernels.cpu.grow.bins import Block
-from fasttree_kernels.cpu.grow.interfaces import NO_PLANE, Layout, OutputTerms, Problem, RunningSums
-from fasttree_kernels.cpu.grow.layouts import planes
-from fasttree_kernels.cpu.grow.quantiser import centre_of
-from fasttree_kernels.cpu.grow.records import FeatureScan, Task
-from fasttree_kernels.cpu.grow.rows import KernelTargets, NodeRows, Vector
-from fasttree_kernels.cpu.grow.state import FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.grow.vectors import sum_even_and_odd
+from fasttree_kernels.cpu.histogram import planes
+from fasttree_kernels.cpu.node.bins import Block
+from fasttree_kernels.cpu.node.interfaces import NO_PLANE, Layout, OutputTerms, Problem, RunningSums
+from fasttree_kernels.cpu.node.quantiser import centre_of
+from fasttree_kernels.cpu.node.records import FeatureScan, Task
+from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import sum_even_and_odd
 from fasttree_kernels.formulas import to_float
 
 

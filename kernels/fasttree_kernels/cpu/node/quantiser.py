@@ -10,9 +10,9 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import implements, only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get
-from fasttree_kernels.cpu.grow.records import RowEntry, Task
-from fasttree_kernels.cpu.grow.rows import NodeRows, Vector, max_weight_of
-from fasttree_kernels.cpu.grow.state import FitData, Quantiser
+from fasttree_kernels.cpu.node.records import RowEntry, Task
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector, max_weight_of
+from fasttree_kernels.cpu.node.state import FitData, Quantiser
 from fasttree_kernels.records import GrowthParams
 
 # Whether a node's targets differ, their centre, and their radius. A measurement stops early once

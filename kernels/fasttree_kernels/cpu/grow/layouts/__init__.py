@@ -1,1 +1,0 @@
-"""The ways in which a histogram can store its stats. `interfaces.Layout` documents the methods."""

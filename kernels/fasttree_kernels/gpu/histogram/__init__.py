@@ -1,0 +1,1 @@
+"""Add large nodes' rows up by bin."""
