@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fasttree import old_pickles
+from fasttree.public import new_instance as new_instance
 
 if TYPE_CHECKING:
     from fasttree.binning.binned_table import BinnedTable as BinnedTable

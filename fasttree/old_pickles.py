@@ -1,7 +1,7 @@
 """Let pickles open whose classes have moved or been renamed since they were written.
 
 A pickle names each class by its module. `install` makes the former modules importable, with
-nothing in them but the classes below. Python asks for them only after finding no real module.
+nothing in them but the names below. Python asks for them only after finding no real module.
 """
 
 import importlib
@@ -10,16 +10,21 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# A class's name in pickles of format 2, and its name today. Both are within `fasttree`.
+# The name of a class or function in pickles of format 2, and its name today, within `fasttree`.
+# The estimators' bases are here because cloudpickle names them in a pickled `model.predict`.
 _MOVED = {
     "data.aside.Labels": "data.target_columns.Labels",
     "data.binned.BinnedTable": "binning.binned_table.BinnedTable",
+    "data.binned.bin_table": "stages.bin_table",
     "data.columns.Numbers": "data.column_types.Numbers",
     "data.files.delimited.Layout": "data.files.csv_dialect.CsvDialect",
     "data.files.reading.FileColumn": "data.files.file_column.FileColumn",
     "data.files.reading.Reading": "data.files.options.Reading",
     "data.files.sources.Source": "data.files.file_formats.Source",
     "data.files.stream.Files": "data.files.batches.Files",
+    "estimators.attribution.Attribution": "estimators.estimator.Estimator",
+    "estimators.base.Classifier": "estimators.tasks.Classifier",
+    "estimators.base.Regressor": "estimators.tasks.Regressor",
     "explain.conditions.Condition": "display.conditions.Condition",
     "explain.conditions.Rule": "display.conditions.Rule",
     "explain.paths.Explanation": "display.explanations.Explanation",
@@ -30,9 +35,16 @@ _MOVED = {
     "explain.scales.Wording": "display.formatting.TextOptions",
     "explain.tables.ResultTable": "display.result_table.ResultTable",
     "inspection.depth.DepthCurve": "model_selection.depth_curve.DepthCurve",
+    "inspection.depth.depth_curve": "model_selection.depth_curve.depth_curve",
+    "inspection.exports.export_graphviz": "display.export.export_graphviz",
+    "inspection.exports.export_text": "display.export.export_text",
     "inspection.splits.CandidateSplits": "inspection.candidate_splits.CandidateSplits",
+    "inspection.splits.candidate_splits": "inspection.candidate_splits.candidate_splits",
+    "inspection.splits.impurity": "inspection.candidate_splits.impurity",
     "model.head.Head": "model.output_spec.OutputSpec",
     "model.tree.TreeView": "model.tree_view.view_of_format_2",
+    "plot.fitting.Fitting": "plot.font_scaler.FontScaler",
+    "plot.fitting.Room": "plot.font_scaler.TextSpace",
 }
 # For some of those classes, the attributes' names then and today.
 _RENAMED_ATTRIBUTES = {
@@ -45,6 +57,11 @@ _RENAMED_ATTRIBUTES = {
         "_texts": "_text_cache",
     },
     "explain.scales.Wording": {"most_levels": "max_levels", "longest_name": "max_name_length"},
+    "plot.fitting.Fitting": {
+        "_rooms": "_spaces",
+        "_strokes": "_line_widths",
+        "_most_points": "_max_points",
+    },
 }
 
 

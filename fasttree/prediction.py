@@ -17,6 +17,7 @@ from fasttree.data.table import Table
 from fasttree.device import array_module, choose_backend, current_device, is_on_device, to_host
 from fasttree.model.model import Model
 from fasttree.model.predict import find_leaves, predict_class_numbers, predict_values
+from fasttree.storage.model_file import source_of
 from fasttree.training.targets import as_plain_labels, column_names, columns_by_name
 from fasttree.validation import choose_threads, warn
 
@@ -74,15 +75,15 @@ class Predictor(NamedTuple):
         What messages call the model.
     n_jobs, backend
         As the user gave them.
-    file_options : dict or None
-        The fields of the `Reading` with which `fasttree fit` read the training files, if it did.
+    attributes : dict
+        The model's fitted attributes. Files are read with the options in its `source_`.
     """
 
     model: Model
     name: str
     n_jobs: int | None
     backend: str
-    file_options: Mapping[str, Any] | None = None
+    attributes: Mapping[str, Any]
 
     def query(self, X: Any, needs_names: bool = True) -> Query:
         """Open X. Unless it `needs_names`, an array may stand in for named columns."""
@@ -130,15 +131,16 @@ class Predictor(NamedTuple):
         return conform_table(schema, X, self.name)
 
     def _open_files(self, X: Any, schema: Schema, known: list[str], n_threads: int) -> Any:
-        """Open a saved table, or files with `file_options`. Any other X is returned as it is."""
+        """Open a saved table, or files as the fit read them. Any other X is returned as it is."""
         X = open_if_saved(X)
-        if not (self.file_options and refers_to_files(X)):
+        options = source_of(self.attributes).get("reading")
+        if not (options and refers_to_files(X)):
             return X
         from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
 
         if isinstance(X, Files):
             return X
-        reading = Reading(**self.file_options)
+        reading = Reading(**options)
         return open_files(X, reading, schema=schema, known=known, n_threads=n_threads)
 
 

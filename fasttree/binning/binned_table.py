@@ -15,7 +15,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.device import array_module, is_on_device, to_host
-from fasttree.public import public
+from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
 from fasttree.storage.pickles import stamp, unstamp
 from fasttree.storage.schema_json import describe_schema, restore_schema
@@ -23,7 +23,7 @@ from fasttree.storage.table_file import FilePath, TableContent
 from fasttree_kernels.records import Bins, Edges
 
 
-@public
+@pickled_by_public_name
 class BinnedTable(Table):
     """A table as bin codes, made by `bin_table`. `fit` and `predict` take it in place of X.
 

@@ -15,7 +15,7 @@ from fasttree.data.target_columns import Labels
 from fasttree.device import to_host
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model
-from fasttree.storage.model_file import SavedModel, read_model, write_model
+from fasttree.storage.model_file import SavedModel, read_model, source_of, write_model
 from fasttree.storage.schema_json import describe_schema
 from fasttree.training.forest import ForestTrainer
 
@@ -68,7 +68,8 @@ class Checkpoint:
         return digest.hexdigest()
 
     def save(self, forest: Model) -> None:
-        settings = {**self._spec.settings, "n_estimators": forest.n_trees, "oob_score": False}
+        settings = dict(self._spec.settings, n_estimators=forest.n_trees)
+        settings |= {"warm_start": True, "oob_score": False}  # Python can add to it too.
         source = {"unfinished": {"settings": self._settings, "data": self._digest}}
         write_model(self.path, SavedModel(self._spec.kind, settings, forest, {"source_": source}))
 
@@ -76,7 +77,7 @@ class Checkpoint:
         """The finished trees, if they are from the same data and settings."""
         saved = read_model(self.path)
         advice = "Run it as before, or without --resume to start again."
-        run = saved.attributes.get("source_", {}).get("unfinished")
+        run = source_of(saved.attributes).get("unfinished")
         if not run:
             raise ValueError(f"{self.path} is a model, but no checkpoint. {advice}")
         for name, value in self._settings.items():

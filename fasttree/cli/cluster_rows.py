@@ -28,16 +28,15 @@ def _read_part(target_names: list[str], part: Files) -> Overview:
 class ClusterRowSource(RowSource):
     place = "on the cluster"
 
-    def __init__(self, files: Files, cluster: distributed.Cluster) -> None:
+    def __init__(self, files: Files) -> None:
         super().__init__(files, stream=True)
-        self._cluster = cluster
         self._parts = replace(files, n_threads=1).parts(_MIN_CELLS_PER_PART // len(files.names))
         self._part_ends: list[int] = []
 
     def read(self, target_names: list[str], on_rows: Callable[[int], None]) -> Overview:
         overviews = []
         n_rows = 0
-        for overview in self._cluster.map(partial(_read_part, target_names), self._parts):
+        for overview in distributed.map_on_cluster(partial(_read_part, target_names), self._parts):
             overviews.append(overview)
             n_rows += len(overview.targets)
             self._part_ends.append(n_rows)
@@ -63,9 +62,9 @@ class ClusterRowSource(RowSource):
         return distributed.locate_fit(table, y, weights)
 
     def count_trees_at_once(self, spec: ModelSpec) -> int:
-        return _TREES_PER_THREAD * self._cluster.n_threads
+        return _TREES_PER_THREAD * distributed.count_cluster_threads()
 
     def predict(self, rows: ChosenRows, predictor: Predictor) -> np.ndarray:
         on_one_thread = predictor._replace(n_jobs=1)
-        by_part = self._cluster.map(predict_batches, list(rows.pieces), on_one_thread)
+        by_part = distributed.map_on_cluster(predict_batches, list(rows.pieces), on_one_thread)
         return np.concatenate([predicted for part in by_part for predicted in part])

@@ -55,10 +55,10 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
 
     from fasttree.estimators.loading import load
     from fasttree.storage.atomic import replacing
-    from fasttree.storage.model_file import file_options_of
+    from fasttree.storage.model_file import source_of
 
     estimator = load(model)
-    if markers := (file_options_of(vars(estimator)) or {}).get("missing"):
+    if markers := source_of(vars(estimator)).get("reading", {}).get("missing"):
         message = f"The fit took {', '.join(markers)} for missing. Give the export NULL or NaN."
         warnings.warn(message, stacklevel=1)
     if "schema" in given:

@@ -129,8 +129,8 @@ def _open_files(run: FitOptions, reading: Reading, n_jobs: int | None) -> Files:
 @contextlib.contextmanager
 def _open_rows(run: FitOptions, files: Files) -> Iterator[RowSource]:
     if run.scheduler:
-        with distributed.Cluster.connect(run.scheduler) as cluster:
-            yield ClusterRowSource(files, cluster)
+        with distributed.connect(run.scheduler):
+            yield ClusterRowSource(files)
     else:
         yield RowSource(files, run.stream)
 
@@ -262,7 +262,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
             if is_held_out.any():
                 settings = spec.settings
                 predictor = Predictor(
-                    fitted.model, spec.name, settings["n_jobs"], settings["backend"]
+                    fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
                 )
                 predicted = rows.predict(rows.choose(features, is_held_out), predictor)
             report |= _score(task, train, test, predicted)

@@ -24,7 +24,7 @@ from fasttree.data.times import TIME_KINDS
 from fasttree.device import choose_backend
 from fasttree.model.model import Model
 from fasttree.prediction import Query
-from fasttree.storage.model_file import file_options_of, read_model
+from fasttree.storage.model_file import read_model, source_of
 from fasttree.threads import count_threads
 
 _BATCH_CELLS = (1 << 22, 1 << 24)
@@ -113,9 +113,10 @@ def run_predict(
 ) -> None:
     saved = read_model(model)
     fitted = saved.model
-    former = Reading(**file_options_of(saved.attributes) or {})
+    source = source_of(saved.attributes)
+    former = Reading(**source.get("reading", {}))
     do_without_pandas()  # Only now: reading a model whose levels have pandas' types imports it.
-    if "unfinished" in saved.attributes.get("source_", {}):
+    if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
     columns = _as_written(fitted.schema)
     files = open_files(data, _as_in_fit(reading, former), schema=columns, n_threads=n_jobs)

@@ -49,12 +49,9 @@ def describe_model(spec: ModelSpec, model: Model, out_of_bag: dict[str, Any]) ->
         "n_trees": model.n_trees,
         "n_leaves": len(model.trees.leaf_weights),
     }
-    if model.is_forest:
-        importances = model.feature_importances(choose_threads(spec.settings["n_jobs"]))
-    else:
-        view = model.view()
-        details["depth"] = view.max_depth
-        importances = view.compute_feature_importances()
+    if not model.is_forest:
+        details["depth"] = model.view().max_depth
+    importances = model.feature_importances(choose_threads(spec.settings["n_jobs"]))
     if model.classes:
         details["classes"] = model.classes[0].tolist()
     drivers = [

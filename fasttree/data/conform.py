@@ -12,10 +12,10 @@ from fasttree.data.column_types import (
     conform_column,
     is_empty,
 )
-from fasttree.data.inputs import Input, identify_input, is_collection, refers_to_files
+from fasttree.data.inputs import Input, check_shape, identify_input, is_collection, refers_to_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
-from fasttree.data.table import ColumnTable, RecodedTable, Table
+from fasttree.data.table import ArrayTable, ColumnTable, RecodedTable, Table
 from fasttree.data.times import Times
 
 
@@ -28,6 +28,13 @@ def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
         schema.check_columns(X.schema.labels, X.shape[1], model_name)
         _check_column_types(schema, X.schema)
         return X
+    if type(X) is np.ndarray and X.dtype.kind == "f" and not schema.column_types:
+        # A shortcut for the usual query, which takes a tenth off the time of one row.
+        check_shape(X.shape)
+        schema.check_columns(None, X.shape[1], model_name)
+        array_table = ArrayTable(X)
+        array_table.schema = schema
+        return array_table
     source = identify_input(X)
     schema.check_columns(source.labels, source.shape[1], model_name)
     table = source.numbers

@@ -6,7 +6,6 @@ Levels are matched by value, never by the codes of a data frame library.
 import datetime
 import itertools
 import numbers
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.data.numeric import EXACT_LIMIT, LazyColumn, float_type, is_missing
+from fasttree.validation import warn
 
 _MAX_INTEGER_RANGE = 1 << 14  # Integers within such a range are factorized without a sort.
 _ROWS_IN_CACHE = 1 << 15
@@ -314,10 +314,9 @@ class Levels:
     def _warn_of_no_match(self, present: list[Any], label: Any) -> None:
         """Several levels, all of them new, suggest that they are written in another way."""
         if len(present) > 1:
-            warnings.warn(
+            warn(
                 f"No level in column {label!r} of X was seen during fit, so all count as missing. "
-                f"It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}.",
-                stacklevel=2,
+                f"It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}."
             )
 
     @cached_property

@@ -1,6 +1,5 @@
 """`Schema`: the labels and the types of the columns that a model was fitted on."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from fasttree.data.column_types import NUMBERS, ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import as_objects
+from fasttree.validation import warn
 
 _MAX_NAMES_SHOWN = 5
-_CALLER_OF_PREDICT = 6  # As a `stacklevel`.
 
 
 def are_names(labels: tuple[Any, ...] | None) -> bool:
@@ -83,15 +82,11 @@ class Schema:
             if self.labels and labels and had_names == has_names:
                 raise ValueError(_describe_mismatch(set(self.labels), set(labels)))
             if has_names:
-                warnings.warn(
-                    f"X has feature names, but {model_name} was fitted without feature names",
-                    stacklevel=_CALLER_OF_PREDICT,
-                )
+                warn(f"X has feature names, but {model_name} was fitted without feature names")
             elif had_names:
-                warnings.warn(
+                warn(
                     f"X does not have valid feature names, but {model_name} was fitted with "
-                    "feature names",
-                    stacklevel=_CALLER_OF_PREDICT,
+                    "feature names"
                 )
         if n_features != self.n_features:
             raise ValueError(

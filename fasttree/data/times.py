@@ -6,7 +6,6 @@ A *tick* is one unit of time, such as a day or a microsecond.
 
 import datetime
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from fasttree.data.levels import LevelColumn, kind_of
 from fasttree.data.numeric import EXACT_LIMIT, LazyColumn, Selection, is_missing
+from fasttree.validation import warn
 
 TIME_KINDS = ("dates", "durations", "times of day")
 NAT = np.iinfo(np.int64).min
@@ -155,10 +155,9 @@ def _choose_origin(
     middle = 0.5 * ((ticks[1:] - reach).max() + (ticks[:-1] + reach).min())
     origin = min(max(int(middle), lowest), highest)
     if n_merged := np.count_nonzero(np.diff(_from_origin(ticks, 1, origin)) == 0):
-        warnings.warn(
+        warn(
             f"Column {label!r} of X spans too long a time for float64 to keep its closest values "
-            f"apart: {n_merged:,} of {len(ticks):,} are taken for a neighbour.",
-            stacklevel=2,
+            f"apart: {n_merged:,} of {len(ticks):,} are taken for a neighbour."
         )
     return origin
 

@@ -5,18 +5,20 @@ Dask collection. A fit goes through `ClusterExecutor`, which `locate_fit` choose
 """
 
 from fasttree.distributed.binned_table import bin_on_cluster
-from fasttree.distributed.cluster import Cluster
+from fasttree.distributed.cluster import connect, count_cluster_threads, map_on_cluster
 from fasttree.distributed.executor import locate_fit
 from fasttree.distributed.inputs import check_local, computed, is_distributed, take_named_columns
 from fasttree.distributed.predict import map_partitions
 
 __all__ = [
-    "Cluster",
     "bin_on_cluster",
     "check_local",
     "computed",
+    "connect",
+    "count_cluster_threads",
     "is_distributed",
     "locate_fit",
+    "map_on_cluster",
     "map_partitions",
     "take_named_columns",
 ]

@@ -23,10 +23,6 @@ def current_client() -> Any:
     return None
 
 
-def _identity(value: Any) -> Any:
-    return value
-
-
 class Cluster(NamedTuple):
     """`threads` is by worker address. `memory` is the lowest limit of a worker, in bytes."""
 
@@ -36,19 +32,13 @@ class Cluster(NamedTuple):
 
     @classmethod
     def current(cls) -> "Cluster":
+        """The current client's cluster, once it has a worker."""
         client = import_extra("distributed", "dask").get_client()
         while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
             client.wait_for_workers(1)
         threads = {address: worker["nthreads"] for address, worker in sorted(workers.items())}
         memory = min(worker["memory_limit"] or math.inf for worker in workers.values())
         return cls(client, threads, memory)
-
-    @classmethod
-    @contextlib.contextmanager
-    def connect(cls, address: str) -> Iterator["Cluster"]:
-        """Make the cluster of this scheduler the current one for a while."""
-        with import_extra("distributed", "dask").Client(address):
-            yield cls.current()
 
     @property
     def n_threads(self) -> int:
@@ -64,11 +54,28 @@ class Cluster(NamedTuple):
         placement = {"workers": [near], "allow_other_workers": True} if near else {}
         return self.client.submit(step, *futures, pure=False, **placement)
 
-    def map(self, step: Callable[..., Any], items: list[Any], *shared: Any) -> Iterator[Any]:
-        """Yield `step(*shared, item)` for each item, in order. `shared` values are sent once."""
-        sent = [self.submit(partial(_identity, value)) for value in shared]
-        futures = [self.submit(step, *sent, item) for item in items]
-        return (future.result() for future in futures)
+
+def connect(address: str) -> contextlib.AbstractContextManager[Any]:
+    """Make the cluster of this scheduler the current one, within a `with` block."""
+    return import_extra("distributed", "dask").Client(address)
+
+
+def count_cluster_threads() -> int:
+    """The threads of all workers. An adaptive cluster has none until it has been given tasks."""
+    return Cluster.current().n_threads
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def map_on_cluster(step: Callable[..., Any], items: list[Any], *shared: Any) -> Iterator[Any]:
+    """Yield `step(*shared, item)` for each item, in order. The `shared` values are sent once."""
+    client = current_client()
+    # Unlike a scattered value, a task's result is made again if its worker dies.
+    sent = [client.submit(partial(_identity, value), pure=False) for value in shared]
+    futures = [client.submit(step, *sent, item, pure=False) for item in items]
+    return (future.result() for future in futures)
 
 
 def chunk_lengths(array: Any) -> tuple[int, ...]:

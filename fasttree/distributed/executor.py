@@ -23,7 +23,7 @@ from fasttree.grow.request import GrowRequest
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model
 from fasttree.training.executor import Executor, FitInput, LocalExecutor, predict_undrawn
-from fasttree.validation import refuse
+from fasttree.validation import choose_threads, refuse
 from fasttree_kernels.records import Trees
 
 
@@ -41,8 +41,8 @@ class ClusterExecutor(Executor):
     def __init__(
         self, spec: ModelSpec, X: Any, target_names: list[str], schema: Schema | None
     ) -> None:
-        super().__init__(spec, X, target_names, schema)
         settings = spec.settings
+        self.n_threads = choose_threads(settings["n_jobs"])
         if settings["backend"] not in ("auto", "cpu"):
             refuse("backend", settings["backend"], "'auto' or 'cpu' for a table on a cluster")
         self.table = bin_on_cluster(

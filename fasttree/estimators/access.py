@@ -3,7 +3,7 @@
 from typing import Any
 
 from fasttree.data.open_table import split_frame
-from fasttree.estimators.base import Estimator
+from fasttree.estimators.estimator import Estimator
 from fasttree.model.model import Model
 from fasttree.prediction import Query
 from fasttree.training.targets import column_names
@@ -30,7 +30,7 @@ def open_for_prediction(estimator: Any, X: Any) -> Query:
 
 def separate_target(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
     """Return X and y as `score` reads them, where y may name a column of X."""
-    X, y, _ = estimator._predictor().take_named_columns(X, y, None)
+    X, y, _ = estimator._make_predictor().take_named_columns(X, y, None)
     return X, y
 
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from fasttree import distributed
-from fasttree.estimators.base import Estimator
 from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators.estimator import Estimator
 from fasttree.model.model import Model
 from fasttree.threads import run_jobs
 from fasttree.training.forest import fit_forest
 from fasttree.training.params import Seed
-from fasttree.validation import choose_threads, is_flag
+from fasttree.validation import choose_threads
 
 if TYPE_CHECKING:
     from fasttree.inspection.permutation import PermutationImportances
@@ -21,8 +21,6 @@ class BaseForest(Estimator):
     """The base of the four forests."""
 
     _tree_class: ClassVar[type[BaseTree]]
-
-    warm_start: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
@@ -42,10 +40,9 @@ class BaseForest(Estimator):
         self
             The fitted forest.
         """
-        is_warm = is_flag(self.warm_start) and self.warm_start and self.__sklearn_is_fitted__()
-        earlier = self._model if is_warm else None
+        earlier = self._model if self.__sklearn_is_fitted__() else None
         fit_input = distributed.locate_fit(X, y, sample_weight)
-        model, out_of_bag = fit_forest(self._spec(), fit_input, earlier)
+        model, out_of_bag = fit_forest(self._model_spec(), fit_input, earlier)
         return self._set_fitted(model, out_of_bag)
 
     @property
@@ -124,7 +121,7 @@ class BaseForest(Estimator):
 
         return out_of_bag_importances(
             self._fitted_model(),
-            self._spec(),
+            self._model_spec(),
             (X, y, sample_weight),
             scoring=scoring,
             n_repeats=n_repeats,

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from fasttree import distributed
-from fasttree.estimators.base import Estimator
+from fasttree.estimators.estimator import Estimator
 from fasttree.estimators.fitted import NOT_METADATA
 from fasttree.model.model import Model
 from fasttree.model.tree_view import TreeView
@@ -45,7 +45,7 @@ class BaseTree(Estimator):
         """
         check_flag("check_input", check_input)
         fit_input = distributed.locate_fit(X, y, sample_weight)
-        return self._set_fitted(fit_tree(self._spec(), fit_input))
+        return self._set_fitted(fit_tree(self._model_spec(), fit_input))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
@@ -65,7 +65,7 @@ class BaseTree(Estimator):
             `ccp_alphas` has, rising, the lowest `ccp_alpha` that prunes each step's branch.
             `impurities` has the leaves' total weighted impurity after each step.
         """
-        spec = clone(self)._spec()  # With a copy of a RandomState, which growth advances.
+        spec = clone(self)._model_spec()  # With a copy of a RandomState, which growth advances.
         alphas, impurities = find_pruning_path(spec, distributed.locate_fit(X, y, sample_weight))
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 

@@ -167,7 +167,7 @@ def documented(estimator: EstimatorClass) -> EstimatorClass:
     sections = [
         inspect.cleandoc(estimator.__doc__ or ""),
         _section("Parameters", parameters),
-        _section("Attributes", _attributes(vars(estimator)["_kind"])),
+        _section("Attributes", _attributes(vars(estimator)["_model_kind"])),
     ]
     estimator.__doc__ = "\n\n".join(sections)
     return estimator

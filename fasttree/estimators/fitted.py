@@ -14,7 +14,7 @@ from fasttree import distributed
 from fasttree.model.kinds import ModelKind, ModelSpec
 from fasttree.model.model import Model
 from fasttree.prediction import Predictor, Query
-from fasttree.storage.model_file import SAVED_ATTRIBUTES, file_options_of
+from fasttree.storage.model_file import SAVED_ATTRIBUTES
 from fasttree.storage.pickles import pack_estimator, unpack_estimator
 
 # Tells meta-estimators that a method's `check_input` is nothing to route.
@@ -50,9 +50,9 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
 
     __metadata_request__predict = NOT_METADATA
 
-    _kind: ClassVar[ModelKind]
+    _model_kind: ClassVar[ModelKind]
     _model: Model
-    _cache: dict[str, Any]  # What is derived from the model on first use. It is never pickled.
+    _derived: dict[str, Any]  # What is derived from the model on first use. It is never pickled.
 
     criterion: str
     backend: str
@@ -64,9 +64,9 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _spec(self) -> ModelSpec:
-        settings = {name: getattr(self, name) for name in self._kind.defaults}
-        return ModelSpec(self._kind, settings, type(self).__name__)
+    def _model_spec(self) -> ModelSpec:
+        settings = {name: getattr(self, name) for name in self._model_kind.defaults}
+        return ModelSpec(self._model_kind, settings, type(self).__name__)
 
     def _set_fitted(self, model: Model, attributes: dict[str, Any] | None = None) -> Self:
         """Replace the fitted state in one step, which Ctrl-C cannot cut in two."""
@@ -75,7 +75,7 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         }
         state |= fitted_attributes(model)
         state |= attributes or {}
-        state |= {"_model": model, "_cache": {}}
+        state |= {"_model": model, "_derived": {}}
         self.__dict__ = state
         return self
 
@@ -90,17 +90,16 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         """`make(model)`, which is worked out once for each fit."""
         self._fitted_model()
         state = vars(self)  # A refit replaces all of it, so the cache stays with its model.
-        if name not in state["_cache"]:
-            state["_cache"][name] = make(state["_model"])
-        return state["_cache"][name]
+        if name not in state["_derived"]:
+            state["_derived"][name] = make(state["_model"])
+        return state["_derived"][name]
 
-    def _predictor(self) -> Predictor:
-        file_options = file_options_of(vars(self))
+    def _make_predictor(self) -> Predictor:
         name = type(self).__name__
-        return Predictor(self._fitted_model(), name, self.n_jobs, self.backend, file_options)
+        return Predictor(self._fitted_model(), name, self.n_jobs, self.backend, self.__dict__)
 
     def _query(self, X: Any, check_input: bool = True) -> Query:
-        return self._predictor().query(X, check_input)
+        return self._make_predictor().query(X, check_input)
 
     def _map_partitions(self, method: Callable[[Any, Any], Any], X: Any) -> Any:
         """`method(self, X)` as a lazy Dask array."""
@@ -120,12 +119,12 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
-        attributes.pop("_cache", None)
+        attributes.pop("_derived", None)
         model = attributes.pop("_model", None)
         return pack_estimator(attributes, model)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes, model = unpack_estimator(state, self._kind, self)
+        attributes, model = unpack_estimator(state, self._model_kind, self)
         if model is not None:
-            attributes |= {"_model": model, "_cache": {}}
+            attributes |= {"_model": model, "_derived": {}}
         self.__dict__.update(attributes)

@@ -7,19 +7,19 @@ from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import documented
 from fasttree.estimators.tasks import Classifier, Regressor
 from fasttree.model.kinds import MODEL_KINDS
-from fasttree.public import public
+from fasttree.public import pickled_by_public_name
 from fasttree.training.monotonic import Directions
 from fasttree.training.out_of_bag import Metric
 from fasttree.training.params import Seed
 from fasttree.training.weights import ClassWeight
 
 
-@public
+@pickled_by_public_name
 @documented
 class RandomForestClassifier(Classifier, BaseForest):
     """Classification trees on bootstrap samples, whose class shares are averaged."""
 
-    _kind = MODEL_KINDS["RandomForestClassifier"]
+    _model_kind = MODEL_KINDS["RandomForestClassifier"]
     _tree_class = trees.DecisionTreeClassifier
 
     def __init__(
@@ -51,12 +51,12 @@ class RandomForestClassifier(Classifier, BaseForest):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class RandomForestRegressor(Regressor, BaseForest):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 
-    _kind = MODEL_KINDS["RandomForestRegressor"]
+    _model_kind = MODEL_KINDS["RandomForestRegressor"]
     _tree_class = trees.DecisionTreeRegressor
 
     def __init__(
@@ -87,12 +87,12 @@ class RandomForestRegressor(Regressor, BaseForest):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class ExtraTreesClassifier(Classifier, BaseForest):
     """Classification trees with random thresholds, whose class shares are averaged."""
 
-    _kind = MODEL_KINDS["ExtraTreesClassifier"]
+    _model_kind = MODEL_KINDS["ExtraTreesClassifier"]
     _tree_class = trees.ExtraTreeClassifier
 
     def __init__(
@@ -124,12 +124,12 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class ExtraTreesRegressor(Regressor, BaseForest):
     """Regression trees with random thresholds, whose predictions are averaged."""
 
-    _kind = MODEL_KINDS["ExtraTreesRegressor"]
+    _model_kind = MODEL_KINDS["ExtraTreesRegressor"]
     _tree_class = trees.ExtraTreeRegressor
 
     def __init__(

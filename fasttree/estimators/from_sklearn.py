@@ -48,7 +48,7 @@ def _group_by_settings(trees: list[Any]) -> list[list[Any]]:
 
 
 def _batch(forest: BaseForest, trees: list[Any]) -> TreeBatch:
-    settings = forest._kind.tree_settings(vars(forest))
+    settings = forest._model_kind.tree_settings(vars(forest))
     given = shared_parameters(trees[0], forest._tree_class)
     settings |= {name: given[name] for name in settings.keys() & given.keys()}
     seeds = [tree.random_state if is_integer(tree.random_state) else 0 for tree in trees]

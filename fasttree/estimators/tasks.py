@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 
 from fasttree import distributed
 from fasttree.device import to_host
-from fasttree.estimators.base import Estimator
+from fasttree.estimators.estimator import Estimator
 from fasttree.estimators.fitted import NOT_METADATA
 from fasttree.model.output_spec import OutputSpec
 from fasttree.training.targets import read_on_host
@@ -20,7 +20,7 @@ def _scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any) -> list[
     if distributed.is_distributed(X):
         X, y, sample_weight = distributed.take_named_columns(X, y, sample_weight)
     else:
-        X, y, sample_weight = estimator._predictor().take_named_columns(X, y, sample_weight)
+        X, y, sample_weight = estimator._make_predictor().take_named_columns(X, y, sample_weight)
     arrays = distributed.computed(y, estimator.predict(X), sample_weight)
     return [to_host(array) for array in arrays]
 
@@ -186,6 +186,6 @@ class Regressor(RegressorMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # The setting is unchecked here, so it may be of any type.
-        criterion = self._kind.criteria.get(str(self.criterion))
+        criterion = self._model_kind.criteria.get(str(self.criterion))
         tags.target_tags.positive_only = criterion is not None and criterion.needs_counts
         return tags

@@ -52,7 +52,7 @@ def _refuse_categorical_splits(model: Model) -> None:
 
 def _unfitted(ours: ModelHolder) -> Any:
     """scikit-learn's estimator with the same settings."""
-    sklearn_class = SKLEARN_CLASSES[ours._kind.name]
+    sklearn_class = SKLEARN_CLASSES[ours._model_kind.name]
     parameters = shared_parameters(ours, sklearn_class)
     parameters["monotonic_cst"] = deepcopy(ours._model.tree_params[-1].directions)
     if parameters["criterion"] == "friedman_mse":  # The same splits, by a name that stays.

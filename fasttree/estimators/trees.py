@@ -6,18 +6,18 @@ from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.docstrings import documented
 from fasttree.estimators.tasks import Classifier, Regressor
 from fasttree.model.kinds import MODEL_KINDS
-from fasttree.public import public
+from fasttree.public import pickled_by_public_name
 from fasttree.training.monotonic import Directions
 from fasttree.training.params import Seed
 from fasttree.training.weights import ClassWeight
 
 
-@public
+@pickled_by_public_name
 @documented
 class DecisionTreeClassifier(Classifier, BaseTree):
     """A classification tree (CART), grown on histograms."""
 
-    _kind = MODEL_KINDS["DecisionTreeClassifier"]
+    _model_kind = MODEL_KINDS["DecisionTreeClassifier"]
 
     def __init__(
         self,
@@ -43,12 +43,12 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class DecisionTreeRegressor(Regressor, BaseTree):
     """A regression tree (CART), grown on histograms."""
 
-    _kind = MODEL_KINDS["DecisionTreeRegressor"]
+    _model_kind = MODEL_KINDS["DecisionTreeRegressor"]
 
     def __init__(
         self,
@@ -73,12 +73,12 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class ExtraTreeClassifier(DecisionTreeClassifier):
     """A classification tree that tries one random threshold for each feature."""
 
-    _kind = MODEL_KINDS["ExtraTreeClassifier"]
+    _model_kind = MODEL_KINDS["ExtraTreeClassifier"]
 
     def __init__(
         self,
@@ -104,12 +104,12 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         self._store_settings(locals())
 
 
-@public
+@pickled_by_public_name
 @documented
 class ExtraTreeRegressor(DecisionTreeRegressor):
     """A regression tree that tries one random threshold for each feature."""
 
-    _kind = MODEL_KINDS["ExtraTreeRegressor"]
+    _model_kind = MODEL_KINDS["ExtraTreeRegressor"]
 
     def __init__(
         self,

@@ -10,14 +10,14 @@ from fasttree.model.monotonic import clipped_values
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import has_level_set
 from fasttree.model.summary import TreeSummary
-from fasttree.public import public
+from fasttree.public import pickled_by_public_name
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 
 NO_CHILD = -1
 UNDEFINED = -2
 
 
-@public
+@pickled_by_public_name
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
 

@@ -31,9 +31,10 @@ class SavedModel(NamedTuple):
     attributes: Mapping[str, Any]
 
 
-def file_options_of(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The fields of the `Reading` with which `fasttree fit` read the model's files, if it did."""
-    return attributes["source_"].get("reading") if "source_" in attributes else None
+def source_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `source_` that `fasttree fit` gave a model, or an empty dict if it gave none."""
+    source = attributes.get("source_")
+    return source if isinstance(source, dict) else {}
 
 
 def _encode(value: Any, what: str, advice: str) -> Any:
@@ -96,5 +97,4 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
         values = field(record, "attributes", dict)
         attributes = {name: values[name] for name in _SAVED_VALUES if name in values}
         attributes |= {name: source.array(name) for name in _SAVED_ARRAYS if name in source.names}
-        require(isinstance(attributes.get("source_", {}), dict), "source_ has the wrong type")
     return SavedModel(kind, settings, model, attributes)

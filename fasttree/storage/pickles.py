@@ -1,6 +1,6 @@
 """What a pickle of a model or a table holds: plain values and arrays, and a format number.
 
-Such a pickle names only the public class, such as `fasttree.BinnedTable`, so modules can move.
+Such a pickle finds its class by its public name (see `fasttree.public`), so modules can move.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from fasttree.storage.container import describe_damage
 from fasttree.storage.model_state import ModelState, describe_model, restore_model
 
 # Raise this whenever the fields, arrays or meaning of a pickled model or table change.
-# Every earlier format stays readable: tests/storage/saved holds pickles of each.
+# Every released format stays readable: tests/storage/saved holds pickles of each.
 FORMAT = 3
 _READABLE = (2, 3)
 _FORMAT_KEY = "_pickle_format"

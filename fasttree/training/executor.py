@@ -47,6 +47,7 @@ class Executor(ABC):
         The features.
     target_columns : dict
         The columns of `target_names`.
+    n_threads : int
     backend : {"cpu", "cuda", "reference"}
     blocks : RowBlocks
         Runs functions on blocks of targets and weights.
@@ -56,14 +57,16 @@ class Executor(ABC):
 
     table: Table
     target_columns: dict[str, Any]
+    n_threads: int
     backend: str
     blocks: RowBlocks
     shares_threads: bool
 
+    @abstractmethod
     def __init__(
         self, spec: ModelSpec, X: Any, target_names: list[str], schema: Schema | None
     ) -> None:
-        self.n_threads = choose_threads(spec.settings["n_jobs"])
+        """Open X."""
 
     @abstractmethod
     def read_labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
@@ -120,8 +123,8 @@ class LocalExecutor(Executor):
     def __init__(
         self, spec: ModelSpec, X: Any, target_names: list[str], schema: Schema | None
     ) -> None:
-        super().__init__(spec, X, target_names, schema)
         settings = spec.settings
+        self.n_threads = choose_threads(settings["n_jobs"])
         self.table, self.target_columns = open_table(
             open_if_saved(X),
             settings["categorical_features"],

@@ -12,7 +12,7 @@ from fasttree.model.model import Model, TreeBatch
 from fasttree.model.packing import join_trees
 from fasttree.model.two_classes import with_second_shares
 from fasttree.training.executor import FitInput
-from fasttree.training.growth import Grower
+from fasttree.training.growth import Grower, make_tree_params
 from fasttree.training.out_of_bag import score_out_of_bag
 from fasttree.training.params import forest_seeds
 from fasttree.training.progress import progress_bar
@@ -76,7 +76,7 @@ def _join_models(first: Model, second: Model, n_threads: int) -> Model:
 
 
 class ForestTrainer:
-    """One fit of a forest. Making it checks the input, and `grow` adds trees.
+    """One fit of a forest. Making it checks and bins the input, and `grow` adds trees.
 
     A tree depends only on its seed, so the forest is the same however many steps it takes.
 
@@ -85,12 +85,14 @@ class ForestTrainer:
     spec : ModelSpec
     fit_input : FitInput
     earlier : Model, optional
-        The forest that a warm start adds to.
+        The forest of an earlier fit. With `warm_start`, this fit adds to it.
     """
 
     def __init__(self, spec: ModelSpec, fit_input: FitInput, earlier: Model | None = None) -> None:
         settings = spec.settings
         _check_settings(settings)
+        if not settings["warm_start"]:
+            earlier = None
         y = open_outputs(fit_input.y)
         warn_of_column_vector(y)
         schema = earlier.schema if earlier else None
@@ -105,7 +107,7 @@ class ForestTrainer:
         self._spec = spec
         self._training_set = training_set
         self._tree_settings = spec.kind.tree_settings(settings)
-        self._grower = Grower(spec.kind, self._tree_settings, training_set)
+        params = make_tree_params(spec.kind, self._tree_settings, training_set)
         self._sampling = make_sampling(settings, training_set)
         self._seeds = forest_seeds(settings["random_state"], settings["n_estimators"])
         self._earlier_batches = earlier.batches if earlier else ()
@@ -114,6 +116,10 @@ class ForestTrainer:
         if earlier and self._sampling.equals(earlier.batches[-1].sampling):
             # Many warm starts then hold the weights only once.
             self._sampling = earlier.batches[-1].sampling
+        # The grower holds the bins, so it exists only while trees are missing.
+        self._grower: Grower | None = None
+        if self.n_missing:
+            self._grower = Grower(params, training_set, settings["max_bins"])
 
     @property
     def n_trees(self) -> int:
@@ -139,10 +145,13 @@ class ForestTrainer:
 
     def grow(self, n_trees: int, on_progress: Callable[[int], None] | None = None) -> None:
         """Add up to `n_trees`. `on_progress` is told, from any thread, how many more are done."""
+        assert self._grower is not None
         seeds = self._seeds[self.n_trees :][:n_trees]
-        added = self._grower.model_of(self._grow_trees(seeds, on_progress))
+        added = self._grower.model_of(self._grow_trees(self._grower, seeds, on_progress))
         n_threads = self._training_set.executor.n_threads
         self._set_model(_join_models(self._model, added, n_threads) if self._model else added)
+        if not self.n_missing:
+            self._grower = None
 
     def score_out_of_bag(self) -> dict[str, Any]:
         """`oob_score_` and the predictions behind it, by name. Empty without `oob_score`."""
@@ -156,8 +165,10 @@ class ForestTrainer:
         batch = TreeBatch(seeds, self._tree_settings, self._sampling)
         self._model = model._replace(batches=(*self._earlier_batches, batch))
 
-    def _grow_trees(self, seeds: np.ndarray, on_progress: Callable[[int], None] | None) -> Trees:
-        request = self._grower.request(seeds)
+    def _grow_trees(
+        self, grower: Grower, seeds: np.ndarray, on_progress: Callable[[int], None] | None
+    ) -> Trees:
+        request = grower.request(seeds)
         if on_progress:
             request = replace(request, on_progress=on_progress)
         if bootstrap := self._sampling.bootstrap:
@@ -165,8 +176,8 @@ class ForestTrainer:
             targets = request.targets._replace(weights=None)
             request = replace(request, targets=targets, bootstrap=bootstrap)
         if balances_each_tree(self._spec):
-            return grow_balanced_trees(request, self._grower.grow, self._training_set.executor)
-        return self._grower.grow(request)
+            return grow_balanced_trees(request, grower.grow, self._training_set.executor)
+        return grower.grow(request)
 
 
 def fit_forest(

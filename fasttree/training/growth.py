@@ -1,12 +1,11 @@
 """From a training set and a tree's settings to finished trees, for single trees and forests."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fasttree.binning.binned_table import BinnedTable, lossy_fingerprint
+from fasttree.binning.binned_table import lossy_fingerprint
 from fasttree.criteria import Criterion
 from fasttree.data.mapped import find_map
 from fasttree.data.memory import memory_bytes
@@ -60,24 +59,18 @@ def make_tree_params(
 
 
 class Grower:
-    """Grows trees of one tree's `settings` on one training set, which it bins on first use."""
+    """Bins a training set, and grows trees of the same `params` on it."""
 
-    def __init__(
-        self, kind: ModelKind, settings: Mapping[str, Any], training_set: TrainingSet
-    ) -> None:
-        self.params = make_tree_params(kind, settings, training_set)
+    def __init__(self, params: TreeParams, training_set: TrainingSet, max_bins: int | str) -> None:
+        self.params = params
         self._training_set = training_set
         self._executor = training_set.executor
-        self._max_bins = settings["max_bins"]
-
-    @cached_property
-    def binned(self) -> BinnedTable:
-        return self._executor.bin(self._max_bins)
+        self._binned = self._executor.bin(max_bins)
 
     def request(self, seeds: np.ndarray) -> GrowRequest:
         """A request for one tree per seed, each on all rows."""
         return GrowRequest(
-            bins=self.binned.bins,
+            bins=self._binned.bins,
             targets=self._training_set.targets,
             criterion=self.params.criterion,
             params=self.params.growth,
@@ -109,15 +102,15 @@ class Grower:
     def model_of(self, trees: Trees) -> Model:
         return Model(
             trees=trees,
-            schema=self.binned.schema,
+            schema=self._binned.schema,
             output_spec=self._training_set.output_spec,
             classes=self._training_set.classes,
-            fingerprint=lossy_fingerprint(self.binned),
+            fingerprint=lossy_fingerprint(self._binned),
             tree_params=(self.params,) * count_trees(trees),
         )
 
     def _feature_constraints(self) -> Features | None:
-        schema = self.binned.schema
+        schema = self._binned.schema
         if self.params.directions is not None:
             return Features(schema.categorical, self.params.directions)
         if schema.unordered():
@@ -126,7 +119,7 @@ class Grower:
 
     def _spare_bytes(self) -> float:
         """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
-        codes = self.binned.bins.codes
+        codes = self._binned.bins.codes
         fixed = _SPARE_BYTES_PER_THREAD * self._executor.n_threads
         if isinstance(self._executor.table, PartedTable) or find_map(codes) is not None:
             return fixed

@@ -198,7 +198,8 @@ def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
     command = f"{CLASSES} --trees 6 --max-depth 3 {options}".replace("t.csv", "parts")
     report, expected = fit(command)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **local) as cluster:
+        cluster.adapt(maximum=1, interval="50ms", wait_count=1000)  # A worker comes only for tasks.
         remote, model = fit(f"{command} --scheduler {cluster.scheduler_address}")
     assert_same(model, expected, frame)
     assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 80

@@ -96,7 +96,7 @@ def test_pickled_results_of_every_version_open(folder):
     assert saved["candidates"].ranking()[0] == fresh["candidates"].ranking()[0]
 
 
-def test_pickles_of_models_and_tables_name_only_public_classes():
+def test_pickles_of_models_and_tables_name_no_module():
     named = set()
 
     class Recorder(pickle.Unpickler):
@@ -108,7 +108,7 @@ def test_pickles_of_models_and_tables_name_only_public_classes():
     models = fit_models()
     content = pickle.dumps([models, models["warm"][0].tree_, make_results(models)["table"]])
     Recorder(io.BytesIO(content)).load()
-    assert len(named) == 7 and named <= {f"fasttree.{name}" for name in fasttree.__all__}
+    assert named == {"fasttree.new_instance"}
 
 
 def test_every_kind_of_model_comes_back_with_all_its_attributes(reopen):
@@ -302,3 +302,30 @@ class Ordinal(fasttree.DecisionTreeRegressor):
 def test_a_regressor_with_a_classifiers_method_unpickles():
     model = Ordinal(backend="reference").fit([[0], [1]], [3, 4])
     assert copy.deepcopy(model).predict_proba([[1]]) == [4]
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("data.binned", "bin_table"),
+        ("estimators.forests", "RandomForestRegressor"),
+        ("estimators.from_sklearn", "from_sklearn"),
+        ("estimators.loading", "load"),
+        ("inspection.depth", "depth_curve"),
+        ("inspection.exports", "export_graphviz"),
+        ("inspection.exports", "export_text"),
+        ("inspection.splits", "candidate_splits"),
+        ("inspection.splits", "impurity"),
+        ("plot.tree", "plot_tree"),
+        ("stages", "histograms"),
+    ],
+)
+def test_functions_and_classes_in_pickles_of_format_2_are_found(module, name):
+    assert pickle.loads(f"cfasttree.{module}\n{name}\n.".encode()) is getattr(fasttree, name)
+
+
+def test_a_source_of_the_users_own_is_kept_and_changes_nothing(reopen):
+    model = DecisionTreeClassifier(**QUICK).fit(pd.DataFrame({"x": [0, 1]}), [0, 1])
+    model.source_ = "sales.csv"
+    back = reopen(model)
+    assert back.source_ == "sales.csv" and back.predict(pd.DataFrame({"x": [1]})) == [1]

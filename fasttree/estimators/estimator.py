@@ -95,7 +95,7 @@ class Estimator(ModelHolder):
         """
         from fasttree.display.explanations import explain_row
 
-        return explain_row(self._predictor(), self._fitted_trees(), row)
+        return explain_row(self._make_predictor(), self._fitted_trees(), row)
 
     def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
         """A table with a rule for each leaf.
@@ -123,7 +123,7 @@ class Estimator(ModelHolder):
         if show_missing not in (True, False):
             refuse("show_missing", show_missing, "True or False")
         depth = check_depth(max_depth)
-        is_forest = self._kind.is_forest
+        is_forest = self._model_kind.is_forest
         return rule_table(self._fitted_trees(), depth, show_missing, is_forest)
 
     def _fitted_trees(self) -> Iterator["FittedTree"]:
@@ -159,7 +159,7 @@ class Estimator(ModelHolder):
         n_threads = choose_threads(self.n_jobs)
         explainer = self._cached("explainer", lambda model: Explainer(model, n_threads))
         # The kernels trust the table to suit this very model, even if another thread refits.
-        table = self._predictor()._replace(model=explainer.model).query(X).table
+        table = self._make_predictor()._replace(model=explainer.model).query(X).table
         return _as_predicted(explainer.shap_values(table, n_threads), explainer.model.output_spec)
 
     @property
@@ -188,13 +188,15 @@ class Estimator(ModelHolder):
             The file. It takes the place of an existing one only once it is complete.
         """
         model = self._fitted_model()
-        is_subclass = "_kind" not in vars(type(self))
+        is_subclass = "_model_kind" not in vars(type(self))
         if is_subclass:
             raise ValueError(
                 f"Cannot save a {type(self).__name__}: a model file holds no code, so it can only "
                 "give back one of fasttree's own eight estimators. Use pickle for a subclass."
             )
-        write_model(path, SavedModel(self._kind, self._spec().settings, model, vars(self)))
+        write_model(
+            path, SavedModel(self._model_kind, self._model_spec().settings, model, vars(self))
+        )
 
     def to_numbers(self, X: Any) -> np.ndarray:
         """X as the trees read it, for the models from `to_sklearn` and `to_treelite`.
