@@ -20,7 +20,7 @@ from fasttree.storage import table_file
 from fasttree.storage.pickles import stamp, unstamp
 from fasttree.storage.schema_json import describe_schema, restore_schema
 from fasttree.storage.table_file import FilePath, TableContent
-from fasttree_kernels.records import Bins, Edges
+from fasttree_kernels.records import Bins, Edges, LossyValues
 
 
 @pickled_by_public_name
@@ -46,6 +46,7 @@ class BinnedTable(Table):
     """
 
     float_type = np.dtype(np.float64)
+    lossy_values: LossyValues | None = None
 
     def __init__(
         self, bins: Bins, max_bins: int, schema: Schema, targets: dict[str, Vector] | None = None

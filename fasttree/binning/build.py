@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table_file
 from fasttree.binning.passes import make_bins
 from fasttree.data.open_table import open_table
@@ -55,7 +57,12 @@ def bin_in_process(
     with explaining_memory(backend):
         bins = make_bins(table, n_bins, backend, n_threads, allocate_codes)
     if out is None:
-        return BinnedTable(bins, n_bins, table.schema, target_columns)
+        binned = BinnedTable(bins, n_bins, table.schema, target_columns)
+        lossy = np.flatnonzero(~bins.edges.lossless)
+        if max_bins == "auto" and len(lossy):
+            columns = dict(zip(lossy.tolist(), table.columns(slice(None), lossy), strict=True))
+            binned.lossy_values = list(map(columns.get, range(table.shape[1])))
+        return binned
     host_bins = Bins(to_host(bins.codes), bins.edges)
     content = TableContent(host_bins, n_bins, table.schema, target_columns)
     table_file.write_table(out, content, is_scratch=True)

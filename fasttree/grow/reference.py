@@ -16,6 +16,7 @@ def make_problem(request: GrowRequest) -> Problem:
     values = request.targets.values
     return Problem(
         bins=request.bins,
+        lossy_values=request.lossy_values,
         targets=values.reshape(len(values), -1),
         n_classes=request.targets.n_classes,
         criterion=find_criterion(request.criterion.name),

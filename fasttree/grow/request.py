@@ -11,7 +11,7 @@ from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import Criterion
 from fasttree.device import is_on_device, to_host
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Bins, Features, GrowthParams, Targets
+from fasttree_kernels.records import Bins, Features, GrowthParams, LossyValues, Targets
 
 
 def _ignore_progress(n_trees: int) -> None:
@@ -84,6 +84,8 @@ class GrowRequest:
         It is told, from any thread, how many more trees have been finished.
     features : Features or None
         None if no feature is categorical or monotonic.
+    lossy_values : LossyValues or None
+        None if the bins are all that is known. The vectors may be in GPU memory.
     weight_format : WeightFormat or None
         That of the whole table, if these rows are only a part.
     spare_bytes : float
@@ -100,6 +102,7 @@ class GrowRequest:
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
     features: Features | None = None
+    lossy_values: LossyValues | None = None
     weight_format: WeightFormat | None = None
     spare_bytes: float = math.inf
     cpu_tuning: CpuTuning = _DEFAULT_CPU_TUNING
@@ -110,8 +113,12 @@ class GrowRequest:
         values = self.targets.values
         if not (is_on_device(codes) or is_on_device(values)):
             return self
-        bins = self.bins._replace(codes=to_host(codes))
-        return replace(self, bins=bins, targets=self.targets._replace(values=to_host(values)))
+        return replace(
+            self,
+            bins=self.bins._replace(codes=to_host(codes)),
+            targets=self.targets._replace(values=to_host(values)),
+            lossy_values=self.lossy_values and list(map(to_host, self.lossy_values)),
+        )
 
     @property
     def n_outputs(self) -> int:

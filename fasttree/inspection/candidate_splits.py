@@ -6,7 +6,7 @@ its criteria. This module only puts them in a table.
 
 import copy
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -191,21 +191,17 @@ def _conditions(
     ]
 
 
-class _FeatureRows(NamedTuple):
-    """A feature's best split, and its part of the table, in which `is_winner` marks that split."""
-
-    best: scan.Split
-    columns: dict[str, np.ndarray]
-
-
 @np.errstate(all="ignore")
 def _describe_feature(
-    search: scan.Search, schema: Schema, feature: int, codes: np.ndarray, node_impurity: float
-) -> _FeatureRows | None:
-    """Scan a feature in which the root's rows have these `codes`. None if it cannot split."""
-    candidates = scan.list_candidates(search, feature, codes)
-    if candidates is None:
-        return None
+    search: scan.Search,
+    schema: Schema,
+    candidates: scan.Candidates,
+    is_winner: bool,
+    node_impurity: float,
+) -> dict[str, np.ndarray]:
+    """A feature's part of the table. If the feature `is_winner`, its best split is marked."""
+    feature = candidates.feature
+    slots = candidates.slots
     best = scan.best_of_feature(search, candidates)
     criterion = search.criterion
     is_categorical = search.features.categorical[feature]
@@ -214,11 +210,10 @@ def _describe_feature(
         numbers = _distinct_cuts(candidates.cuts, best.number)
     cuts = candidates.cuts.take(numbers)
 
-    thresholds = scan.thresholds(search, feature, cuts)
-    missing_bin = scan.missing_bin(search.edges, feature)
+    thresholds = scan.thresholds(search, feature, slots, cuts)
     missing = np.full(len(numbers), "")
-    if cuts.histogram.counts[missing_bin]:
-        missing = np.where(cuts.goes_left(np.array([[missing_bin]]))[:, 0], "left", "right")
+    if cuts.histogram.counts[slots.missing]:
+        missing = np.where(cuts.goes_left(np.array([[slots.missing]]))[:, 0], "left", "right")
     formatter = FeatureFormatter(
         feature, name_feature(schema, feature), schema[feature], _TEXT_OPTIONS
     )
@@ -242,10 +237,10 @@ def _describe_feature(
         "impurity_left": impurity_left,
         "impurity_right": impurity_right,
         "gain": without_noise(node_impurity - mean_impurity, node_impurity),
-        "is_winner": numbers == best.number,
+        "is_winner": is_winner & (numbers == best.number),
     }
     order = (n_left if is_categorical else thresholds).argsort(kind="stable")
-    return _FeatureRows(best, {name: column[order] for name, column in columns.items()})
+    return {name: column[order] for name, column in columns.items()}
 
 
 # ---- The whole table
@@ -276,6 +271,16 @@ def _node_impurity(targets: Targets, criterion: Criterion) -> float:
     return 0.0 if result <= 0 else float(result)  # Rounding can leave it just below 0.
 
 
+def _with_refined_cut(search: scan.Search, best: scan.Split) -> scan.Candidates | None:
+    """The candidates of the winning feature, and among them the cut that refining leads to."""
+    slots = best.slots
+    if slots.values is not None:
+        is_above = slots.values > scan.refine_split(search, best).threshold
+        numbers = 2 * slots.numbers.astype(np.intp) + is_above
+        slots = slots._replace(numbers=numbers, missing=2 * slots.missing)
+    return scan.list_candidates(search, best.feature, slots)
+
+
 @np.errstate(all="ignore")
 def _scan_root(request: GrowRequest, schema: Schema, node_impurity: float) -> dict[str, np.ndarray]:
     """The table's columns, for the one tree in `request`."""
@@ -283,23 +288,27 @@ def _scan_root(request: GrowRequest, schema: Schema, node_impurity: float) -> di
     (seed,) = request.seeds
     root = tree.make_root(problem, tree_weights(request, seed), seed)
     search = tree.start_search(problem, root)
-    codes = problem.bins.codes
-    if len(root.rows) < len(codes):
-        codes = codes[root.rows]
+    n_threads = request.n_threads if len(root.rows) >= _MIN_ROWS_FOR_THREADS else 1
 
-    def describe(feature: int) -> _FeatureRows | None:
-        return _describe_feature(search, schema, feature, codes[:, feature], node_impurity)
+    @np.errstate(all="ignore")
+    def list_candidates(feature: int) -> scan.Candidates | None:
+        return scan.list_candidates(search, feature, tree.slots_of(problem, root, feature))
 
-    n_threads = request.n_threads if len(codes) >= _MIN_ROWS_FOR_THREADS else 1
-    by_feature = run_jobs(describe, range(codes.shape[1]), n_threads)
-    parts = [part for part in by_feature if part is not None]
+    by_feature = run_jobs(list_candidates, range(schema.n_features), n_threads)
     winner = None
     if tree.may_split(problem.params, root):
-        winner = scan.best_of_node(search, [part.best for part in parts])
-    for part in parts:
-        part.columns["is_winner"] &= part.best is winner
+        bests = (scan.best_of_feature(search, listed) for listed in by_feature if listed)
+        winner = scan.best_of_node(search, bests)
+    if winner:
+        by_feature[winner.feature] = _with_refined_cut(search, winner)
+
+    def describe(candidates: scan.Candidates) -> dict[str, np.ndarray]:
+        is_winner = winner is not None and winner.feature == candidates.feature
+        return _describe_feature(search, schema, candidates, is_winner, node_impurity)
+
+    parts = run_jobs(describe, [listed for listed in by_feature if listed], n_threads)
     return {
-        name: np.concatenate([np.empty(0, dtype), *(part.columns[name] for part in parts)])
+        name: np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
         for name, dtype in _COLUMN_DTYPES.items()
     }
 
@@ -367,6 +376,7 @@ def candidate_splits(
         params=make_growth_params(settings, binned.shape, targets.weights),
         seeds=tree_seeds(random_state),
         n_threads=n_threads,
+        lossy_values=binned.lossy_values,
         features=Features(binned.schema.categorical, np.zeros(binned.shape[1], np.int8)),
     )
     node_impurity = _node_impurity(targets, description)

@@ -77,6 +77,7 @@ class Grower:
             seeds=seeds,
             n_threads=self._executor.n_threads,
             features=self._feature_constraints(),
+            lossy_values=self._binned.lossy_values,
             spare_bytes=self._spare_bytes(),
         )
 

@@ -544,32 +544,39 @@ def within(threshold: Float, low: Float, high: Float) -> Float:
     return select((low <= threshold) & (threshold < high), threshold, low)
 
 
+def threshold_between(below: Float, above: Float) -> Float:
+    """The threshold between two values that are neighbours in a node: their middle."""
+    return within(centre(finite(below), finite(above)), below, above)
+
+
 def middle_threshold(
     uppers: Any, first: Integer, lossless: Any, low: Integer, high: Integer
 ) -> Float:
     """The threshold between the bins `low` and `high`, where a node has no row in between.
 
-    For a lossless feature it is the middle of their values. For a lossy one it is the bin edge
-    nearest the middle of the gap, and the lower edge in a tie.
+    For a lossless feature it is the middle of their values. For a lossy one whose values are not at
+    hand it is the bin edge nearest the middle of the gap, and the lower edge in a tie.
     """
     lowest = uppers[first + low]
     if lossless:
-        highest = uppers[first + high]
-        return within(centre(finite(lowest), finite(highest)), lowest, highest)
+        return threshold_between(lowest, uppers[first + high])
     middle = max(lowest, centre(finite(lowest), finite(uppers[first + high - 1])))
     below = first + low + count_up_to(uppers, first + low, high - low, middle) - 1
     above = min(below + 1, first + high - 1)
     return uppers[select(uppers[above] - middle < middle - uppers[below], above, below)]
 
 
+def random_between(key: Key, feature: Integer, lowest: Float, highest: Float) -> Float:
+    """An extra tree's value, drawn uniformly from `lowest` up to but not including `highest`."""
+    share = draw_share(key, THRESHOLD, feature)
+    return within(finite(lowest) * (1.0 - share) + finite(highest) * share, lowest, highest)
+
+
 def random_value(
     key: Key, feature: Integer, centres: Any, first: Integer, low: Integer, high: Integer
 ) -> Float:
-    """An extra tree's value, drawn uniformly between a node's outermost bins `low` < `high`."""
-    share = draw_share(key, THRESHOLD, feature)
-    lowest = centres[first + low]
-    highest = centres[first + high]
-    return within(finite(lowest) * (1.0 - share) + finite(highest) * share, lowest, highest)
+    """The same between the centres of a node's outermost bins `low` < `high`."""
+    return random_between(key, feature, centres[first + low], centres[first + high])
 
 
 def random_cut(value: Float, centres: Any, first: Integer, low: Integer, high: Integer) -> Integer:
@@ -592,3 +599,33 @@ def random_level_cut(key: Key, feature: Integer, n_levels: Integer) -> Integer:
 def unseen_missing_goes_right(left_count: Integer, right_count: Integer) -> Any:
     """Where NaN and levels go that a node does not hold: to the child of more rows, else right."""
     return left_count <= right_count
+
+
+# ---- Looking inside bins
+#
+# Where a lossy feature's values are at hand, a node that spans few of its bins zooms: it searches
+# slots that it makes from its own values. The winning cut is then refined: the two slots beside it
+# are divided and searched again, until each holds one value. `reference/slots.py` has both steps.
+
+ZOOM_BINS = 16  # A node zooms into fewer bins than this.
+FEW_ROWS = 64  # A zoomed node, or two slots being refined, of up to so many rows try every value.
+ZOOM_SLOTS = 236  # Across a zoomed node's values. With a slot more for each bin, 251 at most.
+REFINE_SLOTS = 126  # In each of the two slots. With the rows on either side and NaN, 255 in all.
+
+
+def zooms(n_rows: Integer, low: Integer, high: Integer) -> Any:
+    """Whether a node zooms into a feature in which its outermost bins are `low` and `high`.
+
+    A few rows seldom share a bin unless they span very few.
+    """
+    return high - low < min(ZOOM_BINS, 2 * (n_rows - 1))
+
+
+def value_slot(value: Float, lowest: Float, highest: Float, n_slots: Integer) -> Integer:
+    """A value's slot among `n_slots` that evenly divide the range from `lowest` to `highest`.
+
+    Each end has a slot to itself, so that a range with an infinite end shrinks too.
+    """
+    share = radius(lowest, value) / radius(lowest, highest)
+    inner = 1 + to_integer(select(share > 0.0, share, 0.0) * np.float64(n_slots - 3))
+    return select(value <= lowest, 0, select(value >= highest, n_slots - 1, inner))

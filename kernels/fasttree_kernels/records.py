@@ -1,5 +1,6 @@
 """The bundles of arrays that pass between the stages, on every back end."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,12 @@ class Bins(NamedTuple):
 
     codes: np.ndarray
     edges: Edges
+
+
+# For each feature, None or its values: a vector of shape (n_rows,), of any stride and of a native
+# numeric type other than float16, with NaN where the code is NaN's. Only a lossy feature of 255
+# bins has values. With them, a node can put a threshold inside a bin.
+LossyValues = Sequence[np.ndarray | None]
 
 
 class Targets(NamedTuple):

@@ -84,6 +84,55 @@ def random_request(seed, max_rows=300, max_depth=2**31 - 1, max_bins=None, crite
     )
 
 
+def fine_table(random, n_rows, n_features):
+    """Mostly columns of more values than bins, in which nodes zoom and refine."""
+    steps = np.arange(n_rows)
+    makers = [
+        lambda: random.normal(size=n_rows),
+        lambda: random.lognormal(0, 5, n_rows),
+        lambda: 1.6e9 + 1e6 * random.integers(0, 9, n_rows) + random.integers(0, 900, n_rows),
+        lambda: random.random(n_rows) * (random.random(n_rows) < 0.6),
+        lambda: random.integers(0, 400, n_rows),
+        lambda: steps + random.normal(0, 3, n_rows),
+        lambda: np.where(steps % 9, random.random(n_rows), random.choice([-np.inf, 1e308], n_rows)),
+        lambda: 5e-324 * random.integers(-300, 300, n_rows),
+        lambda: random.integers(0, 9, n_rows),
+    ]
+    X = np.column_stack([makers[random.integers(len(makers))]() for _ in range(n_features)])
+    X = X.astype(np.float64)
+    X[random.random(X.shape) < random.choice([0, 0, 0.02, 0.3], n_features)] = np.nan
+    return X
+
+
+def with_lossy_values(request, seed, max_rows=3000):
+    """A request of the same settings on a new `fine_table`, whose values it holds.
+
+    The rows of positive weight often lie in a few bins, so that even a root zooms.
+    """
+    random = np.random.default_rng([seed, 2])
+    n_rows = int(random.integers(400, max_rows))
+    X = fine_table(random, n_rows, request.bins.codes.shape[1])
+    with np.errstate(over="ignore"):
+        X = X.astype(random.choice(["f4", "f8"]), order=random.choice(["C", "F"]))
+    bins = bin_table(X, 255).bins
+    ranks = X.argsort(axis=0).argsort(axis=0) / n_rows
+    signal = np.sin(random.choice([3, 40, 900]) * ranks) * random.choice([1, 100])
+    n_classes = request.targets.n_classes
+    weights = random_weights(random, n_rows)
+    if random.random() < 0.5:
+        is_near = abs(ranks[:, 0] - ranks[0, 0]) < random.choice([0.005, 0.02, 0.1])
+        weights = is_near * (1.0 if weights is None else weights)
+    bootstrap = request.bootstrap and Bootstrap.over(n_rows, n_rows, weights)
+    y = random_targets(random, signal, n_classes)
+    return replace(
+        request,
+        bins=bins,
+        targets=Targets(y, n_classes, None if bootstrap else weights),
+        bootstrap=bootstrap,
+        lossy_values=[None if kept else X[:, f] for f, kept in enumerate(bins.edges.lossless)],
+    )
+
+
 def with_extras(request, seed, extras=EXTRAS):
     """A request with one or more of `extras`, as far as they suit it and each other."""
     random = np.random.default_rng([seed, 1])
@@ -109,6 +158,8 @@ def with_extras(request, seed, extras=EXTRAS):
     directions = np.zeros(n_features, np.int8)
     if "levels" in chosen:
         categorical = (random.random(n_features) < 0.6) & (np.diff(edges.starts) <= 300)
+        if request.lossy_values:
+            categorical &= edges.lossless
     if "monotonic" in chosen and y.ndim == 1 and n_classes <= 2:
         directions[:] = random.integers(-1, 2, n_features) * ~categorical
     targets = Targets(y, int(n_classes), weights)

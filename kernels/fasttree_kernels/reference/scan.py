@@ -9,6 +9,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.records import Edges, Features, GrowthParams
 from fasttree_kernels.reference.criteria.base import NodeCriterion
 from fasttree_kernels.reference.histogram import LEFT, RIGHT, Cuts, Histogram
+from fasttree_kernels.reference.slots import Slots, refine
 
 
 class Search(NamedTuple):
@@ -44,8 +45,10 @@ class Candidates(NamedTuple):
     ----------
     feature : int
         The feature.
+    slots : Slots
+        Those of the node's rows.
     cuts : Cuts
-        The cuts.
+        The cuts between them.
     scores : ndarray of shape (n_cuts,)
         Their scores.
     penalised_scores : ndarray of shape (n_cuts,)
@@ -53,6 +56,7 @@ class Candidates(NamedTuple):
     """
 
     feature: int
+    slots: Slots
     cuts: Cuts
     scores: np.ndarray
     penalised_scores: np.ndarray
@@ -67,8 +71,10 @@ class Split(NamedTuple):
         The feature, and the split's number among its candidates.
     score, penalised_score : float
         As in `Candidates`.
-    left_bins, right_bins : ndarray
-        The occupied bins on each side, NaN's among them.
+    slots : Slots
+        Those of the node's rows.
+    left_slots, right_slots : ndarray
+        The occupied slots on each side, NaN's among them, in the order that was cut.
     threshold : float
         As `thresholds` gives it.
     middle : float
@@ -79,8 +85,9 @@ class Split(NamedTuple):
     number: int
     score: float
     penalised_score: float
-    left_bins: np.ndarray
-    right_bins: np.ndarray
+    slots: Slots
+    left_slots: np.ndarray
+    right_slots: np.ndarray
     threshold: float
     middle: float
 
@@ -99,8 +106,15 @@ def _make_cuts(histogram: Histogram, orders: list[np.ndarray], places: list[np.n
     return Cuts(histogram, np.array(orders), order_numbers, np.concatenate(places))
 
 
-def _random_cut(search: Search, feature: int, histogram: Histogram) -> tuple[int, float]:
-    """An extra tree's last bin on the left, and its threshold."""
+def _random_cut(
+    search: Search, feature: int, slots: Slots, histogram: Histogram
+) -> tuple[int, float]:
+    """An extra tree's last slot on the left, and its threshold."""
+    if slots.is_zoomed:  # There is one slot on each side of the threshold.
+        assert slots.values is not None
+        lowest = np.nanmin(slots.values)
+        highest = np.nanmax(slots.values)
+        return 0, formulas.random_between(search.key, feature, lowest, highest)
     edges = search.edges
     first = edges.starts[feature]
     present = np.flatnonzero(histogram.counts[:-1])
@@ -111,13 +125,13 @@ def _random_cut(search: Search, feature: int, histogram: Histogram) -> tuple[int
     return cut, formulas.random_threshold(value, edges.uppers, first, edges.lossless[feature], cut)
 
 
-def _ordered_cuts(search: Search, feature: int, histogram: Histogram) -> Cuts:
+def _ordered_cuts(search: Search, feature: int, slots: Slots, histogram: Histogram) -> Cuts:
     """Between neighbouring bins: with NaN on the right, where it may be alone, then on the left."""
     bins = np.flatnonzero(histogram.counts)
     present = np.flatnonzero(histogram.counts[:-1])
     places = np.arange(len(present) - 1)
     if search.params.random_thresholds and len(places):
-        last_left_bin, _ = _random_cut(search, feature, histogram)
+        last_left_bin, _ = _random_cut(search, feature, slots, histogram)
         places = np.array([np.count_nonzero(present <= last_left_bin) - 1])
     if len(present) == len(bins):
         return _make_cuts(histogram, [bins], [places])
@@ -160,15 +174,18 @@ def _allowed_cuts(search: Search, feature: int, cuts: Cuts) -> Cuts:
     return cuts
 
 
-def list_candidates(search: Search, feature: int, codes: np.ndarray) -> Candidates | None:
-    """A feature's candidates, or None if it has none. `codes` (n_rows,) are the node's bins."""
-    criterion = search.criterion
-    histogram = criterion.histogram(codes, missing_bin(search.edges, feature) + 1)
-    if np.count_nonzero(histogram.counts) < 2:
+def list_candidates(search: Search, feature: int, slots: Slots) -> Candidates | None:
+    """A feature's candidates, or None if it has none."""
+    if slots.is_constant:
         return None
+    criterion = search.criterion
+    histogram = criterion.histogram(slots.numbers, slots.missing + 1)
     is_categorical = search.features.categorical[feature]
-    list_cuts = _categorical_cuts if is_categorical else _ordered_cuts
-    cuts = _allowed_cuts(search, feature, list_cuts(search, feature, histogram))
+    if is_categorical:
+        cuts = _categorical_cuts(search, feature, histogram)
+    else:
+        cuts = _ordered_cuts(search, feature, slots, histogram)
+    cuts = _allowed_cuts(search, feature, cuts)
 
     scores = criterion.scores(cuts)
     is_possible = scores != -np.inf
@@ -179,24 +196,37 @@ def list_candidates(search: Search, feature: int, codes: np.ndarray) -> Candidat
     penalised_scores = scores
     if is_categorical:
         penalised_scores = criterion.penalise(scores, _penalised_levels(search, cuts))
-    return Candidates(feature, cuts, scores, penalised_scores)
+    return Candidates(feature, slots, cuts, scores, penalised_scores)
 
 
-def thresholds(search: Search, feature: int, cuts: Cuts) -> np.ndarray:
+def thresholds(search: Search, feature: int, slots: Slots, cuts: Cuts) -> np.ndarray:
     """(n_cuts,) x <= threshold goes left. It is inf if NaN is alone, and NaN if categorical."""
     if search.features.categorical[feature]:
         return np.full(len(cuts.places), np.nan)
     low = cuts.orders[cuts.order_numbers, cuts.places]
     high = cuts.orders[cuts.order_numbers, cuts.places + 1]
-    is_between_values = high != missing_bin(search.edges, feature)
+    is_between_values = high != slots.missing
+    low = low[is_between_values]
+    high = high[is_between_values]
     result = np.full(len(cuts.places), np.inf)
-    if not search.params.random_thresholds:
-        result[is_between_values] = _middle_thresholds(
-            search.edges, feature, low[is_between_values], high[is_between_values]
-        )
-    elif is_between_values.any():
-        _, result[is_between_values] = _random_cut(search, feature, cuts.histogram)
+    if not len(low):
+        return result
+    if search.params.random_thresholds:
+        _, result[is_between_values] = _random_cut(search, feature, slots, cuts.histogram)
+    elif slots.values is None:
+        result[is_between_values] = _middle_thresholds(search.edges, feature, low, high)
+    else:
+        highest = np.full(slots.missing + 1, -np.inf)
+        lowest = np.full(slots.missing + 1, np.inf)
+        np.maximum.at(highest, slots.numbers, slots.values)
+        np.minimum.at(lowest, slots.numbers, slots.values)
+        result[is_between_values] = _thresholds_between(highest[low], lowest[high])
     return result
+
+
+def _thresholds_between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """`formulas.threshold_between` for arrays."""
+    return formulas.within(formulas.centre(*np.nan_to_num([below, above])), below, above)
 
 
 def _middle_thresholds(edges: Edges, feature: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -204,9 +234,7 @@ def _middle_thresholds(edges: Edges, feature: int, low: np.ndarray, high: np.nda
     first = edges.starts[feature]
     lowest = edges.uppers[first + low]
     if edges.lossless[feature]:
-        highest = edges.uppers[first + high]
-        finite_lowest, finite_highest = np.nan_to_num([lowest, highest])
-        return formulas.within(formulas.centre(finite_lowest, finite_highest), lowest, highest)
+        return _thresholds_between(lowest, edges.uppers[first + high])
     result = lowest.copy()  # Between adjacent bins there is only one edge.
     for cut in np.flatnonzero(high - low > 1):
         result[cut] = formulas.middle_threshold(edges.uppers, first, False, low[cut], high[cut])
@@ -222,7 +250,7 @@ def best_of_feature(search: Search, candidates: Candidates) -> Split:
     best = int(np.lexsort((-candidates.scores, -candidates.penalised_scores))[0])
     cut = candidates.cuts.take([best])
     order = cut.orders[cut.order_numbers[0]]
-    n_left_bins = cut.places[0] + 1
+    n_left_slots = cut.places[0] + 1
     middle = np.nan
     if search.features.directions[feature]:
         middle = formulas.centre(*search.criterion.side_values(cut)[:, 0])
@@ -231,9 +259,10 @@ def best_of_feature(search: Search, candidates: Candidates) -> Split:
         number=best,
         score=candidates.scores[best],
         penalised_score=candidates.penalised_scores[best],
-        left_bins=order[:n_left_bins],
-        right_bins=order[n_left_bins:],
-        threshold=thresholds(search, feature, cut)[0],
+        slots=candidates.slots,
+        left_slots=order[:n_left_slots],
+        right_slots=order[n_left_slots:],
+        threshold=thresholds(search, feature, candidates.slots, cut)[0],
         middle=middle,
     )
 
@@ -245,3 +274,14 @@ def best_of_node(search: Search, splits: Iterable[Split]) -> Split | None:
         return split.penalised_score, formulas.tie_rank(search.key, split.feature)
 
     return max(splits, key=rank, default=None)
+
+
+def refine_split(search: Search, split: Split) -> Split:
+    """Move a node's winning cut to the best place within the two slots beside it, repeatedly."""
+    if search.params.random_thresholds:
+        return split
+    while finer := refine(split.slots, split.left_slots[-1], split.right_slots[0]):
+        candidates = list_candidates(search, split.feature, finer)
+        assert candidates is not None  # The old cut is among them.
+        split = best_of_feature(search, candidates)
+    return split

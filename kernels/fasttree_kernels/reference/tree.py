@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Bins, Features, GrowthParams, Trees
+from fasttree_kernels.records import Bins, Features, GrowthParams, LossyValues, Trees
 from fasttree_kernels.reference.criteria.base import NodeCriterion
 from fasttree_kernels.reference.leaves import TreeWriter
 from fasttree_kernels.reference.partition import partition
@@ -18,7 +18,10 @@ from fasttree_kernels.reference.scan import (
     best_of_feature,
     best_of_node,
     list_candidates,
+    missing_bin,
+    refine_split,
 )
+from fasttree_kernels.reference.slots import Slots, zoom
 
 Bounds = tuple[float, float]
 
@@ -27,6 +30,7 @@ class Problem(NamedTuple):
     """What all trees of a fit have in common. `targets` is (n_rows, n_outputs)."""
 
     bins: Bins
+    lossy_values: LossyValues | None
     targets: np.ndarray
     n_classes: int
     criterion: type[NodeCriterion]
@@ -77,12 +81,12 @@ def grow_tree(problem: Problem, weights: np.ndarray, seed: int) -> Trees:
         split = None
         if may_split(problem.params, node):
             search = start_search(problem, node)
-            split = _find_split(search, problem.bins.codes[node.rows])
+            split = _find_split(problem, search, node)
         if split is None or _gains_too_little(search, node, split):
             tree.add_leaf(node.targets, node.weights)
             continue
 
-        left_rows, right_rows, goes_right = partition(problem.bins, node.rows, split)
+        left_rows, right_rows, goes_right = partition(node.rows, split)
         is_categorical = problem.features.categorical[split.feature]
         tree.add_split(split, is_categorical, goes_right, link=len(queue) + 1)
         bounds = _child_bounds(node.bounds, problem.features.directions[split.feature], split)
@@ -147,16 +151,32 @@ def _shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
         yield order[position]
 
 
-def _find_split(search: Search, codes: np.ndarray) -> Split | None:
-    """The best split among `max_features` random features, or more if none of those can split."""
+def slots_of(problem: Problem, node: PendingNode, feature: int) -> Slots:
+    """The slots of a node's rows in one feature: their bins, or finer ones."""
+    column = problem.lossy_values[feature] if problem.lossy_values else None
+    bins = Slots(
+        numbers=problem.bins.codes[node.rows, feature],
+        missing=missing_bin(problem.bins.edges, feature),
+        values=None if column is None else column[node.rows].astype(np.float64),
+    )
+    return zoom(bins, node.key, feature, problem.params.random_thresholds)
+
+
+def _find_split(problem: Problem, search: Search, node: PendingNode) -> Split | None:
+    """The best split among `max_features` random features, or more while all are constant."""
     splits: list[Split] = []
-    for n_drawn, feature in enumerate(_shuffled_features(search.key, codes.shape[1])):
-        if splits and n_drawn >= search.params.max_features:
+    all_are_constant = True
+    for n_drawn, feature in enumerate(_shuffled_features(node.key, problem.bins.codes.shape[1])):
+        if n_drawn >= problem.params.max_features and not all_are_constant:
             break
-        candidates = list_candidates(search, feature, codes[:, feature])
-        if candidates is not None:
+        slots = slots_of(problem, node, feature)
+        if slots.is_constant:
+            continue
+        all_are_constant = False
+        if candidates := list_candidates(search, feature, slots):
             splits.append(best_of_feature(search, candidates))
-    return best_of_node(search, splits)
+    best = best_of_node(search, splits)
+    return best and refine_split(search, best)
 
 
 def _gains_too_little(search: Search, node: PendingNode, split: Split) -> bool:

@@ -1,0 +1,91 @@
+"""Group a node's rows into the slots between which a feature may be cut.
+
+A slot is usually a bin. Where a lossy feature's values are at hand, a node can look inside its
+bins: it *zooms* into a feature that it spans few bins of, and it *refines* the winning cut.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fasttree_kernels import formulas
+
+
+class Slots(NamedTuple):
+    """The slot of each of a node's rows in one feature. Slots rise with the values.
+
+    Attributes
+    ----------
+    numbers : ndarray of shape (n_rows,)
+    missing : int
+        The slot of NaN, which is the last.
+    values : ndarray of shape (n_rows,), dtype float64, or None
+        The rows' values, if the feature is lossy and they are at hand.
+    is_zoomed : bool
+        Whether the slots were made from the values, and are not the bins.
+    """
+
+    numbers: np.ndarray
+    missing: int
+    values: np.ndarray | None = None
+    is_zoomed: bool = False
+
+    @property
+    def is_constant(self) -> bool:
+        return bool((self.numbers == self.numbers[0]).all())
+
+
+def _slots_of_values(numbers: np.ndarray, values: np.ndarray) -> Slots:
+    """Slots from the `numbers` of the rows that have a value. The other rows' are ignored."""
+    is_present = ~np.isnan(values)
+    missing = int(numbers[is_present].max()) + 1
+    return Slots(np.where(is_present, numbers, missing), missing, values, is_zoomed=True)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _spread(values: np.ndarray, n_slots: int) -> np.ndarray:
+    return formulas.value_slot(values, np.nanmin(values), np.nanmax(values), n_slots)
+
+
+def zoom(bins: Slots, key: np.uint64, feature: int, is_random: bool) -> Slots:
+    """The slots that a node searches: the `bins` themselves, unless it spans few of them."""
+    values = bins.values
+    codes = bins.numbers.astype(np.intp)
+    present = codes[codes != bins.missing]
+    if values is None or not len(present):
+        return bins
+    if not formulas.zooms(len(codes), present.min(), present.max()):
+        return bins
+    if is_random:
+        threshold = formulas.random_between(key, feature, np.nanmin(values), np.nanmax(values))
+        return _slots_of_values((values > threshold).astype(np.intp), values)
+    if len(codes) <= formulas.FEW_ROWS:
+        return _slots_of_values(_ranks(values), values)
+    # With the codes added, rows of different bins never share a slot.
+    return _slots_of_values(codes - present.min() + _spread(values, formulas.ZOOM_SLOTS), values)
+
+
+def refine(slots: Slots, left: int, right: int) -> Slots | None:
+    """Divide the two slots beside a cut, and merge those on either side of them.
+
+    Returns None if each of the two holds only one value, so that the cut cannot move.
+    """
+    values = slots.values
+    if values is None or right == slots.missing:
+        return None
+    is_left = slots.numbers == left
+    is_right = slots.numbers == right
+    if all(values[side].min() == values[side].max() for side in (is_left, is_right)):
+        return None
+    n_slots = formulas.REFINE_SLOTS
+    numbers = np.where(slots.numbers < left, 0, 2 * n_slots + 1)
+    in_window = is_left | is_right
+    if np.count_nonzero(in_window) <= formulas.FEW_ROWS:
+        numbers[in_window] = 1 + _ranks(values[in_window])
+    else:
+        numbers[is_left] = 1 + _spread(values[is_left], n_slots)
+        numbers[is_right] = 1 + n_slots + _spread(values[is_right], n_slots)
+    return _slots_of_values(numbers, values)
