@@ -147,6 +147,18 @@ def test_large_nodes_search_on_past_constant_features(device, launches):
     assert SEARCH_ON in task_values(device, launches, "scan_histograms", "feature")
 
 
+@pytest.mark.parametrize("n_rows", [50, 1500])
+def test_a_feature_that_varies_ends_the_draws_even_if_it_cannot_split(device, n_rows):
+    X = np.zeros((n_rows, 12))
+    X[0, :3] = 1  # Too few rows for a leaf.
+    X[:, 3] = np.arange(n_rows) % 2
+    request = make_request(X, X[:, 3], 0, max_features=2)
+    params = request.params._replace(min_samples_leaf=5)
+    request = replace(request, params=params, seeds=np.arange(20))
+    check(request)
+    assert set(np.diff(grow_trees(request, "cuda").node_starts)) == {1, 3}
+
+
 @pytest.mark.parametrize("max_features", [2, 4])
 def test_trees_and_histograms_in_several_batches(device, launches, monkeypatch, max_features):
     random = np.random.default_rng(0)

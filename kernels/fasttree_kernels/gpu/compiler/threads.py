@@ -8,6 +8,7 @@ from fasttree_kernels.gpu.compiler.language import (
     WARP,
     block_number,
     block_size,
+    count_bits,
     from_lane,
     grid_size,
     shared_array,
@@ -51,6 +52,11 @@ def grid_warps() -> int:
 def lower_lanes() -> int:
     """A mask of the lanes before this one."""
     return (1 << lane_number()) - 1
+
+
+def first_lane(lanes: int) -> int:
+    """The lowest lane in a mask that is not empty."""
+    return count_bits((lanes & -lanes) - 1)
 
 
 def warp_sum(value: Any) -> Any:

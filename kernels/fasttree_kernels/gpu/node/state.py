@@ -25,7 +25,7 @@ INT_MAX = 2**63 - 1
 #   order            its place in the finished trees: see `nodes.order_of`
 #   weight           in fixed point
 #   lowest, highest  the range of its targets: see target_range.py
-#   first_draw       how many of its features have been searched without finding a split
+#   first_draw       how many of its features have been searched and found constant
 #   parent_slot      its parent's histogram, among those of the previous round
 #   centre_row       with several outputs, the row whose targets are the centres
 #   key              the source of its random numbers
@@ -59,7 +59,7 @@ TASK = record_type(
     "low_squares level_order",
     f8="threshold middle padding",
 )
-SEARCH_ON = -2  # No drawn feature can split the node, so the next round draws more.
+SEARCH_ON = -2  # All drawn features are constant in the node, so the next round draws more.
 
 # A finished node, or none if `order` is INT_MAX.
 #   child_order     a split's left child's `order`

@@ -9,7 +9,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.formulas import FEW_LEVELS
 from fasttree_kernels.gpu.compiler.language import Record, ballot, record_type
-from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max
+from fasttree_kernels.gpu.compiler.threads import first_lane, lane_number, warp_max
 from fasttree_kernels.gpu.node.quantiser import weight_in
 from fasttree_kernels.gpu.node.rows import count_outputs
 from fasttree_kernels.gpu.node.state import INT_MAX, NONE, Fit
@@ -33,12 +33,13 @@ CANDIDATE = record_type(
 )
 
 # A thread's best split. The highest (priority, penalised_score, rank, score, preference) wins.
-#   priority    0 for the first `max_features` draws, and then lower for each further one
+#   priority    0 for the first `max_features` draws, and then lower for each further one. Every
+#               feature that is not constant sets it, even if it has no split that is allowed.
 #   rank        breaks ties between features
 #   preference  breaks ties within one: NaN on the right, then the earlier order, then the lower cut
 #   middle      under a monotonic constraint, the bound between the children's values
 BEST = record_type(
-    i8="priority rank preference feature cut missing_right left_weight order",
+    i8="priority rank preference draw feature cut missing_right left_weight order",
     f8="penalised_score score node_terms threshold middle",
 )
 
@@ -84,6 +85,11 @@ def clear_best(best: Record) -> None:
     best.preference = 0
 
 
+def all_are_constant(best: Record) -> bool:
+    """Whether no lane of the warp has seen a feature that varies in the node."""
+    return ballot(best.priority != -INT_MAX) == 0
+
+
 def _sides_are_large_enough(fit: Fit, task: Record, left_stat: int) -> bool:
     left_weight = weight_in(fit, left_stat)
     lighter = min(left_weight, task.weight - left_weight)
@@ -97,10 +103,17 @@ def _sides_are_large_enough(fit: Fit, task: Record, left_stat: int) -> bool:
 
 def consider(fit: Fit, task: Record, candidate: Record, best: Record) -> None:
     """Keep a candidate if it is allowed and beats the best."""
-    if not _sides_are_large_enough(fit, task, candidate.left_stat):
-        return
     left_weight = formulas.to_float(weight_in(fit, candidate.left_stat))
     right_weight = formulas.to_float(task.weight) - left_weight
+    # Beyond the first `max_features` draws, only the earliest feature that varies counts.
+    priority = min(0, fit.params.max_features - 1 - candidate.draw)
+    if left_weight == 0.0 or right_weight == 0.0 or priority < best.priority:
+        return
+    if priority > best.priority:
+        clear_best(best)
+        best.priority = priority
+    if not _sides_are_large_enough(fit, task, candidate.left_stat):
+        return
     score = fit.criterion.score(fit, candidate, left_weight, right_weight)
 
     penalised = score
@@ -112,18 +125,11 @@ def consider(fit: Fit, task: Record, candidate: Record, best: Record) -> None:
             score, n_levels, candidate.concentration, candidate.penalty
         )
 
-    # Beyond the first `max_features` draws, the earliest feature that can split wins.
-    priority = min(0, fit.params.max_features - 1 - candidate.draw)
-    is_peer = priority == best.priority
-    if (
-        score == -np.inf
-        or priority < best.priority
-        or (is_peer and penalised < best.penalised_score)
-    ):
+    if score == -np.inf or penalised < best.penalised_score:
         return
     rank = formulas.tie_rank(task.key, candidate.feature)
     preference = (candidate.missing_right << 40) - (candidate.order << 20) - candidate.cut
-    if is_peer and penalised == best.penalised_score:
+    if penalised == best.penalised_score:
         is_worse = score < best.score or (score == best.score and preference <= best.preference)
         if rank < best.rank or (rank == best.rank and is_worse):
             return
@@ -137,11 +143,11 @@ def consider(fit: Fit, task: Record, candidate: Record, best: Record) -> None:
                 return
             best.middle = formulas.centre(left, right)
 
-    best.priority = priority
     best.penalised_score = penalised
     best.score = score
     best.rank = rank
     best.preference = preference
+    best.draw = candidate.draw
     best.feature = candidate.feature
     best.cut = candidate.cut
     best.order = candidate.order
@@ -152,7 +158,7 @@ def consider(fit: Fit, task: Record, candidate: Record, best: Record) -> None:
 
 
 def leading_lane(fit: Fit, best: Record) -> int:
-    """A mask of the one lane that holds its warp's best split, or 0 if there is no split."""
+    """The lane that holds its warp's best split. If there is no split, its score is -inf."""
     # Each step keeps the lanes that tie for the highest value, among those that still lead.
     leads = best.priority == warp_max(best.priority)
     leads = (best.penalised_score == warp_max(select(leads, best.penalised_score, -np.inf))) & leads
@@ -160,13 +166,12 @@ def leading_lane(fit: Fit, best: Record) -> int:
     if fit.params.is_general:  # Otherwise no score is penalised.
         leads = (best.score == warp_max(select(leads, best.score, -np.inf))) & leads
     leads = (best.preference == warp_max(select(leads, best.preference, -INT_MAX))) & leads
-    leaders = ballot(leads & (best.score > -np.inf))
-    return leaders & -leaders  # The lowest set bit.
+    return first_lane(ballot(leads))
 
 
 def commit(fit: Fit, task: Record, best: Record, leader: int) -> None:
-    """Write the leading lane's split to the task, unless it gains too little."""
-    if leader != 1 << lane_number():
+    """Write the leading lane's split to the task, if it has one that gains enough."""
+    if leader != lane_number() or best.score == -np.inf:
         return
     task.feature = best.feature
     task.cut = best.cut

@@ -247,8 +247,7 @@ def _write_sets(
 def _gather_bests(fit: Fit, best: Record) -> None:
     """Give lane i of the first warp the best split of warp i."""
     bests = shared_records(BEST, 0)
-    writer = max(candidates.leading_lane(fit, best), 1)  # Lane 0 if the warp has no split.
-    if writer == 1 << lane_number():
+    if candidates.leading_lane(fit, best) == lane_number():
         copy_record(bests[warp_number()], best)
     sync_block()
     candidates.clear_best(best)
@@ -303,7 +302,8 @@ def scan_histograms(fit: Fit, frontier: Frontier, batch: HistogramBatch) -> None
     if thread_number() < WARP:
         leader = candidates.leading_lane(fit, best)
         candidates.commit(fit, task, best, leader)
-        if leader == 0 and lane_number() == 0 and task.first_draw + n_drawn < fit.bins.n_features:
+        draws_on = candidates.all_are_constant(best)
+        if draws_on and lane_number() == 0 and task.first_draw + n_drawn < fit.bins.n_features:
             task.feature = SEARCH_ON
         if fit.params.is_general:
             sync_warp()

@@ -11,7 +11,6 @@ from fasttree_kernels.gpu.compiler.language import (
     Array,
     Bundle,
     Record,
-    ballot,
     local_array,
     local_record,
     quotient,
@@ -218,7 +217,7 @@ def search_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -
             n_orders = tiny_rows.choose_orders(fit, task, candidate, orders, pairs)
             n_code_orders = categorical.count_code_orders(fit, n_rows)
 
-    # Search `max_features` features, and go on through the others until one can split the node.
+    # Search `max_features` features, and go on through the others while all are constant.
     max_members = min(WARP, quotient(CELLS_PER_ROW * fit.tuning.tiny_rows, n_rows))
     first_draw = 0
     while first_draw < fit.bins.n_features:
@@ -236,7 +235,7 @@ def search_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -
                     _place_levels(fit, memory, n_members, n_rows, sort_by)
             _search_group(fit, memory, task, first_draw, n_members, candidate, best)
         first_draw += n_members
-        if ballot(best.score > -np.inf) != 0 and first_draw >= params.max_features:
+        if first_draw >= params.max_features and not candidates.all_are_constant(best):
             break
 
     candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
