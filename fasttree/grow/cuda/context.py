@@ -1,17 +1,21 @@
 """One fit's input on the device, as the bundles that the kernels take."""
 
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 
 from fasttree.device import Device
 from fasttree.grow.cuda import sizing
+from fasttree.grow.cuda.inside_bins import allocate_slots
+from fasttree.grow.cuda.values import place_values
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.gpu.criteria import load_criterion
 from fasttree_kernels.gpu.node.state import (
     DeviceBins,
     DeviceParams,
     DeviceTargets,
+    DeviceValues,
     Fit,
     HistogramLayout,
     Scratch,
@@ -24,7 +28,7 @@ class GpuContext:
 
     Attributes
     ----------
-    criterion, bins, targets, layout, params
+    criterion, bins, values, targets, layout, params
         The kernels' `Fit`, less the parts that depend on a batch's size.
     row_weights, running_shares : device array of shape (n_rows,) or (0,), dtype float64
         The request's `targets.weights` and `bootstrap.running`.
@@ -32,8 +36,11 @@ class GpuContext:
         The largest node that is searched without a histogram.
     warp_memory : WarpMemory
         The shared memory of that search.
-    tiling : Tiling
-        How the histograms of larger nodes are cut to fit shared memory.
+    tilings : list of Tiling
+        How the histograms of larger nodes are cut to fit shared memory: one, and a second if any
+        feature is wide.
+    no_slots : SlotBatch
+        What the scan takes where no values are at hand.
     limits : BatchLimits
         How much fits the device's memory at a time.
     """
@@ -47,21 +54,29 @@ class GpuContext:
         self.bins = _upload_bins(request, device)
         self.targets = _upload_targets(request, device)
         self.params = _upload_params(request, device)
-        self.layout = _choose_layout(request, self.criterion)
+        self.values, self._value_arrays = place_values(request, device)
+        widths = sizing.choose_widths(request)
+        self.layout = _choose_layout(request, device, self.criterion, widths)
         weights = request.targets.weights
         bootstrap = request.bootstrap
         self.row_weights = device.upload(np.empty(0) if weights is None else weights)
         self.running_shares = device.upload(bootstrap.running if bootstrap else np.empty(0))
 
-        self.tiny_rows = sizing.choose_tiny_rows(self.layout, self.targets)
-        self.warp_memory = sizing.plan_warp_memory(self.tiny_rows, self.targets, self.params)
-        self.tiling = sizing.plan_tiles(device, self.layout, self.targets, self.params)
+        self.tiny_rows = sizing.choose_tiny_rows(self.layout, self.targets, self.params)
+        self.warp_memory = sizing.plan_warp_memory(
+            self.tiny_rows, self.targets, self.params, self.values
+        )
+        plan_tiles = partial(sizing.plan_tiles, device, self.layout, self.targets, self.params)
+        self.tilings = [plan_tiles(widths.narrow, is_wide=False)]
+        if widths.widest > widths.narrow:
+            self.tilings.append(plan_tiles(widths.widest, is_wide=True))
+        self.no_slots = allocate_slots(device, self.layout, self.params, first_slot=0, n_nodes=0)
         # This comes last, since it shares out the memory that the uploads leave.
         max_entries = min(self.n_rows, bootstrap.n_draws) if bootstrap else self.n_rows
         self.limits = sizing.limit_batches(
             free_bytes=device.free_bytes(),
             tree_bytes=sizing.bytes_per_tree(max_entries, self.layout, self.targets, self.params),
-            node_bytes=sizing.bytes_per_histogram(self.layout, self.params),
+            node_bytes=sizing.bytes_per_histogram(self.layout, self.params, self.values),
             n_rows=self.n_rows,
         )
 
@@ -71,11 +86,12 @@ class GpuContext:
         return Fit(
             criterion=self.criterion,
             bins=self.bins,
+            values=self.values,
             targets=self.targets,
             layout=self.layout,
             params=self.params,
             tuning=sizing.choose_tuning(self.device, self.tiny_rows, self.n_rows, n_entries),
-            scratch=_allocate_scratch(self.device, self.targets, n_entries),
+            scratch=_allocate_scratch(self.device, self.targets, self.values, n_entries),
         )
 
 
@@ -127,7 +143,9 @@ def _upload_params(request: GrowRequest, device: Device) -> DeviceParams:
     )
 
 
-def _choose_layout(request: GrowRequest, criterion: ModuleType) -> HistogramLayout:
+def _choose_layout(
+    request: GrowRequest, device: Device, criterion: ModuleType, widths: sizing.Widths
+) -> HistogramLayout:
     n_classes = request.targets.n_classes
     if n_classes == 0:
         has_sums = True
@@ -141,18 +159,21 @@ def _choose_layout(request: GrowRequest, criterion: ModuleType) -> HistogramLayo
         has_sums = False
         n_stats = max(n_classes, 2)
         n_weight_stats = int(request.targets.values[:, 0].max()) + 1  # The first output's classes.
-    edges = request.bins.edges
     return HistogramLayout(
         is_regression=n_classes == 0,
         has_sums=has_sums,
         n_stats=n_stats,
         n_weight_stats=n_weight_stats,
-        max_codes=int((np.diff(edges.starts) + edges.missing).max()),
+        width=widths.narrow,
+        total_width=widths.total,
+        wide_starts=device.upload(widths.wide_starts),
         count_bits=request.count_bits(),
     )
 
 
-def _allocate_scratch(device: Device, targets: DeviceTargets, n_entries: int) -> Scratch:
+def _allocate_scratch(
+    device: Device, targets: DeviceTargets, values: DeviceValues, n_entries: int
+) -> Scratch:
     length = 2 * n_entries  # Both buffers.
     weight_type = np.float64 if targets.has_float_weights else np.int32
     return Scratch(
@@ -161,4 +182,5 @@ def _allocate_scratch(device: Device, targets: DeviceTargets, n_entries: int) ->
         weights=device.empty(length if targets.has_weights else 1, weight_type),
         targets=device.empty(0 if targets.is_multi_output else length, targets.values.dtype),
         goes_left=device.empty(n_entries, np.bool_),
+        slots=device.empty(n_entries if values.are_at_hand else 0, np.uint8),
     )

@@ -6,7 +6,8 @@ import numpy as np
 
 from fasttree.device import Device, Launch, ceil_div
 from fasttree.grow.cuda.context import GpuContext
-from fasttree.grow.cuda.sizing import histogram_words
+from fasttree.grow.cuda.inside_bins import scan_inside_bins
+from fasttree.grow.cuda.sizing import histogram_words, sort_words
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP, Array, Records
 from fasttree_kernels.gpu.grow import nodes, partition
@@ -127,15 +128,10 @@ def _search_large(
 ) -> Array:
     """Search by histogram, as many nodes at a time as fit. Return the last batch's histograms."""
     device = context.device
-    tiling = context.tiling
     capacity = min(counts.n_large, context.limits.max_histograms)
-    histograms = device.empty(capacity * histogram_words(fit.layout, fit.params), np.int64)
-    tile_threads, tile_bytes = _size_tile_block(tiling, fit.scratch.n_entries, counts.n_large)
+    histograms = device.empty(capacity * histogram_words(fit.layout), np.int64)
+    sort_spaces = device.empty(capacity * sort_words(fit.layout, fit.params), np.int64)
     n_scan_warps = _count_scan_warps(device, fit.params.max_features, capacity)
-    n_sort_lines = 0
-    if fit.params.set_words:
-        n_sort_lines = capacity * n_scan_warps * (fit.layout.n_stats + scan.SORT_LINES)
-    sort_space = device.empty(n_sort_lines * fit.layout.max_codes, np.int64)
 
     for first_slot in range(0, counts.n_large, capacity):
         batch = build.HistogramBatch(
@@ -144,15 +140,21 @@ def _search_large(
             n_chunks=counts.n_chunks,
             histograms=histograms,
             parents=parents,
-            sort_space=sort_space,
+            sort_spaces=sort_spaces,
         )
         by_chunk = Launch(batch.n_chunks, MAX_THREADS)
         device.run(build.clear_histograms, by_chunk, fit, frontier, batch)
-        n_tiles = (batch.n_chunks + batch.n_slots) * tiling.n_tiles
-        by_tile = Launch(n_tiles, tile_threads, tile_bytes)
-        device.run(build.build_histograms, by_tile, fit, frontier, batch, tiling)
+        for tiling in context.tilings:
+            n_tiles = (batch.n_chunks + batch.n_slots) * tiling.n_tiles
+            block = _size_tile_block(tiling, fit.scratch.n_entries, counts.n_large)
+            device.run(
+                build.build_histograms, Launch(n_tiles, *block), fit, frontier, batch, tiling
+            )
         by_node = Launch(batch.n_slots, WARP * n_scan_warps, scan.BEST_BYTES, n_registers=128)
-        device.run(scan.scan_histograms, by_node, fit, frontier, batch)
+        if fit.values.are_at_hand:
+            scan_inside_bins(device, fit, frontier, batch, by_node, counts.n_pieces)
+        else:
+            device.run(scan.scan_histograms, by_node, fit, frontier, batch, context.no_slots)
     return histograms
 
 

@@ -2,22 +2,33 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fasttree.device import Device, ceil_div
+from fasttree.grow.request import GrowRequest
+from fasttree_kernels.formulas import FEW_ROWS
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP
 from fasttree_kernels.gpu.histogram.build import GROUP_BYTES, MAX_GROUP_SIZE, STAGE_BYTES, Tiling
 from fasttree_kernels.gpu.node.state import (
     FINISHED,
+    NONE,
     TASK,
     DeviceParams,
     DeviceTargets,
+    DeviceValues,
     HistogramLayout,
     Tuning,
 )
+from fasttree_kernels.gpu.split.level_order import SORT_LINES
+from fasttree_kernels.gpu.split.slots import SLOT_WIDTH
 from fasttree_kernels.gpu.split.tiny import CELLS_PER_ROW, WarpMemory
+from fasttree_kernels.gpu.split.windows import SIDE, WINDOW
+from fasttree_kernels.gpu.split.zoom import ZOOM
 
 _MAX_TILE_BYTES = 110_000  # So that two blocks share a multiprocessor of a large GPU.
 _MAX_HISTOGRAM_BYTES = 1 << 30
 _MAX_BATCH_ENTRIES = 1 << 27
+_MAX_NARROW_LEVELS = 256  # With NaN. A categorical feature of more may be wide.
 _MIN_TINY_ROWS = 64
 _MAX_TINY_ROWS = 512
 _MAX_TINY_PAIRS = 1024  # Of a row and an output.
@@ -34,15 +45,42 @@ class BatchLimits(NamedTuple):
     max_histograms: int
 
 
-def choose_tiny_rows(layout: HistogramLayout, targets: DeviceTargets) -> int:
+class Widths(NamedTuple):
+    """How many codes the lines of a histogram have room for: see `gpu/histogram/lines.py`."""
+
+    narrow: int
+    widest: int
+    total: int
+    wide_starts: np.ndarray
+
+
+def choose_widths(request: GrowRequest) -> Widths:
+    """Give features of many levels places of their own, if that makes the histogram shorter."""
+    edges = request.bins.edges
+    max_features = request.params.max_features
+    n_codes = np.diff(edges.starts) + edges.missing
+    widest = int(n_codes.max())
+    may_be_wide = request.feature_constraints().categorical & (n_codes > _MAX_NARROW_LEVELS)
+    narrow = int(n_codes[~may_be_wide].max(initial=1))
+    wide_codes = n_codes * (n_codes > narrow)
+    stops = max_features * narrow + wide_codes.cumsum()
+    if stops[-1] >= max_features * widest:
+        return Widths(widest, widest, max_features * widest, np.full(len(n_codes), NONE))
+    return Widths(narrow, widest, int(stops[-1]), np.where(wide_codes, stops - wide_codes, NONE))
+
+
+def choose_tiny_rows(layout: HistogramLayout, targets: DeviceTargets, params: DeviceParams) -> int:
     """The largest node that is searched without a histogram."""
     # Comparing all pairs of rows costs about as much as a histogram at this size.
-    balance = int(3.5 * (layout.n_stats * layout.max_codes) ** 0.4) // WARP * WARP
+    words_per_feature = histogram_words(layout) // params.max_features
+    balance = int(3.5 * words_per_feature**0.4) // WARP * WARP
     n_rows = min(max(balance, _MIN_TINY_ROWS), _MAX_TINY_ROWS)
     return min(n_rows, _MAX_TINY_PAIRS // targets.n_outputs)
 
 
-def plan_warp_memory(tiny_rows: int, targets: DeviceTargets, params: DeviceParams) -> WarpMemory:
+def plan_warp_memory(
+    tiny_rows: int, targets: DeviceTargets, params: DeviceParams, values: DeviceValues
+) -> WarpMemory:
     """Lay out the arrays with which one warp searches a tiny node, each aligned to 16 bytes."""
     n_cells = CELLS_PER_ROW * tiny_rows
     has_categorical = params.set_words > 0
@@ -54,6 +92,8 @@ def plan_warp_memory(tiny_rows: int, targets: DeviceTargets, params: DeviceParam
         "keys": 8 * n_cells if has_categorical else 0,
         "places": 2 * n_cells if has_categorical else 0,
         "level_counts": 4 * WARP if has_categorical else 0,
+        "values": 8 * tiny_rows if values.are_at_hand else 0,
+        "thresholds": 8 * WARP if values.are_at_hand else 0,
     }
     starts = {}
     size = 0
@@ -69,9 +109,14 @@ def _odd(n_words: int) -> int:
 
 
 def plan_tiles(
-    device: Device, layout: HistogramLayout, targets: DeviceTargets, params: DeviceParams
+    device: Device,
+    layout: HistogramLayout,
+    targets: DeviceTargets,
+    params: DeviceParams,
+    width: int,
+    is_wide: bool,
 ) -> Tiling:
-    """Give a tile as many codes as shared memory holds, then stats, then features."""
+    """Give a tile as many of `width` codes as shared memory holds, then stats, then features."""
     is_narrow = not targets.has_float_weights and not layout.count_bits
     weight_words = 1 if is_narrow else 2
     tile_bytes = min(device.max_shared_bytes, _MAX_TILE_BYTES)
@@ -79,7 +124,7 @@ def plan_tiles(
 
     # A tile needs at least a weight and a sum, or one class. Each "- 1" leaves room for `_odd`.
     min_code_words = weight_words + 2 if layout.is_regression else weight_words
-    n_codes = min(layout.max_codes, (n_words - 1) // min_code_words - 1)
+    n_codes = min(width, (n_words - 1) // min_code_words - 1)
     stride = _odd(n_codes)
     if layout.is_regression:
         n_stats = 2
@@ -93,11 +138,13 @@ def plan_tiles(
         high_words = n_stats * stride
     feature_words = _odd(code_words * stride)
 
-    n_groups = ceil_div(params.max_features, min(MAX_GROUP_SIZE, n_words // feature_words))
-    n_code_ranges = ceil_div(layout.max_codes, n_codes)
+    group_size = 1 if is_wide else min(MAX_GROUP_SIZE, n_words // feature_words)
+    n_groups = ceil_div(params.max_features, group_size)
+    n_code_ranges = ceil_div(width, n_codes)
     return Tiling(
         is_narrow=is_narrow,
-        is_partial=n_codes < layout.max_codes,
+        is_partial=n_codes < width,
+        is_wide=int(is_wide),
         n_features=ceil_div(params.max_features, n_groups),
         n_stats=n_stats,
         n_codes=n_codes,
@@ -128,14 +175,22 @@ def lists_parts(targets: DeviceTargets) -> bool:
     return targets.n_classes > 2 or targets.is_multi_output
 
 
-def histogram_words(layout: HistogramLayout, params: DeviceParams) -> int:
-    return params.max_features * layout.n_stats * layout.max_codes
+def histogram_words(layout: HistogramLayout) -> int:
+    return layout.total_width * layout.n_stats
 
 
-def bytes_per_histogram(layout: HistogramLayout, params: DeviceParams) -> int:
-    """With categorical features, this includes the room to sort their levels."""
-    n_bytes = 8 * histogram_words(layout, params)
-    return 3 * n_bytes if params.set_words else n_bytes
+def sort_words(layout: HistogramLayout, params: DeviceParams) -> int:
+    """The room that a large node needs to sort levels."""
+    return layout.total_width * (layout.n_stats + SORT_LINES) if params.set_words else 0
+
+
+def bytes_per_histogram(layout: HistogramLayout, params: DeviceParams, values: DeviceValues) -> int:
+    """This includes a node's room to sort levels, and to look inside bins."""
+    n_bytes = 8 * (histogram_words(layout) + sort_words(layout, params))
+    if values.are_at_hand:
+        n_bytes += params.max_features * (8 * layout.n_stats * SLOT_WIDTH + ZOOM.itemsize)
+        n_bytes += WINDOW.itemsize + 2 * SIDE.itemsize + 4 * FEW_ROWS
+    return n_bytes
 
 
 def bytes_per_tree(
@@ -143,8 +198,8 @@ def bytes_per_tree(
 ) -> int:
     """The most that a tree of `n_entries` may need, apart from the bins and histograms."""
     n_leaves = min(n_entries // params.min_samples_leaf + 1, 1 << min(params.max_depth, 31))
-    # A row, a weight and a target in each of the two buffers, and `goes_left`.
-    entry_bytes = 2 * (4 + 8 + targets.values.itemsize) + 1
+    # A row, a weight and a target in each of the two buffers, `goes_left` and a slot.
+    entry_bytes = 2 * (4 + 8 + targets.values.itemsize) + 2
     leaf_bytes = 2 * TASK.itemsize + 6 * FINISHED.itemsize + 64 * params.set_words
     n_bytes = n_entries * entry_bytes + n_leaves * leaf_bytes
     if lists_parts(targets):

@@ -6,6 +6,7 @@ Every thread of a warp must reach its warp functions, and every thread of a bloc
 
 An `if` on a constant is decided during translation, and only the branch taken is translated. So
 such a branch needs its `else` even after a `return`, and `and` cannot replace a nested `if`.
+Nor may `and` or `or` guard a read: CuPy does not promise to skip their second operand.
 """
 
 import functools
@@ -73,6 +74,9 @@ prefetch = Intrinsic("prefetch_line({0} + {1})", np.void)
 copy_record = Intrinsic("copy_words<{size}>({0}, {1})", np.void)
 # (array, index): read an element that no thread of this launch writes.
 read = Intrinsic("__ldg({0} + {1})", ELEMENT)
+# (address, place in NUMBER_TYPES): the same for a type that is not known when compiling.
+read_number = Intrinsic("number_at({0}, {1})", np.float64)
+NUMBER_TYPES = tuple(map(np.dtype, ["f4", "f8", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"]))
 
 PRELUDE = """
 union Word { long long i; unsigned long long u; double f; void* p; };
@@ -102,6 +106,20 @@ __device__ __forceinline__ unsigned add_at(unsigned* address, unsigned value) {
 }
 __device__ __forceinline__ long long add_at(long long* address, long long value) {
   return atomicAdd((unsigned long long*)address, (unsigned long long)value);
+}
+__device__ __forceinline__ double number_at(long long address, long long type) {
+  if (type == 0) return __ldg((const float*)address);
+  if (type == 1) return __ldg((const double*)address);
+  switch (type) {
+    case 2: return __ldg((const long long*)address);
+    case 3: return __ldg((const int*)address);
+    case 4: return __ldg((const short*)address);
+    case 5: return __ldg((const signed char*)address);
+    case 6: return __ldg((const unsigned long long*)address);
+    case 7: return __ldg((const unsigned*)address);
+    case 8: return __ldg((const unsigned short*)address);
+    default: return __ldg((const unsigned char*)address);
+  }
 }
 template <class T> __device__ __forceinline__ T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ __forceinline__ T greater(T a, T b) { return b > a ? b : a; }
@@ -176,8 +194,9 @@ _pack_int: Callable[[int], bytes] = struct.Struct("q").pack
 _pack_float: Callable[[float], bytes] = struct.Struct("d").pack
 
 
-def _address(array: Array) -> bytes:
-    return _pack_int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+def address_of(array: Array) -> int:
+    """Where an array's first element lies."""
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
 def pack(arguments: Iterable[Any]) -> tuple[tuple[Any, ...], bytes]:
@@ -200,10 +219,10 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Any, ...], bytes]:
             word = _pack_float(argument)
         elif isinstance(argument, Records):
             kind = ("records", argument.dtype)
-            word = _address(argument.words)
+            word = _pack_int(address_of(argument.words))
         else:
             kind = ("array", argument.dtype)
-            word = _address(argument)
+            word = _pack_int(address_of(argument))
         kinds.append(kind)
         words.append(word)
     return tuple(kinds), b"".join(words)

@@ -34,6 +34,7 @@ from fasttree_kernels.gpu.node.pieces import piece_start, piece_stop, task_of_pi
 from fasttree_kernels.gpu.node.rows import weight_index
 from fasttree_kernels.gpu.node.state import INHERITED, NONE, SEARCH_ON, TASK, Fit, Frontier
 from fasttree_kernels.gpu.node.target_range import clear_range, measure_outputs, widen_range
+from fasttree_kernels.gpu.node.values import has_values
 from fasttree_kernels.gpu.split.categorical import is_categorical, sets_of
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
@@ -53,13 +54,17 @@ def count_sides(fit: Fit, frontier: Frontier, n_pieces: int) -> None:
     missing_code = count_bins(fit.bins, task.feature)
     left_missing_code = select(task.missing_right, NONE, missing_code)
     by_level = is_categorical(fit, task.feature)
+    by_slot = has_values(fit, task.feature)  # The search has noted the slots that it cut.
     left_set = sets_of(fit, frontier, frontier.pieces[piece].task)
     start = piece_start(fit, task, piece)
     n_left = 0
     next_bin = missing_code
     has_missing = False
     for entry in range(start + lane_number(), piece_stop(fit, task, start), WARP):
-        code = np.int64(code_in_column(fit.bins, column, read(rows, entry)))
+        if by_slot:
+            code = np.int64(fit.scratch.slots[entry])
+        else:
+            code = np.int64(code_in_column(fit.bins, column, read(rows, entry)))
         goes_left = code <= cut or code == left_missing_code
         if by_level:
             goes_left = is_in_set(left_set, code)
@@ -93,7 +98,7 @@ def _finish_split(fit: Fit, task: Record, sets: Array, finished: Record) -> None
         feature += CATEGORICAL
     elif task.next_bin == count_bins(bins, feature):  # Only NaN goes right.
         finished.value = np.inf
-    elif fit.params.random_thresholds:
+    elif fit.params.random_thresholds or has_values(fit, feature):
         finished.value = task.threshold
     else:
         finished.value = formulas.middle_threshold(

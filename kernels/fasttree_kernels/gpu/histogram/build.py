@@ -39,6 +39,13 @@ from fasttree_kernels.gpu.compiler.threads import (
     warp_number,
     warp_running_sum,
 )
+from fasttree_kernels.gpu.histogram.lines import (
+    feature_lines,
+    histogram_length,
+    is_wide,
+    node_histogram,
+    width_of,
+)
 from fasttree_kernels.gpu.node.bins import code_in_column, column_of, count_codes
 from fasttree_kernels.gpu.node.feature_sampling import count_drawn, drawn_feature
 from fasttree_kernels.gpu.node.quantiser import fixed_weight_of, sum_stat, weight_stat
@@ -60,6 +67,7 @@ class Tiling(Bundle):
 
     is_narrow: bool  # A weight stat fits 32 bits, so it has no high word.
     is_partial: bool  # A tile has only some of the codes.
+    is_wide: int  # 1 for the tiles of wide features, which have one member; 0 for all others'.
     # The size of a tile.
     n_features: int
     n_stats: int
@@ -80,17 +88,9 @@ class HistogramBatch(Bundle):
     first_slot: int
     n_slots: int
     n_chunks: int  # In the whole frontier's list.
-    histograms: Array  # (n_slots, max_features, n_stats, max_codes) int64
+    histograms: Array  # (n_slots, total_width * n_stats) int64: see lines.py
     parents: Array  # The previous round's histograms.
-    sort_space: Array  # For categorical features: see split/scan.py.
-
-
-def histogram_length(fit: Fit) -> int:
-    return fit.params.max_features * fit.layout.n_stats * fit.layout.max_codes
-
-
-def node_histogram(fit: Fit, histograms: Array, slot: int) -> Array:
-    return histograms + slot * fit.params.max_features * fit.layout.n_stats * fit.layout.max_codes
+    sort_spaces: Array  # For categorical features: see split/level_order.py.
 
 
 def _group_features() -> Array:
@@ -107,6 +107,14 @@ def _staged_rows() -> Array:
 
 def _cells() -> Array:
     return shared_array(np.uint32, GROUP_BYTES + STAGE_BYTES * block_size())
+
+
+def _is_tiled(fit: Fit, tiling: Tiling, feature: int) -> bool:
+    """Whether this launch builds a feature's lines."""
+    if fit.params.is_general:
+        return np.int64(is_wide(fit, feature)) == tiling.is_wide
+    else:
+        return True
 
 
 def _add_wide(cells: Array, low_cell: int, high_cell: int, value: int) -> None:
@@ -200,14 +208,16 @@ def _add_chunk(
         _prefetch_entry(fit, min(start + block_size() + thread_number(), stop - 1))
         sync_block()
         if is_adding:
-            n_staged = min(block_size(), stop - start)
-            column = column_of(fit.bins, _group_features()[member])
-            _add_staged_rows(fit, tiling, n_staged, column, cells, tile.first_code)
+            feature = _group_features()[member]
+            if _is_tiled(fit, tiling, feature):
+                n_staged = min(block_size(), stop - start)
+                column = column_of(fit.bins, feature)
+                _add_staged_rows(fit, tiling, n_staged, column, cells, tile.first_code)
         sync_block()
 
 
 def _write_line(
-    tiling: Tiling, cells: Array, is_wide: bool, n_codes: int, line: Array, is_shared: bool
+    tiling: Tiling, cells: Array, has_high: bool, n_codes: int, line: Array, is_shared: bool
 ) -> None:
     """Write the running sums of one stat of one feature, with one warp."""
     carried = 0
@@ -216,7 +226,7 @@ def _write_line(
         value = 0
         if code < n_codes:
             value = np.int64(cells[code])
-            if is_wide:
+            if has_high:
                 value += np.int64(cells[code + tiling.high_words]) << 32
         value = carried + warp_running_sum(value)
         carried = from_lane(value, WARP - 1)
@@ -236,14 +246,16 @@ def _write_tile(fit: Fit, tiling: Tiling, tile: Record, histogram: Array, is_sha
         stat = line - member * n_stats
         if layout.is_regression and stat == 0 and tile.first_stat > 0:
             continue  # The first output's tile writes the weights.
-        n_codes = count_codes(fit.bins, np.int64(_group_features()[member]))
-        first_line = (tile.first_drawn + member) * layout.n_stats + tile.first_stat
+        feature = np.int64(_group_features()[member])
+        if not _is_tiled(fit, tiling, feature):
+            continue
+        lines = feature_lines(fit, histogram, tile.first_drawn + member, feature)
         _write_line(
             tiling,
             _cells() + member * tiling.feature_words + stat * tiling.stride,
             not tiling.is_narrow or (layout.is_regression and stat == 1),
-            min(tiling.n_codes, n_codes - tile.first_code),
-            histogram + (first_line + stat) * layout.max_codes + tile.first_code,
+            min(tiling.n_codes, count_codes(fit.bins, feature) - tile.first_code),
+            lines + (tile.first_stat + stat) * width_of(fit, feature) + tile.first_code,
             is_shared,
         )
 
@@ -259,11 +271,22 @@ def _locate_tile(fit: Fit, tiling: Tiling, task: Record, number: int, tile: Reco
     tile.n_features = min(count_drawn(fit, task) - tile.first_drawn, tiling.n_features)
 
 
+def _is_idle(fit: Fit, task: Record, tile: Record) -> bool:
+    """Whether a tile for wide features has no such member, or lies beyond its codes."""
+    if tile.n_features <= 0:
+        return True
+    feature = drawn_feature(fit, task.key, task.first_draw + tile.first_drawn)
+    return not is_wide(fit, feature) or tile.first_code >= count_codes(fit.bins, feature)
+
+
 def _build_tile(
     fit: Fit, tiling: Tiling, task: Record, chunk: int, number: int, histogram: Array
 ) -> None:
     tile = local_record(TILE)
     _locate_tile(fit, tiling, task, number, tile)
+    if fit.params.is_general:
+        if tiling.is_wide and _is_idle(fit, task, tile):
+            return
     if thread_number() < tile.n_features:
         draw = task.first_draw + tile.first_drawn + thread_number()
         _group_features()[thread_number()] = drawn_feature(fit, task.key, draw)
@@ -303,8 +326,13 @@ def build_histograms(fit: Fit, frontier: Frontier, batch: HistogramBatch, tiling
         _build_tile(fit, tiling, task, chunk, block_number() - job * tiling.n_tiles, histogram)
 
 
-def subtract_histograms(fit: Fit, parent: Array, sibling: Array, histogram: Array) -> None:
-    """Write a node's histogram as its parent's minus its sibling's, with one block."""
-    for i in range(thread_number(), histogram_length(fit), block_size()):
-        histogram[i] = parent[i] - sibling[i]
-    sync_block()
+def complete_histogram(fit: Fit, frontier: Frontier, batch: HistogramBatch, number: int) -> None:
+    """With one block: write a derived histogram, as the parent's minus the sibling's."""
+    task = frontier.tasks[number]
+    if task.is_derived:
+        histogram = node_histogram(fit, batch.histograms, task.slot - batch.first_slot)
+        parent = node_histogram(fit, batch.parents, task.parent_slot)
+        sibling = node_histogram(fit, batch.histograms, frontier.tasks[number ^ 1].slot)
+        for i in range(thread_number(), histogram_length(fit), block_size()):
+            histogram[i] = parent[i] - sibling[i]
+        sync_block()

@@ -7,7 +7,7 @@ A *row entry* is the row number, weight and target of one drawn row of one tree.
 buffers of entries. A node owns one range in one buffer, in rising order of row, and partitioning
 moves that range to the other buffer.
 
-A histogram is (max_features, n_stats, max_codes) int64, and holds running sums over the codes.
+A histogram holds int64 running sums over the codes, for each drawn feature and stat: see lines.py.
 A *weight stat* is (weight << count_bits) + rows. Regression has one weight stat and a sum per
 output; classification has a weight stat per class.
 """
@@ -45,19 +45,20 @@ INHERITED = record_type(
 #   first_piece     the first of its consecutive PIECE records
 #   feature         the best split's, NONE if there is none, or SEARCH_ON
 #   cut, missing_right, left_weight, level_order, threshold, middle   that split's: see BEST
+#   gain            its fall in weight * impurity, per output
 #   n_left          how many entries go left
 #   next_bin        the lowest bin above the cut that holds a row, or else NaN's code
 #   has_missing     whether a row has NaN in the split's feature
 #   first_child     its left child's task in the next frontier
 #   heaviest, coarse_total                 steps towards `weight_scale`, for float weights
 #   weight_squares, squares, low_squares   sums for the cardinality penalty
-#   padding         makes the number of words even, so that they load in pairs
+# The number of words is even, so that they load in pairs.
 TASK = record_type(
     INHERITED,
     i8="slot has_new_scales is_derived first_piece feature n_left next_bin has_missing cut "
     "missing_right left_weight first_child heaviest coarse_total weight_squares squares "
     "low_squares level_order",
-    f8="threshold middle padding",
+    f8="threshold middle gain",
 )
 SEARCH_ON = -2  # All drawn features are constant in the node, so the next round draws more.
 
@@ -91,6 +92,17 @@ class DeviceBins(Bundle):
     missing: Array
 
 
+# Where one feature's values lie. `number_type` is a place in NUMBER_TYPES, or NONE if it has none.
+VECTOR = record_type(i8="address stride number_type")
+
+
+class DeviceValues(Bundle):
+    """The values of lossy features. Kernels read them only through values.py."""
+
+    are_at_hand: bool  # Whether any feature has values. If not, no code for them is compiled.
+    vectors: Records  # (n_features,) VECTOR
+
+
 class DeviceTargets(Bundle):
     """What is learned, and how the rows are weighted."""
 
@@ -113,7 +125,9 @@ class HistogramLayout(Bundle):
     has_sums: bool  # Searches read a weight and sums.
     n_stats: int
     n_weight_stats: int  # The first stats, which add up to a bin's weight.
-    max_codes: int  # Of any feature, with NaN's.
+    width: int  # The most codes, with NaN's, of any feature that is not wide: see lines.py.
+    total_width: int  # Of all lines of one stat.
+    wide_starts: Array  # (n_features,) int64: the sum of the widths before a wide feature, or NONE
     count_bits: int  # The low bits of a weight stat that count rows; 0 if no count is needed.
 
 
@@ -154,6 +168,7 @@ class Scratch(Bundle):
     weights: Array  # (2 * n_entries,) int32 or float64; (1,) if every entry weighs 1
     targets: Array  # (2 * n_entries,) like `DeviceTargets.values`; empty for several outputs
     goes_left: Array  # (n_entries,) bool
+    slots: Array  # (n_entries,) uint8, with values: the slots between which a split on them cuts
 
 
 class Fit(Bundle):
@@ -161,6 +176,7 @@ class Fit(Bundle):
 
     criterion: ModuleType  # One of `fasttree_kernels.gpu.criteria`.
     bins: DeviceBins
+    values: DeviceValues
     targets: DeviceTargets
     layout: HistogramLayout
     params: DeviceParams

@@ -3,6 +3,8 @@
 With one output, a task's `lowest` and `highest` are its extreme targets. With several, they are 0
 and the greatest difference from its first row. Either way they are equal only if the node is pure.
 They are stored as integers, since only those have an atomic minimum and maximum.
+
+Other records keep the range of a feature's values in two fields of the same names.
 """
 
 import numpy as np
@@ -14,17 +16,17 @@ from fasttree_kernels.gpu.node.state import INT_MAX, Fit
 from fasttree_kernels.primitives import bits_of, float_of
 
 
-def _ordered_bits(bits: int) -> int:
+def ordered_bits(bits: int) -> int:
     """Map a float's bits to an integer of the same order, or back."""
     return bits ^ ((bits >> 63) & INT_MAX)
 
 
 def lowest_of(task: Record) -> float:
-    return float_of(_ordered_bits(task.lowest))
+    return float_of(ordered_bits(task.lowest))
 
 
 def highest_of(task: Record) -> float:
-    return float_of(_ordered_bits(task.highest))
+    return float_of(ordered_bits(task.highest))
 
 
 def is_pure(task: Record) -> bool:
@@ -41,8 +43,8 @@ def widen_range(task: Record, lowest: float, highest: float) -> None:
     lowest = warp_min(lowest)
     highest = warp_max(highest)
     if lane_number() == 0 and lowest <= highest:
-        atomic_min_to(task.lowest, _ordered_bits(bits_of(lowest)))
-        atomic_max_to(task.highest, _ordered_bits(bits_of(highest)))
+        atomic_min_to(task.lowest, ordered_bits(bits_of(lowest)))
+        atomic_max_to(task.highest, ordered_bits(bits_of(highest)))
 
 
 def measure_outputs(fit: Fit, task: Record, start: int, stop: int) -> None:

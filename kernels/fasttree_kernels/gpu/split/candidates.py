@@ -13,6 +13,7 @@ from fasttree_kernels.gpu.compiler.threads import first_lane, lane_number, warp_
 from fasttree_kernels.gpu.node.quantiser import weight_in
 from fasttree_kernels.gpu.node.rows import count_outputs
 from fasttree_kernels.gpu.node.state import INT_MAX, NONE, Fit
+from fasttree_kernels.gpu.node.values import has_values
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER, is_categorical
 from fasttree_kernels.gpu.split.monotonic import direction_of, side_value
 from fasttree_kernels.primitives import select
@@ -26,10 +27,12 @@ from fasttree_kernels.primitives import select
 #   left_terms, right_terms, node_terms   the criterion's terms so far
 #   left_part, node_part  the latest output's sums, or the latest class's weights
 #   threshold             of a random cut
+#   zoomed_threshold      the same if the node zooms into the feature, or else NaN
 #   concentration, penalty   the node's factors of the cardinality penalty
 CANDIDATE = record_type(
     i8="draw feature cut missing_right left_stat order n_levels",
-    f8="left_terms right_terms node_terms left_part node_part threshold concentration penalty",
+    f8="left_terms right_terms node_terms left_part node_part threshold zoomed_threshold "
+    "concentration penalty",
 )
 
 # A thread's best split. The highest (priority, penalised_score, rank, score, preference) wins.
@@ -170,18 +173,24 @@ def leading_lane(fit: Fit, best: Record) -> int:
 
 
 def commit(fit: Fit, task: Record, best: Record, leader: int) -> None:
-    """Write the leading lane's split to the task, if it has one that gains enough."""
+    """Write the leading lane's split to the task, if it has one. Refining settles it later."""
     if leader != lane_number() or best.score == -np.inf:
         return
     task.feature = best.feature
     task.cut = best.cut
     task.missing_right = best.missing_right
     task.left_weight = best.left_weight
-    task.threshold = best.threshold
     if fit.params.is_general:
         task.level_order = best.order
         task.middle = best.middle
-    gain = fit.criterion.gain(fit, task, best) / np.float64(count_outputs(fit))
+    task.gain = fit.criterion.gain(fit, task, best) / np.float64(count_outputs(fit))
+    if fit.params.random_thresholds or not has_values(fit, best.feature):
+        settle(fit, task, best.threshold)
+
+
+def settle(fit: Fit, task: Record, threshold: float) -> None:
+    """For one thread, when the cut will move no more: drop the split if it gains too little."""
+    task.threshold = threshold
     root_weight = task.root_weight * task.weight_scale
-    if formulas.gains_too_little(gain, root_weight, fit.params.min_impurity_decrease):
+    if formulas.gains_too_little(task.gain, root_weight, fit.params.min_impurity_decrease):
         task.feature = NONE

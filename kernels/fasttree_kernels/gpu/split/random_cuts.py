@@ -4,13 +4,13 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.gpu.compiler.language import Record
-from fasttree_kernels.gpu.node.state import DeviceBins
+from fasttree_kernels.gpu.node.state import Fit
 
 N_RANDOM_CUTS = 2  # Per ordered feature.
 
 
 def set_random_cut(
-    bins: DeviceBins, task: Record, candidate: Record, number: int, low: int, high: int
+    fit: Fit, task: Record, candidate: Record, number: int, low: int, high: int
 ) -> None:
     """Cut 0 is at a random threshold within the node's bins `low` to `high`.
 
@@ -19,6 +19,12 @@ def set_random_cut(
     candidate.cut = high
     candidate.threshold = np.inf
     if number == 0 and low < high:
+        if fit.values.are_at_hand:
+            if candidate.zoomed_threshold == candidate.zoomed_threshold:
+                candidate.cut = 0  # There is one slot on each side.
+                candidate.threshold = candidate.zoomed_threshold
+                return
+        bins = fit.bins
         first = bins.starts[candidate.feature]
         value = formulas.random_value(task.key, candidate.feature, bins.centres, first, low, high)
         candidate.cut = formulas.random_cut(value, bins.centres, first, low, high)

@@ -11,17 +11,20 @@ from fasttree_kernels.gpu.compiler.language import (
     Array,
     Bundle,
     Record,
+    ballot,
+    from_lane,
     local_array,
     local_record,
     quotient,
     shared_array,
     sync_warp,
 )
-from fasttree_kernels.gpu.compiler.threads import grid_warp, lane_number, warp_number
+from fasttree_kernels.gpu.compiler.threads import first_lane, grid_warp, lane_number, warp_number
 from fasttree_kernels.gpu.node.bins import code_of, count_bins
 from fasttree_kernels.gpu.node.feature_sampling import drawn_feature
-from fasttree_kernels.gpu.node.state import Fit, Frontier
-from fasttree_kernels.gpu.split import candidates, categorical, tiny_rows
+from fasttree_kernels.gpu.node.state import NONE, Fit, Frontier
+from fasttree_kernels.gpu.node.values import splits_by_value
+from fasttree_kernels.gpu.split import candidates, categorical, tiny_rows, tiny_slots
 from fasttree_kernels.gpu.split.candidates import BEST, CANDIDATE
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER, comes_before, is_categorical
 from fasttree_kernels.gpu.split.random_cuts import (
@@ -45,6 +48,9 @@ class WarpMemory(Bundle):
     keys: int  # float64 by cell: its level's sort key, or NaN if an earlier cell has that level
     places: int  # uint16 by cell: its level's place in the order
     level_counts: int  # int32 by member: how many levels the node holds
+    # Only where values are at hand.
+    values: int  # float64 by position in the node: see tiny_slots.py
+    thresholds: int  # float64 by member: its `zoomed_threshold`
     size: int
 
 
@@ -80,6 +86,14 @@ def _level_counts(memory: WarpMemory) -> Array:
     return shared_array(np.int32, _warp_offset(memory, memory.level_counts))
 
 
+def _values(memory: WarpMemory) -> Array:
+    return shared_array(np.float64, _warp_offset(memory, memory.values))
+
+
+def _thresholds(memory: WarpMemory) -> Array:
+    return shared_array(np.float64, _warp_offset(memory, memory.thresholds))
+
+
 def _gather_codes(fit: Fit, memory: WarpMemory, n_members: int, n_rows: int) -> None:
     rows = _rows(memory)
     features = _features(memory)
@@ -88,6 +102,29 @@ def _gather_codes(fit: Fit, memory: WarpMemory, n_members: int, n_rows: int) -> 
     for cell in range(lane_number(), n_members * n_rows, WARP):
         member = quotient(cell, n_rows)
         codes[cell] = code_of(fit.bins, rows[cell - member * n_rows], features[member])
+    sync_warp()
+
+
+def _zoom_members(fit: Fit, memory: WarpMemory, task: Record, n_members: int) -> None:
+    """A thread per member decides whether to zoom. The warp then takes those that do in turn."""
+    n_rows = task.stop - task.start
+    features = _features(memory)
+    low = NONE
+    if lane_number() < n_members:
+        codes = _codes(memory) + lane_number() * n_rows
+        low = tiny_slots.zoomed_low(fit, task, features[lane_number()], codes)
+        _thresholds(memory)[lane_number()] = np.nan
+    members = ballot(low != NONE)
+    while members != 0:
+        member = first_lane(members)
+        members &= members - 1
+        feature = np.int64(features[member])
+        codes = _codes(memory) + member * n_rows
+        threshold = tiny_slots.zoom(
+            fit, task, feature, from_lane(low, member), codes, _rows(memory), _values(memory)
+        )
+        if lane_number() == member:
+            _thresholds(memory)[member] = threshold
     sync_warp()
 
 
@@ -140,7 +177,7 @@ def _cut_randomly(fit: Fit, task: Record, candidate: Record, number: int, codes:
     for i in range(task.stop - task.start):
         low = min(low, np.int64(codes[i]))
         high = max(high, select(codes[i] == missing_code, 0, np.int64(codes[i])))
-    set_random_cut(fit.bins, task, candidate, number, low, high)
+    set_random_cut(fit, task, candidate, number, low, high)
 
 
 def _search_group(
@@ -171,6 +208,8 @@ def _search_group(
             continue
         codes = shared_array(np.uint16, _warp_offset(memory, codes_start)) + member * n_rows
         if fit.params.random_thresholds:
+            if fit.values.are_at_hand:
+                candidate.zoomed_threshold = _thresholds(memory)[member]
             _cut_randomly(fit, task, candidate, number & (N_RANDOM_CUTS - 1), codes)
         else:
             candidate.cut = codes[number - member * n_rows]
@@ -180,12 +219,38 @@ def _search_group(
             candidates.consider(fit, task, candidate, best)
 
 
+def _gather_winner(fit: Fit, memory: WarpMemory, task: Record) -> None:
+    """Make the winning feature the group's only member."""
+    if lane_number() == 0:
+        _features(memory)[0] = task.feature
+    _gather_codes(fit, memory, 1, task.stop - task.start)
+
+
+def _refine(fit: Fit, memory: WarpMemory, task: Record, candidate: Record, best: Record) -> None:
+    """Refine a cut through a feature with values, and leave its slots for the partition."""
+    codes = _codes(memory)
+    _gather_winner(fit, memory, task)
+    _zoom_members(fit, memory, task, 1)
+    candidate.order = 0
+    while not fit.params.random_thresholds:
+        threshold = tiny_slots.refine(fit, task, codes, _rows(memory), _values(memory))
+        if threshold == threshold:
+            sync_warp()
+            if lane_number() == 0:
+                candidates.settle(fit, task, threshold)
+            break
+        candidates.clear_best(best)
+        _search_group(fit, memory, task, 0, 1, candidate, best)
+        candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
+        sync_warp()
+    for i in range(lane_number(), task.stop - task.start, WARP):
+        fit.scratch.slots[task.start + i] = np.uint8(codes[i])
+
+
 def _write_sets(fit: Fit, memory: WarpMemory, task: Record, orders: Array, sets: Array) -> None:
     """Sort the winning feature's levels again, and note their sides."""
     n_rows = task.stop - task.start
-    if lane_number() == 0:
-        _features(memory)[0] = task.feature
-    _gather_codes(fit, memory, 1, n_rows)
+    _gather_winner(fit, memory, task)
     _place_levels(fit, memory, 1, n_rows, categorical.sorted_by(fit, orders, task.level_order))
     codes = _codes(memory)
     places = _places(memory)
@@ -227,6 +292,8 @@ def search_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -
         if lane_number() < n_members:
             features[lane_number()] = drawn_feature(fit, task.key, first_draw + lane_number())
         _gather_codes(fit, memory, n_members, n_rows)
+        if fit.values.are_at_hand:
+            _zoom_members(fit, memory, task, n_members)
         for order in range(n_orders + n_code_orders):
             candidate.order = select(order < n_orders, order, CODE_ORDER)
             if params.is_general:
@@ -239,6 +306,10 @@ def search_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -
             break
 
     candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
+    if fit.values.are_at_hand:
+        sync_warp()
+        if splits_by_value(fit, task):
+            _refine(fit, memory, task, candidate, best)
     if params.is_general:
         sync_warp()
         if categorical.has_categorical_split(fit, task):
