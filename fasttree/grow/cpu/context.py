@@ -9,6 +9,7 @@ from fasttree.arrays import as_kernel_array
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.node.bins import DenseBins
@@ -16,7 +17,7 @@ from fasttree_kernels.cpu.node.interfaces import Layout, Problem
 from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.node.state import FitData, KernelTuning
-from fasttree_kernels.records import Features
+from fasttree_kernels.records import Features, LossyValues
 
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
 
@@ -27,6 +28,15 @@ def _kernel_features(features: Features | None) -> Features | None:
         return None
     directions = np.where(features.categorical, 0, features.directions)
     return Features(features.categorical.astype(bool), directions.astype(np.int8))
+
+
+def _locate_values(lossy_values: LossyValues | None, n_features: int) -> np.ndarray:
+    """`DenseBins.value_locations`. The request keeps the values alive."""
+    locations = np.zeros((n_features, 3), np.int64)
+    columns = {f: column for f, column in enumerate(lossy_values or ()) if column is not None}
+    if columns:
+        locations[list(columns)] = locate(list(columns.values()))
+    return locations
 
 
 class CpuContext:
@@ -108,10 +118,13 @@ class CpuContext:
         by_column = np.empty(0, codes.dtype)
         if with_columns:
             by_column = copy_by_column(codes, self.request.n_threads)
+        value_locations = _locate_values(self.request.lossy_values, self.n_features)
         return DenseBins(
             by_row=codes.reshape(-1),
             by_column=by_column,
             edges=edges,
+            value_locations=value_locations,
+            is_zoomable=(value_locations[:, ADDRESS] != 0) & ~edges.lossless,
             first_slots=self.slots.firsts,
             n_slots=self.slots.n_slots,
             n_rows=self.n_rows,

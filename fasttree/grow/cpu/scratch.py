@@ -7,11 +7,21 @@ from fasttree.grow.cpu.context import CpuContext
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.node import records
 from fasttree_kernels.cpu.node.bins import Block
-from fasttree_kernels.cpu.node.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
+from fasttree_kernels.cpu.node.state import (
+    Batch,
+    LevelScratch,
+    Sampler,
+    ScoreLines,
+    Scratch,
+    Window,
+)
 from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
+from fasttree_kernels.cpu.split.tiny import TINY_ROWS
+from fasttree_kernels.cpu.split.window import SPARE_ROWS
 
 _BLOCK_ROWS = 1024
+_ROWS_PER_WINDOW_ROW = 16  # At first. A window grows when a node needs more.
 
 
 def _count_words(n_bits: int) -> int:
@@ -28,7 +38,8 @@ def _make_sampler(n_features: int) -> Sampler:
 def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
     code_dtype = context.request.bins.codes.dtype
     return Batch(
-        scans=np.empty(context.n_features, records.FEATURE_SCAN),
+        scans=np.zeros(context.n_features, records.FEATURE_SCAN),
+        zoomed=np.empty(context.n_features, records.ZOOMED_FEATURE),
         histogram=histogram,
         codes=np.empty(context.sizes.plane_size, code_dtype),
         ranks=np.empty(context.sizes.plane_size, code_dtype),
@@ -39,13 +50,35 @@ def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
 def _make_level_scratch(context: CpuContext) -> LevelScratch:
     length = context.slots.max_level_slots + CODES_PER_VECTOR
     ordered = new_record(records.FEATURE_SCAN)
-    ordered["first_slot"] = context.sizes.first_ordered_slot
+    ordered["first_slot"] = context.sizes.first_spare_slot
     return LevelScratch(
         states=np.zeros(length, LEVEL_STATE),
         rough_keys=np.zeros(length, np.int32),
         ranks=np.zeros(length, np.int32),
         ordered=ordered,
     )
+
+
+def _make_window(context: CpuContext, n_rows: int) -> Window:
+    scan = new_record(records.FEATURE_SCAN)
+    scan["first_slot"] = context.sizes.first_spare_slot
+    scan["is_window"] = True
+    return Window(
+        state=new_record(records.WINDOW_STATE),
+        positions=np.empty(n_rows, np.int32),
+        values=np.empty(n_rows),
+        slots=np.empty(n_rows, np.uint8),
+        entries=np.empty(_BLOCK_ROWS + SPARE_ROWS, records.ROW_ENTRY),
+        scan=scan,
+    )
+
+
+def with_room_in_window(context: CpuContext, scratch: Scratch) -> Scratch:
+    """The same scratch space or, if a search has found its window too small, one with a larger."""
+    needed_rows = int(np.asarray(scratch.window.state)["needed_rows"])
+    if needed_rows <= len(scratch.window.positions):
+        return scratch
+    return scratch._replace(window=_make_window(context, needed_rows + needed_rows // 2))
 
 
 def make_scratch(context: CpuContext) -> Scratch:
@@ -65,6 +98,12 @@ def make_scratch(context: CpuContext) -> Scratch:
     planes = np.zeros(context.layout.n_planes, records.PLANE_STATE)
     planes["number"] = np.arange(len(planes))
 
+    window_rows = TINY_ROWS
+    if context.request.lossy_values:
+        window_rows += context.n_rows // _ROWS_PER_WINDOW_ROW
+    pending = new_record(records.PENDING_THRESHOLD)
+    pending["below_row"] = records.NO_ROW
+
     middles = level_sides = levels = None
     if context.data.features is not None:
         middles = np.empty(2 * plane_size)
@@ -80,11 +119,13 @@ def make_scratch(context: CpuContext) -> Scratch:
             missing_left=plane_size,
             middles=middles,
         ),
+        window=_make_window(context, window_rows),
         kept_histograms=kept_histograms,
         planes=planes,
         classes=np.zeros(context.data.targets.n_classes, records.CLASS_STATE),
         search=new_record(records.SEARCH_STATE),
         split=new_record(records.SPLIT),
+        pending=pending,
         level_sides=level_sides,
         levels=levels,
         path_counts=context.new_path_counts(),

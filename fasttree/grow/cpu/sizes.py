@@ -9,6 +9,7 @@ from fasttree_kernels.cpu.node.interfaces import Problem, Specialisation
 from fasttree_kernels.cpu.node.state import STACK_SIZE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS, TINY_SLOTS
+from fasttree_kernels.cpu.split.window import MAX_WINDOW_SLOTS
 from fasttree_kernels.records import MAX_ROWS, Edges, Features
 
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
@@ -43,8 +44,8 @@ class HistogramSizes(NamedTuple):
         How many histograms of all features it may keep.
     min_kept_rows, batch_slots : int
         As in `KernelTuning`.
-    first_ordered_slot : int
-        Where a plane has room for a categorical feature's levels in order.
+    first_spare_slot : int
+        Where a plane has room for a categorical feature's levels in order, or for a window.
     plane_size : int
         The slots from one plane to the next.
     n_words : int
@@ -54,7 +55,7 @@ class HistogramSizes(NamedTuple):
     n_kept: int
     min_kept_rows: int
     batch_slots: int
-    first_ordered_slot: int
+    first_spare_slot: int
     plane_size: int
     n_words: int
 
@@ -117,15 +118,16 @@ def size_histograms(
     used_slots = max(batch_slots + slots.max_slots, TINY_SLOTS)
     if n_kept or holds_all_features:
         used_slots = max(used_slots, slots.n_slots)
-    first_ordered_slot = _round_up(used_slots, 4)
-    padded_slots = first_ordered_slot + slots.max_level_slots + CODES_PER_VECTOR
+    first_spare_slot = _round_up(used_slots, 4)
+    window_slots = 0 if request.bins.edges.lossless.all() else MAX_WINDOW_SLOTS
+    padded_slots = first_spare_slot + max(slots.max_level_slots, window_slots) + CODES_PER_VECTOR
     # An odd number of cache lines spreads the planes over the cache's sets.
     plane_size = _round_up(padded_slots, 2 * _WORDS_PER_CACHE_LINE) + _WORDS_PER_CACHE_LINE
     return HistogramSizes(
         n_kept=n_kept,
         min_kept_rows=min_kept_rows,
         batch_slots=batch_slots,
-        first_ordered_slot=first_ordered_slot,
+        first_spare_slot=first_spare_slot,
         plane_size=plane_size,
         n_words=plane_size * words_per_slot,
     )

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.roots import init_roots
-from fasttree.grow.cpu.scratch import make_scratch, reset_scratch
+from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.grow import stages
@@ -88,6 +88,7 @@ class Worker:
         output = self._output_for(roots)
         while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):
             raise_if_cancelled()
+            self.scratch = with_room_in_window(self.context, self.scratch)
         return self._copy_trees(output)
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
@@ -166,6 +167,9 @@ class Worker:
         if histogram is None:
             histogram = scratch.batch.histogram  # Not read, but the kernel needs an array.
         stages.search_node(self.criterion, self.context.data, scratch, rows, histogram, draws)
+        self.scratch = with_room_in_window(self.context, scratch)
+        if self.scratch is not scratch:
+            return self.search(rows, histogram, draws)
         level_sides = (
             np.empty(0, np.int64) if scratch.level_sides is None else scratch.level_sides.copy()
         )

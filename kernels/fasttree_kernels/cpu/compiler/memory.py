@@ -4,6 +4,7 @@ One compiled kernel then serves every input: arrays in either order, read-only o
 frames whose columns differ in type. The caller keeps the columns alive.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,24 @@ def locate(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:
     return locations
 
 
+def _emit_switch_on_kind(builder: Any, kind: Any) -> Iterator[Any]:
+    """Yield the Numba type of each KIND, with the builder in that kind's branch."""
+    end = builder.append_basic_block()
+    switch = builder.switch(kind, end)
+    for number, dtype in enumerate(map(from_dtype, _DTYPES)):
+        case = builder.append_basic_block()
+        switch.add_case(kind.type(number), case)
+        builder.position_at_end(case)
+        yield dtype
+        builder.branch(end)
+    builder.position_at_end(end)
+
+
+def _emit_read(context: Any, builder: Any, address: Any, dtype: Any) -> Any:
+    cell = builder.inttoptr(address, context.get_value_type(dtype).as_pointer())
+    return context.cast(builder, builder.load(cell, align=1), dtype, types.float64)
+
+
 @intrinsic
 def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, out: Any) -> Any:
     """out[:length] = the values from `address` on, as float64."""
@@ -47,22 +66,27 @@ def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
         address, stride, kind, length, _ = args
         target = context.make_array(out)(context, builder, args[4]).data
-        end = builder.append_basic_block()
-        switch = builder.switch(kind, end)
-        for number, dtype in enumerate(map(from_dtype, _DTYPES)):
-            case = builder.append_basic_block()
-            switch.add_case(kind.type(number), case)
-            builder.position_at_end(case)
+        for dtype in _emit_switch_on_kind(builder, kind):
             with cgutils.for_range(builder, length) as loop:
                 # Integer addresses keep LLVM from compiling a vector copy of each loop.
                 cell = builder.add(address, builder.mul(loop.index, stride))
-                cell = builder.inttoptr(cell, context.get_value_type(dtype).as_pointer())
-                value = context.cast(builder, builder.load(cell, align=1), dtype, types.float64)
+                value = _emit_read(context, builder, cell, dtype)
                 builder.store(value, builder.gep(target, [loop.index]))
-            builder.branch(end)
-        builder.position_at_end(end)
 
     return types.void(types.int64, types.int64, types.int64, types.int64, out), emit
+
+
+@intrinsic
+def read_float(typing: Any, address: Any, kind: Any) -> Any:
+    """The value at `address`, as float64."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        result = cgutils.alloca_once(builder, ir.DoubleType())
+        for dtype in _emit_switch_on_kind(builder, args[1]):
+            builder.store(_emit_read(context, builder, args[0], dtype), result)
+        return builder.load(result)
+
+    return types.float64(types.int64, types.int64), emit
 
 
 def emit_prefetch(builder: Any, pointer: Any, cache_level: int) -> None:

@@ -33,6 +33,7 @@ class AbsoluteError:
 
     scores_from_rows = True
     forbids_splits = False
+    may_skip_histogram = False
 
     begin_node = medians.sort_node
     scan_rows = do_nothing

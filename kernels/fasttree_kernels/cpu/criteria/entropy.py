@@ -22,6 +22,7 @@ class Entropy:
 
     scores_from_rows = False
     forbids_splits = False
+    may_skip_histogram = False
     has_integer_terms = False
 
     begin_node = do_nothing

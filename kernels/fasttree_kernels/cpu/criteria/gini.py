@@ -29,6 +29,7 @@ class TwoClassGini:
 
     scores_from_rows = False
     forbids_splits = False
+    may_skip_histogram = False
 
     begin_node = do_nothing
     scan_rows = do_nothing
@@ -60,6 +61,7 @@ class Gini:
 
     scores_from_rows = False
     forbids_splits = False
+    may_skip_histogram = True
     has_integer_terms = True
 
     begin_node = sorted_gini.begin_node

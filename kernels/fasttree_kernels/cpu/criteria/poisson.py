@@ -48,6 +48,7 @@ class Poisson:
 
     scores_from_rows = False
     forbids_splits = True  # No side may have only zeros.
+    may_skip_histogram = False
 
     begin_node = do_nothing
     scan_rows = do_nothing

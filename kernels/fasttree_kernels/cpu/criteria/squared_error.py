@@ -43,6 +43,7 @@ class SquaredError:
 
     scores_from_rows = False
     forbids_splits = False
+    may_skip_histogram = False
 
     begin_node = do_nothing
     scan_rows = do_nothing
@@ -73,6 +74,7 @@ class MultiOutputSquaredError:
 
     scores_from_rows = False
     forbids_splits = False
+    may_skip_histogram = False
 
     begin_node = do_nothing
     scan_rows = do_nothing

@@ -44,11 +44,15 @@ def partition_rows(
     # The codes that go right are one range, which ends with NaN's unless NaN goes left.
     first_right_code = split.cut + 1
     n_right_codes = np.uint64(bins.count_bins(feature) - split.cut - split.missing_goes_left)
+    column = bundle(bins.values_of(feature))
+    parted_code = split.cut if split.is_within_bin and not is_categorical else -1
     n_left = 0
     for position in range(n_rows):
         code = view.code_of(feature, entries, position)
         # Lower codes wrap around to huge numbers.
         goes_right = int64(np.uint64(code - first_right_code) < n_right_codes)
+        if code == parted_code:
+            goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
             goes_right = 1 - _has_bit(level_sides, code)
         # Write to both sides, and keep one. A branch would be mispredicted half of the time.

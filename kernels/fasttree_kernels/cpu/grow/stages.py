@@ -15,6 +15,7 @@ from fasttree_kernels.cpu.node.records import Split, Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import FitData, Scratch
 from fasttree_kernels.cpu.split import search
+from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
 from fasttree_kernels.cpu.split.scan import describe_node
 
 
@@ -65,6 +66,11 @@ def search_node(
     n_planes = criterion.layout.n_planes
     node = bundle(describe_node(data, scratch, bundle(rows), n_planes, kept_histogram))
     search.search_node(criterion, data, scratch, node, first_draw, stop_draw)
+    split = scratch.split
+    if split.score > -np.inf and lacks_threshold(split):
+        split.threshold = threshold_between_rows(
+            data.bins, split.feature, split.below_row, split.above_row
+        )
 
 
 @kernel

@@ -19,9 +19,10 @@ from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import revive_features
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.quantiser import open_node
-from fasttree_kernels.cpu.node.records import Task
+from fasttree_kernels.cpu.node.records import NO_ROW, PendingThreshold, Split, Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
+from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
@@ -75,6 +76,27 @@ def _find_split(
 
 
 @inlined
+def _set_pending_threshold(bins: DenseBins, pending: PendingThreshold, nodes: np.ndarray) -> None:
+    if pending.below_row != NO_ROW:
+        get(nodes, pending.node).value = threshold_between_rows(
+            bins, pending.feature, pending.below_row, pending.above_row
+        )
+        pending.below_row = NO_ROW
+
+
+@inlined
+def _defer_threshold(bins: DenseBins, task: Task, split: Split, pending: PendingThreshold) -> None:
+    """Start to load a split's two values. Waiting for them would double a small node's time."""
+    column = bundle(bins.values_of(split.feature))
+    column.prefetch(split.below_row)
+    column.prefetch(split.above_row)
+    pending.node = task.node
+    pending.feature = split.feature
+    pending.below_row = split.below_row
+    pending.above_row = split.above_row
+
+
+@inlined
 def _split_node(
     bins: DenseBins, scratch: Scratch, subtrees: Subtrees, rows: NodeRows, output: TreeOutput
 ) -> None:
@@ -83,6 +105,9 @@ def _split_node(
     split = scratch.split
     progress = output.progress
 
+    if lacks_threshold(split):
+        _set_pending_threshold(bins, scratch.pending, output.nodes)
+        _defer_threshold(bins, task, split, scratch.pending)
     sides = rows.entries, subtrees.spare_entries
     n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
     n_right = rows.n_rows - n_left
@@ -148,7 +173,8 @@ def grow_subtrees(
 ) -> bool:
     """Go on growing the subtrees for a while, and return whether all are done.
 
-    `output.progress` and the stack hold what the next call needs to go on.
+    `output.progress` and the stack hold what the next call needs to go on. It also stops if the
+    window has too little room, which the caller must then make.
     """
     keep_loops_rolled()
     criterion = bundle(criterion)
@@ -158,10 +184,13 @@ def grow_subtrees(
     output = bundle(output)
     layout = criterion.layout
     task = get(subtrees.stack, STACK_SIZE)
+    window = scratch.window
+    is_done = False
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
-        if not _take_task(subtrees, output, task):
-            return True
+        is_done = not _take_task(subtrees, output, task)
+        if is_done:
+            break
         rows = bundle(rows_of(subtrees.entries, task))
         revive_features(scratch.sampler, task.n_dead)
         if open_node(data, rows):
@@ -169,11 +198,17 @@ def grow_subtrees(
             n_cells += (rows.n_rows + 32) * (data.params.max_features + 4) * n_planes
             histogram_start = task.histogram_number * len(scratch.batch.histogram)
             kept_histogram = after(scratch.kept_histograms, histogram_start)
-            if _find_split(criterion, data, scratch, rows, n_planes, kept_histogram):
+            is_worth_making = _find_split(criterion, data, scratch, rows, n_planes, kept_histogram)
+            if window.state.needed_rows > len(window.positions):
+                copy_record(task, get(subtrees.stack, output.progress.n_waiting))
+                output.progress.n_waiting += 1
+                break
+            if is_worth_making:
                 _split_node(data.bins, scratch, subtrees, rows, output)
                 if task.has_histogram:
                     n_waiting = output.progress.n_waiting
                     _hand_histogram_down(layout, data, scratch, subtrees, n_waiting, n_planes)
                 continue
         write_leaf(criterion, data.targets, scratch, rows, output)
-    return False
+    _set_pending_threshold(data.bins, scratch.pending, output.nodes)
+    return is_done

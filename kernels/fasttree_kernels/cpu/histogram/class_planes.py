@@ -209,11 +209,11 @@ class ClassPlanes:
         return best_plane
 
     @inlined
-    def slot_weight(self, node: OpenNode, slot: int) -> int:
+    def slot_weight(self, node: OpenNode, histogram: np.ndarray, slot: int) -> int:
         weight_stat = 0
         for position in range(node.n_planes):
             plane = get(node.planes, position)
-            stat = get(node.histogram, plane.number * self.plane_size + slot)
+            stat = get(histogram, plane.number * self.plane_size + slot)
             weight_stat += _weight_part(self.n_first_classes, plane, stat)
         return weight_stat
 

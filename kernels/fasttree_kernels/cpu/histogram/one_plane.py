@@ -114,8 +114,8 @@ class Pairs:
         return (d, total), weight_stats, left_sums, total - left_sums
 
     @inlined
-    def slot_weight(self, node: OpenNode, slot: int) -> int:
-        return get(node.histogram, 2 * slot)
+    def slot_weight(self, node: OpenNode, histogram: np.ndarray, slot: int) -> int:
+        return get(histogram, 2 * slot)
 
     @inlined
     def slot_sum(self, plane: np.ndarray, slot: int) -> int:
@@ -196,8 +196,8 @@ class Packed:
         return (passed, total), words & _LOW_HALF, left_sums, total - left_sums
 
     @inlined
-    def slot_weight(self, node: OpenNode, slot: int) -> int:
-        return get(node.histogram, slot) & _LOW_HALF
+    def slot_weight(self, node: OpenNode, histogram: np.ndarray, slot: int) -> int:
+        return get(histogram, slot) & _LOW_HALF
 
     @inlined
     def slot_sum(self, plane: np.ndarray, slot: int) -> int:

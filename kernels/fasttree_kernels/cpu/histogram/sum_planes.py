@@ -125,8 +125,8 @@ class SumPlanes:
         return n_orders + 1 if n_orders + 1 < self.n_planes else NO_PLANE
 
     @inlined
-    def slot_weight(self, node: OpenNode, slot: int) -> int:
-        return get(node.histogram, slot)
+    def slot_weight(self, node: OpenNode, histogram: np.ndarray, slot: int) -> int:
+        return get(histogram, slot)
 
     @inlined
     def slot_sum(self, plane: np.ndarray, slot: int) -> int:

@@ -1,7 +1,7 @@
-"""The bins of a fit. No other growth kernel knows how they are stored.
+"""The bins of a fit, and the values inside them. No other growth kernel knows how they are stored.
 
-`DenseBins` tells what a feature's bins mean, and gives a `DenseView` for reading a node's codes.
-Another storage, or finer values within a bin, is another pair of classes with these methods.
+`DenseBins` tells what a feature's bins mean, and gives a `DenseView` for reading a node's codes and
+a `ValueColumn` for reading values. Another storage is another set of classes with these methods.
 """
 
 from typing import NamedTuple, Protocol
@@ -10,6 +10,7 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.compiler.memory import ADDRESS, KIND, STRIDE, prefetch_address, read_float
 from fasttree_kernels.cpu.compiler.simd import (
     TILE,
     after,
@@ -194,6 +195,22 @@ class DenseView(NamedTuple):
                         layout.add(slots_d, int64(get(codes_d, offset)) * width, stats)
 
 
+class ValueColumn(NamedTuple):
+    """Where one feature's values lie, as `memory.locate` says it."""
+
+    address: int
+    stride: int
+    kind: int
+
+    @inlined
+    def value_of(self, row: int) -> float:
+        return read_float(self.address + row * self.stride, self.kind)
+
+    @inlined
+    def prefetch(self, row: int) -> None:
+        prefetch_address(self.address + row * self.stride)
+
+
 class DenseBins(NamedTuple):
     """A code for every row and feature. NaN has the code after a feature's last bin.
 
@@ -203,6 +220,10 @@ class DenseBins(NamedTuple):
     by_column : ndarray
         The same codes, column-major; or empty.
     edges : Edges
+    value_locations : ndarray of shape (n_features, 3), dtype int64
+        From `memory.locate`, with zeros for a feature whose values are not at hand.
+    is_zoomable : ndarray of shape (n_features,), dtype bool
+        Whether a feature has values, and its bins may hold several.
     first_slots : ndarray of shape (n_features,), dtype uint32
         Where each feature begins in a histogram of all features.
     n_slots : int
@@ -213,6 +234,8 @@ class DenseBins(NamedTuple):
     by_row: np.ndarray
     by_column: np.ndarray
     edges: Edges
+    value_locations: np.ndarray
+    is_zoomable: np.ndarray
     first_slots: np.ndarray
     n_slots: int
     n_rows: int
@@ -222,6 +245,31 @@ class DenseBins(NamedTuple):
     def count_bins(self, feature: int) -> int:
         """A feature's bins without NaN's. That is also the code of NaN."""
         return get(self.edges.starts, feature + 1) - get(self.edges.starts, feature)
+
+    @inlined
+    def code_at(self, row: int, feature: int) -> int:
+        return int64(get(self.by_row, row * self.n_features + feature))
+
+    @inlined
+    def has_values(self, feature: int) -> bool:
+        return get(self.value_locations, 3 * feature + ADDRESS) != 0
+
+    @inlined
+    def values_of(self, feature: int) -> ValueColumn:
+        """The values of a feature that `has_values`."""
+        locations = self.value_locations
+        return ValueColumn(
+            get(locations, 3 * feature + ADDRESS),
+            get(locations, 3 * feature + STRIDE),
+            get(locations, 3 * feature + KIND),
+        )
+
+    @inlined
+    def bin_holding(self, feature: int, threshold: float) -> int:
+        """A bin of a lossy feature such that lower bins lie below a threshold, and higher above."""
+        first = get(self.edges.starts, feature)
+        n_inner_edges = self.count_bins(feature) - 1
+        return formulas.count_up_to(self.edges.uppers, first, n_inner_edges, threshold)
 
     @inlined
     def threshold_between(self, feature: int, low_bin: int, high_bin: int) -> float:

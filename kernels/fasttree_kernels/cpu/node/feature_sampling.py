@@ -1,6 +1,6 @@
 """Draw the features that a node tries: a lazy shuffle, less those that an ancestor found dead.
 
-A feature is dead in a node if it cannot split the node, and therefore cannot split any part of it.
+A feature is dead in a node if it is constant there, and therefore in every part of the node.
 """
 
 from fasttree_kernels import formulas

@@ -132,8 +132,8 @@ class Layout(Protocol):
     def next_order_plane(self, node: OpenNode, n_orders: int, last_plane: int) -> int:
         """Which listed plane orders the levels next, after `n_orders` have; or NO_PLANE."""
 
-    def slot_weight(self, node: OpenNode, slot: int) -> int:
-        """The weight stat of a slot of the node's histogram."""
+    def slot_weight(self, node: OpenNode, histogram: np.ndarray, slot: int) -> int:
+        """The weight stat of a slot of one of the node's histograms."""
 
     def slot_sum(self, plane: np.ndarray, slot: int) -> int:
         """The sum or class weight in a slot of one plane."""
@@ -158,11 +158,14 @@ class Criterion(Protocol):
         cannot search tiny nodes by subsets.
     forbids_splits : bool
         Whether `score` is -inf for some splits that the limits on rows and weight allow.
+    may_skip_histogram : bool
+        Whether `begin_node` ever sets `skips_histogram`.
     """
 
     layout: Layout
     scores_from_rows: bool
     forbids_splits: bool
+    may_skip_histogram: bool
 
     def score(
         self, node: OpenNode, left_weight: Vector, left: Vector, right_weight: Vector, right: Vector

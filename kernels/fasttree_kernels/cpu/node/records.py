@@ -3,6 +3,7 @@
 from fasttree_kernels.cpu.compiler.structs import Int32, UInt64, dtype_of
 
 NO_SLOT = -1
+NO_ROW = -1
 
 
 class RowEntry:
@@ -38,7 +39,7 @@ class Task:
     histogram_number
         Its place among the thread's kept histograms. Its subtree may use those from there on.
     n_dead
-        How many features its ancestors found unable to split.
+        How many features its ancestors found to be constant.
     weight_scale, centre, target_scale, sum_scale
         Its scales, from the quantiser. A `weight_scale` of 0 means that it has none yet.
     root_weight
@@ -80,14 +81,16 @@ class Split:
     score
         What it competes by; -inf if there is no split. A categorical split's is penalised.
     raw_score
-        A categorical split's score before its penalty.
+        Its score without the penalty, and after refining.
     rank
         Its feature's random rank. Among equal scores the highest rank wins.
     feature
     cut
-        The last bin that goes left, on an ordered feature.
+        The last bin that goes left, on an ordered feature; wholly, unless it `is_within_bin`.
     threshold
         The last value that goes left, on an ordered feature.
+    below_row, above_row
+        Unless the first is NO_ROW, the threshold has yet to be set from these two rows' values.
     left_weight
         The weight of its left side, in fixed point.
     direction
@@ -95,6 +98,8 @@ class Split:
     middle
         Under a constraint, the value between its sides' values.
     is_categorical
+    is_within_bin
+        Whether the rows of the bin `cut` must be compared with the threshold.
     has_missing
         Whether the node holds NaN in an ordered feature.
     missing_goes_left
@@ -109,10 +114,13 @@ class Split:
     feature: int
     cut: int
     threshold: float
+    below_row: int
+    above_row: int
     left_weight: int
     direction: int
     middle: float
     is_categorical: bool
+    is_within_bin: bool
     has_missing: bool
     missing_goes_left: bool
     is_weak: bool
@@ -136,6 +144,8 @@ class FeatureScan:
         For extra trees: the last occupied slot before NaN's.
     is_ranked
         Whether a slot is the rank of a bin among the node's, and not the bin itself.
+    is_window
+        Whether the slots are those of the thread's `Window`.
     """
 
     feature: int
@@ -147,6 +157,38 @@ class FeatureScan:
     cut: Int32
     last_slot: Int32
     is_ranked: bool
+    is_window: bool
+
+
+class ZoomedFeature:
+    """A feature of the batch that the node zooms into, and the node's lowest bin in it."""
+
+    feature: Int32
+    low_bin: Int32
+
+
+class WindowState:
+    """How many rows a `Window` holds, and the most for which it has needed room."""
+
+    n_rows: int
+    needed_rows: int
+
+
+class PendingThreshold:
+    """A written split whose two values are on their way into the cache.
+
+    Attributes
+    ----------
+    node
+        Its place in the array of nodes.
+    feature, below_row, above_row
+        As in `Split`.
+    """
+
+    node: int
+    feature: int
+    below_row: int
+    above_row: int
 
 
 class SearchState:
@@ -160,8 +202,10 @@ class SearchState:
         The node's factors of the cardinality penalty.
     weight_squares, target_squares, low_target_squares
         Sums over the node's rows for that penalty, if `has_squares`.
+    left_slot, right_slot
+        The occupied slots on either side of the latest cut between bins to take the lead.
     has_parent_stat, has_penalty
-        Whether those have been computed yet.
+        Whether `parent_stat` and the penalty's factors have been computed yet.
     has_squares
         Set by a driver whose rows lie elsewhere. Otherwise the search adds up the squares itself.
     skips_histogram
@@ -174,6 +218,8 @@ class SearchState:
     weight_squares: int
     target_squares: int
     low_target_squares: int
+    left_slot: int
+    right_slot: int
     has_parent_stat: bool
     has_penalty: bool
     has_squares: bool
@@ -226,7 +272,7 @@ class FeatureState:
     partner
         The position with which the draw at this position swapped.
     is_dead
-        1 if the feature of this number cannot split the node, else 0.
+        1 if the feature of this number is constant in the node, else 0.
     logged
         The feature at this position of the log of dead features.
     """
@@ -275,6 +321,8 @@ class PathCounts:
     ranked_features: int
     subtractions: int
     column_reads: int
+    zoomed_features: int
+    refinements: int
 
 
 class Piece:
@@ -306,6 +354,9 @@ ROW_ENTRY = dtype_of(RowEntry)
 TASK = dtype_of(Task)
 SPLIT = dtype_of(Split)
 FEATURE_SCAN = dtype_of(FeatureScan)
+ZOOMED_FEATURE = dtype_of(ZoomedFeature)
+WINDOW_STATE = dtype_of(WindowState)
+PENDING_THRESHOLD = dtype_of(PendingThreshold)
 SEARCH_STATE = dtype_of(SearchState)
 PLANE_STATE = dtype_of(PlaneState)
 CLASS_STATE = dtype_of(ClassState)

@@ -13,10 +13,12 @@ from fasttree_kernels.cpu.node.records import (
     DeadLog,
     FeatureScan,
     PathCounts,
+    PendingThreshold,
     Progress,
     SearchState,
     Split,
     Task,
+    WindowState,
 )
 from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
 from fasttree_kernels.records import Features, GrowthParams
@@ -97,6 +99,8 @@ class Batch(NamedTuple):
     ----------
     scans : ndarray of shape (n_features,), dtype FEATURE_SCAN
         Dense features fill it from the front, and ranked ones from the back.
+    zoomed : ndarray of shape (n_features,), dtype ZOOMED_FEATURE
+        The features that are searched by their values, and so are not among `scans`.
     histogram : ndarray, dtype int64
         As long as a kept histogram.
     codes, ranks : ndarray of shape (plane_size,), with the dtype of the codes
@@ -106,6 +110,7 @@ class Batch(NamedTuple):
     """
 
     scans: np.ndarray
+    zoomed: np.ndarray
     histogram: np.ndarray
     codes: np.ndarray
     ranks: np.ndarray
@@ -152,12 +157,37 @@ class LevelScratch(NamedTuple):
     ordered: FeatureScan
 
 
+class Window(NamedTuple):
+    """Room to search some of a node's rows by their values: see `split/window.py`.
+
+    Attributes
+    ----------
+    state : WindowState
+    positions : ndarray, dtype int32
+        The rows, by their rising positions among the node's entries.
+    values : ndarray, dtype float64
+    slots : ndarray, dtype uint8
+        The value and the slot of each.
+    entries : ndarray of ROW_ENTRY
+        Room for one block of them.
+    scan : FeatureScan
+        The window as a feature. Its `first_slot` is free in the batch's histogram.
+    """
+
+    state: WindowState
+    positions: np.ndarray
+    values: np.ndarray
+    slots: np.ndarray
+    entries: np.ndarray
+    scan: FeatureScan
+
+
 class Scratch(NamedTuple):
     """One thread's space for searching a node.
 
     Attributes
     ----------
-    sampler, block, batch, lines
+    sampler, block, batch, lines, window
     kept_histograms : ndarray, dtype int64
         Histograms of all features, end to end.
     planes : ndarray of shape (n_planes,), dtype PLANE_STATE
@@ -166,6 +196,7 @@ class Scratch(NamedTuple):
     search : SearchState
     split : Split
         The result of a search.
+    pending : PendingThreshold
     level_sides : ndarray of shape (2 * n_words,), dtype int64, or None
         A categorical `split`'s codes as two bit sets: those that go left, then right.
     levels : LevelScratch or None
@@ -177,11 +208,13 @@ class Scratch(NamedTuple):
     block: Block
     batch: Batch
     lines: ScoreLines
+    window: Window
     kept_histograms: np.ndarray
     planes: np.ndarray
     classes: np.ndarray
     search: SearchState
     split: Split
+    pending: PendingThreshold
     level_sides: np.ndarray | None
     levels: LevelScratch | None
     path_counts: PathCounts

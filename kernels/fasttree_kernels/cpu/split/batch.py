@@ -14,16 +14,18 @@ from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature
+from fasttree_kernels.cpu.split.zoom import NO_ZOOM, choose_witnesses, find_zoom, may_zoom
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MAX_BINS
 
 
 class BatchSize(NamedTuple):
-    """How many features a batch has, how many of them are dense, and their slots in all."""
+    """A batch's features in `scans`, the dense among them, their slots, and its zoomed features."""
 
     n_features: int
     n_dense: int
     n_slots: int
+    n_zoomed: int
 
 
 @inlined
@@ -47,10 +49,20 @@ def draw_batch(
     n_rows = node.rows.n_rows
     is_kept = node.task.has_histogram
     max_dense_bins = MAX_BINS if is_kept else bins_per_row * n_rows + 4
-    n_dense = n_ranked = n_slots = 0
+    witnesses = choose_witnesses(node.rows)
+    n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
         n_drawn += 1
+        is_live = get(scratch.sampler.states, feature).is_dead == 0
+        if may_zoom(bins, feature, witnesses, n_rows) & is_live:
+            low_bin = find_zoom(bins, feature, node.rows)
+            if low_bin != NO_ZOOM:
+                zoomed = get(scratch.batch.zoomed, n_zoomed)
+                zoomed.feature = feature
+                zoomed.low_bin = low_bin
+                n_zoomed += 1
+                continue
         n_bins = bins.count_bins(feature)
         has_missing = get(bins.edges.missing, feature)
         is_ranked = n_bins > max_dense_bins
@@ -61,12 +73,11 @@ def draw_batch(
         scan.n_slots = n_bins + has_missing
         scan.missing_slot = select(has_missing, n_bins, NO_SLOT)
         # A dead feature is written too, but not counted, which needs no branch.
-        is_live = get(scratch.sampler.states, feature).is_dead == 0
         padded_slots = (select(is_ranked, n_rows, n_bins + has_missing) + 3) & -4
         n_slots += select(is_live, padded_slots, 0)
         n_ranked += is_live & is_ranked
         n_dense += is_live & (not is_ranked)
-    return n_drawn, BatchSize(n_dense + n_ranked, n_dense, n_slots)
+    return n_drawn, BatchSize(n_dense + n_ranked, n_dense, n_slots, n_zoomed)
 
 
 @inlined

@@ -47,7 +47,7 @@ def list_levels(layout: Layout, node: OpenNode, scan: FeatureScan, levels: Level
     first_slot = scan.first_slot
     n_levels = 0
     for slot in range(scan.n_slots):
-        weight_stat = layout.slot_weight(node, first_slot + slot)
+        weight_stat = layout.slot_weight(node, node.histogram, first_slot + slot)
         level = get(levels.states, n_levels)
         level.slot = slot
         level.weight = to_float(weight_stat >> layout.count_bits)

@@ -21,6 +21,7 @@ from fasttree_kernels.cpu.node.rows import NodeRows
 from fasttree_kernels.cpu.node.state import FitData, LevelScratch, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import direction_of, is_categorical
 from fasttree_kernels.cpu.split.monotonic import strike_splits
+from fasttree_kernels.cpu.split.window import write_row_slots
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 
@@ -254,6 +255,9 @@ def _list_row_slots(
     data: FitData, scratch: Scratch, rows: NodeRows, scan: FeatureScan, row_slots: np.ndarray
 ) -> None:
     """Write each row's slot in the scan of a feature."""
+    if scan.is_window:
+        write_row_slots(data.bins, scratch.window, rows, row_slots)
+        return
     view = bundle(data.bins.view_by_row())
     for position in range(rows.n_rows):
         if scan.is_ranked:

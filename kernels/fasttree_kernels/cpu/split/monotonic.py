@@ -53,6 +53,7 @@ def constrain_means(
     layout = criterion.layout
     lines = scratch.lines
     task = node.task
+    histogram = scratch.batch.histogram if scan.is_window else node.histogram
     node_sum = layout.node_sum(node)
     centre = task.centre
     scale = task.target_scale
@@ -61,12 +62,10 @@ def constrain_means(
     for missing_goes_left in range(1 + (scan.missing_slot != NO_SLOT)):
         passed_sum = 0
         if missing_goes_left:
-            passed_sum = lane(
-                layout.load_sums(node.histogram, scan.first_slot + scan.missing_slot), 0
-            )
+            passed_sum = lane(layout.load_sums(histogram, scan.first_slot + scan.missing_slot), 0)
         for slot in range(scan.first_slot, scan.first_slot + scan.n_slots, 4):
             place = missing_goes_left * lines.missing_left + slot
-            sums = running_sums(layout.load_sums(node.histogram, slot)) + passed_sum
+            sums = running_sums(layout.load_sums(histogram, slot)) + passed_sum
             passed_sum = lane(sums, 3)
             left_sum = formulas.to_float(sums)
             left_weight = load(lines.left_weights, place, 4)

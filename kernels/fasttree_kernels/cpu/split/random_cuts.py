@@ -79,12 +79,10 @@ def read_random_split(bins: DenseBins, lines: ScoreLines, scan: FeatureScan, spl
     slot, missing_right, missing_alone, _ = _offered_scores(lines, scan)
     split.cut = scan.cut
     split.threshold = scan.threshold
-    split.missing_goes_left = False
     if missing_right == split.score:
         return scan.first_slot + slot
     if missing_alone == split.score:
         split.cut = bins.count_bins(scan.feature) - 1
         split.threshold = np.inf
         return scan.first_slot + scan.last_slot
-    split.missing_goes_left = True
     return lines.missing_left + scan.first_slot + slot

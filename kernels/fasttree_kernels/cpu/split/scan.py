@@ -4,12 +4,12 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import address_of
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, splat, store
+from fasttree_kernels.cpu.compiler.simd import after, get, splat, store
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.node.vectors import max_lane
+from fasttree_kernels.cpu.node.vectors import first_above, max_lane
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 
@@ -105,3 +105,10 @@ def scan_histogram(
         scores = after(scores, lines.missing_left)
         left_weights = after(left_weights, lines.missing_left)
     scan.score = max_lane(best)
+
+
+@inlined
+def is_constant(node: OpenNode, scan: FeatureScan, lines: ScoreLines) -> bool:
+    """Whether one slot of a scanned feature holds all of the node's rows."""
+    left_weights = after(lines.left_weights, scan.first_slot)
+    return get(left_weights, first_above(left_weights, 0, 0.0)) == node.weight

@@ -15,21 +15,25 @@ from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
     compare_pairs,
+    count_bits,
     get,
     int64,
     lane,
     load,
     lowest_bit,
+    put,
 )
 from fasttree_kernels.cpu.histogram.build import clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature, undo_draws
 from fasttree_kernels.cpu.node.interfaces import Criterion
-from fasttree_kernels.cpu.node.records import NO_SLOT
-from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.split.best_split import beats, check_gain
+from fasttree_kernels.cpu.split.best_split import beats, check_gain, threshold_between_rows
 from fasttree_kernels.cpu.split.scan import scan_histogram
+from fasttree_kernels.cpu.split.value_search import cut_at
+from fasttree_kernels.cpu.split.zoom import NO_ZOOM, find_zoom
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MAX_BINS
 
@@ -38,6 +42,11 @@ _FIRST_SUBSET_SLOT = 4  # The slots before it hold all rows, for the node's tota
 TINY_SLOTS = _FIRST_SUBSET_SLOT + 2 ** (TINY_ROWS - 1)
 _ROW_NUMBERS = np.arange(TINY_ROWS)
 _EVERY_BYTE = 0x0101010101010101
+_ALL_PAIRS = -1
+# By a node's number of rows, the bits of `compare_pairs` that compare two of them.
+_PAIRS_OF_ROWS = np.array(
+    [sum((2**n - 1) << 8 * row for row in range(n)) for n in range(TINY_ROWS + 1)], np.uint64
+).view(np.int64)
 
 
 def _list_subset_slots() -> np.ndarray:
@@ -128,8 +137,56 @@ def _missing_rows(bins: DenseBins, feature: int, codes: Vector) -> int:
 
 
 @inlined
-def _read_split(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vector) -> None:
-    """Complete a split whose feature, score and side for NaN are known, from its codes."""
+def _score_feature(
+    bins: DenseBins, lines: ScoreLines, n_rows: int, feature: int, codes: Vector
+) -> tuple[float, bool]:
+    """A feature's best score, and whether NaN goes left for it."""
+    slots = after(_SUBSET_SLOTS, 256 * n_rows)
+    subsets = compare_pairs(codes)
+    score = _best_score(lines, slots, subsets, n_rows)
+    if not get(bins.edges.missing, feature):
+        return score, False
+    left_score = _best_score(lines, slots, subsets | _missing_rows(bins, feature, codes), n_rows)
+    missing_left = left_score > score
+    return select(missing_left, left_score, score), missing_left
+
+
+@inlined
+def _shares_a_bin(codes: Vector, n_rows: int) -> bool:
+    """Whether two rows have the same code."""
+    n_pairs_in_order = count_bits(compare_pairs(codes) & get(_PAIRS_OF_ROWS, n_rows))
+    return 2 * n_pairs_in_order > n_rows * (n_rows + 1)
+
+
+@inlined
+def _codes_by_value(
+    bins: DenseBins, scratch: Scratch, rows: NodeRows, feature: int, low: int, high: int
+) -> Vector:
+    """New codes: one for each value in the bins `low` to `high`, and one on either side."""
+    column = bundle(bins.values_of(feature))
+    values = scratch.window.values
+    missing_code = bins.count_bins(feature)
+    for position in range(rows.n_rows):
+        row = int64(get(rows.entries, position).row)
+        code = bins.code_at(row, feature)
+        put(values, position, column.value_of(row) if low <= code <= high else np.nan)
+    for place in range(TINY_ROWS):
+        position = select(place < rows.n_rows, place, 0)
+        code = bins.code_at(int64(get(rows.entries, position).row), feature)
+        new_code = 1 + count_bits(
+            bit_mask(load(values, 0, TINY_ROWS) < get(values, position)) & ((1 << rows.n_rows) - 1)
+        )
+        new_code = select(code < low, 0, select(code > high, missing_code - 1, new_code))
+        put(scratch.batch.codes, place, select(code == missing_code, code, new_code))
+    return load(scratch.batch.codes, 0, TINY_ROWS)
+
+
+@inlined
+def _read_cut(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vector) -> int:
+    """Set the cut and the left weight of a split whose `raw_score` and side for NaN are known.
+
+    Returns the next code above the cut.
+    """
     split = node.split
     n_rows = node.rows.n_rows
     slots = after(_SUBSET_SLOTS, 256 * n_rows)
@@ -142,7 +199,7 @@ def _read_split(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vecto
     lowest = MAX_BINS << 8
     for row in range(TINY_ROWS):
         candidate = (int64(lane(codes, row)) << 8) | ((subsets >> (8 * row)) & 255)
-        is_best = _score_of(lines, slots, subsets, row) == split.score
+        is_best = _score_of(lines, slots, subsets, row) == split.raw_score
         lowest = min(lowest, select(is_best, candidate, lowest))
     cut = lowest >> 8
     left_rows = lowest & 255
@@ -156,21 +213,54 @@ def _read_split(bins: DenseBins, lines: ScoreLines, node: OpenNode, codes: Vecto
     split.left_weight = select(is_complement, node.task.weight - weight, weight)
     split.has_missing = missing != 0
     split.cut = cut
+    return next_bin
+
+
+@inlined
+def _complete_split(
+    bins: DenseBins, scratch: Scratch, node: OpenNode, codes: Vector, is_zoomed: bool
+) -> None:
+    """Complete a split whose feature, score and side for NaN are known, from its rows' codes."""
+    split = node.split
+    rows = node.rows
+    feature = split.feature
+    all_rows = (1 << rows.n_rows) - 1
+    split.raw_score = split.score
     split.threshold = np.inf
-    if next_bin < bins.count_bins(split.feature):
-        split.threshold = bins.threshold_between(split.feature, cut, next_bin)
+    split.is_within_bin = False
+    split.below_row = NO_ROW
+    is_by_value = is_zoomed
+    while True:
+        next_code = _read_cut(bins, scratch.lines, node, codes)
+        if next_code >= bins.count_bins(feature):  # Only NaN goes right.
+            split.cut = bins.count_bins(feature) - 1
+            return
+        if not bins.has_values(feature):
+            split.threshold = bins.threshold_between(feature, split.cut, next_code)
+            return
+        below = bit_mask(codes == split.cut) & all_rows
+        above = bit_mask(codes == next_code) & all_rows
+        if is_by_value or count_bits(below | above) == 2 or not get(bins.is_zoomable, feature):
+            break
+        codes = _codes_by_value(bins, scratch, rows, feature, split.cut, next_code)
+        split.raw_score, split.missing_goes_left = _score_feature(
+            bins, scratch.lines, rows.n_rows, feature, codes
+        )
+        is_by_value = True
+    split.below_row = get(rows.entries, lowest_bit(below)).row
+    split.above_row = get(rows.entries, lowest_bit(above)).row
+    if is_by_value:
+        cut_at(bins, split, threshold_between_rows(bins, feature, split.below_row, split.above_row))
 
 
 @inlined
 def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
     """Find the feature that sends the best of the scored subsets left."""
     bins = data.bins
-    lines = scratch.lines
     sampler = scratch.sampler
     max_features = data.params.max_features
     key = node.task.key
     n_rows = node.rows.n_rows
-    slots = after(_SUBSET_SLOTS, 256 * n_rows)
     # Copies of the first row fill the vector. They only repeat its cut.
     is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < n_rows
     offsets = select(
@@ -179,26 +269,31 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
     best_score = -np.inf
     best_rank = 0
     best_missing_left = False
+    best_is_zoomed = False
+    best_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
+    all_are_constant = True
     n_drawn = 0
-    while n_drawn < max_features or (n_drawn < bins.n_features and best_score == -np.inf):
+    while n_drawn < max_features or (n_drawn < bins.n_features and all_are_constant):
         feature = draw_feature(sampler, max_features, key, n_drawn)
         n_drawn += 1
         if get(sampler.states, feature).is_dead:
             continue
         codes = view.gather_vector(feature, offsets)
-        subsets = compare_pairs(codes)
-        score = _best_score(lines, slots, subsets, n_rows)
-        missing_left = False
-        if get(bins.edges.missing, feature):
-            left_score = _best_score(
-                lines, slots, subsets | _missing_rows(bins, feature, codes), n_rows
-            )
-            missing_left = left_score > score
-            score = select(missing_left, left_score, score)
+        # Where each row has a bin to itself, zooming would find the same cuts.
+        is_zoomed = get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
+        if is_zoomed:
+            is_zoomed = find_zoom(bins, feature, node.rows) != NO_ZOOM
+            if is_zoomed:
+                last_bin = bins.count_bins(feature) - 1
+                codes = _codes_by_value(bins, scratch, node.rows, feature, 0, last_bin)
+        all_are_constant &= compare_pairs(codes) == _ALL_PAIRS
+        score, missing_left = _score_feature(bins, scratch.lines, n_rows, feature, codes)
         rank = formulas.tie_rank(key, feature)
         wins = beats(score, rank, best_score, best_rank)
         best_rank = select(wins, rank, best_rank)
         best_missing_left = select(wins, missing_left, best_missing_left)
+        best_is_zoomed = select(wins, is_zoomed, best_is_zoomed)
+        best_codes = select(wins, codes, best_codes)
         best_score = select(score > best_score, score, best_score)
     undo_draws(sampler, max_features, n_drawn)
 
@@ -207,7 +302,7 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
     split.feature = best_rank & FEATURE_MASK  # A rank ends in its feature.
     split.missing_goes_left = best_missing_left
     if best_score > -np.inf:
-        _read_split(bins, lines, node, view.gather_vector(split.feature, offsets))
+        _complete_split(bins, scratch, node, best_codes, best_is_zoomed)
 
 
 # A subset has one score whatever the feature. That does not hold for categorical or monotonic
