@@ -10,7 +10,19 @@ from typing import Any
 
 from bench import data
 from bench.data import REGRESSION, Chain, Changed, Generated, HeavyTail, Real, Words
-from bench.libraries import HIST, INTELEX, LIGHTGBM, OURS, SHAP, SKLEARN, XGBOOST, YDF, Model
+from bench.fine_tables import FINE_TABLES, Fine, Shops
+from bench.libraries import (
+    BOOSTER,
+    HIST,
+    INTELEX,
+    LIGHTGBM,
+    OURS,
+    SHAP,
+    SKLEARN,
+    XGBOOST,
+    YDF,
+    Model,
+)
 from bench.measures import cluster, files, fitting, gpu, kernel_limit, models, processes
 from bench.suite import Case, Suite, Table, each_library, excess_error, fastest_peer, lead
 from bench.suite import figure_column as column
@@ -252,6 +264,31 @@ title = "Random forests against scikit-learn's, over three splits and seeds"
 add = suite("forest-accuracy", title, [error_table(0.01)])
 for fit in (SMALL_FOREST, *REAL_FORESTS, (HeavyTail(ROWS), Model(10))):
     add(fitting.accuracy, *fit, (SKLEARN,), {EXCESS: 0.03})
+
+FINE = [Real("weather"), Real("california", columns=("longitude", "latitude"))]
+FINE.append(Real("nycflights", columns=("tailnum", "flight", "sched_dep_time", "month", "day")))
+FINE += map(Fine, FINE_TABLES)
+title = "Forests on tables where one feature matters finely, over three splits and seeds"
+times = Table(
+    "Time to fit", [*TIMES, lead(OVER_SKLEARN, "seconds", [SKLEARN], has_mean=True, mean_target=10)]
+)
+add = suite("resolution", title, [times, error_table(0.01)], budget=0.5)
+for table in FINE:
+    add(fitting.fit_and_accuracy, table, Model(20), (SKLEARN, INTELEX, BOOSTER), {EXCESS: 0.03})
+
+title = "One tree on those tables, over five splits"
+add = suite("resolution-tree", title, [error_table(0.01)])
+for table in FINE:
+    add(fitting.accuracy, table, Model(min_samples_leaf=5), (SKLEARN,), {EXCESS: 0.03})
+
+OVER_BOOSTER = "excess over the booster"
+errors = error_table()
+errors.columns.append(excess_error(OVER_BOOSTER, [BOOSTER]))
+title = "Forests on a column of many informative levels, over three splits and seeds"
+add = suite("levels", title, [Table("Time to fit", [*TIMES, SKLEARN_LEAD]), errors], budget=0.5)
+for n_levels in (300, 1000, 5000, 20_000):
+    targets = {EXCESS: 0, OVER_BOOSTER: 0.25}
+    add(fitting.fit_and_accuracy, Shops(n_levels), Model(10), (SKLEARN, BOOSTER), targets)
 
 title = "Poisson, several outputs, pruning, best-first growth and absolute error"
 add = suite("settings", title, [Table("Time to fit", [*TIMES, SKLEARN_LEAD]), error_table()])

@@ -223,15 +223,18 @@ class Real:
     """A Parquet file with a column `target`: classes if it is not numeric. A fifth is held out.
 
     Unless `as_frame`, X is an array, on which every peer stays on its fast path: categories become
-    codes, and NaN the column's median. With `two_classes`, the task is the commonest class against
-    the rest.
+    codes, times the hours since the first, and NaN the column's median. With `two_classes`, the
+    task is the commonest class against the rest. With `columns`, only those are features.
     """
 
     name: str
     as_frame: bool = False
     two_classes: bool = False
+    columns: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        if self.columns:
+            return f"{self.name} by {', '.join(self.columns)}"
         if self.as_frame:
             return f"{self.name} as it is"
         return f"{self.name}, 2 classes" if self.two_classes else self.name
@@ -242,11 +245,15 @@ class Real:
         X = pd.read_parquet(folder / f"{self.name}.parquet").dropna(subset=TARGET)
         X = X.sample(scaled(len(X), scale), random_state=0, ignore_index=True)
         target = X.pop(TARGET)
+        if self.columns and set(self.columns) <= set(X):  # A stand-in has other columns.
+            X = X[list(self.columns)].copy()
         is_classification = target.dtype.kind not in "iuf"
         y = pd.factorize(target, sort=True)[0] if is_classification else target.to_numpy(np.float64)
         if self.two_classes:
             y = (y == np.bincount(y).argmax()).astype(np.int64)
         if not self.as_frame:
+            for name in X.select_dtypes(["datetime", "datetimetz"]):
+                X[name] = (X[name] - X[name].min()) / pd.Timedelta(hours=1)
             for name in X.select_dtypes(exclude="number"):
                 X[name] = X[name].astype("category").cat.codes
             X = X.astype(np.float32)
@@ -256,7 +263,7 @@ class Real:
 
 def write_stand_ins(folder: Path) -> None:
     """Write a small file, with categories and missing values, in the name of each real table."""
-    for seed, name in enumerate(REAL_TABLES):
+    for seed, name in enumerate((*REAL_TABLES, "weather")):
         X, y = make_table(_MIN_ROWS, "regression", seed)
         X[::7, 0] = np.nan
         frame = pandas_frame(X[:, :8])

@@ -17,6 +17,7 @@ BASELINE = "baseline"
 SKLEARN = "scikit-learn"
 INTELEX = "intelex"
 LIGHTGBM = "LightGBM"
+BOOSTER = "LightGBM's default booster"
 XGBOOST = "XGBoost"
 HIST = "HistGradientBoosting"
 YDF = "YDF"
@@ -298,6 +299,19 @@ class LightGBM(_Booster):
         return lightgbm.Booster(model_file=path)
 
 
+class DefaultBooster(_Booster):
+    """LightGBM as users run it, whatever the model: 100 rounds of 31 leaves."""
+
+    module = "lightgbm"
+
+    def fit(self, X: Any, y: np.ndarray) -> Any:
+        import lightgbm
+
+        settings = {"num_threads": self.n_threads, "seed": self.seed, "verbosity": -1}
+        objective = "binary" if self.is_classification else "regression"
+        return lightgbm.train(settings | {"objective": objective}, lightgbm.Dataset(X, y))
+
+
 class XGBoost(_Booster):
     """Several outputs share one tree. With one for each class, that is the Gini tree."""
 
@@ -461,6 +475,7 @@ LIBRARIES: dict[str, type[Library]] = {
     SKLEARN: ScikitLearn,
     INTELEX: Intelex,
     LIGHTGBM: LightGBM,
+    BOOSTER: DefaultBooster,
     XGBOOST: XGBoost,
     HIST: HistGradientBoosting,
     YDF: Yggdrasil,

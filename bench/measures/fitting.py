@@ -91,6 +91,11 @@ def accuracy(trial: Trial) -> Figures:
     return {"error": _mean_error(trial.library, trial.arrays)}
 
 
+def fit_and_accuracy(trial: Trial) -> Figures:
+    """The time of one split, and the error over several."""
+    return fit(trial) | accuracy(trial)
+
+
 def _without_and_with(plain: float, changed: float) -> Figures:
     return {"without": plain, "with": changed, "with over without": Ratio(changed / plain)}
 
