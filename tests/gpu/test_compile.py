@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+from dataclasses import replace
 from importlib import import_module
 from itertools import product
 
@@ -50,8 +51,13 @@ class SourceCollector(Emulator):
             return super().compile(source, name)
         return lambda launch, words: None
 
+    def run(self, kernel, launch, *arguments):
+        super().run(kernel, launch, *arguments)
+        if kernel.__name__ == "close_windows":  # The host then divides windows once.
+            arguments[2].n_divided[0] = 1
 
-def grow_stump(bins, criterion, n_classes, weighting, form):
+
+def grow_stump(bins, lossy_values, criterion, n_classes, weighting, form):
     n_rows = len(bins.codes)
     y = np.arange(n_rows) % (n_classes or 5)
     if form == "outputs":
@@ -63,18 +69,25 @@ def grow_stump(bins, criterion, n_classes, weighting, form):
     params = GrowthParams(2, False, 1, 4, min_samples_leaf, 0.0, 0.0)
     features = Features(np.array([False, form != "plain"]), np.zeros(2, np.int8))
     bootstrap = Bootstrap.over(n_rows, n_rows) if weighting == "drawn" else None
-    grow_trees(
-        GrowRequest(bins, targets, criterion, params, np.arange(1), bootstrap, features=features),
-        "cuda",
-    )
+    request = GrowRequest(bins, targets, criterion, params, np.arange(1), bootstrap)
+    grow_trees(replace(request, features=features, lossy_values=lossy_values), "cuda")
 
 
 def grow_every_variant():
-    for max_bins, n_rows in [(16, 600), (300, 600), (7000, 600), (16, 20), (300, 20)]:
+    for max_bins, n_rows in [
+        (16, 600),
+        (300, 600),
+        (7000, 600),
+        (16, 20),
+        (300, 20),
+        (255, 600),
+        (255, 20),
+    ]:
         bins = bin_table(X, max_bins)[:n_rows].bins
+        lossy_values = [X[:n_rows, 0], None] if max_bins == 255 else None
         for criterion, weighting, form in product(GPU_CRITERIA, WEIGHTINGS, FORMS):
             for n_classes in CLASS_COUNTS if criterion.is_classification else [0]:
-                grow_stump(bins, criterion, n_classes, weighting, form)
+                grow_stump(bins, lossy_values, criterion, n_classes, weighting, form)
 
 
 def bin_and_predict_every_variant():

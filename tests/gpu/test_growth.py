@@ -4,35 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from emulator import Emulator
+from gpu_growth import EXTRAS, check, make_request, seeds
 from grow_requests import (
-    assert_same_trees,
     many_levels_request,
     missing_alone_request,
     random_request,
     with_extras,
 )
 
-from fasttree import bin_table
 from fasttree.bootstrap import Bootstrap
-from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
+from fasttree.criteria import ABSOLUTE_ERROR, SQUARED_ERROR
 from fasttree.grow import grow_trees
 from fasttree.grow.cuda import sizing
-from fasttree.grow.request import GrowRequest
 from fasttree_kernels.gpu.node.state import SEARCH_ON
 from fasttree_kernels.gpu.split.categorical import CODE_ORDER
-from fasttree_kernels.records import Features, GrowthParams, Targets
-
-EXTRAS = ["levels", "outputs", "monotonic", "poisson"]
-
-
-def check(request):
-    assert_same_trees(grow_trees(request, "cuda"), grow_trees(request, "reference"), request)
-
-
-def seeds(device, part, n_emulated):
-    """A GPU runs the emulator's problems and many more."""
-    return range(1000 * part, 1000 * part + n_emulated * (1 if isinstance(device, Emulator) else 4))
+from fasttree_kernels.records import FEATURE_MASK, Bins, Edges, Features
 
 
 def task_values(device, launches, search, field):
@@ -46,13 +32,6 @@ def task_values(device, launches, search, field):
             numbers = frontier.large_tasks[launch["batch"].first_slot :][: launch["batch"].n_slots]
         values.update(device.download(frontier.tasks.column(field)[numbers]).tolist())
     return values
-
-
-def make_request(X, y, n_classes, max_features=None, max_depth=99, max_bins="auto"):
-    criterion = GINI if n_classes else SQUARED_ERROR
-    params = GrowthParams(max_features or X.shape[1], False, max_depth, 2, 1, 0.0, 0.0)
-    targets = Targets(y.astype(np.int32 if n_classes else np.float64), n_classes, None)
-    return GrowRequest(bin_table(X, max_bins).bins, targets, criterion, params, np.array([7]))
 
 
 @pytest.mark.parametrize("part", range(4))
@@ -81,14 +60,44 @@ def test_extra_features_together(device, part):
         check(with_extras(random_request(seed, max_rows=6000, max_depth=4), seed, EXTRAS))
 
 
-@pytest.mark.parametrize("n_classes", [0, 5])
-def test_thousands_of_levels(device, n_classes):
+def levels_request(level_counts, n_rows, n_classes, **settings):
+    """Categorical features of so many levels and NaN, and last an ordered one of 20 values."""
     random = np.random.default_rng(0)
-    X = random.integers(0, 3000, (9000, 1)).astype(float)
-    X[::50] = np.nan
-    y = (np.nan_to_num(X[:, 0]) + random.integers(0, 2, 9000)) % 5
-    request = make_request(X, y, n_classes, max_depth=2, max_bins=4096)
-    check(replace(request, features=Features(np.ones(1, bool), np.zeros(1, np.int8))))
+    n_bins = np.array([*level_counts, 20])
+    codes = random.integers(n_bins + 1, size=(n_rows, len(n_bins))).astype(np.uint16)
+    codes[:2] = n_bins - 1, n_bins
+    values = np.concatenate([np.arange(n, dtype=np.float64) for n in n_bins])
+    everywhere = np.ones(len(n_bins), bool)
+    edges = Edges(np.r_[0, n_bins.cumsum()], values, values, everywhere, everywhere)
+    y = (codes[:, 0] % 5 + (codes[:, -1] > 18)) % 5
+    return replace(
+        make_request(np.zeros(codes.shape), y, n_classes, **settings),
+        bins=Bins(codes, edges),
+        features=Features(n_bins != 20, np.zeros(len(n_bins), np.int8)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "n_rows", "n_classes"),
+    [(3000, 20_000, 0), (3000, 20_000, 5), (65_535, 300, 5), (65_535, 300_000, 0)],
+)
+def test_thousands_of_levels(device, n_levels, n_rows, n_classes):
+    trees = check(levels_request([n_levels], n_rows, n_classes, max_depth=1 + (n_rows < 100_000)))
+    assert n_rows < 1000 or trees.nodes["feature"][0] & FEATURE_MASK == 0
+
+
+@pytest.mark.parametrize("max_features", [3, 6])
+def test_features_of_many_levels_do_not_widen_the_others(device, launches, max_features):
+    request = levels_request([700, 9, 300, 30, 4], 6000, 0, max_features=max_features, max_depth=4)
+    check(replace(request, seeds=np.arange(3)))
+    layout = launches["scan_histograms"][0]["fit"].layout
+    assert (layout.width, layout.total_width) == (31, max_features * 31 + 701 + 301)
+
+
+def test_too_little_memory_for_the_sets_of_many_levels_is_refused(device, monkeypatch):
+    monkeypatch.setattr(device, "free_bytes", lambda: 1 << 28)
+    with pytest.raises(MemoryError, match=r"64 KiB a leaf .* levels.*min_samples_leaf"):
+        grow_trees(levels_request([65_535], 10_000, 0), "cuda")
 
 
 @pytest.mark.parametrize("n_outputs", [40, 1100])
@@ -155,8 +164,7 @@ def test_a_feature_that_varies_ends_the_draws_even_if_it_cannot_split(device, n_
     request = make_request(X, X[:, 3], 0, max_features=2)
     params = request.params._replace(min_samples_leaf=5)
     request = replace(request, params=params, seeds=np.arange(20))
-    check(request)
-    assert set(np.diff(grow_trees(request, "cuda").node_starts)) == {1, 3}
+    assert set(np.diff(check(request).node_starts)) == {1, 3}
 
 
 @pytest.mark.parametrize("max_features", [2, 4])

@@ -78,6 +78,7 @@ class GpuContext:
             tree_bytes=sizing.bytes_per_tree(max_entries, self.layout, self.targets, self.params),
             node_bytes=sizing.bytes_per_histogram(self.layout, self.params, self.values),
             n_rows=self.n_rows,
+            advice=sizing.advise_on_memory(self.params, self.values),
         )
 
     def make_fit(self, n_entries: int) -> Fit:

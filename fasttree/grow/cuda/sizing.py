@@ -193,6 +193,11 @@ def bytes_per_histogram(layout: HistogramLayout, params: DeviceParams, values: D
     return n_bytes
 
 
+def _set_bytes_per_leaf(params: DeviceParams) -> int:
+    """A leaf brings two tasks with two sets each, and all are copied once."""
+    return 2 * 2 * 2 * 8 * params.set_words
+
+
 def bytes_per_tree(
     n_entries: int, layout: HistogramLayout, targets: DeviceTargets, params: DeviceParams
 ) -> int:
@@ -200,21 +205,36 @@ def bytes_per_tree(
     n_leaves = min(n_entries // params.min_samples_leaf + 1, 1 << min(params.max_depth, 31))
     # A row, a weight and a target in each of the two buffers, `goes_left` and a slot.
     entry_bytes = 2 * (4 + 8 + targets.values.itemsize) + 2
-    leaf_bytes = 2 * TASK.itemsize + 6 * FINISHED.itemsize + 64 * params.set_words
+    leaf_bytes = 2 * TASK.itemsize + 6 * FINISHED.itemsize + _set_bytes_per_leaf(params)
     n_bytes = n_entries * entry_bytes + n_leaves * leaf_bytes
     if lists_parts(targets):
         n_bytes += 32 * min(n_entries * targets.n_outputs, n_leaves * layout.n_stats)
     return n_bytes
 
 
-def limit_batches(*, free_bytes: int, tree_bytes: int, node_bytes: int, n_rows: int) -> BatchLimits:
+def advise_on_memory(params: DeviceParams, values: DeviceValues) -> str:
+    """What else could make a tree fit."""
+    advice = ""
+    if _set_bytes_per_leaf(params) >= 1024:
+        advice += (
+            f" {_set_bytes_per_leaf(params) // 1024} KiB a leaf go to the levels of the widest "
+            "categorical feature, so a max_depth or a larger min_samples_leaf would help."
+        )
+    if values.are_at_hand:
+        advice += " With max_bins=255, the features' values need no room."
+    return advice
+
+
+def limit_batches(
+    *, free_bytes: int, tree_bytes: int, node_bytes: int, n_rows: int, advice: str
+) -> BatchLimits:
     """Share the free memory between trees and histograms, or refuse if one tree cannot fit."""
     # The histograms of two rounds are held at once.
     min_bytes = tree_bytes + 2 * node_bytes
     if min_bytes > free_bytes:
         raise MemoryError(
             f"One tree may need {min_bytes / 2**20:,.0f} MiB beside the "
-            f"bins, and {free_bytes / 2**20:,.0f} MiB are free."
+            f"bins, and {free_bytes / 2**20:,.0f} MiB are free.{advice}"
         )
     histogram_bytes = min(_MAX_HISTOGRAM_BYTES, (free_bytes - tree_bytes) // 4)
     max_histograms = max(1, histogram_bytes // node_bytes)
