@@ -105,6 +105,8 @@ def _search_tiny(context: GpuContext, fit: Fit, frontier: Frontier, n_tiny: int)
     if fit.params.is_general:
         launch = launch._replace(n_registers=128)
     context.device.run(tiny.search_tiny, launch, fit, frontier, memory, n_tiny)
+    if fit.values.are_at_hand:
+        context.device.run(tiny.refine_tiny, launch, fit, frontier, memory, n_tiny)
 
 
 def _size_tile_block(tiling: build.Tiling, n_entries: int, n_large: int) -> tuple[int, int]:

@@ -40,7 +40,7 @@ def place_values(request: GrowRequest, device: Device) -> tuple[DeviceValues, li
 
     n_rows, n_features = request.bins.codes.shape
     n_bins = np.diff(request.bins.edges.starts)
-    vectors = np.full((n_features, len(VECTOR)), NONE, np.int64)
+    vectors = np.full((n_features, VECTOR.itemsize // 8), NONE, np.int64)
     for feature, vector in placed.items():
         assert vector.shape == (n_rows,) and n_bins[feature] == N_SLOTS
         vectors[feature] = address_of(vector), vector.strides[0], NUMBER_TYPES.index(vector.dtype)

@@ -226,27 +226,6 @@ def _gather_winner(fit: Fit, memory: WarpMemory, task: Record) -> None:
     _gather_codes(fit, memory, 1, task.stop - task.start)
 
 
-def _refine(fit: Fit, memory: WarpMemory, task: Record, candidate: Record, best: Record) -> None:
-    """Refine a cut through a feature with values, and leave its slots for the partition."""
-    codes = _codes(memory)
-    _gather_winner(fit, memory, task)
-    _zoom_members(fit, memory, task, 1)
-    candidate.order = 0
-    while not fit.params.random_thresholds:
-        threshold = tiny_slots.refine(fit, task, codes, _rows(memory), _values(memory))
-        if threshold == threshold:
-            sync_warp()
-            if lane_number() == 0:
-                candidates.settle(fit, task, threshold)
-            break
-        candidates.clear_best(best)
-        _search_group(fit, memory, task, 0, 1, candidate, best)
-        candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
-        sync_warp()
-    for i in range(lane_number(), task.stop - task.start, WARP):
-        fit.scratch.slots[task.start + i] = np.uint8(codes[i])
-
-
 def _write_sets(fit: Fit, memory: WarpMemory, task: Record, orders: Array, sets: Array) -> None:
     """Sort the winning feature's levels again, and note their sides."""
     n_rows = task.stop - task.start
@@ -306,11 +285,39 @@ def search_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -
             break
 
     candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
-    if fit.values.are_at_hand:
-        sync_warp()
-        if splits_by_value(fit, task):
-            _refine(fit, memory, task, candidate, best)
     if params.is_general:
         sync_warp()
         if categorical.has_categorical_split(fit, task):
             _write_sets(fit, memory, task, orders, categorical.sets_of(fit, frontier, number))
+
+
+def refine_tiny(fit: Fit, frontier: Frontier, memory: WarpMemory, n_tiny: int) -> None:
+    """A warp per tiny node: refine a cut through values, and leave its slots for the partition.
+
+    As part of `search_tiny`, this would leave that search too few registers.
+    """
+    if grid_warp() >= n_tiny:
+        return
+    task = frontier.tasks[frontier.tiny_tasks[grid_warp()]]
+    if not splits_by_value(fit, task):
+        return
+    codes = _codes(memory)
+    tiny_rows.stage_rows(fit, task, _pairs(memory), _rows(memory))
+    _gather_winner(fit, memory, task)
+    _zoom_members(fit, memory, task, 1)
+    candidate = local_record(CANDIDATE)
+    best = local_record(BEST)
+    candidate.order = 0
+    while not fit.params.random_thresholds:
+        threshold = tiny_slots.refine(fit, task, codes, _rows(memory), _values(memory))
+        if threshold == threshold:
+            sync_warp()
+            if lane_number() == 0:
+                candidates.settle(fit, task, threshold)
+            break
+        candidates.clear_best(best)
+        _search_group(fit, memory, task, 0, 1, candidate, best)
+        candidates.commit(fit, task, best, candidates.leading_lane(fit, best))
+        sync_warp()
+    for i in range(lane_number(), task.stop - task.start, WARP):
+        fit.scratch.slots[task.start + i] = np.uint8(codes[i])
