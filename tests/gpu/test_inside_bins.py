@@ -13,10 +13,11 @@ from fasttree.device import to_host
 from fasttree.grow import grow_trees
 from fasttree.grow.cuda import sizing
 from fasttree.grow.cuda.values import place_values
+from fasttree.model.packing import has_level_set
 from fasttree_kernels.formulas import FEW_ROWS
 from fasttree_kernels.gpu.compiler.language import NUMBER_TYPES, address_of
 from fasttree_kernels.gpu.node.state import NONE
-from fasttree_kernels.records import Bins
+from fasttree_kernels.records import Bins, Edges, Features
 
 X = np.random.default_rng(0).random((2000, 3))
 Y = np.sin(40 * X[:, 0]) + X[:, 1]
@@ -137,6 +138,23 @@ def test_nodes_in_several_batches(device, launches, monkeypatch, max_features):
     monkeypatch.setattr(sizing, "_MAX_HISTOGRAM_BYTES", 30_000 * max_features)
     check(replace(request, seeds=np.arange(2), bootstrap=Bootstrap.over(len(X), len(X))))
     assert any(launch["slots"].first_slot > 0 for launch in launches["close_windows"])
+
+
+def test_beside_a_feature_of_many_levels(device, launches):
+    levels = np.arange(len(X)) % 600
+    request = request_with_values(X[:, :1], 3 * (levels % 2) + Y, max_depth=6)
+    codes, edges = request.bins
+    level_edges = bin_table(levels[:, None], 600).bins.edges
+    edges = Edges(np.array([0, 600, 855]), *map(np.append, level_edges[1:], edges[1:]))
+    request = replace(
+        with_params(request, max_features=2),
+        bins=Bins(np.column_stack([levels, codes]).astype(np.uint16), edges),
+        features=Features(np.array([True, False]), np.zeros(2, np.int8)),
+        lossy_values=[None, X[:, 0]],
+    )
+    assert has_level_set(check(request).nodes).any()
+    assert any(launch["tiling"].is_wide for launch in launches["build_histograms"])
+    assert launches["close_windows"]
 
 
 def test_values_of_every_type_and_stride(device):
