@@ -8,6 +8,7 @@ from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.node import records
 from fasttree_kernels.cpu.node.bins import Block
 from fasttree_kernels.cpu.node.state import (
+    MAX_PENDING,
     Batch,
     LevelScratch,
     Sampler,
@@ -101,7 +102,7 @@ def make_scratch(context: CpuContext) -> Scratch:
     window_rows = TINY_ROWS
     if context.request.lossy_values:
         window_rows += context.n_rows // _ROWS_PER_WINDOW_ROW
-    pending = new_record(records.PENDING_THRESHOLD)
+    pending = np.empty(MAX_PENDING, records.PENDING_THRESHOLD)
     pending["below_row"] = records.NO_ROW
 
     middles = level_sides = levels = None

@@ -21,7 +21,14 @@ from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.quantiser import open_node
 from fasttree_kernels.cpu.node.records import NO_ROW, PendingThreshold, Split, Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
-from fasttree_kernels.cpu.node.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
+from fasttree_kernels.cpu.node.state import (
+    MAX_PENDING,
+    STACK_SIZE,
+    FitData,
+    Scratch,
+    Subtrees,
+    TreeOutput,
+)
 from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
@@ -106,8 +113,9 @@ def _split_node(
     progress = output.progress
 
     if lacks_threshold(split):
-        _set_pending_threshold(bins, scratch.pending, output.nodes)
-        _defer_threshold(bins, task, split, scratch.pending)
+        pending = get(scratch.pending, (progress.n_nodes >> 1) & (MAX_PENDING - 1))
+        _set_pending_threshold(bins, pending, output.nodes)
+        _defer_threshold(bins, task, split, pending)
     sides = rows.entries, subtrees.spare_entries
     n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
     n_right = rows.n_rows - n_left
@@ -210,5 +218,6 @@ def grow_subtrees(
                     _hand_histogram_down(layout, data, scratch, subtrees, n_waiting, n_planes)
                 continue
         write_leaf(criterion, data.targets, scratch, rows, output)
-    _set_pending_threshold(data.bins, scratch.pending, output.nodes)
+    for number in range(MAX_PENDING):
+        _set_pending_threshold(data.bins, get(scratch.pending, number), output.nodes)
     return is_done

@@ -14,6 +14,7 @@ from fasttree_kernels.cpu.compiler.memory import ADDRESS, KIND, STRIDE, prefetch
 from fasttree_kernels.cpu.compiler.simd import (
     TILE,
     after,
+    bit_mask,
     gather,
     get,
     int64,
@@ -26,11 +27,13 @@ from fasttree_kernels.cpu.compiler.simd import (
     transpose_tile,
     widen,
 )
-from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
+from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Edges
 
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
+_LANE_NUMBERS = np.arange(8)
 _CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
 _BAND_FEATURES = 64  # Their slots fit the second-level cache.
 
@@ -114,6 +117,16 @@ class DenseView(NamedTuple):
     def gather_vector(self, feature: int, offsets: Vector) -> Vector:
         """One feature's codes for a vector of `Block.offsets`."""
         return gather(after(self.codes, feature * self.feature_stride), offsets)
+
+    @inlined
+    def gather_eight(self, feature: int, rows: NodeRows, start: int) -> tuple[Vector, int]:
+        """The codes of a node's rows from `start` on, and a bit for each lane that is a row."""
+        first_four, _, _ = load_four_entries(rows.entries, start)
+        last_four, _, _ = load_four_entries(rows.entries, start + 4)
+        row_numbers = shuffle(first_four, last_four, (0, 1, 2, 3, 4, 5, 6, 7))
+        is_row = load(_LANE_NUMBERS, 0, 8) < rows.n_rows - start
+        offsets = self.locate(select(is_row, row_numbers, 0))
+        return self.gather_vector(feature, offsets), bit_mask(is_row)
 
     @inlined
     def add_all_features(

@@ -13,7 +13,6 @@ from fasttree_kernels.cpu.node.records import (
     DeadLog,
     FeatureScan,
     PathCounts,
-    PendingThreshold,
     Progress,
     SearchState,
     Split,
@@ -24,6 +23,7 @@ from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, Vector
 from fasttree_kernels.records import Features, GrowthParams
 
 STACK_SIZE = 40  # The smaller child grows first, so at most log2(n_rows) tasks wait.
+MAX_PENDING = 16  # A power of two. So many splits take longer than a load from memory.
 
 
 class Quantiser(Protocol):
@@ -196,7 +196,8 @@ class Scratch(NamedTuple):
     search : SearchState
     split : Split
         The result of a search.
-    pending : PendingThreshold
+    pending : ndarray of shape (MAX_PENDING,), dtype PENDING_THRESHOLD
+        A ring of the latest splits that lack their thresholds.
     level_sides : ndarray of shape (2 * n_words,), dtype int64, or None
         A categorical `split`'s codes as two bit sets: those that go left, then right.
     levels : LevelScratch or None
@@ -214,7 +215,7 @@ class Scratch(NamedTuple):
     classes: np.ndarray
     search: SearchState
     split: Split
-    pending: PendingThreshold
+    pending: np.ndarray
     level_sides: np.ndarray | None
     levels: LevelScratch | None
     path_counts: PathCounts

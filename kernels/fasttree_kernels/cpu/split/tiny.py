@@ -49,6 +49,9 @@ _PAIRS_OF_ROWS = np.array(
 ).view(np.int64)
 
 
+Draws = tuple[int, int]
+
+
 def _list_subset_slots() -> np.ndarray:
     """The slot that scores each subset: flat (TINY_ROWS + 1, 256), by a node's rows and a byte.
 
@@ -254,55 +257,87 @@ def _complete_split(
 
 
 @inlined
-def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
-    """Find the feature that sends the best of the scored subsets left."""
+def _search_bins(
+    data: FitData, scratch: Scratch, node: OpenNode, view: DenseView, offsets: Vector, draws: Draws
+) -> tuple[int, bool]:
+    """Let a range of the node's feature draws compete with its best split so far, by their bins.
+
+    Features in which zooming could find more cuts are listed in `batch.zoomed`. Returns how many
+    those are, and whether all rows share one bin in every feature.
+    """
     bins = data.bins
     sampler = scratch.sampler
-    max_features = data.params.max_features
+    split = node.split
     key = node.task.key
     n_rows = node.rows.n_rows
-    # Copies of the first row fill the vector. They only repeat its cut.
-    is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < n_rows
-    offsets = select(
-        is_row, load(scratch.block.offsets, 0, TINY_ROWS), get(scratch.block.offsets, 0)
-    )
-    best_score = -np.inf
-    best_rank = 0
-    best_missing_left = False
-    best_is_zoomed = False
-    best_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
-    all_are_constant = True
-    n_drawn = 0
-    while n_drawn < max_features or (n_drawn < bins.n_features and all_are_constant):
-        feature = draw_feature(sampler, max_features, key, n_drawn)
-        n_drawn += 1
+    best_score = split.score
+    best_rank = split.rank
+    best_missing_left = split.missing_goes_left
+    pairs_in_all = _ALL_PAIRS
+    n_listed = 0
+    for position in range(draws[0], draws[1]):
+        feature = draw_feature(sampler, data.params.max_features, key, position)
         if get(sampler.states, feature).is_dead:
             continue
         codes = view.gather_vector(feature, offsets)
-        # Where each row has a bin to itself, zooming would find the same cuts.
-        is_zoomed = get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
-        if is_zoomed:
-            is_zoomed = find_zoom(bins, feature, node.rows) != NO_ZOOM
-            if is_zoomed:
-                last_bin = bins.count_bins(feature) - 1
-                codes = _codes_by_value(bins, scratch, node.rows, feature, 0, last_bin)
-        all_are_constant &= compare_pairs(codes) == _ALL_PAIRS
+        get(scratch.batch.zoomed, n_listed).feature = feature
+        n_listed += get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
+        pairs_in_all &= compare_pairs(codes)
         score, missing_left = _score_feature(bins, scratch.lines, n_rows, feature, codes)
         rank = formulas.tie_rank(key, feature)
         wins = beats(score, rank, best_score, best_rank)
         best_rank = select(wins, rank, best_rank)
         best_missing_left = select(wins, missing_left, best_missing_left)
-        best_is_zoomed = select(wins, is_zoomed, best_is_zoomed)
-        best_codes = select(wins, codes, best_codes)
         best_score = select(score > best_score, score, best_score)
-    undo_draws(sampler, max_features, n_drawn)
-
-    split = node.split
     split.score = best_score
-    split.feature = best_rank & FEATURE_MASK  # A rank ends in its feature.
+    split.rank = best_rank
     split.missing_goes_left = best_missing_left
-    if best_score > -np.inf:
-        _complete_split(bins, scratch, node, best_codes, best_is_zoomed)
+    return n_listed, pairs_in_all == _ALL_PAIRS
+
+
+@inlined
+def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
+    """Find the feature that sends the best of the scored subsets left."""
+    bins = data.bins
+    split = node.split
+    rows = node.rows
+    # Copies of the first row fill the vector. They only repeat its cut.
+    is_row = load(_ROW_NUMBERS, 0, TINY_ROWS) < rows.n_rows
+    offsets = select(
+        is_row, load(scratch.block.offsets, 0, TINY_ROWS), get(scratch.block.offsets, 0)
+    )
+    split.score = -np.inf
+    split.rank = 0
+    zoomed_rank = -1
+    zoomed_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
+    draws = (0, data.params.max_features)
+    while True:
+        n_listed, all_are_constant = _search_bins(data, scratch, node, view, offsets, draws)
+        for number in range(n_listed):
+            feature = int64(get(scratch.batch.zoomed, number).feature)
+            if find_zoom(bins, feature, rows) == NO_ZOOM:
+                continue
+            codes = _codes_by_value(bins, scratch, rows, feature, 0, bins.count_bins(feature) - 1)
+            all_are_constant &= compare_pairs(codes) == _ALL_PAIRS
+            # These cuts include those between bins, so a feature that leads goes on leading.
+            score, missing_left = _score_feature(bins, scratch.lines, rows.n_rows, feature, codes)
+            rank = formulas.tie_rank(node.task.key, feature)
+            if rank == split.rank or beats(score, rank, split.score, split.rank):
+                split.score = score
+                split.rank = zoomed_rank = rank
+                split.missing_goes_left = missing_left
+                zoomed_codes = codes
+        n_drawn = draws[1]
+        if not all_are_constant or n_drawn == bins.n_features:
+            break
+        draws = (n_drawn, n_drawn + 1)
+    undo_draws(scratch.sampler, data.params.max_features, n_drawn)
+
+    if split.score > -np.inf:
+        split.feature = split.rank & FEATURE_MASK  # A rank ends in its feature.
+        is_zoomed = split.rank == zoomed_rank
+        codes = select(is_zoomed, zoomed_codes, view.gather_vector(split.feature, offsets))
+        _complete_split(bins, scratch, node, codes, is_zoomed)
 
 
 # A subset has one score whatever the feature. That does not hold for categorical or monotonic

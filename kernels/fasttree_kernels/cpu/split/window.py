@@ -12,7 +12,18 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import address_of, bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64, lane, load, put, splat, store
+from fasttree_kernels.cpu.compiler.simd import (
+    after,
+    bit_mask,
+    get,
+    int64,
+    lane,
+    load,
+    lowest_bit,
+    put,
+    splat,
+    store,
+)
 from fasttree_kernels.cpu.histogram.build import block_of, clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
@@ -53,22 +64,25 @@ def list_all_rows(window: Window, n_rows: int) -> None:
 def list_rows_in_bins(
     bins: DenseBins, window: Window, rows: NodeRows, feature: int, low_bin: int, high_bin: int
 ) -> bool:
-    """List the rows of two neighbouring bins, as LEFT and RIGHT. Return whether they have room."""
+    """List the rows of two bins, as LEFT and RIGHT. Return whether they have room."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
-    positions = window.positions
-    last = len(positions) - 1
-    width = np.uint64(high_bin - low_bin)
+    column = bundle(bins.values_of(feature))
+    last_place = len(window.positions) - 1
     n_listed = 0
-    for position in range(rows.n_rows):
-        put(positions, min(n_listed, last), position)
-        n_listed += np.uint64(view.code_of(feature, rows.entries, position) - low_bin) <= width
-    if not has_room(window, n_listed):
-        return False
-    for number in range(n_listed):
-        code = view.code_of(feature, rows.entries, int64(get(positions, number)))
-        put(window.slots, number, select(code == low_bin, LEFT, RIGHT))
+    for start in range(0, rows.n_rows, 8):
+        codes, is_row = view.gather_eight(feature, rows, start)
+        rights = bit_mask(codes == high_bin)
+        found = (bit_mask(codes == low_bin) | rights) & is_row
+        while found:
+            offset = lowest_bit(found)
+            found &= found - 1
+            column.prefetch(int64(get(rows.entries, start + offset).row))
+            place = min(n_listed, last_place)
+            put(window.positions, place, start + offset)
+            put(window.slots, place, select((rights >> offset) & 1 == 0, LEFT, RIGHT))
+            n_listed += 1
     window.state.n_rows = n_listed
-    return True
+    return has_room(window, n_listed)
 
 
 @inlined
