@@ -343,7 +343,7 @@ def encode_rows(
                 all_matched = _match_few(uppers, n_bins, values, n_fast, buckets)
                 slow_runs = 0 if all_matched else _ALL_RUNS
                 for first in range(0, n_fast, 8):
-                    prefetch_address(next_block + first * stride)
+                    prefetch_address(next_block + first * stride, 2)
                     for i in range(8):
                         put(after(out, first * row_length), i * row_length, get(buckets, first + i))
             else:
@@ -353,7 +353,7 @@ def encode_rows(
                 # lossless feature has no bin.
                 doubts = np.int64(0)
                 for first in range(0, n_fast, 8):
-                    prefetch_address(next_block + first * stride)
+                    prefetch_address(next_block + first * stride, 2)
                     for i in range(8):
                         code = np.int64(get(first_bins, get(buckets, first + i)))
                         x = get(values, first + i)

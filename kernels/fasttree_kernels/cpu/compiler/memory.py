@@ -100,11 +100,12 @@ def emit_prefetch(builder: Any, pointer: Any, cache_level: int) -> None:
     builder.call(function, [pointer, is_write, locality, is_data])
 
 
-@intrinsic
-def prefetch_address(typing: Any, address: Any) -> Any:
-    """Start to load an address into the second-level cache. Any address is harmless."""
+@intrinsic(prefer_literal=True)
+def prefetch_address(typing: Any, address: Any, cache_level: Any) -> Any:
+    """Start to load an address into a cache, whose level is a constant. Any address is harmless."""
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
-        emit_prefetch(builder, builder.inttoptr(args[0], cgutils.voidptr_t), cache_level=2)
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        emit_prefetch(builder, pointer, cache_level.literal_value)
 
-    return types.void(types.int64), emit
+    return types.void(types.int64, cache_level), emit

@@ -221,7 +221,7 @@ class ValueColumn(NamedTuple):
 
     @inlined
     def prefetch(self, row: int) -> None:
-        prefetch_address(self.address + row * self.stride)
+        prefetch_address(self.address + row * self.stride, 1)
 
 
 class DenseBins(NamedTuple):
