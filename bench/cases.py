@@ -268,7 +268,7 @@ for fit in (SMALL_FOREST, *REAL_FORESTS, (HeavyTail(ROWS), Model(10))):
 FINE = [Real("weather"), Real("california", columns=("longitude", "latitude"))]
 FINE.append(Real("nycflights", columns=("tailnum", "flight", "sched_dep_time", "month", "day")))
 FINE += map(Fine, FINE_TABLES)
-title = "Forests on tables where one feature matters finely, over three splits and seeds"
+title = "Forests on tables where one feature matters finely"
 times = Table(
     "Time to fit", [*TIMES, lead(OVER_SKLEARN, "seconds", [SKLEARN], has_mean=True, mean_target=10)]
 )
@@ -284,7 +284,7 @@ for table in FINE:
 OVER_BOOSTER = "excess over the booster"
 errors = error_table()
 errors.columns.append(excess_error(OVER_BOOSTER, [BOOSTER]))
-title = "Forests on a column of many informative levels, over three splits and seeds"
+title = "Forests on a column of many informative levels"
 add = suite("levels", title, [Table("Time to fit", [*TIMES, SKLEARN_LEAD]), errors], budget=0.5)
 for n_levels in (300, 1000, 5000, 20_000):
     targets = {EXCESS: 0, OVER_BOOSTER: 0.25}

@@ -14,10 +14,12 @@ from grow_requests import (
     random_request,
     random_targets,
     with_extras,
+    with_lossy_values,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fasttree import bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
@@ -139,3 +141,64 @@ def test_many_classes_whose_rows_are_sorted():
     n_classes = st.sampled_from([13, 300])
     paths = count_paths(20, check_example, n_classes=n_classes, n_threads=st.integers(1, 2))
     assert paths["sorted_nodes"]
+
+
+# ---- Inside bins
+
+
+def test_zooming_and_refining():
+    def check_example(seed, n_threads):
+        request = with_lossy_values(random_request(seed, max_depth=6), seed)
+        return check(request, n_threads, min_column_copy_bytes=0, **SHARED_NODES)
+
+    paths = count_paths(40, check_example, n_threads=st.integers(1, 3))
+    assert paths["zoomed_features"] and paths["refinements"] and paths["shared_nodes"]
+
+
+def test_tiny_nodes_inside_bins():
+    def check_example(seed):
+        request = with_lossy_values(random_request(seed), seed, max_rows=600)
+        params = request.params._replace(max_depth=99, random_thresholds=False)
+        return check(replace(request, params=params, seeds=request.seeds[:1]), 1)
+
+    assert count_paths(12, check_example)["tiny_nodes"]
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_each_extra_feature_inside_bins(extra):
+    def check_example(seed):
+        criterion = SQUARED_ERROR if extra in ("poisson", "absolute") else None
+        request = random_request(seed, max_depth=4, criterion=criterion)
+        return check(with_extras(with_lossy_values(request, seed, 1200), seed, [extra]), 1)
+
+    paths = count_paths(10, check_example)
+    assert paths["zoomed_features"] and paths["refinements"]
+
+
+def test_refining_where_the_rows_are_sorted_and_there_is_no_histogram():
+    def check_example(seed):
+        request = random_request(seed, max_depth=4, criterion=GINI)
+        request = replace(request, targets=request.targets._replace(n_classes=300))
+        request = with_lossy_values(request, seed, 1500)
+        params = request.params._replace(random_thresholds=False)
+        targets = request.targets._replace(weights=None)
+        return check(replace(request, targets=targets, params=params), 1)
+
+    paths = count_paths(8, check_example)
+    assert paths["sorted_nodes"] and paths["refinements"]
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8", "f4"])
+def test_values_of_any_type_and_stride(dtype):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 30_000, (900, 4)).astype(dtype)[::-1, ::2]
+    request = random_request(1, max_depth=7, criterion=SQUARED_ERROR)
+    request = replace(
+        request,
+        bins=bin_table(X, 255).bins,
+        lossy_values=list(X.T),
+        targets=Targets(np.sin(X[:, 0] / 99), 0, None),
+        params=request.params._replace(max_features=2, max_depth=7),
+        bootstrap=None,
+    )
+    assert check(request, 1)["zoomed_features"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from agreement import LARGE_PATHS, assert_agrees, outputs
 from combinations import Case, Dice
-from grow_requests import random_table, random_targets, random_weights
+from grow_requests import fine_table, random_table, random_targets, random_weights
 from sklearn.base import clone
 
 import fasttree
@@ -50,3 +50,18 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     importances = model.oob_permutation_importance(X, y, n_repeats=2).importances
     unused = np.setdiff1d(range(n_features), [f for tree in model for f in tree.tree_.feature])
     assert not importances[unused].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_looking_inside_bins(seed, tmp_path, monkeypatch):
+    dice = Dice(seed)
+    table = fine_table(dice.random, 4200, 4)
+    model = (fasttree.RandomForestClassifier, fasttree.RandomForestRegressor)[seed % 2](
+        1, max_features=dice.pick(2, None), max_samples=300, random_state=seed
+    )
+    if seed % 2:
+        table[:, 3] = dice.random.integers(3, size=len(table))
+        model.set_params(categorical_features=[3])
+    X = table[:4100]
+    y = random_targets(dice.random, np.sin(X.argsort(axis=0).argsort(axis=0)), 5 * (1 - seed % 2))
+    assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)

@@ -147,7 +147,7 @@ def random_case(seed, wide_bins):
     settings |= _feature_settings(dice, X, y, is_classifier)
     settings["max_bins"] = dice.pick("auto", "auto", "auto", 2, 5, 32, 255, 1000, 65_535)
     if n_rows > 255 and not wide_bins:
-        settings["max_bins"] = dice.pick(5, 32, 255)
+        settings["max_bins"] = "auto" if n_rows > 4096 else dice.pick(5, 32, 255)
     is_forest = kind in ("RandomForest", "ExtraTrees")
     settings |= _forest_settings(dice) if is_forest else {"splitter": dice.pick("best", "random")}
     if is_classifier and dice.chance(0.3):
