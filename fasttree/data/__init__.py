@@ -16,6 +16,8 @@ How X becomes a table
         open_stream             open_table.py     X as a `Stream` of parts; `files/` reads files
         infer_schema            parts_schema.py   one pass, with a column_summary.py for each column
         StreamedTable           streams.py        reads the parts again for each later pass
+    count_only                  open_table.py     infers the types again, without rows of weight 0
+    schema_after_warm_start     warm_start.py     refuses values that a model's schema would lose
 
 What the modules define
 -----------------------

@@ -19,11 +19,12 @@ from fasttree.data.column_types import (
     Column,
     ColumnType,
     as_level_column,
+    counted_part,
     infer_column,
     is_read_as_levels,
     resolve_objects,
 )
-from fasttree.data.levels import LevelColumn, Levels, kind_of
+from fasttree.data.levels import LevelColumn, LevelLimits, Levels, kind_of
 from fasttree.data.numeric import NumberColumn
 from fasttree.data.times import TimeColumn, TimeSpan
 
@@ -104,7 +105,7 @@ class ColumnSummary:
         self.has_missing |= other.has_missing
 
     def column_type(
-        self, label: Any, categorical: bool | None, max_levels: int, in_frame: bool
+        self, label: Any, categorical: bool | None, limits: LevelLimits, in_frame: bool
     ) -> ColumnType | TimeSpan | None:
         """The type that `infer_column` would find for all the rows, as far as the summary tells.
 
@@ -122,15 +123,16 @@ class ColumnSummary:
         ordered = bool(self.orders) and self.contents <= {"ordered categories"}
         levels = _common_order(self.orders, label) if ordered else list(self.counts)
         column = self._stand_in(levels, ordered)
-        column_type, _ = infer_column(column, label, categorical, max_levels, in_frame)
+        column_type, _ = infer_column(column, label, categorical, limits, in_frame)
         return column_type
 
-    def without_rare_levels(self, max_levels: int) -> tuple["ColumnSummary", Levels]:
-        """This summary without its rare levels, and a `Levels` that records their number and kinds.
+    def without_rare_levels(self, max_bins: int) -> tuple["ColumnSummary", Levels]:
+        """This summary without its rarest levels, and a `Levels` that has those as its rare ones.
 
-        If any are dropped, more than `max_levels` stay, so that the rest still overflow the bins.
+        If any are dropped, more than `max_bins` stay, so that the rest still overflow the bins.
         """
-        levels = Levels.by_frequency(self._stand_in(list(self.counts)), max_levels + 2)
+        limits = LevelLimits.by_rank(max_bins + 2)
+        levels = Levels.by_frequency(self._stand_in(list(self.counts)), limits)
         counts = Counter({level: self.counts[level] for level in levels.names})
         return replace(self, counts=counts), levels
 
@@ -142,20 +144,22 @@ class ColumnSummary:
         return LevelColumn(codes, values, ordered, self.declared, known_counts=counts)
 
 
-def summarise_column(column: Column, label: Any, categorical: bool | None) -> ColumnSummary:
-    """Summarise a column of one part. `categorical` is as in `infer_column`."""
+def summarise_column(
+    column: Column, label: Any, categorical: bool | None, counted: np.ndarray | None
+) -> ColumnSummary:
+    """Summarise a column of one part. The parameters are as in `infer_column`."""
     if not categorical:
         column = resolve_objects(column, label)
     if isinstance(column, TimeColumn) and not categorical:
-        span = TimeSpan.of(column)
+        span = TimeSpan.of(counted_part(column, counted))
         return ColumnSummary({column.kind} if span.ends else set(), times=span, has_missing=True)
     has_levels = isinstance(column, LevelColumn) or is_read_as_levels(column, categorical)
     if isinstance(column, TimeColumn) or not has_levels:
         # For times that are chosen as categorical, this raises the same error as in memory.
-        _, numbers = infer_column(column, label, categorical, max_levels=0, in_frame=True)
+        _, numbers = infer_column(column, label, categorical, LevelLimits.by_rank(0), in_frame=True)
         contents = {"numbers"} if _has_numbers(numbers) else set()
         return ColumnSummary(contents, numeric=True, has_missing=True)
-    column = as_level_column(column, label)
+    column = counted_part(as_level_column(column, label), counted)
     counts = Counter(column.level_counts())
     ordered = column.ordered and not categorical
     content = "ordered categories" if ordered else "text or categories"

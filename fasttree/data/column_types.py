@@ -4,11 +4,18 @@ A `Column` is data as the user gave it. A `ColumnType` says how such data become
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fasttree.data.levels import LevelColumn, Levels, factorize, factorize_objects, kind_of
+from fasttree.data.levels import (
+    LevelColumn,
+    LevelLimits,
+    Levels,
+    factorize,
+    factorize_objects,
+    kind_of,
+)
 from fasttree.data.numeric import (
     LazyColumn,
     NumberColumn,
@@ -21,6 +28,8 @@ from fasttree.data.times import TIME_KINDS, TimeColumn, Times, times_from_array,
 
 # Here an ndarray holds numbers, objects or fixed-width text. Only numbers and text may be masked.
 Column = NumberColumn | LevelColumn | TimeColumn
+
+_Selectable = TypeVar("_Selectable", bound=np.ndarray | LevelColumn | TimeColumn)
 
 _NONE = np.array(None)
 _TEXT_KINDS = ("text", "bytes")
@@ -46,7 +55,12 @@ UNTYPED = Numbers(untyped=True)
 
 
 def infer_column(
-    column: Column, label: Any, categorical: bool | None, max_levels: int, in_frame: bool
+    column: Column,
+    label: Any,
+    categorical: bool | None,
+    limits: LevelLimits,
+    in_frame: bool,
+    counted: np.ndarray | None = None,
 ) -> tuple[ColumnType, NumberColumn]:
     """Infer the type of a training column, and convert the column to numbers.
 
@@ -54,10 +68,12 @@ def infer_column(
     ----------
     categorical : bool or None
         Whether `categorical_features` selects the column. With None, its dtype decides.
-    max_levels : int
-        The most levels that an unordered categorical column keeps apart.
+    limits : LevelLimits
+        Which levels an unordered categorical column keeps apart.
     in_frame : bool
         Whether X is a frame. In an array, text that looks like numbers is ambiguous.
+    counted : ndarray of shape (n_rows,), dtype bool, optional
+        As in `Table`.
     """
     if not categorical:
         column = resolve_objects(column, label)
@@ -67,12 +83,12 @@ def infer_column(
                 f"Column {label!r} of X holds {column.kind}, which split by their order. Leave it "
                 "out of categorical_features, or convert it to text."
             )
-        times = Times.of(column, label)
+        times = Times.of(counted_part(column, counted), label)
         return times, times.read(column, label)
     if isinstance(column, LevelColumn) and not categorical:
         if column.ordered:
             levels = Levels.in_order(column)
-            return levels, levels.read(column, label)
+            return levels, levels.read(column, label, check=False)
         if not column.declared and all(map(is_missing, column.values)):
             return UNTYPED, all_missing(len(column.codes))
     if is_read_as_levels(column, categorical):
@@ -82,8 +98,8 @@ def infer_column(
                 f"Column {label!r} of X holds text such as {column.present()[0]!r:.40}, which may "
                 "be numbers or categories. Convert it, or give categorical_features."
             )
-        levels = Levels.by_frequency(column, max_levels)
-        return levels, levels.read(column, label)
+        levels = Levels.by_frequency(counted_part(column, counted), limits)
+        return levels, levels.read(column, label, check=False)
     numbers = _numbers_or_description(column, label)
     if isinstance(numbers, str):
         raise ValueError(
@@ -93,12 +109,17 @@ def infer_column(
     return NUMBERS, numbers
 
 
+def counted_part(column: _Selectable, counted: np.ndarray | None) -> _Selectable:
+    """The rows of a column that count."""
+    return column if counted is None else cast(_Selectable, column[counted])
+
+
 def conform_column(
-    column: Column, label: Any, column_type: ColumnType, n_rows: int
+    column: Column, label: Any, column_type: ColumnType, n_rows: int, check_levels: bool = True
 ) -> NumberColumn:
     """Convert a column to numbers in the same way as the training column of `column_type`."""
     if isinstance(column_type, Levels) and not isinstance(column, TimeColumn):
-        return column_type.read(as_level_column(column, label), label)
+        return column_type.read(as_level_column(column, label), label, check_levels)
     column = resolve_objects(column, label)
     content = _numbers_or_description(column, label)
     if isinstance(column_type, Numbers) and not isinstance(content, str):
@@ -156,11 +177,18 @@ def as_level_column(column: NumberColumn | LevelColumn, label: Any) -> LevelColu
     return factorize(column[:])
 
 
-def is_empty(column: Column, label: Any) -> bool:
-    """Whether every row is missing."""
+def is_empty(column: Column, label: Any, counted: np.ndarray | None = None) -> bool:
+    """Whether every row that counts is missing."""
     if not isinstance(column, TimeColumn):
         column = as_level_column(column, label)
-    return not len(column.present())
+    return not len(counted_part(column, counted).present())
+
+
+def is_without_values(column_type: ColumnType | None) -> bool:
+    """Whether the training column held nothing from which to tell what a later one should hold."""
+    if isinstance(column_type, Levels):
+        return not (column_type.names or column_type.n_rare or column_type.ordered)
+    return column_type == UNTYPED
 
 
 def all_missing(n_rows: int) -> np.ndarray:

@@ -1,18 +1,11 @@
 """Read a later X with the schema of a fitted model, so that equal values get equal numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fasttree.data.column_types import (
-    NUMBERS,
-    UNTYPED,
-    changed_type_error,
-    conform_column,
-    is_empty,
-)
-from fasttree.data.inputs import Input, check_shape, identify_input, is_collection, refers_to_files
+from fasttree.data.column_types import NUMBERS, changed_type_error, conform_column
+from fasttree.data.inputs import Input, check_shape, identify_input
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, ColumnTable, RecodedTable, Table
@@ -82,31 +75,3 @@ def _check_column_types(fitted: Schema, given: Schema) -> None:
                 "type, other levels or another unit than during fit. Pass the raw rows, or "
                 "bin all rows once and index that table for both fit and predict."
             )
-
-
-def schema_after_warm_start(schema: Schema, X: Any, table: Table) -> Schema:
-    """A model's schema once more trees are fitted on X. `table` is X, conformed to `schema`.
-
-    A column that had no values in the first fit becomes numeric if it has numbers now. Other
-    values in it raise an error, since they would be read as missing.
-    """
-    empty_features = [
-        feature
-        for feature, column_type in schema.column_types.items()
-        if column_type in (UNTYPED, Levels(()))
-    ]
-    if not empty_features:
-        return schema
-    is_raw_in_memory = not (isinstance(X, Table) or refers_to_files(X) or is_collection(X))
-    open_columns = identify_input(X).open_columns if is_raw_in_memory else None
-    raw_columns = open_columns() if open_columns else None
-    column_types = dict(schema.column_types)
-    for feature in empty_features:
-        if not np.isnan(table.columns(slice(None), slice(feature, feature + 1))).all():
-            del column_types[feature]
-        elif raw_columns and not is_empty(raw_columns[feature], schema.label(feature)):
-            raise ValueError(
-                f"Column {schema.label(feature)!r} of X had no values in the first fit, so "
-                "warm_start has no levels or unit to read it with. Fit without warm_start."
-            )
-    return replace(schema, column_types=column_types)

@@ -4,13 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.column_types import NUMBERS, Column, ColumnType, infer_column
+from fasttree.data.column_types import (
+    NUMBERS,
+    Column,
+    ColumnType,
+    as_level_column,
+    counted_part,
+    infer_column,
+)
 from fasttree.data.inputs import Input, identify_input
-from fasttree.data.levels import Levels, factorize
+from fasttree.data.levels import LevelLimits, Levels
 from fasttree.data.numeric import NumberColumn
-from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
+from fasttree.data.params import choose_categorical, is_chosen, level_limits
 from fasttree.data.schema import Schema
 from fasttree.data.table import ColumnTable, RecodedTable, Table
+from fasttree.data.times import TimeColumn
 from fasttree.threads import even_ranges, run_jobs
 
 _MIN_ROWS_FOR_THREADS = 1 << 16
@@ -23,6 +31,7 @@ def table_from_memory(
     categorical_features: Any = "from_dtype",
     max_bins: int | str = "auto",
     n_threads: int = 1,
+    counted: np.ndarray | None = None,
 ) -> Table:
     """Validate X and infer its schema.
 
@@ -33,6 +42,8 @@ def table_from_memory(
     categorical_features, max_bins
         As in the estimators. `max_bins` limits the levels that an unordered column keeps apart.
     n_threads : int
+    counted : ndarray, optional
+        As in `Table`.
     """
     if isinstance(X, Table):
         _check_same_categorical(X, categorical_features)
@@ -42,8 +53,11 @@ def table_from_memory(
     column_types: dict[int, ColumnType] = {}
     table = source.numbers
     if table is None or chosen:
-        table, column_types = _infer_types(source, chosen, count_level_bins(max_bins), n_threads)
+        table, column_types = _infer_types(
+            source, chosen, level_limits(max_bins), counted, n_threads
+        )
     table.schema = Schema(source.shape[1], source.labels, column_types)
+    table.counted = counted
     return table
 
 
@@ -57,12 +71,17 @@ def _check_same_categorical(table: Table, categorical_features: Any) -> None:
 
 
 def _infer_types(
-    source: Input, chosen: set[int] | None, max_levels: int, n_threads: int
+    source: Input,
+    chosen: set[int] | None,
+    limits: LevelLimits,
+    counted: np.ndarray | None,
+    n_threads: int,
 ) -> tuple[Table, dict[int, ColumnType]]:
     """The table as numbers, and the types of the features that are not plain numbers."""
     if source.open_columns is None:
         assert source.numbers is not None
-        return _infer_levels(source.numbers, chosen or set(), max_levels)
+        levels = infer_levels(source, sorted(chosen or ()), limits, counted)
+        return RecodedTable(source.numbers, levels), dict(levels)
     n_rows, n_features = source.shape
     labels = source.labels or range(n_features)
     in_frame = source.labels is not None
@@ -73,7 +92,9 @@ def _infer_types(
 
     def infer(feature: int) -> tuple[ColumnType, NumberColumn]:
         categorical = is_chosen(feature, chosen)
-        return infer_column(columns[feature], labels[feature], categorical, max_levels, in_frame)
+        return infer_column(
+            columns[feature], labels[feature], categorical, limits, in_frame, counted
+        )
 
     max_threads = _MAX_COLUMNS_AT_ONCE if is_long else 1
     inferred = run_jobs(infer, range(len(columns)), min(n_threads, max_threads))
@@ -85,15 +106,23 @@ def _infer_types(
     return ColumnTable([numbers for _, numbers in inferred], labels, n_rows), column_types
 
 
-def _infer_levels(
-    table: Table, chosen: set[int], max_levels: int
-) -> tuple[Table, dict[int, ColumnType]]:
-    """As `_infer_types`, for a sparse or GPU table. Only the chosen features are read."""
+def infer_levels(
+    source: Input, features: list[int], limits: LevelLimits, counted: np.ndarray | None
+) -> dict[int, Levels]:
+    """The levels of `features`, as unordered categories. Columns of times are left out."""
+    columns = source.open_columns() if source.open_columns else None
     levels = {}
-    for feature in sorted(chosen):
-        (column,) = table.columns(slice(None), slice(feature, feature + 1))
-        levels[feature] = Levels.by_frequency(factorize(column), max_levels)
-    return RecodedTable(table, levels), dict(levels)
+    for feature in features:
+        if columns:
+            column = columns[feature]
+        else:
+            assert source.numbers is not None
+            (column,) = source.numbers.columns(slice(None), slice(feature, feature + 1))
+        if not isinstance(column, TimeColumn):
+            label = source.labels[feature] if source.labels else feature
+            counted_column = counted_part(as_level_column(column, label), counted)
+            levels[feature] = Levels.by_frequency(counted_column, limits)
+    return levels
 
 
 def _make_contiguous(columns: list[Column], features: set[int], n_threads: int) -> None:

@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fasttree.validation import warn
 _MAX_INTEGER_RANGE = 1 << 14  # Integers within such a range are factorized without a sort.
 _ROWS_IN_CACHE = 1 << 15
 _MIN_ROWS_TO_EXPECT_A_MATCH = 20
+_MAX_CHANCE_OF_NO_MATCH = 1e-4  # If it is less, a column without a match gets a warning.
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,40 @@ def _sort_levels(values: list[Any]) -> list[Any]:
     return in_order
 
 
+class LevelLimits(NamedTuple):
+    """Which levels of an unordered column get a bin, and so a name.
+
+    Attributes
+    ----------
+    few : int
+        A column of up to so many levels keeps them all.
+    min_rows : int
+        Any other keeps only the levels with at least so many rows,
+    max_bins : int
+        and only as many of the most frequent of those as fit these bins.
+    """
+
+    few: int
+    min_rows: int
+    max_bins: int
+
+    @classmethod
+    def by_rank(cls, max_bins: int) -> "LevelLimits":
+        return cls(few=max_bins, min_rows=1, max_bins=max_bins)
+
+
+class LevelCounts(NamedTuple):
+    """The training rows of each named level, of all rare levels, and of the largest rare one."""
+
+    named: tuple[int, ...] = ()
+    rare: int = 0
+    largest_rare: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(self.named) + self.rare
+
+
 @dataclass(frozen=True)
 class Levels:
     """The type of a categorical column: which level each of its numbers stands for.
@@ -217,6 +252,8 @@ class Levels:
     pooled : bool
         Whether rare and unseen levels share the number `len(names)`. That is so if the column also
         had missing values, from which they must be told apart. Otherwise they are read as missing.
+    counts : LevelCounts
+        They tell what to expect of later rows. A saved column has them only if it has rare levels.
     """
 
     names: tuple[Any, ...]
@@ -224,30 +261,47 @@ class Levels:
     n_rare: int = field(default=0, compare=False)
     rare_kinds: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     pooled: bool = False
+    counts: LevelCounts = field(default=LevelCounts(), compare=False, repr=False)
 
     @classmethod
     def in_order(cls, column: LevelColumn) -> "Levels":
         return cls(column.levels_in_order(), ordered=True)
 
     @classmethod
-    def by_frequency(cls, column: LevelColumn, max_bins: int) -> "Levels":
-        """Name as many of the most frequent levels as `max_bins` allows."""
+    def by_frequency(cls, column: LevelColumn, limits: LevelLimits) -> "Levels":
+        """Name the levels that `limits` allows."""
         counts = column.level_counts()
-        names = _sort_levels(list(counts))
+        min_rows = 1 if len(counts) <= limits.few else limits.min_rows
+        names = _sort_levels([level for level, n_rows in counts.items() if n_rows >= min_rows])
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay sorted by value.
-        if len(names) <= max_bins:
-            return cls(tuple(names))
+        has_rare = min(len(names), limits.max_bins) < len(counts)
         # Without missing values, rare levels can use the bin for those. A pool costs a bin.
-        pooled = column.has_missing(counts)
-        n_named = max_bins - 1 if pooled else max_bins
-        rare = names[n_named:]
+        pooled = has_rare and column.has_missing(counts)
+        del names[limits.max_bins - pooled :]
+        named_counts = tuple(map(counts.pop, names))  # This leaves the rare levels.
         return cls(
-            tuple(names[:n_named]), n_rare=len(rare), rare_kinds=_kinds_of(rare), pooled=pooled
+            tuple(names),
+            n_rare=len(counts),
+            rare_kinds=_kinds_of(list(counts)),
+            pooled=pooled,
+            counts=LevelCounts(named_counts, sum(counts.values()), max(counts.values(), default=0)),
+        )
+
+    def with_rare_of(self, other: "Levels") -> "Levels":
+        """These levels, with the rare ones of `other` added to their own."""
+        counts = self.counts._replace(
+            rare=self.counts.rare + other.counts.rare,
+            largest_rare=max(self.counts.largest_rare, other.counts.largest_rare),
+        )
+        rare_kinds = self.rare_kinds | other.rare_kinds
+        return replace(
+            self, n_rare=self.n_rare + other.n_rare, rare_kinds=rare_kinds, counts=counts
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = (self.names, self.ordered, self.n_rare, self.rare_kinds)  # No cached properties.
-        return Levels, ((*fields, True) if self.pooled else fields)
+        # No cached properties.
+        fields = (self.names, self.ordered, self.n_rare, self.rare_kinds, self.pooled, self.counts)
+        return Levels, fields
 
     @property
     def kind(self) -> str:
@@ -291,32 +345,55 @@ class Levels:
             f"{self.names[0]!r:.40} during fit. Levels are matched by value, never by code."
         )
 
-    def read(self, column: LevelColumn, label: Any) -> LazyColumn:
-        """The number of each row's level, or NaN."""
+    def read(self, column: LevelColumn, label: Any, check: bool = True) -> LazyColumn:
+        """The number of each row's level, or NaN. Training rows need no `check`."""
         dtype = np.float32 if self.n_bins <= 2**24 else np.float64
         looked_up = map(self._number_of.get, column.values, itertools.repeat(np.nan))
         numbers = np.fromiter(looked_up, dtype)
         unmatched = np.flatnonzero(np.isnan(numbers))
         unmatched_values = list(map(column.values.__getitem__, unmatched.tolist()))
+        if check and unmatched_values:
+            self._check_kinds(column, unmatched_values, label)
+            self._check_some_match(column, numbers, label)
+        if self.pooled:
+            is_level = [type(value) is str or not is_missing(value) for value in unmatched_values]
+            numbers[unmatched[is_level]] = self.unnamed
+        return column.map_values(numbers)
+
+    def _check_kinds(self, column: LevelColumn, unmatched_values: list[Any], label: Any) -> None:
         # A value of another kind matters only if a row holds it, which takes a pass to find out.
+        if _kinds_of(unmatched_values) <= self.value_kinds:
+            return
         if any(map(self.is_other_kind, unmatched_values)):
             for value in column.present():
                 if self.is_other_kind(value):
                     raise self.changed_type_error(label, f"{kind_of(value)} such as {value!r:.40}")
-        if self.pooled:
-            is_level = [type(value) is str or not is_missing(value) for value in unmatched_values]
-            numbers[unmatched[is_level]] = self.unnamed
-        is_long = len(column) >= _MIN_ROWS_TO_EXPECT_A_MATCH
-        if is_long and self.names and not self.n_rare and np.isnan(numbers).all():
-            self._warn_of_no_match(column.present(), label)
-        return column.map_values(numbers)
 
-    def _warn_of_no_match(self, present: list[Any], label: Any) -> None:
-        """Several levels, all of them new, suggest that they are written in another way."""
-        if len(present) > 1:
+    @cached_property
+    def _unmatched_share(self) -> float:
+        """The share of further rows like the training rows that would hold no named level.
+
+        A named level's first row counts among them: without it, the level might be unknown.
+        """
+        if not self.n_rare:
+            return 0.0
+        n_unmatched = self.counts.rare + len(self.names)
+        return n_unmatched / max(n_unmatched, self.counts.total)
+
+    def _check_some_match(self, column: LevelColumn, numbers: np.ndarray, label: Any) -> None:
+        """Several levels, none of them named, suggest that they are written in another way."""
+        is_long = len(column) >= _MIN_ROWS_TO_EXPECT_A_MATCH
+        if not (is_long and self.names and np.isnan(numbers).all()):
+            return
+        present = column.present()
+        # Levels count, and not rows, since the rows of one level often come together.
+        chance = self._unmatched_share ** len(present)
+        if len(present) > 1 and chance < _MAX_CHANCE_OF_NO_MATCH:
+            how_often = " often enough" if self.n_rare else ""
+            outcome = "rare" if self.pooled else "missing"
             warn(
-                f"No level in column {label!r} of X was seen during fit, so all count as missing. "
-                f"It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}."
+                f"No level in column {label!r} of X was seen{how_often} during fit, so all count "
+                f"as {outcome}. It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}."
             )
 
     @cached_property

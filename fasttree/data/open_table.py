@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
 from fasttree.data.conform import conform_table
 from fasttree.data.dataframes import open_columns
@@ -10,6 +11,7 @@ from fasttree.data.in_memory import table_from_memory
 from fasttree.data.inputs import check_shape, refers_to_files
 from fasttree.data.mapped import is_worth_streaming
 from fasttree.data.memory import check_bins_fit
+from fasttree.data.parts import PartedTable
 from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
 from fasttree.data.streams import FileFeatures, FileStream, MappedStream, Stream, StreamedTable
@@ -28,6 +30,7 @@ def open_table(
     schema: Schema | None = None,
     model_name: str = "the model",
     row_bytes: int | None = None,
+    counted: np.ndarray | None = None,
 ) -> tuple[Table, dict[str, Vector]]:
     """Open X as a table of features, and take out the columns that are targets or weights.
 
@@ -47,6 +50,8 @@ def open_table(
         Names that model in errors.
     row_bytes : int, optional
         If given, raise MemoryError unless the bins and this many more bytes per row fit in memory.
+    counted : ndarray, optional
+        As in `Table`, if it is known already and there is no `schema`. Otherwise see `count_only`.
 
     Returns
     -------
@@ -62,19 +67,46 @@ def open_table(
     if stream := open_stream(X, drop, target_names, schema, model_name, n_threads):
         # Check before the first pass if the rows are already counted, and in any case after it.
         check_size(stream.n_rows, stream.untyped_schema.n_features)
-        streamed = StreamedTable(
-            stream, infer_schema(stream, categorical_features, max_bins, schema)
-        )
+        stream.counted = counted
+        stream_schema = infer_schema(stream, categorical_features, max_bins, schema)
+        streamed = StreamedTable(stream, stream_schema, check_levels=schema is not None)
         check_size(*streamed.shape)
         return streamed, stream.take_targets()
     X, targets = split_frame(X, drop, target_names)
     if schema:
         table = conform_table(schema, X, model_name)
     else:
-        table = table_from_memory(X, categorical_features, max_bins, n_threads)
+        table = table_from_memory(X, categorical_features, max_bins, n_threads, counted)
     if not table.on_device:
         check_size(*table.shape)
     return table, targets
+
+
+def count_only(
+    table: Table,
+    counted: np.ndarray,
+    X: Any,
+    target_names: list[str],
+    categorical_features: Any,
+    max_bins: int | str,
+    n_threads: int,
+    keep_schema: bool,
+) -> Table:
+    """A table from `open_table`, once the weights have shown which rows are `counted`.
+
+    Levels and units of time are inferred again from those rows, unless it is to `keep_schema`.
+    The other parameters are those that the table was opened with.
+    """
+    is_stale = bool(table.schema.column_types) and not keep_schema
+    table.counted = counted
+    if isinstance(table, PartedTable):
+        table.parts.counted = counted
+        if is_stale:
+            table.schema = infer_schema(table.parts, categorical_features, max_bins)
+    elif is_stale:
+        X, _ = split_frame(X, [], target_names)
+        table = table_from_memory(X, categorical_features, max_bins, n_threads, counted)
+    return table
 
 
 def open_stream(

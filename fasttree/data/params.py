@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.data.levels import LevelLimits
 from fasttree.data.schema import are_names
 from fasttree.device import to_host
 from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
@@ -23,9 +24,9 @@ def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
     raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
 
 
-def count_level_bins(max_bins: Any) -> int:
-    """The most levels that an unordered categorical column keeps apart."""
-    return min(count_bins(max_bins), MAX_LEVEL_BINS)
+def level_limits(max_bins: Any) -> LevelLimits:
+    """Check `max_bins`, and return which levels it lets an unordered column keep apart."""
+    return LevelLimits.by_rank(min(count_bins(max_bins), MAX_LEVEL_BINS))
 
 
 def choose_categorical(

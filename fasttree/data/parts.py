@@ -29,10 +29,13 @@ class Part(NamedTuple):
         Has either all features, or only those that the pass asked for.
     start : int
         The number of the first row. It is valid only once the table's rows have been counted.
+    counted : ndarray or None
+        This part's piece of `Parts.counted`.
     """
 
     X: Any
     start: int
+    counted: np.ndarray | None = None
 
     @property
     def rows(self) -> slice:
@@ -47,8 +50,11 @@ class Part(NamedTuple):
             columns = [columns[feature] for feature in features]
         return dict(zip(features, columns, strict=True))
 
-    def table(self, schema: Schema, features: Sequence[int]) -> Table:
-        """The part as a table, of which only `features` may be read. The part must have rows."""
+    def table(self, schema: Schema, features: Sequence[int], check_levels: bool = False) -> Table:
+        """The part as a table, of which only `features` may be read. The part must have rows.
+
+        A fit need not `check_levels`, since it has looked at those of all parts together.
+        """
         source = self._identify(schema, features)
         table = source.numbers
         n_rows = source.shape[0]
@@ -56,9 +62,12 @@ class Part(NamedTuple):
             columns: list[NumberColumn] = [all_missing(n_rows)] * schema.n_features
             for feature, column in self.columns(schema, features).items():
                 label = schema.label(feature)
-                columns[feature] = conform_column(column, label, schema[feature], n_rows)
+                columns[feature] = conform_column(
+                    column, label, schema[feature], n_rows, check_levels
+                )
             table = ColumnTable(columns, schema.labels or range(schema.n_features), n_rows)
         table.schema = schema
+        table.counted = self.counted
         return table
 
     def _identify(self, schema: Schema, features: Sequence[int]) -> Input:
@@ -87,12 +96,15 @@ class Parts(ABC):
         The features that are known to be plain numbers in every part.
     float_type : dtype
         A type that holds all the values.
+    counted : ndarray or None
+        As in `Table`.
     """
 
     untyped_schema: Schema
     n_rows: int | None
     numeric: frozenset[int] = frozenset()
     float_type = np.dtype(np.float64)
+    counted: np.ndarray | None = None
 
     @abstractmethod
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
@@ -111,6 +123,10 @@ class Parts(ABC):
         Each call of `merge` gets consecutive results, of `step` or of earlier calls.
         """
 
+    def counted_among(self, start: int, n_rows: int) -> np.ndarray | None:
+        """The `counted` of a part."""
+        return None if self.counted is None else self.counted[start : start + n_rows]
+
     def note_lengths(self, lengths: list[int]) -> None:
         """Record the number of rows in each part."""
         self.n_rows = sum(lengths)
@@ -125,6 +141,7 @@ class PartedTable(Table):
         self.schema = schema
         self.shape = (parts.n_rows, schema.n_features)
         self.float_type = parts.float_type
+        self.counted = parts.counted
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Both selections must be in increasing order."""

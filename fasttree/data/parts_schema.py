@@ -8,7 +8,7 @@ much for float64.
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,10 +20,10 @@ from fasttree.data.column_summary import (
     max_levels_counted,
     summarise_column,
 )
-from fasttree.data.column_types import NUMBERS, ColumnType, resolve_objects
+from fasttree.data.column_types import NUMBERS, ColumnType, counted_part, resolve_objects
 from fasttree.data.inputs import check_shape
-from fasttree.data.levels import Levels
-from fasttree.data.params import choose_categorical, count_level_bins, is_chosen
+from fasttree.data.levels import LevelLimits, Levels
+from fasttree.data.params import choose_categorical, is_chosen, level_limits
 from fasttree.data.parts import Part, Parts
 from fasttree.data.schema import Schema
 from fasttree.data.times import TimeColumn, TimeSpan
@@ -41,16 +41,23 @@ def infer_schema(
         chosen = choose_categorical(categorical_features, untyped.labels, untyped.n_features)
         not_numeric = set(range(untyped.n_features)) - parts.numeric
         features = sorted(not_numeric | (chosen or set()))
-    if not features and parts.n_rows is not None:
-        return schema or Schema(untyped.n_features, untyped.labels)
+    column_types = {}
+    if features or parts.n_rows is None:
+        column_types = infer_types(parts, features, chosen, level_limits(max_bins))
+    return schema or Schema(untyped.n_features, untyped.labels, column_types)
 
-    summary_pass = _SummaryPass(untyped, features, chosen, count_level_bins(max_bins))
+
+def infer_types(
+    parts: Parts, features: list[int], chosen: set[int] | None, limits: LevelLimits
+) -> dict[int, ColumnType]:
+    """Count the rows, and return the types of those sorted `features` that are no plain numbers."""
+    summary_pass = _SummaryPass(parts.untyped_schema, features, chosen, limits)
     lengths, results = parts.fold(
         summary_pass.step, summary_pass.merge, summary_pass.finish, features
     )
     parts.note_lengths(lengths)
     n_rows = sum(lengths)
-    check_shape((n_rows, untyped.n_features))
+    check_shape((n_rows, parts.untyped_schema.n_features))
     column_types: dict[int, ColumnType] = {}
     for feature, column_type in results.items():
         if column_type is None:
@@ -59,7 +66,7 @@ def infer_schema(
             column_type = _infer_times(parts, feature, column_type)
         if column_type != NUMBERS:
             column_types[feature] = column_type
-    return schema or Schema(untyped.n_features, untyped.labels, column_types)
+    return column_types
 
 
 @dataclass
@@ -84,7 +91,7 @@ class _SummaryPass(NamedTuple):
     untyped: Schema
     features: list[int]
     chosen: set[int] | None
-    max_levels: int
+    limits: LevelLimits
     group: int | None = None
     n_groups: int = 1
 
@@ -94,7 +101,8 @@ class _SummaryPass(NamedTuple):
         summaries = {}
         for feature, column in columns.items():
             categorical = is_chosen(feature, self.chosen)
-            summary = summarise_column(column, self.untyped.label(feature), categorical)
+            label = self.untyped.label(feature)
+            summary = summarise_column(column, label, categorical, part.counted)
             if self.group is not None:
                 summary.counts = self._counts_in_group(summary.counts)
             summaries[feature] = summary
@@ -124,7 +132,7 @@ class _SummaryPass(NamedTuple):
         for feature, column in total.columns.items():
             label = self.untyped.label(feature)
             categorical = is_chosen(feature, self.chosen)
-            results[feature] = column.column_type(label, categorical, self.max_levels, in_frame)
+            results[feature] = column.column_type(label, categorical, self.limits, in_frame)
         return total.lengths, results
 
 
@@ -136,31 +144,23 @@ def _infer_many_levels(
     The most frequent levels of the column are among the most frequent levels of their groups.
     """
     n_groups = -(-n_rows // max_levels_counted(n_rows))
-    finish = partial(_drop_rare_levels, feature, summary_pass.max_levels)
+    finish = partial(_drop_rare_levels, feature, summary_pass.limits.max_bins)
     frequent = []
-    n_dropped = 0
-    dropped_kinds = frozenset[str]()
+    dropped = Levels(())
     for group in range(n_groups):
         group_pass = summary_pass._replace(features=[feature], group=group, n_groups=n_groups)
         column, levels = parts.fold(group_pass.step, group_pass.merge, finish, [feature])
         frequent.append(_PartsSummary([], {feature: column}))
-        n_dropped += levels.n_rare
-        dropped_kinds |= levels.rare_kinds
+        dropped = dropped.with_rare_of(levels)
     _, results = group_pass.finish(group_pass.merge(frequent))
     column_type = results[feature]
-    if not isinstance(column_type, Levels):
-        return column_type
-    return replace(
-        column_type,
-        n_rare=column_type.n_rare + n_dropped,
-        rare_kinds=column_type.rare_kinds | dropped_kinds,
-    )
+    return column_type.with_rare_of(dropped) if isinstance(column_type, Levels) else column_type
 
 
 def _drop_rare_levels(
-    feature: int, max_levels: int, total: _PartsSummary
+    feature: int, max_bins: int, total: _PartsSummary
 ) -> tuple[ColumnSummary, Levels]:
-    return total.columns[feature].without_rare_levels(max_levels)
+    return total.columns[feature].without_rare_levels(max_bins)
 
 
 def _infer_times(parts: Parts, feature: int, span: TimeSpan) -> ColumnType:
@@ -174,5 +174,5 @@ def _find_distinct_ticks(untyped: Schema, feature: int, span: TimeSpan, part: Pa
     if part.X.shape[0]:
         column = resolve_objects(part.columns(untyped, [feature])[feature], untyped.label(feature))
         if isinstance(column, TimeColumn):
-            return np.unique(span.ticks_of(column))
+            return np.unique(span.ticks_of(counted_part(column, part.counted)))
     return np.empty(0, np.int64)

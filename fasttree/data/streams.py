@@ -41,7 +41,7 @@ class Stream(Parts):
         """Make one pass over the parts."""
         start = 0
         for X in self._batches(features):
-            part = Part(X, start)
+            part = Part(X, start, self.counted_among(start, len(X)))
             start += len(X)
             if self.n_rows is not None and start > self.n_rows:
                 break
@@ -219,12 +219,14 @@ class StreamedTable(PartedTable):
     """The table of a `Stream`.
 
     `rows` needs only one pass if each row is asked for once and nearly in order, as by `predict`.
+    It is to `check_levels` if the schema comes from other rows.
     """
 
     parts: Stream
 
-    def __init__(self, parts: Stream, schema: Schema) -> None:
+    def __init__(self, parts: Stream, schema: Schema, check_levels: bool = True) -> None:
         super().__init__(parts, schema)
+        self._check_levels = check_levels
         self._lock = threading.Lock()
         # The pass in progress, and the row that it has reached. At first there is none.
         self._next_parts: Iterator[Part] = iter(())
@@ -267,5 +269,5 @@ class StreamedTable(PartedTable):
         self._next_row = part.rows.stop
         if len(self._open_parts) == _MAX_OPEN_PARTS:
             del self._open_parts[0]
-        table = part.table(self.schema, range(self.shape[1]))
+        table = part.table(self.schema, range(self.shape[1]), self._check_levels)
         self._open_parts.append(_OpenPart(part.start, table, len(part.X)))

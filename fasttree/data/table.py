@@ -57,15 +57,23 @@ class Table(ABC):
         float32 if that holds every value of the columns' dtypes, else float64.
     on_device : bool
         Whether the table is in GPU memory. If so, `columns` and `rows` download what they need.
+    counted : ndarray of shape (n_rows,), dtype bool, or None
+        The rows of positive weight, or None if all have one. Only they decide the levels, the
+        units of time and the bin edges. The others are still read and encoded as they are.
     """
 
     shape: tuple[int, int]
     schema: Schema
     float_type: np.dtype
     on_device = False
+    counted: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    @property
+    def n_counted(self) -> int:
+        return len(self) if self.counted is None else int(np.count_nonzero(self.counted))
 
     @property
     def feature_names(self) -> np.ndarray | None:

@@ -7,7 +7,7 @@ A *tick* is one unit of time, such as a day or a microsecond.
 import datetime
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,12 @@ class TimeColumn:
     unit: str
     zone: str | None = None
 
+    def __getitem__(self, rows: np.ndarray) -> "TimeColumn":
+        return replace(self, ticks=self.ticks[rows])
+
     def present(self) -> np.ndarray:
         """The ticks that are not missing."""
-        return self.ticks if self.ticks.min() > NAT else self.ticks[self.ticks > NAT]
+        return self.ticks if self.ticks.min(initial=0) > NAT else self.ticks[self.ticks > NAT]
 
 
 def times_from_array(cells: np.ndarray, label: Any, zone: str | None = None) -> TimeColumn:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from fasttree.data.column_types import ColumnType, Numbers
-from fasttree.data.levels import Levels
+from fasttree.data.levels import LevelCounts, Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS, Times
 from fasttree.storage.container import require
 from fasttree.storage.values_json import from_json, to_json
-from fasttree_kernels.records import FEATURE_MASK, MAX_LEVEL_BINS
+from fasttree_kernels.records import FEATURE_MASK, MAX_LEVEL_BINS, MAX_ROWS
 
 
 def field(record: dict[str, Any], name: str, *kinds: type) -> Any:
@@ -24,6 +24,8 @@ def integer_field(record: dict[str, Any], name: str, minimum: int, maximum: int)
 
 def _describe_column_type(column_type: ColumnType) -> dict[str, Any]:
     if isinstance(column_type, Levels):
+        named, rare, largest_rare = column_type.counts
+        counts = {"named": list(named), "rare": rare, "largest_rare": largest_rare}
         return {
             # A kind and not a field, which a reader that knows no pool would pass over.
             "kind": "pooled levels" if column_type.pooled else "levels",
@@ -31,7 +33,7 @@ def _describe_column_type(column_type: ColumnType) -> dict[str, Any]:
             "ordered": bool(column_type.ordered),
             "n_rare": int(column_type.n_rare),
             "rare_kinds": sorted(column_type.rare_kinds),
-        }
+        } | ({"counts": counts} if rare else {})
     if isinstance(column_type, Times):
         origin = int(column_type.origin)
         return {
@@ -41,6 +43,17 @@ def _describe_column_type(column_type: ColumnType) -> dict[str, Any]:
             "zone": column_type.zone,
         }
     return {"kind": "numbers", "untyped": column_type.untyped}
+
+
+def _restore_counts(record: dict[str, Any]) -> LevelCounts:
+    if "counts" not in record:
+        return LevelCounts()
+    counts = field(record, "counts", dict)
+    named = tuple(field(counts, "named", list))
+    require(len(named) == len(record["names"]), "the counts do not match the levels")
+    require(all(type(n) is int and 0 < n <= MAX_ROWS for n in named), "a count is out of range")
+    rare = integer_field(counts, "rare", 1, MAX_ROWS)
+    return LevelCounts(named, rare, integer_field(counts, "largest_rare", 1, rare))
 
 
 def _restore_column_type(record: dict[str, Any]) -> ColumnType:
@@ -53,7 +66,8 @@ def _restore_column_type(record: dict[str, Any]) -> ColumnType:
         require(not pooled or (bool(names) and not ordered), "a column's levels cannot be pooled")
         require(len(set(names)) == len(names), "a column has a level twice")
         kinds = frozenset(map(str, field(record, "rare_kinds", list)))
-        return Levels(names, ordered, integer_field(record, "n_rare", 0, 2**63), kinds, pooled)
+        n_rare = integer_field(record, "n_rare", 0, 2**63)
+        return Levels(names, ordered, n_rare, kinds, pooled, _restore_counts(record))
     is_known = record["kind"] in TIME_KINDS and record["unit"] in ("D", "s", "ms", "us", "ns")
     require(is_known, "a column has an unknown kind or unit")
     origin = integer_field(record, "origin", -(2**63), 2**63 - 1)

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.data.conform import schema_after_warm_start
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.data.table import Table
+from fasttree.data.warm_start import schema_after_warm_start
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch
 from fasttree.model.packing import join_trees
 from fasttree.model.two_classes import with_second_shares
-from fasttree.training.executor import FitInput
+from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.growth import Grower, make_tree_params
 from fasttree.training.out_of_bag import score_out_of_bag
 from fasttree.training.params import forest_seeds
 from fasttree.training.progress import progress_bar
 from fasttree.training.sampling import grow_balanced_trees, make_sampling
-from fasttree.training.targets import open_outputs, warn_of_column_vector
+from fasttree.training.targets import column_names, open_outputs, warn_of_column_vector
 from fasttree.training.training_set import TrainingSet, balances_each_tree, read_training_set
 from fasttree.validation import check_count, check_flag, is_flag, is_integer, refuse, warn
 from fasttree_kernels.records import Trees
@@ -65,6 +67,15 @@ def _check_warm_start(
         refuse("n_estimators", settings["n_estimators"], allowed)
 
 
+def _with_schema_for(earlier: Model, fit_input: FitInput, table: Table) -> Model:
+    """The earlier forest, with the schema that it has after a warm start on `table`."""
+    X = None if isinstance(table, BinnedTable) else fit_input.X
+    target_names = column_names(fit_input.y, fit_input.sample_weight)
+    max_bins = earlier.batches[0].settings["max_bins"]
+    schema = schema_after_warm_start(earlier.schema, table, X, target_names, max_bins)
+    return earlier._replace(schema=schema)
+
+
 def _join_models(first: Model, second: Model, n_threads: int) -> Model:
     """The trees of both, with the schema and the batches of the first."""
     first = with_second_shares(first)
@@ -99,10 +110,7 @@ class ForestTrainer:
         training_set = read_training_set(spec, fit_input._replace(y=y), schema)
         if earlier:
             _check_warm_start(earlier, settings, training_set)
-            schema = schema_after_warm_start(
-                earlier.schema, fit_input.X, training_set.executor.table
-            )
-            earlier = earlier._replace(schema=schema)
+            earlier = _with_schema_for(earlier, fit_input, training_set.executor.table)
 
         self._spec = spec
         self._training_set = training_set
@@ -153,11 +161,20 @@ class ForestTrainer:
         if not self.n_missing:
             self._grower = None
 
-    def score_out_of_bag(self) -> dict[str, Any]:
-        """`oob_score_` and the predictions behind it, by name. Empty without `oob_score`."""
+    def score_out_of_bag(self, X: Any = None) -> dict[str, Any]:
+        """`oob_score_` and the predictions behind it, by name. Empty without `oob_score`.
+
+        X is the training rows in this process, if the fit got bins that do not suit all of them.
+        """
         assert self._model is not None
         metric = self._spec.settings["oob_score"]
-        return score_out_of_bag(self._model, self._training_set, metric) if metric else {}
+        if not metric:
+            return {}
+        training_set = self._training_set
+        if X is not None:
+            executor = LocalExecutor(self._spec, X, [], self._model.schema)
+            training_set = training_set._replace(executor=executor)
+        return score_out_of_bag(self._model, training_set, metric)
 
     def _set_model(self, model: Model) -> None:
         """Record all trees after the earlier forest's as one batch."""

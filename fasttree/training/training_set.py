@@ -1,15 +1,22 @@
 """Read the arguments of a fit into a checked table, targets and weights."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.binning.binned_table import BinnedTable
+from fasttree.data.open_table import count_only
 from fasttree.data.schema import Schema
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.output_spec import OutputSpec
 from fasttree.training.executor import Executor, FitInput
 from fasttree.training.targets import column_names, columns_by_name, open_outputs
-from fasttree.training.weights import ClassWeight, apply_class_weight, check_class_weight
+from fasttree.training.weights import (
+    ClassWeight,
+    apply_class_weight,
+    check_class_weight,
+    find_counted,
+)
 from fasttree_kernels.records import Targets
 
 
@@ -45,10 +52,28 @@ def read_training_set(
 ) -> TrainingSet:
     """Open X, y and the weights. With a `schema`, X is read as the earlier trees read it."""
     X, y, sample_weight, executor_type = fit_input
-    executor = executor_type(spec, X, column_names(y, sample_weight), schema)
+    target_names = column_names(y, sample_weight)
+    executor = executor_type(spec, X, target_names, schema)
     y, sample_weight = columns_by_name(executor.target_columns, y, sample_weight)
-    y = open_outputs(y)
+    training_set = _read_targets(spec, executor, open_outputs(y), sample_weight)
+    if isinstance(executor.table, BinnedTable):
+        return training_set
+    counted = find_counted(training_set.targets.weights)
+    if counted is not None:
+        executor.table = count_only(
+            executor.table,
+            counted,
+            X,
+            target_names,
+            spec.settings["categorical_features"],
+            spec.settings["max_bins"],
+            executor.n_threads,
+            keep_schema=schema is not None,
+        )
+    return training_set
 
+
+def _read_targets(spec: ModelSpec, executor: Executor, y: Any, sample_weight: Any) -> TrainingSet:
     if not spec.kind.is_classifier:
         values = executor.read_numbers(y)
         targets = Targets(values, 0, executor.read_weights(sample_weight))

@@ -49,6 +49,11 @@ def check_weights(source: str, weights: np.ndarray, blocks: RowBlocks) -> None:
         raise ValueError(f"The weights from {source} add up to infinity; scale them down.")
 
 
+def find_counted(weights: np.ndarray | None) -> np.ndarray | None:
+    """`Table.counted` for rows of these weights."""
+    return None if weights is None or weights.min() > 0 else np.asarray(weights > 0)
+
+
 def total_weight(weights: np.ndarray, blocks: RowBlocks) -> float:
     return float(sum(blocks.map(np.sum, [weights])))
 
