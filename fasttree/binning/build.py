@@ -26,8 +26,9 @@ def bin_in_process(
     drop: Sequence[str] = (),
     targets: Sequence[str] = (),
     out: FilePath | None = None,
+    counted: np.ndarray | None = None,
 ) -> BinnedTable:
-    """`fasttree.bin_table`, for any X that is not on a cluster."""
+    """`fasttree.bin_table`, for any X that is not on a cluster. `counted` is as in `Table`."""
     count_bins(max_bins)  # Refuse a bad value before any file is read.
     if out is not None:
         table_file.check_disk_room(out, 0)
@@ -39,8 +40,9 @@ def bin_in_process(
         drop=list(drop),
         target_names=list(targets),
         row_bytes=None if backend == "cuda" else 0,
+        counted=counted,
     )
-    n_bins = count_bins(max_bins, table.shape[0])
+    n_bins = count_bins(max_bins, table.n_counted)
     backend = choose_backend(backend, table.on_device)
 
     if isinstance(table, BinnedTable):

@@ -71,22 +71,29 @@ def sample_rows(n_rows: int, max_bins: int) -> Selection:
     return bounds[:-1] + ((fractions * np.diff(bounds)) >> 32)
 
 
+def _sample_counted(table: Table, max_bins: int) -> Selection:
+    """`sample_rows`, as if the table had only the rows that count."""
+    rows = sample_rows(table.n_counted, max_bins)
+    return rows if table.counted is None else np.flatnonzero(table.counted)[rows]
+
+
 class SampledTable(Table):
     """Stands in for a table that is slow to read: it holds the rows that edges are placed on."""
 
     def __init__(self, table: Table, max_bins: int) -> None:
         self.shape = table.shape
         self.schema = table.schema
+        self.counted = table.counted
         self.float_type = table.float_type
         is_sampled = ~table.schema.categorical
         self._positions = is_sampled.cumsum() - 1  # Of each feature in `_sample`.
         if is_sampled.any():
-            rows = sample_rows(len(table), max_bins)
+            rows = _sample_counted(table, max_bins)
             self._sample = np.asarray(table.columns(rows, np.flatnonzero(is_sampled)))
             self.float_type = self._sample.dtype
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        """`rows` must be those of `sample_rows`."""
+        """`rows` must be those of `_sample_counted`."""
         return self._sample[self._positions[features]]
 
 
@@ -105,9 +112,9 @@ def choose_edges(
     if is_categorical.any():
         placements.append(_place_categorical(table, features[is_categorical]))
 
-    rows = sample_rows(len(table), max_bins)
+    rows = _sample_counted(table, max_bins)
     n_sampled = len(table) if isinstance(rows, slice) else len(rows)
-    weight = len(table) / n_sampled
+    weight = table.n_counted / n_sampled
     # Each group is a mask over `features`, and the samples of those features.
     if isinstance(table, SparseTable):
         matrix = table.compressed_columns(rows)

@@ -41,6 +41,12 @@ def offset_rows(start: int, missed: np.ndarray) -> np.ndarray:
     return missed
 
 
+def keep_counted(table: Table, missed: np.ndarray) -> np.ndarray:
+    """Leave out the missed values of rows that do not count."""
+    counted = table.counted
+    return missed if counted is None else missed[counted[missed[:, MISSED_ROW].astype(np.intp)]]
+
+
 def encode_on_reference(
     table: Table, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
@@ -100,7 +106,7 @@ def _encode_dense(
 
         n_tile_cells = len(columns) * (rows.stop - rows.start)
         missed = _collect_missed(run_kernel, _USUAL_MISSED + n_tile_cells // _CELLS_PER_MISSED)
-        return offset_rows(rows.start, missed)
+        return keep_counted(table, offset_rows(rows.start, missed))  # Now, to save memory.
 
     n_cells = len(table) * len(features)
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))

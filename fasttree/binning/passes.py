@@ -8,7 +8,13 @@ import numpy as np
 
 from fasttree.arrays import code_type_of
 from fasttree.binning.edges import Placement, SampledTable, choose_edges, replace_edges
-from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, offset_rows
+from fasttree.binning.encoders import (
+    ENCODERS,
+    MISSED_FEATURE,
+    MISSED_VALUE,
+    keep_counted,
+    offset_rows,
+)
 from fasttree.binning.tails import (
     CodeUpdates,
     MissedCells,
@@ -67,8 +73,11 @@ def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edg
     placement = choose_edges(table, np.arange(n_features), max_bins, n_threads)
     edges = placement.edges
     tails = find_tails(placement)
+    if table.counted is not None:  # NaN in a row that does not count must cause no new edges.
+        edges.missing[np.diff(edges.starts) == 256] = True
     code_type = code_type_of(edges)
     listed = codes.encode(exclude_tails_from_spans(placement, tails), code_type)
+    listed = keep_counted(table, listed)
     # Encoding has updated `edges.missing`, on which the code type depends.
     if not len(listed) and code_type == code_type_of(edges):
         return edges
