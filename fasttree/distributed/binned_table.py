@@ -51,6 +51,7 @@ def bin_on_cluster(
     schema: Schema | None = None,
     drop: Sequence[str] = (),
     targets: Sequence[str] = (),
+    counted: np.ndarray | None = None,
 ) -> ClusterTable:
     """Bin X on the current cluster, exactly as `bin_table` would in memory.
 
@@ -62,6 +63,8 @@ def bin_on_cluster(
         That of earlier trees, to read X as they do.
     targets : sequence of str
         The columns that go into the result's `targets`, and not among its features.
+    counted : ndarray, optional
+        As in `Table`. It needs parts whose lengths are known without a pass.
     """
     drop = list(drop)
     targets = list(targets)
@@ -83,8 +86,9 @@ def bin_on_cluster(
             schema.check_columns(
                 parts.untyped_schema.labels, parts.untyped_schema.n_features, "the model"
             )
+    parts.counted = counted
     table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
-    n_bins = count_bins(max_bins, len(table))
+    n_bins = count_bins(max_bins, table.n_counted)
     codes = ClusterCodes(parts, table.schema)
     edges = find_edges(table, n_bins, 1, codes)
     return ClusterTable(Bins(codes.array(), edges), n_bins, table.schema, parts.targets())

@@ -47,7 +47,9 @@ class ClusterParts(Parts):
         inputs = self._inputs(features)
         lengths = [0] * len(inputs) if self.n_rows is None else self.lengths
         starts = list(itertools.accumulate(lengths[:-1], initial=0))
-        return self.client.map(partial(_run_step, step), inputs, starts, *others, pure=False)
+        counted = list(map(self.counted_among, starts, lengths))
+        run_step = partial(_run_step, step)
+        return self.client.map(run_step, inputs, starts, counted, *others, pure=False)
 
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
         return self.client.gather(self.submit(step, features))
@@ -64,8 +66,10 @@ class ClusterParts(Parts):
         return self.client.submit(finish, merged, pure=False).result()
 
 
-def _run_step(step: Callable[..., Result], X: Any, start: int, *others: Any) -> Result:
-    return step(Part(X() if isinstance(X, partial) else X, start), *others)
+def _run_step(
+    step: Callable[..., Result], X: Any, start: int, counted: np.ndarray | None, *others: Any
+) -> Result:
+    return step(Part(X() if isinstance(X, partial) else X, start, counted), *others)
 
 
 def columns_of(X: Any) -> Schema:
