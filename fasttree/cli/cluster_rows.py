@@ -52,10 +52,10 @@ class ClusterRowSource(RowSource):
         ]
         return replace(super().choose(names, chosen), pieces=pieces)
 
-    def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
+    def bin(self, rows: ChosenRows, spec: ModelSpec, counted: np.ndarray | None) -> BinnedTable:
         settings = spec.settings
         return distributed.bin_on_cluster(
-            rows, settings["max_bins"], settings["categorical_features"]
+            rows, settings["max_bins"], settings["categorical_features"], counted=counted
         )
 
     def fit_input(self, table: BinnedTable, y: Any, weights: np.ndarray | None) -> FitInput:

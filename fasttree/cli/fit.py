@@ -19,7 +19,7 @@ from fasttree.cli.evaluation import best_guess, hold_out, scores
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
-from fasttree.cli.rows import Overview, RowSource
+from fasttree.cli.rows import ChosenRows, Overview, RowSource
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.cli.target import Target, name_class_weights, read_target, read_weights
 from fasttree.criteria import CRITERIA
@@ -29,7 +29,10 @@ from fasttree.model.model import Model
 from fasttree.prediction import Predictor
 from fasttree.storage.model_file import SavedModel, write_model
 from fasttree.training.forest import ForestTrainer
+from fasttree.training.targets import read_labels
 from fasttree.training.tree import fit_tree
+from fasttree.training.vectors import RowBlocks
+from fasttree.training.weights import apply_class_weight, find_counted
 
 _OPTION_NAMES = {"n_estimators": "trees"}
 
@@ -146,9 +149,26 @@ def _split_rows(
     return is_held_out, outcomes.take(~is_held_out), test
 
 
+def _find_counted(spec: ModelSpec, train: _Outcomes) -> np.ndarray | None:
+    """The training rows whose weight and class weight are positive, or None if all are."""
+    weights = train.weights
+    class_weight = spec.settings.get("class_weight")
+    if isinstance(class_weight, dict) and 0 in class_weight.values():
+        classes, numbers = read_labels(train.y, len(train.y), n_threads=1)
+        weights = apply_class_weight(class_weight, classes, numbers, weights, RowBlocks(1))
+    counted = find_counted(weights)
+    return counted if counted is not None and counted.any() else None  # The fit refuses none.
+
+
 def _fit(
-    run: FitOptions, spec: ModelSpec, table: BinnedTable, train: _Outcomes, rows: RowSource
+    run: FitOptions,
+    spec: ModelSpec,
+    table: BinnedTable,
+    train: _Outcomes,
+    rows: RowSource,
+    raw_rows: ChosenRows | None,
 ) -> _Fitted:
+    """The out-of-bag predictions are of `raw_rows`, if there are any, and else of the `table`."""
     fit_input = rows.fit_input(table, *train)
     if not spec.kind.is_forest:
         with status("Growing"):
@@ -167,7 +187,7 @@ def _fit(
     n_resumed_trees = trainer.n_trees
     with status("Growing trees", n_trees) as on_trees:
         grow_in_steps(trainer, rows.count_trees_at_once(spec), checkpoint, on_trees)
-        return _Fitted(trainer.model, trainer.score_out_of_bag(), n_resumed_trees)
+        return _Fitted(trainer.model, trainer.score_out_of_bag(raw_rows), n_resumed_trees)
 
 
 def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dict[str, Any]:
@@ -235,7 +255,11 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
 
         watch = Stopwatch()
         with status("Binning"), watch.running():
-            table = rows.bin(rows.choose(features, ~is_held_out), spec)
+            training_rows = rows.choose(features, ~is_held_out)
+            counted = _find_counted(spec, train)
+            table = rows.bin(training_rows, spec, counted)
+        # A row of weight 0 may hold a value that has no bin of its own.
+        raw_rows = None if counted is None or run.scheduler else training_rows
         report: dict[str, Any] = {
             "data": {
                 "name": _data_name(run.data),
@@ -251,9 +275,9 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         }
         if not run.as_json:
             reporting.print_data(report)
-        del overview, target, weights  # Growth needs the room.
+        del overview, target, weights, training_rows, counted  # Growth needs the room.
         with watch.running():
-            fitted = _fit(run, spec, table, train, rows)
+            fitted = _fit(run, spec, table, train, rows, raw_rows)
         report["n_resumed_trees"] = fitted.n_resumed_trees
 
         with status("Scoring"):

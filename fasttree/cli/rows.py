@@ -142,7 +142,8 @@ class RowSource:
         """`chosen` is (n_rows,) bool."""
         return ChosenRows.of(self.files, names, source=self.batches, chosen=chosen)
 
-    def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
+    def bin(self, rows: ChosenRows, spec: ModelSpec, counted: np.ndarray | None) -> BinnedTable:
+        """`counted` is as in `Table`."""
         settings = spec.settings
         return bin_in_process(
             rows,
@@ -150,6 +151,7 @@ class RowSource:
             n_threads=choose_threads(settings["n_jobs"]),
             backend=settings["backend"],
             categorical_features=settings["categorical_features"],
+            counted=counted,
         )
 
     def fit_input(self, table: BinnedTable, y: Any, weights: np.ndarray | None) -> FitInput:

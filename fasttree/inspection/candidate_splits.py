@@ -11,18 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fasttree.binning.build import bin_in_process
 from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
 from fasttree.display.conditions import Condition
 from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
 from fasttree.display.result_table import ResultTable
+from fasttree.distributed import computed
 from fasttree.grow.reference import make_problem, tree_weights
 from fasttree.grow.request import GrowRequest
 from fasttree.stages import bin_table
 from fasttree.threads import run_jobs
 from fasttree.training.params import Seed, make_growth_params, tree_seeds
 from fasttree.training.targets import check_counts, column_names, columns_by_name, read_on_host
-from fasttree.training.weights import read_sample_weights
+from fasttree.training.weights import find_counted, read_sample_weights
 from fasttree.validation import check_choice, choose_threads
 from fasttree_kernels.records import Features, Targets
 from fasttree_kernels.reference import scan, tree
@@ -363,14 +365,24 @@ def candidate_splits(
     )
     n_threads = choose_threads(n_jobs)
     description = _read_criterion(criterion)
-    bins = binned.host_bins
     y, sample_weight = columns_by_name(binned.targets, y, sample_weight)
     targets = _read_targets(y, sample_weight, description, len(binned), n_threads)
     if description.needs_counts:
         check_counts(targets.values, description.name)
+    if (counted := find_counted(targets.weights)) is not None:
+        (X,) = computed(X)
+        binned = bin_in_process(
+            X,
+            max_bins,
+            n_threads=n_threads,
+            backend="auto",
+            categorical_features=categorical_features,
+            targets=names,
+            counted=counted,
+        )
     settings = _TREE_SETTINGS | {"min_samples_leaf": min_samples_leaf}
     request = GrowRequest(
-        bins=bins,
+        bins=binned.host_bins,
         targets=targets,
         criterion=description,
         params=make_growth_params(settings, binned.shape, targets.weights),

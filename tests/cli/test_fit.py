@@ -125,6 +125,22 @@ def test_weights_count_in_the_fit_and_in_the_scores(frame):
             assert report[name][key] == pytest.approx(value)
 
 
+@pytest.mark.parametrize("option", ["--weight w", "--drop w --class-weight maybe=0"])
+def test_rows_of_weight_zero_count_only_out_of_bag(option, frame):
+    is_out = np.arange(N_ROWS) % 3 == 0
+    frame["w"] = ~is_out * 1
+    frame.loc[is_out, ["colour", "label"]] = "pink", "maybe"
+    frame.to_csv("t.csv", index=False)
+    options = "--trees 25 --max-depth 3 --oob-score --test-size 0 --backend reference"
+    _, model = fit(f"{CLASSES.replace('--drop w', option)} {options}")
+    weights = frame["w"] if option == "--weight w" else None
+    expected = fasttree.RandomForestClassifier(**model.get_params())
+    assert_same(model, expected.fit(frame[FEATURES], frame["label"], weights), frame)
+    assert "pink" not in model.feature_levels_[1].names
+    assert model.oob_score_ == expected.oob_score_
+    assert_array_equal(model.oob_decision_function_, expected.oob_decision_function_)
+
+
 def test_it_says_whether_the_model_saw_every_row(frame):
     assert "has not seen the held-out rows" in run(f"{CLASSES} -o model").stdout
     assert "fitted on all 240 rows" in run(f"{CLASSES} -o model --test-size 0").stdout

@@ -88,3 +88,25 @@ def test_a_model_saved_without_a_pool_takes_rare_levels_for_missing():
     assert all(rule[0].rare == rule[0].missing for rule in model.rules().rule)
     with pytest.raises(ValueError, match="other levels"):
         model.predict(fasttree.bin_table(X, 3))
+
+
+@pytest.mark.parametrize("max_bins", ["auto", 255, 200])
+def test_respelled_levels_are_noticed_though_some_were_rare(max_bins):
+    X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
+    model = fasttree.DecisionTreeRegressor(max_depth=1, max_bins=max_bins, backend="reference")
+    assert model.fit(X, np.arange(len(X))).feature_levels_[0].n_rare
+    with pytest.warns(UserWarning, match="No level in column 'c'.*'SKU0'"):
+        model.predict(X.assign(c=X["c"].str.upper()))
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_identifiers_are_not_suspicious():
+    assert_array_equal(tree().predict(pd.DataFrame({"c": [f"new {i}" for i in range(50)]})), 4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_of_only_rare_levels_is_not_suspicious_during_the_fit(tmp_path):
+    X = pd.DataFrame({"c": ["a", "b"] * 500 + [f"id {i}" for i in range(30)]})
+    X[:1000].to_parquet(tmp_path / "0.parquet", index=False)
+    X[1000:].to_parquet(tmp_path / "1.parquet", index=False)
+    assert fasttree.bin_table(tmp_path, 2).schema[0].n_rare == 30

@@ -15,7 +15,7 @@ from tests.support.parted import assert_same_bins, awkward_frame
 FRAME = awkward_frame().assign(
     price=lambda frame: frame["long"] + frame["count"],
     kind=lambda frame: np.where(frame["sorted"] > 1, "dear", "cheap"),
-    exposure=lambda frame: frame["count"] / 2,
+    exposure=lambda frame: (frame["count"] + 1) / 2,
 )
 TARGETS = ["price", "kind", "exposure"]
 
