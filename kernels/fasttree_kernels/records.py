@@ -8,7 +8,7 @@ import numpy as np
 MAX_ROWS = 2**31 - 1
 MAX_BINS = 65_535
 
-MAX_LEVEL_BINS = 4096  # The bins of a categorical feature.
+MAX_LEVEL_BINS = MAX_BINS  # The bins of a categorical feature. With NaN, they fill two bytes.
 MAX_OUTPUTS = 4096
 MAX_OUTPUT_SIZE = 1e300  # The largest |target| of several outputs, so no difference overflows.
 

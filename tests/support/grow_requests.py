@@ -10,7 +10,15 @@ from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
 from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import take_tree
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Features, GrowthParams, Targets
+from fasttree_kernels.records import (
+    CATEGORICAL,
+    FEATURE_MASK,
+    Bins,
+    Edges,
+    Features,
+    GrowthParams,
+    Targets,
+)
 
 EXTRAS = ("levels", "outputs", "monotonic", "poisson", "absolute")
 
@@ -261,4 +269,32 @@ def many_levels_request(n_rows, n_classes):
         params,
         np.array([7]),
         features=features,
+    )
+
+
+def wide_column_request(n_levels, n_rows, effects, max_depth=2**31 - 1, max_features=2):
+    """A categorical column of which the rows hold any of `n_levels` levels, and a numeric one.
+
+    `effects(random, n)` draws what each level adds to the target.
+    """
+    random = np.random.default_rng(n_levels)
+    levels = random.integers(n_levels + 1, size=n_rows)
+    levels[:3] = 0, n_levels - 1, n_levels  # The last code is NaN's.
+    numbers = random.integers(200, size=n_rows)
+    values = np.r_[np.arange(n_levels), np.arange(200)].astype(np.float64)
+    edges = Edges(
+        starts=np.array([0, n_levels, n_levels + 200]),
+        uppers=values,
+        centres=values,
+        lossless=np.ones(2, bool),
+        missing=np.array([True, False]),
+    )
+    y = effects(random, n_levels + 1)[levels] + (numbers > 70)
+    return GrowRequest(
+        Bins(np.column_stack([levels, numbers]).astype(np.uint16), edges),
+        Targets(y, 0, None),
+        SQUARED_ERROR,
+        GrowthParams(max_features, False, max_depth, 2, 1, 0.0, 0.0),
+        np.array([7]),
+        features=Features(np.array([True, False]), np.zeros(2, np.int8)),
     )

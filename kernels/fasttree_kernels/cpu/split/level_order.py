@@ -11,15 +11,16 @@ from fasttree_kernels.cpu.node.records import FeatureScan
 from fasttree_kernels.cpu.node.state import Batch, LevelScratch, OpenNode
 from fasttree_kernels.cpu.split.ranks import rank_by_comparison
 from fasttree_kernels.formulas import to_float
-from fasttree_kernels.records import MAX_LEVEL_BINS
 
 BIN_ORDER = -2  # In place of a plane: leave the levels in the order of their bins.
-_LEVEL_BITS = MAX_LEVEL_BINS.bit_length()
+_LEVEL_BITS = 8
+_MAX_COMPARED_LEVELS = 1 << _LEVEL_BITS  # Up to here, comparing all pairs is the quicker way.
 _ROUGH_STEPS = 2.0 ** (30 - _LEVEL_BITS)
+_MAX_INSERTED_LEVELS = 16  # A fuller bucket is divided again.
 
 
 class LevelState:
-    """Three lists of a feature's levels, side by side.
+    """Four lists of a feature's levels, side by side.
 
     Attributes
     ----------
@@ -29,13 +30,16 @@ class LevelState:
         Which of those is i-th in the latest order.
     slot_place
         The place of slot i in that order, if it is occupied.
+    pending
+        While sorting, a stack of the starts and stops of the buckets that are still too full.
     """
 
     weight: float
     key: float
-    slot: int
+    slot: Int32
     sorted_level: Int32
     slot_place: Int32
+    pending: Int32
 
 
 LEVEL_STATE = dtype_of(LevelState)
@@ -56,25 +60,104 @@ def list_levels(layout: Layout, node: OpenNode, scan: FeatureScan, levels: Level
 
 
 @inlined
-def _sort_by_key(levels: LevelScratch, n_levels: int) -> None:
-    """Sort stably: by rough keys, many to a vector, and then by insertion where those tie."""
+def _key_at(states: np.ndarray, place: int) -> float:
+    return get(states, get(states, place).sorted_level).key
+
+
+@inlined
+def _key_range(states: np.ndarray, start: int, stop: int) -> tuple[float, float]:
+    """The lowest key in a range of places, and how far the highest is above it."""
+    lowest = highest = _key_at(states, start)
+    for place in range(start, stop):
+        lowest = min(lowest, _key_at(states, place))
+        highest = max(highest, _key_at(states, place))
+    return lowest, highest - lowest
+
+
+@inlined
+def _order_by_rough_keys(levels: LevelScratch, n_levels: int) -> None:
+    """Nearly sort a few levels, by short keys of which a vector holds many."""
     states = levels.states
-    lowest = highest = get(states, 0).key
-    for level in range(n_levels):
-        lowest = min(lowest, get(states, level).key)
-        highest = max(highest, get(states, level).key)
-    scale = _ROUGH_STEPS / (highest - lowest) if highest > lowest else 0.0
+    lowest, spread = _key_range(states, 0, n_levels)
+    scale = _ROUGH_STEPS / spread if spread > 0.0 else 0.0
     for level in range(n_levels):
         rough_key = int64((get(states, level).key - lowest) * scale)
         put(levels.rough_keys, level, (rough_key << _LEVEL_BITS) | level)
     rank_by_comparison(levels.rough_keys, n_levels, levels.ranks)
     for level in range(n_levels):
         get(states, get(levels.ranks, level)).sorted_level = level
+
+
+@inlined
+def _push_bucket(states: np.ndarray, n_pending: int, start: int, stop: int) -> int:
+    get(states, n_pending).pending = start
+    get(states, n_pending + 1).pending = stop
+    return n_pending + 2
+
+
+@inlined
+def _divide_bucket(levels: LevelScratch, start: int, stop: int, n_pending: int) -> int:
+    """Sort a range of places into as many buckets of equal width, stably, and push the full ones.
+
+    Returns the new length of the stack.
+    """
+    states = levels.states
+    lowest, spread = _key_range(states, start, stop)
+    if spread == 0.0:
+        return n_pending
+    n_buckets = stop - start
+    scale = (n_buckets - 1) / spread
+    old_order = levels.ranks
+    places = levels.rough_keys  # By bucket: first its count, then where its next level goes.
+    for bucket in range(n_buckets):
+        put(places, bucket, 0)
+    for place in range(start, stop):
+        put(old_order, place, get(states, place).sorted_level)
+        bucket = int64((_key_at(states, place) - lowest) * scale)
+        put(places, bucket, get(places, bucket) + 1)
+    first = start
+    for bucket in range(n_buckets):
+        count = int64(get(places, bucket))
+        put(places, bucket, first)
+        if count > _MAX_INSERTED_LEVELS:
+            n_pending = _push_bucket(states, n_pending, first, first + count)
+        first += count
+    for place in range(start, stop):
+        level = get(old_order, place)
+        bucket = int64((get(states, level).key - lowest) * scale)
+        get(states, get(places, bucket)).sorted_level = level
+        put(places, bucket, get(places, bucket) + 1)
+    return n_pending
+
+
+@inlined
+def _order_by_buckets(levels: LevelScratch, n_levels: int) -> None:
+    """Nearly sort many levels, until each bucket holds few levels or a single key.
+
+    Each division narrows a bucket 16 times or more, so even far outliers cost only a few.
+    """
+    states = levels.states
+    n_pending = _push_bucket(states, 0, 0, n_levels)
+    while n_pending:
+        n_pending -= 2
+        start = int64(get(states, n_pending).pending)
+        stop = int64(get(states, n_pending + 1).pending)
+        n_pending = _divide_bucket(levels, start, stop, n_pending)
+
+
+@inlined
+def _sort_by_key(levels: LevelScratch, n_levels: int) -> None:
+    """Sort levels that are in BIN_ORDER stably: first nearly, and then by insertion."""
+    states = levels.states
+    if n_levels <= _MAX_COMPARED_LEVELS:
+        _order_by_rough_keys(levels, n_levels)
+    else:
+        _order_by_buckets(levels, n_levels)
     for n_sorted in range(1, n_levels):
         level = get(states, n_sorted).sorted_level
         key = get(states, level).key
         place = n_sorted
-        while place and get(states, get(states, place - 1).sorted_level).key > key:
+        while place and _key_at(states, place - 1) > key:
             get(states, place).sorted_level = get(states, place - 1).sorted_level
             place -= 1
         get(states, place).sorted_level = level
@@ -87,10 +170,9 @@ def order_levels(
     """Sort the listed levels by one of the node's planes, or leave them in BIN_ORDER."""
     states = levels.states
     n_levels = levels.ordered.n_slots
-    if order_plane == BIN_ORDER:
-        for number in range(n_levels):
-            get(states, number).sorted_level = number
-    else:
+    for number in range(n_levels):
+        get(states, number).sorted_level = number
+    if order_plane != BIN_ORDER:
         plane = after(node.histogram, get(node.planes, order_plane).number * layout.plane_size)
         for number in range(n_levels):
             level = get(states, number)
@@ -136,7 +218,7 @@ def write_level_sides(
             code = int64(get(batch.codes, scan.first_slot + number))
             slot = int64(get(batch.ranks, scan.first_slot + number))
         else:
-            code = slot = get(levels.states, number).slot
+            code = slot = int64(get(levels.states, number).slot)
         goes_right = get(levels.states, slot).slot_place > cut
         word = n_words * goes_right + (code >> 6)
         put(sides, word, get(sides, word) | (1 << (code & 63)))

@@ -1,0 +1,37 @@
+"""The CPU grows the reference's trees on a column of thousands of levels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from agreement import SHARED_NODES
+from grow_requests import assert_same_trees, wide_column_request
+
+from fasttree.grow import grow_trees
+from fasttree.grow.request import CpuTuning
+from fasttree_kernels.records import MAX_LEVEL_BINS
+
+EFFECTS = {
+    "normal": lambda random, n: random.normal(size=n),
+    "tied": lambda random, n: random.integers(3, size=n).astype(np.float64),
+    "heavy tail": lambda random, n: random.lognormal(0, 6, n),
+    "outlier": lambda random, n: np.r_[1e9, random.normal(size=n - 1)],
+}
+
+
+def check(request):
+    expected = grow_trees(request, "reference")
+    assert_same_trees(grow_trees(request, "cpu"), expected, request)
+    shared = replace(request, n_threads=2, cpu_tuning=CpuTuning(**SHARED_NODES))
+    assert_same_trees(grow_trees(shared, "cpu"), expected, request)
+
+
+@pytest.mark.parametrize("effects", EFFECTS)
+@pytest.mark.parametrize(("n_levels", "n_rows"), [(300, 3000), (5000, 4000)])
+def test_levels_are_sorted_however_their_means_spread(effects, n_levels, n_rows):
+    check(wide_column_request(n_levels, n_rows, EFFECTS[effects], max_depth=5))
+
+
+@pytest.mark.parametrize(("n_rows", "max_depth"), [(300, 99), (150_000, 2)])
+def test_the_most_levels(n_rows, max_depth):
+    check(wide_column_request(MAX_LEVEL_BINS, n_rows, EFFECTS["normal"], max_depth))
