@@ -1,7 +1,6 @@
 """One stored tree as the plain arrays that every format is written from."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +9,8 @@ from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
 from fasttree.model.summary import join_ranges, leaf_entries
 from fasttree.model.two_classes import first_shares
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
-
-
-class ListedLevels(NamedTuple):
-    """The levels that each categorical split sends to the side without the missing values.
-
-    A format that lists these sends every other value the way of the missing ones.
-
-    Attributes
-    ----------
-    counts : ndarray of shape (n_nodes,), dtype intp
-        How many levels each node lists. It is 0 at all but categorical splits.
-    levels : ndarray of shape (counts.sum(),), dtype intp
-        The numbers of those levels, node after node.
-    """
-
-    counts: np.ndarray
-    levels: np.ndarray
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, LISTED, MISSING_RIGHT
+from fasttree_kernels.reference.level_sets import LevelLists, read_lists
 
 
 class Nodes:
@@ -59,6 +42,7 @@ class Nodes:
         self.features = feature_and_flags & FEATURE_MASK
         self.thresholds = nodes["value"]
         self.is_categorical = (feature_and_flags & CATEGORICAL) != 0
+        self._is_list = (feature_and_flags & LISTED) != 0
         self.missing_right = (feature_and_flags & MISSING_RIGHT) != 0
         self.left = np.arange(len(nodes), dtype=np.int32) + nodes["link"]
         self.leaves = np.flatnonzero(~self.is_split)
@@ -67,11 +51,33 @@ class Nodes:
         return len(self.is_split)
 
     @cached_property
-    def listed_levels(self) -> ListedLevels:
-        counts = np.zeros(len(self), np.intp)
-        splits = np.flatnonzero(self.is_categorical)
+    def listed_levels(self) -> LevelLists:
+        """For each node, the levels that go to one side. Only categorical splits have any.
+
+        That is the side without the missing values, unless the model itself lists the other. Only
+        then can a split list no level.
+        """
+        level_sets = self.tree.level_sets
+        lists = np.flatnonzero(self._is_list)
+        stored = read_lists(level_sets, self.thresholds[lists].astype(np.int64))
+        bit_sets = np.flatnonzero(self.is_categorical & ~self._is_list)
+        unpacked = self._list_bit_sets(bit_sets)
+        counts = np.zeros(len(self), np.int64)
+        go_right = np.zeros(len(self), bool)
+        for splits, part in ((lists, stored), (bit_sets, unpacked)):
+            counts[splits] = part.counts
+            go_right[splits] = part.go_right
+        levels = np.empty(counts.sum(), np.int64)
+        is_stored = self._is_list.repeat(counts)
+        levels[is_stored] = stored.levels
+        levels[~is_stored] = unpacked.levels
+        return LevelLists(counts, go_right, levels)
+
+    def _list_bit_sets(self, splits: np.ndarray) -> LevelLists:
+        """The levels that splits with bit sets send to the side without the missing values."""
+        go_right = ~self.missing_right[splits]
         if not len(splits):
-            return ListedLevels(counts, np.empty(0, np.intp))
+            return LevelLists(splits, go_right, splits)
         n_levels_by_feature = np.zeros(self._model.schema.n_features, np.intp)
         for feature, levels in self._model.schema.unordered().items():
             n_levels_by_feature[feature] = levels.n_numbers
@@ -81,9 +87,9 @@ class Nodes:
         set_bytes = self.tree.level_sets.astype("<i8").view(np.uint8)
         goes_right = np.unpackbits(set_bytes, bitorder="little")
         bit_indices = join_ranges(first_bits, n_levels)
-        is_listed = goes_right[bit_indices] != self.missing_right[splits].repeat(n_levels)
-        counts[splits] = np.add.reduceat(is_listed, n_levels.cumsum() - n_levels)
-        return ListedLevels(counts, bit_indices[is_listed] - first_bits.repeat(counts[splits]))
+        is_listed = goes_right[bit_indices] == go_right.repeat(n_levels)
+        counts = np.add.reduceat(is_listed, n_levels.cumsum() - n_levels)
+        return LevelLists(counts, go_right, bit_indices[is_listed] - first_bits.repeat(counts))
 
     def leaf_values(self) -> np.ndarray:
         """The leaves' `value` fields, shape (n_leaves,). `records.NODE` says what they mean."""

@@ -185,6 +185,13 @@ def _read_columns(graph: _Graph, schema: Schema, names: list[str], dtype: np.dty
 # ---- Trees to sums
 
 
+def _write_sets(counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Lists of levels with a NaN after each. An empty one gets a number that no level has."""
+    numbers = levels + float(_FIRST_LEVEL)
+    numbers = np.insert(numbers, counts.cumsum()[counts == 0], _FIRST_LEVEL - 1)
+    return np.insert(numbers, np.maximum(counts, 1).cumsum(), np.nan)
+
+
 class _Ensemble:
     """Collects trees for one TreeEnsemble operator. Each leaf adds its weight to one sum."""
 
@@ -220,20 +227,18 @@ class _Ensemble:
         is_categorical = nodes.is_categorical[splits]
         missing_left = ~nodes.missing_right[splits]
         listed = nodes.listed_levels
-        set_ends = listed.counts[nodes.is_categorical].cumsum()
+        # A categorical test is true for the listed levels.
+        true_goes_right = listed.go_right[splits]
         attributes = {
             "tree_roots": np.array([self._n_splits]),
             "nodes_featureids": nodes.features[splits],
             "nodes_modes": np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
             "nodes_splits": np.where(is_categorical, 0.0, nodes.thresholds[splits]),
-            "nodes_missing_value_tracks_true": (~is_categorical & missing_left).view(np.uint8),
-            # A NaN ends each set.
-            "membership_values": np.insert(listed.levels + float(_FIRST_LEVEL), set_ends, np.nan),
+            "nodes_missing_value_tracks_true": (missing_left != true_goes_right).view(np.uint8),
+            "membership_values": _write_sets(listed.counts[nodes.is_categorical], listed.levels),
             "leaf_weights": weights,
             "leaf_targetids": sum_indices,
         }
-        # A categorical test is true for the listed levels, which the missing values do not follow.
-        true_goes_right = is_categorical & missing_left
         for outcome, goes_right in (("true", true_goes_right), ("false", ~true_goes_right)):
             if is_single_leaf:
                 child_ids = self._n_leaves + goes_right.astype(np.int64)

@@ -13,7 +13,7 @@ from fasttree.export.sql_trees import TreeWriter
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
 from fasttree.model.two_classes import tie_margin
-from fasttree_kernels.records import FEATURE_MASK
+from fasttree_kernels.records import FEATURE_MASK, LISTED
 
 MAX_NODES = 500_000  # DuckDB takes kilobytes of memory to plan each node.
 
@@ -86,7 +86,11 @@ def _read_column(dialect: Dialect, model: Model, feature: int, name: str) -> str
     column = f"t.{name}"
     column_type = model.schema[feature]
     if isinstance(column_type, Levels):
-        return dialect.read_levels(column, column_type)
+        # Unseen levels are missing. That needs no test unless a split lists the missing ones' side.
+        nodes = model.trees.nodes
+        is_on_feature = nodes["feature"] & (LISTED | FEATURE_MASK) == LISTED | feature
+        has_lists = bool((is_on_feature & (nodes["link"] > 0)).any())
+        return dialect.read_levels(column, column_type, unseen_as_null=has_lists)
     if isinstance(column_type, Times):
         return dialect.read_times(column, column_type)
     return dialect.read_numbers(column)

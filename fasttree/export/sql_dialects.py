@@ -105,8 +105,11 @@ class Dialect(ABC):
         values = range(levels.n_numbers) if levels.pooled else levels.names
         return [self.literal(value) for value in values]
 
-    def read_levels(self, column: str, levels: Levels) -> str:
-        """The levels' numbers if they are ordered or pooled, and otherwise the column's values."""
+    def read_levels(self, column: str, levels: Levels, unseen_as_null: bool) -> str:
+        """The levels' numbers if they are ordered or pooled, and otherwise the column's values.
+
+        With `unseen_as_null`, such a value is NULL unless it is a level.
+        """
         if len(levels.value_kinds) > 1:
             kinds = " and ".join(sorted(levels.value_kinds))
             raise ValueError(f"Column {column} mixes {kinds}, which an SQL column cannot.")
@@ -116,7 +119,10 @@ class Dialect(ABC):
         elif any(isinstance(name, float) for name in levels.names):
             column = self.read_numbers(column)
         if not (levels.ordered or levels.pooled):
-            return column
+            if not unseen_as_null:
+                return column
+            names = ", ".join(self.level_literals(levels))
+            return f"CASE WHEN {column} IN ({names}) THEN {column} END"
         cases = [f"WHEN {self.literal(name)} THEN {i}" for i, name in enumerate(levels.names)]
         if levels.pooled:
             cases.append(f"ELSE CASE WHEN {null_if_missing} IS NOT NULL THEN {levels.unnamed} END")

@@ -56,6 +56,7 @@ class TreeWriter:
         missing_right = nodes.missing_right.tolist()
         levels = nodes.listed_levels.levels.tolist()
         level_starts = [0, *nodes.listed_levels.counts.cumsum().tolist()]
+        listed_go_right = nodes.listed_levels.go_right.tolist()
         conditions = {}
         for node in self._splits:
             column = self._columns[features[node]]
@@ -63,11 +64,13 @@ class TreeWriter:
                 literals = self._level_literals[features[node]]
                 listed = levels[level_starts[node] : level_starts[node + 1]]
                 listing = ", ".join([literals[level] for level in listed])
-                left_sign, right_sign = (
-                    ("IN", "NOT IN") if missing_right[node] else ("NOT IN", "IN")
+                is_listed = f"{column} IN ({listing})"
+                is_other = f"{column} NOT IN ({listing})"
+                if not listed:
+                    is_listed, is_other = "FALSE", f"{column} IS NOT NULL"
+                goes_left, goes_right = (
+                    (is_other, is_listed) if listed_go_right[node] else (is_listed, is_other)
                 )
-                goes_left = f"{column} {left_sign} ({listing})"
-                goes_right = f"{column} {right_sign} ({listing})"
             else:
                 threshold = self._dialect.float_literal(thresholds[node])
                 goes_left = f"{column} <= {threshold}"

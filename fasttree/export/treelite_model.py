@@ -106,7 +106,7 @@ def _split_fields(nodes: Nodes) -> dict[str, np.ndarray]:
         "default_left": is_split & ~nodes.missing_right,
         "threshold": np.where(is_numeric, nodes.thresholds, 0.0),
         "cmp": np.where(is_numeric, _LESS_OR_EQUAL, _NO_OPERATOR),
-        "category_list_right_child": is_categorical & ~nodes.missing_right,
+        "category_list_right_child": nodes.listed_levels.go_right,
         "category_list": nodes.listed_levels.levels.astype(np.uint32),
         **_range_fields("category_list", nodes.listed_levels.counts),
     }

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fasttree.threads import even_ranges, run_jobs
-from fasttree_kernels.records import CATEGORICAL, Trees
+from fasttree_kernels.formulas import lists_levels
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Trees
+from fasttree_kernels.reference.level_sets import sides_of_levels, write_set
 
 _MIN_BYTES_PER_THREAD = 1 << 20
 
@@ -97,6 +99,32 @@ def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) ->
     """Apply `change` to each tree, and join the results."""
     changed = run_jobs(lambda t: change(take_tree(trees, t)), range(count_trees(trees)), n_threads)
     return join_trees(changed, n_threads)
+
+
+def shorten_level_sets(trees: Trees, n_bins: np.ndarray) -> Trees:
+    """Rewrite bit sets as lists where those are shorter. `n_bins` is by feature."""
+    if not len(trees.level_sets):
+        return trees
+    features = trees.nodes["feature"][has_level_set(trees.nodes)] & FEATURE_MASK
+    if not lists_levels(0, n_bins[features].max()):
+        return trees
+
+    def shorten(tree: Trees) -> Trees:
+        nodes = tree.nodes.copy()
+        sets = [tree.level_sets[:0]]
+        n_words = 0
+        for position in np.flatnonzero(has_level_set(nodes)):
+            node = nodes[position]
+            n_levels = int(n_bins[node["feature"] & FEATURE_MASK])
+            flags, words = write_set(sides_of_levels(tree.level_sets, node, n_levels))
+            node["feature"] |= flags
+            node["value"] = n_words
+            sets.append(words)
+            n_words += len(words)
+        level_sets = np.concatenate(sets)
+        return tree._replace(nodes=nodes, set_starts=np.array([0, n_words]), level_sets=level_sets)
+
+    return map_trees(shorten, trees, 1)
 
 
 def graft(

@@ -12,6 +12,7 @@ from fasttree.model.packing import has_level_set
 from fasttree.model.summary import TreeSummary
 from fasttree.public import pickled_by_public_name
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
+from fasttree_kernels.reference.level_sets import sides_of_levels
 
 NO_CHILD = -1
 UNDEFINED = -2
@@ -123,15 +124,16 @@ class TreeView:
         return self._at_splits(self._tree.nodes["feature"] < MISSING_RIGHT, 0, np.uint8)
 
     @cached_property
-    def _first_words(self) -> np.ndarray:
-        """(n_nodes,) where a node's level set begins in `level_sets`, or -1."""
+    def _level_positions(self) -> np.ndarray:
+        """(n_nodes,) the position of each categorical split, and -1 for other nodes."""
         nodes = self._tree.nodes
-        return self._at_splits(np.where(has_level_set(nodes), nodes["value"], -1), -1, np.intp)
+        positions = np.where(has_level_set(nodes), np.arange(len(nodes)), -1)
+        return self._at_splits(positions, -1, np.intp)
 
     @cached_property
     def splits_by_level(self) -> np.ndarray:
         """(n_nodes,) bool: the node divides a categorical feature's levels into two sets."""
-        return self._first_words >= 0
+        return self._level_positions >= 0
 
     def levels_go_to_left(self, node: int, n_levels: int) -> np.ndarray:
         """Which levels a categorical split sends left.
@@ -148,11 +150,10 @@ class TreeView:
         ndarray of shape (n_levels,), dtype bool
             True for the levels that go left.
         """
-        first = self._first_words[node]
-        if first < 0:
+        position = self._level_positions[node]
+        if position < 0:
             raise ValueError(f"Node {node} does not split by level: see splits_by_level.")
-        words, bits = np.divmod(np.arange(n_levels), 64)
-        return (self._tree.level_sets[first + words] >> bits) & 1 == 0
+        return ~sides_of_levels(self._tree.level_sets, self._tree.nodes[position], n_levels)
 
     @cached_property
     def max_depth(self) -> int:

@@ -12,9 +12,10 @@ from fasttree.storage.container import open_container, require, write_container
 from fasttree.storage.model_state import ModelState, describe_model, restore_model
 from fasttree.storage.schema_json import field, schema_to_json
 from fasttree.storage.values_json import from_json, to_json
-from fasttree_kernels.records import Trees
+from fasttree_kernels.records import LISTED, Trees
 
-VERSION = 1
+VERSION = 2
+_MAX_LEVEL_BINS_OF_VERSION_1 = 4096
 
 # The fitted attributes that a file holds, because the model does not imply them.
 _SAVED_VALUES = ("oob_score_", "source_")
@@ -59,6 +60,16 @@ def _encode_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return encoded
 
 
+def _oldest_version(model: Model) -> int:
+    """The first version that can hold a model, so that earlier releases open it if they can."""
+    n_bins = [levels.n_bins for levels in model.schema.unordered().values()]
+    if not n_bins:
+        return 1
+    nodes = model.trees.nodes
+    has_lists = ((nodes["link"] > 0) & (nodes["feature"] & LISTED != 0)).any()
+    return 2 if has_lists or max(n_bins) > _MAX_LEVEL_BINS_OF_VERSION_1 else 1
+
+
 def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
     """A value that the file cannot hold raises ValueError before anything is written."""
     record, arrays = describe_model(saved.model)
@@ -75,7 +86,7 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         **record,
         "attributes": _encode(values, " or ".join(values), "Delete it"),
     }
-    with write_container(path, "model", VERSION) as out:
+    with write_container(path, "model", _oldest_version(saved.model)) as out:
         out.metadata = metadata
         for name, array in arrays.items():
             out.add(name, array)

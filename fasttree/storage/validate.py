@@ -12,7 +12,17 @@ from fasttree.data.schema import Schema
 from fasttree.model.output_spec import OutputSpec
 from fasttree.storage.container import require
 from fasttree.threads import run_jobs
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MAX_ROWS, MISSING_RIGHT, NODE, Trees
+from fasttree_kernels.formulas import list_words
+from fasttree_kernels.records import (
+    CATEGORICAL,
+    FEATURE_MASK,
+    LISTED,
+    MAX_ROWS,
+    MISSING_RIGHT,
+    NODE,
+    Trees,
+)
+from fasttree_kernels.reference.level_sets import count_listed, read_lists
 
 _NODES_AT_ONCE = 1 << 16
 _ROUNDING = 1e-9
@@ -29,13 +39,10 @@ def check_trees(trees: Trees, schema: Schema, output_spec: OutputSpec, n_threads
     """Raise ValueError unless `trees` is as `Trees` describes, for these columns and outputs."""
     _check_sizes(trees, output_spec)
     unordered = schema.unordered()
-    # The categorical features, rising, and the words in each one's sets of levels. The last entry
-    # is above every feature, so that a search always finds one.
-    level_words = np.array(
-        [
-            *sorted((f, -(-levels.n_bins // 64)) for f, levels in unordered.items()),
-            (FEATURE_MASK + 1, 0),
-        ]
+    # The categorical features, rising, and their bins. The last entry is above every feature, so
+    # that a search always finds one.
+    level_bins = np.array(
+        [*sorted((f, levels.n_bins) for f, levels in unordered.items()), (FEATURE_MASK + 1, 0)]
     ).T
     starts = trees.node_starts
     cuts = starts.searchsorted([*range(0, starts[-1], _NODES_AT_ONCE), starts[-1]]).tolist()
@@ -43,7 +50,7 @@ def check_trees(trees: Trees, schema: Schema, output_spec: OutputSpec, n_threads
     def check(ends: tuple[int, int]) -> None:
         group = _TreeGroup(trees, *ends)
         group.check_links()
-        group.check_splits(schema.n_features, *level_words)
+        group.check_splits(schema.n_features, *level_bins)
         group.check_leaves(output_spec)
 
     run_jobs(check, list(pairwise(dict.fromkeys(cuts))), n_threads)
@@ -139,7 +146,7 @@ class _TreeGroup:
         is_reached[roots[:-1]] = True
         require(is_reached.all(), problem)
 
-    def check_splits(self, n_features: int, unordered: np.ndarray, words: np.ndarray) -> None:
+    def check_splits(self, n_features: int, unordered: np.ndarray, n_bins: np.ndarray) -> None:
         """A split is categorical exactly if its feature is, since a row's value indexes the set."""
         flagged = self.splits["feature"] & ~MISSING_RIGHT
         values = self.splits["value"]
@@ -147,18 +154,34 @@ class _TreeGroup:
         if len(unordered) == 1:
             require(_is_within(flagged, 0, n_features - 1), "a split has an unknown feature")
             return
-        features = flagged & ~CATEGORICAL
+        features = flagged & ~(CATEGORICAL | LISTED)
         is_categorical = flagged >= CATEGORICAL
+        is_list = flagged & LISTED != 0
         require(_is_within(features, 0, n_features - 1), "a split has an unknown feature")
         places = unordered.searchsorted(features)
-        require(
-            ((unordered[places] == features) == is_categorical).all(), "a split misreads its column"
-        )
+        is_misread = ((unordered[places] == features) != is_categorical) | is_list & ~is_categorical
+        require(not is_misread.any(), "a split misreads its column")
         positions = self.split_positions[is_categorical]
-        lengths = words[places[is_categorical]]
-        self._find_spans(
-            positions, values[is_categorical], lengths, self.trees.set_starts, "a set of levels"
-        )
+        set_bins = n_bins[places[is_categorical]]
+        self._check_sets(positions, values[is_categorical], is_list[is_categorical], set_bins)
+
+    def _check_sets(
+        self, positions: np.ndarray, offsets: np.ndarray, is_list: np.ndarray, n_bins: np.ndarray
+    ) -> None:
+        """A bit set has a bit for each bin, and a list holds bins in rising order."""
+        level_sets = self.trees.level_sets
+        starts = self.trees.set_starts
+        what = "a set of levels"
+        lengths = np.where(is_list, 1, -(-n_bins // 64))  # A list's first word tells its length.
+        list_firsts = self._find_spans(positions, offsets, lengths, starts, what)[is_list]
+        if not len(list_firsts):
+            return
+        lengths[is_list] = list_words(count_listed(level_sets, list_firsts))
+        self._find_spans(positions, offsets, lengths, starts, what)
+        counts, _, levels = read_lists(level_sets, list_firsts)
+        require((levels < n_bins[is_list].repeat(counts)).all(), "a split has an unknown level")
+        keys = (np.arange(len(counts)).repeat(counts) << 16) | levels
+        require((keys[:-1] < keys[1:]).all(), "a split's levels are out of order")
 
     def check_leaves(self, output_spec: OutputSpec) -> None:
         values, counts, links = (self.leaves[name] for name in ("value", "feature", "link"))

@@ -601,6 +601,19 @@ def unseen_missing_goes_right(left_count: Integer, right_count: Integer) -> Any:
     return left_count <= right_count
 
 
+def list_words(n_levels: Integer) -> Integer:
+    """The length of a level set that is a list: its header and its levels, four to a word."""
+    return (n_levels >> 2) + 1
+
+
+def lists_levels(n_levels: Integer, n_bins: Integer) -> Any:
+    """Whether a split that parts `n_levels` from the rest of its feature's stores them as a list.
+
+    A bit set is quicker to read, so it stays unless it is over 8 words, and four times as long.
+    """
+    return n_bins > 512 and 4 * 64 * list_words(n_levels) <= n_bins
+
+
 # ---- Looking inside bins
 #
 # Where a lossy feature's values are at hand, a node that spans few of its bins zooms: it searches

@@ -112,14 +112,18 @@ class GrowthParams(NamedTuple):
 # The flags in a split's `feature`, and the mask that leaves the column.
 MISSING_RIGHT = 1 << 30
 CATEGORICAL = 1 << 29
-FEATURE_MASK = CATEGORICAL - 1
+LISTED = 1 << 28
+FEATURE_MASK = LISTED - 1
 
 # A node is one of three kinds, by the sign of its `link`:
 #
 # link > 0   A split. Its children are `link` and `link + 1` positions further on. A row goes to
 #            the first if x <= value. `feature` is the column, plus MISSING_RIGHT if NaN goes right.
-#            With CATEGORICAL added, x is a level's number, and the row goes right if bit x is set
-#            in the level set that begins `value` words after the tree's first in `level_sets`.
+#            With CATEGORICAL added, x is a level's number, and its side is in the level set that
+#            begins `value` words after the tree's first in `level_sets`. That is a bit set, whose
+#            bit x is set if x goes right. With LISTED added too, it is a list of 16-bit entries,
+#            four to a word from the low bits up: first 2 * n + side, and then the n levels, rising,
+#            that go to this side, where 1 is right. All other levels go the other way.
 # link == 0  A leaf of one number. `feature` is its count of rows. `value` is the mean or median
 #            target; with up to two classes, the share of the second class; with more, the number
 #            of the leaf's only class.
@@ -158,7 +162,7 @@ class Trees(NamedTuple):
     set_starts : ndarray of shape (n_trees + 1,), dtype int64
         Where each tree's words begin in `level_sets`.
     level_sets : ndarray of shape (n_words,), dtype int64
-        The bit sets of the categorical splits. A set has at least a bit per bin of its feature.
+        The sets of the categorical splits. A bit set has at least a bit per bin of its feature.
     node_values : ndarray of shape (n_nodes * n_outputs,), dtype float64
         Every node's medians, which its leaves cannot give. Where monotonic constraints have
         clipped the leaves, every node's value before clipping. Otherwise empty.

@@ -174,7 +174,7 @@ def test_huge_sizes_allocate_nothing(reseal):
 def test_other_files_are_named_for_what_they_are(reseal, tmp_path):
     metadata, arrays = take_apart(FILES[0])
     for parts, message in [
-        ((metadata | {"version": 2}, arrays), "version 2.*Upgrade"),
+        ((metadata | {"version": 3}, arrays), "version 3.*Upgrade"),
         ((metadata | {"format": "fasttree table"}, arrays), "not a fasttree model"),
         ((metadata | {"estimator": "load"}, arrays), "unknown estimator"),
         ((metadata | {"estimator": "DecisionTreeRegressor"}, arrays), "damaged"),

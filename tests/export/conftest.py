@@ -10,3 +10,8 @@ def shaped(request):
 @pytest.fixture(params=probes.TABLE_MODELS, ids=lambda pair: pair[0])
 def on_table(request):
     return probes.on_table(*request.param)
+
+
+@pytest.fixture(params=[1900, 65_535], ids=["pooled", "unpooled"])
+def on_many_levels(request):
+    return probes.on_many_levels(request.param)

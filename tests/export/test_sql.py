@@ -88,6 +88,10 @@ def test_columns_of_every_kind(check, on_table):
     check(*on_table)
 
 
+def test_thousands_of_levels(check, on_many_levels):
+    check(*on_many_levels)
+
+
 def test_tiny_huge_and_infinite_thresholds(check):
     check(*probes.extremes())
 

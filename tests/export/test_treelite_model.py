@@ -27,6 +27,10 @@ def test_columns_of_every_kind(on_table):
     assert attributes["levels"]["size"] == ["S", "M", "L", "XL"]
 
 
+def test_thousands_of_levels(on_many_levels):
+    check(*on_many_levels)
+
+
 def test_tiny_huge_and_infinite_thresholds():
     check(*probes.extremes())
 

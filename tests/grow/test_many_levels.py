@@ -9,7 +9,8 @@ from grow_requests import assert_same_trees, wide_column_request
 
 from fasttree.grow import grow_trees
 from fasttree.grow.request import CpuTuning
-from fasttree_kernels.records import MAX_LEVEL_BINS
+from fasttree.model.packing import has_level_set
+from fasttree_kernels.records import LISTED, MAX_LEVEL_BINS
 
 EFFECTS = {
     "normal": lambda random, n: random.normal(size=n),
@@ -35,3 +36,12 @@ def test_levels_are_sorted_however_their_means_spread(effects, n_levels, n_rows)
 @pytest.mark.parametrize(("n_rows", "max_depth"), [(300, 99), (150_000, 2)])
 def test_the_most_levels(n_rows, max_depth):
     check(wide_column_request(MAX_LEVEL_BINS, n_rows, EFFECTS["normal"], max_depth))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize(("n_levels", "has_lists"), [(512, False), (MAX_LEVEL_BINS, True)])
+def test_the_sets_of_a_wide_column_follow_what_the_nodes_hold(backend, n_levels, has_lists):
+    trees = grow_trees(wide_column_request(n_levels, 300, EFFECTS["normal"]), backend)
+    flags = trees.nodes["feature"][has_level_set(trees.nodes)]
+    assert len(flags) > 100 and ((flags & LISTED != 0) == has_lists).all()
+    assert len(trees.level_sets) <= (2 if has_lists else 8) * len(flags)

@@ -86,6 +86,19 @@ def test_importances_are_those_of_plain_predictions(
         forest.oob_permutation_importance(X, y[::-1])
 
 
+def test_thousands_of_levels():
+    random = np.random.default_rng(0)
+    shops = np.arange(8000) % 1000
+    X = pd.DataFrame({"x": random.integers(9, size=8000), "shop": pd.Categorical(shops)})
+    X.loc[::41, "shop"] = np.nan
+    y = random.normal(size=1000)[shops] + X["x"].to_numpy() / 4
+    forest = ft.RandomForestRegressor(2, max_depth=9, max_bins=1000, random_state=0).fit(X, y)
+    scoring = "neg_mean_absolute_error"
+    result = forest.oob_permutation_importance(X, y, scoring=scoring, n_repeats=2, random_state=3)
+    wanted = by_predicting(forest, X, y, lambda a, b: abs(a - b), np.ones(8000), 2, 3)
+    np.testing.assert_allclose(result.importances, wanted, atol=1e-12)
+
+
 def test_more_repeats_than_rows_never_make_a_row_its_own_donor():
     X, y = make_rows(35)
     X = pd.DataFrame(X[:, :2], columns=["a", "b"])

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import probes
 import pytest
 import sklearn.tree
 from sklearn.exceptions import NotFittedError
@@ -130,6 +131,11 @@ def test_categories_with_unseen_and_missing_levels():
     assert model[0].tree_.splits_by_level.any() and towns[:12].max() >= 64
     numbers = np.column_stack([X[:, 0], np.where(towns < 0, np.nan, towns), codes % 3])
     assert_exact(model, frame, numbers, 12)
+
+
+def test_thousands_of_levels():
+    model, rows = probes.on_many_levels(65_535)
+    assert_exact(model, rows[::30], model.to_numbers(rows[::30]))
 
 
 @pytest.mark.parametrize("kind", ["numbers", "numbers, 3 outputs", "2 classes", "12 classes"])

@@ -1,5 +1,7 @@
 """Both CPU traversals, at the edges of the comparison and of their tiles."""
 
+import itertools
+
 import numpy as np
 import pytest
 from fitted_trees import chain, from_sklearn
@@ -9,7 +11,7 @@ from fasttree.data.in_memory import table_from_memory
 from fasttree.model.packing import join_trees
 from fasttree.model.traversal import CompactTraverser, ReferenceTraverser, StoredTraverser
 from fasttree_kernels.cpu.model import cursors
-from fasttree_kernels.records import CATEGORICAL, MAX_LEVEL_BINS, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, LISTED, MAX_LEVEL_BINS, MISSING_RIGHT
 
 TRAVERSERS = {
     "reference": lambda trees, X: ReferenceTraverser(trees),
@@ -84,6 +86,27 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
         expected.append(np.where(first, np.where(X[:, 1] > -1, 5 + last, 3), 1))
     assert np.array_equal(traverse(name, join_trees(trees), X), expected)
     assert np.array_equal(traverse(name, join_trees(trees), X, first=1), expected[1:])
+
+
+@pytest.mark.parametrize("name", TRAVERSERS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("with_nan", [False, True])
+def test_levels_follow_their_lists(name, dtype, with_nan):
+    last = MAX_LEVEL_BINS - 1
+    levels = np.r_[np.arange(40), last - np.arange(40)]
+    X = np.r_[levels, [np.nan] * with_nan].astype(dtype)[:, None]
+    rng = np.random.default_rng(0)
+    lists = [[0], [last], *(np.sort(rng.choice(levels, n, False)) for n in (*range(10), 70))]
+    trees = []
+    expected = []
+    for listed, side, missing_side in itertools.product(lists, (0, 1), (0, 1)):
+        # The set begins after a word of no use, and what pads its last word means nothing.
+        entries = np.r_[[9] * 4, 2 * len(listed) + side, listed, [5] * (3 - len(listed) % 4)]
+        sets = entries.astype("<u2").view("<i8")
+        tree = chain(np.zeros(2), None, [1], [CATEGORICAL + LISTED + missing_side * MISSING_RIGHT])
+        trees.append(tree._replace(level_sets=sets, set_starts=np.array([0, len(sets)])))
+        expected.append(1 + np.r_[np.isin(levels, listed) == side, [missing_side] * with_nan])
+    assert np.array_equal(traverse(name, join_trees(trees), X), expected)
 
 
 @pytest.mark.parametrize("odd_value", [np.nextafter(2, 3), 1e300])

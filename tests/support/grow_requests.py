@@ -13,12 +13,14 @@ from fasttree.model.packing import take_tree
 from fasttree_kernels.records import (
     CATEGORICAL,
     FEATURE_MASK,
+    LISTED,
     Bins,
     Edges,
     Features,
     GrowthParams,
     Targets,
 )
+from fasttree_kernels.reference.level_sets import sides_of_levels
 
 EXTRAS = ("levels", "outputs", "monotonic", "poisson", "absolute")
 
@@ -175,11 +177,6 @@ def with_extras(request, seed, extras=EXTRAS):
     return replace(request, targets=targets, features=features)
 
 
-def _levels(tree, first_word, n_bins):
-    words = tree.level_sets[int(first_word) :][: -(-n_bins // 64)].astype("<i8")
-    return np.unpackbits(words.view(np.uint8), bitorder="little", count=n_bins).tolist()
-
-
 class Preorder(NamedTuple):
     """A tree in an order that no back end chooses. `shape` has its splits and its leaves' sizes."""
 
@@ -206,7 +203,10 @@ def in_preorder(tree, n_bins):
         medians += tree.node_impurities[node : node + 1].tolist()
         if link > 0:
             if feature & CATEGORICAL:
-                value = _levels(tree, value, n_bins[feature & FEATURE_MASK])
+                n_levels = n_bins[feature & FEATURE_MASK]
+                goes_right = sides_of_levels(tree.level_sets, tree.nodes[node], n_levels)
+                value = np.packbits(goes_right).tobytes()
+                feature &= ~LISTED
             shape.append(("split", feature, value))
             waiting += [node + link + 1, node + link]
             continue

@@ -7,6 +7,8 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import fasttree
+from fasttree.model.packing import has_level_set
+from fasttree_kernels.records import LISTED, MISSING_RIGHT
 
 
 def numbers(n_rows=90):
@@ -130,6 +132,26 @@ def on_table(kind, target):
     model = fit(getattr(fasttree, kind), X, y, max_bins=10, max_depth=7)
     assert model.feature_importances_.all() and model.feature_levels_[1].n_rare
     return model, rows
+
+
+@cache
+def on_many_levels(max_bins):
+    """A forest on 2,000 shops with both forms of level set, and rows with unseen shops too."""
+    random = np.random.default_rng(0)
+
+    def draw(shops):
+        names = pd.Series([f"shop {shop}" for shop in shops], dtype=object)
+        names = names.mask(random.random(len(shops)) < 0.02)
+        return pd.DataFrame({"x": random.integers(9, size=len(shops)), "shop": names})
+
+    shops = np.arange(20_000) % 2000
+    X = draw(shops)
+    y = random.standard_t(3, 2000)[shops] * X["shop"].notna() + X["x"] / 2
+    model = fasttree.RandomForestRegressor(2, max_depth=8, max_bins=max_bins, random_state=0)
+    nodes = model.fit(X, y)._model.trees.nodes
+    flags = nodes["feature"][has_level_set(nodes)]
+    assert len(np.unique(flags & (LISTED | MISSING_RIGHT))) == 4
+    return model, pd.concat([X[:2000], draw(np.arange(1500, 2500))], ignore_index=True)
 
 
 TABLE_MODELS = [

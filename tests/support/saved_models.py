@@ -60,6 +60,15 @@ def fit_models():
     }
 
 
+def fit_wide_model():
+    """Its splits list their levels, which takes version 2 of the file."""
+    i = np.arange(6000)
+    X = make_rows(6000).assign(count=i * 13 % 600)
+    y = 100 / (1 + X["count"]) + i % 7
+    settings = {"categorical_features": ["count", "colour"], "max_bins": 600, "max_depth": 6}
+    return fasttree.DecisionTreeRegressor(random_state=0, backend="reference", **settings).fit(X, y)
+
+
 def observe(model):
     """What must stay the same, as JSON holds it."""
     rows = make_rows(12, shift=100)
@@ -103,7 +112,8 @@ def make_results(models):
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir()
     models = fit_models()
-    for name, model in models.items():
+    files = models | {"wide": fit_wide_model()}
+    for name, model in files.items():
         model.save(folder / f"{name}.fasttree")
     (folder / "results.pickle").write_bytes(pickle.dumps(make_results(models), protocol=4))
     models["classes"].note = "added by a user"
@@ -113,5 +123,5 @@ if __name__ == "__main__":
         "view": models["classes"].tree_,
     }
     (folder / "all.pickle").write_bytes(pickle.dumps(models | others, protocol=4))
-    expected = {name: observe(model) for name, model in models.items()}
+    expected = {name: observe(model) for name, model in files.items()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -9,6 +9,7 @@ from fasttree_kernels.cpu.node import records
 from fasttree_kernels.cpu.node.bins import Block
 from fasttree_kernels.cpu.node.state import Batch, LevelScratch, Sampler, ScoreLines, Scratch
 from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
+from fasttree_kernels.cpu.split.level_sides import make_level_sides
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 
 _BLOCK_ROWS = 1024
@@ -68,7 +69,7 @@ def make_scratch(context: CpuContext) -> Scratch:
     middles = level_sides = levels = None
     if context.data.features is not None:
         middles = np.empty(2 * plane_size)
-        level_sides = np.zeros(2 * _count_words(context.slots.max_level_slots), np.int64)
+        level_sides = make_level_sides(context.slots.max_level_slots)
         levels = _make_level_scratch(context)
     return Scratch(
         sampler=_make_sampler(context.n_features),

@@ -1,7 +1,6 @@
 """One thread's memory, and the kernels that it calls with it."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +20,8 @@ from fasttree_kernels.cpu.node.records import PROGRESS, ROW_ENTRY, TASK
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows
 from fasttree_kernels.cpu.node.state import STACK_SIZE, Subtrees, TreeOutput
 from fasttree_kernels.records import NODE, Trees
+
+_FIRST_SETS = 16  # A thread begins with room for at least so many level sets.
 
 
 class FoundSplit(NamedTuple):
@@ -58,6 +59,8 @@ class Worker:
         self.scratch = make_scratch(context)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
         self._buffers: dict[str, np.ndarray] = {}
+        level_sides = self.scratch.level_sides
+        self._first_set_words = 0 if level_sides is None else _FIRST_SETS * len(level_sides)
 
     # ---- Whole trees and subtrees
 
@@ -88,6 +91,7 @@ class Worker:
         output = self._output_for(roots)
         while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):
             raise_if_cancelled()
+            output = self._with_room_for_sets(output)
         return self._copy_trees(output)
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
@@ -97,7 +101,7 @@ class Worker:
         return self._buffers[name]
 
     def _output_for(self, roots: np.ndarray) -> TreeOutput:
-        """Room for the largest trees that some roots can grow."""
+        """Room for the largest trees that some roots can grow, apart from their level sets."""
         params = self.context.params
         n_classes = self.context.data.targets.n_classes
         n_outputs = self.context.data.targets.n_outputs
@@ -109,7 +113,6 @@ class Worker:
         n_mixed = 0
         if n_classes > 2 or n_outputs > 1:
             n_mixed = min(n_rows * n_outputs, n_leaves * (n_classes or n_outputs))
-        words_per_split = math.ceil(self.context.slots.max_level_slots / 64)
         return TreeOutput(
             progress=new_record(PROGRESS),
             nodes=self._buffer("nodes", n_nodes, NODE),
@@ -120,8 +123,17 @@ class Worker:
             mixed_shares=self._buffer("mixed_shares", n_mixed, np.float64),
             mixed_starts=np.empty(n_trees + 1, np.int64),
             set_starts=np.empty(n_trees + 1, np.int64),
-            level_sets=self._buffer("level_sets", n_leaves * words_per_split, np.int64),
+            level_sets=self._buffer("level_sets", self._first_set_words, np.int64),
         )
+
+    def _with_room_for_sets(self, output: TreeOutput) -> TreeOutput:
+        """Keep half of `level_sets` free. Room for a bit set at every split could be gigabytes."""
+        n_words = int(np.asarray(output.progress)["n_words"])
+        if 2 * n_words <= len(output.level_sets):
+            return output
+        level_sets = self._buffer("level_sets", 4 * n_words, np.int64)
+        level_sets[:n_words] = output.level_sets[:n_words]
+        return output._replace(level_sets=level_sets)
 
     def _copy_trees(self, output: TreeOutput) -> Trees:
         """The finished trees, in arrays of their own."""

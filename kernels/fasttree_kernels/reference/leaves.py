@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT, NODE, Trees
+from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 from fasttree_kernels.reference.criteria.base import NodeCriterion
+from fasttree_kernels.reference.level_sets import write_set
 from fasttree_kernels.reference.scan import Split
 
 
@@ -37,11 +38,10 @@ class TreeWriter:
         if goes_right[-1]:
             feature_and_flags |= MISSING_RIGHT
         if is_categorical:
-            feature_and_flags |= CATEGORICAL
+            flags, words = write_set(goes_right[:-1])
+            feature_and_flags |= flags
             value = len(self.level_sets)
-            level_bits = goes_right[:-1]
-            whole_words = np.pad(level_bits, (0, -len(level_bits) % 64))
-            self.level_sets.extend(np.packbits(whole_words, bitorder="little").view("<i8"))
+            self.level_sets.extend(words.tolist())
         self.nodes.append((value, feature_and_flags, link))
 
     def add_leaf(self, targets: np.ndarray, weights: np.ndarray) -> None:

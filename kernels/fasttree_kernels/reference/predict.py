@@ -3,11 +3,13 @@
 import numpy as np
 
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
+from fasttree_kernels.reference.level_sets import levels_go_right
 
 
 def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
     """(n_rows,) the position of each row's leaf among one tree's nodes."""
     nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
+    level_sets = trees.level_sets[trees.set_starts[tree] :]
     positions = np.zeros(len(rows), np.int64)
     while len(moving := np.flatnonzero(nodes["link"][positions] > 0)):  # Rows not yet at a leaf.
         splits = nodes[positions[moving]]
@@ -15,9 +17,8 @@ def find_leaves(trees: Trees, tree: int, rows: np.ndarray) -> np.ndarray:
         missing_goes_right = splits["feature"] & MISSING_RIGHT != 0
         goes_right = np.where(np.isnan(x), missing_goes_right, x > splits["value"])
         is_categorical = (splits["feature"] & CATEGORICAL != 0) & ~np.isnan(x)
-        words, bits = np.divmod(x[is_categorical].astype(np.int64), 64)
-        words += trees.set_starts[tree] + splits["value"][is_categorical].astype(np.int64)
-        goes_right[is_categorical] = (trees.level_sets[words] >> bits) & 1
+        levels = x[is_categorical].astype(np.int64)
+        goes_right[is_categorical] = levels_go_right(level_sets, splits[is_categorical], levels)
         positions[moving] += splits["link"] + goes_right
     return positions
 

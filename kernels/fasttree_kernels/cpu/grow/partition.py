@@ -8,12 +8,13 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
+from fasttree_kernels.cpu.compiler.simd import after, get, int64
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.records import Split, Task
 from fasttree_kernels.cpu.node.rows import load_entry, store_entry
-from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
+from fasttree_kernels.cpu.split.level_sides import write_set
+from fasttree_kernels.records import MISSING_RIGHT
 
 TreeNode = Any  # A record of `records.NODE`.
 
@@ -129,18 +130,11 @@ def write_level_set(
     node: TreeNode,
     words: np.ndarray,
 ) -> int:
-    """After `write_split`, write a categorical split's right levels to `words`; return how many.
+    """After `write_split`, write a categorical split's level set to `words`; return its length.
 
     The caller sets the node's `value` to where those words are.
     """
     n_bins = bins.count_bins(split.feature)
-    right_codes = after(level_sides, len(level_sides) // 2)
-    if unseen_go_right:
-        for word in range(len(right_codes)):
-            put(right_codes, word, ~get(level_sides, word))
-    missing_flag = MISSING_RIGHT if _has_bit(right_codes, n_bins) else 0
-    node.feature = split.feature + CATEGORICAL + missing_flag
-    n_words = (n_bins + 63) >> 6
-    for word in range(n_words):
-        put(words, word, get(right_codes, word))
+    n_words, flags = write_set(level_sides, n_bins, unseen_go_right, words)
+    node.feature = split.feature + flags
     return n_words

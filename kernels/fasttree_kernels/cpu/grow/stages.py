@@ -82,7 +82,7 @@ def partition_pieces(
     ----------
     bins : DenseBins
     splits : ndarray of shape (n_nodes,), dtype SPLIT
-    all_level_sides : ndarray of shape (n_nodes, 2 * n_words)
+    all_level_sides : ndarray of shape (n_nodes, n_words)
         Each split's `Scratch.level_sides`, or no words where that is None.
     pieces : ndarray of PIECE
     entries, spare_entries : ndarray of ROW_ENTRY

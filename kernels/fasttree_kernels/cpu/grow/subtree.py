@@ -22,6 +22,7 @@ from fasttree_kernels.cpu.node.quantiser import open_node
 from fasttree_kernels.cpu.node.records import Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
+from fasttree_kernels.cpu.split.level_sides import words_per_side
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
@@ -142,13 +143,21 @@ def _hand_histogram_down(
     scratch.path_counts.subtractions += 1
 
 
+@inlined
+def _longest_set(level_sides: np.ndarray | None) -> int:
+    if level_sides is None:
+        return 0
+    return words_per_side(level_sides)
+
+
 @kernel
 def grow_subtrees(
     criterion: Criterion, data: FitData, scratch: Scratch, subtrees: Subtrees, output: TreeOutput
 ) -> bool:
     """Go on growing the subtrees for a while, and return whether all are done.
 
-    `output.progress` and the stack hold what the next call needs to go on.
+    `output.progress` and the stack hold what the next call needs to go on. It also returns when
+    `output.level_sets` is too full for one more split.
     """
     keep_loops_rolled()
     criterion = bundle(criterion)
@@ -158,8 +167,9 @@ def grow_subtrees(
     output = bundle(output)
     layout = criterion.layout
     task = get(subtrees.stack, STACK_SIZE)
+    max_words = len(output.level_sets) - _longest_set(scratch.level_sides)
     n_cells = 0
-    while n_cells < _CELLS_PER_CALL:
+    while n_cells < _CELLS_PER_CALL and output.progress.n_words <= max_words:
         if not _take_task(subtrees, output, task):
             return True
         rows = bundle(rows_of(subtrees.entries, task))

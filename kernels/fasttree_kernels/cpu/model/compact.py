@@ -17,7 +17,13 @@ from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, put, word_bits
 from fasttree_kernels.cpu.model.lookups import record_at
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MAX_LEVEL_BINS, MISSING_RIGHT
+from fasttree_kernels.records import (
+    CATEGORICAL,
+    FEATURE_MASK,
+    LISTED,
+    MAX_LEVEL_BINS,
+    MISSING_RIGHT,
+)
 
 Array = np.ndarray
 
@@ -36,6 +42,7 @@ class CompactTrees(NamedTuple):
 
     A level's key plus the threshold, modulo 2**32, is the number of its bit in the level sets. So a
     categorical split's threshold is above NAN_LEFT_KEY, and a leaf's points at the empty words.
+    These are odd. That of a LISTED split is even: it is the number of its list's first bit.
 
     Attributes
     ----------
@@ -143,7 +150,8 @@ def write_compact_trees(
             was_rounded_up = get(compact.thresholds, 2 * position) > node.value
             key = _number_key(words, 2 * position, word_bits(words) - 1) - was_rounded_up
             if set_starts is not None and feature & CATEGORICAL:
-                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + np.int64(node.value)) - 1
+                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + np.int64(node.value))
+                key -= feature & LISTED == 0
                 if not get(compact.is_categorical, column):  # Threads share this cache line.
                     put(compact.is_categorical, column, True)
             put(words, 2 * position, key | ~split_mask)

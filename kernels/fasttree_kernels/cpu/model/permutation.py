@@ -23,9 +23,9 @@ from fasttree_kernels.cpu.compiler.simd import (
     lowest_bit,
     put,
 )
-from fasttree_kernels.cpu.model.lookups import bit_at, record_at
+from fasttree_kernels.cpu.model.lookups import bit_at, record_at, side_in_list
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, LISTED, MISSING_RIGHT
 
 Array = np.ndarray
 Four = tuple[int, int, int, int]  # The nodes of four cursors. A tuple stays in registers.
@@ -170,6 +170,8 @@ def prepare_tree(
 def _goes_right(node: Any, level_sets: Array | None, x: float) -> int:
     if level_sets is None:
         return np.int64(x > node.value)
+    if (node.feature & LISTED != 0) & (x == x):
+        return side_in_list(level_sets, np.int64(node.value) + 1, np.int64(x))
     is_categorical = node.feature & CATEGORICAL != 0
     # Anything but a level reads the spare word, so there is no branch.
     bit_number = np.int64(select(is_categorical & (x == x), 64.0 * node.value + 64.0 + x, 0.0))

@@ -19,7 +19,7 @@ from fasttree_kernels.cpu.model.cursors import (
     move_cursor,
     tile_length,
 )
-from fasttree_kernels.cpu.model.lookups import bit_at
+from fasttree_kernels.cpu.model.lookups import bit_at, side_in_list
 from fasttree_kernels.primitives import select
 
 Array = np.ndarray
@@ -43,6 +43,8 @@ def _level_bit(level_sets: Array | None, key: int, threshold: int) -> int:
     if level_sets is None:
         return 0
     is_level = np.uint64(key) < np.uint64(NAN_LEFT_KEY)
+    if is_level & (threshold & 1 == 0):
+        return side_in_list(level_sets, np.int64(threshold) >> 6, np.int64(key) - 1)
     bit_number = (np.int64(key) + np.int64(threshold)) & 0xFFFFFFFF
     return bit_at(level_sets, select(is_level, bit_number, 0))
 

@@ -16,7 +16,7 @@ from fasttree_kernels.cpu.model.cursors import (
     move_cursor,
     tile_length,
 )
-from fasttree_kernels.cpu.model.lookups import bit_at, record_at
+from fasttree_kernels.cpu.model.lookups import record_at, side_of_level
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 
@@ -50,8 +50,7 @@ def _step(
         goes_right = not x <= node.value
         if level_sets is not None and is_split & (node.feature & CATEGORICAL != 0):
             tree = get(scratch, ENTRY + cursor) // n_rows
-            first_word = get(set_starts, tree) + np.int64(node.value)
-            goes_right = bit_at(level_sets, 64 * first_word + np.int64(x)) != 0
+            goes_right = side_of_level(level_sets, get(set_starts, tree), node, np.int64(x)) != 0
         position = select(is_split, position + node.link + goes_right, position)
         put(scratch, NODE + cursor, position)
         prefetch(nodes, position)

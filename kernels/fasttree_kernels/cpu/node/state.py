@@ -166,8 +166,8 @@ class Scratch(NamedTuple):
     search : SearchState
     split : Split
         The result of a search.
-    level_sides : ndarray of shape (2 * n_words,), dtype int64, or None
-        A categorical `split`'s codes as two bit sets: those that go left, then right.
+    level_sides : ndarray, dtype int64, or None
+        Where a categorical `split`'s codes go, as `split/level_sides.py` describes.
     levels : LevelScratch or None
         These two are None without `FitData.features`.
     path_counts : PathCounts

@@ -21,8 +21,8 @@ from fasttree_kernels.cpu.split.level_order import (
     copy_in_order,
     list_levels,
     order_levels,
-    write_level_sides,
 )
+from fasttree_kernels.cpu.split.level_sides import write_level_sides
 from fasttree_kernels.cpu.split.penalty import node_concentration
 from fasttree_kernels.cpu.split.scan import scan_histogram
 

@@ -8,7 +8,7 @@ from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.compiler.structs import Int32, dtype_of
 from fasttree_kernels.cpu.node.interfaces import Layout
 from fasttree_kernels.cpu.node.records import FeatureScan
-from fasttree_kernels.cpu.node.state import Batch, LevelScratch, OpenNode
+from fasttree_kernels.cpu.node.state import LevelScratch, OpenNode
 from fasttree_kernels.cpu.split.ranks import rank_by_comparison
 from fasttree_kernels.formulas import to_float
 
@@ -202,23 +202,3 @@ def copy_in_order(
                 put(target, place * width + word, get(source, slot * width + word))
         for word in range(n_levels * width, (n_levels + 3) * width):  # A scan reads whole vectors.
             put(target, word, 0)
-
-
-@inlined
-def write_level_sides(
-    levels: LevelScratch, batch: Batch, scan: FeatureScan, n_rows: int, cut: int, sides: np.ndarray
-) -> None:
-    """Write the `level_sides` of the split that sends the latest order left up to place `cut`."""
-    n_words = len(sides) // 2
-    for word in range(2 * n_words):
-        put(sides, word, 0)
-    # Only the rows tell which code a ranked slot stands for.
-    for number in range(n_rows if scan.is_ranked else levels.ordered.n_slots):
-        if scan.is_ranked:
-            code = int64(get(batch.codes, scan.first_slot + number))
-            slot = int64(get(batch.ranks, scan.first_slot + number))
-        else:
-            code = slot = int64(get(levels.states, number).slot)
-        goes_right = get(levels.states, slot).slot_place > cut
-        word = n_words * goes_right + (code >> 6)
-        put(sides, word, get(sides, word) | (1 << (code & 63)))

@@ -18,7 +18,7 @@ from fasttree_kernels.gpu.compiler.language import (
 )
 from fasttree_kernels.gpu.compiler.threads import grid_thread
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, LISTED, MISSING_RIGHT
 
 # A `records.NODE` as two words: `fields` is (link << 32) | feature.
 NODE_WORDS = record_type(f8="value", i8="fields")
@@ -78,6 +78,23 @@ def _link(fields: int) -> int:
     return fields >> 32
 
 
+def _list_entry(words: Array, place: int) -> int:
+    return (words[place >> 2] >> (16 * (place & 3))) & 0xFFFF
+
+
+def _goes_right_by_list(words: Array, level: int) -> bool:
+    """The side of a level by a LISTED set."""
+    header = _list_entry(words, 0)
+    place = 0  # Of the last level that is not above this one, if there is any.
+    n_later = header >> 1
+    while n_later > 0:
+        step = (n_later + 1) >> 1
+        place += select(_list_entry(words, place + step) <= level, step, 0)
+        n_later -= step
+    is_listed = place > 0 and _list_entry(words, place) == level
+    return np.int64(is_listed) == header & 1
+
+
 def _find_leaf(trees: DeviceTrees, job: TraversalJob, tree: int, row: Array) -> int:
     node = trees.node_starts[tree]
     threshold = trees.nodes[node].value
@@ -88,8 +105,11 @@ def _find_leaf(trees: DeviceTrees, job: TraversalJob, tree: int, row: Array) -> 
         goes_right = select(fields & MISSING_RIGHT, not value <= threshold, value > threshold)
         if trees.has_categorical:
             if fields & CATEGORICAL and value == value:
-                right_set = trees.level_sets + trees.set_starts[tree] + np.int64(threshold)
-                goes_right = is_in_set(right_set, np.int64(value))
+                level_set = trees.level_sets + trees.set_starts[tree] + np.int64(threshold)
+                if fields & LISTED:
+                    goes_right = _goes_right_by_list(level_set, np.int64(value))
+                else:
+                    goes_right = is_in_set(level_set, np.int64(value))
         node += _link(fields) + np.int64(goes_right)
         threshold = trees.nodes[node].value
         fields = trees.nodes[node].fields

@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, load, put, store
-from fasttree_kernels.cpu.model.lookups import record_at
+from fasttree_kernels.cpu.model.lookups import record_at, side_of_level
 from fasttree_kernels.cpu.model.shap.state import POINT_LANES, ShapForest, ShapScratch
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
@@ -37,9 +37,8 @@ def path_sign(split: Any) -> float:
 def level_goes_right(forest: ShapForest, tree: int, node: Any, x: float) -> bool:
     """The side of a level, or of NaN, at a categorical split."""
     level = np.int64(select(x == x, x, 0.0))
-    word = get(forest.set_starts, tree) + np.int64(node.value) + (level >> 6)
-    is_in_set = (get(forest.level_sets, word) >> (level & 63)) & 1 != 0
-    return select(x == x, is_in_set, node.feature >= MISSING_RIGHT)
+    side = side_of_level(forest.level_sets, get(forest.set_starts, tree), node, level)
+    return select(x == x, side != 0, node.feature >= MISSING_RIGHT)
 
 
 @inlined
