@@ -5,15 +5,17 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import probes
 import pytest
 from emulator import Emulator
-from grow_requests import random_table
+from grow_requests import assert_same_trees, random_table, wide_column_request
 
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
 from fasttree.binning import device_encoder
 from fasttree.data import device_blocks
 from fasttree.device import is_on_device, to_host
+from fasttree.grow import grow_trees
 from fasttree.model import device_predict
 
 RANDOM = np.random.default_rng(0)
@@ -97,6 +99,19 @@ def test_a_mixed_frame_fits_and_predicts_on_the_device(device):
     model = DecisionTreeClassifier(backend="cuda").fit(frame, LABELS == 10)
     assert model.get_n_leaves() == 2
     np.testing.assert_array_equal(model.predict(frame), LABELS == 10)
+
+
+def test_splits_that_list_their_levels_predict_as_on_the_cpu(device):
+    model, rows = probes.on_many_levels(65_535)
+    on_device = pickle.loads(pickle.dumps(model)).set_params(backend="cuda")
+    np.testing.assert_array_equal(on_device.predict(rows), model.predict(rows))
+
+
+def test_a_wide_column_gets_lists_as_on_the_cpu(device):
+    request = wide_column_request(1000, 100, lambda random, n: random.normal(size=n), max_depth=5)
+    trees, expected = (grow_trees(request, backend) for backend in ("cuda", "reference"))
+    assert_same_trees(trees, expected, request)
+    assert len(trees.level_sets) == len(expected.level_sets)
 
 
 def test_other_libraries_arrays_come_by_dlpack(device):
