@@ -8,12 +8,13 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
+from fasttree_kernels.cpu.compiler.simd import after, get, int64
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.records import Split, Task
 from fasttree_kernels.cpu.node.rows import load_entry, store_entry
-from fasttree_kernels.records import CATEGORICAL, MISSING_RIGHT
+from fasttree_kernels.cpu.split.level_sides import write_set
+from fasttree_kernels.records import MISSING_RIGHT
 
 TreeNode = Any  # A record of `records.NODE`.
 
@@ -44,11 +45,15 @@ def partition_rows(
     # The codes that go right are one range, which ends with NaN's unless NaN goes left.
     first_right_code = split.cut + 1
     n_right_codes = np.uint64(bins.count_bins(feature) - split.cut - split.missing_goes_left)
+    column = bundle(bins.values_of(feature))
+    parted_code = split.cut if split.is_within_bin and not is_categorical else -1
     n_left = 0
     for position in range(n_rows):
         code = view.code_of(feature, entries, position)
         # Lower codes wrap around to huge numbers.
         goes_right = int64(np.uint64(code - first_right_code) < n_right_codes)
+        if code == parted_code:
+            goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
             goes_right = 1 - _has_bit(level_sides, code)
         # Write to both sides, and keep one. A branch would be mispredicted half of the time.
@@ -129,18 +134,11 @@ def write_level_set(
     node: TreeNode,
     words: np.ndarray,
 ) -> int:
-    """After `write_split`, write a categorical split's right levels to `words`; return how many.
+    """After `write_split`, write a categorical split's level set to `words`; return its length.
 
     The caller sets the node's `value` to where those words are.
     """
     n_bins = bins.count_bins(split.feature)
-    right_codes = after(level_sides, len(level_sides) // 2)
-    if unseen_go_right:
-        for word in range(len(right_codes)):
-            put(right_codes, word, ~get(level_sides, word))
-    missing_flag = MISSING_RIGHT if _has_bit(right_codes, n_bins) else 0
-    node.feature = split.feature + CATEGORICAL + missing_flag
-    n_words = (n_bins + 63) >> 6
-    for word in range(n_words):
-        put(words, word, get(right_codes, word))
+    n_words, flags = write_set(level_sides, n_bins, unseen_go_right, words)
+    node.feature = split.feature + flags
     return n_words
