@@ -13,6 +13,7 @@ from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 # With max_bins="auto", a table of up to this many rows gets one bin per value.
 _AUTO_LOSSLESS_ROWS = 4096
 _AUTO_BINS = 255
+_AUTO_MIN_LEVEL_ROWS = 2
 
 
 def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
@@ -26,7 +27,10 @@ def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
 
 def level_limits(max_bins: Any) -> LevelLimits:
     """Check `max_bins`, and return which levels it lets an unordered column keep apart."""
-    return LevelLimits.by_rank(min(count_bins(max_bins), MAX_LEVEL_BINS))
+    n_bins = count_bins(max_bins)
+    if max_bins == "auto":
+        return LevelLimits(few=n_bins, min_rows=_AUTO_MIN_LEVEL_ROWS, max_bins=MAX_LEVEL_BINS)
+    return LevelLimits.by_rank(min(n_bins, MAX_LEVEL_BINS))
 
 
 def choose_categorical(
