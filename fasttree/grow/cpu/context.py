@@ -88,7 +88,7 @@ class CpuContext:
             tuning=KernelTuning(
                 batch_slots=self.sizes.batch_slots,
                 min_kept_rows=self.sizes.min_kept_rows,
-                max_tiny_rows=max_tiny_rows(request, problem, choice),
+                max_tiny_rows=max_tiny_rows(request, features, choice),
             ),
         )
         self._kernel_paths: list[np.ndarray] = []

@@ -15,6 +15,7 @@ from fasttree_kernels.records import MAX_ROWS, Edges, Features
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _MIN_KEPT_ROWS = 32
+_MAX_TINY_CATEGORICAL_SHARE = 0.5
 _WORDS_PER_CACHE_LINE = 8
 
 
@@ -133,13 +134,16 @@ def size_histograms(
     )
 
 
-def max_tiny_rows(request: GrowRequest, problem: Problem, choice: Specialisation) -> int:
+def max_tiny_rows(request: GrowRequest, features: Features | None, choice: Specialisation) -> int:
     """The largest node to search by subsets; 0 where `search_tiny_node` does not apply.
 
-    Each further row doubles the subsets, a cost that the node's features share.
+    Each further row doubles the subsets, a cost that the node's ordered features share.
     """
-    if problem.has_random_thresholds or not problem.has_plain_features:
+    if request.params.random_thresholds or choice.criterion_type.scores_from_rows:
         return 0
-    if choice.criterion_type.scores_from_rows:
-        return 0
-    return min(TINY_ROWS, 4 + request.params.max_features.bit_length())
+    n_ordered = request.params.max_features
+    if features is not None:
+        if features.directions.any() or features.categorical.mean() > _MAX_TINY_CATEGORICAL_SHARE:
+            return 0
+        n_ordered = round(n_ordered * (1 - features.categorical.mean()))
+    return min(TINY_ROWS, 4 + n_ordered.bit_length())

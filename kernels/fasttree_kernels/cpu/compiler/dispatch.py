@@ -87,9 +87,9 @@ def only_with(path: str, otherwise: Any = do_nothing) -> Callable[[Function], Fu
     return lambda function: _switch(function, path, function, otherwise)
 
 
-def only_without(path: str) -> Callable[[Function], Function]:
-    """The opposite of `only_with`: where the part is given, a call does nothing."""
-    return lambda function: _switch(function, path, do_nothing, function)
+def only_without(path: str, otherwise: Any = do_nothing) -> Callable[[Function], Function]:
+    """The opposite of `only_with`: where the part is given, a call runs `otherwise`."""
+    return lambda function: _switch(function, path, otherwise, function)
 
 
 def _members_of(protocol: type) -> list[str]:

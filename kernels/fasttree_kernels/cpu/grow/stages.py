@@ -65,7 +65,7 @@ def search_node(
     first_draw, stop_draw = draws
     n_planes = criterion.layout.n_planes
     node = bundle(describe_node(data, scratch, bundle(rows), n_planes, kept_histogram))
-    search.search_node(criterion, data, scratch, node, first_draw, stop_draw)
+    search.search_node(criterion, data, scratch, node, first_draw, stop_draw, False)
     split = scratch.split
     if split.score > -np.inf and lacks_threshold(split):
         split.threshold = threshold_between_rows(

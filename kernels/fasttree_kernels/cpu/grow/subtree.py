@@ -69,10 +69,12 @@ def _find_split(
         build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram)
         task.has_histogram = True
     node = bundle(describe_node(data, scratch, rows, n_planes, kept_histogram))
-    if rows.n_rows <= data.tuning.max_tiny_rows:
-        search_tiny_node(criterion, data, scratch, node)
-    else:
-        search_node(criterion, data, scratch, node, 0, data.params.max_features)
+    is_tiny = rows.n_rows <= data.tuning.max_tiny_rows
+    n_draws = data.params.max_features
+    if is_tiny:
+        n_draws = search_tiny_node(criterion, data, scratch, node)
+    if n_draws:
+        search_node(criterion, data, scratch, node, 0, n_draws, is_tiny)
     return scratch.split.score > -np.inf and not scratch.split.is_weak
 
 

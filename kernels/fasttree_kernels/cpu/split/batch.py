@@ -37,7 +37,13 @@ def scan_in(batch: Batch, size: BatchSize, number: int) -> FeatureScan:
 
 @inlined
 def draw_batch(
-    data: FitData, scratch: Scratch, node: OpenNode, n_drawn: int, stop_draw: int, bins_per_row: int
+    data: FitData,
+    scratch: Scratch,
+    node: OpenNode,
+    n_drawn: int,
+    stop_draw: int,
+    bins_per_row: int,
+    only_levels: bool,
 ) -> tuple[int, BatchSize]:
     """Draw features until the batch is full, or `stop_draw` have been drawn in all.
 
@@ -54,6 +60,8 @@ def draw_batch(
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
         n_drawn += 1
+        if only_levels and not is_categorical(data.features, feature):
+            continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
         if may_zoom(bins, feature, witnesses, n_rows) & is_live:
             low_bin = find_zoom(bins, feature, node.rows)

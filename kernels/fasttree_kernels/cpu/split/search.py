@@ -124,19 +124,22 @@ def search_node(
     node: OpenNode,
     first_draw: int,
     stop_draw: int,
+    only_levels: bool,
 ) -> None:
     """Write a node's best split to `node.split`, whose score is -inf if there is none.
 
     Only the features of the draws first_draw:stop_draw are searched, so that threads can share a
     node. A search of all `max_features` draws goes on while all drawn features are constant.
+    With `only_levels`, `node.split` is the best of the ordered features already.
     """
     layout = criterion.layout
     max_features = data.params.max_features
     may_draw_more = stop_draw - first_draw == max_features
     bins_per_row = 1 if data.params.random_thresholds else layout.ranked_bins_per_row
 
-    node.split.score = -np.inf
-    node.split.rank = NO_SPLIT_RANK
+    if not only_levels:
+        node.split.score = -np.inf
+        node.split.rank = NO_SPLIT_RANK
     node.search.has_parent_stat = False
     node.search.has_penalty = False
     node.search.skips_histogram = False
@@ -147,7 +150,9 @@ def search_node(
     n_drawn = first_draw
     n_dead_if_all_constant = scratch.sampler.dead_log.length
     while n_drawn < stop_draw:
-        n_drawn, size = draw_batch(data, scratch, node, n_drawn, stop_draw, bins_per_row)
+        n_drawn, size = draw_batch(
+            data, scratch, node, n_drawn, stop_draw, bins_per_row, only_levels
+        )
         if not node.task.has_histogram:
             fill_batch(layout, data, scratch, node, size)
         _score_ordered_features(criterion, data, scratch, node, size)

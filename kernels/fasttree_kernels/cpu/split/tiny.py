@@ -30,7 +30,13 @@ from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.split.best_split import beats, check_gain, threshold_between_rows
+from fasttree_kernels.cpu.split.best_split import (
+    NO_SPLIT_RANK,
+    beats,
+    check_gain,
+    threshold_between_rows,
+)
+from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.cpu.split.value_search import cut_at
 from fasttree_kernels.cpu.split.zoom import NO_ZOOM, find_zoom
@@ -254,8 +260,8 @@ def _complete_split(
 
 
 @inlined
-def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
-    """Find the feature that sends the best of the scored subsets left."""
+def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> int:
+    """Find the feature that sends the best of the scored subsets left. See `search_tiny_node`."""
     bins = data.bins
     sampler = scratch.sampler
     max_features = data.params.max_features
@@ -272,6 +278,7 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
     best_is_zoomed = False
     best_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
     all_are_constant = True
+    levels_differ = False
     n_drawn = 0
     while n_drawn < max_features or (n_drawn < bins.n_features and all_are_constant):
         feature = draw_feature(sampler, max_features, key, n_drawn)
@@ -279,6 +286,10 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
         if get(sampler.states, feature).is_dead:
             continue
         codes = view.gather_vector(feature, offsets)
+        if is_categorical(data.features, feature):
+            levels_differ |= compare_pairs(codes) != _ALL_PAIRS
+            all_are_constant &= not levels_differ
+            continue
         # Where each row has a bin to itself, zooming would find the same cuts.
         is_zoomed = get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
         if is_zoomed:
@@ -299,21 +310,31 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
 
     split = node.split
     split.score = best_score
+    split.rank = select(best_score > -np.inf, best_rank, NO_SPLIT_RANK)
+    split.is_categorical = False
     split.feature = best_rank & FEATURE_MASK  # A rank ends in its feature.
     split.missing_goes_left = best_missing_left
     if best_score > -np.inf:
         _complete_split(bins, scratch, node, best_codes, best_is_zoomed)
+    return select(levels_differ, n_drawn, 0)
 
 
-# A subset has one score whatever the feature. That does not hold for categorical or monotonic
-# features, so fits that have any do not use this search.
-@only_without("data.features")
-@only_without("criterion.scores_from_rows")
 @inlined
-def search_tiny_node(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
-    """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
+def _search_nothing(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> int:
+    return 0
+
+
+@only_without("criterion.scores_from_rows", otherwise=_search_nothing)
+@inlined
+def search_tiny_node(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> int:
+    """What `search_node` does, for up to TINY_ROWS rows, no random threshold and no constraint.
+
+    A subset has one score whatever the ordered feature, but a categorical one's is penalised. So
+    this returns the number of draws whose categorical features must still be searched, or 0.
+    """
     view = bundle(data.bins.view_by_row())
     _score_subsets(criterion, data, scratch, node, view)
-    _search_features(data, scratch, node, view)
+    n_level_draws = _search_features(data, scratch, node, view)
     check_gain(criterion, data.params, node)
     scratch.path_counts.tiny_nodes += 1
+    return n_level_draws
