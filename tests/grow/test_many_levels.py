@@ -7,9 +7,10 @@ import pytest
 from agreement import SHARED_NODES
 from grow_requests import assert_same_trees, wide_column_request
 
-from fasttree.grow import grow_trees
+from fasttree.grow import cpu, grow_trees
+from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.request import CpuTuning
-from fasttree.model.packing import has_level_set
+from fasttree.model.packing import has_level_set, join_trees
 from fasttree_kernels.records import LISTED, MAX_LEVEL_BINS
 
 EFFECTS = {
@@ -21,10 +22,13 @@ EFFECTS = {
 
 
 def check(request):
+    """Compare with the reference, and return how often each fast path ran on one thread."""
     expected = grow_trees(request, "reference")
-    assert_same_trees(grow_trees(request, "cpu"), expected, request)
     shared = replace(request, n_threads=2, cpu_tuning=CpuTuning(**SHARED_NODES))
     assert_same_trees(grow_trees(shared, "cpu"), expected, request)
+    context = CpuContext(request)
+    assert_same_trees(join_trees(cpu.grow_in(context)), expected, request)
+    return context.count_paths()
 
 
 @pytest.mark.parametrize("effects", EFFECTS)
@@ -36,6 +40,16 @@ def test_levels_are_sorted_however_their_means_spread(effects, n_levels, n_rows)
 @pytest.mark.parametrize(("n_rows", "max_depth"), [(300, 99), (150_000, 2)])
 def test_the_most_levels(n_rows, max_depth):
     check(wide_column_request(MAX_LEVEL_BINS, n_rows, EFFECTS["normal"], max_depth))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_samples_leaf": 3, "min_samples_split": 6}, {"random_thresholds": True}]
+)
+def test_a_wide_column_leaves_the_others_their_fast_paths(settings):
+    request = wide_column_request(1500, 700, lambda random, n: random.normal(0, 0.3, n))
+    paths = check(replace(request, params=request.params._replace(**settings)))
+    assert paths["subtractions"] > 3
+    assert paths["tiny_nodes"] or "random_thresholds" in settings
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])

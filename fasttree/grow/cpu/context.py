@@ -72,7 +72,7 @@ class CpuContext:
         self.first_targets = values if values.ndim == 1 else values[:, 0].copy()
 
         features = _kernel_features(request.features)
-        self.slots = count_slots(request.bins.edges, features)
+        self.slots = count_slots(request.bins.edges, features, is_shard)
         problem = self._describe_problem(features)
         self.specialisation = choice = specialise_criterion(request.criterion.name, problem)
         self.sizes = size_histograms(request, problem, choice, self.slots, is_shard)
@@ -126,6 +126,7 @@ class CpuContext:
             value_locations=value_locations,
             is_zoomable=(value_locations[:, ADDRESS] != 0) & ~edges.lossless,
             first_slots=self.slots.firsts,
+            wide_features=self.slots.wide_features,
             n_slots=self.slots.n_slots,
             n_rows=self.n_rows,
             n_features=self.n_features,

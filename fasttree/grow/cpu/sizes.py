@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.node.bins import KEPT_BINS_PER_ROW
 from fasttree_kernels.cpu.node.interfaces import Problem, Specialisation
 from fasttree_kernels.cpu.node.state import STACK_SIZE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
@@ -15,6 +16,7 @@ from fasttree_kernels.records import MAX_ROWS, Edges, Features
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _MIN_KEPT_ROWS = 32
+_MAX_NARROW_SLOTS = 512
 _MAX_TINY_CATEGORICAL_SHARE = 0.5
 _WORDS_PER_CACHE_LINE = 8
 
@@ -25,15 +27,21 @@ class FeatureSlots(NamedTuple):
     Attributes
     ----------
     firsts : ndarray of shape (n_features,), dtype uint32
+    wide_features : ndarray, dtype int64
+        As in `DenseBins`.
     n_slots : int
     max_slots, max_level_slots : int
         The most that one feature has, and one categorical feature.
+    narrow_counts : ndarray, dtype int64
+        The slots of each feature that is not wide.
     """
 
     firsts: np.ndarray
+    wide_features: np.ndarray
     n_slots: int
     max_slots: int
     max_level_slots: int
+    narrow_counts: np.ndarray
 
 
 class HistogramSizes(NamedTuple):
@@ -65,16 +73,31 @@ def _round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
-def count_slots(edges: Edges, features: Features | None) -> FeatureSlots:
-    """Each feature has a slot for each bin, and for NaN, padded to a multiple of 4."""
-    counts = (edges.starts[1:] - edges.starts[:-1] + edges.missing + 3) & -4
-    stops = counts.cumsum()
+def count_slots(edges: Edges, features: Features | None, is_shard: bool) -> FeatureSlots:
+    """Each feature has a slot for each bin, and for NaN, padded to a multiple of 4.
+
+    No feature of a shard counts as wide, since a cluster's search has no rows to rank.
+    """
+    n_bins = edges.starts[1:] - edges.starts[:-1]
+    counts = (n_bins + edges.missing + 3) & -4
     max_level_slots = 0 if features is None else int(counts[features.categorical].max(initial=0))
+    firsts = counts.cumsum() - counts
+    wide_features = np.empty(0, np.int64)
+    narrow_counts = counts
+    if features is not None and not is_shard:
+        is_wide = features.categorical & (counts > _MAX_NARROW_SLOTS)
+        if 2 * is_wide.sum() <= len(is_wide):  # Or too little would be left to keep.
+            order = np.argsort(n_bins * is_wide, kind="stable")
+            firsts[order] = counts[order].cumsum() - counts[order]
+            narrow_counts = counts[~is_wide]
+            wide_features = order[len(narrow_counts) :]
     return FeatureSlots(
-        firsts=(stops - counts).astype(np.uint32),
-        n_slots=int(stops[-1]),
+        firsts=firsts.astype(np.uint32),
+        wide_features=wide_features,
+        n_slots=int(counts.sum()),
         max_slots=int(counts.max()),
         max_level_slots=max_level_slots,
+        narrow_counts=narrow_counts,
     )
 
 
@@ -82,9 +105,10 @@ def _min_kept_rows(problem: Problem, choice: Specialisation, slots: FeatureSlots
     """The rows from which adding them costs more than clearing and subtracting a histogram."""
     n_planes = choice.layout_type.count_planes(problem)
     n_sweeps = n_planes if choice.layout_type.has_sum_planes else problem.n_outputs
-    adds_per_row = len(slots.firsts) * n_sweeps
-    break_even = slots.n_slots * n_planes // (2 * adds_per_row)
-    return max(break_even, slots.max_slots // 4, _MIN_KEPT_ROWS)
+    counts = slots.narrow_counts
+    adds_per_row = len(counts) * n_sweeps
+    break_even = int(counts.sum()) * n_planes // (2 * adds_per_row)
+    return max(break_even, int(counts.max()) // KEPT_BINS_PER_ROW, _MIN_KEPT_ROWS)
 
 
 def _count_kept(request: GrowRequest, choice: Specialisation, histogram_bytes: int) -> int:

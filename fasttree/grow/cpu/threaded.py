@@ -82,7 +82,7 @@ class _ThreadedDriver(DepthwiseDriver):
         context = self.context
         length = context.sizes.n_words
         min_rows = context.tuning.min_cells_per_job // context.n_features
-        min_rows = max(min_rows, 4 * context.sizes.min_kept_rows)
+        min_rows = max(min_rows, 4 * context.sizes.min_kept_rows, context.slots.max_slots)
         pieces, jobs = cut_pieces(context, _ranges_of(nodes), self.n_threads, min_rows)
         tasks = concatenate([node.task for node in nodes]).take(pieces["node"])
         tasks["start"] = pieces["start"]

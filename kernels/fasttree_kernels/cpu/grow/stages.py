@@ -42,7 +42,7 @@ def build_histograms(
     for number in range(len(tasks)):
         rows = bundle(rows_of(entries, get(tasks, number)))
         histogram = after(histograms, number * len(scratch.batch.histogram))
-        build_histogram(layout, data, scratch, rows, layout.n_planes, histogram)
+        build_histogram(layout, data, scratch, rows, layout.n_planes, histogram, data.bins.n_slots)
 
 
 @kernel

@@ -66,7 +66,8 @@ def _find_split(
     """Write an open node's best split to `scratch.split`; return whether it is worth making."""
     task = rows.task
     if rows.n_rows >= data.tuning.min_kept_rows and not task.has_histogram:
-        build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram)
+        n_slots = data.bins.count_kept_slots(rows.n_rows)
+        build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram, n_slots)
         task.has_histogram = True
     node = bundle(describe_node(data, scratch, rows, n_planes, kept_histogram))
     is_tiny = rows.n_rows <= data.tuning.max_tiny_rows
@@ -160,10 +161,9 @@ def _hand_histogram_down(
     parent_histogram = after(scratch.kept_histograms, larger.histogram_number * length)
     smaller_histogram = after(parent_histogram, length)
     rows = bundle(rows_of(subtrees.entries, smaller))
-    build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram)
-    subtract(
-        layout, scratch.planes, n_planes, parent_histogram, smaller_histogram, data.bins.n_slots
-    )
+    n_slots = data.bins.count_kept_slots(larger.stop - larger.start)
+    build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram, n_slots)
+    subtract(layout, scratch.planes, n_planes, parent_histogram, smaller_histogram, n_slots)
     larger.has_histogram = True
     smaller.has_histogram = rows.n_rows >= data.tuning.min_kept_rows
     smaller.histogram_number += 1

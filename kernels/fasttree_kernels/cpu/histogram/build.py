@@ -100,8 +100,12 @@ def build_histogram(
     rows: NodeRows,
     n_planes: int,
     histogram: np.ndarray,
+    n_slots: int,
 ) -> None:
-    """Fill the listed planes of a histogram of all features. Dead features may be left out."""
+    """Fill the first `n_slots` of the listed planes of a histogram of all features.
+
+    Dead features may be left out, and later slots may get rubbish.
+    """
     bins = data.bins
     block = scratch.block
     n_live = 0
@@ -113,7 +117,7 @@ def build_histogram(
     reads_whole_rows = 3 * n_live >= 2 * bins.n_features
     view = bundle(bins.view_by_row() if reads_whole_rows else bins.choose_view(rows.n_rows, n_live))
     scratch.path_counts.column_reads += view.is_by_column
-    clear(layout, scratch.planes, n_planes, histogram, bins.n_slots)
+    clear(layout, scratch.planes, n_planes, histogram, n_slots)
     for sweep in range(layout.count_sweeps(data.targets)):
         for start in range(0, rows.n_rows, len(block.offsets)):
             block_rows = bundle(block_of(rows, start, block))

@@ -29,6 +29,7 @@ from fasttree_kernels.cpu.compiler.simd import (
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
 from fasttree_kernels.records import Edges
 
+KEPT_BINS_PER_ROW = 4  # With more, clearing and subtracting a feature costs more than it saves.
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
 _CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
@@ -226,6 +227,8 @@ class DenseBins(NamedTuple):
         Whether a feature has values, and its bins may hold several.
     first_slots : ndarray of shape (n_features,), dtype uint32
         Where each feature begins in a histogram of all features.
+    wide_features : ndarray, dtype int64
+        Categorical features of very many levels, the widest last. Their slots end the histogram.
     n_slots : int
         The slots of all features together.
     n_rows, n_features : int
@@ -237,6 +240,7 @@ class DenseBins(NamedTuple):
     value_locations: np.ndarray
     is_zoomable: np.ndarray
     first_slots: np.ndarray
+    wide_features: np.ndarray
     n_slots: int
     n_rows: int
     n_features: int
@@ -270,6 +274,19 @@ class DenseBins(NamedTuple):
         first = get(self.edges.starts, feature)
         n_inner_edges = self.count_bins(feature) - 1
         return formulas.count_up_to(self.edges.uppers, first, n_inner_edges, threshold)
+
+    @inlined
+    def count_kept_slots(self, n_node_rows: int) -> int:
+        """The first slots of its kept histogram that a node fills, and may subtract from.
+
+        The rest are those of features that are too wide for it, and so for all nodes below it. Its
+        search ranks those afresh, in the same place.
+        """
+        for number in range(len(self.wide_features)):
+            feature = get(self.wide_features, number)
+            if self.count_bins(feature) > KEPT_BINS_PER_ROW * n_node_rows:
+                return int64(get(self.first_slots, feature))
+        return self.n_slots
 
     @inlined
     def threshold_between(self, feature: int, low_bin: int, high_bin: int) -> float:

@@ -16,7 +16,6 @@ from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature
 from fasttree_kernels.cpu.split.zoom import NO_ZOOM, choose_witnesses, find_zoom, may_zoom
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import MAX_BINS
 
 
 class BatchSize(NamedTuple):
@@ -47,14 +46,16 @@ def draw_batch(
 ) -> tuple[int, BatchSize]:
     """Draw features until the batch is full, or `stop_draw` have been drawn in all.
 
-    A feature is ranked if it has more than `bins_per_row` bins for each of the node's rows.
+    A feature is ranked if it has more than `bins_per_row` bins for each of the node's rows, or if
+    the node's kept histogram leaves it out.
     Returns how many have been drawn now, and the size of the batch, which omits dead features.
     """
     bins = data.bins
     scans = scratch.batch.scans
     n_rows = node.rows.n_rows
     is_kept = node.task.has_histogram
-    max_dense_bins = MAX_BINS if is_kept else bins_per_row * n_rows + 4
+    max_dense_bins = bins_per_row * n_rows + 4
+    n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
     witnesses = choose_witnesses(node.rows)
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
@@ -73,11 +74,12 @@ def draw_batch(
                 continue
         n_bins = bins.count_bins(feature)
         has_missing = get(bins.edges.missing, feature)
-        is_ranked = n_bins > max_dense_bins
+        first_slot = int64(get(bins.first_slots, feature)) if is_kept else n_slots
+        is_ranked = first_slot >= n_kept_slots if is_kept else n_bins > max_dense_bins
         scan = get(scans, select(is_ranked, len(scans) - 1 - n_ranked, n_dense))
         scan.feature = feature
         scan.is_ranked = is_ranked
-        scan.first_slot = int64(get(bins.first_slots, feature)) if is_kept else n_slots
+        scan.first_slot = first_slot
         scan.n_slots = n_bins + has_missing
         scan.missing_slot = select(has_missing, n_bins, NO_SLOT)
         # A dead feature is written too, but not counted, which needs no branch.
@@ -110,15 +112,23 @@ def _rank_features(
 
 
 @inlined
-def _add_ranked_features(layout: Layout, scratch: Scratch, n_rows: int, n_ranked: int) -> None:
+def _clear_ranked_features(layout: Layout, batch: Batch, node: OpenNode, n_ranked: int) -> None:
+    for number in range(n_ranked):
+        first_slot = get(batch.scans, len(batch.scans) - 1 - number).first_slot
+        slots = after(node.histogram, first_slot * layout.slot_width)
+        clear(layout, node.planes, node.n_planes, slots, (node.rows.n_rows + 3) & -4)
+
+
+@inlined
+def _add_ranked_features(layout: Layout, scratch: Scratch, node: OpenNode, n_ranked: int) -> None:
     """Add the loaded block to the batch's ranked features."""
     batch = scratch.batch
     width = layout.slot_width
     for number in range(n_ranked):
         first_slot = get(batch.scans, len(batch.scans) - 1 - number).first_slot
         ranks = after(batch.ranks, first_slot)
-        slots = after(batch.histogram, first_slot * width)
-        for position in range(n_rows):
+        slots = after(node.histogram, first_slot * width)
+        for position in range(node.rows.n_rows):
             layout.add(slots, int64(get(ranks, position)) * width, scratch.block.stats_of(position))
 
 
@@ -132,22 +142,26 @@ def fill_batch(
     """
     rows = node.rows
     block = scratch.block
-    histogram = scratch.batch.histogram
+    histogram = node.histogram
     adds_rows = not node.search.skips_histogram
     n_ranked = size.n_features - size.n_dense
     if (size.n_features if adds_rows else n_ranked) == 0:
         return
     view = bundle(data.bins.choose_view(rows.n_rows, size.n_features))
     scratch.path_counts.column_reads += view.is_by_column
-    if adds_rows:
+    n_added = size.n_dense
+    if node.task.has_histogram:  # Its dense features are filled already.
+        n_added = 0
+        _clear_ranked_features(layout, scratch.batch, node, n_ranked)
+    elif adds_rows:
         clear(layout, node.planes, node.n_planes, histogram, size.n_slots)
     for sweep in range(layout.count_sweeps(data.targets)):
         for start in range(0, rows.n_rows, len(block.offsets)):
             block_rows = bundle(block_of(rows, start, block))
             load_block(layout, data, view, block_rows, sweep, block)
             if adds_rows:
-                add_dense_features(layout, view, scratch, block_rows, size.n_dense, histogram)
+                add_dense_features(layout, view, scratch, block_rows, n_added, histogram)
         if sweep == 0:
             _rank_features(data, scratch, view, node, n_ranked)
         if adds_rows:
-            _add_ranked_features(layout, scratch, rows.n_rows, n_ranked)
+            _add_ranked_features(layout, scratch, node, n_ranked)

@@ -153,7 +153,7 @@ def search_node(
         n_drawn, size = draw_batch(
             data, scratch, node, n_drawn, stop_draw, bins_per_row, only_levels
         )
-        if not node.task.has_histogram:
+        if not node.task.has_histogram or size.n_dense < size.n_features:
             fill_batch(layout, data, scratch, node, size)
         _score_ordered_features(criterion, data, scratch, node, size)
         leader = _keep_best_ordered_split(data, scratch, node, size)
