@@ -43,7 +43,7 @@ def test_the_most_levels(n_rows, max_depth):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"min_samples_leaf": 3, "min_samples_split": 6}, {"random_thresholds": True}]
+    "settings", [{}, {"min_samples_leaf": 2, "min_samples_split": 4}, {"random_thresholds": True}]
 )
 def test_a_wide_column_leaves_the_others_their_fast_paths(settings):
     request = wide_column_request(1500, 700, lambda random, n: random.normal(0, 0.3, n))

@@ -18,7 +18,8 @@ _INDEX_WORDS = MAX_LEVEL_BINS // (64 * 64) + 1
 
 def make_level_sides(n_slots: int) -> np.ndarray:
     """Empty sides, for features of up to so many slots."""
-    return np.zeros(2 * (n_slots // 64 + 1) + _INDEX_WORDS, np.int64)
+    last_code = min(n_slots, MAX_LEVEL_BINS)  # NaN has a bit, even where it has no slot.
+    return np.zeros(2 * (last_code // 64 + 1) + _INDEX_WORDS, np.int64)
 
 
 @inlined
