@@ -262,6 +262,16 @@ def absolute_cost(
 # outputs the impurity is their mean, so the caller then divides the gain by their number.
 
 
+def unsplit_gini_score(weight: Float, terms: Float) -> Float:
+    """The `gini_score` of a split that gains nothing."""
+    return terms / weight
+
+
+def unsplit_entropy_score(weight: Float, terms: Float, n_outputs: Float) -> Float:
+    """The `entropy_score` of a split that gains nothing."""
+    return terms - n_outputs * entropy_term(weight)
+
+
 def variance_gain(score: Float, weight: Float, scale: Float, sum_scale: Float) -> Float:
     """The decrease in the sum of squared errors."""
     return score / weight / sum_scale / sum_scale / scale / scale
@@ -274,12 +284,12 @@ def two_class_gini_gain(score: Float, weight: Float) -> Float:
 
 def gini_gain(score: Float, weight: Float, terms: Float) -> Float:
     """The decrease in weight * Gini impurity, from a `gini_score`."""
-    return score - terms / weight
+    return score - unsplit_gini_score(weight, terms)
 
 
 def entropy_gain(score: Float, weight: Float, terms: Float, n_outputs: Float) -> Float:
     """The decrease in weight * entropy, in bits."""
-    return score - (terms - n_outputs * entropy_term(weight))
+    return score - unsplit_entropy_score(weight, terms, n_outputs)
 
 
 def poisson_gain(score: Float, terms: Float, scale: Float, sum_scale: Float) -> Float:
@@ -350,6 +360,10 @@ MAX_CLASS_ORDERS = 3
 # ignores the targets, so it is penalised as if there were only this many levels. A common level or
 # NaN can thus be split off, however many other levels there are.
 FEW_LEVELS = 10
+# Over more levels than this, chance varies so little that a score clearly beyond it is real, and
+# its penalty fades. Otherwise levels of a few rows each could never win, whatever they predict.
+MANY_LEVELS = 256
+LUCKY_LEVELS = 75  # Clearly means by what so many more levels would score.
 
 # The penalties need sums of squares, which are in fixed point so that no order of adding changes
 # them. A number up to 1 is multiplied by LIMB and rounded. For targets, what that rounding loses is
@@ -435,13 +449,23 @@ def absolute_penalty(cost: Float) -> Float:
 
 
 def penalised_score(
-    score: Float, n_levels: Integer, node_concentration: Float, unit_penalty: Float
+    score: Float,
+    n_levels: Integer,
+    node_concentration: Float,
+    unit_penalty: Float,
+    unsplit_score: Float,
 ) -> Float:
     """A score less the cardinality penalty: what sorting `n_levels` levels would score by chance.
 
-    Each criterion has its own `unit_penalty`, in the units of its score.
+    Each criterion has its own `unit_penalty`, in the units of its score. `unsplit_score` is the
+    score of a split that gains nothing. The result never falls as the score rises.
     """
-    return score - 1.3 * np.float64(n_levels - 2) * node_concentration * unit_penalty
+    penalty = 1.3 * np.float64(n_levels - 2) * node_concentration * unit_penalty
+    # Even with rare classes, chance gives little more than a unit for each level.
+    luck = np.float64(n_levels + LUCKY_LEVELS) * node_concentration * unit_penalty
+    excess = (score - unsplit_score) - luck
+    relief = select((n_levels > MANY_LEVELS) & (excess > 0.0), 4.0 * excess, 0.0)
+    return score - select(relief < penalty, penalty - relief, 0.0)
 
 
 # ---- Randomness

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from gpu_growth import EXTRAS, check, make_request, seeds
 from grow_requests import (
+    FADING_CRITERIA,
+    fading_penalty_request,
     many_levels_request,
     missing_alone_request,
     random_request,
@@ -92,6 +94,13 @@ def test_features_of_many_levels_do_not_widen_the_others(device, launches, max_f
     check(replace(request, seeds=np.arange(3)))
     layout = launches["scan_histograms"][0]["fit"].layout
     assert (layout.width, layout.total_width) == (31, max_features * 31 + 701 + 301)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"), [case for case in FADING_CRITERIA if case[0].runs_on_gpu]
+)
+def test_the_penalty_fades_for_a_score_beyond_chance(device, criterion, n_classes):
+    check(fading_penalty_request(criterion, n_classes))
 
 
 def test_too_little_memory_for_the_sets_of_many_levels_is_refused(device, monkeypatch):

@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from agreement import SHARED_NODES
-from grow_requests import assert_same_trees, wide_column_request
+from grow_requests import (
+    FADING_CRITERIA,
+    assert_same_trees,
+    fading_penalty_request,
+    wide_column_request,
+)
 
 from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
@@ -59,3 +64,17 @@ def test_the_sets_of_a_wide_column_follow_what_the_nodes_hold(backend, n_levels,
     flags = trees.nodes["feature"][has_level_set(trees.nodes)]
     assert len(flags) > 100 and ((flags & LISTED != 0) == has_lists).all()
     assert len(trees.level_sets) <= (2 if has_lists else 8) * len(flags)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), FADING_CRITERIA)
+def test_the_penalty_fades_for_a_score_beyond_chance(criterion, n_classes):
+    request = fading_penalty_request(criterion, n_classes)
+    check(request)
+    assert has_level_set(grow_trees(request, "reference").nodes)[0]
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), FADING_CRITERIA)
+def test_the_penalty_stays_for_levels_of_noise(criterion, n_classes):
+    request = fading_penalty_request(criterion, n_classes)
+    np.random.default_rng(0).shuffle(request.bins.codes[:, 0])
+    assert not has_level_set(grow_trees(request, "reference").nodes)[0]

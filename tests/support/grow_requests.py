@@ -298,3 +298,23 @@ def wide_column_request(n_levels, n_rows, effects, max_depth=2**31 - 1, max_feat
         np.array([7]),
         features=Features(np.array([True, False]), np.zeros(2, np.int8)),
     )
+
+
+FADING_CRITERIA = [
+    (SQUARED_ERROR, 0),
+    (POISSON, 0),
+    (ABSOLUTE_ERROR, 0),
+    (GINI, 2),
+    (GINI, 3),
+    (ENTROPY, 3),
+]
+
+
+def fading_penalty_request(criterion, n_classes):
+    """Levels of a few rows each, which win the root only because their penalty fades."""
+    spread = 0.58 if n_classes else 0.72
+    request = wide_column_request(600, 3000, lambda random, n: random.normal(0, spread, n), 2)
+    y = request.targets.values + 5
+    if n_classes:
+        y = (y.argsort().argsort() * n_classes // len(y)).astype(np.int32)
+    return replace(request, targets=Targets(y, n_classes, None), criterion=criterion)

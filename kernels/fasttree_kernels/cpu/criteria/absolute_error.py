@@ -64,6 +64,10 @@ class AbsoluteError:
         return formulas.absolute_gain(score, node_cost, node.task.target_scale, node.task.sum_scale)
 
     @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return -get(self.scratch.node_cost, 0)
+
+    @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         return formulas.absolute_penalty(get(self.scratch.node_cost, 0))
 

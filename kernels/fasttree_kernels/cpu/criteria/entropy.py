@@ -48,6 +48,11 @@ class Entropy:
         return formulas.entropy_gain(score, node.weight, node.search.parent_stat, n_outputs)
 
     @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        n_outputs = np.float64(node.n_outputs)
+        return formulas.unsplit_entropy_score(node.weight, node.search.parent_stat, n_outputs)
+
+    @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         return formulas.entropy_penalty(node.weight)
 

@@ -48,6 +48,10 @@ class TwoClassGini:
         return formulas.two_class_gini_gain(score, node.weight)
 
     @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return 0.0
+
+    @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         return formulas.two_class_penalty(node.weight, node.search.parent_stat)
 
@@ -83,6 +87,10 @@ class Gini:
     @inlined
     def gain(self, node: OpenNode, score: float) -> float:
         return formulas.gini_gain(score, node.weight, node.search.parent_stat)
+
+    @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return formulas.unsplit_gini_score(node.weight, node.search.parent_stat)
 
     @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:

@@ -81,6 +81,10 @@ class Poisson:
         )
 
     @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return node.search.parent_stat
+
+    @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         sums, squared_sums = add_output_sums(node)
         return formulas.poisson_penalty(node_scatter(data, node, squared_sums), sums)

@@ -61,6 +61,10 @@ class SquaredError:
         return formulas.variance_score(left_weight, left, right_weight, right)
 
     @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return 0.0
+
+    @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         node_sum = node.search.parent_stat
         return node_scatter(data, node, node_sum * node_sum)
@@ -102,6 +106,10 @@ class MultiOutputSquaredError:
         self, node: OpenNode, left_weight: Vector, left: Vector, right_weight: Vector, right: Vector
     ) -> Vector:
         return formulas.outputs_variance_score(left_weight, right_weight, left)
+
+    @inlined
+    def unsplit_score(self, node: OpenNode) -> float:
+        return 0.0
 
     @inlined
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:

@@ -175,6 +175,9 @@ class Criterion(Protocol):
     def gain(self, node: OpenNode, score: float) -> float:
         """The fall in weight * impurity that a score stands for, added over the outputs."""
 
+    def unsplit_score(self, node: OpenNode) -> float:
+        """The score of a split that gains nothing."""
+
     def penalty(self, data: FitData, node: OpenNode, first_plane: int) -> float:
         """The node's factor of the cardinality penalty. `first_plane` orders the levels first."""
 

@@ -29,6 +29,7 @@ from fasttree_kernels.cpu.split.scan import scan_histogram
 
 @inlined
 def _keep_if_best(
+    criterion: Criterion,
     scratch: Scratch,
     node: OpenNode,
     scan: FeatureScan,
@@ -42,7 +43,9 @@ def _keep_if_best(
     """
     split = node.split
     search = node.search
-    penalised = formulas.penalised_score(score, n_penalised, search.concentration, search.penalty)
+    penalised = formulas.penalised_score(
+        score, n_penalised, search.concentration, search.penalty, criterion.unsplit_score(node)
+    )
     rank = formulas.tie_rank(node.task.key, scan.feature)
     # Two orders of one feature have the same rank, and tie by their raw scores.
     is_better_order = penalised == split.score and rank == split.rank and score > split.raw_score
@@ -97,7 +100,7 @@ def _search_feature(
                 search.concentration = node_concentration(data.targets.float_weights, node)
                 search.has_penalty = True
             n_penalised = formulas.FEW_LEVELS if plane == BIN_ORDER else n_levels
-            _keep_if_best(scratch, node, scan, score, first_cut, n_penalised)
+            _keep_if_best(criterion, scratch, node, scan, score, first_cut, n_penalised)
 
         if plane == BIN_ORDER or data.params.random_thresholds:
             return

@@ -8,6 +8,7 @@ Every criterion:
 
 - `score(fit, candidate, left_weight, right_weight)` ranks a node's splits, from the terms that
   the candidate has added up. Higher is better.
+- `unsplit_score(fit, task, candidate)` is the score of a split that gains nothing.
 - `gain(fit, task, best)` is the best split's fall in weight * impurity, added over the outputs.
 
 Regression:
@@ -34,7 +35,7 @@ Classification:
 import importlib
 from types import ModuleType
 
-_FOR_ALL = ("score", "gain")
+_FOR_ALL = ("score", "unsplit_score", "gain")
 _FOR_REGRESSION = (
     "CENTRES_TARGETS",
     "fixed_sum",

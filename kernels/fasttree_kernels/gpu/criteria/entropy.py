@@ -21,6 +21,11 @@ def score(fit: Fit, candidate: Record, left_weight: float, right_weight: float) 
     )
 
 
+def unsplit_score(fit: Fit, task: Record, candidate: Record) -> float:
+    n_outputs = np.float64(count_outputs(fit))
+    return formulas.unsplit_entropy_score(np.float64(task.weight), candidate.node_terms, n_outputs)
+
+
 def gain(fit: Fit, task: Record, best: Record) -> float:
     n_outputs = np.float64(count_outputs(fit))
     return formulas.entropy_gain(best.score, np.float64(task.weight), best.node_terms, n_outputs)

@@ -25,6 +25,13 @@ def score(fit: Fit, candidate: Record, left_weight: float, right_weight: float) 
         )
 
 
+def unsplit_score(fit: Fit, task: Record, candidate: Record) -> float:
+    if fit.layout.has_sums:
+        return 0.0
+    else:
+        return formulas.unsplit_gini_score(np.float64(task.weight), candidate.node_terms)
+
+
 def gain(fit: Fit, task: Record, best: Record) -> float:
     weight = np.float64(task.weight)
     if fit.layout.has_sums:

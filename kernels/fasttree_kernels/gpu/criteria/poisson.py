@@ -19,12 +19,17 @@ def add_sum(fit: Fit, candidate: Record, left_weight: float, weight: float) -> N
     right_sum = candidate.node_part - candidate.left_part
     candidate.left_terms += formulas.poisson_term(left_weight, candidate.left_part)
     candidate.right_terms += formulas.poisson_term(weight - left_weight, right_sum)
-    if fit.params.min_impurity_decrease > 0.0:  # Nothing else uses the gain.
+    # Nothing else uses the node's terms.
+    if fit.params.min_impurity_decrease > 0.0 or candidate.n_levels > formulas.MANY_LEVELS:
         candidate.node_terms += formulas.poisson_term(weight, candidate.node_part)
 
 
 def score(fit: Fit, candidate: Record, left_weight: float, right_weight: float) -> float:
     return candidate.left_terms + candidate.right_terms
+
+
+def unsplit_score(fit: Fit, task: Record, candidate: Record) -> float:
+    return candidate.node_terms
 
 
 def gain(fit: Fit, task: Record, best: Record) -> float:

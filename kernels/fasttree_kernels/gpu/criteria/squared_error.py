@@ -25,6 +25,10 @@ def score(fit: Fit, candidate: Record, left_weight: float, right_weight: float) 
     return formulas.outputs_variance_score(left_weight, right_weight, candidate.left_terms)
 
 
+def unsplit_score(fit: Fit, task: Record, candidate: Record) -> float:
+    return 0.0
+
+
 def gain(fit: Fit, task: Record, best: Record) -> float:
     weight = np.float64(task.weight)
     return formulas.variance_gain(best.score, weight, task.target_scale, task.sum_scale)

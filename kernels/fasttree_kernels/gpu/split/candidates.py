@@ -76,7 +76,8 @@ def add_class(fit: Fit, candidate: Record, number: int, left_stat: int, node_sta
     candidate.node_part = formulas.to_float(weight_in(fit, node_stat))
     candidate.left_terms += fit.criterion.class_term(candidate.left_part)
     candidate.right_terms += fit.criterion.class_term(candidate.node_part - candidate.left_part)
-    if fit.params.min_impurity_decrease > 0.0:  # Nothing else uses the gain.
+    # Nothing else uses the node's terms.
+    if fit.params.min_impurity_decrease > 0.0 or candidate.n_levels > formulas.MANY_LEVELS:
         candidate.node_terms += fit.criterion.class_term(candidate.node_part)
 
 
@@ -124,8 +125,9 @@ def consider(fit: Fit, task: Record, candidate: Record, best: Record) -> None:
         if candidate.order == CODE_ORDER and candidate.n_levels <= FEW_LEVELS:
             return
         n_levels = select(candidate.order == CODE_ORDER, FEW_LEVELS, candidate.n_levels)
+        unsplit = fit.criterion.unsplit_score(fit, task, candidate)
         penalised = formulas.penalised_score(
-            score, n_levels, candidate.concentration, candidate.penalty
+            score, n_levels, candidate.concentration, candidate.penalty, unsplit
         )
 
     if score == -np.inf or penalised < best.penalised_score:

@@ -84,6 +84,9 @@ class AbsoluteError(RegressionCriterion):
         upper = self.targets[past_half, 0]
         return np.where(at_half == past_half, lower, formulas.centre(lower, upper))
 
+    def unsplit_score(self) -> float:
+        return -self._node_cost
+
     def unit_penalty(self) -> float:
         return formulas.absolute_penalty(self._node_cost)
 

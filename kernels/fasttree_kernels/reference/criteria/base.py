@@ -122,13 +122,18 @@ class NodeCriterion(ABC):
         """The outputs or classes by which a categorical feature's levels are sorted, in turn."""
 
     @abstractmethod
+    def unsplit_score(self) -> float:
+        """The score of a cut that gains nothing."""
+
+    @abstractmethod
     def unit_penalty(self) -> float:
         """The criterion's factor in the cardinality penalty, in the units of its scores."""
 
     @cached_property
-    def _penalty_factors(self) -> tuple[float, float]:
+    def _penalty_factors(self) -> tuple[float, float, float]:
         squares = formulas.weight_square(self.fixed_weights, self.node_weight)
-        return formulas.concentration(squares.sum(), len(squares)), self.unit_penalty()
+        concentration = formulas.concentration(squares.sum(), len(squares))
+        return concentration, self.unit_penalty(), self.unsplit_score()
 
     def penalise(self, scores: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
         """The scores of cuts through sorted levels, less the cardinality penalty."""

@@ -27,6 +27,10 @@ class Entropy(ClassCriterion):
         node_terms = _terms(self.node_sums)
         return formulas.entropy_gain(score, self.node_weight, node_terms, self.n_outputs)
 
+    def unsplit_score(self) -> float:
+        node_terms = _terms(self.node_sums)
+        return formulas.unsplit_entropy_score(self.node_weight, node_terms, self.n_outputs)
+
     def unit_penalty(self) -> float:
         return formulas.entropy_penalty(self.node_weight)
 

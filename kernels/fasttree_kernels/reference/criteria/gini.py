@@ -32,6 +32,11 @@ class Gini(ClassCriterion):
             return formulas.two_class_gini_gain(score, self.node_weight)
         return formulas.gini_gain(score, self.node_weight, _terms(self.node_sums))
 
+    def unsplit_score(self) -> float:
+        if self.n_classes == 2:
+            return 0.0
+        return formulas.unsplit_gini_score(self.node_weight, _terms(self.node_sums))
+
     def unit_penalty(self) -> float:
         class_weight = self.node_sums[self.ordering_sums()[0]]
         if self.n_classes == 2:

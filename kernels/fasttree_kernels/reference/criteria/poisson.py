@@ -42,6 +42,9 @@ class Poisson(MeanCriterion):
             score, node_terms, self.scales.target_scale, self.scales.sum_scale
         )
 
+    def unsplit_score(self) -> float:
+        return _terms(self.node_weight, self.node_sums)
+
     def unit_penalty(self) -> float:
         return formulas.poisson_penalty(self.scatter(), add_in_order(self.node_sums))
 

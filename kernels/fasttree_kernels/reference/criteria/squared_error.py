@@ -34,6 +34,9 @@ class SquaredError(MeanCriterion):
             score, self.node_weight, scales.target_scale, scales.sum_scale
         )
 
+    def unsplit_score(self) -> float:
+        return 0.0
+
     def unit_penalty(self) -> float:
         return self.scatter()
 
