@@ -225,7 +225,9 @@ class CompactTraverser(StoredTraverser):
             _traverse_all_tiles(
                 traverse_compact,
                 copy,
+                self.trees.nodes,
                 self.trees.node_starts,
+                self.trees.set_starts,
                 self._level_sets,
                 first_tree,
                 keys,

@@ -42,7 +42,9 @@ class CompactTrees(NamedTuple):
 
     A level's key plus the threshold, modulo 2**32, is the number of its bit in the level sets. So a
     categorical split's threshold is above NAN_LEFT_KEY, and a leaf's points at the empty words.
-    These are odd. That of a LISTED split is even: it is the number of its list's first bit.
+
+    Searching a list would slow every step. So a LISTED split looks like a leaf but for its column
+    and its bit for NaN, which is set. Cursors wait there until the round ends.
 
     Attributes
     ----------
@@ -50,7 +52,8 @@ class CompactTrees(NamedTuple):
     thresholds : ndarray of shape (2 * n_nodes,), dtype float32 or float64
         The same memory as `words`.
     depths : ndarray of shape (n_trees, 2), dtype int64
-        The mean depth of the training rows' leaves, rounded up, and the greatest depth.
+        The mean depth of the training rows' leaves, rounded up, and the greatest depth; or -1 for
+        that, if cursors may have to wait.
     is_categorical : ndarray of shape (n_columns,), dtype bool
         Whether some split reads the column as levels.
     column_bits : int
@@ -124,6 +127,7 @@ def write_compact_trees(
         n_rows = 0
         sum_of_depths = 0
         max_depth = 0
+        has_lists = False
         put(words, 2 * root + 1, 0)  # Until its turn comes, a node's route holds its depth.
         for position in range(root, get(node_starts, tree + 1)):
             node = record_at(nodes, position)
@@ -150,10 +154,14 @@ def write_compact_trees(
             was_rounded_up = get(compact.thresholds, 2 * position) > node.value
             key = _number_key(words, 2 * position, word_bits(words) - 1) - was_rounded_up
             if set_starts is not None and feature & CATEGORICAL:
-                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + np.int64(node.value))
-                key -= feature & LISTED == 0
+                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + np.int64(node.value)) - 1
+                if feature & LISTED:
+                    key = -1
+                    route = 2 * (position - root) + 1
+                    put(words, 2 * position + 1, (route << compact.column_bits) | column)
+                    has_lists = True
                 if not get(compact.is_categorical, column):  # Threads share this cache line.
                     put(compact.is_categorical, column, True)
             put(words, 2 * position, key | ~split_mask)
         put(compact.depths, 2 * tree, (sum_of_depths + n_rows - 1) // n_rows)
-        put(compact.depths, 2 * tree + 1, max_depth)
+        put(compact.depths, 2 * tree + 1, select(has_lists, -1, max_depth))

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, prefetch, put, word_bits
-from fasttree_kernels.cpu.model.compact import NAN_LEFT_KEY, CompactTrees
+from fasttree_kernels.cpu.model.compact import EMPTY_SET_WORDS, NAN_LEFT_KEY, CompactTrees
 from fasttree_kernels.cpu.model.cursors import (
     CACHE_LINE_BITS,
     ENTRY,
@@ -19,8 +20,9 @@ from fasttree_kernels.cpu.model.cursors import (
     move_cursor,
     tile_length,
 )
-from fasttree_kernels.cpu.model.lookups import bit_at, side_in_list
+from fasttree_kernels.cpu.model.lookups import bit_at, record_at, side_of_level
 from fasttree_kernels.primitives import select
+from fasttree_kernels.records import FEATURE_MASK, MISSING_RIGHT
 
 Array = np.ndarray
 Four = tuple[int, int, int, int]  # The nodes of four cursors. A tuple stays in registers.
@@ -43,8 +45,6 @@ def _level_bit(level_sets: Array | None, key: int, threshold: int) -> int:
     if level_sets is None:
         return 0
     is_level = np.uint64(key) < np.uint64(NAN_LEFT_KEY)
-    if is_level & (threshold & 1 == 0):
-        return side_in_list(level_sets, np.int64(threshold) >> 6, np.int64(key) - 1)
     bit_number = (np.int64(key) + np.int64(threshold)) & 0xFFFFFFFF
     return bit_at(level_sets, select(is_level, bit_number, 0))
 
@@ -70,6 +70,27 @@ def _step_four(traversal: _CompactTraversal, cursor: int, nodes: Four) -> Four:
     )
 
 
+@only_with("level_sets")
+@inlined
+def _pass_lists(
+    traversal: _CompactTraversal, nodes: Array, level_sets: Array, first_word: int, n_moving: int
+) -> None:
+    """Move on the cursors that wait at LISTED splits, by the tree's stored `nodes` and sets."""
+    scratch = traversal.scratch
+    nan_shift = np.int64(traversal.child_shift) - 1
+    for cursor in range(n_moving):
+        position = get(scratch, NODE + cursor)
+        while np.int64(get(traversal.words, 2 * position + 1)) >> nan_shift == 2 * position + 1:
+            node = record_at(nodes, position)
+            row_start = get(scratch, ROW_START + cursor)
+            key = np.int64(get(traversal.keys, row_start + (node.feature & FEATURE_MASK)))
+            side = np.int64(node.feature >= MISSING_RIGHT)
+            if key != NAN_LEFT_KEY:
+                side = side_of_level(level_sets, first_word, node, key - 1)
+            position += node.link + side
+        put(scratch, NODE + cursor, position)
+
+
 @inlined
 def _get_four(array: Array, i: int) -> Four:
     return get(array, i), get(array, i + 1), get(array, i + 2), get(array, i + 3)
@@ -86,7 +107,9 @@ def _put_four(array: Array, i: int, values: Four) -> None:
 @kernel
 def traverse_compact(
     compact: CompactTrees,
+    nodes: Array,
     node_starts: Array,
+    set_starts: Array,
     level_sets: Array | None,
     first_tree: int,
     keys: Array,
@@ -99,7 +122,8 @@ def traverse_compact(
 ) -> int:
     """Find the rows' leaves in the trees from `first_tree` on. A tile lies within one tree.
 
-    At a node, a row reads its key number `route & key_mask`.
+    At a node, a row reads its key number `route & key_mask`. `nodes` and the starts are the stored
+    trees', and `level_sets` are theirs after the empty words.
     """
     n_trees, n_rows = leaves.shape
     tiles_per_tree = (n_rows + TILE - 1) // TILE
@@ -111,7 +135,8 @@ def traverse_compact(
             return tile
         tree = tile // tiles_per_tree
         start = (tile - tree * tiles_per_tree) * TILE
-        words = after(compact.words, 2 * get(node_starts, first_tree + tree))
+        root = get(node_starts, first_tree + tree)
+        words = after(compact.words, 2 * root)
         traversal = _CompactTraversal(words, level_sets, keys, child_shift, key_mask, scratch)
 
         # Put the tile's cursors at the root. The last group's spare ones need a node and a row too.
@@ -158,6 +183,10 @@ def traverse_compact(
                 break
             round_steps = STEPS_PER_ROUND
             n_prefetched = 0
+
+            if max_depth < 0:
+                first_word = EMPTY_SET_WORDS + get(set_starts, first_tree + tree)
+                _pass_lists(traversal, after(nodes, root), level_sets, first_word, n_moving)
 
             # Write where each cursor is, and drop those at leaves.
             n_kept = 0
