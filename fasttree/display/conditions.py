@@ -7,6 +7,8 @@ import numpy as np
 
 from fasttree.display.formatting import INFINITY_THRESHOLD, FeatureFormatter
 
+_MAX_PEELED_BITS = 32  # Taking off one bit copies the whole mask.
+
 
 def to_bit_mask(flags: np.ndarray) -> int:
     """Return the integer whose bit i is `flags[i]`."""
@@ -15,6 +17,9 @@ def to_bit_mask(flags: np.ndarray) -> int:
 
 def _bit_positions(mask: int, limit: int | None = None) -> list[int]:
     """Return the positions of the bits that are set, or of the lowest `limit` of them."""
+    if limit is None and mask.bit_count() > _MAX_PEELED_BITS:
+        mask_bytes = np.frombuffer(mask.to_bytes(mask.bit_length() // 8 + 1, "little"), np.uint8)
+        return np.flatnonzero(np.unpackbits(mask_bytes, bitorder="little")).tolist()
     positions: list[int] = []
     while mask and len(positions) != limit:
         lowest_bit = mask & -mask
