@@ -77,12 +77,12 @@ def test_levels_follow_their_bits(name, dtype, with_nan, n_levels):
     for side in (0, 1, 0):
         # A categorical split, a numeric one, and another categorical one.
         bits = rng.random((2, 64 * n_words)) < 0.7
-        features = [CATEGORICAL + side * MISSING_RIGHT, 1, CATEGORICAL + MISSING_RIGHT]
-        tree = chain(np.zeros(4), None, [n_words, -1.0, 0], features)
+        features = [CATEGORICAL + side * MISSING_RIGHT, 1, CATEGORICAL + side * MISSING_RIGHT]
+        tree = chain(np.zeros(4), None, [0, -1.0, n_words], features)
         sets = np.packbits(bits, bitorder="little").view("<i8")
         trees.append(tree._replace(level_sets=sets, set_starts=np.array([0, len(sets)])))
-        first = np.r_[bits[1, :n_levels], [side] * with_nan]
-        last = np.r_[bits[0, :n_levels], [1] * with_nan]
+        first = np.r_[bits[0, :n_levels], [side] * with_nan]
+        last = np.r_[bits[1, :n_levels], [side] * with_nan]
         expected.append(np.where(first, np.where(X[:, 1] > -1, 5 + last, 3), 1))
     assert np.array_equal(traverse(name, join_trees(trees), X), expected)
     assert np.array_equal(traverse(name, join_trees(trees), X, first=1), expected[1:])

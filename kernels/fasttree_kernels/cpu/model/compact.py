@@ -29,7 +29,7 @@ Array = np.ndarray
 
 NAN_LEFT_KEY = MAX_LEVEL_BINS + 1
 _NAN_RIGHT_KEY = -1
-EMPTY_SET_WORDS = MAX_LEVEL_BINS // 64 + 1  # So many zeros precede the compact form's level sets.
+EMPTY_SET_WORDS = NAN_LEFT_KEY // 64 + 1  # So many zeros precede the compact form's level sets.
 MAX_SET_WORDS = (1 << 32) // 64 - EMPTY_SET_WORDS
 
 
