@@ -16,9 +16,10 @@ Witnesses = tuple[int, int, int, int]
 @inlined
 def choose_witnesses(rows: NodeRows) -> Witnesses:
     """Four of a node's rows, far apart since a table may be sorted."""
-    last = rows.n_rows - 1
-    step = (rows.n_rows * 21) >> 6  # A third.
     entries = rows.entries
+    n_rows = min(rows.n_rows, len(entries))  # A driver without rows passes one blank entry.
+    last = n_rows - 1
+    step = (n_rows * 21) >> 6  # A third.
     return (
         get(entries, 0).row,
         get(entries, step).row,
