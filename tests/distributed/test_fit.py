@@ -217,7 +217,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_fit(client, by_rows_only, monkeyp
 
     def split_and_kill(self, nodes, splits):
         if nodes[0].depth == 2:
-            (holder, *_), *_ = client.who_has(self.shard_entries).values()
+            (holder, *_), *_ = client.who_has(self.rows.entries).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
         return split_nodes(self, nodes, splits)

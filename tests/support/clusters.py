@@ -1,12 +1,15 @@
 """Requests and tables on a Dask cluster."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_client
 
 from fasttree.distributed.grow import by_rows
+from fasttree.distributed.lossy_values import ClusterValues
 from fasttree_kernels.records import Targets
 
 
@@ -29,6 +32,18 @@ def spread(array, chunks):
     return None if array is None else da.from_array(array, (chunks, *array.shape[1:]), name=False)
 
 
+def spread_values(lossy_values, chunks):
+    dtypes = {f: vector.dtype for f, vector in enumerate(lossy_values or ()) if vector is not None}
+    if not dtypes:
+        return None
+    pieces = [
+        [None if vector is None else vector[start:stop] for vector in lossy_values]
+        for start, stop in pairwise(accumulate(chunks, initial=0))
+    ]
+    futures = [get_client().submit(partial(list, piece), pure=False) for piece in pieces]
+    return ClusterValues(futures, chunks, dtypes, len(lossy_values))
+
+
 def spread_request(request, chunks):
     values, n_classes, weights = request.targets
     bootstrap = request.bootstrap
@@ -39,6 +54,7 @@ def spread_request(request, chunks):
         bins=request.bins._replace(codes=spread(request.bins.codes, chunks)),
         targets=Targets(spread(values, chunks), n_classes, spread(weights, chunks)),
         bootstrap=bootstrap,
+        lossy_values=spread_values(request.lossy_values, chunks),
     )
 
 

@@ -15,6 +15,7 @@ from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow.by_rows import grow_by_rows
 from fasttree.distributed.grow.shards import (
     RowData,
+    binned_bytes_per_row,
     bytes_per_row,
     row_futures,
     with_rows,
@@ -29,11 +30,15 @@ from fasttree_kernels.records import Trees
 
 _TABLE_SHARE = 0.5  # Of a worker's memory. Dask starts to spill soon above it.
 _TABLE_COPIES = 3  # The chunks, the same end to end, and that by column.
+_VALUE_COPIES = 2  # The values of lossy features are by column once they are end to end.
 
 
 def _bytes_for_whole_trees(cluster: Cluster, request: GrowRequest) -> int:
     tree_bytes = TREE_ROW_BYTES * max(cluster.threads.values())
-    return len(request.bins.codes) * (_TABLE_COPIES * bytes_per_row(request) + tree_bytes)
+    binned_bytes = binned_bytes_per_row(request)
+    value_bytes = bytes_per_row(request) - binned_bytes
+    row_bytes = _TABLE_COPIES * binned_bytes + _VALUE_COPIES * value_bytes + tree_bytes
+    return len(request.bins.codes) * row_bytes
 
 
 def _grow_on_worker(

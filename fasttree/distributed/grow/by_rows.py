@@ -1,4 +1,4 @@
-"""Grow several trees at once on rows that stay on their workers, with one round trip a depth."""
+"""Grow several trees at once on rows that stay on their workers, a depth at a time."""
 
 import logging
 import math
@@ -11,10 +11,16 @@ import numpy as np
 
 from fasttree.arrays import as_kernel_array
 from fasttree.distributed.cluster import Cluster
-from fasttree.distributed.futures import merge_in_tree
 from fasttree.distributed.grow import steps, subtrees
-from fasttree.distributed.grow.shards import bytes_per_row, make_shards, without_rows
-from fasttree.distributed.grow.steps import NodeReport, NodeSet
+from fasttree.distributed.grow.sharded_rows import ShardedRows
+from fasttree.distributed.grow.shards import (
+    bytes_per_row,
+    cluster_values,
+    make_shards,
+    without_rows,
+)
+from fasttree.distributed.grow.steps import NodeReport, NodeSet, blank_entry
+from fasttree.distributed.grow.value_search import ValueSearch, Zooms, zoomed_histogram
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.depthwise import (
     DepthwiseDriver,
@@ -34,7 +40,7 @@ from fasttree.threads import even_ranges
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.grow.node_stats import NodeStats
 from fasttree_kernels.cpu.node import quantiser
-from fasttree_kernels.cpu.node.records import ROW_ENTRY, TASK, Task
+from fasttree_kernels.cpu.node.records import TASK, Task
 from fasttree_kernels.records import Trees
 
 _MIN_SHARED_BYTES = 1 << 23  # Sending less takes no longer than a round trip.
@@ -80,30 +86,27 @@ class ShardDriver(DepthwiseDriver):
     keeps_histograms = True
 
     def __init__(
-        self, cluster: Cluster, shards: list[Any], empty_request: GrowRequest, n_threads: int
+        self, cluster: Cluster, shards: list[Any], request: GrowRequest, empty_request: GrowRequest
     ) -> None:
         context = CpuContext(empty_request, is_shard=True)
         # Its searches get no row entries, and kernels do not check their bounds.
         assert not context.specialisation.criterion_type.scores_from_rows
-        super().__init__(context, n_threads, Workers(context))
+        super().__init__(context, request.n_threads, Workers(context))
         self.cluster = cluster
-        self.shard_entries: list[Any] = []  # A future of `ShardEntries` for each shard.
-        self._shards = shards
+        self.rows = ShardedRows(cluster.client, shards)
         self._remote: dict[UpperNode, _RemoteNode] = {}
         # Of all the trees together.
         self._n_nodes = 0
         self._n_rows = 0
-        self._payload_row_bytes = bytes_per_row(empty_request) + ENTRY_BYTES // 2
+        self._payload_row_bytes = bytes_per_row(request) + ENTRY_BYTES // 2
         group_bytes = cluster.memory / (_GROUPS_IN_MEMORY * max(cluster.threads.values()))
         self._max_group_rows = group_bytes / (self._payload_row_bytes + ENTRY_BYTES)
+        self._zooms: Zooms = {}  # Of the nodes that are being searched.
+        self._values = None
+        if lossy_values := cluster_values(request):
+            self._values = ValueSearch(context, list(lossy_values.dtypes), self.rows)
 
     # ---- Round trips
-
-    def _on_shards(self, step: Callable[..., Any]) -> list[Any]:
-        return self.cluster.client.map(step, self._shards, self.shard_entries, pure=False)
-
-    def _merged(self, step: Callable[..., Any], merge: Callable[..., Any]) -> Any:
-        return merge_in_tree(self.cluster.client, merge, self._on_shards(step)).result()
 
     def _node_set(self, nodes: list[UpperNode]) -> NodeSet:
         return NodeSet(
@@ -113,7 +116,8 @@ class ShardDriver(DepthwiseDriver):
         )
 
     def _fetch_report(self, node_set: NodeSet, wanted: np.ndarray) -> NodeReport:
-        report = self._merged(partial(steps.report_nodes, node_set, wanted), steps.merge_reports)
+        step = partial(steps.report_nodes, node_set, wanted)
+        report = self.rows.merged(step, steps.merge_reports).result()
         _log.debug(
             "Round trip at depth %d: %d nodes, %d bytes to each shard and %d bytes from each",
             node_set.tasks["depth"][0],
@@ -137,7 +141,7 @@ class ShardDriver(DepthwiseDriver):
     ) -> Any:
         numbers = [self._remote[node].number for node in nodes]
         by_number = dict(zip(numbers, scales, strict=True))
-        return self._merged(partial(steps.add_weights, to_fixed, by_number), sum)
+        return self.rows.merged(partial(steps.add_weights, to_fixed, by_number), sum).result()
 
     # ---- Which nodes stay spread over the shards, and their scales
 
@@ -151,7 +155,7 @@ class ShardDriver(DepthwiseDriver):
         if n_rows * _SUBTREES_PER_THREAD * self.cluster.n_threads > self._n_rows:
             n_depths = 1  # Its subtree would keep the other threads waiting.
         # A pair of children takes a histogram from each shard, and one by way of the scheduler.
-        pair_bytes = 8 * self.context.sizes.n_words * (len(self._shards) + 2)
+        pair_bytes = 8 * self.context.sizes.n_words * (len(self.rows.shards) + 2)
         histogram_bytes = pair_bytes << min(n_depths - 1, 62)
         return histogram_bytes < _PACKING_COST * n_rows * self._payload_row_bytes
 
@@ -204,9 +208,11 @@ class ShardDriver(DepthwiseDriver):
                 continue
             targets_differ, _, radius = self._target_range(node)
             has_room = len(large) < max_large or node.n_rows > self._max_group_rows
+            # A node of few rows zooms by ranking its values, which takes them all in one place.
+            may_rank = self._values and node.n_rows <= formulas.FEW_ROWS
             if not targets_differ:
                 self.end_as_leaf(node)
-            elif has_room and self.is_large(node.n_rows, node.depth):
+            elif has_room and not may_rank and self.is_large(node.n_rows, node.depth):
                 large.append(node)
                 if not radius > quantiser.needed_radius(context.data, task):
                     stale.append(node)
@@ -234,7 +240,18 @@ class ShardDriver(DepthwiseDriver):
         state["weight_squares"] = stats.weight_squares
         state["target_squares"] = stats.target_squares
         state["low_target_squares"] = stats.low_target_squares
-        return worker.search(node.as_rows(np.empty(0, ROW_ENTRY)), node.histogram, draws)
+        histogram = zoomed_histogram(self.context, node, self._zooms)
+        return worker.search(node.as_rows(blank_entry()), histogram, draws)
+
+    def find_splits(self, nodes: list[UpperNode]) -> list[FoundSplit]:
+        if self._values is None:
+            return super().find_splits(nodes)
+        node_set = self._node_set(nodes)
+        self._zooms = self._values.zoom(nodes, node_set)
+        splits = super().find_splits(nodes)
+        self._values.refine(nodes, node_set, self._zooms, splits)
+        self._zooms = {}
+        return splits
 
     def _choose_histograms(self, parents: list[UpperNode], child_weights: np.ndarray) -> list[int]:
         """The children whose histograms to build: each lighter one whose sibling will be large.
@@ -257,7 +274,7 @@ class ShardDriver(DepthwiseDriver):
         parents = self._node_set(nodes)
         records, level_sides = stack_splits(splits)
         step = partial(steps.partition_nodes, parents.numbers, records, level_sides)
-        self.shard_entries = self._on_shards(step)
+        self.rows.entries = self.rows.map(step)
 
         left_weights = records["left_weight"]
         child_weights = np.column_stack([left_weights, parents.tasks["weight"] - left_weights])
@@ -285,7 +302,7 @@ class ShardDriver(DepthwiseDriver):
 
     def _init_roots(self, seeds: np.ndarray) -> list[UpperNode]:
         step = partial(steps.init_roots, seeds.tolist())
-        self.shard_entries = self.cluster.client.map(step, self._shards, pure=False)
+        self.rows.entries = self.cluster.client.map(step, self.rows.shards, pure=False)
         tasks = new_roots(seeds, 0)
         centres = np.zeros((len(seeds), self.context.data.targets.n_outputs))
         node_set = NodeSet(numbers=np.arange(len(seeds)), tasks=tasks, centres=centres)
@@ -307,7 +324,7 @@ class ShardDriver(DepthwiseDriver):
         futures = []
         for number, group in enumerate(groups):
             node_set = self._node_set(group)
-            payloads = self._on_shards(partial(subtrees.pack_rows, node_set.numbers))
+            payloads = self.rows.map(partial(subtrees.pack_rows, node_set.numbers))
             step = partial(subtrees.grow_subtrees, self.context.request, node_set)
             futures.append(
                 self.cluster.submit(step, *payloads, near=workers[number % len(workers)])
@@ -334,11 +351,11 @@ class ShardDriver(DepthwiseDriver):
         groups = subtrees.group_nodes(small, n_groups)
         leaf_futures = []
         if leaves:
-            leaf_futures = self._on_shards(
+            leaf_futures = self.rows.map(
                 partial(steps.write_leaves, self._node_set(leaves).numbers)
             )
         subtree_futures = self._submit_subtrees(groups)
-        self.shard_entries = []  # Let the workers free them as soon as those steps have run.
+        self.rows.entries = []  # Let the workers free them as soon as those steps have run.
         n_sent = n_rows * self._payload_row_bytes
         _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
 
@@ -372,7 +389,7 @@ def grow_by_rows(cluster: Cluster, request: GrowRequest) -> Trees:
     n_at_once = max(1.0, _BATCH_SHARE * cluster.memory * len(cluster.threads) / tree_bytes)
     trees = list[Trees]()
     for start, stop in even_ranges(len(request.seeds), math.ceil(len(request.seeds) / n_at_once)):
-        driver = ShardDriver(cluster, shards, empty_request, request.n_threads)
+        driver = ShardDriver(cluster, shards, request, empty_request)
         trees += driver.grow_trees(request.seeds[start:stop].astype(np.int64))
         request.on_progress(stop - start)
     return join_trees(trees, request.n_threads)

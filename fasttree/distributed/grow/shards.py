@@ -1,9 +1,9 @@
 """The rows of a request on a cluster, as a shard for each worker thread."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,21 @@ from fasttree.arrays import as_kernel_array
 from fasttree.distributed.bootstrap import Window, windows_on_cluster
 from fasttree.distributed.cluster import Cluster, chunk_lengths
 from fasttree.distributed.futures import partitions_of
+from fasttree.distributed.lossy_values import ClusterValues
 from fasttree.extras import import_extra
 from fasttree.grow.cpu.columns import copy_by_column
 from fasttree.grow.request import GrowRequest, WeightFormat
-from fasttree_kernels.records import Bins, Edges, Targets
+from fasttree_kernels.records import Bins, Edges, LossyValues, Targets
 
 _UNEVEN_SHARE = 1.1  # Rows leave a worker that holds this many times its share.
-_SHARDS_IN_MEMORY = 16  # A worker's memory holds this many of the largest shards.
+_SHARDS_IN_MEMORY = 16  # A worker's memory holds this many of the largest shards, values aside.
+_WHOLE_SHARDS_IN_MEMORY = 4  # And this many with their values, which are not copied.
 _MAX_SHARDS_BY_COLUMN = 2  # A worker with more of that size makes no column-major copies.
+_BLOCK_ROWS = 4096  # The values of so many rows stay in the cache from one feature to the next.
 
-# Some rows' codes, targets, and weights or None. A plain tuple, in which Dask finds futures.
-RowData = tuple[Any, Any, Any]
+# Some rows' codes, targets, weights or None, and `LossyValues` or None. A plain tuple, in which
+# Dask finds futures.
+RowData = tuple[Any, Any, Any, Any]
 
 
 def without_rows(request: GrowRequest) -> GrowRequest:
@@ -45,22 +49,38 @@ def without_rows(request: GrowRequest) -> GrowRequest:
     )
 
 
-def _join(arrays: Sequence[Any]) -> Any:
+def join_arrays(arrays: Sequence[Any]) -> Any:
     """Some arrays end to end, or None for Nones."""
     if arrays[0] is None or len(arrays) == 1:
         return as_kernel_array(arrays[0])
     return as_kernel_array(np.concatenate(arrays))
 
 
+def _join_values(chunks: Sequence[LossyValues | None]) -> LossyValues | None:
+    if chunks[0] is None or len(chunks) == 1:
+        return chunks[0]
+    return [join_arrays(vectors) for vectors in zip(*filter(None, chunks), strict=True)]
+
+
 def with_rows(empty_request: GrowRequest, chunks: Sequence[RowData]) -> GrowRequest:
     """A request from `without_rows`, with the rows of some chunks."""
-    codes, values, weights = (_join(arrays) for arrays in zip(*chunks, strict=True))
+    *arrays, value_chunks = zip(*chunks, strict=True)
+    codes, values, weights = map(join_arrays, arrays)
     edges = Edges(*map(as_kernel_array, empty_request.bins.edges))
     targets = Targets(values, empty_request.targets.n_classes, weights)
-    return replace(empty_request, bins=Bins(codes, edges), targets=targets)
+    lossy_values = _join_values(value_chunks)
+    return replace(
+        empty_request, bins=Bins(codes, edges), targets=targets, lossy_values=lossy_values
+    )
 
 
-def bytes_per_row(request: GrowRequest) -> int:
+def cluster_values(request: GrowRequest) -> ClusterValues | None:
+    """The `lossy_values` of a request on a cluster."""
+    assert request.lossy_values is None or isinstance(request.lossy_values, ClusterValues)
+    return request.lossy_values
+
+
+def binned_bytes_per_row(request: GrowRequest) -> int:
     """The size of one row's bins, targets and weight."""
     codes = request.bins.codes
     values, _, weights = request.targets
@@ -72,15 +92,22 @@ def bytes_per_row(request: GrowRequest) -> int:
     )
 
 
+def bytes_per_row(request: GrowRequest) -> int:
+    """The same with its values of the lossy features, for a request on a cluster."""
+    lossy_values = cluster_values(request)
+    return binned_bytes_per_row(request) + (lossy_values.row_bytes if lossy_values else 0)
+
+
 def row_futures(cluster: Cluster, request: GrowRequest) -> list[RowData]:
     """The futures of each chunk of rows."""
     values, _, weights = request.targets
+    lossy_values = cluster_values(request)
     code_futures = partitions_of(cluster.client, request.bins.codes)
-    value_futures = partitions_of(cluster.client, values)
-    weight_futures = (
-        [None] * len(code_futures) if weights is None else partitions_of(cluster.client, weights)
-    )
-    return list(zip(code_futures, value_futures, weight_futures, strict=True))
+    target_futures = partitions_of(cluster.client, values)
+    absent = [None] * len(code_futures)
+    weight_futures = absent if weights is None else partitions_of(cluster.client, weights)
+    value_futures = lossy_values.chunks if lossy_values else absent
+    return list(zip(code_futures, target_futures, weight_futures, value_futures, strict=True))
 
 
 @dataclass(frozen=True)
@@ -90,28 +117,78 @@ class Shard:
     Attributes
     ----------
     request : GrowRequest
-        With these rows.
+        With these rows, but without their values.
     bounds : ndarray of shape (n_chunks, 2)
         Each chunk's start and stop in the whole table.
     windows : list of Window
         With a bootstrap, each chunk's view of it.
     by_column : ndarray
         The codes by column, from which `partition_nodes` reads far less. Empty if memory is short.
+    value_chunks : list of LossyValues
+        Each chunk's, or none. They are the bulk of the table and few are read, so they stay apart.
     """
 
     request: GrowRequest
     bounds: np.ndarray
     windows: list[Window]
     by_column: np.ndarray
+    value_chunks: list[LossyValues]
 
-    def __sizeof__(self) -> int:  # Dask moves a task to the larger of its inputs.
-        return bytes_per_row(self.request) * len(self.request.bins.codes) + self.by_column.nbytes
+    def __sizeof__(self) -> int:
+        """Dask moves a task to the larger of its inputs. It has counted the values already."""
+        n_rows = len(self.request.bins.codes)
+        return binned_bytes_per_row(self.request) * n_rows + self.by_column.nbytes
+
+    @cached_property
+    def _chunk_stops(self) -> np.ndarray:
+        """Where each chunk ends in the shard."""
+        return np.cumsum(self.bounds[:, 1] - self.bounds[:, 0])
 
     def table_rows(self, rows: np.ndarray) -> np.ndarray:
         """The numbers in the whole table of some of the shard's rows."""
-        stops_in_shard = np.cumsum(self.bounds[:, 1] - self.bounds[:, 0])
-        shifts = self.bounds[:, 1] - stops_in_shard
-        return rows + shifts[stops_in_shard.searchsorted(rows, "right")]
+        shifts = self.bounds[:, 1] - self._chunk_stops
+        return rows + shifts[self._chunk_stops.searchsorted(rows, "right")]
+
+    def codes_of(self, feature: int, rows: np.ndarray) -> np.ndarray:
+        """One feature's codes in some rows."""
+        codes = self.request.bins.codes
+        if len(self.by_column):
+            return self.by_column[feature * len(codes) :].take(rows)
+        return codes[:, feature][rows]
+
+    def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        """Blocks of `rows`: the values of a chunk, places in `rows`, and those rows in the chunk."""
+        order = rows.argsort(kind="stable")  # Quick, since a node's rows rise or fall.
+        rising = rows[order]
+        stops = self._chunk_stops
+        first = 0
+        while first < len(rows):
+            chunk = stops.searchsorted(rising[first], "right")
+            stop = min(rising.searchsorted(stops[chunk]), first + _BLOCK_ROWS)
+            chunk_start = stops[chunk - 1] if chunk else 0
+            yield self.value_chunks[chunk], order[first:stop], rising[first:stop] - chunk_start
+            first = stop
+
+    def values_of(self, feature: int, rows: np.ndarray) -> np.ndarray:
+        """One lossy feature's values in some rows, as float64."""
+        values = np.empty(len(rows))
+        for chunk, places, chunk_rows in self._by_chunk(rows):
+            values[places] = chunk[feature][chunk_rows]
+        return values
+
+    def lossy_values(self, rows: np.ndarray) -> LossyValues | None:
+        """The values of all lossy features in some rows."""
+        if not self.value_chunks:
+            return None
+        values = [
+            None if vectors[0] is None else np.empty(len(rows), np.result_type(*vectors))
+            for vectors in zip(*self.value_chunks, strict=True)
+        ]
+        for chunk, places, chunk_rows in self._by_chunk(rows):
+            for source, vector in zip(chunk, values, strict=True):
+                if vector is not None:
+                    vector[places] = source[chunk_rows]
+        return values
 
 
 def _make_shard(
@@ -121,10 +198,11 @@ def _make_shard(
     chunks: list[RowData],
     windows: list[Window],
 ) -> Shard:
-    request = with_rows(empty_request, chunks)
+    request = with_rows(empty_request, [(*chunk[:3], None) for chunk in chunks])
+    value_chunks = [values for *_, values in chunks if values]
     codes = request.bins.codes
     by_column = copy_by_column(codes, 1) if with_columns else np.empty(0, codes.dtype)
-    return Shard(request, bounds, windows, by_column)
+    return Shard(request, bounds, windows, by_column, value_chunks)
 
 
 def _assign_chunks(cluster: Cluster, futures: list[Any], sizes: np.ndarray) -> dict[str, list[int]]:
@@ -168,11 +246,14 @@ def make_shards(cluster: Cluster, request: GrowRequest, empty_request: GrowReque
     sizes = np.array(chunk_lengths(request.bins.codes))
     bounds = np.column_stack([sizes.cumsum() - sizes, sizes.cumsum()])
     windows = windows_on_cluster(request.bootstrap, sizes.tolist()) if request.bootstrap else []
-    code_futures = [codes for codes, _, _ in futures]
+    code_futures = [codes for codes, *_ in futures]
+    room_per_row = max(
+        _SHARDS_IN_MEMORY * binned_bytes_per_row(request),
+        _WHOLE_SHARDS_IN_MEMORY * bytes_per_row(request),
+    )
     shards = []
     for worker, chunks in _assign_chunks(cluster, code_futures, sizes).items():
-        n_bytes = sizes[chunks].sum() * bytes_per_row(request)
-        shards_per_thread = int(n_bytes * _SHARDS_IN_MEMORY / cluster.memory) + 1
+        shards_per_thread = int(sizes[chunks].sum() * room_per_row / cluster.memory) + 1
         with_columns = shards_per_thread <= _MAX_SHARDS_BY_COLUMN and request.params.max_depth > 2
         for group in _group_chunks(chunks, sizes, cluster.threads[worker] * shards_per_thread):
             step = partial(_make_shard, empty_request, bounds[group], with_columns)

@@ -19,6 +19,8 @@ from fasttree_kernels.cpu.node.records import PIECE, ROW_ENTRY, TASK
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, TableTargets
 from fasttree_kernels.records import MAX_ROWS, Trees
 
+BLOCK_ROWS = 1 << 16  # NumPy's temporaries for so many rows stay in the cache.
+
 
 class ShardEntries(NamedTuple):
     """A shard's row entries in several trees.
@@ -39,6 +41,11 @@ class ShardEntries(NamedTuple):
         return self.entries[start:stop]
 
 
+def blank_entry() -> np.ndarray:
+    """The entries for a search on the client: that of the one row of a request `without_rows`."""
+    return np.zeros(1, ROW_ENTRY)
+
+
 class NodeSet(NamedTuple):
     """Some nodes, as the driver names them to the workers.
 
@@ -54,6 +61,9 @@ class NodeSet(NamedTuple):
     numbers: np.ndarray
     tasks: np.ndarray
     centres: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "NodeSet":
+        return NodeSet._make(array[chosen] for array in self)
 
     def tasks_in(self, context: CpuContext, ranges: np.ndarray) -> np.ndarray:
         """The tasks for these ranges of a context's entries.
@@ -143,6 +153,34 @@ def init_roots(seeds: list[int], shard: Shard) -> ShardEntries:
     return ShardEntries(entries[: stop + LOOK_AHEAD], np.array(ranges))
 
 
+def _partition_by_value(shard: Shard, split: np.void, source: np.ndarray, out: np.ndarray) -> int:
+    """Partition a node whose threshold lies within the bin `cut`; return how many rows go left.
+
+    The kernel would need the shard's values end to end, which would double their memory.
+    """
+    feature = int(split["feature"])
+    cut = int(split["cut"])
+    missing_code = int(np.diff(shard.request.bins.edges.starts[feature : feature + 2])[0])
+    n_left = 0
+    first_right = len(source)
+    for start in range(0, len(source), BLOCK_ROWS):
+        entries = source[start : start + BLOCK_ROWS]
+        rows = entries["row"].astype(np.intp)
+        codes = shard.codes_of(feature, rows)
+        goes_left = codes <= cut
+        if split["missing_goes_left"]:
+            goes_left |= codes == missing_code
+        in_bin = np.flatnonzero(codes == cut)
+        goes_left[in_bin] = shard.values_of(feature, rows[in_bin]) <= split["threshold"]
+        lefts = entries.view(ENTRY_AS_BYTES).compress(goes_left)
+        rights = entries.view(ENTRY_AS_BYTES).compress(~goes_left)
+        out.view(ENTRY_AS_BYTES)[n_left : n_left + len(lefts)] = lefts
+        out.view(ENTRY_AS_BYTES)[first_right - len(rights) : first_right] = rights[::-1]
+        n_left += len(lefts)
+        first_right -= len(rights)
+    return n_left
+
+
 def partition_nodes(
     numbers: np.ndarray,
     splits: np.ndarray,
@@ -160,9 +198,18 @@ def partition_nodes(
     bins = bins._replace(by_column=as_kernel_array(shard.by_column))
     old_entries = as_kernel_array(rows.entries)
     entries = np.empty(len(old_entries), ROW_ENTRY)
+    is_within_bin = splits["is_within_bin"]
+    pieces = pieces[~is_within_bin]
     partition_pieces(
         bins, as_kernel_array(splits), as_kernel_array(level_sides), pieces, old_entries, entries
     )
+    n_lefts = np.empty(len(numbers), np.int64)
+    n_lefts[~is_within_bin] = pieces["n_left"]
+    for place in np.flatnonzero(is_within_bin):
+        owned = slice(starts[place], stops[place])
+        n_lefts[place] = _partition_by_value(
+            shard, splits[place], old_entries[owned], entries[owned]
+        )
 
     # The entries of other nodes lie in the gaps, and stay as they were.
     gap_starts = np.append(0, np.sort(stops))
@@ -171,7 +218,7 @@ def partition_nodes(
     for start, stop in gaps.tolist():
         entries.view(ENTRY_AS_BYTES)[start:stop] = old_entries.view(ENTRY_AS_BYTES)[start:stop]
 
-    middles = starts + pieces["n_left"]
+    middles = starts + n_lefts
     children = np.column_stack([starts, middles, middles, stops]).reshape(-1, 2)
     return ShardEntries(entries, np.concatenate([rows.ranges, children]))
 

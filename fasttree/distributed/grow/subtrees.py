@@ -53,6 +53,7 @@ def pack_rows(numbers: np.ndarray, shard: Shard, rows: ShardEntries) -> RowPaylo
         shard.request.bins.codes.take(shard_rows, axis=0),
         values.take(shard_rows, axis=0),
         None if weights is None else weights.take(shard_rows),
+        shard.lossy_values(shard_rows),
     )
     return RowPayload(
         data=data,
