@@ -114,6 +114,18 @@ class Table(ABC):
         """As `rows`, but left in GPU memory if they are there."""
         return self.rows(start, stop)
 
+    def view_column(self, feature: int) -> Any:
+        """All rows of a feature where they lie, or None if kernels cannot read them there.
+
+        Unlike `columns`, it does not check for integers that float64 would round.
+        """
+        return None
+
+
+def _if_readable(column: Any) -> np.ndarray | None:
+    is_plain = type(column) is np.ndarray and column.dtype.isnative
+    return column if is_plain and (column.dtype.kind != "f" or column.dtype in _FLOATS) else None
+
 
 class ArrayTable(Table):
     """A NumPy array of numbers, which may be masked. `labels` name the columns in errors."""
@@ -138,6 +150,9 @@ class ArrayTable(Table):
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self._array[start:stop] if self._is_plain_float else super().rows(start, stop)
 
+    def view_column(self, feature: int) -> Any:
+        return _if_readable(self._array[:, feature])
+
 
 class DeviceTable(Table):
     """An array of numbers in GPU memory."""
@@ -159,6 +174,11 @@ class DeviceTable(Table):
         if has_huge_integers(block):
             return self.rows(start, stop)  # Raises if one would be rounded.
         return block.astype(self.float_type, copy=False)
+
+    def view_column(self, feature: int) -> Any:
+        """Of float16 it is a wider copy, which also stays on the device."""
+        column = self._array[:, feature]
+        return column.astype(np.float32) if column.dtype == np.float16 else column
 
 
 class CsrRows(NamedTuple):
@@ -245,6 +265,9 @@ class ColumnTable(Table):
         numbers = self._feature_numbers(features)
         return [read_column(self._columns[f], rows, self._labels[f]) for f in numbers]
 
+    def view_column(self, feature: int) -> Any:
+        return _if_readable(self._columns[feature])
+
 
 class RecodedTable(Table):
     """A sparse or GPU table in which some features are categorical: their values are the levels."""
@@ -274,3 +297,6 @@ class RecodedTable(Table):
 
     def rows_for_device(self, start: int, stop: int) -> Any:
         return self._recode(self._table.rows_for_device(start, stop))
+
+    def view_column(self, feature: int) -> Any:
+        return None if feature in self._levels else self._table.view_column(feature)
