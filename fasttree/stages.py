@@ -41,7 +41,7 @@ def bin_table(
     Parquet, CSV and Arrow files (a path, folder, pattern or list) and memory-mapped arrays are read
     a batch at a time, and the bins of a Dask collection stay on its cluster. All give the bins that
     the rows would give in memory. A `BinnedTable`, or the path of a saved one, keeps its bins, if
-    `max_bins` is "auto" or its own.
+    `max_bins` is "auto" or its own. Later changes to X do not reach the result.
 
     Parameters
     ----------
@@ -49,8 +49,9 @@ def bin_table(
         An array, nested lists, sparse matrix, frame, path or Dask collection. NaN, nulls and masked
         cells are missing.
     max_bins : "auto" or int, default="auto"
-        From 2 to 65,535 bins for each feature, besides the one for missing values, as in the
-        estimators.
+        With "auto", the table also keeps the values of features that have more values than bins,
+        so it fits and predicts exactly as X does. Large ones lie in a temporary file. A number from
+        2 to 65,535 keeps only that many bins for each feature, besides the one for missing values.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The columns of unordered levels, as in the estimators.
     n_jobs : int, optional
@@ -69,7 +70,7 @@ def bin_table(
     Returns
     -------
     BinnedTable
-        The bins, their edges and the columns of `targets`.
+        The bins, their edges, any values, and the columns of `targets`.
     """
     n_threads = choose_threads(n_jobs)
     drop = as_names(drop, "drop")
@@ -87,6 +88,7 @@ def bin_table(
         drop=drop,
         targets=targets,
         out=out,
+        owns_values=True,
     )
 
 

@@ -1,12 +1,14 @@
 """A table as bin codes, to fit and predict from many times."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.binning.values import take_rows
 from fasttree.data.in_memory import table_from_memory
 from fasttree.data.mapped import find_map
 from fasttree.data.numeric import Selection
@@ -14,6 +16,7 @@ from fasttree.data.params import count_bins
 from fasttree.data.schema import Schema
 from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
+from fasttree.data.value_blocks import ValueBlock, by_feature, large_maps, release_maps
 from fasttree.device import array_module, is_on_device, to_host
 from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
@@ -27,7 +30,9 @@ from fasttree_kernels.records import Bins, Edges, LossyValues
 class BinnedTable(Table):
     """A table as bin codes, made by `bin_table`. `fit` and `predict` take it in place of X.
 
-    `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again.
+    `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again. A table
+    that was binned with `max_bins="auto"` also keeps the values of its lossy features, so it fits
+    and predicts exactly as its rows do.
 
     Attributes
     ----------
@@ -38,7 +43,7 @@ class BinnedTable(Table):
     bins : Bins
         The row-major `codes` of shape (n_rows, n_features), uint8 or uint16, and their `edges`.
     max_bins : int
-        The limit that the table was binned with.
+        The most bins that a feature could get.
     schema : Schema
         The columns' names, and what the numbers of each stand for.
     targets : dict
@@ -46,15 +51,21 @@ class BinnedTable(Table):
     """
 
     float_type = np.dtype(np.float64)
-    lossy_values: LossyValues | None = None
 
     def __init__(
-        self, bins: Bins, max_bins: int, schema: Schema, targets: dict[str, Vector] | None = None
+        self,
+        bins: Bins,
+        max_bins: int,
+        schema: Schema,
+        targets: dict[str, Vector] | None = None,
+        value_blocks: Sequence[ValueBlock] = (),
     ) -> None:
         self.bins = bins
         self.max_bins = max_bins
         self.schema = schema
         self.targets = targets or {}
+        # Of every lossy feature, or of none. They are in GPU memory only if the codes are too.
+        self.value_blocks = list(value_blocks)
         self.shape = (bins.codes.shape[0], bins.codes.shape[1])
         self.on_device = is_on_device(bins.codes)
         self._file_identity: tuple[int, ...] | None = None  # Of the file that was checked.
@@ -75,25 +86,27 @@ class BinnedTable(Table):
         Returns
         -------
         BinnedTable
-            The table, whose codes and targets stay on the disk until they are read.
+            The table, whose codes, values and targets stay on the disk until they are read.
         """
         return open_table_file(path, verify=True)
 
     def save(self, path: FilePath) -> None:
-        """Write the table and its targets to one file. A failure leaves an earlier one whole.
+        """Write the table, its values and its targets to one file. A failure leaves an earlier one.
 
         Parameters
         ----------
         path : str or path-like
             The file to write.
         """
-        content = TableContent(self.host_bins, self.max_bins, self.schema, self.targets)
-        table_file.write_table(path, content)
+        fields = (self.max_bins, self.schema, self.targets, self.value_blocks)
+        table_file.write_table(path, TableContent(self.host_bins, *fields))
 
     def __repr__(self) -> str:
+        n_lossless = self.bins.edges.lossless.sum()
+        values = f"{self.shape[1] - n_lossless:,} with values, " if self.lossy_values else ""
         return (
             f"BinnedTable({self.shape[0]:,} rows, {self.shape[1]:,} features, "
-            f"{self.bins.edges.lossless.sum():,} lossless, max_bins={self.max_bins})"
+            f"{n_lossless:,} lossless, {values}max_bins={self.max_bins})"
         )
 
     def __getitem__(self, rows: Any) -> "BinnedTable":
@@ -109,7 +122,17 @@ class BinnedTable(Table):
         if not len(codes):
             raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
         targets = {name: vector[rows] for name, vector in self.targets.items()}
-        table = BinnedTable(Bins(codes, self.bins.edges), self.max_bins, self.schema, targets)
+        blocks = take_rows(self.value_blocks, rows, len(self))
+        bins = Bins(codes, self.bins.edges)
+        table = BinnedTable(bins, self.max_bins, self.schema, targets, blocks)
+        table._file_identity = self._file_identity
+        return table
+
+    def without_values(self) -> "BinnedTable":
+        """The same rows as bins alone, as a number for `max_bins` means them."""
+        if not self.lossy_values:
+            return self
+        table = type(self)(self.bins, self.max_bins, self.schema, self.targets)
         table._file_identity = self._file_identity
         return table
 
@@ -125,9 +148,12 @@ class BinnedTable(Table):
             "bins": (to_host(self.bins.codes), self.bins.edges._asdict()),
             "schema": describe_schema(self.schema),
             "targets": targets,
+            "value_blocks": [(features, to_host(values)) for features, values in self.value_blocks],
             "on_device": False,
         }
-        return stamp(vars(self) | plain)
+        state = vars(self) | plain
+        state.pop("lossy_values", None)  # As views of the blocks, they would be written twice.
+        return stamp(state)
 
     def __setstate__(self, stamped: dict[str, Any]) -> None:
         state, pickle_format = unstamp(stamped, self)
@@ -142,6 +168,7 @@ class BinnedTable(Table):
                 name: Labels(*vector) if isinstance(vector, tuple) else vector
                 for name, vector in state["targets"].items()
             }
+        state["value_blocks"] = [ValueBlock(*block) for block in state.get("value_blocks", ())]
         vars(self).update(state)
         self._check_mapped_file(codes)
         self.bins = Bins(as_kernel_array(codes), Edges(*map(as_kernel_array, edges)))
@@ -173,6 +200,11 @@ class BinnedTable(Table):
         return bool(self.bins.edges.lossless.all())
 
     @cached_property
+    def lossy_values(self) -> LossyValues | None:
+        """The values of each lossy feature, and None for the others. None if only bins are kept."""
+        return by_feature(self.value_blocks, self.shape[1])
+
+    @cached_property
     def fingerprint(self) -> str:
         """A short hash of the edges. Tables that share it give a code the same meaning."""
         edges = self.bins.edges
@@ -186,7 +218,24 @@ class BinnedTable(Table):
         return np.insert(uppers, starts[1:], np.nan), starts[:-1] + np.arange(self.shape[1])
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        """Each code as its bin's upper value, which every threshold on these edges treats alike."""
+        """The values, where they are kept or the feature is lossless.
+
+        Any other code becomes its bin's upper edge, which thresholds on these edges treat alike.
+        """
+        kept = self.lossy_values
+        if not kept:
+            return self._decode_block(rows, features)
+        numbers = self._feature_numbers(features)
+        lossless = np.array([feature for feature in numbers if kept[feature] is None], np.int64)
+        decoded = iter(self._decode_block(rows, lossless))
+        return [next(decoded) if (v := kept[f]) is None else to_host(v[rows]) for f in numbers]
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        block = super().rows(start, stop)
+        release_maps(large_maps([values for _, values in self.value_blocks]))
+        return block
+
+    def _decode_block(self, rows: Selection, features: Selection) -> np.ndarray:
         return self._decode(to_host(take_block(self.bins.codes, rows, features)), features)
 
     def _decode(self, codes: np.ndarray, features: Selection) -> np.ndarray:
@@ -194,22 +243,31 @@ class BinnedTable(Table):
         return values.take(codes + firsts[features]).T
 
     def rows_for_device(self, start: int, stop: int) -> Any:
-        values, firsts = map(array_module(self.bins.codes).asarray, self._decoding)
-        return values.take(self.bins.codes[start:stop] + firsts)
+        if not self.on_device:
+            return self.rows(start, stop)
+        xp = array_module(self.bins.codes)
+        uppers, firsts = map(xp.asarray, self._decoding)
+        block = uppers.take(self.bins.codes[start:stop] + firsts)
+        for features, values in self.value_blocks:
+            block[:, xp.asarray(features)] = xp.asarray(values[:, start:stop]).T
+        return block
 
 
 def lossy_fingerprint(table: BinnedTable) -> str | None:
-    """What identifies a table's edges, or None if it loses nothing, which spares the hash."""
-    return None if table.lossless else table.fingerprint
+    """What identifies the edges of a table of bins alone. None if the table loses nothing.
+
+    Trees that were grown with values get None too, since their thresholds lie on no edges.
+    """
+    return None if table.lossy_values or table.lossless else table.fingerprint
 
 
 def check_bins(table: Table, fingerprint: str | None) -> None:
     """Refuse bins that a threshold may cut through. `fingerprint` is that of the model's edges."""
     if isinstance(table, BinnedTable) and lossy_fingerprint(table) not in (None, fingerprint):
         raise ValueError(
-            "This BinnedTable has other bin edges than those that the trees were fitted on, so "
-            "predictions would be inexact. Pass the raw rows, or bin all rows once and index "
-            "that table for both fit and predict."
+            "This BinnedTable holds only bins, and the trees were fitted on values or on other "
+            "bin edges, so predictions would be inexact. Pass the raw rows, bin them with "
+            "max_bins='auto', or bin all rows once and index that table for both fit and predict."
         )
 
 

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table_file
 from fasttree.binning.passes import make_bins
+from fasttree.binning.scratch import ScratchColumns, memory_for_values
+from fasttree.binning.values import copy_on_device, copy_values, view_values
 from fasttree.data.open_table import open_table
 from fasttree.data.params import count_bins
-from fasttree.device import choose_backend, explaining_memory, to_host
+from fasttree.data.parts import PartedTable
+from fasttree.data.table import Table
+from fasttree.data.value_blocks import ValueBlock
+from fasttree.device import choose_backend, explaining_memory, is_on_device, to_host
 from fasttree.storage import table_file
 from fasttree.storage.table_file import FilePath, TableContent
 from fasttree_kernels.records import Bins
@@ -26,8 +29,12 @@ def bin_in_process(
     drop: Sequence[str] = (),
     targets: Sequence[str] = (),
     out: FilePath | None = None,
+    owns_values: bool = False,
 ) -> BinnedTable:
-    """`fasttree.bin_table`, for any X that is not on a cluster."""
+    """`fasttree.bin_table`, for any X that is not on a cluster.
+
+    Unless it `owns_values`, the result may hold views of X, and must not outlive the fit.
+    """
     count_bins(max_bins)  # Refuse a bad value before any file is read.
     if out is not None:
         table_file.check_disk_room(out, 0)
@@ -45,6 +52,8 @@ def bin_in_process(
 
     if isinstance(table, BinnedTable):
         table.check_settings(max_bins, categorical_features)
+        if max_bins != "auto":
+            table = table.without_values()
         if out is None:
             return table
         table.save(out)
@@ -54,16 +63,29 @@ def bin_in_process(
     if out is not None:
         table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])
         allocate_codes = partial(table_file.scratch_codes, out)
-    with explaining_memory(backend):
-        bins = make_bins(table, n_bins, backend, n_threads, allocate_codes)
+    is_streamed = isinstance(table, PartedTable)
+    memory = memory_for_values(is_streamed or out is not None)
+    folder = None if out is None else table_file.folder_of(out)
+    blocks: list[ValueBlock] = []
+    with ScratchColumns(len(table), memory, folder) as columns, explaining_memory(backend):
+        keeps_values = max_bins == "auto"
+        values = columns if keeps_values else None
+        bins = make_bins(table, n_bins, backend, n_threads, allocate_codes, values)
+        if keeps_values and not is_streamed and not bins.edges.lossless.all():
+            blocks = _values_in_place(table, bins, owns_values or out is not None)
+            copy_values(table, bins.edges, blocks, columns, n_threads)
+        blocks += columns.finish()
     if out is None:
-        binned = BinnedTable(bins, n_bins, table.schema, target_columns)
-        lossy = np.flatnonzero(~bins.edges.lossless)
-        if max_bins == "auto" and len(lossy):
-            columns = dict(zip(lossy.tolist(), table.columns(slice(None), lossy), strict=True))
-            binned.lossy_values = list(map(columns.get, range(table.shape[1])))
-        return binned
+        return BinnedTable(bins, n_bins, table.schema, target_columns, blocks)
     host_bins = Bins(to_host(bins.codes), bins.edges)
-    content = TableContent(host_bins, n_bins, table.schema, target_columns)
+    content = TableContent(host_bins, n_bins, table.schema, target_columns, blocks)
     table_file.write_table(out, content, is_scratch=True)
     return open_table_file(out, verify=False)
+
+
+def _values_in_place(table: Table, bins: Bins, owns_values: bool) -> list[ValueBlock]:
+    """The values that need no copy in the host's memory: views, or copies on the GPU."""
+    if table.on_device and is_on_device(bins.codes):
+        views = view_values(table, bins.edges)
+        return list(map(copy_on_device, views)) if owns_values else views
+    return [] if owns_values or table.on_device else view_values(table, bins.edges)

@@ -9,6 +9,7 @@ import numpy as np
 from fasttree.arrays import code_type_of
 from fasttree.binning.edges import Placement, SampledTable, choose_edges, replace_edges
 from fasttree.binning.encoders import ENCODERS, MISSED_FEATURE, MISSED_VALUE, offset_rows
+from fasttree.binning.scratch import ScratchColumns
 from fasttree.binning.tails import (
     CodeUpdates,
     MissedCells,
@@ -16,6 +17,7 @@ from fasttree.binning.tails import (
     find_tails,
     recut_tails,
 )
+from fasttree.binning.values import add_columns, lossy_centres, write_columns
 from fasttree.data.mapped import release_pages
 from fasttree.data.memory import check_bins_fit
 from fasttree.data.parts import Part, PartedTable
@@ -43,18 +45,24 @@ class Codes(Protocol):
 
 
 def make_bins(
-    table: Table, max_bins: int, backend: str, n_threads: int, empty: Allocator | None = None
+    table: Table,
+    max_bins: int,
+    backend: str,
+    n_threads: int,
+    empty: Allocator | None = None,
+    values: ScratchColumns | None = None,
 ) -> Bins:
     """Bin a table on this machine.
 
-    `empty(shape, dtype)` allocates the codes. It is not used if they go to the GPU.
+    `empty(shape, dtype)` allocates the codes. It is not used if they go to the GPU. A table that
+    comes in parts also writes its lossy features to `values`, while each part is at hand.
     """
     if backend == "cuda":
         empty = current_device().empty
     else:
         # Check before placing edges, which takes long for a table that is far too wide.
         check_bins_fit(table.shape, 1)
-    codes = _LocalCodes(table, backend, n_threads, empty or _empty_codes)
+    codes = _LocalCodes(table, backend, n_threads, empty or _empty_codes, values)
     edges = find_edges(table, max_bins, n_threads, codes)
     return Bins(codes.array, edges)
 
@@ -134,11 +142,19 @@ def _empty_codes(shape: tuple[int, int], dtype: CodeType) -> np.ndarray:
 class _LocalCodes:
     """`Codes` in one `array`: in memory, on the GPU, or in a memory-mapped file."""
 
-    def __init__(self, table: Table, backend: str, n_threads: int, empty: Allocator) -> None:
+    def __init__(
+        self,
+        table: Table,
+        backend: str,
+        n_threads: int,
+        empty: Allocator,
+        values: ScratchColumns | None,
+    ) -> None:
         self._table = table
         self._encoder = ENCODERS[backend]
         self._n_threads = n_threads
         self._empty = empty
+        self._values = values
         self.array: Any = None
 
     def encode(self, placement: Placement, code_type: CodeType) -> np.ndarray:
@@ -150,13 +166,18 @@ class _LocalCodes:
                 self.array[...] = old_codes
         if not isinstance(table, PartedTable):
             return self._encoder(table, placement, self.array, self._n_threads)
-        step = partial(self._encode_part, placement)
+        centres = lossy_centres(placement.features, placement.edges)
+        if self._values is not None:  # In a second pass, more features may be lossy.
+            add_columns(self._values, centres)
+        step = partial(self._encode_part, placement, list(centres))
         return np.concatenate(table.parts.map(step, placement.features.tolist()))
 
-    def _encode_part(self, placement: Placement, part: Part) -> np.ndarray:
+    def _encode_part(self, placement: Placement, lossy: list[int], part: Part) -> np.ndarray:
         table = part.table(self._table.schema, placement.features.tolist())
         missed = self._encoder(table, placement, self.array[part.rows], self._n_threads)
         release_pages(self.array)
+        if self._values is not None:
+            write_columns(self._values, table, lossy, part.start, self._n_threads)
         return offset_rows(part.start, missed)
 
     def recode(self, updates: CodeUpdates) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _MAX_NAME_CHARACTERS = 48  # Of up to four bytes each, where a name may take 255.
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -38,7 +38,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:
-        if error.errno in _NO_ROOM:  # A failed write does not say which file it was for.
+        if error.errno in NO_ROOM:  # A failed write does not say which file it was for.
             error.filename = os.fspath(path)
         raise
     finally:

@@ -208,10 +208,10 @@ class ContainerReader:
         self._verify(name, checksum)
         return array.astype(dtype.newbyteorder("="), copy=False)
 
-    def mapped(self, name: str, verify: bool = True) -> np.memmap:
+    def mapped(self, name: str, verify: bool = True, writable: bool = True) -> np.memmap:
         """A memory map that outlives the reader. Writes to it never reach the file.
 
-        It is writable because kernels would be compiled again for a read-only array. `verify`
+        An array that kernels take must be `writable`, or they would be compiled again. `verify`
         reads it all once, in small pieces, for its checksum.
         """
         dtype, shape, checksum = self._seek(name)
@@ -221,7 +221,7 @@ class ContainerReader:
             for start in range(0, n_bytes, _PIECE_BYTES):
                 checksum = zlib.crc32(self._file.read(min(_PIECE_BYTES, n_bytes - start)), checksum)
             self._verify(name, checksum)
-        return np.memmap(self._file, dtype, "c", offset, shape)
+        return np.memmap(self._file, dtype, "c" if writable else "r", offset, shape)
 
 
 @contextlib.contextmanager

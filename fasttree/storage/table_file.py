@@ -1,9 +1,14 @@
-"""The file of a binned table. Kernels trust codes and edges, so opening it checks them all."""
+"""The file of a binned table. Kernels trust edges, codes and values, so opening checks them all.
+
+Version 2 may hold the values of the lossy features: "values32" and "values64", by column, each with
+its features listed in the metadata. Version 1 has only bins.
+"""
 
 import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +17,11 @@ import numpy as np
 from fasttree.arrays import code_type_of
 from fasttree.data.mapped import blocks_of
 from fasttree.data.numeric import as_objects
+from fasttree.data.params import count_bins
 from fasttree.data.schema import Schema
 from fasttree.data.target_columns import Labels, Vector
+from fasttree.data.value_blocks import ValueBlock, by_feature, pieces_of
+from fasttree.device import to_host
 from fasttree.storage.container import (
     ContainerReader,
     ContainerWriter,
@@ -25,10 +33,11 @@ from fasttree.storage.schema_json import field, integer_field, schema_from_json,
 from fasttree.storage.values_json import from_json, to_json
 from fasttree_kernels.records import MAX_BINS, MAX_ROWS, Bins, Edges
 
-VERSION = 1
+VERSION = 2
 FilePath = str | os.PathLike[str]
 
 _EDGE_TYPES = Edges(np.int64, np.float64, np.float64, np.bool_, np.bool_)  # type: ignore[arg-type]
+_VALUE_TYPES = {"values32": np.float32, "values64": np.float64}
 _FIRST_HEADER = re.compile(rb"PK\x03\x04.{26}starts\.npy", re.DOTALL)  # Of a zip file's member.
 _CELLS_COMPARED_AT_ONCE = 4096  # NumPy is slow to reduce over short rows.
 
@@ -40,6 +49,7 @@ class TableContent(NamedTuple):
     max_bins: int
     schema: Schema
     targets: dict[str, Vector]
+    value_blocks: Sequence[ValueBlock]
 
 
 def identify(path: FilePath) -> tuple[int, int, int]:
@@ -56,8 +66,12 @@ def names_table(X: Any) -> bool:
         return _FIRST_HEADER.match(file.read(64)) is not None
 
 
+def folder_of(path: FilePath) -> Path:
+    return Path(os.path.realpath(path)).parent
+
+
 def check_disk_room(path: FilePath, n_bytes: int) -> None:
-    folder = Path(os.path.realpath(path)).parent
+    folder = folder_of(path)
     if n_bytes > (free := shutil.disk_usage(folder).free):
         raise OSError(
             f"Writing the binned table needs {n_bytes:,} bytes in {folder}, but "
@@ -69,7 +83,7 @@ def scratch_codes(path: FilePath, shape: tuple[int, int], dtype: Any) -> np.ndar
     """Codes in a nameless file beside `path`. Unlike a container, it can be written twice."""
     n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
     check_disk_room(path, 2 * n_bytes)
-    with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent) as file:
+    with tempfile.TemporaryFile(dir=folder_of(path)) as file:
         if hasattr(os, "posix_fallocate"):  # A full disk would otherwise end the process.
             os.posix_fallocate(file.fileno(), 0, n_bytes)
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
@@ -86,10 +100,26 @@ def _write_target(out: ContainerWriter, member: str, name: str, vector: Vector) 
     return {"name": name}
 
 
+def _write_values(out: ContainerWriter, content: TableContent) -> None:
+    n_rows, n_features = content.bins.codes.shape
+    vectors = by_feature(content.value_blocks, n_features) or ()
+    out.metadata["values"] = {}
+    for member, dtype in _VALUE_TYPES.items():
+        chosen = {f: v for f, v in enumerate(vectors) if v is not None and v.dtype == dtype}
+        if not chosen:
+            continue
+        out.metadata["values"][member] = list(chosen)
+        with out.pieces(member, dtype, (len(chosen), n_rows)) as append:
+            for vector in chosen.values():
+                for _, piece in pieces_of(to_host(vector)):
+                    append(piece)
+
+
 def write_table(path: FilePath, content: TableContent, is_scratch: bool = False) -> None:
     """With `is_scratch`, the codes are from `scratch_codes`, and do not stay in memory."""
     codes, edges = content.bins
-    check_disk_room(path, codes.nbytes + 8 * len(codes) * len(content.targets))
+    value_bytes = sum(block.values.nbytes for block in content.value_blocks)
+    check_disk_room(path, codes.nbytes + value_bytes + 8 * len(codes) * len(content.targets))
     with write_container(path, "table", VERSION) as out:
         out.metadata |= {"max_bins": content.max_bins, "schema": schema_to_json(content.schema)}
         for name, array in edges._asdict().items():
@@ -101,6 +131,7 @@ def write_table(path: FilePath, content: TableContent, is_scratch: bool = False)
         with out.pieces("codes", codes.dtype, codes.shape) as append:
             for block in blocks_of(codes) if is_scratch else [codes]:
                 append(block)
+        _write_values(out, content)
 
 
 def _check_edges(edges: Edges, schema: Schema) -> None:
@@ -133,6 +164,45 @@ def _check_codes(codes: np.ndarray, edges: Edges, schema: Schema) -> None:
             raise ValueError(f"column {schema.label(f)!r} has a code without a bin")
 
 
+def _lie_in_their_bins(values: np.ndarray, codes: np.ndarray, uppers: np.ndarray) -> bool:
+    """Whether each value of a feature is in its code's bin, and NaN where the code is NaN's."""
+    lowest = np.concatenate([[-np.inf], np.nextafter(uppers[:-1], np.inf), [np.nan]])
+    highest = np.append(uppers, np.nan)
+    for rows, piece in pieces_of(values):
+        bins = codes[rows].astype(np.intp)
+        is_right = (lowest.take(bins) <= piece) & (piece <= highest.take(bins))
+        if not (is_right | (np.isnan(piece) & (bins == len(uppers)))).all():
+            return False
+    return True
+
+
+def _read_values(
+    source: ContainerReader, bins: Bins, schema: Schema, verify: bool
+) -> list[ValueBlock]:
+    codes, edges = bins
+    record = field(source.metadata, "values", dict) if source.metadata["version"] > 1 else {}
+    if not record:
+        return []
+    listed = {member: field(record, member, list) for member in record}
+    features = sorted(feature for some in listed.values() for feature in some)
+    is_lossy = features == np.flatnonzero(~edges.lossless).tolist()
+    require(is_lossy, "its values are not those of its lossy features")
+    n_bins = np.diff(edges.starts)[features]
+    require((n_bins == count_bins("auto")).all(), "its values do not suit its edges")
+
+    blocks = []
+    for member, some in listed.items():
+        values = np.asarray(source.mapped(member, verify, writable=False))
+        is_shaped = values.shape == (len(some), len(codes))
+        require(is_shaped and values.dtype == _VALUE_TYPES[member], f"{member} is misshapen")
+        blocks.append(ValueBlock(np.array(some, np.int64), values))
+        for f, vector in zip(some, values, strict=True) if verify else ():
+            uppers = edges.uppers[edges.starts[f] : edges.starts[f + 1]]
+            is_sound = _lie_in_their_bins(vector, codes[:, f], uppers)
+            require(is_sound, f"column {schema.label(f)!r} has a value outside its bin")
+    return blocks
+
+
 def _read_target(
     source: ContainerReader, member: str, record: Any, n_rows: int, verify: bool
 ) -> Vector:
@@ -153,7 +223,7 @@ def _read_target(
 
 
 def read_table(path: FilePath, verify: bool = True) -> TableContent:
-    """Codes and targets are mapped. Only the writer of a file may do without `verify`."""
+    """Codes, values and targets are mapped. Only the writer of a file may do without `verify`."""
     with open_container(path, "table", VERSION) as source:
         metadata = source.metadata
         schema = schema_from_json(metadata["schema"])
@@ -171,4 +241,6 @@ def read_table(path: FilePath, verify: bool = True) -> TableContent:
             for i, record in enumerate(field(metadata, "targets", list))
         }
         max_bins = integer_field(metadata, "max_bins", 2, MAX_BINS)
-        return TableContent(Bins(codes, edges), max_bins, schema, targets)
+        bins = Bins(codes, edges)
+        blocks = _read_values(source, bins, schema, verify)
+        return TableContent(bins, max_bins, schema, targets, blocks)
