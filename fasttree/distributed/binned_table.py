@@ -1,7 +1,7 @@
 """Bin a Dask collection, or files that the workers read, into a table that stays on the cluster."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.streams import FileFeatures
 from fasttree.data.table import Columns
 from fasttree.distributed.encode import ClusterCodes
+from fasttree.distributed.lossy_values import ClusterValues
 from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
 from fasttree.extras import import_extra
 from fasttree.storage.table_file import FilePath
@@ -28,8 +29,21 @@ class ClusterTable(BinnedTable):
     """A `BinnedTable` whose `bins.codes` is a persisted Dask array, chunked by rows alone.
 
     Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
-    `targets` holds Dask collections.
+    `targets` holds Dask collections. The values of lossy features are chunked as the codes are.
     """
+
+    lossy_values: ClusterValues | None
+
+    def __init__(
+        self,
+        bins: Bins,
+        max_bins: int,
+        schema: Schema,
+        targets: dict[str, Any] | None = None,
+        lossy_values: ClusterValues | None = None,
+    ) -> None:
+        super().__init__(bins, max_bins, schema, targets)
+        self.lossy_values = lossy_values
 
     def __getitem__(self, rows: Any) -> BinnedTable:
         raise TypeError("A table on a cluster cannot be indexed. Select rows before binning them.")
@@ -41,7 +55,11 @@ class ClusterTable(BinnedTable):
         raise TypeError("A table on a cluster cannot be saved: its bins are on the workers.")
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        return self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
+        columns = self._decode(np.asarray(self.bins.codes[rows][:, features]), features)
+        for place, feature in enumerate(self._feature_numbers(features)):
+            if self.lossy_values and (values := self.lossy_values[feature]) is not None:
+                columns[place] = values[rows].compute()
+        return columns
 
 
 def bin_on_cluster(
@@ -70,7 +88,7 @@ def bin_on_cluster(
         split_frame(X, drop, targets)  # This refuses names that the table lacks.
         if schema:
             conform_table(schema, X, "the model")
-        return X
+        return X if max_bins == "auto" else cast(ClusterTable, X.without_values())
 
     count_bins(max_bins)
     client = import_extra("distributed", "dask").get_client()
@@ -85,6 +103,7 @@ def bin_on_cluster(
             )
     table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
     n_bins = count_bins(max_bins, len(table))
-    codes = ClusterCodes(parts, table.schema)
+    codes = ClusterCodes(parts, table.schema, keeps_values=max_bins == "auto")
     edges = find_edges(table, n_bins, 1, codes)
-    return ClusterTable(Bins(codes.array(), edges), n_bins, table.schema, parts.targets())
+    bins = Bins(codes.array(), edges)
+    return ClusterTable(bins, n_bins, table.schema, parts.targets(), codes.lossy_values())

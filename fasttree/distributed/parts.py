@@ -25,9 +25,13 @@ _MIN_CELLS_PER_FILE_PART = 1 << 23
 
 
 class ClusterParts(Parts):
-    """`lengths` has each part's rows, once they are counted."""
+    """`lengths` has each part's rows, once they are counted.
+
+    Parts that `are_held` stay in the workers' memory between passes.
+    """
 
     client: Any
+    are_held: bool
     lengths: list[int]
 
     @abstractmethod
@@ -83,6 +87,8 @@ def columns_of(X: Any) -> Schema:
 class CollectionParts(ClusterParts):
     """The partitions of a Dask array or data frame, computed once and held while this lives."""
 
+    are_held = True
+
     def __init__(self, client: Any, X: Any, drop: list[str], target_names: list[str]) -> None:
         self.client = client
         self.n_rows = None
@@ -126,6 +132,8 @@ def _read_target(name: str, dtype: np.dtype, read: Callable[[], Any]) -> np.ndar
 
 class FileParts(ClusterParts):
     """Files and runs of row groups, which every pass reads again. Workers need the same paths."""
+
+    are_held = False
 
     def __init__(self, client: Any, columns: FileFeatures) -> None:
         self.client = client

@@ -9,15 +9,23 @@ from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.inputs import is_collection
 from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, Table
+from fasttree.data.value_blocks import ValueBlock
 from fasttree.distributed.binned_table import ClusterTable
 from fasttree.distributed.futures import chunked_by_rows, is_array
 from fasttree.distributed.parts import columns_of
 from fasttree.extras import import_extra
-from fasttree_kernels.records import Bins, Edges
+from fasttree_kernels.records import Bins, Edges, LossyValues
 
 
-def _as_table(codes: np.ndarray, edges: Edges, max_bins: int, schema: Schema) -> BinnedTable:
-    return BinnedTable(Bins(codes, edges), max_bins, schema)
+def _as_table(
+    codes: np.ndarray, values: LossyValues, edges: Edges, max_bins: int, schema: Schema
+) -> BinnedTable:
+    blocks = [
+        ValueBlock(np.array([feature]), vector[None])
+        for feature, vector in enumerate(values)
+        if vector is not None
+    ]
+    return BinnedTable(Bins(codes, edges), max_bins, schema, value_blocks=blocks)
 
 
 def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
@@ -26,7 +34,9 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(X, ClusterTable):
         parts, lengths = lazy_partitions(X.bins.codes)
         shared = [delayed(value, traverse=False) for value in (X.bins.edges, X.max_bins, X.schema)]
-        return [delayed(_as_table)(codes, *shared) for codes in parts], lengths
+        values = X.lossy_values.chunks if X.lossy_values else [()] * len(parts)
+        chunks = zip(parts, values, strict=True)
+        return [delayed(_as_table)(*chunk, *shared) for chunk in chunks], lengths
     if not is_array(X):
         return list(X.to_delayed()), [np.nan] * X.npartitions
     X = chunked_by_rows(X)

@@ -157,7 +157,7 @@ class Shard:
         return codes[:, feature][rows]
 
     def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        """Blocks of `rows`: the values of a chunk, places in `rows`, and those rows in the chunk."""
+        """For blocks of `rows`: their chunk's values, and their places in `rows` and in it."""
         order = rows.argsort(kind="stable")  # Quick, since a node's rows rise or fall.
         rising = rows[order]
         stops = self._chunk_stops

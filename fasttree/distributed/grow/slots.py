@@ -119,7 +119,8 @@ def occupied_slots(context: CpuContext, histogram: np.ndarray) -> np.ndarray:
     """(n_slots,) whether each slot of a histogram of all features holds a row."""
     width = context.layout.slot_width
     planes = histogram.reshape(context.layout.n_planes, -1)
-    return planes[:, : context.slots.n_slots * width : width].any(axis=0)  # Weights come first.
+    weights = planes[:, : context.slots.n_slots * width : width]  # A slot's first word.
+    return np.count_nonzero(weights, axis=0) > 0
 
 
 def _slot_context(empty_request: GrowRequest, slots: np.ndarray, targets: Targets) -> CpuContext:

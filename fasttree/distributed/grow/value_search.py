@@ -131,7 +131,7 @@ class _OpenCuts(NamedTuple):
     def can_move(self) -> np.ndarray:
         """Whether each cut may have several values in a slot beside it."""
         lowest, highest = self.windows.sides
-        return (lowest < highest).any(axis=1)
+        return (lowest[:, 0] < highest[:, 0]) | (lowest[:, 1] < highest[:, 1])
 
 
 class ValueSearch:
@@ -199,7 +199,7 @@ class ValueSearch:
         return [zoom for zoom in zooms if zoom[0] in drawn]
 
     def zoom(self, nodes: list[UpperNode], node_set: NodeSet) -> Zooms:
-        """The slots that some nodes search in place of bins. Each must have more than a few rows."""
+        """The slots that some nodes search in place of bins. Each has more than a few rows."""
         chosen = [
             (place, *zoom) for place, node in enumerate(nodes) for zoom in self._choose_zooms(node)
         ]
@@ -305,7 +305,7 @@ class ValueSearch:
     def refine(
         self, nodes: list[UpperNode], node_set: NodeSet, zooms: Zooms, splits: list[FoundSplit]
     ) -> None:
-        """Turn the splits that a search of bins and zoomed slots found into final ones, in place."""
+        """Turn the splits that were found among bins and zoomed slots into final ones, in place."""
         cuts = []
         places = []
         for place, (node, (record, _)) in enumerate(zip(nodes, splits, strict=True)):
