@@ -1,7 +1,7 @@
 """The rows of a request on a cluster, as a shard for each worker thread."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.data.numeric import Selection
 from fasttree.distributed.bootstrap import Window, windows_on_cluster
 from fasttree.distributed.cluster import Cluster, chunk_lengths
 from fasttree.distributed.futures import partitions_of
@@ -56,10 +57,32 @@ def join_arrays(arrays: Sequence[Any]) -> Any:
     return as_kernel_array(np.concatenate(arrays))
 
 
-def _join_values(chunks: Sequence[LossyValues | None]) -> LossyValues | None:
+def _empty_values(chunks: Sequence[LossyValues], n_rows: int) -> list[Any]:
+    """`LossyValues` with room for so many rows of any of the chunks."""
+    by_feature: Iterable[Any] = zip(*chunks, strict=True)
+    return [
+        None if vectors[0] is None else np.empty(n_rows, np.result_type(*vectors))
+        for vectors in by_feature
+    ]
+
+
+def _copy_values(source: LossyValues, rows: Selection, out: list[Any], places: Selection) -> None:
+    for vector, out_vector in zip(source, out, strict=True):
+        if vector is not None:
+            out_vector[places] = vector[rows]
+
+
+def _join_values(chunks: Sequence[Any], lengths: list[int]) -> LossyValues | None:
     if chunks[0] is None or len(chunks) == 1:
         return chunks[0]
-    return [join_arrays(vectors) for vectors in zip(*filter(None, chunks), strict=True)]
+    values = _empty_values(chunks, sum(lengths))
+    first = 0
+    for chunk, length in zip(chunks, lengths, strict=True):
+        for start in range(0, length, _BLOCK_ROWS):
+            stop = min(start + _BLOCK_ROWS, length)
+            _copy_values(chunk, slice(start, stop), values, slice(first + start, first + stop))
+        first += length
+    return values
 
 
 def with_rows(empty_request: GrowRequest, chunks: Sequence[RowData]) -> GrowRequest:
@@ -68,7 +91,7 @@ def with_rows(empty_request: GrowRequest, chunks: Sequence[RowData]) -> GrowRequ
     codes, values, weights = map(join_arrays, arrays)
     edges = Edges(*map(as_kernel_array, empty_request.bins.edges))
     targets = Targets(values, empty_request.targets.n_classes, weights)
-    lossy_values = _join_values(value_chunks)
+    lossy_values = _join_values(value_chunks, [len(chunk[0]) for chunk in chunks])
     return replace(
         empty_request, bins=Bins(codes, edges), targets=targets, lossy_values=lossy_values
     )
@@ -180,14 +203,9 @@ class Shard:
         """The values of all lossy features in some rows."""
         if not self.value_chunks:
             return None
-        values = [
-            None if vectors[0] is None else np.empty(len(rows), np.result_type(*vectors))
-            for vectors in zip(*self.value_chunks, strict=True)
-        ]
+        values = _empty_values(self.value_chunks, len(rows))
         for chunk, places, chunk_rows in self._by_chunk(rows):
-            for source, vector in zip(chunk, values, strict=True):
-                if vector is not None:
-                    vector[places] = source[chunk_rows]
+            _copy_values(chunk, chunk_rows, values, places)
         return values
 
 
