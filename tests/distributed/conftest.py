@@ -1,5 +1,7 @@
 import pytest
-from clusters import start_client
+from clusters import share_nodes, start_client
+
+from fasttree.distributed import grow as back_end
 
 _CLIENT = pytest.StashKey()
 
@@ -14,3 +16,9 @@ def client(request):
         folder.addfinalizer(client.close)
         folder.addfinalizer(lambda: folder.stash.__delitem__(_CLIENT))
     return folder.stash[_CLIENT]
+
+
+@pytest.fixture
+def by_rows_only(monkeypatch):
+    monkeypatch.setattr(back_end, "_TABLE_SHARE", 1e-9)
+    share_nodes(monkeypatch, 1000)

@@ -10,14 +10,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from agreement import trees_of
-from clusters import share_nodes, spread, spread_request, uneven_chunks
+from clusters import assert_same_model, share_nodes, spread, spread_request, uneven_chunks
 from grow_requests import EXTRAS, assert_same_trees, random_request, with_extras
 from sklearn.base import clone
 
 import fasttree
 from fasttree.criteria import GINI, SQUARED_ERROR
-from fasttree.distributed import grow as back_end
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow import by_rows
 from fasttree.distributed.targets import ClusterBlocks
@@ -26,12 +24,6 @@ from fasttree.training.sampling import count_draws
 from fasttree.training.vectors import RowBlocks
 
 CHUNKS = (2500, 0, 4000, 37, 3463)
-
-
-@pytest.fixture
-def by_rows_only(monkeypatch):
-    monkeypatch.setattr(back_end, "_TABLE_SHARE", 1e-9)
-    share_nodes(monkeypatch, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +35,6 @@ def data():
     y = 3 * X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=len(X))
     X[random.random(len(X)) < 0.1, 3] = np.nan
     return X, y, np.array(["low", "mid", "top"])[np.digitize(y, [-4, 6])], random.random(len(X))
-
-
-def assert_same_model(actual, expected):
-    assert type(actual) is type(expected)
-    np.testing.assert_array_equal(
-        getattr(actual, "classes_", []), getattr(expected, "classes_", [])
-    )
-    for one, other in zip(trees_of(actual), trees_of(expected), strict=True):
-        for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples"):
-            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
-        np.testing.assert_allclose(one.value, other.value, rtol=1e-12, atol=1e-12)
-        np.testing.assert_allclose(one.impurity, other.impurity, rtol=1e-9, atol=1e-12)
 
 
 def check(model, X, y, weights=None):

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import dask.array as da
 import numpy as np
+from agreement import trees_of
 from distributed import Client, LocalCluster, get_client
 
 from fasttree.distributed.grow import by_rows
@@ -61,3 +62,15 @@ def spread_request(request, chunks):
 def share_nodes(patch, min_rows):
     """Keep nodes of so many rows on their workers, however little there is to gain."""
     patch.setattr(by_rows.ShardDriver, "is_large", lambda self, n_rows, depth: n_rows >= min_rows)
+
+
+def assert_same_model(actual, expected):
+    assert type(actual) is type(expected)
+    np.testing.assert_array_equal(
+        getattr(actual, "classes_", []), getattr(expected, "classes_", [])
+    )
+    for one, other in zip(trees_of(actual), trees_of(expected), strict=True):
+        for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples"):
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+        np.testing.assert_allclose(one.value, other.value, rtol=1e-12, atol=1e-12)
+        np.testing.assert_allclose(one.impurity, other.impurity, rtol=1e-9, atol=1e-12)

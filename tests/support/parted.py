@@ -38,3 +38,5 @@ def assert_same_bins(found, expected):
     for ours, theirs in zip(found.bins.edges, expected.bins.edges, strict=True):
         assert ours.tobytes() == theirs.tobytes()
     assert_array_equal(np.asarray(found.bins.codes), expected.bins.codes, strict=True)
+    for ours, theirs in zip(found.lossy_values or (), expected.lossy_values or (), strict=True):
+        assert_array_equal(np.asarray(ours), np.asarray(theirs))
