@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table_file
 from fasttree.binning.passes import make_bins
 from fasttree.binning.scratch import ScratchColumns, memory_for_values
@@ -30,8 +32,9 @@ def bin_in_process(
     targets: Sequence[str] = (),
     out: FilePath | None = None,
     owns_values: bool = False,
+    counted: np.ndarray | None = None,
 ) -> BinnedTable:
-    """`fasttree.bin_table`, for any X that is not on a cluster.
+    """`fasttree.bin_table`, for any X that is not on a cluster. `counted` is as in `Table`.
 
     Unless it `owns_values`, the result may hold views of X, and must not outlive the fit.
     """
@@ -46,8 +49,9 @@ def bin_in_process(
         drop=list(drop),
         target_names=list(targets),
         row_bytes=None if backend == "cuda" else 0,
+        counted=counted,
     )
-    n_bins = count_bins(max_bins, table.shape[0])
+    n_bins = count_bins(max_bins, table.n_counted)
     backend = choose_backend(backend, table.on_device)
 
     if isinstance(table, BinnedTable):

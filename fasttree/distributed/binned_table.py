@@ -69,6 +69,7 @@ def bin_on_cluster(
     schema: Schema | None = None,
     drop: Sequence[str] = (),
     targets: Sequence[str] = (),
+    counted: np.ndarray | None = None,
 ) -> ClusterTable:
     """Bin X on the current cluster, exactly as `bin_table` would in memory.
 
@@ -80,6 +81,8 @@ def bin_on_cluster(
         That of earlier trees, to read X as they do.
     targets : sequence of str
         The columns that go into the result's `targets`, and not among its features.
+    counted : ndarray, optional
+        As in `Table`. It needs parts whose lengths are known without a pass.
     """
     drop = list(drop)
     targets = list(targets)
@@ -101,8 +104,9 @@ def bin_on_cluster(
             schema.check_columns(
                 parts.untyped_schema.labels, parts.untyped_schema.n_features, "the model"
             )
+    parts.counted = counted
     table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
-    n_bins = count_bins(max_bins, len(table))
+    n_bins = count_bins(max_bins, table.n_counted)
     codes = ClusterCodes(parts, table.schema, keeps_values=max_bins == "auto")
     edges = find_edges(table, n_bins, 1, codes)
     bins = Bins(codes.array(), edges)

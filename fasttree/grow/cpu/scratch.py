@@ -16,6 +16,7 @@ from fasttree_kernels.cpu.node.state import (
     Window,
 )
 from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
+from fasttree_kernels.cpu.split.level_sides import make_level_sides
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS
 from fasttree_kernels.cpu.split.window import SPARE_ROWS
@@ -107,7 +108,7 @@ def make_scratch(context: CpuContext) -> Scratch:
     middles = level_sides = levels = None
     if context.data.features is not None:
         middles = np.empty(2 * plane_size)
-        level_sides = np.zeros(2 * _count_words(context.slots.max_level_slots), np.int64)
+        level_sides = make_level_sides(context.slots.max_level_slots)
         levels = _make_level_scratch(context)
     return Scratch(
         sampler=_make_sampler(context.n_features),

@@ -42,7 +42,7 @@ def build_histograms(
     for number in range(len(tasks)):
         rows = bundle(rows_of(entries, get(tasks, number)))
         histogram = after(histograms, number * len(scratch.batch.histogram))
-        build_histogram(layout, data, scratch, rows, layout.n_planes, histogram)
+        build_histogram(layout, data, scratch, rows, layout.n_planes, histogram, data.bins.n_slots)
 
 
 @kernel
@@ -65,7 +65,7 @@ def search_node(
     first_draw, stop_draw = draws
     n_planes = criterion.layout.n_planes
     node = bundle(describe_node(data, scratch, bundle(rows), n_planes, kept_histogram))
-    search.search_node(criterion, data, scratch, node, first_draw, stop_draw)
+    search.search_node(criterion, data, scratch, node, first_draw, stop_draw, False)
     split = scratch.split
     if split.score > -np.inf and lacks_threshold(split):
         split.threshold = threshold_between_rows(
@@ -88,7 +88,7 @@ def partition_pieces(
     ----------
     bins : DenseBins
     splits : ndarray of shape (n_nodes,), dtype SPLIT
-    all_level_sides : ndarray of shape (n_nodes, 2 * n_words)
+    all_level_sides : ndarray of shape (n_nodes, n_words)
         Each split's `Scratch.level_sides`, or no words where that is None.
     pieces : ndarray of PIECE
     entries, spare_entries : ndarray of ROW_ENTRY
