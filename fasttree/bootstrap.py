@@ -111,4 +111,5 @@ class Sampling:
         if self.bootstrap is None or other.bootstrap is None:
             return self.bootstrap is other.bootstrap and self == other
         fields = zip(vars(self.bootstrap).values(), vars(other.bootstrap).values(), strict=True)
-        return all(np.array_equal(ours, theirs) for ours, theirs in fields)
+        # Unlike `np.array_equal`, this leaves an array on its cluster.
+        return all(np.shape(a) == np.shape(b) and np.all(a == b) for a, b in fields)
