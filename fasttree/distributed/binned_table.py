@@ -12,7 +12,7 @@ from fasttree.data.inputs import refers_to_files
 from fasttree.data.numeric import Selection
 from fasttree.data.open_table import split_frame
 from fasttree.data.params import count_bins
-from fasttree.data.parts import PartedTable
+from fasttree.data.parts import Part, PartedTable
 from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
 from fasttree.data.streams import FileFeatures
@@ -30,9 +30,13 @@ class ClusterTable(BinnedTable):
 
     Chunks are C-contiguous and may have no rows. One that has travelled may be read-only.
     `targets` holds Dask collections. The values of lossy features are chunked as the codes are.
+
+    If some rows took no part in placing the edges, they may hold values that have no bin of their
+    own. Then the table keeps its `raw_rows`, to predict them.
     """
 
     lossy_values: ClusterValues | None
+    raw_rows: PartedTable | None = None
 
     def __init__(
         self,
@@ -62,6 +66,67 @@ class ClusterTable(BinnedTable):
         return columns
 
 
+def _count_rows(part: Part) -> int:
+    return part.X.shape[0]
+
+
+def open_on_cluster(
+    X: Any,
+    max_bins: int | str,
+    categorical_features: Any,
+    schema: Schema | None,
+    drop: list[str],
+    targets: list[str],
+    counted: np.ndarray | None = None,
+) -> tuple[ClusterTable | PartedTable, dict[str, Any]]:
+    """The features of X, and its target columns. The parameters are those of `bin_on_cluster`."""
+    if isinstance(X, ClusterTable):
+        X.check_settings(max_bins, categorical_features)
+        split_frame(X, drop, targets)  # This refuses names that the table lacks.
+        if schema:
+            conform_table(schema, X, "the model")
+        return X, X.targets
+
+    count_bins(max_bins)
+    client = import_extra("distributed", "dask").get_client()
+    parts: ClusterParts
+    if refers_to_files(X):
+        parts = FileParts(client, FileFeatures(X, drop, targets, schema, 1))
+    else:
+        parts = CollectionParts(client, X, drop, targets)
+        if schema:
+            schema.check_columns(
+                parts.untyped_schema.labels, parts.untyped_schema.n_features, "the model"
+            )
+    if counted is not None and parts.n_rows is None:  # Each part must get its piece of the mask.
+        parts.note_lengths(parts.map(_count_rows, []))
+    parts.counted = counted
+    table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
+    return table, parts.targets()
+
+
+def cluster_parts(table: PartedTable) -> ClusterParts:
+    """The parts of a table from `open_on_cluster`."""
+    assert isinstance(table.parts, ClusterParts)
+    return table.parts
+
+
+def bin_opened(
+    table: ClusterTable | PartedTable, max_bins: int | str, targets: dict[str, Any]
+) -> ClusterTable:
+    """Bin a table from `open_on_cluster`."""
+    keeps_values = max_bins == "auto"
+    if isinstance(table, ClusterTable):
+        return table if keeps_values else cast(ClusterTable, table.without_values())
+    n_bins = count_bins(max_bins, table.n_counted)
+    codes = ClusterCodes(cluster_parts(table), table.schema, keeps_values)
+    edges = find_edges(table, n_bins, 1, codes)
+    bins = Bins(codes.array(), edges)
+    binned = ClusterTable(bins, n_bins, table.schema, targets, codes.lossy_values())
+    binned.raw_rows = None if table.counted is None else table
+    return binned
+
+
 def bin_on_cluster(
     X: Any,
     max_bins: int | str = "auto",
@@ -82,32 +147,9 @@ def bin_on_cluster(
     targets : sequence of str
         The columns that go into the result's `targets`, and not among its features.
     counted : ndarray, optional
-        As in `Table`. It needs parts whose lengths are known without a pass.
+        As in `Table`.
     """
-    drop = list(drop)
-    targets = list(targets)
-    if isinstance(X, ClusterTable):
-        X.check_settings(max_bins, categorical_features)
-        split_frame(X, drop, targets)  # This refuses names that the table lacks.
-        if schema:
-            conform_table(schema, X, "the model")
-        return X if max_bins == "auto" else cast(ClusterTable, X.without_values())
-
-    count_bins(max_bins)
-    client = import_extra("distributed", "dask").get_client()
-    parts: ClusterParts
-    if refers_to_files(X):
-        parts = FileParts(client, FileFeatures(X, drop, targets, schema, 1))
-    else:
-        parts = CollectionParts(client, X, drop, targets)
-        if schema:
-            schema.check_columns(
-                parts.untyped_schema.labels, parts.untyped_schema.n_features, "the model"
-            )
-    parts.counted = counted
-    table = PartedTable(parts, infer_schema(parts, categorical_features, max_bins, schema))
-    n_bins = count_bins(max_bins, table.n_counted)
-    codes = ClusterCodes(parts, table.schema, keeps_values=max_bins == "auto")
-    edges = find_edges(table, n_bins, 1, codes)
-    bins = Bins(codes.array(), edges)
-    return ClusterTable(bins, n_bins, table.schema, parts.targets(), codes.lossy_values())
+    table, target_columns = open_on_cluster(
+        X, max_bins, categorical_features, schema, list(drop), list(targets), counted
+    )
+    return bin_opened(table, max_bins, target_columns)

@@ -11,8 +11,15 @@ import numpy as np
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.bootstrap import Bootstrap, Sampling
 from fasttree.data.inputs import is_collection
+from fasttree.data.parts import Part, PartedTable
 from fasttree.data.schema import Schema
-from fasttree.distributed.binned_table import ClusterTable, bin_on_cluster
+from fasttree.data.table import Table
+from fasttree.distributed.binned_table import (
+    ClusterTable,
+    bin_opened,
+    cluster_parts,
+    open_on_cluster,
+)
 from fasttree.distributed.bootstrap import running_shares_on_cluster, windows_on_cluster
 from fasttree.distributed.cluster import chunk_lengths, current_client
 from fasttree.distributed.futures import map_to_array
@@ -27,13 +34,19 @@ from fasttree.validation import choose_threads, refuse
 from fasttree_kernels.records import Trees
 
 
+def _predict_chunk(model: Model, table: Table | None, draws: list[tuple[Any, int]]) -> Any:
+    return predict_undrawn(model, table, draws) if table else None
+
+
+def _run_on_part(step: Callable[..., Any], schema: Schema, part: Part, item: Any) -> Any:
+    """A part without rows makes no table, so the step gets None."""
+    return step(part.table(schema, range(schema.n_features)) if part.X.shape[0] else None, item)
+
+
 class ClusterExecutor(Executor):
-    """Targets, weights and bins are Dask arrays, all chunked alike by rows.
+    """Targets, weights and bins are Dask arrays, all chunked alike by rows."""
 
-    The table is binned as soon as it is opened, since no later pass over it is cheap.
-    """
-
-    table: ClusterTable
+    table: ClusterTable | PartedTable
     backend = "cpu"
     blocks = ClusterBlocks(n_threads=1)
     shares_threads = False
@@ -45,12 +58,14 @@ class ClusterExecutor(Executor):
         self.n_threads = choose_threads(settings["n_jobs"])
         if settings["backend"] not in ("auto", "cpu"):
             refuse("backend", settings["backend"], "'auto' or 'cpu' for a table on a cluster")
-        self.table = bin_on_cluster(
-            X, settings["max_bins"], settings["categorical_features"], schema, targets=target_names
+        self.table, self.target_columns = open_on_cluster(
+            X, settings["max_bins"], settings["categorical_features"], schema, [], target_names
         )
-        self.target_columns = self.table.targets
         self._client = current_client()
-        self._chunk_lengths = chunk_lengths(self.table.bins.codes)
+        if isinstance(self.table, ClusterTable):
+            self._chunk_lengths = chunk_lengths(self.table.bins.codes)
+        else:
+            self._chunk_lengths = tuple(cluster_parts(self.table).lengths)
         self._reader = TargetReader(self._client, self._chunk_lengths)
 
     def read_labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
@@ -63,7 +78,7 @@ class ClusterExecutor(Executor):
         return self._reader.weights(sample_weight)
 
     def bin(self, max_bins: int | str) -> BinnedTable:
-        return self.table
+        return bin_opened(self.table, max_bins, self.target_columns)
 
     def bootstrap(self, n_draws: int, weights: np.ndarray | None) -> Bootstrap:
         return Bootstrap.over(len(self.table), n_draws, weights, running_shares_on_cluster)
@@ -90,19 +105,28 @@ class ClusterExecutor(Executor):
         return grow(request)
 
     def predict_out_of_bag(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
-        client = self._client
-        partitions, lengths = lazy_partitions(self.table)
         samplings = {id(batch.sampling): batch.sampling for batch in model.batches}
         windows = {key: self._windows(sampling) for key, sampling in samplings.items()}
         trees = [(windows[id(batch.sampling)], seed) for batch, seed in model.batches_and_seeds()]
-        step = partial(predict_undrawn, model._replace(batches=()))
-        futures = []
-        for chunk, table in enumerate(client.compute(partitions)):
-            if lengths[chunk]:
-                draws = [(tree_windows[chunk], seed) for tree_windows, seed in trees]
-                futures.append(client.submit(step, table, draws, pure=False))
-        means, n_votes = zip(*client.gather(futures), strict=True)
+        draws = [
+            [(tree_windows[chunk], seed) for tree_windows, seed in trees]
+            for chunk in range(len(self._chunk_lengths))
+        ]
+        step = partial(_predict_chunk, model._replace(batches=()))
+        results = self._client.gather(self._map_tables(step, draws))
+        means, n_votes = zip(*filter(None, results), strict=True)
         return np.concatenate(means), np.concatenate(n_votes)
+
+    def _map_tables(self, step: Callable[..., Any], items: list[Any]) -> list[Any]:
+        """For each chunk a future of `step(table, item)`. The rows are raw, where they are kept."""
+        table = self.table
+        if isinstance(table, ClusterTable):
+            if table.raw_rows is None:
+                tables = self._client.compute(lazy_partitions(table)[0])
+                return self._client.map(step, tables, items, pure=False)
+            table = table.raw_rows
+        on_part = partial(_run_on_part, step, table.schema)
+        return cluster_parts(table).submit(on_part, range(table.shape[1]), items)
 
     def _windows(self, sampling: Sampling) -> list[Any]:
         """For each chunk, something whose `row_draws(seed)` gives the draws of its rows."""

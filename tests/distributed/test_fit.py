@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 import fasttree
 from fasttree.criteria import GINI, SQUARED_ERROR
+from fasttree.distributed import bin_on_cluster
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow import by_rows
 from fasttree.distributed.targets import ClusterBlocks
@@ -106,6 +107,40 @@ def test_a_frame_whose_partitions_lack_levels(by_rows_only, data):
     with pytest.raises(ValueError, match="unseen at fit time:\n- price"):
         fitted.predict(parts)
     assert fitted.score(parts, "price") == pytest.approx(tree.score(rows.compute(), frame["price"]))
+
+
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("is_binned_first", [False, True])
+def test_rows_of_weight_zero_take_no_part(data, is_binned_first):
+    """They hold other values and levels, and are still predicted from those."""
+    X, y, _, weights = data
+    is_counted = np.arange(len(X)) % 5 > 0
+    frame = pd.DataFrame(
+        {
+            "lossy": np.where(is_counted, X[:, 1], 100 * X[:, 1]),
+            "whole": np.where(is_counted, X[:, 0].round(), X[:, 0]),
+            "town": np.where(is_counted, np.where(X[:, 2] > 0, "Ely", "Rye"), "Ayr"),
+        }
+    )
+    weights = weights * is_counted
+    forest = fasttree.RandomForestRegressor(2, max_depth=5, oob_score=True, random_state=0)
+    forest.fit(frame, y, weights)
+    rows = dd.from_pandas(frame, npartitions=3).persist()
+    if is_binned_first:  # As on the command line.
+        rows = bin_on_cluster(rows, counted=is_counted)
+    fitted = clone(forest).fit(rows, y, spread(weights, CHUNKS))
+    assert_same_model(fitted, forest)
+    np.testing.assert_allclose(fitted.oob_prediction_, forest.oob_prediction_, atol=1e-12)
+
+
+def test_a_warm_start_refuses_new_levels():
+    old, new = (pd.DataFrame({"town": [*towns] * 100}) for towns in ("abab", "abcd"))
+    y = np.arange(400) % 4
+    forest = fasttree.RandomForestRegressor(2, warm_start=True, random_state=0)
+    forest.fit(dd.from_pandas(old, 2), y).set_params(n_estimators=4)
+    with pytest.raises(ValueError, match="'town' of X holds the level 'c'"):
+        forest.fit(dd.from_pandas(new, 2), y)
+    assert len(forest.fit(dd.from_pandas(new, 2), y, y < 2).estimators_) == 4
 
 
 def test_rows_keep_their_targets_through_a_shuffle():
