@@ -68,7 +68,7 @@ def test_a_stump_finds_a_sharp_threshold(by_rows_only, monkeypatch, trips, max_f
     stump = fasttree.DecisionTreeClassifier(max_depth=1)
     stump.fit(spread(amount[:, None], CHUNKS), spread(is_large, CHUNKS))
     assert stump.tree_.threshold[0] == (amount[~is_large].max() + amount[is_large].min()) / 2
-    assert trips("the slots of") == (0 if max_fetched_rows else 1)
+    assert trips("for slots") == (0 if max_fetched_rows else 1)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_nodes_that_fit_no_worker_zoom(
     arguments = X, y, weights if is_weighted else None
     expected = clone(model).set_params(random_state=0).fit(*arguments)
     assert_same_model(clone(expected).fit(*(spread(a, CHUNKS) for a in arguments)), expected)
-    assert trips("the slots of")
+    assert trips("for slots")
 
 
 def test_a_full_tree_parts_all_timestamps(by_rows_only, bursts):

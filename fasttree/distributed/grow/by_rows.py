@@ -1,6 +1,5 @@
 """Grow several trees at once on rows that stay on their workers, a depth at a time."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from fasttree.arrays import as_kernel_array
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow import steps, subtrees
-from fasttree.distributed.grow.sharded_rows import ShardedRows
+from fasttree.distributed.grow.sharded_rows import ShardedRows, log, log_round_trip
 from fasttree.distributed.grow.shards import (
     bytes_per_row,
     cluster_values,
@@ -50,8 +49,6 @@ _PACKING_COST = 4  # Rows must be gathered and sorted, so a byte of them costs t
 _GROUPS_IN_MEMORY = 12  # Packing, sending and growing each hold the rows, on every thread.
 _BATCH_SHARE = 0.25  # Of the cluster's memory, for the trees that grow at once.
 _TASK_RECORD = np.dtype((np.record, TASK))
-
-_log = logging.getLogger("fasttree.cluster")
 
 
 @dataclass
@@ -118,13 +115,7 @@ class ShardDriver(DepthwiseDriver):
     def _fetch_report(self, node_set: NodeSet, wanted: np.ndarray) -> NodeReport:
         step = partial(steps.report_nodes, node_set, wanted)
         report = self.rows.merged(step, steps.merge_reports).result()
-        _log.debug(
-            "Round trip at depth %d: %d nodes, %d bytes to each shard and %d bytes from each",
-            node_set.tasks["depth"][0],
-            len(node_set.tasks),
-            sum(array.nbytes for array in node_set),
-            report.nbytes,
-        )
+        log_round_trip("histograms", node_set, report.nbytes)
         return report
 
     def _note_report(self, nodes: list[UpperNode], node_set: NodeSet, report: NodeReport) -> None:
@@ -357,7 +348,7 @@ class ShardDriver(DepthwiseDriver):
         subtree_futures = self._submit_subtrees(groups)
         self.rows.entries = []  # Let the workers free them as soon as those steps have run.
         n_sent = n_rows * self._payload_row_bytes
-        _log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
+        log.debug("%d leaves stay, and %d subtrees take %d bytes", len(leaves), len(small), n_sent)
 
         grown: dict[UpperNode, Trees] = {}
         if leaves:

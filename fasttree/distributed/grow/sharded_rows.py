@@ -1,9 +1,25 @@
 """The client's handle on the shards, by which it runs a step on each."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from fasttree.distributed.futures import merge_in_tree
+from fasttree.distributed.grow.steps import NodeSet
+
+log = logging.getLogger("fasttree.cluster")
+
+
+def log_round_trip(purpose: str, nodes: NodeSet, reply_bytes: int) -> None:
+    """The benchmarks read the four numbers in the record's arguments."""
+    log.debug(
+        f"Round trip for {purpose} at depth %d: %d nodes, "
+        "%d bytes to each shard and %d bytes from each",
+        nodes.tasks["depth"][0],
+        len(nodes.tasks),
+        sum(array.nbytes for array in nodes),
+        reply_bytes,
+    )
 
 
 class ShardedRows:

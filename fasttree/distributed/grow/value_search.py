@@ -8,7 +8,6 @@ The rule is that of `reference/slots.py`. Each round trip serves all nodes of a 
     divide   For any other cut, the shards add up the rows by finer slots. Then fetch again.
 """
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.distributed.grow import slots
-from fasttree.distributed.grow.sharded_rows import ShardedRows
+from fasttree.distributed.grow.sharded_rows import ShardedRows, log_round_trip
 from fasttree.distributed.grow.slots import MISSING_SLOT, SlotReport, SlotRule, slots_in
 from fasttree.distributed.grow.steps import NodeSet
 from fasttree.distributed.grow.windows import (
@@ -35,8 +34,6 @@ from fasttree.grow.cpu.worker import FoundSplit
 from fasttree_kernels import formulas
 
 _MAX_FETCHED_ROWS = 1 << 19  # The client takes as long over them as two more round trips would.
-
-_log = logging.getLogger("fasttree.cluster")
 
 
 class NodeSlots(NamedTuple):
@@ -167,12 +164,8 @@ class ValueSearch:
         """`sides` are the windows' `Extremes`, or a future of them."""
         step = partial(slots.divide_shard, self._context.request, rule, windows)
         report = self._rows.merged(step, slots.merge_slot_reports, sides).result()
-        _log.debug(
-            "Round trip at depth %d: the slots of %d windows, and %d bytes from each shard",
-            windows.nodes.tasks["depth"][0],
-            len(windows.features),
-            sum(array.nbytes for array in (report.histograms, *report.extremes)),
-        )
+        n_bytes = sum(array.nbytes for array in (report.histograms, *report.extremes))
+        log_round_trip("slots", windows.nodes, n_bytes)
         return report
 
     # ---- Zooming
@@ -289,13 +282,8 @@ class ValueSearch:
         futures = self._rows.map(partial(fetch_rows, windows, self._max_shard_rows))
         sides, counts, blocks = zip(*self._rows.client.gather(futures), strict=True)
         rows = join_rows([block for shard_blocks in blocks for block in shard_blocks])
-        _log.debug(
-            "Round trip at depth %d: %d rows beside %d cuts, and %d bytes from each shard",
-            windows.nodes.tasks["depth"][0],
-            len(rows.values),
-            len(cuts),
-            sum(array.nbytes for array in rows if array is not None) // len(futures),
-        )
+        n_bytes = sum(array.nbytes for array in rows if array is not None)
+        log_round_trip("rows beside cuts", windows.nodes, n_bytes // len(futures))
         open_cuts = _OpenCuts(cuts, windows._replace(sides=merge_extremes(sides)))
         is_whole = np.bincount(rows.windows, minlength=len(cuts)) == np.sum(counts, axis=0)
         if is_whole.any():
