@@ -13,10 +13,11 @@ from fasttree.data.in_memory import table_from_memory
 from fasttree.data.mapped import find_map
 from fasttree.data.numeric import Selection
 from fasttree.data.params import count_bins
+from fasttree.data.resident import large_maps, release_maps
 from fasttree.data.schema import Schema
 from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
-from fasttree.data.value_blocks import ValueBlock, by_feature, large_maps, release_maps
+from fasttree.data.value_blocks import ValueBlock, by_feature
 from fasttree.device import array_module, is_on_device, to_host
 from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
@@ -232,7 +233,7 @@ class BinnedTable(Table):
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         block = super().rows(start, stop)
-        release_maps(large_maps([values for _, values in self.value_blocks]))
+        release_maps(large_maps(block.values for block in self.value_blocks))
         return block
 
     def _decode_block(self, rows: Selection, features: Selection) -> np.ndarray:

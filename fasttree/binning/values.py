@@ -11,8 +11,9 @@ import numpy as np
 
 from fasttree.binning.scratch import ScratchColumns, memory_for_values
 from fasttree.data.numeric import float_type
+from fasttree.data.resident import large_maps, release_maps
 from fasttree.data.table import ArrayTable, SparseTable, Table, as_selection
-from fasttree.data.value_blocks import ValueBlock, large_maps, release_maps
+from fasttree.data.value_blocks import ValueBlock
 from fasttree.device import array_module, is_on_device
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.records import Edges
@@ -134,7 +135,7 @@ def take_rows(blocks: Sequence[ValueBlock], rows: Any, n_rows: int) -> list[Valu
 
 
 def _take_on_host(blocks: Sequence[ValueBlock], numbers: np.ndarray) -> list[ValueBlock]:
-    maps = large_maps([block.values for block in blocks])
+    maps = large_maps(block.values for block in blocks)
     with ScratchColumns(len(numbers), memory_for_values(is_streamed=bool(maps))) as columns:
         for features, values in blocks:
             columns.add(features.tolist(), values.dtype)

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from fasttree import distributed
+from fasttree.data.resident import large_maps, release_maps
 from fasttree.data.target_columns import Labels
 from fasttree.device import to_host
 from fasttree.model.kinds import ModelSpec
@@ -24,6 +25,13 @@ _ROWS_AT_ONCE = 1 << 18
 _MIN_STEP_SECONDS = 4.0  # Threads idle at the end of a step, so steps are not too short.
 _STEP_SHARE = 0.1  # Of the time so far, since each step copies the forest.
 _MIN_SECONDS_WORTH_SAVING = 2.0
+
+
+def _runs_of(array: Any) -> Iterator[np.ndarray]:
+    """Yield an array's rows in this process's memory, some at a time. None has no rows."""
+    for start in range(0, 0 if array is None else len(array), _ROWS_AT_ONCE):
+        (rows,) = distributed.computed(array[start : start + _ROWS_AT_ONCE])
+        yield to_host(rows)
 
 
 class Checkpoint:
@@ -62,9 +70,12 @@ class Checkpoint:
             texts, labels = np.unique(y, return_inverse=True)
         digest = hashlib.sha256(ascii([describe_schema(table.schema), list(texts)]).encode())
         for array in (table.bins.codes, *table.bins.edges, labels, weights):
-            for start in range(0, 0 if array is None else len(array), _ROWS_AT_ONCE):
-                (rows,) = distributed.computed(array[start : start + _ROWS_AT_ONCE])
-                digest.update(to_host(rows).tobytes())
+            for rows in _runs_of(array):
+                digest.update(rows.tobytes())
+        for values in table.lossy_values or ():
+            for rows in _runs_of(values):  # A cluster may hold them in another type.
+                digest.update(rows.astype(np.float64).tobytes())
+            release_maps(large_maps([values]))
         return digest.hexdigest()
 
     def save(self, forest: Model) -> None:

@@ -251,7 +251,9 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         }
         if not run.as_json:
             reporting.print_data(report)
-        del overview, target, weights  # Growth needs the room.
+        # Growth needs the room, and the table has all that it reads of the training rows.
+        held_out_rows = rows.keep_only(features, is_held_out)
+        del overview, target, weights
         with watch.running():
             fitted = _fit(run, spec, table, train, rows)
         report["n_resumed_trees"] = fitted.n_resumed_trees
@@ -264,7 +266,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 predictor = Predictor(
                     fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
                 )
-                predicted = rows.predict(rows.choose(features, is_held_out), predictor)
+                predicted = rows.predict(held_out_rows, predictor)
             report |= _score(task, train, test, predicted)
 
     if run.output:

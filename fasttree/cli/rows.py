@@ -142,6 +142,15 @@ class RowSource:
         """`chosen` is (n_rows,) bool."""
         return ChosenRows.of(self.files, names, source=self.batches, chosen=chosen)
 
+    def keep_only(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
+        """As `choose`, but let go of all other rows. Nothing more may be chosen afterwards."""
+        rows = self.choose(names, chosen)
+        if self._batches_held is None:
+            return rows
+        self._batches_held = list(rows.batches())
+        pa.default_memory_pool().release_unused()
+        return self.choose(names, np.ones(rows.n_rows, bool))
+
     def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
         settings = spec.settings
         return bin_in_process(

@@ -30,6 +30,7 @@ What the modules define
     params.py           the checks of `max_bins` and `categorical_features`
     device_blocks.py    a table's rows on their way to the GPU
     mapped.py           memory-mapped arrays
+    resident.py         releases the pages of large read-only maps
     value_blocks.py     the values that a binned table keeps of its lossy features
     memory.py           whether the bins will fit in memory
 

@@ -18,9 +18,10 @@ from fasttree.arrays import code_type_of
 from fasttree.data.mapped import blocks_of
 from fasttree.data.numeric import as_objects
 from fasttree.data.params import count_bins
+from fasttree.data.resident import pieces_of
 from fasttree.data.schema import Schema
 from fasttree.data.target_columns import Labels, Vector
-from fasttree.data.value_blocks import ValueBlock, by_feature, pieces_of
+from fasttree.data.value_blocks import ValueBlock, by_feature
 from fasttree.device import to_host
 from fasttree.storage.container import (
     ContainerReader,

@@ -10,6 +10,7 @@ from fasttree.criteria import Criterion
 from fasttree.data.mapped import find_map
 from fasttree.data.memory import memory_bytes
 from fasttree.data.parts import PartedTable
+from fasttree.data.resident import limiting_resident
 from fasttree.grow.best_first import grow_best_first
 from fasttree.grow.memory import FIT_ROW_BYTES
 from fasttree.grow.request import GrowRequest
@@ -27,6 +28,9 @@ from fasttree_kernels.records import Features, Trees
 
 _SPARE_BYTES_PER_THREAD = 1 << 28
 _SPARE_SHARE = 0.25
+# A deeper tree keeps the pages of mapped values. Each of its small nodes would wait for one to be
+# mapped again, which makes growth three times as slow.
+_MAX_DEPTH_WITH_RELEASE = 14
 
 
 def _check_criterion(criterion: Criterion, training_set: TrainingSet) -> None:
@@ -84,9 +88,15 @@ class Grower:
     def grow_unpruned(self, request: GrowRequest) -> Trees:
         max_leaf_nodes = self.params.max_leaf_nodes
         if max_leaf_nodes is None:
-            return self._executor.grow(request)
+            return self._grow_to_depth(request)
         output_spec = self._training_set.output_spec
-        return grow_best_first(request, self._executor.grow, output_spec, max_leaf_nodes)
+        return grow_best_first(request, self._grow_to_depth, output_spec, max_leaf_nodes)
+
+    def _grow_to_depth(self, request: GrowRequest) -> Trees:
+        if request.params.max_depth > _MAX_DEPTH_WITH_RELEASE:
+            return self._executor.grow(request)
+        with limiting_resident(block.values for block in self._binned.value_blocks):
+            return self._executor.grow(request)
 
     def grow(self, request: GrowRequest) -> Trees:
         """Grow, prune, and only then clip to the constraints: pruning needs unclipped leaves."""
