@@ -8,6 +8,7 @@
         4. steps 1 and 2 again, for the features that the sample misjudged
       view_values, write_columns    values.py         keep the values of lossy features, for "auto"
         ScratchColumns              scratch.py        holds copies, in memory or in a nameless file
+    rank_table                      ranks.py          the same for a short, wide table, less edges
 
 Step 2 also lists the *missed* values, which the sample did not foresee. Steps 3 and 4 work from
 that list. A feature is *lossless* if it has one bin per value, and *lossy* otherwise.

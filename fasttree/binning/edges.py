@@ -161,7 +161,7 @@ def _place_categorical(table: Table, features: np.ndarray) -> Placement:
     edges = Edges(
         starts=starts,
         uppers=uppers,
-        centres=uppers.copy(),
+        centres=uppers,
         lossless=np.ones(n_features, bool),
         missing=np.zeros(n_features, bool),
     )
@@ -204,7 +204,10 @@ def _place_numeric(
             bodies,
         )
         n_entries = edges.starts[-1]
-        edges = edges._replace(uppers=edges.uppers[:n_entries], centres=edges.centres[:n_entries])
+        # Copies let go of the unused room. Where all features are lossless, one array serves twice.
+        uppers = edges.uppers[:n_entries].copy()
+        centres = uppers if edges.lossless.all() else edges.centres[:n_entries].copy()
+        edges = edges._replace(uppers=uppers, centres=centres)
         return Placement(features[first:stop], edges, spans, bodies)
 
     n_cells = samples.length * len(features)
@@ -226,16 +229,32 @@ def _join(placements: Sequence[Placement]) -> Placement:
     if (np.diff(features) < 0).any():
         feature_order = features.argsort()
         entry_order = features.repeat(n_bins).argsort(kind="stable")
+    uppers = centres = np.concatenate([edges.uppers for edges in all_edges])[entry_order]
+    if any(edges.centres is not edges.uppers for edges in all_edges):
+        centres = np.concatenate([edges.centres for edges in all_edges])[entry_order]
     joined = Edges(
         starts=np.append(0, n_bins[feature_order].cumsum()),
-        uppers=np.concatenate([edges.uppers for edges in all_edges])[entry_order],
-        centres=np.concatenate([edges.centres for edges in all_edges])[entry_order],
+        uppers=uppers,
+        centres=centres,
         lossless=np.concatenate([edges.lossless for edges in all_edges])[feature_order],
         missing=np.concatenate([edges.missing for edges in all_edges])[feature_order],
     )
     spans = np.concatenate([placement.spans for placement in placements])[feature_order]
     bodies = np.concatenate([placement.bodies for placement in placements])[feature_order]
     return Placement(features[feature_order], joined, spans, bodies)
+
+
+def slice_edges(edges: Edges, first: int, stop: int) -> Edges:
+    """The edges of the features first:stop, as views."""
+    starts = edges.starts[first : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return Edges(
+        starts=starts - starts[0],
+        uppers=edges.uppers[entries],
+        centres=edges.centres[entries],
+        lossless=edges.lossless[first:stop],
+        missing=edges.missing[first:stop],
+    )
 
 
 def replace_edges(edges: Edges, placement: Placement) -> Edges:

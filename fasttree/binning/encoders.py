@@ -6,11 +6,12 @@ from itertools import product
 import numpy as np
 
 from fasttree.binning.device_encoder import encode_on_device
-from fasttree.binning.edges import Placement
+from fasttree.binning.edges import Placement, slice_edges
 from fasttree.data.table import CsrRows, SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.encode import (
     BLOCK_ROWS,
+    SearchIndex,
     encode_rows,
     encode_stored,
     make_search_index,
@@ -77,18 +78,22 @@ def _encode_dense(
 ) -> np.ndarray:
     """Encode the table in tiles. Each is a run of features by a run of rows."""
     features, edges, spans, _ = placement
-    index = make_search_index(edges, spans)
+    shared_indexes: dict[_Bounds, SearchIndex] = {}
+
+    def make_index(bounds: _Bounds) -> SearchIndex:
+        return make_search_index(slice_edges(edges, *bounds), spans[slice(*bounds)])
 
     def encode_tile(tile: tuple[_Bounds, _Bounds]) -> np.ndarray:
         feature_bounds, row_bounds = tile
         group = slice(*feature_bounds)
         rows = slice(*row_bounds)
         columns = table.columns(rows, as_selection(features[group]))
+        index = shared_indexes.get(feature_bounds) or make_index(feature_bounds)
 
         def run_kernel(missed: np.ndarray) -> int:
             return encode_rows(
                 locate(columns),
-                index._replace(grids=index.grids[group]),
+                index,
                 features[group],
                 codes[rows].ravel(),
                 table.shape[1],
@@ -106,10 +111,12 @@ def _encode_dense(
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
     jobs_per_thread = -(-n_cells // (n_threads * _MAX_CELLS_PER_JOB))
     n_groups = max(
-        -(-len(features) // _MAX_FEATURES_PER_JOB), len(index.uppers) // _MAX_BINS_PER_JOB
+        -(-len(features) // _MAX_FEATURES_PER_JOB), len(edges.uppers) // _MAX_BINS_PER_JOB
     )
     groups = even_ranges(len(features), n_groups)
     n_row_runs = -(-n_threads * jobs_per_thread // len(groups))
+    if n_row_runs > 1:  # Otherwise each index, twice the size of its edges, lasts only one tile.
+        shared_indexes |= {group: make_index(group) for group in groups}
     tiles = list(product(groups, even_ranges(len(table), n_row_runs)))
     return np.concatenate(run_jobs(encode_tile, tiles, n_threads))
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.binning.binned_table import lossy_fingerprint
+from fasttree.binning.binned_table import BinnedTable, lossy_fingerprint
+from fasttree.binning.ranks import has_large_edges, rank_table
 from fasttree.criteria import Criterion
 from fasttree.data.mapped import find_map
 from fasttree.data.memory import memory_bytes
@@ -69,7 +70,14 @@ class Grower:
         self.params = params
         self._training_set = training_set
         self._executor = training_set.executor
-        self._binned = self._executor.bin(max_bins)
+        self._binned = self._bin(max_bins)
+
+    def _bin(self, max_bins: int | str) -> BinnedTable:
+        executor = self._executor
+        reads_edges = executor.backend != "cpu" or self.params.growth.random_thresholds
+        if max_bins == "auto" and not reads_edges and has_large_edges(executor.table):
+            return rank_table(executor.table, executor.n_threads)
+        return executor.bin(max_bins)
 
     def request(self, seeds: np.ndarray) -> GrowRequest:
         """A request for one tree per seed, each on all rows."""
