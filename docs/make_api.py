@@ -78,6 +78,8 @@ INTERNAL = {
     "BinnedTable.check_settings",
     "BinnedTable.columns",
     "BinnedTable.rows_for_device",
+    "BinnedTable.view_column",
+    "BinnedTable.without_values",
     "TreeView.node_ids",
 }
 # Only one family has each of these, but links know them as `model.<name>`.

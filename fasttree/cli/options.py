@@ -147,7 +147,7 @@ _settings = _stack(
     _setting("--min-impurity-decrease", "Least gain of a split."),
     _setting("--ccp-alpha", "Prune splits that gain less than this for each leaf."),
     _setting("--max-features", "Tried per split: a count, a fraction, sqrt or log2."),
-    _setting("--max-bins", "Bins per feature: auto, or 2 to 65535."),
+    _setting("--max-bins", "auto, or 2 to 65535 to split only at that many bins' edges."),
     option(
         "--criterion",
         metavar="NAME",

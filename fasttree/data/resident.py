@@ -54,19 +54,18 @@ def pieces_of(vector: Any) -> Iterator[tuple[slice, Any]]:
     release_maps(maps)
 
 
-def _watch(maps: Sequence[mmap.mmap], done: threading.Event) -> None:
-    """Release the maps whenever the process's resident pages of files have grown by the limit."""
+def _count_file_bytes() -> int:
+    """This process's resident pages of files."""
     with open(_MEMORY_STATUS, "rb", buffering=0) as status:
+        return int(status.read(256).split()[2]) * mmap.PAGESIZE
 
-        def count_bytes() -> int:
-            return int(os.pread(status.fileno(), 256, 0).split()[2]) * mmap.PAGESIZE
 
-        others = count_bytes()
-        while not done.wait(_POLL_SECONDS):
-            before = count_bytes()
-            if before - others > _RESIDENT_BYTES:
-                release_maps(maps)
-                others = min(before, count_bytes())
+def _watch(maps: Sequence[mmap.mmap], other_bytes: int, done: threading.Event) -> None:
+    """Release the maps whenever the resident pages of files exceed `other_bytes` by the limit."""
+    while not done.wait(_POLL_SECONDS):
+        if _count_file_bytes() - other_bytes > _RESIDENT_BYTES:
+            release_maps(maps)
+            other_bytes = _count_file_bytes()  # The codes of a saved table come in and stay.
 
 
 @contextlib.contextmanager
@@ -79,7 +78,8 @@ def limiting_resident(arrays: Iterable[Any]) -> Iterator[None]:
     done = threading.Event()
     try:
         if sum(map(len, maps)) > 2 * _RESIDENT_BYTES and os.path.exists(_MEMORY_STATUS):
-            threading.Thread(target=_watch, args=(maps, done), daemon=True).start()
+            arguments = (maps, _count_file_bytes(), done)
+            threading.Thread(target=_watch, args=arguments, daemon=True).start()
         yield
     finally:
         done.set()

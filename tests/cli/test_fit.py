@@ -13,10 +13,12 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import accuracy_score, r2_score, root_mean_squared_error
 
 import fasttree
+from fasttree.binning.edges import sample_rows
 from fasttree.cli import checkpoints, rows
 from fasttree.cli.app import app
 from fasttree.cli.evaluation import hold_out
 from fasttree.data.files import batches
+from tests.support.parted import assert_same_bins
 
 N_ROWS = 240  # Bins of one byte, so that few kernels are compiled.
 FEATURES = ["x", "colour", "size", "day", "zip"]
@@ -186,6 +188,25 @@ def test_a_large_table_is_streamed_to_the_same_model(frame, monkeypatch):
     assert streamed["scores"] == report["scores"] and streamed["columns"] == report["columns"]
 
 
+def write_readings():
+    """More readings than bins, of a target that changes several times within each bin."""
+    frame = pd.DataFrame({"time": np.datetime64("2024-01-01", "s") + 3600 * np.arange(6000)})
+    frame["y"] = np.sin(np.arange(6000) / 4)
+    frame.to_parquet("readings.parquet")
+    return frame
+
+
+@pytest.mark.parametrize("place", ["--stream", "--no-stream"])
+def test_thresholds_lie_inside_bins_as_in_python(place):
+    frame = write_readings()
+    report, model = fit(f"fit readings.parquet --target y --trees 3 {place}")
+    held = hold_out(len(frame), 0.2, 0)
+    expected = fasttree.RandomForestRegressor(3, random_state=0).fit(frame[~held], "y")
+    assert_array_equal(model.predict(frame[["time"]]), expected.predict(frame[["time"]]))
+    assert report["scores"]["r2"] == pytest.approx(expected.score(frame[held], "y"))
+    assert report["scores"]["r2"] > 0.9
+
+
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
 @pytest.mark.parametrize("options", ["", "--oob-score --class-weight balanced"])
 def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
@@ -239,6 +260,17 @@ def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, fram
     assert report["n_resumed_trees"] == 2 and model.oob_score_ == expected.oob_score_
     assert [tree.random_state for tree in model] == [tree.random_state for tree in expected]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "t.csv"]
+
+
+def test_resuming_notices_a_change_within_a_bin(interrupt):
+    frame = write_readings()
+    interrupt(command := "fit readings.parquet --target y --trees 4 --test-size 0")
+    before = fasttree.bin_table(frame[["time"]])
+    frame.loc[np.setdiff1d(frame.index, sample_rows(6000, 255))[50], "time"] += pd.Timedelta("1s")
+    after = fasttree.bin_table(frame[["time"]])
+    assert_same_bins(after, before)
+    frame.to_parquet("readings.parquet")
+    assert "other data" in run(f"{command} -o model --resume").stderr
 
 
 def test_resuming_refuses_other_data_or_settings(interrupt, frame):

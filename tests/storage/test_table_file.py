@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from fasttree import BinnedTable, DecisionTreeClassifier, bin_table
 from fasttree.data.mapped import find_map
+from fasttree.data.value_blocks import ValueBlock
 from fasttree.storage import table_file
 from tests.support.parted import assert_same_bins, awkward_frame
 
@@ -29,6 +30,12 @@ def small_table():
     return bin_table(SMALL, 3, targets=["label", "weight"])
 
 
+def lossy_rows():
+    """The first 300 are those of table-2.bins, which was binned with all of them."""
+    i = np.arange(5000) * 37 % 5000
+    return np.column_stack([np.where(i % 9, i / 4, np.nan), i % 3, i / 10])
+
+
 @pytest.fixture
 def path(tmp_path):
     small_table().save(tmp_path / "small.bins")
@@ -43,8 +50,19 @@ def test_a_version_1_file_still_opens():
         [0, 0, 1, 1, 2, 2],
     ]
     assert table.schema == small_table().schema
+    assert table.lossy_values is None
     model = DecisionTreeClassifier().fit(table, "label", "weight")
     assert_array_equal(model.predict(SMALL.iloc[:, :3]), SMALL["label"])
+    assert_array_equal(model.predict(table), SMALL["label"])
+
+
+def test_a_version_2_file_still_opens():
+    table = BinnedTable.open(Path(__file__).parent / "saved" / "table-2.bins")
+    X = lossy_rows()[:300]
+    assert_array_equal(table.rows(0, 300), X)
+    assert [v if v is None else v.dtype for v in table.lossy_values] == ["f4", None, "f8"]
+    y = X[:, 2].argsort().argsort() % 2
+    assert_array_equal(DecisionTreeClassifier().fit(table, y).predict(X), y)
 
 
 def test_the_path_stands_for_the_table(path):
@@ -65,6 +83,7 @@ def test_a_table_built_on_disk_equals_one_in_memory(tmp_path, max_bins):
     for source in (frame, tmp_path / "rows.parquet"):
         for table in (bin_table(source, max_bins, targets=targets, out=out), BinnedTable.open(out)):
             assert_same_bins(table, expected)
+            assert_array_equal(table.rows(0, len(table)), expected.rows(0, len(table)))
             assert find_map(table.bins.codes).filename == str(out)
             for name in targets:
                 assert_array_equal(table.targets[name], frame[name])
@@ -135,6 +154,56 @@ def test_unsound_content_is_refused_despite_its_checksums(path, name, at, value,
         BinnedTable.open(path)
 
 
+@pytest.mark.parametrize(
+    ("feature", "row", "value"),
+    [(0, 4998, 0.0), (0, 1, np.nan), (0, 0, 1.0), (2, 1, np.inf), (2, 4999, -np.inf)],
+)
+def test_a_value_outside_its_bin_is_refused(path, feature, row, value):
+    table = bin_table(lossy_rows())
+    table.value_blocks = [
+        block._replace(values=block.values.copy()) for block in table.value_blocks
+    ]
+    table.lossy_values[feature][row] = value
+    table.save(path)
+    with pytest.raises(ValueError, match=f"column {feature} has a value outside its bin"):
+        BinnedTable.open(path)
+
+
+def test_a_bin_holds_its_upper_edge_and_not_its_lower(path):
+    table = bin_table(lossy_rows()[:, 2:])
+    codes, edges = table.bins
+    table.value_blocks = [ValueBlock(np.array([0]), edges.uppers[codes.T])]
+    table.save(path)
+    assert BinnedTable.open(path).lossy_values[0].max() == np.inf
+    table.value_blocks[0].values[codes.T == 9] = edges.uppers[8]
+    table.save(path)
+    with pytest.raises(ValueError, match="outside its bin"):
+        BinnedTable.open(path)
+
+
+@pytest.mark.parametrize(
+    ("max_bins", "features", "message"),
+    [
+        ("auto", [0], "not those of its lossy features"),
+        ("auto", [0, 1, 2], "not those of its lossy features"),
+        (300, [0, 2], "do not suit its edges"),
+    ],
+)
+def test_values_of_the_wrong_features_are_refused(path, max_bins, features, message):
+    table = bin_table(lossy_rows(), max_bins)
+    table.value_blocks = [ValueBlock(np.array(features), lossy_rows().T[features])]
+    table.save(path)
+    with pytest.raises(ValueError, match=message):
+        BinnedTable.open(path)
+
+
+def test_the_values_count_against_the_disk(path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000))
+    bin_table(lossy_rows(), 255, out=path)
+    with pytest.raises(OSError, match="needs 75,000 bytes"):
+        bin_table(lossy_rows(), out=path)
+
+
 def test_every_row_of_a_long_table_is_checked(path):
     table = bin_table(np.zeros((5000, 3)))
     table.bins.codes[1234, 1] = 1
@@ -145,9 +214,9 @@ def test_every_row_of_a_long_table_is_checked(path):
 
 def test_a_newer_version_is_refused(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(table_file, "VERSION", 2)
+        patch.setattr(table_file, "VERSION", 3)
         small_table().save(path)
-    with pytest.raises(ValueError, match="version 2"):
+    with pytest.raises(ValueError, match="version 3"):
         BinnedTable.open(path)
 
 
