@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
+from fasttree.device import to_host
 from fasttree.display.conditions import Condition
 from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
 from fasttree.display.result_table import ResultTable
@@ -376,7 +377,7 @@ def candidate_splits(
         params=make_growth_params(settings, binned.shape, targets.weights),
         seeds=tree_seeds(random_state),
         n_threads=n_threads,
-        lossy_values=binned.lossy_values,
+        lossy_values=binned.lossy_values and list(map(to_host, binned.lossy_values)),
         features=Features(binned.schema.categorical, np.zeros(binned.shape[1], np.int8)),
     )
     node_impurity = _node_impurity(targets, description)
