@@ -11,7 +11,7 @@ from fasttree.binning.values import copy_on_device, copy_values, view_values
 from fasttree.data.open_table import open_table
 from fasttree.data.params import count_bins
 from fasttree.data.parts import PartedTable
-from fasttree.data.table import Table
+from fasttree.data.table import SparseTable, Table
 from fasttree.data.value_blocks import ValueBlock
 from fasttree.device import choose_backend, explaining_memory, is_on_device, to_host
 from fasttree.storage import table_file
@@ -64,7 +64,7 @@ def bin_in_process(
         table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])
         allocate_codes = partial(table_file.scratch_codes, out)
     is_streamed = isinstance(table, PartedTable)
-    memory = memory_for_values(is_streamed or out is not None)
+    memory = memory_for_values(is_streamed or isinstance(table, SparseTable) or out is not None)
     folder = None if out is None else table_file.folder_of(out)
     blocks: list[ValueBlock] = []
     with ScratchColumns(len(table), memory, folder) as columns, explaining_memory(backend):

@@ -24,16 +24,19 @@ from fasttree.data.memory import memory_bytes
 from fasttree.data.value_blocks import ValueBlock
 from fasttree.storage.atomic import NO_ROOM
 
-_MAX_STREAMED_BYTES = 1 << 28
+_FIXED_BYTES = 1 << 28
 _MAX_SHARE_OF_MEMORY = 1 / 8
 _ALIGNMENT = 64
 _ROWS_MOVED_AT_ONCE = 1 << 20
 
 
-def memory_for_values(is_streamed: bool) -> float:
-    """The bytes of values that stay in memory. Rows on disk get a fixed amount at most."""
+def memory_for_values(saves_memory: bool) -> float:
+    """The bytes of values that stay in memory.
+
+    Whoever keeps rows on disk, or sparse, `saves_memory`, and gets a fixed amount at most.
+    """
     share = _MAX_SHARE_OF_MEMORY * memory_bytes()
-    return min(share, _MAX_STREAMED_BYTES) if is_streamed else share
+    return min(share, _FIXED_BYTES) if saves_memory else share
 
 
 def temporary_folder() -> Path:

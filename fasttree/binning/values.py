@@ -136,7 +136,7 @@ def take_rows(blocks: Sequence[ValueBlock], rows: Any, n_rows: int) -> list[Valu
 
 def _take_on_host(blocks: Sequence[ValueBlock], numbers: np.ndarray) -> list[ValueBlock]:
     maps = large_maps(block.values for block in blocks)
-    with ScratchColumns(len(numbers), memory_for_values(is_streamed=bool(maps))) as columns:
+    with ScratchColumns(len(numbers), memory_for_values(saves_memory=bool(maps))) as columns:
         for features, values in blocks:
             columns.add(features.tolist(), values.dtype)
             for feature, vector in zip(features.tolist(), values, strict=True):

@@ -60,11 +60,13 @@ def test_integers_that_float64_would_round_are_refused():
             use(matrix)
 
 
-def test_no_dense_floats_are_made():
+@pytest.mark.parametrize("max_bins", ["auto", 255])
+def test_no_dense_floats_are_made_but_of_lossy_columns(max_bins):
     matrix = sparse.random_array((100_000, 300), density=0.003, format="csr", dtype="f4")
+    matrix.data[matrix.indices >= 5] = 1
     bin_table(matrix[:99])
     tracemalloc.start()
-    bin_table(matrix, n_jobs=1)
+    bin_table(matrix, max_bins, n_jobs=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * 100_000 * 300

@@ -102,7 +102,7 @@ def test_binning_does_not_copy_the_table(wrap):
     X = wrap(np.random.default_rng(0).random((400_000, 30)))
     bin_table(X[:5000])
     tracemalloc.start()
-    bin_table(X, n_jobs=1)
+    bin_table(X, 255, n_jobs=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 400_000 * 30 * 8 / 2
