@@ -259,7 +259,8 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
             counted = _find_counted(spec, train)
             table = rows.bin(training_rows, spec, counted)
         # A row of weight 0 may hold a value that has no bin of its own.
-        raw_rows = None if counted is None or run.scheduler else training_rows
+        needs_raw_rows = counted is not None and spec.settings.get("oob_score")
+        raw_rows = training_rows if needs_raw_rows and not run.scheduler else None
         report: dict[str, Any] = {
             "data": {
                 "name": _data_name(run.data),
@@ -275,7 +276,10 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         }
         if not run.as_json:
             reporting.print_data(report)
-        del overview, target, weights, training_rows, counted  # Growth needs the room.
+        # Growth needs the room, and the table has all that it reads of the training rows.
+        choose = rows.keep_only if raw_rows is None else rows.choose
+        held_out_rows = choose(features, is_held_out)
+        del overview, target, weights, training_rows, counted
         with watch.running():
             fitted = _fit(run, spec, table, train, rows, raw_rows)
         report["n_resumed_trees"] = fitted.n_resumed_trees
@@ -288,7 +292,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 predictor = Predictor(
                     fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
                 )
-                predicted = rows.predict(rows.choose(features, is_held_out), predictor)
+                predicted = rows.predict(held_out_rows, predictor)
             report |= _score(task, train, test, predicted)
 
     if run.output:
