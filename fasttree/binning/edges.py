@@ -71,22 +71,29 @@ def sample_rows(n_rows: int, max_bins: int) -> Selection:
     return bounds[:-1] + ((fractions * np.diff(bounds)) >> 32)
 
 
+def _sample_counted(table: Table, max_bins: int) -> Selection:
+    """`sample_rows`, as if the table had only the rows that count."""
+    rows = sample_rows(table.n_counted, max_bins)
+    return rows if table.counted is None else np.flatnonzero(table.counted)[rows]
+
+
 class SampledTable(Table):
     """Stands in for a table that is slow to read: it holds the rows that edges are placed on."""
 
     def __init__(self, table: Table, max_bins: int) -> None:
         self.shape = table.shape
         self.schema = table.schema
+        self.counted = table.counted
         self.float_type = table.float_type
         is_sampled = ~table.schema.categorical
         self._positions = is_sampled.cumsum() - 1  # Of each feature in `_sample`.
         if is_sampled.any():
-            rows = sample_rows(len(table), max_bins)
+            rows = _sample_counted(table, max_bins)
             self._sample = np.asarray(table.columns(rows, np.flatnonzero(is_sampled)))
             self.float_type = self._sample.dtype
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        """`rows` must be those of `sample_rows`."""
+        """`rows` must be those of `_sample_counted`."""
         return self._sample[self._positions[features]]
 
 
@@ -105,9 +112,9 @@ def choose_edges(
     if is_categorical.any():
         placements.append(_place_categorical(table, features[is_categorical]))
 
-    rows = sample_rows(len(table), max_bins)
+    rows = _sample_counted(table, max_bins)
     n_sampled = len(table) if isinstance(rows, slice) else len(rows)
-    weight = len(table) / n_sampled
+    weight = table.n_counted / n_sampled
     # Each group is a mask over `features`, and the samples of those features.
     if isinstance(table, SparseTable):
         matrix = table.compressed_columns(rows)
@@ -161,7 +168,7 @@ def _place_categorical(table: Table, features: np.ndarray) -> Placement:
     edges = Edges(
         starts=starts,
         uppers=uppers,
-        centres=uppers.copy(),
+        centres=uppers,
         lossless=np.ones(n_features, bool),
         missing=np.zeros(n_features, bool),
     )
@@ -204,7 +211,10 @@ def _place_numeric(
             bodies,
         )
         n_entries = edges.starts[-1]
-        edges = edges._replace(uppers=edges.uppers[:n_entries], centres=edges.centres[:n_entries])
+        # Copies let go of the unused room. Where all features are lossless, one array serves twice.
+        uppers = edges.uppers[:n_entries].copy()
+        centres = uppers if edges.lossless.all() else edges.centres[:n_entries].copy()
+        edges = edges._replace(uppers=uppers, centres=centres)
         return Placement(features[first:stop], edges, spans, bodies)
 
     n_cells = samples.length * len(features)
@@ -226,16 +236,32 @@ def _join(placements: Sequence[Placement]) -> Placement:
     if (np.diff(features) < 0).any():
         feature_order = features.argsort()
         entry_order = features.repeat(n_bins).argsort(kind="stable")
+    uppers = centres = np.concatenate([edges.uppers for edges in all_edges])[entry_order]
+    if any(edges.centres is not edges.uppers for edges in all_edges):
+        centres = np.concatenate([edges.centres for edges in all_edges])[entry_order]
     joined = Edges(
         starts=np.append(0, n_bins[feature_order].cumsum()),
-        uppers=np.concatenate([edges.uppers for edges in all_edges])[entry_order],
-        centres=np.concatenate([edges.centres for edges in all_edges])[entry_order],
+        uppers=uppers,
+        centres=centres,
         lossless=np.concatenate([edges.lossless for edges in all_edges])[feature_order],
         missing=np.concatenate([edges.missing for edges in all_edges])[feature_order],
     )
     spans = np.concatenate([placement.spans for placement in placements])[feature_order]
     bodies = np.concatenate([placement.bodies for placement in placements])[feature_order]
     return Placement(features[feature_order], joined, spans, bodies)
+
+
+def slice_edges(edges: Edges, first: int, stop: int) -> Edges:
+    """The edges of the features first:stop, as views."""
+    starts = edges.starts[first : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return Edges(
+        starts=starts - starts[0],
+        uppers=edges.uppers[entries],
+        centres=edges.centres[entries],
+        lossless=edges.lossless[first:stop],
+        missing=edges.missing[first:stop],
+    )
 
 
 def replace_edges(edges: Edges, placement: Placement) -> Edges:

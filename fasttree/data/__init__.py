@@ -16,6 +16,8 @@ How X becomes a table
         open_stream             open_table.py     X as a `Stream` of parts; `files/` reads files
         infer_schema            parts_schema.py   one pass, with a column_summary.py for each column
         StreamedTable           streams.py        reads the parts again for each later pass
+    count_only                  open_table.py     infers the types again, without rows of weight 0
+    schema_after_warm_start     warm_start.py     refuses values that a model's schema would lose
 
 What the modules define
 -----------------------
@@ -30,6 +32,8 @@ What the modules define
     params.py           the checks of `max_bins` and `categorical_features`
     device_blocks.py    a table's rows on their way to the GPU
     mapped.py           memory-mapped arrays
+    resident.py         releases the pages of large read-only maps
+    value_blocks.py     the values that a binned table keeps of its lossy features
     memory.py           whether the bins will fit in memory
 
 A *level* is one value of a categorical column. A *label* is a column's name, or its position if it

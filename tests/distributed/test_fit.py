@@ -10,14 +10,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from agreement import trees_of
-from clusters import share_nodes, spread, spread_request, uneven_chunks
+from clusters import assert_same_model, share_nodes, spread, spread_request, uneven_chunks
 from grow_requests import EXTRAS, assert_same_trees, random_request, with_extras
 from sklearn.base import clone
 
 import fasttree
 from fasttree.criteria import GINI, SQUARED_ERROR
-from fasttree.distributed import grow as back_end
+from fasttree.distributed import bin_on_cluster
 from fasttree.distributed.cluster import Cluster
 from fasttree.distributed.grow import by_rows
 from fasttree.distributed.targets import ClusterBlocks
@@ -26,12 +25,6 @@ from fasttree.training.sampling import count_draws
 from fasttree.training.vectors import RowBlocks
 
 CHUNKS = (2500, 0, 4000, 37, 3463)
-
-
-@pytest.fixture
-def by_rows_only(monkeypatch):
-    monkeypatch.setattr(back_end, "_TABLE_SHARE", 1e-9)
-    share_nodes(monkeypatch, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +36,6 @@ def data():
     y = 3 * X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=len(X))
     X[random.random(len(X)) < 0.1, 3] = np.nan
     return X, y, np.array(["low", "mid", "top"])[np.digitize(y, [-4, 6])], random.random(len(X))
-
-
-def assert_same_model(actual, expected):
-    assert type(actual) is type(expected)
-    np.testing.assert_array_equal(
-        getattr(actual, "classes_", []), getattr(expected, "classes_", [])
-    )
-    for one, other in zip(trees_of(actual), trees_of(expected), strict=True):
-        for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples"):
-            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
-        np.testing.assert_allclose(one.value, other.value, rtol=1e-12, atol=1e-12)
-        np.testing.assert_allclose(one.impurity, other.impurity, rtol=1e-9, atol=1e-12)
 
 
 def check(model, X, y, weights=None):
@@ -126,6 +107,40 @@ def test_a_frame_whose_partitions_lack_levels(by_rows_only, data):
     with pytest.raises(ValueError, match="unseen at fit time:\n- price"):
         fitted.predict(parts)
     assert fitted.score(parts, "price") == pytest.approx(tree.score(rows.compute(), frame["price"]))
+
+
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("is_binned_first", [False, True])
+def test_rows_of_weight_zero_take_no_part(data, is_binned_first):
+    """They hold other values and levels, and are still predicted from those."""
+    X, y, _, weights = data
+    is_counted = np.arange(len(X)) % 5 > 0
+    frame = pd.DataFrame(
+        {
+            "lossy": np.where(is_counted, X[:, 1], 100 * X[:, 1]),
+            "whole": np.where(is_counted, X[:, 0].round(), X[:, 0]),
+            "town": np.where(is_counted, np.where(X[:, 2] > 0, "Ely", "Rye"), "Ayr"),
+        }
+    )
+    weights = weights * is_counted
+    forest = fasttree.RandomForestRegressor(2, max_depth=5, oob_score=True, random_state=0)
+    forest.fit(frame, y, weights)
+    rows = dd.from_pandas(frame, npartitions=3).persist()
+    if is_binned_first:  # As on the command line.
+        rows = bin_on_cluster(rows, counted=is_counted)
+    fitted = clone(forest).fit(rows, y, spread(weights, CHUNKS))
+    assert_same_model(fitted, forest)
+    np.testing.assert_allclose(fitted.oob_prediction_, forest.oob_prediction_, atol=1e-12)
+
+
+def test_a_warm_start_refuses_new_levels():
+    old, new = (pd.DataFrame({"town": [*towns] * 100}) for towns in ("abab", "abcd"))
+    y = np.arange(400) % 4
+    forest = fasttree.RandomForestRegressor(2, warm_start=True, random_state=0)
+    forest.fit(dd.from_pandas(old, 2), y).set_params(n_estimators=4)
+    with pytest.raises(ValueError, match="'town' of X holds the level 'c'"):
+        forest.fit(dd.from_pandas(new, 2), y)
+    assert len(forest.fit(dd.from_pandas(new, 2), y, y < 2).estimators_) == 4
 
 
 def test_rows_keep_their_targets_through_a_shuffle():
@@ -217,7 +232,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_fit(client, by_rows_only, monkeyp
 
     def split_and_kill(self, nodes, splits):
         if nodes[0].depth == 2:
-            (holder, *_), *_ = client.who_has(self.shard_entries).values()
+            (holder, *_), *_ = client.who_has(self.rows.entries).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
         return split_nodes(self, nodes, splits)

@@ -10,7 +10,17 @@ from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
 from fasttree.grow.request import GrowRequest
 from fasttree.model.packing import take_tree
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Features, GrowthParams, Targets
+from fasttree_kernels.records import (
+    CATEGORICAL,
+    FEATURE_MASK,
+    LISTED,
+    Bins,
+    Edges,
+    Features,
+    GrowthParams,
+    Targets,
+)
+from fasttree_kernels.reference.level_sets import sides_of_levels
 
 EXTRAS = ("levels", "outputs", "monotonic", "poisson", "absolute")
 
@@ -167,11 +177,6 @@ def with_extras(request, seed, extras=EXTRAS):
     return replace(request, targets=targets, features=features)
 
 
-def _levels(tree, first_word, n_bins):
-    words = tree.level_sets[int(first_word) :][: -(-n_bins // 64)].astype("<i8")
-    return np.unpackbits(words.view(np.uint8), bitorder="little", count=n_bins).tolist()
-
-
 class Preorder(NamedTuple):
     """A tree in an order that no back end chooses. `shape` has its splits and its leaves' sizes."""
 
@@ -198,7 +203,10 @@ def in_preorder(tree, n_bins):
         medians += tree.node_impurities[node : node + 1].tolist()
         if link > 0:
             if feature & CATEGORICAL:
-                value = _levels(tree, value, n_bins[feature & FEATURE_MASK])
+                n_levels = n_bins[feature & FEATURE_MASK]
+                goes_right = sides_of_levels(tree.level_sets, tree.nodes[node], n_levels)
+                value = np.packbits(goes_right).tobytes()
+                feature &= ~LISTED
             shape.append(("split", feature, value))
             waiting += [node + link + 1, node + link]
             continue
@@ -262,3 +270,51 @@ def many_levels_request(n_rows, n_classes):
         np.array([7]),
         features=features,
     )
+
+
+def wide_column_request(n_levels, n_rows, effects, max_depth=2**31 - 1, max_features=2):
+    """A categorical column of which the rows hold any of `n_levels` levels, and a numeric one.
+
+    `effects(random, n)` draws what each level adds to the target.
+    """
+    random = np.random.default_rng(n_levels)
+    levels = random.integers(n_levels + 1, size=n_rows)
+    levels[:3] = 0, n_levels - 1, n_levels  # The last code is NaN's.
+    numbers = random.integers(200, size=n_rows)
+    values = np.r_[np.arange(n_levels), np.arange(200)].astype(np.float64)
+    edges = Edges(
+        starts=np.array([0, n_levels, n_levels + 200]),
+        uppers=values,
+        centres=values,
+        lossless=np.ones(2, bool),
+        missing=np.array([True, False]),
+    )
+    y = effects(random, n_levels + 1)[levels] + (numbers > 70)
+    return GrowRequest(
+        Bins(np.column_stack([levels, numbers]).astype(np.uint16), edges),
+        Targets(y, 0, None),
+        SQUARED_ERROR,
+        GrowthParams(max_features, False, max_depth, 2, 1, 0.0, 0.0),
+        np.array([7]),
+        features=Features(np.array([True, False]), np.zeros(2, np.int8)),
+    )
+
+
+FADING_CRITERIA = [
+    (SQUARED_ERROR, 0),
+    (POISSON, 0),
+    (ABSOLUTE_ERROR, 0),
+    (GINI, 2),
+    (GINI, 3),
+    (ENTROPY, 3),
+]
+
+
+def fading_penalty_request(criterion, n_classes):
+    """Levels of a few rows each, which win the root only because their penalty fades."""
+    spread = 0.58 if n_classes else 0.72
+    request = wide_column_request(600, 3000, lambda random, n: random.normal(0, spread, n), 2)
+    y = request.targets.values + 5
+    if n_classes:
+        y = (y.argsort().argsort() * n_classes // len(y)).astype(np.int32)
+    return replace(request, targets=Targets(y, n_classes, None), criterion=criterion)

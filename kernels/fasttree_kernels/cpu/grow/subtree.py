@@ -30,6 +30,7 @@ from fasttree_kernels.cpu.node.state import (
     TreeOutput,
 )
 from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
+from fasttree_kernels.cpu.split.level_sides import words_per_side
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
@@ -72,13 +73,16 @@ def _find_split(
     """Write an open node's best split to `scratch.split`; return whether it is worth making."""
     task = rows.task
     if rows.n_rows >= data.tuning.min_kept_rows and not task.has_histogram:
-        build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram)
+        n_slots = data.bins.count_kept_slots(rows.n_rows)
+        build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram, n_slots)
         task.has_histogram = True
     node = bundle(describe_node(data, scratch, rows, n_planes, kept_histogram))
-    if rows.n_rows <= data.tuning.max_tiny_rows:
-        search_tiny_node(criterion, data, scratch, node)
-    else:
-        search_node(criterion, data, scratch, node, 0, data.params.max_features)
+    is_tiny = rows.n_rows <= data.tuning.max_tiny_rows
+    n_draws = data.params.max_features
+    if is_tiny:
+        n_draws = search_tiny_node(criterion, data, scratch, node)
+    if n_draws:
+        search_node(criterion, data, scratch, node, 0, n_draws, is_tiny)
     return scratch.split.score > -np.inf and not scratch.split.is_weak
 
 
@@ -165,14 +169,20 @@ def _hand_histogram_down(
     parent_histogram = after(scratch.kept_histograms, larger.histogram_number * length)
     smaller_histogram = after(parent_histogram, length)
     rows = bundle(rows_of(subtrees.entries, smaller))
-    build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram)
-    subtract(
-        layout, scratch.planes, n_planes, parent_histogram, smaller_histogram, data.bins.n_slots
-    )
+    n_slots = data.bins.count_kept_slots(larger.stop - larger.start)
+    build_histogram(layout, data, scratch, rows, n_planes, smaller_histogram, n_slots)
+    subtract(layout, scratch.planes, n_planes, parent_histogram, smaller_histogram, n_slots)
     larger.has_histogram = True
     smaller.has_histogram = rows.n_rows >= data.tuning.min_kept_rows
     smaller.histogram_number += 1
     scratch.path_counts.subtractions += 1
+
+
+@inlined
+def _longest_set(level_sides: np.ndarray | None) -> int:
+    if level_sides is None:
+        return 0
+    return words_per_side(level_sides)
 
 
 @kernel
@@ -182,7 +192,7 @@ def grow_subtrees(
     """Go on growing the subtrees for a while, and return whether all are done.
 
     `output.progress` and the stack hold what the next call needs to go on. It also stops if the
-    window has too little room, which the caller must then make.
+    window or `output.level_sets` has too little room, which the caller must then make.
     """
     keep_loops_rolled()
     criterion = bundle(criterion)
@@ -193,9 +203,10 @@ def grow_subtrees(
     layout = criterion.layout
     task = get(subtrees.stack, STACK_SIZE)
     window = scratch.window
+    max_words = len(output.level_sets) - _longest_set(scratch.level_sides)
     is_done = False
     n_cells = 0
-    while n_cells < _CELLS_PER_CALL:
+    while n_cells < _CELLS_PER_CALL and output.progress.n_words <= max_words:
         is_done = not _take_task(subtrees, output, task)
         if is_done:
             break

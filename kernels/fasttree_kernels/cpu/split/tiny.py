@@ -30,7 +30,13 @@ from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, ScoreLines, Scratch
-from fasttree_kernels.cpu.split.best_split import beats, check_gain, threshold_between_rows
+from fasttree_kernels.cpu.split.best_split import (
+    NO_SPLIT_RANK,
+    beats,
+    check_gain,
+    threshold_between_rows,
+)
+from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.cpu.split.value_search import cut_at
 from fasttree_kernels.cpu.split.zoom import NO_ZOOM, find_zoom
@@ -259,11 +265,12 @@ def _complete_split(
 @inlined
 def _search_bins(
     data: FitData, scratch: Scratch, node: OpenNode, view: DenseView, offsets: Vector, draws: Draws
-) -> tuple[int, bool]:
+) -> tuple[int, bool, bool]:
     """Let a range of the node's feature draws compete with its best split so far, by their bins.
 
     Features in which zooming could find more cuts are listed in `batch.zoomed`. Returns how many
-    those are, and whether all rows share one bin in every feature.
+    those are, whether all rows share one bin in every feature, and whether they differ in a
+    categorical one.
     """
     bins = data.bins
     sampler = scratch.sampler
@@ -273,13 +280,16 @@ def _search_bins(
     best_score = split.score
     best_rank = split.rank
     best_missing_left = split.missing_goes_left
-    pairs_in_all = _ALL_PAIRS
+    pairs_in_all = pairs_in_levels = _ALL_PAIRS
     n_listed = 0
     for position in range(draws[0], draws[1]):
         feature = draw_feature(sampler, data.params.max_features, key, position)
         if get(sampler.states, feature).is_dead:
             continue
         codes = view.gather_vector(feature, offsets)
+        if is_categorical(data.features, feature):
+            pairs_in_levels &= compare_pairs(codes)
+            continue
         get(scratch.batch.zoomed, n_listed).feature = feature
         n_listed += get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
         pairs_in_all &= compare_pairs(codes)
@@ -292,12 +302,12 @@ def _search_bins(
     split.score = best_score
     split.rank = best_rank
     split.missing_goes_left = best_missing_left
-    return n_listed, pairs_in_all == _ALL_PAIRS
+    return n_listed, pairs_in_all & pairs_in_levels == _ALL_PAIRS, pairs_in_levels != _ALL_PAIRS
 
 
 @inlined
-def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> None:
-    """Find the feature that sends the best of the scored subsets left."""
+def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: DenseView) -> int:
+    """Find the feature that sends the best of the scored subsets left. See `search_tiny_node`."""
     bins = data.bins
     split = node.split
     rows = node.rows
@@ -307,12 +317,15 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
         is_row, load(scratch.block.offsets, 0, TINY_ROWS), get(scratch.block.offsets, 0)
     )
     split.score = -np.inf
-    split.rank = 0
+    split.rank = NO_SPLIT_RANK
+    split.is_categorical = False
     zoomed_rank = -1
     zoomed_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
     draws = (0, data.params.max_features)
     while True:
-        n_listed, all_are_constant = _search_bins(data, scratch, node, view, offsets, draws)
+        n_listed, all_are_constant, levels_differ = _search_bins(
+            data, scratch, node, view, offsets, draws
+        )
         for number in range(n_listed):
             feature = int64(get(scratch.batch.zoomed, number).feature)
             if find_zoom(bins, feature, rows) == NO_ZOOM:
@@ -338,17 +351,25 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
         is_zoomed = split.rank == zoomed_rank
         codes = select(is_zoomed, zoomed_codes, view.gather_vector(split.feature, offsets))
         _complete_split(bins, scratch, node, codes, is_zoomed)
+    return select(levels_differ, n_drawn, 0)
 
 
-# A subset has one score whatever the feature. That does not hold for categorical or monotonic
-# features, so fits that have any do not use this search.
-@only_without("data.features")
-@only_without("criterion.scores_from_rows")
 @inlined
-def search_tiny_node(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
-    """What `search_node` does, for up to TINY_ROWS rows and thresholds that are not random."""
+def _search_nothing(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> int:
+    return 0
+
+
+@only_without("criterion.scores_from_rows", otherwise=_search_nothing)
+@inlined
+def search_tiny_node(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> int:
+    """What `search_node` does, for up to TINY_ROWS rows, no random threshold and no constraint.
+
+    A subset has one score whatever the ordered feature, but a categorical one's is penalised. So
+    this returns the number of draws whose categorical features must still be searched, or 0.
+    """
     view = bundle(data.bins.view_by_row())
     _score_subsets(criterion, data, scratch, node, view)
-    _search_features(data, scratch, node, view)
+    n_level_draws = _search_features(data, scratch, node, view)
     check_gain(criterion, data.params, node)
     scratch.path_counts.tiny_nodes += 1
+    return n_level_draws
