@@ -16,6 +16,7 @@ from fasttree_kernels.records import MAX_ROWS, Edges, Features
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _MIN_KEPT_ROWS = 32
+_MIN_KEPT_NODES = 3  # Subtracting only below the root saves less than the histograms' memory costs.
 _MAX_NARROW_SLOTS = 512
 _MAX_TINY_CATEGORICAL_SHARE = 0.5
 _WORDS_PER_CACHE_LINE = 8
@@ -134,7 +135,7 @@ def size_histograms(
 
     n_kept = _count_kept(request, choice, bytes_per_slot * slots.n_slots)
     min_kept_rows = _min_kept_rows(problem, choice, slots)
-    if n_kept == 0 or min_kept_rows > problem.n_rows:
+    if n_kept == 0 or _MIN_KEPT_NODES * min_kept_rows > problem.n_rows:
         n_kept = 0
         min_kept_rows = MAX_ROWS + 1
 
