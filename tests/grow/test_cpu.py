@@ -139,3 +139,8 @@ def test_many_classes_whose_rows_are_sorted():
     n_classes = st.sampled_from([13, 300])
     paths = count_paths(20, check_example, n_classes=n_classes, n_threads=st.integers(1, 2))
     assert paths["sorted_nodes"]
+
+
+@pytest.mark.parametrize("n_rows", [60, 900])
+def test_many_classes_are_sorted_beside_a_categorical_feature_too(n_rows):
+    assert check(many_levels_request(n_rows, 50), 1)["sorted_nodes"]

@@ -18,7 +18,6 @@ def problem_of(n_classes, n_outputs):
         max_slots=4,
         count_bits=0,
         has_float_weights=False,
-        has_plain_features=True,
         has_random_thresholds=False,
     )
 

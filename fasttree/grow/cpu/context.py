@@ -73,7 +73,7 @@ class CpuContext:
 
         features = _kernel_features(request.features)
         self.slots = count_slots(request.bins.edges, features, is_shard)
-        problem = self._describe_problem(features)
+        problem = self._describe_problem()
         self.specialisation = choice = specialise_criterion(request.criterion.name, problem)
         self.sizes = size_histograms(request, problem, choice, self.slots, is_shard)
         self.layout: Layout = choice.layout_type.create(problem, self.sizes.plane_size)
@@ -94,7 +94,7 @@ class CpuContext:
         self._kernel_paths: list[np.ndarray] = []
         self._driver_paths: list[str] = []
 
-    def _describe_problem(self, features: Features | None) -> Problem:
+    def _describe_problem(self) -> Problem:
         request = self.request
         n_classes = request.targets.n_classes
         n_outputs = request.n_outputs
@@ -109,7 +109,6 @@ class CpuContext:
             max_slots=self.slots.max_slots,
             count_bits=request.count_bits(),
             has_float_weights=self.has_float_weights,
-            has_plain_features=features is None,
             has_random_thresholds=request.params.random_thresholds,
         )
 

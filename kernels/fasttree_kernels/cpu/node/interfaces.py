@@ -35,8 +35,6 @@ class Problem(NamedTuple):
     count_bits : int
         The low bits of a weight stat that count rows; 0 if rows need no count.
     has_float_weights : bool
-    has_plain_features : bool
-        Whether no feature is categorical or monotonic.
     has_random_thresholds : bool
     """
 
@@ -47,7 +45,6 @@ class Problem(NamedTuple):
     max_slots: int
     count_bits: int
     has_float_weights: bool
-    has_plain_features: bool
     has_random_thresholds: bool
 
 

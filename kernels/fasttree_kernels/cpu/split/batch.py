@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
+from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64
 from fasttree_kernels.cpu.histogram.build import add_dense_features, block_of, clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
-from fasttree_kernels.cpu.node.interfaces import Layout
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
@@ -165,3 +166,27 @@ def fill_batch(
             _rank_features(data, scratch, view, node, n_ranked)
         if adds_rows:
             _add_ranked_features(layout, scratch, node, n_ranked)
+
+
+@only_with("criterion.may_skip_histogram")
+@inlined
+def fill_skipped_feature(
+    criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode, scan: FeatureScan
+) -> None:
+    """Fill one feature's slots after all, in a node of one output that skips the histogram."""
+    layout = criterion.layout
+    rows = node.rows
+    block = scratch.block
+    view = bundle(data.bins.choose_view(rows.n_rows, 1))
+    slots = after(node.histogram, scan.first_slot * layout.slot_width)
+    clear(layout, node.planes, node.n_planes, slots, (scan.n_slots + 3) & -4)
+    for start in range(0, rows.n_rows, len(block.offsets)):
+        block_rows = bundle(block_of(rows, start, block))
+        load_block(layout, data, view, block_rows, 0, block)
+        for position in range(block_rows.n_rows):
+            if scan.is_ranked:
+                slot = int64(get(scratch.batch.ranks, scan.first_slot + position))
+            else:
+                slot = view.code_of(scan.feature, block_rows.entries, position)
+            layout.add(slots, slot * layout.slot_width, block.stats_of(position))
+    node.search.parent_stat = layout.sum_node(criterion, node, node.histogram, scan)

@@ -13,7 +13,7 @@ from fasttree_kernels.cpu.node.feature_sampling import mark_feature
 from fasttree_kernels.cpu.node.interfaces import NO_PLANE, Criterion
 from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.node.state import FitData, LevelScratch, OpenNode, Scratch
-from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
+from fasttree_kernels.cpu.split.batch import BatchSize, fill_skipped_feature, scan_in
 from fasttree_kernels.cpu.split.best_split import beats
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.level_order import (
@@ -71,6 +71,8 @@ def _search_feature(
     layout = criterion.layout
     levels: LevelScratch = scratch.levels
     search = node.search
+    if search.skips_histogram:
+        fill_skipped_feature(criterion, data, scratch, node, scan)
     n_levels = list_levels(layout, node, scan, levels)
     mark_feature(scratch.sampler, scan.feature, n_levels < 2)
     if n_levels < 2:

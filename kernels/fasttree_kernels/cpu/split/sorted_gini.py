@@ -70,7 +70,7 @@ class _GiniCriterion(Criterion, Protocol):
 
 def make_scratch(problem: Problem, layout: Layout) -> SortedRows | None:
     """None, which leaves the search out of the kernels, only where their types differ anyway."""
-    if problem.n_outputs > 1 or not problem.has_plain_features:
+    if problem.n_outputs > 1:
         return None
     has_many_classes = FEW_CLASSES < problem.n_classes <= 1 << _CLASS_BITS
     suits = has_many_classes and not problem.has_float_weights and not problem.has_random_thresholds
@@ -90,7 +90,8 @@ def begin_node(criterion: _GiniCriterion, data: FitData, scratch: Scratch, node:
     classes = criterion.scratch.classes
     if _N_LINES * rows.n_rows > len(words) or node.task.weight > _WEIGHT_MASK:
         return
-    slots_per_feature = min(rows.n_rows, data.bins.n_slots // data.bins.n_features)
+    n_narrow_slots = data.bins.count_kept_slots(0)
+    slots_per_feature = min(rows.n_rows, n_narrow_slots // data.bins.n_features)
     if node.task.has_histogram or node.n_planes * slots_per_feature <= _CELLS_PER_ROW * rows.n_rows:
         return
     for position in range(node.n_planes):
