@@ -142,7 +142,17 @@ class RowSource:
         """`chosen` is (n_rows,) bool."""
         return ChosenRows.of(self.files, names, source=self.batches, chosen=chosen)
 
-    def bin(self, rows: ChosenRows, spec: ModelSpec) -> BinnedTable:
+    def keep_only(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
+        """As `choose`, but let go of all other rows. Nothing more may be chosen afterwards."""
+        rows = self.choose(names, chosen)
+        if self._batches_held is None:
+            return rows
+        self._batches_held = list(rows.batches())
+        pa.default_memory_pool().release_unused()
+        return self.choose(names, np.ones(rows.n_rows, bool))
+
+    def bin(self, rows: ChosenRows, spec: ModelSpec, counted: np.ndarray | None) -> BinnedTable:
+        """`counted` is as in `Table`."""
         settings = spec.settings
         return bin_in_process(
             rows,
@@ -150,6 +160,7 @@ class RowSource:
             n_threads=choose_threads(settings["n_jobs"]),
             backend=settings["backend"],
             categorical_features=settings["categorical_features"],
+            counted=counted,
         )
 
     def fit_input(self, table: BinnedTable, y: Any, weights: np.ndarray | None) -> FitInput:

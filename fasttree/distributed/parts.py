@@ -25,9 +25,13 @@ _MIN_CELLS_PER_FILE_PART = 1 << 23
 
 
 class ClusterParts(Parts):
-    """`lengths` has each part's rows, once they are counted."""
+    """`lengths` has each part's rows, once they are counted.
+
+    Parts that `are_held` stay in the workers' memory between passes.
+    """
 
     client: Any
+    are_held: bool
     lengths: list[int]
 
     @abstractmethod
@@ -47,7 +51,9 @@ class ClusterParts(Parts):
         inputs = self._inputs(features)
         lengths = [0] * len(inputs) if self.n_rows is None else self.lengths
         starts = list(itertools.accumulate(lengths[:-1], initial=0))
-        return self.client.map(partial(_run_step, step), inputs, starts, *others, pure=False)
+        counted = list(map(self.counted_among, starts, lengths))
+        run_step = partial(_run_step, step)
+        return self.client.map(run_step, inputs, starts, counted, *others, pure=False)
 
     def map(self, step: Callable[[Part], Result], features: Sequence[int]) -> list[Result]:
         return self.client.gather(self.submit(step, features))
@@ -64,8 +70,10 @@ class ClusterParts(Parts):
         return self.client.submit(finish, merged, pure=False).result()
 
 
-def _run_step(step: Callable[..., Result], X: Any, start: int, *others: Any) -> Result:
-    return step(Part(X() if isinstance(X, partial) else X, start), *others)
+def _run_step(
+    step: Callable[..., Result], X: Any, start: int, counted: np.ndarray | None, *others: Any
+) -> Result:
+    return step(Part(X() if isinstance(X, partial) else X, start, counted), *others)
 
 
 def columns_of(X: Any) -> Schema:
@@ -82,6 +90,8 @@ def columns_of(X: Any) -> Schema:
 
 class CollectionParts(ClusterParts):
     """The partitions of a Dask array or data frame, computed once and held while this lives."""
+
+    are_held = True
 
     def __init__(self, client: Any, X: Any, drop: list[str], target_names: list[str]) -> None:
         self.client = client
@@ -126,6 +136,8 @@ def _read_target(name: str, dtype: np.dtype, read: Callable[[], Any]) -> np.ndar
 
 class FileParts(ClusterParts):
     """Files and runs of row groups, which every pass reads again. Workers need the same paths."""
+
+    are_held = False
 
     def __init__(self, client: Any, columns: FileFeatures) -> None:
         self.client = client
