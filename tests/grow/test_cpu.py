@@ -143,6 +143,11 @@ def test_many_classes_whose_rows_are_sorted():
     assert paths["sorted_nodes"]
 
 
+@pytest.mark.parametrize("n_rows", [60, 900])
+def test_many_classes_are_sorted_beside_a_categorical_feature_too(n_rows):
+    assert check(many_levels_request(n_rows, 50), 1)["sorted_nodes"]
+
+
 # ---- Inside bins
 
 
