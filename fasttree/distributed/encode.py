@@ -15,7 +15,7 @@ from fasttree.data.parts import Part
 from fasttree.data.schema import Schema
 from fasttree.data.table import Table
 from fasttree.distributed.futures import map_to_array
-from fasttree.distributed.lossy_values import ClusterValues, keep_values
+from fasttree.distributed.lossy_values import ClusterValues, ValueChunk, keep_values
 from fasttree.distributed.parts import ClusterParts
 from fasttree_kernels.records import Edges, LossyValues
 
@@ -48,7 +48,7 @@ def _values_after(encoding: _Pass, table: Table | None, earlier: LossyValues) ->
     values = list(earlier)
     for feature in features.tolist():
         values[feature] = vectors.get(feature)
-    return values
+    return ValueChunk(values)
 
 
 def _encode_part(

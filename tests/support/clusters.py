@@ -10,7 +10,7 @@ from agreement import trees_of
 from distributed import Client, LocalCluster, get_client
 
 from fasttree.distributed.grow import by_rows
-from fasttree.distributed.lossy_values import ClusterValues
+from fasttree.distributed.lossy_values import ClusterValues, ValueChunk
 from fasttree_kernels.records import Targets
 
 
@@ -41,7 +41,7 @@ def spread_values(lossy_values, chunks):
         [None if vector is None else vector[start:stop] for vector in lossy_values]
         for start, stop in pairwise(accumulate(chunks, initial=0))
     ]
-    futures = [get_client().submit(partial(list, piece), pure=False) for piece in pieces]
+    futures = [get_client().submit(partial(ValueChunk, piece), pure=False) for piece in pieces]
     return ClusterValues(futures, chunks, dtypes, len(lossy_values))
 
 

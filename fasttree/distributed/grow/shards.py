@@ -1,7 +1,7 @@
 """The rows of a request on a cluster, as a shard for each worker thread."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
-from fasttree.data.numeric import Selection
 from fasttree.distributed.bootstrap import Window, windows_on_cluster
 from fasttree.distributed.cluster import Cluster, chunk_lengths
 from fasttree.distributed.futures import partitions_of
-from fasttree.distributed.lossy_values import ClusterValues
+from fasttree.distributed.lossy_values import (
+    COPIED_ROWS,
+    ClusterValues,
+    copy_rows,
+    empty_values,
+    join_values,
+)
 from fasttree.extras import import_extra
 from fasttree.grow.cpu.columns import copy_by_column
 from fasttree.grow.request import GrowRequest, WeightFormat
@@ -23,7 +28,6 @@ _UNEVEN_SHARE = 1.1  # Rows leave a worker that holds this many times its share.
 _SHARDS_IN_MEMORY = 16  # A worker's memory holds this many of the largest shards, values aside.
 _WHOLE_SHARDS_IN_MEMORY = 4  # And this many with their values, which are not copied.
 _MAX_SHARDS_BY_COLUMN = 2  # A worker with more of that size makes no column-major copies.
-_BLOCK_ROWS = 4096  # The values of so many rows stay in the cache from one feature to the next.
 
 # Some rows' codes, targets, weights or None, and `LossyValues` or None. A plain tuple, in which
 # Dask finds futures.
@@ -57,41 +61,15 @@ def join_arrays(arrays: Sequence[Any]) -> Any:
     return as_kernel_array(np.concatenate(arrays))
 
 
-def _empty_values(chunks: Sequence[LossyValues], n_rows: int) -> list[Any]:
-    """`LossyValues` with room for so many rows of any of the chunks."""
-    by_feature: Iterable[Any] = zip(*chunks, strict=True)
-    return [
-        None if vectors[0] is None else np.empty(n_rows, np.result_type(*vectors))
-        for vectors in by_feature
-    ]
-
-
-def _copy_values(source: LossyValues, rows: Selection, out: list[Any], places: Selection) -> None:
-    for vector, out_vector in zip(source, out, strict=True):
-        if vector is not None:
-            out_vector[places] = vector[rows]
-
-
-def _join_values(chunks: Sequence[Any], lengths: list[int]) -> LossyValues | None:
-    if chunks[0] is None or len(chunks) == 1:
-        return chunks[0]
-    values = _empty_values(chunks, sum(lengths))
-    first = 0
-    for chunk, length in zip(chunks, lengths, strict=True):
-        for start in range(0, length, _BLOCK_ROWS):
-            stop = min(start + _BLOCK_ROWS, length)
-            _copy_values(chunk, slice(start, stop), values, slice(first + start, first + stop))
-        first += length
-    return values
-
-
 def with_rows(empty_request: GrowRequest, chunks: Sequence[RowData]) -> GrowRequest:
     """A request from `without_rows`, with the rows of some chunks."""
     *arrays, value_chunks = zip(*chunks, strict=True)
     codes, values, weights = map(join_arrays, arrays)
     edges = Edges(*map(as_kernel_array, empty_request.bins.edges))
     targets = Targets(values, empty_request.targets.n_classes, weights)
-    lossy_values = _join_values(value_chunks, [len(chunk[0]) for chunk in chunks])
+    lossy_values = value_chunks[0]
+    if lossy_values and len(chunks) > 1:
+        lossy_values = join_values(value_chunks)
     return replace(
         empty_request, bins=Bins(codes, edges), targets=targets, lossy_values=lossy_values
     )
@@ -187,7 +165,7 @@ class Shard:
         first = 0
         while first < len(rows):
             chunk = stops.searchsorted(rising[first], "right")
-            stop = min(rising.searchsorted(stops[chunk]), first + _BLOCK_ROWS)
+            stop = min(rising.searchsorted(stops[chunk]), first + COPIED_ROWS)
             chunk_start = stops[chunk - 1] if chunk else 0
             yield self.value_chunks[chunk], order[first:stop], rising[first:stop] - chunk_start
             first = stop
@@ -203,9 +181,9 @@ class Shard:
         """The values of all lossy features in some rows."""
         if not self.value_chunks:
             return None
-        values = _empty_values(self.value_chunks, len(rows))
+        values = empty_values(self.value_chunks, len(rows))
         for chunk, places, chunk_rows in self._by_chunk(rows):
-            _copy_values(chunk, chunk_rows, values, places)
+            copy_rows(chunk, chunk_rows, values, places)
         return values
 
 
