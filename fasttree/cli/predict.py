@@ -79,12 +79,12 @@ def _as_written(schema: Schema) -> Schema:
     """Levels of a type that files lack, such as intervals, or of several, match by their text."""
     column_types = dict(schema.column_types)
     for feature, levels in column_types.items():
-        if isinstance(levels, Levels) and levels.names and levels.value_kinds not in _STORED_KINDS:
+        if isinstance(levels, Levels) and levels.value_kinds not in (set(), *_STORED_KINDS):
             texts = tuple(map(str, levels.names))
             if len(set(texts)) < len(texts):
                 label = schema.label(feature)
                 raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
-            column_types[feature] = replace(levels, names=texts, rare_kinds=frozenset())
+            column_types[feature] = replace(levels, names=texts, rare_kinds=frozenset({"text"}))
     return replace(schema, column_types=column_types)
 
 

@@ -69,7 +69,9 @@ def _column_text(column: dict[str, Any]) -> str:
     text = column["description"]
     if column["kind"] == "categories" and "levels" in column:
         n_levels = len(column["levels"]) + column["n_rare_levels"]
-        text += f", with {counted(n_levels, 'level')}: {some_of(column['levels'], 4)}"
+        text += f", with {counted(n_levels, 'level')}"
+        if column["levels"]:
+            text += f": {some_of(column['levels'], 4)}"
         if column["n_rare_levels"]:
             text += f" (the {column['n_rare_levels']:,} rarest count as one)"
     if column["n_missing"]:

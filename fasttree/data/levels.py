@@ -18,6 +18,7 @@ from fasttree.validation import warn
 
 _MAX_INTEGER_RANGE = 1 << 14  # Integers within such a range are factorized without a sort.
 _ROWS_IN_CACHE = 1 << 15
+_MAX_SINGLES_PER_DOUBLE = 1.5
 _MIN_ROWS_TO_EXPECT_A_MATCH = 20
 _MAX_CHANCE_OF_NO_MATCH = 1e-4  # If it is less, a column without a match gets a warning.
 
@@ -185,6 +186,11 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _plain_spelling(value: Any) -> Any:
+    """Text without its case and its outer spaces. Any other value is returned as it is."""
+    return value.strip().casefold() if isinstance(value, str) else value
+
+
 def _sort_levels(values: list[Any]) -> list[Any]:
     """Sort by kind and then by value, so that a subset has the same order as it has among all."""
     try:
@@ -205,11 +211,12 @@ class LevelLimits(NamedTuple):
     Attributes
     ----------
     few : int
-        A column of up to so many levels keeps them all.
+        A column of up to so many levels keeps them all. So does one whose levels of a single row
+        are likely to recur.
     min_rows : int
-        Any other keeps only the levels with at least so many rows,
+        In any other, a level needs so many rows.
     max_bins : int
-        and only as many of the most frequent of those as fit these bins.
+        If more levels are left than fit these bins, the most frequent are kept.
     """
 
     few: int
@@ -219,6 +226,15 @@ class LevelLimits(NamedTuple):
     @classmethod
     def by_rank(cls, max_bins: int) -> "LevelLimits":
         return cls(few=max_bins, min_rows=1, max_bins=max_bins)
+
+    def keeps_all(self, counts: list[int]) -> bool:
+        """Whether a column keeps all its levels, which have these numbers of rows."""
+        if len(counts) <= self.few:
+            return True
+        # By Good and Turing's estimate, a level of one row recurs 2 * n_doubles / n_singles times
+        # in as many rows again. That is near 0 for identifiers.
+        singles_recur = counts.count(1) <= _MAX_SINGLES_PER_DOUBLE * counts.count(2)
+        return singles_recur and len(counts) <= self.max_bins
 
 
 class LevelCounts(NamedTuple):
@@ -231,6 +247,11 @@ class LevelCounts(NamedTuple):
     @property
     def total(self) -> int:
         return sum(self.named) + self.rare
+
+    @property
+    def barely_named(self) -> int:
+        """The rows of the named levels that would be rare with one row less."""
+        return sum(n_rows for n_rows in self.named if n_rows <= self.largest_rare + 1)
 
 
 @dataclass(frozen=True)
@@ -271,7 +292,7 @@ class Levels:
     def by_frequency(cls, column: LevelColumn, limits: LevelLimits) -> "Levels":
         """Name the levels that `limits` allows."""
         counts = column.level_counts()
-        min_rows = 1 if len(counts) <= limits.few else limits.min_rows
+        min_rows = 1 if limits.keeps_all(list(counts.values())) else limits.min_rows
         names = _sort_levels([level for level, n_rows in counts.items() if n_rows >= min_rows])
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay sorted by value.
         has_rare = min(len(names), limits.max_bins) < len(counts)
@@ -337,12 +358,14 @@ class Levels:
 
     def is_other_kind(self, value: Any) -> bool:
         """Whether a value shows that the column changed its type, and is no mere unseen level."""
-        return bool(self.names) and kind_of(value) not in self.value_kinds and not is_missing(value)
+        kinds = self.value_kinds
+        return bool(kinds) and kind_of(value) not in kinds and not is_missing(value)
 
     def changed_type_error(self, label: Any, content: str) -> ValueError:
+        which = f"such as {self.names[0]!r:.40}" if self.names else f"of {min(self.rare_kinds)}"
         return ValueError(
-            f"Column {label!r} of X holds {content}, but it held {self.kind} such as "
-            f"{self.names[0]!r:.40} during fit. Levels are matched by value, never by code."
+            f"Column {label!r} of X holds {content}, but it held {self.kind} {which} "
+            "during fit. Levels are matched by value, never by code."
         )
 
     def read(self, column: LevelColumn, label: Any, check: bool = True) -> LazyColumn:
@@ -371,14 +394,16 @@ class Levels:
 
     @cached_property
     def _unmatched_share(self) -> float:
-        """The share of further rows like the training rows that would hold no named level.
+        """The share of further rows like the training rows that would hold no named level."""
+        counts = self.counts
+        if not (self.n_rare and counts.total):  # A model's file may lack the counts.
+            return float(self.n_rare > 0)
+        # Some levels were named by luck, so take up to a row from each.
+        return (counts.rare + min(counts.barely_named, len(self.names))) / counts.total
 
-        A named level's first row counts among them: without it, the level might be unknown.
-        """
-        if not self.n_rare:
-            return 0.0
-        n_unmatched = self.counts.rare + len(self.names)
-        return n_unmatched / max(n_unmatched, self.counts.total)
+    @cached_property
+    def _plain_names(self) -> frozenset[Any]:
+        return frozenset(map(_plain_spelling, self.names))
 
     def _check_some_match(self, column: LevelColumn, numbers: np.ndarray, label: Any) -> None:
         """Several levels, none of them named, suggest that they are written in another way."""
@@ -387,8 +412,10 @@ class Levels:
             return
         present = column.present()
         # Levels count, and not rows, since the rows of one level often come together.
-        chance = self._unmatched_share ** len(present)
-        if len(present) > 1 and chance < _MAX_CHANCE_OF_NO_MATCH:
+        is_unlikely = self._unmatched_share ** len(present) < _MAX_CHANCE_OF_NO_MATCH
+        if len(present) > 1 and (
+            is_unlikely or self._plain_names.intersection(map(_plain_spelling, present))
+        ):
             how_often = " often enough" if self.n_rare else ""
             outcome = "rare" if self.pooled else "missing"
             warn(

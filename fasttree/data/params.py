@@ -13,7 +13,7 @@ from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 # With max_bins="auto", a table of up to this many rows gets one bin per value.
 _AUTO_LOSSLESS_ROWS = 4096
 _AUTO_BINS = 255
-_AUTO_MIN_LEVEL_ROWS = 2
+_AUTO_MIN_LEVEL_ROWS = 2  # Each row more raised the held-out error on informative levels.
 
 
 def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:

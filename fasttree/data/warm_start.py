@@ -10,7 +10,7 @@ import numpy as np
 from fasttree.data.column_types import ColumnType, counted_part, is_empty, is_without_values
 from fasttree.data.in_memory import infer_levels
 from fasttree.data.inputs import Input, identify_input
-from fasttree.data.levels import LevelLimits, Levels, kind_of
+from fasttree.data.levels import LevelCounts, LevelLimits, Levels, kind_of
 from fasttree.data.open_table import split_frame
 from fasttree.data.params import level_limits
 from fasttree.data.parts import PartedTable
@@ -79,7 +79,7 @@ def _check_levels(fitted: Levels, found: Levels, limits: LevelLimits, label: Any
         raise fitted.changed_type_error(label, f"{kind_of(level)} such as {level!r:.40}")
     level, n_rows = next(iter(unnamed.items()))  # The most frequent.
     if fitted.n_rare:
-        is_new = _is_too_frequent(n_rows, found, fitted)
+        is_new = _cannot_be_rare(list(unnamed.values()), found.counts.total, fitted.counts)
     else:
         has_few_levels = len(known) + len(unnamed) <= limits.few
         is_new = fitted.ordered or has_few_levels or n_rows >= limits.min_rows
@@ -92,18 +92,21 @@ def _check_levels(fitted: Levels, found: Levels, limits: LevelLimits, label: Any
         )
 
 
-def _is_too_frequent(n_rows: int, found: Levels, fitted: Levels) -> bool:
-    """Whether a level of `n_rows` in `found` cannot be one of the first fit's rare levels.
+def _cannot_be_rare(unnamed_counts: list[int], n_rows: int, fitted: LevelCounts) -> bool:
+    """Whether levels of these counts in `n_rows` are too frequent to have been rare in `fitted`.
 
-    Their names are not kept, so the two counts are compared as two samples of one frequency.
+    The names of rare levels are not kept, so only counts can tell: one level's, or that of all.
     """
-    if not fitted.counts.total:  # The model's file does not have them.
+    if not fitted.total:  # The model's file does not have them.
         return False
-    n_before = fitted.counts.largest_rare
-    ratio = found.counts.total / fitted.counts.total
-    deviation = math.sqrt(ratio * (n_before + n_rows))
-    # The last term allows for the skew of small counts.
-    return n_rows - ratio * n_before > _MIN_DEVIATIONS * deviation + _MIN_DEVIATIONS
+    ratio = n_rows / fitted.total
+
+    def has_grown(before: int, now: int) -> bool:
+        deviation = math.sqrt(ratio * (before + now)) + 1  # The 1 allows for small counts' skew.
+        return now - ratio * before > _MIN_DEVIATIONS * deviation
+
+    has_frequent_level = has_grown(fitted.largest_rare, max(unnamed_counts))
+    return has_frequent_level or has_grown(fitted.rare + fitted.barely_named, sum(unnamed_counts))
 
 
 def _fill_empty_columns(schema: Schema, table: Table, source: Input | None) -> Schema:

@@ -42,7 +42,8 @@ PARAMETERS = {
     ),
     "max_features": (
         'int, float, "sqrt", "log2" or None',
-        "How many features a node tries: a count, a fraction, or None for all.",
+        "How many features a node tries: a count, a fraction, or None for all. It draws more only "
+        "while all that it has drawn are constant in the node.",
     ),
     "max_leaf_nodes": (
         "int or None",
@@ -80,8 +81,10 @@ PARAMETERS = {
     ),
     "max_bins": (
         '"auto" or int',
-        'From 2 to 65,535 bins for each feature. "auto" is 255, except that up to 4,096 rows it '
-        "loses nothing of a feature that is not an unordered category.",
+        'With "auto", bins only speed up the search: thresholds are exact, and an unordered '
+        "category keeps every level that has enough rows to learn from. A number from 2 to 65,535 "
+        "restricts each feature to that many bins and its thresholds to their edges, and needs "
+        "the least memory.",
     ),
     "backend": (
         '{"auto", "cpu", "cuda", "reference"}',
@@ -108,7 +111,7 @@ PARAMETERS = {
     "warm_start": (
         "bool",
         "Keep the trees and add more. With an integer `random_state`, two steps equal one. Later "
-        "steps read columns and levels as the first did.",
+        "steps read columns and levels as the first did, and refuse new levels.",
     ),
     "verbose": ("int or bool", "Show a progress bar on standard error."),
 }

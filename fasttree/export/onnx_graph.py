@@ -128,7 +128,9 @@ def _as_tensor(values: Sequence[Any], description: str) -> np.ndarray:
 
 def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
     """Add an input for a column of levels, and look up their numbers."""
-    keys = _as_tensor(levels.names or [""], f"the levels of column {name!r}")
+    # Without names, a key that no split depends on gives the input its type.
+    no_names: list[Any] = [0] if levels.value_kinds == {"numbers"} else [""]
+    keys = _as_tensor(levels.names or no_names, f"the levels of column {name!r}")
     if keys.dtype != object and keys.astype(float).tolist() == keys.tolist():
         keys = keys.astype(float)  # So that NaN can stand for a missing value.
     first_number = 0 if levels.ordered else _FIRST_LEVEL
@@ -139,8 +141,8 @@ def _read_levels(graph: _Graph, name: str, levels: Levels) -> str:
         # An unknown value counts as a rare level, so missing values need keys too.
         candidates = _MISSING_MARKERS.get(keys.dtype.kind, [NAT])
         markers = [marker for marker in candidates if marker not in levels.names]
-        keys = np.append(keys, np.array(markers, keys.dtype))
-        numbers = np.append(numbers, [np.nan] * len(markers))
+        keys = np.append(keys[: len(levels.names)], np.array(markers, keys.dtype))
+        numbers = np.append(numbers[: len(levels.names)], [np.nan] * len(markers))
         doc = f"Missing is any of {markers}. Any other value that is no level is a rare one."
     table = {"keys_tensor": keys, "values_tensor": numbers, "default_tensor": np.array([default])}
     return graph.op("LabelEncoder", graph.input(name, keys.dtype, [], doc), domain=_ML, **table)

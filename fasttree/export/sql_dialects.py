@@ -123,9 +123,12 @@ class Dialect(ABC):
                 return column
             names = ", ".join(self.level_literals(levels))
             return f"CASE WHEN {column} IN ({names}) THEN {column} END"
+        pool = f"CASE WHEN {null_if_missing} IS NOT NULL THEN {levels.unnamed} END"
+        if levels.pooled and not levels.names:
+            return pool
         cases = [f"WHEN {self.literal(name)} THEN {i}" for i, name in enumerate(levels.names)]
         if levels.pooled:
-            cases.append(f"ELSE CASE WHEN {null_if_missing} IS NOT NULL THEN {levels.unnamed} END")
+            cases.append(f"ELSE {pool}")
         return f"CASE {column} {' '.join(cases)} END"
 
     def read_times(self, column: str, times: Times) -> str:

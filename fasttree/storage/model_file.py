@@ -62,9 +62,12 @@ def _encode_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _oldest_version(model: Model) -> int:
     """The first version that can hold a model, so that earlier releases open it if they can."""
-    n_bins = [levels.n_bins for levels in model.schema.unordered().values()]
+    columns = model.schema.unordered().values()
+    n_bins = [levels.n_bins for levels in columns]
     if not n_bins:
         return 1
+    if any(levels.pooled and not levels.names for levels in columns):
+        return 2
     nodes = model.trees.nodes
     has_lists = ((nodes["link"] > 0) & (nodes["feature"] & LISTED != 0)).any()
     return 2 if has_lists or max(n_bins) > _MAX_LEVEL_BINS_OF_VERSION_1 else 1

@@ -100,9 +100,7 @@ def test_chunks_that_disagree_on_the_order_are_refused():
         table_from_memory(pa.concat_tables(parts))
 
 
-@pytest.mark.parametrize(
-    ("max_bins", "n_bins"), [("auto", 255), (2, 2), (256, 256), (65_535, 4096)]
-)
+@pytest.mark.parametrize(("max_bins", "n_bins"), [(255, 255), (2, 2), (256, 256), (4096, 4096)])
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_levels_that_do_not_fit_the_bins_share_the_last(max_bins, n_bins, backend):
     X = np.r_[np.arange(5000.0), [4999] * 3, nan][:, None]

@@ -3,7 +3,9 @@
 tests/storage/saved holds `tree()` of these rows, saved with the pool and by a release without it.
 """
 
+import contextlib
 import pickle
+import sqlite3
 from functools import cache
 from pathlib import Path
 
@@ -38,7 +40,7 @@ def test_rare_and_unseen_levels_are_not_missing(form, tmp_path):
         given = np.r_[[0] * 9, [1] * 8, [np.nan] * 4, 2:302][:, None]
         rows = [[0], [1], [np.nan], [301], [-5]]
     assert_array_equal(model.fit(given, Y).predict(rows), [1, 2, 9, 4, 4])
-    assert_array_equal(model.to_numbers(rows)[:, 0], [0, 1, np.nan, 254, 254])
+    assert_array_equal(model.to_numbers(rows)[:, 0], [0, 1, np.nan, 2, 2])
     assert_allclose(model.shap_values(rows)[:, 0] + model.expected_value_, [1, 2, 9, 4, 4])
 
 
@@ -90,13 +92,20 @@ def test_a_model_saved_without_a_pool_takes_rare_levels_for_missing():
         model.predict(fasttree.bin_table(X, 3))
 
 
-@pytest.mark.parametrize("max_bins", ["auto", 255, 200])
+@pytest.mark.parametrize("max_bins", ["auto", 255, 200, 8])
 def test_respelled_levels_are_noticed_though_some_were_rare(max_bins):
     X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
     model = fasttree.DecisionTreeRegressor(max_depth=1, max_bins=max_bins, backend="reference")
     assert model.fit(X, np.arange(len(X))).feature_levels_[0].n_rare
     with pytest.warns(UserWarning, match="No level in column 'c'.*'SKU0'"):
         model.predict(X.assign(c=X["c"].str.upper()))
+
+
+def test_other_levels_are_noticed_though_some_were_rare():
+    X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
+    model = fasttree.DecisionTreeRegressor(max_depth=1, backend="reference").fit(X, X.index)
+    with pytest.warns(UserWarning, match="No level in column 'c'"):
+        model.predict(X.assign(c="no. " + X["c"]))
 
 
 @pytest.mark.filterwarnings("error")
@@ -110,3 +119,57 @@ def test_a_file_of_only_rare_levels_is_not_suspicious_during_the_fit(tmp_path):
     X[:1000].to_parquet(tmp_path / "0.parquet", index=False)
     X[1000:].to_parquet(tmp_path / "1.parquet", index=False)
     assert fasttree.bin_table(tmp_path, 2).schema[0].n_rare == 30
+
+
+@pytest.mark.parametrize(
+    ("n_with_rows", "max_bins", "n_named"),
+    [
+        ({1: 255}, "auto", 255),
+        ({1: 256}, "auto", 0),
+        ({1: 400, 2: 100, 9: 300}, "auto", 400),
+        ({1: 150, 2: 100, 9: 300}, "auto", 550),  # Such single rows are no identifiers.
+        ({1: 400, 2: 100, 9: 300}, 500, 500),
+        ({2: 65_600}, "auto", 65_535),
+    ],
+)
+def test_which_levels_are_kept(n_with_rows, max_bins, n_named):
+    counts = np.repeat(list(n_with_rows), list(n_with_rows.values()))
+    codes = np.arange(len(counts)).repeat(counts)
+    levels = fasttree.bin_table(codes[:, None], max_bins, categorical_features=[0]).schema[0]
+    assert (len(levels.names), levels.n_rare) == (n_named, len(counts) - n_named)
+    assert_array_equal(counts[list(levels.names)], counts[::-1][:n_named])
+
+
+def test_a_forest_learns_2000_levels():
+    random = np.random.default_rng(0)
+    shop = random.integers(2000, size=40_000)
+    X = pd.DataFrame({"shop": [f"s{k}" for k in shop]})
+    y = random.normal(size=2000)[shop] + random.normal(0, 0.1, len(shop))
+    forest = fasttree.RandomForestRegressor(10, random_state=0).fit(X[:30_000], y[:30_000])
+    assert forest.score(X[30_000:], y[30_000:]) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("nulls", [0, 50])
+@pytest.mark.parametrize("make_level", ["id {}".format, float])
+def test_a_column_of_identifiers_keeps_no_name(make_level, nulls, tmp_path):
+    X = pd.DataFrame({"c": [*map(make_level, range(300)), *[None] * nulls], "x": 1.0})
+    y = X["c"].isna().to_numpy(float)
+    settings = {"categorical_features": ["c"], "backend": "reference", "warm_start": True}
+    forest = fasttree.RandomForestRegressor(1, **settings).fit(X, y)
+    forest.set_params(n_estimators=2).fit(X, y).save(tmp_path / "model")
+    forest = fasttree.load(tmp_path / "model")
+    assert (forest.feature_levels_[0].names, forest.feature_levels_[0].n_rare) == ((), 300)
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    assert_array_equal(forest.predict(tmp_path / "rows.csv"), y)
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql("t", database)
+        rows = database.execute(forest.to_sql("t", dialect="sqlite")).fetchall()
+    assert_array_equal(np.ravel(rows), y)
+    session = pytest.importorskip("onnxruntime").InferenceSession
+    inputs = {name: column.to_numpy() for name, column in X.items()}
+    assert_array_equal(
+        session(forest.to_onnx().SerializeToString()).run(None, inputs)[0].ravel(), y
+    )
+    with pytest.raises(ValueError, match="held categories of"):
+        forest.predict(X.assign(c=b"bytes"))

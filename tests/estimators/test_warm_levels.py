@@ -72,3 +72,14 @@ def test_a_frequent_new_level_is_refused_beside_rare_ones(is_saved, tmp_path):
         forest = fasttree.load(tmp_path / "model")
     with pytest.raises(ValueError, match="the level 'opened'"):
         add_tree(forest, shops(5000, 1) + ["opened"] * 40)
+
+
+def test_many_small_new_levels_are_refused_beside_rare_ones():
+    old = [f"old{i % 300}" for i in range(3000)] + ["once"]
+    with pytest.raises(ValueError, match="the level 'new0'"):
+        add_tree(started(old), old + [f"new{i % 50}" for i in range(250)])
+
+
+def test_a_new_level_of_one_row_among_many_levels_is_accepted():
+    old = [f"old{i % 300}" for i in range(3000)]
+    assert len(add_tree(started(old), [*old[:100], "once"])) == 2

@@ -34,6 +34,8 @@ def assert_same_bins(found, expected):
     assert found.schema == expected.schema
     for feature, levels in expected.schema.unordered().items():
         assert found.schema[feature].n_rare == levels.n_rare
+        if levels.n_rare:
+            assert found.schema[feature].counts == levels.counts
     assert found.max_bins == expected.max_bins
     for ours, theirs in zip(found.bins.edges, expected.bins.edges, strict=True):
         assert ours.tobytes() == theirs.tobytes()

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fasttree.data.column_types import UNTYPED, ColumnType
+from fasttree.data.column_types import ColumnType, is_without_values
 from fasttree.data.files.batches import Files
 from fasttree.data.files.csv_dialect import no_header_error
 from fasttree.data.files.file_column import (
@@ -190,7 +190,7 @@ def _decide_column(
     has_text = is_untyped or any(is_text(value_type(dtype)) for dtype in types)
     missing = ("", *reading.missing) if is_untyped else tuple(reading.missing)
 
-    if fitted_type in (UNTYPED, Levels(())):
+    if is_without_values(fitted_type):
         return FileColumn(name, "empty", pa.null())
     if isinstance(fitted_type, Levels) and "text" in fitted_type.value_kinds:
         return _fitted_text_column(name, fitted_type, reading, is_untyped, missing)
