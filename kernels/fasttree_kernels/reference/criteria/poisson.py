@@ -43,7 +43,7 @@ class Poisson(MeanCriterion):
         )
 
     def unsplit_score(self) -> float:
-        return _terms(self.node_weight, self.node_sums)
+        return float(_terms(self.node_weight, self.node_sums))
 
     def unit_penalty(self) -> float:
         return formulas.poisson_penalty(self.scatter(), add_in_order(self.node_sums))
