@@ -17,6 +17,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fasttree
+from fasttree.storage.schema_json import describe_schema, restore_schema
 
 SAVED = Path(__file__).parents[1] / "storage" / "saved"
 CELLS = ["a"] * 9 + ["b"] * 8 + [None] * 4 + [f"id {i}" for i in range(300)]
@@ -173,3 +174,12 @@ def test_a_column_of_identifiers_keeps_no_name(make_level, nulls, tmp_path):
     )
     with pytest.raises(ValueError, match="held categories of"):
         forest.predict(X.assign(c=b"bytes"))
+
+
+@pytest.mark.parametrize("damage", [{"named": [9]}, {"named": [9, -8]}, {"largest_rare": 301}])
+def test_damaged_counts_are_refused(damage):
+    record = describe_schema(fasttree.bin_table(X, 3).schema)
+    assert restore_schema(record)[0].counts == ((9, 8), 300, 1)
+    record["columns"][0]["counts"] |= damage
+    with pytest.raises(ValueError, match=r"count|largest_rare"):
+        restore_schema(record)
