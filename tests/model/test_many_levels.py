@@ -93,3 +93,16 @@ def test_a_threshold_that_claims_a_list_is_refused(forest):
     nodes["feature"][(nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL == 0)] += LISTED
     with pytest.raises(ValueError, match="misreads its column"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_a_column_of_65_000_levels(tmp_path):
+    random = np.random.default_rng(0)
+    shops = np.arange(260_000) % 65_000
+    y = random.normal(size=65_000)[shops]
+    X = np.where(np.arange(len(y)) % 997, shops, np.nan)[:, None]
+    model = fasttree.DecisionTreeRegressor(max_bins=65_535, categorical_features=[0], max_depth=12)
+    model.fit(X, y).save(tmp_path / "model")
+    assert model.score(X, y) > 0.99
+    assert model._model.trees.level_sets.nbytes < 2**21  # Bit sets would take 30 MB.
+    loaded = fasttree.load(tmp_path / "model").set_params(backend="reference")
+    assert_array_equal(loaded.predict(X[:3000]), model.predict(X[:3000]))
