@@ -5,7 +5,13 @@ import pandas as pd
 import pytest
 from scipy.special import xlogy
 
-from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, candidate_splits, impurity
+from fasttree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    bin_table,
+    candidate_splits,
+    impurity,
+)
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
@@ -171,7 +177,7 @@ def test_lossy_bins_with_gaps_and_a_large_offset():
     X = random.normal(size=(300, 2))
     y = 1e12 + (X[:, 1] > 0)
     weights = 1e-200 * (abs(X[:, 1]) > 0.5)
-    table = candidate_splits(X, y, "squared_error", sample_weight=weights, max_bins=16)
+    table = candidate_splits(bin_table(X, 16), y, "squared_error", sample_weight=weights)
     assert len(table) < 30 and abs(table.winner["threshold"]) < 0.5
     assert table.winner["gain"] == pytest.approx(np.var(X[weights > 0, 1] > 0))
     assert table.winner["impurity_left"] == table.winner["impurity_right"] == 0
