@@ -92,9 +92,10 @@ def count_only(
     n_threads: int,
     keep_schema: bool,
 ) -> Table:
-    """A table from `open_table`, once the weights have shown which rows are `counted`.
+    """Let only the `counted` rows of an opened table decide its schema and its bin edges.
 
-    Levels and units of time are inferred again from those rows, unless it is to `keep_schema`.
+    They are the rows of positive weight, which are known only after `open_table`. No row is
+    removed. Levels and units of time are inferred again, unless `keep_schema` is set.
     The other parameters are those that the table was opened with.
     """
     is_stale = bool(table.schema.column_types) and not keep_schema

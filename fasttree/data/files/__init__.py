@@ -28,6 +28,9 @@ is one chunk, of the same type in every batch and part::
 
 How a file is read
 ------------------
+The command line calls `open_files` itself. A path given to `fit` or `bin_table` comes here through
+`FileFeatures` in fasttree/data/streams.py.
+
 Opening makes a `FileColumn` (file_column.py) for each column, which says how to read it. It looks
 at the start of the text, and reads on only for columns that are still in doubt::
 
@@ -41,9 +44,9 @@ at the start of the text, and reads on only for columns that are still in doubt:
 
 Each pass then reads raw cells and converts them::
 
-    Files.batches           batches.py        works ahead on other threads (prefetch.py)
+    Files.batches           batches.py        reads ahead on other threads (prefetch.py)
       Source.batches        file_formats.py   a `RawBatch` of cells, as the file stores them
-        read_blocks         csv_blocks.py     CSV text -> cells
+        read_blocks         csv_blocks.py     CSV text -> cells; plain numbers come as float64
       convert_column        convert.py        cells -> the column's type
         parse_cells         parse.py          text -> numbers, booleans or times
 
