@@ -22,7 +22,9 @@ SANITIZED_TESTS = (
     "tests/gpu/test_growth.py::test_tables_of_many_chunks[gpu-4]",
     "tests/gpu/test_growth.py::test_histograms_larger_than_shared_memory[gpu-3-20000]",
     "tests/gpu/test_growth.py::test_extra_features_together[gpu-9]",
-    "tests/gpu/test_growth.py::test_thousands_of_levels[gpu-5]",
+    "tests/gpu/test_growth.py::test_thousands_of_levels[gpu-3000-20000-5]",
+    "tests/gpu/test_inside_bins.py::test_random_tables[gpu-0]",
+    "tests/gpu/test_inside_bins.py::test_random_tables[gpu-512]",
     "tests/gpu/test_estimators.py::test_every_class_fits_and_predicts_as_on_the_cpu"
     "[gpu-ExtraTrees-Classifier]",
 )

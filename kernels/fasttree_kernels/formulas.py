@@ -363,7 +363,7 @@ FEW_LEVELS = 10
 # Over more levels than this, chance varies so little that a score clearly beyond it is real, and
 # its penalty fades. Otherwise levels of a few rows each could never win, whatever they predict.
 MANY_LEVELS = 256
-LUCKY_LEVELS = 75  # Clearly means by what so many more levels would score.
+LUCKY_LEVELS = 75  # Chance scores at most what this many more levels would.
 
 # The penalties need sums of squares, which are in fixed point so that no order of adding changes
 # them. A number up to 1 is multiplied by LIMB and rounded. For targets, what that rounding loses is
@@ -644,7 +644,7 @@ def lists_levels(n_levels: Integer, n_bins: Integer) -> Any:
 # slots that it makes from its own values. The winning cut is then refined: the two slots beside it
 # are divided and searched again, until each holds one value. `reference/slots.py` has both steps.
 
-ZOOM_BINS = 16  # A node zooms into fewer bins than this.
+ZOOM_BINS = 16  # A node zooms if it spans at most this many bins.
 FEW_ROWS = 64  # A zoomed node, or two slots being refined, of up to so many rows try every value.
 ZOOM_SLOTS = 236  # Across a zoomed node's values. With a slot more for each bin, 251 at most.
 REFINE_SLOTS = 126  # In each of the two slots. With the rows on either side and NaN, 255 in all.

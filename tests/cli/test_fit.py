@@ -281,9 +281,9 @@ def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, fram
 def test_resuming_notices_a_change_within_a_bin(interrupt):
     frame = write_readings()
     interrupt(command := "fit readings.parquet --target y --trees 4 --test-size 0")
-    before = fasttree.bin_table(frame[["time"]])
+    before = fasttree.bin_table(frame[["time"]], 255)
     frame.loc[np.setdiff1d(frame.index, sample_rows(6000, 255))[50], "time"] += pd.Timedelta("1s")
-    after = fasttree.bin_table(frame[["time"]])
+    after = fasttree.bin_table(frame[["time"]], 255)
     assert_same_bins(after, before)
     frame.to_parquet("readings.parquet")
     assert "other data" in run(f"{command} -o model --resume").stderr

@@ -64,6 +64,8 @@ def test_a_pickle_does_not_grow_with_the_training_rows(model):
 def test_a_pickle_holds_only_the_levels_that_have_a_bin(model):
     X = [[f"user{number}@example.org"] for number in range(20_000)]
     model.set_params(max_depth=1).fit(X, np.arange(len(X)) % 2).predict(X)
+    assert b"@example.org" not in pickle.dumps(model)
+    model.set_params(max_bins=255).fit(X, np.arange(len(X)) % 2).predict(X)
     assert pickle.dumps(model).count(b"@example.org") == 255
 
 

@@ -42,7 +42,7 @@ def test_a_missing_operation_is_named():
 
         begin_node = do_nothing
 
-    with pytest.raises(TypeError, match="Huber lacks score, gain, penalty, scan_rows, "):
+    with pytest.raises(TypeError, match="Huber lacks score, gain, unsplit_score, penalty, "):
         implements(Criterion)(Huber)
 
 

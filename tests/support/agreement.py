@@ -78,7 +78,8 @@ def assert_leaves_hold_their_rows(model, case):
 def fit_another_way(dice, case, folder):
     model = clone(case.model).set_params(backend="cpu", n_jobs=dice.pick(1, 2, 3, 5))
     X = another_form(dice, case.X, folder / "fit")
-    if dice.chance(0.2):
+    # Rows of weight 0 shape the bins of a table that is binned beforehand.
+    if dice.chance(0.2) and (case.weights is None or case.weights.all()):
         out = dice.pick(None, folder / "bins")
         columns = model.categorical_features
         X = fasttree.bin_table(X, model.max_bins, categorical_features=columns, out=out)

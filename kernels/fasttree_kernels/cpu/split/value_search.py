@@ -1,7 +1,7 @@
 """Look inside bins: search the features that a node zooms into, and refine the cut that leads.
 
-`reference/slots.py` states the rule. Features compete by their scores before refining, so it
-changes nothing that a cut is refined as soon as it leads, and is then overtaken.
+`reference/slots.py` states the rule. Features compete by their scores before refining. So refining
+a leading cut early does no harm, even if another feature then beats it.
 """
 
 import numpy as np

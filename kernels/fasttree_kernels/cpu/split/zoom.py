@@ -15,7 +15,7 @@ Witnesses = tuple[int, int, int, int]
 
 @inlined
 def choose_witnesses(rows: NodeRows) -> Witnesses:
-    """Four of a node's rows, far apart since a table may be sorted."""
+    """Four rows whose codes rule out most features: far apart, as a table may be sorted."""
     entries = rows.entries
     n_rows = min(rows.n_rows, len(entries))  # A driver without rows passes one blank entry.
     last = n_rows - 1
