@@ -212,6 +212,32 @@ class Condition:
         return self.text()
 
 
+class FirstLevels(Condition):
+    """The levels up to a place in some order. `places` has each level's place.
+
+    All cuts of one order share `places`. A mask for each would take the levels squared in bits.
+    """
+
+    __slots__ = ("last_place", "places")
+
+    def __init__(
+        self, formatter: FeatureFormatter, places: np.ndarray, last_place: int, missing: bool
+    ) -> None:
+        self.formatter = formatter
+        self.low = None
+        self.high = math.inf
+        self.missing = missing
+        self.places = places
+        self.last_place = last_place
+
+    @property
+    def mask(self) -> int:  # type: ignore[override]
+        return to_bit_mask(self.places <= self.last_place)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FirstLevels, (self.formatter, self.places, self.last_place, self.missing)
+
+
 def add_condition(by_feature: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
     """Return a copy of `by_feature` in which `condition` has narrowed that of its feature."""
     feature = condition.formatter.feature

@@ -5,7 +5,7 @@ its criteria. This module only puts them in a table.
 """
 
 import copy
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from fasttree.binning.build import bin_in_process
 from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
 from fasttree.device import to_host
-from fasttree.display.conditions import Condition
+from fasttree.display.conditions import Condition, FirstLevels
 from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
 from fasttree.display.result_table import ResultTable
 from fasttree.distributed import computed
@@ -150,25 +150,16 @@ class CandidateSplits(ResultTable):
 # ---- One feature's rows of the table
 
 
-def _bin_sets(cuts: Cuts) -> list[int]:
-    """The bins that each cut sends left, as a number with a bit for each bin."""
-    by_order = [list(accumulate(1 << code for code in order)) for order in cuts.orders.tolist()]
-    pairs = zip(cuts.order_numbers.tolist(), cuts.places.tolist(), strict=True)
-    return [by_order[order_number][place] for order_number, place in pairs]
-
-
 def _distinct_cuts(cuts: Cuts, best: int) -> np.ndarray:
     """The numbers of the cuts that divide the levels differently, with `best` the first of them.
 
     Several orders of the levels may lead to the same two sets, even with their sides swapped.
     """
-    left_sets = _bin_sets(cuts)
-    all_bins = sum(1 << code for code in cuts.orders[0].tolist())
-    first_cuts: dict[int, int] = {}
-    for number in [best, *range(len(left_sets))]:
-        left = left_sets[number]
-        first_cuts.setdefault(min(left, all_bins - left), number)
-    return np.array(list(first_cuts.values()))
+    # A set is known by the sum of its bins' random 64-bit keys, which takes no pass over it.
+    keys = np.random.default_rng(0).integers(2**64, size=cuts.histogram.n_bins, dtype=np.uint64)
+    numbers = np.append(best, np.arange(len(cuts.places)))
+    _, firsts = np.unique(cuts.add_bins(keys).min(axis=0)[numbers], return_index=True)
+    return numbers[np.sort(firsts)]
 
 
 def _conditions(
@@ -183,15 +174,18 @@ def _conditions(
             Condition(formatter, None, threshold, 0, missing)
             for threshold, missing in zip(thresholds.tolist(), takes_missing, strict=True)
         ]
+    n_levels = formatter.levels.n_numbers
     if formatter.levels.ordered:
-        last_levels = np.minimum(thresholds, formatter.levels.n_bins).astype(int).tolist()
-        level_sets = [(1 << (last + 1)) - 1 for last in last_levels]
+        places = [np.arange(n_levels)] * len(cuts.orders)
+        last_places = np.minimum(thresholds, n_levels).astype(int)
     else:
-        level_sets = _bin_sets(cuts)
-    return [
-        Condition(formatter, None, np.inf, levels & formatter.all_levels, missing)
-        for levels, missing in zip(level_sets, takes_missing, strict=True)
-    ]
+        n_bins = cuts.histogram.n_bins
+        by_bin = np.full((len(cuts.orders), n_bins), n_bins)  # An empty bin never passes.
+        np.put_along_axis(by_bin, cuts.orders, np.arange(cuts.orders.shape[1]), axis=1)
+        places = list(by_bin[:, :n_levels])
+        last_places = cuts.places
+    fields = zip(cuts.order_numbers.tolist(), last_places.tolist(), takes_missing, strict=True)
+    return [FirstLevels(formatter, places[order], last, missing) for order, last, missing in fields]
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -206,3 +207,14 @@ def test_columns_may_be_named():
     named = candidate_splits(frame, "y", sample_weight="w")
     expected = candidate_splits(frame[["x"]], frame.y, sample_weight=frame.w)
     assert str(named) == str(expected) and named.winner["threshold"] == 2.5
+
+
+def test_the_splits_of_many_levels_take_room_in_proportion_to_them():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": random.integers(0, 10_000, 40_000)})
+    y = random.normal(size=len(X))
+    table = candidate_splits(X, y, "squared_error", categorical_features=["shop"])
+    pickled = pickle.dumps(table)
+    assert len(pickled) < 300 * len(table)
+    for row in map(pickle.loads(pickled).__getitem__, range(0, len(table), 999)):
+        assert goes_left(X, row).sum() == row["n_left"]
