@@ -19,6 +19,8 @@ _MAX_EXACT_INTEGER = 2.0**24  # Above this, float32 skips integers.
 # In halves of float32's spacing. With thresholds spread over less, rounding could misplace one row
 # in a few thousand at each split.
 _MIN_SPREAD = 1 << 13
+# A full tree on many float64 rows parts a few that float32 cannot, however ordinary the column.
+_MAX_MERGED_SHARE = 0.001
 
 
 def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
@@ -30,7 +32,7 @@ def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
 
 
 def refuse_merged(view: TreeView, schema: Schema) -> None:
-    """Raise if two thresholds on one path have no float32 between them."""
+    """Raise if more than a few rows lie between two thresholds of a path that round to one."""
     is_split = view.children_right != NO_CHILD
     splits = np.flatnonzero(is_split & (abs(view.threshold) < _MAX_FLOAT32))
     rounded = round_down(np.unique(view.threshold[splits]))
@@ -46,9 +48,15 @@ def refuse_merged(view: TreeView, schema: Schema) -> None:
     order = np.lexsort((rounded, features))
     same_group = (np.diff(features[order]) == 0) & (np.diff(rounded[order]) == 0)
     is_merged = same_group & (np.diff(thresholds[order]) != 0)
+    n_merged_rows = 0
     for i in np.flatnonzero(is_merged):
         earlier, later = order[i : i + 2]
-        if nodes[earlier] in path_to(view, nodes[later]):
+        if nodes[earlier] not in path_to(view, nodes[later]):
+            continue
+        is_lower = thresholds[later] < thresholds[earlier]
+        inner_children = view.children_right if is_lower else view.children_left
+        n_merged_rows += view.n_node_samples[inner_children[nodes[later]]]
+        if n_merged_rows > _MAX_MERGED_SHARE * view.n_node_samples[0]:
             raise _too_coarse(schema, features[later], thresholds[later])
 
 

@@ -72,6 +72,19 @@ def test_splits_that_float32_would_lose_are_refused(kind, column):
         ours.to_sklearn()
 
 
+@pytest.mark.parametrize("n_close", [3, 100])
+def test_only_a_few_rows_may_be_too_close_for_float32(n_close):
+    X = np.append(np.arange(5000.0), 100.5 + 1e-9 * np.arange(n_close))[:, None]
+    y = np.random.default_rng(0).normal(size=len(X))
+    ours = fasttree.DecisionTreeRegressor().fit(X, y)
+    if n_close > 3:
+        with pytest.raises(ValueError, match="too coarse"):
+            ours.to_sklearn()
+    else:
+        rounded = X.astype(np.float32)
+        assert_array_equal(ours.to_sklearn().predict(rounded), ours.predict(rounded))
+
+
 @pytest.mark.parametrize(
     "column", [np.float32(1.76e9 + 128 * np.arange(9)), [5_000_001, 67_000_003, 1_400_000_007]]
 )
