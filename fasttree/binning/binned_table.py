@@ -232,6 +232,18 @@ class BinnedTable(Table):
         return [next(decoded) if (v := kept[f]) is None else to_host(v[rows]) for f in numbers]
 
     def rows(self, start: int, stop: int) -> np.ndarray:
+        """Read consecutive rows as the numbers that trees compare.
+
+        Parameters
+        ----------
+        start, stop : int
+            The first row, and the one after the last.
+
+        Returns
+        -------
+        ndarray of shape (stop - start, n_features), dtype float64
+            It may have any strides, and may be read-only.
+        """
         block = super().rows(start, stop)
         release_maps(large_maps(block.values for block in self.value_blocks))
         return block
