@@ -48,7 +48,7 @@ def _prices(random: Random, n_rows: int) -> Columns:
 
 
 def _wave(random: Random, n_rows: int) -> Columns:
-    x = random.normal(size=n_rows)
+    x = random.uniform(-3, 3, n_rows)
     return [x], np.sin(20 * x) + random.normal(0, 0.01, n_rows)
 
 

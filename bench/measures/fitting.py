@@ -77,10 +77,10 @@ def memory(trial: Trial) -> Figures:
 # ---- Accuracy
 
 
-def _mean_error(library: Library, arrays: Arrays) -> float:
-    """Over several splits and seeds: five for a tree, three for a forest."""
+def _mean_error(library: Library, arrays: Arrays, n_splits: int | None = None) -> float:
+    """Over several splits and seeds: by default five for a tree, and three for a forest."""
     errors = []
-    for seed in range(3 if library.model.n_trees else 5):
+    for seed in range(n_splits or (3 if library.model.n_trees else 5)):
         X, y, X_test, y_test = arrays.split(seed)
         fitted = replace(library, seed=seed).fit(X, y)
         errors.append(prediction_error(library, fitted, X_test, y_test))
@@ -92,8 +92,10 @@ def accuracy(trial: Trial) -> Figures:
 
 
 def fit_and_accuracy(trial: Trial) -> Figures:
-    """The time of one split, and the error over several."""
-    return fit(trial) | accuracy(trial)
+    """The time of one split, and the error over several: more for a small, noisy table."""
+    is_small = trial.scale == 1 and trial.arrays.n_train < 50_000
+    error = _mean_error(trial.library, trial.arrays, 20 if is_small else None)
+    return fit(trial) | {"error": error}
 
 
 def _without_and_with(plain: float, changed: float) -> Figures:

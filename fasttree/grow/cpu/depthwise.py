@@ -166,7 +166,9 @@ class DepthwiseDriver(ABC):
             self.keeps_histograms
             and context.sizes.n_words < context.tuning.min_shared_histogram_words
         ):
-            return [search((node, all_draws)) for node in nodes]
+            # Scanning is quick, but refining a cut takes a pass over the node's rows.
+            n_threads = self.n_threads if context.request.lossy_values else 1
+            return run_jobs(search, [(node, all_draws) for node in nodes], n_threads)
         shares = even_ranges(context.params.max_features, self.count_shares(nodes))
         jobs = [(node, share) for node in nodes for share in shares]
         results = run_jobs(search, jobs, self.n_threads)

@@ -108,9 +108,10 @@ def listed_row(window: Window, rows: NodeRows, number: int) -> int:
 @inlined
 def read_values(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -> None:
     column = bundle(bins.values_of(feature))
-    last = window.state.n_rows - 1
-    for number in range(last + 1):
-        column.prefetch(listed_row(window, rows, min(number + _VALUES_AHEAD, last)))
+    n_rows = window.state.n_rows
+    for number in range(n_rows):
+        if number + _VALUES_AHEAD < n_rows:
+            column.prefetch(listed_row(window, rows, number + _VALUES_AHEAD))
         put(window.values, number, column.value_of(listed_row(window, rows, number)))
 
 
