@@ -32,8 +32,8 @@ class BinnedTable(Table):
     """A table as bin codes, made by `bin_table`. `fit` and `predict` take it in place of X.
 
     `table[rows]` selects rows and keeps the edges, so cross-validation does not bin again. A table
-    that was binned with `max_bins="auto"` also keeps the values of its lossy features, so it predicts
-    exactly as its rows do, and a fit on it finds exact thresholds.
+    that was binned with `max_bins="auto"` also keeps the values of its lossy features. So it
+    predicts exactly as its rows do, and a fit on it finds exact thresholds.
 
     Attributes
     ----------

@@ -23,6 +23,7 @@ from fasttree_kernels.cpu.split.tiny import TINY_ROWS
 from fasttree_kernels.cpu.split.window import SPARE_ROWS
 
 _BLOCK_ROWS = 1024
+_MAX_CODED_ROWS = 1 << 20
 _ROWS_PER_WINDOW_ROW = 16  # At first. A window grows when a node needs more.
 
 
@@ -65,12 +66,14 @@ def _make_window(context: CpuContext, n_rows: int) -> Window:
     scan = new_record(records.FEATURE_SCAN)
     scan["first_slot"] = context.sizes.first_spare_slot
     scan["is_window"] = True
+    n_coded_rows = min(context.n_rows, _MAX_CODED_ROWS) if context.request.lossy_values else 0
     return Window(
         state=new_record(records.WINDOW_STATE),
         positions=np.empty(n_rows, np.int32),
         values=np.empty(n_rows),
         slots=np.empty(n_rows, np.uint8),
         entries=np.empty(_BLOCK_ROWS + SPARE_ROWS, records.ROW_ENTRY),
+        codes=np.empty(n_coded_rows + CODES_PER_VECTOR, context.request.bins.codes.dtype),
         scan=scan,
     )
 

@@ -8,20 +8,41 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64
+from fasttree_kernels.cpu.compiler.simd import (
+    after,
+    bit_mask,
+    get,
+    int64,
+    load,
+    lowest_bit,
+    put,
+    store,
+)
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.records import Split, Task
 from fasttree_kernels.cpu.node.rows import load_entry, store_entry
 from fasttree_kernels.cpu.split.level_sides import write_set
+from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
+from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MISSING_RIGHT
 
 TreeNode = Any  # A record of `records.NODE`.
+Sides = tuple[np.ndarray, np.ndarray]
 
 
 @inlined
 def _has_bit(words: np.ndarray, number: int) -> int:
     return (get(words, number >> 6) >> (number & 63)) & 1
+
+
+@inlined
+def _send_entry(entries: np.ndarray, position: int, n_rows: int, n_left: int, sides: Sides) -> None:
+    """Write an entry to both sides, of which one keeps it. A branch would often be mispredicted."""
+    entry = load_entry(entries, position)
+    store_entry(sides[0], n_left, entry)
+    # That is n_rows - 1 - n_right, in a form that needs only one counter.
+    store_entry(after(sides[1], n_rows - 1 - position), n_left, entry)
 
 
 @inlined
@@ -31,14 +52,13 @@ def partition_rows(
     level_sides: np.ndarray | None,
     entries: np.ndarray,
     n_rows: int,
-    sides: tuple[np.ndarray, np.ndarray],
+    sides: Sides,
 ) -> int:
     """Send some row entries to the sides of a split, and return how many go left.
 
     Of the two arrays `sides`, the first gets the left entries from its front on, and the second
     gets the right entries backwards from place `n_rows`. The first may be `entries` or the second.
     """
-    lefts, rights = sides
     view = bundle(bins.choose_view(n_rows, 1))
     feature = split.feature
     is_categorical = split.is_categorical
@@ -56,12 +76,36 @@ def partition_rows(
             goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
             goes_right = 1 - _has_bit(level_sides, code)
-        # Write to both sides, and keep one. A branch would be mispredicted half of the time.
-        entry = load_entry(entries, position)
-        store_entry(lefts, n_left, entry)
-        # That is n_rows - 1 - n_right, in a form that needs only one counter.
-        store_entry(after(rights, n_rows - 1 - position), n_left, entry)
+        _send_entry(entries, position, n_rows, n_left, sides)
         n_left += 1 - goes_right
+    return n_left
+
+
+@inlined
+def partition_by_codes(
+    bins: DenseBins, split: Split, codes: np.ndarray, entries: np.ndarray, n_rows: int, sides: Sides
+) -> int:
+    """`partition_rows` for an ordered split, from its rows' `codes`, which become 1 for left.
+
+    They must have a vector to spare.
+    """
+    column = bundle(bins.values_of(split.feature))
+    left_missing_code = select(split.missing_goes_left, bins.count_bins(split.feature), split.cut)
+    for start in range(0, n_rows, CODES_PER_VECTOR):
+        vector = load(codes, start, CODES_PER_VECTOR)
+        is_left = (vector <= split.cut) | (vector == left_missing_code)
+        store(codes, start, select(is_left, 1, vector & 0))
+        is_row = (1 << min(n_rows - start, CODES_PER_VECTOR)) - 1
+        parted = select(split.is_within_bin, bit_mask(vector == split.cut) & is_row, 0)
+        while parted:
+            position = start + lowest_bit(parted)
+            parted &= parted - 1
+            value = column.value_of(int64(get(entries, position).row))
+            put(codes, position, value <= split.threshold)
+    n_left = 0
+    for position in range(n_rows):
+        _send_entry(entries, position, n_rows, n_left, sides)
+        n_left += int64(get(codes, position))
     return n_left
 
 

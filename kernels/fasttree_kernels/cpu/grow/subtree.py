@@ -10,6 +10,7 @@ from fasttree_kernels.cpu.grow.leaves import write_leaf
 from fasttree_kernels.cpu.grow.partition import (
     copy_entries,
     make_children,
+    partition_by_codes,
     partition_rows,
     write_level_set,
     write_split,
@@ -19,7 +20,7 @@ from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import revive_features
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.quantiser import open_node
-from fasttree_kernels.cpu.node.records import NO_ROW, PendingThreshold, Split, Task
+from fasttree_kernels.cpu.node.records import NO_FEATURE, NO_ROW, PendingThreshold, Split, Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import (
     MAX_PENDING,
@@ -77,6 +78,7 @@ def _find_split(
         build_histogram(criterion.layout, data, scratch, rows, n_planes, kept_histogram, n_slots)
         task.has_histogram = True
     node = bundle(describe_node(data, scratch, rows, n_planes, kept_histogram))
+    scratch.window.state.coded_feature = NO_FEATURE
     is_tiny = rows.n_rows <= data.tuning.max_tiny_rows
     n_draws = data.params.max_features
     if is_tiny:
@@ -121,7 +123,11 @@ def _split_node(
         _set_pending_threshold(bins, pending, output.nodes)
         _defer_threshold(bins, task, split, pending)
     sides = rows.entries, subtrees.spare_entries
-    n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
+    window = scratch.window
+    if window.state.coded_feature == split.feature:
+        n_left = partition_by_codes(bins, split, window.codes, rows.entries, rows.n_rows, sides)
+    else:
+        n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
     n_right = rows.n_rows - n_left
     copy_entries(subtrees.spare_entries, rows.n_rows - 1, -1, n_right, after(rows.entries, n_left))
 

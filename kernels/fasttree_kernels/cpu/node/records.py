@@ -4,6 +4,7 @@ from fasttree_kernels.cpu.compiler.structs import Int32, UInt64, dtype_of
 
 NO_SLOT = -1
 NO_ROW = -1
+NO_FEATURE = -1
 
 
 class RowEntry:
@@ -168,10 +169,20 @@ class ZoomedFeature:
 
 
 class WindowState:
-    """How many rows a `Window` holds, and the most for which it has needed room."""
+    """What a `Window` holds.
+
+    Attributes
+    ----------
+    n_rows
+    needed_rows
+        The most for which it has needed room.
+    coded_feature
+        The feature of its `codes`, or NO_FEATURE.
+    """
 
     n_rows: int
     needed_rows: int
+    coded_feature: int
 
 
 class PendingThreshold:

@@ -170,6 +170,8 @@ class Window(NamedTuple):
         The value and the slot of each.
     entries : ndarray of ROW_ENTRY
         Room for one block of them.
+    codes : ndarray, with the dtype of the codes
+        Those of all the node's rows in one feature.
     scan : FeatureScan
         The window as a feature. Its `first_slot` is free in the batch's histogram.
     """
@@ -179,6 +181,7 @@ class Window(NamedTuple):
     values: np.ndarray
     slots: np.ndarray
     entries: np.ndarray
+    codes: np.ndarray
     scan: FeatureScan
 
 

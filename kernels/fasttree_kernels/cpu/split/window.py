@@ -27,10 +27,11 @@ from fasttree_kernels.cpu.compiler.simd import (
 from fasttree_kernels.cpu.histogram.build import block_of, clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
-from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
+from fasttree_kernels.cpu.node.records import NO_FEATURE, NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.node.rows import NodeRows, load_entry, store_entry
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch, Window
 from fasttree_kernels.cpu.node.vectors import sum_even_and_odd
+from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.formulas import FEW_ROWS, REFINE_SLOTS, ZOOM_BINS, ZOOM_SLOTS
 from fasttree_kernels.primitives import select
 
@@ -64,13 +65,19 @@ def list_all_rows(window: Window, n_rows: int) -> None:
 def list_rows_in_bins(
     bins: DenseBins, window: Window, rows: NodeRows, feature: int, low_bin: int, high_bin: int
 ) -> bool:
-    """List the rows of two bins, as LEFT and RIGHT. Return whether they have room."""
+    """List the rows of two bins, as LEFT and RIGHT. Return whether they have room.
+
+    All rows' codes are kept if they fit, which spares the partition from gathering them again.
+    """
     view = bundle(bins.choose_view(rows.n_rows, 1))
+    keeps_codes = rows.n_rows + CODES_PER_VECTOR <= len(window.codes)
+    window.state.coded_feature = select(keeps_codes, feature, NO_FEATURE)
     column = bundle(bins.values_of(feature))
     last_place = len(window.positions) - 1
     n_listed = 0
     for start in range(0, rows.n_rows, 8):
         codes, is_row = view.gather_eight(feature, rows, start)
+        store(window.codes, select(keeps_codes, start, 0), codes)
         rights = bit_mask(codes == high_bin)
         found = (bit_mask(codes == low_bin) | rights) & is_row
         while found:
