@@ -25,7 +25,7 @@ from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.request import CpuTuning
 from fasttree.model.packing import join_trees
-from fasttree_kernels.records import Targets
+from fasttree_kernels.records import GrowthParams, Targets
 
 SEEDS = st.integers(0, 2**31)
 
@@ -207,3 +207,21 @@ def test_values_of_any_type_and_stride(dtype):
         bootstrap=None,
     )
     assert check(request, 1)["zoomed_features"]
+
+
+def test_bins_of_one_value_need_no_zoom():
+    """The minutes below 100 are common enough for a bin each, and only they have weight."""
+    random = np.random.default_rng(0)
+    minutes = np.r_[random.integers(100, size=6000), 100 + np.arange(400)].astype(float)
+    request = random_request(1, criterion=SQUARED_ERROR)
+    request = replace(
+        request,
+        bins=bin_table(minutes[:, None], 255).bins,
+        lossy_values=[minutes],
+        targets=Targets(random.normal(size=len(minutes)), 0, 1.0 * (minutes < 90)),
+        params=GrowthParams(1, False, 99, 2, 1, 0.0, 0.0),
+        bootstrap=None,
+    )
+    assert not request.bins.edges.lossless[0]
+    paths = check(request, 1)
+    assert not paths["zoomed_features"] and not paths["refinements"]

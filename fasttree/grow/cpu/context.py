@@ -9,16 +9,19 @@ from fasttree.arrays import as_kernel_array
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.request import GrowRequest
+from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Layout, Problem
+from fasttree_kernels.cpu.node.pure_bins import find_pure_bins
 from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.node.state import FitData, KernelTuning
 from fasttree_kernels.records import Features, LossyValues
 
+_MIN_CELLS_PER_JOB = 1 << 21
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
 
 
@@ -91,6 +94,9 @@ class CpuContext:
                 max_tiny_rows=max_tiny_rows(request, features, choice),
             ),
         )
+        # Extra trees draw other thresholds when they zoom, even into pure bins.
+        if len(self.data.bins.is_mixed) and not (is_shard or self.params.random_thresholds):
+            self._find_pure_bins()
         self._kernel_paths: list[np.ndarray] = []
         self._driver_paths: list[str] = []
 
@@ -118,18 +124,27 @@ class CpuContext:
         if with_columns:
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
+        is_zoomable = (value_locations[:, ADDRESS] != 0) & ~edges.lossless
+        n_entries = len(edges.uppers) if is_zoomable.any() else 0
         return DenseBins(
             by_row=codes.reshape(-1),
             by_column=by_column,
             edges=edges,
             value_locations=value_locations,
-            is_zoomable=(value_locations[:, ADDRESS] != 0) & ~edges.lossless,
+            is_zoomable=is_zoomable,
+            is_mixed=np.ones(n_entries, bool),
+            pure_values=np.full(n_entries, np.nan),
             first_slots=self.slots.firsts,
             wide_features=self.slots.wide_features,
             n_slots=self.slots.n_slots,
             n_rows=self.n_rows,
             n_features=self.n_features,
         )
+
+    def _find_pure_bins(self) -> None:
+        min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows
+        jobs = even_ranges(self.n_features, self.n_features // min_features)
+        run_jobs(lambda job: find_pure_bins(self.data.bins, *job), jobs, self.n_threads)
 
     def _kernel_targets(self) -> KernelTargets:
         values, n_classes, weights = self.request.targets

@@ -238,6 +238,9 @@ class DenseBins(NamedTuple):
         From `memory.locate`, with zeros for a feature whose values are not at hand.
     is_zoomable : ndarray of shape (n_features,), dtype bool
         Whether a feature has values, and its bins may hold several.
+    is_mixed, pure_values : ndarray of shape (n_entries,), dtype bool and float64
+        By entry of `edges`, for zoomable features: whether a bin may hold several values, and if
+        not its one value.
     first_slots : ndarray of shape (n_features,), dtype uint32
         Where each feature begins in a histogram of all features.
     wide_features : ndarray, dtype int64
@@ -252,6 +255,8 @@ class DenseBins(NamedTuple):
     edges: Edges
     value_locations: np.ndarray
     is_zoomable: np.ndarray
+    is_mixed: np.ndarray
+    pure_values: np.ndarray
     first_slots: np.ndarray
     wide_features: np.ndarray
     n_slots: int
@@ -282,6 +287,18 @@ class DenseBins(NamedTuple):
         )
 
     @inlined
+    def is_pure(self, feature: int, code: int) -> bool:
+        """Whether a bin of a zoomable feature is known to hold at most one value."""
+        return not get(self.is_mixed, get(self.edges.starts, feature) + code)
+
+    @inlined
+    def needs_values(self, feature: int, low_bin: int, high_bin: int) -> bool:
+        """Whether a cut between two occupied bins cannot do with `threshold_between`."""
+        if not get(self.is_zoomable, feature):
+            return self.has_values(feature)
+        return not (self.is_pure(feature, low_bin) & self.is_pure(feature, high_bin))
+
+    @inlined
     def bin_holding(self, feature: int, threshold: float) -> int:
         """A bin of a lossy feature such that lower bins lie below a threshold, and higher above."""
         first = get(self.edges.starts, feature)
@@ -306,6 +323,9 @@ class DenseBins(NamedTuple):
         """The threshold between two bins that are neighbours in a node."""
         edges = self.edges
         first = get(edges.starts, feature)
+        if get(self.is_zoomable, feature):  # Then both are pure.
+            values = after(self.pure_values, first)
+            return formulas.threshold_between(get(values, low_bin), get(values, high_bin))
         is_lossless = get(edges.lossless, feature)
         return formulas.middle_threshold(edges.uppers, first, is_lossless, low_bin, high_bin)
 

@@ -213,8 +213,9 @@ class SearchState:
         The node's factors of the cardinality penalty.
     weight_squares, target_squares, low_target_squares
         Sums over the node's rows for that penalty, if `has_squares`.
-    left_slot, right_slot
-        The occupied slots on either side of the latest cut between bins to take the lead.
+    left_slot, right_slot, right_bin
+        The occupied slots on either side of the latest cut between bins to take the lead, and the
+        bin in the right one.
     has_parent_stat, has_penalty
         Whether `parent_stat` and the penalty's factors have been computed yet.
     has_squares
@@ -231,6 +232,7 @@ class SearchState:
     low_target_squares: int
     left_slot: int
     right_slot: int
+    right_bin: int
     has_parent_stat: bool
     has_penalty: bool
     has_squares: bool

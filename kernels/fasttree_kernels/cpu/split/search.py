@@ -62,10 +62,12 @@ def _score_ordered_features(
 
 
 @inlined
-def _read_best_split(bins: DenseBins, scratch: Scratch, node: OpenNode, scan: FeatureScan) -> int:
-    """Set the split's cut and threshold from a feature's best. Return its place in the lines.
+def _read_best_split(
+    bins: DenseBins, scratch: Scratch, node: OpenNode, scan: FeatureScan
+) -> tuple[int, bool]:
+    """Set the split's cut and threshold from a feature's best.
 
-    Between two bins of a feature that has values, the threshold is left to `search_values`.
+    Returns its place in the lines, and whether the threshold is left to `search_values`.
     """
     split = node.split
     place, slot, next_slot = find_best_cut(scratch.lines, scan)
@@ -73,10 +75,14 @@ def _read_best_split(bins: DenseBins, scratch: Scratch, node: OpenNode, scan: Fe
     node.search.right_slot = next_slot
     split.cut = bin_of(scratch.batch, scan, slot)
     split.threshold = np.inf
-    if next_slot != scan.missing_slot and not bins.has_values(scan.feature):
-        next_bin = bin_of(scratch.batch, scan, next_slot)
+    if next_slot == scan.missing_slot:
+        return place, False
+    next_bin = bin_of(scratch.batch, scan, next_slot)
+    node.search.right_bin = next_bin
+    needs_values = bins.needs_values(scan.feature, split.cut, next_bin)
+    if not needs_values:
         split.threshold = bins.threshold_between(scan.feature, split.cut, next_bin)
-    return place
+    return place, needs_values
 
 
 @inlined
@@ -107,13 +113,13 @@ def _keep_best_ordered_split(
     scan = scan_in(scratch.batch, size, winner)
     split.score = best_score
     split.rank = best_rank
+    needs_values = False
     if is_random:
         place = read_random_split(data.bins, scratch.lines, scan, split)
     else:
-        place = _read_best_split(data.bins, scratch, node, scan)
+        place, needs_values = _read_best_split(data.bins, scratch, node, scan)
     take_cut(data.features, scratch.lines, scan, place, split)
-    is_between_bins = not is_random and node.search.right_slot != scan.missing_slot
-    return select(is_between_bins & data.bins.has_values(scan.feature), winner, NO_LEADER)
+    return select(needs_values, winner, NO_LEADER)
 
 
 @inlined

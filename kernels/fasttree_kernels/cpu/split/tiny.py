@@ -244,7 +244,7 @@ def _complete_split(
         if next_code >= bins.count_bins(feature):  # Only NaN goes right.
             split.cut = bins.count_bins(feature) - 1
             return
-        if not bins.has_values(feature):
+        if not (is_by_value or bins.needs_values(feature, split.cut, next_code)):
             split.threshold = bins.threshold_between(feature, split.cut, next_code)
             return
         below = bit_mask(codes == split.cut) & all_rows

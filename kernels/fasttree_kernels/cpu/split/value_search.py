@@ -17,7 +17,6 @@ from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split import window as windows
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
 from fasttree_kernels.cpu.split.best_split import beats, find_best_cut, take_cut
-from fasttree_kernels.cpu.split.ranks import bin_of
 from fasttree_kernels.cpu.split.scan import is_constant, scan_histogram
 from fasttree_kernels.primitives import select
 
@@ -74,7 +73,7 @@ def _list_rows_beside_cut(
     """
     window = scratch.window
     split = node.split
-    next_bin = bin_of(scratch.batch, scan, node.search.right_slot)
+    next_bin = node.search.right_bin
     if not windows.list_rows_in_bins(bins, window, node.rows, scan.feature, split.cut, next_bin):
         return False
     if window.state.n_rows > 2 and get(bins.is_zoomable, scan.feature):
@@ -130,7 +129,7 @@ def search_values(
 ) -> None:
     """Search a scored batch's zoomed features, and refine the cut that leads at the end.
 
-    `leader` is the number of the batch's feature whose cut between bins took the lead, if it has
+    `leader` is the number of the batch's feature whose cut between bins took the lead, if it needs
     values. It comes last, as it may be overtaken. One loop serves both, to compile it only once.
     """
     bins = data.bins
@@ -150,8 +149,9 @@ def search_values(
             if not _list_rows_beside_cut(bins, scratch, node, binned):
                 return
             if search.skips_histogram:
-                next_bin = bin_of(scratch.batch, binned, search.right_slot)
-                windows.add_rows_by_side(criterion, data, scratch, node, split.cut, next_bin)
+                windows.add_rows_by_side(
+                    criterion, data, scratch, node, split.cut, search.right_bin
+                )
                 first = scan.first_slot
                 bounds = (first, first + 1, first + 2, first + 3, first + 4)
             else:

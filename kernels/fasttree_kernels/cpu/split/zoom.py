@@ -43,7 +43,10 @@ def may_zoom(bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int) -
 
 @inlined
 def find_zoom(bins: DenseBins, feature: int, rows: NodeRows) -> int:
-    """The node's lowest bin in a zoomable feature if it zooms into that, or else NO_ZOOM."""
+    """The node's lowest bin in a zoomable feature if it zooms into that, or else NO_ZOOM.
+
+    Zooming into pure bins would find only the cuts between them.
+    """
     view = bundle(bins.choose_view(rows.n_rows, 1))
     missing_code = bins.count_bins(feature)
     low = missing_code
@@ -54,4 +57,7 @@ def find_zoom(bins: DenseBins, feature: int, rows: NodeRows) -> int:
         high = max(high, select(code == missing_code, 0, code))
         if not formulas.zooms(rows.n_rows, low, high):
             return NO_ZOOM
-    return select(low == missing_code, NO_ZOOM, low)
+    for code in range(low, high + 1):
+        if not bins.is_pure(feature, code):
+            return low
+    return NO_ZOOM
