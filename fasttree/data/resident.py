@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 _SMALL_BYTES = 1 << 28  # Smaller maps are never released.
-_RESIDENT_BYTES = 1 << 30  # So much may stay of maps that are read in no order.
+_RESIDENT_BYTES = 1 << 29  # So much may stay of maps that are read in no order.
 _MEMORY_STATUS = "/proc/self/statm"
 _POLL_SECONDS = 0.002
 _PIECE_ROWS = 1 << 16
