@@ -1,6 +1,10 @@
+import functools
+import shutil
 import signal
 import sys
 from pathlib import Path
+
+import pytest
 
 sys.path.insert(0, str(Path(__file__).parent / "support"))
 
@@ -17,3 +21,13 @@ def pytest_configure():
             signal.signal(number, handler)
     if hasattr(signal, "pthread_sigmask"):  # Windows has no signal masks.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, defaults)
+
+
+@pytest.fixture(scope="session")
+def make_emulator():
+    pytest.importorskip("cupy", reason="translating the kernels needs CuPy")
+    if not shutil.which("g++"):
+        pytest.skip("the emulator needs g++")
+    from emulator import Emulator
+
+    return functools.cache(Emulator)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from emulator import Emulator
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -70,9 +69,9 @@ def test_the_bins_are_those_of_the_rows_that_count(form, max_bins, tmp_path):
     assert_same_bins(found[COUNTED], expected)
 
 
-def test_the_bins_on_a_device_are_the_same():
+def test_the_bins_on_a_device_are_the_same(make_emulator):
     X = spoiled()[NUMBERS].to_numpy(float)
-    with Emulator().in_use() as device:
+    with make_emulator().in_use() as device:
         found = bins_of(device.upload(X), 16, [4], COUNTED, "cuda").host_bins
     assert_array_equal(found.codes, bins_of(X, 16, [4], COUNTED).bins.codes)
 

@@ -1,20 +1,9 @@
-import functools
 import inspect
-import shutil
 from collections import defaultdict
 
 import pytest
-from emulator import Emulator
 
 from fasttree.device import current_device
-
-
-@pytest.fixture(scope="session")
-def make_emulator():
-    pytest.importorskip("cupy", reason="translating the kernels needs CuPy")
-    if not shutil.which("g++"):
-        pytest.skip("the emulator needs g++")
-    return functools.cache(Emulator)
 
 
 @pytest.fixture(params=["emulator", "gpu"])
