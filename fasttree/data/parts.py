@@ -5,12 +5,13 @@ the entire table, so no result depends on where the parts are cut.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_types import Column, all_missing, conform_column
 from fasttree.data.inputs import Input, identify_input
 from fasttree.data.numeric import NumberColumn, Selection
@@ -94,6 +95,8 @@ class Parts(ABC):
         None until the rows have been counted.
     numeric : frozenset of int
         The features that are known to be plain numbers in every part.
+    cell_formats : dict of int to CellFormat
+        How the reader of files has turned cells into the parts' values.
     float_type : dtype
         A type that holds all the values.
     counted : ndarray or None
@@ -103,6 +106,7 @@ class Parts(ABC):
     untyped_schema: Schema
     n_rows: int | None
     numeric: frozenset[int] = frozenset()
+    cell_formats: Mapping[int, CellFormat] = {}
     float_type = np.dtype(np.float64)
     counted: np.ndarray | None = None
 

@@ -44,7 +44,9 @@ def infer_schema(
     column_types = {}
     if features or parts.n_rows is None:
         column_types = infer_types(parts, features, chosen, level_limits(max_bins))
-    return schema or Schema(untyped.n_features, untyped.labels, column_types)
+    return schema or Schema(
+        untyped.n_features, untyped.labels, column_types, {**parts.cell_formats}
+    )
 
 
 def infer_types(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_types import NUMBERS, ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import as_objects
@@ -29,16 +30,20 @@ class Schema:
         A frame's column labels, of which either all or none are str. None for an array.
     column_types : dict of int to Numbers, Levels or Times
         The type of each feature that is not plain numbers, in the order of the features.
+    cell_formats : dict of int to CellFormat
+        How each feature was read, if it was parsed from text, trimmed or had markers for missing
+        values. A feature without an entry was taken as it was stored.
     """
 
     n_features: int
     labels: tuple[Any, ...] | None = None
     column_types: dict[int, ColumnType] = field(default_factory=dict)
+    cell_formats: dict[int, CellFormat] = field(default_factory=dict, compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "meanings" in state:  # Its name in pickle format 2.
             state["column_types"] = state.pop("meanings")
-        vars(self).update(state)
+        vars(self).update({"cell_formats": {}} | state)
 
     def __getitem__(self, feature: int) -> ColumnType:
         feature = range(self.n_features)[feature]  # Checks the bounds, and resolves a negative one.

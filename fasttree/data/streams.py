@@ -91,7 +91,7 @@ class FileFeatures:
     files : Files
     names, target_names : list of str
         The columns that are features, and those that are targets or weights.
-    untyped_schema, numeric
+    untyped_schema, numeric, cell_formats
         As in `Parts`.
     """
 
@@ -130,6 +130,8 @@ class FileFeatures:
             for feature, name in enumerate(self.names)
             if columns[name].kind in ("numbers", "booleans")
         )
+        formats = enumerate(columns[name].cell_format for name in self.names)
+        self.cell_formats = {feature: each for feature, each in formats if each}
 
     def count_rows(self, files: "Files") -> int | None:
         """The rows of the files or of a part of them, or None if only a pass can tell."""
@@ -144,6 +146,7 @@ class FileStream(Stream):
         self._files = features.files
         self.untyped_schema = features.untyped_schema
         self.numeric = features.numeric
+        self.cell_formats = features.cell_formats
         self.n_rows = features.count_rows(features.files)
         # None as long as there are targets to collect.
         self._targets: dict[str, Vector] | None = None if features.target_names else {}

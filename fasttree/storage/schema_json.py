@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fasttree.data.cell_format import DECIMAL_MARKS, FORMAT_KINDS, CellFormat
 from fasttree.data.column_types import ColumnType, Numbers
 from fasttree.data.levels import LevelCounts, Levels
 from fasttree.data.schema import Schema
@@ -75,8 +76,40 @@ def _restore_column_type(record: dict[str, Any]) -> ColumnType:
     return Times(record["kind"], record["unit"], origin, field(record, "zone", str, type(None)))
 
 
+def _describe_formats(formats: dict[int, CellFormat]) -> list[dict[str, Any]]:
+    """Each format once, with its features: the columns of a wide file nearly all share one."""
+    features_of: dict[CellFormat, list[int]] = {}
+    for feature, cell_format in sorted(formats.items()):
+        features_of.setdefault(cell_format, []).append(int(feature))
+    return [
+        vars(cell_format) | {"missing": list(cell_format.missing), "features": features}
+        for cell_format, features in features_of.items()
+    ]
+
+
+def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellFormat]:
+    formats: dict[int, CellFormat] = {}
+    for record in records:
+        kind = record["kind"]
+        spelling = field(record, "spelling", str, type(None))
+        missing = tuple(field(record, "missing", list))
+        features = field(record, "features", list)
+        require(kind in FORMAT_KINDS, "a column's text has an unknown kind")
+        require(
+            kind != "numbers" or spelling in (None, *DECIMAL_MARKS), "a decimal mark is unknown"
+        )
+        require(all(type(text) is str for text in missing), "a missing marker is no text")
+        are_valid = all(type(f) is int and 0 <= f < n_features for f in features)
+        require(are_valid, "a format's feature is out of range")
+        unit = field(record, "unit", str)
+        cell_format = CellFormat(kind, spelling, unit, missing, field(record, "trimmed", bool))
+        formats |= dict.fromkeys(features, cell_format)
+    return formats
+
+
 def describe_schema(schema: Schema) -> dict[str, Any]:
     """Dicts and lists, around labels and levels that stay as they are."""
+    formats = _describe_formats(schema.cell_formats)
     return {
         "n_features": int(schema.n_features),
         "labels": None if schema.labels is None else list(schema.labels),
@@ -84,7 +117,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
             {"feature": int(feature), **_describe_column_type(column_type)}
             for feature, column_type in sorted(schema.column_types.items())
         ],
-    }
+    } | ({"cell_formats": formats} if formats else {})
 
 
 def restore_schema(record: dict[str, Any]) -> Schema:
@@ -98,7 +131,8 @@ def restore_schema(record: dict[str, Any]) -> Schema:
     for column in field(record, "columns", list):
         feature = integer_field(column, "feature", feature + 1, n_features - 1)
         column_types[feature] = _restore_column_type(column)
-    return Schema(n_features, None if labels is None else tuple(labels), column_types)
+    formats = _restore_formats(record.get("cell_formats", []), n_features)
+    return Schema(n_features, None if labels is None else tuple(labels), column_types, formats)
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from fasttree.data.cell_format import CellFormat
+
 CATEGORIES_TYPE = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -51,6 +53,15 @@ class FileColumn:
     def takes_plain_numbers(self) -> bool:
         """Whether a cell that is written as programs write numbers means just that number."""
         return self.kind == "numbers" and self.spelling != "comma" and "%" not in self.units
+
+    @property
+    def cell_format(self) -> CellFormat | None:
+        """What a model keeps of this. None if the cells are taken as they are stored."""
+        if self.kind == "empty" or not (self.tidy or self.missing):
+            return None
+        kind = self.kind.removeprefix("ordered ")
+        spelling = self.spelling if kind in ("numbers", "dates") else None
+        return CellFormat(kind, spelling, max(self.units, default=""), self.missing, self.tidy)
 
     @property
     def description(self) -> str:
