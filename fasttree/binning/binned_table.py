@@ -19,6 +19,7 @@ from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.value_blocks import ValueBlock, by_feature
 from fasttree.device import array_module, is_on_device, to_host
+from fasttree.model.precision import measure_precision
 from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
 from fasttree.storage.pickles import stamp, unstamp
@@ -211,6 +212,10 @@ class BinnedTable(Table):
         edges = self.bins.edges
         parts = (edges.starts.astype("<i8"), edges.uppers.astype("<f8"), edges.lossless)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return measure_precision(self.bins.edges.centres, self.bins.edges.starts)
 
     @cached_property
     def _decoding(self) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from fasttree.data.numeric import Selection
 from fasttree.data.params import count_bins
 from fasttree.data.table import ArrayTable, Columns, ColumnTable, Table, as_selection
 from fasttree.data.value_blocks import ValueBlock
+from fasttree.model.precision import measure_precision
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.records import Bins, Edges
 
@@ -68,13 +69,15 @@ def rank_table(table: Table, n_threads: int) -> BinnedTable:
     n_rows, n_features = table.shape
     max_bins = count_bins("auto", n_rows)
 
-    def rank(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def rank(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
         raise_if_cancelled()
         codes, edges = make_bins(_SomeFeatures(table, *bounds), max_bins, "cpu", 1)
-        return codes, np.diff(edges.starts), edges.missing
+        precision = measure_precision(edges.centres, edges.starts)
+        return codes, np.diff(edges.starts), edges.missing, precision
 
     jobs = even_ranges(n_features, n_rows * n_features // _CELLS_PER_JOB)
-    codes, n_bins, missing = map(np.hstack, zip(*run_jobs(rank, jobs, n_threads), strict=True))
+    parts = zip(*run_jobs(rank, jobs, n_threads), strict=True)
+    codes, n_bins, missing, precision = map(np.hstack, parts)
     edges = Edges(
         starts=np.append(0, n_bins.cumsum()),
         uppers=np.empty(0),
@@ -87,4 +90,6 @@ def rank_table(table: Table, n_threads: int) -> BinnedTable:
         ValueBlock(ordered[i : i + 1], _column(table, feature)[None])
         for i, feature in enumerate(ordered.tolist())
     ]
-    return BinnedTable(Bins(codes, edges), max_bins, table.schema, value_blocks=blocks)
+    ranks = BinnedTable(Bins(codes, edges), max_bins, table.schema, value_blocks=blocks)
+    ranks._precision = precision
+    return ranks

@@ -216,21 +216,27 @@ class Estimator(ModelHolder):
         table = self._query(X).table
         return np.array(table.rows(0, table.shape[0]), np.float64)
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self, X: Any = None) -> Any:
         """The model as scikit-learn's class of the same name, for tools that need one.
 
-        Splits on unordered categories are refused, and so are those that float32 is too coarse
-        for, as on timestamps.
+        scikit-learn rounds its input to float32. Splits that this is too coarse for, as on
+        timestamps, are refused, and so are those on unordered categories.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features), optional
+            Rows like those that the result will get. They decide which side the values take that
+            float32 cannot tell from a threshold. By default those are taken to be short decimals,
+            or float32 if the training column was.
 
         Returns
         -------
         estimator
-            It predicts the same on float32 input, to which scikit-learn rounds. If the model has
-            ordered categories or dates, give it `to_numbers(X)`.
+            If the model has ordered categories or dates, give it `to_numbers(X)`.
         """
         from fasttree.estimators.to_sklearn import to_sklearn
 
-        return to_sklearn(self)
+        return to_sklearn(self, X)
 
     def to_treelite(self) -> Any:
         """The model for treelite, in float64.
@@ -251,7 +257,8 @@ class Estimator(ModelHolder):
         Parameters
         ----------
         dtype : {"float64", "float32"}, default="float64"
-            The type of the numbers that it takes.
+            The type of the numbers that it takes. float32 is refused if it is too coarse for the
+            splits of a column.
 
         Returns
         -------

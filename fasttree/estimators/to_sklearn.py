@@ -1,5 +1,6 @@
 """Make scikit-learn's estimator from a fitted one of ours."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cache, partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn import ensemble, tree
 
 from fasttree.estimators.fitted import ModelHolder, fitted_attributes
-from fasttree.export.float32 import refuse_merged, refuse_offsets
+from fasttree.export.float32 import refuse_too_coarse, round_thresholds
 from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.kinds import MODEL_KINDS
@@ -74,33 +75,33 @@ def _convert(ours: ModelHolder, attributes: dict[str, Any]) -> Any:
     return theirs
 
 
-def _convert_tree(ours: ModelHolder, n_trees: int = 1) -> Any:
-    model = ours._model
-    view = model.view()
-    refuse_merged(view, model.schema)
-    return _convert(ours, {"tree_": write_tree(view, model.output_spec, n_trees)})
+def _convert_tree(ours: ModelHolder, rounded: Model, number: int = 0) -> Any:
+    nodes = write_tree(rounded.view(number), rounded.output_spec, rounded.n_trees)
+    return _convert(ours, {"tree_": nodes})
 
 
-def _convert_member(n_trees: int, ours: ModelHolder) -> Any:
+def _convert_member(members: Sequence[ModelHolder], rounded: Model, number: int) -> Any:
     """A forest's trees know neither the names of the columns nor those of the classes."""
-    theirs = _convert_tree(ours, n_trees)
+    theirs = _convert_tree(members[number], rounded, number)
     vars(theirs).pop("feature_names_in_", None)
-    numbers = [np.arange(len(classes), dtype=float) for classes in ours._model.classes]
+    numbers = [np.arange(len(classes), dtype=float) for classes in rounded.classes]
     if numbers:
         theirs.classes_ = numbers if len(numbers) > 1 else numbers[0]
     return theirs
 
 
-def to_sklearn(ours: ModelHolder) -> Any:
+def to_sklearn(ours: ModelHolder, X: Any) -> Any:
     """See the estimators' method."""
     model = ours._fitted_model()
     _refuse_categorical_splits(model)
-    refuse_offsets(model)
+    refuse_too_coarse(model)
     refuse_overflow(model, "scikit-learn")
+    n_threads = choose_threads(ours.n_jobs)
+    rounded = round_thresholds(model, None if X is None else ours._query(X).table, n_threads)
     if not model.is_forest:
-        return _convert_tree(ours)
-    convert = partial(_convert_member, model.n_trees)
-    members = run_jobs(convert, ours.estimators_, choose_threads(ours.n_jobs))
+        return _convert_tree(ours, rounded)
+    convert = partial(_convert_member, ours.estimators_, rounded)
+    members = run_jobs(convert, range(model.n_trees), n_threads)
     attributes = {"estimators_": members, "n_estimators": len(members)}
     forest = _convert(ours, attributes | out_of_bag_results(ours))
     forest.estimator_ = forest.estimator

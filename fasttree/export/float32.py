@@ -1,91 +1,193 @@
-"""Refuse splits that scikit-learn would lose, since it rounds its input to float32.
+"""Thresholds for input that is rounded to float32, and the refusal of those it is too coarse for.
 
-A model does not hold its training values, so these checks judge them by the thresholds.
+Rounding gives all values in a small range one float32, so they must all go to one side of a
+threshold that lies among them.
 """
+
+from collections.abc import Collection
 
 import numpy as np
 
-from fasttree.data.schema import Schema
-from fasttree.data.times import Times
-from fasttree.display.description import path_to
-from fasttree.export.sklearn_trees import round_down
+from fasttree.data.table import Table
 from fasttree.model.model import Model
-from fasttree.model.tree_view import NO_CHILD, TreeView
-from fasttree_kernels.records import FEATURE_MASK
+from fasttree.model.precision import (
+    DECIMALS,
+    FLOAT32,
+    float32_steps,
+    is_decimal,
+    measure_precision,
+    nearest_decimals,
+)
+from fasttree.model.predict import find_leaves
+from fasttree.model.tree_view import TreeView
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Trees
 
-_MAX_FLOAT32 = float(np.finfo(np.float32).max)  # scikit-learn itself refuses values beyond this.
-_MIN_SUBNORMAL = float(np.finfo(np.float32).smallest_subnormal)
-_MAX_EXACT_INTEGER = 2.0**24  # Above this, float32 skips integers.
-# In halves of float32's spacing. With thresholds spread over less, rounding could misplace one row
-# in a few thousand at each split.
-_MIN_SPREAD = 1 << 13
 # A full tree on many float64 rows parts a few that float32 cannot, however ordinary the column.
-_MAX_MERGED_SHARE = 0.001
+_MAX_LOST_SHARE = 0.005
+_MAX_SAMPLED_TREES = 16
+_MAX_SAMPLED_ROWS = 8192
+_MAX_SAMPLED_NODES = 1 << 21
 
 
-def _too_coarse(schema: Schema, feature: int, threshold: float) -> ValueError:
+def round_down(thresholds: np.ndarray) -> np.ndarray:
+    """The float32 thresholds that split float32 values as the given ones do."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+        return np.nextafter(nearest, np.float32(-np.inf), out=nearest, where=nearest > thresholds)
+
+
+def rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
+    """For each threshold, the largest float64 that does not exceed it once rounded to float32."""
+    below = round_down(thresholds)
+    with np.errstate(over="ignore"):
+        middles = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+        rounds_up = middles.astype(np.float32) > below
+    return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
+
+
+def _ordered_splits(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions, features and thresholds of the splits that have a threshold."""
+    positions = np.flatnonzero((nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL == 0))
+    return positions, nodes["feature"][positions] & FEATURE_MASK, nodes["value"][positions]
+
+
+def _column_precision(model: Model) -> np.ndarray:
+    """`model.precision`, or if the fit recorded none, what the thresholds show of it."""
+    if model.precision is not None:
+        return model.precision
+    _, features, thresholds = _ordered_splits(model.trees.nodes)
+    order = np.lexsort((thresholds, features))
+    split_features, starts = np.unique(features[order], return_index=True)
+    precision = np.empty(model.schema.n_features, np.int8)
+    with np.errstate(all="ignore"):
+        # Twice a midpoint is a sum of two values, which has about as many digits as they have.
+        sums = 2 * thresholds[order]
+        is_finer = thresholds % (float32_steps(thresholds) / 2) > 0
+    precision[split_features] = measure_precision(sums, np.append(starts, len(sums)))
+    precision[np.bincount(features[is_finer], minlength=len(precision)) == 0] = FLOAT32
+    return precision
+
+
+def _too_coarse(model: Model, feature: int) -> ValueError:
     return ValueError(
-        "scikit-learn rounds X to float32, which is too coarse for the split of column "
-        f"{schema.label(int(feature))!r} at {threshold}. Fit on that column less an offset, in "
-        "another unit or as float32, or export to treelite, ONNX or SQL."
+        "This export takes X as float32, which is too coarse for the splits of column "
+        f"{model.schema.label(feature)!r}. Fit on that column less an offset, rounded or as "
+        "float32, or export to treelite, SQL or ONNX in float64."
     )
 
 
-def refuse_merged(view: TreeView, schema: Schema) -> None:
-    """Raise if more than a few rows lie between two thresholds of a path that round to one."""
-    is_split = view.children_right != NO_CHILD
-    splits = np.flatnonzero(is_split & (abs(view.threshold) < _MAX_FLOAT32))
-    rounded = round_down(np.unique(view.threshold[splits]))
-    collisions = rounded[1:][rounded[1:] == rounded[:-1]]
-    if not len(collisions):
-        return
-    nodes = splits[np.isin(round_down(view.threshold[splits]), collisions)]
-    features = view.feature[nodes]
-    thresholds = view.threshold[nodes]
+# ---- The rows that rounding would misplace
+
+
+def _lost_shares(view: TreeView, precision: np.ndarray, n_rows: int) -> np.ndarray:
+    """(n_features,) the share of rows that rounding each column would move out of their leaves.
+
+    It follows `n_rows` training rows, and takes a leaf's rows to be spread evenly over its range.
+    """
+    leaves = np.flatnonzero(view.children_right < 0)
+    last_rows = view.n_node_samples[leaves].cumsum()
+    rows = (np.arange(n_rows) + 0.5) * (last_rows[-1] / n_rows)
+    sampled, counts = np.unique(last_rows.searchsorted(rows), return_counts=True)
+    paths = view.decision_path(leaves[sampled]).tocoo()
+    steps = np.flatnonzero((view.feature[paths.col] >= 0) & ~view.splits_by_level[paths.col])
+    splits = paths.col[steps]
+    goes_left = paths.col[steps + 1] == splits + 1
+
+    # Each pair of a leaf and a feature on its path has the range (low, high].
+    keys = paths.row[steps].astype(np.int64) * view.n_features + view.feature[splits]
+    pairs, pair_of_step = np.unique(keys, return_inverse=True)
+    pair_leaves, features = np.divmod(pairs, view.n_features)
+    low = np.full(len(pairs), -np.inf)
+    high = np.full(len(pairs), np.inf)
+    np.maximum.at(low, pair_of_step[~goes_left], view.threshold[splits[~goes_left]])
+    np.minimum.at(high, pair_of_step[goes_left], view.threshold[splits[goes_left]])
+
+    new_low = rounding_boundaries(low)
+    new_high = rounding_boundaries(high)
+    lost = np.zeros(len(pairs))
+    with np.errstate(all="ignore"):
+        for bound, shift in ((low, new_low - low), (high, high - new_high)):
+            column_range = float32_steps(bound) * 2.0 ** precision[features].astype(int)
+            share = shift / np.minimum(high - low, column_range)
+            lost += np.where(share > 0, share, 0)  # It is NaN beyond the range of float32.
+    lost[precision[features] >= DECIMALS] = 0
+    is_unreachable = (low < high) & (new_low == new_high)
+    lost[is_unreachable & np.isfinite(float32_steps(low))] = 1
+    return np.bincount(features, lost.clip(0, 1) * counts[pair_leaves], view.n_features) / n_rows
+
+
+def refuse_too_coarse(model: Model, kept_exact: Collection[int] = ()) -> None:
+    """Raise if float32 would move more than a few rows. `kept_exact` columns are not rounded."""
+    precision = _column_precision(model)
+    numbers = range(0, model.n_trees, -(-model.n_trees // _MAX_SAMPLED_TREES))
+    lost = np.zeros(model.schema.n_features)
+    for view in map(model.view, numbers):
+        n_rows = min(_MAX_SAMPLED_ROWS, _MAX_SAMPLED_NODES // (view.max_depth + 1))
+        lost += _lost_shares(view, precision, n_rows // len(numbers) + 1) / len(numbers)
+    lost[list(kept_exact)] = 0
+    if lost.sum() > _MAX_LOST_SHARE:
+        raise _too_coarse(model, int(lost.argmax()))
+
+
+# ---- Rounding the thresholds
+
+
+def _to_side(values: np.ndarray, goes_left: np.ndarray) -> np.ndarray:
+    """The float32 thresholds next to `values`, by which each of those `goes_left` or not."""
+    with np.errstate(over="ignore"):
+        nearest = values.astype(np.float32)
+    return np.where(goes_left, nearest, np.nextafter(nearest, np.float32(-np.inf)))
+
+
+def _round_for_decimals(thresholds: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Round down, but let a short decimal keep its side. `precision` is of each one's column.
+
+    The midpoint of 0.1 and 0.3 meets many rows of 0.2, whose float32 is above that midpoint.
+    """
     rounded = round_down(thresholds)
-    # Group the splits by feature and rounded threshold. Each group stays in preorder, so if a split
-    # has a descendant in its group, the next split is one. Comparing neighbours is enough.
-    order = np.lexsort((rounded, features))
-    same_group = (np.diff(features[order]) == 0) & (np.diff(rounded[order]) == 0)
-    is_merged = same_group & (np.diff(thresholds[order]) != 0)
-    n_merged_rows = 0
-    for i in np.flatnonzero(is_merged):
-        earlier, later = order[i : i + 2]
-        if nodes[earlier] not in path_to(view, nodes[later]):
-            continue
-        is_lower = thresholds[later] < thresholds[earlier]
-        inner_children = view.children_right if is_lower else view.children_left
-        n_merged_rows += view.n_node_samples[inner_children[nodes[later]]]
-        if n_merged_rows > _MAX_MERGED_SHARE * view.n_node_samples[0]:
-            raise _too_coarse(schema, features[later], thresholds[later])
+    candidates = np.flatnonzero(precision != FLOAT32)
+    decimals = nearest_decimals(thresholds[candidates])
+    meets_rows = is_decimal(thresholds[candidates], decimals)
+    splits = candidates[meets_rows]
+    decimals = decimals[meets_rows]
+    rounded[splits] = _to_side(decimals, decimals <= thresholds[splits])
+    return rounded
 
 
-def refuse_offsets(model: Model) -> None:
-    """Raise for a threshold that underflows, or a column like timestamps or serial numbers."""
-    nodes = model.trees.nodes
-    is_split = (nodes["link"] > 0) & (abs(nodes["value"]) < _MAX_FLOAT32)
-    features = nodes["feature"][is_split] & FEATURE_MASK
-    thresholds = nodes["value"][is_split]
-    magnitudes = abs(thresholds)
-    underflows = (magnitudes > np.finfo(float).tiny) & (magnitudes < _MIN_SUBNORMAL / 2)
-    if underflows.any():
-        first = underflows.argmax()
-        raise _too_coarse(model.schema, features[first], thresholds[first])
-    is_large = magnitudes > _MAX_EXACT_INTEGER
-    if not is_large.any():
-        return
-    for feature in np.setdiff1d(features[is_large], features[~is_large]):
-        _refuse_crowded(model.schema, feature, thresholds[features == feature])
+def _count_near(column: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many values round to the same float32 as each threshold, on its left and on its right."""
+    values = np.sort(column.astype(np.float64))
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32)
+        nearest = thresholds.astype(np.float32)
+    n_left = values.searchsorted(thresholds, "right")
+    return n_left - rounded.searchsorted(nearest), rounded.searchsorted(nearest, "right") - n_left
 
 
-def _refuse_crowded(schema: Schema, feature: int, thresholds: np.ndarray) -> None:
-    """Raise if a feature's thresholds, all large, lie close together and finer than float32."""
-    half_step = float(np.spacing(np.float32(abs(thresholds).min()))) / 2
-    # A float32 column gives thresholds on a float32 or halfway between two. `from_sklearn` may put
-    # them one float64 lower.
-    is_finer = (thresholds % half_step != 0) & (np.nextafter(thresholds, np.inf) % half_step != 0)
-    spread = np.ptp(thresholds)
-    # A single threshold says nothing about the column's spread, unless the column holds times.
-    shows_spread = spread > 0 or isinstance(schema[feature], Times)
-    if shows_spread and spread < _MIN_SPREAD * half_step and is_finer.any():
-        raise _too_coarse(schema, feature, thresholds[is_finer][0])
+def _with_thresholds(trees: Trees, positions: np.ndarray, thresholds: np.ndarray) -> Trees:
+    nodes = trees.nodes.copy()
+    nodes["value"][positions] = thresholds
+    return trees._replace(nodes=nodes)
+
+
+def round_thresholds(model: Model, table: Table | None, n_threads: int) -> Model:
+    """The model with float32 thresholds. With a `table`, they keep its rows on their sides."""
+    positions, features, thresholds = _ordered_splits(model.trees.nodes)
+    rounded = _round_for_decimals(thresholds, _column_precision(model)[features])
+    if table is not None:
+        columns = table.rows(0, len(table)).T
+        n_torn = np.zeros(len(columns), int)  # The rows that no threshold keeps on their sides.
+        order = features.argsort()
+        split_features, starts = np.unique(features[order], return_index=True)
+        for feature, splits in zip(split_features, np.split(order, starts)[1:], strict=True):
+            n_left, n_right = _count_near(columns[feature], thresholds[splits])
+            by_majority = _to_side(thresholds[splits], n_left > n_right)
+            rounded[splits] = np.where(n_left == n_right, rounded[splits], by_majority)
+            n_torn[feature] = np.minimum(n_left, n_right).sum()
+        if n_torn.any():
+            as_rounded = _with_thresholds(model.trees, positions, rounding_boundaries(rounded))
+            before = find_leaves(model.trees, table, n_threads, "cpu")
+            after = find_leaves(as_rounded, table, n_threads, "cpu")
+            if (before != after).mean() > _MAX_LOST_SHARE:
+                raise _too_coarse(model, int(n_torn.argmax()))
+    return model._replace(trees=_with_thresholds(model.trees, positions, rounded))

@@ -7,6 +7,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fasttree.criteria import Criterion
+from fasttree.export.float32 import rounding_boundaries
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.tree_view import NO_CHILD, TreeView
 from fasttree.model.two_classes import adds_exactly, first_shares
@@ -41,26 +42,19 @@ def _check_node_fields() -> None:
         )
 
 
-def round_down(thresholds: np.ndarray) -> np.ndarray:
-    """The float32 thresholds that split float32 values as the given ones do."""
-    with np.errstate(over="ignore"):
-        nearest = thresholds.astype(np.float32)
-        return np.nextafter(nearest, np.float32(-np.inf), out=nearest, where=nearest > thresholds)
-
-
 # ---- To scikit-learn
 
 
 def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Tree:
-    """scikit-learn's `tree_` for a tree without categorical splits, in a model of `n_trees`."""
+    """scikit-learn's `tree_` for a tree without categorical splits, in a model of `n_trees`.
+
+    Its thresholds must be float32, since tools that read such trees round them to the nearest.
+    """
     _check_node_fields()
     is_leaf = view.children_left == NO_CHILD
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     for field, attribute in _FIELDS.items():
         nodes[field] = getattr(view, attribute)
-    # scikit-learn would compare in float64, but tools that read its trees round the thresholds to
-    # the nearest float32.
-    nodes["threshold"] = round_down(view.threshold)
     values = np.array(view.value, order="C")
     if output_spec.is_scalar and output_spec.n_classes == 2:
         values[is_leaf, 0, 0] = first_shares(values[is_leaf, 0, 1], n_trees)
@@ -130,15 +124,6 @@ def _check_structure(
         )
 
 
-def _rounding_boundaries(thresholds: np.ndarray) -> np.ndarray:
-    """For each threshold, the largest float64 that does not exceed it once rounded to float32."""
-    below = round_down(thresholds)
-    with np.errstate(over="ignore"):
-        middles = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
-    rounds_up = middles.astype(np.float32) > below
-    return np.nextafter(middles, -np.inf, out=middles, where=rounds_up)
-
-
 def _read_splits(tree: Tree, splits: np.ndarray, node_ids: np.ndarray) -> np.ndarray:
     """NODE records in the order of `node_ids`. Those of the leaves are left as zeros."""
     position_of_id = np.empty_like(node_ids)
@@ -147,7 +132,7 @@ def _read_splits(tree: Tree, splits: np.ndarray, node_ids: np.ndarray) -> np.nda
     left_positions = np.arange(1, len(node_ids), 2)
     flags = np.where(tree.missing_go_to_left[splits], 0, MISSING_RIGHT)
     nodes = np.zeros(len(node_ids), NODE)
-    nodes["value"][positions] = _rounding_boundaries(tree.threshold[splits])
+    nodes["value"][positions] = rounding_boundaries(tree.threshold[splits])
     nodes["feature"][positions] = tree.feature[splits] + flags
     nodes["link"][positions] = left_positions - positions
     return nodes

@@ -55,6 +55,8 @@ class Model(NamedTuple):
         One for each tree.
     batches : tuple of TreeBatch
         Empty for a single tree.
+    precision : ndarray of shape (n_features,), dtype int8, or None
+        How well float32 holds each training column, as from `measure_precision`, if that is known.
     """
 
     trees: Trees
@@ -64,6 +66,7 @@ class Model(NamedTuple):
     fingerprint: str | None
     tree_params: tuple[TreeParams, ...]
     batches: tuple[TreeBatch, ...] = ()
+    precision: np.ndarray | None = None
 
     @property
     def n_trees(self) -> int:

@@ -100,6 +100,8 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
     with open_container(path, "model", VERSION) as source:
         record = from_json(source.metadata)
         arrays = {name: source.array(name) for name in Trees._fields}
+        if "precision" in source.names:
+            arrays["precision"] = source.array("precision")
         require(record["estimator"] in MODEL_KINDS, "it names an unknown estimator")
         kind = MODEL_KINDS[record["estimator"]]
         settings = {**kind.defaults, **field(record, "settings", dict)}

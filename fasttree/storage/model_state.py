@@ -52,7 +52,10 @@ def describe_model(model: Model) -> ModelState:
         ]
     else:
         record["recipe"] = _describe_params(model.tree_params[0])
-    return ModelState(record, model.trees._asdict())
+    arrays = model.trees._asdict()
+    if model.precision is not None:
+        arrays["precision"] = model.precision
+    return ModelState(record, arrays)
 
 
 def _describe_params(params: TreeParams) -> dict[str, Any]:
@@ -114,7 +117,12 @@ def _restore_trees(state: ModelState) -> Model:
     trees = Trees._make(np.require(state.arrays[name], None, flags) for name in Trees._fields)
     check_trees(trees, schema, output_spec, count_threads(None))
     fingerprint = field(record, "fingerprint", str, type(None))
-    return Model(trees, schema, output_spec, list(map(np.asarray, classes)), fingerprint, ())
+    precision = state.arrays.get("precision")
+    if precision is not None:
+        suits_columns = precision.dtype == np.int8 and precision.shape == (schema.n_features,)
+        require(suits_columns, "precision has the wrong type or shape")
+    classes = list(map(np.asarray, classes))
+    return Model(trees, schema, output_spec, classes, fingerprint, (), precision=precision)
 
 
 def _restore_params(record: dict[str, Any], model: Model) -> TreeParams:

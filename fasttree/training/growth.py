@@ -126,6 +126,7 @@ class Grower:
             classes=self._training_set.classes,
             fingerprint=lossy_fingerprint(self._binned),
             tree_params=(self.params,) * count_trees(trees),
+            precision=self._binned._precision,
         )
 
     def _feature_constraints(self) -> Features | None:

@@ -31,7 +31,7 @@ def predict_in(consumer, model, column):
         return session.run(["prediction"], feed)[0].tolist()
     if consumer == "treelite":
         return treelite.gtil.predict(model.to_treelite(), X).ravel().tolist()
-    return model.to_sklearn().predict(X).tolist()
+    return model.to_sklearn(X).predict(X).tolist()
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "onnx", "treelite", "sklearn"])
@@ -44,7 +44,7 @@ def test_a_threshold_that_neither_float32_nor_a_short_decimal_holds(consumer):
     threshold = (0.1 + 0.2) / 2
     assert predict_in(consumer, model, np.float32([0.14999999, threshold])) == [0, 1]
     if consumer == "sklearn":
-        assert model.to_sklearn().tree_.threshold[0] == np.float32(0.14999999)
+        assert model.to_sklearn().predict([[0.15], [0.1500001]]).tolist() == [0, 1]
     else:
         probe = np.array([threshold, np.nextafter(threshold, 1), np.float32(threshold)])
         assert predict_in(consumer, model, probe) == [0, 1, 1]

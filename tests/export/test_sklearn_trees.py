@@ -34,14 +34,44 @@ def without_nan_unless_allowed(theirs, X):
 # ---- To scikit-learn
 
 
-def test_scikit_learns_class_predicts_the_same_on_float32(shaped):
+def test_scikit_learns_class_predicts_the_same(shaped):
     ours, X = shaped
-    theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
+    rows = probes.near_thresholds(ours, X, np.float32)
+    theirs = pickle.loads(pickle.dumps(ours.to_sklearn(rows)))
     assert type(theirs) is SKLEARN_CLASSES[type(ours).__name__]
-    rows = without_nan_unless_allowed(theirs, probes.near_thresholds(ours, X, np.float32))
-    assert_same_predictions(ours, theirs, rows)
+    assert_same_predictions(ours, theirs, without_nan_unless_allowed(theirs, rows))
+    assert_same_predictions(ours, ours.to_sklearn(), without_nan_unless_allowed(theirs, X))
     assert_allclose(theirs.feature_importances_, ours.feature_importances_, atol=1e-12)
     assert repr(theirs)
+
+
+def on_a_grid(scale):
+    """Rows out of bag often lie midway between two that are in it, and so on a threshold."""
+    random = np.random.default_rng(0)
+    X = scale(random.integers(-60, 60, (300, 3)))
+    return fasttree.RandomForestRegressor(5, random_state=0).fit(X, random.normal(size=300)), X
+
+
+@pytest.mark.parametrize("divisor", [10, 1000, 1e12])
+def test_decimals_that_lie_on_thresholds_keep_their_sides(divisor):
+    ours, X = on_a_grid(lambda numbers: numbers / divisor)
+    assert_same_predictions(ours, ours.to_sklearn(), X)
+
+
+def test_a_model_of_float32_keeps_every_float32_on_its_side():
+    ours, X = on_a_grid(lambda numbers: np.float32(numbers / 10))
+    assert_same_predictions(ours, ours.to_sklearn(), probes.near_thresholds(ours, X, np.float32))
+
+
+def test_given_rows_keep_their_sides():
+    ours, X = on_a_grid(lambda numbers: (numbers - np.e) / np.pi)
+    assert_same_predictions(ours, ours.to_sklearn(X), X)
+
+
+def test_given_rows_that_float32_merges_are_refused():
+    X = np.array([[5, 0.3], [5, 0.1 + 0.2]])
+    with pytest.raises(ValueError, match=r"float32.*column 1"):
+        fasttree.DecisionTreeRegressor().fit(X, [0, 1]).to_sklearn(X)
 
 
 def test_thresholds_beyond_float32():
@@ -49,9 +79,8 @@ def test_thresholds_beyond_float32():
     X = np.array(column)[:, None]
     ours = probes.fit(fasttree.DecisionTreeRegressor, X, np.arange(len(X)))
     with np.errstate(over="ignore"):
-        assert_same_predictions(
-            ours, ours.to_sklearn(), probes.near_thresholds(ours, X, np.float32)
-        )
+        rows = probes.near_thresholds(ours, X, np.float32)
+    assert_same_predictions(ours, ours.to_sklearn(rows), rows)
 
 
 @pytest.mark.parametrize("kind", [fasttree.DecisionTreeRegressor, fasttree.ExtraTreesRegressor])
@@ -60,7 +89,7 @@ def test_thresholds_beyond_float32():
     [
         1_760_000_000 + np.arange(3),
         np.datetime64("2025-10-09T08:00:00") + np.arange(2),
-        -1_760_000_000 - 1000 * np.arange(9),
+        -1_760_000_000 - 99 * np.arange(9),
         np.datetime64("2025-10-09T08:00:00") + np.arange(4),
         [0, 5, 1e6, 1e6 + 0.001, 1e6 + 0.002],
         [1e-60, 1e-50],
@@ -70,6 +99,33 @@ def test_splits_that_float32_would_lose_are_refused(kind, column):
     ours = probes.fit(kind, pd.DataFrame({"c": 0, "when": column}), np.arange(len(column)))
     with pytest.raises(ValueError, match=r"float32.*column 'when'"):
         ours.to_sklearn()
+
+
+@pytest.mark.parametrize(
+    ("origin", "span", "cuts"),
+    [(1.7e9, 60, [30]), (2_460_000, 2, [0.35, 0.9, 1.6]), (37.7, 1e-4, [5e-5])],
+)
+def test_a_narrow_column_far_from_zero_is_refused_however_few_its_splits(
+    origin, span, cuts, tmp_path
+):
+    offsets = np.random.default_rng(0).uniform(0, span, (2000, 1))
+    y = np.digitize(offsets[:, 0], cuts)
+    fasttree.DecisionTreeClassifier().fit(origin + offsets, y).save(tmp_path / "model")
+    ours = fasttree.load(tmp_path / "model")
+    for export in (ours.to_sklearn, lambda: ours.to_onnx("float32")):
+        with pytest.raises(ValueError, match=r"float32.*column 0.*less an offset"):
+            export()
+    assert_array_equal(ours.fit(offsets, y).to_sklearn().predict(offsets), y)
+
+
+def test_a_model_without_a_record_of_its_columns_is_judged_by_its_thresholds():
+    def without_record(X):
+        ours = fasttree.DecisionTreeRegressor().fit(X[:, None], np.arange(len(X)))
+        return ours._set_fitted(ours._model._replace(precision=None))
+
+    without_record(1e6 + np.arange(4)).to_sklearn()
+    with pytest.raises(ValueError, match="too coarse"):
+        without_record(1.76e9 + np.arange(4)).to_sklearn()
 
 
 @pytest.mark.parametrize("n_close", [3, 100])
@@ -86,7 +142,12 @@ def test_only_a_few_rows_may_be_too_close_for_float32(n_close):
 
 
 @pytest.mark.parametrize(
-    "column", [np.float32(1.76e9 + 128 * np.arange(9)), [5_000_001, 67_000_003, 1_400_000_007]]
+    "column",
+    [
+        np.float32(1.76e9 + 128 * np.arange(9)),
+        -1_760_000_000 - 1000 * np.arange(9),
+        [5_000_001, 67_000_003, 1_400_000_007],
+    ],
 )
 def test_large_numbers_that_float32_distinguishes_convert(column):
     X = np.array(column)[:, None]
@@ -130,7 +191,7 @@ def test_scikit_learn_draws_it_and_shap_explains_it():
     for ours, _ in map(probes.shaped, (3, 13)):
         rows = probes.near_thresholds(ours, X, np.float32)
         rows = rows[~np.isinf(rows).any(axis=1)]
-        explainer = shap.TreeExplainer(ours.to_sklearn())
+        explainer = shap.TreeExplainer(ours.to_sklearn(rows))
         totals = explainer.shap_values(rows).sum(axis=1) + explainer.expected_value
         assert_allclose(totals, ours.predict_proba(rows), atol=1e-12)
 
