@@ -67,7 +67,7 @@ def _check_column_types(fitted: Schema, given: Schema) -> None:
     """Raise unless the numbers of a finished table stand for the same values as during fit."""
     if given.column_types is fitted.column_types:
         return
-    for feature in sorted({*fitted.column_types, *given.column_types}):
+    for feature in sorted({*fitted.column_types, *given.column_types} - {*fitted.withheld()}):
         both_are_numbers = fitted[feature].kind == given[feature].kind == "numbers"
         if fitted[feature] != given[feature] and not both_are_numbers:
             raise ValueError(

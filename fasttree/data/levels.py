@@ -319,6 +319,16 @@ class Levels:
             self, n_rare=self.n_rare + other.n_rare, rare_kinds=rare_kinds, counts=counts
         )
 
+    def withhold(self) -> "Levels":
+        """These levels without their names or counts, so that every value is read as missing."""
+        n_levels = len(self.names) + self.n_rare
+        return Levels((), self.ordered, n_levels, self.value_kinds) if self.names else self
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether these come from `withhold`. A fit that names no level still counts its rows."""
+        return not self.names and self.n_rare > 0 and not self.counts.total
+
     def __reduce__(self) -> tuple[Any, ...]:
         # No cached properties.
         fields = (self.names, self.ordered, self.n_rare, self.rare_kinds, self.pooled, self.counts)

@@ -66,6 +66,11 @@ class Schema:
             if isinstance(column_type, Levels) and not column_type.ordered
         }
 
+    def withheld(self) -> list[int]:
+        """The features whose levels a model has left out, since none of its trees splits them."""
+        types = self.column_types.items()
+        return [feature for feature, each in types if isinstance(each, Levels) and each.is_withheld]
+
     @property
     def categorical(self) -> np.ndarray:
         """A mask of shape (n_features,) for the features of `unordered`."""

@@ -46,7 +46,8 @@ class Estimator(ModelHolder):
         """For each feature, its level `names`, `ordered`, `n_rare` and `pooled`; None for numbers.
 
         In `tree_`, level `names[i]` is the number i. If the `n_rare` others are `pooled`, they and
-        unseen levels have the next number. Otherwise those count as missing.
+        unseen levels have the next number. Otherwise those count as missing. A model that was
+        saved, pickled or copied has no `names` for a feature that no tree splits.
         """
         schema = self._fitted_model().schema
         column_types = (schema[feature] for feature in range(schema.n_features))
@@ -179,8 +180,9 @@ class Estimator(ModelHolder):
         """Write the fitted model to a file, which `fasttree.load` opens without running code.
 
         The file holds the trees, settings, column names, levels, classes and out-of-bag results,
-        but no attribute that you added. A subclass, a function as a setting, or a level or class
-        of a type of your own raises ValueError before anything is written: pickle such a model.
+        but no attribute that you added, and no level of a column that no tree splits. A subclass,
+        a function as a setting, or a level or class of a type of your own raises ValueError before
+        anything is written: pickle such a model.
 
         Parameters
         ----------

@@ -370,7 +370,7 @@ def _check_size(model: Model) -> None:
 
 def to_onnx(model: Model, dtype: np.dtype) -> "onnx.ModelProto":
     """Convert `model` to a graph whose numeric inputs have the type `dtype`."""
-    schema = model.schema
+    schema = model.without_unused_levels().schema
     scale = sum_scale(model)
     _check_size(model)
     if dtype == np.float32:  # Levels and times have inputs of their own types.

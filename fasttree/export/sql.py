@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-import numpy as np
-
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
 from fasttree.export.nodes import Nodes, count_listed_levels, sum_scale
@@ -266,8 +264,7 @@ def to_sql(
     _refuse_equal_names(result_names, "the result")
 
     nodes = model.trees.nodes
-    split_features = np.unique(nodes["feature"][nodes["link"] > 0] & FEATURE_MASK).tolist()
-    columns = {feature: quote_name(names[feature]) for feature in split_features}
+    columns = {feature: quote_name(names[feature]) for feature in model.split_features()}
     inputs = [
         f"{_read_column(dialect, model, feature, column)} AS {column}"
         for feature, column in columns.items()

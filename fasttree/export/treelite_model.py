@@ -71,13 +71,14 @@ def _placeholder_forest(model: Model, class_counts: list[int]) -> "treelite.Mode
 
 def _describe(model: Model) -> dict[str, Any]:
     """The names of the features, classes and levels, which treelite keeps as JSON."""
-    names = column_names(model.schema)
+    schema = model.without_unused_levels().schema
+    names = column_names(schema)
     description = {
         "feature_names": names,
         "classes": [classes.tolist() for classes in model.classes],
         "levels": {
             names[feature]: column_type.names
-            for feature, column_type in model.schema.column_types.items()
+            for feature, column_type in schema.column_types.items()
             if isinstance(column_type, Levels)
         },
     }

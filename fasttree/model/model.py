@@ -1,17 +1,19 @@
 """The record of a fitted model."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree.bootstrap import Sampling
 from fasttree.criteria import Criterion
+from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
 from fasttree.model.tree_view import TreeView
 from fasttree.threads import run_jobs
-from fasttree_kernels.records import GrowthParams, Trees
+from fasttree_kernels.records import FEATURE_MASK, GrowthParams, Trees
 
 
 class TreeParams(NamedTuple):
@@ -89,6 +91,25 @@ class Model(NamedTuple):
         """One tree as a model of its own, which shares this one's arrays."""
         trees = take_tree(self.trees, number)
         return self._replace(trees=trees, tree_params=(self.tree_params[number],), batches=())
+
+    def split_features(self) -> list[int]:
+        """The features that some tree splits, rising."""
+        nodes = self.trees.nodes
+        features = nodes["feature"][nodes["link"] > 0] & FEATURE_MASK
+        return np.flatnonzero(np.bincount(features)).tolist()
+
+    def without_unused_levels(self) -> "Model":
+        """The model as it is saved and exported. It predicts the same.
+
+        Levels are cells of the training table, so a column that no tree splits keeps none.
+        """
+        types = self.schema.column_types
+        levels = {feature: each for feature, each in types.items() if isinstance(each, Levels)}
+        if not levels:
+            return self
+        unused = levels.keys() - self.split_features()
+        withheld = {feature: levels[feature].withhold() for feature in unused}
+        return self._replace(schema=replace(self.schema, column_types=types | withheld))
 
     def view(self, number: int = 0) -> TreeView:
         """A new view of one tree's nodes."""

@@ -75,8 +75,9 @@ def _oldest_version(model: Model) -> int:
 
 def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
     """A value that the file cannot hold raises ValueError before anything is written."""
-    record, arrays = describe_model(saved.model)
-    record["schema"] = schema_to_json(saved.model.schema)
+    model = saved.model.without_unused_levels()
+    record, arrays = describe_model(model)
+    record["schema"] = schema_to_json(model.schema)
     record["classes"] = _encode(record["classes"], "the classes", "Fit on text or numbers")
     for batch in record.get("batches", ()):
         batch["settings"] = _encode_settings(batch["settings"])
@@ -89,7 +90,7 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         **record,
         "attributes": _encode(values, " or ".join(values), "Delete it"),
     }
-    with write_container(path, "model", _oldest_version(saved.model)) as out:
+    with write_container(path, "model", _oldest_version(model)) as out:
         out.metadata = metadata
         for name, array in arrays.items():
             out.add(name, array)

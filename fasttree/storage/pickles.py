@@ -38,7 +38,7 @@ def unstamp(state: dict[str, Any], owner: object) -> tuple[dict[str, Any], int]:
 def pack_estimator(attributes: dict[str, Any], model: Model | None) -> dict[str, Any]:
     """The state of an estimator that has these public `attributes`."""
     if model is not None:
-        attributes = attributes | {_MODEL_KEY: tuple(describe_model(model))}
+        attributes = attributes | {_MODEL_KEY: tuple(describe_model(model.without_unused_levels()))}
     return stamp(attributes)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
+from fasttree.data.levels import Levels
 from fasttree.data.table import Table
 from fasttree.data.warm_start import schema_after_warm_start
 from fasttree.model.kinds import ModelSpec
@@ -67,6 +68,22 @@ def _check_warm_start(
         refuse("n_estimators", settings["n_estimators"], allowed)
 
 
+def _with_levels_again(earlier: Model, spec: ModelSpec, fit_input: FitInput) -> Model:
+    """The earlier forest, whose withheld levels are learned anew. No tree depends on them."""
+    schema = earlier.schema
+    if not (withheld := schema.withheld()):
+        return earlier
+    found = read_training_set(spec, fit_input).executor.table.schema
+    # Files may hold the columns in another order. Other mismatches are refused later.
+    positions = {label: position for position, label in enumerate(found.labels or ())}
+    column_types = dict(schema.column_types)
+    for feature in withheld:
+        position = positions.get(schema.label(feature), feature)
+        if isinstance(levels := found.column_types.get(position), Levels):
+            column_types[feature] = levels
+    return earlier._replace(schema=replace(schema, column_types=column_types))
+
+
 def _with_schema_for(earlier: Model, fit_input: FitInput, table: Table) -> Model:
     """The earlier forest, with the schema that it has after a warm start on `table`."""
     X = None if isinstance(table, BinnedTable) else fit_input.X
@@ -106,6 +123,8 @@ class ForestTrainer:
             earlier = None
         y = open_outputs(fit_input.y)
         warn_of_column_vector(y)
+        if earlier:
+            earlier = _with_levels_again(earlier, spec, fit_input._replace(y=y))
         schema = earlier.schema if earlier else None
         training_set = read_training_set(spec, fit_input._replace(y=y), schema)
         if earlier:
@@ -149,7 +168,8 @@ class ForestTrainer:
 
     def resume(self, unfinished: Model) -> None:
         """Go on after the trees that an interrupted run of this very fit grew."""
-        self._set_model(unfinished)
+        # Its file lacks the levels of the columns that no tree has split yet.
+        self._set_model(unfinished._replace(schema=self._training_set.executor.table.schema))
 
     def grow(self, n_trees: int, on_progress: Callable[[int], None] | None = None) -> None:
         """Add up to `n_trees`. `on_progress` is told, from any thread, how many more are done."""

@@ -278,6 +278,15 @@ def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, fram
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "t.csv"]
 
 
+def test_resuming_knows_the_levels_that_the_first_trees_did_not_split(interrupt):
+    command = f"{CLASSES} --trees 12 --max-depth 1 --max-features 1 --seed 1"
+    expected = fit(command)[1]
+    interrupt(command)
+    assert fasttree.load("model.checkpoint")._model.schema.withheld()
+    assert fit(f"{command} --resume")[1].feature_levels_ == expected.feature_levels_
+    assert not expected._model.schema.withheld()
+
+
 def test_resuming_notices_a_change_within_a_bin(interrupt):
     frame = write_readings()
     interrupt(command := "fit readings.parquet --target y --trees 4 --test-size 0")

@@ -66,6 +66,7 @@ def exercise(model):
 @each_file
 def test_altered_and_truncated_bytes_are_refused_or_change_nothing(path, tmp_path):
     rng, whole, n_refused = random.Random(0), path.read_bytes(), 0
+    fasttree.load(path).save(unaltered := tmp_path / "unaltered")
     for trial in range(60):
         content, at = bytearray(whole), rng.randrange(len(whole))
         content[at] ^= 1 << rng.randrange(8)
@@ -76,7 +77,7 @@ def test_altered_and_truncated_bytes_are_refused_or_change_nothing(path, tmp_pat
             n_refused += 1
         else:  # Padding and dates have no checksum.
             model.save(altered)
-            assert altered.read_bytes() == whole
+            assert altered.read_bytes() == unaltered.read_bytes()
     assert n_refused > 35
 
 

@@ -117,7 +117,7 @@ def test_every_kind_of_model_comes_back_with_all_its_attributes(reopen):
             assert type(back) is type(model) and back.get_params() == model.get_params()
             assert vars(back).keys() == vars(model).keys()
             assert observe(back) == observe(model)
-            assert back._model.schema == model._model.schema
+            assert back._model.schema == model._model.without_unused_levels().schema
             assert back._model.fingerprint == model._model.fingerprint
 
 
