@@ -17,8 +17,9 @@ from fasttree.model.tree_view import TreeView
 
 # An inner node's class shares are added up from its leaves', with this relative rounding error.
 _SHARE_TOLERANCE = 2.0**-44
+_SHARES_AT_ONCE = 1 << 18
 
-NodeIds = np.ndarray | list[int] | slice
+NodeIds = np.ndarray | list[int]
 Branch = tuple[int, Condition]  # A child of a split, and the condition that sends a row to it.
 
 
@@ -28,6 +29,14 @@ class FittedTree(NamedTuple):
     model: Model
     view: TreeView
     criterion: str
+
+
+class Leaders(NamedTuple):
+    """(n_nodes, n_outputs) each: the predicted class, the largest share, and that of the next."""
+
+    numbers: np.ndarray
+    first_shares: np.ndarray
+    second_shares: np.ndarray
 
 
 class ShownNode(NamedTuple):
@@ -120,6 +129,7 @@ class Description:
         self.criterion = tree.criterion
         self.options = options
         self._formatters = {} if formatters is None else formatters
+        self._class_numbers: dict[int, list[int]] = {}  # Of each shown node, for each output.
         self._given_names = None
         if (names := options.feature_names) is not None:
             _check_names("feature_names", names, self.view.n_features, "features")
@@ -202,6 +212,9 @@ class Description:
                     node, parent, depth, condition, answer, question, n_leaves, is_folded, merged
                 )
             )
+        if self.model.classes:  # One call for all nodes is far quicker than one for each.
+            ids = [node.id for node in nodes]
+            self._class_numbers.update(zip(ids, self.leaders(ids).numbers.tolist(), strict=True))
         return nodes
 
     @cached_property
@@ -251,17 +264,21 @@ class Description:
                 _check_names("class_names", names, len(labels), "classes")
         return [list(map(self.options.name_text, names)) for names in by_output]
 
-    def _class_numbers(self, nodes: NodeIds) -> np.ndarray:
-        """Return (n_nodes, n_outputs) predicted classes. The first wins a tie, as in `prune`."""
-        shares = self.view.value[nodes]
-        is_split = self.view.children_right[nodes] >= 0
-        tolerance = np.where(is_split, _SHARE_TOLERANCE, 0.0)
-        min_winning_share = shares.max(axis=2) * (1 - tolerance)[:, None]
-        return (shares >= min_winning_share[:, :, None]).argmax(axis=2)
-
-    @cached_property
-    def _all_class_numbers(self) -> np.ndarray:
-        return self._class_numbers(slice(None))
+    def leaders(self, nodes: NodeIds) -> Leaders:
+        """Return the leading classes of some nodes. The first wins a tie, as in `prune`."""
+        view = self.view
+        n_at_once = max(1, _SHARES_AT_ONCE // (view.n_outputs * view.max_n_classes))
+        parts = []
+        for start in range(0, len(nodes) or 1, n_at_once):
+            ids = np.asarray(nodes[start : start + n_at_once], np.intp)
+            shares = view.values_of(ids)
+            first = shares.max(axis=2)
+            tolerance = np.where(view.children_right[ids] >= 0, _SHARE_TOLERANCE, 0.0)
+            min_winning_share = first * (1 - tolerance)[:, None]
+            numbers = (shares >= min_winning_share[:, :, None]).argmax(axis=2)
+            np.put_along_axis(shares, numbers[:, :, None], 0.0, axis=2)
+            parts.append((numbers, first, shares.max(axis=2)))
+        return Leaders._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def predictions(self, nodes: NodeIds) -> np.ndarray:
         """Return (n_nodes,) or (n_nodes, n_outputs) classes or values, as `predict` does."""
@@ -269,17 +286,15 @@ class Description:
         if not classes:
             values = self.view.value[nodes, :, 0]
             return values[:, 0] if self.view.n_outputs == 1 else values
-        numbers = self._class_numbers(nodes)
+        numbers = self.leaders(nodes).numbers
         columns = [labels[numbers[:, output]] for output, labels in enumerate(classes)]
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1, dtype=object)
 
     def prediction_texts(self, node: int) -> list[str]:
-        """Write a node's prediction for each output."""
+        """Write the prediction of one of the `shown_nodes`, for each output."""
         if self.class_names:
-            return [
-                names[self._all_class_numbers.item(node, output)]
-                for output, names in enumerate(self.class_names)
-            ]
+            numbers = self._class_numbers[node]
+            return [names[number] for names, number in zip(self.class_names, numbers, strict=True)]
         options = self.options
         values = self.view.value[node, :, 0].tolist()
         if options.digits:
@@ -293,7 +308,7 @@ class Description:
 
     def shares(self, node: int) -> list[list[float]]:
         """Return a node's class shares for each output of a classifier."""
-        padded = self.view.value[node].tolist()
+        padded = self.view.values_of([node])[0].tolist()
         counts = self.model.output_spec.class_counts
         return [shares[:n_classes] for shares, n_classes in zip(padded, counts, strict=True)]
 
@@ -318,14 +333,10 @@ class Description:
             values = view.value[ids, 0, 0] if view.n_outputs == 1 else -view.impurity[ids]
             values = np.nan_to_num(values)
             return colours.value_colours(values, values.min(), values.max())
-        # A column of zeros stands in for the second class where there is only one.
-        sorted_shares = np.sort(np.pad(view.value[ids, 0], ((0, 0), (1, 0))))
-        first = sorted_shares[:, -1]
-        second = sorted_shares[:, -2]
+        numbers, first, second = (column[:, 0] for column in self.leaders(ids))
         strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
         palette = colours.class_colours(view.max_n_classes)
-        numbers = self._class_numbers(ids)[:, 0].tolist()
         return [
             colours.tint(palette[number], strength)
-            for number, strength in zip(numbers, strengths, strict=True)
+            for number, strength in zip(numbers.tolist(), strengths, strict=True)
         ]

@@ -54,7 +54,7 @@ def _columns(
         "prediction": description.predictions(ids),
     }
     if tree.model.classes:
-        shares = view.value[ids].max(axis=2)
+        shares = description.leaders(ids).first_shares
         columns["probability"] = shares[:, 0] if view.n_outputs == 1 else shares
     columns["impurity"] = view.impurity[ids]
     columns["rule"] = as_objects([Rule(tuple(node.path_conditions.values())) for node in leaves])

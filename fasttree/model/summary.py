@@ -258,6 +258,28 @@ class TreeSummary(NodeValues):
         """(n_nodes, n_classes) each node's share of each class."""
         return self._merge_classes(self.order.right, with_table=True).share_table
 
+    @_Lazy
+    def _unmerged_classes(self) -> ClassLists:
+        return self._leaf_classes()
+
+    def class_shares_of(self, nodes: list[int]) -> np.ndarray:
+        """(len(nodes), n_classes) some rows of `class_shares`, each added up from its leaves."""
+        starts, lengths, classes, shares = self._unmerged_classes
+        right = self.order.right
+        table = np.empty((len(nodes), self.output_spec.width))
+        for row, node in zip(table, nodes, strict=True):
+            last = node  # In preorder, a subtree's nodes lie together, and so do their entries.
+            while right[last] >= 0:
+                last = right[last]
+            entries = slice(starts[node], starts[last] + lengths[last])
+            weights = self.weights[node : last + 1].repeat(lengths[node : last + 1])
+            if last == node:  # Multiplying by the weight and dividing again would round.
+                row[:] = np.bincount(classes[entries], shares[entries], len(row))
+            else:
+                totals = np.bincount(classes[entries], shares[entries] * weights, len(row))
+                row[:] = totals / self.weights[node]
+        return table
+
     def classes_after_pruning(self, is_kept: np.ndarray) -> ClassLists:
         """Lists that are valid at the nodes that are leaves if only the `is_kept` splits stay."""
         return self._merge_classes(np.where(is_kept, -1, self.order.right)).lists

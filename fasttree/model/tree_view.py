@@ -17,13 +17,22 @@ from fasttree_kernels.reference.level_sets import sides_of_levels
 NO_CHILD = -1
 UNDEFINED = -2
 
+_MAX_TABLE_CELLS = 1 << 20  # A larger `value` is built only when it is asked for by name.
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """A view, since kernels would be compiled again for an original that is read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
 
 @pickled_by_public_name
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
 
-    They are copies: writing to them changes no prediction. A node's id is its index in them, and
-    the root's is 0.
+    They are read-only, since the model predicts from arrays of its own. A node's id is its index
+    in them, and the root's is 0.
 
     Attributes
     ----------
@@ -67,11 +76,19 @@ class TreeView:
         self._directions = directions if directions is not None and directions.any() else None
         self.n_features = n_features
         self.n_outputs = output_spec.n_outputs
-        self.n_classes = np.array([count or 1 for count in output_spec.class_counts], np.intp)
+        self.n_classes = _read_only(np.maximum(output_spec.class_counts, 1, dtype=np.intp))
         self.max_n_classes = max(1, *output_spec.class_counts)
         self.node_count = len(tree.nodes)
         self.capacity = self.node_count
         self.n_leaves = (self.node_count + 1) // 2
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or hasattr(TreeView, name):
+            raise AttributeError(
+                f"tree_.{name} is read-only. To edit a tree, edit that of to_sklearn(), and "
+                "convert the result with fasttree.from_sklearn."
+            )
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -98,7 +115,7 @@ class TreeView:
         """(n_nodes,) by id: the splits' entries of `by_position`, and `at_leaves` elsewhere."""
         by_id = self._summary.by_id(by_position.astype(dtype, copy=False))
         by_id[self._summary.leaves] = at_leaves
-        return by_id
+        return _read_only(by_id)
 
     @cached_property
     def children_left(self) -> np.ndarray:
@@ -106,7 +123,7 @@ class TreeView:
 
     @cached_property
     def children_right(self) -> np.ndarray:
-        return self._summary.order.right.copy()  # Kernels trust the original: keep it private.
+        return _read_only(self._summary.order.right.copy())  # Kernels trust the original.
 
     @cached_property
     def feature(self) -> np.ndarray:
@@ -133,7 +150,7 @@ class TreeView:
     @cached_property
     def splits_by_level(self) -> np.ndarray:
         """(n_nodes,) bool: the node divides a categorical feature's levels into two sets."""
-        return self._level_positions >= 0
+        return _read_only(self._level_positions >= 0)
 
     def levels_go_to_left(self, node: int, n_levels: int) -> np.ndarray:
         """Which levels a categorical split sends left.
@@ -218,21 +235,24 @@ class TreeView:
 
     # ---- Statistics
 
-    @property
+    @cached_property
     def n_node_samples(self) -> np.ndarray:
-        return self._summary.counts
+        return _read_only(self._summary.counts)
 
-    @property
+    @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
-        return self._summary.weights
+        return _read_only(self._summary.weights)
 
-    @property
+    @cached_property
     def impurity(self) -> np.ndarray:
-        return self._summary.impurities
+        return _read_only(self._summary.impurities)
 
     @cached_property
     def value(self) -> np.ndarray:
         """(n_nodes, n_outputs, max_n_classes) each node's targets or class shares."""
+        return _read_only(self._all_values())
+
+    def _all_values(self) -> np.ndarray:
         output_spec = self._output_spec
         summary = self._summary
         if self._directions is not None:
@@ -244,8 +264,29 @@ class TreeView:
             return np.column_stack(columns)[:, None]
         if not output_spec.n_classes:
             return summary.values[:, :, None]
-        shares = summary.class_shares()
-        return shares[:, None] if output_spec.n_outputs == 1 else output_spec.by_output(shares)
+        return self._by_output(summary.class_shares())
+
+    def _by_output(self, shares: np.ndarray) -> np.ndarray:
+        return shares[:, None] if self.n_outputs == 1 else self._output_spec.by_output(shares)
+
+    def values_of(self, node_ids: Any) -> np.ndarray:
+        """`value[node_ids]`, without the memory that all nodes take if there are many classes.
+
+        Parameters
+        ----------
+        node_ids : array-like of shape (n_ids,)
+            The nodes.
+
+        Returns
+        -------
+        ndarray of shape (n_ids, n_outputs, max_n_classes)
+            Their targets or class shares. A split's shares may differ from `value` by rounding.
+        """
+        spec = self._output_spec
+        if spec.is_scalar or not spec.n_classes or self.node_count * spec.width <= _MAX_TABLE_CELLS:
+            return self.value.take(node_ids, axis=0)
+        node_ids = [range(self.node_count)[node] for node in node_ids]  # This checks their bounds.
+        return self._by_output(self._summary.class_shares_of(node_ids))
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The decrease in weighted impurity that each feature brings.

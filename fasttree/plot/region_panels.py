@@ -113,7 +113,8 @@ def estimator_panel(data: PlotData, title: str, estimator: Any) -> Rectangles | 
     if hasattr(estimator, "tree_"):
         view = estimator.tree_
         corners, leaves = _leaf_rectangles(view, intervals)
-        return Rectangles(title, corners, data.to_predictions(view.value[leaves, data.output]))
+        values = view.values_of(leaves)[:, data.output]
+        return Rectangles(title, corners, data.to_predictions(values))
     for feature, axis in enumerate(data.axes):
         if len(intervals[feature].numbers) > _MAX_MESH_INTERVALS:
             intervals[feature] = axis.even_intervals(_MAX_MESH_INTERVALS)
