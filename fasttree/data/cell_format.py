@@ -1,5 +1,7 @@
 """`CellFormat`: how a fit read the cells of one column, so that later rows are read alike."""
 
+import functools
+import re
 from dataclasses import dataclass
 
 DECIMAL_MARKS = ("point", "comma")
@@ -37,3 +39,10 @@ class CellFormat:
     unit: str = ""
     missing: tuple[str, ...] = ()
     trimmed: bool = True
+
+
+@functools.lru_cache(maxsize=16)
+def missing_numbers(missing: tuple[str, ...]) -> tuple[str, ...]:
+    """Those texts for missing that spell a number, such as "-999"."""
+    number = r"(?i)\s*[+-]?([\d.,]*\d[.,]?(e[+-]?\d+)?|inf|infinity)\s*"
+    return tuple(text for text in missing if re.fullmatch(number, text))

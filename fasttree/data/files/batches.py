@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttree.data.files import parse
+from fasttree.data.files.cell_errors import raise_together
 from fasttree.data.files.convert import convert_column
+from fasttree.data.files.decide import check_categories
 from fasttree.data.files.file_column import FileColumn, no_such_column_error
 from fasttree.data.files.file_formats import RawBatch, Source, is_text
-from fasttree.data.files.infer import check_categories
 from fasttree.data.files.options import Reading
 from fasttree.data.files.prefetch import read_ahead
 from fasttree.threads import count_threads, run_jobs
@@ -214,13 +215,14 @@ class Files:
     def _casts_doubt_on_categories(self, batch: pa.Table) -> bool:
         """Whether one of the `unchecked` columns has a level that looks like a number or a date."""
         return any(
-            parse.any_matches(batch[name].chunk(0).dictionary, parse.MAYBE_NUMBER_OR_DATE)
+            parse.may_hold_values(batch[name].chunk(0).dictionary)
             for name in self.unchecked
             if name in batch.schema.names
         )
 
     def _check_categories(self) -> None:
-        check_categories(self.sources, self.unchecked, self.reading, self.target)
+        target = self.columns[self.target] if self.target else None
+        check_categories(self.sources, self.unchecked, self.reading, target)
         self.unchecked = ()
 
 
@@ -231,7 +233,7 @@ def _type_when_kept(dtype: pa.DataType | None) -> pa.DataType:
 
 
 def _convert_batch(raw: RawBatch, columns: list[FileColumn], n_threads: int) -> pa.Table:
-    """If several columns fail, the first one's error is raised, whatever the threads' timing."""
+    """If several columns fail, the error names them in order, whatever the threads' timing."""
     if not columns:
         return raw.table.select([])  # This keeps the number of rows.
 
@@ -246,7 +248,5 @@ def _convert_batch(raw: RawBatch, columns: list[FileColumn], n_threads: int) -> 
     min_rows, _ = _BATCH_ROWS
     is_worth_threads = any(column.tidy for column in columns) and len(raw.table) >= min_rows
     results = run_jobs(convert_or_fail, columns, n_threads if is_worth_threads else 1)
-    for result in results:
-        if isinstance(result, ValueError):
-            raise result
+    raise_together([result for result in results if isinstance(result, ValueError)])
     return pa.Table.from_arrays(results, [column.name for column in columns])

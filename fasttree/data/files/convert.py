@@ -1,4 +1,8 @@
-"""Convert raw cells to their column's type, and refuse those that do not fit it."""
+"""Convert raw cells to their column's type, and refuse those that do not fit it.
+
+This is the one place where a cell becomes a value, whether it comes from a file or from a frame.
+What it becomes depends on the cell and on its `FileColumn`, never on other cells.
+"""
 
 import contextlib
 import re
@@ -8,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fasttree.data.cell_format import missing_numbers
 from fasttree.data.files import parse
+from fasttree.data.files.cell_errors import CellError, Cite, stray_cell_error, unclear_mark_error
 from fasttree.data.files.file_column import FileColumn, some_of
 from fasttree.data.files.file_formats import RawBatch, is_text
 from fasttree.data.numeric import EXACT_LIMIT
@@ -18,27 +24,54 @@ def convert_column(batch: RawBatch, column: FileColumn) -> pa.Array:
     """The column's values in a batch, as an array of `column.type`."""
     if column.kind == "empty":
         return pa.nulls(len(batch.table))
-    cells = batch.column(column.name)
+    return convert_cells(batch.column(column.name), column, batch.cite)
+
+
+def convert_cells(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
+    """Cells of any type, as an array of `column.type`."""
     if pa.types.is_dictionary(column.type):
-        return _convert_categories(cells, column, batch)
+        return _convert_categories(cells, column, cite)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary.take(cells.indices)
-    is_already_parsed = column.takes_plain_numbers and pa.types.is_float64(cells.type)
-    if (column.tidy and not is_already_parsed) or is_text(cells.type):
+    is_numbers = column.kind == "numbers"
+    if is_numbers and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+        return _convert_numbers(cells, column, cite)
+    if column.tidy or is_text(cells.type):
         cells = parse.as_text(cells)
-    if column.kind == "numbers":
-        return _convert_numbers(cells, column, batch)
+    if is_numbers:
+        return _convert_numbers(cells, column, cite)
     if is_text(cells.type):
-        cells = _parse_text(cells, column, batch)
+        values = _parse_text(cells, column, cite)
+        if column.kind == "dates" and not getattr(column.type, "tz", None):
+            _refuse_offsets(cells, column, cite)
+        cells = values
     return cells.cast(column.type)
 
 
-def _parse_text(cells: pa.Array, column: FileColumn, batch: RawBatch) -> pa.Array:
+def _refuse_offsets(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Dates without a zone may be local times, so one with an offset could be hours off."""
+    text = parse.text_bytes(cells)
+    n_dates = len(cells) - cells.null_count
+    dashes_per_date = (column.spelling or parse.ISO_DATE).count("-")
+    if b"+" not in text and text.count(b"-") == dashes_per_date * n_dates:
+        return
+    with_offset = parse.true_positions(parse.matches(cells, parse.TIME_WITH_OFFSET))
+    if len(with_offset):
+        which = "the dates of the fit" if column.fitted else "its first dates"
+        raise CellError(
+            f"Column {column.name!r} holds {cite(cells, with_offset[0])}, but {which} had no time "
+            "zone, so they could be hours apart. Give all a zone, or none.",
+            "",
+        )
+
+
+def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     """Parse a column of numbers, booleans or times, and raise for any cell that does not fit."""
     is_numbers = column.kind == "numbers"
-    text_format = column.spelling or ("point" if is_numbers else parse.ISO_DATE)
+    text_format = column.spelling or {"numbers": "point", "dates": parse.ISO_DATE}.get(column.kind)
+    text_format = text_format or column.kind
     # Try the fast way, unless the column has percentages, beside which a plain number is an error.
-    if "%" not in column.units:
+    if column.unit != "%":
         if is_numbers and (values := parse.parse_plain(cells, text_format)) is not None:
             return values
         cells = parse.null_missing(cells, column.missing)
@@ -48,44 +81,73 @@ def _parse_text(cells: pa.Array, column: FileColumn, batch: RawBatch) -> pa.Arra
     cells = parse.clean_text(cells, column.missing)
     values = parse.parse_cells(cells, text_format)
     if is_numbers and not column.spelling:
-        _refuse_unclear_commas(cells, column, batch)
+        _refuse_unclear_commas(cells, column, cite)
     failed = parse.failed_positions(cells, values)
     if len(failed):
-        raise stray_cell_error(column.name, column.kind, batch.cite(cells, failed[0]))
-    if is_numbers and ("%" in column.units or parse.any_matches(cells, f"[{parse.UNIT_SIGNS}]")):
-        record_units(cells, column.units, column.missing, batch)
-        _refuse_mixed_units(column)
+        citation = cite(cells, failed[0])
+        if column.fitted:
+            _refuse_other_spelling(cells[failed[0] : failed[0] + 1], column, citation)
+        raise stray_cell_error(column.name, column.kind, citation, column.fitted)
+    if is_numbers and (column.unit == "%" or parse.may_have_signs(cells)):
+        _refuse_other_units(cells, _null_missing_numbers(values, column), column, cite)
     return values
 
 
-def _refuse_unclear_commas(cells: pa.Array, column: FileColumn, batch: RawBatch) -> None:
+def _refuse_unclear_commas(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
     """In a column without a known decimal mark, raise for a comma that could be one."""
-    if not parse.any_matches(cells, ","):
+    if b"," not in parse.text_bytes(cells):
         return
     fits_decimal_comma = parse.parse_cells(cells, "comma").is_valid()
     unclear = parse.true_positions(pc.and_(parse.matches(cells, ","), fits_decimal_comma))
     if len(unclear):
-        raise unclear_mark_error(column.name, batch.cite(cells, unclear[0]))
+        raise unclear_mark_error(column.name, cite(cells, unclear[0]))
 
 
-def _convert_numbers(cells: pa.Array, column: FileColumn, batch: RawBatch) -> pa.Array:
+def _refuse_other_spelling(cell: pa.Array, column: FileColumn, citation: str) -> None:
+    """Raise if a cell has its column's kind, but is not written as those of the fit were."""
+    for text_format in (*parse.DECIMAL_MARKS, *parse.DATE_FORMATS):
+        is_same_kind = parse.kind_of_format(text_format) == column.kind
+        if is_same_kind and not parse.parse_cells(cell, text_format).null_count:
+            option = "--decimal" if column.kind == "numbers" else "--date-format"
+            raise CellError(
+                f"Column {column.name!r} holds {citation}, but during fit it held "
+                f"{column.description}.",
+                f"Say how it is written now, as with {option} {text_format}.",
+            )
+
+
+def _refuse_other_units(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Raise for a sign that is not the column's, or for a bare number among percentages.
+
+    Among amounts of money, a bare number has the same currency. Beside 12%, 0.5 could be 50%.
+    """
+    allowed = pa.array(["%"] if column.unit == "%" else [column.unit, "", None])
+    signs = parse.find_signs(cells)
+    is_other = pc.and_(signs.is_valid(), pc.invert(pc.is_in(signs, allowed)))
+    others = parse.true_positions(pc.and_(is_other, values.is_valid()))
+    if len(others):
+        which = "the numbers of the fit" if column.fitted else "its first numbers"
+        sign = f"the sign {column.unit!r}" if column.unit else "no sign"
+        raise CellError(
+            f"Column {column.name!r} mixes units: it holds {cite(cells, others[0])}, but {which} "
+            f"had {sign}. Write all in one unit.",
+            "" if column.fitted else "Or name the column with --text or --drop.",
+        )
+
+
+def _convert_numbers(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     values = cells
     if is_text(cells.type):
-        values = _parse_text(cells, column, batch)
+        values = _parse_text(cells, column, cite)
     elif pa.types.is_decimal(cells.type):  # Arrow's direct cast can miss the nearest float.
         values = parse.as_text(cells).cast(pa.float64())
     elif pa.types.is_float16(cells.type) or pa.types.is_null(cells.type):
         values = cells.cast(column.type)
     values = _null_missing_numbers(values, column)
     if not pa.types.is_floating(cells.type) and values.type.bit_width == 64:
-        _refuse_rounding(cells, values, column, batch)
-    values = values.cast(column.type, safe=False)
-    if column.tidy and not column.units:
-        # Every number so far was 0, which suits any unit. The first other one has no sign.
-        nonzero = parse.true_positions(pc.greater(pc.abs(values), 0))
-        if len(nonzero):
-            column.units.setdefault("", batch.cite(cells, nonzero[0]))
-            _refuse_mixed_units(column)
+        _refuse_rounding(cells, values, column, cite)
+    if values.type != column.type:
+        values = values.cast(column.type, safe=False)
     if values.null_count and pa.types.is_floating(values.type):
         return values.fill_null(np.nan)
     return values
@@ -93,9 +155,7 @@ def _convert_numbers(cells: pa.Array, column: FileColumn, batch: RawBatch) -> pa
 
 def _null_missing_numbers(values: pa.Array, column: FileColumn) -> pa.Array:
     """Replace numbers that the user declared as missing, such as -999, by null."""
-    for text in column.missing:
-        if text in parse.MISSING_TEXTS or not text:
-            continue
+    for text in missing_numbers(column.missing):
         with contextlib.suppress(ValueError, ArithmeticError):  # The text is no such number.
             number = Decimal(text.replace(",", ".") if column.spelling == "comma" else text)
             if pa.types.is_floating(values.type):
@@ -107,9 +167,7 @@ def _null_missing_numbers(values: pa.Array, column: FileColumn) -> pa.Array:
     return values
 
 
-def _refuse_rounding(
-    cells: pa.Array, values: pa.Array, column: FileColumn, batch: RawBatch
-) -> None:
+def _refuse_rounding(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
     """Raise for an integer or a decimal that float64 rounds, just as for a frame."""
     numbers = values.to_numpy(zero_copy_only=False)
     if not (np.fmax.reduce(numbers) >= EXACT_LIMIT or np.fmin.reduce(numbers) <= -EXACT_LIMIT):
@@ -121,52 +179,21 @@ def _refuse_rounding(
     for position, cell in zip(huge, cells.take(huge).to_pylist(), strict=True):
         exact = int(re.sub(r"\D", "", cell)) if isinstance(cell, str) else cell
         if exact != float(exact):
-            raise ValueError(
-                f"Column {column.name!r} holds {batch.cite(cells, position)}, which float64 "
-                "cannot hold exactly, so different values could be taken for one. Subtract an "
-                "offset from the column, or name it with --text or --drop."
+            raise CellError(
+                f"Column {column.name!r} holds {cite(cells, position)}, which float64 cannot hold "
+                "exactly, so different values could be taken for one.",
+                "Subtract an offset from the column, or name it with --text or --drop.",
             )
 
 
-def record_units(
-    cells: pa.Array, units: dict[str, str], missing: tuple[str, ...], batch: RawBatch
-) -> None:
-    """Add to `units` the first cell with each new sign, and under "" the first with no sign.
-
-    Zeros without a sign, and numbers that mean missing, do not count.
-    """
-    if markers := [re.escape(text) for text in missing if re.search(r"\d", text)]:
-        cells = pc.replace_substring_regex(cells, f"^({'|'.join(markers)})([.,]0*)?$", "")
-    # The short class compiles far faster, and is enough for ASCII text.
-    possible_signs = parse.UNIT_SIGNS if pc.string_is_ascii(cells).false_count else "$%"
-    pattern = f"^[^{possible_signs}]*(?P<sign>[{possible_signs}])|[1-9]"
-    signs = pc.struct_field(pc.extract_regex(cells, pattern), "sign")
-    for sign in signs.unique().drop_null().to_pylist():
-        units.setdefault(sign, batch.cite(cells, pc.index(signs, sign).as_py()))
-
-
-def _refuse_mixed_units(column: FileColumn) -> None:
-    """Raise for two different signs, or for a bare number among percentages.
-
-    Among amounts of money, a bare number has the same currency. Beside 12%, 0.5 could be 50%.
-    """
-    units = column.units.copy()  # Other threads may add to it.
-    citations = [citation for sign, citation in units.items() if sign or "%" in units]
-    if len(citations) > 1:
-        raise ValueError(
-            f"Column {column.name!r} mixes units: it holds {citations[0]} and {citations[1]}. "
-            "Write all in one, or name the column with --text or --drop."
-        )
-
-
-def _convert_categories(cells: pa.Array, column: FileColumn, batch: RawBatch) -> pa.Array:
+def _convert_categories(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     """Dictionary-encode the cells, so that only distinct values are tidied and looked up."""
     value_type = column.type.value_type
     if not pa.types.is_dictionary(cells.type):
         cells = (parse.as_text(cells) if is_text(value_type) else cells).dictionary_encode()
     codes = cells.indices
     raw_values = cells.dictionary.cast(value_type)
-    levels = pa.array(column.levels, value_type)
+    levels = pa.array(column.levels, value_type) if column.levels or column.type.ordered else None
     values = raw_values
     if is_text(value_type):
         if column.tidy:
@@ -184,29 +211,9 @@ def _convert_categories(cells: pa.Array, column: FileColumn, batch: RawBatch) ->
         failed = parse.failed_positions(row_values, new_codes.take(codes))
         if len(failed):
             raise ValueError(
-                f"Column {column.name!r} holds {batch.cite(row_values, failed[0])}, which is not "
+                f"Column {column.name!r} holds {cite(row_values, failed[0])}, which is not "
                 f"among its ordered levels: {some_of(column.levels, 10)}."
             )
     return pa.DictionaryArray.from_arrays(
         new_codes.take(codes), levels, ordered=column.type.ordered
-    )
-
-
-def stray_cell_error(name: str, kind: str, citation: str, is_required: bool = False) -> ValueError:
-    """`is_required` means that the kind was not inferred, but given by the user or by a model."""
-    if is_required:
-        return ValueError(
-            f"Column {name!r} must hold {kind}, but it holds {citation}. Correct that cell, or "
-            "name its text with --missing."
-        )
-    return ValueError(
-        f"Column {name!r} holds {kind}, but also {citation}. Correct that cell, name its text with "
-        "--missing, or name the column with --text to read it as categories."
-    )
-
-
-def unclear_mark_error(name: str, citation: str) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds {citation}, which may have decimals or thousands. Give --decimal "
-        "point or --decimal comma."
     )

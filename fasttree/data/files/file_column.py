@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from fasttree.data.cell_format import CellFormat
+from fasttree.data.files.parse import PARSED_TYPES
 
 CATEGORIES_TYPE = pa.dictionary(pa.int32(), pa.string())
 
@@ -35,9 +36,15 @@ class FileColumn:
         model, if any, which match exactly as they are written.
     tidy : bool
         Whether its text is trimmed and normalised, as that of a CSV file is.
-    units : dict of str to str
-        For numbers written as text: the first cell with each currency or % sign, and under "" the
-        first with none.
+    unit : str
+        The currency or % sign of numbers that are written as text, if they have one.
+    fitted : bool
+        Whether all this comes from a fitted model, and not from these files.
+    plain_strings : bool
+        Whether the files store strings, which count as the text of a frame does and not as
+        declared categories.
+    note : str
+        What `description` adds.
     """
 
     name: str
@@ -47,12 +54,15 @@ class FileColumn:
     missing: tuple[str, ...] = ()
     levels: tuple[Any, ...] = ()
     tidy: bool = False
-    units: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    unit: str = ""
+    fitted: bool = False
+    plain_strings: bool = False
+    note: str = ""
 
     @property
     def takes_plain_numbers(self) -> bool:
         """Whether a cell that is written as programs write numbers means just that number."""
-        return self.kind == "numbers" and self.spelling != "comma" and "%" not in self.units
+        return self.kind == "numbers" and self.spelling != "comma" and self.unit != "%"
 
     @property
     def cell_format(self) -> CellFormat | None:
@@ -61,7 +71,7 @@ class FileColumn:
             return None
         kind = self.kind.removeprefix("ordered ")
         spelling = self.spelling if kind in ("numbers", "dates") else None
-        return CellFormat(kind, spelling, max(self.units, default=""), self.missing, self.tidy)
+        return CellFormat(kind, spelling, self.unit, self.missing, self.tidy)
 
     @property
     def description(self) -> str:
@@ -72,7 +82,26 @@ class FileColumn:
             return "numbers with decimal commas"
         if self.kind == "dates" and self.spelling:
             return f"dates, written as {self.spelling}"
-        return "true and false, as 1 and 0" if self.kind == "booleans" else self.kind
+        return "true and false, as 1 and 0" if self.kind == "booleans" else self.kind + self.note
+
+
+def fitted_column(
+    name: str, cell_format: CellFormat, zone: str | None = None, levels: tuple[str, ...] = ()
+) -> FileColumn:
+    """A column that is read as a fit read it. `zone` and `levels` are those of its type."""
+    kind = cell_format.kind
+    dtype = PARSED_TYPES.get(kind, CATEGORIES_TYPE)
+    return FileColumn(
+        name,
+        kind,
+        pa.timestamp("us", "UTC") if kind == "dates" and zone else dtype,
+        cell_format.spelling,
+        cell_format.missing,
+        levels,
+        cell_format.trimmed,
+        cell_format.unit,
+        fitted=True,
+    )
 
 
 def ordered_column(

@@ -4,30 +4,17 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import pyarrow as pa
-
-from fasttree.data.column_types import ColumnType, is_without_values
 from fasttree.data.files.batches import Files
 from fasttree.data.files.csv_dialect import no_header_error
+from fasttree.data.files.decide import Fitted, decide_columns
 from fasttree.data.files.file_column import (
-    CATEGORIES_TYPE,
-    FileColumn,
     no_such_column_error,
-    ordered_column,
 )
-from fasttree.data.files.file_formats import Source, is_text, open_source
-from fasttree.data.files.infer import ColumnInference, infer_types
+from fasttree.data.files.file_formats import Source, open_source
 from fasttree.data.files.options import Reading
-from fasttree.data.files.parse import MISSING_TEXTS, PARSED_TYPES
+from fasttree.data.files.parse import MISSING_TEXTS
 from fasttree.data.files.paths import find_files
-from fasttree.data.files.stored_types import (
-    StoredTypes,
-    column_as_stored,
-    find_stored_types,
-    value_type,
-)
 from fasttree.data.files.totals import refuse_total
-from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.threads import count_threads
 
@@ -73,22 +60,12 @@ def open_files(
     _check_names(all_names, reading, required, target, schema)
     wanted = _choose_columns(all_names, sources, reading, required, schema)
 
-    stored_types = find_stored_types(list(wanted), sources)
-    decisions = {
-        name: _decide_column(name, stored_types[name], sources, reading, fitted_type)
-        for name, fitted_type in wanted.items()
-    }
-    inferences = [
-        decision for decision in decisions.values() if isinstance(decision, ColumnInference)
-    ]
-    inferred = infer_types(sources, inferences, reading, target, count_threads(n_threads))
-    columns = {
-        name: inferred[name] if isinstance(decision, ColumnInference) else decision
-        for name, decision in decisions.items()
-    }
+    labels = [target] if target else known
+    columns, unchecked = decide_columns(
+        wanted, sources, reading, target, labels, count_threads(n_threads)
+    )
 
     row_labels = [name for name in all_names if name in _ROW_LABELS and name not in columns]
-    unchecked = [each.name for each in inferences if each.only_words and not each.candidates]
     files = Files(
         sources=tuple(sources),
         columns=columns,
@@ -96,7 +73,7 @@ def open_files(
         reading=reading,
         target=target,
         n_threads=n_threads,
-        unchecked=tuple(unchecked),
+        unchecked=unchecked,
     )
     if not schema:
         for each in sources:
@@ -146,7 +123,7 @@ def _choose_columns(
     reading: Reading,
     required: list[str],
     schema: Schema | None,
-) -> dict[str, ColumnType | None]:
+) -> dict[str, Fitted | None]:
     """The columns to read, in order. Each has its type in the fitted model, or else None."""
     names = [name for name in all_names if name not in (*reading.drop, *_ROW_LABELS)]
     if schema and schema.labels:
@@ -159,7 +136,9 @@ def _choose_columns(
                 f"The model was fitted on {schema.n_features} columns without names, so they are "
                 f"matched by position, but the file has {len(names)}. Leave out others with --drop."
             )
-    wanted = {name: schema[feature] if schema else None for feature, name in enumerate(names)}
+    wanted = {
+        name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
+    }
     for name in required:
         wanted.setdefault(name, None)
     return wanted
@@ -175,53 +154,3 @@ def _check_has_header(source: Source) -> None:
         first = int(names[0]) if len(names) > 1 else 0
         if list(map(int, names)) != list(range(first, first + len(names))):
             raise no_header_error(source.file.label)
-
-
-def _decide_column(
-    name: str,
-    types: StoredTypes,
-    sources: Sequence[Source],
-    reading: Reading,
-    fitted_type: ColumnType | None,
-) -> FileColumn | ColumnInference:
-    """How to read a column, or a `ColumnInference` if only its cells can tell."""
-    # Untyped text is read like the cells of a CSV file. Other text is read like that of a frame.
-    is_untyped = None in types or (reading.parse_strings and any(map(is_text, types)))
-    has_text = is_untyped or any(is_text(value_type(dtype)) for dtype in types)
-    missing = ("", *reading.missing) if is_untyped else tuple(reading.missing)
-
-    if is_without_values(fitted_type):
-        return FileColumn(name, "empty", pa.null())
-    if isinstance(fitted_type, Levels) and "text" in fitted_type.value_kinds:
-        return _fitted_text_column(name, fitted_type, reading, is_untyped, missing)
-    if fitted_type is not None:
-        kind = min(fitted_type.value_kinds) if isinstance(fitted_type, Levels) else fitted_type.kind
-        if has_text and kind in PARSED_TYPES:
-            return ColumnInference(name, reading, kind)
-    elif name in reading.ordered:
-        return ordered_column(name, reading.ordered[name], pa.string(), missing, tidy=is_untyped)
-    elif name in reading.text:
-        return FileColumn(name, "categories", CATEGORIES_TYPE, missing=missing, tidy=is_untyped)
-    elif name in reading.numbers and has_text:
-        return ColumnInference(name, reading, "numbers")
-    elif is_untyped:
-        return ColumnInference(name, reading)
-    return column_as_stored(name, types, sources, tuple(reading.missing))
-
-
-def _fitted_text_column(
-    name: str, fitted: Levels, reading: Reading, is_untyped: bool, missing: tuple[str, ...]
-) -> FileColumn:
-    """A column that held text during fit. None of the model's levels is taken for missing."""
-    levels = tuple(level for level in fitted.names if isinstance(level, str))
-    na_may_be_a_rare_level = fitted.pooled and name in reading.text
-    if is_untyped and not na_may_be_a_rare_level:
-        missing += MISSING_TEXTS
-    return FileColumn(
-        name,
-        "categories",
-        CATEGORIES_TYPE,
-        missing=tuple(text for text in missing if text not in levels),
-        levels=levels,
-        tidy=is_untyped or reading.parse_strings,  # The fit may have trimmed the same text.
-    )

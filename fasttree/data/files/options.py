@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fasttree.data.files.parse import DECIMAL_MARKS, check_date_format
+from fasttree.data.cell_format import DECIMAL_MARKS
+from fasttree.data.files.parse_times import check_date_format
 
 
 @dataclass(frozen=True)

@@ -3,29 +3,27 @@
 Each way is a *text format*, given as a string: one of DECIMAL_MARKS, a date format such as
 "%d/%m/%Y", or BOOLEANS, TIMES_OF_DAY or DURATIONS. `parse_cells` turns an Arrow array of text into
 values, which are null where a cell is not written in that format.
-
-Arrow does what it can. DuckDB, which is imported on first use, parses the other dates and times and
-normalises Unicode.
 """
 
 import functools
-import os
-from typing import Any
+import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fasttree.data.cell_format import DECIMAL_MARKS
+from fasttree.data.files.parse_times import DURATIONS, TIMES_OF_DAY, parse_times, pattern_of
+
+# These include all that pandas.read_csv takes for missing, so that a file agrees with its frame.
 MISSING_TEXTS = (
-    *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NaT"),
-    *("NULL", "null", "\\N", "?"),
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NaN", "nan", "-NaN", "-nan", "NaT"),
+    *("NULL", "null", "None", "\\N", "?", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
 
 # The text formats.
-DECIMAL_MARKS = ("point", "comma")
 BOOLEANS = "booleans"
-TIMES_OF_DAY = "times of day"
-DURATIONS = "durations"
 ISO_DATE = "%Y-%m-%d"
 _YEAR_LAST = ("%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y")
 # In these, the day and the month can be mistaken for each other.
@@ -38,8 +36,6 @@ DATE_FORMATS = (
 )
 SHORT_MONTH = "%b-%y"
 MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", SHORT_MONTH, "%b-%Y", "%b %Y", "%B %Y")
-# Any of these may follow a date.
-_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 # The Arrow type of each kind of parsed value.
 PARSED_TYPES = {
@@ -60,12 +56,14 @@ _MONEY = (
     r"|QAR|KWD|EGP|MAD|NGN|GHS|KES|ZAR|BRL|MXN|ARS|CLP|COP|PEN|(Rs|Rp|kr|S?Fr|KSh)\.?) ?[(-]?\d"
     r"|(RM ?|R |S/ ?)-?[\d ]+[.,]\d)[\d.,' ]*[)-]?$"
 )
-NUMBER_WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d]{{1,8}}$|{_MONEY}"
-TIME_WITH_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+# A dash after the digits makes a code, such as 1000-WQNHJ.
+NUMBER_WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d_ .,-][^\d]{{0,7}}$|{_MONEY}"
+TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
+TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
 _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
-MAYBE_NUMBER_OR_DATE = rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}"
-_MAYBE_TIME = rf"\d[-/.: ]\w+[-/.:, ]+\d|^\d\d?:\d\d|{_NAMED_DAY}"
+_MAYBE_NUMBER_OR_DATE = re.compile(rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}", re.ASCII)
+_MAYBE_NUMBER = re.compile(r"(?is)[^a-df-z]*$|.*(inf|nan)")
 _YEAR = r"(1[89]|20)\d\d"
 _HOURS_MINUTES_SECONDS = r"\d+:\d\d:\d\d(\.\d+)?"
 # Codes can look like months or durations. So unless the user asks for one of these formats, it is
@@ -76,6 +74,7 @@ STRICT_PATTERNS = {
 }
 
 _CELLS_TRIED_FIRST = 64
+_DIGIT = re.compile(rb"\d")
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
@@ -95,11 +94,38 @@ def parse_cells(cells: pa.Array, text_format: str) -> pa.Array:
         return _parse_numbers(cells, text_format)
     if text_format == BOOLEANS:
         return pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"])).cast(dtype)
-    if text_format in (*DATE_FORMATS, TIMES_OF_DAY) and not any_matches(cells, _MAYBE_TIME):
-        return pa.nulls(len(cells), dtype)  # No cell can fit, so DuckDB is not needed.
     encoded = cells.dictionary_encode()  # Each distinct text is parsed once.
-    values = _evaluate_sql(_time_sql(text_format), encoded.dictionary)
+    values = parse_times(encoded.dictionary, text_format)
+    if values.null_count and kind_of_format(text_format) == "dates" and text_format != ISO_DATE:
+        # An ISO date is unambiguous, so it is accepted among any others.
+        values = pc.coalesce(values, parse_times(encoded.dictionary, ISO_DATE))
     return values.cast(dtype).take(encoded.indices)
+
+
+def parse_strictly(cells: pa.Array, text_format: str, pattern: str | None) -> pa.Array:
+    """As `parse_cells`, but a cell must also match the `pattern`, if there is one."""
+    if pattern:
+        cells = pc.if_else(matches(cells, pattern), cells, None)
+    return parse_cells(cells, text_format)
+
+
+def may_fit(cell: str, text_format: str) -> bool:
+    """A quick test of one clean cell. If it fails, so does `parse_cells`."""
+    if text_format in DECIMAL_MARKS:
+        return bool(_MAYBE_NUMBER.match(cell))
+    if text_format == BOOLEANS:
+        return cell.lower() in ("false", "true")
+    is_iso = kind_of_format(text_format) == "dates" and pattern_of(ISO_DATE).match(cell)
+    return bool(is_iso or pattern_of(text_format).match(cell))
+
+
+def may_hold_values(cells: pa.Array) -> bool:
+    """Whether some cell looks like a number or a date."""
+    if not has_digit(cells):
+        return False
+    if len(cells) <= _CELLS_TRIED_FIRST:  # Arrow would take longer to compile the pattern.
+        return any(map(_MAYBE_NUMBER_OR_DATE.search, filter(None, cells.to_pylist())))
+    return any_matches(cells, _MAYBE_NUMBER_OR_DATE.pattern)
 
 
 def parse_plain(cells: pa.Array, text_format: str) -> pa.Array | None:
@@ -125,7 +151,8 @@ def _swap_decimal_marks(cells: pa.Array) -> pa.Array:
 def _cast_or_none(cells: pa.Array, dtype: pa.DataType) -> pa.Array | None:
     try:
         # Try a few cells first, since a cast that fails still runs to the end.
-        cells[:_CELLS_TRIED_FIRST].cast(dtype)
+        if len(cells) > _CELLS_TRIED_FIRST:
+            cells[:_CELLS_TRIED_FIRST].cast(dtype)
         return cells.cast(dtype)
     except pa.ArrowInvalid:
         return None
@@ -150,58 +177,34 @@ def _parse_numbers(cells: pa.Array, decimal_mark: str) -> pa.Array:
     return pc.if_else(pc.match_substring(cells, "%"), pc.divide(values, 100.0), values)
 
 
-def check_date_format(date_format: str) -> None:
-    """Raise unless DuckDB accepts a format that the user gave."""
-    import duckdb
-
-    try:
-        if "%" in date_format:
-            _evaluate_sql(_time_sql(date_format), pa.array([""]))
-            return
-    except duckdb.Error:
-        pass
-    raise ValueError(f"--date-format {date_format} is not a format like %d/%m/%Y.")
+def find_signs(cells: pa.Array) -> pa.Array:
+    """Each number's currency or % sign: "" if it has none. A bare 0 suits any, and gets null."""
+    # The short class compiles far faster, and is enough for ASCII text.
+    signs = "$%" if text_bytes(cells).isascii() else UNIT_SIGNS
+    return pc.struct_field(
+        pc.extract_regex(cells, f"^[^{signs}]*(?P<sign>[{signs}])|[1-9]"), "sign"
+    )
 
 
-def _time_sql(text_format: str) -> str:
-    """An expression for the microseconds in the text `cell`, or NULL if it does not fit."""
-    if text_format == DURATIONS:
-        return r"epoch_us(TRY_CAST(regexp_replace(cell, '(days?),? \+?', '\1 ') AS INTERVAL))"
-    if text_format == TIMES_OF_DAY:
-        return r"""CASE WHEN regexp_matches(cell, '^\d\d?:\d\d') THEN epoch_us(coalesce(
-            try_strptime(cell, ['%I:%M %p', '%I:%M:%S %p'])::TIME, TRY_CAST(cell AS TIME))) END"""
-    date = f"""coalesce({_strptime_sql(ISO_DATE)}, CASE WHEN regexp_matches(cell, '^[0-9]{{4}}-')
-        THEN TRY_CAST(cell AS TIMESTAMPTZ)::TIMESTAMP END)"""
-    if text_format != ISO_DATE:  # An ISO date is unambiguous, so it is accepted among any others.
-        formatted = _strptime_sql(text_format)
-        date = f"coalesce(CASE WHEN year({formatted}) >= 100 THEN {formatted} END, {date})"
-    # %Y also accepts two digits, and would take them for a year in antiquity.
-    return f"CASE WHEN year({date}) >= 100 THEN epoch_us({date}) END"
+def may_have_signs(cells: pa.Array) -> bool:
+    text = text_bytes(cells)
+    return b"$" in text or b"%" in text or not text.isascii()
 
 
-def _strptime_sql(date_format: str) -> str:
-    escaped = date_format.replace("'", "''")
-    formats = ", ".join(f"'{escaped}{clock}'" for clock in _CLOCK_FORMATS)
-    return f"try_strptime(cell, [{formats}])"
+def text_bytes(cells: pa.Array) -> bytes:
+    """The text of all cells, joined. It is far faster to search than the cells are one by one.
+
+    It may also hold the former text of cells that are null.
+    """
+    _, offsets, text = cells.buffers()
+    if not (text and len(cells)):
+        return b""
+    bounds = memoryview(offsets)[: 4 * (cells.offset + len(cells) + 1)].cast("i")
+    return text[bounds[cells.offset] : bounds[-1]].to_pybytes()
 
 
-def _evaluate_sql(expression: str, cells: pa.Array) -> pa.Array:
-    """Evaluate a DuckDB expression of `cell` for each of `cells`. Any thread may call this."""
-    with _connect(os.getpid()).cursor().execute("SET enable_progress_bar = false") as connection:
-        rows = connection.from_arrow(pa.table({"cell": cells})).project(expression)
-        return rows.to_arrow_table().column(0).combine_chunks()
-
-
-@functools.cache
-def _connect(process_id: int) -> Any:
-    """One DuckDB connection for each process, so that a fork does not use its parent's."""
-    import duckdb
-
-    # DuckDB would otherwise download extensions, and spill into the working folder.
-    offline = dict.fromkeys(["autoinstall_known_extensions", "autoload_known_extensions"], False)
-    connection = duckdb.connect(config={**offline, "temp_directory": "", "threads": 1})
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
-    return connection
+def has_digit(cells: pa.Array) -> bool:
+    return _DIGIT.search(text_bytes(cells)) is not None
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -210,24 +213,34 @@ def as_text(cells: pa.Array) -> pa.Array:
         return as_text(cells.dictionary).take(cells.indices)
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-    return cells.cast(pa.string())
+    return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())
 
 
 def tidy_text(cells: pa.Array) -> pa.Array:
     """Trim spaces, and give each accented letter one form (NFC)."""
-    _, _, text = cells.buffers()
-    signed_bytes = np.frombuffer(text or b"", np.int8)  # Those beyond ASCII are negative.
-    if (signed_bytes > ord(" ")).all():
+    signed_bytes = np.frombuffer(text_bytes(cells), np.int8)  # Those beyond ASCII are negative.
+    lowest = signed_bytes.min(initial=127)
+    if lowest > ord(" "):
         return cells
-    if pc.string_is_ascii(cells).false_count:
+    if lowest < 0:
         cells = pc.replace_substring(cells, "\xa0", " ")
-        cells = _evaluate_sql("nfc_normalize(cell)", cells).cast(cells.type)
+        # Only these characters can change. Arrow's `utf8_normalize` does not compose in version 18.
+        may_change = matches(cells, r"[^\x00-\x{2ff}\x{20ac}]").fill_null(False)
+        if may_change.true_count:
+            texts = cells.filter(may_change).to_pylist()
+            normal = [unicodedata.normalize("NFC", text) for text in texts]
+            cells = pc.replace_with_mask(cells, may_change, pa.array(normal, cells.type))
     return pc.utf8_trim_whitespace(cells)
+
+
+@functools.lru_cache(maxsize=16)
+def _as_array(texts: tuple[str, ...]) -> pa.Array:
+    return pa.array(texts, pa.string())
 
 
 def null_missing(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     """Replace the texts that mean missing by null."""
-    is_missing = pc.is_in(cells, pa.array(missing, cells.type))
+    is_missing = pc.is_in(cells, _as_array(missing))
     return pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
 
 
@@ -244,12 +257,6 @@ def matches(cells: pa.Array, pattern: str) -> pa.Array:
 def any_matches(cells: pa.Array, pattern: str) -> bool:
     slices = (cells[:_CELLS_TRIED_FIRST], cells[_CELLS_TRIED_FIRST:])
     return any(matches(some, pattern).true_count for some in slices if len(some))
-
-
-def any_contains(cells: pa.Array, text: str) -> bool:
-    """As `any_matches` for literal text, but several times faster."""
-    slices = (cells[:_CELLS_TRIED_FIRST], cells)
-    return any(pc.match_substring(some, text).true_count for some in slices)
 
 
 def true_positions(mask: pa.Array) -> np.ndarray:

@@ -54,7 +54,9 @@ def column_as_stored(
         levels = [level for level in _stored_order(name, sources) if level not in missing]
         return ordered_column(name, levels, dtype, missing)
     if kind == "categories" or (kind != "empty" and any(map(pa.types.is_dictionary, types))):
-        return FileColumn(name, "categories", pa.dictionary(pa.int32(), dtype), missing=missing)
+        is_plain = dtype == pa.string() and not any(map(pa.types.is_dictionary, types))
+        dtype = pa.dictionary(pa.int32(), dtype)
+        return FileColumn(name, "categories", dtype, missing=missing, plain_strings=is_plain)
     return FileColumn(name, kind, dtype, missing=missing)
 
 

@@ -16,13 +16,14 @@ def write(path, cells):
 @pytest.mark.parametrize("cells", [("$5", "€7"), ("5 £", "7%"), ("5%", "7"), ("0.5", "7%")])
 def test_mixed_units_are_refused(tmp_path, cells, n_first):
     path = write(tmp_path / "a.csv", [cells[0]] * n_first + [cells[1]])
-    with pytest.raises(ValueError, match=f"'x' mixes units.* row 1 .* row {n_first + 1} "):
+    with pytest.raises(ValueError, match=f"'x' mixes units.* row (1|{n_first + 1}) "):
         list(open_files(path).batches(n_rows=3000))
 
 
-def test_a_part_knows_the_unit_of_the_first_file(tmp_path):
-    paths = [write(tmp_path / "a.csv", ["$5.5"]), write(tmp_path / "b.csv", ["¥700"])]
-    with pytest.raises(ValueError, match=r"mixes units.*a\.csv.*b\.csv"):
+@pytest.mark.parametrize(("first", "unit"), [("$5.5", r"the sign '\$'"), ("5.5", "no sign")])
+def test_a_part_knows_the_unit_of_the_first_file(tmp_path, first, unit):
+    paths = [write(tmp_path / "a.csv", [first]), write(tmp_path / "b.csv", ["¥700"])]
+    with pytest.raises(ValueError, match=rf"mixes units.*'¥700'.*b\.csv.*{unit}"):
         pickle.loads(pickle.dumps(open_files(paths).parts()[1])).read()
 
 
