@@ -43,18 +43,17 @@ def convert_cells(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     if is_text(cells.type):
         values = _parse_text(cells, column, cite)
         if column.kind == "dates" and not getattr(column.type, "tz", None):
-            _refuse_offsets(cells, column, cite)
+            _refuse_offsets(cells, len(values) - values.null_count, column, cite)
         cells = values
     return cells.cast(column.type)
 
 
-def _refuse_offsets(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
+def _refuse_offsets(cells: pa.Array, n_dates: int, column: FileColumn, cite: Cite) -> None:
     """Dates without a zone may be local times, so one with an offset could be hours off."""
     text = parse.text_bytes(cells)
-    n_dates = len(cells) - cells.null_count
-    dashes_per_date = (column.spelling or parse.ISO_DATE).count("-")
+    dashes_per_date = min(2, (column.spelling or parse.ISO_DATE).replace("%-", "%").count("-"))
     if b"+" not in text and text.count(b"-") == dashes_per_date * n_dates:
-        return
+        return  # The usual case, without a search of each cell.
     with_offset = parse.true_positions(parse.matches(cells, parse.TIME_WITH_OFFSET))
     if len(with_offset):
         which = "the dates of the fit" if column.fitted else "its first dates"
