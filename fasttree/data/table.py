@@ -1,5 +1,6 @@
 """`Table`: one interface that reads any X as numbers, a block at a time and without rounding."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -129,6 +130,10 @@ class Table(ABC):
         """
         return None
 
+    def as_sparse_table(self) -> "SparseTable | None":
+        """The numbers that trees compare, if they are stored sparse. It may lack the schema."""
+        return None
+
 
 def _if_readable(column: Any) -> np.ndarray | None:
     is_plain = type(column) is np.ndarray and column.dtype.isnative
@@ -190,7 +195,7 @@ class DeviceTable(Table):
 
 
 class CsrRows(NamedTuple):
-    """Some sparse rows in CSR form, with at most one entry for each cell.
+    """Some sparse rows in CSR form.
 
     Attributes
     ----------
@@ -205,6 +210,20 @@ class CsrRows(NamedTuple):
     values: np.ndarray
 
 
+def _check_exact(values: np.ndarray, features: np.ndarray) -> None:
+    if has_huge_integers(values) or values.itemsize > 8:
+        as_exact_numbers(values[None], features.tolist())  # Raises if one would be rounded.
+
+
+def _take_csr_rows(matrix: Any, start: int, stop: int) -> CsrRows:
+    row_starts = matrix.indptr[start : stop + 1].astype(np.int64)
+    entries = slice(row_starts[0], row_starts[-1])
+    features = matrix.indices[entries].astype(np.int64)
+    values = matrix.data[entries]
+    _check_exact(values, features)
+    return CsrRows(row_starts - row_starts[0], features, values.astype(np.float64))
+
+
 class SparseTable(Table):
     """A SciPy matrix of any format. Only the block that is asked for is ever dense."""
 
@@ -215,27 +234,73 @@ class SparseTable(Table):
         self.float_type = float_type(matrix.dtype)
 
     @cached_property
-    def _csr(self) -> Any:
+    def _csr_as_stored(self) -> Any:
+        """CSR whose indices are in range, but may be unsorted or repeat."""
         matrix = self._matrix
         # Neither SciPy's routines nor our kernels check the indices of these formats.
         if matrix.format in ("csr", "csc", "bsr"):
-            matrix = type(matrix)(matrix)  # A shallow copy, since the check may replace arrays.
+            matrix = copy.copy(matrix)  # The check may replace its arrays.
             matrix.check_format(full_check=True)
-        matrix = matrix.tocsr()
+            if not matrix.indptr[-1] and matrix.indptr.any():  # The check passes over this.
+                raise ValueError("indptr must be a non-decreasing sequence")
+        return matrix.tocsr()
+
+    @cached_property
+    def _csr(self) -> Any:
+        """CSR whose indices rise within each row."""
+        matrix = self._csr_as_stored
+        matrix = type(matrix)(matrix)  # A shallow copy without SciPy's flags, which may be stale.
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         return matrix
 
+    @property
+    def n_stored(self) -> int:
+        return len(self._csr_as_stored.data)
+
+    def as_sparse_table(self) -> "SparseTable":
+        return self
+
     def csr_rows(self, start: int, stop: int) -> CsrRows:
-        matrix = self._csr
-        row_starts = matrix.indptr[start : stop + 1].astype(np.int64)
-        entries = slice(row_starts[0], row_starts[-1])
-        features = matrix.indices[entries].astype(np.int64)
-        values = matrix.data[entries]
-        if has_huge_integers(values) or values.itemsize > 8:
-            as_exact_numbers(values[None], features.tolist())  # Raises if one would be rounded.
-        return CsrRows(row_starts - row_starts[0], features, values.astype(np.float64))
+        """Consecutive rows, with at most one entry for each cell."""
+        return _take_csr_rows(self._csr, start, stop)
+
+    def csr_rows_as_stored(self, start: int, stop: int) -> CsrRows:
+        """As `csr_rows`, without the cost of sorting. A cell may have several entries."""
+        return _take_csr_rows(self._csr_as_stored, start, stop)
+
+    def take_features(self, features: np.ndarray) -> "SparseTable":
+        """A table of these features alone."""
+        self.check_exact()  # While errors can still name the right column.
+        return SparseTable(self._csr_as_stored[:, features])
+
+    def check_exact(self) -> None:
+        """Raise if float64 would round a stored value."""
+        _check_exact(self._csr_as_stored.data, self._csr_as_stored.indices)
+
+    def with_levels(self, levels: dict[int, Levels]) -> "SparseTable":
+        """The table with the numbers of their `levels` in place of some features' values.
+
+        Where level 0 does not have the number 0, the feature is then stored in every row.
+        """
+        from scipy import sparse  # The caller has imported it.
+
+        self.check_exact()
+        others = sparse.csc_array(self._csc, dtype=np.float64, copy=True)
+        cells = []
+        for feature, feature_levels in levels.items():
+            entries = slice(*others.indptr[feature : feature + 2])
+            rows = others.indices[entries]
+            numbers = feature_levels.look_up(np.append(others.data[entries], 0))
+            others.data[entries] = 0
+            if numbers[-1] != 0:
+                column = np.full(len(self), numbers[-1])
+                column[rows] = numbers[:-1]
+                rows, numbers = np.arange(len(self)), column
+            cells.append((numbers[: len(rows)], rows, np.full(len(rows), feature)))
+        values, rows, features = map(np.concatenate, zip(*cells, strict=True))
+        return SparseTable(others + sparse.csc_array((values, (rows, features)), self.shape))
 
     def compressed_columns(self, rows: Selection) -> Any:
         """Some rows as a CSC matrix, with at most one entry for each cell."""
@@ -308,3 +373,7 @@ class RecodedTable(Table):
 
     def view_column(self, feature: int) -> Any:
         return None if feature in self._levels else self._table.view_column(feature)
+
+    def as_sparse_table(self) -> SparseTable | None:
+        table = self._table.as_sparse_table()
+        return table.with_levels(self._levels) if table and self._levels else table

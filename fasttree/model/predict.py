@@ -9,18 +9,20 @@ scaled in the same way, so a mean is `sums / total`.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.data.table import Table
+from fasttree.data.table import SparseTable, Table
 from fasttree.device import array_module, current_device
 from fasttree.model import device_predict
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
+from fasttree.model.sparse_traversal import SparseTraverser
 from fasttree.model.traversal import StoredTraverser, Traverser, choose_traverser
 from fasttree.model.two_classes import round_ties_to_half, second_wins
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
+from fasttree_kernels.cpu.model.traverse_sparse import TILE_ROWS
 from fasttree_kernels.records import Trees
 
 # The sizes of blocks and of kernel calls. A lookup is one row in one tree.
@@ -34,6 +36,8 @@ _LOOKUPS_PER_CALL = 1 << 18
 _SHARES_PER_CALL = 1 << 26
 _MIN_LOOKUPS_PER_THREAD = 4096
 _OUT_OF_BAG_TREES = 256  # Their samples are held together, at a bit per row and tree.
+_MAX_SPARSE_BLOCK_VALUES = 1 << 17  # So many stay in the cache while they are converted and read.
+_MAX_SPARSE_COLUMNS_ON_GPU = 1024  # It reads dense blocks, so the CPU takes wider sparse rows.
 
 
 def _as_returned(means: np.ndarray, output_spec: OutputSpec) -> np.ndarray:
@@ -41,24 +45,62 @@ def _as_returned(means: np.ndarray, output_spec: OutputSpec) -> np.ndarray:
     return means.ravel() if output_spec.class_counts == (0,) else means
 
 
-def _row_blocks(trees: Trees, table: Table, width: int, n_threads: int) -> list[tuple[int, int]]:
-    """Row ranges, equally many for each thread, and long enough to repay loading a tree."""
-    n_rows, n_columns = table.shape
+def _if_read_sparse(table: Table, backend: str) -> SparseTable | None:
+    """The table's sparse form, if it has one and is not to be read in dense blocks."""
+    suits_gpu = backend == "cuda" and table.shape[1] <= _MAX_SPARSE_COLUMNS_ON_GPU
+    return None if suits_gpu or backend == "reference" else table.as_sparse_table()
+
+
+def _dense_block_rows(trees: Trees, table: Table, width: int) -> int:
+    """Enough rows to repay loading a tree."""
     n_trees = count_trees(trees)
-    row_bytes = n_columns * table.float_type.itemsize + 8 * width
+    row_bytes = table.shape[1] * table.float_type.itemsize + 8 * width
     block_rows = max(4 * len(trees.nodes), _MIN_BLOCK_LOOKUPS) // n_trees
     if len(trees.nodes) <= _MAX_CACHED_NODES:  # Then copying the rows is most of the work.
         block_rows = min(block_rows, _MAX_CACHED_BLOCK_BYTES // row_bytes)
     block_rows = max(_MIN_BLOCK_ROWS, block_rows)
-    block_rows = max(1, min(block_rows, _MAX_BLOCK_ROWS, _MAX_BLOCK_BYTES // row_bytes))
-    n_threads = max(1, min(n_threads, n_rows * n_trees // _MIN_LOOKUPS_PER_THREAD))
-    blocks_per_thread = math.ceil(n_rows / (block_rows * n_threads))
-    return even_ranges(n_rows, blocks_per_thread * n_threads)
+    return min(block_rows, _MAX_BLOCK_ROWS, _MAX_BLOCK_BYTES // row_bytes)
+
+
+def _sparse_block_rows(trees: Trees, table: SparseTable, width: int) -> int:
+    """Few enough rows for one batch of trees, since each batch sorts the rows' values anew."""
+    values_per_row = table.n_stored // len(table) + 1
+    block_rows = min(
+        _LOOKUPS_PER_CALL // count_trees(trees), _MAX_SPARSE_BLOCK_VALUES // values_per_row
+    )
+    row_bytes = 16 * values_per_row + 8 * width
+    return min(max(TILE_ROWS, block_rows), _MAX_BLOCK_BYTES // row_bytes)
+
+
+class _Plan(NamedTuple):
+    """What is read, how, and in which ranges of rows. Each thread gets equally many."""
+
+    table: Table
+    traverser: Traverser
+    blocks: list[tuple[int, int]]
+
+
+def _plan(trees: Trees, table: Table, width: int, n_threads: int, backend: str) -> _Plan | None:
+    """None if the GPU does the work."""
+    traverser: Traverser
+    n_rows, n_columns = table.shape
+    if sparse_table := _if_read_sparse(table, backend):
+        table = sparse_table
+        traverser = SparseTraverser(trees, n_columns, n_threads)
+        block_rows = _sparse_block_rows(trees, sparse_table, width)
+    elif backend == "cuda":
+        return None
+    else:
+        traverser = choose_traverser(trees, table, n_threads, backend)
+        block_rows = _dense_block_rows(trees, table, width)
+    n_threads = max(1, min(n_threads, n_rows * count_trees(trees) // _MIN_LOOKUPS_PER_THREAD))
+    blocks_per_thread = math.ceil(n_rows / (max(1, block_rows) * n_threads))
+    return _Plan(table, traverser, even_ranges(n_rows, blocks_per_thread * n_threads))
 
 
 def _leaves_by_batch(
-    traverser: Traverser,
-    rows: np.ndarray,
+    plan: _Plan,
+    block: tuple[int, int],
     tree_numbers: range,
     width: int,
     in_bag: np.ndarray | None = None,
@@ -67,16 +109,17 @@ def _leaves_by_batch(
 
     `in_bag` (len(tree_numbers), n_bytes) has a bit for each row. Where it is set, the leaf is -1.
     """
-    find_batch_leaves = traverser.prepare(rows)
-    batch_size = max(1, min(_LOOKUPS_PER_CALL, _SHARES_PER_CALL // width) // len(rows))
+    find_batch_leaves = plan.traverser.prepare(plan.table, *block)
+    n_rows = block[1] - block[0]
+    batch_size = max(1, min(_LOOKUPS_PER_CALL, _SHARES_PER_CALL // width) // n_rows)
     for start in range(0, len(tree_numbers), batch_size):
         if start > 0:
             raise_if_cancelled()
         stop = min(start + batch_size, len(tree_numbers))
         if in_bag is None:
-            leaves = np.empty((stop - start, len(rows)), np.int32)
+            leaves = np.empty((stop - start, n_rows), np.int32)
         else:
-            bits = np.unpackbits(in_bag[start:stop], axis=1, count=len(rows))
+            bits = np.unpackbits(in_bag[start:stop], axis=1, count=n_rows)
             leaves = np.negative(bits, dtype=np.int32)
         find_batch_leaves(tree_numbers[start], leaves, skip_negative=in_bag is not None)
         yield tree_numbers[start], leaves
@@ -116,20 +159,19 @@ def _sum_blocks(
     scale = _sum_scale(trees, output_spec)
     total = scale * len(tree_numbers)
     n_sums = output_spec.n_sums
-    if backend == "cuda":
+    plan = _plan(trees, table, output_spec.width, n_threads, backend)
+    if plan is None:
         for rows, sums in device_predict.sums_by_block(trees, table, n_sums, scale, n_threads):
             on_block(rows, sums, total)
         return
-    traverser = choose_traverser(trees, table, n_threads, backend)
 
     def sum_block(block: tuple[int, int]) -> None:
-        rows = table.rows(*block)
-        sums = np.zeros((len(rows), n_sums))
-        for first_tree, leaves in _leaves_by_batch(traverser, rows, tree_numbers, n_sums):
-            traverser.add_leaves(first_tree, leaves, scale, sums)
+        sums = np.zeros((block[1] - block[0], n_sums))
+        for first_tree, leaves in _leaves_by_batch(plan, block, tree_numbers, n_sums):
+            plan.traverser.add_leaves(first_tree, leaves, scale, sums)
         on_block(slice(*block), sums, total)
 
-    run_jobs(sum_block, _row_blocks(trees, table, output_spec.width, n_threads), n_threads)
+    run_jobs(sum_block, plan.blocks, n_threads)
 
 
 def _sum_one_row(trees: Trees, table: Table, output_spec: OutputSpec) -> tuple[np.ndarray, float]:
@@ -139,7 +181,10 @@ def _sum_one_row(trees: Trees, table: Table, output_spec: OutputSpec) -> tuple[n
     traverser = StoredTraverser(trees)
     leaves = np.empty((n_trees, 1), np.int32)
     sums = np.zeros((1, output_spec.n_sums))
-    traverser.find_leaves(table.rows(0, 1), 0, leaves, skip_negative=False)
+    if sparse_table := table.as_sparse_table():
+        SparseTraverser(trees, table.shape[1], 1).prepare(sparse_table, 0, 1)(0, leaves, False)
+    else:
+        traverser.find_leaves(table.rows(0, 1), 0, leaves, skip_negative=False)
     traverser.add_leaves(0, leaves, scale, sums)
     return sums, scale * n_trees
 
@@ -218,16 +263,16 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     """
     tree_numbers = range(count_trees(trees))
     positions = np.empty((table.shape[0], len(tree_numbers)), np.intp)
-    if backend == "cuda":
+    plan = _plan(trees, table, 1, n_threads, backend)
+    if plan is None:
         device_predict.write_leaves(trees, table, positions, n_threads)
         return positions
-    traverser = choose_traverser(trees, table, n_threads, backend)
 
     def write_block(block: tuple[int, int]) -> None:
-        for first_tree, leaves in _leaves_by_batch(traverser, table.rows(*block), tree_numbers, 1):
+        for first_tree, leaves in _leaves_by_batch(plan, block, tree_numbers, 1):
             positions[slice(*block), first_tree : first_tree + len(leaves)] = leaves.T
 
-    run_jobs(write_block, _row_blocks(trees, table, 1, n_threads), n_threads)
+    run_jobs(write_block, plan.blocks, n_threads)
     return positions
 
 
@@ -255,11 +300,11 @@ def predict_out_of_bag(
     n_rows = table.shape[0]
     n_trees = count_trees(trees)
     width = output_spec.width
-    traverser = choose_traverser(trees, table, n_threads, "cpu")
+    plan = _plan(trees, table, width, n_threads, "cpu")
+    assert plan is not None
     scale = _sum_scale(trees, output_spec)
     sums = np.zeros((n_rows, output_spec.n_sums))
     n_votes = np.zeros(n_rows, np.intp)
-    blocks = _row_blocks(trees, table, width, n_threads)
 
     def add_votes(group: range) -> None:
         in_bag = np.empty((len(group), math.ceil(n_rows / 8)), np.uint8)
@@ -272,14 +317,13 @@ def predict_out_of_bag(
             start, stop = (min(8 * math.ceil(end / 8), n_rows) for end in block)
             if start == stop:
                 return
-            rows = table.rows(start, stop)
-            block_in_bag = in_bag[:, start // 8 :]
-            for first_tree, leaves in _leaves_by_batch(traverser, rows, group, width, block_in_bag):
-                traverser.add_leaves(first_tree, leaves, scale, sums[start:stop])
+            batches = _leaves_by_batch(plan, (start, stop), group, width, in_bag[:, start // 8 :])
+            for first_tree, leaves in batches:
+                plan.traverser.add_leaves(first_tree, leaves, scale, sums[start:stop])
                 n_votes[start:stop] += (leaves >= 0).sum(axis=0, dtype=np.int32)
 
         run_jobs(draw, range(len(group)), n_threads)
-        run_jobs(sum_block, blocks, n_threads)
+        run_jobs(sum_block, plan.blocks, n_threads)
 
     for first_tree in range(0, n_trees, _OUT_OF_BAG_TREES):
         add_votes(range(first_tree, min(first_tree + _OUT_OF_BAG_TREES, n_trees)))

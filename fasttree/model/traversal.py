@@ -19,7 +19,7 @@ from fasttree_kernels.cpu.model.traverse_stored import traverse_stored
 from fasttree_kernels.records import Trees
 from fasttree_kernels.reference import predict as reference
 
-_MIN_NODES_PER_THREAD = 1 << 16
+MIN_NODES_PER_THREAD = 1 << 16
 
 # When a compact copy of the trees repays its making, and that of each block's keys. A lookup is one
 # row in one tree.
@@ -45,8 +45,8 @@ class FindLeaves(Protocol):
 
 
 class Traverser(Protocol):
-    def prepare(self, rows: np.ndarray) -> FindLeaves:
-        """Do the work on `rows` (n_rows, n_features) that all trees share."""
+    def prepare(self, table: Table, start: int, stop: int) -> FindLeaves:
+        """Read a block of rows, and do the work on it that all trees share."""
 
     def add_leaves(
         self, first_tree: int, leaves: np.ndarray, scale: float, sums: np.ndarray
@@ -60,7 +60,9 @@ class ReferenceTraverser:
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
 
-    def prepare(self, rows: np.ndarray) -> FindLeaves:
+    def prepare(self, table: Table, start: int, stop: int) -> FindLeaves:
+        rows = table.rows(start, stop)
+
         def find_leaves(first_tree: int, leaves: np.ndarray, skip_negative: bool) -> None:
             for tree, tree_leaves in enumerate(leaves, first_tree):
                 wanted = tree_leaves >= 0 if skip_negative else slice(None)
@@ -97,8 +99,8 @@ class StoredTraverser:
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
 
-    def prepare(self, rows: np.ndarray) -> FindLeaves:
-        return partial(self.find_leaves, np.ascontiguousarray(rows))
+    def prepare(self, table: Table, start: int, stop: int) -> FindLeaves:
+        return partial(self.find_leaves, np.ascontiguousarray(table.rows(start, stop)))
 
     def find_leaves(
         self, rows: np.ndarray, first_tree: int, leaves: np.ndarray, skip_negative: bool
@@ -192,7 +194,7 @@ class CompactTraverser(StoredTraverser):
         def write(group: tuple[int, int]) -> None:
             compact.write_compact_trees(trees.nodes, trees.node_starts, set_starts, *group, copy)
 
-        groups = even_ranges(n_trees, len(trees.nodes) // _MIN_NODES_PER_THREAD)
+        groups = even_ranges(n_trees, len(trees.nodes) // MIN_NODES_PER_THREAD)
         run_jobs(write, groups, self._n_threads)
         return copy
 
@@ -212,7 +214,8 @@ class CompactTraverser(StoredTraverser):
             compact.write_general_keys(cells, words, copy.is_categorical, 0, keys)
         return keys, nan_right_bit - 1
 
-    def prepare(self, rows: np.ndarray) -> FindLeaves:
+    def prepare(self, table: Table, start: int, stop: int) -> FindLeaves:
+        rows = table.rows(start, stop)
         if self._tries_float32:
             rows = _as_float32_if_exact(rows)
         with self._copies_lock:
@@ -262,7 +265,7 @@ def _fits_compact_words(trees: Trees, table: Table) -> bool:
 
 
 def choose_traverser(trees: Trees, table: Table, n_threads: int, backend: str) -> Traverser:
-    """The back end's quickest way through this table. All of them find the same leaves."""
+    """The back end's quickest way through dense blocks. All of them find the same leaves."""
     if backend == "reference":
         return ReferenceTraverser(trees)
     if _repays_compact_copy(trees, table, n_threads) and _fits_compact_words(trees, table):

@@ -1,14 +1,16 @@
-"""Both CPU traversals, at the edges of the comparison and of their tiles."""
+"""The CPU's traversals, at the edges of the comparison and of their tiles."""
 
 import itertools
 
 import numpy as np
 import pytest
 from fitted_trees import chain, from_sklearn
+from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 
 from fasttree.data.in_memory import table_from_memory
 from fasttree.model.packing import join_trees
+from fasttree.model.sparse_traversal import SparseTraverser
 from fasttree.model.traversal import CompactTraverser, ReferenceTraverser, StoredTraverser
 from fasttree_kernels.cpu.model import cursors
 from fasttree_kernels.records import CATEGORICAL, LISTED, MAX_LEVEL_BINS, MISSING_RIGHT
@@ -17,6 +19,7 @@ TRAVERSERS = {
     "reference": lambda trees, X: ReferenceTraverser(trees),
     "stored": lambda trees, X: StoredTraverser(trees),
     "compact": lambda trees, X: CompactTraverser(trees, table_from_memory(X), 2),
+    "sparse": lambda trees, X: SparseTraverser(trees, X.shape[1], 2),
 }
 DTYPES = [np.float32, np.float64]
 
@@ -25,7 +28,8 @@ def traverse(name, trees, X, first=0, skipped=None):
     leaves = np.full((len(trees.node_starts) - 1 - first, len(X)), 12345, np.int32)
     if skipped is not None:
         leaves[skipped] = -1
-    TRAVERSERS[name](trees, X).prepare(X)(first, leaves, skipped is not None)
+    table = table_from_memory(sparse.csr_array(X) if name == "sparse" else X)
+    TRAVERSERS[name](trees, X).prepare(table, 0, len(X))(first, leaves, skipped is not None)
     return leaves
 
 
@@ -113,10 +117,11 @@ def test_levels_follow_their_lists(name, dtype, with_nan):
 def test_only_blocks_that_float32_holds_are_read_as_float32(odd_value):
     trees = chain([0, 1, 2], None, [2, 1e301])
     X = np.r_[np.full(99, 2.0), odd_value][:, None]
-    traverser = CompactTraverser(trees, table_from_memory(X), 1)
+    table = table_from_memory(X)
+    traverser = CompactTraverser(trees, table, 1)
     leaves = np.empty((2, 1, 50), np.int32)
     for block in (0, 1):
-        traverser.prepare(X[50 * block :][:50])(0, leaves[block], False)
+        traverser.prepare(table, 50 * block, 50 * block + 50)(0, leaves[block], False)
     assert leaves.ravel().tolist() == [1] * 99 + [3]
 
 
