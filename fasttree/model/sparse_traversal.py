@@ -96,7 +96,7 @@ class SparseTraverser(StoredTraverser):
         """As `FindLeaves`. Returns False, with `leaves` unfinished, if a cell is stored twice."""
         scratch = _make_scratch(rows, self._n_columns)
         arguments = (self._chains, first_tree, *rows, leaves.ravel(), leaves.shape[1])
-        row = 0
-        while (row := kernels.traverse_sparse(*arguments, skip_negative, scratch, row)) > 0:
+        n_done = 0
+        while (n_done := kernels.traverse_sparse(*arguments, skip_negative, scratch, n_done)) > 0:
             raise_if_cancelled()
-        return row != kernels.REPEATED
+        return n_done != kernels.REPEATED

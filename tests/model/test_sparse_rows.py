@@ -108,14 +108,12 @@ def test_integers_that_float64_would_round_are_refused(forest):
 def test_a_long_traversal_pauses_and_its_chains_end_with_the_trees(monkeypatch):
     pauses = []
     monkeypatch.setattr(sparse_traversal, "raise_if_cancelled", lambda: pauses.append(1))
-    x = np.tile(np.arange(19_744, 20_000), 8)
+    x = np.tile(np.arange(19_744, 20_000), 7)
     trees = chain(np.zeros(20_001))
     trees.nodes["value"][trees.nodes["link"] > 0] -= 20_000  # So 0 goes down the whole chain.
-    table = table_from_memory(sparse.csr_array(np.tile(x - 20_000.0, 250)[:, None]))
-    monkeypatch.setattr("fasttree.model.predict._MAX_SPARSE_BLOCK_VALUES", 1 << 30)
-    monkeypatch.setattr("fasttree.model.predict._LOOKUPS_PER_CALL", 1 << 30)
+    table = table_from_memory(sparse.csr_array(x[:, None] - 20_000.0))
     n_before = len(sparse_traversal._chained)
-    assert_array_equal(find_leaves(trees, table, 1, "cpu")[:, 0], np.tile(2 * x + 1, 250))
+    assert_array_equal(find_leaves(trees, table, 1, "cpu")[:, 0], 2 * x + 1)
     assert pauses
     assert len(sparse_traversal._chained) == n_before + 1
     del trees

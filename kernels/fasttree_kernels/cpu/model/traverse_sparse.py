@@ -166,12 +166,17 @@ def _keep_leaving_rows(
     slot_number: int,
     set_start: int,
     words: int,
-) -> None:
-    """Of the queued set at `set_start`, keep the rows whose values go the other way than 0."""
+) -> int:
+    """Of the queued set at `set_start`, keep the rows whose values go the other way than 0.
+
+    Returns the number of values that were read.
+    """
+    n_values = 0
     while words:
         word = lowest_bit(words)
         words &= words - 1
         bits = get(scratch.queued_sets, set_start + word)
+        n_values += count_bits(bits)
         leaving = 0
         while bits:
             bit = bits & -bits
@@ -179,6 +184,7 @@ def _keep_leaving_rows(
             x = get(scratch.values, _value_place(scratch, slot_number * SET_WORDS + word, bit))
             leaving |= bit & -(side_of_value(chains, tree, split, x) ^ (split.feature & 1))
         put(scratch.queued_sets, set_start + word, leaving)
+    return n_values
 
 
 @inlined
@@ -221,7 +227,9 @@ def _descend(chains: Chains, tree: int, scratch: SparseScratch, leaves: Array) -
                 is_above = record_at(scratch.slots, slot_number).lowest > split.value
                 if not (is_above & (split.feature & (CATEGORICAL | 1) == 0)):
                     set_start = place * SET_WORDS
-                    _keep_leaving_rows(chains, tree, split, scratch, slot_number, set_start, words)
+                    n_steps += _keep_leaving_rows(
+                        chains, tree, split, scratch, slot_number, set_start, words
+                    )
                     leaving = load(queued_sets, set_start, SET_WORDS)
                 exit_chain = entry - chain + 1
                 put(scratch.queued_chains, 2 * place, exit_chain)
@@ -252,32 +260,38 @@ def traverse_sparse(
     n_rows: int,
     skip_negative: bool,
     scratch: SparseScratch,
-    start: int,
+    n_done: int,
 ) -> int:
-    """Find the leaves of the CSR rows from `start` on, in the trees from `first_tree` on.
+    """Find the leaves of CSR rows, in the trees from `first_tree` on.
 
     A row's features may come in any order. `leaves` is as in `cursors`, but flattened.
+    `n_done` counts the pairs of a tile and a tree that earlier calls have finished.
 
     Returns
     -------
     int
-        The row to go on from, or 0 at the end. REPEATED if a row stores a used feature twice,
+        The `n_done` to go on from, or 0 at the end. REPEATED if a row stores a used feature twice,
         after which `scratch` is of no use.
     """
+    n_trees = len(leaves) // n_rows
     n_steps = 0
-    while start < n_rows and n_steps <= STEPS_PER_CALL:
+    for tile in range(n_done // n_trees, (n_rows + TILE_ROWS - 1) // TILE_ROWS):
+        start = tile * TILE_ROWS
         n_tile_rows = min(TILE_ROWS, n_rows - start)
-        tile_starts = after(row_starts, start)
-        n_cells = _list_cells(chains.used, tile_starts, features, values, n_tile_rows, scratch.cells)
+        starts = after(row_starts, start)
+        n_cells = _list_cells(chains.used, starts, features, values, n_tile_rows, scratch.cells)
         n_slots, has_repeats = _fill_slots(scratch, n_cells)
         if has_repeats:
             return REPEATED
         _place_values(scratch, n_cells, n_slots)
-        for tree in range(len(leaves) // n_rows):
+        while n_done < (tile + 1) * n_trees and n_steps <= STEPS_PER_CALL:
+            tree = n_done - tile * n_trees
             tile_leaves = after(leaves, tree * n_rows + start)
             _queue_root(scratch, tile_leaves, n_tile_rows, skip_negative)
             n_steps += _descend(chains, first_tree + tree, scratch, tile_leaves)
+            n_done += 1
         for slot_number in range(1, n_slots):
             put(scratch.slot_numbers, record_at(scratch.slots, slot_number).column, 0)
-        start += n_tile_rows
-    return select(start < n_rows, start, 0)
+        if n_done < (tile + 1) * n_trees:
+            return n_done
+    return 0
