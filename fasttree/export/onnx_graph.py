@@ -221,7 +221,12 @@ class _Ensemble:
         splits = np.flatnonzero(nodes.is_split)
         onnx_ids = np.empty(len(nodes), np.int64)  # ONNX numbers splits and leaves separately.
         onnx_ids[splits] = self._n_splits + np.arange(len(splits))
-        onnx_ids[nodes.leaves] = self._n_leaves + np.arange(len(nodes.leaves))
+        # ONNX Runtime 1.23 takes a root for a leaf if its two children have one number. So the
+        # root's own leaves come last, where their numbers exceed those of all splits.
+        leaf_order = np.isin(nodes.leaves - nodes.left[0], (0, 1)).argsort(kind="stable")
+        onnx_ids[nodes.leaves[leaf_order]] = self._n_leaves + np.arange(len(leaf_order))
+        weights = weights[leaf_order]
+        sum_indices = sum_indices[leaf_order]
         is_single_leaf = not len(splits)
         if is_single_leaf:  # An ONNX tree needs a split, so put one above two copies of the leaf.
             splits = nodes.leaves

@@ -69,6 +69,16 @@ def test_nested_sets_of_levels_keep_separate_classes():
     assert [arg.name for arg in session.get_outputs()] == ["label_", "probabilities"]
 
 
+def test_the_children_of_a_root_never_share_a_number():
+    X = np.arange(3.0)[:, None]
+    model = RandomForestRegressor(4, bootstrap=False).fit(X, [0, 8, 9])
+    (node,) = (node for node in model.to_onnx().graph.node if node.op_type == "TreeEnsemble")
+    numbers = {attribute.name: np.array(attribute.ints) for attribute in node.attribute}
+    differ = numbers["nodes_truenodeids"] != numbers["nodes_falsenodeids"]
+    assert differ[numbers["tree_roots"]].all()
+    check(model, X)
+
+
 def test_a_sum_of_huge_targets_stays_finite():
     X = np.arange(6.0)[:, None]
     check(RandomForestRegressor(5, random_state=0).fit(X, 1.7e308 - 1e307 * X[:, 0]), X)
