@@ -53,12 +53,14 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     if output is not None and output.exists() and output.samefile(model):
         raise click.UsageError("The output would replace the model. Name another file.")
 
+    from fasttree.estimators.access import model_of
     from fasttree.estimators.loading import load
     from fasttree.storage.atomic import replacing
     from fasttree.storage.model_file import source_of
 
     estimator = load(model)
-    if markers := source_of(vars(estimator)).get("reading", {}).get("missing"):
+    markers = source_of(vars(estimator)).get("reading", {}).get("missing")
+    if markers and not (kind == "sql" and model_of(estimator).schema.cell_formats):
         message = f"The fit took {', '.join(markers)} for missing. Give the export NULL or NaN."
         warnings.warn(message, stacklevel=1)
     if "schema" in given:

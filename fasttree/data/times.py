@@ -111,7 +111,7 @@ def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:
     return TimeColumn(ticks_by_code[column.codes], kind_of(values[0]), unit, zone)
 
 
-def _zones_conflict(first: str | None, second: str | None) -> bool:
+def zones_conflict(first: str | None, second: str | None) -> bool:
     """Whether one is a local zone and the other is None. Dates without a zone count as UTC."""
     zones = (first, second)
     return None in zones and not set(zones).issubset(_UTC_OR_NO_ZONE)
@@ -194,7 +194,7 @@ class Times:
 
     def read(self, column: TimeColumn, label: Any) -> LazyColumn:
         """The number of each row's time, or NaN."""
-        if _zones_conflict(self.zone, column.zone) and len(column.present()):
+        if zones_conflict(self.zone, column.zone) and len(column.present()):
             fitted, given = (
                 f"the time zone {zone}" if zone else "no time zone"
                 for zone in (self.zone, column.zone)
@@ -252,7 +252,7 @@ class TimeSpan:
             return self
         if not self.ends:
             return other
-        if _zones_conflict(self.zone, other.zone):
+        if zones_conflict(self.zone, other.zone):
             raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
         unit = min(self.unit, other.unit, key=NANOSECONDS.__getitem__)
         ends = self.ends + other.ends

@@ -6,7 +6,9 @@ from functools import cache
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
 from fasttree.export.nodes import Nodes, count_listed_levels, sum_scale
+from fasttree.export.sql_columns import SqlColumn, level_literals, read_levels, read_numbers
 from fasttree.export.sql_dialects import Dialect, quote_name
+from fasttree.export.sql_times import read_times
 from fasttree.export.sql_trees import TreeWriter
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees
@@ -80,18 +82,17 @@ class _Query:
 
 
 def _read_column(dialect: Dialect, model: Model, feature: int, name: str) -> str:
-    # Without its table, SQLite would read the quoted name of an absent column as text.
-    column = f"t.{name}"
+    column = SqlColumn(dialect, name, model.schema.cell_formats.get(feature))
     column_type = model.schema[feature]
     if isinstance(column_type, Levels):
         # Unseen levels are missing. That needs no test unless a split lists the missing ones' side.
         nodes = model.trees.nodes
         is_on_feature = nodes["feature"] & (LISTED | FEATURE_MASK) == LISTED | feature
         has_lists = bool((is_on_feature & (nodes["link"] > 0)).any())
-        return dialect.read_levels(column, column_type, unseen_as_null=has_lists)
+        return read_levels(column, column_type, unseen_as_null=has_lists)
     if isinstance(column_type, Times):
-        return dialect.read_times(column, column_type)
-    return dialect.read_numbers(column)
+        return read_times(column, column_type)
+    return read_numbers(column)
 
 
 def _greatest(dialect: Dialect, values: list[str]) -> str:
@@ -141,7 +142,7 @@ class _PredictionWriter:
             self._tree_dialect = dialect.for_many_constants(null_column)
         self._leaf_literal = cache(self._tree_dialect.float_literal)
         self._level_literals = {
-            feature: dialect.level_literals(levels)
+            feature: level_literals(dialect, levels)
             for feature, levels in model.schema.unordered().items()
             if feature in columns
         }
@@ -266,7 +267,7 @@ def to_sql(
     nodes = model.trees.nodes
     columns = {feature: quote_name(names[feature]) for feature in model.split_features()}
     inputs = [
-        f"{_read_column(dialect, model, feature, column)} AS {column}"
+        f"{_read_column(dialect, model, feature, names[feature])} AS {column}"
         for feature, column in columns.items()
     ]
     query = _Query(dialect, table, names)

@@ -1,20 +1,18 @@
-"""How each database writes values, and reads a column as the model would."""
+"""How each database writes values, and the operations on cells in which they differ."""
 
 import math
 import re
+import unicodedata
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from fasttree.data.levels import Levels
-from fasttree.data.times import NANOSECONDS, Times
-
-_BILLION = 10**9
-_SECONDS_PER_DAY = 86_400
 _MANTISSA_BITS = 53
 _MAX_SHIFT = 62  # 2**62 is the largest power of two in a signed 64-bit integer.
 # These are written by number, since terminals obey them, and shells and editors change line ends.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_WHITE_SPACE = [code for code in range(0x3001) if chr(code).isspace()]
 
 
 def quote_name(name: str) -> str:
@@ -23,15 +21,10 @@ def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _modulo(value: str, divisor: int) -> str:
-    """A remainder that is never negative, unlike that of SQL's `%`."""
-    return f"(({value} % {divisor} + {divisor}) % {divisor})"
-
-
 class Dialect(ABC):
     """What differs between databases.
 
-    Each `read_` method returns an expression for a column, which is NULL where a value is missing.
+    Methods take and return SQL expressions.
 
     Attributes
     ----------
@@ -65,16 +58,44 @@ class Dialect(ABC):
         """An expression for exactly this finite float64."""
 
     @abstractmethod
-    def read_numbers(self, column: str) -> str:
-        """The column as float64."""
+    def chain(self, *steps: str) -> str:
+        """The value of the last step. In each step but the first, `v` is that of the one before."""
 
     @abstractmethod
-    def read_text(self, column: str) -> str:
+    def fail(self, message: str) -> str:
+        """Stops the query with a message, if it is evaluated."""
+
+    @abstractmethod
+    def is_text(self, column: str) -> str:
+        """Whether a cell is stored as text."""
+
+    @abstractmethod
+    def is_number(self, column: str) -> str:
+        """Whether a cell is stored as a number or a boolean."""
+
+    @abstractmethod
+    def as_text(self, column: str) -> str:
         """The column as text that is compared byte for byte."""
 
     @abstractmethod
-    def read_seconds(self, column: str, times: Times) -> tuple[str, str]:
-        """The column's seconds, rounded down, and the nanoseconds beyond them."""
+    def as_float(self, column: str) -> str:
+        """A stored number as float64. NaN becomes NULL."""
+
+    @abstractmethod
+    def parse_float(self, text: str) -> str:
+        """The float64 that a plain numeral spells, and NULL for any other text."""
+
+    @abstractmethod
+    def trim(self, text: str) -> str:
+        """Text without its outer white space, and with spaces for no-break spaces."""
+
+    @abstractmethod
+    def compose(self, text: str, levels: Iterable[str]) -> str:
+        """Text in Unicode's form NFC, at least if it then is one of `levels`."""
+
+    def glob(self, text: str, pattern: str) -> str:
+        """Whether text matches a pattern of ASCII characters, in which `[^` negates a set."""
+        return f"{text} GLOB '{pattern}'"
 
     def float_literal(self, value: float) -> str:
         """An expression for exactly this float64."""
@@ -100,52 +121,15 @@ class Dialect(ABC):
             "to text or numbers, and fit again."
         )
 
-    def level_literals(self, levels: Levels) -> list[str]:
-        """What `read_levels` gives for each level of an unordered column."""
-        values = range(levels.n_numbers) if levels.pooled else levels.names
-        return [self.literal(value) for value in values]
+    def literals(self, values: Iterable[Any]) -> str:
+        return ", ".join(map(self.literal, values))
 
-    def read_levels(self, column: str, levels: Levels, unseen_as_null: bool) -> str:
-        """The levels' numbers if they are ordered or pooled, and otherwise the column's values.
-
-        With `unseen_as_null`, such a value is NULL unless it is a level.
-        """
-        if len(levels.value_kinds) > 1:
-            kinds = " and ".join(sorted(levels.value_kinds))
-            raise ValueError(f"Column {column} mixes {kinds}, which an SQL column cannot.")
-        null_if_missing = self.read_numbers(column) if "numbers" in levels.value_kinds else column
-        if "text" in levels.value_kinds:
-            column = self.read_text(column)
-        elif any(isinstance(name, float) for name in levels.names):
-            column = self.read_numbers(column)
-        if not (levels.ordered or levels.pooled):
-            if not unseen_as_null:
-                return column
-            names = ", ".join(self.level_literals(levels))
-            return f"CASE WHEN {column} IN ({names}) THEN {column} END"
-        pool = f"CASE WHEN {null_if_missing} IS NOT NULL THEN {levels.unnamed} END"
-        if levels.pooled and not levels.names:
-            return pool
-        cases = [f"WHEN {self.literal(name)} THEN {i}" for i, name in enumerate(levels.names)]
-        if levels.pooled:
-            cases.append(f"ELSE {pool}")
-        return f"CASE {column} {' '.join(cases)} END"
-
-    def read_times(self, column: str, times: Times) -> str:
-        """The column's times as numbers. This follows `Times.read`, so that both round alike."""
-        seconds, nanoseconds = self.read_seconds(column, times)
-        divide = self.integer_division
-        if times.unit == "D":
-            ns_per_unit = _SECONDS_PER_DAY * _BILLION
-            second_of_day = _modulo(seconds, _SECONDS_PER_DAY)
-            units = f"({seconds} - {second_of_day}) {divide} {_SECONDS_PER_DAY}"
-            remainder = f"{second_of_day} * {_BILLION} + {nanoseconds}"
-        else:
-            ns_per_unit = NANOSECONDS[times.unit]
-            units = f"{seconds} * {_BILLION // ns_per_unit} + {nanoseconds} {divide} {ns_per_unit}"
-            remainder = f"{nanoseconds} % {ns_per_unit}"
-        fraction = f"CAST({remainder} AS DOUBLE) / {ns_per_unit}"
-        return f"CAST({units} - ({times.origin}) AS DOUBLE) + {fraction}"
+    def translate(self, text: str, new_texts: Mapping[str, str]) -> str:
+        """Text that is replaced as a whole if it is among the keys."""
+        cases = (
+            f"WHEN {self.literal(old)} THEN {self.literal(new_texts[old])}" for old in new_texts
+        )
+        return f"CASE {text} {' '.join(cases)} ELSE {text} END" if new_texts else text
 
 
 class DuckDB(Dialect):
@@ -158,24 +142,45 @@ class DuckDB(Dialect):
         text = repr(value)
         return text if "e" in text else f"{text}e0"  # Without an exponent it is a DECIMAL.
 
-    def read_numbers(self, column: str) -> str:
+    def chain(self, *steps: str) -> str:
+        value = f"[{steps[0]}]"
+        for step in steps[1:]:
+            value += f".list_transform(lambda v: {step})"
+        return f"({value})[1]"
+
+    def fail(self, message: str) -> str:
+        return f"error({message})"
+
+    def is_text(self, column: str) -> str:
+        return f"regexp_matches(typeof({column}), '^(VARCHAR|ENUM)')"
+
+    def is_number(self, column: str) -> str:
+        return f"regexp_matches(typeof({column}), '^(BOOL|FLOAT|DOUBLE|DECIMAL|\\w*INT(EGER)?$)')"
+
+    def as_text(self, column: str) -> str:
+        return f'({column}::VARCHAR COLLATE "binary")'
+
+    def as_float(self, column: str) -> str:
         # A DECIMAL is cast through text, the only way that gives its nearest float.
-        # NaN becomes NULL, since it would compare as the largest number.
+        # NaN would compare as the largest number.
         return (
             f"CASE WHEN typeof({column}) LIKE 'DECIMAL%' THEN {column}::VARCHAR::DOUBLE "
             f"ELSE nullif({column}::DOUBLE, 'NaN'::DOUBLE) END"
         )
 
-    def read_text(self, column: str) -> str:
-        return f'({column}::VARCHAR COLLATE "binary")'
+    def parse_float(self, text: str) -> str:
+        is_numeral = self.glob(text, "*[0-9]*") + f" AND NOT contains({text}, '_')"
+        return f"CASE WHEN {is_numeral} THEN TRY_CAST({text} AS DOUBLE) END"
 
-    def read_seconds(self, column: str, times: Times) -> tuple[str, str]:
-        microseconds = f"epoch_us({column})::HUGEINT"
-        remainder = _modulo(microseconds, 10**6)
-        return (
-            f"(({microseconds} - {remainder}) // 1000000)",
-            f"({remainder} * 1000 + nanosecond({column}) % 1000)",
-        )
+    def trim(self, text: str) -> str:
+        spaces = r"[\t-\r\x1c-\x1f\x85\pZ]+"
+        return f"regexp_replace(replace({text}, chr(160), ' '), '^{spaces}|{spaces}$', '', 'g')"
+
+    def compose(self, text: str, levels: Iterable[str]) -> str:
+        return f"nfc_normalize({text})"
+
+    def glob(self, text: str, pattern: str) -> str:
+        return super().glob(text, pattern.replace("[^", "[!"))
 
 
 class SQLite(Dialect):
@@ -210,27 +215,43 @@ class SQLite(Dialect):
         scaling = f"{operator}{1 << _MAX_SHIFT}" * n_full_shifts + f"{operator}{1 << last_shift}"
         return self._wrap_constant(f"{mantissa}.0") + scaling
 
-    def read_numbers(self, column: str) -> str:
-        # Text that is not a number, such as the '' of an imported CSV file, would be cast to 0.
-        return f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN CAST({column} AS REAL) END"
+    def chain(self, *steps: str) -> str:
+        return self.chain_rows(*(f"{step} AS v" for step in steps))
 
-    def read_text(self, column: str) -> str:
+    def chain_rows(self, *steps: str) -> str:
+        """As `chain`, but each step is a list of named values, which the next one can use."""
+        selects = [f"SELECT {steps[0]}"]
+        selects += [f"SELECT {step} FROM s{number}" for number, step in enumerate(steps[1:])]
+        tables = (f"s{n} AS ({select}{self.barrier})" for n, select in enumerate(selects[:-1]))
+        return f"(WITH {', '.join(tables)} {selects[-1]})"
+
+    def fail(self, message: str) -> str:
+        # SQLite's RAISE works only in triggers. The error of a bad JSON path quotes that path.
+        return f"json_extract('0', {message})"
+
+    def is_text(self, column: str) -> str:
+        return f"typeof({column}) = 'text'"
+
+    def is_number(self, column: str) -> str:
+        return f"typeof({column}) IN ('integer', 'real')"
+
+    def as_text(self, column: str) -> str:
         return f"(CAST({column} AS TEXT) COLLATE BINARY)"
 
-    def read_seconds(self, column: str, times: Times) -> tuple[str, str]:
-        if times.kind == "durations":
-            raise ValueError(
-                f"Column {column} holds durations, for which SQLite has no type. Convert them to "
-                "numbers and fit again, or use dialect='duckdb'."
-            )
-        text = column if times.kind == "dates" else f"'1970-01-01 ' || {column}"
-        # strftime would round to milliseconds, so the fraction of a second is read separately.
-        without_fraction = f"substr({text}, 1, 19) || ltrim(substr({text}, 20), '.0123456789')"
-        fraction = f"CAST('0' || substr({text}, 20) AS REAL)"
-        return (
-            f"CAST(strftime('%s', {without_fraction}) AS INTEGER)",
-            f"CAST(round({fraction} * {_BILLION}) AS INTEGER)",
-        )
+    def as_float(self, column: str) -> str:
+        return f"CAST({column} AS REAL)"
+
+    def parse_float(self, text: str) -> str:
+        # A cast takes any text for 0, but a comparison converts only a numeral.
+        return f"CASE WHEN {text} = CAST({text} AS NUMERIC) THEN CAST({text} AS REAL) END"
+
+    def trim(self, text: str) -> str:
+        spaces = ",".join(map(str, _WHITE_SPACE))
+        return f"trim(replace({text}, char(160), ' '), char({spaces}))"
+
+    def compose(self, text: str, levels: Iterable[str]) -> str:
+        pairs = ((unicodedata.normalize("NFD", level), level) for level in levels)
+        return self.translate(text, {apart: level for apart, level in pairs if apart != level})
 
 
 DIALECTS = {"duckdb": DuckDB(), "sqlite": SQLite()}
