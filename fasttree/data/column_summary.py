@@ -32,6 +32,9 @@ _ROWS_TRIED_FIRST = 16
 # The bounds of `max_levels_counted`. Counting a level takes about 150 bytes.
 _LEVELS_COUNTED = (1 << 20, 1 << 24)
 _ROWS_PER_LEVEL_COUNTED = 5
+_LEVELS_KEPT = (
+    10_000  # Of a column that has too many. They show whether it spells numbers or dates.
+)
 
 
 def max_levels_counted(n_rows: int) -> int:
@@ -71,7 +74,7 @@ class ColumnSummary:
     has_missing : bool
         Some row has no level. That includes the rows of a part that holds numbers or times.
     overflowed : bool
-        There were too many levels to count, so `counts` is empty.
+        There were too many levels to count, so `counts` has only some.
     """
 
     contents: set[str] = field(default_factory=set)
@@ -97,7 +100,7 @@ class ColumnSummary:
             self.counts.update(other.counts)
         self.overflowed |= other.overflowed or (len(self.counts) > max_counted and not self.orders)
         if self.overflowed:
-            self.counts.clear()
+            self.counts = Counter(dict(itertools.islice(self.counts.items(), _LEVELS_KEPT)))
         if other.times:
             self.times = self.times.joined(other.times, label) if self.times else other.times
         self.declared |= other.declared
@@ -105,7 +108,7 @@ class ColumnSummary:
         self.has_missing |= other.has_missing
 
     def column_type(
-        self, label: Any, categorical: bool | None, limits: LevelLimits, in_frame: bool
+        self, label: Any, categorical: bool | None, limits: LevelLimits
     ) -> ColumnType | TimeSpan | None:
         """The type that `infer_column` would find for all the rows, as far as the summary tells.
 
@@ -123,8 +126,12 @@ class ColumnSummary:
         ordered = bool(self.orders) and self.contents <= {"ordered categories"}
         levels = _common_order(self.orders, label) if ordered else list(self.counts)
         column = self._stand_in(levels, ordered)
-        column_type, _ = infer_column(column, label, categorical, limits, in_frame)
+        column_type, _ = infer_column(column, label, categorical, limits)
         return column_type
+
+    def levels(self) -> LevelColumn:
+        """The levels that were counted, as a short column with their true counts."""
+        return self._stand_in(list(self.counts))
 
     def without_rare_levels(self, max_bins: int) -> tuple["ColumnSummary", Levels]:
         """This summary without its rarest levels, and a `Levels` that has those as its rare ones.
@@ -132,7 +139,7 @@ class ColumnSummary:
         If any are dropped, more than `max_bins` stay, so that the rest still overflow the bins.
         """
         limits = LevelLimits.by_rank(max_bins + 2)
-        levels = Levels.by_frequency(self._stand_in(list(self.counts)), limits)
+        levels = Levels.by_frequency(self.levels(), limits)
         counts = Counter({level: self.counts[level] for level in levels.names})
         return replace(self, counts=counts), levels
 
@@ -156,7 +163,7 @@ def summarise_column(
     has_levels = isinstance(column, LevelColumn) or is_read_as_levels(column, categorical)
     if isinstance(column, TimeColumn) or not has_levels:
         # For times that are chosen as categorical, this raises the same error as in memory.
-        _, numbers = infer_column(column, label, categorical, LevelLimits.by_rank(0), in_frame=True)
+        _, numbers = infer_column(column, label, categorical, LevelLimits.by_rank(0))
         contents = {"numbers"} if _has_numbers(numbers) else set()
         return ColumnSummary(contents, numeric=True, has_missing=True)
     column = counted_part(as_level_column(column, label), counted)

@@ -59,7 +59,6 @@ def infer_column(
     label: Any,
     categorical: bool | None,
     limits: LevelLimits,
-    in_frame: bool,
     counted: np.ndarray | None = None,
 ) -> tuple[ColumnType, NumberColumn]:
     """Infer the type of a training column, and convert the column to numbers.
@@ -70,8 +69,6 @@ def infer_column(
         Whether `categorical_features` selects the column. With None, its dtype decides.
     limits : LevelLimits
         Which levels an unordered categorical column keeps apart.
-    in_frame : bool
-        Whether X is a frame. In an array, text that looks like numbers is ambiguous.
     counted : ndarray of shape (n_rows,), dtype bool, optional
         As in `Table`.
     """
@@ -93,11 +90,6 @@ def infer_column(
             return UNTYPED, all_missing(len(column.codes))
     if is_read_as_levels(column, categorical):
         column = as_level_column(column, label)
-        if not categorical and not in_frame and _parse_numbers(column.values) is not None:
-            raise ValueError(
-                f"Column {label!r} of X holds text such as {column.present()[0]!r:.40}, which may "
-                "be numbers or categories. Convert it, or give categorical_features."
-            )
         levels = Levels.by_frequency(counted_part(column, counted), limits)
         return levels, levels.read(column, label, check=False)
     numbers = _numbers_or_description(column, label)
@@ -121,6 +113,10 @@ def conform_column(
     if isinstance(column_type, Levels) and not isinstance(column, TimeColumn):
         return column_type.read(as_level_column(column, label), label, check_levels)
     column = resolve_objects(column, label)
+    if isinstance(column_type, Times) and isinstance(column, LevelColumn):
+        # Parquet stores categories of times as plain times, so a frame may differ from its file.
+        kinds = {kind_of(value) for value in column.values if not is_missing(value)}
+        column = times_from_objects(column, label) if kinds == {column_type.kind} else column
     content = _numbers_or_description(column, label)
     if isinstance(column_type, Numbers) and not isinstance(content, str):
         return content
@@ -158,7 +154,7 @@ def column_from_array(cells: np.ndarray, label: Any) -> Column:
     return cells
 
 
-def _has_dtype(column: Column, dtype_kinds: str) -> bool:
+def has_dtype(column: Column, dtype_kinds: str) -> bool:
     return isinstance(column, np.ndarray | LazyColumn) and column.dtype.kind in dtype_kinds
 
 
@@ -166,13 +162,13 @@ def is_read_as_levels(column: Column, categorical: bool | None) -> bool:
     """Whether a column is categorical: by the user's choice or, if that is None, by its dtype."""
     if categorical is not None:
         return categorical
-    return isinstance(column, LevelColumn) or _has_dtype(column, "US")
+    return isinstance(column, LevelColumn) or has_dtype(column, "US")
 
 
 def as_level_column(column: NumberColumn | LevelColumn, label: Any) -> LevelColumn:
     if isinstance(column, LevelColumn):
         return column
-    if _has_dtype(column, "O"):
+    if has_dtype(column, "O"):
         return factorize_objects(column[:], label)
     return factorize(column[:])
 
@@ -243,7 +239,7 @@ def _numbers_or_description(column: Column, label: Any) -> NumberColumn | str:
     """The numbers in a column, or else words for what it holds. Objects must have been resolved."""
     if isinstance(column, TimeColumn):
         return column.kind
-    if _has_dtype(column, "US"):  # NumPy turns the numbers into text if any column is text.
+    if has_dtype(column, "US"):  # NumPy turns the numbers into text if any column is text.
         column = as_level_column(column, label)
         if (parsed := _parse_numbers(column.values)) is not None:
             return column.map_values(objects_to_floats(parsed, label))

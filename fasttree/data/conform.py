@@ -9,6 +9,7 @@ from fasttree.data.inputs import Input, check_shape, identify_input
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, ColumnTable, RecodedTable, Table
+from fasttree.data.text_columns import with_formats
 from fasttree.data.times import Times
 
 
@@ -21,14 +22,14 @@ def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
         schema.check_columns(X.schema.labels, X.shape[1], model_name)
         _check_column_types(schema, X.schema)
         return X
-    if type(X) is np.ndarray and X.dtype.kind == "f" and not schema.column_types:
+    if type(X) is np.ndarray and X.dtype.kind == "f" and schema.takes_plain_numbers:
         # A shortcut for the usual query, which takes a tenth off the time of one row.
         check_shape(X.shape)
         schema.check_columns(None, X.shape[1], model_name)
         array_table = ArrayTable(X)
         array_table.schema = schema
         return array_table
-    source = identify_input(X)
+    source = with_formats(identify_input(X), schema)
     schema.check_columns(source.labels, source.shape[1], model_name)
     table = source.numbers
     if table is None or schema.column_types:

@@ -1,5 +1,6 @@
 """Open each column of a pandas, Polars or Arrow frame as a `Column`, without a copy if possible."""
 
+import re
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +15,7 @@ from fasttree.data.numeric import (
     NumberColumn,
     Selection,
     as_objects,
+    is_missing,
     not_numbers_error,
     objects_to_floats,
 )
@@ -70,28 +72,74 @@ def _empty_column(n_rows: int) -> LevelColumn:
     return LevelColumn(np.full(n_rows, -1, np.int8), [])
 
 
-def _check_chunk_orders(column: Any, values: list[Any], label: Any) -> None:
-    """Raise unless each chunk of an ordered dictionary has its levels in the order of `values`."""
-    position_of = {value: position for position, value in enumerate(values)}
-    for chunk in column.chunks:
-        positions = [position_of[value] for value in chunk.dictionary.to_pylist()]
+def _check_chunk_orders(dictionaries: list[Any], values: list[Any], label: Any) -> None:
+    """Raise unless each ordered dictionary has its levels in the order of `values`."""
+    position_of = {value: position for position, value in enumerate(dict.fromkeys(values))}
+    for dictionary in dictionaries:
+        levels = (value for value in dict.fromkeys(_as_list(dictionary)) if not is_missing(value))
+        positions = [position_of[value] for value in levels]
         if (np.diff(positions) < 0).any():
             raise ValueError(f"The chunks of column {label!r} of X differ in its levels' order.")
 
 
+def _as_list(values: Any) -> list[Any]:
+    if getattr(values.type, "extension_name", "").startswith("pandas."):  # Intervals or periods.
+        return list(values.to_pandas())
+    return values.to_pylist()
+
+
+def _join_chunks(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """The dictionaries of a column's chunks, and each row's position in all of them, or -1.
+
+    Arrow cannot join dictionaries that hold nulls, or that outgrow the type of their codes.
+    """
+    dictionaries: list[Any] = []
+    pieces = []
+    n_before = 0
+    for chunk in column.chunks:
+        if not (dictionaries and chunk.dictionary.equals(dictionaries[-1])):
+            n_before += len(dictionaries[-1]) if dictionaries else 0
+            dictionaries.append(chunk.dictionary)
+        codes = chunk.indices
+        if n_before or codes.null_count or codes.type.bit_width == 64:
+            pieces.append(codes.cast("int32").fill_null(-1 - n_before).to_numpy() + n_before)
+        else:
+            pieces.append(codes.to_numpy())
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces), dictionaries
+
+
 def _open_arrow_dictionary(column: Any, label: Any, declared: bool) -> LevelColumn:
-    combined = column.combine_chunks()
     ordered = column.type.ordered
-    # A batch of a long file can carry the dictionary of the entire file. Drop the unused values.
-    if len(combined.dictionary) > len(combined) and not ordered:
-        combined = combined.dictionary_decode().dictionary_encode()
-    values = combined.dictionary.to_pylist()
-    if ordered and column.num_chunks > 1:
-        _check_chunk_orders(column, values, label)
-    codes = combined.indices
-    if codes.null_count:
-        codes = codes.cast("int32").fill_null(-1)
-    return LevelColumn(codes.to_numpy(), values, ordered, declared)
+    codes, dictionaries = _join_chunks(column)
+    dictionary = dictionaries[0]
+    if len(dictionaries) > 1:
+        dictionary = get_pyarrow().concat_arrays(dictionaries)
+    if _is_text_or_bytes(dictionary.type) and not ordered:
+        codes, dictionary = _shorten(codes, dictionary, has_repeats=len(dictionaries) > 1)
+    values = _as_list(dictionary)
+    if ordered and len(dictionaries) > 1:
+        _check_chunk_orders(dictionaries, values, label)
+    return LevelColumn(codes, values, ordered, declared)
+
+
+def _shorten(codes: np.ndarray, texts: Any, has_repeats: bool) -> tuple[np.ndarray, Any]:
+    """Drop repeated and unused texts. A batch can carry the dictionary of an entire file."""
+    if has_repeats:
+        encoded = texts.dictionary_encode()
+        new_codes = encoded.indices.fill_null(-1).to_numpy()
+        codes = np.append(new_codes, np.int32(-1))[codes]  # The code -1 takes the last entry.
+        texts = encoded.dictionary
+    if len(texts) > len(codes) and not str(texts.type).endswith("_view"):  # Views have no `take`.
+        used, codes = np.unique(codes, return_inverse=True)
+        texts = texts.take(get_pyarrow().array(used, mask=used < 0))
+    return codes, texts
+
+
+def _is_text_or_bytes(dtype: Any) -> bool:
+    return (
+        re.fullmatch(r"(large_|fixed_size_)?(string|binary)(_view|\[\d+\])?", str(dtype))
+        is not None
+    )
 
 
 def open_arrow_column(column: Any, label: Any) -> Column:
@@ -105,7 +153,11 @@ def open_arrow_column(column: Any, label: Any) -> Column:
         return column.chunk(0).to_numpy() if is_one_buffer else _open_lazily(column, label)
     if types.is_dictionary(dtype):
         return _open_arrow_dictionary(column, label, declared=True)
-    if str(dtype).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+    if types.is_run_end_encoded(dtype):
+        import pyarrow.compute
+
+        return open_arrow_column(pyarrow.compute.run_end_decode(column), label)
+    if _is_text_or_bytes(dtype):
         return _open_arrow_dictionary(column.dictionary_encode(), label, declared=False)
     if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
         return times_from_array(column.to_numpy(), label, getattr(dtype, "tz", None))
@@ -123,7 +175,7 @@ def _open_polars_levels(series: Any) -> LevelColumn:
     value_codes = None
     if dtype == pl.Enum:
         values = dtype.categories.to_list()
-    elif dtype == pl.Categorical:  # It may share its codes with other columns.
+    elif isinstance(dtype, pl.Categorical):  # It may share its codes with other columns.
         used = series.unique().drop_nulls()
         values = used.to_list()
         value_codes = used.to_physical().to_numpy()

@@ -1,23 +1,27 @@
 """Make the training table from an X that is in memory, inferring the type of each column."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_types import (
     NUMBERS,
     Column,
     ColumnType,
     as_level_column,
     counted_part,
+    has_dtype,
     infer_column,
 )
 from fasttree.data.inputs import Input, identify_input
-from fasttree.data.levels import LevelLimits, Levels
+from fasttree.data.levels import LevelColumn, LevelLimits, Levels
 from fasttree.data.numeric import NumberColumn
 from fasttree.data.params import choose_categorical, is_chosen, level_limits
 from fasttree.data.schema import Schema
 from fasttree.data.table import ColumnTable, RecodedTable, Table
+from fasttree.data.text_columns import encode_text, infer_formats, read_cells
 from fasttree.data.times import TimeColumn
 from fasttree.threads import even_ranges, run_jobs
 
@@ -50,13 +54,13 @@ def table_from_memory(
         return X
     source = identify_input(X)
     chosen = choose_categorical(categorical_features, source.labels, source.shape[1])
-    column_types: dict[int, ColumnType] = {}
+    schema = Schema(source.shape[1], source.labels)
     table = source.numbers
     if table is None or chosen:
-        table, column_types = _infer_types(
-            source, chosen, level_limits(max_bins), counted, n_threads
+        table, schema = _infer_types(
+            source, schema, chosen, level_limits(max_bins), counted, n_threads
         )
-    table.schema = Schema(source.shape[1], source.labels, column_types)
+    table.schema = schema
     table.counted = counted
     return table
 
@@ -72,29 +76,30 @@ def _check_same_categorical(table: Table, categorical_features: Any) -> None:
 
 def _infer_types(
     source: Input,
+    untyped: Schema,
     chosen: set[int] | None,
     limits: LevelLimits,
     counted: np.ndarray | None,
     n_threads: int,
-) -> tuple[Table, dict[int, ColumnType]]:
-    """The table as numbers, and the types of the features that are not plain numbers."""
+) -> tuple[Table, Schema]:
+    """The table as numbers, and its schema."""
     if source.open_columns is None:
         assert source.numbers is not None
         levels = infer_levels(source, sorted(chosen or ()), limits, counted)
-        return RecodedTable(source.numbers, levels), dict(levels)
+        return RecodedTable(source.numbers, levels), replace(untyped, column_types=dict(levels))
     n_rows, n_features = source.shape
     labels = source.labels or range(n_features)
-    in_frame = source.labels is not None
     columns = source.open_columns()
     is_long = n_rows >= _MIN_ROWS_FOR_THREADS
     if chosen and is_long and source.numbers is not None:
         _make_contiguous(columns, chosen, n_threads)
+    formats = _find_formats(columns, untyped, chosen, counted) if source.numbers is None else {}
+    schema = replace(untyped, cell_formats=formats)
 
     def infer(feature: int) -> tuple[ColumnType, NumberColumn]:
         categorical = is_chosen(feature, chosen)
-        return infer_column(
-            columns[feature], labels[feature], categorical, limits, in_frame, counted
-        )
+        column = read_cells(columns[feature], feature, schema)
+        return infer_column(column, labels[feature], categorical, limits, counted)
 
     max_threads = _MAX_COLUMNS_AT_ONCE if is_long else 1
     inferred = run_jobs(infer, range(len(columns)), min(n_threads, max_threads))
@@ -103,7 +108,22 @@ def _infer_types(
         for feature, (column_type, _) in enumerate(inferred)
         if column_type is not NUMBERS
     }
-    return ColumnTable([numbers for _, numbers in inferred], labels, n_rows), column_types
+    table = ColumnTable([numbers for _, numbers in inferred], labels, n_rows)
+    return table, replace(schema, column_types=column_types)
+
+
+def _find_formats(
+    columns: list[Column], untyped: Schema, chosen: set[int] | None, counted: np.ndarray | None
+) -> dict[int, CellFormat]:
+    """The formats of the text that spells numbers or times. Text is encoded in `columns`."""
+    texts = {}
+    for feature, column in enumerate(columns):
+        # NumPy's text that is left out of `chosen` is parsed as numbers in any case.
+        if chosen is None or not (feature in chosen or has_dtype(column, "US")):
+            column = columns[feature] = encode_text(column, untyped.label(feature))
+            if isinstance(column, LevelColumn) and not column.declared:
+                texts[feature] = counted_part(column, counted)
+    return infer_formats(texts, untyped)
 
 
 def infer_levels(

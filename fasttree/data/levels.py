@@ -62,7 +62,7 @@ class LevelColumn:
             return slice(len(self.values)), len(self.values)
         return self.value_codes, int(self.value_codes.max(initial=0)) + 1
 
-    def _value_counts(self) -> np.ndarray:
+    def value_counts(self) -> np.ndarray:
         """The number of rows of each entry of `values`."""
         if self.known_counts is not None:
             return self.known_counts
@@ -77,7 +77,7 @@ class LevelColumn:
     def level_counts(self) -> dict[Any, int]:
         """The number of rows of each level that occurs."""
         counts: dict[Any, int] = {}
-        for value, count in zip(self.values, self._value_counts().tolist(), strict=True):
+        for value, count in zip(self.values, self.value_counts().tolist(), strict=True):
             if not count:
                 continue
             if type(value) is not str:  # Text is the usual case, and needs neither step.
@@ -98,14 +98,14 @@ class LevelColumn:
 
     def present(self) -> list[Any]:
         """The values that some row holds, without missing ones."""
-        used = map(self.values.__getitem__, np.flatnonzero(self._value_counts()).tolist())
+        used = map(self.values.__getitem__, np.flatnonzero(self.value_counts()).tolist())
         return [value for value in used if type(value) is str or not is_missing(value)]
 
-    def map_values(self, floats: np.ndarray) -> LazyColumn:
-        """The column with `values[i]` replaced by `floats[i]`, and the code -1 by NaN."""
+    def map_values(self, numbers: np.ndarray, missing: float = np.nan) -> LazyColumn:
+        """The column with `values[i]` replaced by `numbers[i]`, and the code -1 by `missing`."""
         value_codes, n_codes = self._code_range()
-        by_code = np.full(n_codes + 1, np.nan, floats.dtype)  # The code -1 takes the last entry.
-        by_code[value_codes] = floats
+        by_code = np.full(n_codes + 1, missing, numbers.dtype)  # The code -1 takes the last entry.
+        by_code[value_codes] = numbers
         codes = self.codes
         return LazyColumn(lambda rows: by_code.take(codes[rows]), by_code.dtype)
 
@@ -360,6 +360,9 @@ class Levels:
     @cached_property
     def _number_of(self) -> dict[Any, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def has_name(self, value: Any) -> bool:
+        return value in self._number_of
 
     @cached_property
     def value_kinds(self) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """Turn cells into numbers that kernels can read, and refuse any that float64 would round."""
 
+import itertools
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -150,10 +151,15 @@ def as_objects(cells: Sequence[Any]) -> np.ndarray:
 
 def list_to_array(rows: Sequence[Any]) -> np.ndarray:
     """Nested sequences as an array: of objects, if NumPy's choice of dtype could alter a cell."""
+    cells = itertools.chain.from_iterable(row for row in rows if isinstance(row, list | tuple))
+    # NumPy would make every cell as wide as the longest text.
+    has_text = any(issubclass(cell_type, str | bytes) for cell_type in set(map(type, cells)))
     try:
-        array = np.asarray(rows)
+        array = np.asarray(rows, dtype=object if has_text else None)
     except ValueError as error:
         raise ValueError(f"The rows of X must all have the same length: {error}") from None
+    if has_text and array.ndim < 2:
+        raise ValueError("The rows of X must all have the same length.")
     may_be_mixed = array.dtype.kind in "USMm"
     may_be_rounded = array.dtype == np.float64 and (np.abs(array) >= EXACT_LIMIT).any()
     return np.asarray(rows, dtype=object) if may_be_mixed or may_be_rounded else array

@@ -17,6 +17,7 @@ from fasttree.data.inputs import Input, identify_input
 from fasttree.data.numeric import NumberColumn, Selection
 from fasttree.data.schema import Schema
 from fasttree.data.table import Columns, ColumnTable, Table
+from fasttree.data.text_columns import read_cells
 
 Result = TypeVar("Result")
 
@@ -43,13 +44,14 @@ class Part(NamedTuple):
         return slice(self.start, self.start + self.X.shape[0])
 
     def columns(self, schema: Schema, features: Sequence[int]) -> dict[int, Column]:
-        """The raw columns of `features`. The part must have rows. `schema` may lack its types."""
+        """The columns of `features`. The part must have rows. `schema` may lack its types."""
         source = self._identify(schema, features)
         assert source.open_columns is not None
         columns = source.open_columns()
         if len(columns) == schema.n_features:
             columns = [columns[feature] for feature in features]
-        return dict(zip(features, columns, strict=True))
+        pairs = zip(features, columns, strict=True)
+        return {feature: read_cells(column, feature, schema) for feature, column in pairs}
 
     def table(self, schema: Schema, features: Sequence[int], check_levels: bool = False) -> Table:
         """The part as a table, of which only `features` may be read. The part must have rows.
@@ -59,7 +61,7 @@ class Part(NamedTuple):
         source = self._identify(schema, features)
         table = source.numbers
         n_rows = source.shape[0]
-        if table is None or schema.column_types or table.shape[1] != schema.n_features:
+        if table is None or not schema.takes_plain_numbers or table.shape[1] != schema.n_features:
             columns: list[NumberColumn] = [all_missing(n_rows)] * schema.n_features
             for feature, column in self.columns(schema, features).items():
                 label = schema.label(feature)
@@ -95,6 +97,8 @@ class Parts(ABC):
         None until the rows have been counted.
     numeric : frozenset of int
         The features that are known to be plain numbers in every part.
+    plain_strings : frozenset of int
+        The features that come as dictionaries, though the user declared no categories.
     cell_formats : dict of int to CellFormat
         How the reader of files has turned cells into the parts' values.
     float_type : dtype
@@ -106,6 +110,7 @@ class Parts(ABC):
     untyped_schema: Schema
     n_rows: int | None
     numeric: frozenset[int] = frozenset()
+    plain_strings: frozenset[int] = frozenset()
     cell_formats: Mapping[int, CellFormat] = {}
     float_type = np.dtype(np.float64)
     counted: np.ndarray | None = None

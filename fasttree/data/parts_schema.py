@@ -1,19 +1,20 @@
 """Infer the schema of a table that comes in parts. It equals the one inferred in memory.
 
 One pass counts the rows and summarises each column, which is enough for nearly every column. More
-passes are needed for a column with too many levels to count at once, and for times that span too
-much for float64.
+passes are needed for a column with too many levels to count at once, for text that spells times,
+and for times that span too much for float64.
 """
 
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_summary import (
     ColumnSummary,
     level_group,
@@ -26,7 +27,8 @@ from fasttree.data.levels import LevelLimits, Levels
 from fasttree.data.params import choose_categorical, is_chosen, level_limits
 from fasttree.data.parts import Part, Parts
 from fasttree.data.schema import Schema
-from fasttree.data.times import TimeColumn, TimeSpan
+from fasttree.data.text_columns import infer_formats
+from fasttree.data.times import TIME_KINDS, TimeColumn, TimeSpan
 
 
 def infer_schema(
@@ -41,34 +43,38 @@ def infer_schema(
         chosen = choose_categorical(categorical_features, untyped.labels, untyped.n_features)
         not_numeric = set(range(untyped.n_features)) - parts.numeric
         features = sorted(not_numeric | (chosen or set()))
-    column_types = {}
+    inferred = untyped
     if features or parts.n_rows is None:
-        column_types = infer_types(parts, features, chosen, level_limits(max_bins))
-    return schema or Schema(
-        untyped.n_features, untyped.labels, column_types, {**parts.cell_formats}
-    )
+        inferred = infer_types(parts, untyped, features, chosen, level_limits(max_bins))
+    return schema or replace(inferred, cell_formats={**parts.cell_formats, **inferred.cell_formats})
 
 
 def infer_types(
-    parts: Parts, features: list[int], chosen: set[int] | None, limits: LevelLimits
-) -> dict[int, ColumnType]:
-    """Count the rows, and return the types of those sorted `features` that are no plain numbers."""
-    summary_pass = _SummaryPass(parts.untyped_schema, features, chosen, limits)
-    lengths, results = parts.fold(
+    parts: Parts, schema: Schema, features: list[int], chosen: set[int] | None, limits: LevelLimits
+) -> Schema:
+    """Count the rows, and infer the sorted `features`, reading cells in the formats of `schema`.
+
+    The result has the types of those features alone.
+    """
+    summary_pass = _SummaryPass(schema, features, chosen, limits, parts.plain_strings)
+    lengths, formats, results = parts.fold(
         summary_pass.step, summary_pass.merge, summary_pass.finish, features
     )
     parts.note_lengths(lengths)
     n_rows = sum(lengths)
-    check_shape((n_rows, parts.untyped_schema.n_features))
+    check_shape((n_rows, schema.n_features))
+    schema = replace(schema, cell_formats=schema.cell_formats | formats)
+    if times := [feature for feature, each in formats.items() if each.kind in TIME_KINDS]:
+        results |= infer_types(parts, schema, times, chosen, limits).column_types
     column_types: dict[int, ColumnType] = {}
-    for feature, column_type in results.items():
+    for feature, column_type in sorted(results.items()):
         if column_type is None:
             column_type = _infer_many_levels(parts, summary_pass, feature, n_rows)
         elif isinstance(column_type, TimeSpan):
-            column_type = _infer_times(parts, feature, column_type)
+            column_type = _infer_times(parts, schema, feature, column_type)
         if column_type != NUMBERS:
             column_types[feature] = column_type
-    return column_types
+    return replace(schema, column_types=column_types)
 
 
 @dataclass
@@ -86,6 +92,8 @@ class _SummaryPass(NamedTuple):
     ----------
     chosen : set of int or None
         From `choose_categorical`.
+    plain_strings : frozenset of int
+        As in `Parts`.
     group, n_groups : int
         If `group` is not None, only the levels of that `level_group` are counted.
     """
@@ -94,6 +102,7 @@ class _SummaryPass(NamedTuple):
     features: list[int]
     chosen: set[int] | None
     limits: LevelLimits
+    plain_strings: frozenset[int]
     group: int | None = None
     n_groups: int = 1
 
@@ -127,15 +136,25 @@ class _SummaryPass(NamedTuple):
                 total.columns[feature].update(column, self.untyped.label(feature), max_counted)
         return total
 
-    def finish(self, total: _PartsSummary) -> tuple[list[int], dict[int, Any]]:
-        """The rows of each part, and `ColumnSummary.column_type` for each feature."""
-        in_frame = self.untyped.labels is not None
-        results = {}
-        for feature, column in total.columns.items():
-            label = self.untyped.label(feature)
-            categorical = is_chosen(feature, self.chosen)
-            results[feature] = column.column_type(label, categorical, self.limits, in_frame)
-        return total.lengths, results
+    def finish(
+        self, total: _PartsSummary
+    ) -> tuple[list[int], dict[int, CellFormat], dict[int, Any]]:
+        """The rows of each part, the formats of text that spells values, and the other types."""
+        texts = {
+            feature: column.levels()
+            for feature, column in total.columns.items()
+            if not is_chosen(feature, self.chosen)
+            and (not column.declared or feature in self.plain_strings)
+        }
+        formats = infer_formats(texts, self.untyped)
+        others = (feature for feature in total.columns if feature not in formats)
+        return total.lengths, formats, {f: self.column_type(total, f) for f in others}
+
+    def column_type(self, total: _PartsSummary, feature: int) -> Any:
+        """As `ColumnSummary.column_type`."""
+        categorical = is_chosen(feature, self.chosen)
+        label = self.untyped.label(feature)
+        return total.columns[feature].column_type(label, categorical, self.limits)
 
 
 def _infer_many_levels(
@@ -154,8 +173,7 @@ def _infer_many_levels(
         column, levels = parts.fold(group_pass.step, group_pass.merge, finish, [feature])
         frequent.append(_PartsSummary([], {feature: column}))
         dropped = dropped.with_rare_of(levels)
-    _, results = group_pass.finish(group_pass.merge(frequent))
-    column_type = results[feature]
+    column_type = group_pass.column_type(group_pass.merge(frequent), feature)
     return column_type.with_rare_of(dropped) if isinstance(column_type, Levels) else column_type
 
 
@@ -165,10 +183,10 @@ def _drop_rare_levels(
     return total.columns[feature].without_rare_levels(max_bins)
 
 
-def _infer_times(parts: Parts, feature: int, span: TimeSpan) -> ColumnType:
+def _infer_times(parts: Parts, untyped: Schema, feature: int, span: TimeSpan) -> ColumnType:
     """The type of a column of times. Only a very wide span takes a pass."""
-    step = partial(_find_distinct_ticks, parts.untyped_schema, feature, span)
-    label = parts.untyped_schema.label(feature)
+    step = partial(_find_distinct_ticks, untyped, feature, span)
+    label = untyped.label(feature)
     return span.column_type(lambda: np.concatenate(parts.map(step, [feature])), label)
 
 

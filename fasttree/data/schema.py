@@ -1,11 +1,12 @@
 """`Schema`: the labels and the types of the columns that a model was fitted on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fasttree.data.cell_format import CellFormat
+from fasttree.data.cell_format import CellFormat, missing_numbers
 from fasttree.data.column_types import NUMBERS, ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import as_objects
@@ -53,6 +54,16 @@ class Schema:
     def names(self) -> np.ndarray | None:
         """The feature names as an array of dtype object, or None if the labels are not str."""
         return as_objects(self.labels) if self.labels and are_names(self.labels) else None
+
+    @cached_property
+    def has_missing_numbers(self) -> bool:
+        """Whether a number, such as -999, stands for missing in some feature."""
+        return any(missing_numbers(each.missing) for each in set(self.cell_formats.values()))
+
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether an array of numbers holds just the numbers that trees compare."""
+        return not (self.column_types or (self.cell_formats and self.has_missing_numbers))
 
     def label(self, feature: int) -> Any:
         """What messages call a feature: its label, or else its position."""

@@ -91,7 +91,7 @@ class FileFeatures:
     files : Files
     names, target_names : list of str
         The columns that are features, and those that are targets or weights.
-    untyped_schema, numeric, cell_formats
+    untyped_schema, numeric, plain_strings, cell_formats
         As in `Parts`.
     """
 
@@ -130,6 +130,9 @@ class FileFeatures:
             for feature, name in enumerate(self.names)
             if columns[name].kind in ("numbers", "booleans")
         )
+        self.plain_strings = frozenset(
+            feature for feature, name in enumerate(self.names) if columns[name].plain_strings
+        )
         formats = enumerate(columns[name].cell_format for name in self.names)
         self.cell_formats = {feature: each for feature, each in formats if each}
 
@@ -146,6 +149,7 @@ class FileStream(Stream):
         self._files = features.files
         self.untyped_schema = features.untyped_schema
         self.numeric = features.numeric
+        self.plain_strings = features.plain_strings
         self.cell_formats = features.cell_formats
         self.n_rows = features.count_rows(features.files)
         # None as long as there are targets to collect.

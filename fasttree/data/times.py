@@ -22,7 +22,7 @@ NAT = np.iinfo(np.int64).min
 NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _NEAREST_UNITS = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s", "generic": "s"}
-_UTC_OR_NO_ZONE = (None, "UTC", "Etc/UTC", "+00:00", "Z")
+_UTC_OR_NO_ZONE = (None, "UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00", "+0000", "Z", "tzutc()")
 _ROWS_TRIED_FIRST = 64
 
 
@@ -86,13 +86,18 @@ def _to_nanoseconds(value: Any, label: Any) -> int:
 
 
 def _common_zone(values: list[Any], label: Any) -> str | None:
-    """The zone to record for some time objects. A local zone is preferred to UTC."""
+    """The zone to record for some time objects."""
     tzinfos = (getattr(value, "tzinfo", None) for value in values)
     zones = {None if tzinfo is None else str(tzinfo) for tzinfo in tzinfos}
+    return join_zones(zones, f"Column {label!r} of X")
+
+
+def join_zones(zones: set[str | None], subject: str) -> str | None:
+    """The zone to record for instants in these zones. A local one is preferred to UTC."""
     local_zone = min(map(str, zones.difference(_UTC_OR_NO_ZONE)), default=None)
     if local_zone and None in zones:
-        raise ValueError(f"Column {label!r} of X holds dates with and without a time zone.")
-    return local_zone or zones.pop()
+        raise ValueError(f"{subject} holds dates with and without a time zone.")
+    return local_zone or ("UTC" if any(zones) else None)
 
 
 def times_from_objects(column: LevelColumn, label: Any) -> TimeColumn:

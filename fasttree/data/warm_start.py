@@ -17,6 +17,7 @@ from fasttree.data.parts import PartedTable
 from fasttree.data.parts_schema import infer_types
 from fasttree.data.schema import Schema
 from fasttree.data.table import Table
+from fasttree.data.text_columns import with_formats
 
 # A level is taken for new if it has so many standard deviations more rows than a rare one would.
 _MIN_DEVIATIONS = 4.5
@@ -45,7 +46,7 @@ def schema_after_warm_start(
         return schema
     source = None
     if X is not None and not isinstance(table, PartedTable):
-        source = identify_input(split_frame(X, [], target_names)[0])
+        source = with_formats(identify_input(split_frame(X, [], target_names)[0]), schema)
     limits = level_limits(max_bins)
     features = [
         feature
@@ -64,7 +65,7 @@ def _find_levels(
 ) -> Mapping[int, ColumnType]:
     """The levels that a first fit on these rows would keep."""
     if features and isinstance(table, PartedTable):
-        return infer_types(table.parts, features, set(features), limits)
+        return infer_types(table.parts, table.schema, features, set(features), limits).column_types
     return infer_levels(source, features, limits, table.counted) if features and source else {}
 
 

@@ -145,6 +145,7 @@ class FileParts(ClusterParts):
         self._columns = columns
         self.untyped_schema = columns.untyped_schema
         self.numeric = columns.numeric
+        self.plain_strings = columns.plain_strings
         self.cell_formats = columns.cell_formats
         min_rows = _MIN_CELLS_PER_FILE_PART // max(1, len(columns.names))
         self._files = replace(columns.files, n_threads=1).parts(min_rows)

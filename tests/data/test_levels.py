@@ -190,11 +190,10 @@ def test_text_beside_numbers_in_an_array():
         table_from_memory(rows),
         table_from_memory(np.array(rows, object)),
         table_from_memory(np.array(rows), [1]),
+        table_from_memory(np.array(rows)),
     ):
         assert_array_equal(table.rows(0, 3), expected)
         assert_array_equal(conform_table(table.schema, np.array(rows), "m").rows(0, 3), expected)
-    with pytest.raises(ValueError, match=r"Column 0 .* may be numbers or categories"):
-        table_from_memory(np.array(rows))
 
 
 def test_text_among_numbers_is_refused():

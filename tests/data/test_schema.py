@@ -17,7 +17,7 @@ from fasttree.data.in_memory import table_from_memory
 FRAME = pd.DataFrame({"u": [0, 1], "v": [2, 3]})
 COLUMNS = {
     "numbers": [1.0, 0.0],
-    "text": ["1", "0"],
+    "text": ["b", "a"],
     "dates": [datetime.datetime(2024, 1, 1)] * 2,
     "durations": [datetime.timedelta(1)] * 2,
 }

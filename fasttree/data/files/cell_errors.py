@@ -26,13 +26,13 @@ class CellError(ValueError):
         return f"{self.cause} {self.remedy}".rstrip()
 
 
-def raise_together(errors: Sequence[ValueError]) -> None:
+def raise_together(errors: Sequence[ValueError], remedy: str = "") -> None:
     """Raise one error for all columns at fault, so that the user need not find them one by one."""
     lines = list(map(str, errors[:_MAX_ERRORS_SHOWN]))
     if len(errors) > len(lines):
         lines.append(f"There are faults in {len(errors) - len(lines):,} more columns.")
     if lines:
-        raise ValueError("\n".join(lines))
+        raise ValueError("\n".join([*lines, remedy]).rstrip())
 
 
 def stray_cell_error(name: str, kind: str, citation: str, is_required: bool) -> CellError:

@@ -169,7 +169,9 @@ def _null_missing_numbers(values: pa.Array, column: FileColumn) -> pa.Array:
 def _refuse_rounding(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
     """Raise for an integer or a decimal that float64 rounds, just as for a frame."""
     numbers = values.to_numpy(zero_copy_only=False)
-    if not (np.fmax.reduce(numbers) >= EXACT_LIMIT or np.fmin.reduce(numbers) <= -EXACT_LIMIT):
+    lowest = np.fmin.reduce(numbers, initial=0)
+    highest = np.fmax.reduce(numbers, initial=0)
+    if lowest > -EXACT_LIMIT and highest < EXACT_LIMIT:
         return
     huge = np.flatnonzero(np.isfinite(numbers) & (np.abs(numbers) >= EXACT_LIMIT))
     if is_text(cells.type):  # What is written as a float may be rounded.

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fasttree.data.cell_format import CellFormat
 from fasttree.data.files.parse import PARSED_TYPES
+from fasttree.data.files.parse_times import check_date_format
 
 CATEGORIES_TYPE = pa.dictionary(pa.int32(), pa.string())
 
@@ -90,6 +91,8 @@ def fitted_column(
 ) -> FileColumn:
     """A column that is read as a fit read it. `zone` and `levels` are those of its type."""
     kind = cell_format.kind
+    if kind == "dates" and cell_format.spelling:
+        check_date_format(cell_format.spelling)  # It comes from a model's file.
     dtype = PARSED_TYPES.get(kind, CATEGORIES_TYPE)
     return FileColumn(
         name,

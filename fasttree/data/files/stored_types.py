@@ -9,6 +9,7 @@ import pyarrow as pa
 from fasttree.data.column_summary import merge_orders
 from fasttree.data.files.file_column import FileColumn, no_such_column_error, ordered_column
 from fasttree.data.files.file_formats import Source, is_text
+from fasttree.data.times import join_zones
 
 # Each type that the files give one column, with the label of a file that has it. The type None
 # stands for untyped text, as in a CSV file.
@@ -17,7 +18,7 @@ StoredTypes = dict[pa.DataType | None, str]
 _KIND_TESTS = {
     "numbers": (pa.types.is_integer, pa.types.is_floating),
     "booleans": (pa.types.is_boolean,),
-    "categories": (is_text, pa.types.is_binary, pa.types.is_large_binary),
+    "categories": (is_text, pa.types.is_binary),
     "dates": (pa.types.is_date, pa.types.is_timestamp),
     "times of day": (pa.types.is_time,),
     "durations": (pa.types.is_duration,),
@@ -51,7 +52,7 @@ def column_as_stored(
     dtype = _common_type(name, types)
     kind = _kind_of_type(name, dtype)
     if any(getattr(stored_type, "ordered", False) for stored_type in types):
-        levels = [level for level in _stored_order(name, sources) if level not in missing]
+        levels = [level for level in _stored_order(name, dtype, sources) if level not in missing]
         return ordered_column(name, levels, dtype, missing)
     if kind == "categories" or (kind != "empty" and any(map(pa.types.is_dictionary, types))):
         is_plain = dtype == pa.string() and not any(map(pa.types.is_dictionary, types))
@@ -68,14 +69,30 @@ def value_type(dtype: pa.DataType) -> pa.DataType:
         return pa.float64()
     if is_text(dtype):
         return pa.string()
+    if pa.types.is_fixed_size_binary(dtype) or dtype in (pa.large_binary(), pa.binary_view()):
+        return pa.binary()
     return pa.float32() if dtype == pa.float16() else dtype
+
+
+def _is_date(dtype: pa.DataType) -> bool:
+    return pa.types.is_date(dtype) or pa.types.is_timestamp(dtype)
 
 
 def _common_type(name: str, types: StoredTypes) -> pa.DataType:
     dtypes = list(dict.fromkeys(map(value_type, types)))
-    if pa.date32() in dtypes and any(map(pa.types.is_timestamp, dtypes)):
-        dtypes.remove(pa.date32())
-    if any(map(pa.types.is_floating, dtypes)):  # float32 does not hold every int32.
+    if len(dtypes) == 1:
+        return dtypes[0]
+    if any(map(pa.types.is_timestamp, dtypes)):
+        # A zone only says how instants are shown, so files may differ in it.
+        zones = {getattr(dtype, "tz", None) for dtype in dtypes if _is_date(dtype)}
+        zone = join_zones(zones, f"Column {name!r} of the files")
+        dtypes = [
+            pa.timestamp(getattr(dtype, "unit", "ms"), zone) if _is_date(dtype) else dtype
+            for dtype in dtypes
+        ]
+    # float32 does not hold every int32, and no integer type holds uint64 beside negative numbers.
+    has_signed = any(map(pa.types.is_signed_integer, dtypes))
+    if any(map(pa.types.is_floating, dtypes)) or (has_signed and pa.uint64() in dtypes):
         dtypes = [pa.float64() if pa.types.is_integer(dtype) else dtype for dtype in dtypes]
     try:
         schemas = [pa.schema({name: dtype}) for dtype in dtypes]
@@ -97,12 +114,12 @@ def _kind_of_type(name: str, dtype: pa.DataType) -> str:
     )
 
 
-def _stored_order(name: str, sources: Sequence[Source]) -> list[Any]:
+def _stored_order(name: str, dtype: pa.DataType, sources: Sequence[Source]) -> list[Any]:
     """The one order of levels that agrees with every ordered dictionary in the files."""
     batches = (batch for source in sources for batch in source.batches([name], _BATCH_ROWS))
     chunks = (chunk for batch in batches for chunk in batch.table[name].chunks)
     orders = dict.fromkeys(
-        tuple(chunk.dictionary.drop_null().to_pylist())
+        tuple(chunk.dictionary.cast(dtype).drop_null().unique().to_pylist())
         for chunk in chunks
         if getattr(chunk.type, "ordered", False)
     )

@@ -384,3 +384,60 @@ def test_a_last_row_of_sums_is_refused(opened, last, drop):
 @pytest.mark.parametrize(("last", "n_rows"), [("Total,3,9", 5), ("e,7,66.2", 5), ("Total,7,", 4)])
 def test_a_label_or_sums_alone_make_no_total(read, last, n_rows):
     assert len(read(SALES + last)) == n_rows
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{1000 + k}-WQ{letter}HJ" for k, letter in enumerate("BCDFG" * 6)],
+        [f"{k}{letter}" for k, letter in enumerate("ABCDEF" * 6)],
+        [f"QX {k}" if k % 4 == 0 else str(30_000 + k) for k in range(1, 40)],
+        ["0", "1", "2", "3+"] * 5,
+    ],
+)
+def test_codes_with_digits_are_categories(read_cells, cells):
+    assert read_cells(cells) == cells
+
+
+def test_repeated_notes_do_not_hide_that_most_cells_are_numbers(read_cells):
+    cells = [f"see sheet {k // 8}" if k % 5 >= 3 else f"{k}.5" for k in range(10_000)]
+    with pytest.raises(ValueError, match="'x' holds numbers, but also 'see sheet 0'"):
+        read_cells(cells)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"), [("EU NA AS", "EU NA AS"), ("Mild None NA Severe", "Mild None Severe")]
+)
+def test_a_class_may_be_called_na_or_none(opened, labels, kept):
+    files = opened("x,y\n" + "".join(f"1,{label}\n" for label in labels.split()))
+    assert files.read()["y"].to_pylist() == kept.split()
+    assert ("'NA' as missing" in files.columns["y"].description) == (labels != kept)
+
+
+def test_times_of_day_keep_their_offsets(read):
+    times = read("t,y\n10:00:00+02:00,1\n10:00-0530,1\n01:00+02,1\n")["t"]
+    assert_array_equal(times.cast("int64").to_numpy() / 3600e6, [8, 15.5, -1])
+
+
+@pytest.mark.parametrize(
+    ("form", "cell", "moment"),
+    [
+        ("%d.%m.%Y", "29.2.2024 12:05:06.1234567 am", "2024-02-29 00:05:06.123456"),
+        ("%d%b%y:%H%M", "05JAN69:1230", "1969-01-05 12:30"),
+        ("%Y%j", "2024366", "2024-12-31"),
+        ("%-m/%-d/%Y %I.%M %p", "1/2/2024 12.30 PM", "2024-01-02 12:30"),
+    ],
+)
+def test_given_date_formats(read_cells, form, cell, moment):
+    assert read_cells([cell], date_format=form) == [pd.Timestamp(moment)]
+
+
+@pytest.mark.parametrize("stray", ["29/02/2023", "31/04/2024", "01/13/2024", "01/01/2024 25:00"])
+def test_a_date_that_the_calendar_lacks_is_refused(read_cells, stray):
+    with pytest.raises(ValueError, match=f"holds dates, but also '{stray}'"):
+        read_cells(["25/12/2023", "26/12/2023", stray])
+
+
+def test_dates_in_an_unknown_form_do_not_become_categories(read_cells):
+    with pytest.raises(ValueError, match="dates in an unknown form"):
+        read_cells([f"2024-01-01 10:{minute} Europe/Oslo" for minute in range(10, 40)])
