@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from fasttree.data.inputs import PlainFrame
 from fasttree.data.numeric import as_objects
 from fasttree.data.schema import Schema
+from fasttree.data.table import SparseTable
 from fasttree.device import to_host
 
 _MAX_NAMES_LISTED = 5
@@ -50,6 +51,11 @@ def _cells_by_position(row: Any) -> list[Any]:
 
 def read_row(row: Any, schema: Schema) -> SingleRow:
     """Read a row. Named values are matched by name, and those of other columns are left out."""
+    if issparse(row) and not schema.labels:  # It may have too many columns to read one by one.
+        row = row.reshape(1, -1) if row.ndim == 1 else row
+        _check_one_row(row.shape[0])
+        SparseTable(row).check_exact()  # It checks the indices too, which `toarray` trusts.
+        return SingleRow(row, row.toarray()[0].tolist())
     labels: list[Any] = list(schema.labels or range(schema.n_features))
     frame = nw.from_native(row, pass_through=True, eager_only=True)
     if isinstance(frame, nw.DataFrame):

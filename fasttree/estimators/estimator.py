@@ -138,7 +138,7 @@ class Estimator(ModelHolder):
             name = self.criterion if self.criterion in criterion.aliases else criterion.name
             yield FittedTree(model, view, name)
 
-    def shap_values(self, X: Any) -> Any:
+    def shap_values(self, X: Any, *, sparse_output: bool = False) -> Any:
         """Each feature's exact Shapley value in each row's prediction, by path-dependent TreeSHAP.
 
         A row's values and `expected_value_` add up to `predict`, or for a classifier to
@@ -148,20 +148,31 @@ class Estimator(ModelHolder):
         ----------
         X : table of shape (n_rows, n_features)
             The rows to explain.
+        sparse_output : bool, default=False
+            Return SciPy's CSR arrays, in which a feature that no tree uses takes no memory.
 
         Returns
         -------
-        ndarray of float64, or list of ndarray
+        ndarray of float64, CSR array, or list of those
             A regressor gives (n_rows, n_features), or (n_rows, n_features, n_outputs). A classifier
-            gives (n_rows, n_features, n_classes), or a list of those for several outputs.
+            gives (n_rows, n_features, n_classes), or a list of those for several outputs. With
+            `sparse_output`, a list of arrays of shape (n_rows, n_features) takes the place of a
+            third axis.
         """
         from fasttree.inspection.shap import Explainer
 
+        sparse_output = check_flag("sparse_output", sparse_output)
         n_threads = choose_threads(self.n_jobs)
         explainer = self._cached("explainer", lambda model: Explainer(model, n_threads))
         # The kernels trust the table to suit this very model, even if another thread refits.
         table = self._make_predictor()._replace(model=explainer.model).query(X).table
-        return _as_predicted(explainer.shap_values(table, n_threads), explainer.model.output_spec)
+        output_spec = explainer.model.output_spec
+        if not sparse_output:
+            return _as_predicted(explainer.shap_values(table, n_threads), output_spec)
+        arrays = explainer.sparse_shap_values(table, n_threads)
+        if output_spec.n_classes and output_spec.n_outputs > 1:
+            return [arrays[classes] for classes in output_spec.class_slices()]
+        return arrays[0] if output_spec.class_counts == (0,) else arrays
 
     @property
     def expected_value_(self) -> Any:

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
-from fasttree.data.table import Table
+from fasttree.data.table import SparseTable, Table
 from fasttree.display.formatting import name_feature
 from fasttree.display.result_table import ResultTable
 from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
+from fasttree.model.used_features import mark_used_features
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model import permutation as kernels
 from fasttree_kernels.cpu.model.permutation import DONORS, Loss, LossInputs
@@ -159,8 +160,7 @@ def _loss_rises(
     is r + 1 places further round its block: that is the repeat's shift.
     """
     tree = take_tree(model.trees, number)
-    is_used = np.zeros(model.schema.n_features, bool)
-    is_used[(tree.nodes["feature"] & FEATURE_MASK).compress(tree.nodes["link"] > 0)] = True
+    is_used = mark_used_features(tree, model.schema.n_features)
     used = np.flatnonzero(is_used)
     n_used = len(used)
     if n_used == 0:
@@ -180,11 +180,14 @@ def _loss_rises(
     tile_rows = max(1, min(_TILE_CELLS // n_used, _MAX_TILE_ROWS))
     scratch = kernels.make_scratch(column_length, tile_rows, n_used)
     features = slice(None) if is_used.all() else used
+    table = rows.table
+    if isinstance(table, SparseTable):  # Choosing them in each block would take longer.
+        table, features = table.take_features(used), slice(None)
     padded_sets = np.append(0, tree.level_sets)
     for start, stop in blocks:
         block = order[start:stop]
         wrapped_block = np.resize(block, column_length)
-        cells = np.array(rows.table.columns(wrapped_block, features), float, order="C")
+        cells = np.array(table.columns(wrapped_block, features), float, order="C")
         level_sets = padded_sets if len(tree.level_sets) or np.isnan(cells.min()) else None
         inputs = LossInputs(
             loss=scoring.loss.value,
@@ -229,7 +232,7 @@ def permutation_importances(
     if scoring == "balanced_accuracy":
         classes = rows.truth[:, 0].astype(np.intp)
         weights /= np.where(weights > 0, np.bincount(classes, weights)[classes], 1)
-    rows = rows._replace(weights=weights)
+    rows = rows._replace(table=rows.table.as_sparse_table() or rows.table, weights=weights)
     loss = (CLASS_SCORES | REGRESSION_SCORES)[scoring]
     kernel_scoring = _Scoring(loss, _error_factors(rows, scoring))
     is_scored = weights > 0

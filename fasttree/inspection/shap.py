@@ -6,14 +6,20 @@ Trees are added in fixed groups, so no bit of a result depends on the threads or
 
 import functools
 import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 from scipy.special import roots_legendre
 
 from fasttree.arrays import aligned_int64_arrays
-from fasttree.data.table import Table
+from fasttree.data.memory import memory_bytes
+from fasttree.data.table import Table, as_selection
 from fasttree.model.model import Model
 from fasttree.model.packing import count_trees, take_tree
+from fasttree.model.used_features import keep_features, mark_used_features
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model.shap.many_rows import add_shap_of_tiles
 from fasttree_kernels.cpu.model.shap.measure import measure_tree
@@ -28,6 +34,8 @@ from fasttree_kernels.cpu.model.shap.state import (
     ShapForest,
     ShapScratch,
 )
+
+Result = TypeVar("Result")
 
 # A job explains a block of rows, and a kernel takes a tile of those through a tree at a time.
 _MAX_TILE_ROWS = 64
@@ -74,6 +82,13 @@ class Explainer:
     def __init__(self, model: Model, n_threads: int) -> None:
         self.model = model
         trees = model.trees
+        # The features that the kernels see. One that no tree uses has only zeros, so where those
+        # are most of a table, they are left out.
+        self._features = np.flatnonzero(mark_used_features(trees, model.schema.n_features))
+        if 0 < len(self._features) <= model.schema.n_features // 2:
+            trees = keep_features(trees, self._features)
+        else:
+            self._features = np.arange(model.schema.n_features if len(self._features) else 1)
         n_trees = count_trees(trees)
         self._n_columns = model.output_spec.n_sums
         scale = 0.5 ** (n_trees.bit_length() + 4)
@@ -107,9 +122,44 @@ class Explainer:
         -------
         ndarray of shape (n_rows, n_features, output_spec.width)
         """
-        n_rows, n_features = table.shape
-        values = np.empty((n_rows, n_features, self.model.output_spec.width))
-        block_rows = _MAX_BLOCK_BYTES // values[0].nbytes
+        shape = (*table.shape, self.model.output_spec.width)
+        if 8 * math.prod(shape) > memory_bytes():
+            raise MemoryError(
+                f"SHAP values of shape {shape} need {8e-9 * math.prod(shape):,.1f} GB, but there "
+                f"are {memory_bytes() / 1e9:,.1f} GB of memory. Explain fewer rows at a time, or "
+                "pass sparse_output=True to leave out the features that no tree uses."
+            )
+        values = np.zeros(shape)
+        features = as_selection(self._features)
+
+        def write(rows: slice, block: np.ndarray) -> None:
+            values[rows, features] = block
+
+        self._map_blocks(write, table, n_threads)
+        return values
+
+    def sparse_shap_values(self, table: Table, n_threads: int) -> list[Any]:
+        """As `shap_values`, with a CSR array for each entry of the last axis."""
+
+        def compress(rows: slice, block: np.ndarray) -> list[Any]:
+            shape = (len(block), table.shape[1])
+            parts = map(sparse.csr_array, np.moveaxis(block, 2, 0))
+            features = self._features.astype(np.int32)
+            return [sparse.csr_array((p.data, features[p.indices], p.indptr), shape) for p in parts]
+
+        blocks = self._map_blocks(compress, table, n_threads)
+        return [sparse.vstack(parts, "csr") for parts in zip(*blocks, strict=True)]
+
+    def _map_blocks(
+        self, finish: Callable[[slice, np.ndarray], Result], table: Table, n_threads: int
+    ) -> list[Result]:
+        """`finish(rows, values)` for each block of rows. `values` has only `self._features`."""
+        features = as_selection(self._features)
+        if sparse_table := table.as_sparse_table():
+            table, features = sparse_table.take_features(self._features), slice(None)
+        n_rows, n_read = table.shape
+        n_values = len(self._features) * self.model.output_spec.width
+        block_rows = _MAX_BLOCK_BYTES // (8 * max(n_read, n_values))
         scratch_bytes_per_row = 8 * self._max_points * (self._n_depths + self._n_slots)
         tile_rows = min(_MAX_TILE_ROWS, _MAX_SCRATCH_BYTES // scratch_bytes_per_row, 4 * block_rows)
         tile_rows = max(1, tile_rows // ROW_LANES) * ROW_LANES
@@ -121,21 +171,21 @@ class Explainer:
         # With fewer blocks than threads, a block's threads share out the groups of trees.
         threads_per_block = math.ceil(n_threads / len(blocks))
 
-        def explain(block: tuple[int, int]) -> None:
+        def explain(block: tuple[int, int]) -> Result:
             first_tile, stop_tile = block
             start = first_tile * tile_rows
             stop = min(stop_tile * tile_rows, n_rows)
-            rows = table.rows(start, stop)
-            values[start:stop] = self._explain_block(rows, tile_rows, threads_per_block)
+            rows = table.rows(start, stop)[:, features]
+            values = self._explain_block(rows, tile_rows, threads_per_block)
+            return finish(slice(start, stop), values)
 
-        run_jobs(explain, blocks, n_threads)
-        return values
+        return run_jobs(explain, blocks, n_threads)
 
     def _measure_tree(self, number: int) -> tuple[int, int, int]:
         tree = take_tree(self.model.trees, number)
         weights = tree.leaf_weights.astype(np.float64)
         scratch = np.empty((3, len(tree.nodes)))
-        feature_uses = np.zeros(self.model.schema.n_features, np.int64)
+        feature_uses = np.zeros(len(self._features), np.int64)
         return measure_tree(self._forest, number, weights, self._n_columns, scratch, feature_uses)
 
     def _explain_block(self, rows: np.ndarray, max_tile_rows: int, n_threads: int) -> np.ndarray:
@@ -150,9 +200,12 @@ class Explainer:
         cells = padded.transpose(0, 2, 1).copy()
 
         sum_group = functools.partial(self._sum_tree_group, cells)
-        sums, *later_sums = run_jobs(sum_group, self._tree_groups, n_threads)
-        for group_sums in later_sums:
-            sums += group_sums
+        groups = self._tree_groups
+        # Small sums are all held. Large ones are added as soon as each thread has made one.
+        n_at_once = n_threads * max(1, _MAX_BLOCK_BYTES // (cells.nbytes * self._n_columns))
+        waves = (groups[first : first + n_at_once] for first in range(0, len(groups), n_at_once))
+        by_group = (sums for wave in waves for sums in run_jobs(sum_group, wave, n_threads))
+        sums = functools.reduce(operator.iadd, by_group)
         by_row = sums.transpose(0, 3, 1, 2).reshape(-1, n_features, self._n_columns)
         return self._as_means(by_row[:n_rows])
 

@@ -121,13 +121,17 @@ class Model(NamedTuple):
     def feature_importances(self, n_threads: int) -> np.ndarray:
         """(n_features,) the mean importances of the trees that split; zeros if none does."""
 
-        def importances_of(number: int) -> np.ndarray:
+        def importances_of(number: int) -> tuple[np.ndarray, np.ndarray]:
             # The view is dropped at once, so the per-node arrays of all trees are never all held.
-            return self.view(number).compute_feature_importances()
+            importances = self.view(number).compute_feature_importances()
+            features = np.flatnonzero(importances != 0)  # Of a wide table, a tree uses few.
+            return features, importances[features]
 
         if not self.is_forest:
-            return importances_of(0)
-        total = np.sum(run_jobs(importances_of, range(self.n_trees), n_threads), axis=0)
+            return self.view().compute_feature_importances()
+        total = np.zeros(self.schema.n_features)
+        for features, importances in run_jobs(importances_of, range(self.n_trees), n_threads):
+            total[features] += importances
         return total / (total.sum() or 1)
 
     def result_names(self, proba: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """A fitted model reads sparse rows as it reads their dense form, and never makes all of it."""
 
+import copy
 import gc
 import pickle
 import tracemalloc
@@ -7,9 +8,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from fitted_trees import chain
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import ensemble
 
 import fasttree
 from fasttree.data.in_memory import table_from_memory
@@ -136,7 +136,7 @@ def wide():
     random = np.random.default_rng(0)
     X = (random.integers(1, 4, (300, 50)) * (random.random((300, 50)) < 0.1)).astype(np.float32)
     y = X[:, :9].sum(axis=1) % 3
-    narrow = fasttree.from_sklearn(ensemble.RandomForestClassifier(30, random_state=0).fit(X, y))
+    narrow = fasttree.RandomForestClassifier(30, random_state=0, n_jobs=1).fit(X, y)
     model = narrow._model
     nodes = model.trees.nodes.copy()
     is_split = nodes["link"] > 0
@@ -145,12 +145,83 @@ def wide():
     model = model._replace(trees=model.trees._replace(nodes=nodes), schema=schema)
     matrix = sparse.csr_array(X)
     matrix = sparse.csr_array((matrix.data, matrix.indices * 20_000, matrix.indptr), (300, MILLION))
-    return narrow, X, fasttree.RandomForestClassifier(30, n_jobs=1)._set_fitted(model), matrix
+    return narrow, X, copy.copy(narrow)._set_fitted(model), matrix, y
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "apply"])
 def test_a_million_columns_cost_nothing(wide, method):
-    narrow, X, forest, matrix = wide
+    narrow, X, forest, matrix, _ = wide
     result, peak = peak_bytes(lambda: getattr(forest, method)(matrix))
     assert_array_equal(result, getattr(narrow, method)(X))
     assert peak < MILLION
+
+
+def test_importances_hold_no_row_of_features_for_each_tree(wide):
+    narrow, _, forest, *_ = wide
+    importances, peak = peak_bytes(lambda: forest._model.feature_importances(1))
+    assert_allclose(importances[::20_000], narrow.feature_importances_)
+    assert peak < 4 * 8 * MILLION
+
+
+def test_permutation_importance(wide):
+    narrow, X, forest, matrix, y = wide
+    ours = forest.oob_permutation_importance(matrix, y, n_repeats=2, random_state=0)
+    dense = narrow.oob_permutation_importance(X, y, n_repeats=2, random_state=0)
+    assert_array_equal(ours.importances[::20_000], dense.importances)
+    assert np.count_nonzero(ours.importances) == np.count_nonzero(dense.importances) > 0
+
+
+def test_shap_values_at_a_million_columns(wide, monkeypatch):
+    narrow, X, forest, matrix, _ = wide
+    expected = narrow.shap_values(X[:40])
+    arrays, peak = peak_bytes(lambda: forest.shap_values(matrix[:40], sparse_output=True))
+    assert peak < 8 * MILLION
+    assert [array.shape for array in arrays] == [(40, MILLION)] * 3
+    for label, array in enumerate(arrays):
+        assert_array_equal(array[:, np.arange(50) * 20_000].toarray(), expected[..., label])
+        assert array.nnz == np.count_nonzero(expected[..., label])
+    assert_array_equal(forest.shap_values(matrix[:1])[:, ::20_000], expected[:1])
+    monkeypatch.setattr("fasttree.inspection.shap.memory_bytes", lambda: 10**9)
+    with pytest.raises(MemoryError, match=r"7\.2 GB.*sparse_output=True"):
+        forest.shap_values(matrix)
+
+
+def test_shap_values_of_sparse_rows_are_those_of_dense_ones(forest, odd_rows):
+    X = odd_rows[0][:20]
+    assert_array_equal(forest.shap_values(scrambled(X)), forest.shap_values(X))
+
+
+@pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_sparse_shap_values_have_a_list_in_place_of_the_last_axis(odd_rows, kind, n_outputs):
+    X = odd_rows[0][:30]
+    y = np.column_stack([X[:, 60], X[:, 61] + X[:, 62]])[:, :n_outputs].squeeze()
+    tree = getattr(fasttree, f"DecisionTree{kind}")(backend="reference").fit(X, y)
+
+    def stacked(arrays):
+        if not isinstance(arrays, list):
+            return arrays.toarray()
+        parts = list(map(stacked, arrays))
+        return parts if parts[0].ndim == 3 else np.stack(parts, axis=2)
+
+    np.testing.assert_equal(stacked(tree.shap_values(X, sparse_output=True)), tree.shap_values(X))
+
+
+def test_one_row_is_explained(wide):
+    narrow, X, forest, matrix, _ = wide
+    ours, dense = forest.explain(matrix[[3]]), narrow.explain(X[3])
+    assert ours.row[::20_000] == dense.row
+    assert ours.probabilities == dense.probabilities
+    assert_array_equal(ours.features["trees"], dense.features["trees"])
+    with pytest.raises(ValueError, match="One row is needed"):
+        forest.explain(matrix)
+
+
+def test_files_and_pickles_do_not_grow_with_the_columns(wide, tmp_path):
+    narrow, X, forest, matrix, _ = wide
+    forest.save(tmp_path / "wide.fasttree")
+    pickled = pickle.dumps(forest)
+    limit = 1.1 * len(pickle.dumps(narrow))
+    assert max(len(pickled), (tmp_path / "wide.fasttree").stat().st_size) < limit
+    for loaded in (fasttree.load(tmp_path / "wide.fasttree"), pickle.loads(pickled)):
+        assert_array_equal(loaded.predict_proba(matrix), narrow.predict_proba(X))
