@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table_file
+from fasttree.binning.device_encoder import check_dense_bins_fit
 from fasttree.binning.passes import make_bins
 from fasttree.binning.scratch import ScratchColumns, memory_for_values
 from fasttree.binning.values import copy_on_device, copy_values, view_values
@@ -63,6 +64,8 @@ def bin_in_process(
         table.save(out)
         return open_table_file(out, verify=False)
 
+    if backend == "cuda":
+        check_dense_bins_fit(table)
     allocate_codes = None
     if out is not None:
         table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])

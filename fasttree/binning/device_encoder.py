@@ -4,6 +4,7 @@ import numpy as np
 
 from fasttree.binning.edges import Placement
 from fasttree.data.device_blocks import blocks_on_device
+from fasttree.data.memory import dense_bins_error
 from fasttree.data.table import Table
 from fasttree.device import Launch, current_device
 from fasttree_kernels.gpu.binning.encode import EncodedFeatures, MissedValues, encode_cells
@@ -53,3 +54,12 @@ def encode_on_device(
             edges.missing[:] = device.download(encoded.missing)
             return device.download(missed.cells[:n_missed])
         capacity = n_missed
+
+
+def check_dense_bins_fit(table: Table) -> None:
+    """Raise MemoryError if the table is sparse, and the GPU lacks a byte for each of its cells."""
+    n_bytes = table.shape[0] * table.shape[1]
+    room = current_device().free_bytes()
+    if n_bytes > room and table.as_sparse_table():
+        advice = "Use backend='cpu', where bins stay sparse."
+        raise dense_bins_error(table.shape, n_bytes, "the GPU", room, advice)

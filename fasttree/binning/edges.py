@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.data.numeric import Selection, as_exact_numbers
+from fasttree.data.parts import PartedTable
 from fasttree.data.table import Columns, SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.edges import MissedValues, place_edges
@@ -80,7 +81,7 @@ def _sample_counted(table: Table, max_bins: int) -> Selection:
 class SampledTable(Table):
     """Stands in for a table that is slow to read: it holds the rows that edges are placed on."""
 
-    def __init__(self, table: Table, max_bins: int) -> None:
+    def __init__(self, table: PartedTable, max_bins: int) -> None:
         self.shape = table.shape
         self.schema = table.schema
         self.counted = table.counted
@@ -89,12 +90,12 @@ class SampledTable(Table):
         self._positions = is_sampled.cumsum() - 1  # Of each feature in `_sample`.
         if is_sampled.any():
             rows = _sample_counted(table, max_bins)
-            self._sample = np.asarray(table.columns(rows, np.flatnonzero(is_sampled)))
-            self.float_type = self._sample.dtype
+            self._sample = table.take(rows, np.flatnonzero(is_sampled))
+            self.float_type = self._sample.float_type
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """`rows` must be those of `_sample_counted`."""
-        return self._sample[self._positions[features]]
+        return self._sample.columns(slice(None), as_selection(self._positions[features]))
 
 
 def choose_edges(

@@ -40,7 +40,7 @@ def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
 def _convert_columns(schema: Schema, source: Input) -> Table:
     if source.open_columns is None:
         assert source.numbers is not None
-        return _recode_levels(schema, source.numbers)
+        return recode_levels(schema, source.numbers)
     labels = source.labels or schema.labels or range(schema.n_features)
     n_rows = source.shape[0]
     columns = [
@@ -50,7 +50,7 @@ def _convert_columns(schema: Schema, source: Input) -> Table:
     return ColumnTable(columns, labels, n_rows)
 
 
-def _recode_levels(schema: Schema, table: Table) -> Table:
+def recode_levels(schema: Schema, table: Table) -> Table:
     """Conform a sparse or GPU table. It holds only numbers, so no feature may have held others."""
     levels = {}
     for feature, column_type in schema.column_types.items():

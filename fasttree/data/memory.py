@@ -35,3 +35,13 @@ def check_bins_fit(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) 
             "Bins are dense even if X is sparse: use fewer rows or features, or fit on a Dask "
             "cluster."
         )
+
+
+def dense_bins_error(
+    shape: tuple[int, int], n_bytes: int, place: str, room: float, advice: str
+) -> MemoryError:
+    """For sparse rows, whose bins a GPU or a cluster must make dense."""
+    return MemoryError(
+        f"X is sparse, but its bins are dense on {place}: {shape[0]:,} rows by {shape[1]:,} "
+        f"features need {n_bytes / 1e9:,.1f} GB, and {place} has {room / 1e9:,.1f} GB. {advice}"
+    )

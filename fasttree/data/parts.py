@@ -13,10 +13,11 @@ import numpy as np
 
 from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_types import Column, all_missing, conform_column
-from fasttree.data.inputs import Input, identify_input
+from fasttree.data.conform import recode_levels
+from fasttree.data.inputs import Input, identify_input, is_sparse
 from fasttree.data.numeric import NumberColumn, Selection
 from fasttree.data.schema import Schema
-from fasttree.data.table import Columns, ColumnTable, Table
+from fasttree.data.table import ArrayTable, Columns, ColumnTable, SparseTable, Table
 
 Result = TypeVar("Result")
 
@@ -45,7 +46,10 @@ class Part(NamedTuple):
     def columns(self, schema: Schema, features: Sequence[int]) -> dict[int, Column]:
         """The raw columns of `features`. The part must have rows. `schema` may lack its types."""
         source = self._identify(schema, features)
-        assert source.open_columns is not None
+        if source.open_columns is None:
+            assert source.numbers is not None
+            read = partial(source.numbers.columns, slice(None))
+            return {feature: read(slice(feature, feature + 1))[0] for feature in features}
         columns = source.open_columns()
         if len(columns) == schema.n_features:
             columns = [columns[feature] for feature in features]
@@ -59,7 +63,10 @@ class Part(NamedTuple):
         source = self._identify(schema, features)
         table = source.numbers
         n_rows = source.shape[0]
-        if table is None or schema.column_types or table.shape[1] != schema.n_features:
+        if table and source.open_columns is None:
+            schema.check_columns(schema.labels, table.shape[1], "the table")
+            table = recode_levels(schema, table) if schema.column_types else table
+        elif table is None or schema.column_types or table.shape[1] != schema.n_features:
             columns: list[NumberColumn] = [all_missing(n_rows)] * schema.n_features
             for feature, column in self.columns(schema, features).items():
                 label = schema.label(feature)
@@ -149,17 +156,29 @@ class PartedTable(Table):
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """Both selections must be in increasing order."""
+        return self.take(rows, features).columns(slice(None), slice(None))
+
+    def take(self, rows: Selection, features: Selection) -> Table:
+        """As `columns`, but as a table in memory, which is sparse if the parts are."""
         numbers = np.array(self._feature_numbers(features))
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(len(self)))
         step = partial(_take_rows, self.schema, rows, numbers)
-        return np.concatenate(self.parts.map(step, numbers.tolist()), axis=1)
+        blocks = self.parts.map(step, numbers.tolist())
+        if not any(map(is_sparse, blocks)):
+            return ArrayTable(np.concatenate(blocks, axis=1).T)
+        from scipy import sparse  # The parts have imported it.
+
+        return SparseTable(sparse.hstack(list(map(sparse.csc_array, blocks))).T)
 
 
-def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Part) -> np.ndarray:
+def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Part) -> Any:
     """The values of those sorted `rows` that are in this part, with shape (len(features), n)."""
     first, stop = rows.searchsorted([part.rows.start, part.rows.stop])
     if first == stop:
         return np.empty((len(features), 0), np.float32)
     table = part.table(schema, features.tolist())
-    return np.array(table.columns(rows[first:stop] - part.start, features), table.float_type)
+    rows = rows[first:stop] - part.start
+    if sparse_table := table.as_sparse_table():
+        return sparse_table.take_features(features).compressed_columns(rows).T
+    return np.array(table.columns(rows, features), table.float_type)

@@ -20,6 +20,7 @@ from fasttree.data.table import Columns
 from fasttree.distributed.encode import ClusterCodes
 from fasttree.distributed.lossy_values import ClusterValues
 from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
+from fasttree.distributed.sparse_chunks import check_dense_bins_fit
 from fasttree.extras import import_extra
 from fasttree.storage.table_file import FilePath
 from fasttree_kernels.records import Bins
@@ -119,6 +120,7 @@ def bin_opened(
     if isinstance(table, ClusterTable):
         return table if keeps_values else cast(ClusterTable, table.without_values())
     n_bins = count_bins(max_bins, table.n_counted)
+    check_dense_bins_fit(cluster_parts(table), table.shape[1])  # Placing edges takes long.
     codes = ClusterCodes(cluster_parts(table), table.schema, keeps_values)
     edges = find_edges(table, n_bins, 1, codes)
     bins = Bins(codes.array(), edges)

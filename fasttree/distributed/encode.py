@@ -17,6 +17,7 @@ from fasttree.data.table import Table
 from fasttree.distributed.futures import map_to_array
 from fasttree.distributed.lossy_values import ClusterValues, ValueChunk, keep_values
 from fasttree.distributed.parts import ClusterParts
+from fasttree.distributed.sparse_chunks import check_dense_bins_fit
 from fasttree_kernels.records import Edges, LossyValues
 
 
@@ -103,6 +104,9 @@ class ClusterCodes:
         parts = self._parts
         client = self._client
         self._code_type = code_type
+        n_lossy = int(np.count_nonzero(~placement.edges.lossless)) if self._keeps_values else 0
+        code_bytes = self._schema.n_features * np.dtype(code_type).itemsize
+        check_dense_bins_fit(parts, code_bytes + 4 * n_lossy)  # A value has at least 4 bytes.
         encoding = _Pass(self._schema, placement, code_type, self._keeps_values, parts.are_held)
         step = partial(_encode_part, encoding)
         inputs = parts.lengths, self._encoded, self._cells

@@ -45,7 +45,7 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
 
 
 def _call(method: Callable[..., Any], model: Any, partition: Any, like: Any) -> Any:
-    if len(partition):
+    if partition.shape[0]:
         return method(model, partition)
     return [output[:0] for output in like] if isinstance(like, list) else like[:0]
 

@@ -14,6 +14,7 @@ _DIGITS = 7
 _SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)
 _PROBED = np.linspace(0, 1, 17)
 _QUARTILES = [4, 12]
+_COLUMNS_AT_ONCE = 4096
 
 
 def nearest_decimals(values: np.ndarray) -> np.ndarray:
@@ -38,8 +39,21 @@ def float32_steps(values: np.ndarray) -> np.ndarray:
 
 def measure_precision(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """(n_columns,) int8, from each column's rising `values[starts[i]:starts[i + 1]]`."""
-    offsets = ((np.diff(starts) - 1)[:, None] * _PROBED).round().astype(np.intp)
-    probed = values[starts[:-1, None] + offsets]
+    precision = np.full(len(starts) - 1, FLOAT32, np.int8)
+    for first in range(0, len(precision), _COLUMNS_AT_ONCE):
+        bounds = starts[first : first + _COLUMNS_AT_ONCE + 1]
+        part = values[bounds[0] : bounds[-1]]
+        with np.errstate(over="ignore"):
+            is_wider = part != part.astype(np.float32)
+        # Most columns of a very wide table are empty, or hold counts. They need no probing.
+        columns = np.flatnonzero(np.logical_or.reduceat(is_wider, bounds[:-1] - bounds[0]))
+        offsets = ((np.diff(bounds)[columns, None] - 1) * _PROBED).round().astype(np.intp)
+        precision[first + columns] = _precision_of(values[bounds[columns, None] + offsets])
+    return precision
+
+
+def _precision_of(probed: np.ndarray) -> np.ndarray:
+    """The precision of each row of `probed`, which has a column's values at `_PROBED`."""
     low, high = probed[:, _QUARTILES].T
     with np.errstate(all="ignore"):
         is_float32 = probed == probed.astype(np.float32)

@@ -9,6 +9,7 @@ import probes
 import pytest
 from emulator import Emulator
 from grow_requests import assert_same_trees, random_table, wide_column_request
+from scipy import sparse
 
 import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor, bin_table
@@ -220,6 +221,20 @@ def test_too_little_memory_is_refused_with_the_size(device, monkeypatch):
     monkeypatch.setattr(device, "free_bytes", lambda: 1000)
     with pytest.raises(MemoryError, match=r"One tree may need .* MiB.*backend='cpu'"):
         DecisionTreeRegressor(backend="cuda").fit(X, SIGNAL)
+
+
+def test_sparse_rows_whose_dense_bins_do_not_fit_are_refused(device, monkeypatch):
+    monkeypatch.setattr(device, "free_bytes", lambda: 1000)
+    with pytest.raises(MemoryError, match=r"sparse, but its bins are dense on the GPU.*'cpu'"):
+        DecisionTreeRegressor(backend="cuda").fit(sparse.csr_array(X), SIGNAL)
+
+
+def test_wide_sparse_rows_are_predicted_on_the_cpu(device, launches):
+    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 1500))], "csr")
+    tree = DecisionTreeRegressor(max_depth=3).fit(wide, SIGNAL)
+    expected = tree.predict(wide.toarray())
+    assert np.array_equal(tree.set_params(backend="cuda").predict(wide), expected)
+    assert not launches
 
 
 @pytest.mark.parametrize("n_rows", [300_000, 5_000_000])

@@ -142,7 +142,7 @@ def wide():
     is_split = nodes["link"] > 0
     nodes["feature"][is_split] += (nodes["feature"][is_split] & 63) * 19_999
     schema = type(model.schema)(MILLION)
-    model = model._replace(trees=model.trees._replace(nodes=nodes), schema=schema)
+    model = model._replace(trees=model.trees._replace(nodes=nodes), schema=schema, precision=None)
     matrix = sparse.csr_array(X)
     matrix = sparse.csr_array((matrix.data, matrix.indices * 20_000, matrix.indptr), (300, MILLION))
     return narrow, X, copy.copy(narrow)._set_fitted(model), matrix, y
@@ -217,7 +217,7 @@ def test_one_row_is_explained(wide):
         forest.explain(matrix)
 
 
-def test_files_and_pickles_do_not_grow_with_the_columns(wide, tmp_path):
+def test_files_and_pickles_at_a_million_columns(wide, tmp_path):
     narrow, X, forest, matrix, _ = wide
     forest.save(tmp_path / "wide.fasttree")
     pickled = pickle.dumps(forest)
