@@ -180,5 +180,5 @@ def _take_rows(schema: Schema, rows: np.ndarray, features: np.ndarray, part: Par
     table = part.table(schema, features.tolist())
     rows = rows[first:stop] - part.start
     if sparse_table := table.as_sparse_table():
-        return sparse_table.take_features(features).compressed_columns(rows).T
+        return sparse_table.take_cells(rows, features).T
     return np.array(table.columns(rows, features), table.float_type)

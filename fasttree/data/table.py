@@ -270,10 +270,14 @@ class SparseTable(Table):
         """As `csr_rows`, without the cost of sorting. A cell may have several entries."""
         return _take_csr_rows(self._csr_as_stored, start, stop)
 
+    def take_cells(self, rows: Selection, features: np.ndarray) -> Any:
+        """The block at these rows and features, as a CSR matrix."""
+        self.check_exact()  # While errors can still name the right column.
+        return self._csr_as_stored[:, features][rows]
+
     def take_features(self, features: np.ndarray) -> "SparseTable":
         """A table of these features alone."""
-        self.check_exact()  # While errors can still name the right column.
-        return SparseTable(self._csr_as_stored[:, features])
+        return SparseTable(self.take_cells(slice(None), features))
 
     def check_exact(self) -> None:
         """Raise if float64 would round a stored value."""

@@ -230,8 +230,9 @@ def test_sparse_rows_whose_dense_bins_do_not_fit_are_refused(device, monkeypatch
 
 
 def test_wide_sparse_rows_are_predicted_on_the_cpu(device, launches):
-    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 1500))], "csr")
-    tree = DecisionTreeRegressor(max_depth=3).fit(wide, SIGNAL)
+    wide = sparse.random_array((40, 1100), density=0.2, format="csr", random_state=0)
+    tree = DecisionTreeRegressor(max_depth=2, max_features=9, backend="reference")
+    tree.fit(wide, SIGNAL[:40])
     expected = tree.predict(wide.toarray())
     assert np.array_equal(tree.set_params(backend="cuda").predict(wide), expected)
     assert not launches
