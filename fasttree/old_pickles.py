@@ -17,7 +17,7 @@ _MOVED = {
     "data.binned.BinnedTable": "binning.binned_table.BinnedTable",
     "data.binned.bin_table": "stages.bin_table",
     "data.columns.Numbers": "data.column_types.Numbers",
-    "data.files.delimited.Layout": "data.files.csv_dialect.CsvDialect",
+    "data.files.delimited.Layout": "data.files.csv_dialect.dialect_of_format_2",
     "data.files.reading.FileColumn": "data.files.file_column.FileColumn",
     "data.files.reading.Reading": "data.files.options.Reading",
     "data.files.sources.Source": "data.files.file_formats.Source",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,7 @@ from fasttree.data.files.file_formats import RawBatch, Source, is_text
 from fasttree.data.files.infer import check_categories
 from fasttree.data.files.options import Reading
 from fasttree.data.files.prefetch import read_ahead
+from fasttree.data.files.totals import refuse_total
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
@@ -36,6 +38,8 @@ class Files:
         numbers in one, a pass checks that they are few.
     n_skipped : int
         How many rows the latest pass has skipped.
+    refuses_totals : bool
+        Whether a pass raises for a last row of sums.
     """
 
     sources: tuple[Source, ...]
@@ -46,6 +50,7 @@ class Files:
     n_threads: int | None
     unchecked: tuple[str, ...]
     n_skipped: int = 0
+    refuses_totals: bool = True
 
     @property
     def names(self) -> list[str]:
@@ -198,7 +203,9 @@ class Files:
         batches = (
             batch
             for source in self.sources
-            for batch in source.batches(names, n_rows, n_threads, numbers)
+            for batch in source.batches(
+                names, n_rows, n_threads, numbers, partial(refuse_total, self, source)
+            )
         )
         return read_ahead(batches, 1) if n_threads > 1 else batches
 

@@ -1,28 +1,29 @@
-"""Find a CSV or TSV file's header line and separator, from its first lines."""
+"""Find a CSV or TSV file's separator and header from its first lines."""
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-import pyarrow as pa
-
-from fasttree.data.files.paths import Spool
+from fasttree.data.files.csv_quotes import find_stray_quote, stray_quote_error
+from fasttree.data.files.csv_text import TextFile, not_text_error
+from fasttree.data.files.parse import MISSING_TEXTS
 
 BLANK_LINE = re.compile(r'[\s,;|"\x1a]*')
+ALIGNED = " "  # As a separator, it stands for any run of spaces and tabs.
+MAX_ROW_BYTES = 1 << 26
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50  # Lines above the header.
 _HEAD_LINES = 100
-_TAIL_BYTES = 1 << 16
-_BLOCK_BYTES = 1 << 20  # Arrow reads up to 32 blocks ahead, and a row must fit in one.
-# A quote opens a quoted cell only at the start of a cell. Anywhere else it is text.
+_HEAD_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES_PER_COLUMN = 1 << 11  # Each column of a block has a fixed cost, which rows must repay.
 _QUOTED_CELL = re.compile(rf'(?<![^{_SEPARATORS}\n ])(?:"[^"]*")+')
+# A number, an amount, a date or a time.
+_NUMBER = re.compile(r"[-+(]?[$£€¥]?[.,]?\d[-+\d.,:/eETZ ]*[%)€]?|[-+]?(?i:inf)")
 
 
 @dataclass(frozen=True)
@@ -32,151 +33,213 @@ class CsvDialect:
     Attributes
     ----------
     names : tuple of str
-        The cells of the header.
+        The cells of the header, or without one the columns' positions.
     n_skipped : int
-        The lines before the first row, the header included.
+        The lines before the first row, the header included. They lie in the first block.
     block_bytes : int
         How much text is parsed at once.
+    empty_rows : {"keep", "skip"} or None
+        As in `Reading`.
     """
 
-    path: str
+    text: TextFile
     names: tuple[str, ...]
     separator: str
     n_skipped: int
-    has_rows: bool
     block_bytes: int
-    encoding: str
-    compression: str | None
+    empty_rows: str | None
 
-    @cached_property
-    def _utf8_copy(self) -> Spool:
-        """Left to itself, Arrow decodes on threads that hang or crash if Python exits meanwhile."""
-        stream = pa.input_stream(self.path, self.compression)
-        return Spool(pa.transcoding_input_stream(stream, self.encoding, "utf-8"))
+    @property
+    def separators(self) -> bytes:
+        """Each byte that ends a cell within a line."""
+        return b" \t" if self.separator == ALIGNED else self.separator.encode()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CsvDialect, astuple(self)  # Without `_utf8_copy`, which belongs to this process.
 
-    def open_utf8(self) -> pa.NativeFile:
-        """The file as uncompressed UTF-8 bytes."""
-        if self.encoding in ("utf-8", "utf-8-sig"):
-            return pa.input_stream(self.path, self.compression)
-        return pa.OSFile(self._utf8_copy.path)
-
-    def open_text(self, errors: str = "strict") -> io.TextIOWrapper:
-        return _open_text(self.path, self.compression, self.encoding, errors)
-
-    def last_line(self) -> str:
-        """The last line that is not blank. It is "" for a compressed file, which cannot seek."""
-        if self.compression:
-            return ""
-        with self.open_utf8() as stream:
-            stream.seek(max(0, stream.size() - _TAIL_BYTES))
-            lines = stream.read().decode(errors="replace").splitlines()
-        return next((line for line in reversed(lines) if not BLANK_LINE.fullmatch(line)), "")
+def dialect_of_format_2(*fields: object) -> CsvDialect:
+    """What pickles of format 2 call to make a dialect."""
+    path, names, separator, n_skipped, _, block_bytes, encoding, compression = fields
+    text = TextFile(path, encoding, compression)  # type: ignore[arg-type]
+    return CsvDialect(text, names, separator, n_skipped, block_bytes, "keep")  # type: ignore[arg-type]
 
 
 def sniff_dialect(
-    path: str, label: str, compression: str | None, encoding: str, known: Sequence[str]
+    text: TextFile, label: str, known: Sequence[str], header: bool | None, empty_rows: str | None
 ) -> CsvDialect | None:
     """Find a file's dialect, or return None if the file is blank.
 
     `label` names the file in errors. The `known` column names tell the header from titles above it.
+    `header` and `empty_rows` are as in `Reading`.
     """
-    encoding = codecs.lookup(encoding).name
-    lines = _read_head(path, label, compression, encoding)
+    raw_lines = _read_head(text, label)
+    lines = [line.decode().rstrip("\r\n").lstrip("\ufeff") + "\n" for line in raw_lines]
     if all(map(BLANK_LINE.fullmatch, lines)):
         return None
-    header_line = _find_header(lines, known)
-    header = lines[header_line]
-    candidates = [sign for sign in _SEPARATORS if sign in header] or [","]
-    separator = candidates[0] if len(candidates) == 1 else _guess_separator(lines[header_line:])
-    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
-    names = tuple(name.strip() for name in next(reader))
-    if all(re.fullmatch(r"[-+\d.,eE]*", name) for name in names) and "." in header:
-        raise no_header_error(label)
-    n_skipped = header_line + reader.line_num  # A quoted name may span lines.
-    return CsvDialect(
-        path=path,
-        names=names,
-        separator=separator,
-        n_skipped=n_skipped,
-        has_rows=len(lines) > n_skipped,
-        block_bytes=max(_BLOCK_BYTES, 2 * sum(map(len, lines))),
-        encoding=encoding,
-        compression=compression,
-    )
+    known_names = set() if header is False else {name.casefold() for name in known}
+    separator = "," if text.sheet else _guess_separator(lines, known_names)
+    if separator == ALIGNED:
+        lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
+    rows = [_split(line, separator) for line in lines]
+
+    if header is False:
+        width = len(next(row for row in rows if any(row)))
+        names = list(map(str, range(width)))
+        n_skipped = 0
+    else:
+        start = _find_header(rows, known_names)
+        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        names = [name.strip() for name in next(reader)]
+        n_skipped = start + reader.line_num  # A quoted name may span lines.
+        header_text = "".join(lines[start:n_skipped]).encode()
+        if find_stray_quote(header_text, separator.encode(), len(names)) is not None:
+            raise stray_quote_error(label, start + 1)
+        _refuse_lost_rows(label, rows[:start], names, rows[n_skipped:], known_names, bool(header))
+    block_bytes = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(names)), MAX_ROW_BYTES)
+    block_bytes += sum(map(len, raw_lines[:n_skipped]))
+    return CsvDialect(text, tuple(names), separator, n_skipped, block_bytes, empty_rows)
 
 
-def _open_text(
-    path: str, compression: str | None, encoding: str, errors: str = "strict"
-) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(path, compression), encoding, errors)
-
-
-def _read_head(path: str, label: str, compression: str | None, encoding: str) -> list[str]:
-    """The first lines of a file, without byte order marks."""
+def _read_head(text: TextFile, label: str) -> list[bytes]:
+    """The first lines of a file. Of very long lines, fewer are enough."""
     try:
-        with _open_text(path, compression, encoding) as text:
-            lines = [text.readline(64 * _BLOCK_BYTES).lstrip("\ufeff") for _ in range(_HEAD_LINES)]
+        with text.open() as stream:
+            head = stream.read(_HEAD_BYTES)
+            while more := stream.read(len(head)):
+                lines = head.splitlines(keepends=True)[:-1]  # The last one may be cut.
+                n_long_lines = sum(len(line) > _HEAD_BYTES // _HEAD_LINES for line in lines)
+                if len(lines) >= _HEAD_LINES or n_long_lines >= 8 or len(head) > MAX_ROW_BYTES:
+                    head = b"".join(lines) or head
+                    break
+                head += more
+        is_text = "\0" not in codecs.decode(head).partition("\n")[0]
     except UnicodeError:
-        raise not_text_error(label, encoding) from None
-    if "\0" in lines[0]:
-        raise not_text_error(label, encoding)
-    return [line for line in lines if line]
+        is_text = False
+    if not is_text:
+        raise not_text_error(label, text.encoding)
+    return head.splitlines(keepends=True)[:_HEAD_LINES]
 
 
-def _guess_separator(lines: list[str]) -> str:
+def _split(line: str, separator: str) -> list[str]:
+    """The cells of one line, which serve only to find the header."""
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # A cell is longer than this module allows, which Arrow does not mind.
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _guess_separator(lines: list[str], known: Collection[str]) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     text = "".join(line for line in lines if not BLANK_LINE.fullmatch(line))
-    rows = _QUOTED_CELL.sub("", text).rstrip("\n").split("\n")
+    rows = _QUOTED_CELL.sub("_", text).rstrip("\n").split("\n")
+    late_rows = rows[len(rows) // 2 :]  # These hold no titles.
 
-    def score(separator: str) -> tuple[int, bool, int, int]:
-        widths = [row.count(separator) + 1 for row in rows]
-        # The second half of the rows counts first, since it holds no titles.
-        late_widths = Counter(width for width in widths[len(widths) // 2 :] if width > 1)
-        n_late_rows, width = max(((n, width) for width, n in late_widths.items()), default=(0, 0))
+    def names_a_column(separator: str) -> bool:
+        first_lines = (line for line in lines[:_MAX_TITLE_LINES] if separator in line)
+        return any(
+            cell.casefold() in known for line in first_lines for cell in _split(line, separator)
+        )
+
+    def score(separator: str) -> tuple[int, ...]:
+        widths = Counter(row.count(separator) + 1 for row in late_rows if separator in row)
+        n_late_rows, width = max(((n, width) for width, n in widths.items()), default=(0, 0))
+        n_rows = sum(row.count(separator) + 1 == width for row in rows)
         wins_ties = n_late_rows > 0 and separator == "\t"  # Cells hardly ever hold a tab.
-        return n_late_rows, wins_ties, widths.count(width), width
+        return names_a_column(separator), n_late_rows, wins_ties, n_rows, width
 
-    return max(_SEPARATORS, key=score)
-
-
-def _find_header(lines: list[str], known: Sequence[str]) -> int:
-    """The number of the header line, from 0. Lines above it are titles."""
-    number = _find_line_with_name(lines[:_MAX_TITLE_LINES], known) if known else None
-    return _find_first_full_line(lines) if number is None else number
-
-
-def _find_line_with_name(lines: list[str], names: Sequence[str]) -> int | None:
-    """The first line of several cells in which one cell is one of `names`."""
-    cell = rf' *"?({"|".join(map(re.escape, names))})"? *'
-    separator = f"[{_SEPARATORS}]"
-    pattern = re.compile(rf"^{cell}{separator}|{separator}{cell}({separator}|$)")
-    return next((number for number, line in enumerate(lines) if pattern.search(line)), None)
+    best = max(_SEPARATORS, key=score)
+    has_one_column = not names_a_column(best) and any(
+        line.strip().strip('"').casefold() in known for line in lines[:_MAX_TITLE_LINES]
+    )
+    if has_one_column:
+        return best if best not in text else ","
+    # Some files have spaces between their numbers, and a tab before a last column of text.
+    may_be_aligned = all(
+        best not in row or (best == "\t" and re.search(r"\d  +-?\d", row)) for row in late_rows
+    )
+    return ALIGNED if may_be_aligned and _is_aligned(late_rows) else best
 
 
-def _find_first_full_line(lines: list[str]) -> int:
-    """The first line of the usual width that fills half as many cells as the fullest one does."""
-    separator = _guess_separator(lines)
-    rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
+def _is_aligned(rows: list[str]) -> bool:
+    """Whether most rows have the same number of words, of which one is a number."""
+    widths = [len(words) for words in map(str.split, rows) if any(map(_NUMBER.fullmatch, words))]
+    width, n_rows = max(Counter(widths).items(), key=lambda item: item[1], default=(0, 0))
+    return width > 1 and n_rows > len(rows) / 2
+
+
+def _find_header(rows: list[list[str]], known: Collection[str]) -> int:
+    """The number of the header line, from 0. Lines above it are titles.
+
+    It is the line with the most `known` names. If none has any, it is the first line of the usual
+    width that fills half as many cells as the fullest one does.
+    """
     widths = [len(row) for row in rows if any(row)]
     usual_width = max(reversed(widths), key=widths.count, default=0)  # Later rows win ties.
-    filled_cells = [sum(map(bool, row)) if len(row) >= usual_width else 0 for row in rows]
-    max_filled = max(filled_cells)
-    for number, n_filled in enumerate(filled_cells[:_MAX_TITLE_LINES]):
+    n_filled = [sum(map(bool, row)) if len(row) >= usual_width else 0 for row in rows]
+    max_filled = max(n_filled)
+
+    def score(number: int) -> tuple[int, bool]:
+        n_known = len({cell.casefold() for cell in rows[number]}.intersection(known))
         # A single filled cell is a title, unless the table is very narrow.
-        if n_filled >= max_filled / 2 and (n_filled > 1 or max_filled < 3):
-            return number
-    return 0
+        is_full = n_filled[number] >= max_filled / 2 and (n_filled[number] > 1 or max_filled < 3)
+        return n_known, is_full
+
+    return max(range(min(len(rows), _MAX_TITLE_LINES)), key=score)
 
 
-def not_text_error(label: str, encoding: str) -> ValueError:
-    return ValueError(
-        f"{label} is neither Parquet, Arrow nor {encoding} text. If it is a CSV file, give its "
-        "encoding, such as --encoding cp1252 or --encoding utf-16."
-    )
+def _refuse_lost_rows(
+    label: str,
+    titles: list[list[str]],
+    names: list[str],
+    rows: list[list[str]],
+    known: Collection[str],
+    has_header: bool,
+) -> None:
+    """Raise if the header, or a title above it, looks like the rows below."""
+    rows = [row for row in rows if len(row) == len(names) and any(row)]
+    # Without rows, the header's own cells show whether it is all numbers.
+    columns = list(zip(*(rows or [names]), strict=True))
+    if not has_header and _looks_like_row(names, columns, bool(rows)):
+        # Columns may be called 2023 or 450.5. The user shows that by naming one of them.
+        named = [
+            (name, cells)
+            for name, cells in zip(names, columns, strict=True)
+            if name.casefold() in known
+        ]
+        is_named = len(named) == len(known) > 1 or any(name not in cells for name, cells in named)
+        if not (is_named or _are_positions(names, columns)):
+            raise ValueError(
+                f"{label} seems to have no header: line {len(titles) + 1} looks like the rows "
+                "below it. Give --no-header to call the columns 0, 1, 2 and so on, or --header if "
+                "that line does name them."
+            )
+    for number, title in enumerate(titles, 1):
+        is_full = len(title) == len(names) and sum(map(bool, title)) > len(names) / 2
+        if rows and is_full and _looks_like_row(title, columns, True):
+            raise ValueError(
+                f"Line {number} of {label} looks like a row, but lies above the header in line "
+                f"{len(titles) + 1}. Move or remove it, or give --no-header if there is no header."
+            )
 
 
-def no_header_error(label: str) -> ValueError:
-    return ValueError(f"{label} starts with numbers. Add a first line that names the columns.")
+def _looks_like_row(line: list[str], columns: list[tuple[str, ...]], has_rows: bool) -> bool:
+    """Whether a line has no word over a column of numbers.
+
+    If all columns hold text, most of its cells must be found again below.
+    """
+    missing = {"", *MISSING_TEXTS}
+    has_numbers = False
+    for cell, column in zip(line, columns, strict=True):
+        values = [value for value in column if value not in missing]
+        if sum(bool(_NUMBER.fullmatch(value)) for value in values) > len(values) / 2:
+            if cell not in missing and not _NUMBER.fullmatch(cell):
+                return False
+            has_numbers |= cell in MISSING_TEXTS or bool(cell) or line.index("") > 0
+    n_found = sum(cell in column for cell, column in zip(line, columns, strict=True))
+    return has_numbers or (has_rows and n_found > len(line) / 2)
+
+
+def _are_positions(names: list[str], columns: list[tuple[str, ...]]) -> bool:
+    """Whether these are the names that pandas gives, and unlikely to be a row of integers."""
+    names = names[1:] if names[0] == "" else names
+    has_fractions = any("." in cell for column in columns for cell in column)
+    return names == list(map(str, range(len(names)))) and (len(names) > 2 or has_fractions)

@@ -1,9 +1,11 @@
 """`Source`: one CSV, Parquet or Arrow file, read as batches of cells just as it stores them."""
 
+import codecs
 import contextlib
 import csv
 import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,12 +15,14 @@ import pyarrow.parquet as pq
 
 from fasttree.data.files.csv_blocks import read_blocks
 from fasttree.data.files.csv_dialect import CsvDialect, sniff_dialect
+from fasttree.data.files.csv_text import TextFile
+from fasttree.data.files.options import Reading
 from fasttree.data.files.paths import Found
+from fasttree.data.files.signatures import read_signature
+from fasttree.data.files.workbooks import choose_sheet
 
-# By a file's first bytes. Any other file is taken for CSV.
-_FORMATS = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "an Arrow stream"}
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# What pandas, Dask, R and readr call row labels that have no name, once they are in a file.
+_ROW_LABELS = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: \d+(\.\d+)?|\.\.\.1")
 _BUFFER_BYTES = 1 << 20  # Without a buffer, Arrow reads a row group's entire column at once.
 
 
@@ -63,7 +67,7 @@ class Source:
     Attributes
     ----------
     file : Found
-    form : {"CSV", "Parquet", "Arrow", "an Arrow stream"}
+    form : {"CSV", "a workbook", "Parquet", "Arrow", "an Arrow stream"}
         The file's format, in the words of error messages.
     n_bytes : int
         The size of the file when it was opened.
@@ -72,11 +76,13 @@ class Source:
     n_rows : int or None
         None if only a pass can tell.
     dialect : CsvDialect or None
-        Only a CSV file has one.
+        Only a CSV file or a workbook has one.
     groups : tuple of (number, n_rows)
         The Parquet row groups to read.
     first_row : int
         The number of the first of these rows in the file, from 1.
+    index : tuple of str
+        The columns that a Parquet or Arrow file marks as the index of a frame.
     """
 
     file: Found
@@ -87,6 +93,12 @@ class Source:
     dialect: CsvDialect | None = None
     groups: tuple[tuple[int, int], ...] = ()
     first_row: int = 1
+    index: tuple[str, ...] = ()
+
+    @property
+    def row_labels(self) -> set[str]:
+        """The columns that hold the saved labels of rows, and are no features."""
+        return {*self.index, *(name for name, _ in self.fields if _ROW_LABELS.fullmatch(name))}
 
     def split(self, min_rows: int) -> Iterator["Source"]:
         """Yield runs of row groups, all but the last of `min_rows` or more. Others stay in one."""
@@ -106,11 +118,16 @@ class Source:
                 n_rows = 0
 
     def batches(
-        self, names: Sequence[str], n_rows: int, n_threads: int = 1, numbers: Collection[str] = ()
+        self,
+        names: Sequence[str],
+        n_rows: int,
+        n_threads: int = 1,
+        numbers: Collection[str] = (),
+        on_last_line: Callable[[str], None] | None = None,
     ) -> Iterator[RawBatch]:
         """Yield batches of 1 to `n_rows` rows, with at least the columns `names`.
 
-        `n_threads` and `numbers` apply to CSV files, as in `read_blocks`.
+        The other parameters apply to CSV files, as in `read_blocks`.
         """
         if self.n_rows == 0:
             return
@@ -121,7 +138,14 @@ class Source:
             stored_names = [first_name]
         row = self.first_row
         with _explaining_errors(self.file.label, self.form):
-            blocks = self._blocks(stored_names, n_rows, n_threads, numbers)
+            if os.path.getsize(self.file.path) != self.n_bytes:
+                raise ValueError(f"{self.file.label} has changed since it was opened.")
+            if self.dialect:
+                blocks = read_blocks(
+                    self.dialect, self.file.label, stored_names, n_threads, numbers, on_last_line
+                )
+            else:
+                blocks = self._typed_blocks(stored_names, n_rows)
             for table in _rebatch(blocks, n_rows):
                 for name, value in folder_keys.items():
                     cell = pa.scalar(value or None, pa.string())
@@ -129,17 +153,12 @@ class Source:
                 yield RawBatch(table, self.file.label, range(row, row + len(table)))
                 row += len(table)
 
-    def _blocks(
-        self, names: list[str], n_rows: int, n_threads: int, numbers: Collection[str]
-    ) -> Iterator[pa.Table]:
-        """Yield the stored columns, in blocks of whatever length suits the format."""
+    def _typed_blocks(self, names: list[str], n_rows: int) -> Iterator[pa.Table]:
+        """Yield the columns of a Parquet or Arrow file, in blocks of whatever length suits it."""
         path = self.file.path
-        if os.path.getsize(path) != self.n_bytes:
-            raise ValueError(f"{self.file.label} has changed since it was opened.")
-        if self.dialect:
-            yield from read_blocks(self.dialect, self.file.label, names, n_threads, numbers)
-        elif self.form == "Parquet":
-            texts = [name for name, dtype in self.fields if name in names and is_text(dtype)]
+        if self.form == "Parquet":
+            types = dict(self.fields)
+            texts = [name for name in names if is_text(types[name])]
             groups = [number for number, _ in self.groups]
             with pq.ParquetFile(
                 pa.OSFile(path), read_dictionary=texts, buffer_size=_BUFFER_BYTES, pre_buffer=False
@@ -154,52 +173,54 @@ class Source:
                 yield pa.Table.from_batches([block])
 
 
-def open_source(file: Found, encoding: str, known: Sequence[str]) -> Source | None:
+def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source | None:
     """Open a file, or return None if it is blank. Its first bytes decide the format, not its name.
 
-    `encoding` and the `known` column names apply to CSV files, as in `sniff_dialect`.
+    The `known` column names show which line is the header, and which sheet is the table.
     """
-    with open(file.path, "rb") as stream:
-        first_bytes = stream.read(8)
-    if first_bytes.startswith(_WORKBOOKS):
-        raise ValueError(f"{file.label} is a workbook or a zip file. Save or unpack it as CSV.")
-    form = _look_up_signature(first_bytes, _FORMATS) or "CSV"
+    form, compression = read_signature(file.path, file.label)
+    if form == "libsvm":
+        raise ValueError(
+            f"{file.label} is a libsvm file, which is read as a sparse matrix. Pass its path to "
+            "fit or predict in one process, and with no files of other formats."
+        )
     source = Source(file, form, os.path.getsize(file.path), fields=())
     with _explaining_errors(file.label, form):
+        if form == "Parquet":
+            return _with_folder_keys(_with_parquet_metadata(source))
+        if form not in ("CSV", "a workbook"):
+            return _with_folder_keys(_with_arrow_metadata(source))
         if form == "CSV":
-            compression = _look_up_signature(first_bytes, _COMPRESSIONS)
-            dialect = sniff_dialect(file.path, file.label, compression, encoding, known)
-            if dialect is None:
-                return None
-            fields = tuple((name, None) for name in dialect.names)
-            source = replace(source, fields=fields, dialect=dialect)
-        elif form == "Parquet":
-            source = _with_parquet_metadata(source)
+            text = TextFile(file.path, codecs.lookup(reading.encoding).name, compression)
         else:
-            source = _with_arrow_metadata(source)
-    return _with_folder_keys(source)
+            sheet = choose_sheet(file.path, file.label, reading.sheet, known)
+            text = TextFile(file.path, sheet=sheet)
+        dialect = sniff_dialect(text, file.label, known, reading.header, reading.empty_rows)
+    if dialect is None:
+        return None
+    fields = tuple((name, None) for name in dialect.names)
+    return _with_folder_keys(replace(source, fields=fields, dialect=dialect))
 
 
-def _look_up_signature(first_bytes: bytes, signatures: dict[bytes, str]) -> str | None:
-    return next((name for start, name in signatures.items() if first_bytes.startswith(start)), None)
-
-
-def _fields_of(schema: pa.Schema) -> tuple[tuple[str, pa.DataType], ...]:
-    return tuple((field.name, field.type) for field in schema)
+def _with_schema(source: Source, schema: pa.Schema) -> Source:
+    fields = tuple((field.name, field.type) for field in schema)
+    # A plain range is described by a dict, and has no column.
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return replace(source, fields=fields, index=tuple(name for name in index if type(name) is str))
 
 
 def _with_parquet_metadata(source: Source) -> Source:
     with pq.ParquetFile(pa.OSFile(source.file.path)) as parquet:
-        fields = _fields_of(parquet.schema_arrow)
+        source = _with_schema(source, parquet.schema_arrow)
         metadata = parquet.metadata
     lengths = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
-    return replace(source, fields=fields, n_rows=sum(lengths), groups=tuple(enumerate(lengths)))
+    return replace(source, n_rows=sum(lengths), groups=tuple(enumerate(lengths)))
 
 
 def _with_arrow_metadata(source: Source) -> Source:
     schema, _ = _open_arrow(source.file.path, source.form)
     n_rows = _count_arrow_rows(source.file.path) if source.form == "Arrow" else None
-    return replace(source, fields=_fields_of(schema), n_rows=n_rows)
+    return replace(_with_schema(source, schema), n_rows=n_rows)
 
 
 def _with_folder_keys(source: Source) -> Source:

@@ -1,14 +1,13 @@
 """`open_files`: find the files, match their columns by name, and decide how each is read."""
 
-import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from fasttree.data.column_types import ColumnType, is_without_values
 from fasttree.data.files.batches import Files
-from fasttree.data.files.csv_dialect import no_header_error
 from fasttree.data.files.file_column import (
     CATEGORIES_TYPE,
     FileColumn,
@@ -26,12 +25,9 @@ from fasttree.data.files.stored_types import (
     find_stored_types,
     value_type,
 )
-from fasttree.data.files.totals import refuse_total
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.threads import count_threads
-
-_ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
 
 
 def open_files(
@@ -43,7 +39,7 @@ def open_files(
     known: Sequence[str] = (),
     n_threads: int | None = None,
 ) -> Files:
-    """Open CSV, TSV, Parquet or Arrow files as one table.
+    """Open CSV, TSV, Parquet, Arrow or .xlsx files as one table.
 
     Parameters
     ----------
@@ -71,7 +67,10 @@ def open_files(
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
     _check_names(all_names, reading, required, target, schema)
-    wanted = _choose_columns(all_names, sources, reading, required, schema)
+    # Row labels are read only if the user or the model names them.
+    row_labels = set().union(*(each.row_labels for each in sources))
+    row_labels -= {*reading.text, *reading.numbers, *reading.ordered}
+    wanted = _choose_columns(all_names, row_labels, reading, required, schema)
 
     stored_types = find_stored_types(list(wanted), sources)
     decisions = {
@@ -87,21 +86,17 @@ def open_files(
         for name, decision in decisions.items()
     }
 
-    row_labels = [name for name in all_names if name in _ROW_LABELS and name not in columns]
+    left_out = [name for name in all_names if name in row_labels and name not in columns]
     unchecked = [each.name for each in inferences if each.only_words and not each.candidates]
-    files = Files(
+    return Files(
         sources=tuple(sources),
         columns=columns,
-        left_out=dict.fromkeys(row_labels, "row labels"),
+        left_out=dict.fromkeys(left_out, "row labels"),
         reading=reading,
         target=target,
         n_threads=n_threads,
         unchecked=tuple(unchecked),
     )
-    if not schema:
-        for each in sources:
-            refuse_total(files, each)
-    return files
 
 
 def _open_sources(
@@ -111,10 +106,12 @@ def _open_sources(
     header_names = list(required)
     if schema and schema.names is not None:
         header_names.extend(schema.names)
+    if required and not reading.empty_rows:  # Without a target, such a row is of no use.
+        reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
     sources = []
     for file in files:
-        if source := open_source(file, reading.encoding, header_names):
+        if source := open_source(file, reading, header_names):
             sources.append(source)
             if not header_names:  # The first file's names then mark the header of the others.
                 header_names = [name for name, _ in source.fields if name]
@@ -142,18 +139,17 @@ def _check_names(
 
 def _choose_columns(
     all_names: Collection[str],
-    sources: Sequence[Source],
+    row_labels: Collection[str],
     reading: Reading,
     required: list[str],
     schema: Schema | None,
 ) -> dict[str, ColumnType | None]:
     """The columns to read, in order. Each has its type in the fitted model, or else None."""
-    names = [name for name in all_names if name not in (*reading.drop, *_ROW_LABELS)]
+    left_out = {*reading.drop, *row_labels}
+    names = [name for name in all_names if name not in left_out]
     if schema and schema.labels:
         names = list(map(str, schema.labels))
     elif schema:
-        for source in sources:
-            _check_has_header(source)
         if len(names) != schema.n_features:
             raise ValueError(
                 f"The model was fitted on {schema.n_features} columns without names, so they are "
@@ -163,18 +159,6 @@ def _choose_columns(
     for name in required:
         wanted.setdefault(name, None)
     return wanted
-
-
-def _check_has_header(source: Source) -> None:
-    """Raise if a CSV header is all integers, unless they count up like column numbers.
-
-    Where columns are matched by position, nothing else would show that the first row was lost.
-    """
-    names = [name for name, _ in source.fields if name not in ("", *MISSING_TEXTS)]
-    if source.dialect and all(re.fullmatch(r"[-+]?\d+", name) for name in names):
-        first = int(names[0]) if len(names) > 1 else 0
-        if list(map(int, names)) != list(range(first, first + len(names))):
-            raise no_header_error(source.file.label)
 
 
 def _decide_column(

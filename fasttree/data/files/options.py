@@ -33,6 +33,15 @@ class Reading:
     parse_strings : bool, default=False
         Read the strings of Parquet and Arrow files like the cells of a CSV file, and not like the
         text of a frame.
+    header : bool, optional
+        False if CSV files have no header: their columns are then called "0", "1" and so on. True if
+        they have one. By default they must have one, and it must not look like a row.
+    empty_rows : {"keep", "skip"}, optional
+        Whether a CSV file's rows of bare separators are rows of missing values, or gaps. By default
+        they are skipped at the end of a file, and wherever a target is read. Otherwise they are an
+        error.
+    sheet : str, optional
+        The sheet to read, of a workbook that has several.
     """
 
     drop: Sequence[str] = ()
@@ -44,6 +53,9 @@ class Reading:
     date_format: str | None = None
     encoding: str = "utf-8"
     parse_strings: bool = False
+    header: bool | None = None
+    empty_rows: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("drop", "text", "numbers", "missing"):
@@ -57,6 +69,8 @@ class Reading:
             raise ValueError(f"Column {min(conflicts)!r} cannot be both numbers and categories.")
         if self.decimal not in (None, *DECIMAL_MARKS):
             raise ValueError(f"--decimal must be 'point' or 'comma': {self.decimal!r}.")
+        if self.empty_rows not in (None, "keep", "skip"):
+            raise ValueError(f"--empty-rows must be 'keep' or 'skip': {self.empty_rows!r}.")
         if self.date_format:
             check_date_format(self.date_format)
         try:

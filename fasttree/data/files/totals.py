@@ -1,11 +1,11 @@
-"""Refuse a spreadsheet's last row of sums, which would be fitted as one huge example."""
+"""Refuse a spreadsheet's last row of sums, which would count as one huge example."""
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fasttree.data.files.batches import Files
 from fasttree.data.files.file_formats import Source
 
 _TOTAL_LABEL = re.compile(r'(?i)(^|[,;\t|])[" ]*(grand )?(totals?|sum):?[" ]*($|[,;\t|])')
@@ -13,13 +13,14 @@ _MIN_TERMS = 3
 _TOLERANCE = 1e-3  # A spreadsheet adds the exact numbers, but saves them as they are shown.
 
 
-def refuse_total(files: Files, source: Source) -> None:
-    """Raise if a CSV file ends in a row of sums. It is read only if that row has such a label."""
-    line = source.dialect.last_line() if source.dialect else ""
-    if not _TOTAL_LABEL.search(line):
+def refuse_total(files: Any, source: Source, line: str) -> None:
+    """Raise if the last `line` of one of the `Files` holds sums. It must be labelled as a total."""
+    if not (files.refuses_totals and _TOTAL_LABEL.search(line)):
         return
     try:
-        is_total = _ends_in_sum(replace(files, sources=(source,), unchecked=()))
+        is_total = _ends_in_sum(
+            replace(files, sources=(source,), unchecked=(), refuses_totals=False)
+        )
     except ValueError:  # The pass that reads the rows reports this, unless it skips that row.
         return
     if is_total:
@@ -29,7 +30,7 @@ def refuse_total(files: Files, source: Source) -> None:
         )
 
 
-def _ends_in_sum(files: Files) -> bool:
+def _ends_in_sum(files: Any) -> bool:
     """Whether some column's last number is the sum of those above. Others may end in a mean."""
     target = files.target
     names = [name for name, column in files.columns.items() if column.kind == "numbers"]

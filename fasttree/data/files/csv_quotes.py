@@ -1,0 +1,81 @@
+"""Follow a CSV file's quotes as Arrow's parser does: to cut it between rows, and to find strays.
+
+A quote opens a quoted cell only at the start of a cell. Anywhere else it is text, as in 3" pipe.
+Inside a quoted cell, two quotes stand for one, and a single one closes the cell. All `text` here
+starts at the start of a row. `separators` holds each byte that can end a cell within a line.
+"""
+
+import re
+
+# The last run of an odd number of quotes. An even run never changes whether a cell is open.
+_LAST_ODD_RUN = re.compile(rb'(?s).*("(?<!"")(?:"")*+)(?!")')
+_NUMBER = re.compile(rb"\s*[-+]?\d[-+\d.,eE]*\s*")
+
+
+def find_open_quote(text: bytes, end: int, separators: bytes) -> int | None:
+    """The position of the quote whose cell is still open at `end`, if there is one.
+
+    An odd run of quotes after other text closes a cell or is itself text, so no cell is open after
+    it. Any other odd run opens a cell or closes one. It is enough to count back to the first kind.
+    """
+    starts = []
+    while run := _LAST_ODD_RUN.match(text, 0, end):
+        end = run.start(1)
+        if end and text[end - 1] not in separators + b"\r\n":
+            break
+        starts.append(end)
+    return starts[0] if len(starts) % 2 else None
+
+
+def find_last_row(text: bytes, separators: bytes) -> int:
+    """The position at which the last row starts. Empty lines at the end belong to that row."""
+    end: int | None = len(text)
+    while end and text[end - 1] in b"\r\n":
+        end -= 1
+    while end is not None:
+        start = _line_start(text, end)
+        end = find_open_quote(text, start, separators)
+    return start
+
+
+def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | None:
+    """The position of the first quote that joins lines which are rows of their own, if any.
+
+    The parser would close its cell at the next quote of the file, and lose the rows between.
+    """
+    marks = re.escape(separators)
+    single_line = rb'[^"]++|(?<=[^%b\r\n])"|"(?:[^"\r\n]++|"")*+"' % marks
+    next_cell = re.compile(rb'(?:%b)*+("(?:[^"]++|"")*+)(" *(?![^%b\r\n]))?' % (single_line, marks))
+    position = 0
+    while cell := next_cell.match(text, position):
+        start, stop = cell.span(1)
+        if not cell[2] or _joins_rows(text, start, stop, separators[:1], n_columns):
+            return start
+        position = stop + 1
+    return None
+
+
+def _joins_rows(text: bytes, start: int, stop: int, separator: bytes, n_columns: int) -> bool:
+    """Whether each line of a quoted cell is a whole row, with numbers in the same column."""
+    if text.count(separator, start, stop) < max(1, n_columns - 1):
+        return False
+    line_end = re.compile(rb"[^\r\n]*").match(text, stop)
+    assert line_end
+    lines = text[_line_start(text, start) : line_end.end()].splitlines()
+    rows = [line.split(separator) for line in lines if line]
+    if any(len(row) != n_columns for row in rows):
+        return False
+    columns = (list(filter(None, cells)) for cells in zip(*rows, strict=True))
+    return any(len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) for cells in columns)
+
+
+def _line_start(text: bytes, position: int) -> int:
+    after_line_feed = text.rfind(b"\n", 0, position) + 1
+    return max(after_line_feed, text.rfind(b"\r", after_line_feed, position) + 1)
+
+
+def stray_quote_error(label: str, line_number: int) -> ValueError:
+    return ValueError(
+        f"Line {line_number} of {label} has a quote that is never closed, or only by a quote in "
+        "another row. Close it, or remove it."
+    )
