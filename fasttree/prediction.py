@@ -9,7 +9,7 @@ import numpy as np
 from fasttree.binning.binned_table import check_bins, open_if_saved
 from fasttree.data.conform import conform_table
 from fasttree.data.inputs import refers_to_files
-from fasttree.data.open_table import open_stream, open_table
+from fasttree.data.open_table import open_stream, open_table, read_if_sparse, split_frame
 from fasttree.data.parts_schema import infer_schema
 from fasttree.data.schema import Schema
 from fasttree.data.streams import StreamedTable
@@ -128,11 +128,12 @@ class Predictor(NamedTuple):
         X = self._open_files(X, schema, [], _READING_THREADS)
         if stream := open_stream(X, [], [], schema, self.name, _READING_THREADS):
             return StreamedTable(stream, infer_schema(stream, None, "auto", schema))
+        X, _ = split_frame(X, [], [])
         return conform_table(schema, X, self.name)
 
     def _open_files(self, X: Any, schema: Schema, known: list[str], n_threads: int) -> Any:
-        """Open a saved table, or files as the fit read them. Any other X is returned as it is."""
-        X = open_if_saved(X)
+        """Open a saved table, or files as the fit read them. Any other X stays as it is."""
+        X = read_if_sparse(open_if_saved(X), schema)
         options = source_of(self.attributes).get("reading")
         if not (options and refers_to_files(X)):
             return X

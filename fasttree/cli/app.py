@@ -29,7 +29,8 @@ def app() -> None:
 def fit(**options: Any) -> None:
     """Fit a tree or forest to a table, score it on held-out rows, and save it.
 
-    DATA is CSV, TSV, Parquet or Arrow: files, folders or patterns, or - for standard input.
+    DATA is CSV, TSV, Parquet, Arrow, .xlsx or libsvm: files, folders or patterns, or - for standard
+    input.
     """
     if not options["scheduler"]:
         do_without_pandas()

@@ -19,11 +19,14 @@ from fasttree.cli.evaluation import best_guess, hold_out, scores
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
-from fasttree.cli.rows import ChosenRows, Overview, RowSource
+from fasttree.cli.rows import ChosenRows, RowSource
+from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.cli.target import Target, name_class_weights, read_target, read_weights
 from fasttree.criteria import CRITERIA
 from fasttree.data.files import Files, Reading, open_files
+from fasttree.data.files.libsvm import SparseRows, open_if_libsvm
+from fasttree.data.files.paths import Found, find_files
 from fasttree.model.kinds import MODEL_KINDS, ModelKind, ModelSpec
 from fasttree.model.model import Model
 from fasttree.prediction import Predictor
@@ -83,19 +86,6 @@ def _asked_task(run: FitOptions, settings: dict[str, Any]) -> Task | None:
     return Task.CLASSIFICATION if "class_weight" in settings else None
 
 
-def _choose_features(
-    run: FitOptions, files: Files, overview: Overview
-) -> tuple[list[str], dict[str, str]]:
-    """The features' names, and the reason for each column that is left out unasked."""
-    if not len(overview.targets):
-        raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
-    names = [name for name in files.names if name not in (run.target, run.weight)]
-    empty = {name: "empty" for name in names if overview.n_missing[name] == len(overview.targets)}
-    if len(empty) == len(names):
-        raise ValueError(f"{run.data[0]} has no column to predict {run.target!r} from.")
-    return [name for name in names if name not in empty], files.left_out | empty
-
-
 def _make_spec(
     run: FitOptions,
     family: str,
@@ -116,22 +106,29 @@ def _make_spec(
     return ModelSpec(kind, settings, kind.name)
 
 
-def _open_files(run: FitOptions, reading: Reading, n_jobs: int | None) -> Files:
-    named = [*filter(None, [run.weight]), *run.categorical]
-    with status("Opening"):
-        files = open_files(run.data, reading, target=run.target, known=named, n_threads=n_jobs)
+def _check_output(run: FitOptions, inputs: list[Found]) -> None:
     if run.output:
-        check_output(run.output, files.paths)
+        check_output(run.output, [file.path for file in inputs])
         checkpoint = Checkpoint.beside(run.output)
         if checkpoint.exists() and not run.resume:
             message = f"Warning: starting afresh; --resume would go on from {checkpoint}"
             click.echo(message, err=True)
-    return files
 
 
 @contextlib.contextmanager
-def _open_rows(run: FitOptions, files: Files) -> Iterator[RowSource]:
-    if run.scheduler:
+def _open_rows(run: FitOptions, reading: Reading, n_jobs: int | None) -> Iterator[RowSource]:
+    with status("Opening"):
+        inputs = find_files(run.data)
+        sparse_rows = open_if_libsvm(inputs)
+        if not isinstance(sparse_rows, SparseRows):
+            named = [*filter(None, [run.weight]), *run.categorical]
+            files = open_files(inputs, reading, target=run.target, known=named, n_threads=n_jobs)
+    _check_output(run, inputs)
+    if isinstance(sparse_rows, SparseRows):
+        source = SparseRowSource(sparse_rows, run, reading)
+        del sparse_rows  # The source lets go of the training rows once they are binned.
+        yield source
+    elif run.scheduler:
         with distributed.connect(run.scheduler):
             yield ClusterRowSource(files)
     else:
@@ -203,10 +200,11 @@ def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dic
 
 
 def _save(
-    run: FitOptions, reading: Reading, spec: ModelSpec, fitted: _Fitted, data: dict[str, Any]
+    run: FitOptions, files: Files, spec: ModelSpec, fitted: _Fitted, data: dict[str, Any]
 ) -> None:
     assert run.output
-    source = {
+    reading = files.reading
+    source: dict[str, Any] = {
         "target": run.target,
         "n_rows": data["n_rows"],
         "n_held_out": data["n_held_out"],
@@ -218,6 +216,8 @@ def _save(
             "parse_strings": reading.parse_strings,
         },
     }
+    if reading.header is False and (dialect := files.sources[0].dialect):
+        source["reading"] |= {"header": False, "n_columns": len(dialect.names)}
     attributes = fitted.out_of_bag | {"source_": source}
     write_model(run.output, SavedModel(spec.kind, spec.settings, fitted.model, attributes))
     if spec.kind.is_forest:
@@ -235,12 +235,14 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
     family = run.family or ("forest" if "n_estimators" in given else "tree")
     _check_options(run, family, given)
     started = time.perf_counter()
-    files = _open_files(run, reading, options["n_jobs"])
 
-    with _open_rows(run, files) as rows:
+    with _open_rows(run, reading, options["n_jobs"]) as rows:
+        files = rows.files
         with status("Reading rows") as on_rows:
             overview = rows.read([run.target, *filter(None, [run.weight])], on_rows)
-        features, left_out = _choose_features(run, files, overview)
+        if not len(overview.targets):
+            raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
+        features, left_out = rows.choose_features(run, overview)
         target = read_target(
             overview.targets[run.target], files.columns[run.target], _asked_task(run, given)
         )
@@ -266,6 +268,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 "name": _data_name(run.data),
                 "place": rows.place,
                 "n_rows": len(is_held_out),
+                "n_features": table.schema.n_features,
                 "n_rows_without_target": overview.n_skipped,
                 "n_held_out": len(test.y),
             },
@@ -296,7 +299,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
             report |= _score(task, train, test, predicted)
 
     if run.output:
-        _save(run, reading, spec, fitted, report["data"])
+        _save(run, files, spec, fitted, report["data"])
     report["output"] = run.output
     report["compiled"] = watch.compiled
     report["seconds"] = {

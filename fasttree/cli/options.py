@@ -129,6 +129,13 @@ _reading = _stack(
     _choice("--decimal", among=["point", "comma"], help="For numbers such as 3,750."),
     option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y, where dates are ambiguous."),
     option("--encoding", default="utf-8", metavar="NAME", help="Of a CSV file."),
+    option(
+        "--header/--no-header",
+        default=None,
+        help="Without a header, columns are called 0, 1, 2 and so on.",
+    ),
+    _choice("--empty-rows", among=["keep", "skip"], help="For rows that hold only separators."),
+    option("--sheet", metavar="NAME", help="Of a workbook that has several."),
 )
 _machine = _stack(
     _count("--threads", "n_jobs", help="All cores by default."),
@@ -188,7 +195,7 @@ fit_options = _stack(
         multiple=True,
         callback=_only_one,
         metavar="COLUMN",
-        help="The column to predict.",
+        help="The column to predict: its position with --no-header, and label in a libsvm file.",
     ),
     _output("Save the model to this file."),
     _choice("--task", among=Task, help="Inferred from the target by default."),

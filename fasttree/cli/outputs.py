@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from fasttree.storage.atomic import check_writable, replacing
 
+_STANDARD_INPUT = 0
 _FORMS = {".parquet": "parquet", ".parq": "parquet", ".pq": "parquet", ".tsv": "tsv"}
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _OTHER_FORMS = (".xlsx", ".xls", ".json", ".jsonl", ".arrow", ".feather", ".zip", ".xz")
@@ -29,7 +30,11 @@ _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
 def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
-    if output.exists() and any(os.path.samefile(output, path) for path in inputs):
+    """Standard input counts as an input, since the shell may have opened it from that file."""
+    stats = list(map(os.stat, inputs))
+    with contextlib.suppress(OSError):  # It may be closed.
+        stats.append(os.fstat(_STANDARD_INPUT))
+    if output.is_file() and any(os.path.samestat(output.stat(), stat) for stat in stats):
         raise ValueError(f"The output {output} would replace an input. Name another file.")
     check_writable(output)
 

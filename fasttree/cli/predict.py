@@ -5,7 +5,9 @@ It builds no estimator, since importing scikit-learn takes as long as millions o
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,11 @@ import pyarrow as pa
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
 from fasttree.cli.process import do_without_pandas
+from fasttree.cli.sparse_rows import refuse_table_options
 from fasttree.data.conform import conform_table
 from fasttree.data.files import Reading, open_files
+from fasttree.data.files.libsvm import SparseRows, open_if_libsvm
+from fasttree.data.files.paths import find_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS
@@ -58,7 +63,7 @@ class _ResultColumns:
         model = self._model
         table = conform_table(model.schema, batch, "the model")
         query = Query(model, table, self._n_threads, self._backend)
-        by_output = (len(batch), -1)
+        by_output = (table.shape[0], -1)
         if not self._labels:
             return list(map(pa.array, query.values().reshape(by_output).T))
         if self._proba:
@@ -97,7 +102,16 @@ def _as_in_fit(reading: Reading, former: Reading) -> Reading:
         decimal=reading.decimal or former.decimal,
         date_format=reading.date_format or former.date_format,
         parse_strings=former.parse_strings,
+        header=former.header if reading.header is None else reading.header,
+        n_columns=former.n_columns,
     )
+
+
+def _sparse_batches(rows: SparseRows, keep: list[str], n_rows: int) -> Iterator[tuple[Any, Any]]:
+    """As `Files.batches_keeping`, but each batch is a sparse matrix."""
+    kept = pa.table(rows.take_columns([], keep))
+    for start in range(0, len(rows.labels), n_rows):
+        yield rows.matrix[start : start + n_rows], kept.slice(start, n_rows)
 
 
 def run_predict(
@@ -118,27 +132,40 @@ def run_predict(
     do_without_pandas()  # Only now: reading a model whose levels have pandas' types imports it.
     if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)
-    columns = _as_written(fitted.schema)
-    files = open_files(data, _as_in_fit(reading, former), schema=columns, n_threads=n_jobs)
-    # The columns are matched now, also for a model without names or with numbers for them.
-    fitted = fitted._replace(schema=replace(columns, labels=tuple(files.names)))
+    kept = list(dict.fromkeys(keep))
+    inputs = find_files(data)
+    rows = open_if_libsvm(inputs, fitted.schema)
+    if isinstance(rows, SparseRows):
+        refuse_table_options(reading)
+        kept_schema = pa.table(rows.take_columns([], kept)).schema
+        n_total: int | None = len(rows.labels)
+        cells_per_row = rows.matrix.nnz // len(rows.labels)
+        batches: Any = partial(_sparse_batches, rows, kept)
+    else:
+        columns = _as_written(fitted.schema)
+        files = open_files(inputs, _as_in_fit(reading, former), schema=columns, n_threads=n_jobs)
+        # The columns are matched now, also for a model without names or with numbers for them.
+        fitted = fitted._replace(schema=replace(columns, labels=tuple(files.names)))
+        kept_schema = files.stored_schema(kept)
+        n_total = files.n_rows
+        cells_per_row = len(files.names)
+        batches = partial(files.batches_keeping, kept)
     backend = choose_backend(backend or "auto", False)
     results = _ResultColumns(fitted, proba, count_threads(n_jobs), backend)
-    kept = list(dict.fromkeys(keep))
-    schema = pa.schema([*files.stored_schema(kept), *results.fields])
+    schema = pa.schema([*kept_schema, *results.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"The output would have two columns called {name!r}.")
     output = None if output == Path("-") else output
     if output:
-        check_output(output, [model, *files.paths])
+        check_output(output, [model, *(file.path for file in inputs)])
     n_cells = np.clip(_CELLS_PER_NODE * len(fitted.trees.nodes), *_BATCH_CELLS)
-    n_rows = int(np.clip(n_cells // (len(files.names) + len(schema)), *_BATCH_ROWS))
+    n_rows = int(np.clip(n_cells // (cells_per_row + len(schema)), *_BATCH_ROWS))
     n_done = 0
     with (
         table_writer(output, form, schema) as write,
-        status("Predicting rows", files.n_rows, is_wanted=output is not None) as on_rows,
+        status("Predicting rows", n_total, is_wanted=output is not None) as on_rows,
     ):
-        for batch, copied in files.batches_keeping(kept, n_rows=n_rows):
+        for batch, copied in batches(n_rows=n_rows):
             write([*(column.combine_chunks() for column in copied.columns), *results(batch)])
-            on_rows(n_done := n_done + len(batch))
+            on_rows(n_done := n_done + batch.shape[0])

@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 import click
 
 
+def echo(text: str) -> None:
+    """Print a line. Letters that standard output cannot encode are spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def print_rows(rows: Sequence[Sequence[str]]) -> None:
     """Indented rows of aligned cells; later cells may be left off."""
     n_columns = max(map(len, rows), default=0)
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(n_columns)]
     for row in rows:
-        click.echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
+        echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def is_watched() -> bool:

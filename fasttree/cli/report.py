@@ -4,12 +4,11 @@ import json
 import math
 from typing import Any
 
-import click
 import numpy as np
 
 from fasttree.cli.evaluation import scores_text, seconds_text
 from fasttree.cli.options import FitOptions
-from fasttree.cli.printing import print_rows
+from fasttree.cli.printing import echo, print_rows
 from fasttree.cli.rows import Overview
 from fasttree.data.files import Files
 from fasttree.data.files.file_column import some_of
@@ -27,7 +26,7 @@ _BAR_WIDTH = 20
 def describe_columns(
     run: FitOptions, files: Files, overview: Overview, schema: Schema
 ) -> list[dict[str, Any]]:
-    column_types = {schema.label(feature): schema[feature] for feature in range(schema.n_features)}
+    column_types = {label: schema[feature] for feature, label in enumerate(schema.labels or ())}
     roles = dict.fromkeys(column_types, "feature") | {run.target: "target", run.weight: "weight"}
     columns = []
     for name, file_column in files.columns.items():
@@ -54,9 +53,12 @@ def describe_model(spec: ModelSpec, model: Model, out_of_bag: dict[str, Any]) ->
     importances = model.feature_importances(choose_threads(spec.settings["n_jobs"]))
     if model.classes:
         details["classes"] = model.classes[0].tolist()
+    ranking = np.argsort(-importances, kind="stable")
+    if not model.schema.labels:  # A libsvm file may have millions of features.
+        ranking = ranking[: np.count_nonzero(importances)]
     drivers = [
         {"name": model.schema.label(feature), "importance": float(importances[feature])}
-        for feature in np.argsort(-importances, kind="stable").tolist()
+        for feature in ranking.tolist()
     ]
     out_of_bag_scores = None
     if out_of_bag:
@@ -82,19 +84,21 @@ def _column_text(column: dict[str, Any]) -> str:
 def print_data(report: dict[str, Any]) -> None:
     data = report["data"]
     task = report["task"]
-    n_features = sum(column["role"] == "feature" for column in report["columns"])
-    sizes = f"{counted(data['n_rows'], 'row')}, {counted(n_features, 'feature')}"
+    sizes = f"{counted(data['n_rows'], 'row')}, {counted(data['n_features'], 'feature')}"
     place = "" if data["place"] == "in memory" else f", {data['place']}"
-    click.echo(f"{data['name']}: {sizes}{place}")
+    echo(f"{data['name']}: {sizes}{place}")
     if data["n_rows_without_target"]:
-        click.echo(f"  Dropped {counted(data['n_rows_without_target'], 'row')} without a target.")
+        echo(f"  Dropped {counted(data['n_rows_without_target'], 'row')} without a target.")
     texts = [(repr(column["name"]), _column_text(column)) for column in report["columns"]]
     lines = [(repr(name), f"left out: {reason}") for name, reason in report["left_out"].items()]
     lines += [line for line in texts if line[1] != "numbers"]
-    if n_plain := sum(text == "numbers" for _, text in texts):
+    n_described = sum(
+        c["role"] == "feature" and _column_text(c) != "numbers" for c in report["columns"]
+    )
+    if n_plain := data["n_features"] - n_described:
         lines.append((counted(n_plain, "other column"), "numbers"))
     print_rows(lines)
-    click.echo(", ".join(filter(None, [f"Task: {task}", report["task_reason"]])))
+    echo(", ".join(filter(None, [f"Task: {task}", report["task_reason"]])))
 
 
 def _model_text(model: dict[str, Any]) -> str:
@@ -109,15 +113,15 @@ def print_results(report: dict[str, Any]) -> None:
     n_held = report["data"]["n_held_out"]
     if n_held:
         weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
-        click.echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
+        echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
         baseline = f"baseline ({report['baseline']})", scores_text(report["baseline_scores"])
         print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
     else:
-        click.echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
+        echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
     if report["out_of_bag_scores"]:
-        click.echo(f"Out of bag: {scores_text(report['out_of_bag_scores'])}")
+        echo(f"Out of bag: {scores_text(report['out_of_bag_scores'])}")
     if drivers := [entry for entry in report["drivers"][:_DRIVERS_SHOWN] if entry["importance"]]:
-        click.echo("Main drivers, by their share of the fall in impurity:")
+        echo("Main drivers, by their share of the fall in impurity:")
         shares = ((repr(entry["name"]), entry["importance"]) for entry in drivers)
         print_rows([(name, f"{x:6.1%}", "#" * round(x * _BAR_WIDTH)) for name, x in shares])
     n_fitted = counted(report["data"]["n_rows"] - n_held, "row")
@@ -126,16 +130,16 @@ def print_results(report: dict[str, Any]) -> None:
     if times["kernels"]:
         wait = "compile the kernels, once" if report["compiled"] else "load the kernels"
         parts.append(f"plus {seconds_text(times['kernels'])} to {wait}")
-    click.echo(", ".join(parts))
+    echo(", ".join(parts))
     if report["output"] is None:
-        click.echo("Not saved: give -o MODEL to keep it.")
+        echo("Not saved: give -o MODEL to keep it.")
     elif n_held:
-        click.echo(
+        echo(
             f"Saved to {report['output']}. It has not seen the held-out rows; --test-size 0 "
             "fits on all."
         )
     else:
-        click.echo(f"Saved to {report['output']}. It was fitted on all {n_fitted}.")
+        echo(f"Saved to {report['output']}. It was fitted on all {n_fitted}.")
 
 
 def _strict(value: Any) -> Any:
@@ -148,4 +152,4 @@ def _strict(value: Any) -> Any:
 
 
 def print_json(report: dict[str, Any]) -> None:
-    click.echo(json.dumps(_strict(report), indent=2, default=str))
+    echo(json.dumps(_strict(report), indent=2, default=str))

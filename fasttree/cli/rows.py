@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.binning.build import bin_in_process
+from fasttree.cli.options import FitOptions
 from fasttree.data.files import Files
 from fasttree.data.memory import memory_bytes
 from fasttree.model.kinds import ModelSpec
@@ -132,6 +133,17 @@ class RowSource:
     def read(self, target_names: list[str], on_rows: Callable[[int], None]) -> Overview:
         """Every cell is read, so a bad one is found before any tree is grown."""
         return overview_of(self.files, target_names, self._first_pass(on_rows))
+
+    def choose_features(
+        self, run: FitOptions, overview: Overview
+    ) -> tuple[list[str], dict[str, str]]:
+        """The features' names, and the reason for each column that is left out unasked."""
+        n_rows = len(overview.targets)
+        names = [name for name in self.files.names if name not in (run.target, run.weight)]
+        empty = {name: "empty" for name in names if overview.n_missing[name] == n_rows}
+        if len(empty) == len(names):
+            raise ValueError(f"{run.data[0]} has no column to predict {run.target!r} from.")
+        return [name for name in names if name not in empty], self.files.left_out | empty
 
     def batches(self, names: list[str]) -> Iterator[Any]:
         if self._batches_held is None:

@@ -1,22 +1,17 @@
 """`fasttree show`. It imports its work on use, so that --help is quick."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 import click
 
+from fasttree.cli.printing import echo
+
 _SUFFIXES = (".png", ".svg", ".pdf", ".html", ".dot")
 _MAX_NODES_PRINTED = 127
 _DOTS_PER_INCH = 150
 _MAX_PIXELS = 60_000_000
-
-
-def _echo(text: str) -> None:
-    """Names that the terminal cannot encode are spelled out."""
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
@@ -28,10 +23,10 @@ def _print_tree(tree: Any, title: str, max_depth: int | None) -> None:
 
     view = tree.tree_
     depth = depth_within(view, _MAX_NODES_PRINTED) if max_depth is None else max_depth
-    _echo(f"{title}: {counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}")
-    _echo(text_with_sizes(describe(tree, TextOptions(above="> ")), depth).rstrip("\n"))
+    echo(f"{title}: {counted(view.n_leaves, 'leaf', 'leaves')}, depth {view.max_depth}")
+    echo(text_with_sizes(describe(tree, TextOptions(above="> ")), depth).rstrip("\n"))
     if max_depth is None and depth < view.max_depth:
-        _echo(f"Folded at depth {depth}. --max-depth {view.max_depth} prints all.")
+        echo(f"Folded at depth {depth}. --max-depth {view.max_depth} prints all.")
 
 
 def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
@@ -109,9 +104,9 @@ def show(
     if tree is not estimator:
         title = f"Tree {number or 0} of the {len(trees):,} in a {title}"
     if rules:
-        _echo((estimator if number is None else tree).rules(max_depth).to_text())
+        echo((estimator if number is None else tree).rules(max_depth).to_text())
     elif output is None:
         _print_tree(tree, title, max_depth)
     else:
         _write(tree, output, max_depth)
-        _echo(f"Wrote {click.format_filename(output)} ({title})")
+        echo(f"Wrote {click.format_filename(output)} ({title})")

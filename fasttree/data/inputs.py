@@ -65,10 +65,20 @@ def is_sparse(X: Any) -> bool:
     return sparse is not None and sparse.issparse(X)
 
 
+def is_paths(X: Any) -> bool:
+    """Whether X is a path or a list of paths."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return isinstance(first, str | os.PathLike)
+
+
 def refers_to_files(X: Any) -> bool:
     """Whether X is a path, a list of paths or opened `Files`, without importing their reader."""
-    first = X[0] if isinstance(X, list | tuple) and X else X
-    return isinstance(first, str | os.PathLike) or hasattr(type(X), "batches_keeping")
+    return is_paths(X) or hasattr(type(X), "batches_keeping")
+
+
+def is_sparse_rows(X: Any) -> bool:
+    """Whether X is the rows of libsvm files, without importing their reader."""
+    return hasattr(type(X), "take_columns")
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

@@ -1,5 +1,6 @@
 """The entry to this package: open any X on this machine, whether in memory or in files."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -8,7 +9,7 @@ import numpy as np
 from fasttree.data.conform import conform_table
 from fasttree.data.dataframes import open_columns
 from fasttree.data.in_memory import table_from_memory
-from fasttree.data.inputs import check_shape, refers_to_files
+from fasttree.data.inputs import check_shape, is_paths, is_sparse_rows, refers_to_files
 from fasttree.data.mapped import is_worth_streaming
 from fasttree.data.memory import check_bins_fit
 from fasttree.data.parts import PartedTable
@@ -64,6 +65,7 @@ def open_table(
             check_shape((n_rows, n_features))
             check_bins_fit((n_rows, n_features), 1, row_bytes)
 
+    X = read_if_sparse(X, schema)
     if stream := open_stream(X, drop, target_names, schema, model_name, n_threads):
         # Check before the first pass if the rows are already counted, and in any case after it.
         check_size(stream.n_rows, stream.untyped_schema.n_features)
@@ -72,11 +74,14 @@ def open_table(
         streamed = StreamedTable(stream, stream_schema, check_levels=schema is not None)
         check_size(*streamed.shape)
         return streamed, stream.take_targets()
+    first_index = X.first_index if is_sparse_rows(X) else None
     X, targets = split_frame(X, drop, target_names)
     if schema:
         table = conform_table(schema, X, model_name)
     else:
         table = table_from_memory(X, categorical_features, max_bins, n_threads, counted)
+        if first_index is not None:
+            table.schema = replace(table.schema, first_index=first_index)
     if not table.on_device:
         check_size(*table.shape)
     return table, targets
@@ -105,9 +110,25 @@ def count_only(
         if is_stale:
             table.schema = infer_schema(table.parts, categorical_features, max_bins)
     elif is_stale:
-        X, _ = split_frame(X, [], target_names)
-        table = table_from_memory(X, categorical_features, max_bins, n_threads, counted)
+        table, _ = open_table(
+            X,
+            categorical_features,
+            max_bins,
+            n_threads,
+            drop=[],
+            target_names=target_names,
+            counted=counted,
+        )
     return table
+
+
+def read_if_sparse(X: Any, schema: Schema | None) -> Any:
+    """The rows, if X is the paths of libsvm files, which are not streamed. Otherwise X."""
+    if not is_paths(X):
+        return X
+    from fasttree.data.files.libsvm import open_if_libsvm  # Arrow is slow to import.
+
+    return open_if_libsvm(X, schema)
 
 
 def open_stream(
@@ -130,6 +151,8 @@ def open_stream(
 
 def split_frame(X: Any, drop: list[str], target_names: list[str]) -> tuple[Any, dict[str, Vector]]:
     """Split an X in memory into its features and the columns of `target_names`, without `drop`."""
+    if is_sparse_rows(X):
+        return X.matrix, X.take_columns(drop, target_names)
     if not drop and not target_names:
         return X, {}
     if isinstance(X, Table):

@@ -33,12 +33,15 @@ class Schema:
     cell_formats : dict of int to CellFormat
         How each feature was read, if it was parsed from text, trimmed or had markers for missing
         values. A feature without an entry was taken as it was stored.
+    first_index : int or None
+        The index of the first feature, 0 or 1, if the columns came from libsvm files.
     """
 
     n_features: int
     labels: tuple[Any, ...] | None = None
     column_types: dict[int, ColumnType] = field(default_factory=dict)
     cell_formats: dict[int, CellFormat] = field(default_factory=dict, compare=False, repr=False)
+    first_index: int | None = field(default=None, compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "meanings" in state:  # Its name in pickle format 2.

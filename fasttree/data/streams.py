@@ -118,11 +118,13 @@ class FileFeatures:
             not_features = target_names
         self.target_names = target_names
         self.names = names_without(self.files.names, not_features)
+        labels = self.names
         if schema and schema.labels:
-            self.names = list(map(str, schema.labels))
+            labels = list(map(str, schema.labels))
+            self.names = self.files.names[: len(labels)] if self.files.by_position else labels
         elif schema:
             schema.check_columns(None, len(self.names), "the model")
-        self.untyped_schema = Schema(len(self.names), tuple(self.names))
+        self.untyped_schema = Schema(len(labels), tuple(labels))
         columns = self.files.columns
         names_without(list(columns), self.names)  # Raises if the files lack a model's feature.
         self.numeric = frozenset(

@@ -110,6 +110,9 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
 def describe_schema(schema: Schema) -> dict[str, Any]:
     """Dicts and lists, around labels and levels that stay as they are."""
     formats = _describe_formats(schema.cell_formats)
+    optional: dict[str, Any] = {"cell_formats": formats} if formats else {}
+    if schema.first_index is not None:
+        optional["first_index"] = schema.first_index
     return {
         "n_features": int(schema.n_features),
         "labels": None if schema.labels is None else list(schema.labels),
@@ -117,7 +120,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
             {"feature": int(feature), **_describe_column_type(column_type)}
             for feature, column_type in sorted(schema.column_types.items())
         ],
-    } | ({"cell_formats": formats} if formats else {})
+    } | optional
 
 
 def restore_schema(record: dict[str, Any]) -> Schema:
@@ -132,7 +135,9 @@ def restore_schema(record: dict[str, Any]) -> Schema:
         feature = integer_field(column, "feature", feature + 1, n_features - 1)
         column_types[feature] = _restore_column_type(column)
     formats = _restore_formats(record.get("cell_formats", []), n_features)
-    return Schema(n_features, None if labels is None else tuple(labels), column_types, formats)
+    first_index = integer_field(record, "first_index", 0, 1) if "first_index" in record else None
+    labels = None if labels is None else tuple(labels)
+    return Schema(n_features, labels, column_types, formats, first_index)
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:

@@ -325,3 +325,9 @@ def test_a_mistake_is_named_and_writes_nothing(options, status, message, tmp_pat
     result = run(f"{CLASSES} --json {options}")
     assert result.exit_code == status and message in result.stderr.splitlines()[-1]
     assert not result.stdout and [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_letters_that_the_output_cannot_encode_are_spelled_out(frame):
+    frame.assign(colour=frame["colour"].replace("red", "Łódź")).to_csv("t.csv", index=False)
+    result = CliRunner(charset="cp1252").invoke(app, CLASSES.split())
+    assert result.exit_code == 0 and "\\u0141ód\\u017a" in result.stdout

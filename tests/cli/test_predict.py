@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from saved_models import make_rows
 
 import fasttree
-from fasttree.cli import predict
+from fasttree.cli import outputs, predict
 from fasttree.cli.app import app
 
 SAVED = Path(__file__).parents[1] / "storage" / "saved" / "file-1"
@@ -90,9 +90,36 @@ def test_a_model_without_names_takes_columns_by_position():
 def test_a_first_row_of_whole_numbers_is_not_taken_for_the_header():
     save_tree([[0, 0], [5, 0]], [-1, 1])
     Path("in.csv").write_text("5,0\n0,0\n")
-    assert "starts with numbers" in run("model", "in.csv").stderr
-    Path("in.csv").write_text("0,1\n5,0\n0,0\n")
+    assert "no header" in run("model", "in.csv").stderr
+    assert cells(run("model", "in.csv", "--no-header"))[1:] == [["1"], ["-1"]]
+    Path("in.csv").write_text("0,1\n5.0,0\n0,0\n")
     assert cells(run("model", "in.csv"))[1:] == [["1"], ["-1"]]
+
+
+@pytest.mark.parametrize("target", [0, 2])
+def test_a_file_without_a_header_is_predicted_with_or_without_its_target(target):
+    frame = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "id": [7, 8, 9, 6]})
+    frame.insert(target, "y", list("pqrs"))
+    frame.to_csv("t.csv", header=False, index=False)
+    options = f"--no-header --target {target} --drop 3 --test-size 0 --backend reference -o model"
+    CliRunner().invoke(app, ["fit", "t.csv", *options.split()])
+    frame[["a", "b"]].to_csv("features.csv", header=False, index=False)
+    for name in ("t.csv", "features.csv"):
+        assert cells(run("model", name))[1:] == [[label] for label in "pqrs"]
+        assert list(fasttree.load("model").predict(name)) == list("pqrs")
+    assert fasttree.load("model").score("t.csv", str(target)) == 1
+    frame[["a", "b", "id"]].to_csv("ids.csv", header=False, index=False)
+    assert "by position" in run("model", "ids.csv").stderr
+    assert cells(run("model", "ids.csv", "--drop", 2, "--keep", 2))[2] == ["8", "q"]
+
+
+def test_the_file_behind_standard_input_is_not_replaced(monkeypatch):
+    save_tree(pd.DataFrame({"x": ROWS[:, 0]}), list("aabb"))
+    Path("in.csv").write_text("x\n0\n")
+    with open("in.csv", "rb") as file:
+        monkeypatch.setattr(outputs, "_STANDARD_INPUT", file.fileno())
+        result = CliRunner().invoke(app, ["predict", "model", "-", "-o", "in.csv"], input=file)
+    assert "would replace an input" in result.stderr and Path("in.csv").read_text() == "x\n0\n"
 
 
 def test_levels_that_files_lack_match_by_their_text():

@@ -40,6 +40,8 @@ class Files:
         How many rows the latest pass has skipped.
     refuses_totals : bool
         Whether a pass raises for a last row of sums.
+    by_position : bool
+        Whether the first columns are a fitted model's features, whatever their names.
     """
 
     sources: tuple[Source, ...]
@@ -51,6 +53,7 @@ class Files:
     unchecked: tuple[str, ...]
     n_skipped: int = 0
     refuses_totals: bool = True
+    by_position: bool = False
 
     @property
     def names(self) -> list[str]:

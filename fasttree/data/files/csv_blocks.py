@@ -146,10 +146,8 @@ class _Parser:
         self._float_columns = [position_of[name] for name in names if name in numbers]
 
     def parse(self, piece: _Piece) -> _Block:
-        if self._dialect.separator == ALIGNED:
-            text = _with_single_spaces(piece.text)
-        else:
-            text = piece.text
+        is_aligned = self._dialect.separator == ALIGNED
+        text = _with_single_spaces(piece.text) if is_aligned else piece.text
         try:
             table = self._read_floats(text) or self._read(text, self._columns)
         except (pa.ArrowInvalid, UnicodeError) as error:

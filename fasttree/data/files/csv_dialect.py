@@ -89,7 +89,7 @@ def sniff_dialect(
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         names = [name.strip() for name in next(reader)]
         n_skipped = start + reader.line_num  # A quoted name may span lines.
-        header_text = "".join(lines[start:n_skipped]).encode()
+        header_text = re.sub('(?m)(^|[,;|\t]) +"', r'\1"', "".join(lines[start:n_skipped])).encode()
         if find_stray_quote(header_text, separator.encode(), len(names)) is not None:
             raise stray_quote_error(label, start + 1)
         _refuse_lost_rows(label, rows[:start], names, rows[n_skipped:], known_names, bool(header))
@@ -233,7 +233,7 @@ def _looks_like_row(line: list[str], columns: list[tuple[str, ...]], has_rows: b
         if sum(bool(_NUMBER.fullmatch(value)) for value in values) > len(values) / 2:
             if cell not in missing and not _NUMBER.fullmatch(cell):
                 return False
-            has_numbers |= cell in MISSING_TEXTS or bool(cell) or line.index("") > 0
+            has_numbers |= bool(cell)
     n_found = sum(cell in column for cell, column in zip(line, columns, strict=True))
     return has_numbers or (has_rows and n_found > len(line) / 2)
 

@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import csv
-import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -138,7 +137,7 @@ class Source:
             stored_names = [first_name]
         row = self.first_row
         with _explaining_errors(self.file.label, self.form):
-            if os.path.getsize(self.file.path) != self.n_bytes:
+            if self.file.n_bytes != self.n_bytes:
                 raise ValueError(f"{self.file.label} has changed since it was opened.")
             if self.dialect:
                 blocks = read_blocks(
@@ -184,7 +183,7 @@ def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source |
             f"{file.label} is a libsvm file, which is read as a sparse matrix. Pass its path to "
             "fit or predict in one process, and with no files of other formats."
         )
-    source = Source(file, form, os.path.getsize(file.path), fields=())
+    source = Source(file, form, file.n_bytes, fields=())
     with _explaining_errors(file.label, form):
         if form == "Parquet":
             return _with_folder_keys(_with_parquet_metadata(source))

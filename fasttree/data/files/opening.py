@@ -70,7 +70,10 @@ def open_files(
     # Row labels are read only if the user or the model names them.
     row_labels = set().union(*(each.row_labels for each in sources))
     row_labels -= {*reading.text, *reading.numbers, *reading.ordered}
-    wanted = _choose_columns(all_names, row_labels, reading, required, schema)
+    left_out = {*reading.drop, *row_labels}
+    names = [name for name in all_names if name not in left_out]
+    by_position = bool(schema and _is_by_position(names, sources, reading, required, schema))
+    wanted = _choose_columns(names, required, schema, by_position)
 
     stored_types = find_stored_types(list(wanted), sources)
     decisions = {
@@ -86,16 +89,17 @@ def open_files(
         for name, decision in decisions.items()
     }
 
-    left_out = [name for name in all_names if name in row_labels and name not in columns]
+    unread_labels = [name for name in all_names if name in row_labels and name not in columns]
     unchecked = [each.name for each in inferences if each.only_words and not each.candidates]
     return Files(
         sources=tuple(sources),
         columns=columns,
-        left_out=dict.fromkeys(left_out, "row labels"),
+        left_out=dict.fromkeys(unread_labels, "row labels"),
         reading=reading,
         target=target,
         n_threads=n_threads,
         unchecked=tuple(unchecked),
+        by_position=by_position,
     )
 
 
@@ -137,24 +141,40 @@ def _check_names(
         raise ValueError(f"Column {target!r} is the target, so it cannot be dropped.")
 
 
-def _choose_columns(
-    all_names: Collection[str],
-    row_labels: Collection[str],
+def _is_by_position(
+    names: list[str],
+    sources: Sequence[Source],
     reading: Reading,
     required: list[str],
-    schema: Schema | None,
+    schema: Schema,
+) -> bool:
+    """Whether a model's features are matched by position, since it or the files lack names."""
+    if not schema.labels:
+        return True
+    dialect = sources[0].dialect
+    if not (dialect and reading.header is False):
+        return False
+    if len(set(names).difference(required)) == schema.n_features:
+        return True
+    # The model's names are positions in its own files, which hold only in files of that width.
+    has_labels = set(map(str, schema.labels)).issubset(names)
+    return not (has_labels and reading.n_columns in (None, len(dialect.names)))
+
+
+def _choose_columns(
+    names: list[str], required: list[str], schema: Schema | None, by_position: bool
 ) -> dict[str, ColumnType | None]:
     """The columns to read, in order. Each has its type in the fitted model, or else None."""
-    left_out = {*reading.drop, *row_labels}
-    names = [name for name in all_names if name not in left_out]
-    if schema and schema.labels:
-        names = list(map(str, schema.labels))
-    elif schema:
+    if schema and by_position:
+        names = [name for name in names if name not in required]
         if len(names) != schema.n_features:
             raise ValueError(
-                f"The model was fitted on {schema.n_features} columns without names, so they are "
-                f"matched by position, but the file has {len(names)}. Leave out others with --drop."
+                f"The model has {schema.n_features} features, but the file has {len(names)} "
+                "columns. They are matched by position, since the model or the file has no names "
+                "for them. Leave out others with --drop."
             )
+    elif schema:
+        names = list(map(str, schema.labels or ()))
     wanted = {name: schema[feature] if schema else None for feature, name in enumerate(names)}
     for name in required:
         wanted.setdefault(name, None)

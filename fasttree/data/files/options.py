@@ -42,6 +42,9 @@ class Reading:
         error.
     sheet : str, optional
         The sheet to read, of a workbook that has several.
+    n_columns : int, optional
+        How many columns a model's own files had, if they had no header. A later file must have as
+        many, or else only the model's features.
     """
 
     drop: Sequence[str] = ()
@@ -56,6 +59,7 @@ class Reading:
     header: bool | None = None
     empty_rows: str | None = None
     sheet: str | None = None
+    n_columns: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("drop", "text", "numbers", "missing"):

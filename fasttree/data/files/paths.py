@@ -56,6 +56,10 @@ class Found(NamedTuple):
     keys: tuple[tuple[str, str], ...] = ()
     spool: Spool | None = None
 
+    @property
+    def n_bytes(self) -> int:
+        return os.path.getsize(self.path)
+
     def __fspath__(self) -> str:
         return self.path
 
@@ -152,7 +156,7 @@ def _folder_keys(path: Path) -> tuple[tuple[str, str], ...]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Whether a file or folder is one like .crc, _SUCCESS or Excel's ~$lock, which holds no rows."""
+    """Whether a file or folder holds no rows, like .crc, _SUCCESS or Excel's ~$sales.xlsx."""
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 

@@ -83,7 +83,7 @@ def read_signature(path: str, label: str) -> Signature:
     if form == "a zip file":
         if not _is_workbook(path):
             raise ValueError(
-                f"{label} is a zip file, but no .xlsx workbook. {_UNPACK} Save other spreadsheets as .xlsx or CSV."
+                f"{label} is a zip file, but no .xlsx workbook. Unpack it, or save it as CSV."
             )
         return Signature("a workbook")
     if form == "Parquet":

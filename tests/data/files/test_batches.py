@@ -114,7 +114,7 @@ def test_fitted_types_overrule_what_cells_look_like(tmp_path):
     )
     schema = table_from_memory(frame, ["code", "n"]).schema
     (path := tmp_path / "new.csv").write_text("code,x,day,n\n007,,,5.0\nNA,,,4\n x,,,9\n,,,\n")
-    (batch,) = open_files(path, schema=schema).batches()
+    (batch,) = open_files(path, Reading(empty_rows="keep"), schema=schema).batches()
     assert batch["code"].to_pylist() == ["007", "NA", " x", None]
     expected = [[1, nan, nan, 1], [3, nan, nan, 0], [0, nan, nan, nan], [nan] * 4]
     assert_array_equal(numbers(conform_table(schema, batch, "model")), expected)

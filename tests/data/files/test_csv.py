@@ -1,15 +1,15 @@
-"""Runs of lines that are parsed apart give the rows of the whole file."""
+"""A CSV file gives all its rows and no others, wherever it is cut into pieces."""
 
 import csv
 import random
-import threading
-import weakref
 
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 import fasttree
 from fasttree.data.files import Reading, csv_blocks, csv_dialect, file_formats, open_files
+from fasttree.data.files.csv_quotes import find_last_row
 
 NAMES = ["a", "b", "c"]
 
@@ -17,7 +17,7 @@ NAMES = ["a", "b", "c"]
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
     monkeypatch.setattr(csv_dialect, "_BLOCK_BYTES", 256)
-    monkeypatch.setattr(csv_dialect, "_HEAD_LINES", 3)
+    monkeypatch.setattr(csv_dialect, "_BLOCK_BYTES_PER_COLUMN", 1)
 
 
 def read(path, n_threads):
@@ -99,19 +99,99 @@ def test_commas_in_the_title_and_every_row_do_not_hide_tabs(tmp_path):
     assert list(open_files(path).names) == ["who, kg", "n"]
 
 
-def test_no_callback_outlives_a_fault(tmp_path, monkeypatch):
-    """An Arrow thread that frees one while Python ends aborts the process."""
-    (path := tmp_path / "rows.csv").write_text("```\na,b,c\n" + "x,y,z\n" * 9 + "```\n")
-    callbacks = []
-    options = csv_blocks._arrow_options
+@pytest.mark.parametrize("seed", range(4))
+def test_the_last_row_starts_where_a_parser_says(seed):
+    rng = random.Random(seed)
+    for _ in range(500):
+        text = "".join(rng.choices('""",,\nx', k=rng.randrange(1, 30))) + "x"
+        lines = text.splitlines(keepends=True)
+        reader = csv.reader(lines)
+        *_, n_lines_before, _ = [0, *(reader.line_num for _ in reader)]
+        assert find_last_row(text.encode(), b",") == len("".join(lines[:n_lines_before])), text
 
-    def held_for_a_while(dialect, names, n_skipped, size, callback, *rest):
-        if not rest:  # The streaming reader's.
-            callbacks.append(weakref.ref(callback))
-            threading.Timer(0.1, id, [callback]).start()
-        return options(dialect, names, n_skipped, size, callback, *rest)
 
-    monkeypatch.setattr(csv_blocks, "_arrow_options", held_for_a_while)
-    with pytest.raises(ValueError, match="Line 12 of"):
-        read(path, 1)
-    assert [callback() for callback in callbacks] == [None]
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("distance", [-50, 1, 3, 50])
+@pytest.mark.parametrize("other", ["plain", 'pipe 3" wide', 'pipe 3"', '"open', '"closed"', '"'])
+def test_an_open_quote_swallows_no_row(tmp_path, other, distance, n_threads):
+    lines = [f"{row},{row % 2},item" for row in range(200)]
+    lines[100] = '100,0,"open'
+    lines[100 + distance] = f"7,0,{other}"
+    (path := tmp_path / "rows.csv").write_text("\n".join(["a,b,c", *lines]))
+    line = 52 if distance < 0 and other in ('"open', '"') else 102
+    with pytest.raises(ValueError, match=f"Line {line} of .* quote that is never closed"):
+        read(path, n_threads)
+
+
+def test_quotes_within_a_line_are_text(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b,c\n" + '1,3" pipe,"Big" Joe\n\n' * 99)
+    assert read(path, 2).to_pylist() == [{"a": "1", "b": '3" pipe', "c": "Big Joe"}] * 99
+
+
+@pytest.mark.parametrize("header", ['a,b,"c', 'a, b, "c'])
+def test_an_open_quote_in_the_header_is_refused(tmp_path, header):
+    (path := tmp_path / "rows.csv").write_text(f"{header}\n1,2,x\n3,4,y\n")
+    with pytest.raises(ValueError, match=r"Line 1 of .* quote"):
+        open_files(path)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_rows_of_bare_separators_are_neither_lost_nor_invented(tmp_path, end):
+    def count(text, target=None, **reading):
+        (path := tmp_path / "rows.csv").write_bytes(text.replace("\n", end).encode())
+        files = open_files(path, Reading(**reading), target=target)
+        (n_rows,) = {len(files.read(names)) for names in (None, ["a"])}
+        return n_rows
+
+    rows = "a,b,c\n" + "1,2,3\n,2,3\n" * 50
+    assert count(rows + ',,\n"","",""\n' * 50) == 100
+    assert count(rows + ",,\n", empty_rows="keep") == 101
+    assert count("a\n1\n\n2\n\n\n") == 3 and count('a\n1\n""\n') == 2
+    with_gap = rows + ",,\n" * 200 + "4,5,6\n"
+    assert count(with_gap, empty_rows="skip") == count(with_gap, target="c") == 101
+    assert count(with_gap, empty_rows="keep") == 301
+    with pytest.raises(ValueError, match=r"row 101 of .* only separators.*--empty-rows"):
+        count(with_gap)
+
+
+@pytest.mark.parametrize(
+    ("text", "target"),
+    [
+        ("1.5,nan,3\n1,2,3\n4,5,6\n", None),
+        ("7,,\n1,2,3\n4,5,6\n", None),
+        ("1,2,3\n4,5,6\n7,8,9\n", None),
+        ("0,1\n1,0\n1,1\n", "0"),
+        ("0.5,no\n1.5,yes\n2.5,no\n", "yes"),
+        ("39, State-gov, 2174\n50, Private, 0\n38, Private, 0\n", "income"),
+        ("2024-01-01,a\n2024-01-02,b\n2024-01-03,c\n", None),
+        ("p,x,s\ne,x,s\np,b,y\n", "p"),
+        ("\ufeff 0.1  18.0\n 0.2   0.0\n12.3   7.5\n\n", None),
+    ],
+)
+def test_a_file_without_a_header_keeps_all_its_rows(tmp_path, text, target):
+    (path := tmp_path / "rows.csv").write_text(text, "utf-8")
+    with pytest.raises(ValueError, match="no header"):
+        open_files(path, target=target)
+    table = open_files(path, Reading(header=False)).read()
+    assert (len(table), table.column_names[:2]) == (3, ["0", "1"])
+
+
+def test_columns_may_be_called_by_numbers(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("land,2023,2024\na,1,2\nb,3,4\n")
+    for files in (open_files(path, target="land"), open_files(path, Reading(header=True))):
+        assert files.read()["2024"].to_pylist() == [2, 4]
+
+
+def test_aligned_columns_must_fill_every_cell(tmp_path):
+    (path := tmp_path / "rows.data").write_text("a  b  c\n" + ' 1  2\t"x  y"\n' * 99)
+    assert read(path, 2).to_pylist() == [{"a": "1", "b": "2", "c": "x  y"}] * 99
+    path.write_text(path.read_text() + "1     x\n")
+    with pytest.raises(ValueError, match=r"Line 101 .*missing columns"):
+        read(path, 2)
+
+
+def test_a_compressed_file_is_checked_for_a_total(tmp_path):
+    with pa.output_stream(path := tmp_path / "rows.csv.gz") as file:
+        file.write(b"a,b\n" + b"x,2\n" * 100 + b"Total,200\n")
+    with pytest.raises(ValueError, match="holds the sums"):
+        open_files(path).read()

@@ -58,6 +58,9 @@ FORMS = {
     "total without a target": CLEAN + "Total,,\n",
     "missing marker": CLEAN.replace("\n,", "\nNA,"),
     "row labels": ",size,city,y\n0,1.5,Zürich,10\n1,2.25,Oslo,20\n2,,Oslo,30\n",
+    "aligned": 'Sizes by city\n size  city\ty\n  1.5  Zürich  10 \n 2.25  "Oslo"  20\n NA Oslo 30',
+    "labels saved twice": ",Unnamed: 0,size,city,y\n0,0,1.5,Zürich,10\n1,1,2.25,Oslo,20\n2,2,,Oslo,30",
+    "a title that names the target": 'y\nSizes,"all\n' + CLEAN,
     "trailing separator": CLEAN.replace("\n", ",\n"),
 }
 
@@ -74,7 +77,9 @@ def test_other_encodings_need_the_option(read, encoding):
     assert_clean(read(CLEAN.encode(encoding), encoding=encoding))
 
 
-@pytest.mark.parametrize("form", [form for form in FORMS if "total" not in form])
+@pytest.mark.parametrize(
+    "form", [form for form in FORMS if not form.startswith(("total", "empty"))]
+)
 def test_the_header_is_found_without_a_known_name(opened, form):
     assert opened(FORMS[form], target=None).names == ["size", "city", "y"]
 
@@ -287,11 +292,11 @@ def test_nested_columns_must_be_dropped(read):
         ("x,z,y\n1,2,3\n4,5\n6,7,8\n", "Line 3 .*missing columns"),
         ('x,y\n1,"a\n2,b\n3,c\n', "quote that is never closed"),
         ('x,y\n1,"a\n2,b', "quote that is never closed"),
-        ("1.5,2\n2.5,3\n", "Add a first line"),
+        ("1.5,2\n2.5,3\n", "no header"),
         (b"PK\3\4....", "workbook"),
-        (b"\x1f\x8b and no more", "Cannot read"),
+        (b"\x1f\x8b\x08 and no more", "Cannot read"),
         (b"x,y\n" + b"a,1\n" * 5000 + b"\xfc,2\n", "--encoding"),
-        (b"PAR1 and no more", "Cannot read"),
+        (b"PAR1\x15 and no more", "Cannot read"),
     ],
     ids=lambda value: repr(value)[:24],
 )
@@ -378,7 +383,7 @@ SALES = "shop,n,y\na,1,10.4\nb,2,20.4\nc,,5\nd,4,30.4\n"
 @pytest.mark.parametrize("drop", [(), "shop"])
 def test_a_last_row_of_sums_is_refused(opened, last, drop):
     with pytest.raises(ValueError, match=r"last row of .*table\.csv holds the sums"):
-        opened(SALES + last, drop=drop)
+        opened(SALES + last, drop=drop).read()
 
 
 @pytest.mark.parametrize(("last", "n_rows"), [("Total,3,9", 5), ("e,7,66.2", 5), ("Total,7,", 4)])
