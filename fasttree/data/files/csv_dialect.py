@@ -199,14 +199,8 @@ def _refuse_lost_rows(
     # Without rows, the header's own cells show whether it is all numbers.
     columns = list(zip(*(rows or [names]), strict=True))
     if not has_header and _looks_like_row(names, columns, bool(rows)):
-        # Columns may be called 2023 or 450.5. The user shows that by naming one of them.
-        named = [
-            (name, cells)
-            for name, cells in zip(names, columns, strict=True)
-            if name.casefold() in known
-        ]
-        is_named = len(named) == len(known) > 1 or any(name not in cells for name, cells in named)
-        if not (is_named or _are_positions(names, columns)):
+        is_header = _has_known_names(names, columns, known) or _are_positions(names, columns)
+        if not is_header:
             raise ValueError(
                 f"{label} seems to have no header: line {len(titles) + 1} looks like the rows "
                 "below it. Give --no-header to call the columns 0, 1, 2 and so on, or --header if "
@@ -236,6 +230,20 @@ def _looks_like_row(line: list[str], columns: list[tuple[str, ...]], has_rows: b
             has_numbers |= bool(cell)
     n_found = sum(cell in column for cell, column in zip(line, columns, strict=True))
     return has_numbers or (has_rows and n_found > len(line) / 2)
+
+
+def _has_known_names(
+    names: list[str], columns: list[tuple[str, ...]], known: Collection[str]
+) -> bool:
+    """Whether the user or the model shows that these are names, though some are like 2023."""
+    named = {
+        name: cells for name, cells in zip(names, columns, strict=True) if name.casefold() in known
+    }
+    if len(named) == len(known) > 1:
+        return True
+    # The user may have meant a column's position, or have named one of its values.
+    positions = set(map(str, range(len(names))))
+    return any(name not in positions and name not in cells for name, cells in named.items())
 
 
 def _are_positions(names: list[str], columns: list[tuple[str, ...]]) -> bool:

@@ -4,28 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
-from fasttree.data.column_types import ColumnType, is_without_values
 from fasttree.data.files.batches import Files
-from fasttree.data.files.file_column import (
-    CATEGORIES_TYPE,
-    FileColumn,
-    no_such_column_error,
-    ordered_column,
-)
-from fasttree.data.files.file_formats import Source, is_text, open_source
-from fasttree.data.files.infer import ColumnInference, infer_types
+from fasttree.data.files.decide import Fitted, decide_columns
+from fasttree.data.files.file_column import no_such_column_error
+from fasttree.data.files.file_formats import Source, open_source
 from fasttree.data.files.options import Reading
-from fasttree.data.files.parse import MISSING_TEXTS, PARSED_TYPES
 from fasttree.data.files.paths import find_files
-from fasttree.data.files.stored_types import (
-    StoredTypes,
-    column_as_stored,
-    find_stored_types,
-    value_type,
-)
-from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.threads import count_threads
 
@@ -75,22 +59,15 @@ def open_files(
     by_position = bool(schema and _is_by_position(names, sources, reading, required, schema))
     wanted = _choose_columns(names, required, schema, by_position)
 
-    stored_types = find_stored_types(list(wanted), sources)
-    decisions = {
-        name: _decide_column(name, stored_types[name], sources, reading, fitted_type)
-        for name, fitted_type in wanted.items()
-    }
-    inferences = [
-        decision for decision in decisions.values() if isinstance(decision, ColumnInference)
-    ]
-    inferred = infer_types(sources, inferences, reading, target, count_threads(n_threads))
-    columns = {
-        name: inferred[name] if isinstance(decision, ColumnInference) else decision
-        for name, decision in decisions.items()
-    }
+    labels = [target] if target else known
+    columns, unchecked = decide_columns(
+        wanted, sources, reading, target, labels, count_threads(n_threads)
+    )
 
     unread_labels = [name for name in all_names if name in row_labels and name not in columns]
-    unchecked = [each.name for each in inferences if each.only_words and not each.candidates]
+    if schema and schema.labels:  # Batches have the model's names, however they were matched.
+        new_names = dict(zip(wanted, map(str, schema.labels), strict=False))
+        columns = {new_names.get(name, name): column for name, column in columns.items()}
     return Files(
         sources=tuple(sources),
         columns=columns,
@@ -98,8 +75,7 @@ def open_files(
         reading=reading,
         target=target,
         n_threads=n_threads,
-        unchecked=tuple(unchecked),
-        by_position=by_position,
+        unchecked=unchecked,
     )
 
 
@@ -154,16 +130,16 @@ def _is_by_position(
     dialect = sources[0].dialect
     if not (dialect and reading.header is False):
         return False
-    if len(set(names).difference(required)) == schema.n_features:
+    labels = set(map(str, schema.labels))
+    if labels.isdisjoint(required) and len(set(names).difference(required)) == len(labels):
         return True
     # The model's names are positions in its own files, which hold only in files of that width.
-    has_labels = set(map(str, schema.labels)).issubset(names)
-    return not (has_labels and reading.n_columns in (None, len(dialect.names)))
+    return not (labels.issubset(names) and reading.n_columns in (None, len(dialect.names)))
 
 
 def _choose_columns(
     names: list[str], required: list[str], schema: Schema | None, by_position: bool
-) -> dict[str, ColumnType | None]:
+) -> dict[str, Fitted | None]:
     """The columns to read, in order. Each has its type in the fitted model, or else None."""
     if schema and by_position:
         names = [name for name in names if name not in required]
@@ -175,57 +151,9 @@ def _choose_columns(
             )
     elif schema:
         names = list(map(str, schema.labels or ()))
-    wanted = {name: schema[feature] if schema else None for feature, name in enumerate(names)}
+    wanted = {
+        name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
+    }
     for name in required:
         wanted.setdefault(name, None)
     return wanted
-
-
-def _decide_column(
-    name: str,
-    types: StoredTypes,
-    sources: Sequence[Source],
-    reading: Reading,
-    fitted_type: ColumnType | None,
-) -> FileColumn | ColumnInference:
-    """How to read a column, or a `ColumnInference` if only its cells can tell."""
-    # Untyped text is read like the cells of a CSV file. Other text is read like that of a frame.
-    is_untyped = None in types or (reading.parse_strings and any(map(is_text, types)))
-    has_text = is_untyped or any(is_text(value_type(dtype)) for dtype in types)
-    missing = ("", *reading.missing) if is_untyped else tuple(reading.missing)
-
-    if is_without_values(fitted_type):
-        return FileColumn(name, "empty", pa.null())
-    if isinstance(fitted_type, Levels) and "text" in fitted_type.value_kinds:
-        return _fitted_text_column(name, fitted_type, reading, is_untyped, missing)
-    if fitted_type is not None:
-        kind = min(fitted_type.value_kinds) if isinstance(fitted_type, Levels) else fitted_type.kind
-        if has_text and kind in PARSED_TYPES:
-            return ColumnInference(name, reading, kind)
-    elif name in reading.ordered:
-        return ordered_column(name, reading.ordered[name], pa.string(), missing, tidy=is_untyped)
-    elif name in reading.text:
-        return FileColumn(name, "categories", CATEGORIES_TYPE, missing=missing, tidy=is_untyped)
-    elif name in reading.numbers and has_text:
-        return ColumnInference(name, reading, "numbers")
-    elif is_untyped:
-        return ColumnInference(name, reading)
-    return column_as_stored(name, types, sources, tuple(reading.missing))
-
-
-def _fitted_text_column(
-    name: str, fitted: Levels, reading: Reading, is_untyped: bool, missing: tuple[str, ...]
-) -> FileColumn:
-    """A column that held text during fit. None of the model's levels is taken for missing."""
-    levels = tuple(level for level in fitted.names if isinstance(level, str))
-    na_may_be_a_rare_level = fitted.pooled and name in reading.text
-    if is_untyped and not na_may_be_a_rare_level:
-        missing += MISSING_TEXTS
-    return FileColumn(
-        name,
-        "categories",
-        CATEGORIES_TYPE,
-        missing=tuple(text for text in missing if text not in levels),
-        levels=levels,
-        tidy=is_untyped or reading.parse_strings,  # The fit may have trimmed the same text.
-    )

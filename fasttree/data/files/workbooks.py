@@ -20,7 +20,9 @@ def _open_workbook(path: str) -> Iterator[Any]:
     calamine = import_extra("python_calamine", "excel")
     try:
         # Given a path, calamine would take the format from its suffix.
-        with open(path, "rb") as file, calamine.CalamineWorkbook.from_filelike(file) as workbook:
+        with open(path, "rb") as file:
+            workbook = calamine.CalamineWorkbook.from_filelike(file)
+        with workbook:
             yield workbook
     except calamine.CalamineError as error:
         raise OSError(str(error)) from error
@@ -35,7 +37,10 @@ def choose_sheet(path: str, label: str, wanted: str | None, known: Collection[st
         if wanted is not None:
             raise ValueError(f"{label} has no sheet {wanted!r}. It has {some_of(names, 20)}.")
         first_rows = {
-            name: workbook.get_sheet_by_name(name).to_python(nrows=_ROWS_SEARCHED) for name in names
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                nrows=_ROWS_SEARCHED
+            )
+            for name in names
         }
     filled = [name for name, rows in first_rows.items() if rows] or names[:1]
     known = {name.casefold() for name in known}
@@ -56,7 +61,15 @@ def sheet_as_csv(path: str, sheet: str) -> io.BytesIO:
     """The sheet's values. A formula gives its saved result, and an error such as #DIV/0! none."""
     text = io.StringIO()
     with _open_workbook(path) as workbook:
-        rows = workbook.get_sheet_by_name(sheet).to_python()
+        cells = workbook.get_sheet_by_name(sheet, load_merged_cells=True)
+    rows = cells.to_python()
+    first_row, first_column = cells.start or (0, 0)
+    # A cell that is merged over several rows is stored only in the first.
+    for (top, left), (bottom, _) in cells.merged_cell_ranges:
+        column = left - first_column
+        if top >= first_row and 0 <= column < cells.width:
+            for row in rows[top - first_row : bottom - first_row + 1]:
+                row[column] = rows[top - first_row][column]
     csv.writer(text).writerows(map(_as_text, row) for row in rows)
     return io.BytesIO(text.getvalue().encode())
 

@@ -89,8 +89,8 @@ def test_other_formats_are_named(tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pyarrow.feather.write_feather])
 @pytest.mark.parametrize("names", [[None], ["id"], [None, None], ["id", None]])
 def test_a_saved_index_is_no_feature_unless_it_is_named(tmp_path, write, names):
-    index = pd.MultiIndex.from_arrays([[9, 4]] * len(names), names=names)
-    write(FRAME.set_index(index), path := tmp_path / "a")
+    index = pd.MultiIndex.from_arrays([[9, 4, 5]] * len(names), names=names)
+    write(FRAME.iloc[[0, 1, 1]].set_index(index), path := tmp_path / "a")
     files = open_files(path)
     assert files.names == ["x", "y"] and len(files.left_out) == len(names)
     if "id" in names:
@@ -136,13 +136,15 @@ def test_files_that_a_log_may_have_removed_are_not_read(tmp_path, source, log, n
         open_files(tmp_path / source)
 
 
-def save_workbook(path, **sheets):
+def save_workbook(path, merged=(), **sheets):
     pytest.importorskip("python_calamine")
     workbook = pytest.importorskip("openpyxl").Workbook()
     for name, rows in sheets.items():
         sheet = workbook.create_sheet(name)
         for row in rows:
             sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
     workbook.save(path)
     return path
 
@@ -165,9 +167,15 @@ def test_a_workbook_keeps_its_values(tmp_path):
     assert part.read().to_pydict() == columns
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = [[], [None, "Title"], [None, "x", "y"], [None, "a", 1], [None, None, 2]]
+    path = save_workbook(tmp_path / "a.xlsx", ["B2:C2", "B4:B5"], rows=rows)
+    assert open_files(path, target="y").read().to_pydict() == {"x": ["a", "a"], "y": [1, 2]}
+
+
 def test_a_sheet_is_not_guessed(tmp_path):
     path = save_workbook(tmp_path / "a.xlsx", old=[["x", "y"], [1, 2]], new=[["x", "y"], [3, 4]])
-    with pytest.raises(ValueError, match="sheets 'old', 'new'. Choose one with --sheet"):
+    with pytest.raises(ValueError, match=r"sheets 'old', 'new'\. Choose one with --sheet"):
         open_files(path, target="y")
     with pytest.raises(ValueError, match="no sheet 'other'"):
         open_files(path, Reading(sheet="other"))

@@ -58,8 +58,8 @@ FORMS = {
     "total without a target": CLEAN + "Total,,\n",
     "missing marker": CLEAN.replace("\n,", "\nNA,"),
     "row labels": ",size,city,y\n0,1.5,Zürich,10\n1,2.25,Oslo,20\n2,,Oslo,30\n",
-    "aligned": 'Sizes by city\n size  city\ty\n  1.5  Zürich  10 \n 2.25  "Oslo"  20\n NA Oslo 30',
-    "labels saved twice": ",Unnamed: 0,size,city,y\n0,0,1.5,Zürich,10\n1,1,2.25,Oslo,20\n2,2,,Oslo,30",
+    "aligned": 'Sizes\n size  city\ty\n  1.5  Zürich  10 \n 2.25  "Oslo"  20\n NA Oslo 30',
+    "labels saved twice": ",Unnamed: 0," + CLEAN.replace("\n", "\n0,0,", 3),
     "a title that names the target": 'y\nSizes,"all\n' + CLEAN,
     "trailing separator": CLEAN.replace("\n", ",\n"),
 }
