@@ -192,3 +192,11 @@ def test_forms_of_arrow_categories(chunks):
 def test_named_categories_of_polars():
     column = pl.Series(["a", "b", None, "a"], dtype=pl.Categorical(pl.Categories("towns")))
     assert_array_equal(numbers(table_from_memory(column.to_frame("c")))[:, 0], [0, 1, nan, 0])
+
+
+def test_names_in_files_may_differ_in_letter_case(write, tmp_path):
+    model = fit([write("size,town,y\n1,a,1\n"), write("SIZE,Town,Y\n2,a,2\n")], "y")
+    pd.DataFrame({"TOWN": ["a"], "Size": [2]}).to_parquet(tmp_path / "a.parquet")
+    assert model.predict([write("SIZE,town\n1,a\n"), tmp_path / "a.parquet"]).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="no column 'size'"):
+        model.predict(write("SIZE,Size,town\n1,2,a\n"))

@@ -159,7 +159,7 @@ class ColumnInference:
 
     def _add_plain_numbers(self, cells: pa.Array) -> bool:
         """The usual case, in few calls. False unless that settles what the cells show."""
-        if "point" not in self.candidates or not parse.has_digit(cells):
+        if self.candidates[:1] != ["point"] or not parse.has_digit(cells):
             return False
         if parse.parse_plain(cells, "point") is None:
             return False
@@ -302,11 +302,14 @@ class ColumnInference:
 
 @functools.lru_cache(maxsize=16)
 def _first_candidates(given: str | None, required_kind: str | None) -> tuple[str, ...]:
-    """The formats to try. A given date format comes before those that cannot contradict it."""
-    dates = [*parse.DATE_FORMATS, *parse.MONTH_FORMATS]
-    if given:
-        dates = [given, *(each for each in dates if each not in (given, *parse.AMBIGUOUS_DATES))]
+    """The formats to try. A given date format comes first, then those that cannot contradict it."""
+    dates = (*parse.DATE_FORMATS, *parse.MONTH_FORMATS)
     formats = (*DECIMAL_MARKS, BOOLEANS, *dates, TIMES_OF_DAY, DURATIONS)
+    if given:
+        formats = (
+            given,
+            *(each for each in formats if each not in (given, *parse.AMBIGUOUS_DATES)),
+        )
     if not required_kind:
         return formats
     kinds = ("numbers", BOOLEANS) if required_kind == "numbers" else (required_kind,)

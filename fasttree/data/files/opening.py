@@ -1,24 +1,17 @@
 """`open_files`: find the files, match their columns by name, and decide how each is read."""
 
-import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fasttree.data.files.batches import Files
-from fasttree.data.files.csv_dialect import no_header_error
 from fasttree.data.files.decide import Fitted, decide_columns
-from fasttree.data.files.file_column import (
-    no_such_column_error,
-)
+from fasttree.data.files.file_column import no_such_column_error
 from fasttree.data.files.file_formats import Source, open_source
 from fasttree.data.files.options import Reading
-from fasttree.data.files.parse import MISSING_TEXTS
 from fasttree.data.files.paths import find_files
-from fasttree.data.files.totals import refuse_total
 from fasttree.data.schema import Schema
 from fasttree.threads import count_threads
-
-_ROW_LABELS = ("", "__index_level_0__")  # What R and pandas call the row labels that they save.
 
 
 def open_files(
@@ -30,7 +23,7 @@ def open_files(
     known: Sequence[str] = (),
     n_threads: int | None = None,
 ) -> Files:
-    """Open CSV, TSV, Parquet or Arrow files as one table.
+    """Open CSV, TSV, Parquet, Arrow or .xlsx files as one table.
 
     Parameters
     ----------
@@ -58,46 +51,56 @@ def open_files(
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
     _check_names(all_names, reading, required, target, schema)
-    wanted = _choose_columns(all_names, sources, reading, required, schema)
+    # Row labels are read only if the user or the model names them.
+    row_labels = set().union(*(each.row_labels for each in sources))
+    row_labels -= {*reading.text, *reading.numbers, *reading.ordered}
+    left_out = {*reading.drop, *row_labels}
+    names = [name for name in all_names if name not in left_out]
+    by_position = bool(schema and _is_by_position(names, sources, reading, required, schema))
+    wanted = _choose_columns(names, required, schema, by_position)
 
     labels = [target] if target else known
     columns, unchecked = decide_columns(
         wanted, sources, reading, target, labels, count_threads(n_threads)
     )
 
-    row_labels = [name for name in all_names if name in _ROW_LABELS and name not in columns]
-    files = Files(
+    unread_labels = [name for name in all_names if name in row_labels and name not in columns]
+    if schema and schema.labels:  # Batches have the model's names, however they were matched.
+        new_names = dict(zip(wanted, map(str, schema.labels), strict=False))
+        columns = {new_names.get(name, name): column for name, column in columns.items()}
+    return Files(
         sources=tuple(sources),
         columns=columns,
-        left_out=dict.fromkeys(row_labels, "row labels"),
+        left_out=dict.fromkeys(unread_labels, "row labels"),
         reading=reading,
         target=target,
         n_threads=n_threads,
         unchecked=unchecked,
     )
-    if not schema:
-        for each in sources:
-            refuse_total(files, each)
-    return files
 
 
 def _open_sources(
     paths: Any, reading: Reading, required: list[str], schema: Schema | None
 ) -> list[Source]:
-    """Open every file that is not blank."""
+    """Open every file that is not blank. Names take the letter case of the model or first file."""
     header_names = list(required)
     if schema and schema.names is not None:
         header_names.extend(schema.names)
+    if required and not reading.empty_rows:  # Without a target, such a row is of no use.
+        reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
     sources = []
     for file in files:
-        if source := open_source(file, reading.encoding, header_names):
+        if source := open_source(file, reading, header_names):
             sources.append(source)
             if not header_names:  # The first file's names then mark the header of the others.
                 header_names = [name for name, _ in source.fields if name]
     if not sources:
         raise ValueError(f"{files[0].label} is empty.")
-    return sources
+    if schema and schema.names is not None:
+        return [source.with_names(header_names) for source in sources]
+    first_names = dict(sources[0].fields)
+    return [sources[0], *(source.with_names(first_names) for source in sources[1:])]
 
 
 def _check_names(
@@ -117,40 +120,43 @@ def _check_names(
         raise ValueError(f"Column {target!r} is the target, so it cannot be dropped.")
 
 
-def _choose_columns(
-    all_names: Collection[str],
+def _is_by_position(
+    names: list[str],
     sources: Sequence[Source],
     reading: Reading,
     required: list[str],
-    schema: Schema | None,
+    schema: Schema,
+) -> bool:
+    """Whether a model's features are matched by position, since it or the files lack names."""
+    if not schema.labels:
+        return True
+    dialect = sources[0].dialect
+    if not (dialect and reading.header is False):
+        return False
+    labels = set(map(str, schema.labels))
+    if labels.isdisjoint(required) and len(set(names).difference(required)) == len(labels):
+        return True
+    # The model's names are positions in its own files, which hold only in files of that width.
+    return not (labels.issubset(names) and reading.n_columns in (None, len(dialect.names)))
+
+
+def _choose_columns(
+    names: list[str], required: list[str], schema: Schema | None, by_position: bool
 ) -> dict[str, Fitted | None]:
     """The columns to read, in order. Each has its type in the fitted model, or else None."""
-    names = [name for name in all_names if name not in (*reading.drop, *_ROW_LABELS)]
-    if schema and schema.labels:
-        names = list(map(str, schema.labels))
-    elif schema:
-        for source in sources:
-            _check_has_header(source)
+    if schema and by_position:
+        names = [name for name in names if name not in required]
         if len(names) != schema.n_features:
             raise ValueError(
-                f"The model was fitted on {schema.n_features} columns without names, so they are "
-                f"matched by position, but the file has {len(names)}. Leave out others with --drop."
+                f"The model has {schema.n_features} features, but the file has {len(names)} "
+                "columns. They are matched by position, since the model or the file has no names "
+                "for them. Leave out others with --drop."
             )
+    elif schema:
+        names = list(map(str, schema.labels or ()))
     wanted = {
         name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
     }
     for name in required:
         wanted.setdefault(name, None)
     return wanted
-
-
-def _check_has_header(source: Source) -> None:
-    """Raise if a CSV header is all integers, unless they count up like column numbers.
-
-    Where columns are matched by position, nothing else would show that the first row was lost.
-    """
-    names = [name for name, _ in source.fields if name not in ("", *MISSING_TEXTS)]
-    if source.dialect and all(re.fullmatch(r"[-+]?\d+", name) for name in names):
-        first = int(names[0]) if len(names) > 1 else 0
-        if list(map(int, names)) != list(range(first, first + len(names))):
-            raise no_header_error(source.file.label)
