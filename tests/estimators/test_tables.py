@@ -189,7 +189,9 @@ def test_a_column_of_only_new_levels_is_pointed_out():
 
 def test_a_long_mixed_frame_bins_alike_on_any_number_of_threads():
     codes = np.random.default_rng(0).integers(9, size=(3, 70_000))
-    X = pd.DataFrame({"text": codes[0].astype(str), "day": codes[1].astype("M8[s]"), "n": codes[2]})
+    X = pd.DataFrame(
+        {"text": np.array([*"abcdefghi"])[codes[0]], "day": codes[1].astype("M8[s]"), "n": codes[2]}
+    )
     one, many = (bin_table(X, categorical_features=["text", "n"], n_jobs=n) for n in (1, 3))
     assert_array_equal(one.bins.codes, many.bins.codes)
     assert [one.schema[f] for f in range(3)] == [many.schema[f] for f in range(3)]

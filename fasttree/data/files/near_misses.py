@@ -12,6 +12,7 @@ import pyarrow as pa
 from fasttree.data.files import parse
 
 _MAX_TEXTS = 1000
+_N_PROBES = 30
 _MAX_FEW_LEVELS = 20
 _MAX_UNITS = 5
 _MIN_SHARE_OF_CODES = 0.01  # Fewer cells are taken for slips of the hand.
@@ -53,13 +54,15 @@ class TextSample:
     ) -> tuple[str, bool]:
         """The format of numbers or dates that fits most of the sample, and whether that is most."""
         shares = dict.fromkeys(formats, 0.0)
+        texts = pa.array(list(self.counts))
+        # Most formats fit none of these few, which spares parsing the rest.
+        by_count = [text for text, _ in self.counts.most_common()]
+        probes = by_count[:_N_PROBES] + by_count[:: len(by_count) // _N_PROBES + 1]
         for text_format in formats:
             if parse.kind_of_format(text_format) not in ("numbers", "dates"):
                 continue
-            likely = [text for text in self.counts if parse.may_fit(text, text_format)]
-            if not likely:
+            if not any(parse.may_fit(text, text_format) for text in probes):
                 continue
-            texts = pa.array(likely)
             pattern = strict_pattern(text_format)
             fitting = texts.filter(parse.parse_strictly(texts, text_format, pattern).is_valid())
             if pattern and parse.matches(texts, pattern).true_count > len(fitting):

@@ -63,7 +63,7 @@ TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
 _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
 _MAYBE_NUMBER_OR_DATE = re.compile(rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}", re.ASCII)
-_MAYBE_NUMBER = re.compile(r"(?is)[^a-df-z]*$|.*(inf|nan)")
+_MAYBE_NUMBER = re.compile(r"(?is)(?!.*\d[-/:]\d)[^a-df-z]*$|.*(inf|nan)")
 _YEAR = r"(1[89]|20)\d\d"
 _HOURS_MINUTES_SECONDS = r"\d+:\d\d:\d\d(\.\d+)?"
 # Codes can look like months or durations. So unless the user asks for one of these formats, it is
