@@ -640,22 +640,33 @@ def lists_levels(n_levels: Integer, n_bins: Integer) -> Any:
 
 # ---- Looking inside bins
 #
-# Where a lossy feature's values are at hand, a node that spans few of its bins zooms: it searches
-# slots that it makes from its own values. The winning cut is then refined: the two slots beside it
-# are divided and searched again, until each holds one value. `reference/slots.py` has both steps.
+# Where a lossy feature's values are at hand, a node whose rows lie in few of its bins zooms: it
+# searches slots that it makes from its own values. The winning cut is then refined: the two slots
+# beside it are divided and searched again, until each holds one value. See `reference/slots.py`.
 
-ZOOM_BINS = 16  # A node zooms if it spans at most this many bins.
 FEW_ROWS = 64  # A zoomed node, or two slots being refined, of up to so many rows try every value.
-ZOOM_SLOTS = 236  # Across a zoomed node's values. With a slot more for each bin, 251 at most.
+ZOOM_SPAN = 16
+ZOOM_BINS = 32
+ZOOM_SLOTS = 252  # The bins that a zoomed node holds share these equally.
 REFINE_SLOTS = 126  # In each of the two slots. With the rows on either side and NaN, 255 in all.
 
 
-def zooms(n_rows: Integer, low: Integer, high: Integer) -> Any:
-    """Whether a node zooms into a feature in which its outermost bins are `low` and `high`.
+def divides_bins(n_rows: Integer, random_thresholds: Any) -> Any:
+    """Whether a node zooms by dividing each of its bins, which it does if it `holds_few_bins`.
 
-    A few rows seldom share a bin unless they span very few.
+    Any other tries every value or draws a threshold, and zooms if it `spans_few_bins`.
     """
-    return high - low < min(ZOOM_BINS, 2 * (n_rows - 1))
+    return (n_rows > FEW_ROWS) & (random_thresholds == 0)
+
+
+def holds_few_bins(n_rows: Integer, n_bins: Integer) -> Any:
+    """Whether a node's bins offer too few cuts. Gaps do not count: the rows may be in clusters."""
+    return n_bins <= min(ZOOM_BINS, n_rows >> 2)
+
+
+def spans_few_bins(n_rows: Integer, low: Integer, high: Integer) -> Any:
+    """The same by a node's outermost bins. Few rows seldom share one unless they span very few."""
+    return high - low < min(ZOOM_SPAN, 2 * (n_rows - 1))
 
 
 def value_slot(value: Float, lowest: Float, highest: Float, n_slots: Integer) -> Integer:

@@ -43,8 +43,8 @@ def with_params(request, **params):
 
 
 def large_nodes_zoomed(device, launches):
-    lows = [launch["slots"].zooms.column("low") for launch in launches["add_zoomed"]]
-    return any((device.download(low) >= 0).any() for low in lows)
+    counts = [launch["slots"].zooms.column("n_bins") for launch in launches["add_zoomed"]]
+    return any(device.download(n_bins).any() for n_bins in counts)
 
 
 def values_of(request, device):

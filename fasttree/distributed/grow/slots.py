@@ -46,11 +46,14 @@ def whole_range(sides: Extremes) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def zoomed_slots(low_bins: np.ndarray, windows: Windows, rows: WindowRows) -> np.ndarray:
-    """For windows of all of a node's values, which are more than a few and begin in `low_bins`."""
-    lowest, highest = (bound[rows.windows] for bound in whole_range(windows.sides))
-    slots = formulas.value_slot(rows.values, lowest, highest, formulas.ZOOM_SLOTS)
-    return slots + rows.codes - low_bins[rows.windows]
+def zoomed_slots(windows: Windows, rows: WindowRows) -> np.ndarray:
+    """For windows of all of a node's values, which are more than a few: each bin is divided."""
+    lowest, highest = windows.sides
+    n_held = (lowest <= highest).cumsum(axis=1)
+    cells = rows.windows, rows.codes
+    n_slots = formulas.ZOOM_SLOTS // n_held[rows.windows, -1]
+    slots = formulas.value_slot(rows.values, lowest[cells], highest[cells], n_slots)
+    return (n_held[cells] - 1) * n_slots + slots
 
 
 @np.errstate(all="ignore")

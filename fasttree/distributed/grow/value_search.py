@@ -2,7 +2,7 @@
 
 The rule is that of `reference/slots.py`. Each round trip serves all nodes of a depth:
 
-    zoom     If any node zooms, the shards find its extremes, and add up its rows by slot.
+    zoom     If any node zooms, the shards find its bins' extremes, and add up its rows by slot.
     fetch    The shards send their rows in the two slots beside each cut, if those are not too many.
              The client refines these cuts to the end.
     divide   For any other cut, the shards add up the rows by finer slots. Then fetch again.
@@ -24,7 +24,7 @@ from fasttree.distributed.grow.windows import (
     Windows,
     fetch_rows,
     join_rows,
-    measure_sides,
+    measure_bins,
     merge_extremes,
     uppers_of,
 )
@@ -90,6 +90,14 @@ def _drawn_features(context: CpuContext, key: np.uint64, varies: np.ndarray) -> 
         order[position], order[partner] = order[partner], order[position]
         any_varies |= varies[order[position]]
         yield order[position]
+
+
+def _zooms(n_rows: int, held_bins: np.ndarray, is_random: bool) -> bool:
+    if not len(held_bins):
+        return False
+    if formulas.divides_bins(n_rows, is_random):
+        return formulas.holds_few_bins(n_rows, len(held_bins))
+    return formulas.spans_few_bins(n_rows, held_bins[0], held_bins[-1])
 
 
 def _in_order(rows: WindowRows) -> WindowRows:
@@ -171,45 +179,43 @@ class ValueSearch:
     # ---- Zooming
 
     @np.errstate(over="ignore")
-    def _choose_zooms(self, node: UpperNode) -> list[tuple[int, int]]:
-        """The features that a node may draw and zooms into, each with its lowest bin."""
+    def _choose_zooms(self, node: UpperNode) -> list[int]:
+        """The features that a node may draw and zooms into."""
         context = self._context
         assert node.histogram is not None
         is_occupied = slots.occupied_slots(context, node.histogram)
-        bins = is_occupied[self._bin_places]
-        lows = bins.argmax(axis=1).tolist()
-        highs = (MISSING_SLOT - 1 - bins[:, ::-1].argmax(axis=1)).tolist()
-        spans = zip(self._features, lows, highs, bins.any(axis=1).tolist(), strict=True)
         zooms = [
-            (feature, low)
-            for feature, low, high, has_values in spans
-            if has_values and formulas.zooms(node.n_rows, low, high)
+            feature
+            for feature, bins in zip(self._features, is_occupied[self._bin_places], strict=True)
+            if _zooms(node.n_rows, bins.nonzero()[0], context.params.random_thresholds)
         ]
         if not zooms or context.params.max_features == context.n_features:
             return zooms
         varies = np.add.reduceat(is_occupied, context.slots.firsts.astype(np.intp)) > 1
         drawn = set(_drawn_features(context, node.task["key"][0], varies))
-        return [zoom for zoom in zooms if zoom[0] in drawn]
+        return [feature for feature in zooms if feature in drawn]
 
     def zoom(self, nodes: list[UpperNode], node_set: NodeSet) -> Zooms:
         """The slots that some nodes search in place of bins. Each has more than a few rows."""
         chosen = [
-            (place, *zoom) for place, node in enumerate(nodes) for zoom in self._choose_zooms(node)
+            (place, feature)
+            for place, node in enumerate(nodes)
+            for feature in self._choose_zooms(node)
         ]
         if not chosen:
             return {}
-        places, features, low_bins = np.array(chosen).T
+        places, features = np.array(chosen).T
         # A window of all values, on its left side.
         bounds = Extremes(np.full((len(chosen), 2), -np.inf), np.full((len(chosen), 2), np.inf))
         windows = Windows(node_set.take(places), features, bounds)
-        sides = self._rows.merged(partial(measure_sides, windows), merge_extremes)
-        rule: SlotRule = partial(slots.zoomed_slots, low_bins)
+        bins = self._rows.merged(partial(measure_bins, windows, MISSING_SLOT), merge_extremes)
+        rule: SlotRule = slots.zoomed_slots
         if self._context.params.random_thresholds:
             rule = slots.random_slots
-        histograms, (lowest, highest) = self._divide_on_shards(rule, windows, sides)
+        histograms, (lowest, highest) = self._divide_on_shards(rule, windows, bins)
 
         zooms: Zooms = {}
-        for window, (place, feature, _) in enumerate(chosen):
+        for window, (place, feature) in enumerate(chosen):
             node = nodes[place]
             histogram = histograms[window].copy()
             histogram[:, MISSING_SLOT] = self._bins_of(node, feature).histogram[:, MISSING_SLOT]

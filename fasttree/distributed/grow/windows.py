@@ -49,7 +49,8 @@ class Windows(NamedTuple):
         A node may occur several times.
     features : ndarray of shape (n_windows,)
     sides : Extremes
-        Bounds on the values of the two sides. The node has no row between them.
+        Bounds on the values of the two sides. The node has no row between them. The rules for
+        zooming take the extremes of each bin here instead.
     """
 
     nodes: NodeSet
@@ -143,16 +144,16 @@ def select_rows(windows: Windows, shard: Shard, rows: ShardEntries) -> Iterator[
         yield join_rows(pieces)
 
 
-def measure_sides(windows: Windows, shard: Shard, rows: ShardEntries) -> Extremes:
-    """The extremes of a shard's rows on the two sides of each window."""
-    sides = Extremes.empty(len(windows.features), 2)
+def measure_bins(windows: Windows, n_codes: int, shard: Shard, rows: ShardEntries) -> Extremes:
+    """The extremes of a shard's rows in each bin of each window."""
+    bins = Extremes.empty(len(windows.features), n_codes)
     for block in select_rows(windows, shard, rows):
-        sides.add(block, windows.side_of(block))
-    return sides
+        bins.add(block, block.codes)
+    return bins
 
 
 class FetchedRows(NamedTuple):
-    """A shard's `measure_sides`, its number of rows in each window, and some of those rows."""
+    """A shard's extremes on each side, its number of rows in each window, and some of the rows."""
 
     sides: Extremes
     counts: np.ndarray

@@ -21,6 +21,7 @@ from fasttree_kernels.cpu.split.level_sides import make_level_sides
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS
 from fasttree_kernels.cpu.split.window import SPARE_ROWS
+from fasttree_kernels.cpu.split.zoom import MAX_CODES
 
 _BLOCK_ROWS = 1024
 _MAX_CODED_ROWS = 1 << 20
@@ -42,7 +43,7 @@ def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
     code_dtype = context.request.bins.codes.dtype
     return Batch(
         scans=np.zeros(context.n_features, records.FEATURE_SCAN),
-        zoomed=np.empty(context.n_features, records.ZOOMED_FEATURE),
+        zoomed=np.empty(context.n_features, np.int32),
         histogram=histogram,
         codes=np.empty(context.sizes.plane_size, code_dtype),
         ranks=np.empty(context.sizes.plane_size, code_dtype),
@@ -67,6 +68,9 @@ def _make_window(context: CpuContext, n_rows: int) -> Window:
     scan["first_slot"] = context.sizes.first_spare_slot
     scan["is_window"] = True
     n_coded_rows = min(context.n_rows, _MAX_CODED_ROWS) if context.request.lossy_values else 0
+    bins = np.empty(MAX_CODES, records.ZOOMED_BIN)
+    bins["lowest"] = np.inf
+    bins["highest"] = -np.inf
     return Window(
         state=new_record(records.WINDOW_STATE),
         positions=np.empty(n_rows, np.int32),
@@ -74,6 +78,7 @@ def _make_window(context: CpuContext, n_rows: int) -> Window:
         slots=np.empty(n_rows, np.uint8),
         entries=np.empty(_BLOCK_ROWS + SPARE_ROWS, records.ROW_ENTRY),
         codes=np.empty(n_coded_rows + CODES_PER_VECTOR, context.request.bins.codes.dtype),
+        bins=bins,
         scan=scan,
     )
 

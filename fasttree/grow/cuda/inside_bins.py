@@ -4,12 +4,12 @@ import numpy as np
 
 from fasttree.device import Device, Launch, ceil_div
 from fasttree.threads import raise_if_cancelled
-from fasttree_kernels.formulas import FEW_ROWS
+from fasttree_kernels.formulas import FEW_ROWS, ZOOM_BINS
 from fasttree_kernels.gpu.compiler.language import WARP
 from fasttree_kernels.gpu.histogram.build import HistogramBatch
 from fasttree_kernels.gpu.node.state import DeviceParams, Fit, Frontier, HistogramLayout
 from fasttree_kernels.gpu.split import refine, scan, windows, zoom
-from fasttree_kernels.gpu.split.slots import SLOT_WIDTH, SlotBatch
+from fasttree_kernels.gpu.split.slots import RANGE, SLOT_WIDTH, SlotBatch
 
 _WINDOW_WARPS = 4  # In a block.
 
@@ -24,8 +24,10 @@ def allocate_slots(
         n_nodes=n_nodes,
         lines=device.empty(n_zooms * layout.n_stats * SLOT_WIDTH, np.int64),
         zooms=device.records(n_zooms, zoom.ZOOM),
+        bin_ranks=device.empty(n_zooms * SLOT_WIDTH, np.uint8),
+        bin_ranges=device.records(n_zooms * ZOOM_BINS, RANGE),
         windows=device.records(n_nodes, windows.WINDOW),
-        sides=device.records(2 * n_nodes, windows.SIDE),
+        sides=device.records(2 * n_nodes, RANGE),
         few_entries=device.empty(n_nodes * FEW_ROWS, np.int32),
         n_divided=device.xp.zeros(min(n_nodes, 1), np.int64),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttree.device import Device, ceil_div
 from fasttree.grow.request import GrowRequest
-from fasttree_kernels.formulas import FEW_ROWS
+from fasttree_kernels.formulas import FEW_ROWS, ZOOM_BINS
 from fasttree_kernels.gpu.compiler.language import MAX_THREADS, WARP
 from fasttree_kernels.gpu.histogram.build import GROUP_BYTES, MAX_GROUP_SIZE, STAGE_BYTES, Tiling
 from fasttree_kernels.gpu.node.state import (
@@ -20,9 +20,9 @@ from fasttree_kernels.gpu.node.state import (
     Tuning,
 )
 from fasttree_kernels.gpu.split.level_order import SORT_LINES
-from fasttree_kernels.gpu.split.slots import SLOT_WIDTH
+from fasttree_kernels.gpu.split.slots import RANGE, SLOT_WIDTH
 from fasttree_kernels.gpu.split.tiny import CELLS_PER_ROW, WarpMemory
-from fasttree_kernels.gpu.split.windows import SIDE, WINDOW
+from fasttree_kernels.gpu.split.windows import WINDOW
 from fasttree_kernels.gpu.split.zoom import ZOOM
 
 _MAX_TILE_BYTES = 110_000  # So that two blocks share a multiprocessor of a large GPU.
@@ -188,8 +188,9 @@ def bytes_per_histogram(layout: HistogramLayout, params: DeviceParams, values: D
     """This includes a node's room to sort levels, and to look inside bins."""
     n_bytes = 8 * (histogram_words(layout) + sort_words(layout, params))
     if values.are_at_hand:
-        n_bytes += params.max_features * (8 * layout.n_stats * SLOT_WIDTH + ZOOM.itemsize)
-        n_bytes += WINDOW.itemsize + 2 * SIDE.itemsize + 4 * FEW_ROWS
+        zoom_bytes = ZOOM.itemsize + SLOT_WIDTH + ZOOM_BINS * RANGE.itemsize
+        n_bytes += params.max_features * (8 * layout.n_stats * SLOT_WIDTH + zoom_bytes)
+        n_bytes += WINDOW.itemsize + 2 * RANGE.itemsize + 4 * FEW_ROWS
     return n_bytes
 
 

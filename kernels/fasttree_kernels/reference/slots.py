@@ -1,7 +1,7 @@
 """Group a node's rows into the slots between which a feature may be cut.
 
 A slot is usually a bin. Where a lossy feature's values are at hand, a node can look inside its
-bins: it *zooms* into a feature that it spans few bins of, and it *refines* the winning cut.
+bins: it *zooms* into a feature that it holds few bins of, and it *refines* the winning cut.
 """
 
 from typing import NamedTuple
@@ -50,22 +50,34 @@ def _spread(values: np.ndarray, n_slots: int) -> np.ndarray:
     return formulas.value_slot(values, np.nanmin(values), np.nanmax(values), n_slots)
 
 
+def _divide_bins(bins: Slots, held: np.ndarray) -> Slots:
+    """Divide each of the `held` bins evenly, from the node's lowest value in it to its highest."""
+    assert bins.values is not None
+    n_slots = formulas.ZOOM_SLOTS // len(held)
+    numbers = np.zeros(len(bins.numbers), np.intp)
+    for rank, code in enumerate(held):
+        in_bin = bins.numbers == code
+        numbers[in_bin] = rank * n_slots + _spread(bins.values[in_bin], n_slots)
+    return _slots_of_values(numbers, bins.values)
+
+
 def zoom(bins: Slots, key: np.uint64, feature: int, is_random: bool) -> Slots:
-    """The slots that a node searches: the `bins` themselves, unless it spans few of them."""
+    """The slots that a node searches: the `bins` themselves, unless its rows lie in few of them."""
     values = bins.values
-    codes = bins.numbers.astype(np.intp)
-    present = codes[codes != bins.missing]
-    if values is None or not len(present):
+    if values is None:
         return bins
-    if not formulas.zooms(len(codes), present.min(), present.max()):
+    n_rows = len(values)
+    held = np.unique(bins.numbers[bins.numbers != bins.missing]).astype(np.intp)
+    if not len(held):
+        return bins
+    if formulas.divides_bins(n_rows, is_random):
+        return _divide_bins(bins, held) if formulas.holds_few_bins(n_rows, len(held)) else bins
+    if not formulas.spans_few_bins(n_rows, held[0], held[-1]):
         return bins
     if is_random:
         threshold = formulas.random_between(key, feature, np.nanmin(values), np.nanmax(values))
         return _slots_of_values((values > threshold).astype(np.intp), values)
-    if len(codes) <= formulas.FEW_ROWS:
-        return _slots_of_values(_ranks(values), values)
-    # With the codes added, rows of different bins never share a slot.
-    return _slots_of_values(codes - present.min() + _spread(values, formulas.ZOOM_SLOTS), values)
+    return _slots_of_values(_ranks(values), values)
 
 
 def refine(slots: Slots, left: int, right: int) -> Slots | None:

@@ -161,11 +161,12 @@ class FeatureScan:
     is_window: bool
 
 
-class ZoomedFeature:
-    """A feature of the batch that the node zooms into, and the node's lowest bin in it."""
+class ZoomedBin:
+    """The range of a node's values in one bin, and the first of the slots that divide it."""
 
-    feature: Int32
-    low_bin: Int32
+    lowest: float
+    highest: float
+    first_slot: int
 
 
 class WindowState:
@@ -367,7 +368,7 @@ ROW_ENTRY = dtype_of(RowEntry)
 TASK = dtype_of(Task)
 SPLIT = dtype_of(Split)
 FEATURE_SCAN = dtype_of(FeatureScan)
-ZOOMED_FEATURE = dtype_of(ZoomedFeature)
+ZOOMED_BIN = dtype_of(ZoomedBin)
 WINDOW_STATE = dtype_of(WindowState)
 PENDING_THRESHOLD = dtype_of(PendingThreshold)
 SEARCH_STATE = dtype_of(SearchState)

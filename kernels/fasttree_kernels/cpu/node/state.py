@@ -99,7 +99,7 @@ class Batch(NamedTuple):
     ----------
     scans : ndarray of shape (n_features,), dtype FEATURE_SCAN
         Dense features fill it from the front, and ranked ones from the back.
-    zoomed : ndarray of shape (n_features,), dtype ZOOMED_FEATURE
+    zoomed : ndarray of shape (n_features,), dtype int32
         The features that are searched by their values, and so are not among `scans`.
     histogram : ndarray, dtype int64
         As long as a kept histogram.
@@ -172,6 +172,8 @@ class Window(NamedTuple):
         Room for one block of them.
     codes : ndarray, with the dtype of the codes
         Those of all the node's rows in one feature.
+    bins : ndarray of shape (256,), dtype ZOOMED_BIN
+        By code. Their ranges are empty except while they are being divided.
     scan : FeatureScan
         The window as a feature. Its `first_slot` is free in the batch's histogram.
     """
@@ -182,6 +184,7 @@ class Window(NamedTuple):
     slots: np.ndarray
     entries: np.ndarray
     codes: np.ndarray
+    bins: np.ndarray
     scan: FeatureScan
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, int64
+from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.histogram.build import add_dense_features, block_of, clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
@@ -15,7 +15,7 @@ from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature
-from fasttree_kernels.cpu.split.zoom import NO_ZOOM, choose_witnesses, find_zoom, may_zoom
+from fasttree_kernels.cpu.split.zoom import choose_witnesses, zooms
 from fasttree_kernels.primitives import select
 
 
@@ -65,14 +65,11 @@ def draw_batch(
         if only_levels and not is_categorical(data.features, feature):
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
-        if may_zoom(bins, feature, witnesses, n_rows) & is_live:
-            low_bin = find_zoom(bins, feature, node.rows)
-            if low_bin != NO_ZOOM:
-                zoomed = get(scratch.batch.zoomed, n_zoomed)
-                zoomed.feature = feature
-                zoomed.low_bin = low_bin
-                n_zoomed += 1
-                continue
+        may_zoom = get(bins.is_zoomable, feature) & is_live
+        if may_zoom and zooms(bins, feature, node.rows, witnesses, data.params.random_thresholds):
+            put(scratch.batch.zoomed, n_zoomed, feature)
+            n_zoomed += 1
+            continue
         n_bins = bins.count_bins(feature)
         has_missing = get(bins.edges.missing, feature)
         first_slot = int64(get(bins.first_slots, feature)) if is_kept else n_slots

@@ -39,7 +39,7 @@ from fasttree_kernels.cpu.split.best_split import (
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.cpu.split.value_search import cut_at
-from fasttree_kernels.cpu.split.zoom import NO_ZOOM, find_zoom
+from fasttree_kernels.cpu.split.zoom import spans_few_bins
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MAX_BINS
 
@@ -290,7 +290,7 @@ def _search_bins(
         if is_categorical(data.features, feature):
             pairs_in_levels &= compare_pairs(codes)
             continue
-        get(scratch.batch.zoomed, n_listed).feature = feature
+        put(scratch.batch.zoomed, n_listed, feature)
         n_listed += get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
         pairs_in_all &= compare_pairs(codes)
         score, missing_left = _score_feature(bins, scratch.lines, n_rows, feature, codes)
@@ -327,8 +327,8 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
             data, scratch, node, view, offsets, draws
         )
         for number in range(n_listed):
-            feature = int64(get(scratch.batch.zoomed, number).feature)
-            if find_zoom(bins, feature, rows) == NO_ZOOM:
+            feature = int64(get(scratch.batch.zoomed, number))
+            if not spans_few_bins(bins, feature, rows):
                 continue
             codes = _codes_by_value(bins, scratch, rows, feature, 0, bins.count_bins(feature) - 1)
             all_are_constant &= compare_pairs(codes) == _ALL_PAIRS

@@ -8,16 +8,35 @@ import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import get, int64
+from fasttree_kernels.cpu.compiler.simd import get
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import mark_feature
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT, FeatureScan, Split
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
-from fasttree_kernels.cpu.split import window as windows
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
 from fasttree_kernels.cpu.split.best_split import beats, find_best_cut, take_cut
 from fasttree_kernels.cpu.split.scan import is_constant, scan_histogram
+from fasttree_kernels.cpu.split.window import (
+    LEFT,
+    add_listed_rows,
+    add_rows_by_side,
+    begin_histogram,
+    bounds_around,
+    divide_at,
+    divide_bins,
+    divide_sides,
+    has_room,
+    is_small,
+    keep_rows_in_slots,
+    list_all_rows,
+    list_rows_in_bins,
+    listed_row,
+    range_of_values,
+    ranges_of_sides,
+    rank_values,
+    read_values,
+)
 from fasttree_kernels.primitives import select
 
 NO_LEADER = -1
@@ -34,32 +53,31 @@ def cut_at(bins: DenseBins, split: Split, threshold: float) -> None:
 
 
 @inlined
-def _divide_zoomed(data: FitData, scratch: Scratch, node: OpenNode, low_bin: int) -> int:
+def _divide_zoomed(data: FitData, scratch: Scratch, node: OpenNode) -> int:
     """Give the window's rows, which are all of the node's, their slots."""
     window = scratch.window
     scan = window.scan
-    if windows.is_small(window) and not data.params.random_thresholds:
-        return windows.rank_values(window)
-    lowest, highest = windows.range_of_values(window)
+    if formulas.divides_bins(node.rows.n_rows, data.params.random_thresholds):
+        return divide_bins(data.bins, window, node.rows, scan.feature)
     if not data.params.random_thresholds:
-        whole = lowest, highest
-        return windows.divide_range(data.bins, window, node.rows, scan.feature, low_bin, whole)
+        return rank_values(window)
+    lowest, highest = range_of_values(window)
     scan.threshold = formulas.random_between(node.task.key, scan.feature, lowest, highest)
-    return windows.divide_at(window, scan.threshold)
+    return divide_at(window, scan.threshold)
 
 
 @inlined
 def _divide_sides(bins: DenseBins, scratch: Scratch, split: Split) -> int:
     """Give the rows beside the cut finer slots. If each side has one value, set the threshold."""
     window = scratch.window
-    left, right = windows.ranges_of_sides(window)
+    left, right = ranges_of_sides(window)
     if left[0] == left[1] and right[0] == right[1]:
         cut_at(bins, split, formulas.threshold_between(left[1], right[0]))
         return _DONE
     scratch.path_counts.refinements += 1
-    if windows.is_small(window):
-        return windows.rank_values(window)
-    return windows.divide_sides(window, left, right)
+    if is_small(window):
+        return rank_values(window)
+    return divide_sides(window, left, right)
 
 
 @inlined
@@ -74,13 +92,13 @@ def _list_rows_beside_cut(
     window = scratch.window
     split = node.split
     next_bin = node.search.right_bin
-    if not windows.list_rows_in_bins(bins, window, node.rows, scan.feature, split.cut, next_bin):
+    if not list_rows_in_bins(bins, window, node.rows, scan.feature, split.cut, next_bin):
         return False
     if window.state.n_rows > 2 and get(bins.is_zoomable, scan.feature):
         return True
     for number in range(window.state.n_rows):
-        row = windows.listed_row(window, node.rows, number)
-        is_left = get(window.slots, number) == windows.LEFT
+        row = listed_row(window, node.rows, number)
+        is_left = get(window.slots, number) == LEFT
         split.below_row = select(is_left, row, split.below_row)
         split.above_row = select(is_left, split.above_row, row)
     return False
@@ -93,7 +111,7 @@ def _score_window(criterion: Criterion, data: FitData, scratch: Scratch, node: O
     search = node.search
     scan = scratch.window.scan
     histogram = scratch.batch.histogram
-    windows.add_listed_rows(layout, data, scratch, node)
+    add_listed_rows(layout, data, scratch, node)
     if search.skips_histogram or not search.has_parent_stat:
         search.parent_stat = layout.sum_node(criterion, node, histogram, scan)
         search.has_parent_stat = True
@@ -149,21 +167,19 @@ def search_values(
             if not _list_rows_beside_cut(bins, scratch, node, binned):
                 return
             if search.skips_histogram:
-                windows.add_rows_by_side(
-                    criterion, data, scratch, node, split.cut, search.right_bin
-                )
+                add_rows_by_side(criterion, data, scratch, node, split.cut, search.right_bin)
                 first = scan.first_slot
                 bounds = (first, first + 1, first + 2, first + 3, first + 4)
             else:
                 histogram = node.histogram
-                bounds = windows.bounds_around(binned, search.left_slot, search.right_slot)
+                bounds = bounds_around(binned, search.left_slot, search.right_slot)
         else:
-            if not windows.has_room(window, node.rows.n_rows):
+            if not has_room(window, node.rows.n_rows):
                 return
-            scan.feature = get(scratch.batch.zoomed, number).feature
-            windows.list_all_rows(window, node.rows.n_rows)
+            scan.feature = get(scratch.batch.zoomed, number)
+            list_all_rows(window, node.rows.n_rows)
             scratch.path_counts.zoomed_features += 1
-        windows.read_values(bins, window, node.rows, scan.feature)
+        read_values(bins, window, node.rows, scan.feature)
 
         while True:
             if is_leading:
@@ -171,9 +187,8 @@ def search_values(
                 if n_inner == _DONE:
                     break
             else:
-                low_bin = int64(get(scratch.batch.zoomed, number).low_bin)
-                n_inner = _divide_zoomed(data, scratch, node, low_bin)
-            windows.begin_histogram(criterion.layout, scratch, node, histogram, bounds, n_inner)
+                n_inner = _divide_zoomed(data, scratch, node)
+            begin_histogram(criterion.layout, scratch, node, histogram, bounds, n_inner)
             _score_window(criterion, data, scratch, node)
             if not (is_leading or _take_lead(node, scan)):
                 break
@@ -186,6 +201,6 @@ def search_values(
             if data.params.random_thresholds:
                 cut_at(bins, split, scan.threshold)
                 break
-            windows.keep_rows_in_slots(window, left_slot, right_slot)
+            keep_rows_in_slots(window, left_slot, right_slot)
             histogram = scratch.batch.histogram
-            bounds = windows.bounds_around(scan, left_slot, right_slot)
+            bounds = bounds_around(scan, left_slot, right_slot)

@@ -28,11 +28,12 @@ from fasttree_kernels.cpu.histogram.build import block_of, clear, load_block
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.records import NO_FEATURE, NO_SLOT, FeatureScan
-from fasttree_kernels.cpu.node.rows import NodeRows, load_entry, store_entry
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector, load_entry, store_entry
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch, Window
 from fasttree_kernels.cpu.node.vectors import sum_even_and_odd
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
-from fasttree_kernels.formulas import FEW_ROWS, REFINE_SLOTS, ZOOM_BINS, ZOOM_SLOTS
+from fasttree_kernels.cpu.split.zoom import count_held, with_bin
+from fasttree_kernels.formulas import FEW_ROWS, REFINE_SLOTS, ZOOM_SLOTS
 from fasttree_kernels.primitives import select
 
 MAX_WINDOW_SLOTS = 256
@@ -167,17 +168,46 @@ def rank_values(window: Window) -> int:
 
 
 @inlined
-def divide_range(
-    bins: DenseBins, window: Window, rows: NodeRows, feature: int, low_bin: int, whole: Range
-) -> int:
-    """Give all rows of a node that zooms their slots."""
+def _measure_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -> Vector:
+    """Find the range of each bin, and return the set of those that hold rows. Slots get codes."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
-    n_inner = ZOOM_SLOTS + ZOOM_BINS
+    held = splat(0, 4)
+    for position in range(rows.n_rows):
+        code = view.code_of(feature, rows.entries, position)
+        value = get(window.values, position)
+        zoomed = get(window.bins, code)
+        zoomed.lowest = select(value < zoomed.lowest, value, zoomed.lowest)
+        zoomed.highest = select(value > zoomed.highest, value, zoomed.highest)
+        held = with_bin(held, code)
+        put(window.slots, position, code)
+    return held
+
+
+@inlined
+def divide_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -> int:
+    """Give all rows of a node that zooms their slots. A bin of one value takes only one."""
+    held = _measure_bins(bins, window, rows, feature)
+    n_slots = ZOOM_SLOTS // count_held(held)
+    n_inner = 0
+    for word in range(4):
+        bits = lane(held, word)
+        while bits:
+            zoomed = get(window.bins, 64 * word + lowest_bit(bits))
+            bits &= bits - 1
+            zoomed.first_slot = 1 + n_inner
+            n_inner += select(zoomed.lowest < zoomed.highest, n_slots, 1)
     for position in range(rows.n_rows):
         value = get(window.values, position)
-        slot = formulas.value_slot(value, whole[0], whole[1], ZOOM_SLOTS)
-        slot += 1 + view.code_of(feature, rows.entries, position) - low_bin
-        put(window.slots, position, select(value == value, slot, n_inner + 2))
+        zoomed = get(window.bins, int64(get(window.slots, position)))
+        slot = formulas.value_slot(value, zoomed.lowest, zoomed.highest, n_slots)
+        put(window.slots, position, select(value == value, zoomed.first_slot + slot, n_inner + 2))
+    for word in range(4):
+        bits = lane(held, word)
+        while bits:
+            zoomed = get(window.bins, 64 * word + lowest_bit(bits))
+            bits &= bits - 1
+            zoomed.lowest = np.inf
+            zoomed.highest = -np.inf
     return n_inner
 
 

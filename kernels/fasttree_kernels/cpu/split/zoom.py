@@ -1,14 +1,23 @@
-"""Tell whether a node zooms into a feature: whether it spans so few bins that it needs values."""
+"""Tell whether a node zooms into a feature: whether it has so few bins that it needs values.
+
+Zooming into pure bins would find only the cuts between them, so no node does that.
+"""
+
+import numpy as np
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import get
+from fasttree_kernels.cpu.compiler.simd import count_bits, get, lane, load, lowest_bit, splat
 from fasttree_kernels.cpu.node.bins import DenseBins
-from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.primitives import select
 
-NO_ZOOM = -1
+MAX_CODES = 256  # Of a zoomable feature. The last is NaN's.
+_ROWS_BETWEEN_COUNTS = 20
+
+# By code, four words in which its bit is set. NaN has no bit.
+_SETS_OF_ONE = np.packbits(np.diag(np.arange(MAX_CODES) < 255), bitorder="little").view(np.int64)
 
 Witnesses = tuple[int, int, int, int]
 
@@ -29,8 +38,8 @@ def choose_witnesses(rows: NodeRows) -> Witnesses:
 
 
 @inlined
-def may_zoom(bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int) -> bool:
-    """False for nearly every feature that the node does not zoom into. It takes no branch."""
+def _may_span_few_bins(bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int) -> bool:
+    """False for nearly every feature of which the node spans many bins. It takes no branch."""
     a = bins.code_at(witnesses[0], feature)
     b = bins.code_at(witnesses[1], feature)
     c = bins.code_at(witnesses[2], feature)
@@ -38,15 +47,12 @@ def may_zoom(bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int) -
     low = min(min(a, b), min(c, d))
     high = max(max(a, b), max(c, d))
     has_missing = high == bins.count_bins(feature)
-    return get(bins.is_zoomable, feature) & (has_missing | formulas.zooms(n_rows, low, high))
+    return has_missing | formulas.spans_few_bins(n_rows, low, high)
 
 
 @inlined
-def find_zoom(bins: DenseBins, feature: int, rows: NodeRows) -> int:
-    """The node's lowest bin in a zoomable feature if it zooms into that, or else NO_ZOOM.
-
-    Zooming into pure bins would find only the cuts between them.
-    """
+def spans_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
+    """Whether a node that does not divide bins zooms into a zoomable feature."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
     missing_code = bins.count_bins(feature)
     low = missing_code
@@ -55,9 +61,51 @@ def find_zoom(bins: DenseBins, feature: int, rows: NodeRows) -> int:
         code = view.code_of(feature, rows.entries, position)
         low = min(low, code)
         high = max(high, select(code == missing_code, 0, code))
-        if not formulas.zooms(rows.n_rows, low, high):
-            return NO_ZOOM
+        if not formulas.spans_few_bins(rows.n_rows, low, high):
+            return False
+    all_are_pure = True
     for code in range(low, high + 1):
-        if not bins.is_pure(feature, code):
-            return low
-    return NO_ZOOM
+        all_are_pure &= bins.is_pure(feature, code)
+    return not all_are_pure
+
+
+@inlined
+def with_bin(held: Vector, code: int) -> Vector:
+    """A set of bins, as four words, with one more."""
+    return held | load(_SETS_OF_ONE, 4 * code, 4)
+
+
+@inlined
+def count_held(held: Vector) -> int:
+    low_half = count_bits(lane(held, 0)) + count_bits(lane(held, 1))
+    return low_half + count_bits(lane(held, 2)) + count_bits(lane(held, 3))
+
+
+@inlined
+def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
+    """Whether a node that divides bins zooms into a zoomable feature. A few rows mostly tell."""
+    view = bundle(bins.choose_view(rows.n_rows, 1))
+    held = splat(0, 4)
+    for start in range(0, rows.n_rows, _ROWS_BETWEEN_COUNTS):
+        for position in range(start, min(start + _ROWS_BETWEEN_COUNTS, rows.n_rows)):
+            held = with_bin(held, view.code_of(feature, rows.entries, position))
+        if not formulas.holds_few_bins(rows.n_rows, count_held(held)):
+            return False
+    for word in range(4):
+        bits = lane(held, word)
+        while bits:
+            if not bins.is_pure(feature, 64 * word + lowest_bit(bits)):
+                return True
+            bits &= bits - 1
+    return False
+
+
+@inlined
+def zooms(
+    bins: DenseBins, feature: int, rows: NodeRows, witnesses: Witnesses, is_random: bool
+) -> bool:
+    """Whether a node zooms into a zoomable feature."""
+    if formulas.divides_bins(rows.n_rows, is_random):
+        return _holds_few_bins(bins, feature, rows)
+    may_zoom = _may_span_few_bins(bins, feature, witnesses, rows.n_rows)
+    return may_zoom and spans_few_bins(bins, feature, rows)

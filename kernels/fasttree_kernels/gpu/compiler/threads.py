@@ -65,6 +65,12 @@ def warp_sum(value: Any) -> Any:
     return value
 
 
+def warp_or(bits: int) -> int:
+    for step in range(5):
+        bits |= from_lane(bits, lane_number() ^ (1 << step))
+    return bits
+
+
 def warp_max(value: Any) -> Any:
     for step in range(5):
         value = max(value, from_lane(value, lane_number() ^ (1 << step)))

@@ -38,13 +38,18 @@ def clear_range(task: Record) -> None:
     task.highest = -INT_MAX
 
 
+def take_into_range(task: Record, lowest: float, highest: float) -> None:
+    """Widen a range from one thread. Others may do so at once."""
+    atomic_min_to(task.lowest, ordered_bits(bits_of(lowest)))
+    atomic_max_to(task.highest, ordered_bits(bits_of(highest)))
+
+
 def widen_range(task: Record, lowest: float, highest: float) -> None:
     """Widen a task's range by the extremes that the lanes of one warp have seen."""
     lowest = warp_min(lowest)
     highest = warp_max(highest)
     if lane_number() == 0 and lowest <= highest:
-        atomic_min_to(task.lowest, ordered_bits(bits_of(lowest)))
-        atomic_max_to(task.highest, ordered_bits(bits_of(highest)))
+        take_into_range(task, lowest, highest)
 
 
 def measure_outputs(fit: Fit, task: Record, start: int, stop: int) -> None:

@@ -9,8 +9,15 @@ The *window* is the rows of the two slots beside a cut.
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.formulas import FEW_ROWS, REFINE_SLOTS, ZOOM_SLOTS
-from fasttree_kernels.gpu.compiler.language import Array, Bundle, Record, Records, atomic_add
+from fasttree_kernels.formulas import REFINE_SLOTS
+from fasttree_kernels.gpu.compiler.language import (
+    Array,
+    Bundle,
+    Record,
+    Records,
+    atomic_add,
+    record_type,
+)
 from fasttree_kernels.gpu.compiler.threads import grid_warp
 from fasttree_kernels.gpu.node.pieces import task_of_piece
 from fasttree_kernels.gpu.node.quantiser import fixed_weight_of, sum_stat, weight_stat
@@ -23,6 +30,8 @@ SLOT_WIDTH = N_SLOTS + 1  # Of a line.
 BELOW_WINDOW = 0
 ABOVE_WINDOW = N_SLOTS - 1
 
+RANGE = record_type(i8="lowest highest")  # Of some rows' values: see target_range.py.
+
 
 class SlotBatch(Bundle):
     """What the large nodes of a `HistogramBatch` need to look inside bins. Empty without values."""
@@ -31,9 +40,11 @@ class SlotBatch(Bundle):
     n_nodes: int
     lines: Array  # (n_nodes, max_features, n_stats, SLOT_WIDTH) int64
     zooms: Records  # (n_nodes, max_features) ZOOM: see zoom.py
+    bin_ranks: Array  # (n_nodes, max_features, SLOT_WIDTH) uint8: by code, the held bins below it
+    bin_ranges: Records  # (n_nodes, max_features, ZOOM_BINS) RANGE, by that rank
     # See windows.py.
     windows: Records  # (n_nodes,) WINDOW
-    sides: Records  # (n_nodes, 2) SIDE
+    sides: Records  # (n_nodes, 2) RANGE
     few_entries: Array  # (n_nodes, FEW_ROWS) int32
     n_divided: Array  # (1,) int64
 
@@ -72,18 +83,8 @@ def count_below(values: Array, n_values: int, value: float) -> int:
     return count
 
 
-def zooms_by_rank(fit: Fit, task: Record) -> bool:
-    """Whether a zoomed row's slot is its value's rank in the node, and not its `zoomed_slot`."""
-    return task.stop - task.start <= FEW_ROWS and not fit.params.random_thresholds
-
-
-def zoomed_slot(
-    fit: Fit, task: Record, feature: int, n_lower: int, value: float, lowest: float, highest: float
-) -> int:
-    """A value's slot in a node of this range, which spans `n_lower` bins below the value's."""
-    if fit.params.random_thresholds:
-        return np.int64(value > formulas.random_between(task.key, feature, lowest, highest))
-    return n_lower + formulas.value_slot(value, lowest, highest, ZOOM_SLOTS)
+def divides_bins(fit: Fit, task: Record) -> bool:
+    return formulas.divides_bins(task.stop - task.start, fit.params.random_thresholds)
 
 
 def first_refined_slot(side: int) -> int:

@@ -12,7 +12,6 @@ from fasttree_kernels.gpu.compiler.language import (
     Bundle,
     Record,
     ballot,
-    from_lane,
     local_array,
     local_record,
     quotient,
@@ -22,7 +21,7 @@ from fasttree_kernels.gpu.compiler.language import (
 from fasttree_kernels.gpu.compiler.threads import first_lane, grid_warp, lane_number, warp_number
 from fasttree_kernels.gpu.node.bins import code_of, count_bins
 from fasttree_kernels.gpu.node.feature_sampling import drawn_feature
-from fasttree_kernels.gpu.node.state import NONE, Fit, Frontier
+from fasttree_kernels.gpu.node.state import Fit, Frontier
 from fasttree_kernels.gpu.node.values import splits_by_value
 from fasttree_kernels.gpu.split import candidates, categorical, tiny_rows, tiny_slots
 from fasttree_kernels.gpu.split.candidates import BEST, CANDIDATE
@@ -106,23 +105,21 @@ def _gather_codes(fit: Fit, memory: WarpMemory, n_members: int, n_rows: int) -> 
 
 
 def _zoom_members(fit: Fit, memory: WarpMemory, task: Record, n_members: int) -> None:
-    """A thread per member decides whether to zoom. The warp then takes those that do in turn."""
+    """A thread per member sees whether it may zoom. The warp then takes those that may in turn."""
     n_rows = task.stop - task.start
     features = _features(memory)
-    low = NONE
+    may_zoom = False
     if lane_number() < n_members:
         codes = _codes(memory) + lane_number() * n_rows
-        low = tiny_slots.zoomed_low(fit, task, features[lane_number()], codes)
+        may_zoom = tiny_slots.may_zoom(fit, task, features[lane_number()], codes)
         _thresholds(memory)[lane_number()] = np.nan
-    members = ballot(low != NONE)
+    members = ballot(may_zoom)
     while members != 0:
         member = first_lane(members)
         members &= members - 1
         feature = np.int64(features[member])
         codes = _codes(memory) + member * n_rows
-        threshold = tiny_slots.zoom(
-            fit, task, feature, from_lane(low, member), codes, _rows(memory), _values(memory)
-        )
+        threshold = tiny_slots.zoom(fit, task, feature, codes, _rows(memory), _values(memory))
         if lane_number() == member:
             _thresholds(memory)[member] = threshold
     sync_warp()

@@ -6,27 +6,43 @@
 import numpy as np
 
 from fasttree_kernels import formulas
-from fasttree_kernels.formulas import FEW_ROWS
-from fasttree_kernels.gpu.compiler.language import WARP, Array, Record, sync_warp
-from fasttree_kernels.gpu.compiler.threads import lane_number, warp_max, warp_min, warp_sum
+from fasttree_kernels.formulas import FEW_ROWS, ZOOM_SLOTS
+from fasttree_kernels.gpu.compiler.language import (
+    WARP,
+    Array,
+    Record,
+    count_bits,
+    quotient,
+    sync_warp,
+)
+from fasttree_kernels.gpu.compiler.threads import (
+    first_lane,
+    lane_number,
+    warp_max,
+    warp_min,
+    warp_or,
+    warp_sum,
+)
 from fasttree_kernels.gpu.node.state import NONE, Fit
 from fasttree_kernels.gpu.node.values import has_values, value_of
 from fasttree_kernels.gpu.split.slots import (
     N_SLOTS,
+    SLOT_WIDTH,
     count_below,
+    divides_bins,
     first_refined_slot,
     outer_slot,
     refined_slot,
-    zoomed_slot,
-    zooms_by_rank,
 )
 from fasttree_kernels.primitives import select
 
 
-def zoomed_low(fit: Fit, task: Record, feature: int, codes: Array) -> int:
-    """For one thread: the node's lowest bin if it zooms into the feature, or else NONE."""
+def may_zoom(fit: Fit, task: Record, feature: int, codes: Array) -> bool:
+    """For one thread: whether the node zooms. Where it would divide bins, `zoom` has yet to see."""
     if not has_values(fit, feature):
-        return NONE
+        return False
+    if divides_bins(fit, task):
+        return True
     n_rows = task.stop - task.start
     low = np.int32(N_SLOTS)
     high = np.int32(NONE)
@@ -35,19 +51,62 @@ def zoomed_low(fit: Fit, task: Record, feature: int, codes: Array) -> int:
         low = min(low, code)
         if code != N_SLOTS:
             high = max(high, code)
-    if low <= high and formulas.zooms(n_rows, np.int64(low), np.int64(high)):
-        return np.int64(low)
-    return NONE
+    return low <= high and formulas.spans_few_bins(n_rows, np.int64(low), np.int64(high))
 
 
-def zoom(
-    fit: Fit, task: Record, feature: int, low: int, codes: Array, rows: Array, values: Array
-) -> float:
-    """Zoom into a feature, and return its candidates' `zoomed_threshold`."""
-    n_rows = task.stop - task.start
+def _held_bins(codes: Array, n_rows: int, first: int) -> int:
+    """A bit for each of the 32 bins from `first` on that holds a row."""
+    bits = 0
+    for i in range(lane_number(), n_rows, WARP):
+        code = np.int64(codes[i])
+        if first <= code and code < min(first + 32, N_SLOTS):
+            bits |= 1 << (code - first)
+    return warp_or(bits)
+
+
+def _divide_bin(
+    codes: Array, values: Array, n_rows: int, code: int, first_slot: int, n_slots: int
+) -> None:
+    """Give a bin's rows their slots plus SLOT_WIDTH, which tells those from other bins' codes."""
     lowest = np.inf
     highest = -np.inf
+    for i in range(lane_number(), n_rows, WARP):
+        if codes[i] == code:
+            lowest = min(lowest, values[i])
+            highest = max(highest, values[i])
+    lowest = warp_min(lowest)
+    highest = warp_max(highest)
+    for i in range(lane_number(), n_rows, WARP):
+        if codes[i] == code:
+            slot = first_slot + formulas.value_slot(values[i], lowest, highest, n_slots)
+            codes[i] = np.uint16(slot + SLOT_WIDTH)
+
+
+def _divide_bins(codes: Array, values: Array, n_rows: int, n_bins: int) -> None:
+    n_slots = quotient(ZOOM_SLOTS, n_bins)
+    first_slot = 0
+    for first in range(0, N_SLOTS, 32):
+        bits = _held_bins(codes, n_rows, first)
+        while bits != 0:
+            _divide_bin(codes, values, n_rows, first + first_lane(bits), first_slot, n_slots)
+            bits &= bits - 1
+            first_slot += n_slots
+    for i in range(lane_number(), n_rows, WARP):
+        codes[i] = np.uint16(codes[i] & (SLOT_WIDTH - 1))
+
+
+def zoom(fit: Fit, task: Record, feature: int, codes: Array, rows: Array, values: Array) -> float:
+    """Zoom into a feature that `may_zoom`, and return its candidates' `zoomed_threshold`."""
+    n_rows = task.stop - task.start
     sync_warp()
+    n_bins = 0
+    if divides_bins(fit, task):
+        for first in range(0, N_SLOTS, 32):
+            n_bins += count_bits(_held_bins(codes, n_rows, first))
+        if n_bins == 0 or not formulas.holds_few_bins(n_rows, n_bins):
+            return np.nan
+    lowest = np.inf
+    highest = -np.inf
     for i in range(lane_number(), n_rows, WARP):
         value = value_of(fit, rows[i], feature)
         values[i] = value
@@ -55,18 +114,19 @@ def zoom(
             lowest = min(lowest, value)
             highest = max(highest, value)
     sync_warp()
-    if zooms_by_rank(fit, task):
+    if divides_bins(fit, task):
+        _divide_bins(codes, values, n_rows, n_bins)
+        return np.nan
+    if not fit.params.random_thresholds:
         for i in range(lane_number(), n_rows, WARP):
             if codes[i] != N_SLOTS:
                 codes[i] = np.uint16(count_below(values, n_rows, values[i]))
         return np.nan
-    lowest = warp_min(lowest)
-    highest = warp_max(highest)
+    threshold = formulas.random_between(task.key, feature, warp_min(lowest), warp_max(highest))
     for i in range(lane_number(), n_rows, WARP):
         if codes[i] != N_SLOTS:
-            slot = zoomed_slot(fit, task, feature, codes[i] - low, values[i], lowest, highest)
-            codes[i] = np.uint16(slot)
-    return formulas.random_between(task.key, feature, lowest, highest)
+            codes[i] = np.uint16(values[i] > threshold)
+    return threshold
 
 
 def refine(fit: Fit, task: Record, codes: Array, rows: Array, values: Array) -> float:

@@ -46,7 +46,6 @@ from fasttree_kernels.gpu.split.zoom import is_zoomed, slot_in_zoom, zoom_of
 #   right_slot   the lowest slot above the cut that holds a row; NONE once the window is closed
 #   has_slots    the cut was found in the feature's slot lines, and not in the histogram
 WINDOW = record_type(i8="drawn right_slot has_slots n_rows")
-SIDE = record_type(i8="lowest highest")  # The range of its values: see target_range.py.
 
 
 def has_open_window(slots: SlotBatch, node: int) -> bool:
@@ -73,7 +72,8 @@ def note_slots(fit: Fit, frontier: Frontier, slots: SlotBatch, n_pieces: int) ->
     stop = piece_stop(fit, task, start)
     if is_zoomed(zoom):
         for entry in range(start + lane_number(), stop, WARP):
-            fit.scratch.slots[entry] = np.uint8(slot_in_zoom(fit, task, zoom, read(rows, entry)))
+            slot = slot_in_zoom(fit, task, slots, zoom, read(rows, entry))
+            fit.scratch.slots[entry] = np.uint8(slot)
     else:
         column = column_of(fit.bins, task.feature)
         for entry in range(start + lane_number(), stop, WARP):
