@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
-from fasttree.binning.values import take_rows
+from fasttree.binning.values import PureBins, take_rows
 from fasttree.data.in_memory import table_from_memory
 from fasttree.data.mapped import find_map
 from fasttree.data.numeric import Selection
@@ -155,6 +155,7 @@ class BinnedTable(Table):
         }
         state = vars(self) | plain
         state.pop("lossy_values", None)  # As views of the blocks, they would be written twice.
+        state.pop("_pure_bins", None)
         return stamp(state)
 
     def __setstate__(self, stamped: dict[str, Any]) -> None:
@@ -212,6 +213,10 @@ class BinnedTable(Table):
         edges = self.bins.edges
         parts = (edges.starts.astype("<i8"), edges.uppers.astype("<f8"), edges.lossless)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
+
+    @cached_property
+    def _pure_bins(self) -> PureBins:
+        return PureBins()
 
     @cached_property
     def _precision(self) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Bin a short, wide table for one fit on the CPU, without keeping its edges.
 
 Every feature of such a table is lossless, so its codes are ranks and its edges are a sorted float64
-copy of its values: four times the size of the codes. The best splitter reads a threshold from the
-two rows beside a cut, so it can do with views of the table instead.
+copy of its values: four times the size of the codes. Growth reads a threshold from the two rows
+beside a cut, or draws it between the node's values, so it can do with views of the table instead.
 """
 
 from dataclasses import replace
@@ -64,7 +64,7 @@ def has_large_edges(table: Table) -> bool:
 def rank_table(table: Table, n_threads: int) -> BinnedTable:
     """The bins of a table that `has_large_edges`, with views of all its ordered features.
 
-    `uppers` and `centres` are empty, so the result can neither predict nor draw random thresholds.
+    `uppers` and `centres` are empty, so the result cannot predict.
     """
     n_rows, n_features = table.shape
     max_bins = count_bins("auto", n_rows)

@@ -5,6 +5,7 @@ copied by column, as float32 where that holds every value of a feature and else 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,19 @@ _ROWS_PER_RUN = 1 << 14
 _ROWS_PER_RUN_OF_COLUMNS = 1 << 18
 _MAX_SPARSE_CELLS_PER_JOB = 1 << 22
 _ROWS_TAKEN_AT_ONCE = 1 << 20
+
+
+@dataclass
+class PureBins:
+    """Which bins of one table hold one value. The first growth on the CPU finds out, for the rest.
+
+    Attributes
+    ----------
+    arrays : tuple of ndarray, or None
+        The kernels' `is_mixed` and `pure_values`, once they are known.
+    """
+
+    arrays: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def _narrowed(values: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasttree.binning.values import PureBins
 from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import Criterion
 from fasttree.device import is_on_device, to_host
@@ -86,6 +87,8 @@ class GrowRequest:
         None if no feature is categorical or monotonic.
     lossy_values : LossyValues or None
         None if the bins are all that is known. The vectors may be in GPU memory.
+    pure_bins : PureBins or None
+        What requests on the same bins and values share.
     weight_format : WeightFormat or None
         That of the whole table, if these rows are only a part.
     spare_bytes : float
@@ -103,6 +106,7 @@ class GrowRequest:
     on_progress: Callable[[int], None] = _ignore_progress
     features: Features | None = None
     lossy_values: LossyValues | None = None
+    pure_bins: PureBins | None = None
     weight_format: WeightFormat | None = None
     spare_bytes: float = math.inf
     cpu_tuning: CpuTuning = _DEFAULT_CPU_TUNING

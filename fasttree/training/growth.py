@@ -74,8 +74,7 @@ class Grower:
 
     def _bin(self, max_bins: int | str) -> BinnedTable:
         executor = self._executor
-        reads_edges = executor.backend != "cpu" or self.params.growth.random_thresholds
-        if max_bins == "auto" and not reads_edges and has_large_edges(executor.table):
+        if max_bins == "auto" and executor.backend == "cpu" and has_large_edges(executor.table):
             return rank_table(executor.table, executor.n_threads)
         return executor.bin(max_bins)
 
@@ -90,6 +89,7 @@ class Grower:
             n_threads=self._executor.n_threads,
             features=self._feature_constraints(),
             lossy_values=self._binned.lossy_values,
+            pure_bins=self._binned._pure_bins,
             spare_bytes=self._spare_bytes(),
         )
 

@@ -7,7 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from fasttree import DecisionTreeRegressor, ExtraTreeRegressor, RandomForestClassifier, bin_table
+from fasttree import (
+    DecisionTreeRegressor,
+    ExtraTreeRegressor,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+    bin_table,
+)
 from fasttree.binning import ranks
 from fasttree.data.in_memory import table_from_memory
 
@@ -17,6 +23,7 @@ def make_frame(n_rows=600):
     frame = pd.DataFrame({f"x{i}": random.normal(size=n_rows) for i in range(5)})
     frame.loc[::7, "x1"] = np.nan
     frame.loc[:9, "x2"] = [np.inf, -np.inf, 0.0, -0.0, 1e308] * 2
+    frame["empty"] = np.where(np.arange(n_rows) % 50, np.nan, 1.0)
     frame["count"] = random.poisson(3, n_rows)
     frame["half"] = random.normal(size=n_rows).astype(np.float16)
     frame["day"] = pd.to_datetime(random.permutation(n_rows), unit="D")
@@ -43,9 +50,10 @@ def test_features_of_few_values_keep_their_small_edges():
     assert not ranks.has_large_edges(table_from_memory(X))
 
 
-def test_one_row_fewer_takes_at_most_twice_the_memory():
+@pytest.mark.parametrize("forest", [RandomForestClassifier, ExtraTreesClassifier])
+def test_one_row_fewer_takes_at_most_twice_the_memory(forest):
     X = np.random.default_rng(0).standard_normal((4097, 1000), np.float32)
-    model = RandomForestClassifier(2, n_jobs=1, random_state=0)
+    model = forest(2, n_jobs=1, random_state=0)
     peaks = []
     for rows in (X, X[1:]):
         y = rows[:, 0] > 0

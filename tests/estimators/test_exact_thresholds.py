@@ -63,6 +63,19 @@ def test_values_that_differ_in_the_last_bit_beside_infinite_ones(random):
     assert (DecisionTreeRegressor().fit(X[:, None], y).predict(X[:, None]) == y).all()
 
 
+def test_nodes_of_clusters_that_lie_far_apart(random):
+    """A weekday's node spans nearly all bins of the time, and holds a seventh of them."""
+    day = random.integers(21, size=100_000)
+    hour = random.random(len(day))
+    X = np.column_stack([10 * day + hour, day % 7, *random.random((2, len(day)))]).astype("f4")
+    y = np.sin(60 * hour + day) + 2 * (day % 7) + random.normal(0, 0.3, len(day))
+    errors = []
+    for kind in (DecisionTreeRegressor, tree.DecisionTreeRegressor):
+        model = kind(min_samples_leaf=5, random_state=0).fit(X[:50_000], y[:50_000])
+        errors.append(np.mean((model.predict(X[50_000:]) - y[50_000:]) ** 2))
+    assert errors[0] < 1.03 * errors[1]
+
+
 def test_a_rare_class_in_a_narrow_band(random):
     X = random.uniform(0, 20_000, (200_000, 3)).round(2)
     y = (X[:, 0] >= 9950) & (X[:, 0] < 10_000)

@@ -19,7 +19,7 @@ from grow_requests import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fasttree import bin_table
+from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
@@ -207,6 +207,15 @@ def test_values_of_any_type_and_stride(dtype):
         bootstrap=None,
     )
     assert check(request, 1)["zoomed_features"]
+
+
+def test_pure_bins_are_found_once_for_a_table(monkeypatch):
+    x = np.random.default_rng(0).exponential(90, (6000, 1)).round()
+    table = bin_table(x)
+    model = DecisionTreeRegressor(random_state=0)
+    expected = model.fit(table, np.sin(x[:, 0])).tree_.threshold
+    monkeypatch.delattr("fasttree.grow.cpu.context.find_pure_bins")
+    assert model.fit(table, np.sin(x[:, 0])).tree_.threshold.tolist() == expected.tolist()
 
 
 def test_bins_of_one_value_need_no_zoom():

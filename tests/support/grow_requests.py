@@ -117,7 +117,7 @@ def fine_table(random, n_rows, n_features):
 def with_lossy_values(request, seed, max_rows=3000):
     """A request of the same settings on a new `fine_table`, whose values it holds.
 
-    The rows of positive weight often lie in a few bins, so that even a root zooms.
+    The rows of positive weight often lie in a few bins, adjacent or not, so that even a root zooms.
     """
     random = np.random.default_rng([seed, 2])
     n_rows = int(random.integers(400, max_rows))
@@ -130,7 +130,8 @@ def with_lossy_values(request, seed, max_rows=3000):
     n_classes = request.targets.n_classes
     weights = random_weights(random, n_rows)
     if random.random() < 0.5:
-        is_near = abs(ranks[:, 0] - ranks[0, 0]) < random.choice([0.005, 0.02, 0.1])
+        distances = (ranks[:, 0] - ranks[0, 0]) * (1, 4)[seed % 3 == 0] % 1
+        is_near = np.minimum(distances, 1 - distances) < random.choice([0.005, 0.02, 0.1])
         weights = is_near * (1.0 if weights is None else weights)
     bootstrap = request.bootstrap and Bootstrap.over(n_rows, n_rows, weights)
     y = random_targets(random, signal, n_classes)

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.binning.values import PureBins
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.request import GrowRequest
@@ -124,7 +125,8 @@ class CpuContext:
         if with_columns:
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
-        is_zoomable = (value_locations[:, ADDRESS] != 0) & ~edges.lossless
+        has_values = value_locations[:, ADDRESS] != 0
+        is_zoomable = has_values if self.params.random_thresholds else has_values & ~edges.lossless
         n_entries = len(edges.uppers) if is_zoomable.any() else 0
         return DenseBins(
             by_row=codes.reshape(-1),
@@ -142,9 +144,15 @@ class CpuContext:
         )
 
     def _find_pure_bins(self) -> None:
-        min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows
-        jobs = even_ranges(self.n_features, self.n_features // min_features)
-        run_jobs(lambda job: find_pure_bins(self.data.bins, *job), jobs, self.n_threads)
+        bins = self.data.bins
+        known = self.request.pure_bins or PureBins()
+        if known.arrays is None:
+            min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows
+            jobs = even_ranges(self.n_features, self.n_features // min_features)
+            run_jobs(lambda job: find_pure_bins(bins, *job), jobs, self.n_threads)
+            known.arrays = bins.is_mixed, bins.pure_values
+        else:
+            bins.is_mixed[:], bins.pure_values[:] = known.arrays
 
     def _kernel_targets(self) -> KernelTargets:
         values, n_classes, weights = self.request.targets

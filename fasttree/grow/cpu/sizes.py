@@ -145,7 +145,8 @@ def size_histograms(
     if n_kept or holds_all_features:
         used_slots = max(used_slots, slots.n_slots)
     first_spare_slot = _round_up(used_slots, 4)
-    window_slots = 0 if request.bins.edges.lossless.all() else MAX_WINDOW_SLOTS
+    may_have_values = request.lossy_values or not request.bins.edges.lossless.all()
+    window_slots = MAX_WINDOW_SLOTS if may_have_values else 0
     padded_slots = first_spare_slot + max(slots.max_level_slots, window_slots) + CODES_PER_VECTOR
     # An odd number of cache lines spreads the planes over the cache's sets.
     plane_size = _round_up(padded_slots, 2 * _WORDS_PER_CACHE_LINE) + _WORDS_PER_CACHE_LINE

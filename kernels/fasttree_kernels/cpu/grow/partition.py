@@ -29,11 +29,24 @@ from fasttree_kernels.records import MISSING_RIGHT
 
 TreeNode = Any  # A record of `records.NODE`.
 Sides = tuple[np.ndarray, np.ndarray]
+LeftCodes = tuple[int, int]  # All up to the first go left, and the second, which may be NaN's.
 
 
 @inlined
 def _has_bit(words: np.ndarray, number: int) -> int:
     return (get(words, number >> 6) >> (number & 63)) & 1
+
+
+@inlined
+def _left_codes(bins: DenseBins, split: Split) -> LeftCodes:
+    missing_code = bins.count_bins(split.feature)
+    return split.cut, select(split.missing_goes_left, missing_code, split.cut)
+
+
+@inlined
+def _goes_left(code: Any, left_codes: LeftCodes) -> Any:
+    """The side of a code, or of a vector of codes, unless an ordered split parts its bin."""
+    return (code <= left_codes[0]) | (code == left_codes[1])
 
 
 @inlined
@@ -62,16 +75,13 @@ def partition_rows(
     view = bundle(bins.choose_view(n_rows, 1))
     feature = split.feature
     is_categorical = split.is_categorical
-    # The codes that go right are one range, which ends with NaN's unless NaN goes left.
-    first_right_code = split.cut + 1
-    n_right_codes = np.uint64(bins.count_bins(feature) - split.cut - split.missing_goes_left)
+    left_codes = _left_codes(bins, split)
     column = bundle(bins.values_of(feature))
     parted_code = split.cut if split.is_within_bin and not is_categorical else -1
     n_left = 0
     for position in range(n_rows):
         code = view.code_of(feature, entries, position)
-        # Lower codes wrap around to huge numbers.
-        goes_right = int64(np.uint64(code - first_right_code) < n_right_codes)
+        goes_right = 1 - int64(_goes_left(code, left_codes))
         if code == parted_code:
             goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
@@ -90,11 +100,10 @@ def partition_by_codes(
     They must have a vector to spare.
     """
     column = bundle(bins.values_of(split.feature))
-    left_missing_code = select(split.missing_goes_left, bins.count_bins(split.feature), split.cut)
+    left_codes = _left_codes(bins, split)
     for start in range(0, n_rows, CODES_PER_VECTOR):
         vector = load(codes, start, CODES_PER_VECTOR)
-        is_left = (vector <= split.cut) | (vector == left_missing_code)
-        store(codes, start, select(is_left, 1, vector & 0))
+        store(codes, start, select(_goes_left(vector, left_codes), 1, vector & 0))
         is_row = (1 << min(n_rows - start, CODES_PER_VECTOR)) - 1
         parted = select(split.is_within_bin, bit_mask(vector == split.cut) & is_row, 0)
         while parted:

@@ -237,7 +237,8 @@ class DenseBins(NamedTuple):
     value_locations : ndarray of shape (n_features, 3), dtype int64
         From `memory.locate`, with zeros for a feature whose values are not at hand.
     is_zoomable : ndarray of shape (n_features,), dtype bool
-        Whether a feature has values, and its bins may hold several.
+        Whether a feature has values, and its bins may hold several. Extra trees also zoom into
+        lossless features that have values, which stand in for their edges.
     is_mixed, pure_values : ndarray of shape (n_entries,), dtype bool and float64
         By entry of `edges`, for zoomable features: whether a bin may hold several values, and if
         not its one value.

@@ -15,7 +15,7 @@ from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature
-from fasttree_kernels.cpu.split.zoom import choose_witnesses, zooms
+from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
 from fasttree_kernels.primitives import select
 
 
@@ -57,6 +57,7 @@ def draw_batch(
     is_kept = node.task.has_histogram
     max_dense_bins = bins_per_row * n_rows + 4
     n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
+    is_random = data.params.random_thresholds
     witnesses = choose_witnesses(node.rows)
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
@@ -65,8 +66,8 @@ def draw_batch(
         if only_levels and not is_categorical(data.features, feature):
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
-        may_zoom = get(bins.is_zoomable, feature) & is_live
-        if may_zoom and zooms(bins, feature, node.rows, witnesses, data.params.random_thresholds):
+        is_candidate = may_zoom(bins, feature, witnesses, n_rows, is_random) & is_live
+        if is_candidate and zooms(bins, feature, node, is_random):
             put(scratch.batch.zoomed, n_zoomed, feature)
             n_zoomed += 1
             continue

@@ -328,7 +328,7 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
         )
         for number in range(n_listed):
             feature = int64(get(scratch.batch.zoomed, number))
-            if not spans_few_bins(bins, feature, rows):
+            if not spans_few_bins(bins, feature, rows, rows.n_rows):
                 continue
             codes = _codes_by_value(bins, scratch, rows, feature, 0, bins.count_bins(feature) - 1)
             all_are_constant &= compare_pairs(codes) == _ALL_PAIRS

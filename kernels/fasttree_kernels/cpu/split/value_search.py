@@ -13,7 +13,7 @@ from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import mark_feature
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT, FeatureScan, Split
-from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch, Window
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
 from fasttree_kernels.cpu.split.best_split import beats, find_best_cut, take_cut
 from fasttree_kernels.cpu.split.scan import is_constant, scan_histogram
@@ -53,14 +53,27 @@ def cut_at(bins: DenseBins, split: Split, threshold: float) -> None:
 
 
 @inlined
+def _cut_at_random(bins: DenseBins, window: Window, node: OpenNode, threshold: float) -> None:
+    """`cut_at` from the window of all of a node's rows, since the bins may have no edges."""
+    split = node.split
+    cut = 0
+    for number in range(window.state.n_rows):
+        code = bins.code_at(listed_row(window, node.rows, number), split.feature)
+        cut = max(cut, select(get(window.values, number) <= threshold, code, 0))
+    split.threshold = threshold
+    split.cut = cut
+    split.is_within_bin = True
+
+
+@inlined
 def _divide_zoomed(data: FitData, scratch: Scratch, node: OpenNode) -> int:
     """Give the window's rows, which are all of the node's, their slots."""
     window = scratch.window
     scan = window.scan
-    if formulas.divides_bins(node.rows.n_rows, data.params.random_thresholds):
-        return divide_bins(data.bins, window, node.rows, scan.feature)
     if not data.params.random_thresholds:
-        return rank_values(window)
+        if is_small(window):
+            return rank_values(window)
+        return divide_bins(data.bins, window, node.rows, scan.feature)
     lowest, highest = range_of_values(window)
     scan.threshold = formulas.random_between(node.task.key, scan.feature, lowest, highest)
     return divide_at(window, scan.threshold)
@@ -195,11 +208,12 @@ def search_values(
             is_leading = True
             place, left_slot, right_slot = find_best_cut(scratch.lines, scan)
             take_cut(data.features, scratch.lines, scan, place, split)
-            if right_slot == scan.missing_slot:
-                cut_at(bins, split, np.inf)
-                break
+            is_missing_alone = right_slot == scan.missing_slot
             if data.params.random_thresholds:
-                cut_at(bins, split, scan.threshold)
+                _cut_at_random(bins, window, node, select(is_missing_alone, np.inf, scan.threshold))
+                break
+            if is_missing_alone:
+                cut_at(bins, split, np.inf)
                 break
             keep_rows_in_slots(window, left_slot, right_slot)
             histogram = scratch.batch.histogram

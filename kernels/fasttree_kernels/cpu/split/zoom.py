@@ -11,6 +11,7 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import count_bits, get, lane, load, lowest_bit, splat
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
+from fasttree_kernels.cpu.node.state import OpenNode
 from fasttree_kernels.primitives import select
 
 MAX_CODES = 256  # Of a zoomable feature. The last is NaN's.
@@ -38,8 +39,10 @@ def choose_witnesses(rows: NodeRows) -> Witnesses:
 
 
 @inlined
-def _may_span_few_bins(bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int) -> bool:
-    """False for nearly every feature of which the node spans many bins. It takes no branch."""
+def may_zoom(
+    bins: DenseBins, feature: int, witnesses: Witnesses, n_rows: int, is_random: bool
+) -> bool:
+    """False where four rows show that a node does not zoom into a feature. It takes no branch."""
     a = bins.code_at(witnesses[0], feature)
     b = bins.code_at(witnesses[1], feature)
     c = bins.code_at(witnesses[2], feature)
@@ -47,11 +50,13 @@ def _may_span_few_bins(bins: DenseBins, feature: int, witnesses: Witnesses, n_ro
     low = min(min(a, b), min(c, d))
     high = max(max(a, b), max(c, d))
     has_missing = high == bins.count_bins(feature)
-    return has_missing | formulas.spans_few_bins(n_rows, low, high)
+    ignores_span = formulas.divides_bins(n_rows, is_random) | get(bins.edges.lossless, feature)
+    may_span_few = has_missing | formulas.spans_few_bins(n_rows, low, high)
+    return get(bins.is_zoomable, feature) & (ignores_span | may_span_few)
 
 
 @inlined
-def spans_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
+def spans_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
     """Whether a node that does not divide bins zooms into a zoomable feature."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
     missing_code = bins.count_bins(feature)
@@ -61,7 +66,7 @@ def spans_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
         code = view.code_of(feature, rows.entries, position)
         low = min(low, code)
         high = max(high, select(code == missing_code, 0, code))
-        if not formulas.spans_few_bins(rows.n_rows, low, high):
+        if not formulas.spans_few_bins(n_rows, low, high):
             return False
     all_are_pure = True
     for code in range(low, high + 1):
@@ -82,14 +87,14 @@ def count_held(held: Vector) -> int:
 
 
 @inlined
-def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
+def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
     """Whether a node that divides bins zooms into a zoomable feature. A few rows mostly tell."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
     held = splat(0, 4)
     for start in range(0, rows.n_rows, _ROWS_BETWEEN_COUNTS):
         for position in range(start, min(start + _ROWS_BETWEEN_COUNTS, rows.n_rows)):
             held = with_bin(held, view.code_of(feature, rows.entries, position))
-        if not formulas.holds_few_bins(rows.n_rows, count_held(held)):
+        if not formulas.holds_few_bins(n_rows, count_held(held)):
             return False
     for word in range(4):
         bits = lane(held, word)
@@ -101,11 +106,11 @@ def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows) -> bool:
 
 
 @inlined
-def zooms(
-    bins: DenseBins, feature: int, rows: NodeRows, witnesses: Witnesses, is_random: bool
-) -> bool:
+def zooms(bins: DenseBins, feature: int, node: OpenNode, is_random: bool) -> bool:
     """Whether a node zooms into a zoomable feature."""
-    if formulas.divides_bins(rows.n_rows, is_random):
-        return _holds_few_bins(bins, feature, rows)
-    may_zoom = _may_span_few_bins(bins, feature, witnesses, rows.n_rows)
-    return may_zoom and spans_few_bins(bins, feature, rows)
+    if get(bins.edges.lossless, feature):  # It has no edges to draw a threshold between.
+        return True
+    n_rows = node.rows.n_rows
+    if formulas.divides_bins(n_rows, is_random):
+        return _holds_few_bins(bins, feature, node.rows, n_rows)
+    return spans_few_bins(bins, feature, node.rows, n_rows)
