@@ -55,6 +55,15 @@ class Bootstrap:
         running, totals = find_shares(weights)
         return cls(n_rows, n_draws, totals / totals.sum(), running)
 
+    def draw_chances(self) -> np.ndarray:
+        """(n_rows,) the chance that one draw takes each row."""
+        if not len(self.running):
+            return np.full(self.n_rows, 1 / self.n_rows)
+        running = np.asarray(self.running)  # From its cluster, if it is on one.
+        chances = np.diff(running, prepend=0)
+        chances[::BLOCK_ROWS] = running[::BLOCK_ROWS]
+        return chances * self.block_shares.repeat(BLOCK_ROWS)[: self.n_rows]
+
     def block_draws(self, seed: int) -> np.ndarray:
         """(n_blocks,) int64: how many of a tree's draws fall in each block."""
         draws = np.zeros(len(self.block_shares), np.int64)
@@ -75,6 +84,10 @@ class Bootstrap:
         return draws
 
 
+class UnknownDrawsError(ValueError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` and `inspect` work on such a forest."""
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How the trees of one fit took their rows: by `bootstrap`, or else all of them.
@@ -88,7 +101,7 @@ class Sampling:
 
     def check_known(self) -> None:
         if self.forgotten:
-            raise ValueError(
+            raise UnknownDrawsError(
                 "This forest came from scikit-learn, or drew its rows by sample or class weight "
                 "and was saved, copied or fitted on a cluster, which does not keep the weights. "
                 "Fit it again to learn which rows were drawn."
@@ -100,6 +113,11 @@ class Sampling:
         if self.bootstrap is None:
             return np.ones(self.n_rows, np.uint32)
         return self.bootstrap.row_draws(seed)
+
+    def is_ordinary(self) -> bool:
+        """Whether all rows are equally likely to be drawn, with no more draws than rows."""
+        bootstrap = self.bootstrap
+        return bool(bootstrap and not len(bootstrap.running) and bootstrap.n_draws <= self.n_rows)
 
     def without_weights(self) -> "Sampling":
         """The same, but forgotten if the bootstrap holds the training weights."""

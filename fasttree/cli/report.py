@@ -114,8 +114,10 @@ def print_results(report: dict[str, Any]) -> None:
         print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
     else:
         click.echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
-    if report["out_of_bag_scores"]:
-        click.echo(f"Out of bag: {scores_text(report['out_of_bag_scores'])}")
+    if out_of_bag := report["out_of_bag_scores"]:
+        is_unknown = any(map(math.isnan, out_of_bag.values()))
+        text = "no score; the warning says why" if is_unknown else scores_text(out_of_bag)
+        click.echo(f"Out of bag: {text}")
     if drivers := [entry for entry in report["drivers"][:_DRIVERS_SHOWN] if entry["importance"]]:
         click.echo("Main drivers, by their share of the fall in impurity:")
         shares = ((repr(entry["name"]), entry["importance"]) for entry in drivers)

@@ -59,7 +59,7 @@ class BaseForest(Estimator):
         trees = []
         for number, (batch, seed) in enumerate(model.batches_and_seeds()):
             tree = self._tree_class(**batch.settings, random_state=seed)
-            trees.append(tree._set_fitted(model.single_tree(number)))
+            trees.append(tree._set_fitted(model.single_tree(number), {"_needs_names": False}))
         return tuple(trees)
 
     @property
@@ -93,7 +93,8 @@ class BaseForest(Estimator):
         """How far the trees' scores on their out-of-bag rows fall when a feature is shuffled.
 
         It needs a forest with `bootstrap=True`. Unlike `feature_importances_`, it gives noise
-        nothing on average, however many values the noise has.
+        nothing on average, however many values the noise has. It is NaN, with a warning, if
+        weights keep too many rows in every tree's bag.
 
         Parameters
         ----------

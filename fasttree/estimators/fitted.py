@@ -21,7 +21,7 @@ from fasttree.storage.pickles import pack_estimator, unpack_estimator
 NOT_METADATA = {"check_input": UNUSED}
 
 # Attributes that only some fits set, and that a refit must not leave behind.
-_OPTIONAL_ATTRIBUTES = ("feature_names_in_", *SAVED_ATTRIBUTES)
+_OPTIONAL_ATTRIBUTES = ("feature_names_in_", "_needs_names", *SAVED_ATTRIBUTES)
 
 
 def fitted_attributes(model: Model) -> dict[str, Any]:
@@ -53,6 +53,7 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
     _model_kind: ClassVar[ModelKind]
     _model: Model
     _derived: dict[str, Any]  # What is derived from the model on first use. It is never pickled.
+    _needs_names = True  # False for a forest's trees, which take arrays as scikit-learn's do.
 
     criterion: str
     backend: str
@@ -99,7 +100,7 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         return Predictor(self._fitted_model(), name, self.n_jobs, self.backend, self.__dict__)
 
     def _query(self, X: Any, check_input: bool = True) -> Query:
-        return self._make_predictor().query(X, check_input)
+        return self._make_predictor().query(X, check_input and self._needs_names)
 
     def _map_partitions(self, method: Callable[[Any, Any], Any], X: Any) -> Any:
         """`method(self, X)` as a lazy Dask array."""

@@ -18,11 +18,12 @@ from fasttree.model.packing import take_tree
 from fasttree.model.predict import find_leaves
 from fasttree.model.summary import leaf_entries
 from fasttree.training.executor import LocalExecutor
+from fasttree.training.out_of_bag_bias import Coverage, find_lost_rows, remedy
 from fasttree.training.params import Seed, forest_seeds
 from fasttree.training.targets import column_names, columns_by_name, read_on_host
 from fasttree.training.vectors import RowBlocks
 from fasttree.training.weights import balance
-from fasttree.validation import check_choice, check_count, choose_threads, refuse
+from fasttree.validation import check_choice, check_count, choose_threads, refuse, warn
 from fasttree_kernels.records import Trees
 
 _ADVICE = "Pass the X and y of fit, with the rows in the same order."
@@ -61,8 +62,29 @@ def out_of_bag_importances(
     # A warm start may have had other rows, so each fit's first tree is checked.
     for number in model.first_trees():
         _check_draws(model, number, rows, row_draws(number), n_threads)
+
+    scored_rows = np.flatnonzero(rows.weights)
+    counts = None
+    if not all(batch.sampling.is_ordinary() for batch in model.batches):
+        truth = rows.truth[scored_rows]
+        coverage = Coverage.of(model).take(scored_rows)
+        if cause := find_lost_rows(model, truth, coverage):
+            advice = remedy(model, truth, coverage, spec.settings.get("class_weight"))
+            warn(f"The importances are NaN, as they would be biased: {cause}. {advice}")
+            unknown = np.full((model.schema.n_features, n_repeats), np.nan)
+            return permutation.as_result(model, unknown, scoring)
+        counts = coverage.fair_counts()
+
+    def choose_rows(number: int, random: np.random.Generator) -> np.ndarray:
+        """The tree's out-of-bag rows, repeated or thinned until they are a fair sample."""
+        is_chosen = row_draws(number)[scored_rows] == 0
+        if counts is None:
+            return scored_rows[is_chosen]
+        wanted = counts[is_chosen]
+        return scored_rows[is_chosen].repeat((wanted + random.random(len(wanted))).astype(np.intp))
+
     return permutation.permutation_importances(
-        model, rows, row_draws, scoring, n_repeats, shuffle_seeds, n_threads
+        model, rows, choose_rows, scoring, n_repeats, shuffle_seeds, n_threads
     )
 
 

@@ -208,7 +208,7 @@ def _loss_rises(
 def permutation_importances(
     model: Model,
     rows: TrainingRows,
-    row_draws: Callable[[int], np.ndarray],
+    choose_rows: Callable[[int, np.random.Generator], np.ndarray],
     scoring: str,
     n_repeats: int,
     seeds: np.ndarray,
@@ -218,8 +218,8 @@ def permutation_importances(
 
     Parameters
     ----------
-    row_draws : callable
-        Takes a tree's number, and returns how often it drew each row.
+    choose_rows : callable
+        Takes a tree's number and its generator, and returns the rows to score that tree on.
     scoring : str
         A key of CLASS_SCORES or REGRESSION_SCORES.
     seeds : ndarray of shape (n_trees,)
@@ -232,13 +232,13 @@ def permutation_importances(
     rows = rows._replace(weights=weights)
     loss = (CLASS_SCORES | REGRESSION_SCORES)[scoring]
     kernel_scoring = _Scoring(loss, _error_factors(rows, scoring))
-    is_scored = weights > 0
 
     def shuffle_tree(number: int) -> _TreeChanges | None:
-        out_of_bag = np.flatnonzero((row_draws(number) == 0) & is_scored)
+        random = np.random.default_rng(seeds[number])
+        out_of_bag = choose_rows(number, random)
         if len(out_of_bag) < 2:
             return None
-        order = np.random.default_rng(seeds[number]).permutation(out_of_bag)
+        order = random.permutation(out_of_bag)
         features, rises = _loss_rises(model, number, rows, order, kernel_scoring, n_repeats)
         return _TreeChanges(features, rises, weights[out_of_bag].sum())
 
@@ -252,6 +252,10 @@ def permutation_importances(
     for changes in scored_trees:
         importances[changes.features] += changes.rises
     importances /= sum(changes.weight for changes in scored_trees)
+    return as_result(model, importances, scoring)
+
+
+def as_result(model: Model, importances: np.ndarray, scoring: str) -> PermutationImportances:
     names = [name_feature(model.schema, feature) for feature in range(len(importances))]
     return PermutationImportances(
         importances_mean=importances.mean(axis=1),

@@ -174,7 +174,8 @@ class ForestTrainer:
         if X is not None:
             executor = LocalExecutor(self._spec, X, [], self._model.schema)
             training_set = training_set._replace(executor=executor)
-        return score_out_of_bag(self._model, training_set, metric)
+        class_weight = self._spec.settings.get("class_weight")
+        return score_out_of_bag(self._model, training_set, metric, class_weight)
 
     def _set_model(self, model: Model) -> None:
         """Record all trees after the earlier forest's as one batch."""

@@ -223,6 +223,15 @@ def test_thresholds_lie_inside_bins_as_in_python(place):
     assert report["scores"]["r2"] > 0.9
 
 
+def test_a_biased_out_of_bag_score_is_not_reported(frame):
+    frame.loc[:2, "label"] = "rare"
+    frame.to_csv("t.csv", index=False)
+    command = f"{CLASSES} --trees 6 --max-depth 3 --oob-score --class-weight balanced"
+    result = run(command)
+    assert "Out of bag: no score" in result.stdout and "balanced_subsample" in result.stderr
+    assert fit(command)[0]["out_of_bag_scores"] == {"accuracy": None}
+
+
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
 @pytest.mark.parametrize("options", ["", "--oob-score --class-weight balanced"])
 def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
@@ -273,7 +282,8 @@ def test_an_interrupted_forest_resumes_to_the_same_model(number, interrupt, fram
     report, model = fit(f"{command} --resume")
     expected = fasttree.RandomForestRegressor(7, oob_score=True, random_state=0)
     assert_same(model, expected.fit(frame[FEATURES], frame["y"], frame["w"]), frame)
-    assert report["n_resumed_trees"] == 2 and model.oob_score_ == expected.oob_score_
+    assert report["n_resumed_trees"] == 2
+    assert_array_equal(model.oob_prediction_, expected.oob_prediction_)
     assert [tree.random_state for tree in model] == [tree.random_state for tree in expected]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "t.csv"]
 

@@ -82,7 +82,7 @@ def test_a_weighted_forest_and_its_out_of_bag_score(request, data, fits_a_worker
     forest = fasttree.RandomForestRegressor(3, max_depth=6, oob_score=True, random_state=0)
     fitted, expected = check(forest, X, y, weights)
     np.testing.assert_allclose(fitted.oob_prediction_, expected.oob_prediction_, atol=1e-12)
-    assert fitted.oob_score_ == pytest.approx(expected.oob_score_)
+    assert np.isnan(fitted.oob_score_) and np.isnan(expected.oob_score_)  # Too few trees.
     assert b"dask" not in pickle.dumps(fitted)
 
 

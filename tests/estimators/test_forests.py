@@ -204,7 +204,7 @@ def test_two_steps_equal_one(forest, data, weights):
     assert_array_equal(values(forest, X), values(in_one_step, X))
     assert_array_equal(forest.estimators_samples_, in_one_step.estimators_samples_)
     assert_array_equal(forest.feature_importances_, in_one_step.feature_importances_)
-    assert forest.oob_score_ == in_one_step.oob_score_
+    assert_array_equal(forest.oob_score_, in_one_step.oob_score_)
 
 
 def test_each_step_keeps_its_rows_and_settings(data):

@@ -48,7 +48,7 @@ def by_row(values):
         (False, "neg_mean_squared_error", 0, 2, {"max_depth": 3}),
         (True, "neg_mean_absolute_error", 0, 1, {"criterion": "absolute_error", "max_depth": 3}),
         (True, "accuracy", 2, 1, {"class_weight": "balanced_subsample", "max_depth": 3}),
-        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2, "class_weight": "balanced"}),
+        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2}),
         (False, "accuracy", 3, 2, {"class_weight": "balanced_subsample", "max_depth": 4}),
     ],
 )
