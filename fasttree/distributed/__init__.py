@@ -7,7 +7,13 @@ Dask collection. A fit goes through `ClusterExecutor`, which `locate_fit` choose
 from fasttree.distributed.binned_table import bin_on_cluster
 from fasttree.distributed.cluster import connect, count_cluster_threads, map_on_cluster
 from fasttree.distributed.executor import locate_fit
-from fasttree.distributed.inputs import check_local, computed, is_distributed, take_named_columns
+from fasttree.distributed.inputs import (
+    check_local,
+    computed,
+    is_distributed,
+    persisted,
+    take_named_columns,
+)
 from fasttree.distributed.predict import map_partitions
 
 __all__ = [
@@ -20,5 +26,6 @@ __all__ = [
     "locate_fit",
     "map_on_cluster",
     "map_partitions",
+    "persisted",
     "take_named_columns",
 ]

@@ -20,6 +20,7 @@ from fasttree.data.table import Columns
 from fasttree.distributed.encode import ClusterCodes
 from fasttree.distributed.lossy_values import ClusterValues
 from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
+from fasttree.distributed.row_order import RowOrder, row_order
 from fasttree.extras import import_extra
 from fasttree.storage.table_file import FilePath
 from fasttree_kernels.records import Bins
@@ -37,6 +38,7 @@ class ClusterTable(BinnedTable):
 
     lossy_values: ClusterValues | None
     raw_rows: PartedTable | None = None
+    row_order: RowOrder | None = None  # Of the Dask collection that it was binned from.
 
     def __init__(
         self,
@@ -152,4 +154,7 @@ def bin_on_cluster(
     table, target_columns = open_on_cluster(
         X, max_bins, categorical_features, schema, list(drop), list(targets), counted
     )
-    return bin_opened(table, max_bins, target_columns)
+    binned = bin_opened(table, max_bins, target_columns)
+    if isinstance(table, PartedTable) and isinstance(table.parts, CollectionParts):
+        binned.row_order = row_order(X, table.parts.features)
+    return binned

@@ -22,10 +22,34 @@ def chunked_by_rows(array: Any) -> Any:
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
+def _keeping_partitions() -> Any:
+    """A context in which Dask does not merge partitions, as it would for a few columns of Parquet.
+
+    A frame does not learn of such a merge, so it would name partitions that do not exist.
+    """
+    return import_extra("dask", "dask").config.set({"optimization.tune.active": False})
+
+
+def persist(client: Any, collections: list[Any]) -> list[Any]:
+    """`client.persist`, for data frames too."""
+    with _keeping_partitions():
+        # A sorted frame computes its divisions to answer this. If `persist` did that, it would hold
+        # a lock of Python 3.11 that a scheduler in this process waits for.
+        for collection in collections:
+            _ = collection.npartitions
+        return client.persist(collections)
+
+
+def delayed_partitions(frame: Any) -> list[Any]:
+    """A delayed value for each of the partitions that a Dask frame or series reports."""
+    with _keeping_partitions():
+        return frame.to_delayed()
+
+
 def partitions_of(client: Any, collection: Any) -> list[Any]:
     """A future for each partition, or each chunk of an array's rows."""
     if not is_array(collection):
-        return client.compute(collection.to_delayed())
+        return client.compute(delayed_partitions(collection))
     array = client.persist(chunked_by_rows(collection))
     return sorted(client.futures_of(array), key=lambda future: future.key[1])
 

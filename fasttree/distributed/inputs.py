@@ -1,6 +1,7 @@
 """Recognise Dask collections among the arguments of a fit or a score, and compute them once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from fasttree.data.inputs import is_collection
 from fasttree.data.target_columns import names_without
 from fasttree.distributed.binned_table import ClusterTable
 from fasttree.distributed.cluster import current_client
-from fasttree.distributed.futures import is_array
+from fasttree.distributed.futures import is_array, persist
+from fasttree.distributed.row_order import check_same_order, is_frame_collection, row_order
 from fasttree.extras import import_extra
 from fasttree.training.targets import column_names, columns_by_name
 
@@ -47,20 +49,34 @@ def computed(*values: Any) -> list[Any]:
     return _replace_collections(lambda lazy: import_extra("dask", "dask").compute(*lazy), values)
 
 
-def persisted(X: Any, *vectors: Any) -> list[Any]:
+def persisted(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """X, y and the weights, held by the cluster, or in this process if there is no client."""
+    given = X, y, sample_weight
     client = current_client() if is_distributed(X) else None
-    if client is None:
-        return computed(X, *vectors)
-    return _replace_collections(client.persist, (X, *vectors))
+    held = _replace_collections(partial(persist, client), given) if client else computed(*given)
+    _check_row_order(given, held)
+    return held
+
+
+def _check_row_order(given: Sequence[Any], held: Sequence[Any]) -> None:
+    """Both are X, y and the weights."""
+    X = given[0]
+    binned_order = X.row_order if isinstance(X, ClusterTable) else None
+    if not (binned_order or any(map(is_frame_collection, given))):
+        return
+    vectors = {
+        name: row_order(vector, held_vector)
+        for name, vector, held_vector in zip(
+            ("y", "sample_weight"), given[1:], held[1:], strict=True
+        )
+        if not (vector is None or np.isscalar(vector))
+    }
+    if vectors:
+        check_same_order(binned_order or row_order(X, held[0]), vectors)
 
 
 def take_named_columns(X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """The arguments of `score`, with columns of X in place of their names.
-
-    They are persisted first, so that the predictions and y are of the same rows.
-    """
-    X, y, sample_weight = persisted(X, y, sample_weight)
+    """The arguments of `score`, with columns of X in place of their names."""
     if isinstance(X, ClusterTable):
         return [X, *columns_by_name(X.targets, y, sample_weight)]
     names = column_names(y, sample_weight)

@@ -19,7 +19,13 @@ from fasttree.data.parts import Part, Parts, Result
 from fasttree.data.schema import Schema
 from fasttree.data.streams import FileFeatures
 from fasttree.data.target_columns import names_without
-from fasttree.distributed.futures import is_array, map_to_array, merge_in_tree, partitions_of
+from fasttree.distributed.futures import (
+    is_array,
+    map_to_array,
+    merge_in_tree,
+    partitions_of,
+    persist,
+)
 
 _MIN_CELLS_PER_FILE_PART = 1 << 23
 
@@ -101,15 +107,17 @@ class CollectionParts(ClusterParts):
             split_frame(None, drop, target_names)  # This refuses any name.
         elif X.ndim == 2 and (drop or target_names):
             names_without(list(X.columns), [*drop, *target_names])
-            X = client.persist(X.drop(columns=[name for name in drop if name not in target_names]))
-            self._targets = {name: client.persist(X[name]) for name in target_names}
+            X = X.drop(columns=[name for name in drop if name not in target_names])
+            (X,) = persist(client, [X])
+            self._targets = {name: persist(client, [X[name]])[0] for name in target_names}
             X = X.drop(columns=target_names)
         self.untyped_schema = columns_of(X)
         if is_array(X) and X.dtype.kind in "biuf":
             self.numeric = frozenset(range(X.shape[1]))
         if is_array(X) and not math.isnan(X.shape[0]):
             self.note_lengths(list(X.chunks[0]))
-        self._futures = partitions_of(client, X)
+        self.features = X if is_array(X) else persist(client, [X])[0]
+        self._futures = partitions_of(client, self.features)
 
     def _inputs(self, features: Sequence[int]) -> list[Any]:
         return self._futures

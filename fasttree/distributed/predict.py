@@ -11,7 +11,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, Table
 from fasttree.data.value_blocks import ValueBlock
 from fasttree.distributed.binned_table import ClusterTable
-from fasttree.distributed.futures import chunked_by_rows, is_array
+from fasttree.distributed.futures import chunked_by_rows, delayed_partitions, is_array
 from fasttree.distributed.parts import columns_of
 from fasttree.extras import import_extra
 from fasttree_kernels.records import Bins, Edges, LossyValues
@@ -38,7 +38,7 @@ def lazy_partitions(X: Any) -> tuple[list[Any], list[Any]]:
         chunks = zip(parts, values, strict=True)
         return [delayed(_as_table)(*chunk, *shared) for chunk in chunks], lengths
     if not is_array(X):
-        return list(X.to_delayed()), [np.nan] * X.npartitions
+        return delayed_partitions(X), [np.nan] * X.npartitions
     X = chunked_by_rows(X)
     # An optimised graph lets go of a persisted array's futures, and the cluster then of its chunks.
     return list(X.to_delayed(optimize_graph=False).ravel()), list(X.chunks[0])
