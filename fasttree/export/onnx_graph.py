@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import NANOSECONDS, NAT, Times
+from fasttree.export.float32 import refuse_too_coarse
 from fasttree.export.nodes import Nodes, column_names, count_listed_levels, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.model import Model
@@ -220,7 +221,12 @@ class _Ensemble:
         splits = np.flatnonzero(nodes.is_split)
         onnx_ids = np.empty(len(nodes), np.int64)  # ONNX numbers splits and leaves separately.
         onnx_ids[splits] = self._n_splits + np.arange(len(splits))
-        onnx_ids[nodes.leaves] = self._n_leaves + np.arange(len(nodes.leaves))
+        # ONNX Runtime 1.23 takes a root for a leaf if its two children have one number. So the
+        # root's own leaves come last, where their numbers exceed those of all splits.
+        leaf_order = np.isin(nodes.leaves - nodes.left[0], (0, 1)).argsort(kind="stable")
+        onnx_ids[nodes.leaves[leaf_order]] = self._n_leaves + np.arange(len(leaf_order))
+        weights = weights[leaf_order]
+        sum_indices = sum_indices[leaf_order]
         is_single_leaf = not len(splits)
         if is_single_leaf:  # An ONNX tree needs a split, so put one above two copies of the leaf.
             splits = nodes.leaves
@@ -369,9 +375,12 @@ def _check_size(model: Model) -> None:
 
 def to_onnx(model: Model, dtype: np.dtype) -> "onnx.ModelProto":
     """Convert `model` to a graph whose numeric inputs have the type `dtype`."""
-    schema = model.schema
+    schema = model.without_unused_levels().schema
     scale = sum_scale(model)
     _check_size(model)
+    if dtype == np.float32:  # Levels and times have inputs of their own types.
+        types = schema.column_types
+        refuse_too_coarse(model, [feature for feature in types if types[feature].kind != "numbers"])
     names = column_names(schema)
     if all(column_type.kind == "numbers" for column_type in schema.column_types.values()):
         graph = _Graph(input_names=["X"])
