@@ -51,6 +51,25 @@ def _copy(source: np.ndarray, target: np.ndarray, n_threads: int) -> None:
     run_jobs(lambda rows: np.copyto(target[rows], source[rows]), parts, n_threads)
 
 
+class Fence(NamedTuple):
+    """A GPU, and an event that follows the work that made some arrays on it.
+
+    CuPy's current device and stream belong to a thread. Without a fence, a pool thread would read
+    the arrays from device 0, and not wait for the stream that writes them.
+    """
+
+    cuda: Any
+    device_number: int
+    event: Any
+
+    @contextlib.contextmanager
+    def passed(self) -> Iterator[None]:
+        """A context in which any thread may read those arrays."""
+        with self.cuda.Device(self.device_number):
+            self.event.synchronize()
+            yield
+
+
 class Device:
     """One GPU. Work goes to CuPy's current stream.
 
@@ -151,6 +170,11 @@ class Device:
             part.get(out=staged[: len(part)])
             _copy(staged[: len(part)], result.reshape(-1)[start : start + len(part)], n_threads)
         return result
+
+    def fence(self) -> Fence:
+        """A fence behind the work that this thread has queued so far."""
+        cuda = self.xp.cuda
+        return Fence(cuda, cuda.runtime.getDevice(), cuda.get_current_stream().record())
 
     def free_bytes(self) -> int:
         """The memory that can still be allocated, within any limit on CuPy's pool."""

@@ -75,15 +75,20 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
     if n_threads <= 1:
         return [work(job) for job in jobs]
     results: list[Any] = [None] * len(jobs)
-    job_numbers = iter(range(len(jobs)))  # Shared: each thread takes the next.
+    job_numbers = iter(range(len(jobs)))
+    numbers_lock = threading.Lock()  # Without the GIL, two threads could get the same number.
     errors: list[BaseException] = []
     error_lists = (*_thread_state.error_lists, errors)
+
+    def next_number() -> int | None:
+        with numbers_lock:
+            return next(job_numbers, None)
 
     def take_jobs() -> None:
         outer_lists = _thread_state.error_lists
         _thread_state.error_lists = error_lists
         try:
-            for number in job_numbers:
+            while (number := next_number()) is not None:
                 raise_if_cancelled()
                 results[number] = work(jobs[number])
         except BaseException as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,7 @@ from fasttree.data.schema import Schema
 from fasttree.data.table import Columns, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.value_blocks import ValueBlock, by_feature
-from fasttree.device import array_module, is_on_device, to_host
+from fasttree.device import Fence, array_module, current_device, is_on_device, to_host
 from fasttree.model.precision import measure_precision
 from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
@@ -53,6 +54,7 @@ class BinnedTable(Table):
     """
 
     float_type = np.dtype(np.float64)
+    _fence: Fence | None = None
 
     def __init__(
         self,
@@ -70,6 +72,8 @@ class BinnedTable(Table):
         self.value_blocks = list(value_blocks)
         self.shape = (bins.codes.shape[0], bins.codes.shape[1])
         self.on_device = is_on_device(bins.codes)
+        if self.on_device:
+            self._fence = current_device().fence()
         self._file_identity: tuple[int, ...] | None = None  # Of the file that was checked.
 
     @staticmethod
@@ -155,6 +159,7 @@ class BinnedTable(Table):
         }
         state = vars(self) | plain
         state.pop("lossy_values", None)  # As views of the blocks, they would be written twice.
+        state.pop("_fence", None)
         return stamp(state)
 
     def __setstate__(self, stamped: dict[str, Any]) -> None:
@@ -228,6 +233,10 @@ class BinnedTable(Table):
 
         Any other code becomes its bin's upper edge, which thresholds on these edges treat alike.
         """
+        with self._fence.passed() if self._fence else nullcontext():
+            return self._read_columns(rows, features)
+
+    def _read_columns(self, rows: Selection, features: Selection) -> Columns:
         kept = self.lossy_values
         if not kept:
             return self._decode_block(rows, features)

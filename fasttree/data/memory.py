@@ -4,23 +4,41 @@ import contextlib
 import functools
 import math
 import os
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+def _limit_files() -> Iterator[Path]:
+    """Where the limits of this process's cgroup and of each one above it may be. All of them bind.
+
+    In a container the root may be the process's own cgroup, whatever its path is said to be.
+    """
+    with contextlib.suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = PurePosixPath(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                if not controllers:  # Version 2.
+                    yield _CGROUP_ROOT / folder / "memory.max"
+                elif "memory" in controllers.split(","):
+                    yield _CGROUP_ROOT / "memory" / folder / "memory.limit_in_bytes"
 
 
 @functools.cache
 def memory_bytes() -> float:
-    """The memory of the machine, or of its container if that is less.
+    """The memory of the machine, or of its container, service or batch job if that is less.
 
     It is infinite on Windows, where an allocation that is too large fails at once.
     """
     if not hasattr(os, "sysconf"):
         return math.inf
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files():
         with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     return min(limits)
 
 

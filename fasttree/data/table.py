@@ -20,7 +20,7 @@ from fasttree.data.numeric import (
     read_column,
 )
 from fasttree.data.schema import Schema
-from fasttree.device import array_module, to_host
+from fasttree.device import array_module, current_device, to_host
 
 Columns = np.ndarray | list[np.ndarray]  # One vector for each feature.
 
@@ -175,11 +175,13 @@ class DeviceTable(Table):
     def __init__(self, array: Any) -> None:
         check_numeric(array.dtype, 0)
         self._array = array
+        self._fence = current_device().fence()
         self.shape = array.shape
         self.float_type = float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        block = to_host(take_block(self._array, rows, features))
+        with self._fence.passed():
+            block = to_host(take_block(self._array, rows, features))
         return as_exact_numbers(block, self._feature_numbers(features)).T
 
     def rows_for_device(self, start: int, stop: int) -> Any:

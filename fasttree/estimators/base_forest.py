@@ -144,8 +144,9 @@ class BaseForest(Estimator):
         """
         if distributed.is_distributed(X):
             return self._map_partitions(BaseForest.apply, X)
-        leaves = self._query(X).leaves().astype(np.intp, copy=False)
-        trees = self.estimators_
+        forest = self._snapshot()
+        leaves = forest._query(X).leaves().astype(np.intp, copy=False)
+        trees = forest.estimators_
 
         def renumber(number: int) -> None:
             leaves[:, number] = trees[number].tree_.node_ids(leaves[:, number])
@@ -171,9 +172,10 @@ class BaseForest(Estimator):
         from scipy import sparse
 
         distributed.check_local(X, "decision_path")
+        forest = self._snapshot()
         paths = [
             tree.tree_.decision_path(leaves)
-            for tree, leaves in zip(self.estimators_, self.apply(X).T, strict=True)
+            for tree, leaves in zip(forest.estimators_, forest.apply(X).T, strict=True)
         ]
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 

@@ -116,7 +116,8 @@ class BaseTree(Estimator):
         """
         if distributed.is_distributed(X):
             return self._map_partitions(BaseTree.apply, X)
-        return self.tree_.node_ids(self._query(X, check_input).leaves()[:, 0])
+        tree = self._snapshot()
+        return tree.tree_.node_ids(tree._query(X, check_input).leaves()[:, 0])
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Find the nodes that each row passes.
@@ -134,7 +135,8 @@ class BaseTree(Estimator):
             It has a 1 for each node that a row passes.
         """
         distributed.check_local(X, "decision_path")
-        return self.tree_.decision_path(self.apply(X, check_input))
+        tree = self._snapshot()
+        return tree.tree_.decision_path(tree.apply(X, check_input))
 
     def to_html(
         self,
@@ -173,9 +175,10 @@ class BaseTree(Estimator):
         from fasttree.display.html import page_html
         from fasttree.display.output import write_or_return
 
-        tree = describe(self, TextOptions(feature_names, class_names, show_missing=show_missing))
+        fitted = self._snapshot()
+        tree = describe(fitted, TextOptions(feature_names, class_names, show_missing=show_missing))
         depth = check_depth(max_depth, allows_auto=True)
-        page = page_html(tree, type(self).__name__, depth, highlighted_nodes(self, highlight))
+        page = page_html(tree, type(self).__name__, depth, highlighted_nodes(fitted, highlight))
         return write_or_return(page, path)
 
     # ---- In a notebook, a fitted tree shows its nodes in place of scikit-learn's diagram.

@@ -71,11 +71,12 @@ class Estimator(ModelHolder):
             The new model, whose parameters hold the new limits. It has no out-of-bag attributes,
             as those need the training rows.
         """
-        model = self._fitted_model()
+        fitted = self._snapshot()
+        model = fitted._fitted_model()
         limits = check_limits(max_depth, ccp_alpha, model.tree_params)
         pruned = prune_model(model, limits, choose_threads(self.n_jobs))
-        source = {"source_": self.source_} if hasattr(self, "source_") else {}
-        return copy.copy(self)._set_fitted(pruned, source | limits)
+        source = {"source_": fitted.source_} if hasattr(fitted, "source_") else {}
+        return copy.copy(fitted)._set_fitted(pruned, source | limits)
 
     # ---- Explanations
 
@@ -96,7 +97,8 @@ class Estimator(ModelHolder):
         """
         from fasttree.display.explanations import explain_row
 
-        return explain_row(self._make_predictor(), self._fitted_trees(), row)
+        fitted = self._snapshot()
+        return explain_row(fitted._make_predictor(), fitted._fitted_trees(), row)
 
     def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
         """A table with a rule for each leaf.
@@ -131,9 +133,10 @@ class Estimator(ModelHolder):
         """Each tree, to be put into words. A forest's views are made one by one, to save memory."""
         from fasttree.display.description import FittedTree
 
-        model = self._fitted_model()
+        fitted = self._snapshot()
+        model = fitted._fitted_model()
         for number, params in enumerate(model.tree_params):
-            view = model.view(number) if model.is_forest else self._cached("tree_", Model.view)
+            view = model.view(number) if model.is_forest else fitted._cached("tree_", Model.view)
             criterion = params.criterion
             name = self.criterion if self.criterion in criterion.aliases else criterion.name
             yield FittedTree(model, view, name)
@@ -158,9 +161,9 @@ class Estimator(ModelHolder):
         from fasttree.inspection.shap import Explainer
 
         n_threads = choose_threads(self.n_jobs)
-        explainer = self._cached("explainer", lambda model: Explainer(model, n_threads))
-        # The kernels trust the table to suit this very model, even if another thread refits.
-        table = self._make_predictor()._replace(model=explainer.model).query(X).table
+        fitted = self._snapshot()
+        explainer = fitted._cached("explainer", lambda model: Explainer(model, n_threads))
+        table = fitted._query(X).table
         return _as_predicted(explainer.shap_values(table, n_threads), explainer.model.output_spec)
 
     @property
@@ -171,8 +174,9 @@ class Estimator(ModelHolder):
         """
         from fasttree.inspection.expected_value import expected_value
 
-        values = self._cached("expected_value_", expected_value)
-        return _as_predicted(values.copy(), self._model.output_spec)
+        fitted = self._snapshot()
+        values = fitted._cached("expected_value_", expected_value)
+        return _as_predicted(values.copy(), fitted._model.output_spec)
 
     # ---- Saving and exports
 
@@ -189,7 +193,8 @@ class Estimator(ModelHolder):
         path : str or path-like
             The file. It takes the place of an existing one only once it is complete.
         """
-        model = self._fitted_model()
+        fitted = self._snapshot()
+        model = fitted._fitted_model()
         is_subclass = "_model_kind" not in vars(type(self))
         if is_subclass:
             raise ValueError(
@@ -197,7 +202,7 @@ class Estimator(ModelHolder):
                 "give back one of fasttree's own eight estimators. Use pickle for a subclass."
             )
         write_model(
-            path, SavedModel(self._model_kind, self._model_spec().settings, model, vars(self))
+            path, SavedModel(self._model_kind, self._model_spec().settings, model, vars(fitted))
         )
 
     def to_numbers(self, X: Any) -> np.ndarray:
@@ -238,7 +243,7 @@ class Estimator(ModelHolder):
         """
         from fasttree.estimators.to_sklearn import to_sklearn
 
-        return to_sklearn(self, X)
+        return to_sklearn(self._snapshot(), X)
 
     def to_treelite(self) -> Any:
         """The model for treelite, in float64.

@@ -80,6 +80,15 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         self.__dict__ = state
         return self
 
+    def _snapshot(self) -> Self:
+        """This estimator as it is now, whatever another thread fits next. It copies nothing.
+
+        A method that reads the fitted state more than once reads it from a snapshot.
+        """
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
+
     def _fitted_model(self) -> Model:
         try:
             return self._model
@@ -96,18 +105,19 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         return state["_derived"][name]
 
     def _make_predictor(self) -> Predictor:
-        name = type(self).__name__
-        return Predictor(self._fitted_model(), name, self.n_jobs, self.backend, self.__dict__)
+        self._fitted_model()
+        state = self.__dict__
+        return Predictor(state["_model"], type(self).__name__, self.n_jobs, self.backend, state)
 
     def _query(self, X: Any, check_input: bool = True) -> Query:
         return self._make_predictor().query(X, check_input and self._needs_names)
 
     def _map_partitions(self, method: Callable[[Any, Any], Any], X: Any) -> Any:
         """`method(self, X)` as a lazy Dask array."""
-        schema = self._fitted_model().schema
-        snapshot = copy.copy(self)  # A later fit leaves it alone.
-        snapshot.n_jobs = 1  # Each task has one of its worker's threads.
-        return distributed.map_partitions(method, snapshot, schema, type(self).__name__, X)
+        sent = copy.copy(self)  # A later fit leaves it alone.
+        sent.n_jobs = 1  # Each task has one of its worker's threads.
+        schema = sent._fitted_model().schema
+        return distributed.map_partitions(method, sent, schema, type(self).__name__, X)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -17,6 +17,7 @@ from fasttree.training.weights import ClassWeight
 
 def _scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """y, the predictions for X and the weights, all in this process's own memory."""
+    estimator = estimator._snapshot()
     # Persisted first, so that the predictions and y are of the same rows.
     X, y, sample_weight = distributed.persisted(X, y, sample_weight)
     if distributed.is_distributed(X):

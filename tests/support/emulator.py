@@ -6,7 +6,10 @@ import hashlib
 import os
 import subprocess
 import tempfile
+import threading
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -50,10 +53,35 @@ class DeviceArray(np.ndarray):
         return 2, 0
 
 
+class ThreadCuda(threading.local):
+    """As in `cupy.cuda`, each thread has its own current device, and begins on device 0."""
+
+    number = 0
+    awaited = None  # The thread that recorded the event which this one last waited for.
+
+    @property
+    def runtime(self):
+        return SimpleNamespace(getDevice=lambda: self.number)
+
+    @contextlib.contextmanager
+    def Device(self, number):
+        before = self.number
+        self.number = number
+        try:
+            yield
+        finally:
+            self.number = before
+
+    def get_current_stream(self):
+        synchronize = partial(setattr, self, "awaited", threading.get_ident())
+        return SimpleNamespace(record=lambda: SimpleNamespace(synchronize=synchronize))
+
+
 class DeviceNumPy:
     """NumPy, with the arrays that it returns marked as the device's."""
 
     ndarray = DeviceArray
+    cuda = ThreadCuda()
 
     def __getattr__(self, name):
         return lambda *args, **kwargs: getattr(np, name)(*args, **kwargs).view(DeviceArray)
