@@ -1,4 +1,4 @@
-"""Read CSV, TSV, Parquet and Arrow files as one table, a batch at a time.
+"""Read CSV, TSV, Parquet, Arrow and .xlsx files as one table, a batch at a time.
 
 ::
 
@@ -29,7 +29,8 @@ is one chunk, of the same type in every batch and part::
 How a file is read
 ------------------
 The command line calls `open_files` itself. A path given to `fit` or `bin_table` comes here through
-`FileFeatures` in fasttree/data/streams.py.
+`FileFeatures` in fasttree/data/streams.py. Both first ask `open_if_libsvm` (libsvm.py), since those
+files become a sparse matrix and not batches.
 
 Opening makes a `FileColumn` (file_column.py) for each column, which says how to read it. It looks
 at the start of the text, and reads on only for columns that are still in doubt::
@@ -37,16 +38,19 @@ at the start of the text, and reads on only for columns that are still in doubt:
     open_files              opening.py        takes the user's `Reading` (options.py)
       find_files            paths.py          folders, patterns and pipes -> a list of files
       open_source           file_formats.py   each file's format and column names
+        read_signature      signatures.py     the format and compression, from the first bytes
+        TextFile            csv_text.py       any encoding, or a sheet (workbooks.py), as UTF-8
         sniff_dialect       csv_dialect.py    a CSV file's header line and separator
       column_as_stored      stored_types.py   columns that Parquet or Arrow files give a type
       infer_types           infer.py          columns of text
-      refuse_total          totals.py         a spreadsheet's last row of sums
 
 Each pass then reads raw cells and converts them::
 
     Files.batches           batches.py        reads ahead on other threads (prefetch.py)
       Source.batches        file_formats.py   a `RawBatch` of cells, as the file stores them
         read_blocks         csv_blocks.py     CSV text -> cells; plain numbers come as float64
+          find_last_row     csv_quotes.py     where text can be cut, to parse it on several threads
+        refuse_total        totals.py         a spreadsheet's last row of sums
       convert_column        convert.py        cells -> the column's type
         parse_cells         parse.py          text -> numbers, booleans or times
 
