@@ -20,6 +20,8 @@ from fasttree.data.table import Columns
 from fasttree.distributed.encode import ClusterCodes
 from fasttree.distributed.lossy_values import ClusterValues
 from fasttree.distributed.parts import ClusterParts, CollectionParts, FileParts
+from fasttree.distributed.row_order import RowOrder, row_order
+from fasttree.distributed.sparse_chunks import check_dense_bins_fit
 from fasttree.extras import import_extra
 from fasttree.storage.table_file import FilePath
 from fasttree_kernels.records import Bins
@@ -37,6 +39,7 @@ class ClusterTable(BinnedTable):
 
     lossy_values: ClusterValues | None
     raw_rows: PartedTable | None = None
+    row_order: RowOrder | None = None  # Of the Dask collection that it was binned from.
 
     def __init__(
         self,
@@ -119,6 +122,7 @@ def bin_opened(
     if isinstance(table, ClusterTable):
         return table if keeps_values else cast(ClusterTable, table.without_values())
     n_bins = count_bins(max_bins, table.n_counted)
+    check_dense_bins_fit(cluster_parts(table), table.shape[1])  # Placing edges takes long.
     codes = ClusterCodes(cluster_parts(table), table.schema, keeps_values)
     edges = find_edges(table, n_bins, 1, codes)
     bins = Bins(codes.array(), edges)
@@ -152,4 +156,7 @@ def bin_on_cluster(
     table, target_columns = open_on_cluster(
         X, max_bins, categorical_features, schema, list(drop), list(targets), counted
     )
-    return bin_opened(table, max_bins, target_columns)
+    binned = bin_opened(table, max_bins, target_columns)
+    if isinstance(table, PartedTable) and isinstance(table.parts, CollectionParts):
+        binned.row_order = row_order(X, table.parts.features)
+    return binned

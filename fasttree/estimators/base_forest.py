@@ -59,7 +59,7 @@ class BaseForest(Estimator):
         trees = []
         for number, (batch, seed) in enumerate(model.batches_and_seeds()):
             tree = self._tree_class(**batch.settings, random_state=seed)
-            trees.append(tree._set_fitted(model.single_tree(number)))
+            trees.append(tree._set_fitted(model.single_tree(number), {"_needs_names": False}))
         return tuple(trees)
 
     @property
@@ -93,7 +93,8 @@ class BaseForest(Estimator):
         """How far the trees' scores on their out-of-bag rows fall when a feature is shuffled.
 
         It needs a forest with `bootstrap=True`. Unlike `feature_importances_`, it gives noise
-        nothing on average, however many values the noise has.
+        nothing on average, however many values the noise has. It is NaN, with a warning, if
+        weights keep too many rows in every tree's bag.
 
         Parameters
         ----------
@@ -143,8 +144,9 @@ class BaseForest(Estimator):
         """
         if distributed.is_distributed(X):
             return self._map_partitions(BaseForest.apply, X)
-        leaves = self._query(X).leaves().astype(np.intp, copy=False)
-        trees = self.estimators_
+        forest = self._snapshot()
+        leaves = forest._query(X).leaves().astype(np.intp, copy=False)
+        trees = forest.estimators_
 
         def renumber(number: int) -> None:
             leaves[:, number] = trees[number].tree_.node_ids(leaves[:, number])
@@ -170,9 +172,10 @@ class BaseForest(Estimator):
         from scipy import sparse
 
         distributed.check_local(X, "decision_path")
+        forest = self._snapshot()
         paths = [
             tree.tree_.decision_path(leaves)
-            for tree, leaves in zip(self.estimators_, self.apply(X).T, strict=True)
+            for tree, leaves in zip(forest.estimators_, forest.apply(X).T, strict=True)
         ]
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
