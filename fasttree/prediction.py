@@ -9,8 +9,15 @@ import numpy as np
 from fasttree.binning.binned_table import check_bins, open_if_saved
 from fasttree.data.conform import conform_table
 from fasttree.data.inputs import refers_to_files
-from fasttree.data.open_table import open_stream, open_table, read_if_sparse, split_frame
+from fasttree.data.open_table import (
+    open_stream,
+    open_table,
+    read_if_sparse,
+    split_frame,
+    without_fit_targets,
+)
 from fasttree.data.parts_schema import infer_schema
+from fasttree.data.records import as_records, conform_one_row_frame, conform_records, take_cells
 from fasttree.data.schema import Schema
 from fasttree.data.streams import StreamedTable
 from fasttree.data.table import Table
@@ -94,6 +101,10 @@ class Predictor(NamedTuple):
         # Asking whether a small array could be streamed would slow one row by a tenth.
         if type(X) is np.ndarray and X.size <= _FEW_CELLS:
             table = conform_table(schema, X, self.name)
+        elif records := as_records(X):
+            table = conform_records(schema, records)
+        elif one_row := conform_one_row_frame(schema, X):
+            table = one_row
         else:
             table = self._open_rows(X, schema)
         backend = choose_backend(self.backend, table.on_device)
@@ -108,9 +119,13 @@ class Predictor(NamedTuple):
         names = column_names(y, sample_weight)
         if not names:
             return X, y, sample_weight
+        if records := as_records(X):
+            columns = dict(zip(names, zip(*take_cells(records, names), strict=True), strict=True))
+            y, sample_weight = columns_by_name(columns, y, sample_weight)
+            return X, y, sample_weight
         schema = self.model.schema
         n_threads = choose_threads(self.n_jobs)
-        X = self._open_files(X, schema, names, n_threads)
+        X = without_fit_targets(self._open_files(X, schema, names, n_threads), schema, names)
         table, columns = open_table(
             X,
             None,
@@ -128,7 +143,7 @@ class Predictor(NamedTuple):
         X = self._open_files(X, schema, [], _READING_THREADS)
         if stream := open_stream(X, [], [], schema, self.name, _READING_THREADS):
             return StreamedTable(stream, infer_schema(stream, None, "auto", schema))
-        X, _ = split_frame(X, [], [])
+        X, _ = split_frame(without_fit_targets(X, schema), [], [])
         return conform_table(schema, X, self.name)
 
     def _open_files(self, X: Any, schema: Schema, known: list[str], n_threads: int) -> Any:

@@ -219,7 +219,9 @@ def _save(
     if reading.header is False and (dialect := files.sources[0].dialect):
         source["reading"] |= {"header": False, "n_columns": len(dialect.names)}
     attributes = fitted.out_of_bag | {"source_": source}
-    write_model(run.output, SavedModel(spec.kind, spec.settings, fitted.model, attributes))
+    schema = fitted.model.schema.with_targets(filter(None, [run.target, run.weight]))
+    model = fitted.model._replace(schema=schema)
+    write_model(run.output, SavedModel(spec.kind, spec.settings, model, attributes))
     if spec.kind.is_forest:
         Checkpoint.beside(run.output).unlink(missing_ok=True)
 

@@ -12,6 +12,8 @@ How X becomes a table
           open_columns          dataframes.py     pandas, Polars or Arrow columns, without copies
           infer_column          column_types.py   one column -> its type and its numbers, or
           conform_column                          one column and a known type -> its numbers
+      X is dicts, or a frame of one row
+        conform_records         records.py        only with a model's schema
       X is files, or a large memory-mapped array
         open_stream             open_table.py     X as a `Stream` of parts; `files/` reads files
         infer_schema            parts_schema.py   one pass, with a column_summary.py for each column

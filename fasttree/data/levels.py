@@ -358,11 +358,11 @@ class Levels:
         return [self.names[start:stop] for start, stop in itertools.pairwise([0, *stops])]
 
     @cached_property
-    def _number_of(self) -> dict[Any, int]:
+    def number_of(self) -> dict[Any, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
     def has_name(self, value: Any) -> bool:
-        return value in self._number_of
+        return value in self.number_of
 
     @cached_property
     def value_kinds(self) -> frozenset[str]:
@@ -384,13 +384,14 @@ class Levels:
     def read(self, column: LevelColumn, label: Any, check: bool = True) -> LazyColumn:
         """The number of each row's level, or NaN. Training rows need no `check`."""
         dtype = np.float32 if self.n_bins <= 2**24 else np.float64
-        looked_up = map(self._number_of.get, column.values, itertools.repeat(np.nan))
+        looked_up = map(self.number_of.get, column.values, itertools.repeat(np.nan))
         numbers = np.fromiter(looked_up, dtype)
         unmatched = np.flatnonzero(np.isnan(numbers))
         unmatched_values = list(map(column.values.__getitem__, unmatched.tolist()))
         if check and unmatched_values:
             self._check_kinds(column, unmatched_values, label)
-            self._check_some_match(column, numbers, label)
+            if not self._warn_of_respelling(column, unmatched_values, label):
+                self._check_some_match(column, numbers, label)
         if self.pooled:
             is_level = [type(value) is str or not is_missing(value) for value in unmatched_values]
             numbers[unmatched[is_level]] = self.unnamed
@@ -415,8 +416,26 @@ class Levels:
         return (counts.rare + min(counts.barely_named, len(self.names))) / counts.total
 
     @cached_property
-    def _plain_names(self) -> frozenset[Any]:
-        return frozenset(map(_plain_spelling, self.names))
+    def _name_by_spelling(self) -> dict[Any, Any]:
+        return {_plain_spelling(name): name for name in reversed(self.names)}
+
+    def _warn_of_respelling(self, column: LevelColumn, unmatched: list[Any], label: Any) -> bool:
+        """Warn if a row holds a named level in another case, or with other outer spaces.
+
+        It is not matched: "ab" and "AB" may be two codes, and the exports compare text exactly.
+        """
+        names = self._name_by_spelling
+        respelled = {value for value in unmatched if names and _plain_spelling(value) in names}
+        held = [value for value in column.present() if value in respelled] if respelled else []
+        if held:
+            others = f" So it is with {len(held) - 1:,} more." if len(held) > 1 else ""
+            warn(
+                f"Column {label!r} of X holds {held[0]!r:.40}, which counts as "
+                f"{'rare' if self.pooled else 'missing'}, but differs from the level "
+                f"{names[_plain_spelling(held[0])]!r:.40} only in case or outer spaces.{others} "
+                "Spell levels as they were in fit."
+            )
+        return bool(held)
 
     def _check_some_match(self, column: LevelColumn, numbers: np.ndarray, label: Any) -> None:
         """Several levels, none of them named, suggest that they are written in another way."""
@@ -426,9 +445,7 @@ class Levels:
         present = column.present()
         # Levels count, and not rows, since the rows of one level often come together.
         is_unlikely = self._unmatched_share ** len(present) < _MAX_CHANCE_OF_NO_MATCH
-        if len(present) > 1 and (
-            is_unlikely or self._plain_names.intersection(map(_plain_spelling, present))
-        ):
+        if len(present) > 1 and is_unlikely:
             how_often = " often enough" if self.n_rare else ""
             outcome = "rare" if self.pooled else "missing"
             warn(
@@ -441,7 +458,7 @@ class Levels:
         """Two rows: the levels that equal a float, sorted, and their numbers. Both end in NaN."""
         pairs = sorted(
             (float(level), number)
-            for level, number in self._number_of.items()
+            for level, number in self.number_of.items()
             if kind_of(level) == "numbers" and float(level) == level
         )
         return np.array([*pairs, (np.nan, np.nan)]).T.copy()

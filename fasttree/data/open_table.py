@@ -1,5 +1,6 @@
 """The entry to this package: open any X on this machine, whether in memory or in files."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -170,6 +171,16 @@ def split_frame(X: Any, drop: list[str], target_names: list[str]) -> tuple[Any, 
         builder.add(column, len(frame))
         targets[name] = builder.finish()
     return frame[:, features].to_native(), targets
+
+
+def without_fit_targets(X: Any, schema: Schema, keep: Container[str] = ()) -> Any:
+    """A frame without the target and weight columns of a model's fit. Any other X as it is."""
+    if not schema.target_names:
+        return X
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    labels = frame.columns if isinstance(frame, nw.DataFrame) else []
+    drop = [name for name in schema.target_names if name in labels and name not in keep]
+    return split_frame(X, drop, [])[0] if drop else X
 
 
 def _targets_of_binned(table: Table, drop: list[str], names: list[str]) -> dict[str, Vector]:

@@ -1,6 +1,7 @@
 """`Schema`: the labels and the types of the columns that a model was fitted on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +37,8 @@ class Schema:
         values. A feature without an entry was taken as it was stored.
     first_index : int or None
         The index of the first feature, 0 or 1, if the columns came from libsvm files.
+    target_names : tuple of str
+        The columns of the training table that were targets or weights. Predictions ignore them.
     """
 
     n_features: int
@@ -43,6 +46,7 @@ class Schema:
     column_types: dict[int, ColumnType] = field(default_factory=dict)
     cell_formats: dict[int, CellFormat] = field(default_factory=dict, compare=False, repr=False)
     first_index: int | None = field(default=None, compare=False, repr=False)
+    target_names: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "meanings" in state:  # Its name in pickle format 2.
@@ -67,6 +71,12 @@ class Schema:
     def takes_plain_numbers(self) -> bool:
         """Whether an array of numbers holds just the numbers that trees compare."""
         return not (self.column_types or (self.cell_formats and self.has_missing_numbers))
+
+    def with_targets(self, names: Iterable[str]) -> "Schema":
+        """The same, with these among the `target_names`."""
+        target_names = tuple(dict.fromkeys((*self.target_names, *names)))
+        is_new = self.labels and target_names != self.target_names
+        return replace(self, target_names=target_names) if is_new else self
 
     def label(self, feature: int) -> Any:
         """What messages call a feature: its label, or else its position."""

@@ -1,6 +1,6 @@
 """Read the one row that `explain` is given, in any of the forms in which users have it."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -10,11 +10,10 @@ from scipy.sparse import issparse
 
 from fasttree.data.inputs import PlainFrame
 from fasttree.data.numeric import as_objects
+from fasttree.data.records import check_present, take_cells
 from fasttree.data.schema import Schema
 from fasttree.data.table import SparseTable
 from fasttree.device import to_host
-
-_MAX_NAMES_LISTED = 5
 
 
 class SingleRow(NamedTuple):
@@ -27,14 +26,6 @@ class SingleRow(NamedTuple):
 def _check_one_row(n_rows: int) -> None:
     if n_rows != 1:
         raise ValueError(f"One row is needed, but this table has {n_rows:,}. Pass one of them.")
-
-
-def _check_present(labels: Sequence[Any], given: Container[Any]) -> None:
-    if absent := [label for label in labels if label not in given]:
-        names = ", ".join(map(repr, absent[:_MAX_NAMES_LISTED]))
-        if len(absent) > _MAX_NAMES_LISTED:
-            names += ", ..."
-        raise ValueError(f"The row lacks {names}. Give None for a value that is missing.")
 
 
 def _cells_by_position(row: Any) -> list[Any]:
@@ -61,7 +52,7 @@ def read_row(row: Any, schema: Schema) -> SingleRow:
     if isinstance(frame, nw.DataFrame):
         _check_one_row(len(frame))
         if schema.labels:
-            _check_present(labels, frame.columns)
+            check_present(labels, frame.columns)
             positions: Any = [frame.columns.index(label) for label in labels]
             frame = frame[:, positions]
         return SingleRow(frame.to_native(), list(next(frame.iter_rows())))
@@ -72,11 +63,10 @@ def read_row(row: Any, schema: Schema) -> SingleRow:
     elif hasattr(row, "_asdict") and schema.names is not None:
         row = row._asdict()
     if isinstance(row, Mapping):
-        _check_present(labels, row)
-        cells = [row[label] for label in labels]
-    else:
-        cells = _cells_by_position(row)
-        if len(cells) != len(labels):
-            raise ValueError(f"The row has {len(cells)} values, but the model has {len(labels)}.")
+        (cells,) = take_cells([row], schema.labels or range(schema.n_features))
+        return SingleRow(row, cells)
+    cells = _cells_by_position(row)
+    if len(cells) != len(labels):
+        raise ValueError(f"The row has {len(cells)} values, but the model has {len(labels)}.")
     columns: dict[Any, Any] = dict(zip(labels, as_objects(cells)[:, None], strict=True))
     return SingleRow(PlainFrame(columns), cells)

@@ -73,6 +73,8 @@ def map_partitions(
     delayed = import_extra("dask", "dask").delayed
     arrays = import_extra("dask.array", "dask")
     if is_collection(X):  # Refuse other columns now, not from a worker once it computes.
+        if not is_array(X) and X.ndim == 2:
+            X = X.drop(columns=[name for name in schema.target_names if name in X.columns])
         columns = columns_of(X)
         schema.check_columns(columns.labels, columns.n_features, name)
     like = method(model, _missing_row(schema))

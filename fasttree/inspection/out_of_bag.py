@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.binning.binned_table import check_bins
+from fasttree.data.open_table import without_fit_targets
 from fasttree.inspection import permutation
 from fasttree.inspection.permutation import PermutationImportances, TrainingRows
 from fasttree.model.kinds import ModelSpec
@@ -100,7 +101,9 @@ def _choose_scoring(model: Model, scoring: str | None) -> str:
 
 def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> TrainingRows:
     """Open the rows as the fit did, and check their shape and classes."""
-    executor = LocalExecutor(spec, X, column_names(y, weights), model.schema)
+    names = column_names(y, weights)
+    X = without_fit_targets(X, model.schema, names)
+    executor = LocalExecutor(spec, X, names, model.schema)
     y, weights = columns_by_name(executor.target_columns, y, weights)
     check_bins(executor.table, model.fingerprint)
     n_rows = executor.table.shape[0]

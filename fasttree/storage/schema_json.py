@@ -113,6 +113,8 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
     optional: dict[str, Any] = {"cell_formats": formats} if formats else {}
     if schema.first_index is not None:
         optional["first_index"] = schema.first_index
+    if schema.target_names:
+        optional["target_names"] = list(schema.target_names)
     return {
         "n_features": int(schema.n_features),
         "labels": None if schema.labels is None else list(schema.labels),
@@ -137,7 +139,10 @@ def restore_schema(record: dict[str, Any]) -> Schema:
     formats = _restore_formats(record.get("cell_formats", []), n_features)
     first_index = integer_field(record, "first_index", 0, 1) if "first_index" in record else None
     labels = None if labels is None else tuple(labels)
-    return Schema(n_features, labels, column_types, formats, first_index)
+    target_names = tuple(field(record, "target_names", list)) if "target_names" in record else ()
+    are_valid = all(type(name) is str and name not in (labels or ()) for name in target_names)
+    require(are_valid, "a target's name is no text, or is a feature's")
+    return Schema(n_features, labels, column_types, formats, first_index, target_names)
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _with_schema_for(earlier: Model, fit_input: FitInput, table: Table) -> Model
     target_names = column_names(fit_input.y, fit_input.sample_weight)
     max_bins = earlier.batches[0].settings["max_bins"]
     schema = schema_after_warm_start(earlier.schema, table, X, target_names, max_bins)
-    return earlier._replace(schema=schema)
+    return earlier._replace(schema=schema.with_targets(target_names))
 
 
 def _join_models(first: Model, second: Model, n_threads: int) -> Model:

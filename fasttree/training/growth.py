@@ -121,7 +121,7 @@ class Grower:
     def model_of(self, trees: Trees) -> Model:
         return Model(
             trees=trees,
-            schema=self._binned.schema,
+            schema=self._binned.schema.with_targets(self._training_set.target_names),
             output_spec=self._training_set.output_spec,
             classes=self._training_set.classes,
             fingerprint=lossy_fingerprint(self._binned),

@@ -24,12 +24,14 @@ class TrainingSet(NamedTuple):
     """The checked input of one fit. The features are `executor.table`.
 
     `classes` has the sorted labels of each output of a classifier, and is empty for a regressor.
+    `target_names` are the columns of X that y and the weights named.
     """
 
     executor: Executor
     targets: Targets
     output_spec: OutputSpec
     classes: list[np.ndarray]
+    target_names: tuple[str, ...] = ()
 
 
 def balances_each_tree(spec: ModelSpec) -> bool:
@@ -56,6 +58,7 @@ def read_training_set(
     executor = executor_type(spec, X, target_names, schema)
     y, sample_weight = columns_by_name(executor.target_columns, y, sample_weight)
     training_set = _read_targets(spec, executor, open_outputs(y), sample_weight)
+    training_set = training_set._replace(target_names=tuple(target_names))
     if isinstance(executor.table, BinnedTable):
         return training_set
     counted = find_counted(training_set.targets.weights)
