@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fasttree.cli.compile import compile_kernels
 from fasttree.cli.export import export
 from fasttree.cli.options import FitOptions, fit_options, predict_options
 from fasttree.cli.process import Program, do_without_pandas
@@ -72,3 +73,4 @@ def demo(rows: int) -> None:
 
 app.add_command(show)
 app.add_command(export)
+app.add_command(compile_kernels)

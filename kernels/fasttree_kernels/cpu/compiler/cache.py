@@ -1,108 +1,155 @@
 """Keep the kernels' machine code on disk, under names that say exactly what was compiled.
 
 Numba's cache does not serve. It checks only a function's own file, so it would keep running an
-edited callee's old code. It also numbers data files without a lock, so processes that start cold
-could swap them. Here each build of each signature has its own files.
+edited callee's old code. It has no checksum and no lock, and cannot read a read-only folder.
 
-This module borrows private parts of Numba's cache, but never its check of what is fresh. So if any
-of those parts fails, the only cost is a compile.
+A file here holds a checksum and one pickled variant of a kernel. The pickle is made by private
+methods of Numba's. If they fail, or the disk does, the only cost is a compile.
 """
 
 import contextlib
+import errno
 import hashlib
 import inspect
-from collections.abc import Callable
+import pickle
+import sys
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-import llvmlite
 import numba
+from numba.core import caching, compiler, serialize
 
-import fasttree_kernels
-from fasttree_kernels.cpu.compiler import pipeline
+from fasttree_kernels.cpu.compiler import cache_folders, pipeline, processors
+from fasttree_kernels.cpu.compiler.processors import Processor
 
-try:
-    from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
-except ImportError:
-    FunctionCache = IndexDataCacheFile = None  # Then `attach` fails to make a cache.
-    NullCache = object
+if sys.platform != "win32":
+    import fcntl
 
-# The settings in `numba.config` that change the machine code. Numba's key covers the CPU.
+# The settings in `numba.config` that change the machine code.
 _CODE_SETTINGS = (
     "BOUNDSCHECK",
     "OPT",
     "LOOP_VECTORIZE",
     "SLP_VECTORIZE",
+    "USING_SVML",
     *pipeline.DEBUG_INFO_SWITCHES,
 )
 
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _hash_sources() -> str:
-    """A hash of the name and text of every file that a CPU kernel can take code from."""
-    package = Path(fasttree_kernels.__file__).parent
-    paths = [*package.glob("*.py"), *package.glob("cpu/**/*.py")]
-    files = [(path.relative_to(package).as_posix(), _hash(path.read_bytes())) for path in paths]
-    return _hash(repr(sorted(files)).encode())
+_CHECKSUM_BYTES = 32
+_MAX_WAIT_SECONDS = 60  # The process that is compiling may have been suspended.
+_POLL_SECONDS = 0.05
 
 
-_SOURCES_HASH = _hash_sources()
+def _checksum(name: str, content: bytes) -> bytes:
+    """It covers the name, so that one kernel's file cannot pass for another's."""
+    return hashlib.sha256(name.encode() + content).digest()
 
 
-class _KernelCache(NullCache):
-    """One kernel's cache. The base class keeps nothing, which is safe for any method left out."""
+def _read_checked(path: Path) -> bytes | None:
+    """What `_write_checked` wrote, or None if the file is missing or damaged."""
+    try:
+        whole = path.read_bytes()
+    except OSError:
+        return None
+    content = whole[_CHECKSUM_BYTES:]
+    return content if whole[:_CHECKSUM_BYTES] == _checksum(path.name, content) else None
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        numba_cache = FunctionCache(function)
-        self._folder = numba_cache.cache_path
-        self._make_key = numba_cache._index_key
-        self._serialiser = numba_cache._impl
+
+def _write_checked(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(_checksum(path.name, content) + content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _lock_byte(file: BinaryIO, position: int) -> None:
+    """Wait for a lock that ends with the file or the process, and that no fork inherits."""
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
+    while sys.platform != "win32" and time.monotonic() < deadline:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, position)
+            return
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EAGAIN):
+                raise
+        time.sleep(_POLL_SECONDS)
+
+
+class KernelCache(caching.NullCache):
+    """One kernel's cache. The base class keeps nothing, which is safe for any method left out.
+
+    Parameters
+    ----------
+    function : callable
+    runnable : list of Processor
+        Whose code may be loaded, the best first. `fast_compile` compiles for that one.
+    """
+
+    def __init__(self, function: Callable[..., Any], runnable: list[Processor]) -> None:
+        self._function = function
+        self._runnable = runnable
         # The kernel's file may lie outside the package, as a test's does.
-        self._sources_hash = _SOURCES_HASH + _hash(Path(inspect.getfile(function)).read_bytes())
+        self._source_hash = cache_folders.hash_file(Path(inspect.getfile(function)))
 
-    @property
-    def cache_path(self) -> str:
-        return self._folder
-
-    def _files(self, key: object) -> Any:
+    def _file_names(self, signature: Any) -> list[str]:
+        """The name of a variant for each runnable processor."""
+        function = self._function
+        source = (function.__module__, function.__code__.co_firstlineno, self._source_hash)
         settings = [getattr(numba.config, name, None) for name in _CODE_SETTINGS]
-        versions = (numba.__version__, llvmlite.__version__)
-        build = (key, self._sources_hash, versions, settings, pipeline.is_stock())
-        name = f"{self._serialiser.filename_base}-{_hash(repr(build).encode())[:16]}"
-        return IndexDataCacheFile(self._folder, name, self._sources_hash)
+        build = (source, signature, settings, pipeline.is_stock())
+        return [
+            f"{function.__name__}-{cache_folders.short_hash(build, processor)}.nbc"
+            for processor in ([processors.native()] if pipeline.is_stock() else self._runnable)
+        ]
+
+    def read(self, signature: Any) -> bytes | None:
+        """A variant's pickle, if any folder has it whole."""
+        names = self._file_names(signature)
+        paths = (folder / name for folder in cache_folders.readable_folders() for name in names)
+        return next(filter(None, map(_read_checked, paths)), None)
+
+    @contextlib.contextmanager
+    def locked(self, signature: Any) -> Iterator[None]:
+        """Wait until no other process compiles this variant, and make others wait in turn."""
+        folder = cache_folders.writable_folder()
+        with contextlib.ExitStack() as stack:
+            if folder is not None:
+                position = zlib.crc32(self._file_names(signature)[0].encode())
+                with contextlib.suppress(OSError):  # Some file systems have no locks.
+                    _lock_byte(stack.enter_context(open(folder / "locks", "ab")), position)
+            yield
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # Numba always refreshes its registries here. That takes 0.3 s, and in the tested versions
         # only compiling needs it.
         if pipeline.is_stock():
             target_context.refresh()
-        files = None
-        try:
-            key = self._make_key(signature, target_context.codegen())
-            files = self._files(key)
-            data = files.load(key)
-            return None if data is None else self._serialiser.rebuild(target_context, data)
-        except Exception:
-            if files is not None:
-                # A crash can leave an index cut short, which would also block the next save.
-                with contextlib.suppress(Exception):
-                    files.flush()
-            return None
+        if content := self.read(signature):
+            with contextlib.suppress(Exception):
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(content))
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        folder = cache_folders.writable_folder()
+        # Dynamic globals are addresses, which mean nothing to another process.
+        if folder is None or compiled.library.has_dynamic_globals:
+            return
         with contextlib.suppress(Exception):  # A full disk only costs the next process a compile.
-            if self._serialiser.check_cachable(compiled):
-                self._serialiser.locator.ensure_cache_path()
-                key = self._make_key(signature, compiled.codegen)
-                self._files(key).save(key, self._serialiser.reduce(compiled))
+            content = serialize.dumps(compiled._reduce())
+            _write_checked(folder / self._file_names(signature)[0], content)
 
 
-def attach(dispatcher: Any, function: Callable[..., Any]) -> None:
-    """Give a kernel a disk cache if that is possible. Otherwise each process compiles it."""
+def make_cache(function: Callable[..., Any], runnable: list[Processor]) -> KernelCache | None:
+    """None if each process must compile the kernel for itself."""
     if pipeline.reporting_switches:
-        return  # A kernel that is loaded gives the compiler nothing to report.
-    with contextlib.suppress(Exception):  # No folder is writable, or Numba's cache has changed.
-        dispatcher._cache = _KernelCache(function)
+        return None  # A kernel that is loaded gives the compiler nothing to report.
+    try:
+        return KernelCache(function, runnable)
+    except OSError:  # It has no source file, as at a prompt.
+        return None

@@ -1,8 +1,8 @@
 """Numba's compiler, without the work that kernels do not need.
 
-Each class overrides private steps of Numba's, for kernels alone, and only saves time: other code in
-the process compiles as usual. If importing this module or compiling with it raises an error,
-`pipeline` takes the stock pipeline instead. So whatever does not fit should raise.
+Each class overrides private steps of Numba's, for kernels alone, to save time or to choose the
+processor. Other code in the process compiles as usual. If importing this module or compiling with
+it raises an error, `pipeline` takes the stock pipeline instead. So what does not fit should raise.
 """
 
 import functools
@@ -21,6 +21,7 @@ from numba.core import (
 )
 from numba.core.registry import cpu_target
 
+from fasttree_kernels.cpu.compiler.processors import Processor
 from fasttree_kernels.cpu.compiler.stock_compile import OPTIONS
 
 # Passes for closures, array expressions, `with`, and freeing variables: kernels have none.
@@ -132,6 +133,22 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         super().add_ir_module(module)
 
 
+@functools.cache
+@_checked_overrides
+class _Codegen(codegen.JITCPUCodegen):
+    """Makes machine code for one processor. Numba's own makes it for the host."""
+
+    def __init__(self, processor: Processor) -> None:
+        self._processor = processor
+        super().__init__(processor.name)
+
+    def _get_host_cpu_name(self) -> str:
+        return self._processor.name
+
+    def _get_host_cpu_features(self) -> str:
+        return self._processor.features
+
+
 def _shorten_pipeline(state: Any, skipped_passes: set[str]) -> Any:
     """Numba's passes without the skipped ones and repeats, and with the quicker lowering."""
     state.typingctx = _CachingTypingContext()
@@ -157,6 +174,10 @@ class _InlinedCompiler(compiler.CompilerBase):
 
 @_checked_overrides
 class KernelCompiler(compiler.CompilerBase):
+    def __init__(self, processor: Processor, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._processor = processor
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         try:
             return super().compile_extra(function)
@@ -171,7 +192,7 @@ class KernelCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         _resolve_call.cache_clear()  # Other code may have compiled `min` with other flags since.
         state = self.state
-        state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_name)
+        state.library = _KernelLibrary(_Codegen(self._processor), state.func_id.func_name)
         state.library.enable_object_caching()
         return [_shorten_pipeline(state, _SKIPPED_PASSES)]
 

@@ -8,18 +8,23 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler import (
     cache,
+    interruptions,
     pipeline,
+    processors,
     progress,
     vector,  # noqa: F401 (importing it teaches Numba the primitives that the formulas call)
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_wide_kernels: list[Any] = []
 
 
 @contextlib.contextmanager
@@ -48,23 +53,49 @@ def _refusing_to_run(function: Function) -> Function:
     return refuse
 
 
+def _make_kernel(function: Function, is_wide: bool) -> Any:
+    if numba.config.DISABLE_JIT:
+        return _refusing_to_run(function)
+    runnable = processors.runnable(is_wide)
+    dispatcher = pipeline.make_dispatcher(function, runnable[0])
+    disk = cache.make_cache(function, runnable)
+    if disk:
+        dispatcher._cache = disk
+    load_or_compile = dispatcher.compile
+
+    def compile_safely(signature: Any) -> Any:
+        with global_compiler_lock, contextlib.ExitStack() as stack:
+            if disk and signature not in dispatcher.overloads and not disk.read(signature):
+                stack.enter_context(progress.explained_wait())
+                stack.enter_context(disk.locked(signature))
+            # If another process held the lock, the kernel is on disk by now.
+            with interruptions.signals_deferred(), _garbage_collector_paused():
+                return load_or_compile(signature)
+
+    dispatcher.compile = compile_safely
+    return dispatcher
+
+
 def kernel(function: Function) -> Function:
     """Make a function that Python calls. It is compiled on first use, and cached on disk.
 
     A kernel releases the GIL and cannot allocate, so its caller passes all scratch arrays.
     """
-    if numba.config.DISABLE_JIT:
-        return _refusing_to_run(function)
-    dispatcher = pipeline.make_dispatcher(function)
-    cache.attach(dispatcher, function)
-    compile_signature = dispatcher.compile
+    return _make_kernel(function, is_wide=False)
 
-    def compile_with_notice(signature: Any) -> Any:
-        with progress.notice_if_slow(), _garbage_collector_paused():
-            return compile_signature(signature)
 
-    dispatcher.compile = compile_with_notice
+def wide_kernel(function: Function) -> Function:
+    """A `kernel` that is faster with AVX-512, and so is compiled for it where the host has it."""
+    dispatcher = _make_kernel(function, is_wide=True)
+    _wide_kernels.append(dispatcher)
     return dispatcher
+
+
+def compile_narrow_copies() -> None:
+    """Cache each wide kernel that has run so far for processors without AVX-512 as well."""
+    for dispatcher in _wide_kernels:
+        for signature in dispatcher.signatures:
+            _make_kernel(dispatcher.py_func, is_wide=False).compile(signature)
 
 
 def inline_as(function: Function, choose: Callable[..., Callable[..., Any]]) -> Function:

@@ -11,6 +11,7 @@ all of Numba's tools and relies on few of its internals. It is taken
 The environment is read once, on import.
 """
 
+import functools
 import os
 import re
 import warnings
@@ -18,8 +19,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.compiler import Compiler
 
 from fasttree_kernels.cpu.compiler import stock_compile
+from fasttree_kernels.cpu.compiler.processors import Processor
 
 STOCK_VARIABLE = "FASTTREE_STOCK_PIPELINE"
 
@@ -65,9 +68,6 @@ stock_reason = _reason_to_skip_fast_compile()
 
 if stock_reason is None:
     try:
-        from numba.core.compiler import Compiler
-        from numba.core.compiler_lock import global_compiler_lock
-
         from fasttree_kernels.cpu.compiler import fast_compile
     except Exception as error:
         stock_reason = f"fast_compile does not fit this Numba: {error!r}"
@@ -84,30 +84,35 @@ def compile_inlined(function: Callable[..., Any], argument_types: tuple[Any, ...
     return fast_compile.compile_inlined(function, argument_types)
 
 
-def make_dispatcher(function: Callable[..., Any]) -> Any:
-    """Numba's callable for a kernel, which compiles it for each combination of argument types."""
+def make_dispatcher(function: Callable[..., Any], processor: Processor) -> Any:
+    """Numba's callable for a kernel, which compiles it for each combination of argument types.
+
+    Its `compile` must be called under Numba's lock, as no other thread may compile while the
+    pipeline changes. The stock pipeline compiles for the native processor, not for `processor`.
+    """
     if is_stock():
         return stock_compile.make_dispatcher(function)
-    dispatcher = stock_compile.make_dispatcher(function, pipeline_class=_make_compiler)
+    make_compiler = functools.partial(_make_compiler, processor)
+    dispatcher = stock_compile.make_dispatcher(function, pipeline_class=make_compiler)
     compile_signature = dispatcher.compile
 
     def compile_with_fallback(signature: Any) -> Any:
-        with global_compiler_lock:  # No other thread may compile while the pipeline changes.
-            try:
-                return compile_signature(signature)
-            except Exception as error:
-                if is_stock():
-                    raise
-                reason = f"fast_compile failed on {function.__name__}: {error!r}"
-            return _retry_with_stock(compile_signature, signature, reason)
+        try:
+            return compile_signature(signature)
+        except Exception as error:
+            if is_stock():
+                raise
+            reason = f"fast_compile failed on {function.__name__}: {error!r}"
+        return _retry_with_stock(compile_signature, signature, reason)
 
     dispatcher.compile = compile_with_fallback
     return dispatcher
 
 
-def _make_compiler(*arguments: Any, **keywords: Any) -> Any:
-    compiler_class = Compiler if is_stock() else fast_compile.KernelCompiler
-    return compiler_class(*arguments, **keywords)
+def _make_compiler(processor: Processor, *arguments: Any, **keywords: Any) -> Any:
+    if is_stock():
+        return Compiler(*arguments, **keywords)
+    return fast_compile.KernelCompiler(processor, *arguments, **keywords)
 
 
 def _retry_with_stock(compile_signature: Callable[[Any], Any], signature: Any, reason: str) -> Any:

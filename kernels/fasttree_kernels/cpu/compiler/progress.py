@@ -1,36 +1,44 @@
 """Tell users and timers that kernels are being compiled."""
 
 import contextlib
-import functools
-import sys
+import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
 
 from numba.core import event
 
-_SILENT_SECONDS = 1.5  # Loading from the cache ends sooner.
+from fasttree_kernels.cpu.compiler import cache_folders
+
+_PAUSE_SECONDS = 2.0  # Kernels that follow each other more closely make one wait.
 
 # Numba holds its lock both to compile and to load from the cache.
 _LOCK_EVENT = "numba:compiler_lock"
 _COMPILE_EVENT = "numba:compile"
 
 
-@functools.cache
-def _print_notice_once() -> None:
-    print("fasttree: compiling kernels for some seconds. Later runs reuse them.", file=sys.stderr)
+_last_wait_end = -math.inf
 
 
 @contextlib.contextmanager
-def notice_if_slow() -> Iterator[None]:
-    """If the block takes long, tell a terminal why nothing happens."""
-    timer = threading.Timer(_SILENT_SECONDS, _print_notice_once)
-    if sys.stderr is not None and sys.stderr.isatty():
-        timer.start()
+def explained_wait() -> Iterator[None]:
+    """Say why nothing happens during the block, unless it continues a wait that was explained.
+
+    Unless a program has set up logging, the message goes to standard error, which notebooks show.
+    """
+    global _last_wait_end
+    if time.monotonic() - _last_wait_end > _PAUSE_SECONDS:
+        outlook = "Later runs reuse them."
+        if cache_folders.writable_folder() is None:
+            outlook = "To reuse them, set NUMBA_CACHE_DIR to a folder that can be written."
+        logging.getLogger("fasttree").warning(
+            "fasttree: compiling kernels for some seconds. %s", outlook
+        )
     try:
         yield
     finally:
-        timer.cancel()
+        _last_wait_end = time.monotonic()
 
 
 class CompileTimer(event.Listener):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.dispatch import only_with
-from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.compiler.jit import inlined, wide_kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, prefetch, put, word_bits
 from fasttree_kernels.cpu.model.compact import EMPTY_SET_WORDS, NAN_LEFT_KEY, CompactTrees
 from fasttree_kernels.cpu.model.cursors import (
@@ -104,7 +104,7 @@ def _put_four(array: Array, i: int, values: Four) -> None:
     put(array, i + 3, values[3])
 
 
-@kernel
+@wide_kernel
 def traverse_compact(
     compact: CompactTrees,
     nodes: Array,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.compiler.jit import inlined, wide_kernel
 from fasttree_kernels.cpu.compiler.simd import get, keep_loops_rolled, load, put, splat, store
 from fasttree_kernels.cpu.model.lookups import record_at
 from fasttree_kernels.cpu.model.shap.path import (
@@ -137,7 +137,7 @@ def _merge_means(
     record_at(scratch.slots, merged_slot).point_stride = ROW_LANES
 
 
-@kernel
+@wide_kernel
 def add_shap_of_tiles(
     forest: ShapForest,
     first_tree: int,

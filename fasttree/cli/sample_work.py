@@ -1,0 +1,195 @@
+"""Small fits and predictions, which `fasttree compile` runs for the kernels that they call.
+
+They use only the public interface, so they name no kernel and follow every change of one.
+"""
+
+import pickle
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+import fasttree
+from fasttree.criteria import CRITERIA
+
+
+class _Target(NamedTuple):
+    """What a fit is asked to learn. `n_classes` is 0 for regression."""
+
+    criterion: str
+    n_classes: int = 0
+    n_outputs: int = 1
+    has_weights: bool = False
+
+
+class _Table(NamedTuple):
+    """A kind of X. Codes take two bytes if a feature has many values or levels in few rows."""
+
+    has_levels: bool = False
+    has_wide_codes: bool = False
+    dtype: str = "float64"
+
+
+_TWO_CLASSES = _Target("gini", 2)
+_MANY_CLASSES = _Target("gini", 3)
+_NUMBERS = _Target("squared_error")
+_DEFAULT_TARGETS = (_MANY_CLASSES, _NUMBERS, _TWO_CLASSES)
+_USUAL_TARGETS = (*_DEFAULT_TARGETS, _Target("entropy", 2), _Target("gini", 2, has_weights=True))
+
+_TABLES = [_Table(*choices) for choices in product((False, True), repeat=2)]
+
+_FEW_ROWS = 300  # More values than a byte can number, and enough for a forest's batch prediction.
+_LARGE_SHAPE = (20_000, 16)  # Threads share one tree on it.
+_LARGE_WIDE_SHAPE = (4000, 80)  # The same, in few enough rows that each value has a bin.
+
+
+def _make_rows(table: _Table, is_large: bool = False) -> np.ndarray:
+    shape = (_FEW_ROWS, 4)
+    if is_large:
+        shape = _LARGE_WIDE_SHAPE if table.has_wide_codes else _LARGE_SHAPE
+    random = np.random.default_rng(0)
+    X = random.normal(size=shape)
+    if not (is_large or table.has_wide_codes):
+        X = X.round(1)
+    X[:, 0] = random.integers(5, size=len(X))
+    return X.astype(table.dtype)
+
+
+def _make_y(target: _Target, X: np.ndarray) -> np.ndarray:
+    """It depends on the first feature most, so that a tree splits on the levels."""
+    noise = np.random.default_rng(1).random((len(X), target.n_outputs))
+    y = (X[:, :1] + (X[:, 1:2] > 0) + 1.2 * noise).squeeze()
+    return y.astype(int) % target.n_classes if target.n_classes else y
+
+
+def _fit_forest(target: _Target, table: _Table, X: Any, y: np.ndarray, **settings: Any) -> Any:
+    kind = fasttree.RandomForestClassifier if target.n_classes else fasttree.RandomForestRegressor
+    forest = kind(30, criterion=target.criterion, random_state=0, n_jobs=1).set_params(**settings)
+    if table.has_levels:
+        forest.set_params(categorical_features=[0])
+    weights = np.linspace(0.5, 1.5, len(y)) if target.has_weights else None
+    return forest.fit(X, y, weights)
+
+
+def _grow_small_trees(target: _Target, table: _Table) -> None:
+    X = _make_rows(table)
+    _fit_forest(target, table, X, _make_y(target, X))
+
+
+def _share_a_large_tree(target: _Target, table: _Table) -> None:
+    X = _make_rows(table, is_large=True)
+    _fit_forest(target, table, X, _make_y(target, X), n_estimators=1, max_features=None, n_jobs=2)
+
+
+def _predict_and_explain(model: Any, X: np.ndarray) -> None:
+    with_missing = X.copy()
+    with_missing[::7, 1] = np.nan
+    for rows in (X, X[:1], with_missing):
+        model.predict(rows)
+        model.apply(rows)
+        model.shap_values(rows)
+
+
+def _use_a_forest(target: _Target, table: _Table) -> None:
+    X = _make_rows(table)
+    y = _make_y(target, X)
+    forest = _fit_forest(target, table, X, y, oob_score=True)
+    forest.oob_permutation_importance(X, y, n_repeats=1)
+    forest.feature_importances_  # noqa: B018 (it is computed on use)
+    forest.decision_path(X)
+    fasttree.export_text(forest[0])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        forest.save(Path(folder, "model"))
+        for model in (
+            forest,
+            fasttree.load(Path(folder, "model")),
+            pickle.loads(pickle.dumps(forest)),
+        ):
+            _predict_and_explain(model, X)
+
+
+def _limit_trees(target: _Target) -> None:
+    table = _Table()
+    X = _make_rows(table)
+    y = _make_y(target, X)
+    tree = _fit_forest(target, table, X, y, n_estimators=1, max_leaf_nodes=8, ccp_alpha=1e-4)[0]
+    tree.cost_complexity_pruning_path(X, y)
+    tree.prune(max_depth=2)
+    fasttree.depth_curve(tree, X, y, cv=2)
+    if target.n_classes <= 2 and target.n_outputs == 1:
+        _fit_forest(target, table, X, y, monotonic_cst=[0, 1, 0, 0])[0].tree_  # noqa: B018
+
+
+def _bin_large_tables(table: _Table) -> None:
+    """Long tails are cut again, and large bins are copied by column."""
+    X = np.tile(_make_rows(table._replace(has_wide_codes=False), is_large=True), (8, 1))
+    X[:, 1] = np.random.default_rng(0).standard_cauchy(len(X))
+    if table.has_wide_codes:
+        X[:, 0] = np.arange(len(X)) % 1000
+    y = _make_y(_TWO_CLASSES, X)
+    _fit_forest(_TWO_CLASSES, table, X, y, n_estimators=4, max_depth=3)
+
+
+def _read_a_frame(target: _Target) -> None:
+    X = _make_rows(_Table())
+    text = np.where(X[:, 1] > 1, None, X[:, 0].astype(str))
+    frame = pa.table({"text": text, "number": X[:, 1], "count": X[:, 2].astype(int)})
+    _fit_forest(target, _Table(), frame, _make_y(target, X)).predict(frame)
+
+
+def _read_a_binned_table(target: _Target, table: _Table) -> None:
+    X = _make_rows(table)
+    y = _make_y(target, X)
+    binned = fasttree.bin_table(X, categorical_features=[0] if table.has_levels else None)
+    _fit_forest(target, _Table(), binned, y).predict(binned)
+    fasttree.histograms(binned, y)
+
+
+def _read_a_sparse_matrix(target: _Target, table: _Table) -> None:
+    """Text: wide, and nearly all zeros. The columns of a usual table come first."""
+    X = _make_rows(table)
+    words = scipy.sparse.random(len(X), 2000, density=0.005, random_state=0)
+    matrix = scipy.sparse.hstack([X, words], format="csr", dtype=table.dtype)
+    forest = _fit_forest(target, table, matrix, _make_y(target, X), oob_score=True)
+    forest.predict(matrix)
+    forest.predict(matrix[:1])
+
+
+def _all_targets() -> list[_Target]:
+    targets = list(_USUAL_TARGETS)
+    for criterion, n_outputs in product(CRITERIA.values(), (1, 2)):
+        targets.append(_Target(criterion.name, 3 if criterion.is_classification else 0, n_outputs))
+    return list(dict.fromkeys(targets))
+
+
+def list_samples(only_usual: bool) -> list[Callable[[], None]]:
+    """Pieces of work that can run side by side. Those that compile most come first."""
+    targets = _USUAL_TARGETS if only_usual else _all_targets()
+    large_targets = _DEFAULT_TARGETS if only_usual else targets
+    used_targets = _DEFAULT_TARGETS if only_usual else targets
+    typed_tables = [
+        table._replace(dtype=dtype) for table, dtype in product(_TABLES, ("float32", "float64"))
+    ]
+    work: list[tuple[Callable[..., None], Any]] = [
+        (_grow_small_trees, product(targets, _TABLES)),
+        (_share_a_large_tree, product(large_targets, _TABLES)),
+        (_use_a_forest, product(used_targets, typed_tables)),
+        (_limit_trees, product(used_targets)),
+        (_bin_large_tables, product(t for t in typed_tables if t.has_levels)),
+        (_read_a_frame, product(used_targets)),
+    ]
+    if not only_usual:
+        work += [
+            (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
+            (
+                _read_a_sparse_matrix,
+                product(targets, [t for t in typed_tables if not t.has_levels]),
+            ),
+        ]
+    return [partial(function, *case) for function, cases in work for case in cases]
