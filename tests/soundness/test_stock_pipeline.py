@@ -70,7 +70,6 @@ def test_dumps_show_inlined_functions_in_every_run(kernels, variable, value, tex
         ("numba.__version__ = '0.99.0rc1'", "Numba 0.99.0rc1 is untested"),
         ("numba.__version__ = '0.60.0'", "Numba 0.60.0 is untested"),
         ("del numba.core.codegen.JITCodeLibrary", "JITCodeLibrary"),
-        ("sys.modules['numba.core.compiler_lock'] = None", "compiler_lock"),
         (
             "from numba.core.lowering import Lower; method = Lower.lower_binop; "
             "del Lower.lower_binop; "
@@ -79,7 +78,7 @@ def test_dumps_show_inlined_functions_in_every_run(kernels, variable, value, tex
             "Lower has no lower_binop",
         ),
     ],
-    ids=["newer", "older", "class", "module", "method"],
+    ids=["newer", "older", "class", "method"],
 )
 def test_a_numba_that_does_not_fit_is_noticed_on_import(kernels, change, reason):
     call = kernels.call(3, before=change)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import io
+import logging.handlers
 import multiprocessing
 import os
 import shutil
@@ -26,9 +27,9 @@ def scaled(x):
     return {expression}
 """
 CALLER = """
-from fasttree_kernels.cpu.compiler.jit import kernel
+from fasttree_kernels.cpu.compiler.jit import {decorator}
 from fasttree_kernels.cpu.outer.inner.callee import scaled
-@kernel
+@{decorator}
 def tiny(x):
     return scaled(x)
 """
@@ -41,6 +42,7 @@ class Call(NamedTuple):
     was_cached: bool
     stock_reason: str | None
     warnings: list[str]
+    logged: list[str]
     printed: str
     llvm: str
 
@@ -54,25 +56,28 @@ def _load_numbas_tables():
 class KernelCopy:
     """A copy of the package, with a kernel `tiny` that doubles a number through a callee."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, decorator="kernel"):
         self.folder = folder
         self.package = folder / "fasttree_kernels"
-        unused = shutil.ignore_patterns("__pycache__", "gpu", "reference")
+        unused = shutil.ignore_patterns("__pycache__", "precompiled", "gpu", "reference")
         shutil.copytree(Path(fasttree_kernels.__file__).parent, self.package, ignore=unused)
         (self.package / "cpu/outer/inner").mkdir(parents=True)
-        (self.package / "cpu/caller.py").write_text(CALLER)
+        (self.package / "cpu/caller.py").write_text(CALLER.format(decorator=decorator))
         self.write_callee("2 * x")
 
     def write_callee(self, expression):
         path = self.package / "cpu/outer/inner/callee.py"
         path.write_text(CALLEE.format(expression=expression))
 
-    def call(self, argument=3, before="", **environment):
-        """Call the kernel in a new process, which first runs the code `before`."""
-        (call,) = self.call_at_once([argument], before, **environment)
+    def call(self, argument=3, before="", run="tiny(argument)", **environment):
+        """Call the kernel in a new process, which first runs the code `before`.
+
+        The expression `run` makes the call. It sees the names that `before` has defined.
+        """
+        (call,) = self.call_at_once([argument], before, run, **environment)
         return call
 
-    def call_at_once(self, arguments, before="", **environment):
+    def call_at_once(self, arguments, before="", run="tiny(argument)", **environment):
         """The same for each argument, all at the same moment."""
         _load_numbas_tables()
         context = multiprocessing.get_context("fork")
@@ -81,7 +86,7 @@ class KernelCopy:
         for argument in arguments:
             receiver, sender = context.Pipe(duplex=False)
             child = context.Process(
-                target=self._child, args=(argument, before, environment, barrier, sender)
+                target=self._child, args=(argument, before, run, environment, barrier, sender)
             )
             child.start()
             sender.close()
@@ -104,18 +109,21 @@ class KernelCopy:
         os.environ.update(environment, HOME=home, XDG_CACHE_HOME=home)
         numba.config.reload_config()
 
-    def _child(self, argument, before, environment, barrier, sender):
+    def _child(self, argument, before, run, environment, barrier, sender):
         self._isolate(environment)
-        exec(before, {"numba": numba, "sys": sys})
+        names = {"numba": numba, "sys": sys}
+        exec(before, names)
         tiny = importlib.import_module("fasttree_kernels.cpu.caller").tiny
         pipeline = importlib.import_module("fasttree_kernels.cpu.compiler.pipeline")
+        log = logging.handlers.BufferingHandler(capacity=100)
+        logging.getLogger("fasttree").addHandler(log)
         barrier.wait(100)
         with (
             warnings.catch_warnings(record=True, action="always") as caught,
             contextlib.redirect_stdout(io.StringIO()) as printed,
         ):
             try:
-                result = tiny(argument)
+                result = eval(run, names, {"tiny": tiny, "argument": argument})
             except Exception as error:
                 result = f"{type(error).__name__}: {error}"
         has_run = not isinstance(result, str)
@@ -125,6 +133,7 @@ class KernelCopy:
             was_cached=was_cached,
             stock_reason=pipeline.stock_reason,
             warnings=[str(warning.message) for warning in caught],
+            logged=[record.getMessage() for record in log.buffer],
             printed=printed.getvalue(),
             llvm="".join(tiny.inspect_llvm().values()) if has_run and not was_cached else "",
         )
