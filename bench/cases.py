@@ -23,7 +23,7 @@ from bench.libraries import (
     YDF,
     Model,
 )
-from bench.measures import cluster, files, fitting, gpu, kernel_limit, models, processes
+from bench.measures import cluster, files, fitting, gpu, installs, kernel_limit, models, processes
 from bench.suite import Case, Suite, Table, each_library, excess_error, fastest_peer, lead
 from bench.suite import figure_column as column
 
@@ -215,6 +215,11 @@ for fit in (LARGE_TREE, SMALL_FOREST):
 for name in processes.FIRST_RUNS:
     table, targets = Generated(20_000, REGRESSION), {"first run": 15}
     add(processes.first_run, table, Model(10), (), targets, name, options={"name": name})
+
+add = suite("install", "A first script of mixed fits")
+targets = {"building": 120, "size": 25e6, "first over second": 1.3}
+add(installs.wheel, targets=targets, name="From a wheel")
+add(installs.first_script, name="In an editable install")
 
 
 def forest_targets(model: Model, fit_targets: dict[str, float]) -> dict[str, float]:

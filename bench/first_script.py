@@ -52,7 +52,7 @@ def fit_frames():
     price = houses["area"] * (3 + houses["town"].cat.codes) + random.normal(size=n_rows)
     fasttree.RandomForestRegressor(20, random_state=0).fit(houses, price).predict(houses)
     is_dear = price > price.median()
-    forest = fasttree.RandomForestClassifier(20, oob_score=True, random_state=0)
+    forest = fasttree.RandomForestClassifier(40, oob_score=True, random_state=0)
     forest.fit(houses, is_dear).predict(houses[:1])
     forest.shap_values(houses[:1])
     forest.oob_permutation_importance(houses, is_dear)

@@ -74,7 +74,7 @@ FIRST_RUNS = {
 }
 
 
-def _python(*words: Any, stdin: bytes = b"", **options: Any) -> bytes:
+def run_python(*words: Any, stdin: bytes = b"", **options: Any) -> bytes:
     """Run Python in the current folder, which is the trial's, and return what it prints."""
     command = [sys.executable, *map(str, words)]
     process = subprocess.run(command, input=stdin, capture_output=True, **options)
@@ -88,15 +88,15 @@ def _python(*words: Any, stdin: bytes = b"", **options: Any) -> bytes:
 
 
 def answer(trial: Trial, flag: str) -> Figures:
-    return {"time": trial.seconds(lambda: _python(*_FASTTREE, flag))}
+    return {"time": trial.seconds(lambda: run_python(*_FASTTREE, flag))}
 
 
 def _time_command(trial: Trial, words: list[Any], peer_script: Callable[[], None]) -> Seconds:
     """fasttree's command line, or for a peer a function of `script` in a new process."""
     if trial.library.is_fasttree:
         n_threads = trial.library.n_threads
-        return trial.seconds(lambda: _python(*_FASTTREE, *words, "--threads", n_threads))
-    return trial.seconds(partial(_python, "-m", script.__name__, stdin=pickle.dumps(peer_script)))
+        return trial.seconds(lambda: run_python(*_FASTTREE, *words, "--threads", n_threads))
+    return trial.seconds(partial(run_python, "-m", script.__name__, stdin=pickle.dumps(peer_script)))
 
 
 def fit_command(trial: Trial) -> Figures:
@@ -123,7 +123,7 @@ def predict_command(trial: Trial) -> Figures:
 
 
 def _watch_python(*words: Any) -> tuple[Seconds, Bytes]:
-    seconds, printed = best_time(lambda: _python("-Sc", _PRINT_PEAK_MEMORY, *words))
+    seconds, printed = best_time(lambda: run_python("-Sc", _PRINT_PEAK_MEMORY, *words))
     unit = 1 if sys.platform == "darwin" else 1024
     return seconds, Bytes(unit * int(printed.split()[-1]))
 
@@ -169,10 +169,10 @@ def predict_stream(trial: Trial, suffix: str) -> Figures:
 
 # ---- Starting
 
-_CACHE_SHORTCUT = {SHORTCUT: "Starts that would compile for long ran once, with the usual cache."}
+CACHE_SHORTCUT = {SHORTCUT: "Starts that would compile for long ran once, with the usual cache."}
 
 
-def _cold_and_warm(run: Callable[..., bytes], is_shortcut: bool) -> list[tuple[Seconds, bytes]]:
+def cold_and_warm(run: Callable[..., bytes], is_shortcut: bool) -> list[tuple[Seconds, bytes]]:
     """The seconds and the output of two runs that share a kernel cache, which starts empty."""
     if is_shortcut:
         return [best_time(run)] * 2
@@ -184,14 +184,14 @@ def _cold_and_warm(run: Callable[..., bytes], is_shortcut: bool) -> list[tuple[S
 def first_fit(trial: Trial) -> Figures:
     """The parts of a start, as `bench.first_fit` times them from inside the process."""
     job = pickle.dumps((trial.library, *trial.training_rows()))
-    run = partial(_python, "-m", "bench.first_fit", stdin=job)
-    cold, warm = (json.loads(output) for _, output in _cold_and_warm(run, trial.is_smoke))
+    run = partial(run_python, "-m", "bench.first_fit", stdin=job)
+    cold, warm = (json.loads(output) for _, output in cold_and_warm(run, trial.is_smoke))
     figures = {
         "imports": Seconds(warm["imports"]),
         "first fit ever": Seconds(cold["first"]),
         "later start": Seconds(warm["first"] - warm["second"]),
     }
-    return figures | _CACHE_SHORTCUT if trial.is_smoke else figures
+    return figures | CACHE_SHORTCUT if trial.is_smoke else figures
 
 
 def first_run(trial: Trial, name: str) -> Figures:
@@ -209,6 +209,6 @@ def first_run(trial: Trial, name: str) -> Figures:
         words = [*_FASTTREE, *(word.format(n_demo_rows=n_demo_rows) for word in FIRST_RUNS[name])]
     # Predicting compiles little, so a smoke run can start it from an empty cache.
     is_shortcut = trial.is_smoke and name != "fasttree predict"
-    (cold, _), (warm, _) = _cold_and_warm(partial(_python, *words), is_shortcut)
+    (cold, _), (warm, _) = cold_and_warm(partial(run_python, *words), is_shortcut)
     figures = {"first run": cold, "from the cache": warm}
-    return figures | _CACHE_SHORTCUT if is_shortcut else figures
+    return figures | CACHE_SHORTCUT if is_shortcut else figures

@@ -29,7 +29,7 @@ class _Target(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """A kind of X. Codes take two bytes if a feature has many values or levels in few rows."""
+    """A kind of X. Its codes are wide, two bytes each, if a feature has more than 256 bins."""
 
     has_levels: bool = False
     has_wide_codes: bool = False
@@ -44,37 +44,40 @@ _USUAL_TARGETS = (*_DEFAULT_TARGETS, _Target("entropy", 2), _Target("gini", 2, h
 
 _TABLES = [_Table(*choices) for choices in product((False, True), repeat=2)]
 
-_FEW_ROWS = 300  # More values than a byte can number, and enough for a forest's batch prediction.
+_MANY_BINS = 300
+_SMALL_SHAPE = (_MANY_BINS, 4)  # Each value gets a bin.
 _LARGE_SHAPE = (20_000, 16)  # Threads share one tree on it.
-_LARGE_WIDE_SHAPE = (4000, 80)  # The same, in few enough rows that each value has a bin.
 
 
-def _make_rows(table: _Table, is_large: bool = False) -> np.ndarray:
-    shape = (_FEW_ROWS, 4)
-    if is_large:
-        shape = _LARGE_WIDE_SHAPE if table.has_wide_codes else _LARGE_SHAPE
+def _make_rows(table: _Table, shape: tuple[int, int] = _SMALL_SHAPE) -> np.ndarray:
     random = np.random.default_rng(0)
     X = random.normal(size=shape)
-    if not (is_large or table.has_wide_codes):
+    if len(X) <= _MANY_BINS and not table.has_wide_codes:
         X = X.round(1)
-    X[:, 0] = random.integers(5, size=len(X))
+    n_levels = _MANY_BINS if table.has_wide_codes and len(X) > _MANY_BINS else 5
+    X[:, 0] = random.integers(n_levels, size=len(X))
     return X.astype(table.dtype)
 
 
 def _make_y(target: _Target, X: np.ndarray) -> np.ndarray:
     """It depends on the first feature most, so that a tree splits on the levels."""
     noise = np.random.default_rng(1).random((len(X), target.n_outputs))
-    y = (X[:, :1] + (X[:, 1:2] > 0) + 1.2 * noise).squeeze()
+    y = (X[:, :1] % 5 + (X[:, 1:2] > 0) + 1.2 * noise).squeeze()
     return y.astype(int) % target.n_classes if target.n_classes else y
 
 
 def _fit_forest(target: _Target, table: _Table, X: Any, y: np.ndarray, **settings: Any) -> Any:
     kind = fasttree.RandomForestClassifier if target.n_classes else fasttree.RandomForestRegressor
-    forest = kind(30, criterion=target.criterion, random_state=0, n_jobs=1).set_params(**settings)
-    if table.has_levels:
-        forest.set_params(categorical_features=[0])
+    forest = kind(
+        n_estimators=30,
+        criterion=target.criterion,
+        categorical_features=[0] if table.has_levels else "from_dtype",
+        bootstrap=not target.has_weights,  # A bootstrap would turn the weights into draws.
+        random_state=0,
+        n_jobs=1,
+    )
     weights = np.linspace(0.5, 1.5, len(y)) if target.has_weights else None
-    return forest.fit(X, y, weights)
+    return forest.set_params(**settings).fit(X, y, weights)
 
 
 def _grow_small_trees(target: _Target, table: _Table) -> None:
@@ -83,8 +86,11 @@ def _grow_small_trees(target: _Target, table: _Table) -> None:
 
 
 def _share_a_large_tree(target: _Target, table: _Table) -> None:
-    X = _make_rows(table, is_large=True)
-    _fit_forest(target, table, X, _make_y(target, X), n_estimators=1, max_features=None, n_jobs=2)
+    X = _make_rows(table, _LARGE_SHAPE)
+    settings: dict[str, Any] = {"n_estimators": 1, "max_features": None, "n_jobs": 2}
+    if table.has_wide_codes and not table.has_levels:
+        settings["max_bins"] = _MANY_BINS
+    _fit_forest(target, table, X, _make_y(target, X), **settings)
 
 
 def _predict_and_explain(model: Any, X: np.ndarray) -> None:
@@ -99,7 +105,7 @@ def _predict_and_explain(model: Any, X: np.ndarray) -> None:
 def _use_a_forest(target: _Target, table: _Table) -> None:
     X = _make_rows(table)
     y = _make_y(target, X)
-    forest = _fit_forest(target, table, X, y, oob_score=True)
+    forest = _fit_forest(target, table, X, y, bootstrap=True, oob_score=True)
     forest.oob_permutation_importance(X, y, n_repeats=1)
     forest.feature_importances_  # noqa: B018 (it is computed on use)
     forest.decision_path(X)
@@ -120,7 +126,7 @@ def _limit_trees(target: _Target) -> None:
     y = _make_y(target, X)
     tree = _fit_forest(target, table, X, y, n_estimators=1, max_leaf_nodes=8, ccp_alpha=1e-4)[0]
     tree.cost_complexity_pruning_path(X, y)
-    tree.prune(max_depth=2)
+    tree.set_params(max_leaf_nodes=None, ccp_alpha=0.0).fit(X, y).prune(max_depth=2)
     fasttree.depth_curve(tree, X, y, cv=2)
     if target.n_classes <= 2 and target.n_outputs == 1:
         _fit_forest(target, table, X, y, monotonic_cst=[0, 1, 0, 0])[0].tree_  # noqa: B018
@@ -128,10 +134,8 @@ def _limit_trees(target: _Target) -> None:
 
 def _bin_large_tables(table: _Table) -> None:
     """Long tails are cut again, and large bins are copied by column."""
-    X = np.tile(_make_rows(table._replace(has_wide_codes=False), is_large=True), (8, 1))
-    X[:, 1] = np.random.default_rng(0).standard_cauchy(len(X))
-    if table.has_wide_codes:
-        X[:, 0] = np.arange(len(X)) % 1000
+    X = _make_rows(table, (160_000, 16))
+    X[:, 1] = np.random.default_rng(0).lognormal(sigma=3, size=len(X))
     y = _make_y(_TWO_CLASSES, X)
     _fit_forest(_TWO_CLASSES, table, X, y, n_estimators=4, max_depth=3)
 
@@ -156,7 +160,7 @@ def _read_a_sparse_matrix(target: _Target, table: _Table) -> None:
     X = _make_rows(table)
     words = scipy.sparse.random(len(X), 2000, density=0.005, random_state=0)
     matrix = scipy.sparse.hstack([X, words], format="csr", dtype=table.dtype)
-    forest = _fit_forest(target, table, matrix, _make_y(target, X), oob_score=True)
+    forest = _fit_forest(target, table, matrix, _make_y(target, X))
     forest.predict(matrix)
     forest.predict(matrix[:1])
 
@@ -171,14 +175,13 @@ def _all_targets() -> list[_Target]:
 def list_samples(only_usual: bool) -> list[Callable[[], None]]:
     """Pieces of work that can run side by side. Those that compile most come first."""
     targets = _USUAL_TARGETS if only_usual else _all_targets()
-    large_targets = _DEFAULT_TARGETS if only_usual else targets
     used_targets = _DEFAULT_TARGETS if only_usual else targets
     typed_tables = [
         table._replace(dtype=dtype) for table, dtype in product(_TABLES, ("float32", "float64"))
     ]
     work: list[tuple[Callable[..., None], Any]] = [
         (_grow_small_trees, product(targets, _TABLES)),
-        (_share_a_large_tree, product(large_targets, _TABLES)),
+        (_share_a_large_tree, product(targets, _TABLES)),
         (_use_a_forest, product(used_targets, typed_tables)),
         (_limit_trees, product(used_targets)),
         (_bin_large_tables, product(t for t in typed_tables if t.has_levels)),

@@ -9,8 +9,10 @@ methods of Numba's. If they fail, or the disk does, the only cost is a compile.
 
 import contextlib
 import errno
+import functools
 import hashlib
 import inspect
+import os
 import pickle
 import sys
 import time
@@ -18,7 +20,7 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numba
 from numba.core import caching, compiler, serialize
@@ -68,12 +70,19 @@ def _write_checked(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _lock_byte(file: BinaryIO, position: int) -> None:
-    """Wait for a lock that ends with the file or the process, and that no fork inherits."""
+@functools.cache
+def _open_locks(folder: Path) -> int:
+    """It stays open: closing it would also end the lock of a kernel that calls this one."""
+    return os.open(folder / "locks", os.O_WRONLY | os.O_CREAT, 0o666)
+
+
+def _lock_byte(file: int, position: int, undo: contextlib.ExitStack) -> None:
+    """Wait for a lock that no fork inherits, and that ends with `undo` or with the process."""
     deadline = time.monotonic() + _MAX_WAIT_SECONDS
     while sys.platform != "win32" and time.monotonic() < deadline:
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, position)
+            undo.callback(fcntl.lockf, file, fcntl.LOCK_UN, 1, position)
             return
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EAGAIN):
@@ -118,11 +127,11 @@ class KernelCache(caching.NullCache):
     def locked(self, signature: Any) -> Iterator[None]:
         """Wait until no other process compiles this variant, and make others wait in turn."""
         folder = cache_folders.writable_folder()
-        with contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as undo:
             if folder is not None:
                 position = zlib.crc32(self._file_names(signature)[0].encode())
                 with contextlib.suppress(OSError):  # Some file systems have no locks.
-                    _lock_byte(stack.enter_context(open(folder / "locks", "ab")), position)
+                    _lock_byte(_open_locks(folder), position, undo)
             yield
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:

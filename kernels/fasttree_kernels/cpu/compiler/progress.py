@@ -35,6 +35,7 @@ def explained_wait() -> Iterator[None]:
         logging.getLogger("fasttree").warning(
             "fasttree: compiling kernels for some seconds. %s", outlook
         )
+    _last_wait_end = math.inf  # A kernel may call another, which then compiles within the block.
     try:
         yield
     finally:
