@@ -96,7 +96,9 @@ def _time_command(trial: Trial, words: list[Any], peer_script: Callable[[], None
     if trial.library.is_fasttree:
         n_threads = trial.library.n_threads
         return trial.seconds(lambda: run_python(*_FASTTREE, *words, "--threads", n_threads))
-    return trial.seconds(partial(run_python, "-m", script.__name__, stdin=pickle.dumps(peer_script)))
+    return trial.seconds(
+        partial(run_python, "-m", script.__name__, stdin=pickle.dumps(peer_script))
+    )
 
 
 def fit_command(trial: Trial) -> Figures:

@@ -42,7 +42,7 @@ _NUMBERS = _Target("squared_error")
 _DEFAULT_TARGETS = (_MANY_CLASSES, _NUMBERS, _TWO_CLASSES)
 _USUAL_TARGETS = (*_DEFAULT_TARGETS, _Target("entropy", 2), _Target("gini", 2, has_weights=True))
 
-_TABLES = [_Table(*choices) for choices in product((False, True), repeat=2)]
+_TABLES = [_Table(levels, wide) for levels, wide in product((False, True), repeat=2)]
 
 _MANY_BINS = 300
 _SMALL_SHAPE = (_MANY_BINS, 4)  # Each value gets a bin.
@@ -135,14 +135,14 @@ def _limit_trees(target: _Target) -> None:
 def _bin_large_tables(table: _Table) -> None:
     """Long tails are cut again, and large bins are copied by column."""
     X = _make_rows(table, (160_000, 16))
-    X[:, 1] = np.random.default_rng(0).lognormal(sigma=3, size=len(X))
+    X[:, 1:] = np.exp(X[:, 1:] * np.linspace(0.5, 2, 15))  # Tails of many lengths.
     y = _make_y(_TWO_CLASSES, X)
     _fit_forest(_TWO_CLASSES, table, X, y, n_estimators=4, max_depth=3)
 
 
 def _read_a_frame(target: _Target) -> None:
     X = _make_rows(_Table())
-    text = np.where(X[:, 1] > 1, None, X[:, 0].astype(str))
+    text = pa.array([f"level {level}" for level in X[:, 0]], mask=X[:, 1] > 1)
     frame = pa.table({"text": text, "number": X[:, 1], "count": X[:, 2].astype(int)})
     _fit_forest(target, _Table(), frame, _make_y(target, X)).predict(frame)
 
