@@ -42,7 +42,11 @@ _NUMBERS = _Target("squared_error")
 _DEFAULT_TARGETS = (_MANY_CLASSES, _NUMBERS, _TWO_CLASSES)
 _USUAL_TARGETS = (*_DEFAULT_TARGETS, _Target("entropy", 2), _Target("gini", 2, has_weights=True))
 
-_TABLES = [_Table(levels, wide) for levels, wide in product((False, True), repeat=2)]
+_NUMERIC = _Table()
+_MANY_VALUES = _Table(has_wide_codes=True)
+_FEW_LEVELS = _Table(has_levels=True)
+_MANY_LEVELS = _Table(has_levels=True, has_wide_codes=True)
+_TABLES = (_NUMERIC, _MANY_VALUES, _FEW_LEVELS, _MANY_LEVELS)
 
 _MANY_BINS = 300
 _SMALL_SHAPE = (_MANY_BINS, 4)  # Each value gets a bin.
@@ -88,7 +92,7 @@ def _grow_small_trees(target: _Target, table: _Table) -> None:
 def _share_a_large_tree(target: _Target, table: _Table) -> None:
     X = _make_rows(table, _LARGE_SHAPE)
     settings: dict[str, Any] = {"n_estimators": 1, "max_features": None, "n_jobs": 2}
-    if table.has_wide_codes and not table.has_levels:
+    if table == _MANY_VALUES:
         settings["max_bins"] = _MANY_BINS
     _fit_forest(target, table, X, _make_y(target, X), **settings)
 
@@ -121,15 +125,14 @@ def _use_a_forest(target: _Target, table: _Table) -> None:
 
 
 def _limit_trees(target: _Target) -> None:
-    table = _Table()
-    X = _make_rows(table)
+    X = _make_rows(_NUMERIC)
     y = _make_y(target, X)
-    tree = _fit_forest(target, table, X, y, n_estimators=1, max_leaf_nodes=8, ccp_alpha=1e-4)[0]
+    tree = _fit_forest(target, _NUMERIC, X, y, n_estimators=1, max_leaf_nodes=8, ccp_alpha=1e-4)[0]
     tree.cost_complexity_pruning_path(X, y)
     tree.set_params(max_leaf_nodes=None, ccp_alpha=0.0).fit(X, y).prune(max_depth=2)
     fasttree.depth_curve(tree, X, y, cv=2)
     if target.n_classes <= 2 and target.n_outputs == 1:
-        _fit_forest(target, table, X, y, monotonic_cst=[0, 1, 0, 0])[0].tree_  # noqa: B018
+        _fit_forest(target, _NUMERIC, X, y, monotonic_cst=[0, 1, 0, 0])[0].tree_  # noqa: B018
 
 
 def _bin_large_tables(table: _Table) -> None:
@@ -141,17 +144,17 @@ def _bin_large_tables(table: _Table) -> None:
 
 
 def _read_a_frame(target: _Target) -> None:
-    X = _make_rows(_Table())
+    X = _make_rows(_NUMERIC)
     text = pa.array([f"level {level}" for level in X[:, 0]], mask=X[:, 1] > 1)
     frame = pa.table({"text": text, "number": X[:, 1], "count": X[:, 2].astype(int)})
-    _fit_forest(target, _Table(), frame, _make_y(target, X)).predict(frame)
+    _fit_forest(target, _NUMERIC, frame, _make_y(target, X)).predict(frame)
 
 
 def _read_a_binned_table(target: _Target, table: _Table) -> None:
     X = _make_rows(table)
     y = _make_y(target, X)
     binned = fasttree.bin_table(X, categorical_features=[0] if table.has_levels else None)
-    _fit_forest(target, _Table(), binned, y).predict(binned)
+    _fit_forest(target, _NUMERIC, binned, y).predict(binned)
     fasttree.histograms(binned, y)
 
 
@@ -175,20 +178,22 @@ def _all_targets() -> list[_Target]:
 def list_samples(only_usual: bool) -> list[Callable[[], None]]:
     """Pieces of work that can run side by side. Those that compile most come first."""
     targets = _USUAL_TARGETS if only_usual else _all_targets()
-    used_targets = _DEFAULT_TARGETS if only_usual else targets
+    main_targets = _DEFAULT_TARGETS if only_usual else targets
     typed_tables = [
         table._replace(dtype=dtype) for table, dtype in product(_TABLES, ("float32", "float64"))
     ]
     work: list[tuple[Callable[..., None], Any]] = [
         (_grow_small_trees, product(targets, _TABLES)),
-        (_share_a_large_tree, product(targets, _TABLES)),
-        (_use_a_forest, product(used_targets, typed_tables)),
-        (_limit_trees, product(used_targets)),
-        (_bin_large_tables, product(t for t in typed_tables if t.has_levels)),
-        (_read_a_frame, product(used_targets)),
+        (_share_a_large_tree, product(targets, [_NUMERIC, _FEW_LEVELS])),
+        (_share_a_large_tree, product(main_targets, [_MANY_LEVELS])),
+        (_use_a_forest, product(main_targets, typed_tables)),
+        (_limit_trees, product(main_targets)),
+        (_bin_large_tables, product([_FEW_LEVELS, _MANY_LEVELS])),
+        (_read_a_frame, product(main_targets)),
     ]
     if not only_usual:
         work += [
+            (_share_a_large_tree, product(targets, [_MANY_VALUES])),
             (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
             (
                 _read_a_sparse_matrix,
