@@ -1,11 +1,10 @@
-"""A newcomer's first script of mixed fits. It prints the name of each kernel that it compiles.
+"""A newcomer's first script of mixed fits. After a normal install it compiles nothing.
 
 It imports nothing from `bench`, so that it runs beside any installed fasttree.
 """
 
 import numpy as np
 import pandas as pd
-from numba.core import event
 from sklearn.datasets import load_diabetes, load_digits, load_iris, make_classification
 from sklearn.model_selection import cross_val_score
 
@@ -59,10 +58,6 @@ def fit_frames():
 
 
 if __name__ == "__main__":
-    with event.install_recorder("numba:compile") as recorder:
-        fit_small_arrays()
-        fit_large_float32()
-        fit_frames()
-    for _, compiling in recorder.buffer:
-        if compiling.is_start:
-            print(compiling.data["dispatcher"].__name__)
+    fit_small_arrays()
+    fit_large_float32()
+    fit_frames()
