@@ -23,7 +23,17 @@ from bench.libraries import (
     YDF,
     Model,
 )
-from bench.measures import cluster, files, fitting, gpu, installs, kernel_limit, models, processes
+from bench.measures import (
+    cluster,
+    files,
+    fitting,
+    gpu,
+    installs,
+    kernel_limit,
+    models,
+    processes,
+    serving,
+)
 from bench.suite import Case, Suite, Table, each_library, excess_error, fastest_peer, lead
 from bench.suite import figure_column as column
 
@@ -348,6 +358,17 @@ add = suite("model-file", "The model file, beside joblib on scikit-learn's fores
 for table in (Generated(50_000), Generated(20_000, REGRESSION)):
     model = Model(100, settings=(("max_features", "sqrt"),))
     add(models.model_file, table, model, (SKLEARN,), {"smaller": 3})
+
+tables = []
+for form in ("dict", "frame"):
+    _, *peer_columns = each_library(form)
+    columns = [column(form, f"fasttree, {form}"), *peer_columns, lead(f"lead from a {form}", form)]
+    tables.append(Table(f"Mean time from a {form}", columns))
+tables.append(lead_table("A new process loads the model and answers", "start", "lead at the start"))
+add = suite("serving", "Serving one row at a time", tables, budget=2)
+targets = {"fasttree, dict": 40e-6, "fasttree, frame": 150e-6, "lead from a dict": 10}
+add(serving.one_row, REAL_FRAMES["adult"], Model(100), (SKLEARN, YDF), targets, n_threads=1)
+add(serving.first_answer, *SMALL_FOREST, (SKLEARN,), {"lead at the start": 1}, n_threads=1)
 
 add = suite("depth", "Choosing a depth: `depth_curve` against a grid search over 20 depths")
 for fit in (

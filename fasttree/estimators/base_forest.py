@@ -135,7 +135,7 @@ class BaseForest(Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
 
         Returns
         -------
@@ -160,7 +160,7 @@ class BaseForest(Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes, but not one on a cluster.
+            Rows as `predict` takes them, but not on a cluster.
 
         Returns
         -------

@@ -105,7 +105,7 @@ class BaseTree(Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -125,7 +125,7 @@ class BaseTree(Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes, but not one on a cluster.
+            Rows as `predict` takes them, but not on a cluster.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 

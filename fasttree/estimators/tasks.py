@@ -58,7 +58,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -77,7 +77,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -97,7 +97,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
 
         Returns
         -------
@@ -117,7 +117,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             The true labels, or the name of their column in X.
         sample_weight : array-like of shape (n_rows,) or str, optional
@@ -151,7 +151,7 @@ class Regressor(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -170,7 +170,7 @@ class Regressor(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             The true values, or the name of their column in X.
         sample_weight : array-like of shape (n_rows,) or str, optional

@@ -98,7 +98,7 @@ def test_respelled_levels_are_noticed_though_some_were_rare(max_bins):
     X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
     model = fasttree.DecisionTreeRegressor(max_depth=1, max_bins=max_bins, backend="reference")
     assert model.fit(X, np.arange(len(X))).feature_levels_[0].n_rare
-    with pytest.warns(UserWarning, match="No level in column 'c'.*'SKU0'"):
+    with pytest.warns(UserWarning, match="'c' of X holds 'SKU0'.*the level 'sku0'"):
         model.predict(X.assign(c=X["c"].str.upper()))
 
 

@@ -104,8 +104,9 @@ def test_a_frame_whose_partitions_lack_levels(by_rows_only, data):
     rows = parts[["town", "size"]]
     np.testing.assert_allclose(fitted.predict(rows).compute(), tree.predict(rows.compute()))
     assert_same_model(clone(tree).fit(fasttree.bin_table(parts, targets="price"), "price"), tree)
+    np.testing.assert_allclose(fitted.predict(parts).compute(), tree.predict(rows.compute()))
     with pytest.raises(ValueError, match="unseen at fit time:\n- price"):
-        fitted.predict(parts)
+        tree.predict(parts)
     assert fitted.score(parts, "price") == pytest.approx(tree.score(rows.compute(), frame["price"]))
 
 
