@@ -395,6 +395,9 @@ for name, make, layout in (
     ("Parquet with text, dates and gaps, 1,000,000 x 13", files.mixed, "Parquet"),
 ):
     add(files.read, name=name, options={"make": make, "layout": layout})
+name = "CSV with line breaks in a third of the rows, 1,000,000 x 3"
+add(files.read, name=name, options={"make": files.notes, "layout": "CSV"})
+add(files.wide, name="CSV of digits, 20 x 10,000")
 
 add = suite("display", "Text and drawings of a tree", budget=2)
 for function, part, options in (

@@ -65,6 +65,14 @@ def mixed(n_rows: int) -> pa.Table:
     return pa.table({**columns, "day": random.integers(20_000, size=n_rows).astype("M8[D]")})
 
 
+def notes(n_rows: int) -> pa.Table:
+    """Text that spans lines, which the reader must tell from rows behind a stray quote."""
+    random = np.random.default_rng(0)
+    texts = pa.array(["some words here,\nand more on line two", "one line of text, no more", "x"])
+    note = texts.take(random.integers(len(texts), size=n_rows))
+    return pa.table({"x": random.normal(size=n_rows), "note": note, "n": np.arange(n_rows)})
+
+
 def _write_for_readers(table: pa.Table, layout: str, path: Path) -> dict[str, Callable[..., Any]]:
     """Write the table, and return the other libraries' functions that can read it."""
     import pandas as pd
@@ -74,7 +82,8 @@ def _write_for_readers(table: pa.Table, layout: str, path: Path) -> dict[str, Ca
         return {"pandas": pd.read_parquet, "pyarrow": pa.parquet.read_table}
     if layout == "CSV":
         pa.csv.write_csv(table, path)
-        return {"pandas": pd.read_csv, "pyarrow": pa.csv.read_csv}
+        options = pa.csv.ParseOptions(newlines_in_values="note" in table.column_names)
+        return {"pandas": pd.read_csv, "pyarrow": partial(pa.csv.read_csv, parse_options=options)}
     # European CSV: semicolons, decimal commas, and dates with the day first.
     days = pa.compute.strftime(table["day"], "%d/%m/%Y")
     pa.csv.write_csv(table.drop_columns("day").append_column("day", days), path)
@@ -95,6 +104,30 @@ def read(trial: Trial, make: Callable[[int], pa.Table], layout: str) -> Figures:
         figures[name], _ = best_time(partial(reader, path), trial.budget)
         figures[f"lead over {name}"] = Lead(figures[name] / ours)
     return figures
+
+
+def wide(trial: Trial) -> Figures:
+    """Ten times the columns should take ten times as long."""
+    import pandas as pd
+
+    from fasttree.data.files import open_files
+
+    path = trial.folder / "table"
+
+    def seconds(n_columns: int) -> Seconds:
+        digits = np.random.default_rng(0).integers(9, size=(20, max(2, trial.scaled(n_columns))))
+        pd.DataFrame(digits).add_prefix("c").to_csv(path, index=False)
+        return trial.seconds(lambda: sum(map(len, open_files(path).batches())))
+
+    tenth = seconds(1000)
+    ours = seconds(10_000)
+    theirs, _ = best_time(partial(pd.read_csv, path), trial.budget)
+    return {
+        "fasttree": ours,
+        "pandas": theirs,
+        "lead over pandas": Lead(theirs / ours),
+        "over ten times a tenth of the columns": Ratio(ours / (10 * tenth)),
+    }
 
 
 # ---- Large tables

@@ -1,7 +1,7 @@
 """Find a CSV or TSV file's separator and header from its first lines."""
 
-import codecs
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,7 +18,8 @@ MAX_ROW_BYTES = 1 << 26
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50  # Lines above the header.
 _HEAD_LINES = 100
-_HEAD_BYTES = 1 << 16
+_HEAD_LONG_LINES = 8
+_LONG_LINE = 1 << 12  # In characters.
 _BLOCK_BYTES = 1 << 20
 _BLOCK_BYTES_PER_COLUMN = 1 << 11  # Each column of a block has a fixed cost, which rows must repay.
 _QUOTED_CELL = re.compile(rf'(?<![^{_SEPARATORS}\n ])(?:"[^"]*")+')
@@ -71,7 +72,7 @@ def sniff_dialect(
     `header` and `empty_rows` are as in `Reading`.
     """
     raw_lines = _read_head(text, label)
-    lines = [line.decode().rstrip("\r\n").lstrip("\ufeff") + "\n" for line in raw_lines]
+    lines = [line.rstrip("\r\n").lstrip("\ufeff") + "\n" for line in raw_lines]
     if all(map(BLANK_LINE.fullmatch, lines)):
         return None
     known_names = set() if header is False else {name.casefold() for name in known}
@@ -94,28 +95,26 @@ def sniff_dialect(
             raise stray_quote_error(label, start + 1)
         _refuse_lost_rows(label, rows[:start], names, rows[n_skipped:], known_names, bool(header))
     block_bytes = min(max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(names)), MAX_ROW_BYTES)
-    block_bytes += sum(map(len, raw_lines[:n_skipped]))
+    block_bytes += len("".join(raw_lines[:n_skipped]).encode())
     return CsvDialect(text, tuple(names), separator, n_skipped, block_bytes, empty_rows)
 
 
-def _read_head(text: TextFile, label: str) -> list[bytes]:
-    """The first lines of a file. Of very long lines, fewer are enough."""
+def _read_head(text: TextFile, label: str) -> list[str]:
+    """The first lines of a file. Of long lines, a few are enough."""
+    lines = []
+    n_long_lines = 0
     try:
-        with text.open() as stream:
-            head = stream.read(_HEAD_BYTES)
-            while more := stream.read(len(head)):
-                lines = head.splitlines(keepends=True)[:-1]  # The last one may be cut.
-                n_long_lines = sum(len(line) > _HEAD_BYTES // _HEAD_LINES for line in lines)
-                if len(lines) >= _HEAD_LINES or n_long_lines >= 8 or len(head) > MAX_ROW_BYTES:
-                    head = b"".join(lines) or head
+        with io.TextIOWrapper(text.open(), "utf-8", newline="") as stream:
+            while line := stream.readline(MAX_ROW_BYTES):
+                lines.append(line)
+                n_long_lines += len(line) > _LONG_LINE
+                if len(lines) == _HEAD_LINES or n_long_lines == _HEAD_LONG_LINES:
                     break
-                head += more
-        is_text = "\0" not in codecs.decode(head).partition("\n")[0]
     except UnicodeError:
-        is_text = False
-    if not is_text:
+        raise not_text_error(label, text.encoding) from None
+    if lines and "\0" in lines[0]:
         raise not_text_error(label, text.encoding)
-    return head.splitlines(keepends=True)[:_HEAD_LINES]
+    return lines
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -124,20 +123,18 @@ def _split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # A cell is longer than this module allows, which Arrow does not mind.
         return []
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
-def _guess_separator(lines: list[str], known: Collection[str]) -> str:
+def _guess_separator(lines: list[str], known: set[str]) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     text = "".join(line for line in lines if not BLANK_LINE.fullmatch(line))
     rows = _QUOTED_CELL.sub("_", text).rstrip("\n").split("\n")
     late_rows = rows[len(rows) // 2 :]  # These hold no titles.
 
     def names_a_column(separator: str) -> bool:
-        first_lines = (line for line in lines[:_MAX_TITLE_LINES] if separator in line)
-        return any(
-            cell.casefold() in known for line in first_lines for cell in _split(line, separator)
-        )
+        first_lines = (line for line in lines[:_MAX_TITLE_LINES] if known and separator in line)
+        return any(known.intersection(_split(line.casefold(), separator)) for line in first_lines)
 
     def score(separator: str) -> tuple[int, ...]:
         widths = Counter(row.count(separator) + 1 for row in late_rows if separator in row)
@@ -166,7 +163,7 @@ def _is_aligned(rows: list[str]) -> bool:
     return width > 1 and n_rows > len(rows) / 2
 
 
-def _find_header(rows: list[list[str]], known: Collection[str]) -> int:
+def _find_header(rows: list[list[str]], known: set[str]) -> int:
     """The number of the header line, from 0. Lines above it are titles.
 
     It is the line with the most `known` names. If none has any, it is the first line of the usual
@@ -178,7 +175,7 @@ def _find_header(rows: list[list[str]], known: Collection[str]) -> int:
     max_filled = max(n_filled)
 
     def score(number: int) -> tuple[int, bool]:
-        n_known = len({cell.casefold() for cell in rows[number]}.intersection(known))
+        n_known = len(known.intersection(map(str.casefold, rows[number]))) if known else 0
         # A single filled cell is a title, unless the table is very narrow.
         is_full = n_filled[number] >= max_filled / 2 and (n_filled[number] > 1 or max_filled < 3)
         return n_known, is_full

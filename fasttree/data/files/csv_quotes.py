@@ -9,6 +9,7 @@ import re
 
 # The last run of an odd number of quotes. An even run never changes whether a cell is open.
 _LAST_ODD_RUN = re.compile(rb'(?s).*("(?<!"")(?:"")*+)(?!")')
+_REST_OF_LINE = re.compile(rb"[^\r\n]*")
 _NUMBER = re.compile(rb"\s*[-+]?\d[-+\d.,eE]*\s*")
 
 
@@ -19,7 +20,7 @@ def find_open_quote(text: bytes, end: int, separators: bytes) -> int | None:
     it. Any other odd run opens a cell or closes one. It is enough to count back to the first kind.
     """
     starts = []
-    while run := _LAST_ODD_RUN.match(text, 0, end):
+    while run := _LAST_ODD_RUN.match(text, 0, text.rfind(b'"', 0, end) + 1):
         end = run.start(1)
         if end and text[end - 1] not in separators + b"\r\n":
             break
@@ -44,26 +45,26 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
     The parser would close its cell at the next quote of the file, and lose the rows between.
     """
     marks = re.escape(separators)
-    single_line = rb'[^"]++|(?<=[^%b\r\n])"|"(?:[^"\r\n]++|"")*+"' % marks
-    next_cell = re.compile(rb'(?:%b)*+("(?:[^"]++|"")*+)(" *(?![^%b\r\n]))?' % (single_line, marks))
-    position = 0
-    while cell := next_cell.match(text, position):
-        start, stop = cell.span(1)
-        if not cell[2] or _joins_rows(text, start, stop, separators[:1], n_columns):
-            return start
-        position = stop + 1
+    within_lines = rb'[^"]++|(?<=[^%b\r\n])"|"(?:[^"\r\n]++|"")*+"' % marks
+    across_lines = rb'("(?:[^"]++|"")*+)(" *(?![^%b\r\n]))?' % marks
+    separator = separators[:1]
+    for match in re.finditer(rb"(?:%b)*+(?:%b|\Z)" % (within_lines, across_lines), text):
+        cell, closing = match.groups()
+        if cell and not closing:
+            return match.start(1)
+        may_hold_rows = cell and cell.count(separator) >= n_columns - 1
+        if may_hold_rows and _joins_rows(text, *match.span(1), separator, n_columns):
+            return match.start(1)
     return None
 
 
 def _joins_rows(text: bytes, start: int, stop: int, separator: bytes, n_columns: int) -> bool:
     """Whether each line of a quoted cell is a whole row, with numbers in the same column."""
-    if text.count(separator, start, stop) < max(1, n_columns - 1):
-        return False
-    line_end = re.compile(rb"[^\r\n]*").match(text, stop)
+    line_end = _REST_OF_LINE.match(text, stop)
     assert line_end
     lines = text[_line_start(text, start) : line_end.end()].splitlines()
     rows = [line.split(separator) for line in lines if line]
-    if any(len(row) != n_columns for row in rows):
+    if set(map(len, rows)) != {n_columns}:
         return False
     columns = (list(filter(None, cells)) for cells in zip(*rows, strict=True))
     return any(len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) for cells in columns)
