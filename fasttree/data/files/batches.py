@@ -224,8 +224,7 @@ class Files:
         """Whether one of the `unchecked` columns has a level that looks like a number or a date."""
         return any(
             parse.may_hold_values(batch[name].chunk(0).dictionary)
-            for name in self.unchecked
-            if name in batch.schema.names
+            for name in set(self.unchecked).intersection(batch.column_names)
         )
 
     def _check_categories(self) -> None:
