@@ -70,9 +70,10 @@ def as_names(names: Any, parameter: str) -> list[str]:
 
 def names_without(labels: Sequence[Any], names: Iterable[str]) -> list[Any]:
     """The `labels` without `names`. Raises if one of `names` is not among them."""
-    names = list(names)
+    names = dict.fromkeys(names)
+    distinct_labels = set(labels)
     for name in names:
-        if name not in labels:
+        if name not in distinct_labels:
             raise ValueError(f"X has no column {name!r}. It has {list(labels)!r:.400}.")
     return [label for label in labels if label not in names]
 

@@ -41,6 +41,7 @@ at the start of the text, and reads on only for columns that are still in doubt:
         read_signature      signatures.py     the format and compression, from the first bytes
         TextFile            csv_text.py       any encoding, or a sheet (workbooks.py), as UTF-8
         sniff_dialect       csv_dialect.py    a CSV file's header line and separator
+          check_header      csv_header.py     refuses a header or title that may be a row
       column_as_stored      stored_types.py   columns that Parquet or Arrow files give a type
       infer_types           infer.py          columns of text
 

@@ -228,13 +228,16 @@ class _Parser:
         n_separators = len(self._all_columns) - 1
         if self._dialect.empty_rows == "keep" or not n_separators:
             return None
-        if not all(column.null_count for column in table.itercolumns()):
+        separator = self._dialect.separator.encode()
+        padded = n_separators * (separator + b" ")
+        is_padded = text.startswith(padded) or b"\n" + padded in text
+        has_gaps = all(column.null_count for column in table.itercolumns())
+        if not (is_padded or (has_gaps and n_separators * separator in text.replace(b'"', b""))):
             return None
-        if n_separators * self._dialect.separator.encode() not in text.replace(b'"', b""):
-            return None
-        if table.num_columns < len(self._all_columns):
-            table = self._read(text.decode(errors="replace").encode(), self._all_columns)
-        is_empty = functools.reduce(pc.and_, map(pc.is_null, table.columns)).to_numpy()
+        columns = self._read(text.decode(errors="replace").encode(), self._all_columns).columns
+        if is_padded:
+            columns = [pc.if_else(pc.ascii_is_space(cells), None, cells) for cells in columns]
+        is_empty = functools.reduce(pc.and_, map(pc.is_null, columns)).to_numpy()
         return is_empty if is_empty.any() else None
 
     def _explain(self, error: Exception, text: bytes, offset: int) -> Exception:
@@ -249,7 +252,9 @@ class _Parser:
         # Arrow's row number leaves out empty lines and lines inside cells, so search for the line.
         row = ragged_rows[0]
         line = row.text.encode().splitlines()[0]
-        number = _line_number(self._dialect, offset) + text.splitlines().index(line)
+        number = _line_number(self._dialect, offset) + text.removeprefix(
+            _BYTE_ORDER_MARK
+        ).splitlines().index(line)
         fault = "too many" if row.actual_columns > row.expected_columns else "missing"
         return ValueError(
             f"Line {number} of {self._label} does not fit the header ({fault} columns): "

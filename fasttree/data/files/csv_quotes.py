@@ -9,6 +9,7 @@ import re
 
 # The last run of an odd number of quotes. An even run never changes whether a cell is open.
 _LAST_ODD_RUN = re.compile(rb'(?s).*("(?<!"")(?:"")*+)(?!")')
+_MANY_CELLS = 8
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 _NUMBER = re.compile(rb"\s*[-+]?\d[-+\d.,eE]*\s*")
 
@@ -59,13 +60,16 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
 
 
 def _joins_rows(text: bytes, start: int, stop: int, separator: bytes, n_columns: int) -> bool:
-    """Whether each line of a quoted cell is a whole row, with numbers in the same column."""
+    """Whether each line of a quoted cell is a whole row, by more than the chance of its commas."""
     line_end = _REST_OF_LINE.match(text, stop)
     assert line_end
     lines = text[_line_start(text, start) : line_end.end()].splitlines()
     rows = [line.split(separator) for line in lines if line]
     if set(map(len, rows)) != {n_columns}:
         return False
+    is_indented = not all(row[0] for row in rows)
+    if (separator == b"\t" and not is_indented) or len(rows) * (n_columns - 2) >= _MANY_CELLS:
+        return True
     columns = (list(filter(None, cells)) for cells in zip(*rows, strict=True))
     return any(len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) for cells in columns)
 

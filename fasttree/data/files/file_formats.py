@@ -194,6 +194,8 @@ def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source |
         else:
             sheet = choose_sheet(file.path, file.label, reading.sheet, known)
             text = TextFile(file.path, sheet=sheet)
+            # A sheet's row without cells is what a blank line is in a CSV file.
+            reading = replace(reading, empty_rows=reading.empty_rows or "skip")
         dialect = sniff_dialect(text, file.label, known, reading.header, reading.empty_rows)
     if dialect is None:
         return None

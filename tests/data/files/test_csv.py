@@ -145,6 +145,7 @@ def test_rows_of_bare_separators_are_neither_lost_nor_invented(tmp_path, end):
 
     rows = "a,b,c\n" + "1,2,3\n,2,3\n" * 50
     assert count(rows + ',,\n"","",""\n' * 50) == 100
+    assert count(rows + ", , \n" * 99) == 100
     assert count(rows + ",,\n", empty_rows="keep") == 101
     assert count("a\n1\n\n2\n\n\n") == 3 and count('a\n1\n""\n') == 2
     with_gap = rows + ",,\n" * 200 + "4,5,6\n"
@@ -158,6 +159,7 @@ def test_rows_of_bare_separators_are_neither_lost_nor_invented(tmp_path, end):
     ("text", "target"),
     [
         ("1.5,nan,3\n1,2,3\n4,5,6\n", None),
+        ("1.5,None,3\n1,2,3\n4,5,6\n", None),
         ("7,,\n1,2,3\n4,5,6\n", None),
         ("1,2,3\n4,5,6\n7,8,9\n", None),
         ("0,1\n1,0\n1,1\n", "0"),
@@ -174,6 +176,34 @@ def test_a_file_without_a_header_keeps_all_its_rows(tmp_path, text, target):
         open_files(path, target=target)
     table = open_files(path, Reading(header=False)).read()
     assert (len(table), table.column_names[:2]) == (3, ["0", "1"])
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('"size\n(cm)",b,"price\nin $"\n1,2,3\n4,5,6\n', ["size\n(cm)", "b", "price\nin $"]),
+        ("sep=;\na;b\n1,5;2\n3,5;4\n", ["a", "b"]),
+        (",a\n0,u\n1,v\n", ["a"]),
+        ("start time\n2024-01-01 10:00\n2024-01-02 11:00\n", ["start time"]),
+        ("address\n12 Main St\n13 High St\n", ["address"]),
+    ],
+)
+def test_odd_headers_are_found(tmp_path, text, names):
+    (path := tmp_path / "rows.csv").write_text(text)
+    table = open_files(path).read()
+    assert (table.column_names, len(table)) == (names, 2)
+
+
+def test_a_short_header_over_text_is_not_taken_for_a_title(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b\nr1,u,v\nr2,w,x\nr3,s,t\n")
+    with pytest.raises(ValueError, match="too few names"):
+        open_files(path)
+
+
+def test_quotes_in_tab_separated_text_swallow_no_row(tmp_path):
+    (path := tmp_path / "rows.tsv").write_text('a\tb\n"Hi\tp\nfoo\tn\nbye"\tp\nx\tn\n')
+    with pytest.raises(ValueError, match=r"Line 2 of .* quote"):
+        open_files(path, target="b").read()
 
 
 def test_columns_may_be_called_by_numbers(tmp_path):

@@ -174,7 +174,9 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
 
 
 def test_a_sheet_is_not_guessed(tmp_path):
-    path = save_workbook(tmp_path / "a.xlsx", old=[["x", "y"], [1, 2]], new=[["x", "y"], [3, 4]])
+    path = save_workbook(
+        tmp_path / "a.xlsx", old=[["x", "y"], [1, 2]], new=[["x", "y"], [], [3, 4]]
+    )
     with pytest.raises(ValueError, match=r"sheets 'old', 'new'\. Choose one with --sheet"):
         open_files(path, target="y")
     with pytest.raises(ValueError, match="no sheet 'other'"):
