@@ -10,6 +10,8 @@ How X becomes a table
         conform_table           conform.py        later: reads X with a model's schema
           identify_input        inputs.py         array, list, frame, sparse matrix or GPU array?
           open_columns          dataframes.py     pandas, Polars or Arrow columns, without copies
+          infer_formats         text_columns.py   finds the text that spells numbers or times
+          read_cells                              reads a column in its format
           infer_column          column_types.py   one column -> its type and its numbers, or
           conform_column                          one column and a known type -> its numbers
       X is files, or a large memory-mapped array
@@ -25,6 +27,7 @@ What the modules define
 
     table.py            `Table`, and its forms in memory
     schema.py           `Schema`: the column labels, and each column's type
+    cell_format.py      `CellFormat`: how a fit read a column's text
     column_types.py     the column types: `Numbers`, `Levels` (levels.py) and `Times` (times.py)
     numeric.py          conversion of cells to floats, which refuses to round
     parts.py            `Parts` and `PartedTable`, for tables that come in pieces

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 DECIMAL_MARKS = ("point", "comma")
+FORMAT_ZONES = (None, "UTC", "offsets")
 FORMAT_KINDS = ("numbers", "booleans", "dates", "times of day", "durations", "categories")
 
 
@@ -32,6 +33,9 @@ class CellFormat:
     trimmed : bool
         Whether no-break spaces became spaces, outer white space was removed, and the text was put
         in Unicode's form NFC.
+    zone : {None, "UTC", "offsets"}
+        Whether dates or times of day had no zone, only UTC, or other offsets. Times with such an
+        offset and times without a zone could be hours apart, so they do not mix.
     """
 
     kind: str
@@ -39,6 +43,7 @@ class CellFormat:
     unit: str = ""
     missing: tuple[str, ...] = ()
     trimmed: bool = True
+    zone: str | None = None
 
 
 @functools.lru_cache(maxsize=16)

@@ -46,7 +46,13 @@ def infer_schema(
     inferred = untyped
     if features or parts.n_rows is None:
         inferred = infer_types(parts, untyped, features, chosen, level_limits(max_bins))
-    return schema or replace(inferred, cell_formats={**parts.cell_formats, **inferred.cell_formats})
+    if schema:
+        return schema
+    formats = dict(parts.cell_formats)
+    for feature, cell_format in inferred.cell_formats.items():
+        markers = formats[feature].missing if feature in formats else ()
+        formats[feature] = replace(cell_format, missing=cell_format.missing + markers)
+    return replace(inferred, cell_formats=formats)
 
 
 def infer_types(

@@ -18,7 +18,7 @@ from fasttree.data.inputs import Input
 from fasttree.data.levels import LevelColumn, Levels
 from fasttree.data.numeric import NumberColumn, is_missing, read_column
 from fasttree.data.schema import Schema
-from fasttree.data.times import NAT, TimeColumn, Times
+from fasttree.data.times import NAT, TimeColumn
 
 _DIGIT = re.compile("[0-9]")
 _REMEDY = (
@@ -89,7 +89,7 @@ def infer_formats(columns: Mapping[int, LevelColumn], untyped: Schema) -> dict[i
         except CellError as error:
             causes.append(ValueError(error.cause))
             continue
-        if cell_format and cell_format.kind != "categories":
+        if cell_format and cell_format.kind not in ("categories", "booleans"):
             formats[feature] = cell_format
     raise_together(causes, _REMEDY)
     return formats
@@ -121,20 +121,19 @@ def read_cells(column: Column, feature: int, schema: Schema) -> Column:
         return column
     column = encode_text(column, label)
     if isinstance(column, LevelColumn):
-        zone = column_type.zone if isinstance(column_type, Times) else None
-        return _parse_levels(column, cell_format, zone, label) if cell_format.trimmed else column
+        return _parse_levels(column, cell_format, label) if cell_format.trimmed else column
     has_markers = cell_format.kind == "numbers" and missing_numbers(cell_format.missing)
     if has_markers and not isinstance(column, TimeColumn) and has_dtype(column, "iuf"):
         return _null_markers(column, cell_format, label)
     return column
 
 
-def _convert(cells: Any, cell_format: CellFormat, label: Any, zone: str | None = None) -> Any:
+def _convert(cells: Any, cell_format: CellFormat, label: Any) -> Any:
     from fasttree.data.files.cell_errors import CellError
     from fasttree.data.files.convert import convert_cells
     from fasttree.data.files.file_column import fitted_column
 
-    column = fitted_column(label, cell_format, zone)
+    column = fitted_column(label, cell_format)
     try:
         return convert_cells(cells, column, _cite)
     except CellError as error:
@@ -156,14 +155,12 @@ def _tidy_levels(
     return replace(column, values=values)
 
 
-def _parse_levels(
-    column: LevelColumn, cell_format: CellFormat, zone: str | None, label: Any
-) -> Column:
+def _parse_levels(column: LevelColumn, cell_format: CellFormat, label: Any) -> Column:
     import pyarrow as pa
 
     if (texts := _texts_of(column)) is None:
         return column
-    values = _convert(_as_arrow(texts), cell_format, label, zone)
+    values = _convert(_as_arrow(texts), cell_format, label)
     if cell_format.kind in ("numbers", "booleans"):
         return column.map_values(values.cast(pa.float64()).to_numpy(zero_copy_only=False))
     times = open_arrow_column(pa.chunked_array([values]), label)

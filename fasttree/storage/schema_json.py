@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fasttree.data.cell_format import DECIMAL_MARKS, FORMAT_KINDS, CellFormat
+from fasttree.data.cell_format import DECIMAL_MARKS, FORMAT_KINDS, FORMAT_ZONES, CellFormat
 from fasttree.data.column_types import ColumnType, Numbers
 from fasttree.data.levels import LevelCounts, Levels
 from fasttree.data.schema import Schema
@@ -94,7 +94,8 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
         spelling = field(record, "spelling", str, type(None))
         missing = tuple(field(record, "missing", list))
         features = field(record, "features", list)
-        require(kind in FORMAT_KINDS, "a column's text has an unknown kind")
+        is_known = kind in FORMAT_KINDS and record["zone"] in FORMAT_ZONES
+        require(is_known, "a column's text has an unknown kind or zone")
         require(
             kind != "numbers" or spelling in (None, *DECIMAL_MARKS), "a decimal mark is unknown"
         )
@@ -102,7 +103,8 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
         are_valid = all(type(f) is int and 0 <= f < n_features for f in features)
         require(are_valid, "a format's feature is out of range")
         unit = field(record, "unit", str)
-        cell_format = CellFormat(kind, spelling, unit, missing, field(record, "trimmed", bool))
+        trimmed = field(record, "trimmed", bool)
+        cell_format = CellFormat(kind, spelling, unit, missing, trimmed, record["zone"])
         formats |= dict.fromkeys(features, cell_format)
     return formats
 

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -23,10 +24,12 @@ TEXT = {
     "amount": ["1,5", " ", "1.200,25", "NA"],
     "share": ["5%", "0", "12,5%", None],
     "day": ["25/12/2023", "01/02/2024", None, "03/04/2024"],
+    "moment": ["2024-01-01T10:00+02:00", None, "2024-01-01 10:00:00.5Z", ""],
     "name": ["a1", " b", "NA", "7"],
 }
 DAYS = pd.to_datetime(["2023-12-25", "2024-02-01", None, "2024-04-03"])
 VALUES = TEXT | {"amount": [1.5, nan, 1200.25, nan], "share": [0.05, 0, 0.125, nan], "day": DAYS}
+VALUES["moment"] = pd.to_datetime(TEXT["moment"], utc=True, format="ISO8601")
 ROWS = list(zip(*TEXT.values(), strict=True))
 
 
@@ -124,13 +127,15 @@ def test_a_saved_model_reads_one_row_as_the_fit_read_its_file(write, tmp_path):
         ("5", "5%", "numbers of the fit had no sign"),
         ("1.5", "2,5", "during fit it held numbers"),
         ("25/12/2023", "12/25/2023", "during fit it held dates, written as %d/%m/%Y"),
-        ("2024-01-01 10:00", "2024-01-01 10:00-05:00", "dates of the fit had no time zone"),
+        ("2024-01-01 10:00", "2024-01-01 10:00-05:00", "times of the fit had no time zone"),
+        ("2024-01-01 10:00-05:00", "2024-01-01 10:00", "times of the fit had offsets"),
+        ("10:00", "10:00+02", "times of the fit had no time zone"),
     ],
 )
 def test_another_unit_or_spelling_is_refused(write, fitted, later, cause):
     model = fit(write(f"x,y\n{fitted},1\n,2\n"), "y")
     for X in (write(f'x,z\n"{later}",1\n'), pd.DataFrame({"x": [later]})):
-        with pytest.raises(ValueError, match=f"'x' .*{later}.*{cause}"):
+        with pytest.raises(ValueError, match=f"'x' .*{re.escape(later)}.*{cause}"):
             model.predict(X)
 
 

@@ -1,10 +1,14 @@
+from decimal import Decimal
+
 import dask.array as da
 import dask.dataframe as dd
+import pandas as pd
 import pytest
 from distributed import futures_of
 from numpy.testing import assert_array_equal
 
 from fasttree import bin_table
+from fasttree.data import column_summary
 from fasttree.data.conform import conform_table
 from fasttree.data.files import open_files
 from fasttree.distributed import bin_on_cluster, parts
@@ -42,6 +46,14 @@ def test_a_frame_with_empty_partitions_and_unknown_categories():
     assert 0 in table.bins.codes.chunks[0]
     assert_same_bins(table, bin_table(kept.drop(columns=["wild", "count"])))
     assert_array_equal(table.targets["count"].compute(), kept["count"])
+
+
+@pytest.mark.parametrize("max_counted", [100, 10_000])
+def test_decimals_and_dates_that_dask_turned_into_text(monkeypatch, max_counted):
+    monkeypatch.setattr(column_summary, "_LEVELS_COUNTED", (max_counted, max_counted))
+    days = pd.date_range("2024-01-01", periods=300).date
+    frame = pd.DataFrame({"price": [Decimal(cents) / 100 for cents in range(300)], "day": days})
+    assert_same_bins(bin_table(dd.from_pandas(frame, npartitions=3)), bin_table(frame))
 
 
 def test_an_earlier_schema_is_kept():

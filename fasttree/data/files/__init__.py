@@ -41,8 +41,9 @@ at the start of the text, and reads on only for columns that are still in doubt:
         read_signature      signatures.py     the format and compression, from the first bytes
         TextFile            csv_text.py       any encoding, or a sheet (workbooks.py), as UTF-8
         sniff_dialect       csv_dialect.py    a CSV file's header line and separator
-      column_as_stored      stored_types.py   columns that Parquet or Arrow files give a type
-      infer_types           infer.py          columns of text
+      decide_columns        decide.py         as a fitted model or the user says, or else:
+        column_as_stored    stored_types.py   columns that Parquet or Arrow files give a type
+        ColumnInference     infer.py          columns of text; near_misses.py if no format fits
 
 Each pass then reads raw cells and converts them::
 
@@ -52,9 +53,10 @@ Each pass then reads raw cells and converts them::
           find_last_row     csv_quotes.py     where text can be cut, to parse it on several threads
         refuse_total        totals.py         a spreadsheet's last row of sums
       convert_column        convert.py        cells -> the column's type
-        parse_cells         parse.py          text -> numbers, booleans or times
+        parse_cells         parse.py          text -> numbers, booleans or times (parse_times.py)
 
-A cell that does not fit its column raises ValueError, from `open_files` or from its batch.
+A cell that does not fit its column raises ValueError, from `open_files` or from its batch
+(cell_errors.py). The text of frames comes to infer.py and convert.py from data/text_columns.py.
 """
 
 from fasttree.data.files.batches import Files

@@ -42,26 +42,38 @@ def convert_cells(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
         return _convert_numbers(cells, column, cite)
     if is_text(cells.type):
         values = _parse_text(cells, column, cite)
-        if column.kind == "dates" and not getattr(column.type, "tz", None):
-            _refuse_offsets(cells, len(values) - values.null_count, column, cite)
+        if column.kind in ("dates", "times of day") and column.zone != "UTC":
+            _refuse_other_zones(cells, values, column, cite)
         cells = values
     return cells.cast(column.type)
 
 
-def _refuse_offsets(cells: pa.Array, n_dates: int, column: FileColumn, cite: Cite) -> None:
-    """Dates without a zone may be local times, so one with an offset could be hours off."""
-    text = parse.text_bytes(cells)
-    dashes_per_date = min(2, (column.spelling or parse.ISO_DATE).replace("%-", "%").count("-"))
-    if b"+" not in text and text.count(b"-") == dashes_per_date * n_dates:
-        return  # The usual case, without a search of each cell.
-    with_offset = parse.true_positions(parse.matches(cells, parse.TIME_WITH_OFFSET))
-    if len(with_offset):
-        which = "the dates of the fit" if column.fitted else "its first dates"
+def _refuse_other_zones(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Raise for an offset among times without a zone, which may be local, or for the reverse."""
+    if column.zone:
+        if getattr(values.type, "tz", None):  # Arrow's cast has found a zone in every cell.
+            return
+        is_other = pc.invert(parse.matches(cells, parse.TIME_WITH_ZONE))
+    elif _may_have_offsets(cells, len(values) - values.null_count, column):
+        is_other = parse.matches(cells, parse.TIME_WITH_OFFSET)
+    else:
+        return
+    others = parse.true_positions(pc.and_(is_other, values.is_valid()))
+    if len(others):
+        which = "the times of the fit" if column.fitted else "its first times"
         raise CellError(
-            f"Column {column.name!r} holds {cite(cells, with_offset[0])}, but {which} had no time "
-            "zone, so they could be hours apart. Give all a zone, or none.",
-            "",
+            f"Column {column.name!r} holds {cite(cells, others[0])}, but {which} had "
+            f"{column.zone or 'no time zone'}, so they could be hours apart.",
+            "Give all a zone, or none.",
         )
+
+
+def _may_have_offsets(cells: pa.Array, n_times: int, column: FileColumn) -> bool:
+    """Count the signs, which is far faster than searching each cell."""
+    text = parse.text_bytes(cells)
+    spelling = (column.spelling or parse.ISO_DATE) if column.kind == "dates" else ""
+    dashes_per_cell = min(2, spelling.replace("%-", "%").count("-"))
+    return b"+" in text or text.count(b"-") != dashes_per_cell * n_times
 
 
 def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:

@@ -154,7 +154,7 @@ def _decide_fitted(
             is_settled = cell_format.kind != parse.BOOLEANS  # They may come as 1 and 0 now.
         if is_settled:
             cell_format = replace(cell_format, spelling=spelling, missing=markers)
-            return fitted_column(name, cell_format, getattr(column_type, "zone", None))
+            return fitted_column(name, cell_format)
     # The fit does not tell how such text is written, so the files must.
     if markers != reading.missing:
         reading = replace(reading, missing=markers)

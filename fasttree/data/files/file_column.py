@@ -39,6 +39,8 @@ class FileColumn:
         Whether its text is trimmed and normalised, as that of a CSV file is.
     unit : str
         The currency or % sign of numbers that are written as text, if they have one.
+    zone : {None, "UTC", "offsets"}
+        Whether times that are written as text have no zone, only UTC, or other offsets.
     fitted : bool
         Whether all this comes from a fitted model, and not from these files.
     plain_strings : bool
@@ -56,6 +58,7 @@ class FileColumn:
     levels: tuple[Any, ...] = ()
     tidy: bool = False
     unit: str = ""
+    zone: str | None = None
     fitted: bool = False
     plain_strings: bool = False
     note: str = ""
@@ -72,7 +75,7 @@ class FileColumn:
             return None
         kind = self.kind.removeprefix("ordered ")
         spelling = self.spelling if kind in ("numbers", "dates") else None
-        return CellFormat(kind, spelling, self.unit, self.missing, self.tidy)
+        return CellFormat(kind, spelling, self.unit, self.missing, self.tidy, self.zone)
 
     @property
     def description(self) -> str:
@@ -86,10 +89,8 @@ class FileColumn:
         return "true and false, as 1 and 0" if self.kind == "booleans" else self.kind + self.note
 
 
-def fitted_column(
-    name: str, cell_format: CellFormat, zone: str | None = None, levels: tuple[str, ...] = ()
-) -> FileColumn:
-    """A column that is read as a fit read it. `zone` and `levels` are those of its type."""
+def fitted_column(name: str, cell_format: CellFormat, levels: tuple[str, ...] = ()) -> FileColumn:
+    """A column that is read as a fit read it. `levels` are the model's."""
     kind = cell_format.kind
     if kind == "dates" and cell_format.spelling:
         check_date_format(cell_format.spelling)  # It comes from a model's file.
@@ -97,12 +98,13 @@ def fitted_column(
     return FileColumn(
         name,
         kind,
-        pa.timestamp("us", "UTC") if kind == "dates" and zone else dtype,
+        pa.timestamp("us", "UTC") if kind == "dates" and cell_format.zone else dtype,
         cell_format.spelling,
         cell_format.missing,
         levels,
         cell_format.trimmed,
         cell_format.unit,
+        cell_format.zone,
         fitted=True,
     )
 

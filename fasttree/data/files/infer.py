@@ -95,7 +95,7 @@ class ColumnInference:
         self._unit = unit  # A fitted model's, or else None until a cell has one.
         self._has_values = False
         self._has_comma = False
-        self._has_zone = False
+        self._zone: str | None = None
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -185,8 +185,9 @@ class ColumnInference:
             self._has_comma |= b"," in parse.text_bytes(cells.drop_null())
             if self._unit is None and parse.may_have_signs(cells):
                 self._unit = next(filter(None, parse.find_signs(cells).unique().to_pylist()), None)
-        elif kind == "dates":
-            self._has_zone |= parse.any_matches(cells, parse.TIME_WITH_ZONE)
+        elif kind in ("dates", TIMES_OF_DAY) and parse.any_matches(cells, parse.TIME_WITH_ZONE):
+            has_offsets = parse.any_matches(cells, parse.TIME_WITH_OFFSET)
+            self._zone = "offsets" if has_offsets else self._zone or "UTC"
         if not self.candidates or self._is_tentative:
             if counts is None:
                 cells, n_rows = pc.value_counts(cells).flatten()
@@ -233,10 +234,12 @@ class ColumnInference:
                 )
             return column
         kind = kind_of_format(self.candidates[0])
-        dtype = pa.timestamp("us", "UTC") if self._has_zone else PARSED_TYPES[kind]
+        dtype = pa.timestamp("us", "UTC") if self._zone and kind == "dates" else PARSED_TYPES[kind]
         spelling = self._choose_format(hints)
         unit = self._unit or ""
-        return FileColumn(self.name, kind, dtype, spelling, missing, tidy=True, unit=unit)
+        return FileColumn(
+            self.name, kind, dtype, spelling, missing, tidy=True, unit=unit, zone=self._zone
+        )
 
     def _choose_format(self, hints: DecimalHints) -> str | None:
         best, *alternatives = self.candidates

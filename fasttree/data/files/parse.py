@@ -58,7 +58,7 @@ _MONEY = (
 )
 # A dash after the digits makes a code, such as 1000-WQNHJ.
 NUMBER_WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d_ .,-][^\d]{{0,7}}$|{_MONEY}"
-TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
+TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\s*$"
 TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
 _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
