@@ -7,10 +7,12 @@ starts at the start of a row. `separators` holds each byte that can end a cell w
 
 import re
 
+import numpy as np
+
 # The last run of an odd number of quotes. An even run never changes whether a cell is open.
 _LAST_ODD_RUN = re.compile(rb'(?s).*("(?<!"")(?:"")*+)(?!")')
 _MANY_CELLS = 8
-_REST_OF_LINE = re.compile(rb"[^\r\n]*")
+_QUOTE = ord('"')
 _NUMBER = re.compile(rb"\s*[-+]?\d[-+\d.,eE]*\s*")
 
 
@@ -45,25 +47,43 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
 
     The parser would close its cell at the next quote of the file, and lose the rows between.
     """
-    marks = re.escape(separators)
-    within_lines = rb'[^"]++|(?<=[^%b\r\n])"|"(?:[^"\r\n]++|"")*+"' % marks
-    across_lines = rb'("(?:[^"]++|"")*+)(" *(?![^%b\r\n]))?' % marks
-    separator = separators[:1]
-    for match in re.finditer(rb"(?:%b)*+(?:%b|\Z)" % (within_lines, across_lines), text):
-        cell, closing = match.groups()
-        if cell and not closing:
-            return match.start(1)
-        may_hold_rows = cell and cell.count(separator) >= n_columns - 1
-        if may_hold_rows and _joins_rows(text, *match.span(1), separator, n_columns):
-            return match.start(1)
-    return None
+    text = b"\n" + text + b"\n"  # Now each line lies between two breaks.
+    codes = np.frombuffer(text, np.uint8)
+    ends_cell = np.isin(np.arange(256), list(separators + b"\r\n"))
+    starts, stops = _find_quoted_cells(codes, ends_cell)
+    unclosed = starts[len(stops) :]
+    starts = starts[: len(stops)]
+    breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    first_lines = breaks.searchsorted(starts) - 1
+    last_lines = breaks.searchsorted(stops) - 1
+    widths = np.diff(np.flatnonzero(codes == separators[0]).searchsorted(breaks)) + 1
+    may_be_rows = (widths[first_lines] == n_columns) & (widths[last_lines] == n_columns)
+    is_suspect = (first_lines < last_lines) & (may_be_rows | ~ends_cell[codes[stops + 1]])
+    for cell in np.flatnonzero(is_suspect):
+        end = breaks[last_lines[cell] + 1]
+        lines = text[breaks[first_lines[cell]] : end].splitlines()
+        after = text[stops[cell] + 1 : end + 1].lstrip(b" ")
+        if not ends_cell[after[0]] or _are_rows(lines, separators[:1], n_columns):
+            return int(starts[cell]) - 1
+    return int(unclosed[0]) - 1 if len(unclosed) else None
 
 
-def _joins_rows(text: bytes, start: int, stop: int, separator: bytes, n_columns: int) -> bool:
+def _find_quoted_cells(codes: np.ndarray, ends_cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the opening quotes and the closing ones, by the rule of `find_open_quote`."""
+    quotes = np.flatnonzero(codes == _QUOTE)
+    firsts = quotes[codes[quotes - 1] != _QUOTE]
+    lasts = quotes[codes[quotes + 1] != _QUOTE]
+    is_odd = (lasts - firsts) & 1 == 0
+    firsts = firsts[is_odd]
+    lasts = lasts[is_odd]
+    runs = np.arange(len(firsts))
+    last_after_text = np.maximum.accumulate(np.where(ends_cell[codes[firsts - 1]], -1, runs))
+    opens = (runs - last_after_text) & 1 == 1
+    return firsts[opens], lasts[1:][opens[:-1]]
+
+
+def _are_rows(lines: list[bytes], separator: bytes, n_columns: int) -> bool:
     """Whether each line of a quoted cell is a whole row, by more than the chance of its commas."""
-    line_end = _REST_OF_LINE.match(text, stop)
-    assert line_end
-    lines = text[_line_start(text, start) : line_end.end()].splitlines()
     rows = [line.split(separator) for line in lines if line]
     if set(map(len, rows)) != {n_columns}:
         return False
