@@ -23,7 +23,8 @@ from bench.libraries import (
     YDF,
     Model,
 )
-from bench.measures import cluster, files, fitting, gpu, kernel_limit, models, processes
+from bench.measures import cluster, files, fitting, gpu, kernel_limit, models, processes, sparse
+from bench.sparse_tables import OneHot, Text, Wide, Zipf
 from bench.suite import Case, Suite, Table, each_library, excess_error, fastest_peer, lead
 from bench.suite import figure_column as column
 
@@ -304,6 +305,78 @@ for table, settings, target in (
         # Leaves of 5, since scikit-learn's pruning takes time in the square of the nodes.
         model = Model(n_trees, min_samples_leaf=5, settings=tuple(settings.items()))
         add(fitting.fit, table, model, (SKLEARN,), {OVER_SKLEARN: target})
+
+# ---- Sparse and very wide tables
+
+
+def sparse_forests(name: str, title: str, *tables: tuple[data.Data, int, int]) -> None:
+    """Each table comes with its numbers of trees, for leaves of 1 and of 5."""
+    mean_lead = lead(OVER_SKLEARN, "seconds", [SKLEARN], has_mean=True, mean_target=5)
+    times = Table("Time to fit", [*TIMES, mean_lead])
+    add = suite(name, title, [times, error_table(), *USE_TABLES], budget=0.5)
+    targets = {OVER_SKLEARN: 3, "lead on many rows": 3, "lead on one row": 3}
+    for (table, *sizes), is_extra_trees in product(tables, (False, True)):
+        for n_trees, leaf in zip(sizes, (1, 5), strict=True):
+            model = Model(n_trees, min_samples_leaf=leaf, is_extra_trees=is_extra_trees)
+            add(fitting.forest, table, model, (SKLEARN,), targets)
+
+
+# Sized so that scikit-learn takes seconds.
+sparse_forests(
+    "sparse-text",
+    "Forests on real text",
+    (Text("WordNet", "TF-IDF", 20_000), 16, 100),
+    (Text("fortunes", "counts", 12_000), 16, 100),
+    (Text("WordNet", "hashed", 4000), 2, 100),
+)
+sparse_forests(
+    "sparse-generated",
+    "Forests on generated words and one-hot columns",
+    (Zipf(20_000, 5000), 100, 100),
+    (Zipf(20_000, 100_000), 10, 20),
+    (Zipf(4000, MILLION), 8, 100),
+    (OneHot(20_000, 5000), 50, 100),
+    (OneHot(20_000, 50_000), 10, 50),
+)
+
+add = suite("sparse-tree", "One tree of depth 8 on sparse tables", FIT_TABLES)
+for table in (
+    Text("WordNet", "TF-IDF", 90_000, two_classes=True),
+    Text("fortunes", "counts", 12_000, two_classes=True),
+    Text("WordNet", "hashed", 20_000, two_classes=True),
+    Zipf(ROWS, 5000),
+    Zipf(ROWS, ROWS),
+    OneHot(ROWS, 5000),
+):
+    add(fitting.fit, table, DEPTH_8, VERSATILE.peers, {OVER_BEST: 2})
+
+add = suite("sparse-memory", "Memory of a fit on sparse tables")
+for table in (
+    Text("WordNet", "TF-IDF", 90_000),
+    Text("WordNet", "hashed", 90_000),
+    Zipf(200_000, ROWS),
+    OneHot(200_000, 50_000),
+):
+    for model in (DEPTH_8, Model(4, min_samples_leaf=5), Model(2)):
+        add(sparse.memory, table, model, (), {"cost": 4})
+
+tables = [lead_table("Time on the larger table over time on the smaller", "growth", "lead")]
+add = suite("sparse-growth", "Ten times the rows or the columns", tables, "Time to fit", budget=0.5)
+for change, larger, tree_target, of_forest in (
+    # Ten times the rows are also that many values to sort. A forest's trees get deeper as well.
+    ("rows", Zipf(200_000, 20_000), 12, {"lead": 1}),
+    # A forest's node draws the square root of the columns.
+    ("columns", Zipf(20_000, 200_000), 3.2, {OURS: 3.2}),
+    ("columns, the new ones empty", Zipf(20_000, 200_000, 20_000), 3.2, {OURS: 3.2}),
+):
+    for model, targets in ((DEPTH_8, {OURS: tree_target}), (Model(4), of_forest)):
+        table, options = Zipf(20_000, 20_000), {"larger": larger}
+        name = f"{table}, {model}: ten times the {change}"
+        add(sparse.growth, table, model, (SKLEARN,), targets, name, options=options)
+
+add = suite("wide", "Random forests on short, wide, dense tables", FIT_TABLES)
+for shape in ((200, 2000), (200, 20_000), (1000, 5000), (3000, 4000), (4000, 2000), (4000, 20_000)):
+    add(fitting.fit, Wide(*shape), Model(100), DEEP_PEERS, {OVER_BEST: 4})
 
 # ---- Large tables
 

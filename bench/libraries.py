@@ -45,11 +45,13 @@ class Model:
     min_samples_leaf: int = 1
     settings: tuple[tuple[str, Any], ...] = ()
     max_leaves: int | None = None
+    is_extra_trees: bool = False
 
     def __str__(self) -> str:
         parts = []
         if self.n_trees:
-            parts.append("1 tree" if self.n_trees == 1 else f"{self.n_trees} trees")
+            kind = "extra tree" if self.is_extra_trees else "tree"
+            parts.append(f"1 {kind}" if self.n_trees == 1 else f"{self.n_trees} {kind}s")
         if self.max_depth:
             parts.append(f"depth {self.max_depth}")
         if self.min_samples_leaf > 1:
@@ -106,7 +108,8 @@ class Library:
 
     def _forest(self, module: Any, **settings: Any) -> Any:
         settings = {"n_estimators": self.model.n_trees, "n_jobs": self.n_threads} | settings
-        return self._estimator(module, "RandomForest", **settings)
+        family = "ExtraTrees" if self.model.is_extra_trees else "RandomForest"
+        return self._estimator(module, family, **settings)
 
 
 class Fasttree(Library):

@@ -55,7 +55,7 @@ class Trial:
     def held_out_rows(self, n_rows: int) -> Any:
         """The table's last rows, which are the held-out ones. A small table is repeated."""
         X = self.arrays.X
-        return self.convert(X[np.arange(-self.scaled(n_rows), 0) % len(X)])
+        return self.convert(X[np.arange(-self.scaled(n_rows), 0) % X.shape[0]])
 
     def error(self, fitted: Any, convert: Callable[[Any], Any] | None = None) -> float:
         """The model's error on the held-out rows."""

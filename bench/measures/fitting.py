@@ -45,7 +45,8 @@ def forest(trial: Trial) -> Figures:
     figures, fitted = _fit(trial)
     library = trial.library
     X = trial.held_out_rows(100_000)
-    rows = (X[number : number + 1] for number in range(len(X)))
+    # Cut beforehand, since cutting a row from a sparse matrix takes as long as predicting it.
+    rows = iter([X[number : number + 1] for number in range(100)])
     figures["predict"], _ = trial.time(lambda: library.predict(fitted, X), budget=0.3)
     figures["predict one"], _ = trial.time(lambda: library.predict(fitted, next(rows)), budget=0.3)
     if isinstance(library, Fasttree | ScikitLearn):

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 import fasttree
+from bench import sparse_tables
 from bench.cases import SUITES
 from bench.data import DTYPES, FORMS, Chain, Generated
+from bench.libraries import Skipped
 from bench.measures.gpu import SANITIZED_TESTS
 from bench.report import DOCUMENT
 from bench.run import ROOT
@@ -40,6 +42,27 @@ def test_the_chain_is_one():
     X, y, _, _ = Chain(12_000, 30, 3).load().split()
     tree = fasttree.DecisionTreeClassifier().fit(X, y)
     assert (tree.get_depth(), tree.get_n_leaves()) == (29, 30)
+
+
+@pytest.mark.parametrize("corpus", ["fortunes", "WordNet"])
+def test_a_corpus_is_read_or_else_skipped(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(sparse_tables, "SHARED_FILES", tmp_path)
+    table = sparse_tables.Text(corpus, "counts", 100)
+    with pytest.raises(Skipped, match="Debian's package"):
+        table.load()
+    files = {
+        "games/fortunes/pets.dat": "",
+        "games/fortunes/pets": "\n%\n".join(["cat cat"] * 5),
+        "games/fortunes/law.dat": "",
+        "games/fortunes/law": "\n%\n".join(["judge"] * 5),
+        "wordnet/data.noun": "  1 A licence\n" + "1 05 n | cat cat\n2 04 n | judge\n" * 5,
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    X, y, n_train, _ = table.load()
+    assert (X.shape, n_train) == ((10, 2), 8)
+    np.testing.assert_array_equal(X.toarray(), np.column_stack([2 * y, 1 - y]))
 
 
 def test_the_tests_for_the_sanitizer_exist():
