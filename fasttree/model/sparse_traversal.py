@@ -33,7 +33,7 @@ def _make_chains(trees: Trees, n_features: int, n_threads: int) -> _ChainedTrees
     is_used = mark_used_features(trees, 64 * math.ceil(n_features / 64))
     words = np.packbits(is_used, bitorder="little").view("<u8")
     counts = np.bitwise_count(words).astype(np.int64)
-    chains = Chains(
+    chains = Chains(  # Copies, since a view could keep the nodes alive.
         node_starts=trees.node_starts.copy(),
         set_starts=trees.set_starts.copy(),
         level_sets=trees.level_sets.copy(),
