@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -82,6 +83,8 @@ class Source:
         The number of the first of these rows in the file, from 1.
     index : tuple of str
         The columns that a Parquet or Arrow file marks as the index of a frame.
+    stored_names : tuple of (name, stored name)
+        The `fields` whose names the file has in another letter case.
     """
 
     file: Found
@@ -93,11 +96,22 @@ class Source:
     groups: tuple[tuple[int, int], ...] = ()
     first_row: int = 1
     index: tuple[str, ...] = ()
+    stored_names: tuple[tuple[str, str], ...] = ()
 
     @property
     def row_labels(self) -> set[str]:
         """The columns that hold the saved labels of rows, and are no features."""
         return {*self.index, *(name for name, _ in self.fields if _ROW_LABELS.fullmatch(name))}
+
+    def with_names(self, wanted: Collection[str]) -> "Source":
+        """Give a `wanted` name that the file lacks to the one column that differs only in case."""
+        own_names = dict(self.fields).keys()
+        wanted = set(wanted)
+        lacking, spare = _by_folded_case(wanted - own_names), _by_folded_case(own_names - wanted)
+        pairs = tuple((lacking[key], spare[key]) for key in sorted(lacking.keys() & spare.keys()))
+        new_names = {stored: name for name, stored in pairs}
+        fields = tuple((new_names.get(name, name), dtype) for name, dtype in self.fields)
+        return replace(self, fields=fields, stored_names=pairs)
 
     def split(self, min_rows: int) -> Iterator["Source"]:
         """Yield runs of row groups, all but the last of `min_rows` or more. Others stay in one."""
@@ -131,10 +145,13 @@ class Source:
         if self.n_rows == 0:
             return
         folder_keys = dict(self.file.keys)
-        stored_names = [name for name in dict.fromkeys(names) if name not in folder_keys]
+        renamed = dict(self.stored_names)
+        new_names = {stored: name for name, stored in self.stored_names}
+        in_file = (renamed.get(name, name) for name in dict.fromkeys(names))
+        stored_names = [name for name in in_file if name not in folder_keys]
         if not stored_names:  # Some column must be read, to count the rows.
             first_name, _ = self.fields[0]
-            stored_names = [first_name]
+            stored_names = [renamed.get(first_name, first_name)]
         row = self.first_row
         with _explaining_errors(self.file.label, self.form):
             if self.file.n_bytes != self.n_bytes:
@@ -149,6 +166,8 @@ class Source:
                 for name, value in folder_keys.items():
                     cell = pa.scalar(value or None, pa.string())
                     table = table.append_column(name, pa.repeat(cell, len(table)))
+                if renamed:
+                    table = table.rename_columns([new_names.get(n, n) for n in table.column_names])
                 yield RawBatch(table, self.file.label, range(row, row + len(table)))
                 row += len(table)
 
@@ -156,11 +175,12 @@ class Source:
         """Yield the columns of a Parquet or Arrow file, in blocks of whatever length suits it."""
         path = self.file.path
         if self.form == "Parquet":
-            types = dict(self.fields)
+            stored = dict(self.stored_names)
+            types = {stored.get(name, name): dtype for name, dtype in self.fields}
             texts = [name for name in names if is_text(types[name])]
             groups = [number for number, _ in self.groups]
-            with pq.ParquetFile(
-                pa.OSFile(path), read_dictionary=texts, buffer_size=_BUFFER_BYTES, pre_buffer=False
+            with _open_parquet(
+                path, read_dictionary=texts, buffer_size=_BUFFER_BYTES, pre_buffer=False
             ) as file:
                 for block in file.iter_batches(n_rows, groups, names):
                     yield pa.Table.from_batches([block.select(names)])
@@ -170,6 +190,12 @@ class Source:
                 block = block.select(names)
                 block.validate(full=True)  # Arrow would trust the file's offsets and codes.
                 yield pa.Table.from_batches([block])
+
+
+def _by_folded_case(names: Collection[str]) -> dict[str, str]:
+    """Each name under its folded case, unless another name has the same."""
+    counts = Counter(map(str.casefold, names))
+    return {name.casefold(): name for name in names if counts[name.casefold()] == 1}
 
 
 def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source | None:
@@ -209,7 +235,7 @@ def _with_schema(source: Source, schema: pa.Schema) -> Source:
 
 
 def _with_parquet_metadata(source: Source) -> Source:
-    with pq.ParquetFile(pa.OSFile(source.file.path)) as parquet:
+    with _open_parquet(source.file.path) as parquet:
         source = _with_schema(source, parquet.schema_arrow)
         metadata = parquet.metadata
     lengths = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
@@ -228,6 +254,11 @@ def _with_folder_keys(source: Source) -> Source:
     keys = tuple((name, value) for name, value in source.file.keys if name not in stored)
     fields = source.fields + tuple((name, None) for name, _ in keys)
     return replace(source, file=source.file._replace(keys=keys), fields=fields)
+
+
+def _open_parquet(path: str, **options: Any) -> pq.ParquetFile:
+    # In Arrow's default, nanoseconds, an INT96 date before 1677 or after 2262 would wrap around.
+    return pq.ParquetFile(pa.OSFile(path), coerce_int96_timestamp_unit="us", **options)
 
 
 def _open_arrow(path: str, form: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

@@ -82,7 +82,7 @@ def open_files(
 def _open_sources(
     paths: Any, reading: Reading, required: list[str], schema: Schema | None
 ) -> list[Source]:
-    """Open every file that is not blank."""
+    """Open every file that is not blank. Names take the letter case of the model or first file."""
     header_names = list(required)
     if schema and schema.names is not None:
         header_names.extend(schema.names)
@@ -97,7 +97,10 @@ def _open_sources(
                 header_names = [name for name, _ in source.fields if name]
     if not sources:
         raise ValueError(f"{files[0].label} is empty.")
-    return sources
+    if schema and schema.names is not None:
+        return [source.with_names(header_names) for source in sources]
+    first_names = dict(sources[0].fields)
+    return [sources[0], *(source.with_names(first_names) for source in sources[1:])]
 
 
 def _check_names(
