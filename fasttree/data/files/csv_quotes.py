@@ -69,7 +69,7 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
 
 
 def _find_quoted_cells(codes: np.ndarray, ends_cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the opening quotes and the closing ones, by the rule of `find_open_quote`."""
+    """Where cells open and where they close, by the rule of `find_open_quote`."""
     quotes = np.flatnonzero(codes == _QUOTE)
     firsts = quotes[codes[quotes - 1] != _QUOTE]
     lasts = quotes[codes[quotes + 1] != _QUOTE]
