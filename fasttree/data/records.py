@@ -11,12 +11,13 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
 from fasttree.data.cell_format import CellFormat
-from fasttree.data.column_types import NUMBERS, Numbers, conform_column
+from fasttree.data.column_types import NUMBERS, conform_column
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import EXACT_LIMIT, NumberColumn, as_objects, read_column
 from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, ColumnTable, Table
 from fasttree.data.text_columns import read_cells
+from fasttree.data.times import Times
 
 _MAX_NAMES_LISTED = 5
 _MAX_ROWS_READ_BY_CELL = 16  # Each column has a fixed cost, which more rows repay.
@@ -63,6 +64,18 @@ def _conform_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.nda
     return read_column(numbers, slice(None), label)
 
 
+def _text_format(feature: int, schema: Schema) -> CellFormat:
+    """The fit's format of a feature of numbers or times, or the plain one if it read no text."""
+    fitted = schema.cell_formats.get(feature)
+    if fitted and fitted.trimmed:
+        return fitted
+    column_type = schema[feature]
+    zone = "offsets" if isinstance(column_type, Times) and column_type.zone else None
+    return CellFormat(
+        column_type.kind, missing=("", *(fitted.missing if fitted else ())), zone=zone
+    )
+
+
 def _conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.ndarray:
     """Records often come from JSON or a form, so their text may spell any number or time."""
     types = set(map(type, cells))
@@ -72,11 +85,10 @@ def _conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) ->
             "rows, pass a list of dicts or a frame."
         )
     column_type = schema[feature]
-    is_parsed = column_type == NUMBERS or not isinstance(column_type, Levels | Numbers)
+    is_parsed = column_type == NUMBERS or isinstance(column_type, Times)
     if not (is_parsed and str in types):
         return _conform_cells(cells, feature, schema)
-    fitted = schema.cell_formats.get(feature, CellFormat(column_type.kind, missing=("",)))
-    schema = replace(schema, cell_formats={feature: replace(fitted, trimmed=True)})
+    schema = replace(schema, cell_formats={feature: _text_format(feature, schema)})
     objects = as_objects(cells)
     is_text = np.array([type(cell) is str for cell in cells])
     numbers = np.empty(len(cells))

@@ -96,6 +96,8 @@ def test_text_in_a_dict_may_spell_numbers_and_dates(n_rows):
     numbers = model.to_numbers([text, typed, dict.fromkeys(text, ""), dict.fromkeys(text)] * n_rows)
     assert_array_equal(numbers[:2], [[19724, 19724, 2, 0.02]] * 2)
     assert np.isnan(numbers[2:4]).all()
+    with pytest.raises(ValueError, match=r"'day'.*hours apart"):
+        model.predict([text | {"day": text["utc"]}] * n_rows)
 
 
 @pytest.mark.parametrize("n_rows", [1, 20])
