@@ -439,7 +439,7 @@ for form in ("dict", "frame"):
     columns = [column(form, f"fasttree, {form}"), *peer_columns, lead(f"lead from a {form}", form)]
     tables.append(Table(f"Mean time from a {form}", columns))
 tables.append(lead_table("A new process loads the model and answers", "start", "lead at the start"))
-add = suite("serving", "Serving one row at a time", tables, budget=2)
+add = suite("serving", "Serving one row at a time", tables, budget=8)
 targets = {"fasttree, dict": 40e-6, "fasttree, frame": 150e-6, "lead from a dict": 10}
 add(serving.one_row, REAL_FRAMES["adult"], Model(100), (SKLEARN, YDF), targets, n_threads=1)
 add(serving.first_answer, *SMALL_FOREST, (SKLEARN,), {"lead at the start": 1}, n_threads=1)

@@ -120,8 +120,8 @@ class Predictor(NamedTuple):
         if not names:
             return X, y, sample_weight
         if records := as_records(X):
-            columns = dict(zip(names, zip(*take_cells(records, names), strict=True), strict=True))
-            y, sample_weight = columns_by_name(columns, y, sample_weight)
+            cells = {name: [cell for (cell,) in take_cells(records, [name])] for name in names}
+            y, sample_weight = columns_by_name(cells, y, sample_weight)
             return X, y, sample_weight
         schema = self.model.schema
         n_threads = choose_threads(self.n_jobs)

@@ -14,8 +14,9 @@ from bench.trial import Trial
 
 _N_ROWS = 200  # Different ones, so that a row's path is not in the processor's cache already.
 _LOAD_AND_ANSWER = """
-import pickle, sys, {0}
+import os, pickle, sys, {0}
 {0}.load(sys.argv[1]).predict(pickle.load(sys.stdin.buffer))
+os._exit(0)
 """
 
 
@@ -49,7 +50,7 @@ def one_row(trial: Trial) -> Figures:
 
 
 def first_answer(trial: Trial) -> Figures:
-    """A whole process that loads the case's model and predicts one row."""
+    """A new process, until it has loaded the case's model and predicted one row."""
     library = trial.library
     path = trial.folder / "served"
     library.save(trial.fitted(), path)

@@ -428,7 +428,7 @@ class Levels:
         respelled = {value for value in unmatched if names and _plain_spelling(value) in names}
         held = [value for value in column.present() if value in respelled] if respelled else []
         if held:
-            others = f" So it is with {len(held) - 1:,} more." if len(held) > 1 else ""
+            others = f" The column has {len(held):,} such values." if len(held) > 1 else ""
             warn(
                 f"Column {label!r} of X holds {held[0]!r:.40}, which counts as "
                 f"{'rare' if self.pooled else 'missing'}, but differs from the level "

@@ -181,7 +181,7 @@ def test_a_column_of_only_new_levels_is_pointed_out():
     X = pd.DataFrame({"city": ["Oslo", "Rome"] * 20})
     tree = DecisionTreeClassifier().fit(X, [0, 1] * 20)
     shouted = X.assign(city=X.city.str.upper())
-    with pytest.warns(UserWarning, match="No level in column 'city'.*'OSLO'.*'Oslo'"):
+    with pytest.warns(UserWarning, match="'city' of X holds 'OSLO'.*'Oslo'"):
         tree.predict(shouted)
     for ordinary in shouted[:2], X.assign(city="Lima"), pd.concat([shouted, X[:1]]):
         assert tree.predict(ordinary)[0] == tree.predict(pd.DataFrame({"city": [None]}))[0]

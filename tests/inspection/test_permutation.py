@@ -209,6 +209,13 @@ def test_rows_that_cannot_be_the_training_rows_are_refused():
         forest.set_params(n_estimators=5).fit(X[1:], y[1:]).oob_permutation_importance(X, y)
 
 
+def test_the_frame_of_a_fit_may_keep_its_weight_column():
+    X, y = make_rows()
+    frame = pd.DataFrame({"a": X[:, 0], "y": y, "w": 1.0})
+    forest = ft.RandomForestRegressor(2, random_state=0).fit(frame, "y", "w")
+    assert forest.oob_permutation_importance(frame, "y").importances_mean[0] > 0.5
+
+
 def test_models_that_know_no_out_of_bag_rows_are_refused():
     X, y = make_rows()
     with pytest.raises(ValueError, match="bootstrap=True"):
