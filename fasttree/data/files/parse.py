@@ -105,7 +105,7 @@ def parse_cells(cells: pa.Array, text_format: str) -> pa.Array:
 def parse_strictly(cells: pa.Array, text_format: str, pattern: str | None) -> pa.Array:
     """As `parse_cells`, but a cell must also match the `pattern`, if there is one."""
     if pattern:
-        cells = pc.if_else(matches(cells, pattern), cells, None)
+        cells = _null_unless(matches(cells, pattern), cells)
     return parse_cells(cells, text_format)
 
 
@@ -171,7 +171,7 @@ def _parse_numbers(cells: pa.Array, decimal_mark: str) -> pa.Array:
     gap = rf"[{group_mark}'\x{{2019}}\pZ]"  # Between groups of digits.
     integer = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{2,3}})*{gap}\d{{3}})"
     number = rf"(?i)^[+-]?(({integer}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?|inf|infinity)$"
-    text = pc.if_else(matches(text, number), text, None)
+    text = _null_unless(matches(text, number), text)
     text = pc.replace_substring_regex(text, gap, "")
     values = pc.replace_substring(text, point, ".").cast(pa.float64())
     return pc.if_else(pc.match_substring(cells, "%"), pc.divide(values, 100.0), values)
@@ -241,7 +241,12 @@ def _as_array(texts: tuple[str, ...]) -> pa.Array:
 def null_missing(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     """Replace the texts that mean missing by null."""
     is_missing = pc.is_in(cells, _as_array(missing))
-    return pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
+    return _null_unless(pc.invert(is_missing), cells) if is_missing.true_count else cells
+
+
+def _null_unless(is_kept: pa.Array, cells: pa.Array) -> pa.Array:
+    """Arrow's `if_else` would garble a slice of text in version 18."""
+    return cells.filter(pc.if_else(is_kept, True, None), null_selection_behavior="emit_null")
 
 
 def clean_text(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
