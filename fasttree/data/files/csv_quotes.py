@@ -7,8 +7,12 @@ starts at the start of a row. `separators` holds each byte that can end a cell w
 
 import re
 
+import numpy as np
+
 # The last run of an odd number of quotes. An even run never changes whether a cell is open.
 _LAST_ODD_RUN = re.compile(rb'(?s).*("(?<!"")(?:"")*+)(?!")')
+_MANY_CELLS = 8
+_QUOTE = ord('"')
 _NUMBER = re.compile(rb"\s*[-+]?\d[-+\d.,eE]*\s*")
 
 
@@ -19,7 +23,7 @@ def find_open_quote(text: bytes, end: int, separators: bytes) -> int | None:
     it. Any other odd run opens a cell or closes one. It is enough to count back to the first kind.
     """
     starts = []
-    while run := _LAST_ODD_RUN.match(text, 0, end):
+    while run := _LAST_ODD_RUN.match(text, 0, text.rfind(b'"', 0, end) + 1):
         end = run.start(1)
         if end and text[end - 1] not in separators + b"\r\n":
             break
@@ -43,28 +47,49 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
 
     The parser would close its cell at the next quote of the file, and lose the rows between.
     """
-    marks = re.escape(separators)
-    single_line = rb'[^"]++|(?<=[^%b\r\n])"|"(?:[^"\r\n]++|"")*+"' % marks
-    next_cell = re.compile(rb'(?:%b)*+("(?:[^"]++|"")*+)(" *(?![^%b\r\n]))?' % (single_line, marks))
-    position = 0
-    while cell := next_cell.match(text, position):
-        start, stop = cell.span(1)
-        if not cell[2] or _joins_rows(text, start, stop, separators[:1], n_columns):
-            return start
-        position = stop + 1
-    return None
+    text = b"\n" + text + b"\n"  # Now each line lies between two breaks.
+    codes = np.frombuffer(text, np.uint8)
+    ends_cell = np.isin(np.arange(256), list(separators + b"\r\n"))
+    starts, stops = _find_quoted_cells(codes, ends_cell)
+    unclosed = starts[len(stops) :]
+    starts = starts[: len(stops)]
+    breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    first_lines = breaks.searchsorted(starts) - 1
+    last_lines = breaks.searchsorted(stops) - 1
+    widths = np.diff(np.flatnonzero(codes == separators[0]).searchsorted(breaks)) + 1
+    may_be_rows = (widths[first_lines] == n_columns) & (widths[last_lines] == n_columns)
+    is_suspect = (first_lines < last_lines) & (may_be_rows | ~ends_cell[codes[stops + 1]])
+    for cell in np.flatnonzero(is_suspect):
+        end = breaks[last_lines[cell] + 1]
+        lines = text[breaks[first_lines[cell]] : end].splitlines()
+        after = text[stops[cell] + 1 : end + 1].lstrip(b" ")
+        if not ends_cell[after[0]] or _are_rows(lines, separators[:1], n_columns):
+            return int(starts[cell]) - 1
+    return int(unclosed[0]) - 1 if len(unclosed) else None
 
 
-def _joins_rows(text: bytes, start: int, stop: int, separator: bytes, n_columns: int) -> bool:
-    """Whether each line of a quoted cell is a whole row, with numbers in the same column."""
-    if text.count(separator, start, stop) < max(1, n_columns - 1):
-        return False
-    line_end = re.compile(rb"[^\r\n]*").match(text, stop)
-    assert line_end
-    lines = text[_line_start(text, start) : line_end.end()].splitlines()
+def _find_quoted_cells(codes: np.ndarray, ends_cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the opening quotes and the closing ones, by the rule of `find_open_quote`."""
+    quotes = np.flatnonzero(codes == _QUOTE)
+    firsts = quotes[codes[quotes - 1] != _QUOTE]
+    lasts = quotes[codes[quotes + 1] != _QUOTE]
+    is_odd = (lasts - firsts) & 1 == 0
+    firsts = firsts[is_odd]
+    lasts = lasts[is_odd]
+    runs = np.arange(len(firsts))
+    last_after_text = np.maximum.accumulate(np.where(ends_cell[codes[firsts - 1]], -1, runs))
+    opens = (runs - last_after_text) & 1 == 1
+    return firsts[opens], lasts[1:][opens[:-1]]
+
+
+def _are_rows(lines: list[bytes], separator: bytes, n_columns: int) -> bool:
+    """Whether each line of a quoted cell is a whole row, by more than the chance of its commas."""
     rows = [line.split(separator) for line in lines if line]
-    if any(len(row) != n_columns for row in rows):
+    if set(map(len, rows)) != {n_columns}:
         return False
+    is_indented = not all(row[0] for row in rows)
+    if (separator == b"\t" and not is_indented) or len(rows) * (n_columns - 2) >= _MANY_CELLS:
+        return True
     columns = (list(filter(None, cells)) for cells in zip(*rows, strict=True))
     return any(len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) for cells in columns)
 
