@@ -41,39 +41,8 @@ def convert_cells(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     if is_numbers:
         return _convert_numbers(cells, column, cite)
     if is_text(cells.type):
-        values = _parse_text(cells, column, cite)
-        if column.kind in ("dates", "times of day") and column.zone != "UTC":
-            _refuse_other_zones(cells, values, column, cite)
-        cells = values
+        cells = _parse_text(cells, column, cite)
     return cells.cast(column.type)
-
-
-def _refuse_other_zones(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
-    """Raise for an offset among times without a zone, which may be local, or for the reverse."""
-    if column.zone:
-        if getattr(values.type, "tz", None):  # Arrow's cast has found a zone in every cell.
-            return
-        is_other = pc.invert(parse.matches(cells, parse.TIME_WITH_ZONE))
-    elif _may_have_offsets(cells, len(values) - values.null_count, column):
-        is_other = parse.matches(cells, parse.TIME_WITH_OFFSET)
-    else:
-        return
-    others = parse.true_positions(pc.and_(is_other, values.is_valid()))
-    if len(others):
-        which = "the times of the fit" if column.fitted else "its first times"
-        raise CellError(
-            f"Column {column.name!r} holds {cite(cells, others[0])}, but {which} had "
-            f"{column.zone or 'no time zone'}, so they could be hours apart.",
-            "Give all a zone, or none.",
-        )
-
-
-def _may_have_offsets(cells: pa.Array, n_times: int, column: FileColumn) -> bool:
-    """Count the signs, which is far faster than searching each cell."""
-    text = parse.text_bytes(cells)
-    spelling = (column.spelling or parse.ISO_DATE) if column.kind == "dates" else ""
-    dashes_per_cell = min(2, spelling.replace("%-", "%").count("-"))
-    return b"+" in text or text.count(b"-") != dashes_per_cell * n_times
 
 
 def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
@@ -86,7 +55,8 @@ def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
         if is_numbers and (values := parse.parse_plain(cells, text_format)) is not None:
             return values
         cells = parse.null_missing(cells, column.missing)
-        if (values := parse.parse_plain(cells, text_format)) is not None:
+        values = parse.parse_plain(cells, text_format)
+        if values is not None and values.type == column.type:  # Dates may differ in their zone.
             return values
 
     cells = parse.clean_text(cells, column.missing)
@@ -101,7 +71,24 @@ def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
         raise stray_cell_error(column.name, column.kind, citation, column.fitted)
     if is_numbers and (column.unit == "%" or parse.may_have_signs(cells)):
         _refuse_other_units(cells, _null_missing_numbers(values, column), column, cite)
+    if column.kind in ("dates", "times of day") and column.zone != "UTC":
+        _refuse_other_zones(cells, column, cite)
     return values
+
+
+def _refuse_other_zones(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Raise for an offset among times without a zone, which may be local, or for the reverse."""
+    if column.zone:
+        is_other = pc.invert(parse.matches(cells, parse.TIME_WITH_ZONE))
+    else:
+        is_other = parse.matches(cells, parse.TIME_WITH_OFFSET)
+    if len(others := parse.true_positions(is_other)):
+        which = "the times of the fit" if column.fitted else "its first times"
+        raise CellError(
+            f"Column {column.name!r} holds {cite(cells, others[0])}, but {which} had "
+            f"{column.zone or 'no time zone'}, so they could be hours apart.",
+            "Give all a zone, or none.",
+        )
 
 
 def _refuse_unclear_commas(cells: pa.Array, column: FileColumn, cite: Cite) -> None:

@@ -37,7 +37,7 @@ _DIRECTIVES = {
     **dict.fromkeys("zZ", _ZONE),
     "%": "%",
 }
-_MINUTES = r":(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:\.(?P<fraction>\d+))?)?"
+_MINUTES = r":(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.(?P<fraction>\d+))?)?"
 _AFTER_CLOCK = f"(?:{_SPACE}?(?P<half>[ap])m)?(?: ?{_ZONE})?"
 _PATTERNS = {
     TIMES_OF_DAY: rf"(?P<hour>\d\d?){_MINUTES}{_AFTER_CLOCK}",
@@ -126,7 +126,10 @@ def parse_times(cells: pa.Array, text_format: str) -> pa.Array:
         values = (
             fields.sign("sign") * values + fields.sign("day_sign") * fields.number("day") * _DAY
         )
-    elif text_format != TIMES_OF_DAY:
+    elif text_format == TIMES_OF_DAY:
+        # Without seconds, as in 09:00-12:00, a dash makes a range and not an offset.
+        is_valid &= (fields.sign("zone_sign") > 0) | (fields.choice("second", [*"012345"]) > 0)
+    else:
         days, is_date = _read_days(fields)
         values += days * _DAY
         is_valid &= is_date

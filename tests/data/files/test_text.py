@@ -398,6 +398,8 @@ def test_a_label_or_sums_alone_make_no_total(read, last, n_rows):
         [f"{k}{letter}" for k, letter in enumerate("ABCDEF" * 6)],
         [f"QX {k}" if k % 4 == 0 else str(30_000 + k) for k in range(1, 40)],
         ["0", "1", "2", "3+"] * 5,
+        ["09:00-12:00", "10:00-11:00"],
+        ["16:9", "4:3"],
     ],
 )
 def test_codes_with_digits_are_categories(read_cells, cells):
@@ -420,7 +422,7 @@ def test_a_class_may_be_called_na_or_none(opened, labels, kept):
 
 
 def test_times_of_day_keep_their_offsets(read):
-    times = read("t,y\n10:00:00+02:00,1\n10:00-0530,1\n01:00+02,1\n")["t"]
+    times = read("t,y\n10:00:00+02:00,1\n10:00:00-0530,1\n01:00+02,1\n")["t"]
     assert_array_equal(times.cast("int64").to_numpy() / 3600e6, [8, 15.5, -1])
 
 
