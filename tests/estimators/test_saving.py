@@ -265,7 +265,7 @@ def test_the_checks_pass_whatever_a_fit_can_give(seed, reopen):
     X = pd.DataFrame(
         {
             "x": random.choice([np.nan, np.inf, -np.inf, 0, 1e-320, 2, 3], n_rows),
-            "levels": random.choice([None, *map(str, range(pick(1, 3, 80)))], n_rows),
+            "levels": random.choice([None, *map("v{}".format, range(pick(1, 3, 80)))], n_rows),
             "blank": [None] * n_rows,
         }
     )
