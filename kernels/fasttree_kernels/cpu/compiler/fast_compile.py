@@ -116,12 +116,14 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     """A kernel's code, into which all that it inlines is linked once."""
 
     def add_linking_library(self, library: Any) -> None:
+        """Keep each library before its callees: the linker drops what nothing calls as yet."""
         if library in self._linking_libraries:
             return
-        super().add_linking_library(library)
         if isinstance(library, _InlinedLibrary):
             for callee in library._linking_libraries:
                 self.add_linking_library(callee)
+        super().add_linking_library(library)
+        self._linking_libraries.insert(0, self._linking_libraries.pop())
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
