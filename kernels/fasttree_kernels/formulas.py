@@ -512,6 +512,49 @@ def swap_partner(key: Key, position: Integer, n_features: Integer) -> Integer:
     return position + draw_below(key, FEATURE, position, n_features - position)
 
 
+# More features than this are shuffled by a cipher, a Feistel network of three rounds. That needs no
+# memory and can be inverted, so a sparse node can ask where the few features that it stores are.
+MAX_SWAPPED_FEATURES = 256
+
+
+def cipher_step(key: Key, step: Integer, number: Integer, n_features: Integer) -> Integer:
+    """One round of the cipher, which is its own inverse.
+
+    A number has low bits and a high part. A round changes one of them by a hash of the other.
+    """
+    n_low_bits = exponent(np.float64(n_features)) >> 1
+    n_lows = np.int64(1) << n_low_bits
+    n_highs = (n_features + n_lows - 1) >> n_low_bits
+    low = number & (n_lows - 1)
+    high = number >> n_low_bits
+    if step != 1:
+        return number ^ draw_below(key, FEATURE, 4 * high + step, n_lows)
+    mirrored = draw_below(key, FEATURE, 4 * low + step, n_highs) - high
+    return (select(mirrored < 0, mirrored + n_highs, mirrored) << n_low_bits) | low
+
+
+def cipher(key: Key, first_step: Integer, number: Integer, n_features: Integer) -> Integer:
+    """Apply the rounds from 0 up or from 2 down, until the result is below `n_features`."""
+    result = np.int64(number)
+    is_outside = True
+    while is_outside:
+        result = cipher_step(key, first_step, result, n_features)
+        result = cipher_step(key, 1, result, n_features)
+        result = cipher_step(key, 2 - first_step, result, n_features)
+        is_outside = result >= n_features
+    return result
+
+
+def shuffled_feature(key: Key, position: Integer, n_features: Integer) -> Integer:
+    """The feature at a position of a node's shuffle of more than MAX_SWAPPED_FEATURES."""
+    return cipher(key, 0, position, n_features)
+
+
+def shuffled_position(key: Key, feature: Integer, n_features: Integer) -> Integer:
+    """The inverse of `shuffled_feature`."""
+    return cipher(key, 2, feature, n_features)
+
+
 def tie_rank(key: Key, feature: Integer) -> Integer:
     """A feature's random rank. Among equal scores the highest wins, and no two are the same."""
     return (np.int64(draw(key, TIE, feature) >> np.uint64(33)) << 31) | feature

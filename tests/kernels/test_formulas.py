@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import chisquare
 
 from fasttree.bootstrap import Bootstrap
 from fasttree_kernels import formulas
@@ -48,3 +49,23 @@ def test_a_bootstrap_draws_rows_in_proportion_to_their_weight(is_weighted):
     assert (
         stats.chisquare(draws[possible], weights[possible] / weights.sum() * 500_000).pvalue > 0.001
     )
+
+
+@pytest.mark.parametrize("n_features", [257, 1000, 1024, 70_001])
+def test_the_cipher_is_a_permutation_with_an_inverse(n_features):
+    positions = range(n_features) if n_features < 2000 else range(0, n_features, 97)
+    with np.errstate(all="ignore"):
+        key = formulas.root_key(3)
+        features = [formulas.shuffled_feature(key, position, n_features) for position in positions]
+        found = [formulas.shuffled_position(key, feature, n_features) for feature in features]
+    assert found == list(positions)
+    assert min(features) >= 0
+    assert max(features) < n_features
+
+
+def test_the_cipher_draws_features_and_their_pairs_evenly():
+    with np.errstate(all="ignore"):
+        keys = [formulas.root_key(seed) for seed in range(2000)]
+        pairs = np.array([[formulas.shuffled_feature(key, p, 300) for p in (0, 1)] for key in keys])
+    for numbers in (*pairs.T, (pairs[:, 0] - pairs[:, 1]) % 300):
+        assert chisquare(np.bincount(numbers // 10, minlength=30)).pvalue > 0.001

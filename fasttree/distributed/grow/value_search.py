@@ -32,6 +32,7 @@ from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.depthwise import UpperNode
 from fasttree.grow.cpu.worker import FoundSplit
 from fasttree_kernels import formulas
+from fasttree_kernels.reference.tree import shuffled_features
 
 _MAX_FETCHED_ROWS = 1 << 19  # The client takes as long over them as two more round trips would.
 
@@ -81,15 +82,12 @@ def zoomed_histogram(context: CpuContext, node: UpperNode, zooms: Zooms) -> np.n
 
 def _drawn_features(context: CpuContext, key: np.uint64, varies: np.ndarray) -> Iterator[int]:
     """The features that a node may search. One that `varies` in its bins cannot be constant."""
-    order = list(range(context.n_features))
     any_varies = False
-    for position in range(len(order)):
+    for position, feature in enumerate(shuffled_features(key, context.n_features)):
         if position >= context.params.max_features and any_varies:
             return
-        partner = formulas.swap_partner(key, position, len(order))
-        order[position], order[partner] = order[partner], order[position]
-        any_varies |= varies[order[position]]
-        yield order[position]
+        any_varies |= varies[feature]
+        yield feature
 
 
 def _zooms(n_rows: int, held_bins: np.ndarray, is_random: bool) -> bool:

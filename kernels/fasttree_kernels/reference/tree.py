@@ -143,9 +143,13 @@ def _root_weight(node: PendingNode, criterion: NodeCriterion) -> float:
     return node.root_weight
 
 
-def _shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
+def shuffled_features(key: np.uint64, n_features: int) -> Iterator[int]:
+    """All features, in the order in which a node draws them."""
     order = list(range(n_features))
     for position in range(n_features):
+        if n_features > formulas.MAX_SWAPPED_FEATURES:
+            yield int(formulas.shuffled_feature(key, position, n_features))
+            continue
         partner = formulas.swap_partner(key, position, n_features)
         order[position], order[partner] = order[partner], order[position]
         yield order[position]
@@ -166,7 +170,7 @@ def _find_split(problem: Problem, search: Search, node: PendingNode) -> Split | 
     """The best split among `max_features` random features, or more while all are constant."""
     splits: list[Split] = []
     all_are_constant = True
-    for n_drawn, feature in enumerate(_shuffled_features(node.key, problem.bins.codes.shape[1])):
+    for n_drawn, feature in enumerate(shuffled_features(node.key, problem.bins.codes.shape[1])):
         if n_drawn >= problem.params.max_features and not all_are_constant:
             break
         slots = slots_of(problem, node, feature)

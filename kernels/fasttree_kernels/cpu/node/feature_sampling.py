@@ -15,6 +15,8 @@ def draw_feature(sampler: Sampler, max_features: int, key: int, position: int) -
     states = sampler.states
     if max_features == len(states):  # All are tried, so their order does not matter.
         return position
+    if len(states) > formulas.MAX_SWAPPED_FEATURES:
+        return formulas.shuffled_feature(key, position, len(states))
     partner = formulas.swap_partner(key, position, len(states))
     feature = int64(get(states, partner).shuffled)
     get(states, partner).shuffled = get(states, position).shuffled
@@ -26,7 +28,7 @@ def draw_feature(sampler: Sampler, max_features: int, key: int, position: int) -
 def undo_draws(sampler: Sampler, max_features: int, n_drawn: int) -> None:
     """Put the shuffle back in order for the next node."""
     states = sampler.states
-    if max_features < len(states):
+    if max_features < len(states) <= formulas.MAX_SWAPPED_FEATURES:
         for position in range(n_drawn):
             partner = get(states, position).partner
             get(states, partner).shuffled = partner

@@ -13,6 +13,8 @@ def drawn_feature(fit: Fit, key: int, draw: int) -> int:
     n_features = fit.bins.n_features
     if fit.params.max_features == n_features:
         return draw
+    if n_features > formulas.MAX_SWAPPED_FEATURES:
+        return formulas.shuffled_feature(key, draw, n_features)
     place = formulas.swap_partner(key, draw, n_features)
     for earlier in range(draw - 1, -1, -1):
         if place == formulas.swap_partner(key, earlier, n_features):
