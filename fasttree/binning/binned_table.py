@@ -9,6 +9,13 @@ from typing import Any
 import numpy as np
 
 from fasttree.arrays import as_kernel_array
+from fasttree.binning.sparse_forms import (
+    as_matrix,
+    dense_bins,
+    dense_values,
+    features_of_cells,
+    take_sparse_rows,
+)
 from fasttree.binning.values import PureBins, take_rows
 from fasttree.data.in_memory import table_from_memory
 from fasttree.data.mapped import find_map
@@ -16,7 +23,7 @@ from fasttree.data.numeric import Selection
 from fasttree.data.params import count_bins
 from fasttree.data.resident import large_maps, release_maps
 from fasttree.data.schema import Schema
-from fasttree.data.table import Columns, Table, take_block
+from fasttree.data.table import Columns, SparseTable, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.value_blocks import ValueBlock, by_feature
 from fasttree.device import Fence, array_module, current_device, is_on_device, to_host
@@ -26,7 +33,7 @@ from fasttree.storage import table_file
 from fasttree.storage.pickles import stamp, unstamp
 from fasttree.storage.schema_json import describe_schema, restore_schema
 from fasttree.storage.table_file import FilePath, TableContent
-from fasttree_kernels.records import Bins, Edges, LossyValues
+from fasttree_kernels.records import Bins, Edges, LossyValues, SparseBins
 
 
 @pickled_by_public_name
@@ -45,6 +52,7 @@ class BinnedTable(Table):
         The names of the columns, if they have any.
     bins : Bins
         The row-major `codes` of shape (n_rows, n_features), uint8 or uint16, and their `edges`.
+        A sparse table makes them dense on first use.
     max_bins : int
         The most bins that a feature could get.
     schema : Schema
@@ -58,19 +66,19 @@ class BinnedTable(Table):
 
     def __init__(
         self,
-        bins: Bins,
+        bins: Bins | SparseBins,
         max_bins: int,
         schema: Schema,
         targets: dict[str, Vector] | None = None,
         value_blocks: Sequence[ValueBlock] = (),
     ) -> None:
-        self.bins = bins
+        self.stored_bins = bins
         self.max_bins = max_bins
         self.schema = schema
         self.targets = targets or {}
         # Of every lossy feature, or of none. They are in GPU memory only if the codes are too.
         self.value_blocks = list(value_blocks)
-        self.shape = (bins.codes.shape[0], bins.codes.shape[1])
+        self.shape = bins.shape
         self.on_device = is_on_device(bins.codes)
         if self.on_device:
             self._fence = current_device().fence()
@@ -105,13 +113,14 @@ class BinnedTable(Table):
             The file to write.
         """
         fields = (self.max_bins, self.schema, self.targets, self.value_blocks)
-        table_file.write_table(path, TableContent(self.host_bins, *fields))
+        table_file.write_table(path, TableContent(self._stored_on_host(), *fields))
 
     def __repr__(self) -> str:
-        n_lossless = self.bins.edges.lossless.sum()
-        values = f"{self.shape[1] - n_lossless:,} with values, " if self.lossy_values else ""
+        n_lossless = self.stored_bins.edges.lossless.sum()
+        values = f"{self.shape[1] - n_lossless:,} with values, " if self.has_lossy_values else ""
+        sparse = "sparse, " if self.is_sparse else ""
         return (
-            f"BinnedTable({self.shape[0]:,} rows, {self.shape[1]:,} features, "
+            f"BinnedTable({self.shape[0]:,} rows, {self.shape[1]:,} features, {sparse}"
             f"{n_lossless:,} lossless, {values}max_bins={self.max_bins})"
         )
 
@@ -124,21 +133,31 @@ class BinnedTable(Table):
             raise IndexError("Index a BinnedTable with a slice, a list of rows or a mask.")
         if self.on_device and not isinstance(rows, slice):
             rows = np.arange(len(self))[to_host(rows)]  # CuPy would wrap a wrong number around.
-        codes = array_module(self.bins.codes).ascontiguousarray(self.bins.codes[rows])
-        if not len(codes):
-            raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
+        bins = self._take_bins(rows)
         targets = {name: vector[rows] for name, vector in self.targets.items()}
         blocks = take_rows(self.value_blocks, rows, len(self))
-        bins = Bins(codes, self.bins.edges)
         table = BinnedTable(bins, self.max_bins, self.schema, targets, blocks)
         table._file_identity = self._file_identity
         return table
 
+    def _take_bins(self, rows: Any) -> Bins | SparseBins:
+        bins = self.stored_bins
+        if isinstance(bins, SparseBins):
+            bins = take_sparse_rows(bins, np.arange(len(self))[rows])
+        else:
+            bins = Bins(array_module(bins.codes).ascontiguousarray(bins.codes[rows]), bins.edges)
+        if not bins.shape[0]:
+            raise ValueError("The selection holds 0 sample(s), while a minimum of 1 is required.")
+        return bins
+
     def without_values(self) -> "BinnedTable":
         """The same rows as bins alone, as a number for `max_bins` means them."""
-        if not self.lossy_values:
+        if not self.has_lossy_values:
             return self
-        table = type(self)(self.bins, self.max_bins, self.schema, self.targets)
+        bins = self.stored_bins
+        if isinstance(bins, SparseBins):
+            bins = bins._replace(values=np.empty(0))
+        table = type(self)(bins, self.max_bins, self.schema, self.targets)
         table._file_identity = self._file_identity
         return table
 
@@ -150,22 +169,29 @@ class BinnedTable(Table):
             name: (vector.codes, vector.values) if isinstance(vector, Labels) else vector
             for name, vector in self.targets.items()
         }
+        *cells, edges = self._stored_on_host()
         plain = {
-            "bins": (to_host(self.bins.codes), self.bins.edges._asdict()),
+            "bins": (*cells, edges._asdict()),
             "schema": describe_schema(self.schema),
             "targets": targets,
             "value_blocks": [(features, to_host(values)) for features, values in self.value_blocks],
             "on_device": False,
         }
         state = vars(self) | plain
-        state.pop("lossy_values", None)  # As views of the blocks, they would be written twice.
-        state.pop("_pure_bins", None)
-        state.pop("_fence", None)
+        for name in (
+            "stored_bins",
+            "lossy_values",
+            "_dense",
+            "_sparse_table",
+            "_pure_bins",
+            "_fence",
+        ):
+            state.pop(name, None)  # These are derived, or written above.
         return stamp(state)
 
     def __setstate__(self, stamped: dict[str, Any]) -> None:
         state, pickle_format = unstamp(stamped, self)
-        codes, edges = state["bins"]
+        *cells, edges = state.pop("bins")
         if pickle_format == 2:  # It held the library's own records.
             state["on_device"] = state.pop("on_card")
             state = {"targets": {}, "_file_identity": None} | state  # Its first tables had neither.
@@ -178,8 +204,13 @@ class BinnedTable(Table):
             }
         state["value_blocks"] = [ValueBlock(*block) for block in state.get("value_blocks", ())]
         vars(self).update(state)
-        self._check_mapped_file(codes)
-        self.bins = Bins(as_kernel_array(codes), Edges(*map(as_kernel_array, edges)))
+        edges = Edges(*map(as_kernel_array, edges))
+        if len(cells) > 1:
+            n_rows, *arrays = cells
+            self.stored_bins = SparseBins._make([n_rows, *map(as_kernel_array, arrays), edges])
+        else:
+            self._check_mapped_file(cells[0])
+            self.stored_bins = Bins(as_kernel_array(cells[0]), edges)
 
     def _check_mapped_file(self, codes: np.ndarray) -> None:
         """joblib sends a mapped array as its file's name. Only the checked file is safe."""
@@ -199,23 +230,66 @@ class BinnedTable(Table):
             )
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the table stores only the cells that are not 0."""
+        return isinstance(self.stored_bins, SparseBins)
+
+    @property
+    def bins(self) -> Bins:
+        bins = self.stored_bins
+        return bins if isinstance(bins, Bins) else self.as_dense().bins
+
+    @property
     def host_bins(self) -> Bins:
         return Bins(to_host(self.bins.codes), self.bins.edges)
+
+    def _stored_on_host(self) -> Bins | SparseBins:
+        return self.stored_bins if self.is_sparse else self.host_bins
+
+    def as_dense(self) -> "BinnedTable":
+        return self._dense if self.is_sparse else self
+
+    @cached_property
+    def _dense(self) -> "BinnedTable":
+        bins = self.stored_bins
+        assert isinstance(bins, SparseBins)
+        fields = (self.max_bins, self.schema, self.targets)
+        return BinnedTable(dense_bins(bins), *fields, dense_values(bins))
+
+    def as_sparse_table(self) -> SparseTable | None:
+        return self._sparse_table
+
+    @cached_property
+    def _sparse_table(self) -> SparseTable | None:
+        bins = self.stored_bins
+        if isinstance(bins, Bins):
+            return None
+        values = bins.values
+        if not len(values):
+            uppers, firsts = self._decoding
+            values = uppers[firsts[features_of_cells(bins.starts)] + bins.codes]
+        return SparseTable(as_matrix(bins, values))
+
+    @property
+    def has_lossy_values(self) -> bool:
+        if isinstance(self.stored_bins, SparseBins):
+            return len(self.stored_bins.values) > 0 and not self.lossless
+        return bool(self.lossy_values)
 
     @property
     def lossless(self) -> bool:
         """Whether every feature has one bin per value."""
-        return bool(self.bins.edges.lossless.all())
+        return bool(self.stored_bins.edges.lossless.all())
 
     @cached_property
     def lossy_values(self) -> LossyValues | None:
         """The values of each lossy feature, and None for the others. None if only bins are kept."""
-        return by_feature(self.value_blocks, self.shape[1])
+        return by_feature(self.as_dense().value_blocks, self.shape[1])
 
     @cached_property
     def fingerprint(self) -> str:
         """A short hash of the edges. Tables that share it give a code the same meaning."""
-        edges = self.bins.edges
+        edges = self.stored_bins.edges
         parts = (edges.starts.astype("<i8"), edges.uppers.astype("<f8"), edges.lossless)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
 
@@ -225,12 +299,12 @@ class BinnedTable(Table):
 
     @cached_property
     def _precision(self) -> np.ndarray:
-        return measure_precision(self.bins.edges.centres, self.bins.edges.starts)
+        return measure_precision(self.stored_bins.edges.centres, self.stored_bins.edges.starts)
 
     @cached_property
     def _decoding(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's uppers followed by NaN, end to end, and where each feature begins."""
-        starts, uppers = self.bins.edges[:2]
+        starts, uppers = self.stored_bins.edges[:2]
         return np.insert(uppers, starts[1:], np.nan), starts[:-1] + np.arange(self.shape[1])
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
@@ -238,6 +312,8 @@ class BinnedTable(Table):
 
         Any other code becomes its bin's upper edge, which thresholds on these edges treat alike.
         """
+        if sparse_table := self.as_sparse_table():
+            return sparse_table.columns(rows, features)
         with self._fence.passed() if self._fence else nullcontext():
             return self._read_columns(rows, features)
 
@@ -290,7 +366,7 @@ def lossy_fingerprint(table: BinnedTable) -> str | None:
 
     Trees that were grown with values get None too, since their thresholds lie on no edges.
     """
-    return None if table.lossy_values or table.lossless else table.fingerprint
+    return None if table.has_lossy_values or table.lossless else table.fingerprint
 
 
 def check_bins(table: Table, fingerprint: str | None) -> None:

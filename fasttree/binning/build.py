@@ -10,6 +10,7 @@ from fasttree.binning.binned_table import BinnedTable, open_if_saved, open_table
 from fasttree.binning.device_encoder import check_dense_bins_fit
 from fasttree.binning.passes import make_bins
 from fasttree.binning.scratch import ScratchColumns, memory_for_values
+from fasttree.binning.sparse import make_sparse_bins, suits_sparse_bins
 from fasttree.binning.values import copy_on_device, copy_values, view_values
 from fasttree.data.open_table import open_table
 from fasttree.data.params import count_bins
@@ -54,18 +55,19 @@ def bin_in_process(
     )
     n_bins = count_bins(max_bins, table.n_counted)
     backend = choose_backend(backend, table.on_device)
+    if backend == "cuda":
+        check_dense_bins_fit(table)
 
     if isinstance(table, BinnedTable):
         table.check_settings(max_bins, categorical_features)
-        if max_bins != "auto":
-            table = table.without_values()
-        if out is None:
-            return table
-        table.save(out)
-        return open_table_file(out, verify=False)
+        return _saved(table if max_bins == "auto" else table.without_values(), out)
 
-    if backend == "cuda":
-        check_dense_bins_fit(table)
+    keeps_values = max_bins == "auto"
+    numbers = table.as_sparse_table() if backend == "cpu" else None
+    if numbers is not None and suits_sparse_bins(numbers):
+        sparse_bins = make_sparse_bins(table, numbers, n_bins, keeps_values, n_threads)
+        return _saved(BinnedTable(sparse_bins, n_bins, table.schema, target_columns), out)
+
     allocate_codes = None
     if out is not None:
         table_file.check_disk_room(out, 2 * table.shape[0] * table.shape[1])
@@ -75,7 +77,6 @@ def bin_in_process(
     folder = None if out is None else table_file.folder_of(out)
     blocks: list[ValueBlock] = []
     with ScratchColumns(len(table), memory, folder) as columns, explaining_memory(backend):
-        keeps_values = max_bins == "auto"
         values = columns if keeps_values else None
         bins = make_bins(table, n_bins, backend, n_threads, allocate_codes, values)
         if keeps_values and not is_streamed and not bins.edges.lossless.all():
@@ -87,6 +88,13 @@ def bin_in_process(
     host_bins = Bins(to_host(bins.codes), bins.edges)
     content = TableContent(host_bins, n_bins, table.schema, target_columns, blocks)
     table_file.write_table(out, content, is_scratch=True)
+    return open_table_file(out, verify=False)
+
+
+def _saved(table: BinnedTable, out: FilePath | None) -> BinnedTable:
+    if out is None:
+        return table
+    table.save(out)
     return open_table_file(out, verify=False)
 
 

@@ -118,7 +118,7 @@ def choose_edges(
     weight = table.n_counted / n_sampled
     # Each group is a mask over `features`, and the samples of those features.
     if isinstance(table, SparseTable):
-        matrix = table.compressed_columns(rows)
+        matrix = table.csc[rows]
         read = partial(_read_sparse, matrix, table.float_type)
         # A feature with so few values is lossless, so one zero gives the same edges as all zeros.
         n_stored = np.diff(matrix.indptr)[features]
@@ -136,7 +136,7 @@ def choose_edges(
             group_missed = _select_missed(missed, mask)
             placement = _place_numeric(features[mask], samples, group_missed, max_bins, n_threads)
             placements.append(placement)
-    return _join(placements)
+    return join_placements(placements)
 
 
 def _read_dense(table: Table, rows: Selection, features: np.ndarray) -> np.ndarray:
@@ -222,10 +222,10 @@ def _place_numeric(
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
     jobs_per_thread = -(-n_cells // (n_threads * _MAX_CELLS_PER_JOB))
     jobs = even_ranges(len(features), n_threads * jobs_per_thread)
-    return _join(run_jobs(run_job, jobs, n_threads))
+    return join_placements(run_jobs(run_job, jobs, n_threads))
 
 
-def _join(placements: Sequence[Placement]) -> Placement:
+def join_placements(placements: Sequence[Placement]) -> Placement:
     """One placement of all the features, in increasing order. They may come interleaved."""
     if len(placements) == 1:
         return placements[0]

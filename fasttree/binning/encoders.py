@@ -1,22 +1,24 @@
 """Each back end's pass over a table, from values to bin codes."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from fasttree.binning.device_encoder import encode_on_device
 from fasttree.binning.edges import Placement, slice_edges
-from fasttree.data.table import CsrRows, SparseTable, Table, as_selection
+from fasttree.data.table import SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.encode import (
     BLOCK_ROWS,
     SearchIndex,
     encode_rows,
-    encode_stored,
     make_search_index,
 )
+from fasttree_kernels.cpu.binning.sparse import StoredColumns, encode_columns
 from fasttree_kernels.cpu.compiler.memory import locate
+from fasttree_kernels.records import Edges
 from fasttree_kernels.reference.encode import encode_column
 
 # `encode(table, placement, codes, n_threads)` writes the columns of `codes` that belong to the
@@ -67,7 +69,7 @@ def encode_on_cpu(
     table: Table, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
     if isinstance(table, SparseTable):
-        return _encode_sparse(table, placement, codes, n_threads)
+        return _encode_sparse(table, placement, codes)
     return _encode_dense(table, placement, codes, n_threads)
 
 
@@ -127,54 +129,64 @@ def _encode_dense(
     return np.concatenate(run_jobs(encode_tile, tiles, n_threads))
 
 
-def _encode_sparse(
-    table: SparseTable, placement: Placement, codes: np.ndarray, n_threads: int
-) -> np.ndarray:
-    """Give every cell the code of zero, and then encode only the stored values."""
-    features, edges, spans, _ = placement
-    n_rows, n_features = table.shape
-    positions = np.full(n_features, -1)
-    positions[features] = np.arange(len(features))
-
-    def encode(stored: CsrRows, out: np.ndarray) -> np.ndarray:
-        arrays = (stored.row_starts, stored.features, stored.values)
-
-        def run_kernel(missed: np.ndarray) -> int:
-            return encode_stored(arrays, positions, edges, spans, out.ravel(), missed)
-
-        return _collect_missed(run_kernel, len(stored.values))
-
-    zero_row = CsrRows(np.array([0, n_features]), np.arange(n_features), np.zeros(n_features))
-    zero_codes = np.zeros(n_features, codes.dtype)
-    # All bits are set for the features whose codes must stay. A masked copy is ten times slower.
-    bits_to_keep = np.where(positions < 0, ~zero_codes, 0)
-    features_missing_zero = encode(zero_row, zero_codes)[:, MISSED_FEATURE].astype(np.int64)
-
-    def encode_block(bounds: _Bounds) -> np.ndarray:
-        start, stop = bounds
-        stored = table.csr_rows(start, stop)
-        out = codes[start:stop]
-        if len(features) == n_features:
-            out[:] = zero_codes
-        else:
-            out &= bits_to_keep
-            out |= zero_codes
-        missed = encode(stored, out)
-        if len(features_missing_zero):
-            missed = np.vstack([missed, _list_zeros(stored, out.shape, features_missing_zero)])
-        return offset_rows(start, missed)
-
-    blocks = even_ranges(n_rows, -(-n_rows * n_features // _MAX_CELLS_PER_JOB))
-    return np.concatenate(run_jobs(encode_block, blocks, n_threads))
+def stored_columns(table: SparseTable, features: np.ndarray | None = None) -> StoredColumns:
+    matrix = table.csc
+    if features is not None and len(features) < table.shape[1]:
+        matrix = matrix[:, features]
+    return StoredColumns(
+        starts=matrix.indptr.astype(np.int64),
+        rows=matrix.indices.astype(np.int32, copy=False),
+        values=matrix.data,
+    )
 
 
-def _list_zeros(stored: CsrRows, shape: tuple[int, ...], features: np.ndarray) -> np.ndarray:
-    """The cells of `features` that have no stored value, as a list of missed values."""
-    is_zero = np.ones(shape, bool)
-    stored_rows = np.arange(shape[0]).repeat(np.diff(stored.row_starts))
-    is_zero[stored_rows, stored.features] = False
-    rows, columns = is_zero[:, features].nonzero()
-    return np.column_stack([features[columns], np.zeros(len(rows)), rows])
+def _zero_in_each(columns: StoredColumns) -> StoredColumns:
+    """As many columns, which each store one 0."""
+    n_features = len(columns.starts) - 1
+    return StoredColumns(
+        starts=np.arange(n_features + 1),
+        rows=np.zeros(n_features, np.int32),
+        values=np.zeros(n_features, columns.values.dtype),
+    )
+
+
+def encode_stored(columns: StoredColumns, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+    """The uint16 codes of the stored cells, and each feature's code of 0."""
+
+    def encode(cells: StoredColumns) -> np.ndarray:
+        codes = np.empty(len(cells.rows), np.uint16)
+        encode_columns(cells, edges, np.empty((0, 2)), codes, np.empty((0, 3)))
+        return codes
+
+    return encode(columns), encode(_zero_in_each(columns))
+
+
+def list_missed_in_sparse(columns: StoredColumns, n_rows: int, placement: Placement) -> np.ndarray:
+    """What an `Encoder` returns, for the `columns` of a placement's features."""
+
+    def list_missed(cells: StoredColumns) -> np.ndarray:
+        codes = np.empty(len(cells.rows), np.uint16)
+        run_kernel = partial(encode_columns, cells, placement.edges, placement.spans, codes)
+        return _collect_missed(run_kernel, len(codes))
+
+    lists = [list_missed(columns)]
+    for column in list_missed(_zero_in_each(columns))[:, MISSED_FEATURE].astype(np.intp):
+        stored_rows = columns.rows[columns.starts[column] : columns.starts[column + 1]]
+        rows = np.delete(np.arange(n_rows), stored_rows)
+        lists.append(np.column_stack([np.full(len(rows), column), np.zeros(len(rows)), rows]))
+    missed = np.concatenate(lists)
+    missed[:, MISSED_FEATURE] = placement.features[missed[:, MISSED_FEATURE].astype(np.intp)]
+    return missed
+
+
+def _encode_sparse(table: SparseTable, placement: Placement, codes: np.ndarray) -> np.ndarray:
+    """Give every cell the code of zero, and then write those of the stored values."""
+    features = placement.features
+    columns = stored_columns(table, features)
+    stored_codes, zero_codes = encode_stored(columns, placement.edges)
+    codes[:, as_selection(features)] = zero_codes
+    codes[columns.rows, features.repeat(np.diff(columns.starts))] = stored_codes
+    return list_missed_in_sparse(columns, len(table), placement)
 
 
 ENCODERS: dict[str, Encoder] = {

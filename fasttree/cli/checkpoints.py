@@ -69,10 +69,16 @@ class Checkpoint:
         elif y.dtype.kind == "O":
             texts, labels = np.unique(y, return_inverse=True)
         digest = hashlib.sha256(ascii([describe_schema(table.schema), list(texts)]).encode())
-        for array in (table.bins.codes, *table.bins.edges, labels, weights):
+        *cells, edges = table.stored_bins
+        for array in (
+            *(map(np.atleast_1d, cells) if table.is_sparse else cells),
+            *edges,
+            labels,
+            weights,
+        ):
             for rows in _runs_of(array):
                 digest.update(rows.tobytes())
-        for values in table.lossy_values or ():
+        for values in () if table.is_sparse else table.lossy_values or ():
             for rows in _runs_of(values):  # A cluster may hold them in another type.
                 digest.update(rows.astype(np.float64).tobytes())
             release_maps(large_maps([values]))

@@ -7,6 +7,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from fasttree_kernels.records import FEATURE_MASK
+
+_SPARSE_COLUMN_BYTES = 128  # At the peak of a fit.
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
@@ -50,8 +53,20 @@ def check_bins_fit(shape: tuple[int, int], code_bytes: int, row_bytes: int = 0) 
         raise MemoryError(
             f"The bins of X, {shape[0]:,} rows by {shape[1]:,} features{growth}, need "
             f"{n_bytes / 1e9:,.1f} GB, but there are {memory_bytes() / 1e9:,.1f} GB of memory. "
-            "Bins are dense even if X is sparse: use fewer rows or features, or fit on a Dask "
-            "cluster."
+            "Use fewer rows or features, or a Dask cluster. Bins are sparse only on the CPU, and "
+            "for a wide sparse matrix that stores few of its cells."
+        )
+
+
+def check_columns_fit(n_features: int) -> None:
+    """Raise unless sparse bins can have so many features, however little they store."""
+    if n_features > FEATURE_MASK:
+        raise ValueError(f"X has {n_features:,} features, but the limit is {FEATURE_MASK:,}.")
+    n_bytes = n_features * _SPARSE_COLUMN_BYTES
+    if n_bytes > memory_bytes():
+        raise MemoryError(
+            f"The {n_features:,} features of X need {n_bytes / 1e9:,.1f} GB, but there are "
+            f"{memory_bytes() / 1e9:,.1f} GB of memory. Use fewer features."
         )
 
 

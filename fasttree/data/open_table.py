@@ -82,7 +82,7 @@ def open_table(
         table = table_from_memory(X, categorical_features, max_bins, n_threads, counted)
         if first_index is not None:
             table.schema = replace(table.schema, first_index=first_index)
-    if not table.on_device:
+    if not table.on_device and table.as_sparse_table() is None:  # Binning checks a sparse one.
         check_size(*table.shape)
     return table, targets
 

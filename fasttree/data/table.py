@@ -293,7 +293,7 @@ class SparseTable(Table):
         from scipy import sparse  # The caller has imported it.
 
         self.check_exact()
-        others = sparse.csc_array(self._csc, dtype=np.float64, copy=True)
+        others = sparse.csc_array(self.csc, dtype=np.float64, copy=True)
         cells = []
         for feature, feature_levels in levels.items():
             entries = slice(*others.indptr[feature : feature + 2])
@@ -308,13 +308,15 @@ class SparseTable(Table):
         values, rows, features = map(np.concatenate, zip(*cells, strict=True))
         return SparseTable(others + sparse.csc_array((values, (rows, features)), self.shape))
 
-    def compressed_columns(self, rows: Selection) -> Any:
-        """Some rows as a CSC matrix, with at most one entry for each cell."""
-        return self._csr[rows].tocsc()
-
     @cached_property
-    def _csc(self) -> Any:
-        return self._csr.tocsc()
+    def csc(self) -> Any:
+        """A CSC copy of `float_type`, whose rows rise within each column. It stores no 0."""
+        matrix = self._csr_as_stored.tocsc()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        if has_huge_integers(matrix.data) or matrix.data.itemsize > 8:
+            _check_exact(matrix.data, matrix.tocoo().col)
+        return matrix.astype(self.float_type, copy=False)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         numbers = self._feature_numbers(features)
@@ -323,7 +325,7 @@ class SparseTable(Table):
         if n_rows * self.shape[1] <= len(numbers) * len(self):
             block = self._csr[rows][:, features]
         else:
-            block = self._csc[:, features].tocsr()[rows]
+            block = self.csc[:, features].tocsr()[rows]
         return as_exact_numbers(block.toarray(order="F"), numbers).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:
@@ -381,5 +383,9 @@ class RecodedTable(Table):
         return None if feature in self._levels else self._table.view_column(feature)
 
     def as_sparse_table(self) -> SparseTable | None:
+        return self._sparse_table
+
+    @cached_property
+    def _sparse_table(self) -> SparseTable | None:
         table = self._table.as_sparse_table()
         return table.with_levels(self._levels) if table and self._levels else table

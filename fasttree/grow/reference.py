@@ -15,7 +15,7 @@ def make_problem(request: GrowRequest) -> Problem:
     """A request in the reference's terms."""
     values = request.targets.values
     return Problem(
-        bins=request.bins,
+        bins=request.dense_bins,
         lossy_values=request.lossy_values,
         targets=values.reshape(len(values), -1),
         n_classes=request.targets.n_classes,

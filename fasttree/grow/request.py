@@ -12,7 +12,7 @@ from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import Criterion
 from fasttree.device import is_on_device, to_host
 from fasttree_kernels import formulas
-from fasttree_kernels.records import Bins, Features, GrowthParams, LossyValues, Targets
+from fasttree_kernels.records import Bins, Features, GrowthParams, LossyValues, SparseBins, Targets
 
 
 def _ignore_progress(n_trees: int) -> None:
@@ -72,7 +72,8 @@ class GrowRequest:
 
     Attributes
     ----------
-    bins : Bins
+    bins : Bins or SparseBins
+        Only the CPU takes sparse bins. They hold their own values.
     targets : Targets
         The codes and the target values may be in GPU memory.
     criterion : Criterion
@@ -96,7 +97,7 @@ class GrowRequest:
     cpu_tuning : CpuTuning
     """
 
-    bins: Bins
+    bins: Bins | SparseBins
     targets: Targets
     criterion: Criterion
     params: GrowthParams
@@ -125,13 +126,18 @@ class GrowRequest:
         )
 
     @property
+    def dense_bins(self) -> Bins:
+        assert isinstance(self.bins, Bins)
+        return self.bins
+
+    @property
     def n_outputs(self) -> int:
         values = self.targets.values
         return 1 if values.ndim == 1 else values.shape[1]
 
     def feature_constraints(self) -> Features:
         """`features`, with arrays of zeros in place of None."""
-        n_features = self.bins.codes.shape[1]
+        n_features = self.bins.shape[1]
         return self.features or Features(np.zeros(n_features, bool), np.zeros(n_features, np.int8))
 
     def has_float_weights(self) -> bool:

@@ -1,7 +1,8 @@
 """The file of a binned table. Kernels trust edges, codes and values, so opening checks them all.
 
 Version 2 may hold the values of the lossy features: "values32" and "values64", by column, each with
-its features listed in the metadata. Version 1 has only bins.
+its features listed in the metadata. It may also hold sparse bins in place of "codes".
+Version 1 has only dense bins.
 """
 
 import os
@@ -31,8 +32,9 @@ from fasttree.storage.container import (
     write_container,
 )
 from fasttree.storage.schema_json import field, integer_field, schema_from_json, schema_to_json
+from fasttree.storage.sparse_bins import count_sparse_bytes, read_sparse_bins, write_sparse_bins
 from fasttree.storage.values_json import from_json, to_json
-from fasttree_kernels.records import MAX_BINS, MAX_ROWS, Bins, Edges
+from fasttree_kernels.records import MAX_BINS, MAX_ROWS, Bins, Edges, SparseBins
 
 VERSION = 2
 FilePath = str | os.PathLike[str]
@@ -46,7 +48,7 @@ _CELLS_COMPARED_AT_ONCE = 4096  # NumPy is slow to reduce over short rows.
 class TableContent(NamedTuple):
     """As the attributes of `BinnedTable`."""
 
-    bins: Bins
+    bins: Bins | SparseBins
     max_bins: int
     schema: Schema
     targets: dict[str, Vector]
@@ -102,7 +104,7 @@ def _write_target(out: ContainerWriter, member: str, name: str, vector: Vector) 
 
 
 def _write_values(out: ContainerWriter, content: TableContent) -> None:
-    n_rows, n_features = content.bins.codes.shape
+    n_rows, n_features = content.bins.shape
     vectors = by_feature(content.value_blocks, n_features) or ()
     out.metadata["values"] = {}
     for member, dtype in _VALUE_TYPES.items():
@@ -118,20 +120,24 @@ def _write_values(out: ContainerWriter, content: TableContent) -> None:
 
 def write_table(path: FilePath, content: TableContent, is_scratch: bool = False) -> None:
     """With `is_scratch`, the codes are from `scratch_codes`, and do not stay in memory."""
-    codes, edges = content.bins
-    value_bytes = sum(block.values.nbytes for block in content.value_blocks)
-    check_disk_room(path, codes.nbytes + value_bytes + 8 * len(codes) * len(content.targets))
+    bins = content.bins
+    n_bytes = count_sparse_bytes(bins) if isinstance(bins, SparseBins) else bins.codes.nbytes
+    n_bytes += sum(block.values.nbytes for block in content.value_blocks)
+    check_disk_room(path, n_bytes + 8 * bins.shape[0] * len(content.targets))
     with write_container(path, "table", VERSION) as out:
         out.metadata |= {"max_bins": content.max_bins, "schema": schema_to_json(content.schema)}
-        for name, array in edges._asdict().items():
+        for name, array in bins.edges._asdict().items():
             out.add(name, array)
         out.metadata["targets"] = [
             _write_target(out, f"target{number}", *item)
             for number, item in enumerate(content.targets.items())
         ]
-        with out.pieces("codes", codes.dtype, codes.shape) as append:
-            for block in blocks_of(codes) if is_scratch else [codes]:
-                append(block)
+        if isinstance(bins, SparseBins):
+            write_sparse_bins(out, bins)
+        else:
+            with out.pieces("codes", bins.codes.dtype, bins.shape) as append:
+                for block in blocks_of(bins.codes) if is_scratch else [bins.codes]:
+                    append(block)
         _write_values(out, content)
 
 
@@ -163,6 +169,15 @@ def _check_codes(codes: np.ndarray, edges: Edges, schema: Schema) -> None:
         highest = np.concatenate([highest.reshape(n_joined, -1), block[n_even:]]).max(axis=0)
         for f in np.flatnonzero(highest >= n_codes).tolist():
             raise ValueError(f"column {schema.label(f)!r} has a code without a bin")
+
+
+def _read_dense_bins(source: ContainerReader, edges: Edges, schema: Schema, verify: bool) -> Bins:
+    codes = np.asarray(source.mapped("codes", verify))
+    is_shaped = codes.shape[1:] == (schema.n_features,) and 1 <= len(codes) <= MAX_ROWS
+    require(is_shaped and codes.dtype == code_type_of(edges), "its codes do not suit its edges")
+    if verify:
+        _check_codes(codes, edges, schema)
+    return Bins(codes, edges)
 
 
 def _lie_in_their_bins(values: np.ndarray, codes: np.ndarray, uppers: np.ndarray) -> bool:
@@ -230,18 +245,18 @@ def read_table(path: FilePath, verify: bool = True) -> TableContent:
         schema = schema_from_json(metadata["schema"])
         edges = Edges(*map(source.array, Edges._fields))
         _check_edges(edges, schema)
-        codes = np.asarray(source.mapped("codes", verify))
-        is_shaped = codes.shape[1:] == (schema.n_features,) and 1 <= len(codes) <= MAX_ROWS
-        require(is_shaped and codes.dtype == code_type_of(edges), "its codes do not suit its edges")
-        if verify:
-            _check_codes(codes, edges, schema)
+        bins: Bins | SparseBins
+        blocks = []
+        if "sparse_rows" in metadata:
+            bins = read_sparse_bins(source, edges)
+        else:
+            bins = _read_dense_bins(source, edges, schema, verify)
+            blocks = _read_values(source, bins, schema, verify)
         targets = {
             field(record, "name", str): _read_target(
-                source, f"target{i}", record, len(codes), verify
+                source, f"target{i}", record, bins.shape[0], verify
             )
             for i, record in enumerate(field(metadata, "targets", list))
         }
         max_bins = integer_field(metadata, "max_bins", 2, MAX_BINS)
-        bins = Bins(codes, edges)
-        blocks = _read_values(source, bins, schema, verify)
         return TableContent(bins, max_bins, schema, targets, blocks)

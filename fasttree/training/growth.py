@@ -80,15 +80,16 @@ class Grower:
 
     def request(self, seeds: np.ndarray) -> GrowRequest:
         """A request for one tree per seed, each on all rows."""
+        binned = self._binned if self._executor.backend == "cpu" else self._binned.as_dense()
         return GrowRequest(
-            bins=self._binned.bins,
+            bins=binned.stored_bins,
             targets=self._training_set.targets,
             criterion=self.params.criterion,
             params=self.params.growth,
             seeds=seeds,
             n_threads=self._executor.n_threads,
             features=self._feature_constraints(),
-            lossy_values=self._binned.lossy_values,
+            lossy_values=None if binned.is_sparse else binned.lossy_values,
             pure_bins=self._binned._pure_bins,
             spare_bytes=self._spare_bytes(),
         )
@@ -139,9 +140,9 @@ class Grower:
 
     def _spare_bytes(self) -> float:
         """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
-        codes = self._binned.bins.codes
+        codes = self._binned.stored_bins.codes
         fixed = _SPARE_BYTES_PER_THREAD * self._executor.n_threads
         if isinstance(self._executor.table, PartedTable) or find_map(codes) is not None:
             return fixed
-        needed = codes.nbytes + FIT_ROW_BYTES * len(codes)
+        needed = codes.nbytes + FIT_ROW_BYTES * len(self._binned)
         return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))

@@ -54,6 +54,41 @@ class Bins(NamedTuple):
     codes: np.ndarray
     edges: Edges
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.codes.shape[0], self.codes.shape[1]
+
+
+class SparseBins(NamedTuple):
+    """A binned table that stores only some cells, by column. The other cells hold 0.
+
+    Attributes
+    ----------
+    n_rows : int
+    starts : ndarray of shape (n_features + 1,), dtype int64
+        Where each feature's cells begin in the next three arrays.
+    rows : ndarray of shape (n_stored,), dtype int32
+        Rising within a feature.
+    codes : ndarray of shape (n_stored,), dtype uint16
+    values : ndarray of shape (n_stored,), dtype float32 or float64
+        None of them is 0. Empty if only the bins are kept.
+    zero_codes : ndarray of shape (n_features,), dtype uint16
+        The code of the cells that are not stored.
+    edges : Edges
+    """
+
+    n_rows: int
+    starts: np.ndarray
+    rows: np.ndarray
+    codes: np.ndarray
+    values: np.ndarray
+    zero_codes: np.ndarray
+    edges: Edges
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, len(self.zero_codes)
+
 
 # For each feature, None or its values: a vector of shape (n_rows,), of any stride and of a native
 # numeric type other than float16, with NaN where the code is NaN's. Only a lossy feature of 255

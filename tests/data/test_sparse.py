@@ -1,11 +1,14 @@
+import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
+from combinations import Dice
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sparse_cases import sparse_table
 
-from fasttree import bin_table
+from fasttree import BinnedTable, RandomForestClassifier, bin_table
 from fasttree.binning.edges import sample_rows
 from fasttree.data.conform import conform_table
 from fasttree.data.in_memory import table_from_memory
@@ -72,9 +75,15 @@ def test_no_dense_floats_are_made_but_of_lossy_columns(max_bins):
     assert peak < 1.5 * 100_000 * 300
 
 
-def test_bins_that_cannot_fit_are_refused_with_their_size():
-    with pytest.raises(MemoryError, match=r"1,000,000,000 features, need 10,000,000\.0 GB"):
-        bin_table(sparse.coo_array(([1.0], ([0], [0])), (10**7, 10**9)))
+def test_too_many_features_are_refused():
+    with pytest.raises(ValueError, match="1,000,000,000 features, but the limit is 268,435,455"):
+        bin_table(sparse.coo_array(([1.0], ([0], [0])), (10, 10**9)))
+
+
+def test_dense_bins_that_cannot_fit_are_refused_with_their_size():
+    table = bin_table(sparse.coo_array(([1.0], ([0], [0])), (10**7, 10**6)))
+    with pytest.raises(MemoryError, match=r"1,000,000 features, need 10,000\.0 GB"):
+        table.bins  # noqa: B018
 
 
 @pytest.mark.parametrize("max_bins", [2, 7, 300])
@@ -86,3 +95,71 @@ def test_columns_around_as_many_stored_values_as_bins(max_bins):
         column[rows] = random.normal(size=len(rows))
         column[random.choice(n_rows, 2 * (number // 5))] = np.nan if number % 2 else 7
     assert_like_dense(sparse.csc_array(dense), max_bins)
+
+
+def wide_matrix(n_rows=5000):
+    X, _ = sparse_table(Dice(4), n_rows)
+    X[:, 7] = np.where(np.arange(n_rows) % 5, 0, np.random.default_rng(0).normal(size=n_rows))
+    return sparse.csr_array(X)
+
+
+@pytest.mark.parametrize("max_bins", ["auto", 7, 256])
+@pytest.mark.parametrize("categorical", [None, [1, 4]])
+def test_sparse_bins_are_the_dense_ones(max_bins, categorical):
+    assert bin_table(wide_matrix()).is_sparse
+    assert_like_dense(wide_matrix(), max_bins, categorical_features=categorical)
+
+
+@pytest.mark.parametrize("max_bins", ["auto", 7])
+def test_sparse_bins_can_be_indexed_pickled_and_saved(max_bins, tmp_path):
+    matrix = wide_matrix()
+    rows = [4, 4, 4999, 0, 35]
+    table = bin_table(matrix, max_bins)
+    expected = bin_table(matrix.toarray(), max_bins)[rows]
+    saved = bin_table(matrix, max_bins, out=tmp_path / "bins")
+    for copy in (
+        table,
+        pickle.loads(pickle.dumps(table)),
+        saved,
+        BinnedTable.open(tmp_path / "bins"),
+    ):
+        assert copy[rows].is_sparse
+        assert_array_equal(copy[rows].bins.codes, expected.bins.codes)
+        assert copy.has_lossy_values == (max_bins == "auto")
+        if max_bins == "auto":
+            assert_array_equal(copy[rows].rows(0, 5), matrix[rows].toarray())
+
+
+@pytest.mark.parametrize(
+    ("field", "place", "value"),
+    [
+        ("starts", 8, 0),
+        ("rows", 3, 5000),
+        ("rows", 3, 0),
+        ("codes", 3, 300),
+        ("values", 3, 1e9),
+        ("values", 3, np.nan),
+        ("zero_codes", 7, 0),
+    ],
+)
+def test_a_file_of_unsound_sparse_bins_is_refused(field, place, value, tmp_path):
+    table = bin_table(wide_matrix())
+    bins = table.stored_bins
+    first = 0 if field in ("starts", "zero_codes") else bins.starts[7]
+    getattr(bins, field)[first + place] = value
+    table.save(tmp_path / "bins")
+    with pytest.raises(ValueError, match=r"sparse|bin"):
+        BinnedTable.open(tmp_path / "bins")
+
+
+def test_a_million_columns_take_a_few_words_each():
+    random = np.random.default_rng(0)
+    matrix = sparse.random_array((2000, 2**20), density=1e-5, format="csr", random_state=random)
+    y = random.integers(3, size=2000)
+    model = RandomForestClassifier(2, bootstrap=False, n_jobs=1).fit(matrix[:50], y[:50])
+    tracemalloc.start()
+    predicted = model.fit(matrix, y).predict(matrix)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (predicted == y).mean() > 0.99
+    assert peak < 128 * 2**20

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 from agreement import LARGE_PATHS, SHARED_NODES, assert_agrees
 from combinations import Dice, random_case
+from sparse_cases import assert_sparse_is_dense, random_sparse_case
 
 pytestmark = pytest.mark.filterwarnings(
     "error",
@@ -29,3 +30,8 @@ def test_a_combination(seed, is_quick, monkeypatch):
     paths = [*LARGE_PATHS, SHARED_NODES] if may_share else LARGE_PATHS
     with TemporaryDirectory() as folder:  # pytest is slow to number thousands of its own.
         assert_agrees(case, Dice([seed, 1]), paths, Path(folder), monkeypatch)
+
+
+def test_a_sparse_combination(seed, is_quick):
+    case = random_sparse_case(seed, has_usual_kernels=is_quick)
+    assert_sparse_is_dense(case, Dice(seed))

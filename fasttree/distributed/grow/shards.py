@@ -36,7 +36,7 @@ RowData = tuple[Any, Any, Any, Any]
 
 def without_rows(request: GrowRequest) -> GrowRequest:
     """The request with one blank row in place of its rows, small enough to send anywhere."""
-    codes, edges = request.bins
+    codes, edges = request.dense_bins
     values, n_classes, weights = request.targets
     blank_targets = np.zeros((1, *values.shape[1:]), values.dtype)
     if n_classes and values.ndim > 1:  # A context counts the first output's classes by the highest.

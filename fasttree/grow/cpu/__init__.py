@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.sparse_worker import SparseWorker
 from fasttree.grow.cpu.threaded import grow_on_threads
 from fasttree.grow.cpu.worker import Workers
 from fasttree.grow.memory import TREE_ROW_BYTES
@@ -58,6 +59,8 @@ def grow_in(context: CpuContext) -> list[Trees]:
     """Grow the trees of a context's request, in groups."""
     request = context.request
     seeds = request.seeds.astype(np.int64)
+    if context.is_sparse:
+        return _grow_whole_trees(context, Workers(context, SparseWorker), seeds)
     # The trees that are left over when each thread has had as many are shared.
     n_even = len(seeds)
     if context.is_worth_sharing():

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fasttree.arrays import as_kernel_array
 from fasttree.binning.values import PureBins
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
+from fasttree.grow.cpu.sparse_bins import share_bins
 from fasttree.grow.request import GrowRequest
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
@@ -20,7 +22,7 @@ from fasttree_kernels.cpu.node.pure_bins import find_pure_bins
 from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.node.state import FitData, KernelTuning
-from fasttree_kernels.records import Features, LossyValues
+from fasttree_kernels.records import Bins, Features, LossyValues, SparseBins
 
 _MIN_CELLS_PER_JOB = 1 << 21
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
@@ -70,7 +72,8 @@ class CpuContext:
         self.request = request
         self.params = request.params
         self.tuning = request.cpu_tuning
-        self.n_rows, self.n_features = request.bins.codes.shape
+        self.n_rows, self.n_features = request.bins.shape
+        self.is_sparse = isinstance(request.bins, SparseBins)
         self.has_float_weights = request.has_float_weights()
         values = request.targets.values
         self.first_targets = values if values.ndim == 1 else values[:, 0].copy()
@@ -84,7 +87,7 @@ class CpuContext:
         max_threads = _ALL_THREADS_BYTES // (8 * self.sizes.n_words)
         self.n_threads = max(1, min(request.n_threads, max_threads))
         self.data = FitData(
-            bins=self._kernel_bins(with_columns=not is_shard and is_worth_copying(request)),
+            bins=self._kernel_bins(is_shard),
             targets=self._kernel_targets(),
             quantiser=choice.quantiser_type(count_bits=problem.count_bits),
             features=features,
@@ -95,9 +98,6 @@ class CpuContext:
                 max_tiny_rows=max_tiny_rows(request, features, choice),
             ),
         )
-        # Extra trees draw other thresholds when they zoom, even into pure bins.
-        if len(self.data.bins.is_mixed) and not (is_shard or self.params.random_thresholds):
-            self._find_pure_bins()
         self._kernel_paths: list[np.ndarray] = []
         self._driver_paths: list[str] = []
 
@@ -117,12 +117,22 @@ class CpuContext:
             count_bits=request.count_bits(),
             has_float_weights=self.has_float_weights,
             has_random_thresholds=request.params.random_thresholds,
+            is_sparse=self.is_sparse,
         )
 
-    def _kernel_bins(self, with_columns: bool) -> DenseBins:
-        codes, edges = self.request.bins
+    def _kernel_bins(self, is_shard: bool) -> Any:
+        if isinstance(self.request.bins, SparseBins):
+            return share_bins(self.request.bins)
+        bins = self._dense_bins(self.request.bins, is_shard)
+        # Extra trees draw other thresholds when they zoom, even into pure bins.
+        if len(bins.is_mixed) and not (is_shard or self.params.random_thresholds):
+            self._find_pure_bins(bins)
+        return bins
+
+    def _dense_bins(self, bins: Bins, is_shard: bool) -> DenseBins:
+        codes, edges = bins
         by_column = np.empty(0, codes.dtype)
-        if with_columns:
+        if not is_shard and is_worth_copying(self.request):
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
         has_values = value_locations[:, ADDRESS] != 0
@@ -143,8 +153,7 @@ class CpuContext:
             n_features=self.n_features,
         )
 
-    def _find_pure_bins(self) -> None:
-        bins = self.data.bins
+    def _find_pure_bins(self, bins: DenseBins) -> None:
         known = self.request.pure_bins or PureBins()
         if known.arrays is None:
             min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows

@@ -22,6 +22,7 @@ from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS
 from fasttree_kernels.cpu.split.window import SPARE_ROWS
 from fasttree_kernels.cpu.split.zoom import MAX_CODES
+from fasttree_kernels.formulas import MAX_SWAPPED_FEATURES
 
 _BLOCK_ROWS = 1024
 _MAX_CODED_ROWS = 1 << 20
@@ -35,15 +36,17 @@ def _count_words(n_bits: int) -> int:
 
 def _make_sampler(n_features: int) -> Sampler:
     states = np.zeros(n_features, records.FEATURE_STATE)
-    states["shuffled"] = np.arange(n_features)
+    if n_features <= MAX_SWAPPED_FEATURES:
+        states["shuffled"] = np.arange(n_features)
     return Sampler(states=states, dead_log=new_record(records.DEAD_LOG))
 
 
 def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
     code_dtype = context.request.bins.codes.dtype
+    n_features = 1 if context.is_sparse else context.n_features
     return Batch(
-        scans=np.zeros(context.n_features, records.FEATURE_SCAN),
-        zoomed=np.empty(context.n_features, np.int32),
+        scans=np.zeros(n_features, records.FEATURE_SCAN),
+        zoomed=np.empty(n_features, np.int32),
         histogram=histogram,
         codes=np.empty(context.sizes.plane_size, code_dtype),
         ranks=np.empty(context.sizes.plane_size, code_dtype),
@@ -63,7 +66,7 @@ def _make_level_scratch(context: CpuContext) -> LevelScratch:
     )
 
 
-def _make_window(context: CpuContext, n_rows: int) -> Window:
+def make_window(context: CpuContext, n_rows: int) -> Window:
     scan = new_record(records.FEATURE_SCAN)
     scan["first_slot"] = context.sizes.first_spare_slot
     scan["is_window"] = True
@@ -88,7 +91,7 @@ def with_room_in_window(context: CpuContext, scratch: Scratch) -> Scratch:
     needed_rows = int(np.asarray(scratch.window.state)["needed_rows"])
     if needed_rows <= len(scratch.window.positions):
         return scratch
-    return scratch._replace(window=_make_window(context, needed_rows + needed_rows // 2))
+    return scratch._replace(window=make_window(context, needed_rows + needed_rows // 2))
 
 
 def make_scratch(context: CpuContext) -> Scratch:
@@ -129,7 +132,7 @@ def make_scratch(context: CpuContext) -> Scratch:
             missing_left=plane_size,
             middles=middles,
         ),
-        window=_make_window(context, window_rows),
+        window=make_window(context, window_rows),
         kept_histograms=kept_histograms,
         planes=planes,
         classes=np.zeros(context.data.targets.n_classes, records.CLASS_STATE),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree.grow.request import GrowRequest
+from fasttree_kernels.cpu.histogram.totals import N_TOTAL_SLOTS
 from fasttree_kernels.cpu.node.bins import KEPT_BINS_PER_ROW
 from fasttree_kernels.cpu.node.interfaces import Problem, Specialisation
 from fasttree_kernels.cpu.node.state import STACK_SIZE
@@ -114,7 +115,7 @@ def _min_kept_rows(problem: Problem, choice: Specialisation, slots: FeatureSlots
 
 def _count_kept(request: GrowRequest, choice: Specialisation, histogram_bytes: int) -> int:
     """How many histograms a thread keeps: none where subtraction would not pay."""
-    n_features = request.bins.codes.shape[1]
+    n_features = request.bins.shape[1]
     tries_most_features = 2 * request.params.max_features > n_features
     if not tries_most_features or choice.criterion_type.scores_from_rows:
         return 0
@@ -133,13 +134,17 @@ def size_histograms(
     words_per_slot = choice.layout_type.count_planes(problem) * choice.layout_type.slot_width
     bytes_per_slot = 8 * words_per_slot
 
-    n_kept = _count_kept(request, choice, bytes_per_slot * slots.n_slots)
+    n_kept = (
+        0 if problem.is_sparse else _count_kept(request, choice, bytes_per_slot * slots.n_slots)
+    )
     min_kept_rows = _min_kept_rows(problem, choice, slots)
     if n_kept == 0 or _MIN_KEPT_NODES * min_kept_rows > problem.n_rows:
         n_kept = 0
         min_kept_rows = MAX_ROWS + 1
 
     batch_slots = min(slots.n_slots, _BATCH_SLOTS, 1 + _BATCH_BYTES // bytes_per_slot)
+    if problem.is_sparse:  # Its batches have one feature.
+        batch_slots = 1
     # The last feature may join a batch that is one slot short of full.
     used_slots = max(batch_slots + slots.max_slots, TINY_SLOTS)
     if n_kept or holds_all_features:
@@ -148,6 +153,7 @@ def size_histograms(
     may_have_values = request.lossy_values or not request.bins.edges.lossless.all()
     window_slots = MAX_WINDOW_SLOTS if may_have_values else 0
     padded_slots = first_spare_slot + max(slots.max_level_slots, window_slots) + CODES_PER_VECTOR
+    padded_slots += N_TOTAL_SLOTS if problem.is_sparse else 0
     # An odd number of cache lines spreads the planes over the cache's sets.
     plane_size = _round_up(padded_slots, 2 * _WORDS_PER_CACHE_LINE) + _WORDS_PER_CACHE_LINE
     return HistogramSizes(

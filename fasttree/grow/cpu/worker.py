@@ -89,11 +89,14 @@ class Worker:
             stack=self._stack,
         )
         output = self._output_for(roots)
-        while not grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output):
+        while not self._grow_for_a_while(subtrees, output):
             raise_if_cancelled()
             output = self._with_room_for_sets(output)
             self.scratch = with_room_in_window(self.context, self.scratch)
         return self._copy_trees(output)
+
+    def _grow_for_a_while(self, subtrees: Subtrees, output: TreeOutput) -> bool:
+        return grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output)
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""
@@ -191,8 +194,9 @@ class Worker:
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""
 
-    def __init__(self, context: CpuContext) -> None:
+    def __init__(self, context: CpuContext, worker_type: type[Worker] = Worker) -> None:
         self._context = context
+        self._worker_type = worker_type
         self._idle: list[Worker] = []
 
     @contextlib.contextmanager
@@ -200,6 +204,6 @@ class Workers:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = Worker(self._context)
+            worker = self._worker_type(self._context)
         yield worker
         self._idle.append(worker)

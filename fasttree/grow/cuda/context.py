@@ -97,7 +97,7 @@ class GpuContext:
 
 
 def _upload_bins(request: GrowRequest, device: Device) -> DeviceBins:
-    codes, edges = request.bins
+    codes, edges = request.dense_bins
     return DeviceBins(
         codes=device.upload(codes, request.n_threads),
         n_features=codes.shape[1],

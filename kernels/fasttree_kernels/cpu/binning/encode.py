@@ -264,7 +264,7 @@ def _match_few(
 
 
 @inlined
-def _binary_search(uppers: np.ndarray, code: int, n_bins: int, x: float) -> int:
+def binary_search(uppers: np.ndarray, code: int, n_bins: int, x: float) -> int:
     """The first bin from `code` on whose upper is at least x, or else the last bin."""
     n_left = n_bins - code
     while n_left > 1:
@@ -275,7 +275,7 @@ def _binary_search(uppers: np.ndarray, code: int, n_bins: int, x: float) -> int:
 
 
 @inlined
-def _note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float, row: int) -> int:
+def note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float, row: int) -> int:
     """List a missed value if there is room, and return the new count in any case."""
     if n_missed < len(missed):
         put(missed, 3 * n_missed, feature)
@@ -384,57 +384,11 @@ def encode_rows(
                     x = get(values, i)
                     code = np.int64(get(out, i * row_length)) if i < n_fast else 0
                     if get(uppers, code) < x:
-                        code = _binary_search(uppers, code, n_bins, x)
+                        code = binary_search(uppers, code, n_bins, x)
                     put(out, i * row_length, select(x == x, code, n_bins))  # NaN gets `n_bins`.
                     has_nan |= x != x
                     if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
-                        n_missed = _note_missed(missed, n_missed, feature, x, start + i)
+                        n_missed = note_missed(missed, n_missed, feature, x, start + i)
             if has_nan:
                 put(missing, column, True)
-    return n_missed  # type: ignore[return-value]
-
-
-@kernel
-def encode_stored(
-    stored: tuple[np.ndarray, np.ndarray, np.ndarray],
-    positions: np.ndarray,
-    edges: Edges,
-    spans: np.ndarray,
-    codes: np.ndarray,
-    missed: np.ndarray,
-) -> int:
-    """Encode the stored values of sparse rows, and return how many of them the edges missed.
-
-    `edges.missing` is set for each feature that has NaN.
-
-    Parameters
-    ----------
-    stored : three ndarrays of dtypes int64, int64 and float64
-        The `indptr`, `indices` and `data` of the rows in CSR form.
-    positions : ndarray of shape (n_features,), dtype int64
-        Each feature's position in `edges` and `spans`, or -1 to skip it.
-    codes : ndarray of shape (n_rows * n_features,), dtype uint8 or uint16
-        Written where a value is stored.
-    missed : ndarray of shape (capacity, 3), dtype float64
-        As in `encode_rows`.
-    """
-    row_starts, features, values = stored
-    n_missed = np.int64(0)
-    for row in range(len(row_starts) - 1):
-        for entry in range(get(row_starts, row), get(row_starts, row + 1)):
-            feature = get(features, entry)
-            x = get(values, entry)
-            position = get(positions, feature)
-            if position < 0:
-                continue
-            first = get(edges.starts, position)
-            uppers = after(edges.uppers, first)
-            n_bins = get(edges.starts, position + 1) - first
-            code = _binary_search(uppers, np.int64(0), n_bins, x)
-            put(codes, row * len(positions) + feature, select(x == x, code, n_bins))
-            if x != x:
-                put(edges.missing, position, True)
-            is_outside = (x < get(spans, 2 * position)) | (x > get(spans, 2 * position + 1))
-            if is_outside | (get(edges.lossless, position) & (x < get(uppers, code))):
-                n_missed = _note_missed(missed, n_missed, feature, x, row)
     return n_missed  # type: ignore[return-value]

@@ -33,18 +33,18 @@ LeftCodes = tuple[int, int]  # All up to the first go left, and the second, whic
 
 
 @inlined
-def _has_bit(words: np.ndarray, number: int) -> int:
+def has_bit(words: np.ndarray, number: int) -> int:
     return (get(words, number >> 6) >> (number & 63)) & 1
 
 
 @inlined
-def _left_codes(bins: DenseBins, split: Split) -> LeftCodes:
+def left_codes_of(bins: DenseBins, split: Split) -> LeftCodes:
     missing_code = bins.count_bins(split.feature)
     return split.cut, select(split.missing_goes_left, missing_code, split.cut)
 
 
 @inlined
-def _goes_left(code: Any, left_codes: LeftCodes) -> Any:
+def goes_left(code: Any, left_codes: LeftCodes) -> Any:
     """The side of a code, or of a vector of codes, unless an ordered split parts its bin."""
     return (code <= left_codes[0]) | (code == left_codes[1])
 
@@ -75,17 +75,17 @@ def partition_rows(
     view = bundle(bins.choose_view(n_rows, 1))
     feature = split.feature
     is_categorical = split.is_categorical
-    left_codes = _left_codes(bins, split)
+    left_codes = left_codes_of(bins, split)
     column = bundle(bins.values_of(feature))
     parted_code = split.cut if split.is_within_bin and not is_categorical else -1
     n_left = 0
     for position in range(n_rows):
         code = view.code_of(feature, entries, position)
-        goes_right = 1 - int64(_goes_left(code, left_codes))
+        goes_right = 1 - int64(goes_left(code, left_codes))
         if code == parted_code:
             goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
-            goes_right = 1 - _has_bit(level_sides, code)
+            goes_right = 1 - has_bit(level_sides, code)
         _send_entry(entries, position, n_rows, n_left, sides)
         n_left += 1 - goes_right
     return n_left
@@ -100,10 +100,10 @@ def partition_by_codes(
     They must have a vector to spare.
     """
     column = bundle(bins.values_of(split.feature))
-    left_codes = _left_codes(bins, split)
+    left_codes = left_codes_of(bins, split)
     for start in range(0, n_rows, CODES_PER_VECTOR):
         vector = load(codes, start, CODES_PER_VECTOR)
-        store(codes, start, select(_goes_left(vector, left_codes), 1, vector & 0))
+        store(codes, start, select(goes_left(vector, left_codes), 1, vector & 0))
         is_row = (1 << min(n_rows - start, CODES_PER_VECTOR)) - 1
         parted = select(split.is_within_bin, bit_mask(vector == split.cut) & is_row, 0)
         while parted:

@@ -4,17 +4,15 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
-from fasttree_kernels.cpu.compiler.simd import after, get, int64, keep_loops_rolled, put
+from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.grow.leaves import write_leaf
 from fasttree_kernels.cpu.grow.partition import (
     copy_entries,
-    make_children,
     partition_by_codes,
     partition_rows,
-    write_level_set,
-    write_split,
 )
+from fasttree_kernels.cpu.grow.stack import has_room_for_set, push_children, take_task
 from fasttree_kernels.cpu.histogram.build import build_histogram, subtract
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import revive_features
@@ -31,35 +29,11 @@ from fasttree_kernels.cpu.node.state import (
     TreeOutput,
 )
 from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
-from fasttree_kernels.cpu.split.level_sides import words_per_side
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
 
 _CELLS_PER_CALL = 20_000_000  # Some tens of milliseconds, after which Python can see Ctrl-C.
-
-
-@inlined
-def _take_task(subtrees: Subtrees, output: TreeOutput, task: Task) -> bool:
-    """Copy the top of the stack, or else the next root, to `task`. False if there is neither."""
-    progress = output.progress
-    if progress.n_waiting:
-        progress.n_waiting -= 1
-        copy_record(get(subtrees.stack, progress.n_waiting), task)
-        return True
-    tree = progress.n_roots
-    if tree == len(subtrees.roots):
-        return False
-    copy_record(get(subtrees.roots, tree), task)
-    task.node = progress.n_nodes
-    put(output.node_starts, tree, progress.n_nodes)
-    put(output.mixed_starts, tree, progress.n_mixed)
-    put(output.set_starts, tree, progress.n_words)
-    progress.first_mixed = progress.n_mixed
-    progress.first_word = progress.n_words
-    progress.n_roots += 1
-    progress.n_nodes += 1
-    return True
 
 
 @inlined
@@ -130,23 +104,7 @@ def _split_node(
         n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
     n_right = rows.n_rows - n_left
     copy_entries(subtrees.spare_entries, rows.n_rows - 1, -1, n_right, after(rows.entries, n_left))
-
-    left_is_smaller = int64(n_left <= n_right)
-    left = get(subtrees.stack, progress.n_waiting + left_is_smaller)
-    right = get(subtrees.stack, progress.n_waiting + 1 - left_is_smaller)
-    task.n_dead = scratch.sampler.dead_log.length
-    make_children(task, split, n_left, progress.n_nodes, left, right)
-    progress.n_nodes += 2
-    progress.n_waiting += 2
-
-    node = get(output.nodes, task.node)
-    unseen_go_right = write_split(task, split, left, node)
-    if split.is_categorical:
-        node.value = progress.n_words - progress.first_word
-        words = after(output.level_sets, progress.n_words)
-        progress.n_words += write_level_set(
-            bins, split, scratch.level_sides, unseen_go_right, node, words
-        )
+    push_children(bins, scratch, subtrees, task, n_left, output)
 
 
 @inlined
@@ -184,13 +142,6 @@ def _hand_histogram_down(
     scratch.path_counts.subtractions += 1
 
 
-@inlined
-def _longest_set(level_sides: np.ndarray | None) -> int:
-    if level_sides is None:
-        return 0
-    return words_per_side(level_sides)
-
-
 @kernel
 def grow_subtrees(
     criterion: Criterion, data: FitData, scratch: Scratch, subtrees: Subtrees, output: TreeOutput
@@ -209,11 +160,10 @@ def grow_subtrees(
     layout = criterion.layout
     task = get(subtrees.stack, STACK_SIZE)
     window = scratch.window
-    max_words = len(output.level_sets) - _longest_set(scratch.level_sides)
     is_done = False
     n_cells = 0
-    while n_cells < _CELLS_PER_CALL and output.progress.n_words <= max_words:
-        is_done = not _take_task(subtrees, output, task)
+    while n_cells < _CELLS_PER_CALL and has_room_for_set(scratch, output):
+        is_done = not take_task(subtrees, output, task)
         if is_done:
             break
         rows = bundle(rows_of(subtrees.entries, task))

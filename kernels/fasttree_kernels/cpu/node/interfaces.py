@@ -36,6 +36,8 @@ class Problem(NamedTuple):
         The low bits of a weight stat that count rows; 0 if rows need no count.
     has_float_weights : bool
     has_random_thresholds : bool
+    is_sparse : bool
+        Whether the bins are. Then no node may skip its histogram.
     """
 
     n_rows: int
@@ -46,6 +48,7 @@ class Problem(NamedTuple):
     count_bits: int
     has_float_weights: bool
     has_random_thresholds: bool
+    is_sparse: bool = False
 
 
 class Layout(Protocol):

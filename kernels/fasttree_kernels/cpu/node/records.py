@@ -179,11 +179,16 @@ class WindowState:
         The most for which it has needed room.
     coded_feature
         The feature of its `codes`, or NO_FEATURE.
+    n_hidden, stand_in
+        A sparse search leaves `n_hidden` rows that hold 0 out of the node's entries. The entry at
+        the position `stand_in`, which is the last, holds 0 too and stands for them.
     """
 
     n_rows: int
     needed_rows: int
     coded_feature: int
+    n_hidden: int
+    stand_in: int
 
 
 class PendingThreshold:

@@ -92,6 +92,23 @@ class Sampler(NamedTuple):
     dead_log: DeadLog
 
 
+class Draws(NamedTuple):
+    """The features that a node has drawn, in a fit on sparse bins.
+
+    Attributes
+    ----------
+    features : ndarray of shape (max_features + 1,), dtype int32
+    is_listed : ndarray of shape (n_features,), dtype bool
+        All False between uses.
+    draws_per_row : float
+        Going through one row's cells takes as long as trying so many features.
+    """
+
+    features: np.ndarray
+    is_listed: np.ndarray
+    draws_per_row: float
+
+
 class Batch(NamedTuple):
     """The features that a node searches together: as many as have a histogram that fits the cache.
 
@@ -209,6 +226,8 @@ class Scratch(NamedTuple):
     levels : LevelScratch or None
         These two are None without `FitData.features`.
     path_counts : PathCounts
+    draws : Draws or None
+        None unless the bins are sparse.
     """
 
     sampler: Sampler
@@ -225,6 +244,7 @@ class Scratch(NamedTuple):
     level_sides: np.ndarray | None
     levels: LevelScratch | None
     path_counts: PathCounts
+    draws: Draws | None = None
 
 
 class OpenNode(NamedTuple):
@@ -234,6 +254,8 @@ class OpenNode(NamedTuple):
     ----------
     task : Task
     rows : NodeRows
+    n_rows : int
+        Those rows, and any that a sparse search hides.
     histogram : ndarray, dtype int64
         Its kept histogram if it has one, else the batch's.
     planes, search, split
@@ -249,6 +271,7 @@ class OpenNode(NamedTuple):
 
     task: Task
     rows: NodeRows
+    n_rows: int
     histogram: np.ndarray
     planes: np.ndarray
     search: SearchState

@@ -18,6 +18,13 @@ NO_SPLIT_RANK = 2**62  # Above every feature's rank, so that no score of -inf wi
 
 
 @inlined
+def forget_split(split: Split) -> None:
+    """Make it a split that every allowed one beats."""
+    split.score = -np.inf
+    split.rank = NO_SPLIT_RANK
+
+
+@inlined
 def beats(score: float, rank: int, best_score: float, best_rank: int) -> bool:
     """Whether a split wins: by its score, and then by its feature's rank. It takes no branch."""
     return (score > best_score) | ((score == best_score) & (rank > best_rank))

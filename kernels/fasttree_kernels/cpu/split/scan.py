@@ -27,6 +27,7 @@ def describe_node(
     return OpenNode(
         task=address_of(task),
         rows=rows,
+        n_rows=rows.n_rows + scratch.window.state.n_hidden,
         histogram=kept_histogram if task.has_histogram else scratch.batch.histogram,
         planes=scratch.planes,
         search=address_of(scratch.search),
@@ -54,7 +55,7 @@ def score_four_splits(
     is_allowed = lighter >= node.min_child_weight
     if count_bits:
         left_rows = weight_stats & ((1 << count_bits) - 1)
-        max_left_rows = node.rows.n_rows - node.min_child_rows
+        max_left_rows = node.n_rows - node.min_child_rows
         # Strict comparisons of integer vectors take one instruction.
         is_allowed = (
             is_allowed & (left_rows > node.min_child_rows - 1) & (left_rows < max_left_rows + 1)

@@ -11,10 +11,10 @@ from fasttree_kernels.cpu.node.records import FeatureScan
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.batch import BatchSize, draw_batch, fill_batch, scan_in
 from fasttree_kernels.cpu.split.best_split import (
-    NO_SPLIT_RANK,
     beats,
     check_gain,
     find_best_cut,
+    forget_split,
     take_cut,
 )
 from fasttree_kernels.cpu.split.categorical import search_categorical_features
@@ -35,7 +35,7 @@ def _only_constants_fail(params: GrowthParams, forbids_splits: bool) -> bool:
 
 
 @inlined
-def _score_ordered_features(
+def score_ordered_features(
     criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode, size: BatchSize
 ) -> None:
     """Give each feature of a filled batch its best `score`: -inf for categorical ones."""
@@ -86,7 +86,7 @@ def _read_best_split(
 
 
 @inlined
-def _keep_best_ordered_split(
+def keep_best_ordered_split(
     data: FitData, scratch: Scratch, node: OpenNode, size: BatchSize
 ) -> int:
     """Let the features of a scored batch compete with the node's best split so far.
@@ -123,6 +123,14 @@ def _keep_best_ordered_split(
 
 
 @inlined
+def begin_search(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+    node.search.has_parent_stat = False
+    node.search.has_penalty = False
+    node.search.skips_histogram = False
+    criterion.begin_node(data, scratch, node)
+
+
+@inlined
 def search_node(
     criterion: Criterion,
     data: FitData,
@@ -144,12 +152,8 @@ def search_node(
     bins_per_row = 1 if data.params.random_thresholds else layout.ranked_bins_per_row
 
     if not only_levels:
-        node.split.score = -np.inf
-        node.split.rank = NO_SPLIT_RANK
-    node.search.has_parent_stat = False
-    node.search.has_penalty = False
-    node.search.skips_histogram = False
-    criterion.begin_node(data, scratch, node)
+        forget_split(node.split)
+    begin_search(criterion, data, scratch, node)
 
     for position in range(first_draw):  # A draw depends on those before it.
         draw_feature(scratch.sampler, max_features, node.task.key, position)
@@ -161,8 +165,8 @@ def search_node(
         )
         if not node.task.has_histogram or size.n_dense < size.n_features:
             fill_batch(layout, data, scratch, node, size)
-        _score_ordered_features(criterion, data, scratch, node, size)
-        leader = _keep_best_ordered_split(data, scratch, node, size)
+        score_ordered_features(criterion, data, scratch, node, size)
+        leader = keep_best_ordered_split(data, scratch, node, size)
         # Search categorical features last: most already lose to the best split, so their penalty
         # need not be computed.
         search_categorical_features(criterion, data, scratch, node, size)

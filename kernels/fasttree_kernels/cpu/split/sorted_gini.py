@@ -70,7 +70,7 @@ class _GiniCriterion(Criterion, Protocol):
 
 def make_scratch(problem: Problem, layout: Layout) -> SortedRows | None:
     """None, which leaves the search out of the kernels, only where their types differ anyway."""
-    if problem.n_outputs > 1:
+    if problem.n_outputs > 1 or problem.is_sparse:
         return None
     has_many_classes = FEW_CLASSES < problem.n_classes <= 1 << _CLASS_BITS
     suits = has_many_classes and not problem.has_float_weights and not problem.has_random_thresholds

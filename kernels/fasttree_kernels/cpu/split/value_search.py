@@ -7,11 +7,13 @@ a leading cut early does no harm, even if another feature then beats it.
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import get
+from fasttree_kernels.cpu.compiler.simd import get, int64
+from fasttree_kernels.cpu.histogram.totals import add_remainder
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import mark_feature
-from fasttree_kernels.cpu.node.interfaces import Criterion
+from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.records import NO_ROW, NO_SLOT, FeatureScan, Split
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch, Window
 from fasttree_kernels.cpu.split.batch import BatchSize, scan_in
@@ -27,6 +29,7 @@ from fasttree_kernels.cpu.split.window import (
     divide_bins,
     divide_sides,
     has_room,
+    holds_hidden_rows,
     is_small,
     keep_rows_in_slots,
     list_all_rows,
@@ -117,6 +120,15 @@ def _list_rows_beside_cut(
     return False
 
 
+@only_with("scratch.draws")
+@inlined
+def _add_hidden_rows(layout: Layout, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+    window = scratch.window
+    if holds_hidden_rows(window):
+        slot = int64(get(window.slots, window.state.n_rows - 1))
+        add_remainder(layout, node, window.scan, slot)
+
+
 @inlined
 def _score_window(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
     """Add the window's rows to its begun histogram, and give `window.scan` its best score."""
@@ -125,6 +137,7 @@ def _score_window(criterion: Criterion, data: FitData, scratch: Scratch, node: O
     scan = scratch.window.scan
     histogram = scratch.batch.histogram
     add_listed_rows(layout, data, scratch, node)
+    _add_hidden_rows(layout, data, scratch, node)
     if search.skips_histogram or not search.has_parent_stat:
         search.parent_stat = layout.sum_node(criterion, node, histogram, scan)
         search.has_parent_stat = True

@@ -233,8 +233,15 @@ def divide_sides(window: Window, left: Range, right: Range) -> int:
 
 
 @inlined
+def holds_hidden_rows(window: Window) -> bool:
+    """Whether the window's last row stands for more rows. Then those are more than FEW_ROWS."""
+    state = window.state
+    return state.n_hidden > 0 and get(window.positions, state.n_rows - 1) == state.stand_in
+
+
+@inlined
 def is_small(window: Window) -> bool:
-    return window.state.n_rows <= FEW_ROWS
+    return window.state.n_rows <= FEW_ROWS and not holds_hidden_rows(window)
 
 
 @inlined

@@ -110,7 +110,7 @@ def zooms(bins: DenseBins, feature: int, node: OpenNode, is_random: bool) -> boo
     """Whether a node zooms into a zoomable feature."""
     if get(bins.edges.lossless, feature):  # It has no edges to draw a threshold between.
         return True
-    n_rows = node.rows.n_rows
+    n_rows = node.n_rows
     if formulas.divides_bins(n_rows, is_random):
         return _holds_few_bins(bins, feature, node.rows, n_rows)
     return spans_few_bins(bins, feature, node.rows, n_rows)
