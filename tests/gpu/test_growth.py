@@ -7,6 +7,7 @@ import pytest
 from gpu_growth import EXTRAS, check, make_request, seeds
 from grow_requests import (
     FADING_CRITERIA,
+    assert_same_trees,
     fading_penalty_request,
     many_levels_request,
     missing_alone_request,
@@ -194,3 +195,10 @@ def test_a_second_run_gives_the_same_bits(device):
     request = random_request(11, max_rows=3000, max_depth=6, criterion=SQUARED_ERROR)
     for first, second in zip(grow_trees(request, "cuda"), grow_trees(request, "cuda"), strict=True):
         assert first.tobytes() == second.tobytes()
+
+
+def test_features_that_the_cipher_shuffles(device):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(80, 300)) * (random.random(300) < 0.3)
+    request = make_request(X, random.normal(size=80), 0, max_features=3)
+    assert_same_trees(grow_trees(request, "cpu"), check(request), request)
