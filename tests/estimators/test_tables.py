@@ -183,7 +183,10 @@ def test_a_column_of_only_new_levels_is_pointed_out():
     shouted = X.assign(city=X.city.str.upper())
     with pytest.warns(UserWarning, match="'city' of X holds 'OSLO'.*'Oslo'"):
         tree.predict(shouted)
-    for ordinary in shouted[:2], X.assign(city="Lima"), pd.concat([shouted, X[:1]]):
+    new = X.assign(city="Old " + X.city)
+    with pytest.warns(UserWarning, match="No level in column 'city'.*'Old Oslo'.*'Oslo'"):
+        tree.predict(new)
+    for ordinary in new[:2], X.assign(city="Lima"), pd.concat([new, X[:1]]):
         assert tree.predict(ordinary)[0] == tree.predict(pd.DataFrame({"city": [None]}))[0]
 
 
