@@ -229,8 +229,10 @@ class _Parser:
         if self._dialect.empty_rows == "keep" or not n_separators:
             return None
         separator = self._dialect.separator.encode()
-        padded = n_separators * (separator + b" ")
-        is_padded = text.startswith(padded) or b"\n" + padded in text
+        # Only a file with a space after each separator is searched for rows of such separators.
+        start = text[: 1 << 12].rstrip(separator)
+        is_padded = start.count(separator) == start.count(separator + b" ")
+        is_padded = is_padded and n_separators * (separator + b" ") in text
         has_gaps = all(column.null_count for column in table.itercolumns())
         if not (is_padded or (has_gaps and n_separators * separator in text.replace(b'"', b""))):
             return None

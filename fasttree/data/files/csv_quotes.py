@@ -57,13 +57,15 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
     first_lines = breaks.searchsorted(starts) - 1
     last_lines = breaks.searchsorted(stops) - 1
     widths = np.diff(np.flatnonzero(codes == separators[0]).searchsorted(breaks)) + 1
-    may_be_rows = (widths[first_lines] == n_columns) & (widths[last_lines] == n_columns)
+    n_misfits = np.r_[0, np.cumsum((widths != n_columns) & (np.diff(breaks) > 1))]
+    may_be_rows = n_misfits[last_lines + 1] == n_misfits[first_lines]
     is_suspect = (first_lines < last_lines) & (may_be_rows | ~ends_cell[codes[stops + 1]])
     for cell in np.flatnonzero(is_suspect):
         end = breaks[last_lines[cell] + 1]
-        lines = text[breaks[first_lines[cell]] : end].splitlines()
         after = text[stops[cell] + 1 : end + 1].lstrip(b" ")
-        if not ends_cell[after[0]] or _are_rows(lines, separators[:1], n_columns):
+        lines = filter(None, text[breaks[first_lines[cell]] : end].splitlines())
+        rows = [line.split(separators[:1]) for line in lines]
+        if not ends_cell[after[0]] or (may_be_rows[cell] and _are_rows(rows, separators)):
             return int(starts[cell]) - 1
     return int(unclosed[0]) - 1 if len(unclosed) else None
 
@@ -82,13 +84,10 @@ def _find_quoted_cells(codes: np.ndarray, ends_cell: np.ndarray) -> tuple[np.nda
     return firsts[opens], lasts[1:][opens[:-1]]
 
 
-def _are_rows(lines: list[bytes], separator: bytes, n_columns: int) -> bool:
-    """Whether each line of a quoted cell is a whole row, by more than the chance of its commas."""
-    rows = [line.split(separator) for line in lines if line]
-    if set(map(len, rows)) != {n_columns}:
-        return False
+def _are_rows(rows: list[list[bytes]], separators: bytes) -> bool:
+    """Whether the lines of a quoted cell have the width of rows by more than chance."""
     is_indented = not all(row[0] for row in rows)
-    if (separator == b"\t" and not is_indented) or len(rows) * (n_columns - 2) >= _MANY_CELLS:
+    if (separators == b"\t" and not is_indented) or len(rows) * (len(rows[0]) - 2) >= _MANY_CELLS:
         return True
     columns = (list(filter(None, cells)) for cells in zip(*rows, strict=True))
     return any(len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)) for cells in columns)

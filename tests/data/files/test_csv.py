@@ -145,7 +145,7 @@ def test_rows_of_bare_separators_are_neither_lost_nor_invented(tmp_path, end):
 
     rows = "a,b,c\n" + "1,2,3\n,2,3\n" * 50
     assert count(rows + ',,\n"","",""\n' * 50) == 100
-    assert count(rows + ", , \n" * 99) == 100
+    assert count((rows + ",,\n" * 99).replace(",", ", ")) == 100
     assert count(rows + ",,\n", empty_rows="keep") == 101
     assert count("a\n1\n\n2\n\n\n") == 3 and count('a\n1\n""\n') == 2
     with_gap = rows + ",,\n" * 200 + "4,5,6\n"
