@@ -74,7 +74,6 @@ STRICT_PATTERNS = {
 }
 
 _CELLS_TRIED_FIRST = 64
-_DIGIT = re.compile(rb"\d")
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
@@ -204,7 +203,8 @@ def text_bytes(cells: pa.Array) -> bytes:
 
 
 def has_digit(cells: pa.Array) -> bool:
-    return _DIGIT.search(text_bytes(cells)) is not None
+    text = text_bytes(cells)
+    return any(digit in text for digit in b"0123456789")  # Far faster than a regular expression.
 
 
 def as_text(cells: pa.Array) -> pa.Array:
