@@ -645,28 +645,33 @@ def lists_levels(n_levels: Integer, n_bins: Integer) -> Any:
 # beside it are divided and searched again, until each holds one value. See `reference/slots.py`.
 
 FEW_ROWS = 64  # A zoomed node, or two slots being refined, of up to so many rows try every value.
-ZOOM_SPAN = 16
-ZOOM_BINS = 32
+ZOOM_SPAN = 16  # A node zooms if it spans at most this many bins,
+ZOOM_BINS = 32  # or if it holds at most this many, wherever they lie.
 ZOOM_SLOTS = 252  # The bins that a zoomed node holds share these equally.
 REFINE_SLOTS = 126  # In each of the two slots. With the rows on either side and NaN, 255 in all.
 
 
 def divides_bins(n_rows: Integer, random_thresholds: Any) -> Any:
-    """Whether a node zooms by dividing each of its bins, which it does if it `holds_few_bins`.
-
-    Any other tries every value or draws a threshold, and zooms if it `spans_few_bins`.
-    """
+    """Whether a zoomed node divides its bins. Any other tries every value, or draws a threshold."""
     return (n_rows > FEW_ROWS) & (random_thresholds == 0)
 
 
-def holds_few_bins(n_rows: Integer, n_bins: Integer) -> Any:
-    """Whether a node's bins offer too few cuts. Gaps do not count: the rows may be in clusters."""
-    return n_bins <= min(ZOOM_BINS, n_rows >> 2)
-
-
 def spans_few_bins(n_rows: Integer, low: Integer, high: Integer) -> Any:
-    """The same by a node's outermost bins. Few rows seldom share one unless they span very few."""
+    """Whether a node's outermost bins make it zoom. Few rows seldom share a bin in a wide span."""
     return high - low < min(ZOOM_SPAN, 2 * (n_rows - 1))
+
+
+def max_crowded_bins(n_rows: Integer) -> Integer:
+    """A node that `divides_bins` also zooms if it holds only so many, as a few clusters do."""
+    return min(ZOOM_BINS, n_rows >> 4)
+
+
+def zooms(
+    n_rows: Integer, n_bins: Integer, low: Integer, high: Integer, random_thresholds: Any
+) -> Any:
+    """Whether a node zooms into a feature of which it holds `n_bins`, from `low` to `high`."""
+    is_crowded = divides_bins(n_rows, random_thresholds) & (n_bins <= max_crowded_bins(n_rows))
+    return is_crowded | spans_few_bins(n_rows, low, high)
 
 
 def value_slot(value: Float, lowest: Float, highest: Float, n_slots: Integer) -> Integer:

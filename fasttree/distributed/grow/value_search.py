@@ -92,12 +92,8 @@ def _drawn_features(context: CpuContext, key: np.uint64, varies: np.ndarray) -> 
         yield order[position]
 
 
-def _zooms(n_rows: int, held_bins: np.ndarray, is_random: bool) -> bool:
-    if not len(held_bins):
-        return False
-    if formulas.divides_bins(n_rows, is_random):
-        return formulas.holds_few_bins(n_rows, len(held_bins))
-    return formulas.spans_few_bins(n_rows, held_bins[0], held_bins[-1])
+def _zooms(n_rows: int, held: np.ndarray, is_random: bool) -> bool:
+    return len(held) > 0 and formulas.zooms(n_rows, len(held), held[0], held[-1], is_random)
 
 
 def _in_order(rows: WindowRows) -> WindowRows:

@@ -68,12 +68,10 @@ def zoom(bins: Slots, key: np.uint64, feature: int, is_random: bool) -> Slots:
         return bins
     n_rows = len(values)
     held = np.unique(bins.numbers[bins.numbers != bins.missing]).astype(np.intp)
-    if not len(held):
+    if not (len(held) and formulas.zooms(n_rows, len(held), held[0], held[-1], is_random)):
         return bins
     if formulas.divides_bins(n_rows, is_random):
-        return _divide_bins(bins, held) if formulas.holds_few_bins(n_rows, len(held)) else bins
-    if not formulas.spans_few_bins(n_rows, held[0], held[-1]):
-        return bins
+        return _divide_bins(bins, held)
     if is_random:
         threshold = formulas.random_between(key, feature, np.nanmin(values), np.nanmax(values))
         return _slots_of_values((values > threshold).astype(np.intp), values)

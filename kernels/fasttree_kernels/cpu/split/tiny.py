@@ -319,6 +319,7 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
     split.score = -np.inf
     split.rank = NO_SPLIT_RANK
     split.is_categorical = False
+    best_of_subsets = get(scratch.batch.scans, 0).score
     zoomed_rank = -1
     zoomed_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
     draws = (0, data.params.max_features)
@@ -328,14 +329,16 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
         )
         for number in range(n_listed):
             feature = int64(get(scratch.batch.zoomed, number))
-            if not spans_few_bins(bins, feature, rows, rows.n_rows):
+            rank = formulas.tie_rank(node.task.key, feature)
+            leads = rank == split.rank
+            may_win = leads | beats(best_of_subsets, rank, split.score, split.rank)
+            if not (may_win and spans_few_bins(bins, feature, rows, rows.n_rows, False)):
                 continue
             codes = _codes_by_value(bins, scratch, rows, feature, 0, bins.count_bins(feature) - 1)
             all_are_constant &= compare_pairs(codes) == _ALL_PAIRS
             # These cuts include those between bins, so a feature that leads goes on leading.
             score, missing_left = _score_feature(bins, scratch.lines, rows.n_rows, feature, codes)
-            rank = formulas.tie_rank(node.task.key, feature)
-            if rank == split.rank or beats(score, rank, split.score, split.rank):
+            if leads or beats(score, rank, split.score, split.rank):
                 split.score = score
                 split.rank = zoomed_rank = rank
                 split.missing_goes_left = missing_left

@@ -1,6 +1,7 @@
 """Tell whether a node zooms into a feature: whether it has so few bins that it needs values.
 
-Zooming into pure bins would find only the cuts between them, so no node does that.
+Zooming into bins that are pure or hold one row would find only the cuts between them, so it is
+skipped. Extra trees zoom even then, as they draw another threshold.
 """
 
 import numpy as np
@@ -8,14 +9,13 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import count_bits, get, lane, load, lowest_bit, splat
+from fasttree_kernels.cpu.compiler.simd import count_bits, get, int64, lane, load, lowest_bit, splat
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import OpenNode
 from fasttree_kernels.primitives import select
 
 MAX_CODES = 256  # Of a zoomable feature. The last is NaN's.
-_ROWS_BETWEEN_COUNTS = 20
 
 # By code, four words in which its bit is set. NaN has no bit.
 _SETS_OF_ONE = np.packbits(np.diag(np.arange(MAX_CODES) < 255), bitorder="little").view(np.int64)
@@ -56,22 +56,32 @@ def may_zoom(
 
 
 @inlined
-def spans_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
+def spans_few_bins(
+    bins: DenseBins, feature: int, rows: NodeRows, n_rows: int, is_random: bool
+) -> bool:
     """Whether a node that does not divide bins zooms into a zoomable feature."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
     missing_code = bins.count_bins(feature)
     low = missing_code
     high = 0
+    # The bins that hold a row, and several. So few have a bit each, by their codes modulo 64.
+    held = shared = 0
     for position in range(rows.n_rows):
         code = view.code_of(feature, rows.entries, position)
         low = min(low, code)
         high = max(high, select(code == missing_code, 0, code))
         if not formulas.spans_few_bins(n_rows, low, high):
             return False
-    all_are_pure = True
-    for code in range(low, high + 1):
-        all_are_pure &= bins.is_pure(feature, code)
-    return not all_are_pure
+        bit = int64(code != missing_code) << (code & 63)
+        shared |= held & bit
+        held |= bit
+    if is_random:
+        return held != 0
+    while shared:
+        if not bins.is_pure(feature, low + ((lowest_bit(shared) - low) & 63)):
+            return True
+        shared &= shared - 1
+    return False
 
 
 @inlined
@@ -90,12 +100,23 @@ def count_held(held: Vector) -> int:
 def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
     """Whether a node that divides bins zooms into a zoomable feature. A few rows mostly tell."""
     view = bundle(bins.choose_view(rows.n_rows, 1))
+    missing_code = bins.count_bins(feature)
     held = splat(0, 4)
-    for start in range(0, rows.n_rows, _ROWS_BETWEEN_COUNTS):
-        for position in range(start, min(start + _ROWS_BETWEEN_COUNTS, rows.n_rows)):
-            held = with_bin(held, view.code_of(feature, rows.entries, position))
-        if not formulas.holds_few_bins(n_rows, count_held(held)):
+    low = missing_code
+    high = 0
+    step = 3 + ((5 * formulas.max_crowded_bins(n_rows)) >> 2)  # With a few that share a bin.
+    start = 0
+    while start < rows.n_rows:
+        stop = min(start + step, rows.n_rows)
+        for position in range(start, stop):
+            code = view.code_of(feature, rows.entries, position)
+            held = with_bin(held, code)
+            low = min(low, code)
+            high = max(high, select(code == missing_code, 0, code))
+        if not formulas.zooms(n_rows, count_held(held), low, high, False):
             return False
+        start = stop
+        step *= 2
     for word in range(4):
         bits = lane(held, word)
         while bits:
@@ -113,4 +134,4 @@ def zooms(bins: DenseBins, feature: int, node: OpenNode, is_random: bool) -> boo
     n_rows = node.rows.n_rows
     if formulas.divides_bins(n_rows, is_random):
         return _holds_few_bins(bins, feature, node.rows, n_rows)
-    return spans_few_bins(bins, feature, node.rows, n_rows)
+    return spans_few_bins(bins, feature, node.rows, n_rows, is_random)

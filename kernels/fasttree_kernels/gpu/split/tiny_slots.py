@@ -64,6 +64,20 @@ def _held_bins(codes: Array, n_rows: int, first: int) -> int:
     return warp_or(bits)
 
 
+def _count_zoomed_bins(codes: Array, n_rows: int) -> int:
+    """For a node that would divide bins: how many it holds if it zooms, or else 0."""
+    n_bins = 0
+    for first in range(0, N_SLOTS, 32):
+        n_bins += count_bits(_held_bins(codes, n_rows, first))
+    low = N_SLOTS
+    high = 0
+    for i in range(lane_number(), n_rows, WARP):
+        code = np.int64(codes[i])
+        low = min(low, code)
+        high = max(high, select(code == N_SLOTS, 0, code))
+    return select(formulas.zooms(n_rows, n_bins, warp_min(low), warp_max(high), 0), n_bins, 0)
+
+
 def _divide_bin(
     codes: Array, values: Array, n_rows: int, code: int, first_slot: int, n_slots: int
 ) -> None:
@@ -101,9 +115,8 @@ def zoom(fit: Fit, task: Record, feature: int, codes: Array, rows: Array, values
     sync_warp()
     n_bins = 0
     if divides_bins(fit, task):
-        for first in range(0, N_SLOTS, 32):
-            n_bins += count_bits(_held_bins(codes, n_rows, first))
-        if n_bins == 0 or not formulas.holds_few_bins(n_rows, n_bins):
+        n_bins = _count_zoomed_bins(codes, n_rows)
+        if n_bins == 0:
             return np.nan
     lowest = np.inf
     highest = -np.inf

@@ -119,12 +119,9 @@ def _rank_held_bins(fit: Fit, lines: Array, ranks: Array) -> int:
 
 
 def _zooms(fit: Fit, task: Record, lines: Array, n_bins: int) -> bool:
-    n_rows = task.stop - task.start
-    if divides_bins(fit, task):
-        return formulas.holds_few_bins(n_rows, n_bins)
     low = lowest_occupied(fit, lines, fit.layout.width, 0, N_SLOTS)
     high = highest_occupied(fit, lines, fit.layout.width, N_SLOTS)
-    return formulas.spans_few_bins(n_rows, low, high)
+    return formulas.zooms(task.stop - task.start, n_bins, low, high, fit.params.random_thresholds)
 
 
 def choose_zooms(fit: Fit, frontier: Frontier, batch: HistogramBatch, slots: SlotBatch) -> None:
