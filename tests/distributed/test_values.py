@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from clusters import assert_same_model, share_nodes, spread, spread_request, uneven_chunks
-from grow_requests import EXTRAS, assert_same_trees, random_request, with_extras, with_lossy_values
+from grow_requests import (
+    EXTRAS,
+    assert_same_trees,
+    clustered_request,
+    random_request,
+    with_extras,
+    with_lossy_values,
+)
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
@@ -58,6 +65,14 @@ def test_random_requests_equal_the_reference(monkeypatch, seed):
     grow_trees(request, "cpu")  # Compiled once here, rather than by both workers at the same time.
     trees = by_rows.grow_by_rows(Cluster.current(), spread_request(request, chunks))
     assert_same_trees(trees, grow_trees(request, "reference"), request)
+
+
+def test_nodes_of_scattered_bins(monkeypatch, trips):
+    share_nodes(monkeypatch, 1)
+    request = clustered_request(N_ROWS)
+    trees = by_rows.grow_by_rows(Cluster.current(), spread_request(request, CHUNKS))
+    assert_same_trees(trees, grow_trees(request, "reference"), request)
+    assert trips("for slots")
 
 
 @pytest.mark.parametrize("max_fetched_rows", [0, 10**6])

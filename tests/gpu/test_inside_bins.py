@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gpu_growth import EXTRAS, check, make_request, seeds
-from grow_requests import random_request, with_extras, with_lossy_values
+from grow_requests import clustered_request, random_request, with_extras, with_lossy_values
 
 from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.bootstrap import Bootstrap
@@ -71,6 +71,13 @@ def test_random_tables(device, launches, monkeypatch, tiny_rows):
     for seed in seeds(device, 0, 10):
         check(with_lossy_values(random_request(seed, max_depth=8), seed, max_rows=900))
     assert launches["search_tiny"] if tiny_rows else large_nodes_zoomed(device, launches)
+
+
+@pytest.mark.parametrize("tiny_rows", [0, 512])
+def test_nodes_of_scattered_bins(device, launches, monkeypatch, tiny_rows):
+    set_tiny_rows(monkeypatch, tiny_rows)
+    check(clustered_request())
+    assert not launches["add_zoomed"] if tiny_rows else large_nodes_zoomed(device, launches)
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

@@ -9,6 +9,7 @@ from agreement import SHARED_NODES
 from grow_requests import (
     EXTRAS,
     assert_same_trees,
+    clustered_request,
     many_levels_request,
     missing_alone_request,
     random_request,
@@ -158,6 +159,13 @@ def test_zooming_and_refining():
 
     paths = count_paths(40, check_example, n_threads=st.integers(1, 3))
     assert paths["zoomed_features"] and paths["refinements"] and paths["shared_nodes"]
+
+
+def test_a_node_of_scattered_bins_zooms():
+    request = clustered_request()
+    check(request, 1)
+    stump = replace(request, params=request.params._replace(max_depth=1))
+    assert check(stump, 1)["zoomed_features"]
 
 
 def test_tiny_nodes_inside_bins():

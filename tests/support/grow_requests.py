@@ -144,6 +144,19 @@ def with_lossy_values(request, seed, max_rows=3000):
     )
 
 
+def clustered_request(n_rows=8000):
+    """Only the rows of 12 scattered bins have weight, and some with NaN. So the root zooms."""
+    random = np.random.default_rng(0)
+    X = random.random((n_rows, 2))
+    X[::200, 0] = np.nan
+    bins = bin_table(X, 255).bins
+    is_clustered = np.isin(bins.codes[:, 0], [*range(5, 255, 22), 255])
+    y = np.sin(5000 * np.nan_to_num(X[:, 0])) + random.normal(0, 0.1, n_rows)
+    params = GrowthParams(2, False, 4, 2, 1, 0.0, 0.0)
+    targets = Targets(y, 0, 1.0 * is_clustered)
+    return GrowRequest(bins, targets, SQUARED_ERROR, params, np.array([7]), lossy_values=list(X.T))
+
+
 def with_extras(request, seed, extras=EXTRAS):
     """A request with one or more of `extras`, as far as they suit it and each other."""
     random = np.random.default_rng([seed, 1])
