@@ -3,7 +3,6 @@
 They use only the public interface, so they name no kernel and follow every change of one.
 """
 
-import pickle
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
@@ -114,14 +114,16 @@ def _use_a_forest(target: _Target, table: _Table) -> None:
     forest.feature_importances_  # noqa: B018 (it is computed on use)
     forest.decision_path(X)
     fasttree.export_text(forest[0])
+    _predict_and_explain(forest, X)
+
+
+def _map_a_forest(target: _Target, table: _Table) -> None:
+    """joblib maps a large model into its workers, and then its arrays are read-only."""
+    X = _make_rows(table)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        forest.save(Path(folder, "model"))
-        for model in (
-            forest,
-            fasttree.load(Path(folder, "model")),
-            pickle.loads(pickle.dumps(forest)),
-        ):
-            _predict_and_explain(model, X)
+        path = Path(folder, "model")
+        joblib.dump(_fit_forest(target, table, X, _make_y(target, X)), path)
+        _predict_and_explain(joblib.load(path, mmap_mode="r"), X)
 
 
 def _limit_trees(target: _Target) -> None:
@@ -194,6 +196,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
     if not only_usual:
         work += [
             (_share_a_large_tree, product(targets, [_MANY_VALUES])),
+            (_map_a_forest, product(_DEFAULT_TARGETS, typed_tables)),
             (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
             (
                 _read_a_sparse_matrix,

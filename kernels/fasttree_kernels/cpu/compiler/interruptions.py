@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import threading
 from collections.abc import Iterator
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -28,11 +27,11 @@ def signals_deferred() -> Iterator[None]:
     received: list[int] = []
     try:
         with contextlib.ExitStack() as undo:
-            if threading.current_thread() is threading.main_thread():  # Handlers run only there.
+            with contextlib.suppress(ValueError):  # Only the main thread has handlers.
                 for number in (signal.SIGINT, signal.SIGTERM):
                     if callable(handler := signal.getsignal(number)):
-                        undo.callback(signal.signal, number, handler)
                         signal.signal(number, lambda number, frame: received.append(number))
+                        undo.callback(signal.signal, number, handler)
             yield
     finally:
         for number in dict.fromkeys(received):
