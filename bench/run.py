@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from bench.suite import Case, Column, Suite, lead
 from bench.trial import Trial
 
 ROOT = Path(__file__).resolve().parents[1]
+_MAX_SMOKE_TREES = 10
 _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
@@ -162,8 +164,11 @@ class Runner:
         settings, case = self.settings, job.case
         arrays_file, is_classification = self._save_table(case.data)
         n_threads = case.n_threads or settings.n_threads
+        model = case.model
+        if settings.is_smoke and model.n_trees:
+            model = replace(model, n_trees=min(model.n_trees, _MAX_SMOKE_TREES))
         return Trial(
-            library=LIBRARIES[library](case.model, is_classification, n_threads),
+            library=LIBRARIES[library](model, is_classification, n_threads),
             arrays_file=arrays_file,
             form=case.form,
             folder=self._folder,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasttree.data.numeric import Selection, as_exact_numbers
+from fasttree.data.parts import PartedTable
 from fasttree.data.table import Columns, SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.edges import MissedValues, place_edges
@@ -80,7 +81,7 @@ def _sample_counted(table: Table, max_bins: int) -> Selection:
 class SampledTable(Table):
     """Stands in for a table that is slow to read: it holds the rows that edges are placed on."""
 
-    def __init__(self, table: Table, max_bins: int) -> None:
+    def __init__(self, table: PartedTable, max_bins: int) -> None:
         self.shape = table.shape
         self.schema = table.schema
         self.counted = table.counted
@@ -89,12 +90,12 @@ class SampledTable(Table):
         self._positions = is_sampled.cumsum() - 1  # Of each feature in `_sample`.
         if is_sampled.any():
             rows = _sample_counted(table, max_bins)
-            self._sample = np.asarray(table.columns(rows, np.flatnonzero(is_sampled)))
-            self.float_type = self._sample.dtype
+            self._sample = table.take(rows, np.flatnonzero(is_sampled))
+            self.float_type = self._sample.float_type
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         """`rows` must be those of `_sample_counted`."""
-        return self._sample[self._positions[features]]
+        return self._sample.columns(slice(None), as_selection(self._positions[features]))
 
 
 def choose_edges(
@@ -117,7 +118,7 @@ def choose_edges(
     weight = table.n_counted / n_sampled
     # Each group is a mask over `features`, and the samples of those features.
     if isinstance(table, SparseTable):
-        matrix = table.compressed_columns(rows)
+        matrix = table.csc[rows]
         read = partial(_read_sparse, matrix, table.float_type)
         # A feature with so few values is lossless, so one zero gives the same edges as all zeros.
         n_stored = np.diff(matrix.indptr)[features]
@@ -135,7 +136,7 @@ def choose_edges(
             group_missed = _select_missed(missed, mask)
             placement = _place_numeric(features[mask], samples, group_missed, max_bins, n_threads)
             placements.append(placement)
-    return _join(placements)
+    return join_placements(placements)
 
 
 def _read_dense(table: Table, rows: Selection, features: np.ndarray) -> np.ndarray:
@@ -221,10 +222,10 @@ def _place_numeric(
     n_threads = max(1, min(n_threads, n_cells // _MIN_CELLS_PER_THREAD))
     jobs_per_thread = -(-n_cells // (n_threads * _MAX_CELLS_PER_JOB))
     jobs = even_ranges(len(features), n_threads * jobs_per_thread)
-    return _join(run_jobs(run_job, jobs, n_threads))
+    return join_placements(run_jobs(run_job, jobs, n_threads))
 
 
-def _join(placements: Sequence[Placement]) -> Placement:
+def join_placements(placements: Sequence[Placement]) -> Placement:
     """One placement of all the features, in increasing order. They may come interleaved."""
     if len(placements) == 1:
         return placements[0]

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fasttree.cli.compile import compile_kernels
 from fasttree.cli.export import export
 from fasttree.cli.options import FitOptions, fit_options, predict_options
 from fasttree.cli.process import Program, do_without_pandas
@@ -29,7 +30,8 @@ def app() -> None:
 def fit(**options: Any) -> None:
     """Fit a tree or forest to a table, score it on held-out rows, and save it.
 
-    DATA is CSV, TSV, Parquet or Arrow: files, folders or patterns, or - for standard input.
+    DATA is CSV, TSV, Parquet, Arrow, .xlsx or libsvm: files, folders or patterns, or - for standard
+    input.
     """
     if not options["scheduler"]:
         do_without_pandas()
@@ -72,3 +74,4 @@ def demo(rows: int) -> None:
 
 app.add_command(show)
 app.add_command(export)
+app.add_command(compile_kernels)

@@ -10,8 +10,12 @@ How X becomes a table
         conform_table           conform.py        later: reads X with a model's schema
           identify_input        inputs.py         array, list, frame, sparse matrix or GPU array?
           open_columns          dataframes.py     pandas, Polars or Arrow columns, without copies
+          infer_formats         text_columns.py   finds the text that spells numbers or times
+          read_cells                              reads a column in its format
           infer_column          column_types.py   one column -> its type and its numbers, or
           conform_column                          one column and a known type -> its numbers
+      X is dicts, or a frame of one row
+        conform_records         records.py        only with a model's schema
       X is files, or a large memory-mapped array
         open_stream             open_table.py     X as a `Stream` of parts; `files/` reads files
         infer_schema            parts_schema.py   one pass, with a column_summary.py for each column
@@ -25,6 +29,7 @@ What the modules define
 
     table.py            `Table`, and its forms in memory
     schema.py           `Schema`: the column labels, and each column's type
+    cell_format.py      `CellFormat`: how a fit read a column's text
     column_types.py     the column types: `Numbers`, `Levels` (levels.py) and `Times` (times.py)
     numeric.py          conversion of cells to floats, which refuses to round
     parts.py            `Parts` and `PartedTable`, for tables that come in pieces

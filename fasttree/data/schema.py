@@ -1,11 +1,13 @@
 """`Schema`: the labels and the types of the columns that a model was fitted on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fasttree.data.cell_format import CellFormat
+from fasttree.data.cell_format import CellFormat, missing_numbers
 from fasttree.data.column_types import NUMBERS, ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import as_objects
@@ -33,12 +35,18 @@ class Schema:
     cell_formats : dict of int to CellFormat
         How each feature was read, if it was parsed from text, trimmed or had markers for missing
         values. A feature without an entry was taken as it was stored.
+    first_index : int or None
+        The index of the first feature, 0 or 1, if the columns came from libsvm files.
+    target_names : tuple of str
+        The columns of the training table that were targets or weights. Predictions ignore them.
     """
 
     n_features: int
     labels: tuple[Any, ...] | None = None
     column_types: dict[int, ColumnType] = field(default_factory=dict)
     cell_formats: dict[int, CellFormat] = field(default_factory=dict, compare=False, repr=False)
+    first_index: int | None = field(default=None, compare=False, repr=False)
+    target_names: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "meanings" in state:  # Its name in pickle format 2.
@@ -53,6 +61,22 @@ class Schema:
     def names(self) -> np.ndarray | None:
         """The feature names as an array of dtype object, or None if the labels are not str."""
         return as_objects(self.labels) if self.labels and are_names(self.labels) else None
+
+    @cached_property
+    def has_missing_numbers(self) -> bool:
+        """Whether a number, such as -999, stands for missing in some feature."""
+        return any(missing_numbers(each.missing) for each in set(self.cell_formats.values()))
+
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether an array of numbers holds just the numbers that trees compare."""
+        return not (self.column_types or (self.cell_formats and self.has_missing_numbers))
+
+    def with_targets(self, names: Iterable[str]) -> "Schema":
+        """The same, with these among the `target_names`."""
+        target_names = tuple(dict.fromkeys((*self.target_names, *names)))
+        is_new = self.labels and target_names != self.target_names
+        return replace(self, target_names=target_names) if is_new else self
 
     def label(self, feature: int) -> Any:
         """What messages call a feature: its label, or else its position."""

@@ -20,7 +20,7 @@ from fasttree.data.numeric import (
     read_column,
 )
 from fasttree.data.schema import Schema
-from fasttree.device import array_module, to_host
+from fasttree.device import array_module, current_device, to_host
 
 Columns = np.ndarray | list[np.ndarray]  # One vector for each feature.
 
@@ -175,11 +175,13 @@ class DeviceTable(Table):
     def __init__(self, array: Any) -> None:
         check_numeric(array.dtype, 0)
         self._array = array
+        self._fence = current_device().fence()
         self.shape = array.shape
         self.float_type = float_type(array.dtype)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
-        block = to_host(take_block(self._array, rows, features))
+        with self._fence.passed():
+            block = to_host(take_block(self._array, rows, features))
         return as_exact_numbers(block, self._feature_numbers(features)).T
 
     def rows_for_device(self, start: int, stop: int) -> Any:
@@ -270,10 +272,14 @@ class SparseTable(Table):
         """As `csr_rows`, without the cost of sorting. A cell may have several entries."""
         return _take_csr_rows(self._csr_as_stored, start, stop)
 
+    def take_cells(self, rows: Selection, features: np.ndarray) -> Any:
+        """The block at these rows and features, as a CSR matrix."""
+        self.check_exact()  # While errors can still name the right column.
+        return self._csr_as_stored[:, features][rows]
+
     def take_features(self, features: np.ndarray) -> "SparseTable":
         """A table of these features alone."""
-        self.check_exact()  # While errors can still name the right column.
-        return SparseTable(self._csr_as_stored[:, features])
+        return SparseTable(self.take_cells(slice(None), features))
 
     def check_exact(self) -> None:
         """Raise if float64 would round a stored value."""
@@ -287,7 +293,7 @@ class SparseTable(Table):
         from scipy import sparse  # The caller has imported it.
 
         self.check_exact()
-        others = sparse.csc_array(self._csc, dtype=np.float64, copy=True)
+        others = sparse.csc_array(self.csc, dtype=np.float64, copy=True)
         cells = []
         for feature, feature_levels in levels.items():
             entries = slice(*others.indptr[feature : feature + 2])
@@ -302,13 +308,15 @@ class SparseTable(Table):
         values, rows, features = map(np.concatenate, zip(*cells, strict=True))
         return SparseTable(others + sparse.csc_array((values, (rows, features)), self.shape))
 
-    def compressed_columns(self, rows: Selection) -> Any:
-        """Some rows as a CSC matrix, with at most one entry for each cell."""
-        return self._csr[rows].tocsc()
-
     @cached_property
-    def _csc(self) -> Any:
-        return self._csr.tocsc()
+    def csc(self) -> Any:
+        """A CSC copy of `float_type`, whose rows rise within each column. It stores no 0."""
+        matrix = self._csr_as_stored.tocsc()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        if has_huge_integers(matrix.data) or matrix.data.itemsize > 8:
+            _check_exact(matrix.data, matrix.tocoo().col)
+        return matrix.astype(self.float_type, copy=False)
 
     def columns(self, rows: Selection, features: Selection) -> Columns:
         numbers = self._feature_numbers(features)
@@ -317,7 +325,7 @@ class SparseTable(Table):
         if n_rows * self.shape[1] <= len(numbers) * len(self):
             block = self._csr[rows][:, features]
         else:
-            block = self._csc[:, features].tocsr()[rows]
+            block = self.csc[:, features].tocsr()[rows]
         return as_exact_numbers(block.toarray(order="F"), numbers).T
 
     def rows(self, start: int, stop: int) -> np.ndarray:
@@ -375,5 +383,9 @@ class RecodedTable(Table):
         return None if feature in self._levels else self._table.view_column(feature)
 
     def as_sparse_table(self) -> SparseTable | None:
+        return self._sparse_table
+
+    @cached_property
+    def _sparse_table(self) -> SparseTable | None:
         table = self._table.as_sparse_table()
         return table.with_levels(self._levels) if table and self._levels else table

@@ -17,6 +17,9 @@ from fasttree.training.weights import ClassWeight
 
 def _scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """y, the predictions for X and the weights, all in this process's own memory."""
+    estimator = estimator._snapshot()
+    # Persisted first, so that the predictions and y are of the same rows.
+    X, y, sample_weight = distributed.persisted(X, y, sample_weight)
     if distributed.is_distributed(X):
         X, y, sample_weight = distributed.take_named_columns(X, y, sample_weight)
     else:
@@ -55,7 +58,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -74,7 +77,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -94,7 +97,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
 
         Returns
         -------
@@ -114,7 +117,7 @@ class Classifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             The true labels, or the name of their column in X.
         sample_weight : array-like of shape (n_rows,) or str, optional
@@ -148,7 +151,7 @@ class Regressor(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         check_input : bool, default=True
             With False, an array needs no names although the model has them.
 
@@ -167,7 +170,7 @@ class Regressor(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_rows, n_features)
-            Any kind of table that `fit` takes.
+            Any kind of table that `fit` takes, a dict for one row, or a list of dicts.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             The true values, or the name of their column in X.
         sample_weight : array-like of shape (n_rows,) or str, optional

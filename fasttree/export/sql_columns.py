@@ -71,7 +71,7 @@ def _plain_numeral_steps(column: SqlColumn, unit: str) -> list[str]:
     """Steps that rewrite `v` without unit and grouping. What is malformed becomes '?'."""
     dialect = column.dialect
     # If the fit saw no decimal mark, a comma could be one, so it stays and is refused.
-    point, gap = {"point": ".,", "comma": ",.", None: ". "}[column.spelling]
+    point, gap = {"point": (".", ","), "comma": (",", "."), None: (".", " ")}[column.spelling]
     steps = [f"replace(v, '{_MINUS}', '-')"]
     if unit:
         sign = dialect.literal(unit)

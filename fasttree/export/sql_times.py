@@ -38,13 +38,17 @@ def _as_number(column: SqlColumn, times: Times, seconds: str, nanoseconds: str) 
 
 def _check_zone(column: SqlColumn, times: Times, value: str, has_zone: str, offset: str) -> str:
     """`value`, unless only one of the cell and the fit has a zone, and that is not UTC."""
-    if times.kind != "dates":
-        return value
-    if times.zone is None:
-        refusal = column.refuse("but the dates of the fit had no time zone")
+    if column.cell_format and column.was_text:
+        had_zone = column.cell_format.zone is not None
+        was_local = column.cell_format.zone == "offsets"
+    else:
+        had_zone = times.zone is not None
+        was_local = zones_conflict(times.zone, None)
+    if not had_zone:
+        refusal = column.refuse(f"but the {times.kind} of the fit had no time zone")
         return f"CASE WHEN {offset} <> 0 THEN {refusal} ELSE {value} END"
-    if zones_conflict(times.zone, None):
-        refusal = column.refuse(f"but the dates of the fit had the time zone {times.zone}")
+    if was_local:
+        refusal = column.refuse(f"but the {times.kind} of the fit had a time zone other than UTC")
         return f"CASE WHEN NOT ({has_zone}) THEN {refusal} ELSE {value} END"
     return value
 

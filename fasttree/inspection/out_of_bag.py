@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.binning.binned_table import check_bins
+from fasttree.data.open_table import without_fit_targets
 from fasttree.inspection import permutation
 from fasttree.inspection.permutation import PermutationImportances, TrainingRows
 from fasttree.model.kinds import ModelSpec
@@ -18,11 +19,12 @@ from fasttree.model.packing import take_tree
 from fasttree.model.predict import find_leaves
 from fasttree.model.summary import leaf_entries
 from fasttree.training.executor import LocalExecutor
+from fasttree.training.out_of_bag_bias import Coverage, find_lost_rows, remedy
 from fasttree.training.params import Seed, forest_seeds
 from fasttree.training.targets import column_names, columns_by_name, read_on_host
 from fasttree.training.vectors import RowBlocks
 from fasttree.training.weights import balance
-from fasttree.validation import check_choice, check_count, choose_threads, refuse
+from fasttree.validation import check_choice, check_count, choose_threads, refuse, warn
 from fasttree_kernels.records import Trees
 
 _ADVICE = "Pass the X and y of fit, with the rows in the same order."
@@ -61,8 +63,29 @@ def out_of_bag_importances(
     # A warm start may have had other rows, so each fit's first tree is checked.
     for number in model.first_trees():
         _check_draws(model, number, rows, row_draws(number), n_threads)
+
+    scored_rows = np.flatnonzero(rows.weights)
+    counts = None
+    if not all(batch.sampling.is_ordinary() for batch in model.batches):
+        truth = rows.truth[scored_rows]
+        coverage = Coverage.of(model).take(scored_rows)
+        if cause := find_lost_rows(model, truth, coverage):
+            advice = remedy(model, truth, coverage, spec.settings.get("class_weight"))
+            warn(f"The importances are NaN, as they would be biased: {cause}. {advice}")
+            unknown = np.full((model.schema.n_features, n_repeats), np.nan)
+            return permutation.as_result(model, unknown, scoring)
+        counts = coverage.fair_counts()
+
+    def choose_rows(number: int, random: np.random.Generator) -> np.ndarray:
+        """The tree's out-of-bag rows, repeated or thinned until they are a fair sample."""
+        is_chosen = row_draws(number)[scored_rows] == 0
+        if counts is None:
+            return scored_rows[is_chosen]
+        wanted = counts[is_chosen]
+        return scored_rows[is_chosen].repeat((wanted + random.random(len(wanted))).astype(np.intp))
+
     return permutation.permutation_importances(
-        model, rows, row_draws, scoring, n_repeats, shuffle_seeds, n_threads
+        model, rows, choose_rows, scoring, n_repeats, shuffle_seeds, n_threads
     )
 
 
@@ -78,7 +101,9 @@ def _choose_scoring(model: Model, scoring: str | None) -> str:
 
 def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> TrainingRows:
     """Open the rows as the fit did, and check their shape and classes."""
-    executor = LocalExecutor(spec, X, column_names(y, weights), model.schema)
+    names = column_names(y, weights)
+    X = without_fit_targets(X, model.schema, names)
+    executor = LocalExecutor(spec, X, names, model.schema)
     y, weights = columns_by_name(executor.target_columns, y, weights)
     check_bins(executor.table, model.fingerprint)
     n_rows = executor.table.shape[0]

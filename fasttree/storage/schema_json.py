@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fasttree.data.cell_format import DECIMAL_MARKS, FORMAT_KINDS, CellFormat
+from fasttree.data.cell_format import DECIMAL_MARKS, FORMAT_KINDS, FORMAT_ZONES, CellFormat
 from fasttree.data.column_types import ColumnType, Numbers
 from fasttree.data.levels import LevelCounts, Levels
 from fasttree.data.schema import Schema
@@ -94,7 +94,8 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
         spelling = field(record, "spelling", str, type(None))
         missing = tuple(field(record, "missing", list))
         features = field(record, "features", list)
-        require(kind in FORMAT_KINDS, "a column's text has an unknown kind")
+        is_known = kind in FORMAT_KINDS and record["zone"] in FORMAT_ZONES
+        require(is_known, "a column's text has an unknown kind or zone")
         require(
             kind != "numbers" or spelling in (None, *DECIMAL_MARKS), "a decimal mark is unknown"
         )
@@ -102,7 +103,8 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
         are_valid = all(type(f) is int and 0 <= f < n_features for f in features)
         require(are_valid, "a format's feature is out of range")
         unit = field(record, "unit", str)
-        cell_format = CellFormat(kind, spelling, unit, missing, field(record, "trimmed", bool))
+        trimmed = field(record, "trimmed", bool)
+        cell_format = CellFormat(kind, spelling, unit, missing, trimmed, record["zone"])
         formats |= dict.fromkeys(features, cell_format)
     return formats
 
@@ -110,6 +112,11 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
 def describe_schema(schema: Schema) -> dict[str, Any]:
     """Dicts and lists, around labels and levels that stay as they are."""
     formats = _describe_formats(schema.cell_formats)
+    optional: dict[str, Any] = {"cell_formats": formats} if formats else {}
+    if schema.first_index is not None:
+        optional["first_index"] = schema.first_index
+    if schema.target_names:
+        optional["target_names"] = list(schema.target_names)
     return {
         "n_features": int(schema.n_features),
         "labels": None if schema.labels is None else list(schema.labels),
@@ -117,7 +124,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
             {"feature": int(feature), **_describe_column_type(column_type)}
             for feature, column_type in sorted(schema.column_types.items())
         ],
-    } | ({"cell_formats": formats} if formats else {})
+    } | optional
 
 
 def restore_schema(record: dict[str, Any]) -> Schema:
@@ -132,7 +139,12 @@ def restore_schema(record: dict[str, Any]) -> Schema:
         feature = integer_field(column, "feature", feature + 1, n_features - 1)
         column_types[feature] = _restore_column_type(column)
     formats = _restore_formats(record.get("cell_formats", []), n_features)
-    return Schema(n_features, None if labels is None else tuple(labels), column_types, formats)
+    first_index = integer_field(record, "first_index", 0, 1) if "first_index" in record else None
+    labels = None if labels is None else tuple(labels)
+    target_names = tuple(field(record, "target_names", list)) if "target_names" in record else ()
+    are_valid = all(type(name) is str and name not in (labels or ()) for name in target_names)
+    require(are_valid, "a target's name is no text, or is a feature's")
+    return Schema(n_features, labels, column_types, formats, first_index, target_names)
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:

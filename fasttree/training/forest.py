@@ -90,7 +90,7 @@ def _with_schema_for(earlier: Model, fit_input: FitInput, table: Table) -> Model
     target_names = column_names(fit_input.y, fit_input.sample_weight)
     max_bins = earlier.batches[0].settings["max_bins"]
     schema = schema_after_warm_start(earlier.schema, table, X, target_names, max_bins)
-    return earlier._replace(schema=schema)
+    return earlier._replace(schema=schema.with_targets(target_names))
 
 
 def _join_models(first: Model, second: Model, n_threads: int) -> Model:
@@ -194,7 +194,8 @@ class ForestTrainer:
         if X is not None:
             executor = LocalExecutor(self._spec, X, [], self._model.schema)
             training_set = training_set._replace(executor=executor)
-        return score_out_of_bag(self._model, training_set, metric)
+        class_weight = self._spec.settings.get("class_weight")
+        return score_out_of_bag(self._model, training_set, metric, class_weight)
 
     def _set_model(self, model: Model) -> None:
         """Record all trees after the earlier forest's as one batch."""

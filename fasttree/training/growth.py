@@ -74,22 +74,23 @@ class Grower:
 
     def _bin(self, max_bins: int | str) -> BinnedTable:
         executor = self._executor
-        reads_edges = executor.backend != "cpu" or self.params.growth.random_thresholds
-        if max_bins == "auto" and not reads_edges and has_large_edges(executor.table):
+        if max_bins == "auto" and executor.backend == "cpu" and has_large_edges(executor.table):
             return rank_table(executor.table, executor.n_threads)
         return executor.bin(max_bins)
 
     def request(self, seeds: np.ndarray) -> GrowRequest:
         """A request for one tree per seed, each on all rows."""
+        binned = self._binned if self._executor.backend == "cpu" else self._binned.as_dense()
         return GrowRequest(
-            bins=self._binned.bins,
+            bins=binned.stored_bins,
             targets=self._training_set.targets,
             criterion=self.params.criterion,
             params=self.params.growth,
             seeds=seeds,
             n_threads=self._executor.n_threads,
             features=self._feature_constraints(),
-            lossy_values=self._binned.lossy_values,
+            lossy_values=None if binned.is_sparse else binned.lossy_values,
+            pure_bins=self._binned._pure_bins,
             spare_bytes=self._spare_bytes(),
         )
 
@@ -121,7 +122,7 @@ class Grower:
     def model_of(self, trees: Trees) -> Model:
         return Model(
             trees=trees,
-            schema=self._binned.schema,
+            schema=self._binned.schema.with_targets(self._training_set.target_names),
             output_spec=self._training_set.output_spec,
             classes=self._training_set.classes,
             fingerprint=lossy_fingerprint(self._binned),
@@ -139,9 +140,9 @@ class Grower:
 
     def _spare_bytes(self) -> float:
         """A table that stays on disk gets a fixed amount, and others a share of the free memory."""
-        codes = self._binned.bins.codes
+        codes = self._binned.stored_bins.codes
         fixed = _SPARE_BYTES_PER_THREAD * self._executor.n_threads
         if isinstance(self._executor.table, PartedTable) or find_map(codes) is not None:
             return fixed
-        needed = codes.nbytes + FIT_ROW_BYTES * len(codes)
+        needed = codes.nbytes + FIT_ROW_BYTES * len(self._binned)
         return max(fixed, _SPARE_SHARE * (memory_bytes() - needed))

@@ -512,6 +512,49 @@ def swap_partner(key: Key, position: Integer, n_features: Integer) -> Integer:
     return position + draw_below(key, FEATURE, position, n_features - position)
 
 
+# More features than this are shuffled by a cipher, a Feistel network of three rounds. That needs no
+# memory and can be inverted, so a sparse node can ask where the few features that it stores are.
+MAX_SWAPPED_FEATURES = 256
+
+
+def cipher_step(key: Key, step: Integer, number: Integer, n_features: Integer) -> Integer:
+    """One round of the cipher, which is its own inverse.
+
+    A number has low bits and a high part. A round changes one of them by a hash of the other.
+    """
+    n_low_bits = exponent(np.float64(n_features)) >> 1
+    n_lows = np.int64(1) << n_low_bits
+    n_highs = (n_features + n_lows - 1) >> n_low_bits
+    low = number & (n_lows - 1)
+    high = number >> n_low_bits
+    if step != 1:
+        return number ^ draw_below(key, FEATURE, 4 * high + step, n_lows)
+    mirrored = draw_below(key, FEATURE, 4 * low + step, n_highs) - high
+    return (select(mirrored < 0, mirrored + n_highs, mirrored) << n_low_bits) | low
+
+
+def cipher(key: Key, first_step: Integer, number: Integer, n_features: Integer) -> Integer:
+    """Apply the rounds from 0 up or from 2 down, until the result is below `n_features`."""
+    result = np.int64(number)
+    is_outside = True
+    while is_outside:
+        result = cipher_step(key, first_step, result, n_features)
+        result = cipher_step(key, 1, result, n_features)
+        result = cipher_step(key, 2 - first_step, result, n_features)
+        is_outside = result >= n_features
+    return result
+
+
+def shuffled_feature(key: Key, position: Integer, n_features: Integer) -> Integer:
+    """The feature at a position of a node's shuffle of more than MAX_SWAPPED_FEATURES."""
+    return cipher(key, 0, position, n_features)
+
+
+def shuffled_position(key: Key, feature: Integer, n_features: Integer) -> Integer:
+    """The inverse of `shuffled_feature`."""
+    return cipher(key, 2, feature, n_features)
+
+
 def tie_rank(key: Key, feature: Integer) -> Integer:
     """A feature's random rank. Among equal scores the highest wins, and no two are the same."""
     return (np.int64(draw(key, TIE, feature) >> np.uint64(33)) << 31) | feature
@@ -640,22 +683,38 @@ def lists_levels(n_levels: Integer, n_bins: Integer) -> Any:
 
 # ---- Looking inside bins
 #
-# Where a lossy feature's values are at hand, a node that spans few of its bins zooms: it searches
-# slots that it makes from its own values. The winning cut is then refined: the two slots beside it
-# are divided and searched again, until each holds one value. `reference/slots.py` has both steps.
+# Where a lossy feature's values are at hand, a node whose rows lie in few of its bins zooms: it
+# searches slots that it makes from its own values. The winning cut is then refined: the two slots
+# beside it are divided and searched again, until each holds one value. See `reference/slots.py`.
 
-ZOOM_BINS = 16  # A node zooms if it spans at most this many bins.
 FEW_ROWS = 64  # A zoomed node, or two slots being refined, of up to so many rows try every value.
-ZOOM_SLOTS = 236  # Across a zoomed node's values. With a slot more for each bin, 251 at most.
+ZOOM_SPAN = 16  # A node zooms if it spans at most this many bins,
+ZOOM_BINS = 32  # or if it holds at most this many, wherever they lie.
+ZOOM_SLOTS = 252  # The bins that a zoomed node holds share these equally.
 REFINE_SLOTS = 126  # In each of the two slots. With the rows on either side and NaN, 255 in all.
 
 
-def zooms(n_rows: Integer, low: Integer, high: Integer) -> Any:
-    """Whether a node zooms into a feature in which its outermost bins are `low` and `high`.
+def divides_bins(n_rows: Integer, random_thresholds: Any) -> Any:
+    """Whether a zoomed node divides its bins. Any other tries every value, or draws a threshold."""
+    return (n_rows > FEW_ROWS) & (random_thresholds == 0)
 
-    A few rows seldom share a bin unless they span very few.
-    """
-    return high - low < min(ZOOM_BINS, 2 * (n_rows - 1))
+
+def spans_few_bins(n_rows: Integer, low: Integer, high: Integer) -> Any:
+    """Whether a node's outermost bins make it zoom. Few rows seldom share a bin in a wide span."""
+    return high - low < min(ZOOM_SPAN, 2 * (n_rows - 1))
+
+
+def max_crowded_bins(n_rows: Integer) -> Integer:
+    """A node that `divides_bins` also zooms if it holds only so many, as a few clusters do."""
+    return min(ZOOM_BINS, n_rows >> 4)
+
+
+def zooms(
+    n_rows: Integer, n_bins: Integer, low: Integer, high: Integer, random_thresholds: Any
+) -> Any:
+    """Whether a node zooms into a feature of which it holds `n_bins`, from `low` to `high`."""
+    is_crowded = divides_bins(n_rows, random_thresholds) & (n_bins <= max_crowded_bins(n_rows))
+    return is_crowded | spans_few_bins(n_rows, low, high)
 
 
 def value_slot(value: Float, lowest: Float, highest: Float, n_slots: Integer) -> Integer:

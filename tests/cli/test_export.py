@@ -42,7 +42,8 @@ def test_it_warns_of_markers_that_only_the_reader_knows(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "1,low\n5,high\n-999,high\n" * 3)
     assert not export().stderr
     CliRunner().invoke(app, ["fit", "t.csv", "--target", "y", "--missing", "-999", "-o", "model"])
-    assert "took -999 for missing" in export().stderr
+    assert "took -999 for missing" in export("-o", "model.onnx").stderr
+    assert not export().stderr  # SQL knows them.
 
 
 def test_the_suffix_or_the_option_chooses_the_format():

@@ -96,7 +96,7 @@ def test_the_text_of_the_fitted_file_is_read_alike(name, dialect, predict, write
     model = fit(write(cells))
     assert model.get_n_leaves() == len(cells)
     if dialect == "sqlite" and name in ONLY_IN_DUCKDB:
-        with pytest.raises((ValueError, sqlite3.Error), match="Column '+v'+ holds"):
+        with pytest.raises((ValueError, sqlite3.Error), match=r"Column '+v'+ holds"):
             predict(model, cells)
     else:
         assert predict(model, cells) == list(range(len(cells)))
@@ -120,6 +120,8 @@ def test_the_text_of_the_fitted_file_is_read_alike(name, dialect, predict, write
         ("iso", "01/02/2020"),
         ("iso", "2020-01-01 10:00+02:00"),
         ("zones", "2024-01-01 10:00 EST"),
+        ("zones", "2024-01-01 10:00"),
+        ("times of day", "10:00+02:00"),
         ("day first", "01/13/2020"),
         ("day first", "13/01/20"),
     ],
@@ -128,7 +130,7 @@ def test_text_that_the_model_refuses_stops_the_query(name, cell, predict, write)
     model = fit(write(COLUMNS[name]))
     with pytest.raises(ValueError, match="'v'"):
         model.predict(write([COLUMNS[name][0], cell]))
-    with pytest.raises(DATABASE_ERRORS, match="Column '+v'+ holds"):
+    with pytest.raises(DATABASE_ERRORS, match=r"Column '+v'+ holds"):
         predict(model, [cell])
 
 
@@ -145,7 +147,8 @@ def test_missing_text_is_no_pooled_level(predict, write):
 
 
 def test_levels_that_the_database_stored_as_numbers_are_found(predict):
-    model = fit(pd.DataFrame({"v": ["007", "1.50", "2", "3", "3.0", None]}), np.arange(6))
+    levels = pd.Categorical(["007", "1.50", "2", "3", "3.0", None])
+    model = fit(pd.DataFrame({"v": levels}), np.arange(6))
     assert predict(model, [7, 1.5, 2.0, 8]) == [0, 1, 2, 5]
     with pytest.raises(DATABASE_ERRORS, match="several levels"):
         predict(model, [3])
@@ -167,7 +170,7 @@ def test_dates_without_a_zone_are_refused_after_a_fit_on_local_ones(predict):
     dates = pd.date_range("2024", periods=2, freq="h", tz="Europe/Paris")
     model = fit(pd.DataFrame({"v": dates}), [0, 1])
     assert predict(model, ["2023-12-31 23:00:00Z", "2024-01-01 01:00:00+01"]) == [0, 1]
-    with pytest.raises(DATABASE_ERRORS, match="time zone Europe/Paris"):
+    with pytest.raises(DATABASE_ERRORS, match="time zone other than UTC"):
         predict(model, ["2024-01-01 01:00:00"])
 
 

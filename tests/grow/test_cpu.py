@@ -9,6 +9,7 @@ from agreement import SHARED_NODES
 from grow_requests import (
     EXTRAS,
     assert_same_trees,
+    clustered_request,
     many_levels_request,
     missing_alone_request,
     random_request,
@@ -19,7 +20,7 @@ from grow_requests import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fasttree import bin_table
+from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
@@ -160,6 +161,13 @@ def test_zooming_and_refining():
     assert paths["zoomed_features"] and paths["refinements"] and paths["shared_nodes"]
 
 
+def test_a_node_of_scattered_bins_zooms():
+    request = clustered_request()
+    check(request, 1)
+    stump = replace(request, params=request.params._replace(max_depth=1))
+    assert check(stump, 1)["zoomed_features"]
+
+
 def test_tiny_nodes_inside_bins():
     def check_example(seed):
         request = with_lossy_values(random_request(seed), seed, max_rows=600)
@@ -207,6 +215,15 @@ def test_values_of_any_type_and_stride(dtype):
         bootstrap=None,
     )
     assert check(request, 1)["zoomed_features"]
+
+
+def test_pure_bins_are_found_once_for_a_table(monkeypatch):
+    x = np.random.default_rng(0).exponential(90, (6000, 1)).round()
+    table = bin_table(x)
+    model = DecisionTreeRegressor(random_state=0)
+    expected = model.fit(table, np.sin(x[:, 0])).tree_.threshold
+    monkeypatch.delattr("fasttree.grow.cpu.context.find_pure_bins")
+    assert model.fit(table, np.sin(x[:, 0])).tree_.threshold.tolist() == expected.tolist()
 
 
 def test_bins_of_one_value_need_no_zoom():

@@ -48,7 +48,7 @@ def by_row(values):
         (False, "neg_mean_squared_error", 0, 2, {"max_depth": 3}),
         (True, "neg_mean_absolute_error", 0, 1, {"criterion": "absolute_error", "max_depth": 3}),
         (True, "accuracy", 2, 1, {"class_weight": "balanced_subsample", "max_depth": 3}),
-        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2, "class_weight": "balanced"}),
+        (False, "balanced_accuracy", 5, 1, {"min_samples_leaf": 2}),
         (False, "accuracy", 3, 2, {"class_weight": "balanced_subsample", "max_depth": 4}),
     ],
 )
@@ -207,6 +207,13 @@ def test_rows_that_cannot_be_the_training_rows_are_refused():
         forest.set_params(n_estimators=4).fit(-X, y).oob_permutation_importance(X, y)
     with pytest.raises(ValueError, match="same rows in every fit"):
         forest.set_params(n_estimators=5).fit(X[1:], y[1:]).oob_permutation_importance(X, y)
+
+
+def test_the_frame_of_a_fit_may_keep_its_weight_column():
+    X, y = make_rows()
+    frame = pd.DataFrame({"a": X[:, 0], "y": y, "w": 1.0})
+    forest = ft.RandomForestRegressor(2, random_state=0).fit(frame, "y", "w")
+    assert forest.oob_permutation_importance(frame, "y").importances_mean[0] > 0.5
 
 
 def test_models_that_know_no_out_of_bag_rows_are_refused():

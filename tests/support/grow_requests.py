@@ -117,7 +117,7 @@ def fine_table(random, n_rows, n_features):
 def with_lossy_values(request, seed, max_rows=3000):
     """A request of the same settings on a new `fine_table`, whose values it holds.
 
-    The rows of positive weight often lie in a few bins, so that even a root zooms.
+    The rows of positive weight often lie in a few bins, adjacent or not, so that even a root zooms.
     """
     random = np.random.default_rng([seed, 2])
     n_rows = int(random.integers(400, max_rows))
@@ -130,7 +130,8 @@ def with_lossy_values(request, seed, max_rows=3000):
     n_classes = request.targets.n_classes
     weights = random_weights(random, n_rows)
     if random.random() < 0.5:
-        is_near = abs(ranks[:, 0] - ranks[0, 0]) < random.choice([0.005, 0.02, 0.1])
+        distances = (ranks[:, 0] - ranks[0, 0]) * (1, 4)[seed % 3 == 0] % 1
+        is_near = np.minimum(distances, 1 - distances) < random.choice([0.005, 0.02, 0.1])
         weights = is_near * (1.0 if weights is None else weights)
     bootstrap = request.bootstrap and Bootstrap.over(n_rows, n_rows, weights)
     y = random_targets(random, signal, n_classes)
@@ -141,6 +142,19 @@ def with_lossy_values(request, seed, max_rows=3000):
         bootstrap=bootstrap,
         lossy_values=[None if kept else X[:, f] for f, kept in enumerate(bins.edges.lossless)],
     )
+
+
+def clustered_request(n_rows=8000):
+    """Only the rows of 12 scattered bins have weight, and some with NaN. So the root zooms."""
+    random = np.random.default_rng(0)
+    X = random.random((n_rows, 2))
+    X[::200, 0] = np.nan
+    bins = bin_table(X, 255).bins
+    is_clustered = np.isin(bins.codes[:, 0], [*range(5, 255, 22), 255])
+    y = np.sin(5000 * np.nan_to_num(X[:, 0])) + random.normal(0, 0.1, n_rows)
+    params = GrowthParams(2, False, 4, 2, 1, 0.0, 0.0)
+    targets = Targets(y, 0, 1.0 * is_clustered)
+    return GrowRequest(bins, targets, SQUARED_ERROR, params, np.array([7]), lossy_values=list(X.T))
 
 
 def with_extras(request, seed, extras=EXTRAS):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,7 @@ from fasttree.data.files.file_column import FileColumn, no_such_column_error
 from fasttree.data.files.file_formats import RawBatch, Source, is_text
 from fasttree.data.files.options import Reading
 from fasttree.data.files.prefetch import read_ahead
+from fasttree.data.files.totals import refuse_total
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
@@ -27,7 +29,8 @@ class Files:
     Attributes
     ----------
     columns : dict of str to FileColumn
-        How each column is read. They are in the order of the first file, or of the fitted model.
+        How each column is read. They have the order and the names of the first file, or of the
+        fitted model.
     left_out : dict of str to str
         The reason for each column that was left out without being named in `drop`.
     target : str or None
@@ -37,6 +40,8 @@ class Files:
         numbers in one, a pass checks that they are few.
     n_skipped : int
         How many rows the latest pass has skipped.
+    refuses_totals : bool
+        Whether a pass raises for a last row of sums.
     """
 
     sources: tuple[Source, ...]
@@ -47,6 +52,7 @@ class Files:
     n_threads: int | None
     unchecked: tuple[str, ...]
     n_skipped: int = 0
+    refuses_totals: bool = True
 
     @property
     def names(self) -> list[str]:
@@ -114,7 +120,7 @@ class Files:
         keep_schema = self.stored_schema(keep)
         n_threads = count_threads(self.n_threads)
         self.n_skipped = 0
-        for raw in self._raw_batches(columns, keep, n_rows, n_threads):
+        for raw in self._raw_batches(list(columns.values()), keep, n_rows, n_threads):
             raw = self._skip_rows_without_target(raw)
             if not len(raw.table):
                 continue
@@ -136,7 +142,7 @@ class Files:
         pyarrow.Table
             It has a chunk for each batch.
         """
-        types = {column.name: column.type for column in self._select(names)}
+        types = {name: column.type for name, column in self._select(names).items()}
         return pa.concat_tables(list(self.batches(types)) or [pa.schema(types).empty_table()])
 
     def parts(self, least_rows: int = 1) -> list["Files"]:
@@ -180,9 +186,9 @@ class Files:
         except (pa.ArrowInvalid, pa.ArrowTypeError):
             return pa.schema(dict.fromkeys(names, pa.string()))
 
-    def _select(self, names: Iterable[str] | None) -> list[FileColumn]:
+    def _select(self, names: Iterable[str] | None) -> dict[str, FileColumn]:
         try:
-            return [self.columns[name] for name in (self.columns if names is None else names)]
+            return {name: self.columns[name] for name in (self.columns if names is None else names)}
         except KeyError as error:
             raise no_such_column_error(error.args[0], self.columns) from None
 
@@ -199,7 +205,9 @@ class Files:
         batches = (
             batch
             for source in self.sources
-            for batch in source.batches(names, n_rows, n_threads, numbers)
+            for batch in source.batches(
+                names, n_rows, n_threads, numbers, partial(refuse_total, self, source)
+            )
         )
         return read_ahead(batches, 1) if n_threads > 1 else batches
 
@@ -216,8 +224,7 @@ class Files:
         """Whether one of the `unchecked` columns has a level that looks like a number or a date."""
         return any(
             parse.may_hold_values(batch[name].chunk(0).dictionary)
-            for name in self.unchecked
-            if name in batch.schema.names
+            for name in set(self.unchecked).intersection(batch.column_names)
         )
 
     def _check_categories(self) -> None:
@@ -232,7 +239,7 @@ def _type_when_kept(dtype: pa.DataType | None) -> pa.DataType:
     return _type_when_kept(dtype.value_type) if pa.types.is_dictionary(dtype) else dtype
 
 
-def _convert_batch(raw: RawBatch, columns: list[FileColumn], n_threads: int) -> pa.Table:
+def _convert_batch(raw: RawBatch, columns: dict[str, FileColumn], n_threads: int) -> pa.Table:
     """If several columns fail, the error names them in order, whatever the threads' timing."""
     if not columns:
         return raw.table.select([])  # This keeps the number of rows.
@@ -246,7 +253,11 @@ def _convert_batch(raw: RawBatch, columns: list[FileColumn], n_threads: int) -> 
             return error
 
     min_rows, _ = _BATCH_ROWS
-    is_worth_threads = any(column.tidy for column in columns) and len(raw.table) >= min_rows
-    results = run_jobs(convert_or_fail, columns, n_threads if is_worth_threads else 1)
+    is_worth_threads = (
+        any(column.tidy for column in columns.values()) and len(raw.table) >= min_rows
+    )
+    results = run_jobs(
+        convert_or_fail, list(columns.values()), n_threads if is_worth_threads else 1
+    )
     raise_together([result for result in results if isinstance(result, ValueError)])
-    return pa.Table.from_arrays(results, [column.name for column in columns])
+    return pa.Table.from_arrays(results, list(columns))

@@ -58,12 +58,12 @@ _MONEY = (
 )
 # A dash after the digits makes a code, such as 1000-WQNHJ.
 NUMBER_WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d_ .,-][^\d]{{0,7}}$|{_MONEY}"
-TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
+TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\s*$"
 TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
 _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
 _MAYBE_NUMBER_OR_DATE = re.compile(rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}", re.ASCII)
-_MAYBE_NUMBER = re.compile(r"(?is)[^a-df-z]*$|.*(inf|nan)")
+_MAYBE_NUMBER = re.compile(r"(?is)(?!.*\d[-/:]\d)[^a-df-z]*$|.*(inf|nan)")
 _YEAR = r"(1[89]|20)\d\d"
 _HOURS_MINUTES_SECONDS = r"\d+:\d\d:\d\d(\.\d+)?"
 # Codes can look like months or durations. So unless the user asks for one of these formats, it is
@@ -74,7 +74,6 @@ STRICT_PATTERNS = {
 }
 
 _CELLS_TRIED_FIRST = 64
-_DIGIT = re.compile(rb"\d")
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
@@ -105,7 +104,7 @@ def parse_cells(cells: pa.Array, text_format: str) -> pa.Array:
 def parse_strictly(cells: pa.Array, text_format: str, pattern: str | None) -> pa.Array:
     """As `parse_cells`, but a cell must also match the `pattern`, if there is one."""
     if pattern:
-        cells = pc.if_else(matches(cells, pattern), cells, None)
+        cells = _null_unless(matches(cells, pattern), cells)
     return parse_cells(cells, text_format)
 
 
@@ -171,7 +170,7 @@ def _parse_numbers(cells: pa.Array, decimal_mark: str) -> pa.Array:
     gap = rf"[{group_mark}'\x{{2019}}\pZ]"  # Between groups of digits.
     integer = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{2,3}})*{gap}\d{{3}})"
     number = rf"(?i)^[+-]?(({integer}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?|inf|infinity)$"
-    text = pc.if_else(matches(text, number), text, None)
+    text = _null_unless(matches(text, number), text)
     text = pc.replace_substring_regex(text, gap, "")
     values = pc.replace_substring(text, point, ".").cast(pa.float64())
     return pc.if_else(pc.match_substring(cells, "%"), pc.divide(values, 100.0), values)
@@ -204,7 +203,8 @@ def text_bytes(cells: pa.Array) -> bytes:
 
 
 def has_digit(cells: pa.Array) -> bool:
-    return _DIGIT.search(text_bytes(cells)) is not None
+    text = text_bytes(cells)
+    return any(digit in text for digit in b"0123456789")  # Far faster than a regular expression.
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -241,7 +241,12 @@ def _as_array(texts: tuple[str, ...]) -> pa.Array:
 def null_missing(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     """Replace the texts that mean missing by null."""
     is_missing = pc.is_in(cells, _as_array(missing))
-    return pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
+    return _null_unless(pc.invert(is_missing), cells) if is_missing.true_count else cells
+
+
+def _null_unless(is_kept: pa.Array, cells: pa.Array) -> pa.Array:
+    """Arrow's `if_else` would garble a slice of text in version 18."""
+    return cells.filter(pc.if_else(is_kept, True, None), null_selection_behavior="emit_null")
 
 
 def clean_text(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:

@@ -161,11 +161,12 @@ class FeatureScan:
     is_window: bool
 
 
-class ZoomedFeature:
-    """A feature of the batch that the node zooms into, and the node's lowest bin in it."""
+class ZoomedBin:
+    """The range of a node's values in one bin, and the first of the slots that divide it."""
 
-    feature: Int32
-    low_bin: Int32
+    lowest: float
+    highest: float
+    first_slot: int
 
 
 class WindowState:
@@ -178,11 +179,16 @@ class WindowState:
         The most for which it has needed room.
     coded_feature
         The feature of its `codes`, or NO_FEATURE.
+    n_hidden, stand_in
+        A sparse search leaves `n_hidden` rows that hold 0 out of the node's entries. The entry at
+        the position `stand_in`, which is the last, holds 0 too and stands for them.
     """
 
     n_rows: int
     needed_rows: int
     coded_feature: int
+    n_hidden: int
+    stand_in: int
 
 
 class PendingThreshold:
@@ -367,7 +373,7 @@ ROW_ENTRY = dtype_of(RowEntry)
 TASK = dtype_of(Task)
 SPLIT = dtype_of(Split)
 FEATURE_SCAN = dtype_of(FeatureScan)
-ZOOMED_FEATURE = dtype_of(ZoomedFeature)
+ZOOMED_BIN = dtype_of(ZoomedBin)
 WINDOW_STATE = dtype_of(WindowState)
 PENDING_THRESHOLD = dtype_of(PendingThreshold)
 SEARCH_STATE = dtype_of(SearchState)

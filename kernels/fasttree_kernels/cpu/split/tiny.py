@@ -39,7 +39,7 @@ from fasttree_kernels.cpu.split.best_split import (
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.scan import scan_histogram
 from fasttree_kernels.cpu.split.value_search import cut_at
-from fasttree_kernels.cpu.split.zoom import NO_ZOOM, find_zoom
+from fasttree_kernels.cpu.split.zoom import spans_few_bins
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import FEATURE_MASK, MAX_BINS
 
@@ -290,7 +290,7 @@ def _search_bins(
         if is_categorical(data.features, feature):
             pairs_in_levels &= compare_pairs(codes)
             continue
-        get(scratch.batch.zoomed, n_listed).feature = feature
+        put(scratch.batch.zoomed, n_listed, feature)
         n_listed += get(bins.is_zoomable, feature) & _shares_a_bin(codes, n_rows)
         pairs_in_all &= compare_pairs(codes)
         score, missing_left = _score_feature(bins, scratch.lines, n_rows, feature, codes)
@@ -319,6 +319,7 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
     split.score = -np.inf
     split.rank = NO_SPLIT_RANK
     split.is_categorical = False
+    best_of_subsets = get(scratch.batch.scans, 0).score
     zoomed_rank = -1
     zoomed_codes = load(scratch.batch.codes, 0, TINY_ROWS)  # Any vector of their type.
     draws = (0, data.params.max_features)
@@ -327,15 +328,17 @@ def _search_features(data: FitData, scratch: Scratch, node: OpenNode, view: Dens
             data, scratch, node, view, offsets, draws
         )
         for number in range(n_listed):
-            feature = int64(get(scratch.batch.zoomed, number).feature)
-            if find_zoom(bins, feature, rows) == NO_ZOOM:
+            feature = int64(get(scratch.batch.zoomed, number))
+            rank = formulas.tie_rank(node.task.key, feature)
+            leads = rank == split.rank
+            may_win = leads | beats(best_of_subsets, rank, split.score, split.rank)
+            if not (may_win and spans_few_bins(bins, feature, rows, rows.n_rows, False)):
                 continue
             codes = _codes_by_value(bins, scratch, rows, feature, 0, bins.count_bins(feature) - 1)
             all_are_constant &= compare_pairs(codes) == _ALL_PAIRS
             # These cuts include those between bins, so a feature that leads goes on leading.
             score, missing_left = _score_feature(bins, scratch.lines, rows.n_rows, feature, codes)
-            rank = formulas.tie_rank(node.task.key, feature)
-            if rank == split.rank or beats(score, rank, split.score, split.rank):
+            if leads or beats(score, rank, split.score, split.rank):
                 split.score = score
                 split.rank = zoomed_rank = rank
                 split.missing_goes_left = missing_left
