@@ -230,7 +230,7 @@ for name in processes.FIRST_RUNS:
 add = suite("install", "A first script of mixed fits")
 targets = {"building": 120, "size": 25e6, "first over second": 1.3}
 add(installs.wheel, targets=targets, name="From a wheel")
-add(installs.first_script, name="In an editable install")
+add(installs.first_script, targets={"first run": 14}, name="In an editable install")
 
 
 def forest_targets(model: Model, fit_targets: dict[str, float]) -> dict[str, float]:

@@ -161,13 +161,12 @@ def _read_a_binned_table(target: _Target, table: _Table) -> None:
 
 
 def _read_a_sparse_matrix(target: _Target, table: _Table) -> None:
-    """Text: wide, and nearly all zeros. The columns of a usual table come first."""
+    """A narrow one gets dense bins. With many columns of rare words, it gets sparse ones."""
     X = _make_rows(table)
     words = scipy.sparse.random(len(X), 2000, density=0.005, random_state=0)
-    matrix = scipy.sparse.hstack([X, words], format="csr", dtype=table.dtype)
-    forest = _fit_forest(target, table, matrix, _make_y(target, X))
-    forest.predict(matrix)
-    forest.predict(matrix[:1])
+    for blocks in ([X, words], [X, words.tocsc()[:, :1]]):
+        matrix = scipy.sparse.hstack(blocks, format="csr", dtype=table.dtype)
+        _fit_forest(target, table, matrix, _make_y(target, X)).predict(matrix)
 
 
 def _all_targets() -> list[_Target]:
@@ -198,9 +197,6 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
             (_share_a_large_tree, product(targets, [_MANY_VALUES])),
             (_map_a_forest, product(_DEFAULT_TARGETS, typed_tables)),
             (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
-            (
-                _read_a_sparse_matrix,
-                product(targets, [t for t in typed_tables if not t.has_levels]),
-            ),
+            (_read_a_sparse_matrix, product(targets, typed_tables)),
         ]
     return [partial(function, *case) for function, cases in work for case in cases]
