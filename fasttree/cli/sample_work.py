@@ -149,7 +149,9 @@ def _read_a_frame(target: _Target) -> None:
     X = _make_rows(_NUMERIC)
     text = pa.array([f"level {level}" for level in X[:, 0]], mask=X[:, 1] > 1)
     frame = pa.table({"text": text, "number": X[:, 1], "count": X[:, 2].astype(int)})
-    _fit_forest(target, _NUMERIC, frame, _make_y(target, X)).predict(frame)
+    forest = _fit_forest(target, _NUMERIC, frame, _make_y(target, X))
+    for rows in (frame, frame.to_pylist(), frame.to_pylist()[0]):
+        forest.predict(rows)
 
 
 def _read_a_binned_table(target: _Target, table: _Table) -> None:
