@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from fasttree.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from fasttree.estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
     from fasttree.estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
+    from fasttree.estimators.unsupervised import IsolationForest as IsolationForest
+    from fasttree.estimators.unsupervised import RandomTreesEmbedding as RandomTreesEmbedding
     from fasttree.inspection.candidate_splits import candidate_splits as candidate_splits
     from fasttree.inspection.candidate_splits import impurity as impurity
     from fasttree.model.tree_view import TreeView as TreeView
@@ -40,8 +42,10 @@ _HOMES = {
     "ExtraTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
     "ExtraTreesRegressor": "estimators.forests",
+    "IsolationForest": "estimators.unsupervised",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "RandomTreesEmbedding": "estimators.unsupervised",
     "TreeView": "model.tree_view",
     "bin_table": "stages",
     "candidate_splits": "inspection.candidate_splits",

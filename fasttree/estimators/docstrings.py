@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fasttree.criteria import CLASS_CRITERIA, REGRESSION_CRITERIA
@@ -161,17 +162,33 @@ def _section(title: str, entries: dict[str, tuple[str, str]]) -> str:
     return "\n".join(lines)
 
 
-def documented(estimator: EstimatorClass) -> EstimatorClass:
-    """Add the class's parameters, in their order, and its attributes to its docstring."""
+def _parameter_section(estimator: type, described: dict[str, tuple[str, str]]) -> str:
+    """The class's parameters, in their order, with the types and descriptions of `described`."""
     parameters = {}
     for name, parameter in inspect.signature(estimator).parameters.items():
-        type_text, description = PARAMETERS[name]
+        type_text, description = described[name]
         default = repr(parameter.default).replace("'", '"')
         parameters[name] = (f"{type_text}, default={default}", description)
+    return _section("Parameters", parameters)
+
+
+def documented(estimator: EstimatorClass) -> EstimatorClass:
+    """Add the class's parameters, in their order, and its attributes to its docstring."""
     sections = [
         inspect.cleandoc(estimator.__doc__ or ""),
-        _section("Parameters", parameters),
+        _parameter_section(estimator, PARAMETERS),
         _section("Attributes", _attributes(vars(estimator)["_model_kind"])),
     ]
     estimator.__doc__ = "\n\n".join(sections)
     return estimator
+
+
+def with_parameters(**own: tuple[str, str]) -> Callable[[EstimatorClass], EstimatorClass]:
+    """Add only the parameters to a class's docstring. Its `own` have a meaning of their own."""
+
+    def decorate(estimator: EstimatorClass) -> EstimatorClass:
+        parameters = _parameter_section(estimator, PARAMETERS | own)
+        estimator.__doc__ = f"{inspect.cleandoc(estimator.__doc__ or '')}\n\n{parameters}"
+        return estimator
+
+    return decorate

@@ -1,15 +1,15 @@
 """Open a model file as an estimator."""
 
+import importlib
 import os
 from typing import Any
 
-from fasttree.estimators import forests, trees
 from fasttree.model.kinds import ModelKind
 from fasttree.storage.model_file import read_model
 
 
 def estimator_class(kind: ModelKind) -> Any:
-    return getattr(forests if kind.is_forest else trees, kind.name)
+    return getattr(importlib.import_module("fasttree"), kind.name)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

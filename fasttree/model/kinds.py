@@ -59,7 +59,8 @@ class ModelKind(NamedTuple):
 
     def tree_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The settings of each tree in a forest that has these `settings`."""
-        return {name: settings[name] for name in TREE_DEFAULTS} | {"splitter": self.splitter}
+        shared = {name: settings.get(name, default) for name, default in TREE_DEFAULTS.items()}
+        return shared | {"splitter": self.splitter}
 
 
 def _kind(family: str, *, is_forest: bool, splitter: str, is_classifier: bool) -> ModelKind:
@@ -86,6 +87,27 @@ MODEL_KINDS = {
         _kind("ExtraTrees", is_forest=True, splitter="random", is_classifier=is_classifier),
     )
 }
+
+
+def _unsupervised_kind(name: str, shared: list[str], **own: Any) -> ModelKind:
+    """A forest of random trees, which has the `shared` settings of extra trees and its `own`."""
+    extra_trees = MODEL_KINDS["ExtraTreesRegressor"]
+    shared = [*shared, "n_estimators", "n_jobs", "random_state", "verbose", "warm_start"]
+    shared += ["categorical_features", "backend"]
+    defaults = {setting: extra_trees.defaults[setting] for setting in shared} | own
+    return extra_trees._replace(name=name, defaults=dict(sorted(defaults.items())))
+
+
+ISOLATION_FOREST = _unsupervised_kind(
+    "IsolationForest", ["bootstrap", "max_features"], max_samples="auto", contamination="auto"
+)
+TREES_EMBEDDING = _unsupervised_kind(
+    "RandomTreesEmbedding",
+    [name for name in TREE_DEFAULTS if name.startswith("min_")] + ["max_leaf_nodes", "max_bins"],
+    max_depth=5,
+    sparse_output=True,
+)
+UNSUPERVISED_KINDS = {kind.name: kind for kind in (ISOLATION_FOREST, TREES_EMBEDDING)}
 
 
 class ModelSpec(NamedTuple):

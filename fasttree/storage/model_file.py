@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.model.kinds import MODEL_KINDS, ModelKind
+from fasttree.model.kinds import ISOLATION_FOREST, MODEL_KINDS, UNSUPERVISED_KINDS, ModelKind
 from fasttree.model.model import Model
 from fasttree.storage.container import open_container, require, write_container
 from fasttree.storage.model_state import ModelState, describe_model, restore_model
@@ -16,9 +16,11 @@ from fasttree_kernels.records import LISTED, Trees
 
 VERSION = 2
 _MAX_LEVEL_BINS_OF_VERSION_1 = 4096
+_KINDS = MODEL_KINDS | UNSUPERVISED_KINDS
 
 # The fitted attributes that a file holds, because the model does not imply them.
-_SAVED_VALUES = ("oob_score_", "source_")
+_ISOLATION_VALUES = {"offset_": float, "max_samples_": int, "n_tree_features_": int}
+_SAVED_VALUES = ("oob_score_", "source_", *_ISOLATION_VALUES)
 _SAVED_ARRAYS = ("oob_prediction_", "oob_decision_function_")
 SAVED_ATTRIBUTES = _SAVED_VALUES + _SAVED_ARRAYS
 
@@ -90,7 +92,8 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         **record,
         "attributes": _encode(values, " or ".join(values), "Delete it"),
     }
-    with write_container(path, "model", _oldest_version(model)) as out:
+    version = _oldest_version(model) if saved.kind.name in MODEL_KINDS else VERSION
+    with write_container(path, "model", version) as out:
         out.metadata = metadata
         for name, array in arrays.items():
             out.add(name, array)
@@ -103,8 +106,8 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
         arrays = {name: source.array(name) for name in Trees._fields}
         if "precision" in source.names:
             arrays["precision"] = source.array("precision")
-        require(record["estimator"] in MODEL_KINDS, "it names an unknown estimator")
-        kind = MODEL_KINDS[record["estimator"]]
+        require(record["estimator"] in _KINDS, "it names an unknown estimator")
+        kind = _KINDS[record["estimator"]]
         settings = {**kind.defaults, **field(record, "settings", dict)}
         require(settings.keys() == kind.defaults.keys(), "it has unknown settings")
         model = restore_model(ModelState(record, arrays), kind)
@@ -112,6 +115,9 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
             are_known = batch.settings.keys() == kind.tree_settings(settings).keys()
             require(are_known, "its trees have unknown settings")
         values = field(record, "attributes", dict)
+        if kind is ISOLATION_FOREST:
+            for name, value_type in _ISOLATION_VALUES.items():
+                field(values, name, value_type)
         attributes = {name: values[name] for name in _SAVED_VALUES if name in values}
         attributes |= {name: source.array(name) for name in _SAVED_ARRAYS if name in source.names}
     return SavedModel(kind, settings, model, attributes)

@@ -53,3 +53,44 @@ def add_moments(
                 put(sums, class_stat, get(sums, class_stat) + weight)
             else:
                 store(sums, start, load(sums, start, 4) + stats)
+
+
+@kernel
+def add_by_node(
+    codes: np.ndarray,
+    nodes: np.ndarray,
+    targets: np.ndarray,
+    rows: tuple[int, int],
+    features: tuple[int, int],
+    sums: np.ndarray,
+) -> None:
+    """Add a range of rows, in their order, to their nodes' bins of a range of features.
+
+    Parameters
+    ----------
+    codes : ndarray of shape (n_rows, n_features)
+    nodes : ndarray of shape (n_rows,), dtype int64
+        Each is below n_nodes. A negative one leaves its row out.
+    targets : ndarray of shape (n_rows, n_targets), dtype float64
+    rows, features : (int, int)
+    sums : ndarray of shape (n_nodes, n_features, n_slots, n_targets), dtype float64
+        Written in place. Every code is below n_slots.
+    """
+    _, n_features, n_slots, n_targets = sums.shape
+    for row in range(*rows):
+        node = get(nodes, row)
+        if node < 0:
+            continue
+        # Two targets at a time, such as a gradient and a Hessian.
+        for target in range(0, n_targets - 1, 2):
+            pair = load(targets, row * n_targets + target, 2)
+            for feature in range(*features):
+                slot = (node * n_features + feature) * n_slots + code_in_table(codes, row, feature)
+                start = slot * n_targets + target
+                store(sums, start, load(sums, start, 2) + pair)
+        if n_targets & 1:
+            last = get(targets, (row + 1) * n_targets - 1)
+            for feature in range(*features):
+                slot = (node * n_features + feature) * n_slots + code_in_table(codes, row, feature)
+                place = (slot + 1) * n_targets - 1
+                put(sums, place, get(sums, place) + last)

@@ -1,0 +1,339 @@
+"""Fit an isolation forest. Each tree bins only its own few rows, with a bin for every value."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasttree.binning.binned_table import BinnedTable, lossy_fingerprint
+from fasttree.binning.build import bin_in_process
+from fasttree.bootstrap import Bootstrap, Sampling
+from fasttree.data.parts import PartedTable
+from fasttree.data.schema import Schema
+from fasttree.data.table import ArrayTable, SparseTable, Table
+from fasttree.device import to_host
+from fasttree.grow import grow_trees
+from fasttree.grow.request import GrowRequest
+from fasttree.model.isolation import scores_of, with_path_lengths
+from fasttree.model.kinds import ModelSpec
+from fasttree.model.model import Model, TreeBatch, TreeParams
+from fasttree.model.packing import has_level_set, join_trees
+from fasttree.model.predict import find_leaves, predict_values
+from fasttree.model.summary import TreeStructure
+from fasttree.threads import raise_if_cancelled, run_jobs
+from fasttree.training.executor import FitInput, LocalExecutor
+from fasttree.training.forest import open_training_set
+from fasttree.training.growth import make_tree_params
+from fasttree.training.params import forest_seeds
+from fasttree.training.progress import progress_bar
+from fasttree.training.random_trees import as_extra_trees
+from fasttree.training.training_set import TrainingSet
+from fasttree.validation import check_flag, is_fraction, is_integer, refuse, warn
+from fasttree_kernels.records import (
+    FEATURE_MASK,
+    MAX_BINS,
+    MISSING_RIGHT,
+    Features,
+    Targets,
+    Trees,
+)
+from fasttree_kernels.reference.level_sets import write_set
+
+_AUTO_SAMPLES = 256
+_AUTO_OFFSET = -0.5
+_MIN_CELLS_FOR_THREADS = 1 << 16  # Of one tree. Smaller ones would mostly wait for the GIL.
+# Each of a tree's random choices has its own stream, so that it can be repeated alone.
+_ROWS, _FEATURES, _TARGETS = range(3)
+
+# ---- Settings
+
+
+def _count_samples(max_samples: Any, n_rows: int) -> int:
+    if isinstance(max_samples, str) and max_samples == "auto":
+        return min(_AUTO_SAMPLES, n_rows)
+    if is_fraction(max_samples):
+        return max(1, int(max_samples * n_rows))
+    if not is_integer(max_samples, 1):
+        refuse("max_samples", max_samples, "'auto', an integer from 1 or a fraction in (0, 1]")
+    if max_samples > n_rows:
+        warn(f"max_samples will be set to n_samples, {n_rows}, since {max_samples} is greater.")
+    return min(int(max_samples), n_rows)
+
+
+def _count_features(max_features: Any, n_features: int) -> int:
+    if is_fraction(max_features):
+        return max(1, int(max_features * n_features))
+    if not is_integer(max_features, 1) or max_features > n_features:
+        allowed = f"an integer from 1 to {n_features} or a fraction in (0, 1]"
+        refuse("max_features", max_features, allowed)
+    return int(max_features)
+
+
+def _check_contamination(contamination: Any) -> float | None:
+    if isinstance(contamination, str) and contamination == "auto":
+        return None
+    if not is_fraction(contamination, 0.5):
+        refuse("contamination", contamination, "'auto' or a fraction in (0, 0.5]")
+    return float(contamination)
+
+
+# ---- What each tree draws
+
+
+def _stream(seed: int, purpose: int) -> np.random.RandomState:
+    return np.random.RandomState(np.random.PCG64([seed, purpose]))
+
+
+def _draw_distinct(random: np.random.RandomState, n_items: int, n_draws: int) -> np.ndarray:
+    """Rising numbers below `n_items`. Few draws take no time for the items that they leave."""
+    if 2 * n_draws > n_items:
+        return np.sort(random.permutation(n_items)[:n_draws])
+    drawn = np.empty(0, np.int64)
+    while len(drawn) < n_draws:
+        drawn = np.union1d(drawn, random.randint(n_items, size=n_draws - len(drawn), dtype="i8"))
+    return drawn
+
+
+def draw_features(seed: int, n_features: int, n_tree_features: int) -> np.ndarray:
+    """The features that the tree with this seed may split, rising."""
+    if n_tree_features == n_features:
+        return np.arange(n_features)
+    return _draw_distinct(_stream(seed, _FEATURES), n_features, n_tree_features)
+
+
+def draw_rows(
+    seed: int, sampling: Sampling, n_draws: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The rows of the tree with this seed, rising and with repeats."""
+    if sampling.bootstrap:
+        draws = sampling.row_draws(seed)
+        rows = np.flatnonzero(draws)
+        return rows.repeat(draws[rows])
+    random = _stream(seed, _ROWS)
+    if weights is None:
+        return _draw_distinct(random, sampling.n_rows, n_draws)
+    return np.sort(random.choice(len(weights), n_draws, False, weights / weights.sum()))
+
+
+class _SampledRows:
+    """The rows that any tree draws, which are read in one pass over the table."""
+
+    def __init__(self, table: Table, rows: np.ndarray) -> None:
+        self._rows = rows
+        self._schema = table.schema
+        if isinstance(table, PartedTable):
+            table = table.take(rows, slice(None))
+            rows = np.arange(len(rows))
+        sparse_table = table.as_sparse_table()
+        self._is_sparse = sparse_table is not None
+        if sparse_table is None:
+            self._cells = np.asarray(table.columns(rows, slice(None)), table.float_type).T
+        else:
+            self._cells = sparse_table.take_cells(rows, np.arange(table.shape[1]))
+
+    def take(self, rows: np.ndarray, features: np.ndarray) -> tuple[Table, np.ndarray]:
+        """A table of some rows, and the features that it has. It may lack those that are all 0."""
+        cells = self._cells[self._rows.searchsorted(rows)]
+        if self._is_sparse:
+            features = np.union1d(features[:1], np.intersect1d(cells.indices, features))
+        if len(features) < cells.shape[1]:
+            cells = cells[:, features]
+        table = SparseTable(cells) if self._is_sparse else ArrayTable(cells)
+        table.schema = Schema(len(features))
+        if levels := self._schema.unordered():
+            types = {place: levels[f] for place, f in enumerate(features.tolist()) if f in levels}
+            table.schema = Schema(len(features), column_types=dict(types))
+        return table, features
+
+
+# ---- Growth
+
+
+def _send_absent_levels_to_smaller_child(tree: Trees, table: Table, backend: str) -> Trees:
+    """Growth sends a level that a node lacks to the larger child, where it would look ordinary.
+
+    That goes for missing values too, since rare and new levels are read as missing.
+    """
+    structure = TreeStructure(tree)
+    ids, right, _ = structure.order
+    counts = structure.counts
+    # In this order, the rows of each node lie together.
+    leaves = ids[find_leaves(tree, table, 1, backend)[:, 0]]
+    order = leaves.argsort()
+    first_rows = leaves[order].searchsorted(np.arange(len(ids)))
+    unordered = table.schema.unordered()
+    columns = dict(zip(unordered, table.columns(order, np.array(list(unordered))), strict=True))
+    nodes = tree.nodes.copy()
+    sets = []
+    n_words = 0
+    for position in np.flatnonzero(has_level_set(nodes)):
+        feature = int(nodes["feature"][position] & FEATURE_MASK)
+        left_child, right_child = ids[position] + 1, right[ids[position]]
+        smaller_is_right = counts[right_child] <= counts[left_child]
+        larger = left_child if smaller_is_right else right_child
+        held = columns[feature][first_rows[larger] :][: counts[larger]]
+        n_bins = unordered[feature].n_bins
+        goes_right = np.full(n_bins + 1, smaller_is_right)  # The last entry is for NaN.
+        goes_right[np.fmin(held, n_bins).astype(np.intp)] = not smaller_is_right
+        flags, words = write_set(goes_right[:-1])
+        nodes["feature"][position] = feature | flags | (MISSING_RIGHT if goes_right[-1] else 0)
+        nodes["value"][position] = n_words
+        sets.append(words)
+        n_words += len(words)
+    level_sets = np.concatenate(sets)
+    return tree._replace(nodes=nodes, set_starts=np.array([0, n_words]), level_sets=level_sets)
+
+
+def _grow_tree(
+    table: Table, draws: np.ndarray, seed: int, params: TreeParams, backend: str
+) -> Trees:
+    """An isolation tree on all rows of `table`. Their `draws` become the nodes' weights."""
+    # Thresholds are uniform between a node's extremes only where no bin hides those.
+    binned = bin_in_process(table, MAX_BINS, n_threads=1, backend=backend)
+    schema = table.schema
+    noise = _stream(seed, _TARGETS).random_sample(len(table))
+    request = GrowRequest(
+        bins=binned.stored_bins,
+        targets=Targets(noise, 0, draws.astype(np.float64) if draws.max() > 1 else None),
+        criterion=params.criterion,
+        params=params.growth,
+        seeds=np.array([seed]),
+    )
+    if schema.unordered():
+        directions = np.zeros(schema.n_features, np.int8)
+        request = replace(request, features=Features(schema.categorical, directions))
+    tree = grow_trees(request, backend)
+    if len(tree.level_sets):
+        tree = _send_absent_levels_to_smaller_child(tree, table, backend)
+    return with_path_lengths(tree)
+
+
+def _grow_forest(
+    training_set: TrainingSet,
+    params: TreeParams,
+    batch: TreeBatch,
+    sizes: Mapping[str, int],
+    on_progress: Callable[[int], None] | None,
+) -> Trees:
+    executor = training_set.executor
+    n_features = executor.table.shape[1]
+    n_draws, n_tree_features = sizes["max_samples_"], sizes["n_tree_features_"]
+    weights = _unequal_weights(training_set)
+    seeds = batch.seeds.tolist()
+    drawn = [draw_rows(seed, batch.sampling, n_draws, weights) for seed in seeds]
+    is_drawn = np.zeros(len(executor.table), bool)
+    for rows in drawn:
+        is_drawn[rows] = True
+    sampled = _SampledRows(executor.table, np.flatnonzero(is_drawn))
+    backend = "cpu" if executor.backend == "cuda" else executor.backend  # The trees are small.
+
+    def grow_one(number: int) -> Trees:
+        raise_if_cancelled()
+        seed = seeds[number]
+        rows, draws = np.unique(drawn[number], return_counts=True)
+        table, features = sampled.take(rows, draw_features(seed, n_features, n_tree_features))
+        tree = _grow_tree(table, draws, seed, params, backend)
+        is_split = tree.nodes["link"] > 0
+        places = tree.nodes["feature"][is_split] & FEATURE_MASK
+        tree.nodes["feature"][is_split] += features[places] - places
+        if on_progress:
+            on_progress(1)
+        return tree
+
+    n_threads = executor.n_threads if n_draws * n_tree_features >= _MIN_CELLS_FOR_THREADS else 1
+    return join_trees(run_jobs(grow_one, range(len(seeds)), n_threads))
+
+
+# ---- The fit
+
+
+class FittedIsolation(NamedTuple):
+    """A forest, and by name its `offset_`, `max_samples_` and `n_tree_features_`."""
+
+    model: Model
+    attributes: Mapping[str, Any]
+
+
+class _UnlabelledExecutor(LocalExecutor):
+    """Each tree makes up its own targets, so the table's take no memory."""
+
+    def read_numbers(self, y: Any) -> np.ndarray:
+        return np.broadcast_to(0.0, len(self.table))
+
+
+def _unequal_weights(training_set: TrainingSet) -> np.ndarray | None:
+    weights = training_set.targets.weights
+    return None if weights is None or weights.min() == weights.max() else weights
+
+
+def _make_sampling(training_set: TrainingSet, n_draws: int, bootstrap: bool) -> Sampling:
+    n_rows = len(training_set.executor.table)
+    weights = _unequal_weights(training_set)
+    if bootstrap:
+        return Sampling(n_rows, Bootstrap.over(n_rows, n_draws, weights))
+    return Sampling(n_rows, None, forgotten=weights is not None)
+
+
+def _find_offset(model: Model, training_set: TrainingSet, n_draws: int, share: float) -> float:
+    """The score below which this `share` of the training rows lies."""
+    executor = training_set.executor
+    table = executor.table
+    lengths = predict_values(
+        model.trees, table, model.output_spec, executor.n_threads, executor.backend
+    )
+    scores = scores_of(to_host(lengths), n_draws)
+    weights = training_set.targets.weights
+    return float(np.percentile(scores if weights is None else scores[weights > 0], 100 * share))
+
+
+def fit_isolation_forest(
+    spec: ModelSpec, X: Any, sample_weight: Any, earlier: FittedIsolation | None = None
+) -> FittedIsolation:
+    """Grow all trees. With `warm_start`, those of the `earlier` fit are kept."""
+    settings = spec.settings
+    contamination = _check_contamination(settings["contamination"])
+    bootstrap = check_flag("bootstrap", settings["bootstrap"])
+    tree_spec = as_extra_trees(spec, max_samples=None)
+    fit_input = FitInput(X, None, sample_weight, _UnlabelledExecutor)
+    training_set, model = open_training_set(tree_spec, fit_input, earlier and earlier.model)
+    table = training_set.executor.table
+    if isinstance(table, BinnedTable) and lossy_fingerprint(table):
+        raise ValueError(
+            "This BinnedTable holds only bins, which hide how far out a value lies. Pass the raw "
+            "rows, or bin them with max_bins='auto'."
+        )
+    weights = training_set.targets.weights
+    n_counted = len(table) if weights is None else int(np.count_nonzero(weights))
+    n_draws = _count_samples(settings["max_samples"], n_counted)
+    n_tree_features = _count_features(settings["max_features"], table.shape[1])
+    sizes = {"max_samples_": n_draws, "n_tree_features_": n_tree_features}
+    for name, size in sizes.items():
+        if model and earlier and size != (before := earlier.attributes[name]):
+            raise ValueError(f"warm_start needs the first fit's {name} of {before}, not {size}.")
+
+    seeds = forest_seeds(settings["random_state"], settings["n_estimators"])
+    seeds = seeds[model.n_trees if model else 0 :]
+    if len(seeds):
+        max_depth = math.ceil(math.log2(max(n_draws, 2)))
+        tree_settings = tree_spec.kind.tree_settings(tree_spec.settings) | {"max_depth": max_depth}
+        params = make_tree_params(tree_spec.kind, tree_settings, training_set)
+        batch = TreeBatch(seeds, tree_settings, _make_sampling(training_set, n_draws, bootstrap))
+        with progress_bar(len(seeds)) if settings["verbose"] else nullcontext() as advance:
+            trees = _grow_forest(training_set, params, batch, sizes, advance)
+        schema = table.schema.with_targets(training_set.target_names)
+        model = model or Model(trees, schema, training_set.output_spec, [], None, ())
+        model = model._replace(
+            trees=join_trees([model.trees, trees]) if model.batches else trees,
+            tree_params=model.tree_params + (params,) * len(seeds),
+            batches=(*model.batches, batch),
+        )
+    else:
+        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+    assert model is not None
+    offset = _AUTO_OFFSET
+    if contamination is not None:
+        offset = _find_offset(model, training_set, n_draws, contamination)
+    return FittedIsolation(model, {**sizes, "offset_": offset})
