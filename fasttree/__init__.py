@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fasttree.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from fasttree.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from fasttree.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from fasttree.estimators.from_nodes import from_nodes as from_nodes
     from fasttree.estimators.from_sklearn import from_sklearn as from_sklearn
     from fasttree.estimators.loading import load as load
     from fasttree.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from fasttree.plot.tree import plot_tree as plot_tree
     from fasttree.stages import bin_table as bin_table
     from fasttree.stages import histograms as histograms
+    from fasttree.stages import node_histograms as node_histograms
 
     __version__: str
 
@@ -52,10 +54,12 @@ _HOMES = {
     "depth_curve": "model_selection.depth_curve",
     "export_graphviz": "display.export",
     "export_text": "display.export",
+    "from_nodes": "estimators.from_nodes",
     "from_sklearn": "estimators.from_sklearn",
     "histograms": "stages",
     "impurity": "inspection.candidate_splits",
     "load": "estimators.loading",
+    "node_histograms": "stages",
     "plot_tree": "plot.tree",
 }
 

@@ -1,6 +1,6 @@
 """The engine's stages, for libraries that are built on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from fasttree.distributed import bin_on_cluster
 from fasttree.storage.table_file import FilePath
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree.training.labels import encode_labels
-from fasttree.training.vectors import as_finite_floats, as_target_vector
+from fasttree.training.vectors import as_finite_floats, as_rows, as_target_vector
 from fasttree.training.weights import read_sample_weights
-from fasttree.validation import check_choice, choose_threads
-from fasttree_kernels.cpu.histogram.float_sums import add_moments
+from fasttree.validation import check_choice, check_count, choose_threads
+from fasttree_kernels.cpu.histogram.float_sums import add_by_node, add_moments
+from fasttree_kernels.records import Bins
 
 _CELLS_PER_CALL = 1 << 25
 _MIN_CELLS_PER_THREAD = 1 << 16
@@ -139,6 +140,25 @@ def _row_numbers(rows: Any, n_rows: int) -> np.ndarray:
     return np.where(rows < 0, rows + n_rows, rows)
 
 
+def _host_bins(binned: Any, caller: str) -> Bins:
+    if not isinstance(binned, BinnedTable):
+        raise TypeError(f"{caller} takes the result of bin_table, not {type(binned).__name__}.")
+    return binned.host_bins
+
+
+def _add_in_pieces(add: Callable[..., None], n_rows: int, n_features: int, n_threads: int) -> None:
+    """Call `add(rows, features)` on ranges. Each feature has one thread, to keep its order."""
+
+    def add_features(features: tuple[int, int]) -> None:
+        n_calls = n_rows * (features[1] - features[0]) // _CELLS_PER_CALL + 1
+        for rows in even_ranges(n_rows, n_calls):
+            raise_if_cancelled()
+            add(rows, features)
+
+    n_threads = min(n_threads, n_rows * n_features // _MIN_CELLS_PER_THREAD)
+    run_jobs(add_features, even_ranges(n_features, n_threads), n_threads)
+
+
 def histograms(
     binned: BinnedTable,
     y: Any,
@@ -170,10 +190,8 @@ def histograms(
     list of Histogram
         One for each feature.
     """
-    if not isinstance(binned, BinnedTable):
-        raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")
     criteria = (*REGRESSION_CRITERIA, *CLASS_CRITERIA)
-    codes, edges = binned.host_bins
+    codes, edges = _host_bins(binned, "histograms")
     n_threads = choose_threads(n_jobs)
     n_rows, n_features = codes.shape
     classes = None
@@ -189,14 +207,10 @@ def histograms(
     sums = np.zeros((first_bins[-1], 2 + (n_classes or 2)))
     inputs = (targets, np.empty(0) if weights is None else weights, first_bins)
 
-    def add(features: tuple[int, int]) -> None:
-        n_calls = len(row_numbers) * (features[1] - features[0]) // _CELLS_PER_CALL + 1
-        for start, stop in even_ranges(len(row_numbers), n_calls):
-            raise_if_cancelled()
-            add_moments(codes, row_numbers[start:stop], *inputs, features, n_classes, sums)
+    def add(piece: tuple[int, int], features: tuple[int, int]) -> None:
+        add_moments(codes, row_numbers[slice(*piece)], *inputs, features, n_classes, sums)
 
-    n_threads = min(n_threads, len(row_numbers) * n_features // _MIN_CELLS_PER_THREAD)
-    run_jobs(add, even_ranges(n_features, n_threads), n_threads)
+    _add_in_pieces(add, len(row_numbers), n_features, n_threads)
 
     def describe(feature: int, uppers: np.ndarray, stats: np.ndarray) -> Histogram:
         column_type = binned.schema[feature]
@@ -208,3 +222,87 @@ def histograms(
 
     uppers = np.split(edges.uppers.copy(), edges.starts[1:-1])
     return list(map(describe, range(n_features), uppers, np.split(sums, first_bins[1:-1])))
+
+
+class NodeHistograms(NamedTuple):
+    """The sums of several targets, by node, feature and bin.
+
+    Attributes
+    ----------
+    sums : ndarray of shape (n_nodes, n_features, n_bins + 1, n_targets)
+        `n_bins` is the most that a feature has. The last entry of every feature is for its missing
+        values, and those of bins that it lacks are 0.
+    uppers : ndarray of shape (n_features, n_bins)
+        A value falls in the first bin whose entry is at least the value. Bins that a feature lacks
+        have inf.
+    """
+
+    sums: np.ndarray
+    uppers: np.ndarray
+
+
+def _node_numbers(nodes: Any, n_nodes: Any, n_rows: int) -> tuple[np.ndarray, int]:
+    """A copy, so that no other thread can change the numbers once they are checked."""
+    numbers = to_host(as_rows("nodes", np.zeros(n_rows, int) if nodes is None else nodes, n_rows))
+    if numbers.dtype.kind not in "iub":
+        raise ValueError(f"nodes must hold integers, not {numbers.dtype}.")
+    n_needed = int(numbers.max()) + 1
+    if n_nodes is not None and check_count("n_nodes", n_nodes, 0) < n_needed:
+        row = numbers.argmax()
+        raise ValueError(f"Row {row} is in node {numbers[row]}, but n_nodes is {n_nodes}.")
+    return numbers.astype(np.int64), max(0, n_needed) if n_nodes is None else int(n_nodes)
+
+
+def node_histograms(
+    binned: BinnedTable,
+    targets: Any,
+    nodes: Any = None,
+    *,
+    n_nodes: int | None = None,
+    n_jobs: int | None = None,
+) -> NodeHistograms:
+    """The histograms of many nodes and several targets, in one pass over the rows.
+
+    The sums are float64, added in the order of the rows.
+
+    Parameters
+    ----------
+    binned : BinnedTable
+        The result of `bin_table`.
+    targets : array-like of shape (n_rows, n_targets) or (n_rows,)
+        Finite numbers to add up, such as gradients and Hessians. A column of ones counts the rows.
+    nodes : array-like of shape (n_rows,), optional
+        The number of each row's node, from 0. A negative one leaves the row out. By default all
+        rows are in node 0.
+    n_nodes : int, optional
+        How many nodes there are, if the last ones may have no rows.
+    n_jobs : int, optional
+        The number of threads, which changes no result. None is all cores.
+
+    Returns
+    -------
+    NodeHistograms
+        The sums, and the edges of their bins.
+    """
+    codes, edges = _host_bins(binned, "node_histograms")
+    n_threads = choose_threads(n_jobs)
+    n_rows, n_features = codes.shape
+    targets = to_host(targets)
+    targets = as_rows("targets", targets, n_rows, 1 if np.ndim(targets) < 2 else 2)
+    targets = as_finite_floats("targets", targets, n_threads).reshape(n_rows, -1)
+    numbers, n_nodes = _node_numbers(nodes, n_nodes, n_rows)
+    n_bins = np.diff(edges.starts)
+    most_bins = n_bins.max()
+    sums = np.zeros((n_nodes, n_features, most_bins + 1, targets.shape[1]))
+
+    def add(rows: tuple[int, int], features: tuple[int, int]) -> None:
+        add_by_node(codes, numbers, targets, rows, features, sums)
+
+    _add_in_pieces(add, n_rows, n_features, n_threads)
+    # The code of NaN follows its feature's own bins.
+    short = np.flatnonzero(n_bins < most_bins)
+    sums[:, short, -1] = sums[:, short, n_bins[short]]
+    sums[:, short, n_bins[short]] = 0
+    uppers = np.full((n_features, most_bins), np.inf)
+    uppers[np.arange(most_bins) < n_bins[:, None]] = edges.uppers
+    return NodeHistograms(sums, uppers)

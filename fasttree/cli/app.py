@@ -7,7 +7,7 @@ import click
 
 from fasttree.cli.compile import compile_kernels
 from fasttree.cli.export import export
-from fasttree.cli.options import FitOptions, fit_options, predict_options
+from fasttree.cli.options import ISOLATION, FitOptions, fit_options, predict_options
 from fasttree.cli.process import Program, do_without_pandas
 from fasttree.cli.show import show
 
@@ -36,11 +36,13 @@ def fit(**options: Any) -> None:
     if not options["scheduler"]:
         do_without_pandas()
     from fasttree.cli.fit import run_fit
+    from fasttree.cli.isolation import run_isolation_fit
     from fasttree.data.files import Reading
 
     # A Parquet file that was made from a CSV file often keeps numbers and dates as strings.
     options["parse_strings"] = True
-    run_fit(_take(FitOptions, options), _take(Reading, options), options)
+    run = run_isolation_fit if options["family"] == ISOLATION else run_fit
+    run(_take(FitOptions, options), _take(Reading, options), options)
 
 
 @app.command()

@@ -59,6 +59,11 @@ def export(model: Path, output: Path | None, kind: str | None, **options: object
     from fasttree.storage.model_file import source_of
 
     estimator = load(model)
+    if not hasattr(estimator, "to_sql"):
+        raise ValueError(
+            f"This {type(estimator).__name__} predicts no target to export. In Python, an "
+            "isolation forest's to_regressor() exports its path lengths."
+        )
     markers = source_of(vars(estimator)).get("reading", {}).get("missing")
     if markers and not (kind == "sql" and model_of(estimator).schema.cell_formats):
         message = f"The fit took {', '.join(markers)} for missing. Give the export NULL or NaN."

@@ -199,25 +199,31 @@ def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dic
     }
 
 
+def reading_record(files: Files) -> dict[str, Any]:
+    """What a saved model keeps of how its files were read, to read later ones alike."""
+    reading = files.reading
+    record = {
+        "missing": list(reading.missing),
+        "text": list(reading.text),
+        "decimal": reading.decimal,
+        "date_format": reading.date_format,
+        "parse_strings": reading.parse_strings,
+    }
+    if reading.header is False and (dialect := files.sources[0].dialect):
+        record |= {"header": False, "n_columns": len(dialect.names)}
+    return record
+
+
 def _save(
     run: FitOptions, files: Files, spec: ModelSpec, fitted: _Fitted, data: dict[str, Any]
 ) -> None:
     assert run.output
-    reading = files.reading
-    source: dict[str, Any] = {
+    source = {
         "target": run.target,
         "n_rows": data["n_rows"],
         "n_held_out": data["n_held_out"],
-        "reading": {
-            "missing": list(reading.missing),
-            "text": list(reading.text),
-            "decimal": reading.decimal,
-            "date_format": reading.date_format,
-            "parse_strings": reading.parse_strings,
-        },
+        "reading": reading_record(files),
     }
-    if reading.header is False and (dialect := files.sources[0].dialect):
-        source["reading"] |= {"header": False, "n_columns": len(dialect.names)}
     attributes = fitted.out_of_bag | {"source_": source}
     schema = fitted.model.schema.with_targets(filter(None, [run.target, run.weight]))
     model = fitted.model._replace(schema=schema)

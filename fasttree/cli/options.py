@@ -22,6 +22,7 @@ FAMILIES = {
     "forest": "RandomForest",
     "extra-trees": "ExtraTrees",
 }
+ISOLATION = "isolation-forest"
 
 
 class Task(StrEnum):
@@ -65,7 +66,9 @@ def _check_share(context: click.Context, parameter: click.Parameter, share: floa
 def _only_one(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str:
     if len(given) > 1:
         raise click.BadParameter("Give one column. Several outputs can be fitted from Python.")
-    return given[0]
+    if not given and context.params.get("family") != ISOLATION:
+        raise click.MissingParameter(ctx=context, param=parameter)
+    return given[0] if given else ""
 
 
 def _pairs(read: Callable[[str], Any], split: Callable[..., Any] = str.rpartition) -> Any:
@@ -143,7 +146,10 @@ _machine = _stack(
 )
 _settings = _stack(
     _choice(
-        "--model", "family", among=FAMILIES, help="One tree by default, or with --trees a forest."
+        "--model",
+        "family",
+        among=[*FAMILIES, ISOLATION],
+        help="One tree by default, or with --trees a forest.",
     ),
     _count("--trees", "n_estimators", help="Of a forest: 100 by default."),
     _count("--max-depth", help="No limit by default."),
@@ -163,6 +169,7 @@ _settings = _stack(
     _choice("--splitter", among=["best", "random"], help="How one tree finds its thresholds."),
     option("--bootstrap/--no-bootstrap", default=None, help="Whether a forest's trees draw rows."),
     _setting("--max-samples", "Rows drawn for each tree: a count or a fraction."),
+    _setting("--contamination", "The share of anomalies, for an isolation forest."),
     option("--oob-score", is_flag=True, default=None, help="Also score a forest out of bag."),
     _repeatable(
         "--class-weight",
@@ -191,11 +198,11 @@ fit_options = _stack(
     click.argument("data", nargs=-1, required=True),
     option(
         "--target",
-        required=True,
         multiple=True,
         callback=_only_one,
         metavar="COLUMN",
-        help="The column to predict: its position with --no-header, and label in a libsvm file.",
+        help="The column to predict: its position with --no-header, and label in a libsvm file. "
+        "Only an isolation forest needs none.",
     ),
     _output("Save the model to this file."),
     _choice("--task", among=Task, help="Inferred from the target by default."),

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fasttree.cli.anomaly_columns import AnomalyColumns
 from fasttree.cli.outputs import check_output, table_writer
 from fasttree.cli.printing import status
 from fasttree.cli.process import do_without_pandas
@@ -27,6 +28,7 @@ from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import TIME_KINDS
 from fasttree.device import choose_backend
+from fasttree.model.kinds import UNSUPERVISED_KINDS
 from fasttree.model.model import Model
 from fasttree.prediction import Query
 from fasttree.storage.model_file import read_model, source_of
@@ -151,7 +153,9 @@ def run_predict(
         cells_per_row = len(files.names)
         batches = partial(files.batches_keeping, kept)
     backend = choose_backend(backend or "auto", False)
-    results = _ResultColumns(fitted, proba, count_threads(n_jobs), backend)
+    results: Any = _ResultColumns(fitted, proba, count_threads(n_jobs), backend)
+    if saved.kind.name in UNSUPERVISED_KINDS:
+        results = AnomalyColumns(saved, results)
     schema = pa.schema([*kept_schema, *results.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:

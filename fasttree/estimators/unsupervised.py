@@ -260,7 +260,6 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
 
     sparse_output: bool
     expected_value_ = _absent()
-    rules = _absent()
     shap_values = _absent()
 
     def __init__(

@@ -276,6 +276,20 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     return positions
 
 
+def count_rows_by_node(trees: Trees, table: Table, n_threads: int) -> np.ndarray:
+    """(n_nodes,) how many rows end in each of `trees.nodes`."""
+    plan = _plan(trees, table, 1, n_threads, "cpu")
+    assert plan is not None
+    starts = trees.node_starts
+    counts = np.zeros(len(trees.nodes), np.int64)
+    for block in plan.blocks:
+        for first_tree, leaves in _leaves_by_batch(plan, block, range(count_trees(trees)), 1):
+            for tree, positions in enumerate(leaves, first_tree):
+                found = np.bincount(positions)
+                counts[starts[tree] : starts[tree] + len(found)] += found
+    return counts
+
+
 def predict_out_of_bag(
     trees: Trees,
     table: Table,

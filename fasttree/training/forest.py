@@ -103,6 +103,26 @@ def _join_models(first: Model, second: Model, n_threads: int) -> Model:
     )
 
 
+def open_training_set(
+    spec: ModelSpec, fit_input: FitInput, earlier: Model | None
+) -> tuple[TrainingSet, Model | None]:
+    """Check a forest's settings and input. Returns the `earlier` forest too, if its trees stay."""
+    settings = spec.settings
+    _check_settings(settings)
+    if not settings["warm_start"]:
+        earlier = None
+    y = open_outputs(fit_input.y)
+    warn_of_column_vector(y)
+    if earlier:
+        earlier = _with_levels_again(earlier, spec, fit_input._replace(y=y))
+    schema = earlier.schema if earlier else None
+    training_set = read_training_set(spec, fit_input._replace(y=y), schema)
+    if earlier:
+        _check_warm_start(earlier, settings, training_set)
+        earlier = _with_schema_for(earlier, fit_input, training_set.executor.table)
+    return training_set, earlier
+
+
 class ForestTrainer:
     """One fit of a forest. Making it checks and bins the input, and `grow` adds trees.
 
@@ -118,18 +138,7 @@ class ForestTrainer:
 
     def __init__(self, spec: ModelSpec, fit_input: FitInput, earlier: Model | None = None) -> None:
         settings = spec.settings
-        _check_settings(settings)
-        if not settings["warm_start"]:
-            earlier = None
-        y = open_outputs(fit_input.y)
-        warn_of_column_vector(y)
-        if earlier:
-            earlier = _with_levels_again(earlier, spec, fit_input._replace(y=y))
-        schema = earlier.schema if earlier else None
-        training_set = read_training_set(spec, fit_input._replace(y=y), schema)
-        if earlier:
-            _check_warm_start(earlier, settings, training_set)
-            earlier = _with_schema_for(earlier, fit_input, training_set.executor.table)
+        training_set, earlier = open_training_set(spec, fit_input, earlier)
 
         self._spec = spec
         self._training_set = training_set

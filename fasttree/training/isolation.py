@@ -152,13 +152,14 @@ class _SampledRows:
 # ---- Growth
 
 
-def _send_absent_levels_to_smaller_child(tree: Trees, table: Table, backend: str) -> Trees:
-    """Growth sends a level that a node lacks to the larger child, where it would look ordinary.
+def _send_absent_levels_with_rarest(tree: Trees, table: Table, backend: str) -> Trees:
+    """Make the levels that a node lacks follow its rarest one.
 
-    That goes for missing values too, since rare and new levels are read as missing.
+    Growth sends them to the larger child, where they would look ordinary. Missing values count as a
+    level here, since rare and new levels are read as missing.
     """
     structure = TreeStructure(tree)
-    ids, right, _ = structure.order
+    ids = structure.order.ids
     counts = structure.counts
     # In this order, the rows of each node lie together.
     leaves = ids[find_leaves(tree, table, 1, backend)[:, 0]]
@@ -171,13 +172,14 @@ def _send_absent_levels_to_smaller_child(tree: Trees, table: Table, backend: str
     n_words = 0
     for position in np.flatnonzero(has_level_set(nodes)):
         feature = int(nodes["feature"][position] & FEATURE_MASK)
-        left_child, right_child = ids[position] + 1, right[ids[position]]
-        smaller_is_right = counts[right_child] <= counts[left_child]
-        larger = left_child if smaller_is_right else right_child
-        held = columns[feature][first_rows[larger] :][: counts[larger]]
+        node = ids[position]
         n_bins = unordered[feature].n_bins
-        goes_right = np.full(n_bins + 1, smaller_is_right)  # The last entry is for NaN.
-        goes_right[np.fmin(held, n_bins).astype(np.intp)] = not smaller_is_right
+        cells = columns[feature][first_rows[node] :][: counts[node]]
+        codes = np.fmin(cells, n_bins).astype(np.intp)  # NaN gets the last code.
+        is_right = np.arange(len(codes)) >= counts[node + 1]
+        rarest_row = np.bincount(codes)[codes].argmin()
+        goes_right = np.full(n_bins + 1, is_right[rarest_row])
+        goes_right[codes] = is_right
         flags, words = write_set(goes_right[:-1])
         nodes["feature"][position] = feature | flags | (MISSING_RIGHT if goes_right[-1] else 0)
         nodes["value"][position] = n_words
@@ -207,7 +209,7 @@ def _grow_tree(
         request = replace(request, features=Features(schema.categorical, directions))
     tree = grow_trees(request, backend)
     if len(tree.level_sets):
-        tree = _send_absent_levels_to_smaller_child(tree, table, backend)
+        tree = _send_absent_levels_with_rarest(tree, table, backend)
     return with_path_lengths(tree)
 
 
