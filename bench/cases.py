@@ -24,6 +24,7 @@ from bench.libraries import (
     Model,
 )
 from bench.measures import (
+    anomalies,
     cluster,
     files,
     fitting,
@@ -443,6 +444,17 @@ add = suite("serving", "Serving one row at a time", tables, budget=8)
 targets = {"fasttree, dict": 40e-6, "fasttree, frame": 150e-6, "lead from a dict": 10}
 add(serving.one_row, REAL_FRAMES["adult"], Model(100), (SKLEARN, YDF), targets, n_threads=1)
 add(serving.first_answer, *SMALL_FOREST, (SKLEARN,), {"lead at the start": 1}, n_threads=1)
+
+tables = [
+    Table("Time to fit and score", [*TIMES, LEAD, lead(OVER_SKLEARN, "seconds", [SKLEARN])]),
+    Table("Area under the ROC curve", each_library("AUC")),
+]
+add = suite("isolation", "Isolation forests of 100 trees", tables, budget=2)
+name = "1,000,000 x 28, of which 1% are spread more widely"
+add(anomalies.fit_and_score, None, Model(100), (SKLEARN, YDF), {"lead": 1, OVER_SKLEARN: 8}, name)
+
+add = suite("from-nodes", "One row through a model from `from_nodes`", caption="Mean time")
+add(serving.own_trees, NUMBERS, Model(100, max_depth=6), (), {"cost": 1.1}, n_threads=1)
 
 add = suite("depth", "Choosing a depth: `depth_curve` against a grid search over 20 depths")
 for fit in (

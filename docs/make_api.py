@@ -31,7 +31,7 @@ from fasttree.inspection.permutation import PermutationImportances
 from fasttree.model.tree_view import TreeView
 from fasttree.model_selection.depth_curve import DepthCurve
 from fasttree.plot.base import Display
-from fasttree.stages import Histogram
+from fasttree.stages import Histogram, NodeHistograms
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\
@@ -46,7 +46,9 @@ The classes are in `fasttree`. [Estimators](estimators.md) says what `X` and `y`
 # ---- What the page holds
 
 TOP_LEVEL = [getattr(fasttree, name) for name in fasttree.__all__ if name != "__version__"]
-ESTIMATORS = [cls for cls in TOP_LEVEL if inspect.isclass(cls) and issubclass(cls, BaseEstimator)]
+UNSUPERVISED = [fasttree.IsolationForest, fasttree.RandomTreesEmbedding]
+MODELS = [cls for cls in TOP_LEVEL if inspect.isclass(cls) and issubclass(cls, BaseEstimator)]
+ESTIMATORS = [cls for cls in MODELS if cls not in UNSUPERVISED]
 CLASSIFIERS = [cls for cls in ESTIMATORS if issubclass(cls, ClassifierMixin)]
 TREES = [cls for cls in ESTIMATORS if hasattr(cls, "get_depth")]
 # The word for an instance in a heading, and the classes that it stands for.
@@ -61,6 +63,7 @@ DISPLAYS = [getattr(plot, name) for name in plot.__all__ if name not in fasttree
 RESULTS = [
     TreeView,
     Histogram,
+    NodeHistograms,
     ResultTable,
     CandidateSplits,
     DepthCurve,
@@ -143,6 +146,12 @@ def object_entries(*objects: Any) -> list[Entry]:
     return entries
 
 
+def own_entries(cls: type) -> list[Entry]:
+    """List a class, and the members that it does not inherit."""
+    members = member_entries(cls, cls.__name__, cls.__mro__[1:])
+    return [object_entry(cls), *(member._replace(heading_depth=4) for member in members)]
+
+
 def family_entries(word: str) -> list[Entry]:
     """List the members that a family's classes all have alike, less those of every estimator."""
 
@@ -158,7 +167,8 @@ def entries_by_section() -> dict[str, list[Entry]]:
     return {
         "Estimators": list(map(object_entry, ESTIMATORS)),
         **{f"Every {word}": family_entries(word) for word in FAMILIES},
-        "`fasttree`": object_entries(*(obj for obj in TOP_LEVEL if obj not in ESTIMATORS)),
+        "Forests without a target": [entry for cls in UNSUPERVISED for entry in own_entries(cls)],
+        "`fasttree`": object_entries(*(obj for obj in TOP_LEVEL if obj not in MODELS)),
         "Results": object_entries(*RESULTS),
         "`fasttree.plot`": object_entries(Display, *DISPLAYS),
         "`fasttree.data.files`": object_entries(open_files, Reading, Files, FileColumn),

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fasttree import bin_table, histograms
+from fasttree import bin_table, histograms, node_histograms
 
 RANDOM = np.random.default_rng(0)
 X = np.column_stack([RANDOM.normal(size=50_000), RANDOM.integers(0, 3, (50_000, 3))])
@@ -61,3 +61,31 @@ def test_levels_are_named():
     assert pet.levels == [("u",), ("v",), ("w",)]
     assert pet.count.tolist() == [3, 1, 1, 1]
     assert x.levels is None
+
+
+@pytest.mark.parametrize("n_targets", [1, 2, 5])
+def test_the_sums_of_many_nodes_equal_numpys(n_targets):
+    targets = Y[:, None] + np.arange(n_targets)
+    nodes = np.arange(len(X)) % 4 - 1
+    sums, uppers = node_histograms(BINNED, targets.squeeze(), nodes, n_nodes=4, n_jobs=3)
+    assert sums.shape == (4, 4, 256, n_targets)
+    for node, feature, target in np.ndindex(4, 4, n_targets):
+        rows = nodes == node
+        expected = np.bincount(
+            bins_of(X[rows, feature], uppers[feature]), targets[rows, target], 256
+        )
+        np.testing.assert_array_equal(sums[node, feature, :, target], expected)
+
+
+@pytest.mark.parametrize(
+    ("targets", "nodes", "words"),
+    [
+        (Y[1:], None, "49999"),
+        (Y * np.inf, None, "infinity in row 0"),
+        (Y, Y, "integers"),
+        (Y, np.arange(len(Y)) % 3, "Row 2 is in node 2"),
+    ],
+)
+def test_bad_targets_and_nodes_are_refused(targets, nodes, words):
+    with pytest.raises(ValueError, match=words):
+        node_histograms(BINNED, targets, nodes, n_nodes=2)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.figures import Figures, Seconds
+from bench.figures import Figures, Ratio, Seconds
 from bench.libraries import Library, Yggdrasil
 from bench.measures.processes import run_python
 from bench.trial import Trial
@@ -47,6 +47,26 @@ def one_row(trial: Trial) -> Figures:
         "dict": mean_seconds(partial(_predict_record, library, fitted), X.to_dict("records")),
         "frame": mean_seconds(partial(library.predict, fitted), frames),
     }
+
+
+def own_trees(trial: Trial) -> Figures:
+    """The case's forest, beside a model that `from_nodes` makes of the sum of its trees."""
+    import fasttree
+
+    forest = trial.fitted()
+    X, _ = trial.training_rows()
+    names = ("children_left", "children_right", "feature", "threshold")
+    trees = [
+        {name: getattr(tree.tree_, name) for name in names} | {"value": tree.tree_.value[:, 0]}
+        for tree in forest
+    ]
+    rows = list(trial.held_out_rows(_N_ROWS)[:, None])
+
+    def mean_seconds(model: Any) -> Seconds:
+        return Seconds(trial.seconds(lambda: list(map(model.predict, rows))) / len(rows))
+
+    fitted, made = map(mean_seconds, (forest, fasttree.from_nodes(trees, X, aggregate="sum")))
+    return {"fitted forest": fitted, "from nodes": made, "cost": Ratio(made / fitted)}
 
 
 def first_answer(trial: Trial) -> Figures:

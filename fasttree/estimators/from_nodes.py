@@ -132,7 +132,9 @@ def from_nodes(
                 output_spec = OutputSpec((0,) * arrays["value"].shape[1])
             with np.errstate(over="ignore"):  # Leaves are checked afterwards.
                 arrays["value"] = scale * arrays["value"] + _read_base(base, output_spec.width)
-            stored.append(store_tree(arrays, tree.get("left_levels", {}), table.schema, output_spec))
+            stored.append(
+                store_tree(arrays, tree.get("left_levels", {}), table.schema, output_spec)
+            )
         except ValueError as error:
             raise ValueError(f"In tree {number}, {str(error).rstrip('.')}.") from None
     joined = _with_counts(join_trees(stored), table, choose_threads(n_jobs))

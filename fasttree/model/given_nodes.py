@@ -94,8 +94,12 @@ def _write_splits(
     thresholds = arrays["threshold"][splits]
     _refuse_nodes(splits[np.isnan(thresholds) & ~by_level], "has a threshold of NaN")
     listed = list(left_levels)
-    _refuse_nodes(np.setdiff1d(splits[by_level], listed), "splits categories, and needs left_levels")
-    _refuse_nodes(np.setdiff1d(listed, splits[by_level]), "has left_levels, but splits no categories")
+    _refuse_nodes(
+        np.setdiff1d(splits[by_level], listed), "splits categories, and needs left_levels"
+    )
+    _refuse_nodes(
+        np.setdiff1d(listed, splits[by_level]), "has left_levels, but splits no categories"
+    )
     missing_flags = np.where(arrays["missing_go_to_left"][splits], 0, MISSING_RIGHT)
     nodes["feature"][positions] = features | missing_flags
     nodes["value"][positions] = thresholds
