@@ -202,7 +202,7 @@ def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dic
 def reading_record(files: Files) -> dict[str, Any]:
     """What a saved model keeps of how its files were read, to read later ones alike."""
     reading = files.reading
-    record = {
+    record: dict[str, Any] = {
         "missing": list(reading.missing),
         "text": list(reading.text),
         "decimal": reading.decimal,

@@ -62,10 +62,8 @@ def _print_report(report: dict[str, Any]) -> None:
         print_rows(lines)
     trees = counted(model["n_trees"], "tree")
     echo(f"Isolation forest of {trees}, each on {counted(model['max_samples'], 'row')}")
-    share = report["n_anomalies"] / data["n_rows"]
-    echo(
-        f"Anomalies, which score below {model['offset']:.3f}: {report['n_anomalies']:,} ({share:.1%})"
-    )
+    anomalies = f"{report['n_anomalies']:,} ({report['n_anomalies'] / data['n_rows']:.1%})"
+    echo(f"Anomalies, which score below {model['offset']:.3f}: {anomalies}")
     scores = report["score_percentiles"]
     echo("Scores by percentile: " + ", ".join(f"{p}%: {scores[p]:.3f}" for p in scores))
     output = report["output"]

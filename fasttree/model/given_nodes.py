@@ -34,7 +34,7 @@ def read_arrays(tree: Any) -> dict[str, np.ndarray]:
         raise ValueError(f"it must be a dict of arrays, not {type(tree).__name__}")
     for key in tree.keys() - _KEYS:
         raise ValueError(f"it has the key {key!r}, which is none of {', '.join(_KEYS)}")
-    n_nodes = np.size(tree.get("children_left"))
+    n_nodes = np.size(tree.get("children_left", ()))
     given = {"missing_go_to_left": np.zeros(n_nodes, bool), **tree}
     arrays = {}
     for name, kinds in _KINDS_OF_ARRAYS.items():

@@ -130,7 +130,7 @@ class _SampledRows:
         sparse_table = table.as_sparse_table()
         self._is_sparse = sparse_table is not None
         if sparse_table is None:
-            self._cells = np.asarray(table.columns(rows, slice(None)), table.float_type).T
+            self._cells: Any = np.asarray(table.columns(rows, slice(None)), table.float_type).T
         else:
             self._cells = sparse_table.take_cells(rows, np.arange(table.shape[1]))
 
