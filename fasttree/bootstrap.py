@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fasttree.sampler import Sampler
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
@@ -64,6 +65,19 @@ class Bootstrap:
         chances[::BLOCK_ROWS] = running[::BLOCK_ROWS]
         return chances * self.block_shares.repeat(BLOCK_ROWS)[: self.n_rows]
 
+    @property
+    def holds_training_data(self) -> bool:
+        return len(self.running) > 0
+
+    def expected_draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, how often a tree draws it on average, and the chance that it does not."""
+        chances = self.draw_chances()
+        return self.n_draws * chances, (1 - chances) ** self.n_draws
+
+    def is_ordinary(self) -> bool:
+        """Whether all rows are equally likely to be drawn, with no more draws than rows."""
+        return not len(self.running) and self.n_draws <= self.n_rows
+
     def block_draws(self, seed: int) -> np.ndarray:
         """(n_blocks,) int64: how many of a tree's draws fall in each block."""
         draws = np.zeros(len(self.block_shares), np.int64)
@@ -90,7 +104,7 @@ class UnknownDrawsError(ValueError, AttributeError):
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the trees of one fit took their rows: by `bootstrap`, or else all of them.
+    """How the trees of one fit took their rows: by `bootstrap`, by `sampler`, or else all of them.
 
     If it is `forgotten`, nobody can tell any more which rows were drawn.
     """
@@ -98,36 +112,49 @@ class Sampling:
     n_rows: int
     bootstrap: Bootstrap | None
     forgotten: bool = False
+    sampler: Sampler | None = None
+
+    @property
+    def method(self) -> Bootstrap | Sampler | None:
+        """Whichever of the two draws the rows."""
+        return self.bootstrap or self.sampler
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.sampler.groups if self.sampler else None
 
     def check_known(self) -> None:
         if self.forgotten:
             raise UnknownDrawsError(
-                "This forest came from scikit-learn, or drew its rows by sample or class weight "
-                "and was saved, copied or fitted on a cluster, which does not keep the weights. "
-                "Fit it again to learn which rows were drawn."
+                "This forest came from scikit-learn, or drew its rows by sample or class weight, "
+                "class or group and was saved, copied or fitted on a cluster, which does not keep "
+                "those. Fit it again to learn which rows were drawn."
             )
 
     def row_draws(self, seed: int) -> np.ndarray:
         """(n_rows,) uint32: how often the tree with this seed drew each row."""
         self.check_known()
-        if self.bootstrap is None:
-            return np.ones(self.n_rows, np.uint32)
-        return self.bootstrap.row_draws(seed)
+        return self.method.row_draws(seed) if self.method else np.ones(self.n_rows, np.uint32)
+
+    def row_weights(self, seed: int) -> np.ndarray:
+        """(n_rows,) each row's weight in a tree that drew rows, before "balanced_subsample"."""
+        return self.sampler.row_weights(seed) if self.sampler else self.row_draws(seed)
 
     def is_ordinary(self) -> bool:
-        """Whether all rows are equally likely to be drawn, with no more draws than rows."""
-        bootstrap = self.bootstrap
-        return bool(bootstrap and not len(bootstrap.running) and bootstrap.n_draws <= self.n_rows)
+        """Whether all rows are out of bag equally often, and no less often than by default."""
+        return self.method is not None and self.method.is_ordinary()
 
-    def without_weights(self) -> "Sampling":
-        """The same, but forgotten if the bootstrap holds the training weights."""
-        if self.bootstrap is not None and len(self.bootstrap.running):
+    def without_training_data(self) -> "Sampling":
+        """The same, but forgotten if the draws depend on weights, labels or groups."""
+        if self.method and self.method.holds_training_data:
             return Sampling(self.n_rows, None, forgotten=True)
         return self
 
     def equals(self, other: Self) -> bool:
+        if self.sampler and other.sampler:
+            return self.sampler.equals(other.sampler)
         if self.bootstrap is None or other.bootstrap is None:
-            return self.bootstrap is other.bootstrap and self == other
+            return self.method is other.method and self == other
         fields = zip(vars(self.bootstrap).values(), vars(other.bootstrap).values(), strict=True)
         # Unlike `np.array_equal`, this leaves an array on its cluster.
         return all(np.shape(a) == np.shape(b) and np.all(a == b) for a, b in fields)

@@ -13,6 +13,7 @@ from fasttree.arrays import as_kernel_array
 from fasttree.bootstrap import Bootstrap, running_shares
 from fasttree.distributed.cluster import chunk_lengths, current_client, in_aligned_chunks
 from fasttree.distributed.futures import map_to_array, partitions_of
+from fasttree.sampler import Sampler
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.formulas import BLOCK_ROWS
 
@@ -65,3 +66,22 @@ def windows_on_cluster(bootstrap: Bootstrap, lengths: Sequence[int]) -> list[Any
     step = partial(_make_window, replace(bootstrap, running=np.empty(0)))
     inputs = client.compute(shares, traverse=False), *zip(*bounds, strict=True)
     return client.map(step, *inputs, pure=False)
+
+
+class SamplerWindow(NamedTuple):
+    """Rows start:stop of a sampler, which can only draw all rows at once."""
+
+    sampler: Sampler
+    start: int
+    stop: int
+
+    def row_draws(self, seed: int) -> np.ndarray:
+        return self.sampler.row_draws(seed)[self.start : self.stop]
+
+
+def sampler_windows(sampler: Sampler, lengths: Sequence[int]) -> list[Any]:
+    """A future of a `SamplerWindow` for each chunk of rows. The sampler is sent only once."""
+    client = current_client()
+    sent = client.submit(partial(replace, sampler, weights=None), pure=False)
+    bounds = pairwise(accumulate(lengths, initial=0))
+    return [client.submit(SamplerWindow, sent, *rows, pure=False) for rows in bounds]

@@ -20,10 +20,14 @@ from fasttree.distributed.binned_table import (
     cluster_parts,
     open_on_cluster,
 )
-from fasttree.distributed.bootstrap import running_shares_on_cluster, windows_on_cluster
+from fasttree.distributed.bootstrap import (
+    running_shares_on_cluster,
+    sampler_windows,
+    windows_on_cluster,
+)
 from fasttree.distributed.cluster import chunk_lengths, current_client
 from fasttree.distributed.futures import map_to_array
-from fasttree.distributed.inputs import is_distributed, persisted
+from fasttree.distributed.inputs import computed, is_distributed, persisted
 from fasttree.distributed.predict import lazy_partitions
 from fasttree.distributed.targets import ClusterBlocks, TargetReader
 from fasttree.grow.request import GrowRequest
@@ -96,7 +100,7 @@ class ClusterExecutor(Executor):
     def sampling_to_keep(self, sampling: Sampling) -> Sampling:
         """A model must not keep weights alive on the cluster."""
         if sampling.bootstrap and is_collection(sampling.bootstrap.running):
-            return sampling.without_weights()
+            return sampling.without_training_data()
         return sampling
 
     def grow(self, request: GrowRequest) -> Trees:
@@ -132,10 +136,13 @@ class ClusterExecutor(Executor):
         """For each chunk, something whose `row_draws(seed)` gives the draws of its rows."""
         if sampling.bootstrap:
             return windows_on_cluster(sampling.bootstrap, self._chunk_lengths)
+        if sampling.sampler:
+            return sampler_windows(sampling.sampler, self._chunk_lengths)
         return [replace(sampling, n_rows=length) for length in self._chunk_lengths]
 
 
-def locate_fit(X: Any, y: Any, sample_weight: Any) -> FitInput:
+def locate_fit(X: Any, y: Any, sample_weight: Any, groups: Any = None) -> FitInput:
     """The arguments of `fit`, for the cluster if X is on one, and otherwise in this process."""
-    X, y, sample_weight = persisted(X, y, sample_weight)
-    return FitInput(X, y, sample_weight, ClusterExecutor if is_distributed(X) else LocalExecutor)
+    X, y, sample_weight, groups = persisted(X, y, sample_weight, groups)
+    executor_type = ClusterExecutor if is_distributed(X) else LocalExecutor
+    return FitInput(X, y, sample_weight, executor_type, *computed(groups))

@@ -49,9 +49,9 @@ def computed(*values: Any) -> list[Any]:
     return _replace_collections(lambda lazy: import_extra("dask", "dask").compute(*lazy), values)
 
 
-def persisted(X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """X, y and the weights, held by the cluster, or in this process if there is no client."""
-    given = X, y, sample_weight
+def persisted(X: Any, *vectors: Any) -> list[Any]:
+    """X, y, the weights and any groups: held by the cluster, or here if there is no client."""
+    given = X, *vectors
     client = current_client() if is_distributed(X) else None
     held = _replace_collections(partial(persist, client), given) if client else computed(*given)
     _check_row_order(given, held)
@@ -59,7 +59,7 @@ def persisted(X: Any, y: Any, sample_weight: Any) -> list[Any]:
 
 
 def _check_row_order(given: Sequence[Any], held: Sequence[Any]) -> None:
-    """Both are X, y and the weights."""
+    """Both are the arguments of `persisted`."""
     X = given[0]
     binned_order = X.row_order if isinstance(X, ClusterTable) else None
     if not (binned_order or any(map(is_frame_collection, given))):
@@ -67,7 +67,7 @@ def _check_row_order(given: Sequence[Any], held: Sequence[Any]) -> None:
     vectors = {
         name: row_order(vector, held_vector)
         for name, vector, held_vector in zip(
-            ("y", "sample_weight"), given[1:], held[1:], strict=True
+            ("y", "sample_weight", "groups"), given[1:], held[1:], strict=False
         )
         if not (vector is None or np.isscalar(vector))
     }

@@ -11,6 +11,7 @@ from fasttree.model.model import Model
 from fasttree.threads import run_jobs
 from fasttree.training.forest import fit_forest
 from fasttree.training.params import Seed
+from fasttree.training.pools import ClassSamples
 from fasttree.validation import choose_threads
 
 if TYPE_CHECKING:
@@ -20,9 +21,16 @@ if TYPE_CHECKING:
 class BaseForest(Estimator):
     """The base of the four forests."""
 
+    # A search that gets `groups` for its splitter passes them on to `fit` only if asked to.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     _tree_class: ClassVar[type[BaseTree]]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    # The pickles of earlier releases lack these settings.
+    replace: bool = True
+    class_samples: ClassSamples = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -34,6 +42,9 @@ class BaseForest(Estimator):
         sample_weight : array-like of shape (n_rows,) or str, optional
             Weights from 0, or the name of a column of X. With `bootstrap`, rows are drawn in
             proportion to them.
+        groups : array-like of shape (n_rows,) or str, optional
+            The group of each row, such as its patient, or the name of a column of X, which is then
+            no feature. Each tree draws whole groups, so a row is out of bag only with its group.
 
         Returns
         -------
@@ -41,7 +52,7 @@ class BaseForest(Estimator):
             The fitted forest.
         """
         earlier = self._model if self.__sklearn_is_fitted__() else None
-        fit_input = distributed.locate_fit(X, y, sample_weight)
+        fit_input = distributed.locate_fit(X, y, sample_weight, groups)
         model, out_of_bag = fit_forest(self._model_spec(), fit_input, earlier)
         return self._set_fitted(model, out_of_bag)
 

@@ -94,13 +94,25 @@ PARAMETERS = {
     "n_estimators": ("int", "The number of trees."),
     "bootstrap": (
         "bool",
-        "Draw each tree's rows with replacement, in proportion to sample weight times class "
-        "weight.",
+        "Draw each tree's rows: by default with replacement, in proportion to sample weight times "
+        "class weight. `max_samples`, `replace`, `class_samples` and `groups` need it.",
+    ),
+    "replace": (
+        "bool",
+        "False draws a row at most once for a tree, and by default 63.2% of the rows. All rows are "
+        "then equally likely, and keep their weights within the tree.",
+    ),
+    "class_samples": (
+        '"balanced", dict or None',
+        'Draw from each class separately. "balanced" draws from each as many rows as from the '
+        "smallest, and a dict from label to count gives the numbers. Weights act as with "
+        "`replace=False`.",
     ),
     "max_samples": (
         "int, float or None",
         "The draws of each tree: a count, a fraction of the total weight, or None for the number "
-        "of rows.",
+        "of rows. With `replace=False`, `class_samples` or `groups`, a fraction is of the rows, "
+        "the smallest class or the groups.",
     ),
     "oob_score": (
         "bool or callable",

@@ -11,6 +11,7 @@ from fasttree.public import pickled_by_public_name
 from fasttree.training.monotonic import Directions
 from fasttree.training.out_of_bag import Metric
 from fasttree.training.params import Seed
+from fasttree.training.pools import ClassSamples
 from fasttree.training.weights import ClassWeight
 
 
@@ -47,6 +48,8 @@ class RandomForestClassifier(Classifier, BaseForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
+        class_samples: ClassSamples = None,
     ) -> None:
         self._store_settings(locals())
 
@@ -83,6 +86,7 @@ class RandomForestRegressor(Regressor, BaseForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
     ) -> None:
         self._store_settings(locals())
 
@@ -120,6 +124,8 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
+        class_samples: ClassSamples = None,
     ) -> None:
         self._store_settings(locals())
 
@@ -156,5 +162,6 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
     ) -> None:
         self._store_settings(locals())

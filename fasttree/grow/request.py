@@ -11,6 +11,7 @@ from fasttree.binning.values import PureBins
 from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import Criterion
 from fasttree.device import is_on_device, to_host
+from fasttree.sampler import Sampler
 from fasttree_kernels import formulas
 from fasttree_kernels.records import Bins, Features, GrowthParams, LossyValues, SparseBins, Targets
 
@@ -81,6 +82,8 @@ class GrowRequest:
     seeds : ndarray of shape (n_trees,)
     bootstrap : Bootstrap or None
         With one, a tree's weights are its draws, and `targets.weights` is None.
+    sampler : Sampler or None
+        In place of a bootstrap, if it `has_small_counts`. Only the CPU takes one.
     n_threads : int
     on_progress : callable
         It is told, from any thread, how many more trees have been finished.
@@ -103,6 +106,7 @@ class GrowRequest:
     params: GrowthParams
     seeds: np.ndarray
     bootstrap: Bootstrap | None = None
+    sampler: Sampler | None = None
     n_threads: int = 1
     on_progress: Callable[[int], None] = _ignore_progress
     features: Features | None = None
@@ -155,7 +159,7 @@ class GrowRequest:
         """The low bits of a weight stat that count rows; 0 where the weight can stand in."""
         if self.weight_format:
             return self.weight_format.count_bits
-        unweighted = self.targets.weights is None and self.bootstrap is None
+        unweighted = self.targets.weights is None and not (self.bootstrap or self.sampler)
         if unweighted or self.params.min_samples_leaf == 1:
             return 0
         return len(self.targets.values).bit_length()

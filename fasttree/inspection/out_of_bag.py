@@ -19,7 +19,7 @@ from fasttree.model.packing import take_tree
 from fasttree.model.predict import find_leaves
 from fasttree.model.summary import leaf_entries
 from fasttree.training.executor import LocalExecutor
-from fasttree.training.out_of_bag_bias import Coverage, find_lost_rows, remedy
+from fasttree.training.out_of_bag_bias import Coverage, check_same_groups, find_lost_rows, remedy
 from fasttree.training.params import Seed, forest_seeds
 from fasttree.training.targets import column_names, columns_by_name, read_on_host
 from fasttree.training.vectors import RowBlocks
@@ -43,12 +43,13 @@ def out_of_bag_importances(
     """See the forests' `oob_permutation_importance`. `training_rows` is X, y and the weights."""
     for batch in model.batches:
         batch.sampling.check_known()
-    if not all(batch.sampling.bootstrap for batch in model.batches):
+    if not all(batch.sampling.method for batch in model.batches):
         raise ValueError(
             "oob_permutation_importance needs a forest fitted with bootstrap=True: without it "
             "no row is out of bag. Use sklearn.inspection.permutation_importance on held-out "
             "rows."
         )
+    check_same_groups([batch.sampling.groups for batch in model.batches])
     scoring = _choose_scoring(model, scoring)
     n_repeats = check_count("n_repeats", n_repeats, 1)
     shuffle_seeds = forest_seeds(random_state, model.n_trees)
@@ -62,7 +63,8 @@ def out_of_bag_importances(
 
     # A warm start may have had other rows, so each fit's first tree is checked.
     for number in model.first_trees():
-        _check_draws(model, number, rows, row_draws(number), n_threads)
+        batch, seed = batches_and_seeds[number]
+        _check_draws(model, number, rows, batch.sampling.row_weights(seed), n_threads)
 
     scored_rows = np.flatnonzero(rows.weights)
     counts = None
@@ -160,7 +162,7 @@ def _check_draws(
         )
     truth = rows.truth[drawn]
     weights = draws[drawn].astype(np.float64)
-    if output_spec.n_classes and not np.array_equal(by_leaf(weights), tree.leaf_weights):
+    if output_spec.n_classes and not np.allclose(by_leaf(weights), tree.leaf_weights, 1e-6, 0):
         # The leaves weigh otherwise only with class_weight="balanced_subsample".
         numbers = rows.truth.astype(np.int32)
         numbers = numbers if output_spec.n_outputs > 1 else numbers[:, 0]

@@ -31,6 +31,7 @@ _FOREST_DEFAULTS: dict[str, Any] = {
     "verbose": 0,
     "warm_start": False,
     "max_samples": None,
+    "replace": True,
 }
 
 
@@ -70,6 +71,8 @@ def _kind(family: str, *, is_forest: bool, splitter: str, is_classifier: bool) -
         defaults["max_features"] = "sqrt" if is_classifier else 1.0
     if is_forest:
         defaults |= _FOREST_DEFAULTS | {"bootstrap": splitter == "best"}
+        if is_classifier:
+            defaults["class_samples"] = None
     else:
         defaults["splitter"] = splitter
     name = family + ("Classifier" if is_classifier else "Regressor")

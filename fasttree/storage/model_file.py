@@ -16,6 +16,8 @@ from fasttree_kernels.records import LISTED, Trees
 
 VERSION = 2
 _MAX_LEVEL_BINS_OF_VERSION_1 = 4096
+# A file leaves these out if they have their defaults, since version 1 refuses them.
+_SETTINGS_OF_VERSION_2 = ("replace", "class_samples")
 
 # The fitted attributes that a file holds, because the model does not imply them.
 _SAVED_VALUES = ("oob_score_", "source_")
@@ -60,8 +62,19 @@ def _encode_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return encoded
 
 
-def _oldest_version(model: Model) -> int:
+def _settings_to_write(saved: SavedModel) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in saved.settings.items()
+        if name not in _SETTINGS_OF_VERSION_2 or value is not saved.kind.defaults[name]
+    }
+
+
+def _oldest_version(model: Model, settings: Mapping[str, Any]) -> int:
     """The first version that can hold a model, so that earlier releases open it if they can."""
+    samplers = (batch.sampling.without_training_data().sampler for batch in model.batches)
+    if settings.keys() & _SETTINGS_OF_VERSION_2 or any(samplers):
+        return 2
     columns = model.schema.unordered().values()
     n_bins = [levels.n_bins for levels in columns]
     if not n_bins:
@@ -84,13 +97,14 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
     attributes = saved.attributes
     values = {name: attributes[name] for name in _SAVED_VALUES if name in attributes}
     arrays |= {name: attributes[name] for name in _SAVED_ARRAYS if name in attributes}
+    settings = _settings_to_write(saved)
     metadata = {
         "estimator": saved.kind.name,
-        "settings": _encode_settings(saved.settings),
+        "settings": _encode_settings(settings),
         **record,
         "attributes": _encode(values, " or ".join(values), "Delete it"),
     }
-    with write_container(path, "model", _oldest_version(model)) as out:
+    with write_container(path, "model", _oldest_version(model, settings)) as out:
         out.metadata = metadata
         for name, array in arrays.items():
             out.add(name, array)

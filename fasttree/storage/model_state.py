@@ -15,6 +15,7 @@ from fasttree.model.kinds import ModelKind
 from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
+from fasttree.sampler import Sampler
 from fasttree.storage.container import require
 from fasttree.storage.schema_json import describe_schema, field, integer_field, restore_schema
 from fasttree.storage.validate import check_trees
@@ -69,8 +70,8 @@ def _describe_params(params: TreeParams) -> dict[str, Any]:
 
 
 def _describe_batch(batch: TreeBatch, params: TreeParams) -> dict[str, Any]:
-    sampling = batch.sampling.without_weights()  # They would reveal the training data.
-    return {
+    sampling = batch.sampling.without_training_data()
+    record = {
         "seeds": batch.seeds.tolist(),
         "settings": dict(batch.settings),
         "recipe": _describe_params(params),
@@ -78,6 +79,9 @@ def _describe_batch(batch: TreeBatch, params: TreeParams) -> dict[str, Any]:
         "n_draws": int(sampling.bootstrap.n_draws) if sampling.bootstrap else None,
         "draws_forgotten": sampling.forgotten,
     }
+    if sampler := sampling.sampler:
+        record["subsample"] = {"n_draws": int(sampler.counts[0]), "replace": sampler.replace}
+    return record
 
 
 def restore_model(state: ModelState, kind: ModelKind) -> Model:
@@ -149,6 +153,12 @@ def _restore_params(record: dict[str, Any], model: Model) -> TreeParams:
     )
 
 
+def _restore_sampler(record: dict[str, Any], n_rows: int) -> Sampler:
+    replace = field(record, "replace", bool)
+    n_draws = integer_field(record, "n_draws", 1, MAX_ROWS if replace else n_rows)
+    return Sampler(n_rows, (n_draws,), replace)
+
+
 def _restore_batches(records: list[dict[str, Any]]) -> tuple[TreeBatch, ...]:
     batches = []
     bootstraps: dict[tuple[int, int], Bootstrap] = {}  # By n_rows and n_draws.
@@ -166,7 +176,11 @@ def _restore_batches(records: list[dict[str, Any]]) -> tuple[TreeBatch, ...]:
         seeds = field(record, "seeds", list)
         are_seeds = all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
         require(seeds and are_seeds, "a tree has no valid seed")
-        sampling = Sampling(n_rows, bootstrap, field(record, "draws_forgotten", bool))
+        sampler = None
+        if "subsample" in record:
+            require(bootstrap is None, "a tree has two kinds of draws")
+            sampler = _restore_sampler(field(record, "subsample", dict), n_rows)
+        sampling = Sampling(n_rows, bootstrap, field(record, "draws_forgotten", bool), sampler)
         settings = field(record, "settings", dict)
         batches.append(TreeBatch(np.array(seeds, np.int64), settings, sampling))
     return tuple(batches)

@@ -53,6 +53,8 @@ class Executor(ABC):
         Runs functions on blocks of targets and weights.
     shares_threads : bool
         Whether separate calls of `grow` can run side by side, each on some of the threads.
+    takes_samplers : bool
+        Whether `grow` takes a request with a `sampler`.
     """
 
     table: Table
@@ -61,6 +63,7 @@ class Executor(ABC):
     backend: str
     blocks: RowBlocks
     shares_threads: bool
+    takes_samplers = False
 
     @abstractmethod
     def __init__(
@@ -139,6 +142,7 @@ class LocalExecutor(Executor):
         self.backend = choose_backend(settings["backend"], self.table.on_device)
         self.blocks = RowBlocks(self.n_threads)
         self.shares_threads = self.backend != "cuda"
+        self.takes_samplers = self.backend == "cpu"
 
     def read_labels(self, y: Any) -> tuple[list[np.ndarray], np.ndarray]:
         return read_labels(y, self.table.shape[0], self.n_threads)
@@ -176,3 +180,4 @@ class FitInput(NamedTuple):
     y: Any
     sample_weight: Any
     executor_type: type[Executor] = LocalExecutor
+    groups: Any = None

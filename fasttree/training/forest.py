@@ -17,16 +17,17 @@ from fasttree.model.two_classes import with_second_shares
 from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.growth import Grower, make_tree_params
 from fasttree.training.out_of_bag import score_out_of_bag
+from fasttree.training.out_of_bag_bias import check_same_groups
 from fasttree.training.params import forest_seeds
 from fasttree.training.progress import progress_bar
-from fasttree.training.sampling import grow_balanced_trees, make_sampling
+from fasttree.training.sampling import grow_sampled_trees, make_sampling
 from fasttree.training.targets import column_names, open_outputs, warn_of_column_vector
 from fasttree.training.training_set import TrainingSet, balances_each_tree, read_training_set
 from fasttree.validation import check_count, check_flag, is_flag, is_integer, refuse, warn
 from fasttree_kernels.records import Trees
 
 
-def _check_settings(settings: Mapping[str, Any]) -> None:
+def _check_settings(settings: Mapping[str, Any], has_groups: bool) -> None:
     """Check the settings that are the forest's own, and not its trees'."""
     check_count("n_estimators", settings["n_estimators"], 1)
     verbose = settings["verbose"]
@@ -36,11 +37,21 @@ def _check_settings(settings: Mapping[str, Any]) -> None:
     if not (is_flag(oob_score) or callable(oob_score)):
         refuse("oob_score", oob_score, "True, False or metric(y_true, y_pred)")
     check_flag("warm_start", settings["warm_start"])
+    class_samples = settings.get("class_samples")
+    is_balanced = isinstance(class_samples, str) and class_samples == "balanced"
+    if not (class_samples is None or is_balanced or isinstance(class_samples, Mapping)):
+        refuse("class_samples", class_samples, "None, 'balanced' or a dict from label to count")
+    asks_for_draws = {
+        "max_samples": settings["max_samples"] is not None,
+        "replace=False": not check_flag("replace", settings["replace"]),
+        "class_samples": class_samples is not None,
+        "groups": has_groups,
+    }
     if not check_flag("bootstrap", settings["bootstrap"]):
         if oob_score:
             raise ValueError("oob_score needs bootstrap=True: without it no row is out of bag.")
-        if settings["max_samples"] is not None:
-            raise ValueError("max_samples needs bootstrap=True: without it no rows are drawn.")
+        for name in filter(asks_for_draws.get, asks_for_draws):
+            raise ValueError(f"{name} needs bootstrap=True: without it no rows are drawn.")
 
 
 def _check_warm_start(
@@ -63,6 +74,8 @@ def _check_warm_start(
     samplings = [batch.sampling for batch in earlier.batches if not batch.sampling.forgotten]
     if settings["oob_score"] and any(sampling.n_rows != n_rows for sampling in samplings):
         raise ValueError("oob_score with warm_start needs the same rows in every fit.")
+    if settings["oob_score"]:
+        check_same_groups([training_set.groups, *(sampling.groups for sampling in samplings)])
     if settings["n_estimators"] < earlier.n_trees:
         allowed = f"at least the {earlier.n_trees} trees that warm_start keeps"
         refuse("n_estimators", settings["n_estimators"], allowed)
@@ -87,7 +100,7 @@ def _with_levels_again(earlier: Model, spec: ModelSpec, fit_input: FitInput) -> 
 def _with_schema_for(earlier: Model, fit_input: FitInput, table: Table) -> Model:
     """The earlier forest, with the schema that it has after a warm start on `table`."""
     X = None if isinstance(table, BinnedTable) else fit_input.X
-    target_names = column_names(fit_input.y, fit_input.sample_weight)
+    target_names = column_names(fit_input.y, fit_input.sample_weight, fit_input.groups)
     max_bins = earlier.batches[0].settings["max_bins"]
     schema = schema_after_warm_start(earlier.schema, table, X, target_names, max_bins)
     return earlier._replace(schema=schema.with_targets(target_names))
@@ -118,7 +131,7 @@ class ForestTrainer:
 
     def __init__(self, spec: ModelSpec, fit_input: FitInput, earlier: Model | None = None) -> None:
         settings = spec.settings
-        _check_settings(settings)
+        _check_settings(settings, fit_input.groups is not None)
         if not settings["warm_start"]:
             earlier = None
         y = open_outputs(fit_input.y)
@@ -209,13 +222,9 @@ class ForestTrainer:
         request = grower.request(seeds)
         if on_progress:
             request = replace(request, on_progress=on_progress)
-        if bootstrap := self._sampling.bootstrap:
-            # The weights act through the draws.
-            targets = request.targets._replace(weights=None)
-            request = replace(request, targets=targets, bootstrap=bootstrap)
-        if balances_each_tree(self._spec):
-            return grow_balanced_trees(request, grower.grow, self._training_set.executor)
-        return grower.grow(request)
+        executor = self._training_set.executor
+        balances = balances_each_tree(self._spec)
+        return grow_sampled_trees(request, self._sampling, grower.grow, executor, balances)
 
 
 def fit_forest(

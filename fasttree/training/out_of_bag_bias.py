@@ -1,11 +1,12 @@
 """Whether the rows that a forest left out of bag can speak for all of its training rows.
 
 A bootstrap draws rows in proportion to their weights, so heavy rows are seldom or never out of bag.
-A figure from the others then describes another table, such as one without its rare class.
+A figure from the others then describes another table, such as one without its rare class. The same
+holds if the trees draw nearly all rows of some class.
 """
 
 from collections import Counter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -50,12 +51,11 @@ class Coverage(NamedTuple):
         always_drawn = np.ones(n_rows)
         draws = np.zeros(n_rows)
         for key, n_trees in tree_counts.items():
-            if bootstrap := samplings[key].bootstrap:
-                chances = bootstrap.draw_chances()
-                missed = (1 - chances) ** bootstrap.n_draws
+            if method := samplings[key].method:
+                mean_draws, missed = method.expected_draws()
                 votes += n_trees * missed
                 always_drawn *= (1 - missed) ** n_trees
-                draws += n_trees * bootstrap.n_draws * chances
+                draws += n_trees * mean_draws
         return cls(model.n_trees, votes, always_drawn, draws)
 
     def take(self, rows: np.ndarray) -> "Coverage":
@@ -76,6 +76,18 @@ class Coverage(NamedTuple):
         # A row that is ever out of bag has one vote at least, which bounds its count.
         chances = np.maximum(1 - self.always_drawn, np.finfo(float).eps)
         return self.votes.mean() / np.maximum(self.votes / chances, 1)
+
+
+def check_same_groups(groups_by_fit: list[np.ndarray | None]) -> None:
+    """A tree that drew single rows, or other groups, has seen part of a group that is scored."""
+    first: Any = groups_by_fit[0]
+    others: Any = {id(groups): groups for groups in groups_by_fit}.values()
+    if not all(np.array_equal(first, groups) for groups in others):
+        raise ValueError("Out-of-bag rows need the same groups in every fit of a warm start.")
+
+
+def _has_sampler(model: Model) -> bool:
+    return any(batch.sampling.sampler for batch in model.batches)
 
 
 def _mean_by_group(model: Model, truth: np.ndarray, values: np.ndarray) -> dict[str, float]:
@@ -118,7 +130,8 @@ def find_lost_rows(model: Model, truth: np.ndarray, coverage: Coverage) -> str |
         share = lost @ coverage.draws / (coverage.draws.sum() or 1)
         if share <= _MAX_WEIGHT_LOST:
             return None
-    return f"rows are drawn by weight, and about {share:.0%} of {name} would be left unscored"
+    cause = "class or weight" if _has_sampler(model) else "weight"
+    return f"rows are drawn by {cause}, and about {share:.0%} of {name} would be left unscored"
 
 
 def find_few_votes(model: Model, truth: np.ndarray, coverage: Coverage) -> str | None:
@@ -136,12 +149,12 @@ def find_few_votes(model: Model, truth: np.ndarray, coverage: Coverage) -> str |
 def remedy(model: Model, truth: np.ndarray, coverage: Coverage, class_weight: object) -> str:
     """The changes to a fit that would give an honest out-of-bag figure."""
     steps = []
-    if class_weight not in (None, "balanced_subsample"):
+    if class_weight not in (None, "balanced_subsample") and not _has_sampler(model):
         steps.append('use class_weight="balanced_subsample"')
     for factor in _GROWTH_FACTORS:
         larger = coverage.grown(factor)
         if not (find_lost_rows(model, truth, larger) or find_few_votes(model, truth, larger)):
             steps.append(f"grow {larger.n_trees:,} trees")
             break
-    steps.append("lower max_samples")
+    steps.append("draw fewer rows" if _has_sampler(model) else "lower max_samples")
     return f"To get a figure, {', '.join(steps)}, or score on held-out rows."

@@ -10,6 +10,7 @@ from fasttree.data.schema import Schema
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.output_spec import OutputSpec
 from fasttree.training.executor import Executor, FitInput
+from fasttree.training.pools import read_groups
 from fasttree.training.targets import column_names, columns_by_name, open_outputs
 from fasttree.training.weights import (
     ClassWeight,
@@ -24,7 +25,8 @@ class TrainingSet(NamedTuple):
     """The checked input of one fit. The features are `executor.table`.
 
     `classes` has the sorted labels of each output of a classifier, and is empty for a regressor.
-    `target_names` are the columns of X that y and the weights named.
+    `target_names` are the columns of X that y, the weights and the groups named.
+    `groups` has each row's group number, in this process.
     """
 
     executor: Executor
@@ -32,6 +34,7 @@ class TrainingSet(NamedTuple):
     output_spec: OutputSpec
     classes: list[np.ndarray]
     target_names: tuple[str, ...] = ()
+    groups: np.ndarray | None = None
 
 
 def balances_each_tree(spec: ModelSpec) -> bool:
@@ -53,12 +56,14 @@ def read_training_set(
     spec: ModelSpec, fit_input: FitInput, schema: Schema | None = None
 ) -> TrainingSet:
     """Open X, y and the weights. With a `schema`, X is read as the earlier trees read it."""
-    X, y, sample_weight, executor_type = fit_input
-    target_names = column_names(y, sample_weight)
+    X, y, sample_weight, executor_type, groups = fit_input
+    target_names = column_names(y, sample_weight, groups)
     executor = executor_type(spec, X, target_names, schema)
-    y, sample_weight = columns_by_name(executor.target_columns, y, sample_weight)
+    y, sample_weight, groups = columns_by_name(executor.target_columns, y, sample_weight, groups)
     training_set = _read_targets(spec, executor, open_outputs(y), sample_weight)
-    training_set = training_set._replace(target_names=tuple(target_names))
+    if groups is not None:
+        groups = read_groups(groups, executor.table.shape[0])
+    training_set = training_set._replace(target_names=tuple(target_names), groups=groups)
     if isinstance(executor.table, BinnedTable):
         return training_set
     counted = find_counted(training_set.targets.weights)

@@ -108,11 +108,16 @@ def _scale(
     return scaled
 
 
+def class_labels(classes: np.ndarray) -> list[Any]:
+    """The classes, as the keys of a user's dict would have them."""
+    return list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+
+
 def _factors(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
     for label, factor in class_weight.items():
         if not isinstance(factor, Real) or not 0 <= float(factor) < math.inf:
             refuse(f"class_weight[{label!r}]", factor, "a finite number from 0")
-    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    labels = class_labels(classes)
     unnamed = [label for label in labels if label not in class_weight]
     # Either alone is fine: a fold may lack a class, and a class may keep the weight 1.
     if unnamed and (unknown := class_weight.keys() - set(labels)):

@@ -241,3 +241,23 @@ def test_a_worker_is_killed_in_the_middle_of_a_fit(client, by_rows_only, monkeyp
     monkeypatch.setattr(by_rows.ShardDriver, "split_nodes", split_and_kill)
     check(fasttree.DecisionTreeRegressor(max_depth=8, random_state=0), *data[:2])
     assert killed and killed[0] not in client.run(os.getpid).values()
+
+
+def test_draws_by_class_and_by_group(data):
+    X, _, labels, weights = data
+    X, labels, weights = X[::10], labels[::10], weights[::10]
+    settings = {"max_depth": 2, "replace": False, "random_state": 0, "oob_score": True}
+    forest = fasttree.RandomForestClassifier(3, **settings)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=labels, weight=weights)
+    frame["site"] = [f"site {row % 40}" for row in range(len(X))]
+    on_cluster = dd.from_pandas(frame, npartitions=3)
+    forest.set_params(max_samples=0.02)
+    expected = clone(forest).fit(frame, "y", "weight", "site")
+    assert_same_model(forest.fit(on_cluster, "y", "weight", "site"), expected)
+    np.testing.assert_allclose(forest.oob_decision_function_, expected.oob_decision_function_)
+    forest.set_params(oob_score=False)
+    forest.fit(on_cluster.drop(columns="site"), "y", "weight", on_cluster["site"])
+    assert_same_model(forest, clone(forest).fit(frame, "y", "weight", "site"))
+    forest.set_params(max_samples=None, class_samples="balanced")
+    expected = clone(forest).fit(X, labels)
+    assert_same_model(forest.fit(spread(X, (300, 0, 700)), labels), expected)

@@ -115,6 +115,15 @@ def test_a_wide_column_gets_lists_as_on_the_cpu(device):
     assert len(trees.level_sets) == len(expected.level_sets)
 
 
+def test_draws_by_class_and_group_are_those_of_the_cpu(device):
+    groups = LABELS + np.arange(len(X)) % 10
+    settings = {"random_state": 0, "min_samples_leaf": 3, "max_bins": 64}
+    forest = fasttree.RandomForestClassifier(2, class_samples="balanced", **settings)
+    expected = forest.fit(X, LABELS, groups=groups).apply(X)
+    forest.fit(device.upload(X), device.upload(LABELS), groups=device.upload(groups))
+    np.testing.assert_array_equal(forest.apply(X), expected)
+
+
 def test_other_libraries_arrays_come_by_dlpack(device):
     class Foreign:
         def __init__(self, array):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.sampler import Sampler
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.grow.bootstrap import count_draws
 from fasttree_kernels.cpu.grow.roots import fill_entries, fill_roots, start_roots
@@ -54,6 +55,21 @@ def _fill_on_threads(
     return sum(counts)
 
 
+def _fill_sampled(
+    context: CpuContext, sampler: Sampler, seeds: np.ndarray, entries: np.ndarray
+) -> np.ndarray:
+    roots = new_roots(seeds, 0)
+    stop = 0
+    for root, seed in zip(roots, seeds, strict=True):
+        draws = sampler.row_draws(seed)
+        start = stop
+        stop += fill_entries(context.first_targets, draws, 0, context.n_rows, entries[start:])
+        root["start"] = start
+        root["stop"] = stop
+        root["weight"] = entries["weight"][start:stop].sum(dtype=np.int64)
+    return roots
+
+
 def init_roots(
     context: CpuContext, seeds: np.ndarray, entries: np.ndarray, n_threads: int = 1
 ) -> np.ndarray:
@@ -61,6 +77,8 @@ def init_roots(
 
     Several threads share the rows of a lone tree. Otherwise one call of a kernel does all trees.
     """
+    if sampler := context.request.sampler:
+        return _fill_sampled(context, sampler, seeds, entries)
     bootstrap = context.request.bootstrap
     roots = new_roots(seeds, context.total_integer_weight)
     weights = np.empty(context.n_rows, np.uint32) if bootstrap else context.integer_weights
