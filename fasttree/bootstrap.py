@@ -126,9 +126,10 @@ class Sampling:
     def check_known(self) -> None:
         if self.forgotten:
             raise UnknownDrawsError(
-                "This forest came from scikit-learn, or drew its rows by sample or class weight, "
-                "class or group and was saved, copied or fitted on a cluster, which does not keep "
-                "those. Fit it again to learn which rows were drawn."
+                "This forest came from scikit-learn, holds trees that were fitted alone, or drew "
+                "its rows by sample or class weight, class or group and was saved, copied or "
+                "fitted on a cluster, which does not keep the weights, labels or groups. Fit it "
+                "again to learn which rows were drawn."
             )
 
     def row_draws(self, seed: int) -> np.ndarray:

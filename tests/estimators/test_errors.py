@@ -30,6 +30,8 @@ BAD_SETTINGS = {
     "oob_score": ["r2"],
     "warm_start": ["yes"],
     "verbose": [-1, "loud"],
+    "replace": [None, "no", 0],
+    "class_samples": ["all", 5, [1, 2], {0: 0}],
     "max_samples": [0, 0.0, "all", 2**31, np.inf],
 }
 
