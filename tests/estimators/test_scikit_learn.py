@@ -67,7 +67,10 @@ def test_parameters_have_scikit_learns_names_order_and_defaults(model):
         # scikit-learn 1.10 adds this parameter with the default None, which refuses text columns.
         default = "from_dtype" if name == "categorical_features" else parameter.default
         assert (ours[name].kind, ours[name].default) == (parameter.kind, default), name
-    assert ours.keys() == theirs.keys() | {"categorical_features", "max_bins", "backend", "n_jobs"}
+    added = {"categorical_features", "max_bins", "backend", "n_jobs"}
+    if "bootstrap" in theirs:
+        added |= {"replace", "class_samples"} if is_classifier(model) else {"replace"}
+    assert ours.keys() == theirs.keys() | added
 
 
 def test_tags_are_scikit_learns(model):
@@ -110,9 +113,11 @@ def test_weights_are_routed_through_a_search_and_a_pipeline(model, data, routing
     assert search.best_score_ == pytest.approx(np.mean(scores))
 
 
-def test_only_weights_are_metadata(model):
+def test_only_weights_and_groups_are_metadata(model):
     request = model.get_metadata_routing()
-    assert request.fit.requests == request.score.requests == {"sample_weight": None}
+    groups = {"groups": False} if hasattr(model, "bootstrap") else {}
+    assert request.fit.requests == {"sample_weight": None} | groups
+    assert request.score.requests == {"sample_weight": None}
     assert not request.predict.requests and not request.predict_proba.requests
 
 
