@@ -8,7 +8,6 @@ from sklearn.base import OutlierMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from fasttree import distributed
-from fasttree.bootstrap import Sampling
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import with_parameters
 from fasttree.estimators.forests import ExtraTreesRegressor
@@ -17,12 +16,7 @@ from fasttree.model.isolation import labels_of, scores_of
 from fasttree.model.kinds import ISOLATION_FOREST, TREES_EMBEDDING
 from fasttree.model.model import Model
 from fasttree.public import pickled_by_public_name
-from fasttree.training.isolation import (
-    FittedIsolation,
-    draw_features,
-    draw_rows,
-    fit_isolation_forest,
-)
+from fasttree.training.isolation import FittedIsolation, draw_features, fit_isolation_forest
 from fasttree.training.params import Seed
 from fasttree.training.random_trees import as_extra_trees, fit_embedding
 from fasttree.validation import check_flag
@@ -199,25 +193,10 @@ class IsolationForest(OutlierMixin, _UnsupervisedForest):
         Returns
         -------
         ExtraTreesRegressor
-            It shares this forest's arrays, and has no `estimators_samples_`.
+            It shares this forest's arrays.
         """
-        model = self._fitted_model()
-        batches = tuple(
-            batch._replace(sampling=Sampling(batch.sampling.n_rows, None, forgotten=True))
-            for batch in model.batches
-        )
         spec = as_extra_trees(self._model_spec(), max_samples=None, warm_start=False)
-        return ExtraTreesRegressor(**spec.settings)._set_fitted(model._replace(batches=batches))
-
-    @property
-    def estimators_samples_(self) -> list[np.ndarray]:
-        """For each tree, the rows that it drew, rising and with repeats. Computed on each use."""
-        fitted = self._snapshot()
-        samples = []
-        for batch, seed in fitted._fitted_model().batches_and_seeds():
-            batch.sampling.check_known()
-            samples.append(draw_rows(seed, batch.sampling, fitted.max_samples_))
-        return samples
+        return ExtraTreesRegressor(**spec.settings)._set_fitted(self._fitted_model())
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:

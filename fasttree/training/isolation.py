@@ -10,7 +10,7 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable, lossy_fingerprint
 from fasttree.binning.build import bin_in_process
-from fasttree.bootstrap import Bootstrap, Sampling
+from fasttree.bootstrap import Sampling
 from fasttree.data.parts import PartedTable
 from fasttree.data.schema import Schema
 from fasttree.data.table import ArrayTable, SparseTable, Table
@@ -23,6 +23,7 @@ from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.packing import has_level_set, join_trees
 from fasttree.model.predict import find_leaves, predict_values
 from fasttree.model.summary import TreeStructure
+from fasttree.sampler import Sampler, choose_distinct
 from fasttree.threads import raise_if_cancelled, run_jobs
 from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.forest import open_training_set
@@ -87,35 +88,25 @@ def _stream(seed: int, purpose: int) -> np.random.RandomState:
     return np.random.RandomState(np.random.PCG64([seed, purpose]))
 
 
-def _draw_distinct(random: np.random.RandomState, n_items: int, n_draws: int) -> np.ndarray:
-    """Rising numbers below `n_items`. Few draws take no time for the items that they leave."""
-    if 2 * n_draws > n_items:
-        return np.sort(random.permutation(n_items)[:n_draws])
-    drawn = np.empty(0, np.int64)
-    while len(drawn) < n_draws:
-        drawn = np.union1d(drawn, random.randint(n_items, size=n_draws - len(drawn), dtype="i8"))
-    return drawn
-
-
 def draw_features(seed: int, n_features: int, n_tree_features: int) -> np.ndarray:
     """The features that the tree with this seed may split, rising."""
-    if n_tree_features == n_features:
+    if n_tree_features == n_features:  # It saves seeding a stream.
         return np.arange(n_features)
-    return _draw_distinct(_stream(seed, _FEATURES), n_features, n_tree_features)
+    return choose_distinct(_stream(seed, _FEATURES), n_features, n_tree_features)
 
 
-def draw_rows(
-    seed: int, sampling: Sampling, n_draws: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """The rows of the tree with this seed, rising and with repeats."""
-    if sampling.bootstrap:
-        draws = sampling.row_draws(seed)
-        rows = np.flatnonzero(draws)
-        return rows.repeat(draws[rows])
-    random = _stream(seed, _ROWS)
-    if weights is None:
-        return _draw_distinct(random, sampling.n_rows, n_draws)
-    return np.sort(random.choice(len(weights), n_draws, False, weights / weights.sum()))
+def _draw_rows(
+    training_set: TrainingSet, seeds: list[int], n_draws: int, bootstrap: bool
+) -> tuple[Sampling, list[np.ndarray]]:
+    """How the rows are drawn, and each tree's rows, with repeats."""
+    n_rows = len(training_set.executor.table)
+    weights = training_set.targets.weights
+    if weights is None or weights.min() == weights.max():
+        sampler = Sampler(n_rows, (n_draws,), bootstrap)
+        return Sampling(n_rows, None, sampler=sampler), list(map(sampler.drawn_units, seeds))
+    chances = weights / weights.sum()
+    drawn = [_stream(seed, _ROWS).choice(n_rows, n_draws, bootstrap, chances) for seed in seeds]
+    return Sampling(n_rows, None, forgotten=True), drawn
 
 
 class _SampledRows:
@@ -216,16 +207,13 @@ def _grow_tree(
 def _grow_forest(
     training_set: TrainingSet,
     params: TreeParams,
-    batch: TreeBatch,
-    sizes: Mapping[str, int],
+    seeds: list[int],
+    drawn: list[np.ndarray],
+    n_tree_features: int,
     on_progress: Callable[[int], None] | None,
 ) -> Trees:
     executor = training_set.executor
     n_features = executor.table.shape[1]
-    n_draws, n_tree_features = sizes["max_samples_"], sizes["n_tree_features_"]
-    weights = _unequal_weights(training_set)
-    seeds = batch.seeds.tolist()
-    drawn = [draw_rows(seed, batch.sampling, n_draws, weights) for seed in seeds]
     is_drawn = np.zeros(len(executor.table), bool)
     for rows in drawn:
         is_drawn[rows] = True
@@ -245,7 +233,8 @@ def _grow_forest(
             on_progress(1)
         return tree
 
-    n_threads = executor.n_threads if n_draws * n_tree_features >= _MIN_CELLS_FOR_THREADS else 1
+    is_large = len(drawn[0]) * n_tree_features >= _MIN_CELLS_FOR_THREADS
+    n_threads = executor.n_threads if is_large else 1
     return join_trees(run_jobs(grow_one, range(len(seeds)), n_threads))
 
 
@@ -264,19 +253,6 @@ class _UnlabelledExecutor(LocalExecutor):
 
     def read_numbers(self, y: Any) -> np.ndarray:
         return np.broadcast_to(0.0, len(self.table))
-
-
-def _unequal_weights(training_set: TrainingSet) -> np.ndarray | None:
-    weights = training_set.targets.weights
-    return None if weights is None or weights.min() == weights.max() else weights
-
-
-def _make_sampling(training_set: TrainingSet, n_draws: int, bootstrap: bool) -> Sampling:
-    n_rows = len(training_set.executor.table)
-    weights = _unequal_weights(training_set)
-    if bootstrap:
-        return Sampling(n_rows, Bootstrap.over(n_rows, n_draws, weights))
-    return Sampling(n_rows, None, forgotten=weights is not None)
 
 
 def _find_offset(model: Model, training_set: TrainingSet, n_draws: int, share: float) -> float:
@@ -322,15 +298,17 @@ def fit_isolation_forest(
         max_depth = math.ceil(math.log2(max(n_draws, 2)))
         tree_settings = tree_spec.kind.tree_settings(tree_spec.settings) | {"max_depth": max_depth}
         params = make_tree_params(tree_spec.kind, tree_settings, training_set)
-        batch = TreeBatch(seeds, tree_settings, _make_sampling(training_set, n_draws, bootstrap))
+        sampling, drawn = _draw_rows(training_set, seeds.tolist(), n_draws, bootstrap)
         with progress_bar(len(seeds)) if settings["verbose"] else nullcontext() as advance:
-            trees = _grow_forest(training_set, params, batch, sizes, advance)
+            trees = _grow_forest(
+                training_set, params, seeds.tolist(), drawn, n_tree_features, advance
+            )
         schema = table.schema.with_targets(training_set.target_names)
         model = model or Model(trees, schema, training_set.output_spec, [], None, ())
         model = model._replace(
             trees=join_trees([model.trees, trees]) if model.batches else trees,
             tree_params=model.tree_params + (params,) * len(seeds),
-            batches=(*model.batches, batch),
+            batches=(*model.batches, TreeBatch(seeds, tree_settings, sampling)),
         )
     else:
         warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
