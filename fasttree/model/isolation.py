@@ -29,7 +29,9 @@ def scores_of(path_lengths: np.ndarray, max_samples: int) -> np.ndarray:
     """The scores of mean path lengths: near -1 for an anomaly, and -0.5 for an average path."""
     if max_samples == 1:  # No tree has a split, so every path is average.
         return 0.0 * path_lengths - 0.5
-    return -np.exp2(path_lengths / -float(average_path_length(max_samples)))
+    # Rounding errors must not make anomalies of rows whose paths are exactly average.
+    ratios = (path_lengths / float(average_path_length(max_samples))).round(12)
+    return -np.exp2(-ratios)
 
 
 def labels_of(scores: np.ndarray, offset: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from fasttree.binning.build import bin_in_process
 from fasttree.bootstrap import Sampling
 from fasttree.data.parts import PartedTable
 from fasttree.data.schema import Schema
-from fasttree.data.table import ArrayTable, SparseTable, Table
+from fasttree.data.table import ArrayTable, RecodedTable, SparseTable, Table
 from fasttree.device import to_host
 from fasttree.grow import grow_trees
 from fasttree.grow.request import GrowRequest
@@ -47,7 +47,7 @@ _AUTO_SAMPLES = 256
 _AUTO_OFFSET = -0.5
 _MIN_CELLS_FOR_THREADS = 1 << 16  # Of one tree. Smaller ones would mostly wait for the GIL.
 # Each of a tree's random choices has its own stream, so that it can be repeated alone.
-_ROWS, _FEATURES, _TARGETS = range(3)
+_ROWS, _FEATURES, _TARGETS, _STAND_INS = range(4)
 
 # ---- Settings
 
@@ -114,30 +114,63 @@ class _SampledRows:
 
     def __init__(self, table: Table, rows: np.ndarray) -> None:
         self._rows = rows
-        self._schema = table.schema
         if isinstance(table, PartedTable):
             table = table.take(rows, slice(None))
             rows = np.arange(len(rows))
         sparse_table = table.as_sparse_table()
-        self._is_sparse = sparse_table is not None
         if sparse_table is None:
             self._cells: Any = np.asarray(table.columns(rows, slice(None)), table.float_type).T
         else:
-            self._cells = sparse_table.take_cells(rows, np.arange(table.shape[1]))
+            cells = sparse_table.take_cells(rows, np.arange(table.shape[1]))
+            cells.sum_duplicates()
+            self._cells = cells.astype(table.float_type, copy=False)
 
-    def take(self, rows: np.ndarray, features: np.ndarray) -> tuple[Table, np.ndarray]:
-        """A table of some rows, and the features that it has. It may lack those that are all 0."""
+    def take(self, rows: np.ndarray, features: np.ndarray) -> tuple[Any, np.ndarray]:
+        """A copy of some rows, and the features that it has. It may lack those that are all 0."""
         cells = self._cells[self._rows.searchsorted(rows)]
-        if self._is_sparse:
-            features = np.union1d(features[:1], np.intersect1d(cells.indices, features))
-        if len(features) < cells.shape[1]:
-            cells = cells[:, features]
-        table = SparseTable(cells) if self._is_sparse else ArrayTable(cells)
-        table.schema = Schema(len(features))
-        if levels := self._schema.unordered():
-            types = {place: levels[f] for place, f in enumerate(features.tolist()) if f in levels}
-            table.schema = Schema(len(features), column_types=dict(types))
-        return table, features
+        if not isinstance(cells, np.ndarray):
+            places = features.searchsorted(cells.indices).clip(max=len(features) - 1)
+            features = features[np.unique(np.append(0, places[features[places] == cells.indices]))]
+        return cells[:, features] if len(features) < cells.shape[1] else cells, features
+
+
+def _fill_missing(cells: Any, is_ordered: np.ndarray, seed: int) -> np.ndarray:
+    """Give each ordered feature's missing cells the value of a random row, in place.
+
+    Growth would often split them off alone, and rows with gaps would pass for anomalies.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+        The values that stand in. NaN for a feature that keeps its cells.
+    """
+    stand_ins = np.full(cells.shape[1], np.nan)
+    is_dense = isinstance(cells, np.ndarray)
+    stored = cells if is_dense else cells.data
+    is_missing = np.isnan(stored)
+    if not is_missing.any():
+        return stand_ins
+    features = np.nonzero(is_missing)[1] if is_dense else cells.indices[is_missing]
+    random = _stream(seed, _STAND_INS)
+    for feature in np.unique(features[is_ordered[features]]):
+        column = cells[:, feature] if is_dense else cells[:, [feature]].toarray().ravel()
+        present = column[~np.isnan(column)]
+        if (present != present[:1]).any():  # Otherwise only the gaps tell its rows apart.
+            stand_ins[feature] = present[random.randint(len(present))]
+    stored[is_missing] = stand_ins[features]
+    return stand_ins
+
+
+def _as_table(cells: Any, features: np.ndarray, schema: Schema) -> Table:
+    """`cells` are the numbers of these `features` of a table that has the `schema`."""
+    table: Table = ArrayTable(cells) if isinstance(cells, np.ndarray) else SparseTable(cells)
+    types: dict[int, Any] = {}
+    if levels := schema.unordered():
+        types = {place: levels[f] for place, f in enumerate(features.tolist()) if f in levels}
+    if types and isinstance(table, SparseTable):
+        table = RecodedTable(table, {})  # Binning takes a plain sparse table for numbers alone.
+    table.schema = Schema(len(features), column_types=types)
+    return table
 
 
 # ---- Growth
@@ -204,6 +237,17 @@ def _grow_tree(
     return with_path_lengths(tree)
 
 
+def _rewrite_splits(nodes: np.ndarray, features: np.ndarray, stand_ins: np.ndarray) -> None:
+    """Number the `features` as the whole table does, and send NaN where its stand-in went."""
+    splits = np.flatnonzero(nodes["link"] > 0)
+    flagged = nodes["feature"][splits]
+    places = flagged & FEATURE_MASK
+    thresholds = nodes["value"][splits]
+    flagged[stand_ins[places] <= thresholds] &= ~MISSING_RIGHT
+    flagged[stand_ins[places] > thresholds] |= MISSING_RIGHT
+    nodes["feature"][splits] = flagged - places + features[places]
+
+
 def _grow_forest(
     training_set: TrainingSet,
     params: TreeParams,
@@ -213,7 +257,9 @@ def _grow_forest(
     on_progress: Callable[[int], None] | None,
 ) -> Trees:
     executor = training_set.executor
-    n_features = executor.table.shape[1]
+    schema = executor.table.schema
+    n_features = schema.n_features
+    is_ordered = ~schema.categorical
     is_drawn = np.zeros(len(executor.table), bool)
     for rows in drawn:
         is_drawn[rows] = True
@@ -224,11 +270,10 @@ def _grow_forest(
         raise_if_cancelled()
         seed = seeds[number]
         rows, draws = np.unique(drawn[number], return_counts=True)
-        table, features = sampled.take(rows, draw_features(seed, n_features, n_tree_features))
-        tree = _grow_tree(table, draws, seed, params, backend)
-        is_split = tree.nodes["link"] > 0
-        places = tree.nodes["feature"][is_split] & FEATURE_MASK
-        tree.nodes["feature"][is_split] += features[places] - places
+        cells, features = sampled.take(rows, draw_features(seed, n_features, n_tree_features))
+        stand_ins = _fill_missing(cells, is_ordered[features], seed)
+        tree = _grow_tree(_as_table(cells, features, schema), draws, seed, params, backend)
+        _rewrite_splits(tree.nodes, features, stand_ins)
         if on_progress:
             on_progress(1)
         return tree

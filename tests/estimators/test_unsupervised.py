@@ -108,6 +108,34 @@ def test_rare_and_new_levels_are_anomalies():
     assert pink == pytest.approx(green, abs=0.02)
 
 
+def test_gaps_do_not_hide_anomalies():
+    gaps = np.where(np.random.default_rng(0).random(X.shape) < 0.15, np.nan, X)
+    ours = forest(n_estimators=50).fit(gaps)
+    scores = ours.score_samples(gaps)
+    assert roc_auc_score(IS_ANOMALY, -scores) > 0.97
+    assert scores[np.isnan(gaps).any(axis=1)].mean() > scores.mean() - 0.01
+    for tree, rows in zip(ours[:5], ours.estimators_samples_, strict=False):
+        counts = np.bincount(tree.apply(gaps[rows]), minlength=tree.tree_.node_count)
+        assert_array_equal(counts, tree.tree_.n_node_samples * (tree.tree_.feature < 0))
+
+
+def test_a_sparse_matrix_may_have_levels_and_gaps():
+    cells = X[:400].round().clip(0)
+    cells[::9, 1] = np.nan
+    model = forest(n_estimators=3, categorical_features=[0])
+    expected = model.fit(cells).score_samples(cells)
+    assert_array_equal(model.fit(sparse.csr_array(cells)).score_samples(cells), expected)
+
+
+def test_equal_rows_are_no_anomalies():
+    assert (forest(n_estimators=100).fit_predict(np.ones((500, 2))) == 1).all()
+
+
+def test_what_needs_a_target_refuses_a_forest_without_one():
+    with pytest.raises(TypeError, match="predicts no target"):
+        fasttree.depth_curve(forest(), X, X[:, 0])
+
+
 def test_rows_are_drawn_by_weight_and_those_of_weight_0_change_nothing():
     weights = np.where(IS_ANOMALY, 0, 1 + np.arange(len(X)) % 2)
     changed = np.where(IS_ANOMALY[:, None], 0, X)

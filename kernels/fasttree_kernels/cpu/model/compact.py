@@ -163,5 +163,7 @@ def write_compact_trees(
                 if not get(compact.is_categorical, column):  # Threads share this cache line.
                     put(compact.is_categorical, column, True)
             put(words, 2 * position, key | ~split_mask)
-        put(compact.depths, 2 * tree, (sum_of_depths + n_rows - 1) // n_rows)
+        # Two more steps for all cursors cost less than dropping the finished ones does.
+        mean_depth = (sum_of_depths + n_rows - 1) // n_rows
+        put(compact.depths, 2 * tree, select(max_depth - mean_depth <= 2, max_depth, mean_depth))
         put(compact.depths, 2 * tree + 1, select(has_lists, -1, max_depth))
