@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from fasttree.estimators.forests import RandomForestRegressor as RandomForestRegressor
     from fasttree.estimators.from_sklearn import from_sklearn as from_sklearn
     from fasttree.estimators.loading import load as load
+    from fasttree.estimators.quantile_forests import (
+        ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor,
+    )
+    from fasttree.estimators.quantile_forests import (
+        RandomForestQuantileRegressor as RandomForestQuantileRegressor,
+    )
     from fasttree.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from fasttree.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from fasttree.estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
@@ -39,8 +45,10 @@ _HOMES = {
     "ExtraTreeClassifier": "estimators.trees",
     "ExtraTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesQuantileRegressor": "estimators.quantile_forests",
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
+    "RandomForestQuantileRegressor": "estimators.quantile_forests",
     "RandomForestRegressor": "estimators.forests",
     "TreeView": "model.tree_view",
     "bin_table": "stages",

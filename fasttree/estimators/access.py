@@ -16,6 +16,8 @@ def check_estimator(estimator: Any, caller: str) -> None:
         raise TypeError(
             f"{caller} takes a fasttree tree or forest, not {kind.__module__}.{kind.__name__}."
         )
+    if estimator._model_kind.keeps_targets:
+        raise TypeError(f"{caller} works on means, not quantiles. Pass it to_mean_forest().")
 
 
 def model_of(estimator: Any) -> Model:

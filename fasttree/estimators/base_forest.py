@@ -154,6 +154,33 @@ class BaseForest(Estimator):
         run_jobs(renumber, range(len(trees)), choose_threads(self.n_jobs))
         return leaves
 
+    def proximities(self, X: Any, X_train: Any = None, *, n_neighbors: int | None = 10) -> Any:
+        """Find each row's nearest training rows, by the share of trees in which they share a leaf.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Rows as `predict` takes them, but not on a cluster.
+        X_train : table of shape (n_training_rows, n_features), optional
+            The rows to search, usually those of `fit`, which the forest does not keep. By default
+            the rows of X are searched, and none is its own neighbour.
+        n_neighbors : int or None, default=10
+            The most neighbours of a row. Of those that tie, the first are kept. None keeps all
+            that share a leaf with it.
+
+        Returns
+        -------
+        CSR array of shape (n_rows, n_training_rows), dtype float64
+            The neighbours' proximities, from 1 / n_trees to 1.
+        """
+        from fasttree.inspection.proximities import proximities
+
+        for rows in (X, X_train):
+            distributed.check_local(rows, "proximities")
+        forest = self._snapshot()
+        training = None if X_train is None else forest._query(X_train)
+        return proximities(forest._query(X), training, n_neighbors)
+
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """Find the nodes that each row passes in each tree.
 

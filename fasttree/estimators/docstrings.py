@@ -113,6 +113,15 @@ PARAMETERS = {
         "Keep the trees and add more. With an integer `random_state`, two steps equal one. Later "
         "steps read columns and levels as the first did, and refuse new levels.",
     ),
+    "default_quantiles": (
+        'float, list of float or "mean"',
+        "What `predict` gives if it is asked for no quantiles.",
+    ),
+    "max_samples_leaf": (
+        "int, float or None",
+        "The most observations of a leaf that predictions use: a count, a fraction of the rows, "
+        "or None for all. They are chosen at random. The model keeps all targets either way.",
+    ),
     "verbose": ("int or bool", "Show a progress bar on standard error."),
 }
 

@@ -3,12 +3,14 @@
 import os
 from typing import Any
 
-from fasttree.estimators import forests, trees
+from fasttree.estimators import forests, quantile_forests, trees
 from fasttree.model.kinds import ModelKind
 from fasttree.storage.model_file import read_model
 
 
 def estimator_class(kind: ModelKind) -> Any:
+    if kind.keeps_targets:
+        return getattr(quantile_forests, kind.name)
     return getattr(forests if kind.is_forest else trees, kind.name)
 
 

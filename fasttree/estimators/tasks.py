@@ -15,7 +15,7 @@ from fasttree.training.targets import read_on_host
 from fasttree.training.weights import ClassWeight
 
 
-def _scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+def scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> list[Any]:
     """y, the predictions for X and the weights, all in this process's own memory."""
     estimator = estimator._snapshot()
     # Persisted first, so that the predictions and y are of the same rows.
@@ -24,7 +24,7 @@ def _scoring_arrays(estimator: Any, X: Any, y: Any, sample_weight: Any) -> list[
         X, y, sample_weight = distributed.take_named_columns(X, y, sample_weight)
     else:
         X, y, sample_weight = estimator._make_predictor().take_named_columns(X, y, sample_weight)
-    arrays = distributed.computed(y, estimator.predict(X), sample_weight)
+    arrays = distributed.computed(y, estimator.predict(X, **options), sample_weight)
     return [to_host(array) for array in arrays]
 
 
@@ -130,7 +130,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         from sklearn.metrics import accuracy_score  # Slow to import, and many programs never score.
 
-        truth, predicted, weights = _scoring_arrays(self, X, y, sample_weight)
+        truth, predicted, weights = scoring_arrays(self, X, y, sample_weight)
         if predicted.ndim == 2:  # accuracy_score takes several outputs only if they are 0 and 1.
             predicted = _is_right_in_all_outputs(truth, predicted)
             truth = np.ones(len(predicted), bool)
@@ -183,7 +183,7 @@ class Regressor(RegressorMixin, Estimator):
         """
         from sklearn.metrics import r2_score  # Slow to import, and many programs never score.
 
-        truth, predicted, weights = _scoring_arrays(self, X, y, sample_weight)
+        truth, predicted, weights = scoring_arrays(self, X, y, sample_weight)
         return r2_score(truth, predicted, sample_weight=weights)
 
     def __sklearn_tags__(self) -> Tags:

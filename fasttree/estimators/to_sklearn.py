@@ -20,7 +20,9 @@ from fasttree.validation import choose_threads
 from fasttree_kernels.records import FEATURE_MASK
 
 SKLEARN_CLASSES = {
-    name: getattr(ensemble if kind.is_forest else tree, name) for name, kind in MODEL_KINDS.items()
+    name: getattr(ensemble if kind.is_forest else tree, name)
+    for name, kind in MODEL_KINDS.items()
+    if not kind.keeps_targets
 }
 
 

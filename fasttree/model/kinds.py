@@ -57,6 +57,11 @@ class ModelKind(NamedTuple):
     def criteria(self) -> Mapping[str, Criterion]:
         return CLASS_CRITERIA if self.is_classifier else REGRESSION_CRITERIA
 
+    @property
+    def keeps_targets(self) -> bool:
+        """Whether it is a quantile forest."""
+        return "max_samples_leaf" in self.defaults
+
     def tree_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The settings of each tree in a forest that has these `settings`."""
         return {name: settings[name] for name in TREE_DEFAULTS} | {"splitter": self.splitter}
@@ -86,6 +91,15 @@ MODEL_KINDS = {
         _kind("ExtraTrees", is_forest=True, splitter="random", is_classifier=is_classifier),
     )
 }
+
+
+def _quantile_kind(family: str) -> ModelKind:
+    kind = MODEL_KINDS[f"{family}Regressor"]
+    defaults = {**kind.defaults, "default_quantiles": 0.5, "max_samples_leaf": 1}
+    return kind._replace(name=f"{family}QuantileRegressor", defaults=dict(sorted(defaults.items())))
+
+
+MODEL_KINDS |= {kind.name: kind for kind in map(_quantile_kind, ("RandomForest", "ExtraTrees"))}
 
 
 class ModelSpec(NamedTuple):

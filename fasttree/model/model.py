@@ -9,6 +9,7 @@ from fasttree.bootstrap import Sampling
 from fasttree.criteria import Criterion
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
+from fasttree.model.leaf_rows import LeafRows
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
 from fasttree.model.tree_view import TreeView
@@ -27,6 +28,10 @@ class TreeParams(NamedTuple):
     max_leaf_nodes: int | None
     ccp_alpha: float
     directions: np.ndarray | None
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.directions is not None and bool(self.directions.any())
 
 
 class TreeBatch(NamedTuple):
@@ -59,6 +64,8 @@ class Model(NamedTuple):
         Empty for a single tree.
     precision : ndarray of shape (n_features,), dtype int8, or None
         How well float32 holds each training column, as from `measure_precision`, if that is known.
+    leaf_rows : tuple of LeafRows
+        One for each tree of a quantile forest. No other model holds training rows.
     """
 
     trees: Trees
@@ -69,6 +76,7 @@ class Model(NamedTuple):
     tree_params: tuple[TreeParams, ...]
     batches: tuple[TreeBatch, ...] = ()
     precision: np.ndarray | None = None
+    leaf_rows: tuple[LeafRows, ...] = ()
 
     @property
     def n_trees(self) -> int:
@@ -90,7 +98,8 @@ class Model(NamedTuple):
     def single_tree(self, number: int) -> "Model":
         """One tree as a model of its own, which shares this one's arrays."""
         trees = take_tree(self.trees, number)
-        return self._replace(trees=trees, tree_params=(self.tree_params[number],), batches=())
+        tree_params = (self.tree_params[number],)
+        return self._replace(trees=trees, tree_params=tree_params, batches=(), leaf_rows=())
 
     def split_features(self) -> list[int]:
         """The features that some tree splits, rising."""

@@ -9,8 +9,8 @@ from fasttree_kernels.cpu.model import summarise
 from fasttree_kernels.records import FEATURE_MASK, Trees
 
 
-def clipped_values(unclipped: NodeValues, directions: np.ndarray) -> np.ndarray:
-    """(n_nodes,) by id. The middle of a constrained split's two values bounds both subtrees."""
+def _clip(unclipped: NodeValues, directions: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(n_nodes,) by id: the clipped values, and their lower and upper bounds."""
     features = unclipped.by_id(unclipped.tree.nodes["feature"])[unclipped.splits] & FEATURE_MASK
     node_directions = np.zeros(unclipped.n_nodes, np.int8)
     node_directions[unclipped.splits] = directions[features]
@@ -18,7 +18,20 @@ def clipped_values(unclipped: NodeValues, directions: np.ndarray) -> np.ndarray:
     lower = np.full(len(values), -np.inf)
     upper = np.full(len(values), np.inf)
     summarise.clip_values(unclipped.order.right, node_directions, values, lower, upper)
-    return values
+    return values, lower, upper
+
+
+def clipped_values(unclipped: NodeValues, directions: np.ndarray) -> np.ndarray:
+    """(n_nodes,) by id. The middle of a constrained split's two values bounds both subtrees."""
+    return _clip(unclipped, directions)[0]
+
+
+def leaf_bounds(tree: Trees, output_spec: OutputSpec, directions: np.ndarray | None) -> np.ndarray:
+    """(2, n_leaves) the lowest and the highest value that each leaf may have, in preorder."""
+    if directions is None:
+        return np.tile([[-np.inf], [np.inf]], len(tree.leaf_weights))
+    unclipped = NodeValues(tree, output_spec, len(tree.node_impurities) > 0)
+    return np.array(_clip(unclipped, directions)[1:])[:, unclipped.order.right < 0]
 
 
 def clip_values(

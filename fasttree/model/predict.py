@@ -276,6 +276,27 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     return positions
 
 
+def visit_leaves(
+    trees: Trees,
+    table: Table,
+    n_threads: int,
+    backend: str,
+    on_block: Callable[[slice, np.ndarray], None],
+) -> None:
+    """Call `on_block(rows, positions)`, from any thread, with (n_trees, n_rows) of a block."""
+    tree_numbers = range(count_trees(trees))
+    plan = _plan(trees, table, len(tree_numbers), n_threads, backend)
+    if plan is None:
+        on_block(slice(0, table.shape[0]), find_leaves(trees, table, n_threads, backend).T)
+        return
+
+    def visit(block: tuple[int, int]) -> None:
+        batches = [leaves for _, leaves in _leaves_by_batch(plan, block, tree_numbers, 1)]
+        on_block(slice(*block), np.concatenate(batches))
+
+    run_jobs(visit, plan.blocks, n_threads)
+
+
 def predict_out_of_bag(
     trees: Trees,
     table: Table,

@@ -9,6 +9,7 @@ import numpy as np
 from fasttree.model.kinds import MODEL_KINDS, ModelKind
 from fasttree.model.model import Model
 from fasttree.storage.container import open_container, require, write_container
+from fasttree.storage.leaf_rows import LEAF_ROW_ARRAYS
 from fasttree.storage.model_state import ModelState, describe_model, restore_model
 from fasttree.storage.schema_json import field, schema_to_json
 from fasttree.storage.values_json import from_json, to_json
@@ -62,6 +63,8 @@ def _encode_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _oldest_version(model: Model) -> int:
     """The first version that can hold a model, so that earlier releases open it if they can."""
+    if model.leaf_rows:
+        return 2
     columns = model.schema.unordered().values()
     n_bins = [levels.n_bins for levels in columns]
     if not n_bins:
@@ -101,8 +104,8 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
     with open_container(path, "model", VERSION) as source:
         record = from_json(source.metadata)
         arrays = {name: source.array(name) for name in Trees._fields}
-        if "precision" in source.names:
-            arrays["precision"] = source.array("precision")
+        optional = ("precision", *LEAF_ROW_ARRAYS)
+        arrays |= {name: source.array(name) for name in optional if name in source.names}
         require(record["estimator"] in MODEL_KINDS, "it names an unknown estimator")
         kind = MODEL_KINDS[record["estimator"]]
         settings = {**kind.defaults, **field(record, "settings", dict)}

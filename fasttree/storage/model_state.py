@@ -16,6 +16,7 @@ from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
 from fasttree.storage.container import require
+from fasttree.storage.leaf_rows import describe_leaf_rows, restore_leaf_rows
 from fasttree.storage.schema_json import describe_schema, field, integer_field, restore_schema
 from fasttree.storage.validate import check_trees
 from fasttree.threads import count_threads
@@ -55,6 +56,9 @@ def describe_model(model: Model) -> ModelState:
     arrays = model.trees._asdict()
     if model.precision is not None:
         arrays["precision"] = model.precision
+    if model.leaf_rows:
+        record["kept"], kept_arrays = describe_leaf_rows(model.leaf_rows)
+        arrays |= kept_arrays
     return ModelState(record, arrays)
 
 
@@ -95,6 +99,9 @@ def restore_model(state: ModelState, kind: ModelKind) -> Model:
         model = model._replace(tree_params=(_restore_params(record["recipe"], model),))
     has_all_params = model.n_trees == count_trees(model.trees)
     require(has_all_params, "the settings do not match the number of trees")
+    if kind.keeps_targets:
+        leaf_rows = restore_leaf_rows(field(record, "kept", dict), state.arrays, model)
+        model = model._replace(leaf_rows=leaf_rows)
     return model
 
 

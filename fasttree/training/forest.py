@@ -16,6 +16,7 @@ from fasttree.model.packing import join_trees
 from fasttree.model.two_classes import with_second_shares
 from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.growth import Grower, make_tree_params
+from fasttree.training.leaf_rows import LeafRecorder
 from fasttree.training.out_of_bag import score_out_of_bag
 from fasttree.training.params import forest_seeds
 from fasttree.training.progress import progress_bar
@@ -100,6 +101,7 @@ def _join_models(first: Model, second: Model, n_threads: int) -> Model:
         trees=join_trees([first.trees, second.trees], n_threads),
         fingerprint=first.fingerprint if first.fingerprint == second.fingerprint else None,
         tree_params=first.tree_params + second.tree_params,
+        leaf_rows=first.leaf_rows + second.leaf_rows,
     )
 
 
@@ -143,6 +145,9 @@ class ForestTrainer:
         if earlier and self._sampling.equals(earlier.batches[-1].sampling):
             # Many warm starts then hold the weights only once.
             self._sampling = earlier.batches[-1].sampling
+        self._leaf_recorder = None
+        if spec.kind.keeps_targets:
+            self._leaf_recorder = LeafRecorder(settings, training_set, self._sampling)
         # The grower holds the bins, so it exists only while trees are missing.
         self._grower: Grower | None = None
         if self.n_missing:
@@ -176,6 +181,8 @@ class ForestTrainer:
         assert self._grower is not None
         seeds = self._seeds[self.n_trees :][:n_trees]
         added = self._grower.model_of(self._grow_trees(self._grower, seeds, on_progress))
+        if self._leaf_recorder:
+            added = self._leaf_recorder.record(added, seeds, self._model)
         n_threads = self._training_set.executor.n_threads
         self._set_model(_join_models(self._model, added, n_threads) if self._model else added)
         if not self.n_missing:
