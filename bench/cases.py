@@ -32,6 +32,7 @@ from bench.measures import (
     kernel_limit,
     models,
     processes,
+    quantiles,
     serving,
     sparse,
 )
@@ -470,6 +471,17 @@ for table, model, row_counts in (
 add = suite("permutation", "Out-of-bag permutation importance", caption="Time for five repeats")
 for table in (Generated(50_000), REAL["california"], REAL["letter"], REAL_FRAMES["adult"]):
     add(models.permutation_importance, table, Model(100), targets={"lead": 5})
+
+add = suite("quantiles", "Quantile forests beside quantile-forest", caption="90% intervals")
+a_third = (("max_features", 0.33),)
+all_targets = Model(30, min_samples_leaf=5, settings=(*a_third, ("max_samples_leaf", None)))
+targets = {"fit lead": 15, "predict lead": 10, "size lead": 5}
+add(quantiles.speed, NUMBERS, all_targets, targets=targets, options={"n_rows": 20_000})
+add(quantiles.speed, NUMBERS, Model(30, settings=a_third), options={"n_rows": 20_000})
+targets = {"gap in points": 1, "excess loss": 0.01}
+for name in ("california", "diamonds", "nycflights"):
+    model = replace(all_targets, n_trees=100)
+    add(quantiles.intervals, REAL[name], model, targets=targets, options={"n_rows": 16_000})
 
 add = suite("limits", "Hot kernels beside the machine's limits, on one thread")
 add(kernel_limit, name="encode float32, per cell", options={"kernel": "encode"})

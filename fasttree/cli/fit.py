@@ -19,6 +19,7 @@ from fasttree.cli.evaluation import best_guess, hold_out, scores
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
+from fasttree.cli.quantiles import score_intervals
 from fasttree.cli.rows import ChosenRows, RowSource
 from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
@@ -37,7 +38,7 @@ from fasttree.training.tree import fit_tree
 from fasttree.training.vectors import RowBlocks
 from fasttree.training.weights import apply_class_weight, find_counted
 
-_OPTION_NAMES = {"n_estimators": "trees"}
+_OPTION_NAMES = {"n_estimators": "trees", "default_quantiles": "quantiles"}
 
 
 class _Outcomes(NamedTuple):
@@ -63,7 +64,10 @@ def _model_kind(family: str, task: Task) -> ModelKind:
 
 def _check_options(run: FitOptions, family: str, settings: dict[str, Any]) -> None:
     """Refuse what can be refused before any file is read."""
-    kind = _model_kind(family, Task.CLASSIFICATION)
+    is_quantile = family == "quantile-forest"
+    if is_quantile and (run.scheduler or run.task is Task.CLASSIFICATION):
+        raise click.UsageError("A quantile forest predicts numbers, and fits without --scheduler.")
+    kind = _model_kind(family, Task.REGRESSION if is_quantile else Task.CLASSIFICATION)
     for name in sorted(settings.keys() - kind.defaults.keys()):
         option = _OPTION_NAMES.get(name, name).replace("_", "-")
         raise click.UsageError(f"--{option} does not apply to --model {family}.")
@@ -81,6 +85,8 @@ def _asked_task(run: FitOptions, settings: dict[str, Any]) -> Task | None:
     """The task that the options give or imply."""
     if run.task:
         return run.task
+    if run.family == "quantile-forest":
+        return Task.REGRESSION
     if criterion := CRITERIA.get(settings.get("criterion", "")):
         return Task.CLASSIFICATION if criterion.is_classification else Task.REGRESSION
     return Task.CLASSIFICATION if "class_weight" in settings else None
@@ -297,7 +303,11 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 predictor = Predictor(
                     fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
                 )
-                predicted = rows.predict(held_out_rows, predictor)
+                if spec.kind.keeps_targets:
+                    scored = score_intervals(rows, held_out_rows, predictor, settings, test)
+                    predicted, report["intervals"] = scored
+                else:
+                    predicted = rows.predict(held_out_rows, predictor)
             report |= _score(task, train, test, predicted)
 
     if run.output:

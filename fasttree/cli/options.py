@@ -21,6 +21,7 @@ FAMILIES = {
     "extra-tree": "ExtraTree",
     "forest": "RandomForest",
     "extra-trees": "ExtraTrees",
+    "quantile-forest": "RandomForestQuantile",
 }
 
 
@@ -94,6 +95,19 @@ def _levels(text: str) -> list[str]:
     return next(csv.reader([text], skipinitialspace=True, strict=True))
 
 
+def _quantiles(*names: str, help: str) -> Any:
+    def parse(context: Any, parameter: Any, text: str | None) -> list[float] | None:
+        if text is None:
+            return None
+        with contextlib.suppress(ValueError):
+            levels = list(map(float, text.split(",")))
+            if all(0 <= level <= 1 for level in levels):
+                return levels
+        raise click.BadParameter(f"{text!r} is not a list of numbers from 0 to 1.")
+
+    return option("--quantiles", *names, callback=parse, metavar="Q,Q", help=help)
+
+
 def _setting(name: str, help: str) -> Any:
     return option(name, type=_as_setting, metavar="N", help=help)
 
@@ -164,6 +178,8 @@ _settings = _stack(
     option("--bootstrap/--no-bootstrap", default=None, help="Whether a forest's trees draw rows."),
     _setting("--max-samples", "Rows drawn for each tree: a count or a fraction."),
     option("--oob-score", is_flag=True, default=None, help="Also score a forest out of bag."),
+    _quantiles("default_quantiles", help="Of a quantile forest: what it predicts by default."),
+    _setting("--max-samples-leaf", "Of a quantile forest: the most targets used from a leaf."),
     _repeatable(
         "--class-weight",
         metavar="LABEL=WEIGHT",
@@ -247,6 +263,7 @@ predict_options = _stack(
         help="By default from the output's suffix, or else CSV.",
     ),
     option("--proba", is_flag=True, help="Add each class's probability."),
+    _quantiles(help="Add these quantiles of a quantile forest, such as 0.05,0.95."),
     _repeatable("--keep", help="Copy a column of DATA to the output."),
     _reading,
     _machine,

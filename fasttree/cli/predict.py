@@ -5,7 +5,7 @@ It builds no estimator, since importing scikit-learn takes as long as millions o
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -58,11 +58,20 @@ class _ResultColumns:
         self._labels = list(map(_as_arrow, model.classes))
         types = [pa.dictionary(pa.int32(), labels.type) for labels in self._labels]
         self.fields = list(zip_longest(model.result_names(proba), types, fillvalue=pa.float64()))
+        self._quantiles: Any = None
+
+    def add_quantiles(self, settings: Mapping[str, Any], asked: list[float] | None) -> None:
+        from fasttree.cli.quantiles import QuantileColumns  # SciPy is slow to import.
+
+        self._quantiles = QuantileColumns(self._model, settings, asked, self._n_threads)
+        self.fields = [(name, pa.float64()) for name in self._quantiles.names]
 
     def __call__(self, batch: Any) -> list[Any]:
         model = self._model
         table = conform_table(model.schema, batch, "the model")
         query = Query(model, table, self._n_threads, self._backend)
+        if self._quantiles:
+            return list(map(pa.array, self._quantiles(query).T))
         by_output = (table.shape[0], -1)
         if not self._labels:
             return list(map(pa.array, query.values().reshape(by_output).T))
@@ -121,6 +130,7 @@ def run_predict(
     output: Path | None,
     form: str | None,
     proba: bool,
+    quantiles: list[float] | None,
     keep: tuple[str, ...],
     n_jobs: int | None,
     backend: str | None,
@@ -152,6 +162,8 @@ def run_predict(
         batches = partial(files.batches_keeping, kept)
     backend = choose_backend(backend or "auto", False)
     results = _ResultColumns(fitted, proba, count_threads(n_jobs), backend)
+    if quantiles or saved.kind.keeps_targets:
+        results.add_quantiles(saved.settings, quantiles)
     schema = pa.schema([*kept_schema, *results.fields])
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:

@@ -9,6 +9,7 @@ import numpy as np
 from fasttree.cli.evaluation import scores_text, seconds_text
 from fasttree.cli.options import FitOptions
 from fasttree.cli.printing import echo, print_rows
+from fasttree.cli.quantiles import print_intervals
 from fasttree.cli.rows import Overview
 from fasttree.data.files import Files
 from fasttree.data.files.file_column import some_of
@@ -116,6 +117,8 @@ def print_results(report: dict[str, Any]) -> None:
         echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
         baseline = f"baseline ({report['baseline']})", scores_text(report["baseline_scores"])
         print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
+        if "intervals" in report:
+            print_intervals(report["intervals"])
     else:
         echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
     if out_of_bag := report["out_of_bag_scores"]:

@@ -29,7 +29,8 @@ def as_records(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """X as a sequence of records, if it is one record or a list of them."""
     if isinstance(X, list | tuple):
         return X if X and isinstance(X[0], Mapping) else None
-    return [X] if isinstance(X, Mapping) else None
+    # SciPy's DOK matrices are dicts too.
+    return [X] if isinstance(X, Mapping) and not hasattr(X, "tocsr") else None
 
 
 def check_present(labels: Sequence[Any], given: Container[Any], row: str = "The row") -> None:

@@ -77,8 +77,7 @@ class BaseQuantileForest(Regressor, BaseForest):
     def _levels(self, quantiles: Quantiles) -> np.ndarray | None:
         if quantiles is not None:
             return check_quantiles("quantiles", quantiles)
-        default = self.default_quantiles
-        return None if default is None else check_quantiles("default_quantiles", default)
+        return check_quantiles("default_quantiles", self.default_quantiles)
 
     def _distributions(
         self, X: Any, oob_score: bool, indices: Any, duplicates: Any

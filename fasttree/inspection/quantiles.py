@@ -23,7 +23,7 @@ _Statistic = Callable[[csr_array, np.ndarray, np.ndarray], np.ndarray]
 def check_quantiles(name: str, quantiles: Any) -> np.ndarray | None:
     """(n_quantiles,), or None for the mean."""
     listed = np.atleast_1d(np.asarray(quantiles, object))
-    if listed.tolist() == ["mean"]:
+    if listed.tolist() in (["mean"], [None]):
         return None
     are_levels = all(
         isinstance(level, int | float | np.integer | np.floating) and 0 <= level <= 1

@@ -277,10 +277,11 @@ def test_results_are_those_of_quantile_forest():
         forest = make(kind, 1, bootstrap=False, max_depth=2, warm_start=True).fit(rows, outputs)
         forests.append(forest.set_params(n_estimators=2, max_depth=3).fit(rows, outputs))
     ours, theirs = forests
+    levels = [0, 0.0513, 0.4871, 0.9487, 1]  # Its rounding decides what falls exactly on a step.
     for method in METHODS:
         for options in ({}, {"aggregate_leaves_first": False}, {"weighted_quantile": False}):
-            found = ours.predict(NEW, LEVELS[1:], method, **options)
-            assert_allclose(found, theirs.predict(NEW, LEVELS[1:], method, **options))
+            found = ours.predict(NEW, levels, method, **options)
+            assert_allclose(found, theirs.predict(NEW, levels, method, **options))
     for quantiles in (None, "mean", [0.1, 0.9]):
         found = ours.predict(NEW, quantiles, weighted_leaves=True)
         assert_allclose(found, theirs.predict(NEW, quantiles, weighted_leaves=True))
