@@ -19,7 +19,6 @@ from fasttree.cli.evaluation import best_guess, hold_out, scores
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
-from fasttree.cli.quantiles import score_intervals
 from fasttree.cli.rows import ChosenRows, RowSource
 from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
@@ -304,6 +303,8 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                     fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
                 )
                 if spec.kind.keeps_targets:
+                    from fasttree.cli.quantiles import score_intervals  # SciPy is slow to import.
+
                     scored = score_intervals(rows, held_out_rows, predictor, settings, test)
                     predicted, report["intervals"] = scored
                 else:

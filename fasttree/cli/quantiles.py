@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree.cli.printing import echo
 from fasttree.inspection.quantiles import Distributions, check_quantiles
 from fasttree.model.leaf_index import LeafIndex
 from fasttree.model.model import Model
@@ -85,11 +84,3 @@ def score_intervals(
         "coverage": float(np.average((lower <= y) & (y <= upper), weights=weights)),
         "mean_width": float(np.average(upper - lower, weights=weights)),
     }
-
-
-def print_intervals(intervals: dict[str, Any]) -> None:
-    low, high = intervals["quantiles"]
-    echo(
-        f"{100 * (high - low):.10g}% intervals (quantiles {low} to {high}): "
-        f"coverage {intervals['coverage']:.1%}, mean width {intervals['mean_width']:.6g}"
-    )

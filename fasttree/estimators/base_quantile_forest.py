@@ -52,7 +52,7 @@ class BaseQuantileForest(Regressor, BaseForest):
     to_sql = _needs_means("to_sql")
     to_treelite = _needs_means("to_treelite")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest, and keep the targets and the rows of each leaf.
 
         Parameters
@@ -62,8 +62,10 @@ class BaseQuantileForest(Regressor, BaseForest):
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             Numbers, or the name of a column of X, which is then no feature.
         sample_weight : array-like of shape (n_rows,) or str, optional
-            Weights from 0, or the name of a column of X. With `bootstrap`, rows are drawn in
+            Weights from 0, or the name of a column of X. A plain bootstrap draws rows in
             proportion to them. Otherwise they weigh the targets in each leaf.
+        groups : array-like of shape (n_rows,) or str, optional
+            The group of each row, or the name of a column of X. Each tree draws whole groups.
 
         Returns
         -------
@@ -72,7 +74,7 @@ class BaseQuantileForest(Regressor, BaseForest):
         """
         distributed.check_local(X, type(self).__name__)
         self._levels(None)
-        return super().fit(X, y, sample_weight)
+        return super().fit(X, y, sample_weight, groups)
 
     def _levels(self, quantiles: Quantiles) -> np.ndarray | None:
         if quantiles is not None:
@@ -123,7 +125,7 @@ class BaseQuantileForest(Regressor, BaseForest):
             Pool the leaves of all trees. False averages each leaf's own quantiles, except with
             `max_samples_leaf=1`, where a leaf has none.
         oob_score : bool, default=False
-            X is training rows, and each gets only the trees that did not draw it.
+            X is training rows, and each gets only the trees that did not learn from it.
         indices : array-like of shape (n_rows,), optional
             With `oob_score`, each row's number in the training table, or -1 for a new row. By
             default X is the whole table.

@@ -47,6 +47,7 @@ class RandomForestQuantileRegressor(BaseQuantileForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
     ) -> None:
         self._store_settings(locals())
 
@@ -86,5 +87,6 @@ class ExtraTreesQuantileRegressor(BaseQuantileForest):
         categorical_features: ArrayLike = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
+        replace: bool = True,
     ) -> None:
         self._store_settings(locals())

@@ -53,7 +53,7 @@ def count_training_rows(model: Model, caller: str) -> int:
 def find_in_bag(query: Query, indices: Any, duplicates: Any) -> np.ndarray:
     """(n_trees, n_rows) bool: whether a tree drew a row of X, or one of its `duplicates`."""
     model = query.model
-    if not all(batch.sampling.bootstrap or batch.sampling.forgotten for batch in model.batches):
+    if not all(batch.sampling.method or batch.sampling.forgotten for batch in model.batches):
         raise ValueError("oob_score needs bootstrap=True: without it no row is out of bag.")
     n_training_rows = count_training_rows(model, "oob_score")
     n_rows = query.table.shape[0]

@@ -80,9 +80,9 @@ class LeafRecorder:
             positions[:, rows] = leaves
 
         def list_rows(number: int) -> LeafRows:
-            weights = self._weights
-            if weights is None:
-                weights = self._sampling.row_draws(seeds[number])
+            weights = self._sampling.row_draws(seeds[number])
+            if self._weights is not None:
+                weights = np.minimum(weights * self._weights, MAX_WEIGHT)
             drawn = np.flatnonzero(weights > 0).astype(np.int32)
             leaves = number_leaves(take_tree(added.trees, number))
             numbers = leaves.numbers.take(positions[number].take(drawn))

@@ -143,6 +143,17 @@ def test_weights_equal_repeated_rows(limit):
     assert np.float64(12345.678).tobytes() not in pickle.dumps(forest)
 
 
+def test_a_group_is_out_of_bag_as_a_whole():
+    groups = np.arange(200) // 5
+    weights = 1 + X[:, 2]
+    forest = make(n_estimators=30).fit(X, y, weights, groups)
+    for row, pairs in enumerate(forest.proximity_counts(X, oob_score=True)):
+        assert pairs and all(groups[other] != groups[row] for other, _ in pairs)
+    for other in (forest, make(replace=False).fit(X, y, weights)):
+        means = other.predict(NEW, "mean", weighted_leaves=True)
+        assert_allclose(means, other.to_mean_forest().predict(NEW))
+
+
 def test_extreme_targets_stay_finite():
     forest = make(bootstrap=False, n_estimators=1).fit([[0], [0]], [-1.7e308, 1.7e308])
     assert_allclose(forest.predict([[0]], [0, 0.5, 0.75, 1]), [[-1.7e308, 0, 8.5e307, 1.7e308]])
