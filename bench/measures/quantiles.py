@@ -14,9 +14,10 @@ from bench.trial import Trial, best_time
 
 PEER = "quantile-forest"
 _INTERVAL = [0.05, 0.95]
+_SEEDS = 3  # One forest's loss varies by about 0.6%.
 
 
-def _both_forests(trial: Trial) -> list[Any]:
+def _both_forests(trial: Trial, seed: int = 0) -> list[Any]:
     """fasttree's and the peer's, unfitted."""
     try:
         import quantile_forest
@@ -26,7 +27,7 @@ def _both_forests(trial: Trial) -> list[Any]:
         raise Skipped("this checkout has no quantile forests")
     model = trial.library.model
     settings = dict(model.settings, min_samples_leaf=model.min_samples_leaf)
-    settings |= {"n_jobs": trial.library.n_threads, "random_state": 0}
+    settings |= {"n_jobs": trial.library.n_threads, "random_state": seed}
     return [
         module.RandomForestQuantileRegressor(model.n_trees, **settings)
         for module in (fasttree, quantile_forest)
@@ -55,13 +56,16 @@ def speed(trial: Trial, n_rows: int) -> Figures:
 def intervals(trial: Trial, n_rows: int) -> Figures:
     """The held-out coverage and pinball loss of 90% intervals, from at most `n_rows` a side."""
     X, y, new, truth = (part[:n_rows] for part in trial.arrays.split())
-    coverages = []
-    losses = []
-    for forest in _both_forests(trial):
+
+    def score(forest: Any) -> tuple[float, float]:
         bounds = forest.fit(X, y).predict(new, _INTERVAL).T
-        coverages.append(np.mean((bounds[0] <= truth) & (truth <= bounds[1])))
         pairs = zip(bounds, _INTERVAL, strict=True)
-        losses.append(np.mean([mean_pinball_loss(truth, q, alpha=level) for q, level in pairs]))
+        loss = np.mean([mean_pinball_loss(truth, q, alpha=level) for q, level in pairs])
+        return np.mean((bounds[0] <= truth) & (truth <= bounds[1])), loss
+
+    seeds = range(1 if trial.is_smoke else _SEEDS)
+    scores = [list(map(score, _both_forests(trial, seed))) for seed in seeds]
+    coverages, losses = np.mean(scores, axis=0).T
     return {
         "coverage": f"{coverages[0]:.1%}",
         "peer's coverage": f"{coverages[1]:.1%}",

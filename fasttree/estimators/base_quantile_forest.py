@@ -34,7 +34,6 @@ def _needs_means(name: str) -> Any:
         )
 
     method.__name__ = name
-    method.__doc__ = "Raise ValueError, as this works on means. Call it on `to_mean_forest()`."
     return method
 
 
@@ -280,7 +279,8 @@ class BaseQuantileForest(Regressor, BaseForest):
         Returns
         -------
         RandomForestRegressor or ExtraTreesRegressor
-            It predicts the mean of the leaves, and can be explained and exported.
+            It predicts the mean of the leaves. Call `explain`, `shap_values` and the exports on it:
+            a quantile forest refuses them, since they would not agree with its `predict`.
         """
         fitted = self._snapshot()
         model = fitted._fitted_model()._replace(leaf_rows=())

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from fasttree.model.shared_leaves import add_leaves, as_csr
+from fasttree.model.shared_leaves import add_leaves, as_csr, sort_columns
 
 
 def _keep_largest(counts: csr_array, n_kept: int | None) -> csr_array:
     """Each row's largest entries, falling. Of equal ones, the first columns come first."""
-    counts.sort_indices()
+    counts = sort_columns(counts)
     lengths = np.diff(counts.indptr)
     rows = np.arange(len(lengths)).repeat(lengths)
     order = np.lexsort((-counts.data, rows))

@@ -27,6 +27,11 @@ def group_by_leaf(leaves: np.ndarray, n_leaves: int) -> csr_array:
     return as_csr(ones, leaves.ravel(), np.full(n_rows, n_trees), n_leaves).T.tocsr()
 
 
+def sort_columns(rows: csr_array) -> csr_array:
+    """Two counting sorts take a third of the time of `sort_indices`."""
+    return rows.tocsc().tocsr()
+
+
 def add_leaves(
     members: csr_array, leaves: np.ndarray, factors: np.ndarray
 ) -> Iterator[tuple[slice, csr_array]]:

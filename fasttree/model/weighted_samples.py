@@ -7,6 +7,8 @@ weights. A weight of 3 stands for three observations. No sample is empty, or wei
 import numpy as np
 from scipy.sparse import csr_array
 
+from fasttree.model.shared_leaves import sort_columns
+
 INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf")
 RANK_KINDS = ("rank", "weak", "strict", "mean")
 
@@ -51,7 +53,7 @@ def quantiles(
     samples: csr_array, values: np.ndarray, levels: np.ndarray, interpolation: str
 ) -> np.ndarray:
     """(n_samples, n_levels). Whole weights give `np.quantile` of the repeated values."""
-    samples.sort_indices()
+    samples = sort_columns(samples)
     starts = samples.indptr[:-1, None]
     lasts = samples.indptr[1:, None] - 1
 

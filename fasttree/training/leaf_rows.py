@@ -63,7 +63,7 @@ class LeafRecorder:
         if training_set.targets.weights is not None:
             weights = to_host(training_set.targets.weights)
             self._targets[weights == 0] = 0  # The model holds nothing of these rows.
-            n_rows = np.count_nonzero(weights)
+            n_rows = int(np.count_nonzero(weights))
             if not sampling.bootstrap:  # Otherwise they act through the draws.
                 self._weights = _as_observations(weights)
         self._max_samples = _count_max_samples(settings, n_rows)
