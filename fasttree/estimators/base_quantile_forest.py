@@ -81,10 +81,10 @@ class BaseQuantileForest(Regressor, BaseForest):
         return check_quantiles("default_quantiles", self.default_quantiles)
 
     def _distributions(
-        self, X: Any, oob_score: bool, indices: Any, duplicates: Any
+        self, X: Any, oob_score: bool, indices: Any, duplicates: Any, check_input: bool = True
     ) -> Distributions:
         forest = self._snapshot()
-        query = forest._query(X)
+        query = forest._query(X, check_input)
         in_bag = None
         if check_flag("oob_score", oob_score):
             in_bag = find_in_bag(query, indices, duplicates)
@@ -104,6 +104,7 @@ class BaseQuantileForest(Regressor, BaseForest):
         oob_score: bool = False,
         indices: Any = None,
         duplicates: Any = None,
+        check_input: bool = True,
     ) -> np.ndarray:
         """Predict quantiles of the training targets in the leaves that each row reaches.
 
@@ -131,6 +132,8 @@ class BaseQuantileForest(Regressor, BaseForest):
         duplicates : list of lists of int, optional
             With `oob_score`, groups of training rows. A tree that drew one of a group counts as
             having drawn all.
+        check_input : bool, default=True
+            With False, an array needs no names although the model has them.
 
         Returns
         -------
@@ -154,7 +157,7 @@ class BaseQuantileForest(Regressor, BaseForest):
                 aggregate_leaves_first=pools_leaves,
             )
             return forest._map_partitions(method, X)
-        found = forest._distributions(X, oob_score, indices, duplicates)
+        found = forest._distributions(X, oob_score, indices, duplicates, check_input)
         found = found._replace(weighs_leaves=weighs_leaves, pools_leaves=pools_leaves)
         return _squeeze(found.quantiles(levels, interpolation))
 

@@ -4,6 +4,7 @@ import pytest
 import fasttree
 
 CLASSES = [name for name in fasttree.__all__ if name.endswith(("Classifier", "Regressor"))]
+CLASSES = [name for name in CLASSES if "Quantile" not in name]  # They have tests of their own.
 
 
 @pytest.fixture

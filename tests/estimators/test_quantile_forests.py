@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fasttree
@@ -274,6 +276,13 @@ def test_the_estimator_checks_pass(kind):
     excused = {f"check_sample_weight_equivalence_on_{form}_data": "draws" for form in forms}
     results = check_estimator(forest, expected_failed_checks=excused, on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_quantiles_are_routed_through_a_pipeline():
+    with config_context(enable_metadata_routing=True):
+        forest = make(n_estimators=2).set_predict_request(quantiles=True)
+        found = make_pipeline(forest).fit(X, y).predict(NEW, quantiles=LEVELS)
+    assert_array_equal(found, forest.predict(NEW, LEVELS))
 
 
 def test_results_are_those_of_quantile_forest():
