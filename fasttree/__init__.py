@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from fasttree.estimators.from_nodes import from_nodes as from_nodes
     from fasttree.estimators.from_sklearn import from_sklearn as from_sklearn
     from fasttree.estimators.loading import load as load
+    from fasttree.estimators.quantile_forests import (
+        ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor,
+    )
+    from fasttree.estimators.quantile_forests import (
+        RandomForestQuantileRegressor as RandomForestQuantileRegressor,
+    )
     from fasttree.estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from fasttree.estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from fasttree.estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
@@ -43,9 +49,11 @@ _HOMES = {
     "ExtraTreeClassifier": "estimators.trees",
     "ExtraTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesQuantileRegressor": "estimators.quantile_forests",
     "ExtraTreesRegressor": "estimators.forests",
     "IsolationForest": "estimators.unsupervised",
     "RandomForestClassifier": "estimators.forests",
+    "RandomForestQuantileRegressor": "estimators.quantile_forests",
     "RandomForestRegressor": "estimators.forests",
     "RandomTreesEmbedding": "estimators.unsupervised",
     "TreeView": "model.tree_view",

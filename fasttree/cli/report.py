@@ -116,6 +116,12 @@ def print_results(report: dict[str, Any]) -> None:
         echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
         baseline = f"baseline ({report['baseline']})", scores_text(report["baseline_scores"])
         print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
+        if intervals := report.get("intervals"):
+            low, high = intervals["quantiles"]
+            echo(
+                f"{100 * (high - low):.10g}% intervals (quantiles {low} to {high}): "
+                f"coverage {intervals['coverage']:.1%}, mean width {intervals['mean_width']:.6g}"
+            )
     else:
         echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
     if out_of_bag := report["out_of_bag_scores"]:

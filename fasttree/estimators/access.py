@@ -4,6 +4,7 @@ from typing import Any
 
 from fasttree.data.open_table import split_frame
 from fasttree.estimators.estimator import Estimator
+from fasttree.model.kinds import UNSUPERVISED_KINDS
 from fasttree.model.model import Model
 from fasttree.prediction import Query
 from fasttree.training.targets import column_names
@@ -16,6 +17,10 @@ def check_estimator(estimator: Any, caller: str) -> None:
         raise TypeError(
             f"{caller} takes a fasttree tree or forest, not {kind.__module__}.{kind.__name__}."
         )
+    if estimator._model_kind.keeps_targets:
+        raise TypeError(f"{caller} works on means, not quantiles. Pass it to_mean_forest().")
+    if estimator._model_kind.name in UNSUPERVISED_KINDS:
+        raise TypeError(f"{caller} cannot take {type(estimator).__name__}: it predicts no target.")
 
 
 def model_of(estimator: Any) -> Model:

@@ -1,5 +1,6 @@
 """Make one of our forests from the trees of a user's own learner."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees
-from fasttree.model.predict import count_rows_by_node
+from fasttree.model.predict import visit_leaves
 from fasttree.stages import bin_table
 from fasttree.training.params import make_growth_params
 from fasttree.validation import check_choice, choose_threads, refuse
@@ -43,8 +44,16 @@ def _read_base(base: Any, width: int) -> np.ndarray:
 
 def _with_counts(trees: Trees, table: Table, n_threads: int) -> Trees:
     """Give each leaf its number of rows. A leaf must have a row, so an empty one counts one."""
+    by_node = np.zeros(len(trees.nodes), np.int64)
+    lock = threading.Lock()
+
+    def count(rows: slice, positions: np.ndarray) -> None:
+        with lock:
+            np.add.at(by_node, (positions + trees.node_starts[:-1, None]).ravel(), 1)
+
+    visit_leaves(trees, table, n_threads, "cpu", count)
     is_leaf = trees.nodes["link"] <= 0
-    counts = np.maximum(count_rows_by_node(trees, table, n_threads)[is_leaf], 1)
+    counts = np.maximum(by_node[is_leaf], 1)
     trees.nodes["feature"][is_leaf] = counts
     return trees._replace(leaf_weights=counts.astype(np.uint32))
 

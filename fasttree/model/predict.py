@@ -276,18 +276,25 @@ def find_leaves(trees: Trees, table: Table, n_threads: int, backend: str) -> np.
     return positions
 
 
-def count_rows_by_node(trees: Trees, table: Table, n_threads: int) -> np.ndarray:
-    """(n_nodes,) how many rows end in each of `trees.nodes`."""
-    plan = _plan(trees, table, 1, n_threads, "cpu")
-    assert plan is not None
-    starts = trees.node_starts
-    counts = np.zeros(len(trees.nodes), np.int64)
-    for block in plan.blocks:
-        for first_tree, leaves in _leaves_by_batch(plan, block, range(count_trees(trees)), 1):
-            for tree, positions in enumerate(leaves, first_tree):
-                found = np.bincount(positions)
-                counts[starts[tree] : starts[tree] + len(found)] += found
-    return counts
+def visit_leaves(
+    trees: Trees,
+    table: Table,
+    n_threads: int,
+    backend: str,
+    on_block: Callable[[slice, np.ndarray], None],
+) -> None:
+    """Call `on_block(rows, positions)`, from any thread, with (n_trees, n_rows) of a block."""
+    tree_numbers = range(count_trees(trees))
+    plan = _plan(trees, table, len(tree_numbers), n_threads, backend)
+    if plan is None:
+        on_block(slice(0, table.shape[0]), find_leaves(trees, table, n_threads, backend).T)
+        return
+
+    def visit(block: tuple[int, int]) -> None:
+        batches = [leaves for _, leaves in _leaves_by_batch(plan, block, tree_numbers, 1)]
+        on_block(slice(*block), np.concatenate(batches))
+
+    run_jobs(visit, plan.blocks, n_threads)
 
 
 def predict_out_of_bag(

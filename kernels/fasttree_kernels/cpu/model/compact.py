@@ -52,8 +52,8 @@ class CompactTrees(NamedTuple):
     thresholds : ndarray of shape (2 * n_nodes,), dtype float32 or float64
         The same memory as `words`.
     depths : ndarray of shape (n_trees, 2), dtype int64
-        The mean depth of the training rows' leaves, rounded up, and the greatest depth; or -1 for
-        that, if cursors may have to wait.
+        The steps of the first round, about the mean depth of the training rows' leaves; and the
+        greatest depth, or -1 if cursors may have to wait.
     is_categorical : ndarray of shape (n_columns,), dtype bool
         Whether some split reads the column as levels.
     column_bits : int
