@@ -152,11 +152,12 @@ class Predictor(NamedTuple):
         options = source_of(self.attributes).get("reading")
         if not (options and refers_to_files(X)):
             return X
-        from fasttree.data.files import Files, Reading, open_files  # Arrow is slow to import.
+        from fasttree.data.files import Files, open_files  # Arrow is slow to import.
+        from fasttree.data.files.options import reading_of_fit
 
         if isinstance(X, Files):
             return X
-        reading = Reading(**options)
+        reading = reading_of_fit(options, schema)
         return open_files(X, reading, schema=schema, known=known, n_threads=n_threads)
 
 

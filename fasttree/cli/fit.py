@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import click
@@ -71,8 +72,6 @@ def _check_options(run: FitOptions, family: str, settings: dict[str, Any]) -> No
         raise click.UsageError("--resume completes a forest, and needs its -o MODEL.")
     if str(run.output) == "-":
         raise click.UsageError("A model is binary: name a file with -o.")
-    if run.weight == run.target:
-        raise click.UsageError("The target cannot also be the weights.")
     if run.scheduler and run.stream is not None:
         raise click.UsageError("--stream and --no-stream do not apply with --scheduler.")
 
@@ -240,6 +239,9 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
 
     with _open_rows(run, reading, options["n_jobs"]) as rows:
         files = rows.files
+        run = replace(run, target=files.target or run.target)  # In the files' letter case.
+        if run.weight == run.target:
+            raise click.UsageError("The target cannot also be the weights.")
         with status("Reading rows") as on_rows:
             overview = rows.read([run.target, *filter(None, [run.weight])], on_rows)
         if not len(overview.targets):

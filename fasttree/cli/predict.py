@@ -22,6 +22,7 @@ from fasttree.cli.sparse_rows import refuse_table_options
 from fasttree.data.conform import conform_table
 from fasttree.data.files import Reading, open_files
 from fasttree.data.files.libsvm import SparseRows, open_if_libsvm
+from fasttree.data.files.options import reading_of_fit
 from fasttree.data.files.paths import find_files
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
@@ -128,7 +129,7 @@ def run_predict(
     saved = read_model(model)
     fitted = saved.model
     source = source_of(saved.attributes)
-    former = Reading(**source.get("reading", {}))
+    former = reading_of_fit(source.get("reading", {}), fitted.schema)
     do_without_pandas()  # Only now: reading a model whose levels have pandas' types imports it.
     if "unfinished" in source:
         warnings.warn(f"{model} is the checkpoint of an unfinished forest.", stacklevel=1)

@@ -1,5 +1,6 @@
 """`CellFormat`: how a fit read the cells of one column, so that later rows are read alike."""
 
+import contextlib
 import functools
 import re
 from dataclasses import dataclass
@@ -44,6 +45,15 @@ class CellFormat:
     missing: tuple[str, ...] = ()
     trimmed: bool = True
     zone: str | None = None
+
+    @property
+    def missing_values(self) -> list[float]:
+        """The numbers that mean missing."""
+        values = []
+        for text in missing_numbers(self.missing):
+            with contextlib.suppress(ValueError):  # Such as 1,5 beside decimal points.
+                values.append(float(text.replace(",", ".") if self.spelling == "comma" else text))
+        return values
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,7 +8,7 @@ from fasttree.data.column_types import NUMBERS, changed_type_error, conform_colu
 from fasttree.data.inputs import Input, check_shape, identify_input
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
-from fasttree.data.table import ArrayTable, ColumnTable, RecodedTable, Table
+from fasttree.data.table import ArrayTable, ColumnTable, Markers, RecodedTable, Table
 from fasttree.data.text_columns import with_formats
 from fasttree.data.times import Times
 
@@ -32,7 +32,7 @@ def conform_table(schema: Schema, X: Any, model_name: str) -> Table:
     source = with_formats(identify_input(X), schema)
     schema.check_columns(source.labels, source.shape[1], model_name)
     table = source.numbers
-    if table is None or schema.column_types:
+    if table is None or not schema.takes_plain_numbers:
         table = _convert_columns(schema, source)
     table.schema = schema
     return table
@@ -53,7 +53,10 @@ def _convert_columns(schema: Schema, source: Input) -> Table:
 
 def recode_levels(schema: Schema, table: Table) -> Table:
     """Conform a sparse or GPU table. It holds only numbers, so no feature may have held others."""
-    levels = {}
+    levels: dict[int, Levels | Markers] = {}
+    for feature, cell_format in schema.cell_formats.items() if schema.has_missing_numbers else ():
+        if markers := cell_format.missing_values:
+            levels[feature] = Markers(np.array(markers, table.float_type))
     for feature, column_type in schema.column_types.items():
         if isinstance(column_type, Times):
             raise changed_type_error(schema.label(feature), "numbers", column_type)

@@ -67,7 +67,7 @@ class Part(NamedTuple):
         n_rows = source.shape[0]
         if table and source.open_columns is None:
             schema.check_columns(schema.labels, table.shape[1], "the table")
-            table = recode_levels(schema, table) if schema.column_types else table
+            table = table if schema.takes_plain_numbers else recode_levels(schema, table)
         elif table is None or not schema.takes_plain_numbers or table.shape[1] != schema.n_features:
             columns: list[NumberColumn] = [all_missing(n_rows)] * schema.n_features
             for feature, column in self.columns(schema, features).items():

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -226,6 +226,15 @@ def _take_csr_rows(matrix: Any, start: int, stop: int) -> CsrRows:
     return CsrRows(row_starts - row_starts[0], features, values.astype(np.float64))
 
 
+class Markers(NamedTuple):
+    """The numbers that mean missing in a feature. They are looked up as `Levels` are."""
+
+    numbers: np.ndarray
+
+    def look_up(self, values: Any, xp: Any = np) -> Any:
+        return xp.where(xp.isin(values, xp.asarray(self.numbers)), np.nan, values)
+
+
 class SparseTable(Table):
     """A SciPy matrix of any format. Only the block that is asked for is ever dense."""
 
@@ -285,7 +294,7 @@ class SparseTable(Table):
         """Raise if float64 would round a stored value."""
         _check_exact(self._csr_as_stored.data, self._csr_as_stored.indices)
 
-    def with_levels(self, levels: dict[int, Levels]) -> "SparseTable":
+    def with_levels(self, levels: Mapping[int, Levels | Markers]) -> "SparseTable":
         """The table with the numbers of their `levels` in place of some features' values.
 
         Where level 0 does not have the number 0, the feature is then stored in every row.
@@ -351,9 +360,9 @@ class ColumnTable(Table):
 
 
 class RecodedTable(Table):
-    """A sparse or GPU table in which some features are categorical: their values are the levels."""
+    """A sparse or GPU table in which some features' values are levels, or may mean missing."""
 
-    def __init__(self, table: Table, levels: dict[int, Levels]) -> None:
+    def __init__(self, table: Table, levels: Mapping[int, Levels | Markers]) -> None:
         self._table = table
         self._levels = levels
         self.shape = table.shape

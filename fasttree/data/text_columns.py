@@ -96,7 +96,7 @@ def infer_formats(columns: Mapping[int, LevelColumn], untyped: Schema) -> dict[i
 
 
 def with_formats(source: Input, schema: Schema) -> Input:
-    """X with its columns read as in the fit of `schema`. A sparse or GPU X stays as it is."""
+    """X with its columns read as in the fit of `schema`. For a sparse or GPU X, see conform.py."""
     open_columns = source.open_columns
     if not (open_columns and schema.cell_formats):
         return source

@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from fasttree.data.cell_format import CellFormat, missing_numbers
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.files.parse import MISSING_TEXTS
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import EXACT_LIMIT
@@ -124,10 +124,7 @@ def read_numbers(column: SqlColumn) -> str:
     if column.cell_format or not isinstance(dialect, DuckDB):  # Its cast refuses other text.
         is_text = dialect.is_text(column.cell)
         value = f"CASE WHEN {is_text} THEN {_parse_numbers(column)} ELSE {value} END"
-    markers = []
-    for text in missing_numbers(column.markers):
-        with contextlib.suppress(ValueError):
-            markers.append(float(text.replace(",", ".") if column.spelling == "comma" else text))
+    markers = column.cell_format.missing_values if column.cell_format else []
     if not markers:
         return value
     return dialect.chain(value, f"CASE WHEN v NOT IN ({dialect.literals(markers)}) THEN v END")

@@ -194,3 +194,12 @@ def test_a_closed_pipe_ends_it_quietly():
     with subprocess.Popen([*command, "--backend", "reference"], **pipes) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_the_fits_decimal_option_does_not_overrule_a_column_with_the_other_mark():
+    Path("fit.csv").write_text("a;b;Y\n3.750;1,5;u\n4.5;1,5;v\n")
+    options = "--target y --decimal comma --test-size 0 --backend reference -o model"
+    assert CliRunner().invoke(app, ["fit", "fit.csv", *options.split()]).exit_code == 0
+    Path("new.csv").write_text("a;b\n3.750;1,5\n")
+    assert cells(run("model", "new.csv")) == [["prediction"], ["u"]]
+    assert fasttree.load("model").predict("new.csv").tolist() == ["u"]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import fasttree
 from fasttree import DecisionTreeRegressor, bin_table
@@ -137,6 +138,53 @@ def test_another_unit_or_spelling_is_refused(write, fitted, later, cause):
     for X in (write(f'x,z\n"{later}",1\n'), pd.DataFrame({"x": [later]})):
         with pytest.raises(ValueError, match=f"'x' .*{re.escape(later)}.*{cause}"):
             model.predict(X)
+
+
+@pytest.mark.parametrize("fitted", [None, "x;y\n1;1\n2;2\n"])
+@pytest.mark.parametrize("separator", ";\t")
+def test_without_a_mark_from_the_fit_no_number_depends_on_other_rows(write, fitted, separator):
+    schema = bin_table(pd.DataFrame({"x": [0.5]}), backend="reference").schema
+    if fitted:
+        schema = bin_table(write(fitted), targets="y", backend="reference").schema
+
+    def read(*cells, **reading):
+        path = write("".join(f"{cell}{separator}z\n" for cell in ("x", *cells)))
+        return open_files(path, Reading(**reading), schema=schema).read()["x"].to_pylist()
+
+    assert read("2,5", "1.234,5", "1.000.000", "7") == [2.5, 1234.5, 1e6, 7]
+    assert read("3,750", "2,5") == read("3.750", "2.5") == [3.75, 2.5]
+    assert read("151.000", "2,5", decimal="comma") == [151_000, 2.5]
+    for cells in (("151.000", "2,5"), ("151,000", "2.5")):
+        with pytest.raises(ValueError, match=f"'{cells[0]}' in data row 1.*--decimal"):
+            read(*cells)
+
+
+def test_without_a_format_from_the_fit_no_date_depends_on_other_rows(write):
+    frame = pd.DataFrame({"x": pd.date_range("2024-01-01", periods=2)})
+    schema = bin_table(frame, backend="reference").schema
+
+    def read(*cells, **reading):
+        path = write("\n".join(["x", *cells]))
+        dates = open_files(path, Reading(**reading), schema=schema).read()["x"].to_pylist()
+        return [date.day for date in dates]
+
+    assert read("02/02/2024", "01/13/2024") == read("02.01.2024", "13.01.2024") == [2, 13]
+    assert read("02/01/2024", date_format="%d/%m/%Y") == [2]
+    for cells in (("02/01/2024", "13/01/2024"), ("02.01.2024", "01.13.2024")):
+        with pytest.raises(ValueError, match=f"'{cells[0]}' in data row 1.*--date-format"):
+            read(*cells)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("marker", ["-999.9", "0"])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_marker_for_missing_holds_in_a_sparse_matrix(write, marker, dtype):
+    files = open_files(write("a,b\n1.5,2\n"), Reading(missing=marker))
+    schema = bin_table(files, backend="reference").schema
+    X = np.array([[float(marker), 1], [2, float(marker)]], dtype)
+    table = conform_table(schema, sparse.csr_array(X), "m")
+    for read in (table, table.as_sparse_table()):
+        assert_array_equal(numbers(read), [[np.nan, 1], [2, np.nan]])
 
 
 def test_options_overrule_the_formats_and_a_model_may_have_none(write):

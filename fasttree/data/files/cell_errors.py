@@ -49,6 +49,13 @@ def stray_cell_error(name: str, kind: str, citation: str, is_required: bool) -> 
     )
 
 
+def unclear_date_error(name: str, citation: str, first: str, second: str) -> CellError:
+    return CellError(
+        f"Column {name!r} holds {citation}, which may be either of two dates.",
+        f"Give --date-format {first} or --date-format {second}.",
+    )
+
+
 def unclear_mark_error(name: str, citation: str) -> CellError:
     return CellError(
         f"Column {name!r} holds {citation}, which may have decimals or thousands.",

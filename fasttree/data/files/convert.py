@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 
 from fasttree.data.cell_format import missing_numbers
 from fasttree.data.files import parse
-from fasttree.data.files.cell_errors import CellError, Cite, stray_cell_error, unclear_mark_error
+from fasttree.data.files.cell_errors import (
+    CellError,
+    Cite,
+    stray_cell_error,
+    unclear_date_error,
+    unclear_mark_error,
+)
 from fasttree.data.files.file_column import FileColumn, some_of
 from fasttree.data.files.file_formats import RawBatch, is_text
 from fasttree.data.numeric import EXACT_LIMIT
@@ -61,8 +67,10 @@ def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
 
     cells = parse.clean_text(cells, column.missing)
     values = parse.parse_cells(cells, text_format)
-    if is_numbers and not column.spelling:
-        _refuse_unclear_commas(cells, column, cite)
+    if is_numbers and (column.guessed or not column.spelling):
+        _refuse_unclear_groups(cells, column, cite)
+    if column.guessed and text_format in parse.AMBIGUOUS_DATES:
+        _refuse_unclear_days(cells, values, column, cite)
     failed = parse.failed_positions(cells, values)
     if len(failed):
         citation = cite(cells, failed[0])
@@ -91,14 +99,29 @@ def _refuse_other_zones(cells: pa.Array, column: FileColumn, cite: Cite) -> None
         )
 
 
-def _refuse_unclear_commas(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
-    """In a column without a known decimal mark, raise for a comma that could be one."""
-    if b"," not in parse.text_bytes(cells):
+def _refuse_unclear_groups(cells: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Raise for a mark that would group digits, but that may be a decimal mark.
+
+    Whatever the other cells show, 3.750 and 3,750 are thus 3.75 or an error, and never 3750.
+    """
+    mark, other = (".", "point") if column.spelling == "comma" else (",", "comma")
+    if mark.encode() not in parse.text_bytes(cells):
         return
-    fits_decimal_comma = parse.parse_cells(cells, "comma").is_valid()
-    unclear = parse.true_positions(pc.and_(parse.matches(cells, ","), fits_decimal_comma))
+    fits_other = parse.parse_cells(cells, other).is_valid()
+    unclear = parse.true_positions(pc.and_(pc.match_substring(cells, mark), fits_other))
     if len(unclear):
         raise unclear_mark_error(column.name, cite(cells, unclear[0]))
+
+
+def _refuse_unclear_days(cells: pa.Array, values: pa.Array, column: FileColumn, cite: Cite) -> None:
+    """Raise for a date like 01/02/2024. In one with points, the day is taken to come first."""
+    own = column.spelling or ""
+    if own.startswith("%d."):
+        return
+    other = own.translate(str.maketrans("dm", "md"))
+    unclear = parse.true_positions(pc.not_equal(values, parse.parse_cells(cells, other)))
+    if len(unclear):
+        raise unclear_date_error(column.name, cite(cells, unclear[0]), own, other)
 
 
 def _refuse_other_spelling(cell: pa.Array, column: FileColumn, citation: str) -> None:

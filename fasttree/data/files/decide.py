@@ -62,14 +62,13 @@ def decide_columns(
     Rows that lack the `target` do not count. `labels` are the columns that may hold classes.
     """
     stored_types = find_stored_types(list(wanted), sources)
-    expects_commas = _expects_commas(sources)
     decisions: dict[str, Decision] = {}
     errors = []
     for name, fitted in wanted.items():
         types = stored_types[name]
         try:
             if fitted:
-                decision = _decide_fitted(name, types, sources, reading, fitted, expects_commas)
+                decision = _decide_fitted(name, types, sources, reading, fitted)
             else:
                 decision = _decide_new(name, types, sources, reading, name in labels)
             decisions[name] = decision
@@ -90,10 +89,6 @@ def check_categories(
     for column in columns.values():
         column.only_words = False
     _results(columns, _show_rows(sources, list(columns.values()), reading, target, 1), [])
-
-
-def _expects_commas(sources: Sequence[Source]) -> bool:
-    return any(source.dialect and source.dialect.separator == ";" for source in sources)
 
 
 def _is_untyped(types: StoredTypes, reading: Reading) -> bool:
@@ -127,7 +122,6 @@ def _decide_fitted(
     sources: Sequence[Source],
     reading: Reading,
     fitted: Fitted,
-    expects_commas: bool,
 ) -> Decision:
     """Read a column as the fit did, unless the user says that it is now written otherwise."""
     column_type, cell_format = fitted
@@ -147,7 +141,7 @@ def _decide_fitted(
         spelling = cell_format.spelling
         if cell_format.kind == "numbers":
             spelling = reading.decimal or spelling
-            is_settled = bool(spelling) or not expects_commas
+            is_settled = bool(spelling)
         elif kind == "dates":
             is_settled = reading.date_format in (None, spelling)
         else:
@@ -158,7 +152,7 @@ def _decide_fitted(
     # The fit does not tell how such text is written, so the files must.
     if markers != reading.missing:
         reading = replace(reading, missing=markers)
-    return ColumnInference(name, reading, kind, unit=unit)
+    return ColumnInference(name, reading, kind, for_model=True, unit=unit)
 
 
 def _fitted_text_column(
@@ -190,7 +184,8 @@ def _show_rows(
     n_threads: int,
 ) -> DecimalHints:
     """Show each column as many rows as it needs. Rows that lack the `target` do not count."""
-    hints = DecimalHints.of((), reading.decimal, _expects_commas(sources))
+    expects_commas = any(source.dialect and source.dialect.separator == ";" for source in sources)
+    hints = DecimalHints.of((), reading.decimal, expects_commas)
     if not columns:
         return hints
     n_rows = max(_MIN_BATCH_ROWS, min(_MAX_BATCH_ROWS, _BATCH_CELLS // len(columns)))
@@ -216,7 +211,7 @@ def _show_rows(
         n_workers = n_threads if len(batch.table) >= _MIN_BATCH_ROWS else 1
         others = [column for column in undecided if column is not target]
         run_jobs(partial(_add, batch=batch), others, n_workers)
-        hints = DecimalHints.of(columns, reading.decimal, hints.expects_commas)
+        hints = DecimalHints.of(columns, reading.decimal, expects_commas)
         undecided = [column for column in undecided if column.needs_more_rows(hints)]
         if not undecided:
             break

@@ -43,6 +43,9 @@ class FileColumn:
         Whether times that are written as text have no zone, only UTC, or other offsets.
     fitted : bool
         Whether all this comes from a fitted model, and not from these files.
+    guessed : bool
+        Whether `spelling` comes from these files because a fitted model has none. A cell whose
+        value would then depend on other cells is refused.
     plain_strings : bool
         Whether the files store strings, which count as the text of a frame does and not as
         declared categories.
@@ -60,6 +63,7 @@ class FileColumn:
     unit: str = ""
     zone: str | None = None
     fitted: bool = False
+    guessed: bool = False
     plain_strings: bool = False
     note: str = ""
 

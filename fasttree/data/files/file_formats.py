@@ -107,7 +107,7 @@ class Source:
         """Give a `wanted` name that the file lacks to the one column that differs only in case."""
         own_names = dict(self.fields).keys()
         wanted = set(wanted)
-        lacking, spare = _by_folded_case(wanted - own_names), _by_folded_case(own_names - wanted)
+        lacking, spare = by_folded_case(wanted - own_names), by_folded_case(own_names - wanted)
         pairs = tuple((lacking[key], spare[key]) for key in sorted(lacking.keys() & spare.keys()))
         new_names = {stored: name for name, stored in pairs}
         fields = tuple((new_names.get(name, name), dtype) for name, dtype in self.fields)
@@ -192,7 +192,7 @@ class Source:
                 yield pa.Table.from_batches([block])
 
 
-def _by_folded_case(names: Collection[str]) -> dict[str, str]:
+def by_folded_case(names: Collection[str]) -> dict[str, str]:
     """Each name under its folded case, unless another name has the same."""
     counts = Counter(map(str.casefold, names))
     return {name.casefold(): name for name in names if counts[name.casefold()] == 1}

@@ -18,7 +18,13 @@ import pyarrow.compute as pc
 
 from fasttree.data.cell_format import DECIMAL_MARKS
 from fasttree.data.files import parse
-from fasttree.data.files.cell_errors import CellError, Cite, stray_cell_error, unclear_mark_error
+from fasttree.data.files.cell_errors import (
+    CellError,
+    Cite,
+    stray_cell_error,
+    unclear_date_error,
+    unclear_mark_error,
+)
 from fasttree.data.files.file_column import CATEGORIES_TYPE, FileColumn, some_of
 from fasttree.data.files.near_misses import TextSample
 from fasttree.data.files.options import Reading
@@ -63,6 +69,8 @@ class ColumnInference:
         The column's kind, if the user or a fitted model has fixed it.
     is_label : bool
         The column is a target, so that a missing cell costs its row.
+    for_model : bool
+        The column is a feature of a fitted model, which does not tell how it is written.
     candidates : list of str
         The text formats that every cell so far fits, the preferred one first.
     only_words : bool
@@ -76,15 +84,20 @@ class ColumnInference:
         reading: Reading,
         required_kind: str | None = None,
         is_label: bool = False,
+        for_model: bool = False,
         unit: str | None = None,
     ) -> None:
         self.name = name
         self.required_kind = required_kind
         self.is_label = is_label
+        self.for_model = for_model
         self.only_words = True
         self._reading = reading
         self._missing = ("", *parse.MISSING_TEXTS, *reading.missing)
         self.candidates = list(_first_candidates(reading.date_format, required_kind))
+        if for_model and reading.decimal:
+            others = set(DECIMAL_MARKS) - {reading.decimal}
+            self.candidates = [each for each in self.candidates if each not in others]
         # For each other format, a citation of the first cell that did not fit. In order of failure.
         self._failures: dict[str, str] = {}
         # For two formats, a citation of the first cell that they parse to different values.
@@ -93,6 +106,7 @@ class ColumnInference:
         self._markers: set[str] = set()  # The texts for missing that a label has held.
         self._first_kind: str | None = None  # Set if the first cells all had one kind.
         self._unit = unit  # A fitted model's, or else None until a cell has one.
+        self._unit_is_fitted = unit is not None
         self._has_values = False
         self._has_comma = False
         self._zone: str | None = None
@@ -236,10 +250,11 @@ class ColumnInference:
         kind = kind_of_format(self.candidates[0])
         dtype = pa.timestamp("us", "UTC") if self._zone and kind == "dates" else PARSED_TYPES[kind]
         spelling = self._choose_format(hints)
-        unit = self._unit or ""
-        return FileColumn(
-            self.name, kind, dtype, spelling, missing, tidy=True, unit=unit, zone=self._zone
-        )
+        column = FileColumn(self.name, kind, dtype, spelling, missing, tidy=True, zone=self._zone)
+        is_given = spelling in (self._reading.decimal, self._reading.date_format)
+        guessed = self.for_model and not is_given
+        fitted = kind == "numbers" and self._unit_is_fitted
+        return replace(column, unit=self._unit or "", fitted=fitted, guessed=guessed)
 
     def _choose_format(self, hints: DecimalHints) -> str | None:
         best, *alternatives = self.candidates
@@ -265,10 +280,7 @@ class ColumnInference:
         best, *alternatives = self.candidates
         for other in alternatives:
             if citation := self._disagreements.get((best, other)):
-                raise CellError(
-                    f"Column {self.name!r} holds {citation}, which may be either of two dates.",
-                    f"Give --date-format {best} or --date-format {other}.",
-                )
+                raise unclear_date_error(self.name, citation, best, other)
         texts = self._sample.counts
         may_be_days = best == parse.SHORT_MONTH and not self.required_kind  # As in Mar-12.
         if may_be_days and not any(map(_NOT_A_DAY.search, texts)):

@@ -7,7 +7,7 @@ from typing import Any
 from fasttree.data.files.batches import Files
 from fasttree.data.files.decide import Fitted, decide_columns
 from fasttree.data.files.file_column import no_such_column_error
-from fasttree.data.files.file_formats import Source, open_source
+from fasttree.data.files.file_formats import Source, by_folded_case, open_source
 from fasttree.data.files.options import Reading
 from fasttree.data.files.paths import find_files
 from fasttree.data.schema import Schema
@@ -32,7 +32,8 @@ def open_files(
     reading : Reading, optional
         What the files do not say for themselves.
     target : str, optional
-        A column that must exist. Rows that lack a value in it are skipped and counted.
+        A column that must exist, in any letter case. Rows that lack a value in it are skipped and
+        counted.
     schema : Schema, optional
         That of a fitted model. Only its columns are read, in its order and as its types.
     known : list of str
@@ -50,6 +51,9 @@ def open_files(
     required = [target, *known] if target else list(known)
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
+    if target and target not in all_names:
+        target = by_folded_case(all_names).get(target.casefold(), target)
+        required[0] = target
     _check_names(all_names, reading, required, target, schema)
     # Row labels are read only if the user or the model names them.
     row_labels = set().union(*(each.row_labels for each in sources))

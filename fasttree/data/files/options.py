@@ -2,11 +2,12 @@
 
 import codecs
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fasttree.data.cell_format import DECIMAL_MARKS
 from fasttree.data.files.parse_times import check_date_format
+from fasttree.data.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,16 @@ class Reading:
             codecs.lookup(self.encoding)
         except LookupError:
             raise ValueError(f"There is no encoding called {self.encoding!r}.") from None
+
+
+def reading_of_fit(options: Mapping[str, Any], schema: Schema) -> Reading:
+    """The `options` that `fasttree fit` saved, for reading later files.
+
+    Its --decimal only settled unclear columns, so it must not overrule one that had the other mark.
+    """
+    reading = Reading(**options)
+    marks = {each.spelling for each in schema.cell_formats.values()}.intersection(DECIMAL_MARKS)
+    return replace(reading, decimal=None) if marks - {reading.decimal} else reading
 
 
 def _as_texts(given: Any) -> tuple[str, ...]:

@@ -100,6 +100,12 @@ def test_the_separator_is_found_without_a_temporary_folder(opened, monkeypatch, 
     assert (files.names, len(files.read())) == (["a", "b"], 2)
 
 
+def test_the_target_may_be_named_in_another_case_if_one_column_matches(opened):
+    assert opened("x,PRICE\n1,2\n", target="price").target == "PRICE"
+    with pytest.raises(ValueError, match="no column 'price'"):
+        opened("Price,PRICE\n1,2\n", target="price")
+
+
 def test_hashes_and_apostrophes_are_text(read):
     dataset = read("x,y\n#a,1\n'b,2\nc',3\n")
     assert dataset["x"].to_pylist() == ["#a", "'b", "c'"]
@@ -286,7 +292,7 @@ def test_nested_columns_must_be_dropped(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("x,Y\n1,2\n", "Did you mean 'Y'"),
+        ("x,Y1\n1,2\n", "Did you mean 'Y1'"),
         ("x,x,y\n1,2,3\n", "2 columns are called 'x'"),
         ("Title\nx,y\n1,2\n3,4,5\n6,7\n", "Line 4 .*too many columns"),
         ("x,z,y\n1,2,3\n4,5\n6,7,8\n", "Line 3 .*missing columns"),
