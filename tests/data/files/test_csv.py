@@ -206,6 +206,15 @@ def test_quotes_in_tab_separated_text_swallow_no_row(tmp_path):
         open_files(path, target="b").read()
 
 
+def test_two_stray_quotes_around_known_labels_swallow_no_row(tmp_path):
+    rows = "a,b\n" + "good film,pos\nbad film,neg\n" * 3
+    (path := tmp_path / "rows.csv").write_text(rows + '"Hi,pos\nfoo,neg\nbye",pos\n')
+    with pytest.raises(ValueError, match=r"Line 8 of .* quote"):
+        open_files(path, target="b").read()
+    path.write_text(rows + '"Hi,you\nfoo,neg\nbye",pos\n')
+    assert len(open_files(path, target="b").read()) == 7
+
+
 def test_columns_may_be_called_by_numbers(tmp_path):
     (path := tmp_path / "rows.csv").write_text("land,2023,2024\na,1,2\nb,3,4\n")
     for files in (open_files(path, target="land"), open_files(path, Reading(header=True))):
