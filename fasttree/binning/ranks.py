@@ -5,43 +5,28 @@ copy of its values: four times the size of the codes. Growth reads a threshold f
 beside a cut, or draws it between the node's values, so it can do with views of the table instead.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fasttree.arrays import code_type_of
 from fasttree.binning.binned_table import BinnedTable
-from fasttree.binning.passes import make_bins
+from fasttree.binning.edges import choose_edges
+from fasttree.binning.encoders import encode_on_cpu
+from fasttree.data.memory import check_bins_fit
 from fasttree.data.numeric import Selection
 from fasttree.data.params import count_bins
-from fasttree.data.table import ArrayTable, Columns, ColumnTable, Table, as_selection
+from fasttree.data.table import ArrayTable, ColumnTable, Table, as_selection
 from fasttree.data.value_blocks import ValueBlock
-from fasttree.model.precision import measure_precision
+from fasttree.model.precision import FLOAT32, measure_precision
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
+from fasttree_kernels.cpu.binning.ranks import make_keys, rank_values
 from fasttree_kernels.records import Bins, Edges
 
 _MIN_CELLS = 1 << 20
 _CELLS_PER_JOB = 1 << 17
 _PROBED_FEATURES = 8
 _MAX_ROWS_PER_VALUE = 8  # With fewer distinct values, the edges are smaller than the codes.
-
-
-class _SomeFeatures(Table):
-    """The features first:stop of a table."""
-
-    def __init__(self, table: Table, first: int, stop: int) -> None:
-        self._table = table
-        self._features = np.arange(first, stop)
-        self.shape = (len(table), stop - first)
-        self.float_type = table.float_type
-        types = table.schema.column_types
-        types = {f - first: types[f] for f in range(first, stop) if f in types}
-        self.schema = replace(
-            table.schema, n_features=stop - first, labels=None, column_types=types
-        )
-
-    def columns(self, rows: Selection, features: Selection) -> Columns:
-        return self._table.columns(rows, as_selection(self._features[features]))
 
 
 def _column(table: Table, feature: int) -> Any:
@@ -61,6 +46,40 @@ def has_large_edges(table: Table) -> bool:
     return bool(n_values * _MAX_ROWS_PER_VALUE >= n_rows)
 
 
+def _rank_block(table: Table, features: Selection) -> tuple[np.ndarray, Edges]:
+    """The codes (n_features, n_rows) and the edges of some ordered features."""
+    values = np.array(table.columns(slice(None), features), np.float64, order="C")
+    n_features, n_rows = values.shape
+    row_mask = (1 << (n_rows - 1).bit_length()) - 1
+    keys = np.empty(values.shape, np.int64)
+    make_keys(values, row_mask, keys)
+    keys.sort()
+    codes = np.empty(values.shape, np.uint16)
+    uppers = np.empty(values.size)
+    edges = Edges(
+        starts=np.empty(n_features + 1, np.int64),
+        uppers=uppers,
+        centres=uppers,
+        lossless=np.ones(n_features, bool),
+        missing=np.empty(n_features, bool),
+    )
+    if not rank_values(values, keys, row_mask, edges, codes):
+        # Some values differ only in the bits that the keys give to the row.
+        rank_values(values, values.argsort(), row_mask, edges, codes)
+    return codes, edges
+
+
+def _view_values(table: Table, features: np.ndarray) -> list[ValueBlock]:
+    """The values of ordered features. An array's are one block, however many they are."""
+    is_whole_array = isinstance(table, ArrayTable) and len(features) == table.shape[1]
+    if is_whole_array and table.view_column(0) is not None:
+        return [ValueBlock(features, np.asarray(table.columns(slice(None), slice(None))))]
+    return [
+        ValueBlock(features[i : i + 1], _column(table, feature)[None])
+        for i, feature in enumerate(features.tolist())
+    ]
+
+
 def rank_table(table: Table, n_threads: int) -> BinnedTable:
     """The bins of a table that `has_large_edges`, with views of all its ordered features.
 
@@ -68,16 +87,35 @@ def rank_table(table: Table, n_threads: int) -> BinnedTable:
     """
     n_rows, n_features = table.shape
     max_bins = count_bins("auto", n_rows)
+    ordered = np.flatnonzero(~table.schema.categorical)
+    categorical = np.flatnonzero(table.schema.categorical)
+    code_type = np.dtype(np.uint8 if n_rows <= 256 and not len(categorical) else np.uint16)
+    check_bins_fit(table.shape, code_type.itemsize)
+    codes = np.empty(table.shape, code_type)
+    n_bins = np.empty(n_features, np.int64)
+    missing = np.empty(n_features, bool)
+    precision = np.full(n_features, FLOAT32, np.int8)
 
-    def rank(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    def note_edges(features: Selection, edges: Edges) -> None:
+        n_bins[features] = np.diff(edges.starts)
+        missing[features] = edges.missing
+        if table.float_type != np.float32:
+            precision[features] = measure_precision(edges.centres, edges.starts)
+
+    def rank(bounds: tuple[int, int]) -> None:
         raise_if_cancelled()
-        codes, edges = make_bins(_SomeFeatures(table, *bounds), max_bins, "cpu", 1)
-        precision = measure_precision(edges.centres, edges.starts)
-        return codes, np.diff(edges.starts), edges.missing, precision
+        features = as_selection(ordered[slice(*bounds)])
+        ranks, edges = _rank_block(table, features)
+        codes[:, features] = ranks.T
+        note_edges(features, edges)
 
-    jobs = even_ranges(n_features, n_rows * n_features // _CELLS_PER_JOB)
-    parts = zip(*run_jobs(rank, jobs, n_threads), strict=True)
-    codes, n_bins, missing, precision = map(np.hstack, parts)
+    if len(ordered):
+        n_jobs = n_rows * len(ordered) // _CELLS_PER_JOB
+        run_jobs(rank, even_ranges(len(ordered), n_jobs), n_threads)
+    if len(categorical):
+        placement = choose_edges(table, categorical, max_bins, n_threads)
+        encode_on_cpu(table, placement, codes, n_threads)
+        note_edges(categorical, placement.edges)
     edges = Edges(
         starts=np.append(0, n_bins.cumsum()),
         uppers=np.empty(0),
@@ -85,11 +123,7 @@ def rank_table(table: Table, n_threads: int) -> BinnedTable:
         lossless=np.ones(n_features, bool),
         missing=missing,
     )
-    ordered = np.flatnonzero(~table.schema.categorical)
-    blocks = [
-        ValueBlock(ordered[i : i + 1], _column(table, feature)[None])
-        for i, feature in enumerate(ordered.tolist())
-    ]
-    ranks = BinnedTable(Bins(codes, edges), max_bins, table.schema, value_blocks=blocks)
+    bins = Bins(codes.astype(code_type_of(edges), copy=False), edges)
+    ranks = BinnedTable(bins, max_bins, table.schema, value_blocks=_view_values(table, ordered))
     ranks._precision = precision
     return ranks

@@ -24,10 +24,25 @@ class ValueBlock(NamedTuple):
     values: Any
 
 
+class BlockVectors(Sequence[Any]):
+    """The vectors of one block that has every feature. Listing thousands would slow a short fit."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, feature: Any) -> Any:
+        return self.values[feature]
+
+
 def by_feature(blocks: Sequence[ValueBlock], n_features: int) -> LossyValues | None:
     """The vector of each feature that has one, as growth takes them. None if there is none."""
     if not blocks:
         return None
+    if np.array_equal(blocks[0].features, np.arange(n_features)):
+        return BlockVectors(blocks[0].values)
     vectors: list[Any] = [None] * n_features
     for features, values in blocks:
         for position, feature in enumerate(features.tolist()):

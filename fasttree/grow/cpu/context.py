@@ -8,6 +8,7 @@ import numpy as np
 
 from fasttree.arrays import as_kernel_array
 from fasttree.binning.values import PureBins
+from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
@@ -38,6 +39,8 @@ def _kernel_features(features: Features | None) -> Features | None:
 
 def _locate_values(lossy_values: LossyValues | None, n_features: int) -> np.ndarray:
     """`DenseBins.value_locations`. The request keeps the values alive."""
+    if isinstance(lossy_values, BlockVectors):
+        return locate(lossy_values.values)
     locations = np.zeros((n_features, 3), np.int64)
     columns = {f: column for f, column in enumerate(lossy_values or ()) if column is not None}
     if columns:

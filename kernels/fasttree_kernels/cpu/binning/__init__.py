@@ -4,5 +4,5 @@
 - `encode`: values and edges -> bin codes, and a list of the values that the edges missed
 - `tails`: all values of a long tail -> better edges for the bins in that tail
 
-`fasttree.binning` calls them in this order.
+`fasttree.binning` calls them in this order. For a short, wide table, `ranks` does all at once.
 """

@@ -18,6 +18,9 @@ from fasttree_kernels.cpu.split.ranks import rank_feature
 from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
 from fasttree_kernels.primitives import select
 
+_GATHERED_AHEAD = 1
+_PREFETCHED_AHEAD = 4
+
 
 class BatchSize(NamedTuple):
     """A batch's features in `scans`, the dense among them, their slots, and its zoomed features."""
@@ -59,6 +62,7 @@ def draw_batch(
     n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
     is_random = data.params.random_thresholds
     witnesses = choose_witnesses(node.rows)
+    any_zooms = is_random | (len(bins.is_mixed) > 0)  # In a wide table, witnesses miss the cache.
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
@@ -66,7 +70,7 @@ def draw_batch(
         if only_levels and not is_categorical(data.features, feature):
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
-        is_candidate = may_zoom(bins, feature, witnesses, n_rows, is_random) & is_live
+        is_candidate = any_zooms and may_zoom(bins, feature, witnesses, n_rows, is_random) & is_live
         if is_candidate and zooms(bins, feature, node, is_random):
             put(scratch.batch.zoomed, n_zoomed, feature)
             n_zoomed += 1
@@ -97,11 +101,18 @@ def _rank_features(
     batch = scratch.batch
     n_rows = node.rows.n_rows
     last = len(batch.scans) - 1
-    # Gather all features first: a vector load would have to wait for bytes just stored.
-    for number in range(n_ranked):
-        scan = get(batch.scans, last - number)
-        view.gather_block(scan.feature, scratch.block, n_rows, after(batch.codes, scan.first_slot))
-    for number in range(n_ranked):
+    # Features pass through three steps, so that none waits for the step before it: their codes
+    # must come from memory, and a vector load would wait for bytes just stored.
+    for number in range(-_PREFETCHED_AHEAD, n_ranked):
+        if number + _PREFETCHED_AHEAD < n_ranked:
+            scan = get(batch.scans, last - number - _PREFETCHED_AHEAD)
+            view.prefetch_block(scan.feature, scratch.block, n_rows)
+        if 0 <= number + _GATHERED_AHEAD < n_ranked:
+            scan = get(batch.scans, last - number - _GATHERED_AHEAD)
+            codes = after(batch.codes, scan.first_slot)
+            view.gather_block(scan.feature, scratch.block, n_rows, codes)
+        if number < 0:
+            continue
         scan = get(batch.scans, last - number)
         if data.params.random_thresholds and not is_categorical(data.features, scan.feature):
             rank_by_cut(data.bins, batch, node.task.key, scan, n_rows)
