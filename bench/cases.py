@@ -32,6 +32,7 @@ from bench.measures import (
     kernel_limit,
     models,
     processes,
+    serving,
     sparse,
 )
 from bench.sparse_tables import OneHot, Text, Wide, Zipf
@@ -230,7 +231,7 @@ for name in processes.FIRST_RUNS:
 add = suite("install", "A first script of mixed fits")
 targets = {"building": 120, "size": 25e6, "first over second": 1.3}
 add(installs.wheel, targets=targets, name="From a wheel")
-add(installs.first_script, name="In an editable install")
+add(installs.first_script, targets={"first run": 14}, name="In an editable install")
 
 
 def forest_targets(model: Model, fit_targets: dict[str, float]) -> dict[str, float]:
@@ -431,6 +432,17 @@ add = suite("model-file", "The model file, beside joblib on scikit-learn's fores
 for table in (Generated(50_000), Generated(20_000, REGRESSION)):
     model = Model(100, settings=(("max_features", "sqrt"),))
     add(models.model_file, table, model, (SKLEARN,), {"smaller": 3})
+
+tables = []
+for form in ("dict", "frame"):
+    _, *peer_columns = each_library(form)
+    columns = [column(form, f"fasttree, {form}"), *peer_columns, lead(f"lead from a {form}", form)]
+    tables.append(Table(f"Mean time from a {form}", columns))
+tables.append(lead_table("A new process loads the model and answers", "start", "lead at the start"))
+add = suite("serving", "Serving one row at a time", tables, budget=8)
+targets = {"fasttree, dict": 40e-6, "fasttree, frame": 150e-6, "lead from a dict": 10}
+add(serving.one_row, REAL_FRAMES["adult"], Model(100), (SKLEARN, YDF), targets, n_threads=1)
+add(serving.first_answer, *SMALL_FOREST, (SKLEARN,), {"lead at the start": 1}, n_threads=1)
 
 add = suite("depth", "Choosing a depth: `depth_curve` against a grid search over 20 depths")
 for fit in (

@@ -3,7 +3,6 @@
 They use only the public interface, so they name no kernel and follow every change of one.
 """
 
-import pickle
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
@@ -114,14 +114,16 @@ def _use_a_forest(target: _Target, table: _Table) -> None:
     forest.feature_importances_  # noqa: B018 (it is computed on use)
     forest.decision_path(X)
     fasttree.export_text(forest[0])
+    _predict_and_explain(forest, X)
+
+
+def _map_a_forest(target: _Target, table: _Table) -> None:
+    """joblib maps a large model into its workers, and then its arrays are read-only."""
+    X = _make_rows(table)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        forest.save(Path(folder, "model"))
-        for model in (
-            forest,
-            fasttree.load(Path(folder, "model")),
-            pickle.loads(pickle.dumps(forest)),
-        ):
-            _predict_and_explain(model, X)
+        path = Path(folder, "model")
+        joblib.dump(_fit_forest(target, table, X, _make_y(target, X)), path)
+        _predict_and_explain(joblib.load(path, mmap_mode="r"), X)
 
 
 def _limit_trees(target: _Target) -> None:
@@ -147,7 +149,9 @@ def _read_a_frame(target: _Target) -> None:
     X = _make_rows(_NUMERIC)
     text = pa.array([f"level {level}" for level in X[:, 0]], mask=X[:, 1] > 1)
     frame = pa.table({"text": text, "number": X[:, 1], "count": X[:, 2].astype(int)})
-    _fit_forest(target, _NUMERIC, frame, _make_y(target, X)).predict(frame)
+    forest = _fit_forest(target, _NUMERIC, frame, _make_y(target, X))
+    for rows in (frame, frame.to_pylist(), frame.to_pylist()[0]):
+        forest.predict(rows)
 
 
 def _read_a_binned_table(target: _Target, table: _Table) -> None:
@@ -159,13 +163,12 @@ def _read_a_binned_table(target: _Target, table: _Table) -> None:
 
 
 def _read_a_sparse_matrix(target: _Target, table: _Table) -> None:
-    """Text: wide, and nearly all zeros. The columns of a usual table come first."""
+    """A narrow one gets dense bins. With many columns of rare words, it gets sparse ones."""
     X = _make_rows(table)
     words = scipy.sparse.random(len(X), 2000, density=0.005, random_state=0)
-    matrix = scipy.sparse.hstack([X, words], format="csr", dtype=table.dtype)
-    forest = _fit_forest(target, table, matrix, _make_y(target, X))
-    forest.predict(matrix)
-    forest.predict(matrix[:1])
+    for blocks in ([X, words], [X, words.tocsc()[:, :1]]):
+        matrix = scipy.sparse.hstack(blocks, format="csr", dtype=table.dtype)
+        _fit_forest(target, table, matrix, _make_y(target, X)).predict(matrix)
 
 
 def _all_targets() -> list[_Target]:
@@ -194,10 +197,8 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
     if not only_usual:
         work += [
             (_share_a_large_tree, product(targets, [_MANY_VALUES])),
+            (_map_a_forest, product(_DEFAULT_TARGETS, typed_tables)),
             (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
-            (
-                _read_a_sparse_matrix,
-                product(targets, [t for t in typed_tables if not t.has_levels]),
-            ),
+            (_read_a_sparse_matrix, product(targets, typed_tables)),
         ]
     return [partial(function, *case) for function, cases in work for case in cases]
