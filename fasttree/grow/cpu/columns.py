@@ -19,7 +19,12 @@ def is_worth_copying(request: GrowRequest) -> bool:
         return False
     n_trees = len(request.seeds)
     # The copy costs about as much as it saves in a few depths of a tree, and more with longer rows.
-    is_repaid = n_trees * min(request.params.max_depth, 16) > 4 + codes[0].nbytes // 16
+    # It saves more where nodes draw many features, but few for the length of a row.
+    max_features = request.params.max_features
+    draws_few = 8 * max_features < codes.shape[1]
+    bytes_per_depth = max(16, 4 * max_features) if draws_few else 16
+    n_depths = n_trees * min(request.params.max_depth, 16)
+    is_repaid = n_depths > 4 + codes[0].nbytes // bytes_per_depth
     return is_repaid and codes.nbytes <= (request.spare_bytes if n_trees > 2 else _FEW_TREES_BYTES)
 
 
