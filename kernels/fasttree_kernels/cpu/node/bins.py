@@ -394,15 +394,18 @@ def transpose(
     step = len(tiles) // TILE
     for first in range(start, stop, step):
         if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
-            for row in range(first, min(first + step, stop)):
-                for feature in range(n_features):
+            for feature in range(n_features):
+                for row in range(first, min(first + step, stop)):
                     put(by_column, feature * n_rows + row, get(codes, row * n_features + feature))
             continue
         for band in range(0, n_features, TILE):
             for row in range(0, step, TILE):
                 offset = (first + row) * n_features + band
+                for line in range(TILE):  # Long rows lie too far apart for the processor to guess.
+                    prefetch(codes, offset + line * n_features + _CACHE_LINE)
                 transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
             for feature in range(min(TILE, n_features - band)):
                 column = after(by_column, (band + feature) * n_rows + first)
                 for row in range(0, step, TILE):
+                    prefetch(column, TILE * n_rows + row)
                     store(column, row, load(tiles, (row + feature) * TILE, TILE))

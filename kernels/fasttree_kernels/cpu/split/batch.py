@@ -19,7 +19,7 @@ from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
 from fasttree_kernels.primitives import select
 
 _GATHERED_AHEAD = 1
-_PREFETCHED_AHEAD = 4
+_PREFETCHED_AHEAD = 8
 
 
 class BatchSize(NamedTuple):
