@@ -23,7 +23,7 @@ from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.binning.ranks import make_keys, rank_values
 from fasttree_kernels.records import Bins, Edges
 
-_MIN_CELLS = 1 << 18
+_MIN_CELLS = 1 << 20
 _CELLS_PER_JOB = 1 << 17
 _PROBED_FEATURES = 8
 _MAX_ROWS_PER_VALUE = 8  # With fewer distinct values, the edges are smaller than the codes.

@@ -145,6 +145,11 @@ def _bin_large_tables(table: _Table) -> None:
     _fit_forest(_TWO_CLASSES, table, X, y, n_estimators=4, max_depth=3)
 
 
+def _rank_a_wide_table(target: _Target) -> None:
+    X = _make_rows(_MANY_VALUES, (_MANY_BINS, 4000))
+    _fit_forest(target, _MANY_VALUES, X, _make_y(target, X))
+
+
 def _read_a_frame(target: _Target) -> None:
     X = _make_rows(_NUMERIC)
     text = pa.array([f"level {level}" for level in X[:, 0]], mask=X[:, 1] > 1)
@@ -192,6 +197,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
         (_use_a_forest, product(main_targets, typed_tables)),
         (_limit_trees, product(main_targets)),
         (_bin_large_tables, product([_FEW_LEVELS, _MANY_LEVELS])),
+        (_rank_a_wide_table, product([_TWO_CLASSES])),
         (_read_a_frame, product(main_targets)),
     ]
     if not only_usual:

@@ -26,6 +26,7 @@ def make_frame(n_rows=600):
     frame["empty"] = np.where(np.arange(n_rows) % 50, np.nan, 1.0)
     frame["count"] = random.poisson(3, n_rows)
     frame["half"] = random.normal(size=n_rows).astype(np.float16)
+    frame["close"] = 1 + random.permutation(n_rows) * 2.0**-52
     frame["day"] = pd.to_datetime(random.permutation(n_rows), unit="D")
     frame["town"] = random.choice(list("abcd"), n_rows)
     return frame, frame["x0"] + (frame["town"] == "b") + random.normal(size=n_rows)
@@ -43,6 +44,22 @@ def test_the_tree_is_that_of_the_edges(model, has_levels, monkeypatch):
     assert_array_equal(found.tree_.feature, expected.tree_.feature)
     assert_array_equal(found.tree_.threshold, expected.tree_.threshold)
     assert_array_equal(found.predict(bin_table(X)), y)
+
+
+@pytest.mark.parametrize("n_rows", [1, 256, 257])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, ">f8", np.int16])
+def test_the_codes_and_precision_are_those_of_the_edges(n_rows, dtype):
+    X = np.random.default_rng(0).normal(scale=100, size=(n_rows, 5)).astype(dtype)
+    X[:, 1] = X[:, 1].round(-1)
+    if X.dtype.kind == "f":
+        X[::3, 2] = -np.nan
+        X[:, 3] = np.nan
+    found, expected = ranks.rank_table(table_from_memory(X), 1), bin_table(X)
+    assert_array_equal(found.bins.codes, expected.bins.codes, strict=True)
+    assert_array_equal(found.bins.edges.starts, expected.bins.edges.starts)
+    assert_array_equal(found.bins.edges.missing, expected.bins.edges.missing)
+    assert_array_equal(found._precision, expected._precision)
+    assert_array_equal(list(found.lossy_values), X.T)
 
 
 def test_features_of_few_values_keep_their_small_edges():

@@ -108,23 +108,16 @@ class DenseView(NamedTuple):
         return int64(get(column, get(entries, position).row * self.row_stride))
 
     @inlined
-    def prefetch_block(self, feature: int, block: Block, n_rows: int) -> None:
-        """Start to load what `gather_block` will read: row by row, or else the whole column."""
+    def gather_block(
+        self, feature: int, later_feature: int, block: Block, n_rows: int, out: np.ndarray
+    ) -> None:
+        """Write one feature's codes for the rows of a loaded block, and prefetch another's."""
         column = after(self.codes, feature * self.feature_stride)
-        codes_per_line = _CACHE_LINE // self.codes.itemsize
-        if self.is_by_column and n_rows * codes_per_line > self.feature_stride:
-            for offset in range(0, self.feature_stride, codes_per_line):
-                prefetch(column, offset)
-        else:
-            for position in range(n_rows):
-                prefetch(column, get(block.offsets, position))
-
-    @inlined
-    def gather_block(self, feature: int, block: Block, n_rows: int, out: np.ndarray) -> None:
-        """Write one feature's codes for the rows of a loaded block."""
-        column = after(self.codes, feature * self.feature_stride)
+        later_column = after(self.codes, later_feature * self.feature_stride)
         for position in range(n_rows):
-            put(out, position, get(column, get(block.offsets, position)))
+            offset = get(block.offsets, position)
+            prefetch(later_column, offset)
+            put(out, position, get(column, offset))
 
     @inlined
     def gather_vector(self, feature: int, offsets: Vector) -> Vector:

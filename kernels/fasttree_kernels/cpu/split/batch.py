@@ -18,8 +18,7 @@ from fasttree_kernels.cpu.split.ranks import rank_feature
 from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
 from fasttree_kernels.primitives import select
 
-_GATHERED_AHEAD = 1
-_PREFETCHED_AHEAD = 8
+_PREFETCHED_CODES = 192
 
 
 class BatchSize(NamedTuple):
@@ -62,7 +61,7 @@ def draw_batch(
     n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
     is_random = data.params.random_thresholds
     witnesses = choose_witnesses(node.rows)
-    any_zooms = is_random | (len(bins.is_mixed) > 0)  # In a wide table, witnesses miss the cache.
+    has_lossy_values = len(bins.is_mixed) > 0
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
@@ -70,7 +69,9 @@ def draw_batch(
         if only_levels and not is_categorical(data.features, feature):
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
-        is_candidate = any_zooms and may_zoom(bins, feature, witnesses, n_rows, is_random) & is_live
+        is_candidate = get(bins.is_zoomable, feature) & is_live
+        if has_lossy_values:  # Otherwise the witnesses tell nothing, and may miss the cache.
+            is_candidate &= may_zoom(bins, feature, witnesses, n_rows, is_random)
         if is_candidate and zooms(bins, feature, node, is_random):
             put(scratch.batch.zoomed, n_zoomed, feature)
             n_zoomed += 1
@@ -101,16 +102,15 @@ def _rank_features(
     batch = scratch.batch
     n_rows = node.rows.n_rows
     last = len(batch.scans) - 1
-    # Features pass through three steps, so that none waits for the step before it: their codes
-    # must come from memory, and a vector load would wait for bytes just stored.
-    for number in range(-_PREFETCHED_AHEAD, n_ranked):
-        if number + _PREFETCHED_AHEAD < n_ranked:
-            scan = get(batch.scans, last - number - _PREFETCHED_AHEAD)
-            view.prefetch_block(scan.feature, scratch.block, n_rows)
-        if 0 <= number + _GATHERED_AHEAD < n_ranked:
-            scan = get(batch.scans, last - number - _GATHERED_AHEAD)
+    # A wide table's codes come from memory, so they are loaded while earlier features are ranked.
+    n_ahead = 1 + _PREFETCHED_CODES // (n_rows + 1)
+    for number in range(-1, n_ranked):
+        # Gather one feature early: a vector load would have to wait for bytes just stored.
+        if number + 1 < n_ranked:
+            scan = get(batch.scans, last - number - 1)
+            later = get(batch.scans, last - min(number + 1 + n_ahead, n_ranked - 1))
             codes = after(batch.codes, scan.first_slot)
-            view.gather_block(scan.feature, scratch.block, n_rows, codes)
+            view.gather_block(scan.feature, later.feature, scratch.block, n_rows, codes)
         if number < 0:
             continue
         scan = get(batch.scans, last - number)
