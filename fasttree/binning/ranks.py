@@ -37,7 +37,9 @@ def _column(table: Table, feature: int) -> Any:
 def has_large_edges(table: Table) -> bool:
     """Whether "auto" gives a table in memory one bin per value, and those would weigh much."""
     n_rows, n_features = table.shape
-    if n_rows * n_features < _MIN_CELLS or n_rows > count_bins("auto", n_rows):
+    # Ranking is quicker than placing edges, which takes much of a fit on more columns than rows.
+    min_cells = _MIN_CELLS // 4 if n_features > n_rows else _MIN_CELLS
+    if n_rows * n_features < min_cells or n_rows > count_bins("auto", n_rows):
         return False
     if not isinstance(table, ArrayTable | ColumnTable):
         return False

@@ -146,7 +146,7 @@ def _bin_large_tables(table: _Table) -> None:
 
 
 def _rank_a_wide_table(target: _Target) -> None:
-    X = _make_rows(_MANY_VALUES, (_MANY_BINS, 4000))
+    X = _make_rows(_MANY_VALUES, (_MANY_BINS, 1000))
     _fit_forest(target, _MANY_VALUES, X, _make_y(target, X))
 
 
