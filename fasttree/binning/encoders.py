@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _MAX_FEATURES_PER_JOB = 64
 _MAX_BINS_PER_JOB = 1 << 18  # So that the edges that a job searches stay in cache.
 _MAX_CELLS_PER_JOB = 1 << 21
 _MIN_CELLS_PER_THREAD = 1 << 17
+STORED_CELLS_PER_JOB = 1 << 16
 _USUAL_MISSED = 1024
 _CELLS_PER_MISSED = 64  # Enough if every feature has two long tails.
 
@@ -69,7 +70,7 @@ def encode_on_cpu(
     table: Table, placement: Placement, codes: np.ndarray, n_threads: int
 ) -> np.ndarray:
     if isinstance(table, SparseTable):
-        return _encode_sparse(table, placement, codes)
+        return _encode_sparse(table, placement, codes, n_threads)
     return _encode_dense(table, placement, codes, n_threads)
 
 
@@ -150,24 +151,38 @@ def _zero_in_each(columns: StoredColumns) -> StoredColumns:
     )
 
 
-def encode_stored(columns: StoredColumns, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+def runs_of_columns(starts: np.ndarray, n_cells: int) -> list[_Bounds]:
+    """Cut sparse columns into runs of about `n_cells`. A column counts as one more."""
+    work = starts + np.arange(len(starts))
+    bounds = np.unique([*work.searchsorted(np.arange(0, work[-1], n_cells)), len(starts) - 1])
+    return list(pairwise(bounds.tolist()))
+
+
+def encode_stored(
+    columns: StoredColumns, edges: Edges, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The uint16 codes of the stored cells, and each feature's code of 0."""
+    codes = np.empty(len(columns.rows), np.uint16)
+    zero_codes = np.empty(len(edges.lossless), np.uint16)
 
-    def encode(cells: StoredColumns) -> np.ndarray:
-        codes = np.empty(len(cells.rows), np.uint16)
-        encode_columns(cells, edges, np.empty((0, 2)), codes, np.empty((0, 3)))
-        return codes
+    def encode(bounds: _Bounds) -> None:
+        first, stop = bounds
+        run = columns._replace(starts=columns.starts[first : stop + 1])
+        run_edges = slice_edges(edges, first, stop)
+        for cells, out in ((run, codes), (_zero_in_each(run), zero_codes[first:stop])):
+            encode_columns(cells, run_edges, np.empty((0, 2)), out, np.empty((0, 3)))
 
-    return encode(columns), encode(_zero_in_each(columns))
+    run_jobs(encode, runs_of_columns(columns.starts, STORED_CELLS_PER_JOB), n_threads)
+    return codes, zero_codes
 
 
 def list_missed_in_sparse(columns: StoredColumns, n_rows: int, placement: Placement) -> np.ndarray:
     """What an `Encoder` returns, for the `columns` of a placement's features."""
 
     def list_missed(cells: StoredColumns) -> np.ndarray:
-        codes = np.empty(len(cells.rows), np.uint16)
-        run_kernel = partial(encode_columns, cells, placement.edges, placement.spans, codes)
-        return _collect_missed(run_kernel, len(codes))
+        no_codes = np.empty(0, np.uint16)
+        run_kernel = partial(encode_columns, cells, placement.edges, placement.spans, no_codes)
+        return _collect_missed(run_kernel, len(cells.rows))
 
     lists = [list_missed(columns)]
     for column in list_missed(_zero_in_each(columns))[:, MISSED_FEATURE].astype(np.intp):
@@ -179,11 +194,13 @@ def list_missed_in_sparse(columns: StoredColumns, n_rows: int, placement: Placem
     return missed
 
 
-def _encode_sparse(table: SparseTable, placement: Placement, codes: np.ndarray) -> np.ndarray:
+def _encode_sparse(
+    table: SparseTable, placement: Placement, codes: np.ndarray, n_threads: int
+) -> np.ndarray:
     """Give every cell the code of zero, and then write those of the stored values."""
     features = placement.features
     columns = stored_columns(table, features)
-    stored_codes, zero_codes = encode_stored(columns, placement.edges)
+    stored_codes, zero_codes = encode_stored(columns, placement.edges, n_threads)
     codes[:, as_selection(features)] = zero_codes
     codes[columns.rows, features.repeat(np.diff(columns.starts))] = stored_codes
     return list_missed_in_sparse(columns, len(table), placement)

@@ -3,7 +3,13 @@
 import numpy as np
 
 from fasttree.binning.edges import Placement, choose_edges, join_placements, replace_edges
-from fasttree.binning.encoders import encode_stored, list_missed_in_sparse, stored_columns
+from fasttree.binning.encoders import (
+    STORED_CELLS_PER_JOB,
+    encode_stored,
+    list_missed_in_sparse,
+    runs_of_columns,
+    stored_columns,
+)
 from fasttree.binning.passes import CodeType, find_edges
 from fasttree.binning.tails import CodeUpdates
 from fasttree.data.memory import check_columns_fit
@@ -16,7 +22,6 @@ from fasttree_kernels.records import Edges, SparseBins
 
 _MAX_DENSITY = 0.05  # With more cells stored, dense bins grow trees sooner.
 _MAX_LISTED_VALUES = 255  # Listing values takes quadratic time.
-_CELLS_PER_JOB = 1 << 16
 _SAMPLED_CELLS_PER_JOB = 1 << 18
 
 
@@ -25,13 +30,6 @@ def suits_sparse_bins(table: SparseTable) -> bool:
     n_rows, n_features = table.shape
     is_wide = n_features > MAX_SWAPPED_FEATURES
     return is_wide and table.n_stored <= _MAX_DENSITY * n_rows * n_features
-
-
-def _runs_of_columns(starts: np.ndarray, n_cells: int) -> list[tuple[int, int]]:
-    """Cut the columns into runs of about `n_cells`. A column counts as one more."""
-    work = starts + np.arange(len(starts))
-    bounds = np.unique([*work.searchsorted(np.arange(0, work[-1], n_cells)), len(starts) - 1])
-    return list(zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True))
 
 
 def _edges_of_few_values(
@@ -51,7 +49,7 @@ def _edges_of_few_values(
         n_listed = list_few_values(run, counted, n_counted, max_values, n_values, values)
         return values[:n_listed].copy()
 
-    jobs = _runs_of_columns(columns.starts, _CELLS_PER_JOB)
+    jobs = runs_of_columns(columns.starts, STORED_CELLS_PER_JOB)
     values = np.concatenate(run_jobs(list_values, jobs, n_threads))
     return Edges(
         starts=starts.cumsum(out=starts),
@@ -94,7 +92,7 @@ def _place_from_samples(
 
     cells_per_job = min(_SAMPLED_CELLS_PER_JOB, 1 + n_cells.sum() // (4 * n_threads))
     return run_jobs(
-        place, _runs_of_columns(np.append(0, n_cells.cumsum()), cells_per_job), n_threads
+        place, runs_of_columns(np.append(0, n_cells.cumsum()), cells_per_job), n_threads
     )
 
 
@@ -115,7 +113,7 @@ def make_sparse_bins(
         placements.append(choose_edges(table, np.flatnonzero(is_categorical), max_bins, n_threads))
     if placements:
         edges = replace_edges(edges, join_placements(placements))
-    codes, zero_codes = encode_stored(columns, edges)
+    codes, zero_codes = encode_stored(columns, edges, n_threads)
     return SparseBins(
         n_rows=len(table),
         starts=columns.starts,

@@ -83,22 +83,25 @@ def encode_columns(
 ) -> int:
     """Write each cell's code, and return how many values the edges missed.
 
-    `edges.missing` is set for each feature that has NaN. `missed` is as in `encode_rows`. Without
-    `spans`, no value counts as missed.
+    `edges.missing` is set for each feature that has NaN. `missed` is as in `encode_rows`. If
+    `codes` is empty, none are written. If `spans` is, no value counts as missed.
     """
     n_missed = np.int64(0)
     for feature in range(len(columns.starts) - 1):
         first = get(edges.starts, feature)
         uppers = after(edges.uppers, first)
         n_bins = get(edges.starts, feature + 1) - first
+        is_lossless = get(edges.lossless, feature)
+        n_searched = n_bins if len(codes) or is_lossless else 1
         for cell in range(get(columns.starts, feature), get(columns.starts, feature + 1)):
             x = np.float64(get(columns.values, cell))
-            code = binary_search(uppers, np.int64(0), n_bins, x)
-            put(codes, cell, select(x == x, code, n_bins))
+            code = binary_search(uppers, np.int64(0), n_searched, x)
+            if len(codes):
+                put(codes, cell, select(x == x, code, n_bins))
             if x != x:
                 put(edges.missing, feature, True)
             if len(spans):
                 is_outside = (x < get(spans, 2 * feature)) | (x > get(spans, 2 * feature + 1))
-                if is_outside | (get(edges.lossless, feature) & (x < get(uppers, code))):
+                if is_outside | (is_lossless & (x < get(uppers, code))):
                     n_missed = note_missed(missed, n_missed, feature, x, get(columns.rows, cell))
     return n_missed

@@ -13,7 +13,7 @@ from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, load_entry, 
 from fasttree_kernels.records import Edges, Features, GrowthParams
 
 _DENSE: Any = DenseBins  # Its methods that read only the edges serve here too.
-_CELLS_PER_LOOKUP = 8  # Scanning so many of a column's cells takes as long as searching one row.
+_CELLS_PER_LOOKUP = 20  # Scanning so many of a column's cells takes as long as searching one row.
 
 
 class ByColumn(NamedTuple):

@@ -11,9 +11,9 @@ from fasttree_kernels.primitives import select
 
 @inlined
 def list_by_draw(
-    data: SparseFitData, draws: Draws, key: int, first_draw: int, stop_draw: int
+    data: SparseFitData, draws: Draws, key: int, first_draw: int, stop_draw: int, min_cells: int
 ) -> int:
-    """List the features of some draws whose columns are not empty, and return how many."""
+    """List the features of some draws whose columns have `min_cells`, and return how many."""
     n_features = data.bins.n_features
     columns = data.bins.by_column
     n_draws = stop_draw - first_draw
@@ -29,7 +29,7 @@ def list_by_draw(
         first_cell = get(columns.starts, feature)
         prefetch(columns.rows, first_cell)
         put(draws.features, n_listed, feature)
-        n_listed += first_cell < get(columns.starts, feature + 1)
+        n_listed += get(columns.starts, feature + 1) - first_cell >= min_cells
     return n_listed
 
 

@@ -194,6 +194,7 @@ def search_sparse_node(
     next_draw = 0
     n_listed = 0
     went_by_row = False
+    min_cells = data.params.min_samples_leaf  # A shorter column cannot fill a leaf.
     any_varies = False
     unrefined = NO_FEATURE
     is_last_turn = False
@@ -201,6 +202,11 @@ def search_sparse_node(
         if n_listed:
             n_listed -= 1
             feature = int64(get(draws.features, n_listed))
+        elif not any_varies and next_draw > 0 and min_cells > 1:
+            min_cells = 1  # But if a short one varies, the node may not draw on.
+            next_draw = 0
+            went_by_row = False
+            continue
         elif not any_varies and next_draw < data.bins.n_features:
             first_draw = next_draw
             next_draw = max(first_draw + 1, data.params.max_features)
@@ -209,7 +215,9 @@ def search_sparse_node(
             if went_by_row:
                 n_listed, next_draw = list_by_row(data, draws, rows, first_draw, next_draw)
             else:
-                n_listed = list_by_draw(data, draws, node.task.key, first_draw, next_draw)
+                n_listed = list_by_draw(
+                    data, draws, node.task.key, first_draw, next_draw, min_cells
+                )
             continue
         elif split.score > -np.inf and split.feature == unrefined:
             feature = unrefined
