@@ -9,6 +9,7 @@ from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.scratch import make_window
 from fasttree.grow.cpu.sparse_bins import value_column
 from fasttree.grow.cpu.worker import Worker
+from fasttree_kernels.cpu.node.records import CELL_LINK
 from fasttree_kernels.cpu.node.state import Draws, Subtrees, TreeOutput
 from fasttree_kernels.cpu.sparse.bins import NodeCells, StoredBins
 from fasttree_kernels.cpu.sparse.subtree import grow_sparse_trees
@@ -17,7 +18,9 @@ from fasttree_kernels.cpu.split.window import SPARE_ROWS
 
 # What a draw costs, in cells that a node goes through by row: a fixed part, and its column's scan.
 _CELLS_PER_DRAW = 1.5
-_SCANNED_CELLS_PER_CELL = 8
+_SCANNED_CELLS_PER_CELL = 5
+_LINKED_SHARE = 0.125  # A node with more of the cells scans whole columns at little loss.
+_LINK_COUNTS = (1 << 14, 1 << 24)
 
 
 class SparseWorker(Worker):
@@ -50,7 +53,8 @@ class SparseWorker(Worker):
         cells_per_draw = _CELLS_PER_DRAW + n_stored / n_features / _SCANNED_CELLS_PER_CELL
         draws = Draws(
             features=np.empty(context.params.max_features + 1, np.int32),
-            is_listed=np.zeros(n_features, bool),
+            heads=np.zeros(n_features, np.int32),
+            links=np.empty(int(np.clip(n_stored * _LINKED_SHARE, *_LINK_COUNTS)), CELL_LINK),
             draws_per_row=n_stored / n_rows / cells_per_draw,
         )
         self.scratch = self.scratch._replace(

@@ -302,6 +302,13 @@ class FeatureState:
     logged: Int32
 
 
+class CellLink:
+    """A stored cell, by its `offset` in its column, and the `previous` link of its chain."""
+
+    offset: Int32
+    previous: Int32
+
+
 class DeadLog:
     """The length of the log of dead features."""
 
@@ -380,6 +387,7 @@ SEARCH_STATE = dtype_of(SearchState)
 PLANE_STATE = dtype_of(PlaneState)
 CLASS_STATE = dtype_of(ClassState)
 FEATURE_STATE = dtype_of(FeatureState)
+CELL_LINK = dtype_of(CellLink)
 DEAD_LOG = dtype_of(DeadLog)
 PROGRESS = dtype_of(Progress)
 PATH_COUNTS = dtype_of(PathCounts)

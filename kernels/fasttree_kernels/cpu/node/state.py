@@ -98,14 +98,17 @@ class Draws(NamedTuple):
     Attributes
     ----------
     features : ndarray of shape (max_features + 1,), dtype int32
-    is_listed : ndarray of shape (n_features,), dtype bool
-        All False between uses.
+    heads : ndarray of shape (n_features,), dtype int32
+        The last link in each feature's chain of cells, or 0 for none. All are 0 between nodes.
+    links : ndarray of CELL_LINK
+        The cells that a pass over the node's rows has found. The first is unused.
     draws_per_row : float
         Going through one row's cells takes as long as trying so many features.
     """
 
     features: np.ndarray
-    is_listed: np.ndarray
+    heads: np.ndarray
+    links: np.ndarray
     draws_per_row: float
 
 

@@ -21,10 +21,14 @@ from fasttree_kernels.cpu.sparse.bins import (
     SparseFitData,
     StoredBins,
     copy_cells,
-    find_cells,
     load_feature,
 )
-from fasttree_kernels.cpu.sparse.draws import list_by_draw, list_by_row
+from fasttree_kernels.cpu.sparse.draws import (
+    list_by_draw,
+    list_by_row,
+    suits_pass_by_row,
+    take_cells,
+)
 from fasttree_kernels.cpu.split.batch import BatchSize
 from fasttree_kernels.cpu.split.best_split import check_gain, forget_split
 from fasttree_kernels.cpu.split.categorical import search_categorical_features
@@ -211,7 +215,7 @@ def search_sparse_node(
             first_draw = next_draw
             next_draw = max(first_draw + 1, data.params.max_features)
             # After a pass by row, the next draw is of a feature that has cells.
-            went_by_row = not went_by_row and rows.n_rows * draws.draws_per_row < next_draw
+            went_by_row = not went_by_row and suits_pass_by_row(data.bins, draws, rows, next_draw)
             if went_by_row:
                 n_listed, next_draw = list_by_row(data, draws, rows, first_draw, next_draw)
             else:
@@ -225,7 +229,7 @@ def search_sparse_node(
             is_last_turn = True
         else:
             break
-        n_cells = find_cells(data.bins, rows, feature)
+        n_cells = take_cells(data.bins, draws, rows, feature)
         if n_cells == 0:
             continue
         if _is_too_rare(data, feature, n_cells, rows.n_rows):
