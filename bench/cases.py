@@ -364,7 +364,10 @@ for table in (
     Zipf(ROWS, ROWS),
     OneHot(ROWS, 5000),
 ):
-    add(fitting.fit, table, DEPTH_8, VERSATILE.peers, {OVER_BEST: 2})
+    # LightGBM takes minutes on the wider tables.
+    is_narrow = getattr(table, "n_features", None) == 5000
+    peers = VERSATILE.peers if is_narrow else (XGBOOST, SKLEARN)
+    add(fitting.fit, table, DEPTH_8, peers, {OVER_BEST: 2})
 
 add = suite("sparse-memory", "Memory of a fit on sparse tables")
 for table in (
