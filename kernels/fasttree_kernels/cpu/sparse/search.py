@@ -21,10 +21,14 @@ from fasttree_kernels.cpu.sparse.bins import (
     SparseFitData,
     StoredBins,
     copy_cells,
-    find_cells,
     load_feature,
 )
-from fasttree_kernels.cpu.sparse.draws import list_by_draw, list_by_row
+from fasttree_kernels.cpu.sparse.draws import (
+    list_by_draw,
+    list_by_row,
+    suits_pass_by_row,
+    take_cells,
+)
 from fasttree_kernels.cpu.split.batch import BatchSize
 from fasttree_kernels.cpu.split.best_split import check_gain, forget_split
 from fasttree_kernels.cpu.split.categorical import search_categorical_features
@@ -194,6 +198,7 @@ def search_sparse_node(
     next_draw = 0
     n_listed = 0
     went_by_row = False
+    min_cells = data.params.min_samples_leaf  # A shorter column cannot fill a leaf.
     any_varies = False
     unrefined = NO_FEATURE
     is_last_turn = False
@@ -201,15 +206,22 @@ def search_sparse_node(
         if n_listed:
             n_listed -= 1
             feature = int64(get(draws.features, n_listed))
+        elif not any_varies and next_draw > 0 and min_cells > 1:
+            min_cells = 1  # But if a short one varies, the node may not draw on.
+            next_draw = 0
+            went_by_row = False
+            continue
         elif not any_varies and next_draw < data.bins.n_features:
             first_draw = next_draw
             next_draw = max(first_draw + 1, data.params.max_features)
             # After a pass by row, the next draw is of a feature that has cells.
-            went_by_row = not went_by_row and rows.n_rows * draws.draws_per_row < next_draw
+            went_by_row = not went_by_row and suits_pass_by_row(data.bins, draws, rows, next_draw)
             if went_by_row:
                 n_listed, next_draw = list_by_row(data, draws, rows, first_draw, next_draw)
             else:
-                n_listed = list_by_draw(data, draws, node.task.key, first_draw, next_draw)
+                n_listed = list_by_draw(
+                    data, draws, node.task.key, first_draw, next_draw, min_cells
+                )
             continue
         elif split.score > -np.inf and split.feature == unrefined:
             feature = unrefined
@@ -217,7 +229,7 @@ def search_sparse_node(
             is_last_turn = True
         else:
             break
-        n_cells = find_cells(data.bins, rows, feature)
+        n_cells = take_cells(data.bins, draws, rows, feature)
         if n_cells == 0:
             continue
         if _is_too_rare(data, feature, n_cells, rows.n_rows):
