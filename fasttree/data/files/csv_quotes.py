@@ -63,7 +63,7 @@ def find_stray_quote(text: bytes, separators: bytes, n_columns: int) -> int | No
     quotes, *by_separator = (_as_bits(np.equal(codes, code, mask)) for code in b'"' + separators)
     edges |= functools.reduce(np.bitwise_or, by_separator, quotes)
     in_cell = _odd_so_far(quotes)
-    strays = []
+    strays: list[int] = []
     # Usually each quote is at the edge of a cell or doubled, so that it opens or closes one.
     if in_cell[-1] >> _LAST_BIT or _has_quote_in_text(quotes, in_cell, edges):
         in_cell, strays = _follow_quotes(text, separators, breaks)
