@@ -297,6 +297,18 @@ def test_resuming_knows_the_levels_that_the_first_trees_did_not_split(interrupt)
     assert not expected._model.schema.withheld()
 
 
+def test_a_wide_libsvm_file_resumes_and_is_scored_out_of_bag(interrupt, tmp_path):
+    lines = [f"{row % 2} {1 + row % 2}:1 {100 * row + 3}:0.5\n" for row in range(N_ROWS)]
+    (tmp_path / "t.svm").write_text("".join(lines))
+    command = "fit t.svm --target label --trees 4 --oob-score --max-features 1.0"
+    interrupt(command)
+    report, _ = fit(f"{command} --resume")
+    assert report["n_resumed_trees"] == 2 and report["out_of_bag_scores"] == {"accuracy": 1}
+    interrupt(command)
+    (tmp_path / "t.svm").write_text("".join(lines).replace(":0.5", ":0.6"))
+    assert "other data" in run(f"{command} -o model --resume").stderr
+
+
 def test_resuming_notices_a_change_within_a_bin(interrupt):
     frame = write_readings()
     interrupt(command := "fit readings.parquet --target y --trees 4 --test-size 0")

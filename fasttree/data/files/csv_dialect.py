@@ -74,7 +74,7 @@ def sniff_dialect(
     lines = [line.rstrip("\r\n").lstrip("\ufeff") + "\n" for line in raw_lines]
     if all(map(BLANK_LINE.fullmatch, lines)):
         return None
-    known_names = set() if header is False else {name.casefold() for name in known}
+    known_names = set() if header is False else {name.strip().casefold() for name in known}
     separator = "," if text.sheet else _guess_separator(lines, known_names)
     if separator == ALIGNED:
         lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]

@@ -193,9 +193,10 @@ class Source:
 
 
 def by_folded_case(names: Collection[str]) -> dict[str, str]:
-    """Each name under its folded case, unless another name has the same."""
-    counts = Counter(map(str.casefold, names))
-    return {name.casefold(): name for name in names if counts[name.casefold()] == 1}
+    """Each name under its folded case without outer spaces, unless another name has the same."""
+    folded = {name: name.strip().casefold() for name in names}
+    counts = Counter(folded.values())
+    return {key: name for name, key in folded.items() if counts[key] == 1}
 
 
 def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source | None:

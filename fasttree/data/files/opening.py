@@ -52,7 +52,7 @@ def open_files(
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
     if target and target not in all_names:
-        target = by_folded_case(all_names).get(target.casefold(), target)
+        target = by_folded_case(all_names).get(target.strip().casefold(), target)
         required[0] = target
     _check_names(all_names, reading, required, target, schema)
     # Row labels are read only if the user or the model names them.
@@ -87,9 +87,9 @@ def _open_sources(
     paths: Any, reading: Reading, required: list[str], schema: Schema | None
 ) -> list[Source]:
     """Open every file that is not blank. Names take the letter case of the model or first file."""
-    header_names = list(required)
-    if schema and schema.names is not None:
-        header_names.extend(schema.names)
+    # Labels that are just positions could as well be a first row.
+    has_names = schema and schema.labels not in (None, tuple(range(schema.n_features)))
+    header_names = [*required, *map(str, schema.labels or () if schema and has_names else ())]
     if required and not reading.empty_rows:  # Without a target, such a row is of no use.
         reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
@@ -101,10 +101,8 @@ def _open_sources(
                 header_names = [name for name, _ in source.fields if name]
     if not sources:
         raise ValueError(f"{files[0].label} is empty.")
-    if schema and schema.names is not None:
-        return [source.with_names(header_names) for source in sources]
-    first_names = dict(sources[0].fields)
-    return [sources[0], *(source.with_names(first_names) for source in sources[1:])]
+    names = header_names if has_names else dict(sources[0].fields)
+    return [source.with_names(names) for source in sources]
 
 
 def _check_names(

@@ -125,6 +125,14 @@ def test_fitted_types_overrule_what_cells_look_like(tmp_path):
         open_files(path, schema=schema).read()
 
 
+@pytest.mark.parametrize("labels", [(2023, 2024), ("a", " B")])
+def test_a_model_finds_its_labels_in_the_file_of_its_frame(tmp_path, labels):
+    frame = pd.DataFrame([[1, 2], [3, 4]], columns=labels)
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    table = open_files(path, schema=table_from_memory(frame).schema).read()
+    assert table[str(labels[1])].to_pylist() == [2, 4]
+
+
 def test_an_empty_line_of_a_lone_column_is_a_row(tmp_path):
     (path := tmp_path / "a.csv").write_text("x\n1\n\n3\n")
     assert_array_equal(open_files(path).read()["x"], [1, nan, 3])
