@@ -1,21 +1,8 @@
 """Read CSV, TSV, Parquet, Arrow and .xlsx files as one table, a batch at a time.
 
-::
-
-    files = open_files("parts/*.csv.gz", Reading(missing=("-999",)), target="y")
-    files.columns           {name: FileColumn}, each with `kind`, `description` and Arrow `type`
-    files.left_out          {name: reason}
-    files.n_rows            the stored rows, or None where only a pass can tell (CSV)
-    files.batches(names)    pyarrow Tables in file order; any number of passes; flat memory
-    files.read(names)       all of them as one pyarrow Table
-    files.n_skipped         rows that the latest pass skipped because they lack a `target`
-    files.parts()           picklable `Files` of one file or row group each, with the same columns
-
-    files = open_files("new.csv", schema=fitted_schema)     # `columns` are then the model's
-    for batch, kept in files.batches_keeping(["id"]): ...   # `kept` is as the file has it
-
-A batch is never empty, and the rest of `fasttree.data` takes it as it takes any frame. Each column
-is one chunk, of the same type in every batch and part::
+`open_files` gives `Files`, whose docstring says how to read them. A batch is never empty, and the
+rest of `fasttree.data` takes it as it takes any frame. Each column is one chunk, of the same type
+in every batch and part::
 
     kind                     Arrow type                                   missing
     numbers                  as stored; float64 from text                 NaN, or null for integers

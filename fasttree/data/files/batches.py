@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fasttree.data.files import parse
 from fasttree.data.files.cell_errors import raise_together
@@ -57,10 +56,6 @@ class Files:
     @property
     def names(self) -> list[str]:
         return list(self.columns)
-
-    @property
-    def paths(self) -> list[str]:
-        return [source.file.path for source in self.sources]
 
     @property
     def n_rows(self) -> int | None:
@@ -215,10 +210,8 @@ class Files:
         if self.target is None:
             return raw
         is_missing = convert_column(raw, self.columns[self.target]).is_null(nan_is_null=True)
-        if not is_missing.true_count:
-            return raw
         self.n_skipped += is_missing.true_count
-        return raw.take(parse.true_positions(pc.invert(is_missing)))
+        return raw.without(is_missing)
 
     def _casts_doubt_on_categories(self, batch: pa.Table) -> bool:
         """Whether one of the `unchecked` columns has a level that looks like a number or a date."""

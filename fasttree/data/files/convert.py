@@ -25,6 +25,8 @@ from fasttree.data.files.file_column import FileColumn, some_of
 from fasttree.data.files.file_formats import RawBatch, is_text
 from fasttree.data.numeric import EXACT_LIMIT
 
+_PLAIN_FORMATS = {"numbers": "point", "dates": parse.ISO_DATE}
+
 
 def convert_column(batch: RawBatch, column: FileColumn) -> pa.Array:
     """The column's values in a batch, as an array of `column.type`."""
@@ -54,8 +56,7 @@ def convert_cells(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
 def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
     """Parse a column of numbers, booleans or times, and raise for any cell that does not fit."""
     is_numbers = column.kind == "numbers"
-    text_format = column.spelling or {"numbers": "point", "dates": parse.ISO_DATE}.get(column.kind)
-    text_format = text_format or column.kind
+    text_format = column.spelling or _PLAIN_FORMATS.get(column.kind, column.kind)
     # Try the fast way, unless the column has percentages, beside which a plain number is an error.
     if column.unit != "%":
         if is_numbers and (values := parse.parse_plain(cells, text_format)) is not None:

@@ -148,11 +148,12 @@ class _Parser:
     def parse(self, piece: _Piece) -> _Block:
         is_aligned = self._dialect.separator == ALIGNED
         text = _with_single_spaces(piece.text) if is_aligned else piece.text
+        ragged_rows: list[Any] = []
         try:
-            table = self._read_floats(text) or self._read(text, self._columns)
+            table = self._read_floats(text) or self._read(text, self._columns, (), ragged_rows)
         except (pa.ArrowInvalid, UnicodeError) as error:
             self._refuse_stray_quote(piece)
-            raise self._explain(error, text, piece.offset) from None
+            raise self._explain(error, text, piece.offset, ragged_rows) from None
         if b'"' in text and not self._has_row_per_line(text, len(table)):
             self._refuse_stray_quote(piece)
         filled_text = text[-(1 << 16) :].rstrip(b' \t\r\n,;|"\x1a')
@@ -242,21 +243,17 @@ class _Parser:
         is_empty = functools.reduce(pc.and_, map(pc.is_null, columns)).to_numpy()
         return is_empty if is_empty.any() else None
 
-    def _explain(self, error: Exception, text: bytes, offset: int) -> Exception:
+    def _explain(
+        self, error: Exception, text: bytes, offset: int, ragged_rows: list[Any]
+    ) -> Exception:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             return not_text_error(self._label, self._dialect.text.encoding)
-        ragged_rows: list[Any] = []
-        try:
-            self._read(text, self._columns, ragged_rows=ragged_rows)
-        except pa.ArrowInvalid:
-            if not ragged_rows:
-                return error
+        if not ragged_rows:
+            return error
         # Arrow's row number leaves out empty lines and lines inside cells, so search for the line.
         row = ragged_rows[0]
         line = row.text.encode().splitlines()[0]
-        number = _line_number(self._dialect, offset) + text.removeprefix(
-            _BYTE_ORDER_MARK
-        ).splitlines().index(line)
+        number = _line_number(self._dialect, offset) + text.splitlines().index(line)
         fault = "too many" if row.actual_columns > row.expected_columns else "missing"
         return ValueError(
             f"Line {number} of {self._label} does not fit the header ({fault} columns): "

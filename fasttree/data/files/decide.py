@@ -28,7 +28,6 @@ from fasttree.data.files.stored_types import (
     value_type,
 )
 from fasttree.data.levels import Levels
-from fasttree.data.schema import Schema
 from fasttree.threads import run_jobs
 
 _MIN_BATCH_ROWS = 1000
@@ -43,10 +42,6 @@ class Fitted(NamedTuple):
 
     type: ColumnType
     format: CellFormat | None
-
-    @classmethod
-    def of(cls, schema: Schema, feature: int) -> "Fitted":
-        return cls(schema[feature], schema.cell_formats.get(feature))
 
 
 def decide_columns(
@@ -68,10 +63,9 @@ def decide_columns(
         types = stored_types[name]
         try:
             if fitted:
-                decision = _decide_fitted(name, types, sources, reading, fitted)
+                decisions[name] = _decide_fitted(name, types, sources, reading, fitted)
             else:
-                decision = _decide_new(name, types, sources, reading, name in labels)
-            decisions[name] = decision
+                decisions[name] = _decide_new(name, types, sources, reading, name in labels)
         except ValueError as error:
             errors.append(error)
     inferences = [each for each in decisions.values() if isinstance(each, ColumnInference)]
@@ -205,9 +199,7 @@ def _show_rows(
             _add(target, batch)  # First, since its cells tell which of them are missing.
         if target:
             cells = parse.clean_text(batch.column(target.name), target.missing)
-            batch = (
-                batch.take(parse.true_positions(cells.is_valid())) if cells.null_count else batch
-            )
+            batch = batch.without(cells.is_null())
         n_workers = n_threads if len(batch.table) >= _MIN_BATCH_ROWS else 1
         others = [column for column in undecided if column is not target]
         run_jobs(partial(_add, batch=batch), others, n_workers)

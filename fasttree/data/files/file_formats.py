@@ -51,8 +51,11 @@ class RawBatch:
         chunks = self.table[name]
         return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
 
-    def take(self, positions: np.ndarray) -> "RawBatch":
-        return RawBatch(self.table.take(positions), self.label, np.asarray(self.rows)[positions])
+    def without(self, mask: pa.Array) -> "RawBatch":
+        if not mask.true_count:
+            return self
+        kept = np.flatnonzero(~mask.to_numpy(zero_copy_only=False))
+        return RawBatch(self.table.take(kept), self.label, np.asarray(self.rows)[kept])
 
     def cite(self, cells: pa.Array, position: Any) -> str:
         """Quote one of a column's `cells` for a message, with its row and its file."""
@@ -212,10 +215,8 @@ def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source |
         )
     source = Source(file, form, file.n_bytes, fields=())
     with _explaining_errors(file.label, form):
-        if form == "Parquet":
-            return _with_folder_keys(_with_parquet_metadata(source))
         if form not in ("CSV", "a workbook"):
-            return _with_folder_keys(_with_arrow_metadata(source))
+            return _with_folder_keys(_with_metadata(source))
         if form == "CSV":
             text = TextFile(file.path, codecs.lookup(reading.encoding).name, compression)
         else:
@@ -230,25 +231,24 @@ def open_source(file: Found, reading: Reading, known: Sequence[str]) -> Source |
     return _with_folder_keys(replace(source, fields=fields, dialect=dialect))
 
 
-def _with_schema(source: Source, schema: pa.Schema) -> Source:
+def _with_metadata(source: Source) -> Source:
+    """Add what a Parquet or Arrow file says of itself. No rows are read."""
+    path = source.file.path
+    if source.form == "Parquet":
+        with _open_parquet(path) as file:
+            schema = file.schema_arrow
+            lengths = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+        source = replace(source, n_rows=sum(lengths), groups=tuple(enumerate(lengths)))
+    else:
+        schema, _ = _open_arrow(path, source.form)
+    if source.form == "Arrow":
+        from pyarrow.dataset import IpcFileFormat
+
+        source = replace(source, n_rows=IpcFileFormat().make_fragment(pa.OSFile(path)).count_rows())
     fields = tuple((field.name, field.type) for field in schema)
     # A plain range is described by a dict, and has no column.
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     return replace(source, fields=fields, index=tuple(name for name in index if type(name) is str))
-
-
-def _with_parquet_metadata(source: Source) -> Source:
-    with _open_parquet(source.file.path) as parquet:
-        source = _with_schema(source, parquet.schema_arrow)
-        metadata = parquet.metadata
-    lengths = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
-    return replace(source, n_rows=sum(lengths), groups=tuple(enumerate(lengths)))
-
-
-def _with_arrow_metadata(source: Source) -> Source:
-    schema, _ = _open_arrow(source.file.path, source.form)
-    n_rows = _count_arrow_rows(source.file.path) if source.form == "Arrow" else None
-    return replace(_with_schema(source, schema), n_rows=n_rows)
 
 
 def _with_folder_keys(source: Source) -> Source:
@@ -270,13 +270,6 @@ def _open_arrow(path: str, form: str) -> tuple[pa.Schema, Iterator[pa.RecordBatc
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
     reader = pa.ipc.open_stream(pa.OSFile(path))
     return reader.schema, iter(reader)
-
-
-def _count_arrow_rows(path: str) -> int:
-    """This reads only the headers of the batches."""
-    import pyarrow.dataset
-
-    return pyarrow.dataset.IpcFileFormat().make_fragment(pa.OSFile(path)).count_rows()
 
 
 def _rebatch(blocks: Iterator[pa.Table], n_rows: int) -> Iterator[pa.Table]:

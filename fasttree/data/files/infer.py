@@ -134,10 +134,6 @@ class ColumnInference:
         """
         return self.candidates[0] == BOOLEANS or bool(self._strict_pattern(self.candidates[0]))
 
-    @property
-    def _fits_both_marks(self) -> bool:
-        return self.candidates == list(DECIMAL_MARKS)
-
     def needs_more_rows(self, hints: DecimalHints) -> bool:
         """Whether later rows could change the result, other than by causing an error."""
         if not self._has_values:
@@ -146,7 +142,7 @@ class ColumnInference:
             return not (self.required_kind or self._first_kind or self.only_words)
         if len(self.candidates) == 1 and self._is_tentative:
             return not self.required_kind
-        if self._fits_both_marks:
+        if self.candidates == list(DECIMAL_MARKS):
             return len(hints.marks) != 1 and (hints.expects_commas or self._has_comma)
         return len(self.candidates) > 1
 
@@ -154,16 +150,13 @@ class ColumnInference:
         """Take more cells into account. Each stands for one row, or for `counts` rows."""
         cells = parse.as_text(cells)
         if self.is_label:
-            self._note_markers(cells)
+            texts = parse.tidy_text(cells.unique())
+            markers = texts.filter(pc.is_in(texts, pa.array(parse.MISSING_TEXTS)))
+            self._markers.update(markers.to_pylist())
         if self._reading.missing or not self._add_plain_numbers(cells):
             self._add_text(self._clean(cells), cite, counts)
         if self._has_values and self.candidates and not self._is_tentative:
             self._first_kind = kind_of_format(self.candidates[0])
-
-    def _note_markers(self, cells: pa.Array) -> None:
-        texts = parse.tidy_text(cells.unique())
-        markers = texts.filter(parse.null_missing(texts, parse.MISSING_TEXTS).is_null())
-        self._markers.update(markers.drop_null().to_pylist())
 
     def _clean(self, cells: pa.Array) -> pa.Array:
         if self.candidates:

@@ -54,7 +54,7 @@ def open_if_libsvm(source: Any, schema: Schema | None = None) -> SparseRows | li
     """
     files = find_files(source)
     filled = [file for file in files if file.n_bytes]
-    if not filled or read_signature(filled[0].path, filled[0].label).form != "libsvm":
+    if not filled or read_signature(filled[0].path, filled[0].label)[0] != "libsvm":
         return files
     import scipy.sparse
 

@@ -88,8 +88,9 @@ def _open_sources(
 ) -> list[Source]:
     """Open every file that is not blank. Names take the letter case of the model or first file."""
     # Labels that are just positions could as well be a first row.
-    has_names = schema and schema.labels not in (None, tuple(range(schema.n_features)))
-    header_names = [*required, *map(str, schema.labels or () if schema and has_names else ())]
+    labels = (schema and schema.labels) or ()
+    has_names = labels != tuple(range(len(labels)))
+    header_names = [*required, *map(str, labels if has_names else ())]
     if required and not reading.empty_rows:  # Without a target, such a row is of no use.
         reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
@@ -156,9 +157,8 @@ def _choose_columns(
             )
     elif schema:
         names = list(map(str, schema.labels or ()))
-    wanted = {
-        name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
-    }
-    for name in required:
-        wanted.setdefault(name, None)
+    wanted = dict.fromkeys([*names, *required])
+    if schema:
+        for feature, name in enumerate(names):
+            wanted[name] = Fitted(schema[feature], schema.cell_formats.get(feature))
     return wanted

@@ -3,7 +3,6 @@
 import re
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -60,15 +59,11 @@ _LOGS = {
 }
 
 
-class Signature(NamedTuple):
-    """A file's format, in the words of error messages, and the compression of the whole file."""
+def read_signature(path: str, label: str) -> tuple[str, str | None]:
+    """A file's format, in the words of error messages, and its compression.
 
-    form: str
-    compression: str | None = None
-
-
-def read_signature(path: str, label: str) -> Signature:
-    """Raise for a format that cannot be read. A file without any known signature is CSV."""
+    Raises for a format that cannot be read. A file without any known signature is CSV.
+    """
     head = _read_head(path, label, None)
     compression = _look_up(head, _COMPRESSIONS)
     if compression:
@@ -85,10 +80,10 @@ def read_signature(path: str, label: str) -> Signature:
             raise ValueError(
                 f"{label} is a zip file, but no .xlsx workbook. Unpack it, or save it as CSV."
             )
-        return Signature("a workbook")
+        return "a workbook", None
     if form == "Parquet":
         _refuse_logged_table(Path(path), label)
-    return Signature(form, compression)
+    return form, compression
 
 
 def _read_head(path: str, label: str, compression: str | None) -> bytes:
