@@ -35,6 +35,8 @@ _CELLS_TRIED_FIRST = 4
 # A number whose point cannot separate thousands, such as 1.5 or 0.250.
 _CLEAR_DECIMAL_POINT = re.compile(r"\.(\d{0,2}|\d{4,})($|[eE])|^[+-]?(0?|\d{4,})\.")
 _NOT_A_DAY = re.compile(r"-(00|3[2-9]|[4-9]\d)$")
+_SHORT_DAY_FIRST = {"%d/%m/%y", "%d.%m.%y", "%d-%m-%y"}
+_MAX_FEW_YEARS = 12
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
 
 
@@ -102,6 +104,8 @@ class ColumnInference:
         self._failures: dict[str, str] = {}
         # For two formats, a citation of the first cell that they parse to different values.
         self._disagreements: dict[tuple[str, str], str] = {}
+        # A citation and both formats, if dates such as 24-01-15 seem to start with the year.
+        self._year_first: tuple[str, str, str] | None = None
         self._sample = TextSample()  # Gathered as long as the column may be categorical.
         self._markers: set[str] = set()  # The texts for missing that a label has held.
         self._first_kind: str | None = None  # Set if the first cells all had one kind.
@@ -221,6 +225,9 @@ class ColumnInference:
             if text_format in (ISO_DATE, TIMES_OF_DAY):  # These win over all later formats.
                 break
         self.candidates = list(parsed)
+        for text_format in _SHORT_DAY_FIRST.intersection(parsed) - {self._reading.date_format}:
+            if year_first := _as_year_first(cells, text_format, parsed[text_format]):
+                self._year_first = (first_citation, text_format, year_first)
         for pair in itertools.combinations(self.candidates, 2):
             if kind_of_format(pair[0]) == kind_of_format(pair[1]):
                 different = parse.true_positions(pc.not_equal(*map(parsed.get, pair)))
@@ -274,6 +281,8 @@ class ColumnInference:
         for other in alternatives:
             if citation := self._disagreements.get((best, other)):
                 raise unclear_date_error(self.name, citation, best, other)
+        if self._year_first:
+            raise unclear_date_error(self.name, *self._year_first)
         texts = self._sample.counts
         may_be_days = best == parse.SHORT_MONTH and not self.required_kind  # As in Mar-12.
         if may_be_days and not any(map(_NOT_A_DAY.search, texts)):
@@ -306,6 +315,17 @@ class ColumnInference:
                 f"Column {self.name!r} holds dates in an unknown form, such as {citation}.",
                 "Give --date-format, or name the column with --text to read it as categories.",
             )
+
+
+def _as_year_first(cells: pa.Array, day_first: str, dates: pa.Array) -> str | None:
+    """The reverse format, if the cells fit it and `dates` have many years but fewer days."""
+    n_years, n_days = (pc.count_distinct(part(dates)).as_py() for part in (pc.year, pc.day))
+    year_first = day_first.translate(str.maketrans("dy", "yd"))
+    if n_years <= max(n_days, _MAX_FEW_YEARS):
+        return None
+    return (
+        year_first if parse.parse_cells(cells, year_first).null_count == cells.null_count else None
+    )
 
 
 @functools.lru_cache(maxsize=16)

@@ -234,6 +234,14 @@ def test_day_or_month_first_is_not_guessed(read_cells):
     assert column == [datetime.datetime(2024, 1, 2), datetime.datetime(2024, 3, 4)]
 
 
+def test_a_short_year_in_front_is_not_taken_for_the_day(read_cells):
+    days = pd.date_range("2023-12-01", periods=60)
+    assert read_cells(days.strftime("%d-%m-%y")) == list(days)
+    with pytest.raises(ValueError, match="--date-format %d-%m-%y or --date-format %y-%m-%d"):
+        read_cells(days.strftime("%y-%m-%d"))
+    assert read_cells(days.strftime("%y-%m-%d"), date_format="%y-%m-%d") == list(days)
+
+
 def test_a_stray_cell_among_dates_is_an_error(read_cells):
     with pytest.raises(ValueError, match="holds dates, but also 'soon'"):
         read_cells(["2024-01-01", "2024-01-02", "soon"])
