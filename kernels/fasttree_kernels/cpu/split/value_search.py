@@ -7,6 +7,7 @@ a leading cut early does no harm, even if another feature then beats it.
 import numpy as np
 
 from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import get, int64
@@ -35,6 +36,7 @@ from fasttree_kernels.cpu.split.window import (
     list_all_rows,
     list_rows_in_bins,
     listed_row,
+    prefetch_first_values,
     range_of_values,
     ranges_of_sides,
     rank_values,
@@ -59,9 +61,10 @@ def cut_at(bins: DenseBins, split: Split, threshold: float) -> None:
 def _cut_at_random(bins: DenseBins, window: Window, node: OpenNode, threshold: float) -> None:
     """`cut_at` from the window of all of a node's rows, since the bins may have no edges."""
     split = node.split
+    view = bundle(bins.choose_view(node.rows.n_rows, 1))
     cut = 0
     for number in range(window.state.n_rows):
-        code = bins.code_at(listed_row(window, node.rows, number), split.feature)
+        code = view.code_of(split.feature, node.rows.entries, int64(get(window.positions, number)))
         cut = max(cut, select(get(window.values, number) <= threshold, code, 0))
     split.threshold = threshold
     split.cut = cut
@@ -203,6 +206,8 @@ def search_values(
             if not has_room(window, node.rows.n_rows):
                 return
             scan.feature = get(scratch.batch.zoomed, number)
+            if number + 2 < size.n_zoomed:
+                prefetch_first_values(bins, node.rows, get(scratch.batch.zoomed, number + 2))
             list_all_rows(window, node.rows.n_rows)
             scratch.path_counts.zoomed_features += 1
         read_values(bins, window, node.rows, scan.feature)

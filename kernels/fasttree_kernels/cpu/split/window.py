@@ -40,7 +40,7 @@ MAX_WINDOW_SLOTS = 256
 SPARE_ROWS = 4  # Vectors read and write past the last row.
 LEFT, RIGHT = range(2)  # The `Window.slots` of rows that have just been listed beside a cut.
 _N_OUTER_SLOTS = 3
-_VALUES_AHEAD = 24
+_VALUES_AHEAD = 64
 
 Range = tuple[float, float]
 
@@ -111,6 +111,14 @@ def keep_rows_in_slots(window: Window, left_slot: int, right_slot: int) -> None:
 def listed_row(window: Window, rows: NodeRows, number: int) -> int:
     """One of the window's rows, as its number in the table."""
     return int64(get(rows.entries, get(window.positions, number)).row)
+
+
+@inlined
+def prefetch_first_values(bins: DenseBins, rows: NodeRows, feature: int) -> None:
+    """Start to load the values that `read_values` would wait for, in a window of all rows."""
+    column = bundle(bins.values_of(feature))
+    for position in range(min(rows.n_rows, _VALUES_AHEAD)):
+        column.prefetch(int64(get(rows.entries, position).row))
 
 
 @inlined
