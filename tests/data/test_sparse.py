@@ -8,7 +8,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sparse_cases import sparse_table
 
-from fasttree import BinnedTable, RandomForestClassifier, bin_table
+from agreement import assert_same_model
+from sklearn.base import clone
+from fasttree import DecisionTreeRegressor, ExtraTreeRegressor, BinnedTable, RandomForestClassifier, bin_table
 from fasttree.binning.edges import sample_rows
 from fasttree.data.conform import conform_table
 from fasttree.data.in_memory import table_from_memory
@@ -163,3 +165,12 @@ def test_a_million_columns_take_a_few_words_each():
     tracemalloc.stop()
     assert (predicted == y).mean() > 0.99
     assert peak < 128 * 2**20
+
+
+@pytest.mark.parametrize("estimator", [DecisionTreeRegressor, ExtraTreeRegressor])
+def test_a_long_branch_hands_its_histogram_down(estimator):
+    random = np.random.default_rng(0)
+    X = random.choice([0, 1, -2, np.nan], (3000, 300), p=[0.99, 0.006, 0.003, 0.001])
+    y = np.nan_to_num(X, nan=5) @ random.lognormal(0, 4, 300)
+    model = estimator(max_features=None, random_state=0)
+    assert_same_model(clone(model).fit(sparse.csr_array(X), y), model.fit(X, y), abs(y).max())

@@ -20,6 +20,7 @@ def sparse_table(dice, n_rows):
     numbers = random_table(random, n_rows, n_used)
     numbers[:, 0] = dice.pick(numbers[:, 0], random.normal(size=n_rows), random.random(n_rows))
     numbers[:, 2] = dice.pick(numbers[:, 2], random.exponential(size=n_rows))
+    numbers[:, 1:] = dice.pick(numbers[:, 1:], numbers[:, 1:].round().clip(-2, 2))
     numbers[random.random(numbers.shape) > densities] = 0
     numbers[:, :3] = numbers[:, random.permutation(3)]
     X = np.zeros((n_rows, N_FEATURES))

@@ -122,7 +122,7 @@ class CpuContext:
 
     def _kernel_bins(self, is_shard: bool) -> Any:
         if isinstance(self.request.bins, SparseBins):
-            return share_bins(self.request.bins)
+            return share_bins(self.request.bins, self.sizes)
         bins = self._dense_bins(self.request.bins, is_shard)
         # Extra trees draw other thresholds when they zoom, even into pure bins.
         if len(bins.is_mixed) and not (is_shard or self.params.random_thresholds):

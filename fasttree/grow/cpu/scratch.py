@@ -48,8 +48,8 @@ def _make_batch(context: CpuContext, histogram: np.ndarray) -> Batch:
         scans=np.zeros(n_features, records.FEATURE_SCAN),
         zoomed=np.empty(n_features, np.int32),
         histogram=histogram,
-        codes=np.empty(context.sizes.plane_size, code_dtype),
-        ranks=np.empty(context.sizes.plane_size, code_dtype),
+        codes=np.empty(context.sizes.n_scanned_slots, code_dtype),
+        ranks=np.empty(context.sizes.n_scanned_slots, code_dtype),
         occupied=np.zeros(3 * _count_words(context.slots.max_slots), np.int64),
     )
 
@@ -96,15 +96,15 @@ def with_room_in_window(context: CpuContext, scratch: Scratch) -> Scratch:
 
 def make_scratch(context: CpuContext) -> Scratch:
     """One thread's scratch space, with every feature live and every plane listed."""
-    plane_size = context.sizes.plane_size
+    n_slots = context.sizes.n_scanned_slots
     # A node whose bins are ranked has fewer rows than bins, and must fit one block.
     block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
     n_words = context.sizes.n_words
     stats, offsets, scores, left_weights, histogram, kept_histograms = aligned_int64_arrays(
         2 * block_rows,
         block_rows,
-        2 * plane_size,
-        2 * plane_size,
+        2 * n_slots,
+        2 * n_slots,
         n_words,
         context.sizes.n_kept * n_words,
     )
@@ -119,7 +119,7 @@ def make_scratch(context: CpuContext) -> Scratch:
 
     middles = level_sides = levels = None
     if context.data.features is not None:
-        middles = np.empty(2 * plane_size)
+        middles = np.empty(2 * n_slots)
         level_sides = make_level_sides(context.slots.max_level_slots)
         levels = _make_level_scratch(context)
     return Scratch(
@@ -129,7 +129,7 @@ def make_scratch(context: CpuContext) -> Scratch:
         lines=ScoreLines(
             scores=scores.view(np.float64),
             left_weights=left_weights.view(np.float64),
-            missing_left=plane_size,
+            missing_left=n_slots,
             middles=middles,
         ),
         window=make_window(context, window_rows),

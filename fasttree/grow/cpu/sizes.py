@@ -12,12 +12,13 @@ from fasttree_kernels.cpu.node.state import STACK_SIZE
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS, TINY_SLOTS
 from fasttree_kernels.cpu.split.window import MAX_WINDOW_SLOTS
-from fasttree_kernels.records import MAX_ROWS, Edges, Features
+from fasttree_kernels.records import MAX_ROWS, Edges, Features, SparseBins
 
 _BATCH_SLOTS = 8192  # A batch's histogram stays in the second-level cache.
 _BATCH_BYTES = 1 << 22
 _MIN_KEPT_ROWS = 32
 _MIN_KEPT_NODES = 3  # Subtracting only below the root saves less than the histograms' memory costs.
+_MIN_CELLS_PER_KEPT_WORD = 2
 _MAX_NARROW_SLOTS = 512
 _MAX_TINY_CATEGORICAL_SHARE = 0.5
 _WORDS_PER_CACHE_LINE = 8
@@ -61,6 +62,10 @@ class HistogramSizes(NamedTuple):
         The slots from one plane to the next.
     n_words : int
         The length of a histogram.
+    n_scanned_slots : int
+        The first slots of a plane. After them, sparse bins keep a histogram and the nodes' totals.
+    kept_counts : ndarray of shape (n_features,), or None
+        Each feature's slots in that histogram, if there is one.
     """
 
     n_kept: int
@@ -69,6 +74,8 @@ class HistogramSizes(NamedTuple):
     first_spare_slot: int
     plane_size: int
     n_words: int
+    n_scanned_slots: int
+    kept_counts: np.ndarray | None
 
 
 def _round_up(number: int, multiple: int) -> int:
@@ -113,11 +120,22 @@ def _min_kept_rows(problem: Problem, choice: Specialisation, slots: FeatureSlots
     return max(break_even, int(counts.max()) // KEPT_BINS_PER_ROW, _MIN_KEPT_ROWS)
 
 
+def _may_subtract(request: GrowRequest, choice: Specialisation) -> bool:
+    tries_most_features = 2 * request.params.max_features > request.bins.shape[1]
+    return tries_most_features and not choice.criterion_type.scores_from_rows
+
+
+def _count_kept_sparse_slots(bins: SparseBins, words_per_slot: int) -> np.ndarray | None:
+    """Keep the lossless features that have far more cells than slots, if those have most cells."""
+    n_cells = np.diff(bins.starts)
+    counts = np.diff(bins.edges.starts) + bins.edges.missing
+    is_kept = bins.edges.lossless & (n_cells >= _MIN_CELLS_PER_KEPT_WORD * words_per_slot * counts)
+    return counts * is_kept if 2 * n_cells[is_kept].sum() > len(bins.rows) else None
+
+
 def _count_kept(request: GrowRequest, choice: Specialisation, histogram_bytes: int) -> int:
     """How many histograms a thread keeps: none where subtraction would not pay."""
-    n_features = request.bins.shape[1]
-    tries_most_features = 2 * request.params.max_features > n_features
-    if not tries_most_features or choice.criterion_type.scores_from_rows:
+    if not _may_subtract(request, choice):
         return 0
     n_kept = min(request.cpu_tuning.histogram_bytes // histogram_bytes, STACK_SIZE)
     return n_kept if n_kept >= 2 else 0  # A subtraction takes two.
@@ -134,9 +152,13 @@ def size_histograms(
     words_per_slot = choice.layout_type.count_planes(problem) * choice.layout_type.slot_width
     bytes_per_slot = 8 * words_per_slot
 
-    n_kept = (
-        0 if problem.is_sparse else _count_kept(request, choice, bytes_per_slot * slots.n_slots)
-    )
+    n_kept = 0
+    kept_counts = None
+    if isinstance(request.bins, SparseBins):
+        if _may_subtract(request, choice):
+            kept_counts = _count_kept_sparse_slots(request.bins, words_per_slot)
+    else:
+        n_kept = _count_kept(request, choice, bytes_per_slot * slots.n_slots)
     min_kept_rows = _min_kept_rows(problem, choice, slots)
     if n_kept == 0 or _MIN_KEPT_NODES * min_kept_rows > problem.n_rows:
         n_kept = 0
@@ -153,9 +175,13 @@ def size_histograms(
     may_have_values = request.lossy_values or not request.bins.edges.lossless.all()
     window_slots = MAX_WINDOW_SLOTS if may_have_values else 0
     padded_slots = first_spare_slot + max(slots.max_level_slots, window_slots) + CODES_PER_VECTOR
-    padded_slots += N_TOTAL_SLOTS if problem.is_sparse else 0
+    last_slots = N_TOTAL_SLOTS if problem.is_sparse else 0
+    if kept_counts is not None:  # With padding, and a slot for the cells that are not kept.
+        last_slots += _round_up(int(kept_counts.sum()), 4) + 1
     # An odd number of cache lines spreads the planes over the cache's sets.
-    plane_size = _round_up(padded_slots, 2 * _WORDS_PER_CACHE_LINE) + _WORDS_PER_CACHE_LINE
+    plane_size = (
+        _round_up(padded_slots + last_slots, 2 * _WORDS_PER_CACHE_LINE) + _WORDS_PER_CACHE_LINE
+    )
     return HistogramSizes(
         n_kept=n_kept,
         min_kept_rows=min_kept_rows,
@@ -163,6 +189,8 @@ def size_histograms(
         first_spare_slot=first_spare_slot,
         plane_size=plane_size,
         n_words=plane_size * words_per_slot,
+        n_scanned_slots=plane_size - last_slots,
+        kept_counts=kept_counts,
     )
 
 

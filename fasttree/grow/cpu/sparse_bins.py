@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree.binning.sparse_forms import as_matrix
+from fasttree.grow.cpu.sizes import HistogramSizes
 from fasttree_kernels.cpu.compiler.memory import locate
 from fasttree_kernels.cpu.node.bins import ValueColumn
-from fasttree_kernels.cpu.sparse.bins import ByColumn, ByRow
-from fasttree_kernels.records import SparseBins
+from fasttree_kernels.cpu.sparse.kept import find_cell_slots
+from fasttree_kernels.cpu.sparse.bins import ByColumn, ByRow, KeptSlots
+from fasttree_kernels.records import MAX_ROWS, SparseBins
+
+_MIN_CELLS_PER_FEATURE = 2  # A node of fewer cells goes through them sooner than all features.
 
 
 class SharedBins(NamedTuple):
@@ -16,6 +20,7 @@ class SharedBins(NamedTuple):
 
     by_column: ByColumn
     by_row: ByRow
+    kept: KeptSlots
     is_zoomable: np.ndarray
 
 
@@ -36,7 +41,22 @@ def _index_rows(bins: SparseBins) -> ByRow:
     )
 
 
-def share_bins(bins: SparseBins) -> SharedBins:
+def _place_kept_slots(by_column: ByColumn, by_row: ByRow, sizes: HistogramSizes) -> KeptSlots:
+    if sizes.kept_counts is None:
+        return KeptSlots(np.empty(0, np.int32), np.empty(0, np.int32), MAX_ROWS + 1)
+    n_stored = len(by_row.features)
+    cells_per_row = n_stored / (len(by_row.starts) - 1)
+    n_used_features = np.count_nonzero(np.diff(by_column.starts))
+    kept = KeptSlots(
+        firsts=np.append(sizes.n_scanned_slots + 1, sizes.kept_counts).cumsum().astype(np.int32),
+        cell_slots=np.empty(n_stored, np.int32),
+        min_rows=int(_MIN_CELLS_PER_FEATURE * n_used_features / cells_per_row),
+    )
+    find_cell_slots(by_column, by_row, kept)
+    return kept
+
+
+def share_bins(bins: SparseBins, sizes: HistogramSizes) -> SharedBins:
     by_column = ByColumn(
         starts=bins.starts,
         rows=bins.rows,
@@ -45,4 +65,5 @@ def share_bins(bins: SparseBins) -> SharedBins:
         zero_codes=bins.zero_codes,
     )
     is_zoomable = ~bins.edges.lossless & (len(bins.values) > 0)
-    return SharedBins(by_column, _index_rows(bins), is_zoomable)
+    by_row = _index_rows(bins)
+    return SharedBins(by_column, by_row, _place_kept_slots(by_column, by_row, sizes), is_zoomable)

@@ -9,9 +9,11 @@ from fasttree.grow.cpu.roots import empty_entries
 from fasttree.grow.cpu.scratch import make_window
 from fasttree.grow.cpu.sparse_bins import value_column
 from fasttree.grow.cpu.worker import Worker
-from fasttree_kernels.cpu.node.records import CELL_LINK
+from fasttree_kernels.cpu.compiler.structs import new_record
+from fasttree_kernels.cpu.node.records import CELL_LINK, KEPT_OWNER
 from fasttree_kernels.cpu.node.state import Draws, Subtrees, TreeOutput
 from fasttree_kernels.cpu.sparse.bins import NodeCells, StoredBins
+from fasttree_kernels.cpu.sparse.kept import NO_OWNER
 from fasttree_kernels.cpu.sparse.subtree import grow_sparse_trees
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.window import SPARE_ROWS
@@ -32,6 +34,8 @@ class SparseWorker(Worker):
         # A column's cells are followed by the one that stands for its zeros.
         max_cells = int(np.diff(shared.by_column.starts).max()) + 1
         loaded_values = np.empty(n_rows)
+        kept_owner = new_record(KEPT_OWNER)
+        kept_owner["node"] = NO_OWNER
         bins: Any = StoredBins(
             **shared._asdict(),
             edges=context.request.bins.edges,
@@ -42,6 +46,7 @@ class SparseWorker(Worker):
                 entries=empty_entries(max_cells),
                 positions=np.empty(n_rows, np.int32),
             ),
+            kept_owner=kept_owner,
             loaded_codes=np.empty(n_rows, np.uint16),
             loaded_values=loaded_values,
             loaded_column=value_column(loaded_values),

@@ -309,6 +309,13 @@ class CellLink:
     previous: Int32
 
 
+class KeptOwner:
+    """The `node` whose cells are in a sparse fit's kept histogram, and its `n_rows`."""
+
+    node: int
+    n_rows: int
+
+
 class DeadLog:
     """The length of the log of dead features."""
 
@@ -388,6 +395,7 @@ PLANE_STATE = dtype_of(PlaneState)
 CLASS_STATE = dtype_of(ClassState)
 FEATURE_STATE = dtype_of(FeatureState)
 CELL_LINK = dtype_of(CellLink)
+KEPT_OWNER = dtype_of(KeptOwner)
 DEAD_LOG = dtype_of(DeadLog)
 PROGRESS = dtype_of(Progress)
 PATH_COUNTS = dtype_of(PathCounts)

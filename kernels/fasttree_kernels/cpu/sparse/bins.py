@@ -9,6 +9,7 @@ from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView, ValueColumn
+from fasttree_kernels.cpu.node.records import KeptOwner
 from fasttree_kernels.cpu.node.rows import KernelTargets, NodeRows, load_entry, store_entry
 from fasttree_kernels.records import Edges, Features, GrowthParams
 
@@ -43,6 +44,24 @@ class ByRow(NamedTuple):
     offsets: np.ndarray
 
 
+class KeptSlots(NamedTuple):
+    """Where the kept histogram lies in the planes of the batch's: see `kept.py`.
+
+    Attributes
+    ----------
+    firsts : ndarray of shape (n_features + 1,), dtype int32
+        Where each feature's slots begin. One that is not kept has none.
+    cell_slots : ndarray of shape (n_stored,), dtype int32
+        In the order of `ByRow`. The cells of other features share the slot before the first.
+    min_rows : int
+        A smaller node does without. If no node is so large, both arrays may be empty.
+    """
+
+    firsts: np.ndarray
+    cell_slots: np.ndarray
+    min_rows: int
+
+
 class NodeCells(NamedTuple):
     """A node's cells in one feature, and one thread's means to find them.
 
@@ -68,11 +87,12 @@ class StoredBins:
 
     Attributes
     ----------
-    by_column, by_row, edges, n_rows, n_features
+    by_column, by_row, kept, edges, n_rows, n_features
     is_zoomable : ndarray of shape (n_features,), dtype bool
         Whether a feature is lossy and has values.
     node_cells : NodeCells
         This and the following are the thread's own.
+    kept_owner : KeptOwner
     loaded_codes, loaded_values : ndarray of shape (n_rows,), dtype uint16 and float64
     loaded_column : ValueColumn
         Where `loaded_values` lie.
@@ -80,11 +100,13 @@ class StoredBins:
 
     by_column: ByColumn
     by_row: ByRow
+    kept: KeptSlots
     edges: Edges
     n_rows: int
     n_features: int
     is_zoomable: np.ndarray
     node_cells: NodeCells
+    kept_owner: KeptOwner
     loaded_codes: np.ndarray
     loaded_values: np.ndarray
     loaded_column: ValueColumn

@@ -29,6 +29,7 @@ from fasttree_kernels.cpu.sparse.draws import (
     suits_pass_by_row,
     take_cells,
 )
+from fasttree_kernels.cpu.sparse.kept import copy_kept_slots, is_kept, owns_histogram
 from fasttree_kernels.cpu.split.batch import BatchSize
 from fasttree_kernels.cpu.split.best_split import check_gain, forget_split
 from fasttree_kernels.cpu.split.categorical import search_categorical_features
@@ -44,6 +45,8 @@ from fasttree_kernels.cpu.split.search import (
 from fasttree_kernels.cpu.split.value_search import NO_LEADER, search_values
 from fasttree_kernels.cpu.split.zoom import zooms
 from fasttree_kernels.primitives import select
+
+_KEPT = -1  # In place of a number of cells: they are in the kept histogram.
 
 
 @inlined
@@ -74,7 +77,7 @@ def _load_rows(
 
 
 @inlined
-def _assign_slots(
+def _rank_codes(
     criterion: Criterion,
     data: SparseFitData,
     scratch: Scratch,
@@ -82,12 +85,9 @@ def _assign_slots(
     scan: FeatureScan,
     n_codes: int,
 ) -> None:
-    """Make the feature's slots its bins, or rank the `n_codes` codes that are in the batch."""
+    """Rank the `n_codes` codes that are in the batch, unless the bins serve better as slots."""
     bins = data.bins
     n_bins = bins.count_bins(scan.feature)
-    has_missing = get(bins.edges.missing, scan.feature)
-    scan.n_slots = n_bins + has_missing
-    scan.missing_slot = select(has_missing, n_bins, NO_SLOT)
     # Ranks are by cell here, but those two would read them by row.
     may_rank = not (criterion.scores_from_rows or is_categorical(data.features, scan.feature))
     is_random = data.params.random_thresholds
@@ -135,14 +135,15 @@ def _search_feature(
     n_cells: int,
     refines: bool,
 ) -> tuple[bool, bool]:
-    """Let a feature whose cells are listed compete with the node's best split so far.
+    """Let a feature compete with the node's best split so far. Its cells are listed, or _KEPT.
 
     Returns whether it varies in the node, and whether it leads with a cut that awaits refining.
     """
     bins = data.bins
     batch = scratch.batch
-    copy_cells(bins, node.rows, n_cells, batch.codes)
-    put(batch.codes, n_cells, get(bins.by_column.zero_codes, feature))
+    if n_cells != _KEPT:
+        copy_cells(bins, node.rows, n_cells, batch.codes)
+        put(batch.codes, n_cells, get(bins.by_column.zero_codes, feature))
     is_zoomable = get(bins.is_zoomable, feature)
     rows = NodeRows(address_of(node.task), node.rows.entries, node.rows.n_rows)
     if is_zoomable or criterion.scores_from_rows:
@@ -151,12 +152,18 @@ def _search_feature(
     is_zoomed = int64(is_zoomable and zooms(bins, feature, loaded, data.params.random_thresholds))
 
     scan = get(batch.scans, 0)
+    has_missing = get(bins.edges.missing, feature)
     scan.feature = feature
+    scan.n_slots = bins.count_bins(feature) + has_missing
+    scan.missing_slot = select(has_missing, bins.count_bins(feature), NO_SLOT)
+    scan.is_ranked = False
     size = BatchSize(1 - is_zoomed, 1 - is_zoomed, 0, is_zoomed)
     if is_zoomed:
         put(batch.zoomed, 0, feature)
+    elif n_cells == _KEPT:
+        copy_kept_slots(criterion.layout, bins, node, scan)
     else:
-        _assign_slots(criterion, data, scratch, node, scan, min(n_cells + 1, node.n_rows))
+        _rank_codes(criterion, data, scratch, node, scan, min(n_cells + 1, node.n_rows))
         _fill_slots(criterion.layout, data, scratch, node, scan, n_cells)
     score_ordered_features(criterion, data, scratch, node, size)
     leader = keep_best_ordered_split(data, scratch, node, size)
@@ -173,12 +180,11 @@ def _search_feature(
 @inlined
 def _is_too_rare(data: SparseFitData, feature: int, n_cells: int, n_rows: int) -> bool:
     """Whether a feature surely varies, but has too few cells to fill a leaf."""
-    if n_cells >= min(data.params.min_samples_leaf, n_rows):
+    if not 0 < n_cells < min(data.params.min_samples_leaf, n_rows):
         return False
     columns = data.bins.by_column
-    return get(columns.codes, get(data.bins.node_cells.cells, 0)) != get(
-        columns.zero_codes, feature
-    )
+    first_code = get(columns.codes, get(data.bins.node_cells.cells, 0))
+    return first_code != get(columns.zero_codes, feature)
 
 
 @inlined
@@ -215,7 +221,8 @@ def search_sparse_node(
             first_draw = next_draw
             next_draw = max(first_draw + 1, data.params.max_features)
             # After a pass by row, the next draw is of a feature that has cells.
-            went_by_row = not went_by_row and suits_pass_by_row(data.bins, draws, rows, next_draw)
+            may_go_by_row = not (went_by_row or owns_histogram(data.bins, node.task))
+            went_by_row = may_go_by_row and suits_pass_by_row(data.bins, draws, rows, next_draw)
             if went_by_row:
                 n_listed, next_draw = list_by_row(data, draws, rows, first_draw, next_draw)
             else:
@@ -229,7 +236,9 @@ def search_sparse_node(
             is_last_turn = True
         else:
             break
-        n_cells = take_cells(data.bins, draws, rows, feature)
+        n_cells = _KEPT
+        if not is_kept(data.bins, node.task, feature):
+            n_cells = take_cells(data.bins, draws, rows, feature)
         if n_cells == 0:
             continue
         if _is_too_rare(data, feature, n_cells, rows.n_rows):

@@ -19,6 +19,12 @@ from fasttree_kernels.cpu.node.quantiser import open_node
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import STACK_SIZE, Scratch, Subtrees, TreeOutput
 from fasttree_kernels.cpu.sparse.bins import SparseFitData
+from fasttree_kernels.cpu.sparse.kept import (
+    hand_histogram_down,
+    owns_histogram,
+    release_histogram,
+    take_histogram,
+)
 from fasttree_kernels.cpu.sparse.partition import (
     note_positions,
     partition_sparse_rows,
@@ -68,11 +74,14 @@ def _split_node(
     larger = get(subtrees.stack, output.progress.n_waiting - 2)
     smaller = get(subtrees.stack, output.progress.n_waiting - 1)
     smaller.histogram_number += 1
-    _add_up_totals(layout, data, scratch, bundle(rows_of(subtrees.entries, smaller)))
+    smaller_rows = bundle(rows_of(subtrees.entries, smaller))
+    _add_up_totals(layout, data, scratch, smaller_rows)
     larger_totals = after(scratch.batch.histogram, locate_totals(layout, larger))
     smaller_totals = after(scratch.batch.histogram, locate_totals(layout, smaller))
     subtract_totals(layout, larger_totals, smaller_totals)
     larger.has_histogram = True
+    if owns_histogram(bins, rows.task):
+        hand_histogram_down(layout, data, scratch, larger, smaller_rows)
 
 
 @kernel
@@ -105,14 +114,17 @@ def grow_sparse_trees(
         rows = bundle(rows_of(subtrees.entries, task))
         n_steps += rows.n_rows + data.params.max_features
         if open_node(data, rows):
-            if not task.has_histogram:
+            if not task.has_histogram:  # It has new scales.
+                release_histogram(data.bins, task)
                 _add_up_totals(layout, data, scratch, rows)
             totals = after(histogram, locate_totals(layout, task))
             n_planes = list_planes_of_totals(layout, totals, scratch.planes)
             node = bundle(describe_node(data, scratch, rows, n_planes, histogram))
+            take_histogram(layout, data, scratch, node)
             search_sparse_node(criterion, data, scratch, node)
             if scratch.split.score > -np.inf and not scratch.split.is_weak:
                 _split_node(layout, data, scratch, subtrees, rows, output)
                 continue
+        release_histogram(data.bins, task)
         write_leaf(criterion, data.targets, scratch, rows, output)
     return False
