@@ -108,11 +108,16 @@ class DenseView(NamedTuple):
         return int64(get(column, get(entries, position).row * self.row_stride))
 
     @inlined
-    def gather_block(self, feature: int, block: Block, n_rows: int, out: np.ndarray) -> None:
-        """Write one feature's codes for the rows of a loaded block."""
+    def gather_block(
+        self, feature: int, later_feature: int, block: Block, n_rows: int, out: np.ndarray
+    ) -> None:
+        """Write one feature's codes for the rows of a loaded block, and prefetch another's."""
         column = after(self.codes, feature * self.feature_stride)
+        later_column = after(self.codes, later_feature * self.feature_stride)
         for position in range(n_rows):
-            put(out, position, get(column, get(block.offsets, position)))
+            offset = get(block.offsets, position)
+            prefetch(later_column, offset)
+            put(out, position, get(column, offset))
 
     @inlined
     def gather_vector(self, feature: int, offsets: Vector) -> Vector:
@@ -382,15 +387,18 @@ def transpose(
     step = len(tiles) // TILE
     for first in range(start, stop, step):
         if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
-            for row in range(first, min(first + step, stop)):
-                for feature in range(n_features):
+            for feature in range(n_features):
+                for row in range(first, min(first + step, stop)):
                     put(by_column, feature * n_rows + row, get(codes, row * n_features + feature))
             continue
         for band in range(0, n_features, TILE):
             for row in range(0, step, TILE):
                 offset = (first + row) * n_features + band
+                for line in range(TILE):  # Long rows lie too far apart for the processor to guess.
+                    prefetch(codes, offset + line * n_features + _CACHE_LINE)
                 transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
             for feature in range(min(TILE, n_features - band)):
                 column = after(by_column, (band + feature) * n_rows + first)
                 for row in range(0, step, TILE):
+                    prefetch(column, TILE * n_rows + row)
                     store(column, row, load(tiles, (row + feature) * TILE, TILE))
