@@ -3,14 +3,20 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from agreement import assert_same_model
 from combinations import Dice
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sparse_cases import sparse_table
 
-from agreement import assert_same_model
-from sklearn.base import clone
-from fasttree import DecisionTreeRegressor, ExtraTreeRegressor, BinnedTable, RandomForestClassifier, bin_table
+from fasttree import (
+    BinnedTable,
+    DecisionTreeRegressor,
+    ExtraTreeRegressor,
+    RandomForestClassifier,
+    bin_table,
+)
 from fasttree.binning.edges import sample_rows
 from fasttree.data.conform import conform_table
 from fasttree.data.in_memory import table_from_memory

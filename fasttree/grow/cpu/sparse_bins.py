@@ -8,8 +8,8 @@ from fasttree.binning.sparse_forms import as_matrix
 from fasttree.grow.cpu.sizes import HistogramSizes
 from fasttree_kernels.cpu.compiler.memory import locate
 from fasttree_kernels.cpu.node.bins import ValueColumn
-from fasttree_kernels.cpu.sparse.kept import find_cell_slots
 from fasttree_kernels.cpu.sparse.bins import ByColumn, ByRow, KeptSlots
+from fasttree_kernels.cpu.sparse.kept import find_cell_slots
 from fasttree_kernels.records import MAX_ROWS, SparseBins
 
 _MIN_CELLS_PER_FEATURE = 2  # A node of fewer cells goes through them sooner than all features.

@@ -7,7 +7,6 @@ off few rows at a time costs only what it peels off.
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
-from fasttree_kernels.primitives import select
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.histogram.build import block_of, clear, load_block
 from fasttree_kernels.cpu.histogram.totals import add_remainder
@@ -16,6 +15,7 @@ from fasttree_kernels.cpu.node.records import FeatureScan, Task
 from fasttree_kernels.cpu.node.rows import NodeRows
 from fasttree_kernels.cpu.node.state import OpenNode, Scratch
 from fasttree_kernels.cpu.sparse.bins import ByColumn, ByRow, KeptSlots, SparseFitData, StoredBins
+from fasttree_kernels.primitives import select
 
 NO_OWNER = -1
 # A node takes the histogram from a waiting one up to so much larger, which must then fill it again.
