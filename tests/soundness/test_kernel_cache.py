@@ -9,6 +9,8 @@ import pytest
 from kernel_copies import KernelCopy, needs_fork
 from llvmlite import binding
 
+from fasttree import DecisionTreeClassifier
+
 pytestmark = needs_fork
 
 
@@ -43,6 +45,12 @@ def test_an_edit_of_a_callee_in_a_subfolder_runs_the_new_code(kernels):
     kernels.write_callee("10 * x")
     assert outcome(kernels.call(3)) == (30, "compiled")
     assert outcome(kernels.call(3)) == (30, "cached")
+
+
+def test_each_criterion_loads_its_own_closure_of_a_kernel():
+    for criterion, impurity in [("gini", 0.5), ("entropy", 1.0)]:
+        tree = DecisionTreeClassifier(criterion=criterion, backend="reference")
+        assert tree.fit([[0], [1]], [0, 1]).tree_.impurity[0] == impurity
 
 
 def test_renaming_a_file_alone_runs_the_new_code(kernels):

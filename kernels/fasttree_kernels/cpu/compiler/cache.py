@@ -111,7 +111,8 @@ class KernelCache(caching.NullCache):
         function = self._function
         source = (function.__module__, function.__code__.co_firstlineno, self._source_hash)
         settings = [getattr(numba.config, name, None) for name in _CODE_SETTINGS]
-        build = (source, signature, settings, pipeline.is_stock())
+        # Closures of one function share its source, and differ only in their qualified names.
+        build = (source, function.__qualname__, signature, settings, pipeline.is_stock())
         return [
             f"{function.__name__}-{cache_folders.short_hash(build, processor)}.nbc"
             for processor in ([processors.native()] if pipeline.is_stock() else self._runnable)
