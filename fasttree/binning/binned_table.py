@@ -27,7 +27,7 @@ from fasttree.data.table import Columns, SparseTable, Table, take_block
 from fasttree.data.target_columns import Labels, Vector
 from fasttree.data.value_blocks import ValueBlock, by_feature
 from fasttree.device import Fence, array_module, current_device, is_on_device, to_host
-from fasttree.model.precision import measure_precision
+from fasttree.model.precision import DeferredPrecision, record_precision
 from fasttree.public import pickled_by_public_name
 from fasttree.storage import table_file
 from fasttree.storage.pickles import stamp, unstamp
@@ -184,6 +184,7 @@ class BinnedTable(Table):
             "_dense",
             "_sparse_table",
             "_pure_bins",
+            "_precision",
             "_fence",
         ):
             state.pop(name, None)  # These are derived, or written above.
@@ -298,8 +299,8 @@ class BinnedTable(Table):
         return PureBins()
 
     @cached_property
-    def _precision(self) -> np.ndarray:
-        return measure_precision(self.stored_bins.edges.centres, self.stored_bins.edges.starts)
+    def _precision(self) -> np.ndarray | DeferredPrecision:
+        return record_precision(self.stored_bins.edges.centres, self.stored_bins.edges.starts)
 
     @cached_property
     def _decoding(self) -> tuple[np.ndarray, np.ndarray]:

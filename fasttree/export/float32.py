@@ -4,7 +4,7 @@ Rounding gives all values in a small range one float32, so they must all go to o
 threshold that lies among them.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def _ordered_splits(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def _column_precision(model: Model) -> np.ndarray:
     """`model.precision`, or if the fit recorded none, what the thresholds show of it."""
     if model.precision is not None:
-        return model.precision
+        return np.asarray(model.precision)
     _, features, thresholds = _ordered_splits(model.trees.nodes)
     order = np.lexsort((thresholds, features))
     split_features, starts = np.unique(features[order], return_index=True)
@@ -164,6 +164,17 @@ def _count_near(column: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray,
     return n_left - rounded.searchsorted(nearest), rounded.searchsorted(nearest, "right") - n_left
 
 
+def _column_reader(table: Table) -> Callable[[int], np.ndarray]:
+    """A function that gives a feature's values. Of a sparse table, it gives the stored ones.
+
+    Zeros are exact in float32, so they can be left out.
+    """
+    if sparse_table := table.as_sparse_table():
+        matrix = sparse_table.csc
+        return lambda feature: matrix.data[slice(*matrix.indptr[feature : feature + 2])]
+    return table.rows(0, len(table)).T.__getitem__
+
+
 def _with_thresholds(trees: Trees, positions: np.ndarray, thresholds: np.ndarray) -> Trees:
     nodes = trees.nodes.copy()
     nodes["value"][positions] = thresholds
@@ -175,12 +186,12 @@ def round_thresholds(model: Model, table: Table | None, n_threads: int) -> Model
     positions, features, thresholds = _ordered_splits(model.trees.nodes)
     rounded = _round_for_decimals(thresholds, _column_precision(model)[features])
     if table is not None:
-        columns = table.rows(0, len(table)).T
-        n_torn = np.zeros(len(columns), int)  # The rows that no threshold keeps on their sides.
+        read_column = _column_reader(table)
+        n_torn = np.zeros(table.shape[1], int)  # The rows that no threshold keeps on their sides.
         order = features.argsort()
         split_features, starts = np.unique(features[order], return_index=True)
         for feature, splits in zip(split_features, np.split(order, starts)[1:], strict=True):
-            n_left, n_right = _count_near(columns[feature], thresholds[splits])
+            n_left, n_right = _count_near(read_column(feature), thresholds[splits])
             by_majority = _to_side(thresholds[splits], n_left > n_right)
             rounded[splits] = np.where(n_left == n_right, rounded[splits], by_majority)
             n_torn[feature] = np.minimum(n_left, n_right).sum()

@@ -11,6 +11,7 @@ from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import take_tree
+from fasttree.model.precision import DeferredPrecision
 from fasttree.model.tree_view import TreeView
 from fasttree.threads import run_jobs
 from fasttree_kernels.records import FEATURE_MASK, GrowthParams, Trees
@@ -57,7 +58,7 @@ class Model(NamedTuple):
         One for each tree.
     batches : tuple of TreeBatch
         Empty for a single tree.
-    precision : ndarray of shape (n_features,), dtype int8, or None
+    precision : array-like of shape (n_features,), dtype int8, or None
         How well float32 holds each training column, as from `measure_precision`, if that is known.
     """
 
@@ -68,7 +69,7 @@ class Model(NamedTuple):
     fingerprint: str | None
     tree_params: tuple[TreeParams, ...]
     batches: tuple[TreeBatch, ...] = ()
-    precision: np.ndarray | None = None
+    precision: np.ndarray | DeferredPrecision | None = None
 
     @property
     def n_trees(self) -> int:

@@ -4,6 +4,8 @@ A column's precision is one int8, which reveals none of its values: `FLOAT32`, `
 log2 of the number of float32 values that lie within the column's usual range.
 """
 
+from typing import Any
+
 import numpy as np
 
 FLOAT32 = 127  # The values are float32.
@@ -15,6 +17,7 @@ _SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)
 _PROBED = np.linspace(0, 1, 17)
 _QUARTILES = [4, 12]
 _COLUMNS_AT_ONCE = 4096
+_MAX_DEFERRED_COLUMNS = 256
 
 
 def nearest_decimals(values: np.ndarray) -> np.ndarray:
@@ -47,13 +50,38 @@ def measure_precision(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
             is_wider = part != part.astype(np.float32)
         # Most columns of a very wide table are empty, or hold counts. They need no probing.
         columns = np.flatnonzero(np.logical_or.reduceat(is_wider, bounds[:-1] - bounds[0]))
-        offsets = ((np.diff(bounds)[columns, None] - 1) * _PROBED).round().astype(np.intp)
-        precision[first + columns] = _precision_of(values[bounds[columns, None] + offsets])
+        probed = _probe(values, bounds[columns], bounds[columns + 1])
+        precision[first + columns] = _precision_of(probed)
     return precision
 
 
+class DeferredPrecision:
+    """What `measure_precision` gives, once `np.asarray` asks for it. Until then it holds probes."""
+
+    def __init__(self, values: np.ndarray, starts: np.ndarray) -> None:
+        self._state = _probe(values, starts[:-1], starts[1:])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        state = self._state
+        if state.ndim == 2:
+            self._state = state = _precision_of(state)
+        return np.array(state, dtype, copy=copy)
+
+
+def record_precision(values: np.ndarray, starts: np.ndarray) -> np.ndarray | DeferredPrecision:
+    """`measure_precision`, deferred for few columns: it would take a fifth of a small fit."""
+    has_few_columns = len(starts) <= _MAX_DEFERRED_COLUMNS
+    return (DeferredPrecision if has_few_columns else measure_precision)(values, starts)
+
+
+def _probe(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """(n_columns, len(_PROBED)) each column's values at those quantiles."""
+    offsets = np.rint((stops - starts - 1)[:, None] * _PROBED).astype(np.intp)
+    return values[starts[:, None] + offsets]
+
+
 def _precision_of(probed: np.ndarray) -> np.ndarray:
-    """The precision of each row of `probed`, which has a column's values at `_PROBED`."""
+    """The precision of each column, from what `_probe` gives."""
     low, high = probed[:, _QUARTILES].T
     with np.errstate(all="ignore"):
         is_float32 = probed == probed.astype(np.float32)

@@ -54,7 +54,7 @@ def describe_model(model: Model) -> ModelState:
         record["recipe"] = _describe_params(model.tree_params[0])
     arrays = model.trees._asdict()
     if model.precision is not None:
-        arrays["precision"] = model.precision
+        arrays["precision"] = np.asarray(model.precision)
     return ModelState(record, arrays)
 
 
