@@ -186,9 +186,30 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _plain_spelling(value: Any) -> Any:
-    """Text without its case and its outer spaces. Any other value is returned as it is."""
-    return value.strip().casefold() if isinstance(value, str) else value
+def _plain_spelling(text: str) -> str:
+    """Text without its case and its outer spaces."""
+    return text.strip().casefold()
+
+
+def _check_respellings(column: LevelColumn, respellings: dict[str, list[str]], label: Any) -> bool:
+    """Whether a row holds a value of `respellings`. One that fits several levels is refused."""
+    held = [value for value in column.present() if value in respellings]
+    for value in held:
+        first, *others = respellings[value]
+        if others:
+            raise ValueError(
+                f"Column {label!r} of X holds {value!r:.40}, which differs from both the levels "
+                f"{first!r:.40} and {others[0]!r:.40} only in case or outer spaces. Spell it as "
+                "one of them, or give the column one spelling and fit again."
+            )
+    if held:
+        count = f" The column has {len(held):,} such values." if len(held) > 1 else ""
+        warn(
+            f"Column {label!r} of X holds {held[0]!r:.40}, which is read as the level "
+            f"{respellings[held[0]][0]!r:.40}: they differ only in case or outer spaces.{count} "
+            "Exports to SQL and ONNX need the spelling of the fit."
+        )
+    return bool(held)
 
 
 def _sort_levels(values: list[Any]) -> list[Any]:
@@ -267,7 +288,7 @@ class Levels:
         Whether the column splits by order, and not into subsets.
     n_rare : int
         How many levels got no bin. Their names are not kept, so that a model need not hold a full
-        column of its training data. They are read like levels that were never seen.
+        column of its training data. They are read like levels that were never seen, in a fit too.
     rare_kinds : frozenset of str
         The kinds of the rare levels, as from `kind_of`.
     pooled : bool
@@ -388,13 +409,18 @@ class Levels:
         numbers = np.fromiter(looked_up, dtype)
         unmatched = np.flatnonzero(np.isnan(numbers))
         unmatched_values = list(map(column.values.__getitem__, unmatched.tolist()))
+        respellings = self._find_respellings(unmatched_values)
         if check and unmatched_values:
             self._check_kinds(column, unmatched_values, label)
-            if not self._warn_of_respelling(column, unmatched_values, label):
+            if not (respellings and _check_respellings(column, respellings, label)):
                 self._check_some_match(column, numbers, label)
         if self.pooled:
             is_level = [type(value) is str or not is_missing(value) for value in unmatched_values]
             numbers[unmatched[is_level]] = self.unnamed
+        if respellings:
+            for position, value in zip(unmatched.tolist(), unmatched_values, strict=True):
+                if isinstance(value, str) and value in respellings:
+                    numbers[position] = self.number_of[respellings[value][0]]
         return column.map_values(numbers)
 
     def _check_kinds(self, column: LevelColumn, unmatched_values: list[Any], label: Any) -> None:
@@ -416,26 +442,21 @@ class Levels:
         return (counts.rare + min(counts.barely_named, len(self.names))) / counts.total
 
     @cached_property
-    def _name_by_spelling(self) -> dict[Any, Any]:
-        return {_plain_spelling(name): name for name in reversed(self.names)}
+    def _names_by_spelling(self) -> dict[str, list[str]]:
+        """The names of text, by their `_plain_spelling`. Empty if spelling tells codes apart."""
+        texts = [name for name in self.names if isinstance(name, str)]
+        names: dict[str, list[str]] = {}
+        for text in texts:
+            names.setdefault(_plain_spelling(text), []).append(text)
+        # Among so many codes as "aB3" and "Ab3", a rare or new one often resembles a named one.
+        return {} if self.n_rare and len(names) < len(texts) else names
 
-    def _warn_of_respelling(self, column: LevelColumn, unmatched: list[Any], label: Any) -> bool:
-        """Warn if a row holds a named level in another case, or with other outer spaces.
-
-        It is not matched: "ab" and "AB" may be two codes, and the exports compare text exactly.
-        """
-        names = self._name_by_spelling
-        respelled = {value for value in unmatched if names and _plain_spelling(value) in names}
-        held = [value for value in column.present() if value in respelled] if respelled else []
-        if held:
-            others = f" The column has {len(held):,} such values." if len(held) > 1 else ""
-            warn(
-                f"Column {label!r} of X holds {held[0]!r:.40}, which counts as "
-                f"{'rare' if self.pooled else 'missing'}, but differs from the level "
-                f"{names[_plain_spelling(held[0])]!r:.40} only in case or outer spaces.{others} "
-                "Spell levels as they were in fit."
-            )
-        return bool(held)
+    def _find_respellings(self, unmatched_values: list[Any]) -> dict[str, list[str]]:
+        """For each value that differs from levels only in case or outer spaces, those levels."""
+        if not (names := unmatched_values and self._names_by_spelling):
+            return {}
+        texts = (value for value in unmatched_values if isinstance(value, str))
+        return {text: found for text in texts if (found := names.get(_plain_spelling(text)))}
 
     def _check_some_match(self, column: LevelColumn, numbers: np.ndarray, label: Any) -> None:
         """Several levels, none of them named, suggest that they are written in another way."""

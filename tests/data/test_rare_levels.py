@@ -94,12 +94,23 @@ def test_a_model_saved_without_a_pool_takes_rare_levels_for_missing():
 
 
 @pytest.mark.parametrize("max_bins", ["auto", 255, 200, 8])
-def test_respelled_levels_are_noticed_though_some_were_rare(max_bins):
+def test_respelled_levels_are_matched_though_some_were_rare(max_bins):
     X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
     model = fasttree.DecisionTreeRegressor(max_depth=1, max_bins=max_bins, backend="reference")
     assert model.fit(X, np.arange(len(X))).feature_levels_[0].n_rare
     with pytest.warns(UserWarning, match="'c' of X holds 'SKU0'.*the level 'sku0'"):
-        model.predict(X.assign(c=X["c"].str.upper()))
+        numbers = model.to_numbers(X.assign(c=X["c"].str.upper()))
+    assert_array_equal(numbers, model.to_numbers(X))
+
+
+@pytest.mark.filterwarnings("ignore:.*read as the level")
+@pytest.mark.parametrize(("common", "expected"), [("ab", 0), ("aA", np.nan)])
+def test_a_rare_spelling_is_read_alike_in_fit_and_later(common, expected):
+    """Named levels that differ only in case show that the column holds such codes."""
+    X = pd.DataFrame({"c": [*common * 9, "a ", *map("id {}".format, range(300))]})
+    model = fasttree.DecisionTreeRegressor(backend="reference").fit(X, X.index)
+    assert_array_equal(model.to_numbers(X)[18], expected)
+    assert_array_equal(model.to_numbers(fasttree.bin_table(X))[18], expected)
 
 
 def test_other_levels_are_noticed_though_some_were_rare():

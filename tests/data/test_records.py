@@ -132,16 +132,25 @@ def test_a_frame_of_one_row_does_not_round_an_integer():
 
 
 @pytest.mark.parametrize("town", ["ELY", " Ely", "ely\t"])
-def test_a_level_in_another_spelling_is_never_passed_over(model, sales, town, tmp_path):
+def test_a_level_in_another_spelling_is_matched(model, sales, town, tmp_path):
     frame = sales.assign(town=sales["town"].mask(sales.index == 0, town))
     records = frame.to_dict("records")
     forms = [frame, frame[:1], records, records[0], frame.astype({"town": "category"})]
     if town == "ELY":
         frame.to_parquet(tmp_path / "rows.parquet")
         forms.append(tmp_path / "rows.parquet")
+    expected = model.to_numbers(sales.assign(town=frame["town"].replace(town, "Ely")))
     for X in forms:
-        with pytest.warns(UserWarning, match="'town'.*differs from the level 'Ely'"):
-            model.predict(X)
+        with pytest.warns(UserWarning, match="'town'.*read as the level 'Ely'"):
+            numbers = model.to_numbers(X)
+        assert_array_equal(numbers, expected[: len(numbers)])
     unused = frame.astype({"town": "category"})[1:]
     assert_array_equal(model.predict(unused), sales["price"][1:])
     assert np.isnan(model.to_numbers(records[0] | {"town": "York"})[0, 0])
+
+
+def test_a_spelling_that_fits_two_levels_is_refused():
+    model = fit(pd.DataFrame({"c": ["Yes", "yes", "No"]}), [1, 2, 3])
+    assert_array_equal(model.predict([{"c": "yes"}, {"c": "Yes"}]), [2, 1])
+    with pytest.raises(ValueError, match="'YES', which differs from both the levels 'Yes' and 'y"):
+        model.predict({"c": "YES"})
