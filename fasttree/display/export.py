@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Protocol, TextIO, runtime_checkable
+from typing import Any, Protocol, Self, TextIO, runtime_checkable
 
 from fasttree.display.boxes import BoxContents
 from fasttree.display.description import Description, FittedTree
@@ -21,7 +21,14 @@ class _Estimator(Protocol):
 
     def _fitted_trees(self) -> Iterator[FittedTree]: ...
 
+    def _snapshot(self) -> Self: ...
+
     def explain(self, row: Any) -> Any: ...
+
+
+def snapshot(decision_tree: Any) -> Any:
+    """The estimator as it is now, whatever another thread fits next. `describe` refuses others."""
+    return decision_tree._snapshot() if isinstance(decision_tree, _Estimator) else decision_tree
 
 
 def describe(decision_tree: Any, options: TextOptions) -> Description:
@@ -198,6 +205,7 @@ def export_graphviz(
     options = box_text_options(feature_names, class_names, precision, show_missing)
     if special_characters:
         options = replace(options, at_most="≤")
+    decision_tree = snapshot(decision_tree)
     tree = describe(decision_tree, options)
     contents = box_contents(label, impurity, node_ids, proportion)
     style = DotStyle(filled, leaves_parallel, rotate, rounded, special_characters, fontname)

@@ -18,6 +18,12 @@ def check_estimator(estimator: Any, caller: str) -> None:
         )
 
 
+def checked_snapshot(estimator: Any, caller: str) -> Any:
+    """Return the estimator as it is now, whatever another thread fits next."""
+    check_estimator(estimator, caller)
+    return estimator._snapshot()
+
+
 def model_of(estimator: Any) -> Model:
     """Return an estimator's fitted model, or raise NotFittedError."""
     return estimator._fitted_model()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasttree.display.colours import LINE, class_colours
-from fasttree.estimators.access import check_estimator, model_of
+from fasttree.estimators.access import checked_snapshot, model_of
 from fasttree.plot.base import Display
 from fasttree.plot.labels import PLAIN_TEXT, name_features, short_label
 from fasttree.validation import check_limit
@@ -77,7 +77,7 @@ class ImportanceDisplay(Display):
         ImportanceDisplay
             The display, drawn.
         """
-        check_estimator(estimator, cls.__name__)
+        estimator = checked_snapshot(estimator, cls.__name__)
         names = name_features(model_of(estimator).schema, feature_names)
         display = cls(
             estimator.feature_importances_, names, measure="share of the fall in impurity"

@@ -8,7 +8,7 @@ import numpy as np
 from fasttree.data.table import ArrayTable
 from fasttree.display.strings import counted
 from fasttree.estimators.access import (
-    check_estimator,
+    checked_snapshot,
     model_of,
     open_for_prediction,
     separate_target,
@@ -54,7 +54,7 @@ class PlotData:
         output: int,
         max_points: int | None,
     ) -> None:
-        check_estimator(estimator, caller)
+        estimator = checked_snapshot(estimator, caller)
         self.estimator = estimator
         self.output = output
         model = model_of(estimator)

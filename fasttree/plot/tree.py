@@ -13,6 +13,7 @@ from fasttree.display.export import (
     check_depth,
     describe,
     highlighted_nodes,
+    snapshot,
 )
 from fasttree.extras import import_extra
 from fasttree.plot.base import import_matplotlib
@@ -249,6 +250,7 @@ def plot_tree(
         One for each box.
     """
     options = box_text_options(feature_names, class_names, precision, show_missing)
+    decision_tree = snapshot(decision_tree)
     tree = describe(decision_tree, options)
     if fontsize is not None and not (isinstance(fontsize, Real) and 0 < fontsize < math.inf):
         refuse("fontsize", fontsize, "None or a positive number")

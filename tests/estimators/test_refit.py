@@ -16,8 +16,13 @@ CALLS = {
     "rules": lambda model: str(model.rules()),
     "shap_values": lambda model: model.shap_values(X[:2]).tolist(),
     "expected_value_": lambda model: np.shape(model.expected_value_),
+    "highlight": lambda model: _highlighted(model),
     "to_sklearn": lambda model: model.to_sklearn().predict(X).tolist(),
 }
+
+
+def _highlighted(model):
+    return hasattr(type(model), "tree_") and fasttree.export_graphviz(model, highlight=X[0])
 
 
 def _paths(model):
