@@ -7,6 +7,7 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.binning.build import bin_in_process
+from fasttree.binning.sparse_sums import sum_sparse_bins
 from fasttree.criteria import CLASS_CRITERIA, REGRESSION_CRITERIA
 from fasttree.data.inputs import is_collection
 from fasttree.data.levels import Levels
@@ -20,6 +21,7 @@ from fasttree.training.vectors import as_finite_floats, as_target_vector
 from fasttree.training.weights import read_sample_weights
 from fasttree.validation import check_choice, choose_threads
 from fasttree_kernels.cpu.histogram.float_sums import add_moments
+from fasttree_kernels.records import SparseBins
 
 _CELLS_PER_CALL = 1 << 25
 _MIN_CELLS_PER_THREAD = 1 << 16
@@ -150,6 +152,8 @@ def histograms(
 ) -> list[Histogram]:
     """A `Histogram` for each feature. The sums are float64, added in the order of `rows`.
 
+    In a sparse table, the bin of 0 gets the total less the stored cells, which rounds differently.
+
     Parameters
     ----------
     binned : BinnedTable
@@ -173,9 +177,10 @@ def histograms(
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"histograms takes the result of bin_table, not {type(binned).__name__}.")
     criteria = (*REGRESSION_CRITERIA, *CLASS_CRITERIA)
-    codes, edges = binned.host_bins
+    bins = binned._stored_on_host()
+    edges = bins.edges
     n_threads = choose_threads(n_jobs)
-    n_rows, n_features = codes.shape
+    n_rows, n_features = bins.shape
     classes = None
     if check_choice("criterion", criterion, criteria) in CLASS_CRITERIA:
         classes, targets = encode_labels(y, n_rows, n_threads)
@@ -193,10 +198,13 @@ def histograms(
         n_calls = len(row_numbers) * (features[1] - features[0]) // _CELLS_PER_CALL + 1
         for start, stop in even_ranges(len(row_numbers), n_calls):
             raise_if_cancelled()
-            add_moments(codes, row_numbers[start:stop], *inputs, features, n_classes, sums)
+            add_moments(bins.codes, row_numbers[start:stop], *inputs, features, n_classes, sums)
 
-    n_threads = min(n_threads, len(row_numbers) * n_features // _MIN_CELLS_PER_THREAD)
-    run_jobs(add, even_ranges(n_features, n_threads), n_threads)
+    if isinstance(bins, SparseBins):
+        sums = sum_sparse_bins(bins, row_numbers, targets, weights, n_classes)
+    else:
+        n_threads = min(n_threads, len(row_numbers) * n_features // _MIN_CELLS_PER_THREAD)
+        run_jobs(add, even_ranges(n_features, n_threads), n_threads)
 
     def describe(feature: int, uppers: np.ndarray, stats: np.ndarray) -> Histogram:
         column_type = binned.schema[feature]

@@ -45,6 +45,18 @@ def dense_bins(bins: SparseBins) -> Bins:
     return Bins(codes, bins.edges)
 
 
+def dense_column(bins: SparseBins, feature: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """One feature's codes in all rows, and its values if it is lossy and they are kept."""
+    cells = slice(*bins.starts[feature : feature + 2])
+    codes = np.full(bins.n_rows, bins.zero_codes[feature])
+    codes[bins.rows[cells]] = bins.codes[cells]
+    if bins.edges.lossless[feature] or not len(bins.values):
+        return codes, None
+    values = np.zeros(bins.n_rows)
+    values[bins.rows[cells]] = bins.values[cells]
+    return codes, values
+
+
 def dense_values(bins: SparseBins) -> list[ValueBlock]:
     """The values of the lossy features, if they are kept."""
     lossy = np.flatnonzero(~bins.edges.lossless)

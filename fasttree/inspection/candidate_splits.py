@@ -5,6 +5,7 @@ its criteria. This module only puts them in a table.
 """
 
 import copy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.binning.build import bin_in_process
+from fasttree.binning.sparse_forms import dense_column
 from fasttree.criteria import CRITERIA, Criterion
 from fasttree.data.schema import Schema
 from fasttree.device import to_host
@@ -27,11 +29,12 @@ from fasttree.training.params import Seed, make_growth_params, tree_seeds
 from fasttree.training.targets import check_counts, column_names, columns_by_name, read_on_host
 from fasttree.training.weights import find_counted, read_sample_weights
 from fasttree.validation import check_choice, choose_threads
-from fasttree_kernels.records import Features, Targets
+from fasttree_kernels.records import Bins, Features, SparseBins, Targets
 from fasttree_kernels.reference import scan, tree
 from fasttree_kernels.reference.criteria import find_criterion
 from fasttree_kernels.reference.criteria.base import without_noise
 from fasttree_kernels.reference.histogram import Cuts
+from fasttree_kernels.reference.slots import Slots, zoom
 
 _MAX_ROWS_SHOWN = 60
 _MIN_ROWS_FOR_THREADS = 50_000  # With fewer, threads would only queue for the GIL.
@@ -193,18 +196,18 @@ def _describe_feature(
     search: scan.Search,
     schema: Schema,
     candidates: scan.Candidates,
+    best: int,
     is_winner: bool,
     node_impurity: float,
 ) -> dict[str, np.ndarray]:
-    """A feature's part of the table. If the feature `is_winner`, its best split is marked."""
+    """A feature's part of the table. If the feature `is_winner`, its `best` split is marked."""
     feature = candidates.feature
     slots = candidates.slots
-    best = scan.best_of_feature(search, candidates)
     criterion = search.criterion
     is_categorical = search.features.categorical[feature]
     numbers = np.arange(len(candidates.scores))
     if is_categorical:
-        numbers = _distinct_cuts(candidates.cuts, best.number)
+        numbers = _distinct_cuts(candidates.cuts, best)
     cuts = candidates.cuts.take(numbers)
 
     thresholds = scan.thresholds(search, feature, slots, cuts)
@@ -234,7 +237,7 @@ def _describe_feature(
         "impurity_left": impurity_left,
         "impurity_right": impurity_right,
         "gain": without_noise(node_impurity - mean_impurity, node_impurity),
-        "is_winner": is_winner & (numbers == best.number),
+        "is_winner": is_winner & (numbers == best),
     }
     order = (n_left if is_categorical else thresholds).argsort(kind="stable")
     return {name: column[order] for name, column in columns.items()}
@@ -278,32 +281,56 @@ def _with_refined_cut(search: scan.Search, best: scan.Split) -> scan.Candidates 
     return scan.list_candidates(search, best.feature, slots)
 
 
+def _root_slots(
+    stored: Bins | SparseBins, problem: tree.Problem, root: tree.PendingNode, feature: int
+) -> Slots:
+    """As `tree.slots_of`. Of sparse bins, only this feature is made dense."""
+    if not isinstance(stored, SparseBins):
+        return tree.slots_of(problem, root, feature)
+    codes, values = dense_column(stored, feature)
+    missing = scan.missing_bin(stored.edges, feature)
+    bins = Slots(codes[root.rows], missing, None if values is None else values[root.rows])
+    return zoom(bins, root.key, feature, is_random=False)
+
+
 @np.errstate(all="ignore")
 def _scan_root(request: GrowRequest, schema: Schema, node_impurity: float) -> dict[str, np.ndarray]:
     """The table's columns, for the one tree in `request`."""
+    stored = request.bins
+    features = np.arange(schema.n_features)
+    if isinstance(stored, SparseBins):  # The reference gets the edges, and no codes.
+        features = np.flatnonzero(np.diff(stored.starts))
+        request = replace(request, bins=Bins(np.empty((0, schema.n_features)), stored.edges))
     problem = make_problem(request)
     (seed,) = request.seeds
     root = tree.make_root(problem, tree_weights(request, seed), seed)
     search = tree.start_search(problem, root)
     n_threads = request.n_threads if len(root.rows) >= _MIN_ROWS_FOR_THREADS else 1
+    bests: list[scan.Split] = []
+    by_feature: dict[int, dict[str, np.ndarray]] = {}
+
+    def describe(candidates: scan.Candidates, is_winner: bool) -> scan.Split:
+        best = scan.best_of_feature(search, candidates)
+        by_feature[best.feature] = _describe_feature(
+            search, schema, candidates, best.number, is_winner, node_impurity
+        )
+        return best
 
     @np.errstate(all="ignore")
-    def list_candidates(feature: int) -> scan.Candidates | None:
-        return scan.list_candidates(search, feature, tree.slots_of(problem, root, feature))
+    def scan_feature(feature: int) -> None:
+        slots = _root_slots(stored, problem, root, feature)
+        if candidates := scan.list_candidates(search, feature, slots):
+            # Slots take memory for every row, so only the winner's are found again.
+            bests.append(describe(candidates, False)._replace(slots=Slots(np.empty(0), 0)))
 
-    by_feature = run_jobs(list_candidates, range(schema.n_features), n_threads)
-    winner = None
-    if tree.may_split(problem.params, root):
-        bests = (scan.best_of_feature(search, listed) for listed in by_feature if listed)
-        winner = scan.best_of_node(search, bests)
-    if winner:
-        by_feature[winner.feature] = _with_refined_cut(search, winner)
-
-    def describe(candidates: scan.Candidates) -> dict[str, np.ndarray]:
-        is_winner = winner is not None and winner.feature == candidates.feature
-        return _describe_feature(search, schema, candidates, is_winner, node_impurity)
-
-    parts = run_jobs(describe, [listed for listed in by_feature if listed], n_threads)
+    run_jobs(scan_feature, features.tolist(), n_threads)
+    bests.sort(key=lambda best: best.feature)
+    if tree.may_split(problem.params, root) and (winner := scan.best_of_node(search, bests)):
+        winner = winner._replace(slots=_root_slots(stored, problem, root, winner.feature))
+        refined = _with_refined_cut(search, winner)
+        assert refined is not None  # The winning cut is among them.
+        describe(refined, True)
+    parts = [by_feature[best.feature] for best in bests]
     return {
         name: np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
         for name, dtype in _COLUMN_DTYPES.items()
@@ -376,14 +403,15 @@ def candidate_splits(
             counted=counted,
         )
     settings = _TREE_SETTINGS | {"min_samples_leaf": min_samples_leaf}
+    lossy_values = None if binned.is_sparse else binned.lossy_values
     request = GrowRequest(
-        bins=binned.host_bins,
+        bins=binned._stored_on_host(),
         targets=targets,
         criterion=description,
         params=make_growth_params(settings, binned.shape, targets.weights),
         seeds=tree_seeds(random_state),
         n_threads=n_threads,
-        lossy_values=binned.lossy_values and list(map(to_host, binned.lossy_values)),
+        lossy_values=lossy_values and list(map(to_host, lossy_values)),
         features=Features(binned.schema.categorical, np.zeros(binned.shape[1], np.int8)),
     )
     node_impurity = _node_impurity(targets, description)

@@ -1,4 +1,4 @@
-"""Every stage on two variants of the kernels: few enough to compile again with bounds checks.
+"""Every stage on a few variants of the kernels: few enough to compile again with bounds checks.
 
 Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner.
 """
@@ -10,6 +10,7 @@ from agreement import LARGE_PATHS, assert_agrees, outputs
 from combinations import Case, Dice
 from grow_requests import fine_table, random_table, random_targets, random_weights
 from sklearn.base import clone
+from sparse_cases import assert_sparse_is_dense, random_sparse_case
 
 import fasttree
 from fasttree_kernels.cpu.grow.roots import fill_entries
@@ -65,3 +66,9 @@ def test_looking_inside_bins(seed, tmp_path, monkeypatch):
     X = table[:4100]
     y = random_targets(dice.random, np.sin(X.argsort(axis=0).argsort(axis=0)), 5 * (1 - seed % 2))
     assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.
+def test_sparse_bins(seed):
+    case = random_sparse_case(seed, has_usual_kernels=True)
+    assert_sparse_is_dense(case, Dice(seed))
