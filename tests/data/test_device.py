@@ -8,8 +8,10 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from fasttree import BinnedTable, bin_table
+from fasttree.data.cell_format import CellFormat
 from fasttree.data.conform import conform_table
 from fasttree.data.in_memory import table_from_memory
+from fasttree.data.schema import Schema
 from fasttree.device import is_on_device
 
 
@@ -23,6 +25,13 @@ def test_levels_are_looked_up_on_the_device():
         rows = conform_table(table.schema, device.upload(later), "m").rows_for_device(0, 4)
         assert is_on_device(rows)
         assert_array_equal(rows, [[1, 1], [2, nan], [3, 0], [4, nan]])
+
+
+def test_a_marker_for_missing_holds_on_the_device():
+    schema = Schema(2, cell_formats={1: CellFormat("numbers", missing=("-999",))})
+    with Emulator().in_use() as device:
+        table = conform_table(schema, device.upload(np.array([[-999, -999], [1, 2]])), "m")
+        assert_array_equal(table.rows_for_device(0, 2), [[-999, nan], [1, 2]])
 
 
 @pytest.mark.parametrize("is_binned", [False, True])
