@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import ensemble, tree
 
 from fasttree.estimators.fitted import ModelHolder, fitted_attributes
-from fasttree.export.float32 import refuse_too_coarse, round_thresholds
+from fasttree.export.float32 import refuse_grids, refuse_too_coarse, round_thresholds
 from fasttree.export.nodes import refuse_overflow
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.kinds import MODEL_KINDS
@@ -95,6 +95,8 @@ def to_sklearn(ours: ModelHolder, X: Any) -> Any:
     model = ours._fitted_model()
     _refuse_categorical_splits(model)
     refuse_too_coarse(model)
+    if X is None:
+        refuse_grids(model, "Pass the training rows, to keep their sides: to_sklearn(X).")
     refuse_overflow(model, "scikit-learn")
     n_threads = choose_threads(ours.n_jobs)
     rounded = round_thresholds(model, None if X is None else ours._query(X).table, n_threads)

@@ -13,6 +13,7 @@ from fasttree.model.model import Model
 from fasttree.model.precision import (
     DECIMALS,
     FLOAT32,
+    GRID,
     float32_steps,
     is_decimal,
     measure_precision,
@@ -24,6 +25,9 @@ from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Trees
 
 # A full tree on many float64 rows parts a few that float32 cannot, however ordinary the column.
 _MAX_LOST_SHARE = 0.005
+# Of the values between a node's two neighbours on a grid, about so many lie on the threshold and
+# change their side.
+_TORN_SHARE = 0.15
 _MAX_SAMPLED_TREES = 16
 _MAX_SAMPLED_ROWS = 8192
 _MAX_SAMPLED_NODES = 1 << 21
@@ -116,10 +120,14 @@ def _lost_shares(view: TreeView, precision: np.ndarray, n_rows: int) -> np.ndarr
     return np.bincount(features, lost.clip(0, 1) * counts[pair_leaves], view.n_features) / n_rows
 
 
+def _sampled_trees(model: Model) -> range:
+    return range(0, model.n_trees, -(-model.n_trees // _MAX_SAMPLED_TREES))
+
+
 def refuse_too_coarse(model: Model, kept_exact: Collection[int] = ()) -> None:
     """Raise if float32 would move more than a few rows. `kept_exact` columns are not rounded."""
     precision = _column_precision(model)
-    numbers = range(0, model.n_trees, -(-model.n_trees // _MAX_SAMPLED_TREES))
+    numbers = _sampled_trees(model)
     lost = np.zeros(model.schema.n_features)
     for view in map(model.view, numbers):
         n_rows = min(_MAX_SAMPLED_ROWS, _MAX_SAMPLED_NODES // (view.max_depth + 1))
@@ -127,6 +135,28 @@ def refuse_too_coarse(model: Model, kept_exact: Collection[int] = ()) -> None:
     lost[list(kept_exact)] = 0
     if lost.sum() > _MAX_LOST_SHARE:
         raise _too_coarse(model, int(lost.argmax()))
+
+
+def refuse_grids(model: Model, remedy: str) -> None:
+    """Raise if many new rows would lie on thresholds, where their last bit decides their side.
+
+    Of the rows that reach a node of n rows, one in n + 1 falls between its two neighbours.
+    """
+    if model.precision is None or not (is_grid := np.asarray(model.precision) == GRID).any():
+        return
+    numbers = _sampled_trees(model)
+    lost = np.zeros(model.schema.n_features)
+    for number in numbers:
+        if not model.tree_params[number].growth.random_thresholds:
+            view = model.view(number)
+            n_splits = np.bincount(view.feature[view.feature >= 0], minlength=len(lost))
+            lost += is_grid * n_splits * _TORN_SHARE / view.n_node_samples[0] / len(numbers)
+    if lost.sum() > _MAX_LOST_SHARE:
+        raise ValueError(
+            f"Column {model.schema.label(int(lost.argmax()))!r} has evenly spaced values, such as "
+            "scaled integers, and many lie so near a threshold that rounding them to float32 "
+            f"would change their side. {remedy}"
+        )
 
 
 # ---- Rounding the thresholds

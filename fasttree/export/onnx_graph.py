@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.data.times import NANOSECONDS, NAT, Times
-from fasttree.export.float32 import refuse_too_coarse
+from fasttree.export.float32 import refuse_grids, refuse_too_coarse
 from fasttree.export.nodes import Nodes, column_names, count_listed_levels, sum_scale
 from fasttree.extras import import_extra
 from fasttree.model.model import Model
@@ -381,6 +381,7 @@ def to_onnx(model: Model, dtype: np.dtype) -> "onnx.ModelProto":
     if dtype == np.float32:  # Levels and times have inputs of their own types.
         types = schema.column_types
         refuse_too_coarse(model, [feature for feature in types if types[feature].kind != "numbers"])
+        refuse_grids(model, "Export as float64, or cast X to float32 before fitting.")
     names = column_names(schema)
     if all(column_type.kind == "numbers" for column_type in schema.column_types.values()):
         graph = _Graph(input_names=["X"])

@@ -1,7 +1,7 @@
 """How well float32 holds each training column. Exports whose input is float32 need to know.
 
-A column's precision is one int8, which reveals none of its values: `FLOAT32`, `DECIMALS`, or else
-log2 of the number of float32 values that lie within the column's usual range.
+A column's precision is one int8, which reveals none of its values: `FLOAT32`, `DECIMALS`, `GRID`,
+or else log2 of the number of float32 values that lie within the column's usual range.
 """
 
 from typing import Any
@@ -10,7 +10,9 @@ import numpy as np
 
 FLOAT32 = 127  # The values are float32.
 DECIMALS = 126  # They have so few digits that float32 keeps them apart.
+GRID = 125  # They are neither, but evenly spaced, as scaled integers are.
 _WIDEST = 64
+_MIN_GRID_BITS = 16  # A narrower range is the greater danger.
 
 _DIGITS = 7
 _SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)
@@ -88,7 +90,10 @@ def _precision_of(probed: np.ndarray) -> np.ndarray:
         is_short = is_decimal(probed, nearest_decimals(probed)) & (abs(probed) >= _SMALLEST_NORMAL)
         is_short |= (probed == 0) | np.isinf(probed)
         bits = np.log2(2 * (high - low) / float32_steps(np.maximum(-low, high))).round()
+        gaps = np.sort(np.diff(probed))
+        is_grid = (np.diff(gaps) < gaps[:, 1:] * 2.0**-30).any(axis=1)
     precision = np.where(np.isfinite(bits), bits.clip(-_WIDEST, _WIDEST), _WIDEST).astype(np.int8)
+    precision[is_grid & (precision >= _MIN_GRID_BITS)] = GRID
     precision[is_short.all(axis=1)] = DECIMALS
     precision[is_float32.all(axis=1)] = FLOAT32
     return precision

@@ -63,6 +63,14 @@ def test_a_model_of_float32_keeps_every_float32_on_its_side():
     assert_same_predictions(ours, ours.to_sklearn(), probes.near_thresholds(ours, X, np.float32))
 
 
+def test_scaled_integers_need_their_rows_unless_splits_are_few():
+    ours, X = on_a_grid(lambda numbers: (numbers - np.e) / np.pi)
+    with pytest.raises(ValueError, match=r"Column \d has evenly spaced .* to_sklearn\(X\)"):
+        ours.to_sklearn()
+    stump = fasttree.DecisionTreeRegressor(max_depth=1).fit(X, X[:, 0])
+    assert_same_predictions(stump, stump.to_sklearn(), X)
+
+
 def test_given_rows_keep_their_sides():
     ours, X = on_a_grid(lambda numbers: (numbers - np.e) / np.pi)
     assert_same_predictions(ours, ours.to_sklearn(X), X)
