@@ -22,6 +22,7 @@ from fasttree.data.times import Times
 _MAX_NAMES_LISTED = 5
 _MAX_ROWS_READ_BY_CELL = 16  # Each column has a fixed cost, which more rows repay.
 _NUMBER_TYPES = frozenset({float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQfd")})
+_BOOLEANS = {"false": False, "true": True}
 _PLAIN_TYPES = _NUMBER_TYPES | {str, type(None)}
 
 
@@ -79,12 +80,15 @@ def _text_format(feature: int, schema: Schema) -> CellFormat:
 def _conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.ndarray:
     """Records often come from JSON or a form, so their text may spell any number or time."""
     types = set(map(type, cells))
-    if any(issubclass(kind, list | np.ndarray) for kind in types):
+    if any(issubclass(kind, list | np.ndarray) or hasattr(kind, "to_list") for kind in types):
         raise ValueError(
             f"The value of {schema.label(feature)!r} is a list, but a dict is one row. For several "
             "rows, pass a list of dicts or a frame."
         )
     column_type = schema[feature]
+    if column_type == NUMBERS and str in types:
+        cells = [_BOOLEANS.get(cell.lower(), cell) if type(cell) is str else cell for cell in cells]
+        types = set(map(type, cells))
     is_parsed = column_type == NUMBERS or isinstance(column_type, Times)
     if not (is_parsed and str in types):
         return _conform_cells(cells, feature, schema)
@@ -111,6 +115,9 @@ def _read_row(cells: list[Any], schema: Schema, conform: Callable[..., Any]) -> 
             numbers[feature] = number = column_type.number_of.get(cell)
             if number is not None:
                 continue
+            # A saved model knows no level of a column that it never splits.
+            if column_type.is_withheld and not column_type.is_other_kind(cell):
+                cell = None
         numbers[feature] = np.nan if cell is None else conform([cell], feature, schema)[0]
     return numbers
 

@@ -16,6 +16,8 @@ from fasttree.validation import choose_threads
 if TYPE_CHECKING:
     from fasttree.inspection.permutation import PermutationImportances
 
+_MIN_ROWS_FOR_THREADS = 1000  # With fewer, threads would only queue for the GIL.
+
 
 class BaseForest(Estimator):
     """The base of the four forests."""
@@ -151,7 +153,8 @@ class BaseForest(Estimator):
         def renumber(number: int) -> None:
             leaves[:, number] = trees[number].tree_.node_ids(leaves[:, number])
 
-        run_jobs(renumber, range(len(trees)), choose_threads(self.n_jobs))
+        n_threads = choose_threads(self.n_jobs) if len(leaves) >= _MIN_ROWS_FOR_THREADS else 1
+        run_jobs(renumber, range(len(trees)), n_threads)
         return leaves
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:

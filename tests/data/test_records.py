@@ -1,5 +1,6 @@
 """Dicts and frames of one row are read as the rows of a long frame are."""
 
+import copy
 import datetime
 import pickle
 from decimal import Decimal
@@ -154,3 +155,19 @@ def test_a_spelling_that_fits_two_levels_is_refused():
     assert_array_equal(model.predict([{"c": "yes"}, {"c": "Yes"}]), [2, 1])
     with pytest.raises(ValueError, match="'YES', which differs from both the levels 'Yes' and 'y"):
         model.predict({"c": "YES"})
+
+
+def test_a_form_may_spell_booleans():
+    model = fit(pd.DataFrame({"member": [False, True]}), [1, 2])
+    rows = [{"member": "true"}, {"member": "False"}, {"member": "1"}]
+    assert_array_equal(model.predict(rows), [2, 1, 2])
+    assert_array_equal(model.predict(rows * 9), [2, 1, 2] * 9)
+    with pytest.raises(ValueError, match="a dict is one row"):
+        model.predict({"member": pd.Series([True, False])})
+
+
+def test_a_copy_reads_a_column_that_it_never_splits():
+    model = copy.deepcopy(fit(pd.DataFrame({"x": [1, 2], "mail": "a@b"}), [1, 2]))
+    assert_array_equal(model.to_numbers({"x": 2, "mail": "a@b"}), [[2, np.nan]])
+    with pytest.raises(ValueError, match="'mail' of X holds numbers"):
+        model.predict({"x": 2, "mail": 5})
