@@ -52,7 +52,7 @@ def open_files(
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
     if target and target not in all_names:
-        target = by_folded_case(all_names).get(target.casefold(), target)
+        target = by_folded_case(all_names).get(target.strip().casefold(), target)
         required[0] = target
     _check_names(all_names, reading, required, target, schema)
     # Row labels are read only if the user or the model names them.
@@ -87,9 +87,10 @@ def _open_sources(
     paths: Any, reading: Reading, required: list[str], schema: Schema | None
 ) -> list[Source]:
     """Open every file that is not blank. Names take the letter case of the model or first file."""
-    header_names = list(required)
-    if schema and schema.names is not None:
-        header_names.extend(schema.names)
+    # Labels that are just positions could as well be a first row.
+    labels = (schema and schema.labels) or ()
+    has_names = labels != tuple(range(len(labels)))
+    header_names = [*required, *map(str, labels if has_names else ())]
     if required and not reading.empty_rows:  # Without a target, such a row is of no use.
         reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
@@ -101,10 +102,8 @@ def _open_sources(
                 header_names = [name for name, _ in source.fields if name]
     if not sources:
         raise ValueError(f"{files[0].label} is empty.")
-    if schema and schema.names is not None:
-        return [source.with_names(header_names) for source in sources]
-    first_names = dict(sources[0].fields)
-    return [sources[0], *(source.with_names(first_names) for source in sources[1:])]
+    names = header_names if has_names else dict(sources[0].fields)
+    return [source.with_names(names) for source in sources]
 
 
 def _check_names(
@@ -158,9 +157,8 @@ def _choose_columns(
             )
     elif schema:
         names = list(map(str, schema.labels or ()))
-    wanted = {
-        name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
-    }
-    for name in required:
-        wanted.setdefault(name, None)
+    wanted = dict.fromkeys([*names, *required])
+    if schema:
+        for feature, name in enumerate(names):
+            wanted[name] = Fitted(schema[feature], schema.cell_formats.get(feature))
     return wanted
