@@ -7,6 +7,7 @@ import numpy as np
 
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.binning.build import bin_in_process
+from fasttree.binning.sparse_sums import sum_sparse_bins
 from fasttree.criteria import CLASS_CRITERIA, REGRESSION_CRITERIA
 from fasttree.data.inputs import is_collection
 from fasttree.data.levels import Levels
@@ -20,7 +21,7 @@ from fasttree.training.vectors import as_finite_floats, as_rows, as_target_vecto
 from fasttree.training.weights import read_sample_weights
 from fasttree.validation import check_choice, check_count, choose_threads
 from fasttree_kernels.cpu.histogram.float_sums import add_by_node, add_moments
-from fasttree_kernels.records import Bins
+from fasttree_kernels.records import SparseBins
 
 _CELLS_PER_CALL = 1 << 25
 _MIN_CELLS_PER_THREAD = 1 << 16
@@ -140,10 +141,10 @@ def _row_numbers(rows: Any, n_rows: int) -> np.ndarray:
     return np.where(rows < 0, rows + n_rows, rows)
 
 
-def _host_bins(binned: Any, caller: str) -> Bins:
+def _checked_table(binned: Any, caller: str) -> BinnedTable:
     if not isinstance(binned, BinnedTable):
         raise TypeError(f"{caller} takes the result of bin_table, not {type(binned).__name__}.")
-    return binned.host_bins
+    return binned
 
 
 def _add_in_pieces(add: Callable[..., None], n_rows: int, n_features: int, n_threads: int) -> None:
@@ -170,6 +171,8 @@ def histograms(
 ) -> list[Histogram]:
     """A `Histogram` for each feature. The sums are float64, added in the order of `rows`.
 
+    In a sparse table, the bin of 0 gets the total less the stored cells, which rounds differently.
+
     Parameters
     ----------
     binned : BinnedTable
@@ -191,9 +194,10 @@ def histograms(
         One for each feature.
     """
     criteria = (*REGRESSION_CRITERIA, *CLASS_CRITERIA)
-    codes, edges = _host_bins(binned, "histograms")
+    bins = _checked_table(binned, "histograms")._stored_on_host()
+    edges = bins.edges
     n_threads = choose_threads(n_jobs)
-    n_rows, n_features = codes.shape
+    n_rows, n_features = bins.shape
     classes = None
     if check_choice("criterion", criterion, criteria) in CLASS_CRITERIA:
         classes, targets = encode_labels(y, n_rows, n_threads)
@@ -208,9 +212,12 @@ def histograms(
     inputs = (targets, np.empty(0) if weights is None else weights, first_bins)
 
     def add(piece: tuple[int, int], features: tuple[int, int]) -> None:
-        add_moments(codes, row_numbers[slice(*piece)], *inputs, features, n_classes, sums)
+        add_moments(bins.codes, row_numbers[slice(*piece)], *inputs, features, n_classes, sums)
 
-    _add_in_pieces(add, len(row_numbers), n_features, n_threads)
+    if isinstance(bins, SparseBins):
+        sums = sum_sparse_bins(bins, row_numbers, targets, weights, n_classes)
+    else:
+        _add_in_pieces(add, len(row_numbers), n_features, n_threads)
 
     def describe(feature: int, uppers: np.ndarray, stats: np.ndarray) -> Histogram:
         column_type = binned.schema[feature]
@@ -263,7 +270,7 @@ def node_histograms(
 ) -> NodeHistograms:
     """The histograms of many nodes and several targets, in one pass over the rows.
 
-    The sums are float64, added in the order of the rows.
+    The sums are float64, added in the order of the rows. A sparse table is made dense.
 
     Parameters
     ----------
@@ -284,7 +291,7 @@ def node_histograms(
     NodeHistograms
         The sums, and the edges of their bins.
     """
-    codes, edges = _host_bins(binned, "node_histograms")
+    codes, edges = _checked_table(binned, "node_histograms").host_bins
     n_threads = choose_threads(n_jobs)
     n_rows, n_features = codes.shape
     targets = to_host(targets)

@@ -56,7 +56,7 @@ def describe_model(model: Model) -> ModelState:
         record["recipe"] = _describe_params(model.tree_params[0])
     arrays = model.trees._asdict()
     if model.precision is not None:
-        arrays["precision"] = model.precision
+        arrays["precision"] = np.asarray(model.precision)
     if model.leaf_rows:
         record["kept"], kept_arrays = describe_leaf_rows(model.leaf_rows)
         arrays |= kept_arrays

@@ -100,6 +100,12 @@ def test_the_separator_is_found_without_a_temporary_folder(opened, monkeypatch, 
     assert (files.names, len(files.read())) == (["a", "b"], 2)
 
 
+def test_the_target_may_be_named_in_another_case_if_one_column_matches(opened):
+    assert opened("x,PRICE\n1,2\n", target="price").target == "PRICE"
+    with pytest.raises(ValueError, match="no column 'price'"):
+        opened("Price,PRICE\n1,2\n", target="price")
+
+
 def test_hashes_and_apostrophes_are_text(read):
     dataset = read("x,y\n#a,1\n'b,2\nc',3\n")
     assert dataset["x"].to_pylist() == ["#a", "'b", "c'"]
@@ -228,6 +234,14 @@ def test_day_or_month_first_is_not_guessed(read_cells):
     assert column == [datetime.datetime(2024, 1, 2), datetime.datetime(2024, 3, 4)]
 
 
+def test_a_short_year_in_front_is_not_taken_for_the_day(read_cells):
+    days = pd.date_range("2023-12-01", periods=60)
+    assert read_cells(days.strftime("%d-%m-%y")) == list(days)
+    with pytest.raises(ValueError, match="--date-format %d-%m-%y or --date-format %y-%m-%d"):
+        read_cells(days.strftime("%y-%m-%d"))
+    assert read_cells(days.strftime("%y-%m-%d"), date_format="%y-%m-%d") == list(days)
+
+
 def test_a_stray_cell_among_dates_is_an_error(read_cells):
     with pytest.raises(ValueError, match="holds dates, but also 'soon'"):
         read_cells(["2024-01-01", "2024-01-02", "soon"])
@@ -286,7 +300,7 @@ def test_nested_columns_must_be_dropped(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("x,Y\n1,2\n", "Did you mean 'Y'"),
+        ("x,Y1\n1,2\n", "Did you mean 'Y1'"),
         ("x,x,y\n1,2,3\n", "2 columns are called 'x'"),
         ("Title\nx,y\n1,2\n3,4,5\n6,7\n", "Line 4 .*too many columns"),
         ("x,z,y\n1,2,3\n4,5\n6,7,8\n", "Line 3 .*missing columns"),
