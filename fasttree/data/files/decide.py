@@ -28,7 +28,6 @@ from fasttree.data.files.stored_types import (
     value_type,
 )
 from fasttree.data.levels import Levels
-from fasttree.data.schema import Schema
 from fasttree.threads import run_jobs
 
 _MIN_BATCH_ROWS = 1000
@@ -44,10 +43,6 @@ class Fitted(NamedTuple):
     type: ColumnType
     format: CellFormat | None
 
-    @classmethod
-    def of(cls, schema: Schema, feature: int) -> "Fitted":
-        return cls(schema[feature], schema.cell_formats.get(feature))
-
 
 def decide_columns(
     wanted: Mapping[str, Fitted | None],
@@ -62,17 +57,15 @@ def decide_columns(
     Rows that lack the `target` do not count. `labels` are the columns that may hold classes.
     """
     stored_types = find_stored_types(list(wanted), sources)
-    expects_commas = _expects_commas(sources)
     decisions: dict[str, Decision] = {}
     errors = []
     for name, fitted in wanted.items():
         types = stored_types[name]
         try:
             if fitted:
-                decision = _decide_fitted(name, types, sources, reading, fitted, expects_commas)
+                decisions[name] = _decide_fitted(name, types, sources, reading, fitted)
             else:
-                decision = _decide_new(name, types, sources, reading, name in labels)
-            decisions[name] = decision
+                decisions[name] = _decide_new(name, types, sources, reading, name in labels)
         except ValueError as error:
             errors.append(error)
     inferences = [each for each in decisions.values() if isinstance(each, ColumnInference)]
@@ -90,10 +83,6 @@ def check_categories(
     for column in columns.values():
         column.only_words = False
     _results(columns, _show_rows(sources, list(columns.values()), reading, target, 1), [])
-
-
-def _expects_commas(sources: Sequence[Source]) -> bool:
-    return any(source.dialect and source.dialect.separator == ";" for source in sources)
 
 
 def _is_untyped(types: StoredTypes, reading: Reading) -> bool:
@@ -127,7 +116,6 @@ def _decide_fitted(
     sources: Sequence[Source],
     reading: Reading,
     fitted: Fitted,
-    expects_commas: bool,
 ) -> Decision:
     """Read a column as the fit did, unless the user says that it is now written otherwise."""
     column_type, cell_format = fitted
@@ -147,7 +135,7 @@ def _decide_fitted(
         spelling = cell_format.spelling
         if cell_format.kind == "numbers":
             spelling = reading.decimal or spelling
-            is_settled = bool(spelling) or not expects_commas
+            is_settled = bool(spelling)
         elif kind == "dates":
             is_settled = reading.date_format in (None, spelling)
         else:
@@ -158,7 +146,7 @@ def _decide_fitted(
     # The fit does not tell how such text is written, so the files must.
     if markers != reading.missing:
         reading = replace(reading, missing=markers)
-    return ColumnInference(name, reading, kind, unit=unit)
+    return ColumnInference(name, reading, kind, for_model=True, unit=unit)
 
 
 def _fitted_text_column(
@@ -190,7 +178,8 @@ def _show_rows(
     n_threads: int,
 ) -> DecimalHints:
     """Show each column as many rows as it needs. Rows that lack the `target` do not count."""
-    hints = DecimalHints.of((), reading.decimal, _expects_commas(sources))
+    expects_commas = any(source.dialect and source.dialect.separator == ";" for source in sources)
+    hints = DecimalHints.of((), reading.decimal, expects_commas)
     if not columns:
         return hints
     n_rows = max(_MIN_BATCH_ROWS, min(_MAX_BATCH_ROWS, _BATCH_CELLS // len(columns)))
@@ -210,13 +199,11 @@ def _show_rows(
             _add(target, batch)  # First, since its cells tell which of them are missing.
         if target:
             cells = parse.clean_text(batch.column(target.name), target.missing)
-            batch = (
-                batch.take(parse.true_positions(cells.is_valid())) if cells.null_count else batch
-            )
+            batch = batch.without(cells.is_null())
         n_workers = n_threads if len(batch.table) >= _MIN_BATCH_ROWS else 1
         others = [column for column in undecided if column is not target]
         run_jobs(partial(_add, batch=batch), others, n_workers)
-        hints = DecimalHints.of(columns, reading.decimal, hints.expects_commas)
+        hints = DecimalHints.of(columns, reading.decimal, expects_commas)
         undecided = [column for column in undecided if column.needs_more_rows(hints)]
         if not undecided:
             break

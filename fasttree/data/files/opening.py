@@ -7,7 +7,7 @@ from typing import Any
 from fasttree.data.files.batches import Files
 from fasttree.data.files.decide import Fitted, decide_columns
 from fasttree.data.files.file_column import no_such_column_error
-from fasttree.data.files.file_formats import Source, open_source
+from fasttree.data.files.file_formats import Source, by_folded_case, open_source
 from fasttree.data.files.options import Reading
 from fasttree.data.files.paths import find_files
 from fasttree.data.schema import Schema
@@ -32,7 +32,8 @@ def open_files(
     reading : Reading, optional
         What the files do not say for themselves.
     target : str, optional
-        A column that must exist. Rows that lack a value in it are skipped and counted.
+        A column that must exist, in any letter case. Rows that lack a value in it are skipped and
+        counted.
     schema : Schema, optional
         That of a fitted model. Only its columns are read, in its order and as its types.
     known : list of str
@@ -50,6 +51,9 @@ def open_files(
     required = [target, *known] if target else list(known)
     sources = _open_sources(source, reading, required, schema)
     all_names = dict.fromkeys(name for each in sources for name, _ in each.fields)
+    if target and target not in all_names:
+        target = by_folded_case(all_names).get(target.strip().casefold(), target)
+        required[0] = target
     _check_names(all_names, reading, required, target, schema)
     # Row labels are read only if the user or the model names them.
     row_labels = set().union(*(each.row_labels for each in sources))
@@ -83,9 +87,10 @@ def _open_sources(
     paths: Any, reading: Reading, required: list[str], schema: Schema | None
 ) -> list[Source]:
     """Open every file that is not blank. Names take the letter case of the model or first file."""
-    header_names = list(required)
-    if schema and schema.names is not None:
-        header_names.extend(schema.names)
+    # Labels that are just positions could as well be a first row.
+    labels = (schema and schema.labels) or ()
+    has_names = labels != tuple(range(len(labels)))
+    header_names = [*required, *map(str, labels if has_names else ())]
     if required and not reading.empty_rows:  # Without a target, such a row is of no use.
         reading = replace(reading, empty_rows="skip")
     files = find_files(paths)
@@ -97,10 +102,8 @@ def _open_sources(
                 header_names = [name for name, _ in source.fields if name]
     if not sources:
         raise ValueError(f"{files[0].label} is empty.")
-    if schema and schema.names is not None:
-        return [source.with_names(header_names) for source in sources]
-    first_names = dict(sources[0].fields)
-    return [sources[0], *(source.with_names(first_names) for source in sources[1:])]
+    names = header_names if has_names else dict(sources[0].fields)
+    return [source.with_names(names) for source in sources]
 
 
 def _check_names(
@@ -154,9 +157,8 @@ def _choose_columns(
             )
     elif schema:
         names = list(map(str, schema.labels or ()))
-    wanted = {
-        name: Fitted.of(schema, feature) if schema else None for feature, name in enumerate(names)
-    }
-    for name in required:
-        wanted.setdefault(name, None)
+    wanted = dict.fromkeys([*names, *required])
+    if schema:
+        for feature, name in enumerate(names):
+            wanted[name] = Fitted(schema[feature], schema.cell_formats.get(feature))
     return wanted
