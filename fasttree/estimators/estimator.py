@@ -39,7 +39,7 @@ def _as_names(setting: str, names: Any) -> list[str]:
 
 
 class Estimator(ModelHolder):
-    """The base of all eight classes."""
+    """The base of all estimators."""
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
@@ -210,7 +210,7 @@ class Estimator(ModelHolder):
         if is_subclass:
             raise ValueError(
                 f"Cannot save a {type(self).__name__}: a model file holds no code, so it can only "
-                "give back one of fasttree's own eight estimators. Use pickle for a subclass."
+                "give back one of fasttree's own estimators. Use pickle for a subclass."
             )
         write_model(
             path, SavedModel(self._model_kind, self._model_spec().settings, model, vars(fitted))
