@@ -165,6 +165,7 @@ def _read_a_binned_table(target: _Target, table: _Table) -> None:
     binned = fasttree.bin_table(X, categorical_features=[0] if table.has_levels else None)
     _fit_forest(target, _NUMERIC, binned, y).predict(binned)
     fasttree.histograms(binned, y)
+    fasttree.node_histograms(binned, y)
 
 
 def _read_a_sparse_matrix(target: _Target, table: _Table) -> None:

@@ -48,8 +48,6 @@ def fitted_attributes(model: Model) -> dict[str, Any]:
 class ModelHolder(MultiOutputMixin, BaseEstimator):
     """The private side of every estimator. `Estimator` adds the public methods."""
 
-    __metadata_request__predict = NOT_METADATA
-
     _model_kind: ClassVar[ModelKind]
     _model: Model
     _derived: dict[str, Any]  # What is derived from the model on first use. It is never pickled.

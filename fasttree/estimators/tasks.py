@@ -46,6 +46,7 @@ def _by_output(shares: np.ndarray, output_spec: OutputSpec) -> np.ndarray | list
 class Classifier(ClassifierMixin, Estimator):
     """The base of the four classifiers."""
 
+    __metadata_request__predict = NOT_METADATA
     __metadata_request__predict_proba = NOT_METADATA
 
     class_weight: ClassWeight
@@ -144,6 +145,8 @@ class Classifier(ClassifierMixin, Estimator):
 
 class Regressor(RegressorMixin, Estimator):
     """The base of the four regressors."""
+
+    __metadata_request__predict = NOT_METADATA
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Predict the mean value of the leaves that each row reaches.

@@ -1,11 +1,12 @@
 """The forests that need no target: `IsolationForest` and `RandomTreesEmbedding`."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
 from fasttree import distributed
 from fasttree.estimators.base_forest import BaseForest
@@ -38,6 +39,8 @@ def _absent() -> Any:
 
 class _UnsupervisedForest(BaseForest):
     """Its trees are regression trees, but what they predict is not what the model answers."""
+
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}
 
     _tree_class = ExtraTreeRegressor
     criterion = "squared_error"
@@ -114,7 +117,7 @@ class IsolationForest(OutlierMixin, _UnsupervisedForest):
     ) -> None:
         self._store_settings(locals())
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -262,7 +265,7 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
     ) -> None:
         self._store_settings(locals())
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Grow the trees. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters

@@ -8,6 +8,7 @@ import sklearn.preprocessing
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fasttree
@@ -142,6 +143,11 @@ def test_rows_are_drawn_by_weight_and_those_of_weight_0_change_nothing():
     first, second = (forest(contamination=0.1).fit(rows, None, weights) for rows in (X, changed))
     assert_array_equal(first.decision_function(X), second.decision_function(X))
     assert forest().fit(X, sample_weight=IS_ANOMALY).max_samples_ == 50
+
+
+def test_a_pipeline_routes_weights_to_the_forest(routing):
+    pipeline = make_pipeline(forest().set_fit_request(sample_weight=True))
+    assert pipeline.fit(X, sample_weight=IS_ANOMALY)[0].max_samples_ == 50
 
 
 def test_a_warm_start_equals_one_fit_and_keeps_the_sample_size():
