@@ -1,5 +1,6 @@
 """The methods of forests."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fasttree import distributed
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.estimator import Estimator
+from fasttree.estimators.tree_list import Members, TreeList, forest_of
 from fasttree.model.model import Model
 from fasttree.threads import run_jobs
 from fasttree.training.forest import fit_forest
@@ -25,6 +27,7 @@ class BaseForest(Estimator):
     __metadata_request__fit: ClassVar = {"groups": False}
 
     _tree_class: ClassVar[type[BaseTree]]
+    _is_joinable: ClassVar[bool] = False  # Whether its trees are all that it has learned.
 
     # The pickles of earlier releases lack these settings.
     replace: bool = True
@@ -62,16 +65,53 @@ class BaseForest(Estimator):
         return self._tree_class(**self._fitted_model().batches[-1].settings)
 
     @property
-    def estimators_(self) -> tuple[BaseTree, ...]:
-        """The fitted trees, as views of the forest's arrays. Indexing the forest gives them too."""
-        return self._cached("estimators_", self._make_trees)
+    def estimators_(self) -> list[BaseTree]:
+        """The fitted trees, as views of the forest's arrays. Indexing the forest gives them too.
 
-    def _make_trees(self, model: Model) -> tuple[BaseTree, ...]:
+        Assign other trees, or change the list, to cut or join forests. That sets `n_estimators`,
+        and drops the out-of-bag attributes.
+        """
+        forest = self._snapshot()
+        return TreeList(forest._members().trees, self, forest._model)
+
+    @estimators_.setter
+    def estimators_(self, trees: Iterable[BaseTree]) -> None:
+        if not self._is_joinable:
+            raise ValueError(
+                f"A fitted {type(self).__name__} holds more than its trees, so they cannot be "
+                "changed. Fit it again with another n_estimators."
+            )
+        trees = tuple(trees)
+        forest = self._snapshot()
+        # Trees that only follow the present ones are appended, which copies none of those.
+        present = vars(forest).get("_derived", {}).get("members")
+        kept = present if present and present.begin(trees) else Members((), ())
+        n_kept = len(kept.trees)
+        kept_model = forest._model if n_kept else None
+        model = forest_of(kept_model, trees[n_kept:], self._model_kind, choose_threads(self.n_jobs))
+        attributes: dict[str, Any] = {"n_estimators": model.n_trees}
+        if hasattr(forest, "source_") and model.schema.labels == forest._model.schema.labels:
+            attributes["source_"] = forest.source_
+        forest._set_fitted(model, attributes)
+        if kept_model:
+            added = self._make_members(model, len(kept_model.batches))
+            forest._derived["members"] = Members(
+                kept.trees + added.trees, kept.models + added.models
+            )
+        self.__dict__ = forest.__dict__
+
+    def _members(self) -> Members:
+        return self._cached("members", self._make_members)
+
+    def _make_members(self, model: Model, first_batch: int = 0) -> Members:
+        """The trees of the model's batches from `first_batch` on."""
+        origins = model._replace(batches=model.batches[first_batch:]).batches_and_seeds()
         trees = []
-        for number, (batch, seed) in enumerate(model.batches_and_seeds()):
+        for number, (batch, seed) in enumerate(origins, model.n_trees - len(origins)):
             tree = self._tree_class(**batch.settings, random_state=seed)
             trees.append(tree._set_fitted(model.single_tree(number), {"_needs_names": False}))
-        return tuple(trees)
+            tree._derived["origin"] = batch, seed
+        return Members(tuple(trees), tuple(tree._model for tree in trees))
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -197,4 +237,9 @@ class BaseForest(Estimator):
         return True  # Otherwise `if forest:` would ask an unfitted one for its length.
 
     def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
+        chosen: Any = self._members().trees[index]
+        if not (isinstance(index, slice) and self._is_joinable):
+            return chosen
+        part = self._snapshot()
+        part.estimators_ = chosen
+        return part

@@ -22,6 +22,7 @@ class RandomForestClassifier(Classifier, BaseForest):
 
     _model_kind = MODEL_KINDS["RandomForestClassifier"]
     _tree_class = trees.DecisionTreeClassifier
+    _is_joinable = True
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class RandomForestRegressor(Regressor, BaseForest):
 
     _model_kind = MODEL_KINDS["RandomForestRegressor"]
     _tree_class = trees.DecisionTreeRegressor
+    _is_joinable = True
 
     def __init__(
         self,
@@ -98,6 +100,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
 
     _model_kind = MODEL_KINDS["ExtraTreesClassifier"]
     _tree_class = trees.ExtraTreeClassifier
+    _is_joinable = True
 
     def __init__(
         self,
@@ -137,6 +140,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
 
     _model_kind = MODEL_KINDS["ExtraTreesRegressor"]
     _tree_class = trees.ExtraTreeRegressor
+    _is_joinable = True
 
     def __init__(
         self,

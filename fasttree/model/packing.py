@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.formulas import lists_levels
-from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, Trees
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, LISTED, Trees
 from fasttree_kernels.reference.level_sets import sides_of_levels, write_set
 
 _MIN_BYTES_PER_THREAD = 1 << 20
@@ -44,7 +44,7 @@ def has_level_set(nodes: np.ndarray) -> np.ndarray:
     return (nodes["link"] > 0) & (nodes["feature"] & CATEGORICAL != 0)
 
 
-def _with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
+def with_node_arrays(parts: Sequence[Trees]) -> Sequence[Trees]:
     """If any part has `node_values` or `node_impurities`, fill them in for the others.
 
     Parts differ in this when a warm start has changed the settings.
@@ -66,7 +66,7 @@ def join_trees(parts: Sequence[Trees], n_threads: int = 1) -> Trees:
     """The trees of all parts, end to end; the same object if there is only one."""
     if len(parts) == 1:
         return parts[0]
-    parts = _with_node_arrays(parts)
+    parts = with_node_arrays(parts)
     return Trees._make(
         _join_starts(arrays) if name.endswith("_starts") else concatenate(arrays, n_threads)
         for name, arrays in zip(Trees._fields, zip(*parts, strict=True), strict=True)
@@ -101,6 +101,29 @@ def map_trees(change: Callable[[Trees], Trees], trees: Trees, n_threads: int) ->
     return join_trees(changed, n_threads)
 
 
+def rewrite_level_sets(
+    trees: Trees, find_sides: Callable[[np.ndarray, np.void, int], np.ndarray]
+) -> Trees:
+    """Write every set anew. `find_sides(level_sets, split, feature)` says which levels go right."""
+
+    def rewrite(tree: Trees) -> Trees:
+        nodes = tree.nodes.copy()
+        sets = [tree.level_sets[:0]]
+        n_words = 0
+        for position in np.flatnonzero(has_level_set(nodes)):
+            node = nodes[position]
+            feature = int(node["feature"] & FEATURE_MASK)
+            flags, words = write_set(find_sides(tree.level_sets, node, feature))
+            node["feature"] = int(node["feature"]) & ~LISTED | flags
+            node["value"] = n_words
+            sets.append(words)
+            n_words += len(words)
+        level_sets = np.concatenate(sets)
+        return tree._replace(nodes=nodes, set_starts=np.array([0, n_words]), level_sets=level_sets)
+
+    return map_trees(rewrite, trees, 1)
+
+
 def shorten_level_sets(trees: Trees, n_bins: np.ndarray) -> Trees:
     """Rewrite bit sets as lists where those are shorter. `n_bins` is by feature."""
     if not len(trees.level_sets):
@@ -109,22 +132,10 @@ def shorten_level_sets(trees: Trees, n_bins: np.ndarray) -> Trees:
     if not lists_levels(0, n_bins[features].max()):
         return trees
 
-    def shorten(tree: Trees) -> Trees:
-        nodes = tree.nodes.copy()
-        sets = [tree.level_sets[:0]]
-        n_words = 0
-        for position in np.flatnonzero(has_level_set(nodes)):
-            node = nodes[position]
-            n_levels = int(n_bins[node["feature"] & FEATURE_MASK])
-            flags, words = write_set(sides_of_levels(tree.level_sets, node, n_levels))
-            node["feature"] |= flags
-            node["value"] = n_words
-            sets.append(words)
-            n_words += len(words)
-        level_sets = np.concatenate(sets)
-        return tree._replace(nodes=nodes, set_starts=np.array([0, n_words]), level_sets=level_sets)
+    def same_sides(level_sets: np.ndarray, split: np.void, feature: int) -> np.ndarray:
+        return sides_of_levels(level_sets, split, int(n_bins[feature]))
 
-    return map_trees(shorten, trees, 1)
+    return rewrite_level_sets(trees, same_sides)
 
 
 def graft(

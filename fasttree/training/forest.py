@@ -10,9 +10,9 @@ from fasttree.binning.binned_table import BinnedTable
 from fasttree.data.levels import Levels
 from fasttree.data.table import Table
 from fasttree.data.warm_start import schema_after_warm_start
+from fasttree.model.appending import append_trees
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch
-from fasttree.model.packing import join_trees
 from fasttree.model.two_classes import with_second_shares
 from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.growth import Grower, make_tree_params
@@ -70,11 +70,11 @@ def _check_warm_start(
     first = earlier.batches[0].settings["categorical_features"]
     if not np.array_equal(settings["categorical_features"], first):
         raise ValueError(f"warm_start needs the first fit's categorical_features, {first!r}.")
-    n_rows = training_set.executor.table.shape[0]
-    samplings = [batch.sampling for batch in earlier.batches if not batch.sampling.forgotten]
-    if settings["oob_score"] and any(sampling.n_rows != n_rows for sampling in samplings):
-        raise ValueError("oob_score with warm_start needs the same rows in every fit.")
     if settings["oob_score"]:
+        n_rows = training_set.executor.table.shape[0]
+        samplings = [batch.sampling for batch in earlier.batches if not batch.sampling.forgotten]
+        if any(sampling.n_rows != n_rows for sampling in samplings):
+            raise ValueError("oob_score with warm_start needs the same rows in every fit.")
         check_same_groups([training_set.groups, *(sampling.groups for sampling in samplings)])
     if settings["n_estimators"] < earlier.n_trees:
         allowed = f"at least the {earlier.n_trees} trees that warm_start keeps"
@@ -110,7 +110,7 @@ def _join_models(first: Model, second: Model, n_threads: int) -> Model:
     """The trees of both, with the schema and the batches of the first."""
     first = with_second_shares(first)
     return first._replace(
-        trees=join_trees([first.trees, second.trees], n_threads),
+        trees=append_trees(first.trees, second.trees, n_threads),
         fingerprint=first.fingerprint if first.fingerprint == second.fingerprint else None,
         tree_params=first.tree_params + second.tree_params,
     )
@@ -175,9 +175,10 @@ class ForestTrainer:
     def model(self) -> Model:
         """The forest so far, which must have a tree."""
         assert self._model is not None
+        batches = self._model.batches
         keep = self._training_set.executor.sampling_to_keep
-        batches = [batch._replace(sampling=keep(batch.sampling)) for batch in self._model.batches]
-        return self._model._replace(batches=tuple(batches))
+        last = batches[-1]._replace(sampling=keep(batches[-1].sampling))
+        return self._model._replace(batches=(*batches[:-1], last))
 
     def resume(self, unfinished: Model) -> None:
         """Go on after the trees that an interrupted run of this very fit grew."""
