@@ -18,6 +18,8 @@ from fasttree_kernels.cpu.split.ranks import rank_feature
 from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
 from fasttree_kernels.primitives import select
 
+_PREFETCHED_CODES = 192
+
 
 class BatchSize(NamedTuple):
     """A batch's features in `scans`, the dense among them, their slots, and its zoomed features."""
@@ -59,6 +61,7 @@ def draw_batch(
     n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
     is_random = data.params.random_thresholds
     witnesses = choose_witnesses(node.rows)
+    has_lossy_values = len(bins.is_mixed) > 0
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
@@ -66,7 +69,9 @@ def draw_batch(
         if only_levels and not is_categorical(data.features, feature):
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
-        is_candidate = may_zoom(bins, feature, witnesses, n_rows, is_random) & is_live
+        is_candidate = get(bins.is_zoomable, feature) & is_live
+        if has_lossy_values:  # Otherwise the witnesses tell nothing, and may miss the cache.
+            is_candidate &= may_zoom(bins, feature, witnesses, n_rows, is_random)
         if is_candidate and zooms(bins, feature, node, is_random):
             put(scratch.batch.zoomed, n_zoomed, feature)
             n_zoomed += 1
@@ -97,11 +102,17 @@ def _rank_features(
     batch = scratch.batch
     n_rows = node.rows.n_rows
     last = len(batch.scans) - 1
-    # Gather all features first: a vector load would have to wait for bytes just stored.
-    for number in range(n_ranked):
-        scan = get(batch.scans, last - number)
-        view.gather_block(scan.feature, scratch.block, n_rows, after(batch.codes, scan.first_slot))
-    for number in range(n_ranked):
+    # A wide table's codes come from memory, so they are loaded while earlier features are ranked.
+    n_ahead = 1 + _PREFETCHED_CODES // (n_rows + 1)
+    for number in range(-1, n_ranked):
+        # Gather one feature early: a vector load would have to wait for bytes just stored.
+        if number + 1 < n_ranked:
+            scan = get(batch.scans, last - number - 1)
+            later = get(batch.scans, last - min(number + 1 + n_ahead, n_ranked - 1))
+            codes = after(batch.codes, scan.first_slot)
+            view.gather_block(scan.feature, later.feature, scratch.block, n_rows, codes)
+        if number < 0:
+            continue
         scan = get(batch.scans, last - number)
         if data.params.random_thresholds and not is_categorical(data.features, scan.feature):
             rank_by_cut(data.bins, batch, node.task.key, scan, n_rows)
