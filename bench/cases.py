@@ -32,6 +32,7 @@ from bench.measures import (
     kernel_limit,
     models,
     processes,
+    sampling,
     serving,
     sparse,
 )
@@ -473,6 +474,14 @@ for table, model, row_counts in (
 add = suite("permutation", "Out-of-bag permutation importance", caption="Time for five repeats")
 for table in (Generated(50_000), REAL["california"], REAL["letter"], REAL_FRAMES["adult"]):
     add(models.permutation_importance, table, Model(100), targets={"lead": 5})
+
+add = suite("sampling", "Balanced forests, and adding trees one at a time", caption="Time to fit")
+for table, share in ((NUMBERS, 0.01), (NUMBERS, 0.1), (Generated(MILLION, REGRESSION), 0.002)):
+    name = f"balanced forest of 100 trees, {table.n_rows:,} x 28, {share:.1%} in the rare class"
+    add(sampling.balanced, table, Model(100), (), {"lead": 10}, name, options={"rare_share": share})
+for measure, way in ((sampling.warm_starts, "warm starts"), (sampling.appends, "appends")):
+    name = f"800 trees by as many {way}, 2,000 x 28"
+    add(measure, Generated(2000), Model(800), (), {"cost of a tree": 1.5}, name)
 
 add = suite("limits", "Hot kernels beside the machine's limits, on one thread")
 add(kernel_limit, name="encode float32, per cell", options={"kernel": "encode"})

@@ -37,11 +37,12 @@ def _runs_of(array: Any) -> Iterator[np.ndarray]:
 class Checkpoint:
     """The file beside `output`: a model of the finished trees, which says what they belong to.
 
-    `training_rows` is the binned table, y and the weights. It is saved about every `seconds`.
+    `training_rows` is the binned table, y, the weights and the groups. It is saved about every
+    `seconds`.
     """
 
     def __init__(
-        self, output: Path, seconds: float, spec: ModelSpec, training_rows: tuple[Any, Any, Any]
+        self, output: Path, seconds: float, spec: ModelSpec, training_rows: tuple[Any, ...]
     ) -> None:
         self.path = self.beside(output)
         self.seconds = seconds
@@ -59,7 +60,7 @@ class Checkpoint:
     @cached_property
     def _digest(self) -> str:
         """A hash of all that the trees learn from, however the files are named or cut."""
-        table, y, weights = self._training_rows
+        table, y, weights, groups = self._training_rows
         texts: Any = ()
         labels = y
         if isinstance(y, Labels):
@@ -75,6 +76,7 @@ class Checkpoint:
             *edges,
             labels,
             weights,
+            groups,
         ):
             for rows in _runs_of(array):
                 digest.update(rows.tobytes())

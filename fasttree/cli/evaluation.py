@@ -10,14 +10,15 @@ from fasttree.training.labels import encode_labels
 _MIN_HELD_OUT_ROWS = 2
 
 
-def hold_out(n_rows: int, share: float, seed: int) -> np.ndarray:
-    """(n_rows,) bool: the rows to score on."""
+def hold_out(n_rows: int, share: float, seed: int, units: str = "rows") -> np.ndarray:
+    """(n_rows,) bool: the rows, or other `units`, to score on."""
     held = np.zeros(n_rows, bool)
     if share:
         n_test = max(_MIN_HELD_OUT_ROWS, round(share * n_rows))
         if n_test >= n_rows:
             raise ValueError(
-                f"Holding out {n_test} of {n_rows} rows leaves none to fit on. Give --test-size 0."
+                f"Holding out {n_test} of {n_rows} {units} leaves none to fit on. "
+                "Give --test-size 0."
             )
         held[np.random.default_rng(seed).permutation(n_rows)[:n_test]] = True
     return held

@@ -23,7 +23,7 @@ from fasttree.cli.printing import status
 from fasttree.cli.rows import ChosenRows, RowSource
 from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
-from fasttree.cli.target import Target, name_class_weights, read_target, read_weights
+from fasttree.cli.target import Target, name_classes, read_group_numbers, read_target, read_weights
 from fasttree.criteria import CRITERIA
 from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.files.libsvm import SparseRows, open_if_libsvm
@@ -39,16 +39,18 @@ from fasttree.training.vectors import RowBlocks
 from fasttree.training.weights import apply_class_weight, find_counted
 
 _OPTION_NAMES = {"n_estimators": "trees"}
+_CLASS_OPTIONS = {"class_weight": "--class-weight", "class_samples": "--class-samples"}
 
 
 class _Outcomes(NamedTuple):
-    """The target and the weights of some rows."""
+    """The target, the weights and the groups of some rows."""
 
     y: Any
     weights: np.ndarray | None
+    groups: np.ndarray | None
 
     def take(self, mask: np.ndarray) -> "_Outcomes":
-        return _Outcomes(self.y[mask], None if self.weights is None else self.weights[mask])
+        return _Outcomes._make(None if column is None else column[mask] for column in self)
 
 
 class _Fitted(NamedTuple):
@@ -72,6 +74,8 @@ def _check_options(run: FitOptions, family: str, settings: dict[str, Any]) -> No
         raise click.UsageError("--resume completes a forest, and needs its -o MODEL.")
     if str(run.output) == "-":
         raise click.UsageError("A model is binary: name a file with -o.")
+    if run.group and run.group in (run.target, run.weight):
+        raise click.UsageError("The groups cannot also be the target or the weights.")
     if run.scheduler and run.stream is not None:
         raise click.UsageError("--stream and --no-stream do not apply with --scheduler.")
 
@@ -82,7 +86,7 @@ def _asked_task(run: FitOptions, settings: dict[str, Any]) -> Task | None:
         return run.task
     if criterion := CRITERIA.get(settings.get("criterion", "")):
         return Task.CLASSIFICATION if criterion.is_classification else Task.REGRESSION
-    return Task.CLASSIFICATION if "class_weight" in settings else None
+    return Task.CLASSIFICATION if settings.keys() & _CLASS_OPTIONS else None
 
 
 def _make_spec(
@@ -95,10 +99,13 @@ def _make_spec(
 ) -> ModelSpec:
     if "class_weight" in given and target.task is Task.REGRESSION:
         raise ValueError("--class-weight does not apply to regression. Use --weight COLUMN.")
+    if "class_samples" in given and target.task is Task.REGRESSION:
+        raise ValueError("--class-samples does not apply to regression.")
     kind = _model_kind(family, target.task)
     settings = {**kind.defaults, **given}
-    if isinstance(given.get("class_weight"), dict):
-        settings["class_weight"] = name_class_weights(given["class_weight"], target.values)
+    for name, option in _CLASS_OPTIONS.items():
+        if isinstance(given.get(name), dict):
+            settings[name] = name_classes(option, given[name], target.values)
     if run.categorical:
         unordered = [name for name in features if files.columns[name].kind == "categories"]
         settings["categorical_features"] = sorted({*unordered, *run.categorical})
@@ -120,7 +127,7 @@ def _open_rows(run: FitOptions, reading: Reading, n_jobs: int | None) -> Iterato
         inputs = find_files(run.data)
         sparse_rows = open_if_libsvm(inputs)
         if not isinstance(sparse_rows, SparseRows):
-            named = [*filter(None, [run.weight]), *run.categorical]
+            named = [*run.outcome_names[1:], *run.categorical]
             files = open_files(inputs, reading, target=run.target, known=named, n_threads=n_jobs)
     _check_output(run, inputs)
     if isinstance(sparse_rows, SparseRows):
@@ -138,7 +145,10 @@ def _split_rows(
     run: FitOptions, outcomes: _Outcomes, seed: int
 ) -> tuple[np.ndarray, _Outcomes, _Outcomes]:
     """The mask of the held-out rows, and the outcomes of the training and the held-out rows."""
-    is_held_out = hold_out(len(outcomes.y), run.test_size, seed)
+    if (groups := outcomes.groups) is None:
+        is_held_out = hold_out(len(outcomes.y), run.test_size, seed)
+    else:
+        is_held_out = hold_out(int(groups.max()) + 1, run.test_size, seed, "groups")[groups]
     test = outcomes.take(is_held_out)
     if test.weights is not None and len(test.weights) and not test.weights.any():
         raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
@@ -165,12 +175,14 @@ def _fit(
     raw_rows: ChosenRows | None,
 ) -> _Fitted:
     """The out-of-bag predictions are of `raw_rows`, if there are any, and else of the `table`."""
-    fit_input = rows.fit_input(table, *train)
+    fit_input = rows.fit_input(table, train.y, train.weights)
     if not spec.kind.is_forest:
         with status("Growing"):
             return _Fitted(fit_tree(spec, fit_input), {})
 
-    trainer = ForestTrainer(spec, fit_input)
+    # Without a bootstrap no rows are drawn, so the groups only choose the held-out rows.
+    groups = train.groups if spec.settings["bootstrap"] else None
+    trainer = ForestTrainer(spec, fit_input._replace(groups=groups))
     n_trees = trainer.n_missing
     checkpoint = None
     if run.output and not run.output.is_char_device():  # Nothing belongs beside /dev/null.
@@ -188,7 +200,7 @@ def _fit(
 
 def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dict[str, Any]:
     """The report's scores. `predicted` is None if no row was held out."""
-    baseline, guess = best_guess(task, *train)
+    baseline, guess = best_guess(task, train.y, train.weights)
     if predicted is None:
         return {"baseline": baseline, "scores": None, "baseline_scores": None}
     return {
@@ -218,7 +230,7 @@ def _save(
     if reading.header is False and (dialect := files.sources[0].dialect):
         source["reading"] |= {"header": False, "n_columns": len(dialect.names)}
     attributes = fitted.out_of_bag | {"source_": source}
-    schema = fitted.model.schema.with_targets(filter(None, [run.target, run.weight]))
+    schema = fitted.model.schema.with_targets(run.outcome_names)
     model = fitted.model._replace(schema=schema)
     write_model(run.output, SavedModel(spec.kind, spec.settings, model, attributes))
     if spec.kind.is_forest:
@@ -243,7 +255,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         if run.weight == run.target:
             raise click.UsageError("The target cannot also be the weights.")
         with status("Reading rows") as on_rows:
-            overview = rows.read([run.target, *filter(None, [run.weight])], on_rows)
+            overview = rows.read(run.outcome_names, on_rows)
         if not len(overview.targets):
             raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
         features, left_out = rows.choose_features(run, overview)
@@ -254,9 +266,12 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         weights = None
         if run.weight:
             weights = read_weights(overview.targets[run.weight], files.columns[run.weight])
+        groups = None
+        if run.group:
+            groups = read_group_numbers(overview.targets[run.group], files.columns[run.group])
         spec = _make_spec(run, family, given, target, files, features)
         seed = spec.settings["random_state"]
-        is_held_out, train, test = _split_rows(run, _Outcomes(target.values, weights), seed)
+        is_held_out, train, test = _split_rows(run, _Outcomes(target.values, weights, groups), seed)
         read_seconds = time.perf_counter() - started
 
         watch = Stopwatch()
@@ -286,7 +301,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
         # Growth needs the room, and the table has all that it reads of the training rows.
         choose = rows.keep_only if raw_rows is None else rows.choose
         held_out_rows = choose(features, is_held_out)
-        del overview, target, weights, training_rows, counted
+        del overview, target, weights, groups, training_rows, counted
         with watch.running():
             fitted = _fit(run, spec, table, train, rows, raw_rows)
         report["n_resumed_trees"] = fitted.n_resumed_trees

@@ -39,6 +39,7 @@ class FitOptions:
     task: Task | None
     family: str | None
     weight: str | None
+    group: str | None
     categorical: tuple[str, ...]
     test_size: float
     stream: bool | None
@@ -46,6 +47,11 @@ class FitOptions:
     resume: bool
     checkpoint_every: float
     as_json: bool
+
+    @property
+    def outcome_names(self) -> list[str]:
+        """The columns of the target, and of any weights and groups."""
+        return [self.target, *filter(None, [self.weight, self.group])]
 
 
 def _as_setting(text: str) -> int | float | str:
@@ -85,9 +91,12 @@ def _pairs(read: Callable[[str], Any], split: Callable[..., Any] = str.rpartitio
     return parse
 
 
-def _class_weight(context: Any, parameter: Any, given: tuple[str, ...]) -> Any:
-    is_word = len(given) == 1 and "=" not in given[0]
-    return given[0] if is_word else _pairs(float)(context, parameter, given)
+def _word_or_pairs(read: Callable[[str], Any]) -> Any:
+    def parse(context: Any, parameter: Any, given: tuple[str, ...]) -> Any:
+        is_word = len(given) == 1 and "=" not in given[0]
+        return given[0] if is_word else _pairs(read)(context, parameter, given)
+
+    return parse
 
 
 def _levels(text: str) -> list[str]:
@@ -163,11 +172,18 @@ _settings = _stack(
     _choice("--splitter", among=["best", "random"], help="How one tree finds its thresholds."),
     option("--bootstrap/--no-bootstrap", default=None, help="Whether a forest's trees draw rows."),
     _setting("--max-samples", "Rows drawn for each tree: a count or a fraction."),
+    option("--replace/--no-replace", default=None, help="Whether a tree may draw a row twice."),
+    _repeatable(
+        "--class-samples",
+        metavar="LABEL=N",
+        callback=_word_or_pairs(int),
+        help="Rows drawn from a class for each tree. Or balanced.",
+    ),
     option("--oob-score", is_flag=True, default=None, help="Also score a forest out of bag."),
     _repeatable(
         "--class-weight",
         metavar="LABEL=WEIGHT",
-        callback=_class_weight,
+        callback=_word_or_pairs(float),
         help="Or balanced, or balanced_subsample.",
     ),
     _repeatable(
@@ -200,6 +216,7 @@ fit_options = _stack(
     _output("Save the model to this file."),
     _choice("--task", among=Task, help="Inferred from the target by default."),
     option("--weight", metavar="COLUMN", help="The rows' weights, for the fit and the scores."),
+    option("--group", metavar="COLUMN", help="Hold out, and draw for a forest, whole groups."),
     option(
         "--test-size",
         default=0.2,

@@ -27,7 +27,8 @@ def describe_columns(
     run: FitOptions, files: Files, overview: Overview, schema: Schema
 ) -> list[dict[str, Any]]:
     column_types = {label: schema[feature] for feature, label in enumerate(schema.labels or ())}
-    roles = dict.fromkeys(column_types, "feature") | {run.target: "target", run.weight: "weight"}
+    roles = dict.fromkeys(column_types, "feature") | {run.target: "target"}
+    roles |= {run.weight: "weight", run.group: "group"}
     columns = []
     for name, file_column in files.columns.items():
         column = {"name": name, "role": roles.get(name), "kind": file_column.kind}

@@ -24,7 +24,7 @@ _PREDICTED_BYTES = 1 << 26  # Enough rows to repay preparing a large forest.
 
 
 class Overview(NamedTuple):
-    """What a first pass finds. `targets` is an Arrow table of the target and the weights."""
+    """What a first pass finds. `targets` is an Arrow table of the target, weights and groups."""
 
     targets: Any
     n_missing: Counter[str]  # By column.
@@ -139,7 +139,7 @@ class RowSource:
     ) -> tuple[list[str], dict[str, str]]:
         """The features' names, and the reason for each column that is left out unasked."""
         n_rows = len(overview.targets)
-        names = [name for name in self.files.names if name not in (run.target, run.weight)]
+        names = [name for name in self.files.names if name not in run.outcome_names]
         empty = {name: "empty" for name in names if overview.n_missing[name] == n_rows}
         if len(empty) == len(names):
             raise ValueError(f"{run.data[0]} has no column to predict {run.target!r} from.")

@@ -30,6 +30,7 @@ class SparseRowSource(RowSource):
         refuse_table_options(
             reading,
             weight=run.weight,
+            group=run.group,
             categorical=run.categorical,
             stream=run.stream,
             scheduler=run.scheduler,

@@ -1,4 +1,4 @@
-"""The target and weight columns as the estimators take them, and the task that the target sets."""
+"""The target, weights and groups as the estimators take them, and the task that the target sets."""
 
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from fasttree.data.numeric import EXACT_LIMIT, as_objects
 from fasttree.data.target_columns import Labels
 from fasttree.data.times import TIME_KINDS
 from fasttree.display.strings import counted
+from fasttree.training.pools import read_groups
 
 _FEW_CLASSES = 20
 _ROWS_TRIED_FIRST = 4096
@@ -105,17 +106,25 @@ def read_weights(cells: Any, column: FileColumn) -> np.ndarray:
     return weights
 
 
-def name_class_weights(given: dict[str, float], labels: Any) -> dict[Any, float]:
-    """The weights by the labels that their keys spell."""
+def read_group_numbers(cells: Any, column: FileColumn) -> np.ndarray:
+    if (row := pc.index(pc.is_null(cells, nan_is_null=True), True).as_py()) >= 0:
+        raise ValueError(
+            f"The groups {column.name!r} have no value in row {row + 1:,} of those with a target."
+        )
+    return read_groups(cells.to_numpy(), len(cells))
+
+
+def name_classes(option: str, given: dict[str, float], labels: Any) -> dict[Any, float]:
+    """The values of an `option`, by the labels that their keys spell."""
     classes = labels.values if isinstance(labels, Labels) else np.unique(labels)
     by_text = {str(label): label for label in classes.tolist()}
     if classes.dtype.kind == "b":
         by_text |= {"false": False, "true": True}
-    weights = {}
+    by_label = {}
     known = some_of(list(by_text), 10)
-    for text, weight in given.items():
+    for text, value in given.items():
         label = by_text.get(text, by_text.get(text.removeprefix("+")))
         if label is None:
-            raise ValueError(f"--class-weight names {text!r}; the classes are {known}.")
-        weights[label] = weight
-    return weights
+            raise ValueError(f"{option} names {text!r}; the classes are {known}.")
+        by_label[label] = value
+    return by_label

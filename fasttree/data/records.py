@@ -12,6 +12,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
 from fasttree.data.cell_format import CellFormat
 from fasttree.data.column_types import NUMBERS, conform_column
+from fasttree.data.inputs import is_sparse
 from fasttree.data.levels import Levels
 from fasttree.data.numeric import EXACT_LIMIT, NumberColumn, as_objects, read_column
 from fasttree.data.schema import Schema
@@ -29,7 +30,7 @@ def as_records(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """X as a sequence of records, if it is one record or a list of them."""
     if isinstance(X, list | tuple):
         return X if X and isinstance(X[0], Mapping) else None
-    return [X] if isinstance(X, Mapping) else None
+    return [X] if isinstance(X, Mapping) and not is_sparse(X) else None  # A DOK array is a dict.
 
 
 def check_present(labels: Sequence[Any], given: Container[Any], row: str = "The row") -> None:

@@ -148,7 +148,7 @@ def _attributes(kind: ModelKind) -> dict[str, tuple[str, str]]:
     attributes["oob_score_"] = (
         "float",
         "With `oob_score`: the score of the rows that were ever out of bag. NaN, with a warning, "
-        "if weights or a large `max_samples` would bias it.",
+        "if weights or the numbers of draws would bias it.",
     )
     if kind.is_classifier:
         attributes["oob_decision_function_"] = (

@@ -350,3 +350,26 @@ def test_letters_that_the_output_cannot_encode_are_spelled_out(frame):
     frame.assign(colour=frame["colour"].replace("red", "Łódź")).to_csv("t.csv", index=False)
     result = CliRunner(charset="cp1252").invoke(app, CLASSES.split())
     assert result.exit_code == 0 and "\\u0141ód\\u017a" in result.stdout
+
+
+@pytest.mark.parametrize("words", ["", "--stream"])
+def test_whole_groups_are_held_out_and_drawn(frame, words):
+    frame["site"] = [f"site {row % 30}" for row in range(N_ROWS)]
+    frame[["x", "site", "y"]].to_csv("sites.csv", index=False)
+    report, model = fit(f"fit sites.csv --target y --group site --trees 3 --no-replace {words}")
+    assert report["data"]["n_held_out"] == 48
+    train = frame[~hold_out(30, 0.2, 0)[np.arange(N_ROWS) % 30]]
+    expected = fasttree.RandomForestRegressor(3, replace=False, random_state=0)
+    expected.fit(train[["x", "site"]], train["y"], groups="site")
+    assert_array_equal(model.predict("sites.csv"), expected.predict(frame[["x"]]))
+    frame.loc[4, "site"] = None
+    frame[["x", "site", "y"]].to_csv("sites.csv", index=False)
+    assert "no value in row 5" in run("fit sites.csv --target y --group site").output
+
+
+@pytest.mark.parametrize(
+    ("words", "share"), [("balanced", 0.5), ("yes=10 --class-samples no=30", 0.25)]
+)
+def test_class_samples_set_each_trees_classes(words, share):
+    _, model = fit(f"{CLASSES} --trees 2 --class-samples {words}")
+    assert [tree.tree_.value[0, 0, 1] for tree in model] == pytest.approx([share] * 2)
