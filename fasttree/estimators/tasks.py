@@ -138,7 +138,9 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        takes_several_outputs = getattr(self, "class_samples", None) is None
+        tags.classifier_tags.multi_label = takes_several_outputs
+        tags.target_tags.multi_output = takes_several_outputs
         return tags
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.utils import get_tags
 
 import fasttree
 from fasttree import RandomForestClassifier, RandomForestRegressor
@@ -202,6 +203,13 @@ def test_a_search_keeps_its_groups_for_the_splitter():
 def test_bad_settings_and_groups_are_refused(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         forest(**settings).fit(X, Y, groups=groups)
+
+
+def test_class_samples_take_one_output():
+    model = forest(class_samples="balanced")
+    assert not get_tags(model).target_tags.multi_output
+    with pytest.raises(ValueError, match="None for several outputs"):
+        model.fit(X, np.c_[Y, Y])
 
 
 def test_a_balanced_forest_scores_as_imbalanced_learn_does():
