@@ -13,7 +13,6 @@ from fasttree.model.model import Model
 from fasttree.threads import run_jobs
 from fasttree.training.forest import fit_forest
 from fasttree.training.params import Seed
-from fasttree.training.pools import ClassSamples
 from fasttree.validation import choose_threads
 
 if TYPE_CHECKING:
@@ -28,10 +27,6 @@ class BaseForest(Estimator):
 
     _tree_class: ClassVar[type[BaseTree]]
     _is_joinable: ClassVar[bool] = False  # Whether its trees are all that it has learned.
-
-    # The pickles of earlier releases lack these settings.
-    replace: bool = True
-    class_samples: ClassSamples = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.

@@ -138,4 +138,5 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
         attributes, model = unpack_estimator(state, self._model_kind, self)
         if model is not None:
             attributes |= {"_model": model, "_derived": {}}
-        self.__dict__.update(attributes)
+        # The pickles of earlier releases lack the settings that have been added since.
+        self.__dict__.update({**self._model_kind.defaults, **attributes})
