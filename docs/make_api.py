@@ -26,6 +26,7 @@ from fasttree.display.conditions import Condition, Rule
 from fasttree.display.explanations import Explanation, ForestExplanation
 from fasttree.display.result_table import ResultTable
 from fasttree.display.rules import RuleTable
+from fasttree.estimators.base_quantile_forest import BaseQuantileForest
 from fasttree.inspection.candidate_splits import CandidateSplits
 from fasttree.inspection.permutation import PermutationImportances
 from fasttree.model.tree_view import TreeView
@@ -47,6 +48,7 @@ The classes are in `fasttree`. [Estimators](estimators.md) says what `X` and `y`
 
 TOP_LEVEL = [getattr(fasttree, name) for name in fasttree.__all__ if name != "__version__"]
 ESTIMATORS = [cls for cls in TOP_LEVEL if inspect.isclass(cls) and issubclass(cls, BaseEstimator)]
+QUANTILE_FORESTS = [cls for cls in ESTIMATORS if hasattr(cls, "quantile_ranks")]
 CLASSIFIERS = [cls for cls in ESTIMATORS if issubclass(cls, ClassifierMixin)]
 TREES = [cls for cls in ESTIMATORS if hasattr(cls, "get_depth")]
 # The word for an instance in a heading, and the classes that it stands for.
@@ -56,6 +58,7 @@ FAMILIES = {
     "regressor": [cls for cls in ESTIMATORS if cls not in CLASSIFIERS],
     "tree": TREES,
     "forest": [cls for cls in ESTIMATORS if cls not in TREES],
+    "quantile_forest": QUANTILE_FORESTS,
 }
 DISPLAYS = [getattr(plot, name) for name in plot.__all__ if name not in fasttree.__all__]
 RESULTS = [
@@ -144,10 +147,15 @@ def object_entries(*objects: Any) -> list[Entry]:
 
 
 def family_entries(word: str) -> list[Entry]:
-    """List the members that a family's classes all have alike, less those of every estimator."""
+    """List the members that a family's classes all have alike, less those of every estimator.
+
+    Quantile forests have only the members in which they differ from the other forests.
+    """
+    if word == "quantile_forest":
+        return member_entries(BaseQuantileForest, word, BaseQuantileForest.__mro__[1:])
 
     def shared(family: list[type]) -> list[Entry]:
-        first, *rest = (member_entries(cls, word) for cls in family)
+        first, *rest = (member_entries(cls, word) for cls in family if cls not in QUANTILE_FORESTS)
         return [entry for entry in first if all(entry in entries for entries in rest)]
 
     of_every_estimator = [] if word == "model" else shared(ESTIMATORS)
@@ -157,7 +165,7 @@ def family_entries(word: str) -> list[Entry]:
 def entries_by_section() -> dict[str, list[Entry]]:
     return {
         "Estimators": list(map(object_entry, ESTIMATORS)),
-        **{f"Every {word}": family_entries(word) for word in FAMILIES},
+        **{f"Every {word}".replace("_", " "): family_entries(word) for word in FAMILIES},
         "`fasttree`": object_entries(*(obj for obj in TOP_LEVEL if obj not in ESTIMATORS)),
         "Results": object_entries(*RESULTS),
         "`fasttree.plot`": object_entries(Display, *DISPLAYS),
@@ -236,6 +244,8 @@ def name_estimators(classes: set[type]) -> str:
     """Name some of the estimators by their families, as in "forest classifiers", if that fits."""
     if classes == set(ESTIMATORS):
         return "all"
+    if classes == set(QUANTILE_FORESTS):
+        return "quantile forests"
     words = [word for word in FAMILIES if word != "model" and classes <= set(FAMILIES[word])]
     if classes == set(ESTIMATORS).intersection(*(FAMILIES[word] for word in words)):
         return " ".join(reversed(words)) + "s"

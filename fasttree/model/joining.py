@@ -125,5 +125,5 @@ def join_models(models: Sequence[Model], n_threads: int) -> Model:
         schema=schema,
         fingerprint=first.fingerprint if len(fingerprints) == 1 else None,
         tree_params=first.tree_params + tuple(chain(*(m.tree_params for m in models[1:]))),
-        precision=np.minimum.reduce(list(precisions)) if is_precision_known else None,
+        precision=np.minimum.reduce([*map(np.asarray, precisions)]) if is_precision_known else None,
     )

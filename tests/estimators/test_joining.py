@@ -159,6 +159,13 @@ def test_trees_that_do_not_suit_each_other_are_refused(data):
     assert len(forest) == 2
 
 
+def test_a_forest_that_holds_more_than_trees_refuses_changes(data):
+    forest = fasttree.RandomForestQuantileRegressor(3).fit(*data)
+    with pytest.raises(ValueError, match="holds more than its trees"):
+        forest.estimators_.pop()
+    assert len(forest) == 3
+
+
 def test_trees_that_are_added_one_by_one_are_seldom_moved(data):
     X, y = data
     whole = regressor(X, y, 60)
