@@ -1,4 +1,4 @@
-"""The eight kinds of model and their default settings, for code that builds no estimator.
+"""The kinds of model and their default settings, for code that builds no estimator.
 
 scikit-learn reads the same defaults from the estimators' constructors. A test keeps them equal.
 """
@@ -36,7 +36,7 @@ _FOREST_DEFAULTS: dict[str, Any] = {
 
 
 class ModelKind(NamedTuple):
-    """One of the eight estimators.
+    """One of the estimators.
 
     Attributes
     ----------

@@ -35,6 +35,8 @@ _CELLS_TRIED_FIRST = 4
 # A number whose point cannot separate thousands, such as 1.5 or 0.250.
 _CLEAR_DECIMAL_POINT = re.compile(r"\.(\d{0,2}|\d{4,})($|[eE])|^[+-]?(0?|\d{4,})\.")
 _NOT_A_DAY = re.compile(r"-(00|3[2-9]|[4-9]\d)$")
+_SHORT_DAY_FIRST = {"%d/%m/%y", "%d.%m.%y", "%d-%m-%y"}
+_MAX_FEW_YEARS = 12
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
 
 
@@ -102,6 +104,8 @@ class ColumnInference:
         self._failures: dict[str, str] = {}
         # For two formats, a citation of the first cell that they parse to different values.
         self._disagreements: dict[tuple[str, str], str] = {}
+        # A citation and both formats, if dates such as 24-01-15 seem to start with the year.
+        self._year_first: tuple[str, str, str] | None = None
         self._sample = TextSample()  # Gathered as long as the column may be categorical.
         self._markers: set[str] = set()  # The texts for missing that a label has held.
         self._first_kind: str | None = None  # Set if the first cells all had one kind.
@@ -134,10 +138,6 @@ class ColumnInference:
         """
         return self.candidates[0] == BOOLEANS or bool(self._strict_pattern(self.candidates[0]))
 
-    @property
-    def _fits_both_marks(self) -> bool:
-        return self.candidates == list(DECIMAL_MARKS)
-
     def needs_more_rows(self, hints: DecimalHints) -> bool:
         """Whether later rows could change the result, other than by causing an error."""
         if not self._has_values:
@@ -146,7 +146,7 @@ class ColumnInference:
             return not (self.required_kind or self._first_kind or self.only_words)
         if len(self.candidates) == 1 and self._is_tentative:
             return not self.required_kind
-        if self._fits_both_marks:
+        if self.candidates == list(DECIMAL_MARKS):
             return len(hints.marks) != 1 and (hints.expects_commas or self._has_comma)
         return len(self.candidates) > 1
 
@@ -154,16 +154,13 @@ class ColumnInference:
         """Take more cells into account. Each stands for one row, or for `counts` rows."""
         cells = parse.as_text(cells)
         if self.is_label:
-            self._note_markers(cells)
+            texts = parse.tidy_text(cells.unique())
+            markers = texts.filter(pc.is_in(texts, pa.array(parse.MISSING_TEXTS)))
+            self._markers.update(markers.to_pylist())
         if self._reading.missing or not self._add_plain_numbers(cells):
             self._add_text(self._clean(cells), cite, counts)
         if self._has_values and self.candidates and not self._is_tentative:
             self._first_kind = kind_of_format(self.candidates[0])
-
-    def _note_markers(self, cells: pa.Array) -> None:
-        texts = parse.tidy_text(cells.unique())
-        markers = texts.filter(parse.null_missing(texts, parse.MISSING_TEXTS).is_null())
-        self._markers.update(markers.drop_null().to_pylist())
 
     def _clean(self, cells: pa.Array) -> pa.Array:
         if self.candidates:
@@ -228,6 +225,9 @@ class ColumnInference:
             if text_format in (ISO_DATE, TIMES_OF_DAY):  # These win over all later formats.
                 break
         self.candidates = list(parsed)
+        for text_format in _SHORT_DAY_FIRST.intersection(parsed) - {self._reading.date_format}:
+            if year_first := _as_year_first(cells, text_format, parsed[text_format]):
+                self._year_first = (first_citation, text_format, year_first)
         for pair in itertools.combinations(self.candidates, 2):
             if kind_of_format(pair[0]) == kind_of_format(pair[1]):
                 different = parse.true_positions(pc.not_equal(*map(parsed.get, pair)))
@@ -281,6 +281,8 @@ class ColumnInference:
         for other in alternatives:
             if citation := self._disagreements.get((best, other)):
                 raise unclear_date_error(self.name, citation, best, other)
+        if self._year_first:
+            raise unclear_date_error(self.name, *self._year_first)
         texts = self._sample.counts
         may_be_days = best == parse.SHORT_MONTH and not self.required_kind  # As in Mar-12.
         if may_be_days and not any(map(_NOT_A_DAY.search, texts)):
@@ -313,6 +315,17 @@ class ColumnInference:
                 f"Column {self.name!r} holds dates in an unknown form, such as {citation}.",
                 "Give --date-format, or name the column with --text to read it as categories.",
             )
+
+
+def _as_year_first(cells: pa.Array, day_first: str, dates: pa.Array) -> str | None:
+    """The reverse format, if the cells fit it and `dates` have many years but fewer days."""
+    n_years, n_days = (pc.count_distinct(part(dates)).as_py() for part in (pc.year, pc.day))
+    year_first = day_first.translate(str.maketrans("dy", "yd"))
+    if n_years <= max(n_days, _MAX_FEW_YEARS):
+        return None
+    return (
+        year_first if parse.parse_cells(cells, year_first).null_count == cells.null_count else None
+    )
 
 
 @functools.lru_cache(maxsize=16)
