@@ -78,7 +78,7 @@ def score_intervals(
     n_threads = choose_threads(predictor.n_jobs)
     columns = QuantileColumns(predictor.model, settings, [low, high], n_threads)
     predicted, lower, upper = source.predict(rows, _IntervalPredictor(predictor, columns)).T
-    y, weights = test
+    y, weights, _ = test
     return predicted, {
         "quantiles": [low, high],
         "coverage": float(np.average((lower <= y) & (y <= upper), weights=weights)),

@@ -145,9 +145,10 @@ def test_rows_are_drawn_by_weight_and_those_of_weight_0_change_nothing():
     assert forest().fit(X, sample_weight=IS_ANOMALY).max_samples_ == 50
 
 
-def test_a_pipeline_routes_weights_to_the_forest(routing):
-    pipeline = make_pipeline(forest().set_fit_request(sample_weight=True))
-    assert pipeline.fit(X, sample_weight=IS_ANOMALY)[0].max_samples_ == 50
+def test_a_pipeline_routes_weights_to_the_forest():
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(forest().set_fit_request(sample_weight=True))
+        assert pipeline.fit(X, sample_weight=IS_ANOMALY)[0].max_samples_ == 50
 
 
 def test_a_warm_start_equals_one_fit_and_keeps_the_sample_size():
