@@ -26,6 +26,7 @@ from fasttree.data.files.prefetch import map_ahead
 from fasttree.data.numeric import EXACT_LIMIT
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
+_LARGE_BLOCK_BYTES = 1 << 22
 
 
 class _Piece(NamedTuple):
@@ -64,6 +65,9 @@ def read_blocks(
     on_last_line : callable, optional
         Is given the last line that is not blank, once all rows have been read.
     """
+    # Once glibc has freed a large block, it keeps the smaller ones that each piece needs. Until
+    # then it may return them to the system every time, which makes a pass half as slow again.
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     parser = _Parser(dialect, label, names, numbers)
     pieces = _cut_into_pieces(dialect, label)
     if n_threads > 1:
