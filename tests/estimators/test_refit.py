@@ -7,6 +7,7 @@ import pytest
 
 import fasttree
 from fasttree.estimators.fitted import ModelHolder
+from fasttree.plot import ImportanceDisplay
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 CALLS = {
@@ -51,3 +52,19 @@ def test_a_refit_between_two_reads_of_the_model_mixes_nothing(kind, monkeypatch)
             with monkeypatch.context() as patch:
                 patch.setattr(ModelHolder, "_fitted_model", read_and_refit)
                 assert call(model) in expected, name
+
+
+def test_a_display_draws_the_model_that_it_was_given(monkeypatch):
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    model = fasttree.DecisionTreeRegressor(max_depth=1).fit(X, X[:, 0])
+    new = fasttree.DecisionTreeRegressor(max_depth=1).fit(X[:, :2], X[:, 1])
+    read = ModelHolder._fitted_model
+
+    def read_and_refit(self):
+        result = read(self)
+        model._set_fitted(new._model)
+        return result
+
+    monkeypatch.setattr(ModelHolder, "_fitted_model", read_and_refit)
+    display = ImportanceDisplay.from_estimator(model, ax=figure.subplots())
+    assert display.importances.ravel().tolist() == [1, 0, 0]
