@@ -188,6 +188,8 @@ class ColumnInference:
     def _add_text(self, cells: pa.Array, cite: Cite, counts: np.ndarray | None) -> None:
         if cells.null_count == len(cells) or self._add_plain_numbers(cells):
             return
+        if not (self._has_values or self.required_kind) and _are_addresses(cells):
+            self.candidates = []
         self._has_values = True
         if self.candidates:
             self._narrow_candidates(cells, cite)
@@ -296,11 +298,11 @@ class ColumnInference:
     def _refuse_near_misses(self) -> None:
         """Raise if a column that fits no format should not be read as categories either."""
         kind = self.required_kind or self._first_kind
-        if self.only_words and not kind:
+        if not kind and (self.only_words or self._sample.are_addresses()):
             return
         formats = _first_candidates(self._reading.date_format, kind)
         best, mostly_fits = self._sample.best_format(formats, self._strict_pattern)
-        citation = self._failures.get(best) or next(reversed(self._failures.values()))
+        citation = self._failures.get(best) or next(reversed(self._failures.values()), "")
         if kind or (mostly_fits and not self._sample.are_codes()):
             kind = kind or kind_of_format(best)
             raise stray_cell_error(self.name, kind, citation, bool(self.required_kind))
@@ -342,3 +344,11 @@ def _first_candidates(given: str | None, required_kind: str | None) -> tuple[str
         return formats
     kinds = ("numbers", BOOLEANS) if required_kind == "numbers" else (required_kind,)
     return tuple(each for each in formats if kind_of_format(each) in kinds)
+
+
+def _are_addresses(cells: pa.Array) -> bool:
+    """Whether most cells are IP addresses. Hardly any amount has only groups from 100 to 255."""
+    n_cells = len(cells) - cells.null_count
+    if 2 * parse.text_bytes(cells).count(b".") <= 3 * n_cells:  # Far faster than the pattern.
+        return False
+    return 2 * parse.matches(cells, parse.IP_ADDRESS).true_count > n_cells

@@ -17,6 +17,7 @@ _MAX_FEW_LEVELS = 20
 _MAX_UNITS = 5
 _MIN_SHARE_OF_CODES = 0.01  # Fewer cells are taken for slips of the hand.
 _NUMBER_WITH_UNIT = re.compile(parse.NUMBER_WITH_UNIT, re.ASCII)
+_IP_ADDRESS = re.compile(parse.IP_ADDRESS, re.ASCII)
 _DIGITS_THEN_CAPITALS = re.compile(r"\d+ ?([A-Z]+)")
 _CODE = re.compile(r"(?=.*\d)[A-Z][A-Z\d ./_-]*")
 _DATE_AND_TIME = re.compile(r"\d+[-/.]\w+[-/.]\d+[ T]\d+:\d\d")
@@ -86,6 +87,10 @@ class TextSample:
             return all(re.search(r"[^\W\d]|\d\+$|^[<>]", text) for text in others)
         codes = [t for t in others if _CODE.fullmatch(t) and not _NUMBER_WITH_UNIT.search(t)]
         return len(codes) > max(1, len(others) / 2)
+
+    def are_addresses(self) -> bool:
+        """Whether most texts are IP addresses, some of which look like numbers with thousands."""
+        return self._share(filter(_IP_ADDRESS.match, self.counts)) > 0.5
 
     def have_units(self) -> bool:
         """Whether many texts are like '39.1 mm'. A few, like '1st' and '2nd', are categories."""

@@ -58,6 +58,8 @@ _MONEY = (
 )
 # A dash after the digits makes a code, such as 1000-WQNHJ.
 NUMBER_WITH_UNIT = rf"^[+-]?\d[\d.,]* ?[^\d_ .,-][^\d]{{0,7}}$|{_MONEY}"
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+IP_ADDRESS = rf"^({_OCTET}\.){{3}}{_OCTET}$"
 TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\s*$"
 TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"

@@ -462,3 +462,23 @@ def test_a_date_that_the_calendar_lacks_is_refused(read_cells, stray):
 def test_dates_in_an_unknown_form_do_not_become_categories(read_cells):
     with pytest.raises(ValueError, match="dates in an unknown form"):
         read_cells([f"2024-01-01 10:{minute} Europe/Oslo" for minute in range(10, 40)])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["192.168.100.200", "10.20.30.101", "172.16.254.100"],
+        ["192.168.100.200", "10.20.30.101", "172.16.254.100", "10.0.0.1", "::1"],
+    ],
+)
+def test_ip_addresses_are_categories(read_cells, cells):
+    assert read_cells(cells) == cells
+    frame = pd.DataFrame({"x": cells})
+    tree = DecisionTreeRegressor(backend="reference").fit(frame, range(len(cells)))
+    assert tree._model.schema[0].kind == "categories"
+
+
+def test_billions_are_not_taken_for_ip_addresses(read_cells):
+    cells = ["1.200.100.150", "2.500.000.000", "3.000.000.000"]
+    assert read_cells(cells) == [1_200_100_150, 2.5e9, 3e9]
+    assert read_cells(cells[:1], numbers=["x"]) == [1_200_100_150]
