@@ -26,7 +26,9 @@ def check_quantiles(name: str, quantiles: Any) -> np.ndarray | None:
     if listed.tolist() in (["mean"], [None]):
         return None
     are_levels = all(
-        isinstance(level, int | float | np.integer | np.floating) and 0 <= level <= 1
+        isinstance(level, int | float | np.integer | np.floating)
+        and not isinstance(level, bool)
+        and 0 <= level <= 1
         for level in listed
     )
     if not (are_levels and len(listed)):
@@ -83,6 +85,7 @@ def find_in_bag(query: Query, indices: Any, duplicates: Any) -> np.ndarray:
     for number, tree in enumerate(model.leaf_rows):
         is_drawn = np.zeros(len(leaders), bool)
         is_drawn[leaders.take(tree.rows)] = True
+        is_drawn[leaders.take(tree.weightless_rows)] = True
         in_bag[number] = is_drawn.take(asked)
     if n_lost := np.count_nonzero(in_bag.all(axis=0)):
         warn(

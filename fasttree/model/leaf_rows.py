@@ -28,12 +28,15 @@ class LeafRows(NamedTuple):
         How many observations each row stands for, from 1 to MAX_WEIGHT.
     max_samples : int or None
         The most observations of a leaf that predictions use.
+    weightless_rows : ndarray, dtype int32
+        The rows of weight 0 in the groups that the tree drew. They are in no leaf, nor out of bag.
     """
 
     targets: np.ndarray
     rows: np.ndarray
     weights: np.ndarray
     max_samples: int | None
+    weightless_rows: np.ndarray
 
 
 class Leaves(NamedTuple):

@@ -11,9 +11,9 @@ from fasttree.model.model import Model
 from fasttree.storage.container import open_container, require, write_container
 from fasttree.storage.leaf_rows import LEAF_ROW_ARRAYS
 from fasttree.storage.model_state import ModelState, describe_model, restore_model
-from fasttree.storage.schema_json import field, schema_to_json
+from fasttree.storage.schema_json import field, integer_field, schema_to_json
 from fasttree.storage.values_json import from_json, to_json
-from fasttree_kernels.records import LISTED, Trees
+from fasttree_kernels.records import LISTED, MAX_ROWS, Trees
 
 VERSION = 2
 _MAX_LEVEL_BINS_OF_VERSION_1 = 4096
@@ -22,8 +22,7 @@ _KINDS = MODEL_KINDS | UNSUPERVISED_KINDS
 _SETTINGS_OF_VERSION_2 = ("replace", "class_samples")
 
 # The fitted attributes that a file holds, because the model does not imply them.
-_ISOLATION_VALUES = {"offset_": float, "max_samples_": int, "n_tree_features_": int}
-_SAVED_VALUES = ("oob_score_", "source_", *_ISOLATION_VALUES)
+_SAVED_VALUES = ("oob_score_", "source_", "offset_", "max_samples_", "n_tree_features_")
 _SAVED_ARRAYS = ("oob_prediction_", "oob_decision_function_")
 SAVED_ATTRIBUTES = _SAVED_VALUES + _SAVED_ARRAYS
 
@@ -131,8 +130,9 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
             require(are_known, "its trees have unknown settings")
         values = field(record, "attributes", dict)
         if kind is ISOLATION_FOREST:
-            for name, value_type in _ISOLATION_VALUES.items():
-                field(values, name, value_type)
+            require(-1 <= field(values, "offset_", float) <= 0, "offset_ is no score")
+            integer_field(values, "max_samples_", 1, MAX_ROWS)
+            integer_field(values, "n_tree_features_", 1, model.schema.n_features)
         attributes = {name: values[name] for name in _SAVED_VALUES if name in values}
         attributes |= {name: source.array(name) for name in _SAVED_ARRAYS if name in source.names}
     return SavedModel(kind, settings, model, attributes)

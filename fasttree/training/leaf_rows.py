@@ -62,7 +62,7 @@ class LeafRecorder:
         self._weights = None
         if training_set.targets.weights is not None:
             weights = to_host(training_set.targets.weights)
-            self._targets[weights == 0] = 0  # The model holds nothing of these rows.
+            self._targets[weights == 0] = 0  # The model holds no target of these rows.
             n_rows = int(np.count_nonzero(weights))
             if not sampling.bootstrap:  # Otherwise they act through the draws.
                 self._weights = _as_observations(weights)
@@ -80,7 +80,7 @@ class LeafRecorder:
             positions[:, rows] = leaves
 
         def list_rows(number: int) -> LeafRows:
-            weights = self._sampling.row_draws(seeds[number])
+            weights = draws = self._sampling.row_draws(seeds[number])
             if self._weights is not None:
                 weights = np.minimum(weights * self._weights, MAX_WEIGHT)
             drawn = np.flatnonzero(weights > 0).astype(np.int32)
@@ -90,7 +90,11 @@ class LeafRecorder:
             if not np.array_equal(np.diff(groups.indptr), leaves.counts):
                 raise ValueError("The data has changed while it was being read.")
             rows = drawn.take(groups.indices)
-            return LeafRows(targets, rows, _compact(weights.take(rows)), self._max_samples)
+            weightless = np.empty(0, np.int32)
+            if self._sampling.groups is not None:
+                weightless = np.flatnonzero((draws > 0) & (weights == 0)).astype(np.int32)
+            observations = _compact(weights.take(rows))
+            return LeafRows(targets, rows, observations, self._max_samples, weightless)
 
         visit_leaves(added.trees, executor.table, executor.n_threads, executor.backend, keep)
         leaf_rows = run_jobs(list_rows, range(len(seeds)), executor.n_threads)

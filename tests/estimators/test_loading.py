@@ -195,3 +195,13 @@ def test_a_pickle_is_checked_like_a_file():
     model._model.trees.nodes["link"][0] = 10**6
     with pytest.raises(ValueError, match="damaged: the links"):
         pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("offset_", 3.0), ("max_samples_", 0), ("n_tree_features_", 6)]
+)
+def test_impossible_attributes_of_an_isolation_forest_are_refused(reseal, name, value):
+    metadata, arrays = take_apart(SAVED.parent / "file-2" / "isolation.fasttree")
+    metadata["attributes"][name] = value
+    with pytest.raises(ValueError, match=name):
+        reseal(metadata, arrays)

@@ -256,6 +256,7 @@ def test_bad_settings_are_refused(settings):
         ("kept_rows", lambda rows: rows.astype(float)),
         ("kept_weights", lambda weights: 0 * weights),
         ("kept_weights", lambda weights: np.nan * weights),
+        ("weightless_rows", lambda rows: np.zeros(1, np.int32)),
         ("kept_targets", lambda targets: targets[1:]),
         ("kept_targets", lambda targets: np.inf * targets),
     ],
@@ -308,3 +309,17 @@ def test_results_are_those_of_quantile_forest():
     assert_allclose(ours.quantile_ranks(rows, outputs), theirs.quantile_ranks(rows, outputs))
     assert ours.proximity_counts(NEW) == theirs.proximity_counts(NEW)
     assert_allclose(ours.score(rows, outputs), theirs.score(rows, outputs))
+
+
+def test_a_row_of_weight_0_is_out_of_bag_only_with_its_group(tmp_path):
+    groups, weights = np.arange(200) // 4, np.arange(200) % 3
+    forest = make(oob_score=True).fit(X, y, weights, groups)
+    forest.save(tmp_path / "model")
+    for each in (forest, fasttree.load(tmp_path / "model"), pickle.loads(pickle.dumps(forest))):
+        means = each.predict(X, "mean", weighted_leaves=True, oob_score=True)
+        assert_allclose(means, forest.oob_prediction_)
+
+
+def test_a_flag_is_no_quantile():
+    with pytest.raises(ValueError, match="quantiles must be"):
+        make(n_estimators=2).fit(X, y).predict(NEW, True)

@@ -56,7 +56,7 @@ def assert_as_expected(model, folder, name):
     )
     assert seen.keys() == expected.keys()
     for key in expected:
-        is_derived = key in ("importances", "impurity", "value")
+        is_derived = key in ("importances", "impurity", "value", "scores")
         (assert_allclose if is_derived else assert_array_equal)(seen[key], expected[key])
 
 
@@ -80,6 +80,14 @@ def test_pickles_of_every_version_open_whole(folder, reopen):
     assert_array_equal(saved["outputs"].predict(table), saved["outputs"].predict(make_rows()))
     assert len(unfitted.set_params(max_depth=1, **QUICK).fit(table, range(60))) == 7
     assert len(saved["warm"].set_params(n_estimators=4).fit(make_rows(), range(60))) == 4
+
+
+def test_pickles_of_the_other_forests_open_whole(reopen):
+    saved = pickle.loads((SAVED / "pickle-3" / "family.pickle").read_bytes())
+    assert len(saved) == 6
+    for name, model in saved.items():
+        assert_as_expected(model, "file-2", name)
+        assert_as_expected(reopen(model), "file-2", name)
 
 
 @pytest.mark.parametrize("folder", ["file-1", "pickle-3"])

@@ -69,9 +69,50 @@ def fit_wide_model():
     return fasttree.DecisionTreeRegressor(random_state=0, backend="reference", **settings).fit(X, y)
 
 
+def fit_family():
+    """The forests that came with version 2 of the file."""
+    X, i = make_rows(), np.arange(60)
+    y, names = make_targets()
+    common = {"random_state": 0, "backend": "reference"}
+    small = common | {"max_depth": 2}
+    quantiles = fasttree.RandomForestQuantileRegressor(
+        12, max_samples_leaf=3, default_quantiles=[0.1, 0.5, 0.9], **small
+    )
+    balanced = fasttree.RandomForestClassifier(2, class_samples={"low": 5, "high": 5}, **small)
+    joined = fasttree.RandomForestRegressor(2, replace=False, **small).fit(X, y)
+    joined.estimators_ += fasttree.ExtraTreesRegressor(1, **small).fit(X[::-1], -y).estimators_
+    isolation = fasttree.IsolationForest(
+        n_estimators=3, max_samples=16, contamination=0.2, **common
+    )
+    return {
+        "quantiles": quantiles.fit(X, y, i % 4 / 2, groups=i // 3),
+        "subsamples": fasttree.RandomForestRegressor(2, replace=False, **small).fit(X, y),
+        "class_samples": balanced.fit(X, names),
+        "joined": joined,
+        "isolation": isolation.fit(X),
+        "embedding": fasttree.RandomTreesEmbedding(2, **small).fit(X),
+    }
+
+
+def observe_unsupervised(model, rows):
+    if isinstance(model, fasttree.RandomTreesEmbedding):
+        return {"columns": model.transform(rows).indices, "names": model.get_feature_names_out()}
+    return {
+        "predict": model.predict(rows),
+        "scores": model.decision_function(rows),
+        "samples": model.estimators_samples_[0],
+    }
+
+
 def observe(model):
     """What must stay the same, as JSON holds it."""
     rows = make_rows(12, shift=100)
+    is_unsupervised = isinstance(model, fasttree.IsolationForest | fasttree.RandomTreesEmbedding)
+    seen = (observe_unsupervised if is_unsupervised else observe_supervised)(model, rows)
+    return {name: np.asarray(values).tolist() for name, values in seen.items()}
+
+
+def observe_supervised(model, rows):
     last = model.estimators_[-1] if hasattr(model, "n_estimators") else model
     seen = {
         "predict": model.predict(rows),
@@ -86,7 +127,11 @@ def observe(model):
         seen["shares"] = np.hstack(shares) if isinstance(shares, list) else shares
     if hasattr(model, "oob_score_"):
         seen |= {"oob_score": model.oob_score_, "samples": model.estimators_samples_[0]}
-    return {name: np.asarray(values).tolist() for name, values in seen.items()}
+    if not getattr(model, "replace", True):
+        seen["samples"] = model.estimators_samples_[0]
+    if hasattr(model, "quantile_ranks"):
+        seen["out_of_bag"] = model.predict(make_rows(), interpolation="lower", oob_score=True)
+    return seen
 
 
 def make_results(models):
@@ -112,10 +157,12 @@ def make_results(models):
 if __name__ == "__main__":
     (folder := Path(sys.argv[1])).mkdir()
     models = fit_models()
-    files = models | {"wide": fit_wide_model()}
+    family = fit_family()
+    files = models | family | {"wide": fit_wide_model()}
     for name, model in files.items():
         model.save(folder / f"{name}.fasttree")
     (folder / "results.pickle").write_bytes(pickle.dumps(make_results(models), protocol=4))
+    (folder / "family.pickle").write_bytes(pickle.dumps(family, protocol=4))
     models["classes"].note = "added by a user"
     others = {
         "table": fasttree.bin_table(make_rows(), 8, backend="reference"),
