@@ -37,6 +37,8 @@ class CellFormat:
     zone : {None, "UTC", "offsets"}
         Whether dates or times of day had no zone, only UTC, or other offsets. Times with such an
         offset and times without a zone could be hours apart, so they do not mix.
+    nanoseconds : bool
+        Whether dates keep nine decimals of a second, and not six.
     """
 
     kind: str
@@ -45,6 +47,7 @@ class CellFormat:
     missing: tuple[str, ...] = ()
     trimmed: bool = True
     zone: str | None = None
+    nanoseconds: bool = False
 
     @property
     def missing_values(self) -> list[float]:

@@ -73,9 +73,9 @@ def _text_format(feature: int, schema: Schema) -> CellFormat:
         return fitted
     column_type = schema[feature]
     zone = "offsets" if isinstance(column_type, Times) and column_type.zone else None
-    return CellFormat(
-        column_type.kind, missing=("", *(fitted.missing if fitted else ())), zone=zone
-    )
+    is_fine = isinstance(column_type, Times) and column_type.unit == "ns"
+    missing = ("", *(fitted.missing if fitted else ()))
+    return CellFormat(column_type.kind, missing=missing, zone=zone, nanoseconds=is_fine)
 
 
 def _conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.ndarray:

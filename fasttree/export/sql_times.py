@@ -62,6 +62,12 @@ def _date_format(column: SqlColumn, times: Times) -> str | None:
     return column.spelling if times.kind == "dates" and column.spelling != "%Y-%m-%d" else None
 
 
+def _count_decimals(column: SqlColumn) -> int:
+    """The decimals of a second that the fit kept."""
+    cell_format = column.cell_format
+    return 6 if cell_format and column.was_text and not cell_format.nanoseconds else 9
+
+
 # ---- DuckDB
 
 
@@ -73,7 +79,7 @@ def _parse_in_duckdb(column: SqlColumn, times: Times) -> str:
     """The nanoseconds that the cell's text spells."""
     dialect = column.dialect
     steps = column.clean_steps()
-    if column.was_text:  # The fit kept microseconds.
+    if _count_decimals(column) == 6:
         steps.append(r"regexp_replace(v, '(:\d\d\.\d{6})\d+', '\1')")
     if times.kind == "durations":
         value = _nanoseconds(r"TRY_CAST(regexp_replace(v, '(days?),? \+?', '\1 ') AS INTERVAL)")
@@ -176,7 +182,7 @@ def _read_in_sqlite(dialect: SQLite, column: SqlColumn, times: Times) -> str:
     )
     is_offset = "zone GLOB '[+-][0-9][0-9]' OR zone GLOB '[+-][0-9][0-9][0-9][0-9]'"
     minutes = "60 * substr(zone, 2, 2) + substr(zone, 4)"
-    n_digits = 6 if column.was_text else 9  # The fit kept microseconds of text.
+    n_digits = _count_decimals(column)
     steps.append(
         f"day, zone, CASE WHEN zone IN ('', 'Z', 'UTC', 'GMT') THEN 0 WHEN {is_offset} "
         f"THEN (substr(zone, 1, 1) || '60') * ({minutes}) END AS shift, "

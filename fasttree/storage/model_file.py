@@ -77,6 +77,8 @@ def _oldest_version(model: Model, settings: Mapping[str, Any]) -> int:
     samplers = (batch.sampling.without_training_data().sampler for batch in model.batches)
     if settings.keys() & _SETTINGS_OF_VERSION_2 or any(samplers) or model.leaf_rows:
         return 2
+    if any(cell_format.nanoseconds for cell_format in model.schema.cell_formats.values()):
+        return 2
     columns = model.schema.unordered().values()
     n_bins = [levels.n_bins for levels in columns]
     if not n_bins:

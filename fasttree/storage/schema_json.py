@@ -104,7 +104,8 @@ def _restore_formats(records: list[Any], n_features: int) -> dict[int, CellForma
         require(are_valid, "a format's feature is out of range")
         unit = field(record, "unit", str)
         trimmed = field(record, "trimmed", bool)
-        cell_format = CellFormat(kind, spelling, unit, missing, trimmed, record["zone"])
+        is_fine = "nanoseconds" in record and field(record, "nanoseconds", bool)
+        cell_format = CellFormat(kind, spelling, unit, missing, trimmed, record["zone"], is_fine)
         formats |= dict.fromkeys(features, cell_format)
     return formats
 

@@ -181,3 +181,8 @@ def test_duckdb_takes_timestamps_of_every_unit_and_zone(duck, unit, zone):
     duck.register("data", X := pa.table({"v": column}))
     query = fit(X, np.arange(6)).to_sql()
     assert duck.execute(query).fetchall() == [(number,) for number in range(6)]
+
+
+def test_text_keeps_the_nanoseconds_that_the_fit_kept(predict, write):
+    cells = [f"2024-03-01 12:00:00.{decimals}" for decimals in ("0", "000000001", "0000002", "5")]
+    assert predict(fit(write(cells)), cells) == [0, 1, 2, 3]

@@ -82,7 +82,18 @@ def _parse_text(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
         _refuse_other_units(cells, _null_missing_numbers(values, column), column, cite)
     if column.kind in ("dates", "times of day") and column.zone != "UTC":
         _refuse_other_zones(cells, column, cite)
-    return values
+    return _with_nanoseconds(cells, values, column, cite) if column.has_nanoseconds else values
+
+
+def _with_nanoseconds(cells: pa.Array, dates: pa.Array, column: FileColumn, cite: Cite) -> pa.Array:
+    dates = parse.add_nanoseconds(dates, cells)
+    if len(failed := parse.failed_positions(cells, dates)):
+        raise CellError(
+            f"Column {column.name!r} holds {cite(cells, failed[0])}, but dates with nanoseconds "
+            "must lie in the years 1678 to 2261.",
+            "If it stands for no date, name it with --missing.",
+        )
+    return dates
 
 
 def _refuse_other_zones(cells: pa.Array, column: FileColumn, cite: Cite) -> None:

@@ -73,13 +73,18 @@ class FileColumn:
         return self.kind == "numbers" and self.spelling != "comma" and self.unit != "%"
 
     @property
+    def has_nanoseconds(self) -> bool:
+        return self.kind == "dates" and getattr(self.type, "unit", None) == "ns"
+
+    @property
     def cell_format(self) -> CellFormat | None:
         """What a model keeps of this. None if the cells are taken as they are stored."""
         if self.kind == "empty" or not (self.tidy or self.missing):
             return None
         kind = self.kind.removeprefix("ordered ")
         spelling = self.spelling if kind in ("numbers", "dates") else None
-        return CellFormat(kind, spelling, self.unit, self.missing, self.tidy, self.zone)
+        is_fine = self.tidy and self.has_nanoseconds
+        return CellFormat(kind, spelling, self.unit, self.missing, self.tidy, self.zone, is_fine)
 
     @property
     def description(self) -> str:
@@ -93,6 +98,10 @@ class FileColumn:
         return "true and false, as 1 and 0" if self.kind == "booleans" else self.kind + self.note
 
 
+def type_of_dates(zone: str | None, has_nanoseconds: bool) -> pa.DataType:
+    return pa.timestamp("ns" if has_nanoseconds else "us", "UTC" if zone else None)
+
+
 def fitted_column(name: str, cell_format: CellFormat, levels: tuple[str, ...] = ()) -> FileColumn:
     """A column that is read as a fit read it. `levels` are the model's."""
     kind = cell_format.kind
@@ -102,7 +111,7 @@ def fitted_column(name: str, cell_format: CellFormat, levels: tuple[str, ...] = 
     return FileColumn(
         name,
         kind,
-        pa.timestamp("us", "UTC") if kind == "dates" and cell_format.zone else dtype,
+        type_of_dates(cell_format.zone, cell_format.nanoseconds) if kind == "dates" else dtype,
         cell_format.spelling,
         cell_format.missing,
         levels,

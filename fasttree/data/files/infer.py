@@ -25,7 +25,7 @@ from fasttree.data.files.cell_errors import (
     unclear_date_error,
     unclear_mark_error,
 )
-from fasttree.data.files.file_column import CATEGORIES_TYPE, FileColumn, some_of
+from fasttree.data.files.file_column import CATEGORIES_TYPE, FileColumn, some_of, type_of_dates
 from fasttree.data.files.near_misses import TextSample
 from fasttree.data.files.options import Reading
 from fasttree.data.files.parse import BOOLEANS, ISO_DATE, PARSED_TYPES, kind_of_format
@@ -114,6 +114,7 @@ class ColumnInference:
         self._has_values = False
         self._has_comma = False
         self._zone: str | None = None
+        self._has_nanoseconds = False
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -201,6 +202,8 @@ class ColumnInference:
         elif kind in ("dates", TIMES_OF_DAY) and parse.any_matches(cells, parse.TIME_WITH_ZONE):
             has_offsets = parse.any_matches(cells, parse.TIME_WITH_OFFSET)
             self._zone = "offsets" if has_offsets else self._zone or "UTC"
+        if self.candidates[:1] == [ISO_DATE]:
+            self._has_nanoseconds |= _needs_nanoseconds(cells)
         if not self.candidates or self._is_tentative:
             if counts is None:
                 cells, n_rows = pc.value_counts(cells).flatten()
@@ -250,7 +253,9 @@ class ColumnInference:
                 )
             return column
         kind = kind_of_format(self.candidates[0])
-        dtype = pa.timestamp("us", "UTC") if self._zone and kind == "dates" else PARSED_TYPES[kind]
+        dtype = PARSED_TYPES[kind]
+        if kind == "dates":
+            dtype = type_of_dates(self._zone, self._has_nanoseconds)
         spelling = self._choose_format(hints)
         column = FileColumn(self.name, kind, dtype, spelling, missing, tidy=True, zone=self._zone)
         is_given = spelling in (self._reading.decimal, self._reading.date_format)
@@ -352,3 +357,13 @@ def _are_addresses(cells: pa.Array) -> bool:
     if 2 * parse.text_bytes(cells).count(b".") <= 3 * n_cells:  # Far faster than the pattern.
         return False
     return 2 * parse.matches(cells, parse.IP_ADDRESS).true_count > n_cells
+
+
+def _needs_nanoseconds(cells: pa.Array) -> bool:
+    """Whether some ISO dates have nanoseconds, and all lie in the years that those can count."""
+    if b"." not in parse.text_bytes(cells):
+        return False
+    if not parse.any_matches(cells, parse.TIME_WITH_NANOSECONDS):
+        return False
+    dates = parse.add_nanoseconds(parse.parse_cells(cells, ISO_DATE), cells)
+    return dates.null_count == cells.null_count

@@ -62,6 +62,7 @@ _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 IP_ADDRESS = rf"^({_OCTET}\.){{3}}{_OCTET}$"
 TIME_WITH_ZONE = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\s*$"
 TIME_WITH_OFFSET = r"(?i):\d\d(\.\d+)?( ?[AP]M)? ?[+-][0:]*[1-9][\d:]*\s*$"
+TIME_WITH_NANOSECONDS = r":\d\d\.\d{6}0{0,2}[1-9]"
 _NAMED_DAY = r"^([A-Za-z]+, )?[A-Za-z]+ \d\d?, \d|^[A-Za-z]+, \d\d? [A-Za-z]+ \d"
 _NAMED_MONTH = r"^(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d(\d\d)?$"
 _MAYBE_NUMBER_OR_DATE = re.compile(rf"^[^A-Za-z]*\d|{_NAMED_DAY}|{_NAMED_MONTH}|{_MONEY}", re.ASCII)
@@ -101,6 +102,15 @@ def parse_cells(cells: pa.Array, text_format: str) -> pa.Array:
         # An ISO date is unambiguous, so it is accepted among any others.
         values = pc.coalesce(values, parse_times(encoded.dictionary, ISO_DATE))
     return values.cast(dtype).take(encoded.indices)
+
+
+def add_nanoseconds(dates: pa.Array, cells: pa.Array) -> pa.Array:
+    """`dates` with their cells' seventh to ninth decimals. Null outside the years 1677 to 2262."""
+    found = pc.extract_regex(cells, r":\d\d\.\d{6}(?P<digits>\d{1,3})")
+    rest = pc.ascii_rpad(pc.struct_field(found, "digits").fill_null(""), 3, "0").cast(pa.int64())
+    ticks = dates.cast(pa.int64())
+    ticks = pc.if_else(pc.less(pc.abs(ticks), 2**63 // 1000), ticks, None)
+    return pc.add(pc.multiply(ticks, 1000), rest).cast(pa.timestamp("ns", dates.type.tz))
 
 
 def parse_strictly(cells: pa.Array, text_format: str, pattern: str | None) -> pa.Array:

@@ -7,7 +7,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from fasttree import DecisionTreeRegressor
+from fasttree import DecisionTreeRegressor, load
 from fasttree.data.files import Reading, open_files
 
 CLEAN = "size,city,y\n1.5,Zürich,10\n2.25,Oslo,20\n,Oslo,30\n"
@@ -482,3 +482,32 @@ def test_billions_are_not_taken_for_ip_addresses(read_cells):
     cells = ["1.200.100.150", "2.500.000.000", "3.000.000.000"]
     assert read_cells(cells) == [1_200_100_150, 2.5e9, 3e9]
     assert read_cells(cells[:1], numbers=["x"]) == [1_200_100_150]
+
+
+@pytest.mark.parametrize("zone", ["", "+02:00"])
+def test_timestamps_keep_their_nanoseconds(tmp_path, read, zone):
+    cells = [f"2024-03-01 12:00:00{end}{zone}" for end in ("", ".000000001", ".0000002", ".5")]
+    content = "x,y\n" + "".join(f"{cell},{y}\n" for y, cell in enumerate([*cells, "NA"]))
+    assert read(content)["x"].to_pylist() == [*map(pd.Timestamp, cells), None]
+    frame = pd.DataFrame({"x": [*cells, None], "y": range(5)})
+    for rows in (tmp_path / "table.csv", frame):
+        DecisionTreeRegressor(backend="reference").fit(rows, "y").save(tmp_path / "model")
+        tree = load(tmp_path / "model")
+        for asked in (tmp_path / "table.csv", frame, frame.to_dict("records")):
+            assert_array_equal(tree.predict(asked), range(5))
+    with pytest.raises(ValueError, match="1678 to 2261"):
+        tree.predict({"x": f"9999-12-31 00:00:00{zone}"})
+
+
+def test_far_dates_are_read_beside_nanoseconds(read_cells):
+    dates = read_cells(["2024-03-01 12:00:00.000001001", "9999-12-31"])
+    assert dates == [datetime.datetime(2024, 3, 1, 12, 0, 0, 1), datetime.datetime(9999, 12, 31)]
+
+
+def test_text_keeps_nanoseconds_for_a_model_of_stored_ones(read, tmp_path):
+    cells = [f"2024-03-01 12:00:00.00000000{digit}" for digit in range(3)]
+    frame = pd.DataFrame({"x": pd.to_datetime(cells)})
+    tree = DecisionTreeRegressor(backend="reference").fit(frame, range(3))
+    read("x,y\n" + "".join(f"{cell},0\n" for cell in cells))
+    for rows in (tmp_path / "table.csv", [{"x": cell} for cell in cells]):
+        assert_array_equal(tree.predict(rows), range(3))
