@@ -48,6 +48,7 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
+    model.fit(X, y)  # With weights, two trees leave too many rows unscored.
     importances = model.oob_permutation_importance(X, y, n_repeats=2).importances
     unused = np.setdiff1d(range(n_features), [f for tree in model for f in tree.tree_.feature])
     assert not importances[unused].any()
