@@ -166,6 +166,9 @@ def _read_days(fields: _Fields) -> tuple[np.ndarray, np.ndarray]:
         day = fields.number("day_of_year")
         n_months = 12
     months = (12 * (year - 1970) + month - 1).astype("M8[M]")
-    first, stop = ((months + step).astype("M8[D]").view(np.int64) for step in (0, n_months))
+    first, stop = (
+        (months + np.timedelta64(step, "M")).astype("M8[D]").view(np.int64)
+        for step in (0, n_months)
+    )
     days = first + day - 1
     return days, (month >= 1) & (month <= 12) & (day >= 1) & (days < stop)
