@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from bench import data
-from bench.data import REGRESSION, Chain, Changed, Generated, HeavyTail, Real, Words
+from bench.data import REGRESSION, Chain, Changed, Generated, HeavyTail, Real, Survey, Words
 from bench.fine_tables import FINE_TABLES, Fine, Shops
 from bench.libraries import (
     BOOSTER,
@@ -254,6 +254,29 @@ add = suite("forest-small", "Random forests on small tables", [*FIT_TABLES, *USE
 for n_rows, task in product((100, 1000, 5000), TASKS):
     targets = forest_targets(Model(100), {OVER_SKLEARN: 8})
     add(fitting.forest, Generated(n_rows, task), Model(100), DEEP_PEERS, targets)
+
+add = suite("extra-trees", "Extra trees", [fit_table(mean_target=6), error_table()], budget=0.5)
+for table, n_trees in (
+    (Generated(200_000), 20),
+    (Generated(50_000, REGRESSION), 10),
+    (Generated(20_000), 100),
+    (Generated(2000), 100),
+    (Generated(50_000, n_classes=10), 20),
+    (Wide(1000, 5000), 100),
+    *((REAL[name], n_trees) for name, n_trees in N_TREES.items()),
+):
+    add(fitting.fit, table, Model(n_trees, is_extra_trees=True), DEEP_PEERS)
+
+add = suite("few-values", "Random forests on columns of few values", FIT_TABLES, budget=0.5)
+for table in (
+    *(Survey(ROWS, 6, 4, task) for task in (2, 10, 30, REGRESSION)),
+    *(Survey(ROWS, 12, 2, task) for task in (2, 10)),
+    *(Survey(50_000, 20, 5, task) for task in (2, 10, 30)),
+    Survey(20_000, 20, 5, REGRESSION),
+    Survey(50_000, 40, 2, 10),
+    *(Survey(50_000, 6, 8, task, is_one_hot=True) for task in (2, 30)),
+):
+    add(fitting.fit, table, Model(30), DEEP_PEERS, {OVER_BEST: 4})
 
 add = suite("threads", "Two threads against one", caption="Time to fit")
 FOREST_OF_ONE = (Generated(MILLION), Model(1))

@@ -142,6 +142,42 @@ class Words:
         return Arrays(X, (signal > np.median(signal)).astype(np.int64), n_train, True)
 
 
+@dataclass(frozen=True)
+class Survey:
+    """Answers to questions of `n_values` each, of which the first are the commonest.
+
+    Few questions leave few distinct rows. Equal rows differ in their targets, which are noisy. With
+    `is_one_hot`, each answer has a column of its own.
+    """
+
+    n_rows: int
+    n_questions: int
+    n_values: int
+    n_classes: int = 2
+    is_one_hot: bool = False
+
+    def __str__(self) -> str:
+        task = f"{self.n_classes} classes" if self.n_classes else "regression"
+        form = ", one-hot" if self.is_one_hot else ""
+        return f"{self.n_rows:,} x {self.n_questions} of {self.n_values} values{form}, {task}"
+
+    def load(self, scale: float = 1) -> Arrays:
+        n_train = scaled(self.n_rows, scale)
+        n_rows = n_train * 5 // 4
+        random = np.random.default_rng(0)
+        chances = 1 / np.arange(1, self.n_values + 1)
+        X = random.choice(self.n_values, (n_rows, self.n_questions), p=chances / chances.sum())
+        effects = random.standard_normal((self.n_questions, self.n_values))
+        terms = effects[np.arange(self.n_questions), X] / np.arange(1, self.n_questions + 1)
+        y = terms.sum(axis=1) + terms[:, 0] * terms[:, 1]
+        y += 0.2 * y.std() * random.standard_normal(n_rows)
+        if self.n_classes:
+            y = quantile_codes(y, self.n_classes)
+        if self.is_one_hot:
+            X = np.eye(self.n_values)[X].reshape(n_rows, -1)
+        return Arrays(X.astype(np.float32), y, n_train, self.n_classes > 0)
+
+
 def _one_hot(X: np.ndarray, random: Random) -> np.ndarray:
     """Ten features of ten levels each."""
     units = np.eye(10, dtype=np.float32)
