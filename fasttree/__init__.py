@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from fasttree import old_pickles
 from fasttree.public import new_instance as new_instance
+from fasttree.public import with_plain_signatures
 
 if TYPE_CHECKING:
+    from fasttree import datasets as datasets
+    from fasttree import plot as plot
     from fasttree.binning.binned_table import BinnedTable as BinnedTable
     from fasttree.display.export import export_graphviz as export_graphviz
     from fasttree.display.export import export_text as export_text
@@ -70,8 +73,7 @@ _HOMES = {
     "node_histograms": "stages",
     "plot_tree": "plot.tree",
 }
-
-__all__ = [*_HOMES, "__version__"]
+_SUBMODULES = ("datasets", "plot")
 
 old_pickles.install()
 
@@ -87,11 +89,13 @@ def _import_quickly(module: str) -> Any:
             gc.enable()
 
 
-def __getattr__(name: str) -> Any:
+def _import_public(name: str) -> Any:
     if name == "__version__":
         value = importlib.import_module("importlib.metadata").version("fasttree")
     elif name in _HOMES:
-        value = getattr(_import_quickly(f"fasttree.{_HOMES[name]}"), name)
+        value = with_plain_signatures(getattr(_import_quickly(f"fasttree.{_HOMES[name]}"), name))
+    elif name in _SUBMODULES:
+        value = _import_quickly(f"fasttree.{name}")
     else:
         raise AttributeError(f"module 'fasttree' has no attribute {name!r}")
     globals()[name] = value
@@ -99,4 +103,10 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOMES, *_SUBMODULES, "__version__"})
+
+
+# Type checkers cannot read a computed `__all__`, and accept any misspelt name for a `__getattr__`.
+if not TYPE_CHECKING:
+    __all__ = [*_HOMES, "__version__"]
+    __getattr__ = _import_public

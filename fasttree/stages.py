@@ -14,6 +14,7 @@ from fasttree.data.levels import Levels
 from fasttree.data.target_columns import as_names
 from fasttree.device import to_host
 from fasttree.distributed import bin_on_cluster
+from fasttree.public import with_plain_signatures
 from fasttree.storage.table_file import FilePath
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree.training.labels import encode_labels
@@ -94,6 +95,7 @@ def bin_table(
     )
 
 
+@with_plain_signatures
 class Histogram(NamedTuple):
     """One feature's sums by bin. Each array of sums ends with one more bin, for missing values.
 
@@ -231,6 +233,7 @@ def histograms(
     return list(map(describe, range(n_features), uppers, np.split(sums, first_bins[1:-1])))
 
 
+@with_plain_signatures
 class NodeHistograms(NamedTuple):
     """The sums of several targets, by node, feature and bin.
 

@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -40,7 +41,9 @@ _FORMATS = {".onnx": "onnx", ".sql": "sql", ".tl": "treelite", ".treelite": "tre
 )
 def export(model: Path, output: Path | None, kind: str | None, **options: object) -> None:
     """Write a saved MODEL as ONNX, SQL or a treelite checkpoint."""
-    given = {name: value for name, value in options.items() if value not in (None, False, ())}
+    given: dict[str, Any] = {
+        name: value for name, value in options.items() if value not in (None, False, ())
+    }
     output = None if output == Path("-") else output
     kind = kind or (_FORMATS.get(output.suffix.lower()) if output else "sql")
     if kind is None:

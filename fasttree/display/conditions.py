@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fasttree.display.formatting import INFINITY_THRESHOLD, FeatureFormatter
+from fasttree.public import with_plain_signatures
 
 _MAX_PEELED_BITS = 32  # Taking off one bit copies the whole mask.
 
@@ -28,6 +29,7 @@ def _bit_positions(mask: int, limit: int | None = None) -> list[int]:
     return positions
 
 
+@with_plain_signatures
 class Condition:
     """The values of one feature that pass.
 
@@ -248,6 +250,7 @@ def add_condition(by_feature: dict[int, Condition], condition: Condition) -> dic
     return {**by_feature, feature: condition}
 
 
+@with_plain_signatures
 class Rule:
     """A sequence of one `Condition` for each feature that decides whether a row reaches a node.
 

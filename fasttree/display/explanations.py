@@ -18,6 +18,7 @@ from fasttree.display.result_table import NO_MATH_CLASSES, ResultTable, escape_h
 from fasttree.display.single_row import read_row
 from fasttree.display.strings import counted, printable, value_text, with_share
 from fasttree.prediction import Predictor, Query
+from fasttree.public import with_plain_signatures
 
 _MAX_LEVELS_LISTED = 4
 
@@ -33,6 +34,7 @@ class PredictedRow(NamedTuple):
     probabilities: Probabilities
 
 
+@with_plain_signatures
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
     """One row's path through a tree.
@@ -81,6 +83,7 @@ class Explanation:
         return _as_html(self._headline(), self.steps)
 
 
+@with_plain_signatures
 @dataclass(frozen=True, repr=False, eq=False)
 class ForestExplanation:
     """One row's paths through the trees of a forest.

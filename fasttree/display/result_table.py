@@ -2,12 +2,16 @@
 
 import html
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasttree.display.strings import HUGE, counted, printable, terminal_width
+from fasttree.public import with_plain_signatures
+
+if TYPE_CHECKING:
+    import pandas
 
 # Notebooks typeset what stands between two dollar signs, but not within these CSS classes.
 NO_MATH_CLASSES = "tex2jax_ignore mathjax_ignore"
@@ -55,6 +59,7 @@ def _paragraph(text: str) -> str:
     return f"<p>{escape_html(text)}</p>" if text else ""
 
 
+@with_plain_signatures
 class ResultTable:
     """Named columns of equal length.
 
@@ -77,11 +82,21 @@ class ResultTable:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    @overload
+    def __getitem__(self, key: str) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: int | np.integer) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, key: slice | list[int] | np.ndarray) -> Self: ...
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return self.columns[key]
         selected = {name: column[key] for name, column in self.columns.items()}
-        return selected if isinstance(key, int | np.integer) else type(self)(selected)
+        return selected if isinstance(key, int | np.integer) else self._with_rows(selected)
+
+    def _with_rows(self, columns: dict[str, np.ndarray]) -> "ResultTable":
+        """The table that indexing gives for these rows."""
+        return type(self)(columns)
 
     def __getattr__(self, name: str) -> np.ndarray:
         try:
@@ -102,7 +117,7 @@ class ResultTable:
             for name, column in self.columns.items()
         }
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pandas.DataFrame":
         """Convert the table for pandas.
 
         Returns

@@ -10,8 +10,10 @@ from fasttree.display.conditions import Rule
 from fasttree.display.description import Description, FittedTree
 from fasttree.display.formatting import TextOptions
 from fasttree.display.result_table import ResultTable
+from fasttree.public import with_plain_signatures
 
 
+@with_plain_signatures
 class RuleTable(ResultTable):
     """The result of `model.rules()`, with a row for each leaf.
 

@@ -1,12 +1,12 @@
 """The methods of forests."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, overload
 
 import numpy as np
 
 from fasttree import distributed
-from fasttree.estimators.base_tree import BaseTree
+from fasttree.estimators.base_tree import BaseTree, Tree
 from fasttree.estimators.estimator import Estimator
 from fasttree.estimators.tree_list import Members, TreeList, forest_of
 from fasttree.model.model import Model
@@ -16,21 +16,34 @@ from fasttree.training.params import Seed
 from fasttree.validation import choose_threads
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array, csr_matrix
+
+    from fasttree.display.explanations import ForestExplanation
     from fasttree.inspection.permutation import PermutationImportances
+
+Forest = TypeVar("Forest", bound="BaseForest")
 
 _MIN_ROWS_FOR_THREADS = 1000  # With fewer, threads would only queue for the GIL.
 
 
-class BaseForest(Estimator):
+class BaseForest(Estimator, Generic[Tree]):
     """The base of the four forests."""
 
     # A search that gets `groups` for its splitter passes them on to `fit` only if asked to.
     __metadata_request__fit: ClassVar = {"groups": False}
 
-    _tree_class: ClassVar[type[BaseTree]]
+    _tree_class: type[Tree]
     _is_joinable: ClassVar[bool] = False  # Whether its trees are all that it has learned.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    n_estimators: int
+    verbose: int
+    warm_start: bool
+
+    if TYPE_CHECKING:
+
+        def explain(self, row: Any) -> ForestExplanation: ...
+
+    def fit(self: Forest, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Forest:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -57,12 +70,12 @@ class BaseForest(Estimator):
         return self._set_fitted(model, out_of_bag)
 
     @property
-    def estimator_(self) -> BaseTree:
+    def estimator_(self) -> Tree:
         """An unfitted tree with the settings of the trees that were grown last."""
         return self._tree_class(**self._fitted_model().batches[-1].settings)
 
     @property
-    def estimators_(self) -> list[BaseTree]:
+    def estimators_(self) -> list[Tree]:
         """The fitted trees, as views of the forest's arrays. Indexing the forest gives them too.
 
         Assign other trees, or change the list, to cut or join forests. That sets `n_estimators`,
@@ -203,7 +216,9 @@ class BaseForest(Estimator):
         run_jobs(renumber, range(len(trees)), n_threads)
         return leaves
 
-    def proximities(self, X: Any, X_train: Any = None, *, n_neighbors: int | None = 10) -> Any:
+    def proximities(
+        self, X: Any, X_train: Any = None, *, n_neighbors: int | None = 10
+    ) -> "csr_array":
         """Find each row's nearest training rows, by the share of trees in which they share a leaf.
 
         Parameters
@@ -230,7 +245,7 @@ class BaseForest(Estimator):
         training = None if X_train is None else forest._query(X_train)
         return proximities(forest._query(X), training, n_neighbors)
 
-    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+    def decision_path(self, X: Any) -> tuple["csr_matrix", np.ndarray]:
         """Find the nodes that each row passes in each tree.
 
         Parameters
@@ -261,6 +276,13 @@ class BaseForest(Estimator):
     def __bool__(self) -> bool:
         return True  # Otherwise `if forest:` would ask an unfitted one for its length.
 
+    def __iter__(self) -> Iterator[Tree]:
+        return iter(self.estimators_)
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Tree: ...
+    @overload
+    def __getitem__(self: Forest, index: slice) -> Forest: ...
     def __getitem__(self, index: Any) -> Any:
         chosen: Any = self._members().trees[index]
         if not (isinstance(index, slice) and self._is_joinable):

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
 from fasttree import distributed
+from fasttree.estimators.attributes import ForestRegressorAttributes
 from fasttree.estimators.base_forest import BaseForest
+from fasttree.estimators.forests import ExtraTreesRegressor, RandomForestRegressor
 from fasttree.estimators.tasks import Regressor, scoring_arrays
+from fasttree.estimators.trees import DecisionTreeRegressor
 from fasttree.inspection.quantiles import Distributions, check_quantiles, find_in_bag
 from fasttree.model.leaf_index import LeafIndex
 from fasttree.storage.model_file import SAVED_ATTRIBUTES
@@ -17,6 +20,7 @@ from fasttree.training.targets import read_on_host
 from fasttree.validation import check_flag, check_limit
 
 Quantiles = float | Sequence[float] | str | None
+QuantileForest = TypeVar("QuantileForest", bound="BaseQuantileForest")
 
 
 def _squeeze(results: np.ndarray) -> np.ndarray:
@@ -37,12 +41,13 @@ def _needs_means(name: str) -> Any:
     return method
 
 
-class BaseQuantileForest(Regressor, BaseForest):
+class BaseQuantileForest(Regressor, BaseForest[DecisionTreeRegressor], ForestRegressorAttributes):
     """The base of the two quantile forests."""
 
     _mean_class: ClassVar[Any]
 
     default_quantiles: Quantiles
+    max_samples_leaf: int | float | None
 
     explain = _needs_means("explain")
     shap_values = _needs_means("shap_values")
@@ -51,7 +56,9 @@ class BaseQuantileForest(Regressor, BaseForest):
     to_sql = _needs_means("to_sql")
     to_treelite = _needs_means("to_treelite")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self: QuantileForest, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> QuantileForest:
         """Grow the forest, and keep the targets and the rows of each leaf.
 
         Parameters
@@ -276,7 +283,7 @@ class BaseQuantileForest(Regressor, BaseForest):
         truth, predicted, weights = scoring_arrays(self, X, y, sample_weight, quantiles=quantiles)
         return r2_score(truth, predicted, sample_weight=weights, multioutput="variance_weighted")
 
-    def to_mean_forest(self) -> Any:
+    def to_mean_forest(self) -> RandomForestRegressor | ExtraTreesRegressor:
         """The same trees as a plain regression forest, which holds no list of training targets.
 
         Returns

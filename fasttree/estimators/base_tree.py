@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -16,15 +16,36 @@ from fasttree.model.tree_view import TreeView
 from fasttree.training.tree import find_pruning_path, fit_tree
 from fasttree.validation import check_flag
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+    from fasttree.display.explanations import Explanation
+
+Tree = TypeVar("Tree", bound="BaseTree")
+
+
+class PruningPath(Bunch):
+    """The result of `cost_complexity_pruning_path`."""
+
+    ccp_alphas: np.ndarray
+    impurities: np.ndarray
+
 
 class BaseTree(Estimator):
     """The base of the four single trees."""
 
     __metadata_request__fit = NOT_METADATA
 
+    splitter: str
     max_features_: int
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    if TYPE_CHECKING:
+
+        def explain(self, row: Any) -> Explanation: ...
+
+    def fit(
+        self: Tree, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True
+    ) -> Tree:
         """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -47,7 +68,9 @@ class BaseTree(Estimator):
         fit_input = distributed.locate_fit(X, y, sample_weight)
         return self._set_fitted(fit_tree(self._model_spec(), fit_input))
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> PruningPath:
         """Grow the unpruned tree, and return the steps of its pruning. The estimator is unchanged.
 
         Parameters
@@ -67,7 +90,7 @@ class BaseTree(Estimator):
         """
         spec = clone(self)._model_spec()  # With a copy of a RandomState, which growth advances.
         alphas, impurities = find_pruning_path(spec, distributed.locate_fit(X, y, sample_weight))
-        return Bunch(ccp_alphas=alphas, impurities=impurities)
+        return PruningPath(ccp_alphas=alphas, impurities=impurities)
 
     @property
     def tree_(self) -> TreeView:
@@ -119,7 +142,7 @@ class BaseTree(Estimator):
         tree = self._snapshot()
         return tree.tree_.node_ids(tree._query(X, check_input).leaves()[:, 0])
 
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> "csr_matrix":
         """Find the nodes that each row passes.
 
         Parameters

@@ -3,13 +3,13 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.data.levels import Levels
-from fasttree.estimators.fitted import ModelHolder
+from fasttree.estimators.fitted import ModelHolder, SameModel
 from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
 from fasttree.storage.model_file import SavedModel, write_model
@@ -17,9 +17,18 @@ from fasttree.training.prune import check_limits, prune_model
 from fasttree.validation import check_choice, check_flag, choose_threads, refuse
 
 if TYPE_CHECKING:
+    import onnx
+    import treelite
+    from scipy.sparse import csr_array
+    from sklearn.base import BaseEstimator
+
     from fasttree.display.description import FittedTree
     from fasttree.display.explanations import Explanation, ForestExplanation
     from fasttree.display.rules import RuleTable
+    from fasttree.estimators.attributes import Predicts
+
+    class SklearnModel(Predicts, BaseEstimator, Any):  # type: ignore[misc]
+        """One of scikit-learn's trees or forests. As an `Any`, it is accepted for each of them."""
 
 
 def _as_predicted(values: np.ndarray, output_spec: OutputSpec) -> Any:
@@ -53,7 +62,9 @@ class Estimator(ModelHolder):
         column_types = (schema[feature] for feature in range(schema.n_features))
         return [levels if isinstance(levels, Levels) else None for levels in column_types]
 
-    def prune(self, *, max_depth: int | None = None, ccp_alpha: float | None = None) -> Self:
+    def prune(
+        self: SameModel, *, max_depth: int | None = None, ccp_alpha: float | None = None
+    ) -> SameModel:
         """A new, smaller model: the one that a refit with these settings and the same seed gives.
 
         With `max_leaf_nodes`, a refit at that depth may have more splits.
@@ -141,6 +152,10 @@ class Estimator(ModelHolder):
             name = self.criterion if self.criterion in criterion.aliases else criterion.name
             yield FittedTree(model, view, name)
 
+    @overload
+    def shap_values(self, X: Any, *, sparse_output: Literal[False] = False) -> np.ndarray: ...
+    @overload
+    def shap_values(self, X: Any, *, sparse_output: bool) -> "csr_array": ...
     def shap_values(self, X: Any, *, sparse_output: bool = False) -> Any:
         """Each feature's exact Shapley value in each row's prediction, by path-dependent TreeSHAP.
 
@@ -178,7 +193,7 @@ class Estimator(ModelHolder):
         return arrays[0] if output_spec.class_counts == (0,) else arrays
 
     @property
-    def expected_value_(self) -> Any:
+    def expected_value_(self) -> np.ndarray:
         """The base of `shap_values`: the mean of the leaves by their training weight.
 
         A number, (n_outputs,) or (n_classes,); a list for several outputs of classes.
@@ -234,7 +249,7 @@ class Estimator(ModelHolder):
         table = self._query(X).table
         return np.array(table.rows(0, table.shape[0]), np.float64)
 
-    def to_sklearn(self, X: Any = None) -> Any:
+    def to_sklearn(self, X: Any = None) -> "SklearnModel":
         """The model as scikit-learn's class of the same name, for tools that need one.
 
         scikit-learn rounds its input to float32. Splits that this is too coarse for, as on
@@ -256,7 +271,7 @@ class Estimator(ModelHolder):
 
         return to_sklearn(self._snapshot(), X)
 
-    def to_treelite(self) -> Any:
+    def to_treelite(self) -> "treelite.Model":
         """The model for treelite, in float64.
 
         Returns
@@ -269,7 +284,7 @@ class Estimator(ModelHolder):
 
         return to_treelite(self._fitted_model(), choose_threads(self.n_jobs))
 
-    def to_onnx(self, dtype: DTypeLike = "float64") -> Any:
+    def to_onnx(self, dtype: DTypeLike = "float64") -> "onnx.ModelProto":
         """The model as an ONNX graph.
 
         Parameters

@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -16,6 +17,10 @@ from fasttree.model.model import Model
 from fasttree.prediction import Predictor, Query
 from fasttree.storage.model_file import SAVED_ATTRIBUTES
 from fasttree.storage.pickles import pack_estimator, unpack_estimator
+from fasttree.training.params import Seed
+
+# Public methods return this in place of `Self`, which Jedi takes for the class that defines them.
+SameModel = TypeVar("SameModel", bound="ModelHolder")
 
 # Tells meta-estimators that a method's `check_input` is nothing to route.
 NOT_METADATA = {"check_input": UNUSED}
@@ -56,6 +61,12 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
     criterion: str
     backend: str
     n_jobs: int | None
+    random_state: Seed
+    categorical_features: ArrayLike | None
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    n_outputs_: int
+    source_: dict[str, Any]
 
     def _store_settings(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as they are, as scikit-learn requires."""

@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from fasttree.estimators import trees
+from fasttree.estimators.attributes import ForestClassifierAttributes, ForestRegressorAttributes
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import documented
 from fasttree.estimators.tasks import Classifier, Regressor
@@ -17,7 +18,9 @@ from fasttree.training.weights import ClassWeight
 
 @pickled_by_public_name
 @documented
-class RandomForestClassifier(Classifier, BaseForest):
+class RandomForestClassifier(
+    Classifier, BaseForest[trees.DecisionTreeClassifier], ForestClassifierAttributes
+):
     """Classification trees on bootstrap samples, whose class shares are averaged."""
 
     _model_kind = MODEL_KINDS["RandomForestClassifier"]
@@ -46,7 +49,7 @@ class RandomForestClassifier(Classifier, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -57,7 +60,9 @@ class RandomForestClassifier(Classifier, BaseForest):
 
 @pickled_by_public_name
 @documented
-class RandomForestRegressor(Regressor, BaseForest):
+class RandomForestRegressor(
+    Regressor, BaseForest[trees.DecisionTreeRegressor], ForestRegressorAttributes
+):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 
     _model_kind = MODEL_KINDS["RandomForestRegressor"]
@@ -85,7 +90,7 @@ class RandomForestRegressor(Regressor, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -95,7 +100,9 @@ class RandomForestRegressor(Regressor, BaseForest):
 
 @pickled_by_public_name
 @documented
-class ExtraTreesClassifier(Classifier, BaseForest):
+class ExtraTreesClassifier(
+    Classifier, BaseForest[trees.ExtraTreeClassifier], ForestClassifierAttributes
+):
     """Classification trees with random thresholds, whose class shares are averaged."""
 
     _model_kind = MODEL_KINDS["ExtraTreesClassifier"]
@@ -124,7 +131,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -135,7 +142,9 @@ class ExtraTreesClassifier(Classifier, BaseForest):
 
 @pickled_by_public_name
 @documented
-class ExtraTreesRegressor(Regressor, BaseForest):
+class ExtraTreesRegressor(
+    Regressor, BaseForest[trees.ExtraTreeRegressor], ForestRegressorAttributes
+):
     """Regression trees with random thresholds, whose predictions are averaged."""
 
     _model_kind = MODEL_KINDS["ExtraTreesRegressor"]
@@ -163,7 +172,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,

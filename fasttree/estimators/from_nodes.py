@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,9 @@ from fasttree.stages import bin_table
 from fasttree.training.params import make_growth_params
 from fasttree.validation import check_choice, choose_threads, refuse
 from fasttree_kernels.records import MAX_OUTPUTS, Trees
+
+if TYPE_CHECKING:
+    from fasttree.estimators.loading import AnyModel
 
 
 def _read_classes(classes: Any, aggregate: str, base: Any) -> list[np.ndarray]:
@@ -87,7 +90,7 @@ def from_nodes(
     base: ArrayLike = 0.0,
     classes: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> Any:
+) -> "AnyModel":
     """Your own trees as a forest, which predicts, saves, explains and exports as a fitted one does.
 
     Everything is checked and copied. A fault raises ValueError, with its tree and its node.
@@ -149,4 +152,5 @@ def from_nodes(
     joined = _with_counts(join_trees(stored), table, choose_threads(n_jobs))
     forest_class = RandomForestClassifier if labels else RandomForestRegressor
     forest = forest_class(len(given), n_jobs=n_jobs)
-    return forest._set_fitted(_as_model(forest._model_spec(), joined, table, output_spec, labels))
+    forest._set_fitted(_as_model(forest._model_spec(), joined, table, output_spec, labels))
+    return cast("AnyModel", forest)

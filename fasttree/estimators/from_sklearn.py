@@ -1,7 +1,7 @@
 """Make one of our estimators from a fitted one of scikit-learn's."""
 
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +20,9 @@ from fasttree.threads import count_threads, run_jobs
 from fasttree.training.params import make_growth_params
 from fasttree.validation import check_choice, check_limit, is_integer
 from fasttree_kernels.records import Trees
+
+if TYPE_CHECKING:
+    from fasttree.estimators.loading import AnyModel
 
 
 def _count_rows(tree: Any) -> int:
@@ -80,7 +83,7 @@ def _read_model(theirs: Any, groups: list[list[Any]], kind: ModelKind, n_threads
     return Model(joined, schema, output_spec, classes, None, tuple(tree_params))
 
 
-def from_sklearn(model: Any) -> Any:
+def from_sklearn(model: Any) -> "AnyModel":
     """A fitted scikit-learn tree or forest, as fasttree's estimator of the same name.
 
     Every row reaches the same leaves as in scikit-learn. That rounds X to float32 and fasttree

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from fasttree import distributed
 from fasttree.device import to_host
+from fasttree.estimators.attributes import SupervisedAttributes
 from fasttree.estimators.estimator import Estimator
 from fasttree.estimators.fitted import NOT_METADATA
 from fasttree.model.output_spec import OutputSpec
@@ -37,21 +38,22 @@ def _is_right_in_all_outputs(y: Any, predicted: np.ndarray) -> np.ndarray:
     return (labels == predicted).all(axis=1)
 
 
-def _by_output(shares: np.ndarray, output_spec: OutputSpec) -> np.ndarray | list[np.ndarray]:
+def _by_output(shares: np.ndarray, output_spec: OutputSpec) -> Any:
     if output_spec.n_outputs == 1:
         return shares
     return [shares[:, classes] for classes in output_spec.class_slices()]
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, Estimator, SupervisedAttributes):
     """The base of the four classifiers."""
 
     __metadata_request__predict = NOT_METADATA
     __metadata_request__predict_proba = NOT_METADATA
 
     class_weight: ClassWeight
-    classes_: Any
-    n_classes_: Any
+    # The types are those of one output. With several, a union would refuse `shares[:, 1]` for all.
+    classes_: np.ndarray
+    n_classes_: int
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Predict the class with the largest share, or the first of those that tie.
@@ -72,7 +74,7 @@ class Classifier(ClassifierMixin, Estimator):
             return self._map_partitions(Classifier.predict, X)
         return self._query(X, check_input).labels()
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+    def predict_proba(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Predict the share of each class.
 
         Parameters
@@ -92,7 +94,7 @@ class Classifier(ClassifierMixin, Estimator):
         query = self._query(X, check_input)
         return _by_output(query.values(), query.model.output_spec)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any) -> np.ndarray:
         """Predict the natural logarithm of each class's share.
 
         Parameters
@@ -145,7 +147,7 @@ class Classifier(ClassifierMixin, Estimator):
         return tags
 
 
-class Regressor(RegressorMixin, Estimator):
+class Regressor(RegressorMixin, Estimator, SupervisedAttributes):
     """The base of the four regressors."""
 
     __metadata_request__predict = NOT_METADATA

@@ -33,7 +33,7 @@ class Members(NamedTuple):
         return all(map(is_, map(attrgetter("_model"), self.trees), self.models))
 
 
-class TreeList(list[BaseTree]):
+class TreeList(list[Any]):
     """A forest's trees as they were when it was asked. Changing the list changes the forest."""
 
     def __init__(self, trees: Sequence[BaseTree], forest: Any = None, model: Any = None) -> None:

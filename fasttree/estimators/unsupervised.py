@@ -1,6 +1,7 @@
 """The forests that need no target: `IsolationForest` and `RandomTreesEmbedding`."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fasttree import distributed
+from fasttree.estimators.attributes import GrowthAttributes
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import with_parameters
 from fasttree.estimators.forests import ExtraTreesRegressor
@@ -21,6 +23,9 @@ from fasttree.training.isolation import FittedIsolation, draw_features, fit_isol
 from fasttree.training.params import Seed
 from fasttree.training.random_trees import as_extra_trees, fit_embedding
 from fasttree.validation import check_flag
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class _Absent:
@@ -37,7 +42,7 @@ def _absent() -> Any:
     return _Absent()
 
 
-class _UnsupervisedForest(BaseForest):
+class _UnsupervisedForest(BaseForest[ExtraTreeRegressor]):
     """Its trees are regression trees, but what they predict is not what the model answers."""
 
     __metadata_request__fit: ClassVar = {"groups": UNUSED}
@@ -96,6 +101,11 @@ class IsolationForest(OutlierMixin, _UnsupervisedForest):
 
     _model_kind = ISOLATION_FOREST
 
+    max_samples: int | float | str
+    contamination: float | str
+    max_features: int | float
+    bootstrap: bool
+    fit_predict: Callable[..., np.ndarray]
     offset_: float
     max_samples_: int
     n_tree_features_: int
@@ -112,7 +122,7 @@ class IsolationForest(OutlierMixin, _UnsupervisedForest):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         backend: str = "auto",
     ) -> None:
         self._store_settings(locals())
@@ -224,7 +234,7 @@ def _columns_by_position(model: Model) -> np.ndarray:
 
 @pickled_by_public_name
 @with_parameters(sparse_output=("bool", "Whether `transform` gives a CSR matrix, or an array."))
-class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
+class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest, GrowthAttributes):
     """Codes each row by the leaves that it reaches in trees that split at random.
 
     It also has `apply`, `decision_path`, `save`, `to_numbers` and `estimators_` as other forests
@@ -241,6 +251,7 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
     _model_kind = TREES_EMBEDDING
 
     sparse_output: bool
+    fit_transform: Callable[..., "csr_matrix"]
     expected_value_ = _absent()
     shap_values = _absent()
 
@@ -259,7 +270,7 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
     ) -> None:
@@ -287,7 +298,7 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
         earlier = vars(self).get("_model")
         return self._set_fitted(fit_embedding(self._model_spec(), X, sample_weight, earlier))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> "csr_matrix":
         """Mark the leaves that each row reaches.
 
         Parameters

@@ -23,6 +23,7 @@ from fasttree.display.result_table import ResultTable
 from fasttree.distributed import computed
 from fasttree.grow.reference import make_problem, tree_weights
 from fasttree.grow.request import GrowRequest
+from fasttree.public import with_plain_signatures
 from fasttree.stages import bin_table
 from fasttree.threads import run_jobs
 from fasttree.training.params import Seed, make_growth_params, tree_seeds
@@ -66,6 +67,7 @@ _TREE_SETTINGS = {
 }
 
 
+@with_plain_signatures
 class CandidateSplits(ResultTable):
     """One row per split, by feature and then by threshold.
 
@@ -114,12 +116,9 @@ class CandidateSplits(ResultTable):
             outcome = f"The winner is {condition}, with a gain of {self.winner['gain']:.4g}."
         self.title = f"The node's {criterion} is {node_impurity:.4g}. {outcome}"
 
-    def __getitem__(self, key: Any) -> Any:
-        picked = ResultTable(self.columns)[key]
-        if not isinstance(picked, ResultTable):
-            return picked
+    def _with_rows(self, columns: dict[str, np.ndarray]) -> ResultTable:
         part = copy.copy(self)
-        part.columns = picked.columns
+        part.columns = columns
         return part
 
     def ranking(self) -> np.ndarray:

@@ -56,6 +56,12 @@ class PermutationImportances(Bunch):
         The score's name.
     """
 
+    importances: np.ndarray
+    importances_mean: np.ndarray
+    importances_std: np.ndarray
+    feature_names: np.ndarray
+    scoring: str
+
     def _ranking(self) -> ResultTable:
         columns = {
             "feature": self.feature_names,

@@ -1,7 +1,7 @@
 """One fitted tree as scikit-learn shows it."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from fasttree.model.monotonic import clipped_values
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import has_level_set
 from fasttree.model.summary import TreeSummary
-from fasttree.public import pickled_by_public_name
+from fasttree.public import pickled_by_public_name, with_plain_signatures
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 from fasttree_kernels.reference.level_sets import sides_of_levels
 
 NO_CHILD = -1
 UNDEFINED = -2
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _MAX_TABLE_CELLS = 1 << 20  # A larger `value` is built only when it is asked for by name.
 
@@ -27,6 +30,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+@with_plain_signatures
 @pickled_by_public_name
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
@@ -201,7 +205,7 @@ class TreeView:
         """
         return self._summary.order.ids[positions]
 
-    def decision_path(self, node_ids: np.ndarray) -> Any:
+    def decision_path(self, node_ids: np.ndarray) -> "csr_matrix":
         """The paths from the root to some nodes.
 
         Parameters

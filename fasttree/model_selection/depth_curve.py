@@ -13,11 +13,13 @@ from fasttree.data.open_table import split_frame
 from fasttree.display.result_table import ResultTable
 from fasttree.estimators.access import check_estimator
 from fasttree.model_selection.depth_scores import FoldScorer, FoldScores
+from fasttree.public import with_plain_signatures
 from fasttree.training.targets import as_plain_labels, column_names, columns_by_name
 from fasttree.validation import is_integer, refuse
 from fasttree_kernels.records import MAX_ROWS
 
 
+@with_plain_signatures
 class DepthCurve(ResultTable):
     """Cross-validation scores by depth, in which higher is better.
 
@@ -78,8 +80,8 @@ class DepthCurve(ResultTable):
         )
         super().__init__(columns, title)
 
-    def __getitem__(self, key: Any) -> Any:
-        return ResultTable(self.columns)[key]
+    def _with_rows(self, columns: dict[str, np.ndarray]) -> ResultTable:
+        return ResultTable(columns)
 
 
 def _read_depths(depths: Any) -> list[int]:

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fasttree.public import with_plain_signatures
+
 if TYPE_CHECKING:
     from fasttree.plot.depth import DepthCurveDisplay as DepthCurveDisplay
     from fasttree.plot.gains import SplitGainDisplay as SplitGainDisplay
@@ -20,14 +22,18 @@ _MODULES = {
     "plot_tree": "tree",
 }
 
-__all__ = [*_MODULES]
 
-
-def __getattr__(name: str) -> Any:
+def _import_public(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    return with_plain_signatures(getattr(module, name))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_MODULES})
+
+
+if not TYPE_CHECKING:  # As in `fasttree` itself.
+    __all__ = [*_MODULES]
+    __getattr__ = _import_public

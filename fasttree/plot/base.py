@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fasttree.display.colours import HIGHLIGHT
 from fasttree.extras import import_extra
 from fasttree.plot.labels import PLAIN_TEXT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # The style of the ring around the best point of a curve.
 RING: dict[str, Any] = {"markersize": 12, "mfc": "none", "mew": 1.8, "color": HIGHLIGHT}
@@ -52,8 +55,8 @@ class Display:
         The figure of those Axes.
     """
 
-    ax_: Any
-    figure_: Any
+    ax_: Any  # The number of panels decides its type.
+    figure_: "Figure"
 
     def _set_up_axes(
         self,

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fasttree.display import colours
 from fasttree.display.export import (
@@ -30,6 +30,9 @@ from fasttree.plot.tree_layout import (
     TreeLayout,
 )
 from fasttree.validation import refuse
+
+if TYPE_CHECKING:
+    from matplotlib.text import Annotation
 
 _THIN_LINE = 0.09
 _THICK_LINE = 0.26
@@ -160,7 +163,7 @@ def _draw(
     highlighted: Collection[int],
     rounded: bool,
     max_points: float,
-) -> list[Any]:
+) -> "list[Annotation]":
     """Draw the branches, boxes and labels, and return the Annotation of each box."""
     from fasttree.plot.font_scaler import FontScaler, TextSpace
 
@@ -205,7 +208,7 @@ def plot_tree(
     fontsize: float | None = None,
     show_missing: bool | str = "auto",
     highlight: Any = None,
-) -> list[Any]:
+) -> "list[Annotation]":
     """Draw a fitted tree with Matplotlib, in boxes that never overlap.
 
     Parameters

@@ -15,12 +15,14 @@ from fasttree.data.files.file_formats import RawBatch, Source, is_text
 from fasttree.data.files.options import Reading
 from fasttree.data.files.prefetch import read_ahead
 from fasttree.data.files.totals import refuse_total
+from fasttree.public import with_plain_signatures
 from fasttree.threads import count_threads, run_jobs
 
 _BATCH_CELLS = 1 << 21
 _BATCH_ROWS = (1 << 10, 1 << 18)  # The bounds of a batch's default length.
 
 
+@with_plain_signatures
 @dataclass
 class Files:
     """One table in one or more files. `open_files` makes it.

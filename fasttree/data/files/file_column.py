@@ -10,10 +10,12 @@ import pyarrow as pa
 from fasttree.data.cell_format import CellFormat
 from fasttree.data.files.parse import PARSED_TYPES
 from fasttree.data.files.parse_times import check_date_format
+from fasttree.public import with_plain_signatures
 
 CATEGORIES_TYPE = pa.dictionary(pa.int32(), pa.string())
 
 
+@with_plain_signatures
 @dataclass(frozen=True)
 class FileColumn:
     """How one column is read, in all of the files.

@@ -8,8 +8,10 @@ from typing import Any
 from fasttree.data.cell_format import DECIMAL_MARKS
 from fasttree.data.files.parse_times import check_date_format
 from fasttree.data.schema import Schema
+from fasttree.public import with_plain_signatures
 
 
+@with_plain_signatures
 @dataclass(frozen=True)
 class Reading:
     """How to read files, where their contents leave it open.
