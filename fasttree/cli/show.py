@@ -37,7 +37,7 @@ def _write_picture(tree: Any, output: Path, depth: int | str) -> None:
     pyplot = import_extra("matplotlib.pyplot", "plot")
     pyplot.switch_backend("agg")
     with warnings.catch_warnings(record=True) as caught, replacing(output) as temporary:
-        figure = plot_tree(tree, max_depth=depth)[0].figure
+        figure: Any = plot_tree(tree, max_depth=depth)[0].figure
         dpi = min(_DOTS_PER_INCH, (_MAX_PIXELS / figure.get_size_inches().prod()) ** 0.5)
         figure.savefig(temporary, format=output.suffix[1:].lower(), dpi=dpi)
         pyplot.close(figure)
