@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fasttree.sklearn_conventions import parameter_error
 from fasttree.threads import count_threads
 from fasttree_kernels.records import MAX_ROWS
 
 
 def refuse(name: str, value: object, allowed: str) -> NoReturn:
-    raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+    raise parameter_error(f"{name} must be {allowed}, not {value!r}.")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

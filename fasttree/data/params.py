@@ -8,6 +8,7 @@ import numpy as np
 from fasttree.data.levels import LevelLimits
 from fasttree.data.schema import are_names
 from fasttree.device import to_host
+from fasttree.sklearn_conventions import parameter_error
 from fasttree_kernels.records import MAX_BINS, MAX_LEVEL_BINS
 
 # With max_bins="auto", a table of up to this many rows gets one bin per value.
@@ -22,7 +23,9 @@ def count_bins(max_bins: Any, n_rows: int = _AUTO_LOSSLESS_ROWS + 1) -> int:
         return _AUTO_LOSSLESS_ROWS if n_rows <= _AUTO_LOSSLESS_ROWS else _AUTO_BINS
     if isinstance(max_bins, numbers.Integral) and 2 <= int(max_bins) <= MAX_BINS:
         return int(max_bins)
-    raise ValueError(f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}.")
+    raise parameter_error(
+        f"max_bins must be 'auto' or an integer from 2 to {MAX_BINS}: {max_bins!r}."
+    )
 
 
 def level_limits(max_bins: Any) -> LevelLimits:
@@ -54,7 +57,7 @@ def choose_categorical(
             return _choose_by_mask(entries, n_features)
         if types <= {int}:
             return _choose_by_position(entries, n_features)
-    raise ValueError(
+    raise parameter_error(
         "categorical_features must be 'from_dtype', None, or a list of names, of positions or of "
         f"a bool for each feature: {categorical_features!r}."
     )

@@ -48,10 +48,14 @@ def _colour_map() -> list[str]:
     return list(map(_hex, np.column_stack(channels)))
 
 
-def value_colours(values: ArrayLike, lowest: float, highest: float) -> list[str]:
-    """Return the colour of each value, on a colour map from `lowest` to `highest`."""
+def value_colours(
+    values: ArrayLike, lowest: float, highest: float, hue: str | None = None
+) -> list[str]:
+    """Return each value's colour, from `lowest` to `highest`: on the map, or a tint of `hue`."""
     half_span = highest / 2 - lowest / 2  # The difference of halves cannot overflow.
     fractions = (np.asarray(values, float) / 2 - lowest / 2) / (half_span or 1)
+    if hue:
+        return [tint(hue, strength) for strength in fractions.clip(0, 1).tolist()]
     steps = np.rint(fractions.clip(0, 1) * 255).astype(int)
     colour_map = _colour_map()
     return [colour_map[step] for step in steps.tolist()]

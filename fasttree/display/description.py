@@ -152,7 +152,7 @@ class Description:
         """Return a split's yes and no branches. The yes is the one with the simpler condition."""
         view = self.view
         formatter = self._formatter(view.feature.item(node))
-        threshold = view.threshold.item(node)
+        threshold = view.threshold_or_nan.item(node)
         missing_left = bool(view.missing_go_to_left.item(node))
         if formatter.levels is None:
             left = Condition(formatter, None, threshold, 0, missing_left)
@@ -322,20 +322,23 @@ class Description:
         rows = counted(self.view.n_node_samples.item(node.id), "row")
         return f"{rows}, {node.folded_text}" if node.is_folded else rows
 
-    def fill_colours(self, nodes: list[ShownNode]) -> list[str]:
+    def fill_colours(self, nodes: list[ShownNode], palette: list[str] | None = None) -> list[str]:
         """Colour nodes by class, by value or, if there are several outputs, by impurity.
 
-        A class's colour is paler where it leads the second class by less.
+        A class's colour is paler where it leads the second class by less. A `palette` gives the
+        classes' colours, or one colour whose tints stand for values.
         """
         view = self.view
         ids = [node.id for node in nodes]
         if len(self.model.classes) != 1:
             values = view.value[ids, 0, 0] if view.n_outputs == 1 else -view.impurity[ids]
             values = np.nan_to_num(values)
-            return colours.value_colours(values, values.min(), values.max())
+            return colours.value_colours(
+                values, values.min(), values.max(), palette[0] if palette else None
+            )
         numbers, first, second = (column[:, 0] for column in self.leaders(ids))
         strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
-        palette = colours.class_colours(view.max_n_classes)
+        palette = palette or colours.class_colours(view.max_n_classes)
         return [
             colours.tint(palette[number], strength)
             for number, strength in zip(numbers.tolist(), strengths, strict=True)

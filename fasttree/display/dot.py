@@ -12,7 +12,7 @@ from fasttree.display.strings import printable
 
 
 class DotStyle(NamedTuple):
-    """How the graph looks, as in scikit-learn's arguments of these names."""
+    """How the graph looks, as in scikit-learn's arguments. `palette` is `fill_colors`, checked."""
 
     filled: bool = False
     leaves_parallel: bool = False
@@ -20,6 +20,7 @@ class DotStyle(NamedTuple):
     rounded: bool = False
     special_characters: bool = False
     fontname: str = "helvetica"
+    palette: list[str] | None = None
 
 
 def _quote(text: str) -> str:
@@ -66,7 +67,7 @@ def dot_text(
     """Write the nodes down to `max_depth`, and the `highlighted` ones at any depth."""
     lines = _header(style)
     nodes = tree.shown_nodes(max_depth, highlighted)
-    fills = tree.fill_colours(nodes) if style.filled else [""] * len(nodes)
+    fills = tree.fill_colours(nodes, style.palette) if style.filled else [""] * len(nodes)
     ids_by_rank = defaultdict(list)  # All terminal nodes share the rank -1.
     for node, fill in zip(nodes, fills, strict=True):
         highlight = f', color="{colours.HIGHLIGHT}", penwidth=3' if node.id in highlighted else ""

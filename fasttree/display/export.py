@@ -5,13 +5,17 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, Protocol, Self, TextIO, runtime_checkable
 
+import numpy as np
+
 from fasttree.display.boxes import BoxContents
 from fasttree.display.description import Description, FittedTree
 from fasttree.display.dot import DotStyle, dot_text
 from fasttree.display.explanations import Explanation, ForestExplanation
 from fasttree.display.formatting import TextOptions
 from fasttree.display.output import write_or_return
+from fasttree.display.strings import counted
 from fasttree.display.text import scikit_learn_text
+from fasttree.extras import import_extra
 from fasttree.validation import check_choice, check_count, is_integer, refuse
 
 
@@ -81,6 +85,20 @@ def box_contents(label: str, impurity: bool, node_ids: bool, proportion: bool) -
     """Check the arguments that say what a drawing's boxes show."""
     check_choice("label", label, ("all", "root", "none"))
     return BoxContents(label, impurity, node_ids, proportion)
+
+
+def check_fill_colors(fill_colors: Any, tree: Description) -> list[str] | None:
+    """Check the user's colours for a tree's boxes, and return them as '#rrggbb'."""
+    if fill_colors is None:
+        return None
+    n_classes = int(tree.view.n_classes[0])
+    if np.ndim(np.asarray(fill_colors, object)) == 0 or len(fill_colors) != n_classes:
+        meaning = "one for each class" if tree.model.classes else "whose tints stand for values"
+        refuse("fill_colors", fill_colors, f"a list of {counted(n_classes, 'colour')}, {meaning}")
+    colors = import_extra("matplotlib.colors", "plot")
+    if not all(map(colors.is_color_like, fill_colors)):
+        refuse("fill_colors", fill_colors, "a list of colours that Matplotlib knows")
+    return list(map(colors.to_hex, fill_colors))
 
 
 def export_text(
@@ -155,6 +173,7 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int = 3,
     fontname: str = "helvetica",
+    fill_colors: Sequence[Any] | None = None,
     show_missing: bool | str = "auto",
     highlight: Any = None,
 ) -> str | None:
@@ -192,6 +211,8 @@ def export_graphviz(
         The decimals of numbers. A threshold gets more where these would mislead.
     fontname : str, default="helvetica"
         The font of all text.
+    fill_colors : list, default=None
+        As in `plot_tree`. It needs Matplotlib.
     show_missing : bool or "auto", default="auto"
         As in `export_text`.
     highlight : row or explanation, default=None
@@ -208,7 +229,10 @@ def export_graphviz(
     decision_tree = snapshot(decision_tree)
     tree = describe(decision_tree, options)
     contents = box_contents(label, impurity, node_ids, proportion)
-    style = DotStyle(filled, leaves_parallel, rotate, rounded, special_characters, fontname)
+    palette = check_fill_colors(fill_colors, tree) if filled else None
+    style = DotStyle(
+        filled, leaves_parallel, rotate, rounded, special_characters, fontname, palette
+    )
     highlighted = highlighted_nodes(decision_tree, highlight)
     text = dot_text(tree, check_depth(max_depth), highlighted, contents, style)
     return write_or_return(text, out_file)

@@ -57,6 +57,11 @@ class BaseForest(Estimator):
         return self._set_fitted(model, out_of_bag)
 
     @property
+    def estimator(self) -> BaseTree:
+        """An unfitted tree of the forest's kind, with default settings."""
+        return self._tree_class()
+
+    @property
     def estimator_(self) -> BaseTree:
         """An unfitted tree with the settings of the trees that were grown last."""
         return self._tree_class(**self._fitted_model().batches[-1].settings)

@@ -53,6 +53,12 @@ class Estimator(ModelHolder):
         column_types = (schema[feature] for feature in range(schema.n_features))
         return [levels if isinstance(levels, Levels) else None for levels in column_types]
 
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """(n_features,) True for the features that split into sets of levels; None if none does."""
+        mask = self._fitted_model().schema.categorical
+        return mask if mask.any() else None
+
     def prune(self, *, max_depth: int | None = None, ccp_alpha: float | None = None) -> Self:
         """A new, smaller model: the one that a refit with these settings and the same seed gives.
 

@@ -52,6 +52,8 @@ class ModelHolder(MultiOutputMixin, BaseEstimator):
     _model: Model
     _derived: dict[str, Any]  # What is derived from the model on first use. It is never pickled.
     _needs_names = True  # False for a forest's trees, which take arrays as scikit-learn's do.
+    # What AutoRequestMixin sets from scikit-learn 1.10 on: routed weights need no set_fit_request.
+    _auto_request_sample_weight = True
 
     criterion: str
     backend: str

@@ -17,6 +17,7 @@ from fasttree.model.isolation import labels_of, scores_of
 from fasttree.model.kinds import ISOLATION_FOREST, TREES_EMBEDDING
 from fasttree.model.model import Model
 from fasttree.public import pickled_by_public_name
+from fasttree.sklearn_conventions import make_csr
 from fasttree.training.isolation import FittedIsolation, draw_features, fit_isolation_forest
 from fasttree.training.params import Seed
 from fasttree.training.random_trees import as_extra_trees, fit_embedding
@@ -300,8 +301,6 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
         CSR matrix or ndarray of shape (n_rows, n_leaves)
             A column for each leaf of each tree. A row has one 1 for each tree.
         """
-        from scipy import sparse
-
         distributed.check_local(X, "transform")
         fitted = self._snapshot()
         query = fitted._query(X)
@@ -311,7 +310,7 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest):
         columns = fitted._cached("columns", _columns_by_position)[positions.ravel()]
         row_starts = np.arange(0, len(columns) + 1, query.model.n_trees)
         shape = (len(positions), len(trees.leaf_weights))
-        marks = sparse.csr_matrix((np.ones(len(columns)), columns, row_starts), shape)
+        marks = make_csr(np.ones(len(columns)), columns, row_starts, shape)
         return marks if self.sparse_output else marks.toarray()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -13,8 +13,8 @@ from fasttree.data.levels import Levels
 from fasttree.data.schema import Schema
 from fasttree.model.appending import append_trees
 from fasttree.model.model import Model
+from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import join_trees, rewrite_level_sets
-from fasttree.model.two_classes import with_second_shares
 from fasttree_kernels.records import Trees
 from fasttree_kernels.reference.level_sets import sides_of_levels
 
@@ -127,3 +127,29 @@ def join_models(models: Sequence[Model], n_threads: int) -> Model:
         tree_params=first.tree_params + tuple(chain(*(m.tree_params for m in models[1:]))),
         precision=np.minimum.reduce([*map(np.asarray, precisions)]) if is_precision_known else None,
     )
+
+
+def with_second_shares(model: Model) -> Model:
+    """The model with only the second share in its leaves, so that grown trees can join it."""
+    if not model.output_spec.lists_both:
+        return model
+    trees = model.trees
+    nodes = trees.nodes.copy()
+    mixed = np.flatnonzero(nodes["link"] < 0)
+    tree_numbers = trees.node_starts.searchsorted(mixed, "right") - 1
+    first_entries = trees.mixed_starts[tree_numbers] + nodes["value"][mixed].astype(np.intp)
+    last_entries = first_entries - nodes["link"][mixed] - 1
+    # A leaf may list only one of the classes.
+    first = np.where(trees.mixed_classes[first_entries] == 0, trees.mixed_shares[first_entries], 0)
+    second = np.where(trees.mixed_classes[last_entries] == 1, trees.mixed_shares[last_entries], 0)
+    # The two need not add up to 1, and the larger must still win.
+    above_half = second.clip(np.nextafter(0.5, 1), 1)
+    nodes["value"][mixed] = np.where(second > first, above_half, second.clip(0, 0.5))
+    nodes["link"][mixed] = 0
+    trees = trees._replace(
+        nodes=nodes,
+        mixed_classes=np.empty(0, np.int32),
+        mixed_shares=np.empty(0),
+        mixed_starts=np.zeros_like(trees.mixed_starts),
+    )
+    return model._replace(trees=trees, output_spec=OutputSpec(model.output_spec.class_counts))

@@ -125,8 +125,10 @@ class Model(NamedTuple):
         """A new view of one tree's nodes."""
         params = self.tree_params[number]
         tree = take_tree(self.trees, number)
-        n_features = self.schema.n_features
-        return TreeView(tree, n_features, self.output_spec, params.criterion, params.directions)
+        schema = self.schema
+        return TreeView(
+            tree, schema.n_features, self.output_spec, params.criterion, params.directions, schema
+        )
 
     def feature_importances(self, n_threads: int) -> np.ndarray:
         """(n_features,) the mean importances of the trees that split; zeros if none does."""

@@ -1,16 +1,23 @@
 """One fitted tree as scikit-learn shows it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fasttree.criteria import CRITERIA, Criterion
+from fasttree.data.conform import conform_table
+from fasttree.data.schema import Schema
+from fasttree.data.table import Table
 from fasttree.model.monotonic import clipped_values
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import has_level_set
+from fasttree.model.predict import find_leaves
 from fasttree.model.summary import TreeSummary
+from fasttree.model.thresholds import GuardedThresholds
 from fasttree.public import pickled_by_public_name
+from fasttree.sklearn_conventions import make_csr
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 from fasttree_kernels.reference.level_sets import sides_of_levels
 
@@ -67,9 +74,11 @@ class TreeView:
         output_spec: OutputSpec,
         criterion: Criterion,
         directions: np.ndarray | None = None,
+        schema: Schema | None = None,
     ) -> None:
-        """`directions` is that of `Features`."""
+        """`directions` is that of `Features`. Without a `schema`, the view cannot read rows."""
         self._tree = tree
+        self._schema = schema
         self._criterion = criterion
         self._output_spec = output_spec
         self._summary = TreeSummary(tree, output_spec, criterion)
@@ -97,6 +106,8 @@ class TreeView:
             "output_spec": self._output_spec._asdict(),
             "criterion": self._criterion.name,
             "directions": self._directions,
+            # Levels are cells of the training table, and a view's pickle holds none.
+            "takes_plain_numbers": self._schema is not None and self._schema.takes_plain_numbers,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -107,6 +118,7 @@ class TreeView:
             OutputSpec(**state["output_spec"]),
             CRITERIA[state["criterion"]],
             state["directions"],
+            Schema(state["n_features"]) if state.get("takes_plain_numbers") else None,
         )
 
     # ---- Structure
@@ -130,8 +142,18 @@ class TreeView:
         return self._at_splits(self._tree.nodes["feature"] & FEATURE_MASK, UNDEFINED, np.intp)
 
     @cached_property
-    def threshold(self) -> np.ndarray:
-        """(n_nodes,) x <= threshold goes left. NaN at a categorical split; -2 at a leaf."""
+    def threshold(self) -> Any:
+        """(n_nodes,) x <= threshold goes left; -2 at a leaf.
+
+        A categorical split has none. Reading its entry, alone or with the whole array, raises
+        ValueError, so that code which knows only thresholds cannot misread the tree.
+        """
+        thresholds = self.threshold_or_nan
+        return GuardedThresholds(thresholds) if self.splits_by_level.any() else thresholds
+
+    @cached_property
+    def threshold_or_nan(self) -> np.ndarray:
+        """(n_nodes,) as `threshold`, with NaN at a categorical split."""
         nodes = self._tree.nodes
         thresholds = np.where(nodes["feature"] & CATEGORICAL, np.nan, nodes["value"])
         return self._at_splits(thresholds, UNDEFINED, np.float64)
@@ -201,21 +223,66 @@ class TreeView:
         """
         return self._summary.order.ids[positions]
 
-    def decision_path(self, node_ids: np.ndarray) -> Any:
-        """The paths from the root to some nodes.
+    # ---- Rows
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Find the leaf that each row reaches.
 
         Parameters
         ----------
-        node_ids : ndarray of shape (n_paths,)
-            The nodes at which the paths end.
+        X : array, sparse matrix or frame of shape (n_rows, n_features)
+            Rows with the values that the model takes: levels as they are, not as their numbers.
 
         Returns
         -------
-        scipy.sparse.csr_matrix of shape (n_paths, n_nodes)
-            A 1 at each node on a path.
+        ndarray of shape (n_rows,), dtype intp
+            The ids of the leaves.
         """
-        import scipy.sparse  # It is slow to import.
+        schema = self._schema
+        if schema is None:
+            raise ValueError(
+                "This tree_ was pickled without its model, so it does not know the levels and "
+                "units of the columns. Use the tree_ of the model."
+            )
+        if isinstance(X, Table):
+            raise TypeError("tree_ takes raw rows. Pass a BinnedTable to the model's own method.")
+        if not hasattr(X, "columns"):  # As in scikit-learn, it needs no names.
+            schema = replace(schema, labels=None)
+        table = conform_table(schema, X, "tree_")
+        return self.node_ids(find_leaves(self._tree, table, 1, "cpu")[:, 0])
 
+    def predict(self, X: Any) -> np.ndarray:
+        """The `value` of the leaf that each row reaches.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_rows, n_features)
+            As in `apply`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, max_n_classes), or (n_rows, n_outputs, max_n_classes)
+            The targets or class shares. Only several outputs have the middle axis.
+        """
+        leaves, leaf_of_row = np.unique(self.apply(X), return_inverse=True)
+        values = self.values_of(leaves)[leaf_of_row]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def decision_path(self, X: Any) -> Any:
+        """The paths from the root to the rows' leaves, or to given nodes.
+
+        Parameters
+        ----------
+        X : table of shape (n_paths, n_features), or array-like of shape (n_paths,)
+            Rows as in `apply`, or the ids of the nodes at which the paths end.
+
+        Returns
+        -------
+        CSR matrix of shape (n_paths, n_nodes)
+            A 1 at each node on a path. scikit-learn's `sparse_interface` can make it a CSR array.
+        """
+        is_table = hasattr(X, "columns") or np.ndim(X) != 1
+        node_ids = self.apply(X) if is_table else np.asarray(X)
         summary = self._summary
         parents = np.zeros(self.node_count, np.intp)
         for side in summary.children:
@@ -223,15 +290,14 @@ class TreeView:
         starts = np.concatenate([[0], np.cumsum(summary.order.depths[node_ids] + 1)])
         paths = np.zeros(starts[-1], np.intp)
         # Fill all paths from their ends, one step towards the root at a time.
-        nodes = np.asarray(node_ids)
+        nodes = node_ids
         slots = starts[1:] - 1
         while len(nodes):
             paths[slots] = nodes
             below_root = nodes > 0
             nodes = parents[nodes[below_root]]
             slots = slots[below_root] - 1
-        shape = (len(node_ids), self.node_count)
-        return scipy.sparse.csr_matrix((np.ones_like(paths), paths, starts), shape)
+        return make_csr(np.ones_like(paths), paths, starts, (len(node_ids), self.node_count))
 
     # ---- Statistics
 

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fasttree.model.model import Model
-from fasttree.model.output_spec import OutputSpec
-
 _EXACT_STEPS = 2.0**20
 
 
@@ -53,29 +50,3 @@ def first_shares(seconds: np.ndarray, n_trees: int) -> np.ndarray:
     """
     lift = n_trees * 2.0**-51 if n_trees > 1 else 0.0
     return np.minimum(1 - seconds + np.where(adds_exactly(seconds), 0.0, lift), 1.0)
-
-
-def with_second_shares(model: Model) -> Model:
-    """The model with only the second share in its leaves, so that grown trees can join it."""
-    if not model.output_spec.lists_both:
-        return model
-    trees = model.trees
-    nodes = trees.nodes.copy()
-    mixed = np.flatnonzero(nodes["link"] < 0)
-    tree_numbers = trees.node_starts.searchsorted(mixed, "right") - 1
-    first_entries = trees.mixed_starts[tree_numbers] + nodes["value"][mixed].astype(np.intp)
-    last_entries = first_entries - nodes["link"][mixed] - 1
-    # A leaf may list only one of the classes.
-    first = np.where(trees.mixed_classes[first_entries] == 0, trees.mixed_shares[first_entries], 0)
-    second = np.where(trees.mixed_classes[last_entries] == 1, trees.mixed_shares[last_entries], 0)
-    # The two need not add up to 1, and the larger must still win.
-    above_half = second.clip(np.nextafter(0.5, 1), 1)
-    nodes["value"][mixed] = np.where(second > first, above_half, second.clip(0, 0.5))
-    nodes["link"][mixed] = 0
-    trees = trees._replace(
-        nodes=nodes,
-        mixed_classes=np.empty(0, np.int32),
-        mixed_shares=np.empty(0),
-        mixed_starts=np.zeros_like(trees.mixed_starts),
-    )
-    return model._replace(trees=trees, output_spec=OutputSpec(model.output_spec.class_counts))

@@ -65,7 +65,7 @@ def _runs(mask: int, edges: np.ndarray) -> Iterator[tuple[float, float]]:
 
 def _goes_left(view: TreeView, node: int, numbers: np.ndarray) -> np.ndarray:
     is_missing = np.isnan(numbers)
-    goes_left = numbers <= view.threshold[node]
+    goes_left = numbers <= view.threshold_or_nan[node]
     if view.splits_by_level[node]:
         goes_left[~is_missing] = view.levels_go_to_left(node, int(np.count_nonzero(~is_missing)))
     goes_left[is_missing] = view.missing_go_to_left[node]

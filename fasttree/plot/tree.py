@@ -11,6 +11,7 @@ from fasttree.display.export import (
     box_contents,
     box_text_options,
     check_depth,
+    check_fill_colors,
     describe,
     highlighted_nodes,
     snapshot,
@@ -203,6 +204,7 @@ def plot_tree(
     precision: int = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    fill_colors: Sequence[Any] | None = None,
     show_missing: bool | str = "auto",
     highlight: Any = None,
 ) -> list[Any]:
@@ -239,6 +241,9 @@ def plot_tree(
         size if no figure is open.
     fontsize : float, default=None
         The font size in points. It is made smaller, with a warning, only if boxes would overlap.
+    fill_colors : list, default=None
+        With `filled`, a Matplotlib colour for each class. A regressor takes a list of one, which
+        is paler for lower values.
     show_missing : bool or "auto", default="auto"
         As in `export_text`.
     highlight : row or explanation, default=None
@@ -254,9 +259,10 @@ def plot_tree(
     tree = describe(decision_tree, options)
     if fontsize is not None and not (isinstance(fontsize, Real) and 0 < fontsize < math.inf):
         refuse("fontsize", fontsize, "None or a positive number")
+    palette = check_fill_colors(fill_colors, tree) if filled else None
     highlighted = highlighted_nodes(decision_tree, highlight)
     layout = TreeLayout(tree, box_contents(label, impurity, node_ids, proportion), highlighted)
     depth = check_depth(max_depth, allows_auto=True)
     drawing, ax = _fit_to_axes(layout, tree.view.max_depth, depth, ax, fontsize)
-    fills = tree.fill_colours([box.node for box in drawing.boxes]) if filled else None
+    fills = tree.fill_colours([box.node for box in drawing.boxes], palette) if filled else None
     return _draw(ax, drawing, fills, highlighted, rounded, fontsize or _MAX_POINTS)

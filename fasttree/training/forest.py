@@ -11,9 +11,9 @@ from fasttree.data.levels import Levels
 from fasttree.data.table import Table
 from fasttree.data.warm_start import schema_after_warm_start
 from fasttree.model.appending import append_trees
+from fasttree.model.joining import with_second_shares
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch
-from fasttree.model.two_classes import with_second_shares
 from fasttree.training.executor import FitInput, LocalExecutor
 from fasttree.training.growth import Grower, make_tree_params
 from fasttree.training.out_of_bag import score_out_of_bag

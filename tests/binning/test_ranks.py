@@ -42,7 +42,7 @@ def test_the_tree_is_that_of_the_edges(model, has_levels, monkeypatch):
     assert ranks.has_large_edges(table_from_memory(X))
     found, expected = (model(random_state=0).fit(rows, y) for rows in (X, bin_table(X)))
     assert_array_equal(found.tree_.feature, expected.tree_.feature)
-    assert_array_equal(found.tree_.threshold, expected.tree_.threshold)
+    assert_array_equal(found.tree_.threshold_or_nan, expected.tree_.threshold_or_nan)
     assert_array_equal(found.predict(bin_table(X)), y)
 
 

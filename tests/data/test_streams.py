@@ -52,7 +52,7 @@ def test_columns_are_named_in_files_frames_and_tables(folder, model, y):
     table = bin_table(folder, targets=[y, "exposure"])
     for source in (folder, FRAME, table):
         fitted = model(max_depth=6, random_state=0).fit(source, y, "exposure")
-        assert_array_equal(fitted.tree_.threshold, expected.tree_.threshold)
+        assert_array_equal(fitted.tree_.threshold_or_nan, expected.tree_.threshold_or_nan)
         assert_array_equal(fitted.tree_.value, expected.tree_.value)
     assert_array_equal(fitted.predict(folder), expected.predict(X))
     score = fitted.score(folder, y, "exposure")

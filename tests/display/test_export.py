@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import sklearn.tree
+from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
 
 import fasttree
@@ -184,3 +185,21 @@ def test_small_thresholds_and_those_of_folded_boxes_do_not_mislead():
     assert "<= 0.012\n" in export_text(model.fit([[0.012], [0.0128]], [0, 1]))
     model.fit([[7.0], [7.0002], [7.0004]], [0, 1, 9])
     assert re.findall(r"<= ([\d.]+)", export_graphviz(model, max_depth=1)) == ["7.0003", "7.0001"]
+
+
+def test_fill_colors_colour_the_classes_or_the_values():
+    X = [[0], [1]]
+
+    def fills(model, **options):
+        text = fasttree.export_graphviz(model, filled=True, **options)
+        return re.findall('fillcolor="(#......)"', text)
+
+    classifier = fasttree.DecisionTreeClassifier().fit(X, ["a", "b"])
+    assert fills(classifier, fill_colors=["red", (0, 0, 1)])[1:] == ["#ff4747", "#4747ff"]
+    regressor = fasttree.DecisionTreeRegressor().fit(X, [1, 3])
+    assert fills(regressor, fill_colors=["#0000ff"]) == ["#8080ff", "#ffffff", "#0000ff"]
+    boxes = fasttree.plot_tree(regressor, fill_colors=["red"], ax=Figure().subplots())
+    assert boxes[-1].get_bbox_patch().get_facecolor() == (1, 0, 0, 1)
+    for wrong in (["red"], "rb", ["red", "no colour"]):
+        with pytest.raises(ValueError, match="fill_colors must be a list of"):
+            fills(classifier, fill_colors=wrong)

@@ -87,7 +87,7 @@ def test_a_table_of_bins_alone_fits_by_its_bins(long_data):
     table = bin_table(X, 255)
     tree = DecisionTreeRegressor(max_depth=8, random_state=0).fit(table, y)
     expected = clone(tree).set_params(max_bins=255).fit(X, y)
-    assert_array_equal(tree.tree_.threshold, expected.tree_.threshold)
+    assert_array_equal(tree.tree_.threshold_or_nan, expected.tree_.threshold_or_nan)
     assert_array_equal(tree.predict(table), tree.predict(X))
 
 

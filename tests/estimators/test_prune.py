@@ -36,7 +36,7 @@ def assert_same_trees(found, expected):
         *(getattr(m, "estimators_", [m]) for m in (found, expected)), strict=True
     ):
         assert tree.get_params() == other.get_params()
-        for name in ("children_right", "feature", "threshold", "n_node_samples"):
+        for name in ("children_right", "feature", "threshold_or_nan", "n_node_samples"):
             np.testing.assert_array_equal(getattr(tree.tree_, name), getattr(other.tree_, name))
         np.testing.assert_allclose(tree.tree_.value, other.tree_.value, atol=1e-12)
         np.testing.assert_allclose(tree.tree_.impurity, other.tree_.impurity, atol=1e-12)

@@ -115,10 +115,55 @@ def test_weights_are_routed_through_a_search_and_a_pipeline(model, data, routing
 
 def test_only_weights_and_groups_are_metadata(model):
     request = model.get_metadata_routing()
+    theirs = original(model)().get_metadata_routing()
     groups = {"groups": False} if hasattr(model, "bootstrap") else {}
-    assert request.fit.requests == {"sample_weight": None} | groups
-    assert request.score.requests == {"sample_weight": None}
+    assert request.fit.requests == theirs.fit.requests | groups
+    assert request.score.requests == theirs.score.requests
     assert not request.predict.requests and not request.predict_proba.requests
+
+
+@pytest.mark.skipif(
+    "enable_metadata_auto_requests" not in sklearn.get_config(), reason="new in scikit-learn 1.10"
+)
+def test_weights_are_routed_without_a_request(model, data, routing):
+    weights = 1.0 + np.arange(300) % 3
+    pipeline = make_pipeline(clone(model).set_params(max_depth=3))
+    pipeline.fit(*data, sample_weight=weights)
+    expected = model.set_params(max_depth=3).fit(*data, weights).apply(data[0])
+    assert_array_equal(pipeline[-1].apply(data[0]), expected)
+
+
+def test_a_bad_setting_raises_scikit_learns_exception(model, data):
+    with pytest.raises(ValueError) as theirs:
+        original(model)(max_depth=-1).fit(*data)
+    with pytest.raises(theirs.type, match="max_depth"):
+        model.set_params(max_depth=-1).fit(*data)
+
+
+def test_attributes_tell_the_categories_and_the_kind_of_tree(model, frame):
+    X, y = frame
+    assert not hasattr(model, "is_categorical_")
+    if hasattr(model, "bootstrap"):
+        assert repr(model.estimator) == repr(original(model)().estimator)
+    assert model.fit(X, y).is_categorical_.tolist() == [False, True, False]
+    assert model.fit(X[["size"]], y).is_categorical_ is None
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="a newer setting")
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+def test_sparse_results_follow_the_sparse_interface(data, interface):
+    X, y = data
+
+    def results(trees, forests):
+        tree = trees.DecisionTreeRegressor(max_depth=2).fit(X, y)
+        yield tree.decision_path(X)
+        yield tree.tree_.decision_path(X.astype(np.float32))
+        yield forests.RandomForestRegressor(2, max_depth=2).fit(X, y).decision_path(X)[0]
+        yield forests.RandomTreesEmbedding(2).fit_transform(X)
+
+    with sklearn.config_context(sparse_interface=interface):
+        expected = list(map(type, results(sklearn.tree, sklearn.ensemble)))
+        assert list(map(type, results(fasttree, fasttree))) == expected
 
 
 @pytest.mark.parametrize("routed", [False, True])

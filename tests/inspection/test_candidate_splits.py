@@ -129,7 +129,7 @@ def test_the_winner_is_a_stumps_split_even_in_ties(criterion):
             continue
         n_ties += np.count_nonzero(table.gain == winner["gain"]) > 1
         assert winner["feature_index"] == tree.feature[0]
-        np.testing.assert_equal(winner["threshold"], tree.threshold[0])
+        np.testing.assert_equal(winner["threshold"], tree.threshold_or_nan[0])
         if winner["missing"]:
             assert (winner["missing"] == "left") == tree.missing_go_to_left[0]
         if tree.splits_by_level[0]:

@@ -45,13 +45,13 @@ def rows_of(request):
 def traverse_view(view, row, n_bins):
     node = 0
     while (feature := view.feature[node]) >= 0:
-        assert view.splits_by_level[node] == np.isnan(view.threshold[node])
+        assert view.splits_by_level[node] == np.isnan(view.threshold_or_nan[node])
         if np.isnan(x := row[feature]):
             goes_left = view.missing_go_to_left[node]
         elif view.splits_by_level[node]:
             goes_left = view.levels_go_to_left(node, n_bins[feature])[int(x)]
         else:
-            goes_left = x <= view.threshold[node]
+            goes_left = x <= view.threshold_or_nan[node]
         node = (view.children_left if goes_left else view.children_right)[node]
     return node
 

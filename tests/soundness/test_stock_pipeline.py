@@ -142,5 +142,5 @@ def test_both_pipelines_grow_the_same_trees(tmp_path):
     subprocess.run([sys.executable, "-c", FIT + save], cwd=tmp_path, env=environment, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "predictions.npy"), usual["predictions"])
     for stock, fast in zip(fasttree.load(tmp_path / "model"), usual["model"], strict=True):
-        for name in ("children_left", "feature", "threshold", "value", "impurity"):
+        for name in ("children_left", "feature", "threshold_or_nan", "value", "impurity"):
             np.testing.assert_array_equal(getattr(stock.tree_, name), getattr(fast.tree_, name))

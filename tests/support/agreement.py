@@ -31,7 +31,13 @@ LARGE_PATHS = [
     {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
     {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
 ]
-STRUCTURE = ("children_right", "feature", "threshold", "missing_go_to_left", "n_node_samples")
+STRUCTURE = (
+    "children_right",
+    "feature",
+    "threshold_or_nan",
+    "missing_go_to_left",
+    "n_node_samples",
+)
 
 
 def trees_of(model):

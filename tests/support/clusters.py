@@ -70,7 +70,7 @@ def assert_same_model(actual, expected):
         getattr(actual, "classes_", []), getattr(expected, "classes_", [])
     )
     for one, other in zip(trees_of(actual), trees_of(expected), strict=True):
-        for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples"):
+        for name in ("feature", "threshold_or_nan", "missing_go_to_left", "n_node_samples"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
         np.testing.assert_allclose(one.value, other.value, rtol=1e-12, atol=1e-12)
         np.testing.assert_allclose(one.impurity, other.impurity, rtol=1e-9, atol=1e-12)
