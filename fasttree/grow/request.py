@@ -51,6 +51,8 @@ class CpuTuning(NamedTuple):
         One thread scans a shorter histogram sooner than others could start.
     max_spare_rows : int
         A shared tree of more rows is partitioned in halves, to save memory.
+    max_presorted_rows : int
+        A subtree of up to so many rows may be grown from presorted rows. More than 64 never are.
     """
 
     histogram_bytes: int = 1 << 26
@@ -62,6 +64,7 @@ class CpuTuning(NamedTuple):
     min_rows_per_job: int = 1 << 17
     min_shared_histogram_words: int = 100_000
     max_spare_rows: int = 1 << 21
+    max_presorted_rows: int = 64
 
 
 _DEFAULT_CPU_TUNING = CpuTuning()

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.cpu.medians import with_medians
+from fasttree.grow.cpu.presorted import make_presorted
 from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
@@ -58,6 +59,7 @@ class Worker:
         self.criterion = context.specialisation.make_criterion(context.layout)
         self.scratch = make_scratch(context)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
+        self._presorted = make_presorted(context)
         self._buffers: dict[str, np.ndarray] = {}
         level_sides = self.scratch.level_sides
         self._first_set_words = 0 if level_sides is None else _FIRST_SETS * len(level_sides)
@@ -87,6 +89,7 @@ class Worker:
             entries=entries,
             spare_entries=spare_entries,
             stack=self._stack,
+            presorted=self._presorted,
         )
         output = self._output_for(roots)
         while not self._grow_for_a_while(subtrees, output):

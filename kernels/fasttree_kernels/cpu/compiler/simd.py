@@ -185,6 +185,62 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 
 @intrinsic
+def highest_bit(typing: Any, word: Any) -> Any:
+    """The number of the highest set bit. There must be one."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.xor(builder.ctlz(args[0], ir.IntType(1)(1)), args[0].type(63))
+
+    return types.int64(types.int64), emit
+
+
+def _emit_look_up(builder: Any, table: Any, indices: Any) -> Any:
+    """table[indices], for vectors of bytes. LLVM makes it a byte shuffle."""
+    result = ir.Constant(indices.type, ir.Undefined)
+    for number in map(INT32, range(indices.type.count)):
+        element = builder.extract_element(table, builder.extract_element(indices, number))
+        result = builder.insert_element(result, element, number)
+    return result
+
+
+@intrinsic
+def pick_bits(typing: Any, word: Any, numbers: Any) -> Any:
+    """For 64 bytes below 64, an int64 whose bit i is the word's bit numbers[i]."""
+    width = 32
+    byte = ir.IntType(8)
+    part_type = ir.VectorType(byte, width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        eight = builder.bitcast(args[0], ir.VectorType(byte, 8))
+        word_bytes = emit_shuffle(builder, eight, eight, [i % 8 for i in range(width)])
+        single_bits = part_type([1 << (i % 8) for i in range(width)])
+        result = args[0].type(0)
+        for start in range(0, 64, width):
+            part = emit_shuffle(builder, args[1], args[1], list(range(start, start + width)))
+            high = builder.and_(builder.lshr(part, part_type([3] * width)), part_type([7] * width))
+            bits = _emit_look_up(builder, single_bits, builder.and_(part, part_type([7] * width)))
+            picked = builder.and_(_emit_look_up(builder, word_bytes, high), bits)
+            mask = builder.bitcast(builder.icmp_unsigned("==", picked, bits), ir.IntType(width))
+            shifted = builder.shl(builder.zext(mask, result.type), result.type(start))
+            result = builder.or_(result, shifted)
+        return result
+
+    return types.int64(types.int64, numbers), emit
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, array: Any) -> Any:
+    """A vector of integers that are not negative, with an array's dtype. High bits may be lost."""
+    converted = Vector(array.dtype, vector.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        cast = builder.zext if array.dtype.bitwidth > vector.dtype.bitwidth else builder.trunc
+        return cast(args[0], context.get_value_type(converted))
+
+    return converted(vector, array), emit
+
+
+@intrinsic
 def after(typing: Any, array: Any, offset: Any) -> Any:
     """array[offset:] of a contiguous 1-D array, for 0 <= offset <= len(array)."""
 

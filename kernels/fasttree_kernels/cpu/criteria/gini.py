@@ -18,6 +18,7 @@ from fasttree_kernels.cpu.node.interfaces import (
 from fasttree_kernels.cpu.node.quantiser import CentredQuantiser
 from fasttree_kernels.cpu.node.rows import Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode
+from fasttree_kernels.cpu.presorted.sides import ClassSquares, TargetSums
 from fasttree_kernels.cpu.split import monotonic, sorted_gini
 
 
@@ -100,6 +101,8 @@ class Gini:
 def specialise(problem: Problem) -> Specialisation:
     if problem.n_classes > 2 or problem.n_outputs > 1:
         make_scratch = partial(sorted_gini.make_scratch, problem)
-        return Specialisation(Gini, ClassPlanes, CentredQuantiser, make_scratch)
+        sides_type = ClassSquares if problem.n_outputs == 1 else None
+        return Specialisation(Gini, ClassPlanes, CentredQuantiser, make_scratch, sides_type)
     fits_one_word = not problem.has_float_weights and problem.count_bits == 0
-    return Specialisation(TwoClassGini, Packed if fits_one_word else Pairs, CentredQuantiser)
+    layout_type = Packed if fits_one_word else Pairs
+    return Specialisation(TwoClassGini, layout_type, CentredQuantiser, sides_type=TargetSums)

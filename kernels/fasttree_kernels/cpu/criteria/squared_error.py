@@ -16,6 +16,7 @@ from fasttree_kernels.cpu.node.interfaces import (
 from fasttree_kernels.cpu.node.quantiser import CentredQuantiser
 from fasttree_kernels.cpu.node.rows import Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode
+from fasttree_kernels.cpu.presorted.sides import TargetSums
 from fasttree_kernels.cpu.split import monotonic
 from fasttree_kernels.cpu.split.penalty import add_output_sums, node_scatter
 
@@ -119,5 +120,5 @@ class MultiOutputSquaredError:
 
 def specialise(problem: Problem) -> Specialisation:
     if problem.n_outputs == 1:
-        return Specialisation(SquaredError, Pairs, CentredQuantiser)
+        return Specialisation(SquaredError, Pairs, CentredQuantiser, sides_type=TargetSums)
     return Specialisation(MultiOutputSquaredError, SumPlanes, CentredQuantiser)

@@ -120,6 +120,24 @@ def _sum_leaf(float_weights: np.ndarray, rows: NodeRows) -> tuple[Leaf, bool]:
 
 
 @inlined
+def write_pure_leaf(
+    targets: KernelTargets,
+    number: int,
+    target: float,
+    n_rows: int,
+    weight: float,
+    output: TreeOutput,
+) -> None:
+    node = get(output.nodes, number)
+    node.value = target
+    node.feature = n_rows
+    node.link = 0
+    put(output.weights, number, weight)
+    if targets.n_classes == 0:
+        put(output.impurities, number, 0.0)
+
+
+@inlined
 def write_leaf(
     criterion: Criterion,
     targets: KernelTargets,
@@ -129,14 +147,9 @@ def write_leaf(
 ) -> None:
     """Write a node as a pure leaf, and let the criterion correct that if it is not one."""
     leaf, is_pure = _sum_leaf(targets.float_weights, rows)
-    node_number = rows.task.node
-    node = get(output.nodes, node_number)
-    node.value = get(rows.entries, 0).target
-    node.feature = rows.n_rows
-    node.link = 0
-    put(output.weights, node_number, leaf.weight / leaf.weight_unit)
-    if targets.n_classes == 0:
-        put(output.impurities, node_number, 0.0)
+    target = get(rows.entries, 0).target
+    weight = leaf.weight / leaf.weight_unit
+    write_pure_leaf(targets, rows.task.node, target, rows.n_rows, weight, output)
     if not is_pure or targets.n_outputs > 1:
         criterion.write_values(targets, scratch, bundle(leaf), output)
 

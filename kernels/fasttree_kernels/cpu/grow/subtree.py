@@ -13,22 +13,23 @@ from fasttree_kernels.cpu.grow.partition import (
     partition_rows,
 )
 from fasttree_kernels.cpu.grow.stack import has_room_for_set, push_children, take_task
+from fasttree_kernels.cpu.grow.thresholds import defer_threshold, set_deferred_thresholds
 from fasttree_kernels.cpu.histogram.build import build_histogram, subtract
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import revive_features
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.quantiser import open_node
-from fasttree_kernels.cpu.node.records import NO_FEATURE, NO_ROW, PendingThreshold, Split, Task
+from fasttree_kernels.cpu.node.records import NO_FEATURE
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import (
-    MAX_PENDING,
     STACK_SIZE,
     FitData,
     Scratch,
     Subtrees,
     TreeOutput,
 )
-from fasttree_kernels.cpu.split.best_split import lacks_threshold, threshold_between_rows
+from fasttree_kernels.cpu.presorted.subtree import grow_presorted
+from fasttree_kernels.cpu.split.best_split import lacks_threshold
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node
 from fasttree_kernels.cpu.split.tiny import search_tiny_node
@@ -63,39 +64,16 @@ def _find_split(
 
 
 @inlined
-def _set_pending_threshold(bins: DenseBins, pending: PendingThreshold, nodes: np.ndarray) -> None:
-    if pending.below_row != NO_ROW:
-        get(nodes, pending.node).value = threshold_between_rows(
-            bins, pending.feature, pending.below_row, pending.above_row
-        )
-        pending.below_row = NO_ROW
-
-
-@inlined
-def _defer_threshold(bins: DenseBins, task: Task, split: Split, pending: PendingThreshold) -> None:
-    """Start to load a split's two values. Waiting for them would double a small node's time."""
-    column = bundle(bins.values_of(split.feature))
-    column.prefetch(split.below_row)
-    column.prefetch(split.above_row)
-    pending.node = task.node
-    pending.feature = split.feature
-    pending.below_row = split.below_row
-    pending.above_row = split.above_row
-
-
-@inlined
 def _split_node(
     bins: DenseBins, scratch: Scratch, subtrees: Subtrees, rows: NodeRows, output: TreeOutput
 ) -> None:
     """Partition a node's rows, write its split, and push its children: the smaller one on top."""
     task = rows.task
     split = scratch.split
-    progress = output.progress
-
     if lacks_threshold(split):
-        pending = get(scratch.pending, (progress.n_nodes >> 1) & (MAX_PENDING - 1))
-        _set_pending_threshold(bins, pending, output.nodes)
-        _defer_threshold(bins, task, split, pending)
+        defer_threshold(
+            bins, scratch, task.node, split.feature, split.below_row, split.above_row, output
+        )
     sides = rows.entries, subtrees.spare_entries
     window = scratch.window
     if window.state.coded_feature == split.feature:
@@ -171,6 +149,8 @@ def grow_subtrees(
         if open_node(data, rows):
             n_planes = layout.list_planes(data.targets, scratch, rows)
             n_cells += (rows.n_rows + 32) * (data.params.max_features + 4) * n_planes
+            if grow_presorted(criterion, data, scratch, subtrees, rows, n_planes, output):
+                continue
             histogram_start = task.histogram_number * len(scratch.batch.histogram)
             kept_histogram = after(scratch.kept_histograms, histogram_start)
             is_worth_making = _find_split(criterion, data, scratch, rows, n_planes, kept_histogram)
@@ -185,6 +165,5 @@ def grow_subtrees(
                     _hand_histogram_down(layout, data, scratch, subtrees, n_waiting, n_planes)
                 continue
         write_leaf(criterion, data.targets, scratch, rows, output)
-    for number in range(MAX_PENDING):
-        _set_pending_threshold(data.bins, get(scratch.pending, number), output.nodes)
+    set_deferred_thresholds(data.bins, scratch, output)
     return is_done

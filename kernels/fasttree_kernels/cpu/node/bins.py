@@ -279,6 +279,16 @@ class DenseBins(NamedTuple):
         return int64(get(self.by_row, row * self.n_features + feature))
 
     @inlined
+    def load_codes(self, row: int, first_feature: int, spare: np.ndarray) -> Vector:
+        """A row's codes in TILE features; rubbish beyond the last. `spare` has room for them."""
+        start = row * self.n_features + first_feature
+        if start + TILE <= len(self.by_row):
+            return load(self.by_row, start, TILE)
+        for offset in range(len(self.by_row) - start):
+            put(spare, offset, get(self.by_row, start + offset))
+        return load(spare, 0, TILE)
+
+    @inlined
     def has_values(self, feature: int) -> bool:
         return get(self.value_locations, 3 * feature + ADDRESS) != 0
 

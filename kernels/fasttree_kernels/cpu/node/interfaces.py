@@ -258,12 +258,15 @@ class Specialisation(NamedTuple):
     criterion_type, layout_type, quantiser_type : type
     make_scratch : callable or None
         Given the layout, it makes a thread's `scratch` field, for a criterion that has one.
+    sides_type : type or None
+        The `presorted.sides.Sides` that suit the criterion, if any do.
     """
 
     criterion_type: Any
     layout_type: Any
     quantiser_type: Any
     make_scratch: Callable[[Layout], Any] | None = None
+    sides_type: Any = None
 
     def make_criterion(self, layout: Layout) -> Criterion:
         """The criterion for one thread."""

@@ -349,6 +349,7 @@ class Progress:
 class PathCounts:
     """How often each fast path has run on one thread. Tests and profiles read them."""
 
+    presorted_subtrees: int
     tiny_nodes: int
     sorted_nodes: int
     ranked_features: int

@@ -4,7 +4,7 @@ Python builds them by keyword, and a kernel passes each through `bundle`. A fiel
 comes from `new_record`.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -297,12 +297,15 @@ class Subtrees(NamedTuple):
         As many as any root has, for partitions.
     stack : ndarray of shape (STACK_SIZE + 1,), dtype TASK
         The tasks that wait. The last place holds the task that is growing.
+    presorted : Presorted or None
+        Room to grow the smallest subtrees as `presorted/` does. None where that does not apply.
     """
 
     roots: np.ndarray
     entries: np.ndarray
     spare_entries: np.ndarray
     stack: np.ndarray
+    presorted: Any = None
 
 
 class TreeOutput(NamedTuple):

@@ -10,12 +10,14 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
+    convert,
     count_bits,
     get,
     int64,
     load,
     lowest_bit,
     put,
+    splat,
     store,
 )
 from fasttree_kernels.cpu.node.records import NO_SLOT, FeatureScan
@@ -35,6 +37,17 @@ def rank_by_comparison(values: np.ndarray, length: int, ranks: np.ndarray) -> No
         for other in range(length):
             n_below = select(ranked <= get(values, other), n_below - 1, n_below)
         store(ranks, start, n_below)
+
+
+@inlined
+def rank_floats(values: np.ndarray, length: int, ranks: np.ndarray) -> None:
+    """The same for floats, with narrower ranks. It reads and writes on to a multiple of 8."""
+    for start in range(0, length, 8):
+        ranked = load(values, start, 8)
+        n_below = splat(0, 8)
+        for other in range(length):
+            n_below = select(ranked > get(values, other), n_below + 1, n_below)
+        store(ranks, start, convert(n_below, ranks))
 
 
 @inlined
