@@ -19,7 +19,7 @@ from fasttree.model import device_predict
 from fasttree.model.output_spec import OutputSpec
 from fasttree.model.packing import count_trees
 from fasttree.model.sparse_traversal import SparseTraverser
-from fasttree.model.traversal import StoredTraverser, Traverser, choose_traverser
+from fasttree.model.traversal import MAX_CACHED_NODES, StoredTraverser, Traverser, choose_traverser
 from fasttree.model.two_classes import round_ties_to_half, second_wins
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree_kernels.cpu.model.traverse_sparse import TILE_ROWS
@@ -30,8 +30,8 @@ _MIN_BLOCK_ROWS = 4096
 _MIN_BLOCK_LOOKUPS = 1 << 15  # Work enough that threads seldom wait for the GIL.
 _MAX_BLOCK_ROWS = 1 << 16
 _MAX_BLOCK_BYTES = 1 << 24
-_MAX_CACHED_NODES = 1 << 15
 _MAX_CACHED_BLOCK_BYTES = 3 << 19
+_MAX_CACHED_SUMS = 1 << 16
 _LOOKUPS_PER_CALL = 1 << 18
 _SHARES_PER_CALL = 1 << 26
 _MIN_LOOKUPS_PER_THREAD = 4096
@@ -56,8 +56,9 @@ def _dense_block_rows(trees: Trees, table: Table, width: int) -> int:
     n_trees = count_trees(trees)
     row_bytes = table.shape[1] * table.float_type.itemsize + 8 * width
     block_rows = max(4 * len(trees.nodes), _MIN_BLOCK_LOOKUPS) // n_trees
-    if len(trees.nodes) <= _MAX_CACHED_NODES:  # Then copying the rows is most of the work.
+    if len(trees.nodes) <= MAX_CACHED_NODES:  # Then copying the rows is most of the work.
         block_rows = min(block_rows, _MAX_CACHED_BLOCK_BYTES // row_bytes)
+    block_rows = min(block_rows, _MAX_CACHED_SUMS // width)  # Every tree adds to each row's sums.
     block_rows = max(_MIN_BLOCK_ROWS, block_rows)
     return min(block_rows, _MAX_BLOCK_ROWS, _MAX_BLOCK_BYTES // row_bytes)
 

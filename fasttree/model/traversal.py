@@ -1,5 +1,6 @@
 """How each back end sends a block of rows down the trees and adds up their leaves."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fasttree.arrays import aligned_int64_arrays
 from fasttree.data.table import Table
 from fasttree.model.packing import count_trees
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
+from fasttree_kernels.cpu.compiler.simd import TILE
 from fasttree_kernels.cpu.model import compact
 from fasttree_kernels.cpu.model.compact import CompactTrees
 from fasttree_kernels.cpu.model.cursors import SCRATCH_SIZE
+from fasttree_kernels.cpu.model.keys import STRIP_ROWS, write_keys
 from fasttree_kernels.cpu.model.predict import add_shares, add_values
 from fasttree_kernels.cpu.model.traverse_compact import traverse_compact
 from fasttree_kernels.cpu.model.traverse_stored import traverse_stored
@@ -20,6 +24,7 @@ from fasttree_kernels.records import Trees
 from fasttree_kernels.reference import predict as reference
 
 MIN_NODES_PER_THREAD = 1 << 16
+MAX_CACHED_NODES = 1 << 15  # So many stay in a core's cache, beside the rows.
 
 # When a compact copy of the trees repays its making, and that of each block's keys. A lookup is one
 # row in one tree.
@@ -143,10 +148,13 @@ def _column_bits(table: Table) -> int:
     return (table.shape[1] - 1).bit_length()
 
 
+def _max_tree_nodes(trees: Trees) -> int:
+    return int(np.diff(trees.node_starts).max())
+
+
 def _route_bits(trees: Trees, table: Table) -> int:
     """The bits of a compact node's route: its left child, the side for NaN and the column."""
-    max_nodes = int(np.diff(trees.node_starts).max())
-    return max_nodes.bit_length() + 1 + _column_bits(table)
+    return _max_tree_nodes(trees).bit_length() + 1 + _column_bits(table)
 
 
 def _as_float32_if_exact(rows: np.ndarray) -> np.ndarray:
@@ -157,6 +165,13 @@ def _as_float32_if_exact(rows: np.ndarray) -> np.ndarray:
             if (narrow < part).any() or (narrow > part).any():  # `!=` would hold for NaN.
                 return rows
     return narrow
+
+
+def _empty_keys(n_rows: int, n_columns: int, dtype: np.dtype) -> np.ndarray:
+    """Strips for the keys of some rows. Each of their columns starts on a cache line."""
+    n_strips = math.ceil(n_rows / STRIP_ROWS)
+    (memory,) = aligned_int64_arrays(n_strips * n_columns * STRIP_ROWS * dtype.itemsize // 8)
+    return memory.view(dtype).reshape(n_strips, n_columns, STRIP_ROWS)
 
 
 class CompactTraverser(StoredTraverser):
@@ -185,14 +200,17 @@ class CompactTraverser(StoredTraverser):
         copy = CompactTrees(
             words=words,
             thresholds=words.view(dtype),
-            depths=np.empty((n_trees, 2), np.int64),
+            tops=np.empty(n_trees, compact.TOP),
+            exits=np.empty(n_trees * compact.MAX_EXITS, compact.EXIT),
             is_categorical=np.zeros(self._table.shape[1], bool),
             column_bits=_column_bits(self._table),
         )
         set_starts = None if self._level_sets is None else trees.set_starts
 
         def write(group: tuple[int, int]) -> None:
-            compact.write_compact_trees(trees.nodes, trees.node_starts, set_starts, *group, copy)
+            subtrees = np.empty(_max_tree_nodes(trees) + 1, compact.SUBTREE)
+            starts = trees.node_starts
+            compact.write_compact_trees(trees.nodes, starts, set_starts, *group, copy, subtrees)
 
         groups = even_ranges(n_trees, len(trees.nodes) // MIN_NODES_PER_THREAD)
         run_jobs(write, groups, self._n_threads)
@@ -200,19 +218,18 @@ class CompactTraverser(StoredTraverser):
 
     def _make_keys(self, rows: np.ndarray, copy: CompactTrees) -> tuple[np.ndarray, int]:
         """The rows' keys, and the mask that finds a route's key among those of a row."""
-        cells = _flatten(rows)
-        words = cells.view(copy.words.dtype)
-        keys = np.empty(rows.shape, words.dtype)
+        n_rows, n_columns = rows.shape
+        words = _flatten(rows).view(copy.words.dtype)
+        strip = _empty_keys(1, n_columns, words.dtype).ravel()
+        scratch = (strip, strip.view(rows.dtype), np.empty(TILE * TILE, words.dtype))
         nan_right_bit = 1 << copy.column_bits
-        has_nan = compact.write_number_keys(cells, words, keys)
-        if has_nan:
-            # Each value gets two keys, and the route's bit for NaN chooses between them.
-            keys = np.empty((len(rows), nan_right_bit + rows.shape[1]), words.dtype)
-            compact.write_general_keys(cells, words, copy.is_categorical, nan_right_bit, keys)
-            return keys, 2 * nan_right_bit - 1
-        if self._level_sets is not None:
-            compact.write_general_keys(cells, words, copy.is_categorical, 0, keys)
-        return keys, nan_right_bit - 1
+        keys = _empty_keys(n_rows, n_columns, words.dtype)
+        if write_keys(words, copy.is_categorical, 0, keys, *scratch):
+            return keys, nan_right_bit - 1
+        # Each value gets two keys, and the route's bit for NaN chooses between them.
+        keys = _empty_keys(n_rows, nan_right_bit + n_columns, words.dtype)
+        write_keys(words, copy.is_categorical, nan_right_bit, keys, *scratch)
+        return keys, 2 * nan_right_bit - 1
 
     def prepare(self, table: Table, start: int, stop: int) -> FindLeaves:
         rows = table.rows(start, stop)
@@ -234,10 +251,11 @@ class CompactTraverser(StoredTraverser):
                 self._level_sets,
                 first_tree,
                 keys,
-                keys.shape[1],
                 key_mask,
                 leaves,
                 skip_negative,
+                MAX_CACHED_NODES,
+                np.empty(STRIP_ROWS, np.uint8),
             )
 
         return find_leaves

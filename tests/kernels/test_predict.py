@@ -13,6 +13,7 @@ from fasttree.model.packing import join_trees
 from fasttree.model.sparse_traversal import SparseTraverser
 from fasttree.model.traversal import CompactTraverser, ReferenceTraverser, StoredTraverser
 from fasttree_kernels.cpu.model import cursors
+from fasttree_kernels.cpu.model.keys import STRIP_ROWS
 from fasttree_kernels.records import CATEGORICAL, LISTED, MAX_LEVEL_BINS, MISSING_RIGHT
 
 TRAVERSERS = {
@@ -51,14 +52,17 @@ def test_a_threshold_is_compared_in_float64(name, dtype, with_nan):
 
 @pytest.mark.parametrize("name", ["stored", "compact"])
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n_columns", [1, 4, 5])
-def test_traversals_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns):
+@pytest.mark.parametrize("n_columns", [1, 4, 5, 17])
+def test_traversals_equal_the_reference_for_any_number_of_rows(name, dtype, n_columns, monkeypatch):
+    # The forest's trees then count as too large for the cache at some widths.
+    monkeypatch.setattr("fasttree.model.traversal.MAX_CACHED_NODES", 400 * n_columns)
     rng = np.random.default_rng(n_columns)
     X = rng.normal(size=(700, n_columns)).astype(dtype)
     X[300:][rng.random((400, n_columns)) < 0.2] = np.nan
     forest = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=700))
     trees = join_trees([from_sklearn(forest), chain([7.0]), from_sklearn(forest, depthwise=True)])
-    for n_rows in (1, cursors.GROUP + 1, cursors.TILE - 1, cursors.TILE, cursors.TILE + 1, 700):
+    edges = [size + step for size in (STRIP_ROWS, cursors.TILE) for step in (-1, 0, 1)]
+    for n_rows in (1, cursors.GROUP + 1, *edges, 700):
         expected = traverse("reference", trees, X[:n_rows])
         assert np.array_equal(traverse(name, trees, X[:n_rows]), expected)
         skipped = rng.random((7, n_rows)) < 0.6
@@ -129,7 +133,7 @@ def test_only_blocks_that_float32_holds_are_read_as_float32(odd_value):
 def test_a_long_traversal_pauses_and_goes_on(name, monkeypatch):
     pauses = []
     monkeypatch.setattr("fasttree.model.traversal.raise_if_cancelled", lambda: pauses.append(1))
-    x = np.arange(0, 100_000, 100)
+    x = np.arange(0, 100_000, 80)
     leaves = traverse(name, chain(np.zeros(100_001)), x[:, None].astype(np.float32))
     assert np.array_equal(leaves[0], 2 * x + 1)
     assert pauses

@@ -1,36 +1,42 @@
-"""Turn trees and rows into the compact form, in which a step down a tree is a few instructions.
+"""Turn trees into the compact form, in which a step down a tree is a few instructions.
 
-The compact form compares keys: unsigned integers as wide as the rows' floats, which sort as the
-values do. From the bottom, the keys are those of
-
-    the levels             level + 1
-    NaN that goes left     NAN_LEFT_KEY
-    the numbers            the float's bits, rearranged by `_number_key`
-    NaN that goes right    all ones
+The compact form compares keys, which `keys` describes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
-from fasttree_kernels.cpu.compiler.simd import get, put, word_bits
+from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
+from fasttree_kernels.cpu.model.keys import NAN_LEFT_KEY, number_key
 from fasttree_kernels.cpu.model.lookups import record_at
 from fasttree_kernels.primitives import select
-from fasttree_kernels.records import (
-    CATEGORICAL,
-    FEATURE_MASK,
-    LISTED,
-    MAX_LEVEL_BINS,
-    MISSING_RIGHT,
-)
+from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, LISTED, MISSING_RIGHT
 
 Array = np.ndarray
 
-NAN_LEFT_KEY = MAX_LEVEL_BINS + 1
-_NAN_RIGHT_KEY = -1
 EMPTY_SET_WORDS = NAN_LEFT_KEY // 64 + 1  # So many zeros precede the compact form's level sets.
 MAX_SET_WORDS = (1 << 32) // 64 - EMPTY_SET_WORDS
+
+# A tree's top is the splits that so many rows reach that it is quicker to test every row there,
+# with vector instructions, than to send each row on its own way. The nodes just below the top are
+# its exits. A row starts at exit 0. The top's split number i leaves the rows that go left at their
+# exit, and moves those that go right to exit i + 1.
+_TOP_SHARE = 24  # At least one training row in so many reaches a split of the top.
+MAX_EXITS = 256
+
+TOP = np.dtype(
+    [
+        ("n_splits", "i8"),
+        ("first_steps", "i8"),  # About the mean number of steps from an exit to a leaf.
+        ("max_steps", "i8"),  # The most such steps, or -1 if cursors may have to wait.
+    ]
+)
+# Entry i describes exit i, and the top's split number i.
+EXIT = np.dtype([("node", "i4"), ("split", "i4"), ("split_exit", "u1")], align=True)
+# What lies below a node: the training rows, and the steps to its deepest leaf.
+SUBTREE = np.dtype([("n_rows", "u4"), ("height", "u4")])
 
 
 class CompactTrees(NamedTuple):
@@ -51,9 +57,8 @@ class CompactTrees(NamedTuple):
     words : ndarray of shape (2 * n_nodes,), dtype uint32 or uint64
     thresholds : ndarray of shape (2 * n_nodes,), dtype float32 or float64
         The same memory as `words`.
-    depths : ndarray of shape (n_trees, 2), dtype int64
-        The steps of the first round, about the mean depth of the training rows' leaves; and the
-        greatest depth, or -1 if cursors may have to wait.
+    tops : ndarray of shape (n_trees,), dtype TOP
+    exits : ndarray of shape (n_trees * MAX_EXITS,), dtype EXIT
     is_categorical : ndarray of shape (n_columns,), dtype bool
         Whether some split reads the column as levels.
     column_bits : int
@@ -61,54 +66,43 @@ class CompactTrees(NamedTuple):
 
     words: Array
     thresholds: Array
-    depths: Array
+    tops: Array
+    exits: Array
     is_categorical: Array
     column_bits: int
 
 
 @inlined
-def _number_key(words: Array, index: int, sign_bit: int) -> int:
-    """The key of the float whose bits are words[index].
-
-    A negative float has all its bits flipped, and any other only its sign.
-    """
-    bits = np.int64(get(words, index))
-    negative_mask = -((bits >> sign_bit) & 1)
-    return bits ^ (negative_mask | (1 << sign_bit))
-
-
-@kernel
-def write_number_keys(cells: Array, words: Array, keys: Array) -> bool:
-    """Write the keys of `cells`, whose bits are `words`.
-
-    Returns whether any cell is NaN, in which case the keys are of no use.
-    """
-    has_nan = False
-    for cell in range(len(cells)):
-        put(keys, cell, _number_key(words, cell, word_bits(words) - 1))
-        has_nan |= get(cells, cell) != get(cells, cell)
-    return has_nan
-
-
-@kernel
-def write_general_keys(
-    cells: Array, words: Array, is_categorical: Array, nan_right_offset: int, keys: Array
+def _write_top(
+    nodes: Array, subtrees: Array, n_steps: int, has_lists: bool, top: Any, exits: Array
 ) -> None:
-    """As `write_number_keys`, for cells that may be levels or NaN.
-
-    `keys` is (n_rows, nan_right_offset + n_columns). Each cell is written twice: for the splits
-    that send NaN left and, `nan_right_offset` further on, for those that send it right.
-    """
-    n_columns = len(is_categorical)
-    for row in range(len(keys)):
-        for column in range(n_columns):
-            cell = row * n_columns + column
-            entry = row * (nan_right_offset + n_columns) + column
-            x = get(cells, cell)
-            key = _number_key(words, cell, word_bits(words) - 1)
-            key = select(get(is_categorical, column), np.int64(x) + 1, key)
-            put(keys, entry, select(x != x, NAN_LEFT_KEY, key))
-            put(keys, entry + nan_right_offset, select(x != x, _NAN_RIGHT_KEY, key))
+    """Choose a tree's top. `n_steps` is the sum of the depths of its training rows."""
+    n_rows = max(1, int64(record_at(subtrees, 0).n_rows))
+    n_splits = 0
+    max_steps = 0
+    record_at(exits, 0).node = 0
+    number = 0
+    while number <= n_splits:
+        position = int64(record_at(exits, number).node)
+        node = record_at(nodes, position)
+        subtree = record_at(subtrees, position)
+        is_ordered_split = node.link > 0 and not node.feature & CATEGORICAL
+        is_common = int64(subtree.n_rows) * _TOP_SHARE > n_rows
+        if is_ordered_split and is_common and n_splits + 1 < MAX_EXITS:
+            record_at(exits, n_splits).split = position
+            record_at(exits, n_splits).split_exit = number
+            n_splits += 1
+            record_at(exits, number).node = position + node.link
+            record_at(exits, n_splits).node = position + node.link + 1
+            n_steps -= int64(subtree.n_rows)
+        else:
+            max_steps = max(max_steps, int64(subtree.height))
+            number += 1
+    mean_steps = min(max_steps, n_steps // n_rows + 1)
+    top.n_splits = n_splits
+    # Two more steps for all cursors cost less than dropping the finished ones does.
+    top.first_steps = select(max_steps - mean_steps <= 2, max_steps, mean_steps)
+    top.max_steps = select(has_lists, -1, max_steps)
 
 
 @kernel
@@ -119,51 +113,51 @@ def write_compact_trees(
     first_tree: int,
     stop_tree: int,
     compact: CompactTrees,
+    subtrees: Array,
 ) -> None:
-    """Fill in a range of the trees of `compact`. Their routes must fit a word."""
-    words = compact.words
+    """Fill in a range of the trees of `compact`. Their routes must fit a word.
+
+    `subtrees` is scratch, of dtype SUBTREE, and is longer than any tree.
+    """
     for tree in range(first_tree, stop_tree):
         root = get(node_starts, tree)
-        n_rows = 0
-        sum_of_depths = 0
-        max_depth = 0
+        tree_nodes = after(nodes, root)
+        words = after(compact.words, 2 * root)
+        thresholds = after(compact.thresholds, 2 * root)
+        n_steps = 0
         has_lists = False
-        put(words, 2 * root + 1, 0)  # Until its turn comes, a node's route holds its depth.
-        for position in range(root, get(node_starts, tree + 1)):
-            node = record_at(nodes, position)
-            depth = np.int64(get(words, 2 * position + 1))
+        # Children follow their parent, so going backwards meets them first.
+        for position in range(get(node_starts, tree + 1) - root - 1, -1, -1):
+            node = record_at(tree_nodes, position)
             # Splits and leaves come in no order, so masks take the place of a branch.
-            is_split = np.int64(node.link > 0)
-            split_mask = -is_split
-            n_leaf_rows = node.feature & ~split_mask
-            n_rows += n_leaf_rows
-            sum_of_depths += n_leaf_rows * depth
-            max_depth = select(depth > max_depth, depth, max_depth)
+            split_mask = -int64(node.link > 0)
             left = position + (node.link & split_mask)
-            put(words, 2 * left + 1, depth + 1)
-            put(words, 2 * (left + is_split) + 1, depth + 1)
+            first = record_at(subtrees, left)
+            second = record_at(subtrees, left + 1)
+            n_split_rows = (int64(first.n_rows) + int64(second.n_rows)) & split_mask
+            height = (int64(max(first.height, second.height)) + 1) & split_mask
+            record_at(subtrees, position).n_rows = n_split_rows | (node.feature & ~split_mask)
+            record_at(subtrees, position).height = height
+            n_steps += n_split_rows
 
             feature = node.feature & split_mask
             column = feature & FEATURE_MASK
-            route = 2 * (left - root) + (feature >= MISSING_RIGHT)
-            put(words, 2 * position + 1, (route << compact.column_bits) | column)
+            route = 2 * left + (feature >= MISSING_RIGHT)
 
             # Adding 0.0 turns -0.0, whose key is lower, into 0.0.
-            put(compact.thresholds, 2 * position, node.value + 0.0)
+            put(thresholds, 2 * position, node.value + 0.0)
             # Rounded down, a float32 threshold splits float32 values as the float64 one does.
-            was_rounded_up = get(compact.thresholds, 2 * position) > node.value
-            key = _number_key(words, 2 * position, word_bits(words) - 1) - was_rounded_up
+            was_rounded_up = get(thresholds, 2 * position) > node.value
+            key = number_key(words, 2 * position) - was_rounded_up
             if set_starts is not None and feature & CATEGORICAL:
-                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + np.int64(node.value)) - 1
+                key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + int64(node.value)) - 1
                 if feature & LISTED:
                     key = -1
-                    route = 2 * (position - root) + 1
-                    put(words, 2 * position + 1, (route << compact.column_bits) | column)
+                    route = 2 * position + 1
                     has_lists = True
                 if not get(compact.is_categorical, column):  # Threads share this cache line.
                     put(compact.is_categorical, column, True)
             put(words, 2 * position, key | ~split_mask)
-        # Two more steps for all cursors cost less than dropping the finished ones does.
-        mean_depth = (sum_of_depths + n_rows - 1) // n_rows
-        put(compact.depths, 2 * tree, select(max_depth - mean_depth <= 2, max_depth, mean_depth))
-        put(compact.depths, 2 * tree + 1, select(has_lists, -1, max_depth))
+            put(words, 2 * position + 1, (route << compact.column_bits) | column)
+        exits = after(compact.exits, tree * MAX_EXITS)
+        _write_top(tree_nodes, subtrees, n_steps, has_lists, record_at(compact.tops, tree), exits)

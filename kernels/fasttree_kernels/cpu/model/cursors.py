@@ -31,7 +31,7 @@ GROUP = 12  # Cursors that `traverse_compact` keeps in registers: enough to hide
 CACHE_LINE_BITS = 512
 
 # `scratch` holds the fields of the cursors that still move: cursor i's node is scratch[NODE + i].
-_FIELD_SIZE = TILE + GROUP
+_FIELD_SIZE = TILE  # That also holds a strip's cursors, those that wait for it, and a spare group.
 NODE = 0
 ROW_START = _FIELD_SIZE  # Where its row begins, among the values or keys of all rows.
 ENTRY = 2 * _FIELD_SIZE  # The entry of `leaves` that it writes.
