@@ -105,7 +105,7 @@ class Checkpoint:
         if run["data"] != self._digest:
             raise ValueError(
                 f"{self.path} is from other data: the rows, the way that they are read or the "
-                f"held-out share has changed. {advice}"
+                f"held-out rows have changed. {advice}"
             )
         return saved.model
 

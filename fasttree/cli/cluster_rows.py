@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import pyarrow as pa
 
 from fasttree import distributed
 from fasttree.binning.binned_table import BinnedTable
-from fasttree.cli.rows import ChosenRows, Overview, RowSource, overview_of, predict_batches
+from fasttree.cli.row_numbers import FIRST_ROWS
+from fasttree.cli.rows import ChosenRows, Overview, Predict, RowSource, overview_of, predict_batches
 from fasttree.data.files import Files
 from fasttree.model.kinds import ModelSpec
-from fasttree.prediction import Predictor
 from fasttree.training.executor import FitInput
 
 _MIN_CELLS_PER_PART = 1 << 23
@@ -23,6 +24,10 @@ _TREES_PER_THREAD = 4  # Each step sends the table to the workers again, so step
 
 def _read_part(target_names: list[str], part: Files) -> Overview:
     return overview_of(part, target_names, part.batches())
+
+
+def _predict_part(predict: Predict, part: tuple[Files, int]) -> list[np.ndarray]:
+    return predict_batches(predict, *part)
 
 
 class ClusterRowSource(RowSource):
@@ -37,12 +42,17 @@ class ClusterRowSource(RowSource):
         overviews = []
         n_rows = 0
         for overview in distributed.map_on_cluster(partial(_read_part, target_names), self._parts):
-            overviews.append(overview)
+            overviews.append(overview if n_rows < FIRST_ROWS else overview._replace(first_rows=[]))
             n_rows += len(overview.targets)
             self._part_ends.append(n_rows)
             on_rows(n_rows)
-        tables, n_missing, n_skipped = zip(*overviews, strict=True)
-        return Overview(pa.concat_tables(tables), sum(n_missing, Counter()), sum(n_skipped))
+        tables, n_missing, n_skipped, first_rows = zip(*overviews, strict=True)
+        return Overview(
+            pa.concat_tables(tables),
+            sum(n_missing, Counter()),
+            sum(n_skipped),
+            list(chain.from_iterable(first_rows)),
+        )
 
     def choose(self, names: list[str], chosen: np.ndarray) -> ChosenRows:
         masks = np.split(chosen, self._part_ends[:-1])
@@ -64,7 +74,11 @@ class ClusterRowSource(RowSource):
     def count_trees_at_once(self, spec: ModelSpec) -> int:
         return _TREES_PER_THREAD * distributed.count_cluster_threads()
 
-    def predict(self, rows: ChosenRows, predictor: Predictor) -> np.ndarray:
-        on_one_thread = predictor._replace(n_jobs=1)
-        by_part = distributed.map_on_cluster(predict_batches, list(rows.pieces), on_one_thread)
-        return np.concatenate([predicted for part in by_part for predicted in part])
+    def count_predicting_threads(self, spec: ModelSpec) -> int:
+        return 1  # Each part is a task of its own.
+
+    def predict(self, rows: ChosenRows, predict: Predict) -> np.ndarray:
+        first_rows = accumulate((piece.n_rows for piece in rows.pieces), initial=0)
+        parts = list(zip(rows.pieces, first_rows, strict=False))
+        by_part = distributed.map_on_cluster(_predict_part, parts, predict)
+        return np.concatenate(list(chain.from_iterable(by_part)))

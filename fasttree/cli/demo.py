@@ -10,9 +10,9 @@ from sklearn import ensemble, tree
 from sklearn.datasets import load_digits
 
 import fasttree
-from fasttree.cli.evaluation import best_guess, hold_out, scores, scores_text, seconds_text
+from fasttree.cli.holdout import hold_out
 from fasttree.cli.options import Task
-from fasttree.cli.printing import print_rows, status
+from fasttree.cli.printing import print_rows, seconds_text, status
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.datasets import make_table
 from fasttree.display.strings import counted
@@ -75,7 +75,7 @@ def _timed_fit(model: Any, data: _Dataset) -> float:
 
 def _compare(title: str, data: _Dataset, ours: Any, theirs: Any = None) -> None:
     def score(predicted: Any) -> str:
-        return scores_text(scores(_TASK, data.y_test, predicted))
+        return f"accuracy {np.mean(data.y_test == predicted):.2%}"
 
     n_rows, n_features = data.X_train.shape
     click.echo(f"\n{title}: {n_rows:,} rows, {n_features} features")
@@ -86,5 +86,5 @@ def _compare(title: str, data: _Dataset, ours: Any, theirs: Any = None) -> None:
         their_seconds = _timed_fit(theirs, data)
         times = [seconds_text(their_seconds), f"{their_seconds / seconds:.1f}x as long"]
         rows.append(["scikit-learn", score(theirs.predict(data.X_test)), *times])
-    name, guess = best_guess(_TASK, data.y_train)
-    print_rows([*rows, [f"baseline ({name})", score(guess)]])
+    classes, counts = np.unique(data.y_train, return_counts=True)
+    print_rows([*rows, ["baseline (majority class)", score(classes[counts.argmax()])]])

@@ -12,27 +12,37 @@ import numpy as np
 
 from fasttree import distributed
 from fasttree.binning.binned_table import BinnedTable
+from fasttree.cli import metrics
 from fasttree.cli import report as reporting
 from fasttree.cli.checkpoints import Checkpoint, grow_in_steps
 from fasttree.cli.cluster_rows import ClusterRowSource
 from fasttree.cli.errors import one_line
-from fasttree.cli.evaluation import best_guess, hold_out, scores
+from fasttree.cli.evaluation import Outcomes, score_held_out, score_out_of_bag
+from fasttree.cli.holdout import class_strata, hold_out, hold_out_groups, hold_out_latest
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
 from fasttree.cli.printing import status
+from fasttree.cli.row_numbers import find_row_numbers
 from fasttree.cli.rows import ChosenRows, RowSource
 from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
-from fasttree.cli.target import Target, name_classes, read_group_numbers, read_target, read_weights
+from fasttree.cli.target import (
+    Target,
+    name_classes,
+    read_group_numbers,
+    read_target,
+    read_times,
+    read_weights,
+)
 from fasttree.criteria import CRITERIA
 from fasttree.data.files import Files, Reading, open_files
 from fasttree.data.files.libsvm import SparseRows, open_if_libsvm
 from fasttree.data.files.paths import Found, find_files
 from fasttree.model.kinds import MODEL_KINDS, ModelKind, ModelSpec
 from fasttree.model.model import Model
-from fasttree.prediction import Predictor
 from fasttree.storage.model_file import SavedModel, write_model
 from fasttree.training.forest import ForestTrainer
+from fasttree.training.labels import encode_labels
 from fasttree.training.targets import read_labels
 from fasttree.training.tree import fit_tree
 from fasttree.training.vectors import RowBlocks
@@ -40,17 +50,6 @@ from fasttree.training.weights import apply_class_weight, find_counted
 
 _OPTION_NAMES = {"n_estimators": "trees", "default_quantiles": "quantiles"}
 _CLASS_OPTIONS = {"class_weight": "--class-weight", "class_samples": "--class-samples"}
-
-
-class _Outcomes(NamedTuple):
-    """The target, the weights and the groups of some rows."""
-
-    y: Any
-    weights: np.ndarray | None
-    groups: np.ndarray | None
-
-    def take(self, mask: np.ndarray) -> "_Outcomes":
-        return _Outcomes._make(None if column is None else column[mask] for column in self)
 
 
 class _Fitted(NamedTuple):
@@ -132,7 +131,7 @@ def _open_rows(run: FitOptions, reading: Reading, n_jobs: int | None) -> Iterato
         inputs = find_files(run.data)
         sparse_rows = open_if_libsvm(inputs)
         if not isinstance(sparse_rows, SparseRows):
-            named = [*run.outcome_names[1:], *run.categorical]
+            named = [*run.read_names[1:], *run.categorical]
             files = open_files(inputs, reading, target=run.target, known=named, n_threads=n_jobs)
     _check_output(run, inputs)
     if isinstance(sparse_rows, SparseRows):
@@ -146,21 +145,37 @@ def _open_rows(run: FitOptions, reading: Reading, n_jobs: int | None) -> Iterato
         yield RowSource(files, run.stream)
 
 
-def _split_rows(
-    run: FitOptions, outcomes: _Outcomes, seed: int
-) -> tuple[np.ndarray, _Outcomes, _Outcomes]:
-    """The mask of the held-out rows, and the outcomes of the training and the held-out rows."""
-    if (groups := outcomes.groups) is None:
-        is_held_out = hold_out(len(outcomes.y), run.test_size, seed)
-    else:
-        is_held_out = hold_out(int(groups.max()) + 1, run.test_size, seed, "groups")[groups]
+def _choose_held_out(
+    run: FitOptions, outcomes: Outcomes, task: Task, seed: int, files: Files, columns: Any
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The mask of the held-out rows, and the report on it. `columns` has those of `read_names`."""
+    y, weights, groups = outcomes
+    report = {"group": run.group, "time": run.time, "first_time": None, "stratified": False}
+    if run.time:
+        times = read_times(columns[run.time], files.columns[run.time])
+        is_held_out = hold_out_latest(times, run.test_size, groups)
+        if len(rows := np.flatnonzero(is_held_out)):
+            first_time = columns[run.time].slice(rows[times[rows].argmin()], 1)
+            report["first_time"] = first_time.cast("string")[0].as_py()
+        return is_held_out, report
+    strata = None
+    if task is Task.CLASSIFICATION and run.test_size and not run.no_stratify:
+        strata = class_strata(encode_labels(y, len(y), 1)[1], weights)
+        report["stratified"] = True
+    if groups is None:
+        return hold_out(len(y), run.test_size, seed, strata), report
+    return hold_out_groups(groups, run.test_size, seed, strata), report
+
+
+def _split_rows(outcomes: Outcomes, is_held_out: np.ndarray) -> tuple[Outcomes, Outcomes]:
+    """The outcomes of the training rows and of the held-out rows."""
     test = outcomes.take(is_held_out)
     if test.weights is not None and len(test.weights) and not test.weights.any():
         raise ValueError("Every held-out row has the weight 0. Change --test-size or --seed.")
-    return is_held_out, outcomes.take(~is_held_out), test
+    return outcomes.take(~is_held_out), test
 
 
-def _find_counted(spec: ModelSpec, train: _Outcomes) -> np.ndarray | None:
+def _find_counted(spec: ModelSpec, train: Outcomes) -> np.ndarray | None:
     """The training rows whose weight and class weight are positive, or None if all are."""
     weights = train.weights
     class_weight = spec.settings.get("class_weight")
@@ -175,7 +190,7 @@ def _fit(
     run: FitOptions,
     spec: ModelSpec,
     table: BinnedTable,
-    train: _Outcomes,
+    train: Outcomes,
     rows: RowSource,
     raw_rows: ChosenRows | None,
 ) -> _Fitted:
@@ -187,7 +202,10 @@ def _fit(
 
     # Without a bootstrap no rows are drawn, so the groups only choose the held-out rows.
     groups = train.groups if spec.settings["bootstrap"] else None
-    trainer = ForestTrainer(spec, fit_input._replace(groups=groups))
+    settings = dict(spec.settings)
+    if settings["oob_score"] and train.y.dtype.kind == "f":
+        settings["oob_score"] = metrics.r2  # The trainer's own would import scikit-learn.
+    trainer = ForestTrainer(spec._replace(settings=settings), fit_input._replace(groups=groups))
     n_trees = trainer.n_missing
     checkpoint = None
     if run.output and not run.output.is_char_device():  # Nothing belongs beside /dev/null.
@@ -201,18 +219,6 @@ def _fit(
     with status("Growing trees", n_trees) as on_trees:
         grow_in_steps(trainer, rows.count_trees_at_once(spec), checkpoint, on_trees)
         return _Fitted(trainer.model, trainer.score_out_of_bag(raw_rows), n_resumed_trees)
-
-
-def _score(task: Task, train: _Outcomes, test: _Outcomes, predicted: Any) -> dict[str, Any]:
-    """The report's scores. `predicted` is None if no row was held out."""
-    baseline, guess = best_guess(task, train.y, train.weights)
-    if predicted is None:
-        return {"baseline": baseline, "scores": None, "baseline_scores": None}
-    return {
-        "baseline": baseline,
-        "scores": scores(task, test.y, predicted, test.weights),
-        "baseline_scores": scores(task, test.y, guess, test.weights),
-    }
 
 
 def reading_record(files: Files) -> dict[str, Any]:
@@ -241,7 +247,7 @@ def _save(
         "reading": reading_record(files),
     }
     attributes = fitted.out_of_bag | {"source_": source}
-    schema = fitted.model.schema.with_targets(run.outcome_names)
+    schema = fitted.model.schema.with_targets(run.unused_names)
     model = fitted.model._replace(schema=schema)
     write_model(run.output, SavedModel(spec.kind, spec.settings, model, attributes))
     if spec.kind.is_forest:
@@ -259,14 +265,19 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
     family = run.family or ("forest" if "n_estimators" in given else "tree")
     _check_options(run, family, given)
     started = time.perf_counter()
+    if run.time in reading.drop:  # It must still be read.
+        run = replace(run, drops_time=True)
+        reading = replace(reading, drop=tuple(name for name in reading.drop if name != run.time))
 
     with _open_rows(run, reading, options["n_jobs"]) as rows:
         files = rows.files
         run = replace(run, target=files.target or run.target)  # In the files' letter case.
         if run.weight == run.target:
             raise click.UsageError("The target cannot also be the weights.")
+        if run.time == run.target:
+            raise click.UsageError("The target cannot also be the --time.")
         with status("Reading rows") as on_rows:
-            overview = rows.read(run.outcome_names, on_rows)
+            overview = rows.read(run.read_names, on_rows)
         if not len(overview.targets):
             raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
         features, left_out = rows.choose_features(run, overview)
@@ -282,7 +293,14 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
             groups = read_group_numbers(overview.targets[run.group], files.columns[run.group])
         spec = _make_spec(run, family, given, target, files, features)
         seed = spec.settings["random_state"]
-        is_held_out, train, test = _split_rows(run, _Outcomes(target.values, weights, groups), seed)
+        outcomes = Outcomes(target.values, weights, groups)
+        is_held_out, split = _choose_held_out(run, outcomes, task, seed, files, overview.targets)
+        train, test = _split_rows(outcomes, is_held_out)
+        row_numbers = find_row_numbers(
+            overview.first_rows,
+            [name for name in features if name != run.time],
+            len(is_held_out) + overview.n_skipped,
+        )
         read_seconds = time.perf_counter() - started
 
         watch = Stopwatch()
@@ -302,37 +320,27 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 "n_rows_without_target": overview.n_skipped,
                 "n_held_out": len(test.y),
             },
-            "columns": reporting.describe_columns(run, files, overview, table.schema),
+            "columns": reporting.describe_columns(run, files, overview, table.schema, row_numbers),
+            "held_out": split,
             "left_out": left_out,
             "task": task,
             "task_reason": target.reason,
         }
         if not run.as_json:
             reporting.print_data(report)
+        reporting.warn_of_row_numbers(row_numbers)
         # Growth needs the room, and the table has all that it reads of the training rows.
         choose = rows.keep_only if raw_rows is None else rows.choose
         held_out_rows = choose(features, is_held_out)
-        del overview, target, weights, groups, training_rows, counted
+        del overview, target, weights, groups, outcomes, training_rows, counted
         with watch.running():
             fitted = _fit(run, spec, table, train, rows, raw_rows)
         report["n_resumed_trees"] = fitted.n_resumed_trees
 
         with status("Scoring"):
-            report |= reporting.describe_model(spec, fitted.model, fitted.out_of_bag)
-            predicted = None
-            if is_held_out.any():
-                settings = spec.settings
-                predictor = Predictor(
-                    fitted.model, spec.name, settings["n_jobs"], settings["backend"], attributes={}
-                )
-                if spec.kind.keeps_targets:
-                    from fasttree.cli.quantiles import score_intervals  # SciPy is slow to import.
-
-                    scored = score_intervals(rows, held_out_rows, predictor, settings, test)
-                    predicted, report["intervals"] = scored
-                else:
-                    predicted = rows.predict(held_out_rows, predictor)
-            report |= _score(task, train, test, predicted)
+            report |= reporting.describe_model(spec, fitted.model)
+            report |= score_held_out(spec, fitted.model, rows, held_out_rows, train, test)
+            report |= score_out_of_bag(spec, fitted.out_of_bag, train)
 
     if run.output:
         _save(run, files, spec, fitted, report["data"])

@@ -42,6 +42,8 @@ class FitOptions:
     family: str | None
     weight: str | None
     group: str | None
+    time: str | None
+    no_stratify: bool
     categorical: tuple[str, ...]
     test_size: float
     stream: bool | None
@@ -49,11 +51,22 @@ class FitOptions:
     resume: bool
     checkpoint_every: float
     as_json: bool
+    drops_time: bool = False  # Whether --drop names the column of --time.
 
     @property
     def outcome_names(self) -> list[str]:
         """The columns of the target, and of any weights and groups."""
         return [self.target, *filter(None, [self.weight, self.group])]
+
+    @property
+    def read_names(self) -> list[str]:
+        """The columns that are held whole: those, and any times."""
+        return list(dict.fromkeys([*self.outcome_names, *filter(None, [self.time])]))
+
+    @property
+    def unused_names(self) -> list[str]:
+        """The columns that are read, but are no features."""
+        return self.read_names if self.drops_time else self.outcome_names
 
 
 def _as_setting(text: str) -> int | float | str:
@@ -240,6 +253,8 @@ fit_options = _stack(
     _choice("--task", among=Task, help="Inferred from the target by default."),
     option("--weight", metavar="COLUMN", help="The rows' weights, for the fit and the scores."),
     option("--group", metavar="COLUMN", help="Hold out, and draw for a forest, whole groups."),
+    option("--time", metavar="COLUMN", help="Hold out the latest rows by this column."),
+    option("--no-stratify", is_flag=True, help="Hold out rows without regard to their classes."),
     option(
         "--test-size",
         default=0.2,

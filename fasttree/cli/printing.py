@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import click
 
@@ -13,12 +13,17 @@ def echo(text: str) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def print_rows(rows: Sequence[Sequence[str]]) -> None:
-    """Indented rows of aligned cells; later cells may be left off."""
+def print_rows(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> None:
+    """Indented rows of aligned cells; later cells may be left off. The columns `right` align so."""
     n_columns = max(map(len, rows), default=0)
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(n_columns)]
     for row in rows:
-        echo("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
+        cells = ((str.rjust if i in right else str.ljust)(x, widths[i]) for i, x in enumerate(row))
+        echo("  " + "   ".join(cells).rstrip())
+
+
+def seconds_text(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
 def is_watched() -> bool:

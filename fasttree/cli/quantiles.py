@@ -1,7 +1,7 @@
 """What `fit` and `predict` do for a quantile forest: score its intervals, and write its columns."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -51,24 +51,6 @@ class QuantileColumns:
         return np.hstack([results[..., 0], *results[..., 1:].swapaxes(0, 1)])
 
 
-class _IntervalQuery(NamedTuple):
-    query: Query
-    columns: QuantileColumns
-
-    def predictions(self) -> np.ndarray:
-        return self.columns(self.query)
-
-
-class _IntervalPredictor(NamedTuple):
-    """Takes a `Predictor`'s place for a `RowSource`, which then gives all the `columns`."""
-
-    predictor: Predictor
-    columns: QuantileColumns
-
-    def query(self, X: Any) -> _IntervalQuery:
-        return _IntervalQuery(self.predictor.query(X), self.columns)
-
-
 def score_intervals(
     source: Any, rows: Any, predictor: Predictor, settings: Mapping[str, Any], test: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -77,7 +59,7 @@ def score_intervals(
     low, high = (levels[0], levels[-1]) if len(levels) > 1 else _USUAL_INTERVAL
     n_threads = choose_threads(predictor.n_jobs)
     columns = QuantileColumns(predictor.model, settings, [low, high], n_threads)
-    predicted, lower, upper = source.predict(rows, _IntervalPredictor(predictor, columns)).T
+    predicted, lower, upper = source.predict(rows, lambda X, _: columns(predictor.query(X))).T
     y, weights, _ = test
     return predicted, {
         "quantiles": [low, high],

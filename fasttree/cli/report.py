@@ -4,12 +4,14 @@ import json
 import math
 from typing import Any
 
+import click
 import numpy as np
 
-from fasttree.cli.evaluation import scores_text, seconds_text
+from fasttree.cli.errors import one_line
 from fasttree.cli.options import FitOptions
-from fasttree.cli.printing import echo, print_rows
+from fasttree.cli.printing import echo, print_rows, seconds_text
 from fasttree.cli.rows import Overview
+from fasttree.cli.score_text import advice, print_classes, print_scores
 from fasttree.data.files import Files
 from fasttree.data.files.file_column import some_of
 from fasttree.data.levels import Levels
@@ -24,11 +26,11 @@ _BAR_WIDTH = 20
 
 
 def describe_columns(
-    run: FitOptions, files: Files, overview: Overview, schema: Schema
+    run: FitOptions, files: Files, overview: Overview, schema: Schema, row_numbers: list[str]
 ) -> list[dict[str, Any]]:
     column_types = {label: schema[feature] for feature, label in enumerate(schema.labels or ())}
-    roles = dict.fromkeys(column_types, "feature") | {run.target: "target"}
-    roles |= {run.weight: "weight", run.group: "group"}
+    roles = {run.time: "time", **dict.fromkeys(column_types, "feature")}
+    roles |= {run.target: "target", run.weight: "weight", run.group: "group"}
     columns = []
     for name, file_column in files.columns.items():
         column = {"name": name, "role": roles.get(name), "kind": file_column.kind}
@@ -38,11 +40,13 @@ def describe_columns(
             if file_column.kind != levels.kind:
                 details |= {"kind": levels.kind, "description": levels.kind}
         if name in roles:
-            columns.append(column | details | {"n_missing": overview.n_missing[name]})
+            details["n_missing"] = overview.n_missing[name]
+            details["looks_like_row_number"] = name in row_numbers
+            columns.append(column | details)
     return columns
 
 
-def describe_model(spec: ModelSpec, model: Model, out_of_bag: dict[str, Any]) -> dict[str, Any]:
+def describe_model(spec: ModelSpec, model: Model) -> dict[str, Any]:
     details = {
         "estimator": spec.kind.name,
         "settings": dict(spec.settings),
@@ -61,11 +65,7 @@ def describe_model(spec: ModelSpec, model: Model, out_of_bag: dict[str, Any]) ->
         {"name": model.schema.label(feature), "importance": float(importances[feature])}
         for feature in ranking.tolist()
     ]
-    out_of_bag_scores = None
-    if out_of_bag:
-        metric = "accuracy" if model.classes else "r2"
-        out_of_bag_scores = {metric: float(out_of_bag["oob_score_"])}
-    return {"model": details, "drivers": drivers, "out_of_bag_scores": out_of_bag_scores}
+    return {"model": details, "drivers": drivers}
 
 
 def _column_text(column: dict[str, Any]) -> str:
@@ -79,10 +79,22 @@ def _column_text(column: dict[str, Any]) -> str:
             text += f" (the {column['n_rare_levels']:,} rarest count as one)"
     if column["n_missing"]:
         text += f" ({column['n_missing']:,} missing)"
+    if column["looks_like_row_number"]:
+        text += " (looks like a row number)"
     return text if column["role"] == "feature" else f"{column['role']}: {text}"
 
 
+def warn_of_row_numbers(names: list[str]) -> None:
+    for name in names:
+        click.echo(
+            f"Warning: {name!r} looks like a row number, which can make the scores too good. "
+            "Leave it out with --drop, or hold out by it with --time.",
+            err=True,
+        )
+
+
 def print_data(report: dict[str, Any]) -> None:
+    """The few lines that come before the fit."""
     data = report["data"]
     task = report["task"]
     sizes = f"{counted(data['n_rows'], 'row')}, {counted(data['n_features'], 'feature')}"
@@ -90,16 +102,20 @@ def print_data(report: dict[str, Any]) -> None:
     echo(f"{data['name']}: {sizes}{place}")
     if data["n_rows_without_target"]:
         echo(f"  Dropped {counted(data['n_rows_without_target'], 'row')} without a target.")
+    echo(", ".join(filter(None, [f"Task: {task}", report["task_reason"]])))
+
+
+def _print_columns(report: dict[str, Any]) -> None:
+    echo("Columns:")
     texts = [(repr(column["name"]), _column_text(column)) for column in report["columns"]]
     lines = [(repr(name), f"left out: {reason}") for name, reason in report["left_out"].items()]
     lines += [line for line in texts if line[1] != "numbers"]
     n_described = sum(
         c["role"] == "feature" and _column_text(c) != "numbers" for c in report["columns"]
     )
-    if n_plain := data["n_features"] - n_described:
+    if n_plain := report["data"]["n_features"] - n_described:
         lines.append((counted(n_plain, "other column"), "numbers"))
     print_rows(lines)
-    echo(", ".join(filter(None, [f"Task: {task}", report["task_reason"]])))
 
 
 def _model_text(model: dict[str, Any]) -> str:
@@ -108,31 +124,60 @@ def _model_text(model: dict[str, Any]) -> str:
     return f"forest of {counted(model['n_trees'], 'tree')}"
 
 
+def _held_out_text(split: dict[str, Any]) -> str:
+    time, group, first_time = split["time"], split["group"], one_line(split["first_time"])
+    if time and group:
+        return f"the groups of {group!r} whose {time!r} begins at {first_time} or later"
+    if time:
+        return f"the latest by {time!r}, from {first_time}"
+    text = f"whole groups of {group!r}, drawn at random" if group else "drawn at random"
+    return f"{text} from each class" if split["stratified"] else text
+
+
+def _print_evaluation(report: dict[str, Any], scored: dict[str, Any], in_full: bool) -> None:
+    """`scored` has the keys of the held-out or the out-of-bag scores."""
+    print_scores(scored, _model_text(report["model"]), report["baseline"])
+    if not in_full:
+        return
+    for note in advice(scored, report["model"]["settings"]):
+        echo(f"  {note}")
+    if "class_scores" in scored:
+        print_classes(scored)
+
+
+def _print_scores(report: dict[str, Any]) -> None:
+    n_held = report["data"]["n_held_out"]
+    weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
+    if n_held:
+        rows = counted(n_held, "held-out row")
+        echo(f"Scores on {rows} ({_held_out_text(report['held_out'])}){weighted}:")
+        _print_evaluation(report, report, in_full=True)
+    else:
+        echo(f"No row was held out, so the {_model_text(report['model'])} has no held-out score.")
+    if intervals := report.get("intervals"):
+        low, high = intervals["quantiles"]
+        echo(
+            f"{100 * (high - low):.10g}% intervals (quantiles {low} to {high}): "
+            f"coverage {intervals['coverage']:.1%}, mean width {intervals['mean_width']:.6g}"
+        )
+    prefix = "out_of_bag_"
+    out_of_bag = {key.removeprefix(prefix): report[key] for key in report if key.startswith(prefix)}
+    if "n_rows" in out_of_bag:
+        echo(f"Out of bag, on {counted(out_of_bag['n_rows'], 'training row')}{weighted}:")
+        _print_evaluation(report, out_of_bag, in_full=not n_held)
+    elif out_of_bag["scores"]:
+        echo("Out of bag: no score; the warning says why")
+
+
 def print_results(report: dict[str, Any]) -> None:
-    model = report["model"]
     times = report["seconds"]
     n_held = report["data"]["n_held_out"]
-    if n_held:
-        weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
-        echo(f"Scores on {n_held:,} shuffled, held-out rows{weighted}:")
-        baseline = f"baseline ({report['baseline']})", scores_text(report["baseline_scores"])
-        print_rows([(_model_text(model), scores_text(report["scores"])), baseline])
-        if intervals := report.get("intervals"):
-            low, high = intervals["quantiles"]
-            echo(
-                f"{100 * (high - low):.10g}% intervals (quantiles {low} to {high}): "
-                f"coverage {intervals['coverage']:.1%}, mean width {intervals['mean_width']:.6g}"
-            )
-    else:
-        echo(f"No row was held out, so the {_model_text(model)} has no held-out score.")
-    if out_of_bag := report["out_of_bag_scores"]:
-        is_unknown = any(map(math.isnan, out_of_bag.values()))
-        text = "no score; the warning says why" if is_unknown else scores_text(out_of_bag)
-        echo(f"Out of bag: {text}")
+    _print_scores(report)
     if drivers := [entry for entry in report["drivers"][:_DRIVERS_SHOWN] if entry["importance"]]:
         echo("Main drivers, by their share of the fall in impurity:")
         shares = ((repr(entry["name"]), entry["importance"]) for entry in drivers)
         print_rows([(name, f"{x:6.1%}", "#" * round(x * _BAR_WIDTH)) for name, x in shares])
+    _print_columns(report)
     n_fitted = counted(report["data"]["n_rows"] - n_held, "row")
     parts = [f"Fitted {n_fitted} in {seconds_text(times['fit'])}"]
     parts.append(f"after {seconds_text(times['read'])} to read them")

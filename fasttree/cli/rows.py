@@ -12,36 +12,45 @@ import pyarrow.compute as pc
 from fasttree.binning.binned_table import BinnedTable
 from fasttree.binning.build import bin_in_process
 from fasttree.cli.options import FitOptions
+from fasttree.cli.row_numbers import FIRST_ROWS
 from fasttree.data.files import Files
 from fasttree.data.memory import memory_bytes
 from fasttree.model.kinds import ModelSpec
-from fasttree.prediction import Predictor
 from fasttree.training.executor import FitInput
 from fasttree.validation import choose_threads
 
 _SHARE_OF_MEMORY = 0.2  # The most that the typed table may take before it is read again instead.
 _PREDICTED_BYTES = 1 << 26  # Enough rows to repay preparing a large forest.
 
+# Takes a batch of rows and the number of its first, and gives an array with an entry for each row.
+Predict = Callable[[Any, int], np.ndarray]
+
 
 class Overview(NamedTuple):
-    """What a first pass finds. `targets` is an Arrow table of the target, weights and groups."""
+    """What a first pass finds. `targets` is an Arrow table of the columns that were asked for."""
 
     targets: Any
     n_missing: Counter[str]  # By column.
     n_skipped: int
+    first_rows: list[Any]  # Arrow tables of all columns, with FIRST_ROWS rows or more in all.
 
 
 def overview_of(files: Files, target_names: list[str], batches: Iterable[Any]) -> Overview:
     types = pa.schema({name: files.columns[name].type for name in target_names})
     tables = [types.empty_table()]
     n_missing = Counter[str]()
+    first_rows: list[Any] = []
+    n_first_rows = 0
     for batch in batches:
+        if n_taken := min(len(batch), FIRST_ROWS - n_first_rows):
+            first_rows.append(batch.take(np.arange(n_taken)))  # A slice would hold the whole batch.
+            n_first_rows += n_taken
         tables.append(batch.select(target_names))
         for name, cells in zip(batch.column_names, batch.columns, strict=True):
             is_float = pa.types.is_floating(cells.type)
             n_missing[name] += pc.sum(pc.is_nan(cells), min_count=0).as_py() if is_float else 0
             n_missing[name] += cells.null_count
-    return Overview(pa.concat_tables(tables), n_missing, files.n_skipped)
+    return Overview(pa.concat_tables(tables), n_missing, files.n_skipped, first_rows)
 
 
 def _merged_batches(files: Files) -> Iterator[Any]:
@@ -58,9 +67,13 @@ def _merged_batches(files: Files) -> Iterator[Any]:
         yield pa.concat_tables(waiting)
 
 
-def predict_batches(predictor: Predictor, files: Files) -> list[np.ndarray]:
+def predict_batches(predict: Predict, files: Files, first_row: int = 0) -> list[np.ndarray]:
     """The predictions for all rows, in a few arrays."""
-    return [predictor.query(rows).predictions() for rows in _merged_batches(files)]
+    predictions = []
+    for rows in _merged_batches(files):
+        predictions.append(predict(rows, first_row))
+        first_row += len(rows)
+    return predictions
 
 
 @dataclass(kw_only=True)
@@ -72,7 +85,7 @@ class ChosenRows(Files):
 
     source: Callable[[list[str]], Iterable[Any]]
     chosen: np.ndarray
-    pieces: Sequence[Files] = ()
+    pieces: Sequence["ChosenRows"] = ()
 
     @classmethod
     def of(cls, files: Files, names: list[str], **fields: Any) -> "ChosenRows":
@@ -139,7 +152,7 @@ class RowSource:
     ) -> tuple[list[str], dict[str, str]]:
         """The features' names, and the reason for each column that is left out unasked."""
         n_rows = len(overview.targets)
-        names = [name for name in self.files.names if name not in run.outcome_names]
+        names = [name for name in self.files.names if name not in run.unused_names]
         empty = {name: "empty" for name in names if overview.n_missing[name] == n_rows}
         if len(empty) == len(names):
             raise ValueError(f"{run.data[0]} has no column to predict {run.target!r} from.")
@@ -182,5 +195,8 @@ class RowSource:
         """The fewest trees that keep every thread busy."""
         return choose_threads(spec.settings["n_jobs"])
 
-    def predict(self, rows: ChosenRows, predictor: Predictor) -> np.ndarray:
-        return np.concatenate(predict_batches(predictor, rows))
+    def count_predicting_threads(self, spec: ModelSpec) -> int:
+        return choose_threads(spec.settings["n_jobs"])
+
+    def predict(self, rows: ChosenRows, predict: Predict) -> np.ndarray:
+        return np.concatenate(predict_batches(predict, rows))

@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from fasttree.cli.options import FitOptions
-from fasttree.cli.rows import Overview, RowSource
+from fasttree.cli.rows import Overview, Predict, RowSource
 from fasttree.data.files import FileColumn, Files, Reading
 from fasttree.data.files.libsvm import LABEL, SparseRows
-from fasttree.prediction import Predictor
 
 
 def refuse_table_options(reading: Reading, **options: Any) -> None:
@@ -31,6 +30,7 @@ class SparseRowSource(RowSource):
             reading,
             weight=run.weight,
             group=run.group,
+            time=run.time,
             categorical=run.categorical,
             stream=run.stream,
             scheduler=run.scheduler,
@@ -45,7 +45,7 @@ class SparseRowSource(RowSource):
         if not has_label.all():
             self._rows = self._rows[has_label]
         targets = pa.table({LABEL: self._rows.labels.astype(np.float64)})
-        return Overview(targets, Counter(), len(has_label) - len(targets))
+        return Overview(targets, Counter(), len(has_label) - len(targets), [])
 
     def choose_features(
         self, run: FitOptions, overview: Overview
@@ -59,5 +59,5 @@ class SparseRowSource(RowSource):
         self._rows = self.choose(names, chosen)
         return self._rows
 
-    def predict(self, rows: Any, predictor: Predictor) -> np.ndarray:
-        return predictor.query(rows).predictions()
+    def predict(self, rows: Any, predict: Predict) -> np.ndarray:
+        return predict(rows, 0)

@@ -1,4 +1,4 @@
-"""The target, weights and groups as the estimators take them, and the task that the target sets."""
+"""The target, weights, groups and times as arrays, and the task that the target sets."""
 
 from typing import Any, NamedTuple
 
@@ -106,12 +106,32 @@ def read_weights(cells: Any, column: FileColumn) -> np.ndarray:
     return weights
 
 
-def read_group_numbers(cells: Any, column: FileColumn) -> np.ndarray:
+def _check_complete(cells: Any, column: FileColumn, role: str) -> None:
     if (row := pc.index(pc.is_null(cells, nan_is_null=True), True).as_py()) >= 0:
         raise ValueError(
-            f"The groups {column.name!r} have no value in row {row + 1:,} of those with a target."
+            f"The {role} {column.name!r} have no value in row {row + 1:,} of those with a target."
         )
+
+
+def read_group_numbers(cells: Any, column: FileColumn) -> np.ndarray:
+    _check_complete(cells, column, "groups")
     return read_groups(cells.to_numpy(), len(cells))
+
+
+def read_times(cells: Any, column: FileColumn) -> np.ndarray:
+    """(n_rows,) numbers that are in the order of the times."""
+    _check_complete(cells, column, "times")
+    if column.kind == "ordered categories":
+        levels = pa.array(column.levels, cells.type.value_type)
+        return pc.index_in(cells.cast(levels.type), levels).to_numpy()
+    if column.kind in TIME_KINDS:  # As integers, they keep every nanosecond.
+        return cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64()).to_numpy()
+    if column.kind != "numbers":
+        raise ValueError(
+            f"--time needs dates or numbers, but {column.name!r} holds {column.kind}. "
+            "Give --date-format, or list its levels with --ordered."
+        )
+    return cells.to_numpy()
 
 
 def name_classes(option: str, given: dict[str, float], labels: Any) -> dict[Any, float]:
