@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,22 @@ def _runs_of(array: Any) -> Iterator[np.ndarray]:
         yield to_host(rows)
 
 
+def _names_and_numbers(y: Any) -> tuple[list[Any], np.ndarray]:
+    """A target's sorted texts and the rows' positions among them, or no texts and its numbers."""
+    if isinstance(y, Labels):
+        order = y.values.argsort()
+        return y.values[order].tolist(), order.argsort()[y.codes]
+    if y.dtype.kind == "O":
+        texts, numbers = np.unique(y, return_inverse=True)
+        return list(texts), numbers
+    return [], y
+
+
 class Checkpoint:
     """The file beside `output`: a model of the finished trees, which says what they belong to.
 
-    `training_rows` is the binned table, y, the weights and the groups. It is saved about every
-    `seconds`.
+    `training_rows` is the binned table, the targets, the weights and the groups. It is saved
+    about every `seconds`.
     """
 
     def __init__(
@@ -60,21 +72,15 @@ class Checkpoint:
     @cached_property
     def _digest(self) -> str:
         """A hash of all that the trees learn from, however the files are named or cut."""
-        table, y, weights, groups = self._training_rows
-        texts: Any = ()
-        labels = y
-        if isinstance(y, Labels):
-            order = y.values.argsort()
-            texts = y.values[order].tolist()
-            labels = order.argsort()[y.codes]
-        elif y.dtype.kind == "O":
-            texts, labels = np.unique(y, return_inverse=True)
+        table, targets, weights, groups = self._training_rows
+        names, labels = zip(*map(_names_and_numbers, targets), strict=True)
+        texts = chain.from_iterable(names)
         digest = hashlib.sha256(ascii([describe_schema(table.schema), list(texts)]).encode())
         *cells, edges = table.stored_bins
         for array in (
             *(map(np.atleast_1d, cells) if table.is_sparse else cells),
             *edges,
-            labels,
+            *labels,
             weights,
             groups,
         ):

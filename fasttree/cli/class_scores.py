@@ -12,6 +12,17 @@ from fasttree.training.labels import encode_labels
 _MAX_SHARES_KEPT = 1 << 25  # AUC needs every row's share of every class, at 8 bytes each.
 
 
+class _Scores(NamedTuple):
+    """`predicted` is (n_rows,), and the later arrays are (n_classes,)."""
+
+    scores: dict[str, float]
+    predicted: np.ndarray
+    totals: np.ndarray
+    recalls: np.ndarray
+    precisions: np.ndarray
+    aucs: np.ndarray
+
+
 class ClassScorer:
     """Scores predictions of the labels `y`, by a model that was fitted on `train_y`.
 
@@ -28,6 +39,7 @@ class ClassScorer:
         self._truth = np.array([number_of[label] for label in present.tolist()], np.int32)[numbers]
         self._has_two_classes = len(known) == len(self._labels) == 2
         self._keeps_shares = len(known) <= 2 or len(y) * len(known) <= _MAX_SHARES_KEPT
+        self.width = 2 + self._keeps_shares * len(known)  # Of what `condense` returns.
 
     def condense(self, shares: np.ndarray, first_row: int) -> np.ndarray:
         """What `score` needs of the `shares` (n, n_classes) of the rows from `first_row` on.
@@ -35,7 +47,13 @@ class ClassScorer:
         The columns are the predicted class, the true class's share, and all shares if they fit.
         """
         truth = self._truth[first_row : first_row + len(shares)]
-        return _condense(shares, truth, self._keeps_shares)
+        return self._columns(shares.argmax(axis=1), shares, truth)
+
+    def _columns(self, predicted: np.ndarray, shares: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        is_known = truth < shares.shape[1]
+        true_shares = shares[np.arange(len(truth)), truth * is_known] * is_known
+        kept = shares if self._keeps_shares else shares[:, :0]
+        return np.column_stack([predicted, true_shares, kept])
 
     def score(self, condensed: np.ndarray, weights: Weights, rows: Any) -> dict[str, Any]:
         """The report on the `rows`, which are a mask or a slice."""
@@ -46,7 +64,7 @@ class ClassScorer:
         # The baseline treats all rows of a class alike, so one row can stand for them.
         present = np.flatnonzero(found.totals)
         priors = np.broadcast_to(self._priors, (len(present), len(self._priors)))
-        guesses = _condense(priors, present, self._keeps_shares)
+        guesses = self._columns(np.full(len(present), self._priors.argmax()), priors, present)
         baseline = self._evaluate(present, guesses, found.totals[present])
 
         n_rows = np.bincount(truth, minlength=len(self._labels))
@@ -75,7 +93,7 @@ class ClassScorer:
         """The rarer of two classes in training, or the second if they tie."""
         return int(self._priors[1] <= self._priors[0])
 
-    def _evaluate(self, truth: np.ndarray, condensed: np.ndarray, weights: Weights) -> "_Scores":
+    def _evaluate(self, truth: np.ndarray, condensed: np.ndarray, weights: Weights) -> _Scores:
         n_classes = len(self._labels)
         predicted = condensed[:, 0].astype(np.intp)
         shares = condensed[:, 2:]
@@ -97,7 +115,7 @@ class ClassScorer:
             aucs[:] = scores["auc"]
         elif self._keeps_shares:
             present = np.flatnonzero(totals)
-            aucs[present] = [rank(number)[0] for number in present]
+            aucs[present] = [rank(number)[0] for number in present.tolist()]
             scores["auc"] = float(aucs[present].mean())
         scores["log_loss"] = metrics.log_loss(condensed[:, 1], weights)
         scores["balanced_accuracy"] = float(np.nanmean(recalls))
@@ -118,20 +136,3 @@ class ClassScorer:
             }
             for cell, total in zip(cells.tolist(), totals.tolist(), strict=True)
         ]
-
-
-class _Scores(NamedTuple):
-    """`predicted` is (n_rows,), and the later arrays are (n_classes,)."""
-
-    scores: dict[str, float]
-    predicted: np.ndarray
-    totals: np.ndarray
-    recalls: np.ndarray
-    precisions: np.ndarray
-    aucs: np.ndarray
-
-
-def _condense(shares: np.ndarray, truth: np.ndarray, keeps_shares: bool) -> np.ndarray:
-    is_known = truth < shares.shape[1]
-    true_shares = shares[np.arange(len(truth)), truth * is_known] * is_known
-    return np.column_stack([shares.argmax(axis=1), true_shares, *[shares] * keeps_shares])

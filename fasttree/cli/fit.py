@@ -17,7 +17,7 @@ from fasttree.cli import report as reporting
 from fasttree.cli.checkpoints import Checkpoint, grow_in_steps
 from fasttree.cli.cluster_rows import ClusterRowSource
 from fasttree.cli.errors import one_line
-from fasttree.cli.evaluation import Outcomes, score_held_out, score_out_of_bag
+from fasttree.cli.evaluation import score_held_out, score_out_of_bag
 from fasttree.cli.holdout import class_strata, hold_out, hold_out_groups, hold_out_latest
 from fasttree.cli.options import FAMILIES, FitOptions, Task
 from fasttree.cli.outputs import check_output
@@ -27,10 +27,12 @@ from fasttree.cli.rows import ChosenRows, RowSource
 from fasttree.cli.sparse_rows import SparseRowSource
 from fasttree.cli.stopwatch import Stopwatch
 from fasttree.cli.target import (
+    Outcomes,
     Target,
+    cell_text,
     name_classes,
     read_group_numbers,
-    read_target,
+    read_targets,
     read_times,
     read_weights,
 )
@@ -76,10 +78,22 @@ def _check_options(run: FitOptions, family: str, settings: dict[str, Any]) -> No
         raise click.UsageError("--resume completes a forest, and needs its -o MODEL.")
     if str(run.output) == "-":
         raise click.UsageError("A model is binary: name a file with -o.")
-    if run.group and run.group in (run.target, run.weight):
-        raise click.UsageError("The groups cannot also be the target or the weights.")
+    for name, option in _CLASS_OPTIONS.items():
+        if len(run.targets) > 1 and isinstance(settings.get(name), dict):
+            raise click.UsageError(f"{option} can name the classes of only one --target.")
     if run.scheduler and run.stream is not None:
         raise click.UsageError("--stream and --no-stream do not apply with --scheduler.")
+
+
+def _check_roles(run: FitOptions) -> None:
+    if len(set(run.targets)) < len(run.targets):
+        raise click.UsageError("A --target is given twice.")
+    if run.weight in run.targets:
+        raise click.UsageError("The target cannot also be the weights.")
+    if run.group and run.group in (*run.targets, run.weight):
+        raise click.UsageError("The groups cannot also be the target or the weights.")
+    if run.time in run.targets:
+        raise click.UsageError("The target cannot also be the --time.")
 
 
 def _asked_task(run: FitOptions, settings: dict[str, Any]) -> Task | None:
@@ -109,7 +123,7 @@ def _make_spec(
     settings = {**kind.defaults, **given}
     for name, option in _CLASS_OPTIONS.items():
         if isinstance(given.get(name), dict):
-            settings[name] = name_classes(option, given[name], target.values)
+            settings[name] = name_classes(option, given[name], target.values[0])
     if run.categorical:
         unordered = [name for name in features if files.columns[name].kind == "categories"]
         settings["categorical_features"] = sorted({*unordered, *run.categorical})
@@ -149,14 +163,13 @@ def _choose_held_out(
     run: FitOptions, outcomes: Outcomes, task: Task, seed: int, files: Files, columns: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """The mask of the held-out rows, and the report on it. `columns` has those of `read_names`."""
-    y, weights, groups = outcomes
+    (y, *_), weights, groups = outcomes
     report = {"group": run.group, "time": run.time, "first_time": None, "stratified": False}
     if run.time:
         times = read_times(columns[run.time], files.columns[run.time])
         is_held_out = hold_out_latest(times, run.test_size, groups)
         if len(rows := np.flatnonzero(is_held_out)):
-            first_time = columns[run.time].slice(rows[times[rows].argmin()], 1)
-            report["first_time"] = first_time.cast("string")[0].as_py()
+            report["first_time"] = cell_text(columns[run.time], rows[times[rows].argmin()])
         return is_held_out, report
     strata = None
     if task is Task.CLASSIFICATION and run.test_size and not run.no_stratify:
@@ -180,7 +193,7 @@ def _find_counted(spec: ModelSpec, train: Outcomes) -> np.ndarray | None:
     weights = train.weights
     class_weight = spec.settings.get("class_weight")
     if isinstance(class_weight, dict) and 0 in class_weight.values():
-        classes, numbers = read_labels(train.y, len(train.y), n_threads=1)
+        classes, numbers = read_labels(train.as_y(), train.n_rows, n_threads=1)
         weights = apply_class_weight(class_weight, classes, numbers, weights, RowBlocks(1))
     counted = find_counted(weights)
     return counted if counted is not None and counted.any() else None  # The fit refuses none.
@@ -195,7 +208,7 @@ def _fit(
     raw_rows: ChosenRows | None,
 ) -> _Fitted:
     """The out-of-bag predictions are of `raw_rows`, if there are any, and else of the `table`."""
-    fit_input = rows.fit_input(table, train.y, train.weights)
+    fit_input = rows.fit_input(table, train.as_y(), train.weights)
     if not spec.kind.is_forest:
         with status("Growing"):
             return _Fitted(fit_tree(spec, fit_input), {})
@@ -203,8 +216,8 @@ def _fit(
     # Without a bootstrap no rows are drawn, so the groups only choose the held-out rows.
     groups = train.groups if spec.settings["bootstrap"] else None
     settings = dict(spec.settings)
-    if settings["oob_score"] and train.y.dtype.kind == "f":
-        settings["oob_score"] = metrics.r2  # The trainer's own would import scikit-learn.
+    if settings["oob_score"] and not spec.kind.is_classifier:
+        settings["oob_score"] = metrics.mean_r2  # The trainer's own would import scikit-learn.
     trainer = ForestTrainer(spec._replace(settings=settings), fit_input._replace(groups=groups))
     n_trees = trainer.n_missing
     checkpoint = None
@@ -241,7 +254,7 @@ def _save(
 ) -> None:
     assert run.output
     source = {
-        "target": run.target,
+        "target": run.target if len(run.targets) == 1 else list(run.targets),
         "n_rows": data["n_rows"],
         "n_held_out": data["n_held_out"],
         "reading": reading_record(files),
@@ -271,19 +284,16 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
 
     with _open_rows(run, reading, options["n_jobs"]) as rows:
         files = rows.files
-        run = replace(run, target=files.target or run.target)  # In the files' letter case.
-        if run.weight == run.target:
-            raise click.UsageError("The target cannot also be the weights.")
-        if run.time == run.target:
-            raise click.UsageError("The target cannot also be the --time.")
+        # The first target may be named in another letter case.
+        run = replace(run, targets=(files.target or run.target, *run.targets[1:]))
+        _check_roles(run)
         with status("Reading rows") as on_rows:
             overview = rows.read(run.read_names, on_rows)
         if not len(overview.targets):
             raise ValueError(f"No row of {run.data[0]} has a value for {run.target!r}.")
         features, left_out = rows.choose_features(run, overview)
-        target = read_target(
-            overview.targets[run.target], files.columns[run.target], _asked_task(run, given)
-        )
+        target_columns = [files.columns[name] for name in run.targets]
+        target = read_targets(overview.targets, target_columns, _asked_task(run, given))
         task = target.task
         weights = None
         if run.weight:
@@ -318,7 +328,7 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
                 "n_rows": len(is_held_out),
                 "n_features": table.schema.n_features,
                 "n_rows_without_target": overview.n_skipped,
-                "n_held_out": len(test.y),
+                "n_held_out": test.n_rows,
             },
             "columns": reporting.describe_columns(run, files, overview, table.schema, row_numbers),
             "held_out": split,
@@ -339,8 +349,9 @@ def run_fit(run: FitOptions, reading: Reading, options: dict[str, Any]) -> None:
 
         with status("Scoring"):
             report |= reporting.describe_model(spec, fitted.model)
-            report |= score_held_out(spec, fitted.model, rows, held_out_rows, train, test)
-            report |= score_out_of_bag(spec, fitted.out_of_bag, train)
+            by_target = score_held_out(spec, fitted.model, rows, held_out_rows, train, test)
+            out_of_bag = score_out_of_bag(spec, fitted.model, fitted.out_of_bag, train)
+            report |= reporting.describe_scores(run, task, by_target, out_of_bag)
 
     if run.output:
         _save(run, files, spec, fitted, report["data"])

@@ -33,7 +33,7 @@ def _check_options(run: FitOptions, options: dict[str, Any]) -> None:
     for parameter in context.command.params:
         source = context.get_parameter_source(str(parameter.name))
         if parameter.name in others and source is click.core.ParameterSource.COMMANDLINE:
-            advice = " Leave a column out with --drop." if parameter.name == "target" else ""
+            advice = " Leave a column out with --drop." if parameter.name == "targets" else ""
             message = f"{parameter.opts[0]} does not apply to --model {ISOLATION}.{advice}"
             raise click.UsageError(message)
     if str(run.output) == "-":

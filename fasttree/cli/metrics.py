@@ -28,6 +28,12 @@ def r2(truth: np.ndarray, predicted: Any, weights: Weights = None) -> float:
     return 1 - ratio * ratio
 
 
+def mean_r2(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean over the outputs, of which there may be one."""
+    columns = (values.reshape(len(truth), -1).T for values in (truth, predicted))
+    return float(np.mean(list(map(r2, *columns))))
+
+
 def mae(truth: np.ndarray, predicted: Any, weights: Weights = None) -> float:
     return float(np.average(np.abs(truth - predicted), weights=weights))
 

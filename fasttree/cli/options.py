@@ -36,7 +36,7 @@ class FitOptions:
     """The options of `fit` that are neither an estimator's settings nor ways to read files."""
 
     data: tuple[str, ...]
-    target: str
+    targets: tuple[str, ...]
     output: Path | None
     task: Task | None
     family: str | None
@@ -54,9 +54,14 @@ class FitOptions:
     drops_time: bool = False  # Whether --drop names the column of --time.
 
     @property
+    def target(self) -> str:
+        """The first target, by which rows are dropped and stratified."""
+        return self.targets[0]
+
+    @property
     def outcome_names(self) -> list[str]:
-        """The columns of the target, and of any weights and groups."""
-        return [self.target, *filter(None, [self.weight, self.group])]
+        """The columns of the targets, and of any weights and groups."""
+        return [*self.targets, *filter(None, [self.weight, self.group])]
 
     @property
     def read_names(self) -> list[str]:
@@ -83,12 +88,12 @@ def _check_share(context: click.Context, parameter: click.Parameter, share: floa
     return share
 
 
-def _only_one(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str:
-    if len(given) > 1:
-        raise click.BadParameter("Give one column. Several outputs can be fitted from Python.")
+def _check_targets(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
     if not given and context.params.get("family") != ISOLATION:
         raise click.MissingParameter(ctx=context, param=parameter)
-    return given[0] if given else ""
+    return given
 
 
 def _pairs(read: Callable[[str], Any], split: Callable[..., Any] = str.rpartition) -> Any:
@@ -243,11 +248,12 @@ fit_options = _stack(
     click.argument("data", nargs=-1, required=True),
     option(
         "--target",
+        "targets",
         multiple=True,
-        callback=_only_one,
+        callback=_check_targets,
         metavar="COLUMN",
         help="The column to predict: its position with --no-header, and label in a libsvm file. "
-        "Only an isolation forest needs none.",
+        "Only an isolation forest needs none. Repeatable.",
     ),
     _output("Save the model to this file."),
     _choice("--task", among=Task, help="Inferred from the target by default."),

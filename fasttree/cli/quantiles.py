@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fasttree.cli.target import Outcomes
 from fasttree.inspection.quantiles import Distributions, check_quantiles
 from fasttree.model.leaf_index import LeafIndex
 from fasttree.model.model import Model
@@ -52,17 +53,21 @@ class QuantileColumns:
 
 
 def score_intervals(
-    source: Any, rows: Any, predictor: Predictor, settings: Mapping[str, Any], test: Any
-) -> tuple[np.ndarray, dict[str, Any]]:
-    """The predictions for a `RowSource`'s held-out `rows`, and the report on their intervals."""
+    source: Any, rows: Any, predictor: Predictor, settings: Mapping[str, Any], test: Outcomes
+) -> tuple[np.ndarray, list[dict[str, Any]]]:
+    """The predictions for a `RowSource`'s held-out `rows`, and each target's intervals."""
     levels = np.unique(settings["default_quantiles"]).tolist()
     low, high = (levels[0], levels[-1]) if len(levels) > 1 else _USUAL_INTERVAL
     n_threads = choose_threads(predictor.n_jobs)
     columns = QuantileColumns(predictor.model, settings, [low, high], n_threads)
-    predicted, lower, upper = source.predict(rows, lambda X, _: columns(predictor.query(X))).T
-    y, weights, _ = test
-    return predicted, {
-        "quantiles": [low, high],
-        "coverage": float(np.average((lower <= y) & (y <= upper), weights=weights)),
-        "mean_width": float(np.average(upper - lower, weights=weights)),
-    }
+    results = source.predict(rows, lambda X, _: columns(predictor.query(X)))
+    predicted, bounds = np.hsplit(results, [len(test.targets)])
+    reports = []
+    for y, lower, upper in zip(test.targets, bounds.T[::2], bounds.T[1::2], strict=True):
+        intervals = {
+            "quantiles": [low, high],
+            "coverage": float(np.average((lower <= y) & (y <= upper), weights=test.weights)),
+            "mean_width": float(np.average(upper - lower, weights=test.weights)),
+        }
+        reports.append({"intervals": intervals})
+    return predicted, reports

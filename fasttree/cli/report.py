@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from fasttree.cli.errors import one_line
-from fasttree.cli.options import FitOptions
+from fasttree.cli.options import FitOptions, Task
 from fasttree.cli.printing import echo, print_rows, seconds_text
 from fasttree.cli.rows import Overview
 from fasttree.cli.score_text import advice, print_classes, print_scores
@@ -23,6 +23,7 @@ from fasttree.validation import choose_threads
 
 _DRIVERS_SHOWN = 5
 _BAR_WIDTH = 20
+_OUT_OF_BAG = "out_of_bag_"  # It starts the keys of those scores.
 
 
 def describe_columns(
@@ -30,7 +31,7 @@ def describe_columns(
 ) -> list[dict[str, Any]]:
     column_types = {label: schema[feature] for feature, label in enumerate(schema.labels or ())}
     roles = {run.time: "time", **dict.fromkeys(column_types, "feature")}
-    roles |= {run.target: "target", run.weight: "weight", run.group: "group"}
+    roles |= dict.fromkeys(run.targets, "target") | {run.weight: "weight", run.group: "group"}
     columns = []
     for name, file_column in files.columns.items():
         column = {"name": name, "role": roles.get(name), "kind": file_column.kind}
@@ -57,7 +58,8 @@ def describe_model(spec: ModelSpec, model: Model) -> dict[str, Any]:
         details["depth"] = model.view().max_depth
     importances = model.feature_importances(choose_threads(spec.settings["n_jobs"]))
     if model.classes:
-        details["classes"] = model.classes[0].tolist()
+        classes = [labels.tolist() for labels in model.classes]
+        details["classes"] = classes[0] if len(classes) == 1 else classes
     ranking = np.argsort(-importances, kind="stable")
     if not model.schema.labels:  # A libsvm file may have millions of features.
         ranking = ranking[: np.count_nonzero(importances)]
@@ -66,6 +68,33 @@ def describe_model(spec: ModelSpec, model: Model) -> dict[str, Any]:
         for feature in ranking.tolist()
     ]
     return {"model": details, "drivers": drivers}
+
+
+def _mean_scores(scores: list[dict[str, float] | None]) -> dict[str, float] | None:
+    """The mean over the targets of each score that all of them have."""
+    known = list(filter(None, scores))
+    if not known:
+        return None
+    shared = [name for name in known[0] if all(name in each for each in known)]
+    return {name: float(np.mean([each[name] for each in known])) for name in shared}
+
+
+def describe_scores(
+    run: FitOptions, task: Task, held_out: list[dict[str, Any]], out_of_bag: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The lists have an entry for each target."""
+    outputs = [
+        scored | {_OUT_OF_BAG + key: value for key, value in more.items()}
+        for scored, more in zip(held_out, out_of_bag, strict=True)
+    ]
+    report: dict[str, Any] = {"baseline": "mean" if task is Task.REGRESSION else "majority class"}
+    if len(outputs) == 1:
+        return report | outputs[0]
+    for key in outputs[0]:
+        if key.removeprefix(_OUT_OF_BAG) in ("scores", "baseline_scores"):
+            report[key] = _mean_scores([output[key] for output in outputs])
+    named = zip(run.targets, outputs, strict=True)
+    return report | {"outputs": [{"target": name} | output for name, output in named]}
 
 
 def _column_text(column: dict[str, Any]) -> str:
@@ -145,25 +174,27 @@ def _print_evaluation(report: dict[str, Any], scored: dict[str, Any], in_full: b
         print_classes(scored)
 
 
-def _print_scores(report: dict[str, Any]) -> None:
+def _print_scores(report: dict[str, Any], output: dict[str, Any]) -> None:
+    """`output` has the keys of one target's scores."""
+    of_target = f" of {output['target']!r}" if "target" in output else ""
     n_held = report["data"]["n_held_out"]
     weighted = ", weighted" if any(c["role"] == "weight" for c in report["columns"]) else ""
     if n_held:
         rows = counted(n_held, "held-out row")
-        echo(f"Scores on {rows} ({_held_out_text(report['held_out'])}){weighted}:")
-        _print_evaluation(report, report, in_full=True)
-    else:
-        echo(f"No row was held out, so the {_model_text(report['model'])} has no held-out score.")
-    if intervals := report.get("intervals"):
+        echo(f"Scores{of_target} on {rows} ({_held_out_text(report['held_out'])}){weighted}:")
+        _print_evaluation(report, output, in_full=True)
+    if intervals := output.get("intervals"):
         low, high = intervals["quantiles"]
         echo(
             f"{100 * (high - low):.10g}% intervals (quantiles {low} to {high}): "
             f"coverage {intervals['coverage']:.1%}, mean width {intervals['mean_width']:.6g}"
         )
-    prefix = "out_of_bag_"
-    out_of_bag = {key.removeprefix(prefix): report[key] for key in report if key.startswith(prefix)}
+    out_of_bag = {
+        key.removeprefix(_OUT_OF_BAG): output[key] for key in output if key.startswith(_OUT_OF_BAG)
+    }
     if "n_rows" in out_of_bag:
-        echo(f"Out of bag, on {counted(out_of_bag['n_rows'], 'training row')}{weighted}:")
+        rows = counted(out_of_bag["n_rows"], "training row")
+        echo(f"Out-of-bag scores{of_target} on {rows}{weighted}:")
         _print_evaluation(report, out_of_bag, in_full=not n_held)
     elif out_of_bag["scores"]:
         echo("Out of bag: no score; the warning says why")
@@ -172,7 +203,10 @@ def _print_scores(report: dict[str, Any]) -> None:
 def print_results(report: dict[str, Any]) -> None:
     times = report["seconds"]
     n_held = report["data"]["n_held_out"]
-    _print_scores(report)
+    if not n_held:
+        echo(f"No row was held out, so the {_model_text(report['model'])} has no held-out score.")
+    for output in report.get("outputs", [report]):
+        _print_scores(report, output)
     if drivers := [entry for entry in report["drivers"][:_DRIVERS_SHOWN] if entry["importance"]]:
         echo("Main drivers, by their share of the fall in impurity:")
         shares = ((repr(entry["name"]), entry["importance"]) for entry in drivers)

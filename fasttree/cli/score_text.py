@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from fasttree.cli.printing import echo, print_rows
@@ -27,6 +28,8 @@ _MAX_CLASSES_LISTED = 30
 _WORST_CLASSES_LISTED = 10
 _MISTAKES_LISTED = 3
 _DOMINANT_SHARE = 0.8
+_LARGE_GAP = 0.15
+_SMOOTH = "Raise --min-samples-leaf or --trees."
 
 
 def _number(value: float, form: str) -> str:
@@ -99,32 +102,35 @@ def print_classes(report: Report) -> None:
 
 def advice(report: Report, settings: dict[str, Any]) -> list[str]:
     """Sentences on the scores that would mislead without them."""
+    if "class_scores" in report:
+        is_rebalanced = bool(settings.get("class_weight") or settings.get("class_samples"))
+        return list(_advise_on_classes(report, is_rebalanced))
+    if report["scores"].get("poisson_deviance") == math.inf:
+        return [f"Poisson deviance is infinite, as a count was predicted as 0. {_SMOOTH}"]
+    return []
+
+
+def _advise_on_classes(report: Report, is_rebalanced: bool) -> Iterator[str]:
     scores = report["scores"]
     baseline = report["baseline_scores"]
-    smoother = "More trees or a larger --min-samples-leaf"
-    notes = []
-    if scores.get("poisson_deviance") == math.inf:
-        notes.append(
-            f"Poisson deviance is infinite, as 0 was predicted for a count above 0. {smoother} help."
-        )
-    if "class_scores" not in report:
-        return notes
     classes = report["class_scores"]
-    if baseline["accuracy"] == 1:
-        notes.append("These rows are all of one class, so they cannot show how good the model is.")
-    elif baseline["accuracy"] > _DOMINANT_SHARE:
-        notes.append(
-            f"One class is {baseline['accuracy']:.1%} of the rows, so accuracy says little. "
-            "Judge by the other scores."
-        )
-    if scores["log_loss"] > baseline["log_loss"]:
-        if settings.get("class_weight") or settings.get("class_samples"):
-            notes.append(
-                "Rebalancing the classes raises recall, at a cost in log loss and accuracy."
+    if sum(entry["n_rows"] > 0 for entry in classes) == 1:
+        yield "These rows are all of one class, so they cannot show how good the model is."
+        return
+    if baseline["accuracy"] > _DOMINANT_SHARE:
+        yield f"One class is {baseline['accuracy']:.1%} of the rows, so accuracy says little."
+        if not is_rebalanced and scores.get("auc", 0) - scores["balanced_accuracy"] > _LARGE_GAP:
+            yield (
+                "AUC is well above balanced accuracy: rare rows rank high, but seldom win the "
+                "vote. Use predict --proba, or --class-weight balanced."
             )
+    if scores["log_loss"] > baseline["log_loss"]:
+        if is_rebalanced:
+            yield "Rebalancing the classes raises recall, at a cost in log loss and accuracy."
         else:
-            notes.append(f"Log loss is high, as the model is too sure of itself. {smoother} help.")
+            yield f"Log loss is high, as the model is too sure. {_SMOOTH}"
+    if "auc" not in scores:
+        yield "AUC is left out, as so many rows and classes would need much memory."
     if unseen := [entry["class"] for entry in classes if entry["is_unseen"]]:
         n_unseen = counted(len(unseen), "class", "classes")
-        notes.append(f"The fit saw no row of {n_unseen}: {some_of(unseen, 4)}.")
-    return notes
+        yield f"The fit saw no row of {n_unseen}: {some_of(unseen, 4)}."

@@ -35,7 +35,7 @@ class SparseRowSource(RowSource):
             stream=run.stream,
             scheduler=run.scheduler,
         )
-        rows.take_columns([], [run.target])
+        rows.take_columns([], run.targets)
         columns = {LABEL: FileColumn(LABEL, "numbers", pa.float64())}
         super().__init__(Files((), columns, {}, reading, LABEL, None, ()), stream=False)
         self._rows = rows

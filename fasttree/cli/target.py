@@ -1,5 +1,6 @@
 """The target, weights, groups and times as arrays, and the task that the target sets."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,35 @@ _ROWS_TRIED_FIRST = 4096
 
 
 class Target(NamedTuple):
-    """`values` is (n_rows,). `reason` is why the task was inferred, or the unit of a time."""
+    """`values` has (n_rows,) for each target. `reason` is why the task was inferred, or a unit."""
 
-    values: Any
+    values: tuple[Any, ...]
     task: Task
     reason: str
+
+
+class Outcomes(NamedTuple):
+    """The targets, the weights and the groups of some rows."""
+
+    targets: tuple[Any, ...]
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.targets[0])
+
+    def as_y(self) -> Any:
+        """The targets as a fit takes them. In a table, each column of labels keeps its type."""
+        if len(self.targets) == 1:
+            return self.targets[0]
+        if self.targets[0].dtype.kind == "f":
+            return np.column_stack(self.targets)
+        return pa.table({str(n): np.asarray(labels) for n, labels in enumerate(self.targets)})
+
+    def take(self, mask: np.ndarray) -> "Outcomes":
+        weights, groups = (None if column is None else column[mask] for column in self[1:])
+        return Outcomes(tuple(target[mask] for target in self.targets), weights, groups)
 
 
 def _as_labels(cells: Any) -> Any:
@@ -80,17 +105,21 @@ def _infer(cells: Any, column: FileColumn) -> tuple[Task, str]:
     return Task.CLASSIFICATION, f"since {name} has {n_classes:,} categories"
 
 
-def read_target(cells: Any, column: FileColumn, asked: Task | None) -> Target:
-    """`cells` is an Arrow column without missing values."""
-    if pa.types.is_floating(cells.type) and pc.any(pc.is_inf(cells)).as_py():
-        raise ValueError(f"The target {column.name!r} holds an infinite value.")
-    if all(len(some.unique()) == 1 for some in (cells[:_ROWS_TRIED_FIRST], cells)):
-        raise ValueError(f"The target {column.name!r} has the same value in every row.")
-    task, reason = (asked, "") if asked else _infer(cells, column)
+def read_targets(table: Any, columns: list[FileColumn], asked: Task | None) -> Target:
+    """The targets among the columns of an Arrow `table`. They are classes only if all can be."""
+    for column in columns:
+        cells = table[column.name]
+        _check_complete(cells, column, "targets")
+        if pa.types.is_floating(cells.type) and pc.any(pc.is_inf(cells)).as_py():
+            raise ValueError(f"The target {column.name!r} holds an infinite value.")
+        if all(len(some.unique()) == 1 for some in (cells[:_ROWS_TRIED_FIRST], cells)):
+            raise ValueError(f"The target {column.name!r} has the same value in every row.")
+    choices = [(asked, "")] if asked else [_infer(table[c.name], c) for c in columns]
+    task, reason = max(choices, key=lambda choice: choice[0] is Task.REGRESSION)
     if task is Task.CLASSIFICATION:
-        return Target(_as_labels(cells), task, reason)
-    numbers, unit = _as_numbers(cells, column)
-    return Target(numbers, task, ", ".join(filter(None, [unit, reason])))
+        return Target(tuple(_as_labels(table[c.name]) for c in columns), task, reason)
+    numbers, units = zip(*(_as_numbers(table[c.name], c) for c in columns), strict=True)
+    return Target(numbers, task, ", ".join(filter(None, [*dict.fromkeys(units), reason])))
 
 
 def read_weights(cells: Any, column: FileColumn) -> np.ndarray:
@@ -132,6 +161,12 @@ def read_times(cells: Any, column: FileColumn) -> np.ndarray:
             "Give --date-format, or list its levels with --ordered."
         )
     return cells.to_numpy()
+
+
+def cell_text(cells: Any, row: int) -> str:
+    """One cell of an Arrow column, without the zeros that follow a time's whole seconds."""
+    text = cells.slice(row, 1).cast(pa.string())[0].as_py()
+    return re.sub(r"(:\d\d)\.0+(?!\d)", r"\1", text)
 
 
 def name_classes(option: str, given: dict[str, float], labels: Any) -> dict[Any, float]:

@@ -19,7 +19,12 @@ def run(*arguments):
 
 def figures(pattern, result):
     assert result.exit_code == 0, result.output
-    return [float(figure) for figure in re.findall(pattern + r" (-?[\d.]+)", result.stdout)]
+    return [float(figure) for figure in re.findall(pattern + r" +(-?[\d.]+)", result.stdout)]
+
+
+def beside_baseline(score, result):
+    line = re.search(rf"^  {score} +(-?[\d.]+)%? +(-?[\d.]+)", result.stdout, re.MULTILINE)
+    return float(line[1]), float(line[2])
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def iris(tmp_path):
 
 def test_classes_from_csv(iris):
     result = run("fit", iris, "--target", "species")
-    score, baseline = figures("accuracy", result)
+    score, baseline = beside_baseline("accuracy", result)
     assert score > 85 and baseline < 40
     assert "Dropped 3 rows without a target" in result.stdout
     assert "Task: classification" in result.stdout
@@ -44,7 +49,7 @@ def test_classes_from_csv(iris):
 def test_a_regression_forest_from_parquet(tmp_path):
     load_diabetes(as_frame=True).frame[:250].to_parquet(path := tmp_path / "diabetes.parquet")
     result = run("fit", path, "--target", "target", "--trees", 30, "--min-samples-leaf", 0.02)
-    score, baseline = figures("R2", result)
+    score, baseline = beside_baseline("R2", result)
     assert score > 0.25 and -0.1 < baseline <= 0
     assert "Task: regression" in result.stdout and "forest of 30 trees" in result.stdout
 
@@ -53,7 +58,8 @@ def test_text_splits_into_subsets_of_its_levels(tmp_path):
     numbers = np.arange(400) % 8
     frame = pd.DataFrame({"letter": np.array(list("abcdefgh"))[numbers], "odd": numbers % 2})
     frame.to_csv(path := tmp_path / "letters.csv", index=False)
-    assert figures("accuracy", run("fit", path, "--target", "odd", "--max-depth", 1))[0] == 100
+    result = run("fit", path, "--target", "odd", "--max-depth", 1)
+    assert beside_baseline("accuracy", result) == (100, 50)
 
 
 def test_settings_reach_the_tree(iris):

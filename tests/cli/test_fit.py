@@ -16,7 +16,7 @@ import fasttree
 from fasttree.binning.edges import sample_rows
 from fasttree.cli import checkpoints, rows
 from fasttree.cli.app import app
-from fasttree.cli.evaluation import hold_out
+from fasttree.cli.holdout import hold_out
 from fasttree.data.files import batches
 from tests.support.parted import assert_same_bins
 
@@ -60,12 +60,17 @@ def frame(tmp_path, monkeypatch):
     return frame
 
 
-def test_it_runs_without_the_slow_imports():
-    arguments = f"{CLASSES} --trees 2 --max-depth 2 --backend reference -o plain".split()
+@pytest.mark.parametrize("words", [CLASSES, f"{NUMBERS} --oob-score --time day"])
+def test_it_runs_without_the_slow_imports(words):
+    arguments = f"{words} --trees 2 --max-depth 2 --backend reference -o plain".split()
     command = [sys.executable, "-X", "importtime", "-m", "fasttree", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert type(fasttree.load("plain")) is fasttree.RandomForestClassifier
+    assert len(fasttree.load("plain")) == 2
     assert not any(name in result.stderr for name in ("pandas.core", "sklearn", "scipy.sparse"))
+
+
+def strata_of(frame):
+    return frame["label"].factorize(sort=True)[0]
 
 
 def assert_same(model, expected, frame):
@@ -104,14 +109,15 @@ def assert_same(model, expected, frame):
 )
 def test_the_saved_model_is_pythons_on_the_rows_that_were_not_held_out(options, expected, frame):
     report, model = fit(f"{options} --seed 7")
-    target, held = model.source_["target"], hold_out(N_ROWS, 0.2, 7)
+    target = model.source_["target"]
+    held = hold_out(N_ROWS, 0.2, 7, strata_of(frame) if target == "label" else None)
     expected.set_params(random_state=7).fit(frame[FEATURES][~held], frame[target][~held])
     assert_same(model, expected, frame)
     assert report["data"]["n_held_out"] == model.source_["n_held_out"] == 48
     assert report["drivers"][0]["name"] == FEATURES[expected.feature_importances_.argmax()]
     if target == "label":
         right = accuracy_score(frame[target][held], expected.predict(frame[FEATURES][held]))
-        assert report["scores"] == {"accuracy": pytest.approx(right)}
+        assert report["scores"]["accuracy"] == pytest.approx(right)
 
 
 def test_weights_count_in_the_fit_and_in_the_scores(frame):
@@ -233,7 +239,9 @@ def test_a_biased_out_of_bag_score_is_not_reported(frame):
 
 
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
-@pytest.mark.parametrize("options", ["", "--oob-score --class-weight balanced"])
+@pytest.mark.parametrize(
+    "options", ["--target zip --time day", "--oob-score --class-weight balanced"]
+)
 def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
     from distributed import LocalCluster
 
@@ -247,9 +255,11 @@ def test_a_cluster_gives_the_same_model(frame, tmp_path, options):
     with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **local) as cluster:
         cluster.adapt(maximum=1, interval="50ms", wait_count=1000)  # A worker comes only for tasks.
         remote, model = fit(f"{command} --scheduler {cluster.scheduler_address}")
-    assert_same(model, expected, frame)
-    assert remote["scores"] == report["scores"] and remote["data"]["n_rows_without_target"] == 80
-    assert remote["out_of_bag_scores"] == report["out_of_bag_scores"]
+    np.testing.assert_equal(model.predict_proba("t.csv"), expected.predict_proba("t.csv"))
+    assert model.get_params() == expected.get_params()
+    assert remote["data"]["n_rows_without_target"] == 80
+    for key in report.keys() - {"data", "seconds", "compiled"}:
+        assert remote[key] == report[key]
 
 
 @pytest.fixture
@@ -303,7 +313,7 @@ def test_a_wide_libsvm_file_resumes_and_is_scored_out_of_bag(interrupt, tmp_path
     command = "fit t.svm --target label --trees 4 --oob-score --max-features 1.0"
     interrupt(command)
     report, _ = fit(f"{command} --resume")
-    assert report["n_resumed_trees"] == 2 and report["out_of_bag_scores"] == {"accuracy": 1}
+    assert report["n_resumed_trees"] == 2 and report["out_of_bag_scores"]["accuracy"] == 1
     interrupt(command)
     (tmp_path / "t.svm").write_text("".join(lines).replace(":0.5", ":0.6"))
     assert "other data" in run(f"{command} -o model --resume").stderr
@@ -327,10 +337,12 @@ def test_resuming_refuses_other_data_or_settings(interrupt, frame):
         ("--seed 1", "random_state"),
         ("--test-size 0.3", "other data"),
         ("--drop x", "other data"),
+        ("--no-stratify", "other data"),
+        ("--time day", "other data"),
     ]:
         result = run(f"{command} -o model --resume {option}")
         assert result.exit_code == 1 and message in result.stderr
-    row = hold_out(N_ROWS, 0.2, 0).argmin()
+    row = hold_out(N_ROWS, 0.2, 0, strata_of(frame)).argmin()
     frame.loc[row, "label"] = {"yes": "no", "no": "yes"}[frame["label"][row]]
     frame.to_csv("t.csv", index=False)
     assert "other data" in run(f"{command} -o model --resume").stderr
@@ -343,7 +355,12 @@ def test_resuming_refuses_other_data_or_settings(interrupt, frame):
         ("--model tree --trees 3", 2, "--trees does not apply"),
         ("--resume -o model", 2, "completes a forest"),
         ("--monotonic x=sideways", 2, "COLUMN=up|down"),
-        ("--target x", 2, "one column"),
+        ("--target label", 2, "given twice"),
+        ("--target x", 1, "The targets 'x' have no value in row"),
+        ("--target zip --class-weight yes=2", 2, "only one --target"),
+        ("--time x", 1, "The times 'x' have no value in row"),
+        ("--time colour", 1, "--time needs dates or numbers"),
+        ("--time label", 2, "cannot also be the --time"),
         ("--weight x", 1, "must be finite and at least 0"),
         ("--weight colour", 1, "must be numbers"),
         ("--class-weight maybe=2", 1, "the classes are"),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import fasttree
 from fasttree.cli.app import app
-from fasttree.cli.evaluation import hold_out
+from fasttree.cli.holdout import hold_out
 
 FIT = "fit rows.csv --target y --model quantile-forest --trees 20 --min-samples-leaf 5 -o model"
 
