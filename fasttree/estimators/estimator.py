@@ -259,7 +259,7 @@ class Estimator(ModelHolder):
         """The model as scikit-learn's class of the same name, for tools that need one.
 
         scikit-learn rounds its input to float32. Splits that this is too coarse for, as on
-        timestamps, are refused, and so are those on unordered categories.
+        timestamps, are refused. Those on unordered categories need scikit-learn 1.10.
 
         Parameters
         ----------
@@ -271,7 +271,8 @@ class Estimator(ModelHolder):
         Returns
         -------
         estimator
-            If the model has ordered categories or dates, give it `to_numbers(X)`.
+            If its `is_categorical_` is a mask, it takes the levels themselves. Otherwise, if the
+            model has categories or dates, give it `to_numbers(X)`.
         """
         from fasttree.estimators.to_sklearn import to_sklearn
 

@@ -11,6 +11,7 @@ from fasttree.data.schema import Schema
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.loading import estimator_class
 from fasttree.estimators.to_sklearn import SKLEARN_CLASSES, out_of_bag_results, shared_parameters
+from fasttree.export.sklearn_levels import read_levels
 from fasttree.export.sklearn_trees import needs_both_shares, read_tree
 from fasttree.model.kinds import MODEL_KINDS, ModelKind
 from fasttree.model.model import Model, TreeBatch, TreeParams
@@ -73,11 +74,11 @@ def _read_model(theirs: Any, groups: list[list[Any]], kind: ModelKind, n_threads
     lists_both = class_counts == (2,) and any(needs_both_shares(tree.tree_) for tree in trees)
     output_spec = OutputSpec(class_counts, lists_both)
     names = tuple(map(str, getattr(theirs, "feature_names_in_", ()))) or None
-    schema = Schema(int(theirs.n_features_in_), names)
+    schema = Schema(int(theirs.n_features_in_), names, read_levels(theirs, names))
 
     def read(number: int) -> Trees:
         criterion = tree_params[number].criterion
-        return read_tree(trees[number], schema.n_features, output_spec, criterion)
+        return read_tree(trees[number], schema, output_spec, criterion)
 
     joined = join_trees(run_jobs(read, range(len(trees)), n_threads), n_threads)
     return Model(joined, schema, output_spec, classes, None, tuple(tree_params))
@@ -88,6 +89,7 @@ def from_sklearn(model: Any) -> "AnyModel":
 
     Every row reaches the same leaves as in scikit-learn. That rounds X to float32 and fasttree
     does not, so each threshold moves to the last float64 that rounding would have sent left.
+    The categorical features of scikit-learn 1.10 keep their levels.
 
     Parameters
     ----------
@@ -109,6 +111,8 @@ def from_sklearn(model: Any) -> "AnyModel":
     kind = MODEL_KINDS[name]
     our_class = estimator_class(kind)
     ours = our_class(**shared_parameters(model, our_class))
+    if getattr(model, "is_categorical_", None) is not None:
+        ours.set_params(categorical_features=np.flatnonzero(model.is_categorical_).tolist())
     groups = _group_by_settings(list(model.estimators_)) if kind.is_forest else [[model]]
     fitted = _read_model(model, groups, kind, count_threads(ours.n_jobs))
     if not kind.is_forest:

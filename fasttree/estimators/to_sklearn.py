@@ -11,13 +11,18 @@ from sklearn import ensemble, tree
 from fasttree.estimators.fitted import ModelHolder, fitted_attributes
 from fasttree.export.float32 import refuse_grids, refuse_too_coarse, round_thresholds
 from fasttree.export.nodes import refuse_overflow
+from fasttree.export.sklearn_levels import (
+    HAS_CATEGORIES,
+    Coding,
+    add_encoder,
+    choose_codings,
+    declare_categories,
+)
 from fasttree.export.sklearn_trees import write_tree
 from fasttree.model.kinds import MODEL_KINDS
 from fasttree.model.model import Model
-from fasttree.model.packing import has_level_set
 from fasttree.threads import run_jobs
 from fasttree.validation import choose_threads
-from fasttree_kernels.records import FEATURE_MASK
 
 SKLEARN_CLASSES = {
     name: getattr(ensemble if kind.is_forest else tree, name)
@@ -42,17 +47,6 @@ def out_of_bag_results(source: Any) -> dict[str, Any]:
     return {name: deepcopy(getattr(source, name)) for name in names if hasattr(source, name)}
 
 
-def _refuse_categorical_splits(model: Model) -> None:
-    nodes = model.trees.nodes
-    features = nodes["feature"][has_level_set(nodes)] & FEATURE_MASK
-    if len(features):
-        raise ValueError(
-            "scikit-learn's trees split at thresholds only, and this model splits column "
-            f"{model.schema.label(int(features[0]))!r} into sets of levels. Fit on "
-            "an ordered or one-hot form of it, or export to treelite, ONNX or SQL."
-        )
-
-
 def _unfitted(ours: ModelHolder) -> Any:
     """scikit-learn's estimator with the same settings."""
     sklearn_class = SKLEARN_CLASSES[ours._model_kind.name]
@@ -65,26 +59,23 @@ def _unfitted(ours: ModelHolder) -> Any:
     return sklearn_class(**parameters)
 
 
-def _convert(ours: ModelHolder, attributes: dict[str, Any]) -> Any:
+def _convert(ours: ModelHolder, codings: dict[int, Coding], attributes: dict[str, Any]) -> Any:
     """scikit-learn's estimator, with the fitted attributes of ours and these."""
     theirs = _unfitted(ours)
     vars(theirs).update(deepcopy(fitted_attributes(ours._model)), **attributes)
-    if hasattr(theirs, "categorical_features"):  # From scikit-learn 1.10.
-        theirs.is_categorical_ = None
+    if HAS_CATEGORIES:
+        declare_categories(theirs, codings)
     column_types = ours._model.schema.column_types.values()
-    if any(column_type.kind != "numbers" for column_type in column_types):
+    if not codings and any(column_type.kind != "numbers" for column_type in column_types):
         vars(theirs).pop("feature_names_in_", None)  # The frame is no longer its input.
     return theirs
 
 
-def _convert_tree(ours: ModelHolder, rounded: Model, number: int = 0) -> Any:
-    nodes = write_tree(rounded.view(number), rounded.output_spec, rounded.n_trees)
-    return _convert(ours, {"tree_": nodes})
-
-
-def _convert_member(members: Sequence[ModelHolder], rounded: Model, number: int) -> Any:
+def _convert_member(
+    members: Sequence[ModelHolder], rounded: Model, codings: dict[int, Coding], number: int
+) -> Any:
     """A forest's trees know neither the names of the columns nor those of the classes."""
-    theirs = _convert_tree(members[number], rounded, number)
+    theirs = _convert(members[number], codings, {"tree_": write_tree(rounded, number, codings)})
     vars(theirs).pop("feature_names_in_", None)
     numbers = [np.arange(len(classes), dtype=float) for classes in rounded.classes]
     if numbers:
@@ -95,18 +86,21 @@ def _convert_member(members: Sequence[ModelHolder], rounded: Model, number: int)
 def to_sklearn(ours: ModelHolder, X: Any) -> Any:
     """See the estimators' method."""
     model = ours._fitted_model()
-    _refuse_categorical_splits(model)
+    codings = choose_codings(model)
     refuse_too_coarse(model)
     if X is None:
         refuse_grids(model, "Pass the training rows, to keep their sides: to_sklearn(X).")
     refuse_overflow(model, "scikit-learn")
     n_threads = choose_threads(ours.n_jobs)
     rounded = round_thresholds(model, None if X is None else ours._query(X).table, n_threads)
-    if not model.is_forest:
-        return _convert_tree(ours, rounded)
-    convert = partial(_convert_member, ours.estimators_, rounded)
-    members = run_jobs(convert, range(model.n_trees), n_threads)
-    attributes = {"estimators_": members, "n_estimators": len(members)}
-    forest = _convert(ours, attributes | out_of_bag_results(ours))
-    forest.estimator_ = forest.estimator
-    return forest
+    if model.is_forest:
+        convert = partial(_convert_member, ours.estimators_, rounded, codings)
+        members = run_jobs(convert, range(model.n_trees), n_threads)
+        attributes = {"estimators_": members, "n_estimators": len(members)}
+        theirs = _convert(ours, codings, attributes | out_of_bag_results(ours))
+        theirs.estimator_ = theirs.estimator
+    else:
+        theirs = _convert(ours, codings, {"tree_": write_tree(rounded, 0, codings)})
+    if codings:
+        add_encoder(theirs, codings)
+    return theirs

@@ -1,4 +1,4 @@
-"""Write and read scikit-learn's `Tree`. This is the one file that uses its private layout."""
+"""Write and read scikit-learn's `Tree`. Only this file and `sklearn_levels` know its layout."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,21 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from fasttree.criteria import Criterion
+from fasttree.data.schema import Schema
 from fasttree.export.float32 import rounding_boundaries
+from fasttree.export.sklearn_levels import (
+    HAS_CATEGORIES,
+    SPLIT_LEAF,
+    SPLIT_NUMERIC,
+    Coding,
+    count_categories,
+    read_level_sets,
+    write_level_sets,
+)
+from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
-from fasttree.model.tree_view import NO_CHILD, TreeView
+from fasttree.model.packing import take_tree
+from fasttree.model.tree_view import NO_CHILD
 from fasttree.model.two_classes import adds_exactly, first_shares
 from fasttree_kernels.records import MISSING_RIGHT, NODE, Trees
 
@@ -18,7 +30,7 @@ _FIELDS = {
     "left_child": "children_left",
     "right_child": "children_right",
     "feature": "feature",
-    "threshold": "threshold",
+    "threshold": "threshold_or_nan",
     "impurity": "impurity",
     "n_node_samples": "n_node_samples",
     "weighted_n_node_samples": "weighted_n_node_samples",
@@ -27,10 +39,6 @@ _FIELDS = {
 
 # scikit-learn 1.10 adds these fields for categorical splits. A numeric split has zeros in both.
 _CATEGORICAL_FIELDS = {"left_cat_bitset", "split_kind"}
-_HAS_CATEGORICAL_FIELDS = "split_kind" in NODE_DTYPE.names
-_SPLIT_LEAF = -1  # Values of `split_kind`.
-_SPLIT_NUMERIC = 0
-_NOT_CATEGORICAL = -1  # A numeric feature's entry in `n_categories`.
 
 
 def _check_node_fields() -> None:
@@ -45,22 +53,26 @@ def _check_node_fields() -> None:
 # ---- To scikit-learn
 
 
-def write_tree(view: TreeView, output_spec: OutputSpec, n_trees: int) -> Tree:
-    """scikit-learn's `tree_` for a tree without categorical splits, in a model of `n_trees`.
+def write_tree(model: Model, number: int, codings: dict[int, Coding]) -> Tree:
+    """scikit-learn's `tree_` for one tree of a model.
 
     Its thresholds must be float32, since tools that read such trees round them to the nearest.
     """
     _check_node_fields()
+    view = model.view(number)
+    output_spec = model.output_spec
     is_leaf = view.children_left == NO_CHILD
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     for field, attribute in _FIELDS.items():
         nodes[field] = getattr(view, attribute)
     values = np.array(view.value, order="C")
     if output_spec.is_scalar and output_spec.n_classes == 2:
-        values[is_leaf, 0, 0] = first_shares(values[is_leaf, 0, 1], n_trees)
-    if _HAS_CATEGORICAL_FIELDS:
-        nodes["split_kind"] = np.where(is_leaf, _SPLIT_LEAF, _SPLIT_NUMERIC)
-        n_categories = np.full(view.n_features, _NOT_CATEGORICAL, np.intp)
+        values[is_leaf, 0, 0] = first_shares(values[is_leaf, 0, 1], model.n_trees)
+    if HAS_CATEGORIES:
+        nodes["split_kind"] = np.where(is_leaf, SPLIT_LEAF, SPLIT_NUMERIC)
+        node_ids = view.node_ids(np.arange(view.node_count))
+        write_level_sets(nodes, take_tree(model.trees, number), node_ids, codings)
+        n_categories = count_categories(codings, view.n_features)
         tree = Tree(view.n_features, view.n_classes, view.n_outputs, n_categories)
     else:
         tree = Tree(view.n_features, view.n_classes, view.n_outputs)
@@ -77,21 +89,6 @@ def needs_both_shares(tree: Tree) -> bool:
     """Whether leaves must store both classes' shares to give scikit-learn's sums to the bit."""
     shares = tree.value[tree.children_left == NO_CHILD, 0]
     return not (adds_exactly(shares).all() and (shares.sum(axis=1) == 1).all())
-
-
-def _refuse_categorical(estimator: BaseDecisionTree, splits: np.ndarray) -> None:
-    """Raise for scikit-learn's categorical features, whose splits would pass for numeric ones."""
-    # The estimator encodes such columns before its tree sees them, even if no split uses them.
-    encodes_columns = np.any(getattr(estimator, "is_categorical_", None))
-    # scikit-learn predicts by the kind in each node, whatever the estimator's attributes say.
-    has_categorical_splits = _HAS_CATEGORICAL_FIELDS and np.any(
-        estimator.tree_.split_kind[splits] != _SPLIT_NUMERIC
-    )
-    if encodes_columns or has_categorical_splits:
-        raise ValueError(
-            "A scikit-learn model with categorical features cannot be converted. Fit fasttree's "
-            "estimator on the same table instead: it takes categorical_features too."
-        )
 
 
 def _order_nodes(tree: Tree, splits: np.ndarray) -> np.ndarray:
@@ -180,16 +177,16 @@ def _narrow_weights(weights: np.ndarray) -> np.ndarray:
 
 
 def read_tree(
-    estimator: BaseDecisionTree, n_features: int, output_spec: OutputSpec, criterion: Criterion
+    estimator: BaseDecisionTree, schema: Schema, output_spec: OutputSpec, criterion: Criterion
 ) -> Trees:
     """The tree of a fitted estimator, with thresholds that need no rounding of the input."""
     _check_node_fields()
     tree = estimator.tree_
     splits = np.flatnonzero(tree.children_left != NO_CHILD)
-    _refuse_categorical(estimator, splits)
     node_ids = _order_nodes(tree, splits)
-    _check_structure(tree, splits, node_ids, n_features, output_spec)
+    _check_structure(tree, splits, node_ids, schema.n_features, output_spec)
     nodes = _read_splits(tree, splits, node_ids)
+    level_sets = read_level_sets(tree, nodes, node_ids, schema)
 
     leaf_positions = np.flatnonzero(nodes["link"] == 0)
     leaf_ids = node_ids[leaf_positions]
@@ -215,7 +212,8 @@ def read_tree(
         mixed_classes=leaves.mixed_classes.astype(np.int32),
         mixed_shares=leaves.mixed_shares,
         mixed_starts=np.array([0, len(leaves.mixed_shares)]),
-        set_starts=np.array([0, 0]),
+        set_starts=np.array([0, len(level_sets)]),
+        level_sets=level_sets,
     )
     if not criterion.uses_medians:
         return converted

@@ -212,11 +212,6 @@ def test_ordered_levels_and_dates_go_in_as_numbers():
     assert_array_equal(theirs.predict(ours.to_numbers(X)), ours.predict(X))
 
 
-def test_categorical_splits_are_refused(on_table):
-    with pytest.raises(ValueError, match=r"column '(town|code)' into sets of levels"):
-        on_table[0].to_sklearn()
-
-
 @pytest.mark.parametrize("method", ["to_sklearn", "to_treelite", "to_onnx", "to_sql"])
 def test_an_unfitted_model_is_refused(method):
     with pytest.raises(NotFittedError):
@@ -333,41 +328,3 @@ def test_other_models_are_refused():
         getattr(edited.tree_, name)[0] = value
         with pytest.raises(ValueError, match="not as scikit-learn fitted it"):
             from_sklearn(edited)
-
-
-# ---- scikit-learn's categorical features
-
-needs_categorical_features = pytest.mark.skipif(
-    not hasattr(tree.DecisionTreeRegressor(), "categorical_features"), reason="scikit-learn < 1.10"
-)
-
-
-@needs_categorical_features
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # Their forests warn.
-@pytest.mark.parametrize("name", SKLEARN_CLASSES)
-@pytest.mark.parametrize("chosen", [[0], "from_dtype"])
-@pytest.mark.parametrize("levels", [[0, 5, 9], [4, 4, 4]], ids=["split", "never split"])
-def test_categorical_features_of_scikit_learn_are_refused(name, chosen, levels):
-    X = pd.DataFrame({"c": pd.Categorical(levels), "x": [0.0, 1.0, 2.0]})
-    theirs = SKLEARN_CLASSES[name](categorical_features=chosen, random_state=0).fit(X, [0, 1, 0])
-    with pytest.raises(ValueError, match="categorical features"):
-        from_sklearn(theirs)
-
-
-@needs_categorical_features
-@pytest.mark.parametrize("kind", [tree.DecisionTreeRegressor, tree.ExtraTreeRegressor])
-def test_a_categorical_split_is_refused_whatever_the_estimator_declares(kind):
-    X = np.array([[0], [1], [2]])
-    y = [0, 1, 0]
-    theirs = kind().fit(X, y)
-    theirs.tree_ = kind(categorical_features=[0]).fit(X, y).tree_
-    with pytest.raises(ValueError, match="categorical features"):
-        from_sklearn(theirs)
-
-
-@needs_categorical_features
-@pytest.mark.parametrize("name", SKLEARN_CLASSES)
-def test_a_model_that_found_no_categorical_column_converts(name):
-    X, y = probes.numbers()
-    theirs = SKLEARN_CLASSES[name](categorical_features="from_dtype", max_depth=2).fit(X, y > 0)
-    assert_same_predictions(from_sklearn(theirs), theirs, X)
