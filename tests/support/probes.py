@@ -69,7 +69,7 @@ def near_thresholds(model, X, dtype=np.float64):
     for tree in getattr(model, "estimators_", [model]):
         splits = np.flatnonzero(tree.tree_.children_left >= 0)
         visitors = X[tree.decision_path(X).toarray()[:, splits].argmax(axis=0)]
-        at = tree.tree_.threshold_or_nan[splits].astype(dtype)
+        at = tree.tree_.threshold[splits].astype(dtype)
         for values in (at, np.nextafter(at, -np.inf), np.nextafter(at, np.inf), np.nan):
             rows.append(visitors.astype(dtype))
             rows[-1][np.arange(len(splits)), tree.tree_.feature[splits]] = values
