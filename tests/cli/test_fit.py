@@ -1,6 +1,7 @@
 """`fasttree fit` saves the model that Python would fit, however it gets there."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_it_runs_without_the_slow_imports(words):
     command = [sys.executable, "-X", "importtime", "-m", "fasttree", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert len(fasttree.load("plain")) == 2
-    assert not any(name in result.stderr for name in ("pandas.core", "sklearn", "scipy.sparse"))
+    assert not re.search(r" (pandas.core|sklearn|scipy.sparse)\b", result.stderr)
 
 
 def strata_of(frame):
