@@ -8,7 +8,7 @@ from pathlib import Path
 
 import joblib
 
-from bench import chart, report
+from bench import chart, report, summary
 from bench.cases import SUITES
 from bench.figures import SHORTCUT, GapKind, find_gaps
 from bench.libraries import BASELINE, OURS, PEERS
@@ -38,7 +38,7 @@ def _parse_arguments(words: list[str] | None) -> argparse.Namespace:
     size = parser.add_mutually_exclusive_group().add_argument
     size("--scale", type=float, default=1, metavar="SHARE", help="of the rows, for a trial")
     size("--smoke", action="store_true", help="check at a tiny scale that the cases run")
-    add("--write", action="store_true", help="put the tables into docs/benchmarks.md")
+    add("--write", action="store_true", help="put the tables into bench/results.md")
     arguments = parser.parse_args(words)
 
     if not 0 < arguments.scale <= 1:
@@ -93,6 +93,7 @@ def _report(name: str, suite: Suite, jobs: list[Job], arguments: argparse.Namesp
     if arguments.write and all(job.figures(OURS) for job in jobs):
         document = report.replace_section(report.DOCUMENT.read_text("utf-8"), name, section)
         report.DOCUMENT.write_text(document, "utf-8")
+        summary.write()
         charts.append(report.DOCUMENT.parent / report.CHART)
     elif arguments.write:
         print(f"The suite {name} is not written: fasttree lacks a figure.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The table of all benchmarks, in the order of docs/benchmarks.md.
+"""The table of all benchmarks, in the order of bench/results.md.
 
 A suite is one call of `suite`, and a case is one call of the `add` that it returns.
 """
@@ -94,8 +94,8 @@ def fit_table(mean_target: float | None = None) -> Table:
     return Table("Time to fit", [*TIMES, best_lead, SKLEARN_LEAD])
 
 
-def lead_table(caption: str, figure: str, title: str, has_mean: bool = False) -> Table:
-    return Table(caption, [*each_library(figure), lead(title, figure, has_mean=has_mean)])
+def lead_table(caption: str, figure: str, title: str, **mean: Any) -> Table:
+    return Table(caption, [*each_library(figure), lead(title, figure, **mean)])
 
 
 FIT_TABLES = [fit_table(), error_table()]
@@ -104,7 +104,13 @@ for size in ("in memory", "pickled"):
     SIZES.columns.extend(column(size, f"{name} {size}", name) for name in (OURS, SKLEARN))
     SIZES.columns.append(lead(f"smaller {size}", size, has_mean=True))
 USE_TABLES = [
-    lead_table(f"Time to predict {ROWS:,} rows", "predict", "lead on many rows", has_mean=True),
+    lead_table(
+        f"Time to predict {ROWS:,} rows",
+        "predict",
+        "lead on many rows",
+        has_mean=True,
+        mean_target=5,
+    ),
     lead_table("Time to predict one row", "predict one", "lead on one row", has_mean=True),
     SIZES,
 ]
@@ -165,7 +171,7 @@ for form in data.FRAMES:
 MOSTLY_ZERO = Changed(CLASSES, "nine tenths zero")
 for form in ("CSR", "CSC"):
     vary(VERSATILE, f"sparse: {form}, nine tenths zero", data=MOSTLY_ZERO, form=form)
-vary(VERSATILE, "sparse: 5,000 columns, 99.7% zero", data=Words(ROWS, 5000), target=None)
+vary(VERSATILE, "sparse: 5,000 columns, 99.7% zero", data=Words(ROWS, 5000))
 vary(BASE, "file: CSV", measure=files.fit_file, options={"suffix": "csv"})
 vary(BASE, "file: Parquet", measure=files.fit_file, options={"suffix": "parquet"})
 vary(VERSATILE, "command line: fit a CSV file", measure=processes.fit_command)
@@ -177,23 +183,24 @@ vary(FOREST, "forest: one-hot, in 100 columns", data=ONE_HOT)
 vary(FOREST, "forest: regression, on 20,000 rows", data=Generated(20_000, REGRESSION))
 vary(FOREST, "forest: 100 classes, on 20,000 rows", data=Generated(20_000, 100))
 WORDS = replace(FOREST, data=Words(5000, 20_000), peers=(SKLEARN,))
-vary(WORDS, "forest: sparse, 20,000 columns, 99.9% zero", target=None)
+vary(WORDS, "forest: sparse, 20,000 columns, 99.9% zero")
 for base, kind, n_rows in ((BASE, "tree", 20_000), (FOREST, "forest", 20)):
     vary(base, f"{kind}: predict {ROWS:,} rows", measure=models.predict)
     vary(base, f"{kind}: predict 1 row", measure=models.predict, options={"n_rows": 1})
     explain = replace(base, measure=models.explain, options={"n_rows": n_rows})
     vary(explain, f"{kind}: explain {n_rows:,} rows", (HIST, INTELEX, YDF))
-    vary(base, f"{kind}: save", measure=models.save)
-    vary(base, f"{kind}: load", measure=models.load)
+    target = 2 if base is FOREST else None  # For one small tree, the disk decides.
+    vary(base, f"{kind}: save", target=target, measure=models.save)
+    vary(base, f"{kind}: load", target=target, measure=models.load)
 vary(BASE, "tree: predict a pandas frame", measure=models.predict, form="pandas frame")
 # The exact peers would take minutes to fit the chain first.
 vary(CHAIN, "tree: predict with a chain", (SKLEARN, YDF), measure=models.predict)
 
 # ---- Fits
 
-add = suite("tree", "One tree on a million rows", FIT_TABLES)
+add = suite("tree", "One tree on a million rows", [fit_table(mean_target=15), error_table()])
 for model, task in product((DEPTH_8, DEPTH_12), TASKS):
-    targets = {OVER_BEST: 10, OVER_SKLEARN: 100}
+    targets = {OVER_BEST: 12, OVER_SKLEARN: 100}
     add(fitting.fit, Generated(MILLION, task), model, TREE_PEERS, targets)
     # scikit-learn rounds float64 to float32, and would spend half a minute again.
     add(fitting.fit, Generated(MILLION, task, dtype="float64"), model, BINNED_PEERS, targets)
@@ -242,13 +249,13 @@ def forest_targets(model: Model, fit_targets: dict[str, float]) -> dict[str, flo
     return targets | {"lead on one row": 20} if model.n_trees == 100 else targets
 
 
-add = suite("forest", "Random forests", [fit_table(mean_target=5), error_table(), *USE_TABLES])
+add = suite("forest", "Random forests", [fit_table(mean_target=7), error_table(), *USE_TABLES])
 for table, model in (LARGE_FOREST, REGRESSION_FOREST):
-    targets = forest_targets(model, {OVER_BEST: 3, OVER_SKLEARN: 30})
+    targets = forest_targets(model, {OVER_BEST: 4, OVER_SKLEARN: 30})
     add(fitting.forest, table, model, FOREST_PEERS, targets)
 WIDE, MANY_CLASSES = Generated(20_000, n_features=2000), Generated(50_000, n_classes=100)
 for table, model in (SMALL_FOREST, *REAL_FORESTS, (WIDE, Model(10)), (MANY_CLASSES, Model(10))):
-    add(fitting.forest, table, model, FOREST_PEERS, forest_targets(model, {OVER_BEST: 3}))
+    add(fitting.forest, table, model, FOREST_PEERS, forest_targets(model, {OVER_BEST: 4}))
 
 add = suite("forest-small", "Random forests on small tables", [*FIT_TABLES, *USE_TABLES])
 for n_rows, task in product((100, 1000, 5000), TASKS):
@@ -281,7 +288,7 @@ for table in (
 add = suite("threads", "Two threads against one", caption="Time to fit")
 FOREST_OF_ONE = (Generated(MILLION), Model(1))
 for fit in (LARGE_FOREST, REGRESSION_FOREST, SMALL_FOREST, FOREST_OF_ONE, LARGE_TREE):
-    add(fitting.threads, *fit, targets={"speed-up": 1.8})
+    add(fitting.threads, *fit, targets={"speed-up": 1.85})
 
 title = "Missing values, weights, constraints, categories and frames"
 add = suite("extras", title, caption="Time to fit", budget=0.5)

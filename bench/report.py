@@ -1,4 +1,4 @@
-"""Turn outcomes into Markdown, and put it into the documentation."""
+"""Turn outcomes into Markdown, and put it into bench/results.md."""
 
 import functools
 import importlib.metadata
@@ -10,15 +10,16 @@ from pathlib import Path
 
 from bench.figures import SHORTCUT, Excess, GapKind, Lead, MinLead, Ratio, find_gaps, misses, show
 from bench.libraries import BASELINE, LIBRARIES, OURS
+from bench.recorded import MEAN_ROW
 from bench.run import ROOT, Job, package_of
 from bench.suite import Column, Suite, Table, figure_column
 
-DOCUMENT = ROOT / "docs" / "benchmarks.md"
-CHART = "images/matrix.png"
+DOCUMENT = ROOT / "bench" / "results.md"
+CHART = "matrix.png"
 MAX_SLOWDOWN = 1.05  # Beside a baseline.
 
 
-def _markdown(caption: str, header: list[str], rows: list[list[str]]) -> str:
+def markdown_table(caption: str, header: list[str], rows: list[list[str]]) -> str:
     if not rows:
         return ""
     lines = [["Work", *header], ["---", *["---:"] * len(header)], *rows]
@@ -53,8 +54,8 @@ def render_table(table: Table, jobs: list[Job]) -> str:
         if any(cells):
             rows.append([job.case.name, *cells])
     if len(rows) > 1 and any(column.has_mean for column in columns):
-        rows.append(["Mean (geometric for ratios)", *(_mean_cell(c, jobs) for c in columns)])
-    return _markdown(table.caption, [column.title for column in columns], rows)
+        rows.append([MEAN_ROW, *(_mean_cell(c, jobs) for c in columns)])
+    return markdown_table(table.caption, [column.title for column in columns], rows)
 
 
 def _render_other_figures(suite: Suite, jobs: list[Job]) -> list[str]:
@@ -108,7 +109,7 @@ def _providers() -> dict[str, list[str]]:
 
 def _section(suite: Suite, parts: list[str], jobs: list[Job], n_threads: int) -> str:
     gaps = list_gaps(jobs, GapKind.SKIPPED, GapKind.FAILED)
-    parts = [f"### {suite.title}\n", *parts, gaps, _describe_run(jobs, n_threads)]
+    parts = [f"## {suite.title}\n", *parts, gaps, _describe_run(jobs, n_threads)]
     return "\n".join(part for part in parts if part)
 
 
@@ -118,6 +119,8 @@ def render_suite(suite: Suite, jobs: list[Job], n_threads: int) -> str:
         jobs = sorted(jobs, key=lambda job: job.lead or float("inf"))
         judged = [job for job in jobs if job.lead and job.case.targets]
         n_met = sum(not misses(job.lead, job.case.targets["lead"]) for job in judged)
+        n_lost = sum(job.lead < 1 for job in jobs if job.lead)
+        parts.append(f"fasttree loses {n_lost} of these {len(jobs)} cases.")
         parts.append(f"{n_met} of {len(judged)} targets are met.\n")
         parts.append(f"![Each case's lead over its fastest peer]({CHART})\n")
     parts += [render_table(table, jobs) for table in suite.tables]
@@ -140,13 +143,13 @@ def render_pairs(suite: Suite, jobs: list[Job], n_threads: int) -> str:
         ratio_text = f"**{ratio:.3f}**" if ratio > MAX_SLOWDOWN else f"{ratio:.3f}"
         rows.append([*labels, *medians, ratio_text, f"{min(ratios):.3f} to {max(ratios):.3f}"])
     caption = f"Medians over the rounds. A ratio above {MAX_SLOWDOWN} is in bold"
-    table = _markdown(caption, ["figure", OURS, BASELINE, "ratio", "its range"], rows)
+    table = markdown_table(caption, ["figure", OURS, BASELINE, "ratio", "its range"], rows)
     return _section(suite, [table], jobs, n_threads)
 
 
-def replace_section(document: str, name: str, text: str) -> str:
-    """Put `text` between the suite's two marks, which are appended if the document lacks them."""
-    opening, closing = f"<!-- suite {name} -->", f"<!-- /suite {name} -->"
+def replace_section(document: str, name: str, text: str, kind: str = "suite") -> str:
+    """Put `text` between a section's two marks, which are appended if the document lacks them."""
+    opening, closing = f"<!-- {kind} {name} -->", f"<!-- /{kind} {name} -->"
     section = f"{opening}\n{text}{closing}"
     marked = re.compile(f"{re.escape(opening)}.*?{re.escape(closing)}", re.DOTALL)
     document, n_found = marked.subn(lambda _: section, document)

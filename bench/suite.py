@@ -55,7 +55,7 @@ class Table(NamedTuple):
 
 @dataclass
 class Suite:
-    """Cases that share a section of docs/benchmarks.md.
+    """Cases that share a section of bench/results.md.
 
     `tables` set libraries side by side. Any figure of fasttree's that they do not use gets a
     column under its name, below `caption`.

@@ -24,6 +24,7 @@ GUIDE = ROOT / "docs" / "guide.md"
 IMAGES = ROOT / "docs" / "images"
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL += sorted(ROOT.glob("bench/*.md"))
 PAGES = [page for page in MANUAL if BLOCK.search(page.read_text("utf-8"))]
 MAKE_API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
 API_ENTRIES = [entry for entries in MAKE_API["entries_by_section"]().values() for entry in entries]

@@ -21,7 +21,8 @@ NEEDS_DATA = Case(fitting.fit, Real("adult"))
 @pytest.fixture
 def run(monkeypatch, tmp_path):
     """Runs the command on one suite of the given cases, with a separate page of docs."""
-    monkeypatch.setattr(report, "DOCUMENT", tmp_path / "benchmarks.md")
+    monkeypatch.setattr(report, "DOCUMENT", tmp_path / "results.md")
+    monkeypatch.setattr(command.summary, "write", lambda: None)
     report.DOCUMENT.write_text(report.replace_section("Method\n", "small", "recorded\n"))
 
     def run(cases, *words):
