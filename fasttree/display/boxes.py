@@ -4,6 +4,7 @@ import textwrap
 from typing import NamedTuple
 
 from fasttree.display.description import Description, ShownNode
+from fasttree.display.formatting import POOLED_NAME
 from fasttree.display.strings import HUGE, number_text
 
 _LINE_LENGTH = 30
@@ -100,4 +101,8 @@ def box_lines(tree: Description, node: ShownNode, contents: BoxContents) -> list
 
 def branch_label(tree: Description, node: ShownNode) -> str:
     """Return the label of the branch that leads to `node`, such as "True or missing"."""
-    return f"{node.answer} or missing" if tree.marks_missing(node) else str(node.answer)
+    if not (node.condition and tree.marks_missing(node)):
+        return str(node.answer)
+    name = node.condition.formatter.training_missing_name
+    is_rare = name == POOLED_NAME and tree.options.show_missing == "auto"
+    return f"{node.answer} or {'rare' if is_rare else 'missing'}"

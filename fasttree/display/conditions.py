@@ -173,7 +173,7 @@ class Condition:
 
     def text(
         self,
-        show_missing: bool = True,
+        show_missing: bool | str = "auto",
         exact: bool = False,
         joined: bool = False,
         most_levels: int | None = None,
@@ -182,8 +182,9 @@ class Condition:
 
         Parameters
         ----------
-        show_missing : bool, default=True
-            Add "or missing" if missing values pass.
+        show_missing : bool or "auto", default="auto"
+            Add "or missing" if missing values pass. "auto" leaves it out for a feature that had
+            none in training.
         exact : bool, default=False
             Leave thresholds unrounded.
         joined : bool, default=False
@@ -197,8 +198,12 @@ class Condition:
             Such as `age <= 5.0 or missing`.
         """
         formatter = self.formatter
+        missing_name = formatter.missing_name
+        if show_missing == "auto":
+            show_missing = formatter.had_missing is not False
+            missing_name = formatter.training_missing_name
         if self.is_only_missing:
-            return f"{formatter.name} is {formatter.missing_name}"
+            return f"{formatter.name} is {missing_name}"
         if formatter.levels:
             max_levels = most_levels or formatter.options.max_levels
             text, implies_missing = self._categorical_text(max_levels)
@@ -207,7 +212,7 @@ class Condition:
             implies_missing = False
         if implies_missing or not (self.missing and show_missing):
             return text
-        text = f"{text} or {formatter.missing_name}"
+        text = f"{text} or {missing_name}"
         return f"({text})" if joined else text
 
     def __repr__(self) -> str:
@@ -255,7 +260,8 @@ class Rule:
     """A sequence of one `Condition` for each feature that decides whether a row reaches a node.
 
     Exactly the rows that meet all of them reach the node. `str()` rounds the thresholds, and
-    `text(exact=True)` does not.
+    `text(exact=True)` does not. By default, both say "or missing" only for the features that had
+    missing values in training.
 
     Attributes
     ----------
@@ -289,7 +295,7 @@ class Rule:
         """
         joined = len(self.conditions) > 1
         texts = [
-            condition.text(bool(condition.formatter.options.show_missing), exact, joined)
+            condition.text(condition.formatter.options.show_missing, exact, joined)
             for condition in self.conditions
         ]
         return " and ".join(texts) or "always"

@@ -144,7 +144,8 @@ class Description:
                 label = self._given_names[feature]
             else:
                 label = name_feature(schema, feature, self.options.unnamed)
-            formatter = FeatureFormatter(feature, label, schema[feature], self.options)
+            had_missing = self.model.had_missing(feature)
+            formatter = FeatureFormatter(feature, label, schema[feature], self.options, had_missing)
             self._formatters[feature] = formatter
         return self._formatters[feature]
 
@@ -235,6 +236,9 @@ class Description:
             return False
         if self.options.show_missing != "auto":
             return bool(self.options.show_missing)
+        if condition.formatter.had_missing is not None:
+            return condition.formatter.had_missing
+        # A model from scikit-learn or an earlier release has only its splits to go by.
         levels = condition.formatter.levels
         if levels is not None and not levels.ordered and node.answer:
             return True  # Nobody expects a missing value to be in a listed set.
@@ -242,7 +246,10 @@ class Description:
 
     def branch_text(self, node: ShownNode) -> str:
         """Write the condition of the branch that leads to `node`."""
-        return node.condition.text(self.marks_missing(node)) if node.condition else "all rows"
+        if node.condition is None:
+            return "all rows"
+        is_marked = self.marks_missing(node) or node.condition.is_only_missing
+        return node.condition.text(is_marked and self.options.show_missing)
 
     # ---- Predictions
 

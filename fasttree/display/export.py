@@ -132,8 +132,8 @@ def export_text(
     show_weights : bool, default=False
         Add the weight of each class to a classifier's leaves.
     show_missing : bool or "auto", default="auto"
-        Mark the branch that missing values take. "auto" marks it for the features on which they
-        do not simply follow the branch with more samples.
+        Mark the branch that missing values take. "auto" marks it for the features that had some
+        in training.
 
     Returns
     -------

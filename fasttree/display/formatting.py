@@ -52,8 +52,8 @@ class TextOptions:
     max_name_length : int or None
         Longer names are shortened. None is no limit.
     show_missing : bool or "auto"
-        Whether to mark the branch that missing values take. "auto" marks it for the features on
-        which they do not simply follow the larger branch.
+        Whether to mark the branch that missing values take. "auto" marks it for the features that
+        had some in training.
     """
 
     feature_names: Sequence[Any] | None = None
@@ -143,11 +143,21 @@ class FeatureFormatter:
         The mask of the bin that rare and unseen levels share. 0 if there is no such bin.
     missing_name : str
         What missing values are called. Without that bin, rare and unseen levels are among them.
+    had_missing : bool or None
+        Whether some training row counted as missing. None if that is not known.
     """
 
+    had_missing: bool | None = None  # Earlier pickles of rules lack it.
+
     def __init__(
-        self, feature: int, label: Any, column_type: ColumnType, options: TextOptions
+        self,
+        feature: int,
+        label: Any,
+        column_type: ColumnType,
+        options: TextOptions,
+        had_missing: bool | None = None,
     ) -> None:
+        self.had_missing = had_missing
         self.feature = feature
         self.label = label
         self.name = options.name_text(label)
@@ -166,6 +176,14 @@ class FeatureFormatter:
         # By threshold, the distance to the nearest other that it must not read like.
         self._gaps: dict[float, float] = {}
         self._text_cache: dict[float, str] = {}
+
+    @property
+    def training_missing_name(self) -> str:
+        """What the training rows that counted as missing held."""
+        levels = self.levels
+        # Beside values that are really missing, rare levels would have been pooled.
+        are_rare = self.had_missing and levels and levels.n_rare and not levels.pooled
+        return POOLED_NAME if are_rare else self.missing_name
 
     @cached_property
     def level_texts(self) -> list[str]:

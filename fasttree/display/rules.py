@@ -64,7 +64,7 @@ def _columns(
 
 
 def rule_table(
-    trees: Iterable[FittedTree], max_depth: int | None, show_missing: bool, numbered: bool
+    trees: Iterable[FittedTree], max_depth: int | None, show_missing: bool | str, numbered: bool
 ) -> RuleTable:
     """List the rules of all `trees`. If `numbered`, a first column gives each rule's tree."""
     options = TextOptions(show_missing=show_missing)

@@ -117,15 +117,18 @@ class Estimator(ModelHolder):
         fitted = self._snapshot()
         return explain_row(fitted._make_predictor(), fitted._fitted_trees(), row)
 
-    def rules(self, max_depth: int | None = None, *, show_missing: bool = True) -> "RuleTable":
+    def rules(
+        self, max_depth: int | None = None, *, show_missing: bool | str = "auto"
+    ) -> "RuleTable":
         """A table with a rule for each leaf.
 
         Parameters
         ----------
         max_depth : int, optional
             List the nodes at this depth in place of the leaves below them.
-        show_missing : bool, default=True
-            False leaves "or missing" out of the text, for tables that have no gaps.
+        show_missing : bool or "auto", default="auto"
+            Whether the text says "or missing" where missing values pass. "auto" says it for the
+            features that had some in training.
 
         Returns
         -------
@@ -140,8 +143,6 @@ class Estimator(ModelHolder):
         from fasttree.display.export import check_depth
         from fasttree.display.rules import rule_table
 
-        if show_missing not in (True, False):
-            refuse("show_missing", show_missing, "True or False")
         depth = check_depth(max_depth)
         is_forest = self._model_kind.is_forest
         return rule_table(self._fitted_trees(), depth, show_missing, is_forest)

@@ -79,6 +79,7 @@ def _as_model(
         tree_params=(params,) * n_trees,
         batches=(TreeBatch(np.zeros(n_trees, np.int64), settings, sampling),),
         precision=table._precision,
+        missing_features=np.flatnonzero(table.stored_bins.edges.missing),
     )
 
 

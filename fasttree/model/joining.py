@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -106,6 +107,12 @@ def _trees_for(schema: Schema, model: Model) -> Trees:
     return rewrite_level_sets(model.trees, new_sides)
 
 
+def join_missing_features(*parts: np.ndarray | None) -> np.ndarray | None:
+    """The `missing_features` of a model that joins models with these."""
+    distinct: Any = {id(part): part for part in parts}.values()  # A forest's trees share theirs.
+    return None if any(part is None for part in distinct) else reduce(np.union1d, distinct)
+
+
 def join_models(models: Sequence[Model], n_threads: int) -> Model:
     """One forest of all their trees. The time follows the size of all models but the first."""
     first = models[0]
@@ -126,6 +133,7 @@ def join_models(models: Sequence[Model], n_threads: int) -> Model:
         fingerprint=first.fingerprint if len(fingerprints) == 1 else None,
         tree_params=first.tree_params + tuple(chain(*(m.tree_params for m in models[1:]))),
         precision=np.minimum.reduce([*map(np.asarray, precisions)]) if is_precision_known else None,
+        missing_features=join_missing_features(*(model.missing_features for model in models)),
     )
 
 

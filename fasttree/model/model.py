@@ -67,6 +67,8 @@ class Model(NamedTuple):
         How well float32 holds each training column, as from `measure_precision`, if that is known.
     leaf_rows : tuple of LeafRows
         One for each tree of a quantile forest. No other model holds training rows.
+    missing_features : ndarray of integers, or None
+        The features that were NaN in some training row, rising. None if that is not known.
     """
 
     trees: Trees
@@ -78,6 +80,7 @@ class Model(NamedTuple):
     batches: tuple[TreeBatch, ...] = ()
     precision: np.ndarray | DeferredPrecision | None = None
     leaf_rows: tuple[LeafRows, ...] = ()
+    missing_features: np.ndarray | None = None
 
     @property
     def n_trees(self) -> int:
@@ -107,6 +110,10 @@ class Model(NamedTuple):
         nodes = self.trees.nodes
         features = nodes["feature"][nodes["link"] > 0] & FEATURE_MASK
         return np.flatnonzero(np.bincount(features)).tolist()
+
+    def had_missing(self, feature: int) -> bool | None:
+        """Whether some training row had NaN in a feature. None if that is not known."""
+        return None if self.missing_features is None else feature in self.missing_features
 
     def without_unused_levels(self) -> "Model":
         """The model as it is saved and exported. It predicts the same.

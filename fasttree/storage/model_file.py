@@ -120,7 +120,7 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
     with open_container(path, "model", VERSION) as source:
         record = from_json(source.metadata)
         arrays = {name: source.array(name) for name in Trees._fields}
-        optional = ("precision", *LEAF_ROW_ARRAYS)
+        optional = ("precision", "missing_features", *LEAF_ROW_ARRAYS)
         arrays |= {name: source.array(name) for name in optional if name in source.names}
         require(record["estimator"] in _KINDS, "it names an unknown estimator")
         kind = _KINDS[record["estimator"]]

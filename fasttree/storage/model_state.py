@@ -57,6 +57,8 @@ def describe_model(model: Model) -> ModelState:
     arrays = model.trees._asdict()
     if model.precision is not None:
         arrays["precision"] = np.asarray(model.precision)
+    if model.missing_features is not None:
+        arrays["missing_features"] = model.missing_features.astype(np.int32)
     if model.leaf_rows:
         record["kept"], kept_arrays = describe_leaf_rows(model.leaf_rows)
         arrays |= kept_arrays
@@ -133,7 +135,13 @@ def _restore_trees(state: ModelState) -> Model:
         suits_columns = precision.dtype == np.int8 and precision.shape == (schema.n_features,)
         require(suits_columns, "precision has the wrong type or shape")
     classes = list(map(np.asarray, classes))
-    return Model(trees, schema, output_spec, classes, fingerprint, (), precision=precision)
+    missing = state.arrays.get("missing_features")
+    if missing is not None:
+        is_list = missing.dtype == np.int32 and missing.ndim == 1
+        are_features = is_list and ((missing >= 0) & (missing < schema.n_features)).all()
+        require(are_features, "missing_features is no list of features")
+    model = Model(trees, schema, output_spec, classes, fingerprint, ())
+    return model._replace(precision=precision, missing_features=missing)
 
 
 def _restore_params(record: dict[str, Any], model: Model) -> TreeParams:

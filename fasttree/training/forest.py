@@ -11,7 +11,7 @@ from fasttree.data.levels import Levels
 from fasttree.data.table import Table
 from fasttree.data.warm_start import schema_after_warm_start
 from fasttree.model.appending import append_trees
-from fasttree.model.joining import with_second_shares
+from fasttree.model.joining import join_missing_features, with_second_shares
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch
 from fasttree.training.executor import FitInput, LocalExecutor
@@ -114,6 +114,7 @@ def _join_models(first: Model, second: Model, n_threads: int) -> Model:
         fingerprint=first.fingerprint if first.fingerprint == second.fingerprint else None,
         tree_params=first.tree_params + second.tree_params,
         leaf_rows=first.leaf_rows + second.leaf_rows,
+        missing_features=join_missing_features(first.missing_features, second.missing_features),
     )
 
 

@@ -20,6 +20,7 @@ from fasttree.model.model import Model, TreeParams
 from fasttree.model.monotonic import clip_values
 from fasttree.model.packing import count_trees
 from fasttree.model.pruning import prune_by_cost
+from fasttree.training.missing import find_missing_features
 from fasttree.training.monotonic import read_directions
 from fasttree.training.params import make_growth_params
 from fasttree.training.targets import check_counts
@@ -71,6 +72,7 @@ class Grower:
         self._training_set = training_set
         self._executor = training_set.executor
         self._binned = self._bin(max_bins)
+        self._missing_features = find_missing_features(self._binned.stored_bins, training_set)
 
     def _bin(self, max_bins: int | str) -> BinnedTable:
         executor = self._executor
@@ -128,6 +130,7 @@ class Grower:
             fingerprint=lossy_fingerprint(self._binned),
             tree_params=(self.params,) * count_trees(trees),
             precision=self._binned._precision,
+            missing_features=self._missing_features,
         )
 
     def _feature_constraints(self) -> Features | None:

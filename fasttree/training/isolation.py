@@ -18,6 +18,7 @@ from fasttree.device import to_host
 from fasttree.grow import grow_trees
 from fasttree.grow.request import GrowRequest
 from fasttree.model.isolation import scores_of, with_path_lengths
+from fasttree.model.joining import join_missing_features
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model, TreeBatch, TreeParams
 from fasttree.model.packing import has_level_set, join_trees
@@ -124,6 +125,12 @@ class _SampledRows:
             cells = sparse_table.take_cells(rows, np.arange(table.shape[1]))
             cells.sum_duplicates()
             self._cells = cells.astype(table.float_type, copy=False)
+
+    def missing_features(self) -> np.ndarray:
+        cells = self._cells
+        if isinstance(cells, np.ndarray):
+            return np.flatnonzero(np.isnan(cells).any(axis=0))
+        return np.unique(cells.indices[np.isnan(cells.data)])
 
     def take(self, rows: np.ndarray, features: np.ndarray) -> tuple[Any, np.ndarray]:
         """A copy of some rows, and the features that it has. It may lack those that are all 0."""
@@ -255,7 +262,8 @@ def _grow_forest(
     drawn: list[np.ndarray],
     n_tree_features: int,
     on_progress: Callable[[int], None] | None,
-) -> Trees:
+) -> tuple[Trees, np.ndarray]:
+    """The trees, and the features that have NaN in the rows that they drew."""
     executor = training_set.executor
     schema = executor.table.schema
     n_features = schema.n_features
@@ -280,7 +288,8 @@ def _grow_forest(
 
     is_large = len(drawn[0]) * n_tree_features >= _MIN_CELLS_FOR_THREADS
     n_threads = executor.n_threads if is_large else 1
-    return join_trees(run_jobs(grow_one, range(len(seeds)), n_threads))
+    trees = join_trees(run_jobs(grow_one, range(len(seeds)), n_threads))
+    return trees, sampled.missing_features()
 
 
 # ---- The fit
@@ -344,16 +353,20 @@ def fit_isolation_forest(
         tree_settings = tree_spec.kind.tree_settings(tree_spec.settings) | {"max_depth": max_depth}
         params = make_tree_params(tree_spec.kind, tree_settings, training_set)
         sampling, drawn = _draw_rows(training_set, seeds.tolist(), n_draws, bootstrap)
+        missing: np.ndarray | None
         with progress_bar(len(seeds)) if settings["verbose"] else nullcontext() as advance:
-            trees = _grow_forest(
+            trees, missing = _grow_forest(
                 training_set, params, seeds.tolist(), drawn, n_tree_features, advance
             )
         schema = table.schema.with_targets(training_set.target_names)
+        if model:
+            missing = join_missing_features(model.missing_features, missing)
         model = model or Model(trees, schema, training_set.output_spec, [], None, ())
         model = model._replace(
             trees=join_trees([model.trees, trees]) if model.batches else trees,
             tree_params=model.tree_params + (params,) * len(seeds),
             batches=(*model.batches, TreeBatch(seeds, tree_settings, sampling)),
+            missing_features=missing,
         )
     else:
         warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
