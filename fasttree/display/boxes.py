@@ -33,6 +33,7 @@ def _wrap(line: str) -> list[str]:
         return [*_wrap(f"{name} in"), "{" + levels]
     for sign in ("<=", "≤"):
         line = line.replace(f" {sign} ", f" {sign}{_NO_BREAK}")
+    line = line.replace(" UTC", f"{_NO_BREAK}UTC")
     longest_word = min(max(map(len, line.split(" "))), _MAX_WORD_LENGTH)
     return textwrap.wrap(line, max(_LINE_LENGTH, longest_word), break_on_hyphens=False)
 
@@ -47,7 +48,7 @@ def _class_amounts_text(tree: Description, node: int, proportion: bool) -> str:
             return repr(round(share, decimals))
         weight = share * total_weight
         is_integer = weight < HUGE and abs(weight - round(weight)) <= 1e-9 * weight
-        return str(round(weight)) if is_integer else number_text(weight, decimals)
+        return str(round(weight)) if is_integer else tree.figure_text(weight)
 
     def output_text(shares: list[float], names: list[str]) -> str:
         if len(shares) <= _MAX_CLASSES_LISTED:
@@ -68,7 +69,7 @@ def _figures(tree: Description, node: int, contents: BoxContents) -> dict[str, s
     view = tree.view
     figures = {}
     if contents.impurity:
-        figures[tree.criterion] = number_text(view.impurity.item(node), tree.options.decimals)
+        figures[tree.criterion] = tree.impurity_text(node)
     n_samples = view.n_node_samples.item(node)
     if contents.proportion:
         share = n_samples / view.n_node_samples.item(0)

@@ -13,9 +13,11 @@ _CLASS_COLOURS = (
 )
 _GOLDEN_ANGLE = 0.381966  # As a share of the hue circle. Steps of this size spread evenly.
 
-# The stops of the colour map for values: from low to high, and ever darker.
-VALUE_STOPS = ("#ffffd9", "#d6efb3", "#8ed3ba", "#41b6c4", "#1d80b8", "#24479d")
+# The stops of the colour map for values: from low to high, and ever darker. All are light enough
+# for black text and dark points to stand out.
+VALUE_STOPS = ("#ffffd9", "#d6efb3", "#8ed3ba", "#55bfd0", "#6a9be8")
 HIGHLIGHT = "#d7191c"
+INK = "#1f2937"  # For marks that lie on a fill.
 LINE = "#6b7280"
 
 

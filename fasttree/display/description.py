@@ -11,7 +11,7 @@ import numpy as np
 from fasttree.display import colours
 from fasttree.display.conditions import Condition, add_condition, to_bit_mask
 from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
-from fasttree.display.strings import counted, number_text, value_text, with_share
+from fasttree.display.strings import counted, number_text, spread_of, value_text, with_share
 from fasttree.model.model import Model
 from fasttree.model.tree_view import TreeView
 
@@ -302,11 +302,27 @@ class Description:
         if self.class_names:
             numbers = self._class_numbers[node]
             return [names[number] for names, number in zip(self.class_names, numbers, strict=True)]
-        options = self.options
         values = self.view.value[node, :, 0].tolist()
+        return list(map(self.figure_text, values, self._value_spreads))
+
+    @cached_property
+    def _value_spreads(self) -> list[float]:
+        """The range of a regression tree's values, for each output."""
+        return list(map(spread_of, self.view.value[:, :, 0].T))
+
+    def figure_text(self, value: float, spread: float = 0.0) -> str:
+        """Write a value, weight or impurity: with the decimals that were set, or for reading."""
+        options = self.options
         if options.digits:
-            return list(map(value_text, values))
-        return [number_text(value, options.decimals, options.padded) for value in values]
+            return value_text(value, spread, options.decimals if options.padded else 0)
+        return number_text(value, options.decimals, options.padded)
+
+    def impurity_text(self, node: int) -> str:
+        """Write a node's impurity. A classifier's has a known scale, so fixed decimals suit it."""
+        impurity = self.view.impurity.item(node)
+        if self.model.classes:
+            return number_text(impurity, self.options.decimals)
+        return self.figure_text(impurity)
 
     def prediction_text(self, node: int) -> str:
         """Write a node's prediction, as a list if there are several outputs."""
@@ -344,7 +360,7 @@ class Description:
                 values, values.min(), values.max(), palette[0] if palette else None
             )
         numbers, first, second = (column[:, 0] for column in self.leaders(ids))
-        strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
+        strengths = (0.06 + 0.56 * (first - second) / (1 - second)).tolist()
         palette = palette or colours.class_colours(view.max_n_classes)
         return [
             colours.tint(palette[number], strength)

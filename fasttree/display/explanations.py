@@ -16,7 +16,7 @@ from fasttree.display.description import Description, FittedTree, path_to
 from fasttree.display.formatting import INFINITY_THRESHOLD, FeatureFormatter, TextOptions
 from fasttree.display.result_table import NO_MATH_CLASSES, ResultTable, escape_html
 from fasttree.display.single_row import read_row
-from fasttree.display.strings import counted, printable, value_text, with_share
+from fasttree.display.strings import counted, printable, spread_of, value_text, with_share
 from fasttree.prediction import Predictor, Query
 from fasttree.public import with_plain_signatures
 
@@ -74,7 +74,8 @@ class Explanation:
 
     def _headline(self) -> str:
         size = counted(self.samples, "training row")
-        return f"{_prediction_text(self)}, from leaf {self.leaf}, which holds {size}"
+        prediction = _prediction_text(self, self.steps["prediction"])
+        return f"{prediction}, from leaf {self.leaf}, which holds {size}"
 
     def __repr__(self) -> str:
         return _as_text(self._headline(), self.steps)
@@ -114,14 +115,14 @@ class ForestExplanation:
 
     def _headline(self) -> str:
         by_tree = self.trees["prediction"]
-        headline = f"{_prediction_text(self)}, from {counted(len(self.trees), 'tree')}"
+        headline = f"{_prediction_text(self, by_tree)}, from {counted(len(self.trees), 'tree')}"
         if self.probabilities is not None:
             agrees = (by_tree == self.prediction).reshape(len(by_tree), -1).all(axis=1)
             return f"{headline}, of which {agrees.sum():,} predict the same"
         if by_tree.ndim > 1:
             return headline
-        lowest = value_text(by_tree.min())
-        highest = value_text(by_tree.max())
+        lowest = value_text(by_tree.min(), spread_of(by_tree))
+        highest = value_text(by_tree.max(), spread_of(by_tree))
         return f"{headline}, which range from {lowest} to {highest}"
 
     def __repr__(self) -> str:
@@ -131,11 +132,12 @@ class ForestExplanation:
         return _as_html(self._headline(), self.features)
 
 
-def _prediction_text(explanation: Explanation | ForestExplanation) -> str:
+def _prediction_text(explanation: Explanation | ForestExplanation, others: np.ndarray) -> str:
+    """Write the prediction, rounded as the `others` that are shown beside it."""
     predictions = np.atleast_1d(explanation.prediction)
     probabilities = explanation.probabilities
     if probabilities is None:
-        texts = list(map(value_text, predictions))
+        texts = [value_text(value, spread_of(others)) for value in predictions]
     else:
         by_output = probabilities if isinstance(probabilities, list) else [probabilities]
         texts = [

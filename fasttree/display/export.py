@@ -18,6 +18,8 @@ from fasttree.display.text import scikit_learn_text
 from fasttree.extras import import_extra
 from fasttree.validation import check_choice, check_count, is_integer, refuse
 
+_AUTO_DIGITS = 4
+
 
 @runtime_checkable
 class _Estimator(Protocol):
@@ -66,15 +68,26 @@ def check_depth(max_depth: Any, allows_auto: bool = False) -> Any:
     refuse("max_depth", max_depth, f"'auto', {allowed}" if allows_auto else allowed)
 
 
+def _rounding(setting: str, decimals: int | str, usual: int) -> dict[str, Any]:
+    """Check a number of decimals, and return the fields of `TextOptions` that follow from it."""
+    if decimals == "auto":
+        return {"decimals": usual, "digits": _AUTO_DIGITS}
+    if not is_integer(decimals, 0):
+        refuse(setting, decimals, "'auto' or an integer from 0")
+    return {"decimals": int(decimals), "digits": 0}
+
+
 def box_text_options(
-    feature_names: Sequence[Any] | None, class_names: Any, precision: int, show_missing: bool | str
+    feature_names: Sequence[Any] | None,
+    class_names: Any,
+    precision: int | str,
+    show_missing: bool | str,
 ) -> TextOptions:
     """Check the arguments that say how names and numbers are written in a drawing's boxes."""
     return TextOptions(
         feature_names=feature_names,
         class_names=class_names,
-        decimals=check_count("precision", precision, 0),
-        digits=0,
+        **_rounding("precision", precision, 3),
         max_levels=6,
         max_name_length=80,
         show_missing=show_missing,
@@ -108,7 +121,7 @@ def export_text(
     class_names: Any = None,
     max_depth: int | None = 10,
     spacing: int = 3,
-    decimals: int = 2,
+    decimals: int | str = "auto",
     show_weights: bool = False,
     show_missing: bool | str = "auto",
 ) -> str:
@@ -126,9 +139,10 @@ def export_text(
         The depth of the last splits that are shown, with the root at 0. None shows all.
     spacing : int, default=3
         The width of each step of indentation.
-    decimals : int, default=2
-        The decimals of numbers. A threshold gets more if it would read as 0, be off by over 5%,
-        or read like another on its path.
+    decimals : int or "auto", default="auto"
+        The decimals of numbers. "auto" is 2, or more to show four digits, or a threshold such as
+        7.195 in full. With any setting, a threshold gets more if it would read as 0, be off by over
+        5%, or read like another on its path.
     show_weights : bool, default=False
         Add the weight of each class to a classifier's leaves.
     show_missing : bool or "auto", default="auto"
@@ -143,8 +157,7 @@ def export_text(
     options = TextOptions(
         feature_names=feature_names,
         class_names=class_names,
-        decimals=check_count("decimals", decimals, 0),
-        digits=0,
+        **_rounding("decimals", decimals, 2),
         padded=True,
         unnamed="feature_{}",
         above="> ",
@@ -171,7 +184,7 @@ def export_graphviz(
     rotate: bool = False,
     rounded: bool = False,
     special_characters: bool = False,
-    precision: int = 3,
+    precision: int | str = "auto",
     fontname: str = "helvetica",
     fill_colors: Sequence[Any] | None = None,
     show_missing: bool | str = "auto",
@@ -207,8 +220,8 @@ def export_graphviz(
         Round the corners of the boxes.
     special_characters : bool, default=False
         Write HTML-like labels, with ≤ in place of <=.
-    precision : int, default=3
-        The decimals of numbers. A threshold gets more where these would mislead.
+    precision : int or "auto", default="auto"
+        As in `plot_tree`.
     fontname : str, default="helvetica"
         The font of all text.
     fill_colors : list, default=None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,9 @@ INFINITY_THRESHOLD = LARGEST / 2
 # The name shown for the bin that rare and unseen levels share.
 POOLED_NAME = "rare/unseen"
 
+# The digits of a short decimal, and its relative error: as float64, and as float32.
+_SHORT_DECIMALS = ((10, 2.0**-50), (6, 2.0**-23))
+
 _SECOND = 10**9  # In nanoseconds.
 _DAY = 86_400 * _SECOND
 
@@ -39,8 +43,8 @@ class TextOptions:
     decimals : int
         The minimum number of decimals of a threshold.
     digits : int
-        The minimum number of significant digits of a threshold. If it is 0, predictions are
-        rounded to `decimals` too.
+        The minimum number of significant digits of a threshold. It is 0 if the user has set the
+        `decimals`, to which other figures are then rounded too.
     padded : bool
         Whether to keep trailing zeros.
     unnamed : str
@@ -116,6 +120,15 @@ def _time_text(number: float, times: Times) -> str:
     if not shows_clock:
         return f"{sign}{day_count}"
     return f"{sign}{day_count} {clock}" if days else f"{sign}{clock}"
+
+
+def _decimals_in_full(number: float) -> int:
+    """How many decimals a number has, if it is a short decimal. Otherwise 0."""
+    for digits, tolerance in _SHORT_DECIMALS:
+        short = f"{number:.{digits}g}"
+        if abs(float(short) - number) <= tolerance * abs(number):
+            return -int(Decimal(short).as_tuple().exponent)
+    return 0
 
 
 class FeatureFormatter:
@@ -207,9 +220,11 @@ class FeatureFormatter:
     def _decimals(self, number: float) -> int:
         decimals = self.options.decimals
         digits = self.options.digits
-        if digits and number:
-            return max(decimals, digits - 1 - math.floor(math.log10(abs(number))))
-        return decimals
+        if not (digits and number):
+            return decimals
+        # Between the values 7.19 and 7.20 lies 7.195, which rounding would put on one of them.
+        in_full = _decimals_in_full(number)
+        return max(decimals, digits - 1 - math.floor(math.log10(abs(number))), in_full)
 
     def keep_apart(self, low: float, high: float) -> None:
         """Note that two thresholds must not read alike. Call this before `text`."""

@@ -8,7 +8,7 @@ from fasttree.display import colours
 from fasttree.display.description import Description, ShownNode, depth_within
 from fasttree.display.formatting import TextOptions
 from fasttree.display.result_table import NO_MATH_CLASSES, escape_html
-from fasttree.display.strings import counted, number_text
+from fasttree.display.strings import counted
 
 NOTEBOOK_OPTIONS = TextOptions(max_levels=8, max_name_length=80)
 _MAX_NOTEBOOK_NODES = 255
@@ -91,7 +91,7 @@ def _node_line(tree: Description, node: ShownNode, fill: str, palette: list[str]
 
 def _node_attributes(tree: Description, node: int, is_highlighted: bool) -> str:
     classes = "ft-row ft-path" if is_highlighted else "ft-row"
-    impurity = number_text(tree.view.impurity.item(node))
+    impurity = tree.impurity_text(node)
     return f'class="{classes}" title="node {node}, {tree.criterion} = {impurity}"'
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.display.strings import HUGE, counted, printable, terminal_width
+from fasttree.display.strings import counted, printable, spread_of, terminal_width, value_text
 from fasttree.public import with_plain_signatures
 
 if TYPE_CHECKING:
@@ -25,13 +25,11 @@ def escape_html(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: Any, spread: float) -> str:
     if isinstance(value, np.ndarray):
-        return f"[{', '.join(map(_cell_text, value))}]"
+        return f"[{', '.join(_cell_text(item, spread) for item in value)}]"
     if isinstance(value, float | np.floating):
-        if 1000 <= abs(float(value)) < HUGE:
-            return f"{value:.1f}".removesuffix(".0")
-        return f"{value + 0.0:.4g}"  # Adding 0.0 turns -0.0 into 0.0.
+        return value_text(float(value), spread)
     return printable(value)
 
 
@@ -141,7 +139,9 @@ class ResultTable:
             else:
                 shown = list(column)
             is_numeric = column.dtype.kind in "iuf" and column.ndim == 1
-            text_columns.append(_TextColumn([printable(name), *map(_cell_text, shown)], is_numeric))
+            spread = spread_of(column) if column.dtype.kind == "f" else 0.0
+            cells = [_cell_text(value, spread) for value in shown]
+            text_columns.append(_TextColumn([printable(name), *cells], is_numeric))
         footer = f"{counted(n_rows, 'row')}; to_text() gives all" if is_cut else ""
         return text_columns, footer
 

@@ -3,8 +3,14 @@
 import math
 import unicodedata
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 # From here on a float has no reliable decimals, and is written with an exponent.
 HUGE = 1e15
+_TINY = 1e-4  # So is a figure below this.
+_DIGITS = 4
+_NOISE = 1e-10  # Figures that differ by a smaller share differ only by rounding errors.
 
 # Controls, surrogates, unassigned characters, line breaks and invisible marks of direction.
 _HIDDEN_CATEGORIES = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
@@ -66,9 +72,29 @@ def number_text(value: float, decimals: int = 3, padded: bool = False) -> str:
     return f"{rounded:.{decimals}f}" if padded else repr(rounded)
 
 
-def value_text(value: float) -> str:
-    """Format a prediction where the user has set no decimals: small ones keep four digits."""
-    return f"{value:.4g}" if 0 < abs(value) < 1 else number_text(value)
+def spread_of(values: ArrayLike) -> float:
+    """Return the range of the finite `values`, for `value_text`."""
+    numbers = np.asarray(values, float)
+    finite = numbers[np.isfinite(numbers)]
+    return float(finite.max()) - float(finite.min()) if len(finite) else 0.0
+
+
+def value_text(value: float, spread: float = 0.0, min_decimals: int = 0) -> str:
+    """Round a figure for reading: to four digits, but not before the decimal point.
+
+    `spread` is the range of the figures that it will be compared with. If that is small, it keeps
+    three digits of the range, so that 2007.25 and 2007.5 do not both read as 2007.
+    """
+    value = float(value) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    size = abs(value)
+    if value and not _TINY <= size < HUGE:
+        return f"{value:.{_DIGITS}g}"
+    if spread > size * _NOISE:
+        size = min(size, 10 * spread)
+    decimals = _DIGITS - 1 - math.floor(math.log10(size or 1))
+    whole, _, fraction = f"{value:.{max(decimals, min_decimals)}f}".partition(".")
+    fraction = fraction.rstrip("0").ljust(min_decimals, "0")
+    return f"{whole}.{fraction}" if fraction else whole
 
 
 def with_share(label: str, share: float) -> str:

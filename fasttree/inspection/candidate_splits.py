@@ -20,6 +20,7 @@ from fasttree.device import to_host
 from fasttree.display.conditions import Condition, FirstLevels
 from fasttree.display.formatting import FeatureFormatter, TextOptions, name_feature
 from fasttree.display.result_table import ResultTable
+from fasttree.display.strings import value_text
 from fasttree.distributed import computed
 from fasttree.grow.reference import make_problem, tree_weights
 from fasttree.grow.request import GrowRequest
@@ -113,8 +114,10 @@ class CandidateSplits(ResultTable):
             outcome = "A tree would not split it."
         else:
             condition = self.winner["condition"]
-            outcome = f"The winner is {condition}, with a gain of {self.winner['gain']:.4g}."
-        self.title = f"The node's {criterion} is {node_impurity:.4g}. {outcome}"
+            outcome = (
+                f"The winner is {condition}, with a gain of {value_text(self.winner['gain'])}."
+            )
+        self.title = f"The node's {criterion} is {value_text(node_impurity)}. {outcome}"
 
     def _with_rows(self, columns: dict[str, np.ndarray]) -> ResultTable:
         part = copy.copy(self)

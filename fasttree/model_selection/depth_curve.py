@@ -11,6 +11,7 @@ from sklearn.utils import indexable
 
 from fasttree.data.open_table import split_frame
 from fasttree.display.result_table import ResultTable
+from fasttree.display.strings import value_text
 from fasttree.estimators.access import check_estimator
 from fasttree.model_selection.depth_scores import FoldScorer, FoldScores
 from fasttree.public import with_plain_signatures
@@ -75,8 +76,8 @@ class DepthCurve(ResultTable):
             "validation_std": validation_scores.std(axis=1),
         }
         title = (
-            f"Best depth: {self.best_depth}, with {scoring} {self.best_score:.4g} "
-            f"(the {baseline_name} scores {self.baseline_score:.4g})"
+            f"Best depth: {self.best_depth}, with {scoring} {value_text(self.best_score)} "
+            f"(the {baseline_name} scores {value_text(self.baseline_score)})"
         )
         super().__init__(columns, title)
 

@@ -86,21 +86,46 @@ class Display:
                 ax.set_ylabel(label, **PLAIN_TEXT)
 
     def _add_legend(self, ax: Any, handles: Sequence[Any], names: Sequence[str]) -> None:
-        """Put a legend beside the panels of a new figure, or within the caller's Axes."""
-        parent = self.figure_ if self._made_figure else ax
+        """Put a legend beside the panels, of which `ax` is the last, where it covers no data."""
+        parent: Any = self.figure_
+        place: dict[str, Any] = {"loc": "outside right center"}
+        if not self._made_figure:
+            parent = ax
+            place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+            _make_room(ax, legend_width(names))
         # Matplotlib drops a label that begins with an underscore, so the names are set afterwards.
         legend = parent.legend(
             handles,
             ["."] * len(names),
-            loc="outside right center" if self._made_figure else "best",
             ncols=_n_legend_columns(names),
             fontsize="small",
-            frameon=not self._made_figure,
+            frameon=False,
             columnspacing=0.8,
             handletextpad=0.4,
+            **place,
         )
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set(text=name, **PLAIN_TEXT)
+
+
+def _make_room(ax: Any, inches: float) -> None:
+    """Narrow the caller's Axes for a legend, as a colour bar does. A layout engine overrides it."""
+    if ax.get_legend() is None:  # Otherwise an earlier plot has made room.
+        left, bottom, width, height = ax.get_position(original=True).bounds
+        share = min(inches * ax.figure.dpi / ax.figure.bbox.width, width / 2)
+        is_in_layout = ax.get_in_layout()
+        ax.set_position((left, bottom, width - share, height))
+        ax.set_in_layout(is_in_layout)
+
+
+def group_digits(axis: Any) -> None:
+    """Write the ticks of an XAxis or YAxis as 2,500,000, where Matplotlib would put 1e6 aside."""
+    low, high = sorted(axis.get_view_interval())
+    if 1e6 <= max(-low, high) < 1e10 and high - low >= 100:
+        ticker = import_matplotlib("ticker")
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+        is_x = axis.axis_name == "x"
+        axis.set_major_locator(ticker.MaxNLocator(3 if is_x else "auto", steps=[1, 2, 5, 10]))
 
 
 def _n_legend_columns(names: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fasttree.display.colours import LINE, class_colours
 from fasttree.model_selection.depth_curve import DepthCurve, depth_curve
-from fasttree.plot.base import MAX_MARKERS, RING, Display, import_matplotlib
+from fasttree.plot.base import MAX_MARKERS, RING, Display, group_digits, import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT, short_label
 
 # The scorings whose error is 1 - score, and that error's name.
@@ -109,5 +109,6 @@ class DepthCurveDisplay(Display):
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
         ax.set_xlabel("max_depth", **PLAIN_TEXT)
         ax.set_ylabel(_error_name(curve.scoring), **PLAIN_TEXT)
+        group_digits(ax.yaxis)
         self._add_legend(ax, handles, [handle.get_label() for handle in handles])
         return self

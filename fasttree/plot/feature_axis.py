@@ -12,7 +12,7 @@ from fasttree.data.column_types import ColumnType
 from fasttree.data.levels import Levels
 from fasttree.data.times import Times
 from fasttree.display.formatting import POOLED_NAME
-from fasttree.plot.base import import_matplotlib
+from fasttree.plot.base import group_digits, import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT, axis_label, short_label
 
 # Shares of the range of the values. From its low end, an axis holds:
@@ -24,7 +24,7 @@ _PAD = 0.04
 _MAX_MAGNITUDE = 1e300  # Matplotlib's arithmetic overflows not far beyond this.
 _MAX_LEVELS_NAMED = 26
 _MAX_LEVEL_LENGTH = 20
-_MAX_UPRIGHT_CHARACTERS = 32  # Names of levels that take more along an x axis are rotated.
+_INCHES_PER_CHARACTER = 0.075  # Names of levels that do not fit along an x axis are rotated.
 _DURATION_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s", "milliseconds": "ms"}
 
 
@@ -198,7 +198,8 @@ class FeatureAxis:
         is_crowded = len(names) > 12
         style: dict[str, Any] = {"fontsize": "x-small" if is_crowded else "small"}
         n_characters = len(names) * max(map(len, names), default=0)
-        if axis.axis_name == "x" and n_characters > _MAX_UPRIGHT_CHARACTERS:
+        inches = axis.axes.bbox.width / axis.figure.dpi
+        if axis.axis_name == "x" and n_characters * _INCHES_PER_CHARACTER > inches:
             style |= {"rotation": 90 if is_crowded else 35, "rotation_mode": "anchor"}
             style |= {"ha": "right", "va": "center" if is_crowded else "top"}
         axis.set_ticks([*strip_ticks, *named], names, **style, **PLAIN_TEXT)
@@ -208,9 +209,12 @@ class FeatureAxis:
         low = self._to_axis(self.low)
         high = self._to_axis(self.high)
         locator = import_matplotlib("ticker").MaxNLocator("auto", steps=[1, 2, 5, 10])
-        if is_x and max(abs(low), abs(high)) >= 1e4:  # Long numbers would run into each other.
-            locator.set_params(nbins=4)
+        largest = max(abs(low), abs(high))
+        if is_x and (largest >= 1e4 or largest > 300 * (high - low)):
+            locator.set_params(nbins=4)  # Long numbers would run into each other.
         axis.set_major_locator(locator)
+        if not isinstance(self.column_type, Times):
+            group_digits(axis)
         if isinstance(self.column_type, Times) and self.column_type.kind == "dates":
             dates = import_matplotlib("dates")
             zone = _time_zone(self.column_type.zone)
@@ -218,7 +222,7 @@ class FeatureAxis:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         if self.has_missing:  # No number may stand at the strip, or run into its name.
-            ticks = np.array(locator())
+            ticks = np.array(axis.get_major_locator()())
             first = low + 0.16 * (high - low) if is_x else low
             axis.set_ticks(ticks[(ticks >= first) & (ticks <= high)])
             axis.set_ticks(strip_ticks, ["missing"], minor=True, fontsize="small")

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasttree.display.colours import LINE, class_colours
+from fasttree.display.colours import INK, class_colours
 from fasttree.estimators.access import checked_snapshot, model_of
-from fasttree.plot.base import Display
+from fasttree.plot.base import Display, group_digits
 from fasttree.plot.labels import PLAIN_TEXT, name_features, short_label
 from fasttree.validation import check_limit
 
@@ -110,13 +110,14 @@ class ImportanceDisplay(Display):
         (ax,) = self._set_up_axes(ax, 1, size)
         style: dict[str, Any] = {"color": class_colours(2)[1], "height": 0.7}
         if repeats.shape[1] > 1:
-            style |= {"xerr": repeats[shown].std(axis=1), "ecolor": LINE}
+            style |= {"xerr": repeats[shown].std(axis=1), "ecolor": INK}
         means = repeats[shown].mean(axis=1)
         self.bars_ = ax.barh(range(len(shown)), means, **style | bar_kw)
         ax.bar_label(self.bars_, _bar_texts(means), padding=3, fontsize="small")
         ax.set_yticks(range(len(shown)), names, **PLAIN_TEXT)
         ax.set_ylim(len(shown) - 0.4, -0.6)
         ax.margins(x=0.15)
+        group_digits(ax.xaxis)
         label = self.measure
         if len(shown) < n_features:
             label += f" (the top {len(shown)} of {n_features:,})"

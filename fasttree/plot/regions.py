@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasttree.display.colours import LINE, VALUE_STOPS, class_colours, tint
+from fasttree.display.colours import INK, LINE, VALUE_STOPS, class_colours, tint
 from fasttree.estimators.access import drop_target
-from fasttree.plot.base import Display, import_matplotlib, legend_width
+from fasttree.plot.base import Display, group_digits, import_matplotlib, legend_width
 from fasttree.plot.feature_axis import FeatureAxis
 from fasttree.plot.labels import PLAIN_TEXT, short_label
 from fasttree.plot.plot_data import PlotData, point_style
@@ -16,7 +16,6 @@ from fasttree.plot.region_panels import Mesh, Rectangles, estimator_panel, other
 _MAX_CLASSES_NAMED = 42
 _MAX_CLASSES_TOLD_BY_COLOUR = 7
 _REGION_TINT = 0.38
-_POINT_EDGE_COLOUR = "#1f2937"
 _REGION_EDGE_COLOUR = "#374151"
 
 
@@ -165,7 +164,7 @@ class RegionDisplay(Display):
         margin = (y_axis.tick_inches + key_width, x_axis.tick_inches)
         axes = self._set_up_axes(ax, len(self.panels), size, margin)
         region_colours, point_colours = self._colour_keywords()
-        style = point_style(self.points.shape[1]) | {"edgecolors": _POINT_EDGE_COLOUR}
+        style = point_style(self.points.shape[1]) | {"edgecolors": INK}
         style |= {"c": LINE} if self.truth is None else {"c": self.truth, **point_colours}
         style |= dict(scatter_kw or {})
         self.surfaces_ = []
@@ -211,11 +210,12 @@ class RegionDisplay(Display):
     def _add_colour_bar(self, axes: list[Any]) -> None:
         extend = "neither" if self.truth is None else "both"
         bar = self.figure_.colorbar(self.surfaces_[0], ax=axes, pad=0.02, aspect=25, extend=extend)
+        group_digits(bar.ax.yaxis)
         bar.set_label(short_label("value" if self.target is None else self.target), **PLAIN_TEXT)
 
     def _add_class_legend(self, ax: Any, names: list[str]) -> None:
         lines = import_matplotlib("lines")
-        style = {"marker": "o", "linestyle": "", "mec": _POINT_EDGE_COLOUR, "mew": 0.5}
+        style = {"marker": "o", "linestyle": "", "mec": INK, "mew": 0.5}
         dots = [lines.Line2D([], [], color=colour, **style) for colour in class_colours(len(names))]
         self._add_legend(ax, dots, names)
 
@@ -227,11 +227,12 @@ def _name_rectangles(ax: Any, panel: Rectangles, class_names: Sequence[str]) -> 
     widths, heights = (sizes / ax.viewLim.size * ax.bbox.size * 72 / ax.figure.dpi).T  # In points.
     name_lengths = np.array(list(map(len, class_names)))[panel.values]
     has_room = (widths > 6 * name_lengths + 3) & (heights > 10)
-    halo = [import_matplotlib("patheffects").withStroke(linewidth=2, foreground="white")]
-    style = {"ha": "center", "va": "center", "fontsize": 8, "path_effects": halo, "zorder": 4}
+    # Black on white, since the points and the figure's style may have any colour.
+    plate = {"boxstyle": "round,pad=0.12", "fc": "white", "ec": "none", "alpha": 0.85}
+    style = {"ha": "center", "va": "center", "fontsize": 8, "color": "black", "bbox": plate}
     for rectangle in np.flatnonzero(has_room):
         x, y = starts[rectangle] + sizes[rectangle] / 2
-        ax.text(x, y, class_names[panel.values[rectangle]], **style, **PLAIN_TEXT)
+        ax.text(x, y, class_names[panel.values[rectangle]], zorder=4, **style, **PLAIN_TEXT)
 
 
 def _draw_regions(ax: Any, panel: Rectangles | Mesh, colours: dict[str, Any]) -> Any:

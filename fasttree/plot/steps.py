@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fasttree.display.colours import HIGHLIGHT, LINE
-from fasttree.plot.base import Display
+from fasttree.plot.base import Display, group_digits
 from fasttree.plot.feature_axis import FeatureAxis
 from fasttree.plot.labels import PLAIN_TEXT, short_label
 from fasttree.plot.plot_data import PlotData, point_style, thresholds_of
@@ -182,5 +182,6 @@ class StepDisplay(Display):
             panel_ax.set_title(panel.title, fontsize="medium", **PLAIN_TEXT)
             panel_ax.set_xlabel(axis.name, **PLAIN_TEXT)
             axis.set_ticks(panel_ax.xaxis)
+            group_digits(panel_ax.yaxis)
         self._label_y_axes(axes, self.target)
         return self

@@ -204,7 +204,7 @@ def plot_tree(
     node_ids: bool = False,
     proportion: bool = False,
     rounded: bool = True,
-    precision: int = 3,
+    precision: int | str = "auto",
     ax: Any = None,
     fontsize: float | None = None,
     fill_colors: Sequence[Any] | None = None,
@@ -237,8 +237,9 @@ def plot_tree(
         Show shares in place of counts.
     rounded : bool, default=True
         Round the corners of the boxes.
-    precision : int, default=3
-        The decimals of numbers. A threshold gets more where these would mislead.
+    precision : int or "auto", default="auto"
+        The decimals of numbers. "auto" rounds to about four digits. A threshold gets more where
+        these would mislead.
     ax : Axes, default=None
         Where to draw. It is cleared first. None is the current Axes, or a new figure of the tree's
         size if no figure is open.

@@ -45,7 +45,7 @@ def test_exactly_the_rows_of_a_leaf_meet_its_rule(max_bins):
 
 def texts(column, y):
     model = DecisionTreeRegressor(backend="reference").fit(pd.DataFrame({"x": column}), y)
-    return [str(rule) for rule in model.rules().rule]
+    return [str(rule) for rule in model.rules(show_missing=True).rule]
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,11 @@ def test_tied_classes_at_a_fold_are_those_of_the_pruned_tree():
 
 
 def test_missing_values_can_be_left_out():
-    model = DecisionTreeRegressor().fit([[1.0], [2.0], [3.0]], [0, 1, 9])
+    model = DecisionTreeRegressor().fit([[1.0], [2.0], [np.nan], [3.0]], [0, 1, 1, 9])
+    assert str(model.rules().rule[1]) == "1.5 < x[0] <= 2.5 or missing"
     assert str(model.rules(show_missing=False).rule[1]) == "1.5 < x[0] <= 2.5"
-    with pytest.raises(ValueError, match="True or False"):
-        model.rules(show_missing="auto")
+    with pytest.raises(ValueError, match="True, False or 'auto'"):
+        model.rules(show_missing="yes")
 
 
 def test_several_outputs():

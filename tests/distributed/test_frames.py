@@ -56,3 +56,15 @@ def test_targets_in_another_order_are_refused(frame, tree):
     assert_same_model(clone(tree).fit(X, frame["y"]), tree)
     unsorted = dd.from_pandas(shuffled[FEATURES], npartitions=2, sort=False)
     assert_same_model(clone(tree).fit(unsorted, shuffled["y"].to_numpy()), tree)
+
+
+def test_a_model_knows_the_columns_with_missing_values_in_rows_that_count(frame, tree):
+    frame = frame.assign(
+        a=frame["a"].where(frame.index < 590),
+        b=frame["b"].where(frame.index > 9),
+        w=1.0 * (frame.index > 9),
+    )
+    rows = dd.from_pandas(frame, npartitions=3)
+    for weights, expected in ((None, {"a", "b"}), (rows["w"], {"a"})):
+        rules = clone(tree).fit(rows[FEATURES], rows["y"], weights).rules().rule
+        assert {each.name for rule in rules for each in rule if "missing" in str(each)} == expected

@@ -100,7 +100,8 @@ def test_pickled_results_of_every_version_open(folder):
     assert saved["table"].schema == fresh["table"].schema
     assert_array_equal(saved["table"].targets["name"], fresh["table"].targets["name"])
     assert saved["rules"].to_pandas().equals(fresh["rules"].to_pandas())
-    assert saved["explanation"].rule.text() == fresh["explanation"].rule.text()
+    for ours, theirs in zip(saved["explanation"].rule, fresh["explanation"].rule, strict=True):
+        assert ours.text() == theirs.text(show_missing=True)
     assert saved["candidates"].ranking()[0] == fresh["candidates"].ranking()[0]
 
 

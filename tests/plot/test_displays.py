@@ -129,8 +129,43 @@ def test_depth_errors_and_gains(monkeypatch):
     table = display.candidates
     ring = display.ax_[0].lines[-1]
     assert ring.get_ydata().tolist() == [table.winner["gain"]]
-    assert sum(len(line.get_ydata()) for ax in display.ax_ for line in ax.lines) == len(table) + 1
+    for ax, feature in zip(display.ax_, display.features_, strict=True):
+        gains = set(table.gain[table.feature_index == feature])
+        drawn = {gain for line in ax.lines for gain in line.get_ydata()}
+        assert max(gains) in drawn <= gains
+        assert drawn == gains or table.schema.categorical[feature]
     assert "missing go left" in texts(display)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_gain_stands_between_the_levels_that_its_split_parts(n_classes):
+    rng = np.random.default_rng(0)
+    town = pd.Series(rng.choice([*"abcdefg", "missing"], 300))
+    y = (town.map(lambda name: ord(name[0]) % 5) + rng.integers(0, 2, 300)) % n_classes
+    X = pd.DataFrame({"town": pd.Categorical(town.where(town != "missing"), [*"abcdefg", "empty"])})
+    ax = SplitGainDisplay.from_data(X, y).ax_
+    names = [label.get_text() for label in ax.get_xticklabels()]
+    assert sorted(names) == sorted(set(town))
+    assert ax.lines[0].get_xdata().tolist() == [place + 0.5 for place in range(7)]
+    for n_left, gain in enumerate(ax.lines[0].get_ydata(), 1):
+        sides = y.groupby(town.isin(names[:n_left]))
+        left_over = sum(len(side) * fasttree.impurity(side, "gini") for _, side in sides) / 300
+        assert gain == pytest.approx(fasttree.impurity(y, "gini") - left_over)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_a_legend_lies_beside_the_callers_axes_and_in_the_figure(layout):
+    X = FRAME[["number", "wait"]]
+    labels = np.arange(len(X)) % 20
+    figure, axes = plt.subplots(1, 2, figsize=(9, 4), layout=layout)
+    model = DecisionTreeClassifier(max_depth=2).fit(X, labels)
+    RegionDisplay.from_estimator(model, X, labels, ax=axes[0])
+    SplitGainDisplay.from_data(X[["number"]], labels, ax=axes[1])
+    figure.draw_without_rendering()
+    for ax in axes:
+        legend = ax.get_legend().get_window_extent()
+        assert not any(legend.overlaps(other.bbox) for other in axes)
+        assert legend.x1 <= figure.bbox.x1
 
 
 def test_what_cannot_be_drawn_is_refused():

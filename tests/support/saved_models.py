@@ -143,7 +143,7 @@ def make_results(models):
     return {
         "table": table,
         "levels": tree.feature_levels_,
-        "rules": tree.rules(),
+        "rules": tree.rules(show_missing=True),
         "explanation": tree.explain(X[:1]),
         "forest_explanation": forest.explain(X[:1]),
         "candidates": fasttree.candidate_splits(X, names, criterion="gini"),
