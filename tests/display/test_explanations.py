@@ -46,7 +46,7 @@ def test_print():
     X = pd.DataFrame({"age": [1, 1, 1, 9], "town": ["a", "b", "b", "a"]})
     model = DecisionTreeRegressor(backend="reference").fit(X, [1, 2, 2, 50])
     assert repr(model.explain({"age": None, "town": "new"})).splitlines() == [
-        "Prediction: 2.0, from leaf 3, which holds 2 training rows",
+        "Prediction: 2, from leaf 3, which holds 2 training rows",
         "node  feature  value         answer                 samples  prediction",
         "   0  age      missing       age <= 5.0 or missing        3       1.667",
         "   1  town     new (unseen)  town != a                    2           2",

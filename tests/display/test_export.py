@@ -83,7 +83,7 @@ def test_boxes_say_what_scikit_learns_say(both_trees, options):
     ours, theirs = both_trees
     their_options = options | {"class_names": options["class_names"] or None}
     expected = boxes(sklearn.tree.export_graphviz(theirs, **their_options))
-    assert boxes(export_graphviz(ours, **options)) == expected
+    assert boxes(export_graphviz(ours, **{"precision": 3} | options)) == expected
 
 
 def test_thresholds_do_not_mislead():
@@ -182,7 +182,7 @@ def test_bad_arguments():
 
 def test_small_thresholds_and_those_of_folded_boxes_do_not_mislead():
     model = fasttree.DecisionTreeRegressor()
-    assert "<= 0.012\n" in export_text(model.fit([[0.012], [0.0128]], [0, 1]))
+    assert "<= 0.012\n" in export_text(model.fit([[0.012], [0.0128]], [0, 1]), decimals=2)
     model.fit([[7.0], [7.0002], [7.0004]], [0, 1, 9])
     assert re.findall(r"<= ([\d.]+)", export_graphviz(model, max_depth=1)) == ["7.0003", "7.0001"]
 
@@ -195,7 +195,7 @@ def test_fill_colors_colour_the_classes_or_the_values():
         return re.findall('fillcolor="(#......)"', text)
 
     classifier = fasttree.DecisionTreeClassifier().fit(X, ["a", "b"])
-    assert fills(classifier, fill_colors=["red", (0, 0, 1)])[1:] == ["#ff4747", "#4747ff"]
+    assert fills(classifier, fill_colors=["red", (0, 0, 1)])[1:] == ["#ff6161", "#6161ff"]
     regressor = fasttree.DecisionTreeRegressor().fit(X, [1, 3])
     assert fills(regressor, fill_colors=["#0000ff"]) == ["#8080ff", "#ffffff", "#0000ff"]
     boxes = fasttree.plot_tree(regressor, fill_colors=["red"], ax=Figure().subplots())

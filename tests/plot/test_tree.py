@@ -94,7 +94,7 @@ def test_a_path_is_highlighted_below_the_fold():
 def test_arguments():
     model = DecisionTreeRegressor().fit([[0.12345], [1], [1], [1]], [0, 4, 4, 4])
     ax = plt.subplots()[1]
-    root, low, high = plot_tree(model, fontsize=7, feature_names=["a"])
+    root, low, high = plot_tree(model, fontsize=7, feature_names=["a"], precision=3)
     assert (root.axes, root.get_fontsize()) == (ax, 7)
     assert root.get_text() == "a <= 0.562\nsquared_error = 3.0\nsamples = 4\nvalue = 3.0"
     fills = [to_hex(box.get_bbox_patch().get_facecolor()) for box in (low, high)]
