@@ -9,7 +9,7 @@ from typing import Any
 
 
 def parameter_error(message: str) -> ValueError:
-    """The error for a bad setting. scikit-learn's is both a ValueError and a TypeError."""
+    """The error for a bad setting or argument. scikit-learn's is a TypeError too."""
     module = sys.modules.get("sklearn.utils._param_validation")
     return getattr(module, "InvalidParameterError", ValueError)(message)
 

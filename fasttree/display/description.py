@@ -337,7 +337,8 @@ class Description:
                 values, values.min(), values.max(), palette[0] if palette else None
             )
         numbers, first, second = (column[:, 0] for column in self.leaders(ids))
-        strengths = (0.06 + 0.66 * (first - second) / (1 - second)).tolist()
+        leads = (first - second) / (1 - second)
+        strengths = (leads if palette else 0.06 + 0.66 * leads).tolist()
         palette = palette or colours.class_colours(view.max_n_classes)
         return [
             colours.tint(palette[number], strength)

@@ -25,8 +25,7 @@ from fasttree_kernels.records import (
 from fasttree_kernels.reference.level_sets import levels_go_right
 
 HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names
-SPLIT_LEAF = -1  # Values of `split_kind`.
-SPLIT_NUMERIC = 0
+_SPLIT_NUMERIC = 0  # Values of `split_kind`.
 _SPLIT_BITSET = 1
 _SPLIT_HASH = 2
 
@@ -252,7 +251,9 @@ def read_level_sets(
     kinds = tree.split_kind[node_ids[splits]]
     counts = n_levels[tree.feature[node_ids[splits]]]
     fits_bitset = (kinds == _SPLIT_BITSET) & (counts <= _BITSET_LEVELS)
-    if not np.where(counts > 0, fits_bitset | (kinds == _SPLIT_HASH), kinds == SPLIT_NUMERIC).all():
+    if not np.where(
+        counts > 0, fits_bitset | (kinds == _SPLIT_HASH), kinds == _SPLIT_NUMERIC
+    ).all():
         raise ValueError(
             "A tree_ of this model has splits that do not match the model's categorical features."
         )

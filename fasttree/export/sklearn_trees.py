@@ -11,8 +11,6 @@ from fasttree.data.schema import Schema
 from fasttree.export.float32 import rounding_boundaries
 from fasttree.export.sklearn_levels import (
     HAS_CATEGORIES,
-    SPLIT_LEAF,
-    SPLIT_NUMERIC,
     Coding,
     count_categories,
     read_level_sets,
@@ -69,7 +67,7 @@ def write_tree(model: Model, number: int, codings: dict[int, Coding]) -> Tree:
     if output_spec.is_scalar and output_spec.n_classes == 2:
         values[is_leaf, 0, 0] = first_shares(values[is_leaf, 0, 1], model.n_trees)
     if HAS_CATEGORIES:
-        nodes["split_kind"] = np.where(is_leaf, SPLIT_LEAF, SPLIT_NUMERIC)
+        nodes["split_kind"] = view.split_kind
         node_ids = view.node_ids(np.arange(view.node_count))
         write_level_sets(nodes, take_tree(model.trees, number), node_ids, codings)
         n_categories = count_categories(codings, view.n_features)

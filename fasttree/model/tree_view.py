@@ -178,6 +178,11 @@ class TreeView:
         """(n_nodes,) bool: the node divides a categorical feature's levels into two sets."""
         return _read_only(self._level_positions >= 0)
 
+    @cached_property
+    def split_kind(self) -> np.ndarray:
+        """(n_nodes,) int8: 0 at a threshold, 1 at a categorical split and -1 at a leaf."""
+        return self._at_splits(has_level_set(self._tree.nodes), -1, np.int8)
+
     def levels_go_to_left(self, node: int, n_levels: int) -> np.ndarray:
         """Which levels a categorical split sends left.
 

@@ -5,6 +5,8 @@ Such a pickle finds its class by its public name (see `fasttree.public`), so mod
 
 from typing import Any
 
+import numpy as np
+
 from fasttree.model.kinds import ModelKind
 from fasttree.model.model import Model
 from fasttree.storage.container import describe_damage
@@ -42,6 +44,12 @@ def pack_estimator(attributes: dict[str, Any], model: Model | None) -> dict[str,
     return stamp(attributes)
 
 
+def _in_native_order(array: np.ndarray) -> np.ndarray:
+    """A pickle keeps the byte order of the machine that wrote it."""
+    array = np.asanyarray(array)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
 def unpack_estimator(
     state: dict[str, Any], kind: ModelKind, owner: object
 ) -> tuple[dict[str, Any], Model | None]:
@@ -53,7 +61,9 @@ def unpack_estimator(
     if pickle_format == 2:
         model_state = model_state[1:]  # It began with a version of its own.
     try:
-        return attributes, restore_model(ModelState(*model_state), kind)
+        record, arrays = model_state
+        arrays = {name: _in_native_order(array) for name, array in dict(arrays).items()}
+        return attributes, restore_model(ModelState(record, arrays), kind)
     except (ValueError, TypeError, LookupError) as error:
         message = f"This pickled {type(owner).__name__} is damaged: {describe_damage(error)}."
         raise ValueError(message) from error

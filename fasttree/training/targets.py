@@ -10,6 +10,7 @@ import numpy as np
 from fasttree.data.inputs import is_collection, is_sparse
 from fasttree.data.target_columns import Labels
 from fasttree.device import array_module, current_device, is_on_device, to_host
+from fasttree.sklearn_conventions import parameter_error
 from fasttree.training.labels import encode_labels
 from fasttree.training.vectors import as_finite_floats, as_rows, as_target_vector, host_array
 from fasttree.validation import warn
@@ -41,7 +42,7 @@ def open_outputs(y: Any) -> Any:
     if is_on_device(y):
         return current_device().adopt(y)
     if is_sparse(y):
-        raise ValueError("y is sparse, which is not supported. Pass y.toarray().")
+        raise parameter_error("y is sparse, which is not supported. Pass y.toarray().")
     if hasattr(y, "factorize"):  # A pandas series, which narwhals is slow to open.
         return y
     opened = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fasttree.device import current_device, is_on_device, to_host
+from fasttree.sklearn_conventions import parameter_error
 from fasttree.threads import run_jobs
 
 Result = TypeVar("Result")
@@ -77,7 +78,7 @@ def as_rows(name: str, values: Any, n_rows: int, ndim: int = 1) -> np.ndarray:
     array = _as_array(name, values)
     if array.ndim != ndim:
         found = f"shape {array.shape}" if array.ndim else f"type {type(values).__name__}"
-        raise ValueError(
+        raise parameter_error(
             f"{name} should be a {ndim}d array with an entry per row, but has {found}."
         )
     if len(array) != n_rows:

@@ -195,7 +195,7 @@ def test_fill_colors_colour_the_classes_or_the_values():
         return re.findall('fillcolor="(#......)"', text)
 
     classifier = fasttree.DecisionTreeClassifier().fit(X, ["a", "b"])
-    assert fills(classifier, fill_colors=["red", (0, 0, 1)])[1:] == ["#ff4747", "#4747ff"]
+    assert fills(classifier, fill_colors=["red", (0, 0, 1)])[1:] == ["#ff0000", "#0000ff"]
     regressor = fasttree.DecisionTreeRegressor().fit(X, [1, 3])
     assert fills(regressor, fill_colors=["#0000ff"]) == ["#8080ff", "#ffffff", "#0000ff"]
     boxes = fasttree.plot_tree(regressor, fill_colors=["red"], ax=Figure().subplots())

@@ -1,6 +1,8 @@
 """The estimators in scikit-learn's checks and tools. CI runs this on its oldest and newest."""
 
 import inspect
+import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import sklearn.ensemble
 import sklearn.tree
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -138,6 +141,25 @@ def test_a_bad_setting_raises_scikit_learns_exception(model, data):
         original(model)(max_depth=-1).fit(*data)
     with pytest.raises(theirs.type, match="max_depth"):
         model.set_params(max_depth=-1).fit(*data)
+
+
+def test_a_sparse_y_and_a_scalar_weight_are_type_errors_too(model, data):
+    X, y = data
+    for arguments in ((sparse.csr_matrix(y[:, None]),), (y, np.array(0))):
+        with pytest.raises(TypeError) as error:
+            model.fit(X, *arguments)
+        assert isinstance(error.value, ValueError)
+
+
+def test_a_pickle_of_the_other_byte_order_opens(model, data):
+    def reduce_swapped(array):
+        return array.astype(array.dtype.newbyteorder()).__reduce__()
+
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file)
+    pickler.dispatch_table = {np.ndarray: reduce_swapped}
+    pickler.dump(model.fit(*data))
+    assert_array_equal(pickle.loads(file.getvalue()).predict(data[0]), model.predict(data[0]))
 
 
 def test_attributes_tell_the_categories_and_the_kind_of_tree(model, frame):

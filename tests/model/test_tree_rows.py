@@ -74,6 +74,7 @@ def test_a_categorical_split_is_never_read_as_a_threshold(by_level, read):
 
 def test_the_other_thresholds_can_still_be_read(by_level):
     view = by_level[0].tree_
+    assert view.split_kind.tolist() == [1, 0, -1, -1, 0, -1, -1]
     others = ~view.splits_by_level
     assert_array_equal(np.isnan(view.threshold_or_nan), view.splits_by_level)
     assert_array_equal(view.threshold[others], view.threshold_or_nan[others])
