@@ -18,7 +18,7 @@ def make_csr(values: Any, columns: Any, row_starts: Any, shape: tuple[int, int])
     """A CSR matrix, or a CSR array if scikit-learn's `sparse_interface` asks for arrays."""
     from scipy import sparse  # It is slow to import.
 
-    config = getattr(sys.modules.get("sklearn"), "get_config", dict)()
+    config: dict[str, Any] = getattr(sys.modules.get("sklearn"), "get_config", dict)()
     wants_arrays = config.get("sparse_interface") == "sparray"
     csr_type = sparse.csr_array if wants_arrays else sparse.csr_matrix
     return csr_type((values, columns, row_starts), shape)

@@ -39,6 +39,9 @@ class GuardedThresholds(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         _refuse()
 
+    def __array_ufunc__(self, *arguments: Any, **options: Any) -> NoReturn:
+        _refuse()
+
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(np.ndarray, name):  # Such as astype and tolist.
             _refuse()

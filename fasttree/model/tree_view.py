@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -146,14 +146,16 @@ class TreeView:
         return self._at_splits(self._tree.nodes["feature"] & FEATURE_MASK, UNDEFINED, np.intp)
 
     @cached_property
-    def threshold(self) -> Any:
+    def threshold(self) -> np.ndarray:
         """(n_nodes,) x <= threshold goes left; -2 at a leaf.
 
         A categorical split has none. Reading its entry, alone or with the whole array, raises
         ValueError, so that code which knows only thresholds cannot misread the tree.
         """
         thresholds = self.threshold_or_nan
-        return GuardedThresholds(thresholds) if self.splits_by_level.any() else thresholds
+        if self.splits_by_level.any():
+            return cast(np.ndarray, GuardedThresholds(thresholds))
+        return thresholds
 
     @cached_property
     def threshold_or_nan(self) -> np.ndarray:
