@@ -117,6 +117,14 @@ def _use_a_forest(target: _Target, table: _Table) -> None:
     _predict_and_explain(forest, X)
 
 
+def _explain_pairs_and_backgrounds(target: _Target, table: _Table) -> None:
+    X = _make_rows(table)
+    forest = _fit_forest(target, table, X, _make_y(target, X))
+    for rows in (X[:2], X[:1]):
+        forest.shap_interaction_values(rows)
+        forest.shap_values(rows, background=X[:2])
+
+
 def _map_a_forest(target: _Target, table: _Table) -> None:
     """joblib maps a large model into its workers, and then its arrays are read-only."""
     X = _make_rows(table)
@@ -204,6 +212,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
     if not only_usual:
         work += [
             (_share_a_large_tree, product(targets, [_MANY_VALUES])),
+            (_explain_pairs_and_backgrounds, product(_DEFAULT_TARGETS, _TABLES)),
             (_map_a_forest, product(_DEFAULT_TARGETS, typed_tables)),
             (_read_a_binned_table, product(_DEFAULT_TARGETS, _TABLES)),
             (_read_a_sparse_matrix, product(targets, typed_tables)),

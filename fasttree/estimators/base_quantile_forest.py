@@ -50,6 +50,8 @@ class BaseQuantileForest(Regressor, BaseForest[DecisionTreeRegressor], ForestReg
     max_samples_leaf: int | float | None
 
     explain = _needs_means("explain")
+    shap_explainer = _needs_means("shap_explainer")
+    shap_interaction_values = _needs_means("shap_interaction_values")
     shap_values = _needs_means("shap_values")
     to_onnx = _needs_means("to_onnx")
     to_sklearn = _needs_means("to_sklearn")

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from fasttree.display.explanations import Explanation, ForestExplanation
     from fasttree.display.rules import RuleTable
     from fasttree.estimators.attributes import Predicts
+    from fasttree.inspection.shap.explainer import Explainer
+    from fasttree.inspection.shap.tree_explainer import TreeExplainer
 
     class SklearnModel(Predicts, BaseEstimator, Any):  # type: ignore[misc]
         """One of scikit-learn's trees or forests. As an `Any`, it is accepted for each of them."""
@@ -160,11 +162,15 @@ class Estimator(ModelHolder):
             yield FittedTree(model, view, name)
 
     @overload
-    def shap_values(self, X: Any, *, sparse_output: Literal[False] = False) -> np.ndarray: ...
+    def shap_values(
+        self, X: Any, *, background: Any = None, sparse_output: Literal[False] = False
+    ) -> np.ndarray: ...
     @overload
-    def shap_values(self, X: Any, *, sparse_output: bool) -> "csr_array": ...
-    def shap_values(self, X: Any, *, sparse_output: bool = False) -> Any:
-        """Each feature's exact Shapley value in each row's prediction, by path-dependent TreeSHAP.
+    def shap_values(
+        self, X: Any, *, background: Any = None, sparse_output: bool
+    ) -> "csr_array": ...
+    def shap_values(self, X: Any, *, background: Any = None, sparse_output: bool = False) -> Any:
+        """Each feature's exact Shapley value in each row's prediction, by TreeSHAP.
 
         A row's values and `expected_value_` add up to `predict`, or for a classifier to
         `predict_proba`. They are computed on the CPU.
@@ -173,6 +179,10 @@ class Estimator(ModelHolder):
         ----------
         X : table of shape (n_rows, n_features)
             The rows to explain.
+        background : table of shape (n_background_rows, n_features), optional
+            Give interventional values, for which an unknown feature takes its value from each of
+            these rows. Their mean prediction takes the place of `expected_value_`. By default the
+            values are path-dependent: an unknown feature follows the training weight.
         sparse_output : bool, default=False
             Return SciPy's CSR arrays, in which a feature that no tree uses takes no memory.
 
@@ -184,20 +194,81 @@ class Estimator(ModelHolder):
             `sparse_output`, a list of arrays of shape (n_rows, n_features) takes the place of a
             third axis.
         """
-        from fasttree.inspection.shap import Explainer
-
         sparse_output = check_flag("sparse_output", sparse_output)
         n_threads = choose_threads(self.n_jobs)
         fitted = self._snapshot()
-        explainer = fitted._cached("explainer", lambda model: Explainer(model, n_threads))
+        explainer = fitted._values_explainer(background)
         table = fitted._query(X).table
-        output_spec = explainer.model.output_spec
+        output_spec = fitted._model.output_spec
         if not sparse_output:
-            return _as_predicted(explainer.shap_values(table, n_threads), output_spec)
-        arrays = explainer.sparse_shap_values(table, n_threads)
+            return _as_predicted(explainer.values(table, n_threads), output_spec)
+        arrays = explainer.sparse_values(table, n_threads)
         if output_spec.n_classes and output_spec.n_outputs > 1:
             return [arrays[classes] for classes in output_spec.class_slices()]
         return arrays[0] if output_spec.class_counts == (0,) else arrays
+
+    def shap_interaction_values(self, X: Any) -> np.ndarray:
+        """Each row's path-dependent SHAP values, divided among the pairs of features.
+
+        The entries [i, j] and [j, i] each hold half of the exact Shapley interaction of features i
+        and j. The entry [i, i] holds the rest of i's value, so the sums over j are `shap_values`.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray of float64, or list of those
+            As from `shap_values`, with (n_features, n_features) in place of n_features.
+        """
+        from fasttree.inspection.shap.path_dependent import InteractionExplainer
+
+        fitted = self._snapshot()
+        forest = fitted._values_explainer().forest
+        explainer = fitted._cached("interaction_explainer", lambda _: InteractionExplainer(forest))
+        values = explainer.values(fitted._query(X).table, choose_threads(self.n_jobs))
+        return _as_predicted(values, fitted._model.output_spec)
+
+    def shap_explainer(self, background: Any = None) -> "TreeExplainer":
+        """A `shap.TreeExplainer` for this model. It needs the shap package.
+
+        Use it in place of `shap.TreeExplainer(model)`, which refuses classes that shap does not
+        list. It takes the rows that `predict` takes, and a later fit does not change it.
+
+        Parameters
+        ----------
+        background : table of shape (n_background_rows, n_features), optional
+            As in `shap_values`. All its rows are used.
+
+        Returns
+        -------
+        shap.TreeExplainer
+            Call it on rows for a `shap.Explanation`, with the names of features, levels and
+            classes. It also has `shap_values`, `shap_interaction_values` and `expected_value`.
+        """
+        from fasttree.inspection.shap.tree_explainer import TreeExplainer
+
+        fitted = self._snapshot()
+        forest = fitted._values_explainer().forest
+        open_rows = fitted._snapshot()._query  # Its own, as users can refit `explainer.model`.
+        return TreeExplainer(fitted, open_rows, fitted._model, forest, background)
+
+    def _values_explainer(self, background: Any = None) -> "Explainer":
+        """The trees are measured once for each fit."""
+        from fasttree.inspection.shap.forest import MeasuredForest
+        from fasttree.inspection.shap.interventional import InterventionalExplainer, open_background
+        from fasttree.inspection.shap.path_dependent import PathDependentExplainer
+
+        def measure(model: Model) -> PathDependentExplainer:
+            return PathDependentExplainer(MeasuredForest(model, choose_threads(self.n_jobs)))
+
+        explainer = self._cached("explainer", measure)
+        if background is None:
+            return explainer
+        table = open_background(self._query, background).table
+        return InterventionalExplainer(explainer.forest, table)
 
     @property
     def expected_value_(self) -> np.ndarray:

@@ -254,6 +254,8 @@ class RandomTreesEmbedding(TransformerMixin, _UnsupervisedForest, GrowthAttribut
     sparse_output: bool
     fit_transform: Callable[..., "csr_matrix"]
     expected_value_ = _absent()
+    shap_explainer = _absent()
+    shap_interaction_values = _absent()
     shap_values = _absent()
 
     def __init__(

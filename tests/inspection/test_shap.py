@@ -1,69 +1,30 @@
 """SHAP values against their definition and against the shap package."""
 
+import functools
 import itertools
 import math
 import pickle
 
 import numpy as np
-import pandas as pd
 import probes
 import pytest
 import sklearn.tree
+from shapley import (
+    TARGETS,
+    classes_of,
+    forest_with_levels,
+    forest_with_odd_values,
+    joined,
+    make_rows,
+    path_dependent_worths,
+    predictions,
+    shapley,
+)
 from sklearn.exceptions import NotFittedError
 
 import fasttree as ft
-from fasttree.inspection import shap as engine
+from fasttree.inspection.shap import explainer, path_dependent
 from tests.support.fitted_trees import chain
-
-
-def make_rows(n_rows=120, n_features=5):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(n_rows, n_features)).astype(np.float32).astype(float)
-    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.3 * random.normal(size=n_rows)
-
-
-def classes_of(y, n_classes):
-    return y.argsort().argsort() * n_classes // len(y)
-
-
-def joined(values):
-    return np.concatenate(values, axis=-1) if isinstance(values, list) else values
-
-
-def predictions(model, X):
-    return joined(getattr(model, "predict_proba", model.predict)(X))
-
-
-def by_definition(estimator, row):
-    """(n_features, width) from every coalition's expected prediction."""
-    tree = estimator.tree_
-    n = len(row)
-    values = np.hstack(
-        [tree.value[:, output, :count] for output, count in enumerate(tree.n_classes)]
-    )
-    known = np.array(list(itertools.product([False, True], repeat=n)))
-    weights = tree.weighted_n_node_samples
-
-    def worth(node):
-        left = tree.children_left[node]
-        right = tree.children_right[node]
-        f = tree.feature[node]
-        if left < 0:
-            return np.tile(values[node], (len(known), 1))
-        if np.isnan(row[f]):
-            goes_left = tree.missing_go_to_left[node]
-        elif tree.splits_by_level[node]:
-            goes_left = tree.levels_go_to_left(node, int(row[f]) + 1)[-1]
-        else:
-            goes_left = row[f] <= tree.threshold[node]
-        chance = np.where(known[:, f], goes_left, weights[left] / weights[node])[:, None]
-        return chance * worth(left) + (1 - chance) * worth(right)
-
-    worths = worth(0)
-    orders = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
-    return np.array(
-        [orders[known[~has].sum(axis=1)] @ (worths[has] - worths[~has]) for has in known.T]
-    )
 
 
 def assert_exact(model, X, numbers=None, n_rows=3):
@@ -76,31 +37,14 @@ def assert_exact(model, X, numbers=None, n_rows=3):
         np.testing.assert_array_equal(joined(model.shap_values(X[i : i + 1]))[0], values[i])
     rows = X if numbers is None else numbers
     for row, row_values in zip(rows[:n_rows], values, strict=False):
-        wanted = np.mean([by_definition(t, row) for t in getattr(model, "estimators_", [model])], 0)
+        wanted = shapley(path_dependent_worths(model, row))
         np.testing.assert_allclose(row_values.reshape(wanted.shape), wanted, atol=1e-12)
-
-
-TARGETS = {
-    "numbers": lambda X, y: y,
-    "numbers, 3 outputs": lambda X, y: np.column_stack([y, X[:, 3] > 0, -y]),
-    "1 class": lambda X, y: np.zeros(len(y), int),
-    "2 classes": lambda X, y: y > 0,
-    "12 classes": lambda X, y: classes_of(y, 12),
-    "classes, 2 outputs": lambda X, y: np.column_stack([classes_of(y, 4), X[:, 3] > 0]),
-}
 
 
 @pytest.mark.parametrize("max_depth", [3, None])
 @pytest.mark.parametrize("kind", TARGETS)
 def test_values_are_those_of_the_definition(kind, max_depth):
-    X, y = make_rows(45)
-    y = TARGETS[kind](X, y)
-    X[::3, 0] = np.nan
-    X[1::7, 1] = np.inf
-    X[2::9, 2] = -np.inf
-    forest = ft.RandomForestRegressor if "numbers" in kind else ft.RandomForestClassifier
-    model = forest(2, max_depth=max_depth, backend="reference", random_state=0).fit(X, y)
-    X[1, 3] = np.nan
+    model, X = forest_with_odd_values(kind, max_depth)
     assert_exact(model, X)
 
 
@@ -120,17 +64,7 @@ def test_medians_constraints_weights_and_single_leaves(settings):
 
 
 def test_categories_with_unseen_and_missing_levels():
-    X, y = make_rows(200, 3)
-    codes = np.arange(200) * 37 % 100
-    frame = pd.DataFrame({"x": X[:, 0], "town": [f"t{code}" for code in codes]})
-    frame["size"] = pd.Categorical.from_codes(codes % 3, ["S", "M", "L"], ordered=True)
-    model = ft.RandomForestRegressor(2, max_depth=6, backend="reference", random_state=0)
-    model.fit(frame, y + 3 * np.sin(codes) + codes % 3)
-    frame.loc[:1, "town"] = ["new", None]
-    towns = pd.Index(model.feature_levels_[1].names).get_indexer(frame["town"])
-    assert model[0].tree_.splits_by_level.any() and towns[:12].max() >= 64
-    numbers = np.column_stack([X[:, 0], np.where(towns < 0, np.nan, towns), codes % 3])
-    assert_exact(model, frame, numbers, 12)
+    assert_exact(*forest_with_levels(), 12)
 
 
 def test_thousands_of_levels():
@@ -220,7 +154,7 @@ def test_a_chain_of_depth_799_adds_up():
 @pytest.mark.parametrize("degree", [1, 2, 79, 80, 81, 300, 5000])
 def test_the_quadrature_integrates_every_shapley_weight(degree):
     """A path's integrand is a mixture of these polynomials, with coefficients of at most 1."""
-    t, weights = engine._legendre(engine._count_points(degree + 1))
+    t, weights = path_dependent._legendre(path_dependent._count_points(degree + 1))
     for k in {0, 1, degree // 7, degree // 2, degree}:
         logs = math.log(math.comb(degree, k)) + k * np.log(t) + (degree - k) * np.log1p(-t)
         assert weights @ np.exp(logs) == pytest.approx(1 / (degree + 1), abs=1e-13)
@@ -237,31 +171,37 @@ def test_the_scale_and_offset_of_targets_do_not_matter(scale, offset):
     np.testing.assert_allclose(moved / scale, plain, atol=1e-3 if offset else 1e-12)
 
 
-def test_no_bit_depends_on_threads_blocks_or_other_rows(monkeypatch):
-    monkeypatch.setattr(engine, "_MIN_NODES_PER_GROUP", 100)
-    monkeypatch.setattr(engine, "_MIN_VISITS_PER_THREAD", 1)
+@pytest.mark.parametrize("method", ["values", "interactions", "background"])
+def test_no_bit_depends_on_threads_blocks_or_other_rows(method, monkeypatch):
+    monkeypatch.setattr("fasttree.inspection.shap.forest._MIN_NODES_PER_GROUP", 100)
+    monkeypatch.setattr(explainer, "_MIN_VISITS_PER_THREAD", 1)
     X, y = make_rows(150)
     model = ft.RandomForestClassifier(7, n_jobs=1, random_state=0).fit(X, classes_of(y, 3))
-    wanted = model.shap_values(X)
-    monkeypatch.setattr(engine, "_MAX_BLOCK_BYTES", 1)
+    explain = {
+        "values": model.shap_values,
+        "interactions": model.shap_interaction_values,
+        "background": functools.partial(model.shap_values, background=X[:70]),
+    }[method]
+    wanted = explain(X)
+    monkeypatch.setattr(explainer, "_MAX_BLOCK_BYTES", 1)
     model.set_params(n_jobs=3)
-    np.testing.assert_array_equal(model.shap_values(X), wanted)
-    np.testing.assert_array_equal(model.shap_values(X[77:78]), wanted[77:78])
-    np.testing.assert_array_equal(model.shap_values(ft.bin_table(X)), wanted)
+    np.testing.assert_array_equal(explain(X), wanted)
+    np.testing.assert_array_equal(explain(X[77:78]), wanted[77:78])
+    np.testing.assert_array_equal(explain(ft.bin_table(X)), wanted)
 
 
 def test_long_work_returns_to_python_and_goes_on(monkeypatch):
     X, y = make_rows(3000)
     model = ft.RandomForestRegressor(1, max_bins=255, n_jobs=1, random_state=0).fit(X, y)
     pauses = []
-    monkeypatch.setattr(engine, "raise_if_cancelled", lambda: pauses.append(1))
+    monkeypatch.setattr(path_dependent, "raise_if_cancelled", lambda: pauses.append(1))
     totals = model.shap_values(X).sum(axis=1) + model.expected_value_
     assert pauses
     np.testing.assert_allclose(totals, model.predict(X), atol=1e-12)
 
 
 def test_displaying_a_forest_builds_no_explainer(monkeypatch):
-    monkeypatch.delattr(engine, "Explainer")
+    monkeypatch.delattr("fasttree.inspection.shap.forest.MeasuredForest")
     model = ft.RandomForestRegressor(2, random_state=0).fit(*make_rows())
     assert "expected_value_" in dir(model)
     assert "RandomForestRegressor" in model._repr_html_()

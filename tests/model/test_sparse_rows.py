@@ -181,7 +181,7 @@ def test_shap_values_at_a_million_columns(wide, monkeypatch):
         assert_array_equal(array[:, np.arange(50) * 20_000].toarray(), expected[..., label])
         assert array.nnz == np.count_nonzero(expected[..., label])
     assert_array_equal(forest.shap_values(matrix[:1])[:, ::20_000], expected[:1])
-    monkeypatch.setattr("fasttree.inspection.shap.memory_bytes", lambda: 10**9)
+    monkeypatch.setattr("fasttree.inspection.shap.explainer.memory_bytes", lambda: 10**9)
     with pytest.raises(MemoryError, match=r"7\.2 GB.*sparse_output=True"):
         forest.shap_values(matrix)
 

@@ -45,6 +45,13 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     case = Case(X, table[n_rows:], y, random_weights(dice.random, n_rows), model)
     model = assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
 
+    rows = case.X_new
+    pairs = model.shap_interaction_values(rows)
+    np.testing.assert_allclose(pairs.sum(axis=2), model.shap_values(rows), atol=1e-9)
+    totals = model.shap_values(rows, background=X[:70]).sum(axis=1)
+    wanted = outputs(model, rows) - outputs(model, X[:70]).mean(axis=0)
+    np.testing.assert_allclose(totals.reshape(wanted.shape), wanted, atol=1e-9)
+
     limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)

@@ -17,5 +17,6 @@ The integral is a weighted sum over the points of a Gauss-Legendre quadrature.
 
 `measure` runs once for a model. `many_rows` then visits each tree depth first, with rows in the
 vector lanes. A single row would leave those empty, so `one_row` puts the points there, and does the
-same arithmetic in the same order. Both use `state` and `path`.
+same arithmetic in the same order. Both use `state` and `path`. `interactions` extends them
+to pairs of features. `background` has a method of its own, for values against background rows.
 """

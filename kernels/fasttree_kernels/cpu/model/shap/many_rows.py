@@ -1,13 +1,13 @@
 """SHAP values of tiles of rows: rows lie in the vector lanes, and points in the inner loop."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined, wide_kernel
 from fasttree_kernels.cpu.compiler.simd import get, keep_loops_rolled, load, put, splat, store
 from fasttree_kernels.cpu.model.lookups import record_at
+from fasttree_kernels.cpu.model.shap.interactions import add_pairs, extend_path, keep_part
 from fasttree_kernels.cpu.model.shap.path import (
+    leaf_entry,
     level_goes_right,
     path_sign,
     push_split,
@@ -20,9 +20,11 @@ from fasttree_kernels.cpu.model.shap.state import (
     TILE,
     TREE,
     WORK_PER_CALL,
+    PairScratch,
     Quadrature,
     ShapForest,
     ShapScratch,
+    TileShape,
 )
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
@@ -30,24 +32,6 @@ from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
 Array = np.ndarray
 
 _NO_NODE = -1
-
-
-class _TileShape(NamedTuple):
-    n_rows: int
-    n_points: int
-    max_points: int
-
-
-@inlined
-def _leaf_entry(forest: ShapForest, tree: int, leaf: Any, number: int) -> tuple[int, float]:
-    """The column and scaled value of one of a leaf's max(1, -link) entries."""
-    if forest.is_scalar:
-        return 0, leaf.value * forest.scale
-    if leaf.link == 0:
-        return np.int64(leaf.value), forest.scale
-    entry = get(forest.mixed_starts, tree) + np.int64(leaf.value) + number
-    column = np.int64(get(forest.mixed_classes, entry))
-    return column, get(forest.mixed_shares, entry) * forest.scale
 
 
 @inlined
@@ -88,7 +72,7 @@ def _write_pulls(
 
 @inlined
 def _write_child_reach(
-    scratch: ShapScratch, depth: int, share: float, sign: float, shape: _TileShape
+    scratch: ShapScratch, depth: int, share: float, sign: float, shape: TileShape
 ) -> None:
     """The child has `share` of the weight. `sign` is 1 for the light child and -1 for the heavy."""
     size = shape.n_rows * shape.n_points
@@ -104,13 +88,14 @@ def _write_child_reach(
 @inlined
 def _merge_means(
     scratch: ShapScratch,
+    pairs: PairScratch | None,
     depth: int,
     heavy_slot: int,
     light_slot: int,
     merged_slot: int,
     out: Array,
     out_start: int,
-    shape: _TileShape,
+    shape: TileShape,
 ) -> None:
     """Make a split's mean from its children's, and add its part to out.flat[out_start:]."""
     means = scratch.means
@@ -130,7 +115,9 @@ def _merge_means(
             light = load(means, light_slot * size + row_start + point * light_stride, ROW_LANES)
             gap = light - heavy
             reach = load(scratch.reach, depth * size + row_start + point * ROW_LANES, ROW_LANES)
-            total = total + reach * get(scratch.curves, slope + point) * gap
+            part = reach * get(scratch.curves, slope + point) * gap
+            total = total + part
+            keep_part(pairs, row_start + point * ROW_LANES, part * pull)
             turn = share + get(scratch.curves, known + point) * pull
             store(means, merged_slot * size + row_start + point * ROW_LANES, heavy + turn * gap)
         store(out, out_start + row, load(out, out_start + row, ROW_LANES) + total * pull)
@@ -145,6 +132,7 @@ def add_shap_of_tiles(
     quadrature: Quadrature,
     cells: Array,
     scratch: ShapScratch,
+    pairs: PairScratch | None,
     out: Array,
 ) -> bool:
     """Add up the scaled SHAP values of a range of trees.
@@ -153,7 +141,11 @@ def add_shap_of_tiles(
     ----------
     cells : ndarray of shape (n_tiles, n_features, n_rows), dtype float64
         `n_rows` is a multiple of ROW_LANES.
-    out : ndarray of shape (n_tiles, n_features, n_columns, n_rows), dtype float64
+    pairs : PairScratch or None
+        Given for interaction values.
+    out : ndarray of shape (n_tiles, n_features, n_others, n_columns, n_rows), dtype float64
+        `n_others` is 1, or with `pairs` it is `n_features`. The SHAP values then lie on the
+        diagonal, and the entries [i, j] and [j, i] add up to the interaction of i and j.
 
     Returns
     -------
@@ -163,7 +155,7 @@ def add_shap_of_tiles(
     keep_loops_rolled()
     slots = scratch.slots
     latest = scratch.latest
-    n_tiles, n_features, n_columns, n_rows = out.shape
+    n_tiles, n_features, n_others, n_columns, n_rows = out.shape
     tile = get(scratch.progress, TILE)
     tree = get(scratch.progress, TREE)
     depth = get(scratch.progress, DEPTH)
@@ -171,7 +163,7 @@ def add_shap_of_tiles(
     work = 0
     while tile < n_tiles and work < WORK_PER_CALL:
         n_points = get(quadrature.n_points, tree)
-        shape = _TileShape(n_rows, n_points, quadrature.table.shape[2])
+        shape = TileShape(n_rows, n_points, quadrature.table.shape[2])
         size = n_rows * n_points
         split = record_at(scratch.path, depth)
         work += size
@@ -201,6 +193,7 @@ def add_shap_of_tiles(
             # None: leave the split. Its children's slots become one list, and where a child lacks
             # a column, slot 0 serves.
             feature = record_at(forest.nodes, split.node).feature & FEATURE_MASK
+            entry = (tile * n_features + feature) * n_others + min(feature, n_others - 1)
             merged = split.heavy_slots
             for number in range(split.heavy_slots, n_slots):
                 column = record_at(slots, number).column
@@ -210,13 +203,14 @@ def add_shap_of_tiles(
                     continue  # Merged already, with the heavy child's.
                 heavy = select(number < split.light_slots, number, 0)
                 light = select(top >= split.light_slots, top, 0)
-                out_start = ((tile * n_features + feature) * n_columns + column) * n_rows
-                _merge_means(scratch, depth, heavy, light, merged, out, out_start, shape)
+                out_start = (entry * n_columns + column) * n_rows
+                _merge_means(scratch, pairs, depth, heavy, light, merged, out, out_start, shape)
+                add_pairs(pairs, scratch, depth, feature, out, out_start, shape)
                 record_at(slots, merged).column = column
                 record_at(slots, merged).below = below
                 put(latest, n_features + column, merged)
                 merged += 1
-                work += size
+                work += size * (1 + split.n_features)
             put(latest, feature, split.earlier)
             position = _NO_NODE
             n_slots = merged
@@ -234,12 +228,14 @@ def add_shap_of_tiles(
                 split = push_split(forest, scratch, position, depth)
                 split.n_entered = 0
                 split.heavy_slots = n_slots
-                first_cell = (tile * n_features + (node.feature & FEATURE_MASK)) * n_rows
+                feature = node.feature & FEATURE_MASK
+                extend_path(pairs, scratch, quadrature.table, depth, feature, shape)
+                first_cell = (tile * n_features + feature) * n_rows
                 _write_pulls(forest, tree, cells, first_cell, scratch, depth, n_rows)
                 write_curves(quadrature.table, n_points, split.p_before, scratch.curves, depth)
             else:
                 for number in range(max(1, -node.link)):
-                    column, value = _leaf_entry(forest, tree, node, number)
+                    column, value = leaf_entry(forest, tree, node, number)
                     slot = record_at(slots, n_slots)
                     slot.column = column
                     slot.below = get(latest, n_features + column)

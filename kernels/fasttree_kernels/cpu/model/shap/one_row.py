@@ -9,6 +9,11 @@ import numpy as np
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import get, keep_loops_rolled, lane, load, put, splat, store
 from fasttree_kernels.cpu.model.lookups import record_at
+from fasttree_kernels.cpu.model.shap.interactions import (
+    add_pairs_of_one_row,
+    extend_path,
+    keep_part,
+)
 from fasttree_kernels.cpu.model.shap.path import (
     level_goes_right,
     path_sign,
@@ -19,9 +24,11 @@ from fasttree_kernels.cpu.model.shap.state import (
     POINT_LANES,
     TREE,
     WORK_PER_CALL,
+    PairScratch,
     Quadrature,
     ShapForest,
     ShapScratch,
+    TileShape,
 )
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT
@@ -31,7 +38,12 @@ Array = np.ndarray
 
 @inlined
 def _merge_top_means(
-    scratch: ShapScratch, depth: int, top: int, last_point: int, max_points: int
+    scratch: ShapScratch,
+    pairs: PairScratch | None,
+    depth: int,
+    top: int,
+    last_point: int,
+    max_points: int,
 ) -> float:
     """Merge the heavy child's mean, at `top`, with the light child's, which follows it.
 
@@ -48,6 +60,7 @@ def _merge_top_means(
         gap = load(scratch.means, top + max_points + point, POINT_LANES) - heavy
         reach = load(scratch.reach, depth * max_points + point, POINT_LANES)
         parts = reach * load(scratch.curves, slope + point, POINT_LANES) * gap
+        keep_part(pairs, point, parts * pull)
         # Backwards and one by one, so that it rounds as in `many_rows`.
         total = total + lane(parts, 3) + lane(parts, 2) + lane(parts, 1) + lane(parts, 0)
         turn = share + load(scratch.curves, known + point, POINT_LANES) * pull
@@ -64,6 +77,7 @@ def add_shap_of_one_row(
     quadrature: Quadrature,
     cells: Array,
     scratch: ShapScratch,
+    pairs: PairScratch | None,
     out: Array,
 ) -> bool:
     """As `add_shap_of_tiles`, for one tile of one row. It pauses only between trees."""
@@ -73,6 +87,7 @@ def add_shap_of_one_row(
     reach = scratch.reach
     tree = get(scratch.progress, TREE)
     max_points = quadrature.table.shape[2]
+    n_others = out.shape[2]
     work = 0
     while tree < stop_tree and work < WORK_PER_CALL:
         position = get(forest.node_starts, tree)
@@ -81,6 +96,7 @@ def add_shap_of_one_row(
         top = 0  # Where the next mean goes.
         n_points = get(quadrature.n_points, tree)
         last_point = (n_points - 1) & -POINT_LANES  # Where the last vector of points begins.
+        shape = TileShape(1, n_points, max_points)
         work += n_nodes * (last_point + POINT_LANES)
         for point in range(max_points):
             put(reach, max_points + point, 1.0)
@@ -90,7 +106,9 @@ def add_shap_of_one_row(
                 # Put the split on the path, and go to its heavy child.
                 depth += 1
                 split = push_split(forest, scratch, position, depth)
-                x = get(cells, node.feature & FEATURE_MASK)
+                feature = node.feature & FEATURE_MASK
+                extend_path(pairs, scratch, quadrature.table, depth, feature, shape)
+                x = get(cells, feature)
                 goes_right = (x > node.value) | ((x != x) & (node.feature >= MISSING_RIGHT))
                 if node.feature & CATEGORICAL:
                     goes_right = level_goes_right(forest, tree, node, x)
@@ -114,8 +132,10 @@ def add_shap_of_one_row(
                 while split.n_entered == 2:
                     top = top - max_points
                     feature = record_at(forest.nodes, split.node).feature & FEATURE_MASK
-                    part = _merge_top_means(scratch, depth, top, last_point, max_points)
-                    put(out, feature, get(out, feature) + part)
+                    part = _merge_top_means(scratch, pairs, depth, top, last_point, max_points)
+                    cell = feature * n_others + min(feature, n_others - 1)
+                    put(out, cell, get(out, cell) + part)
+                    add_pairs_of_one_row(pairs, scratch, depth, feature, out, shape)
                     put(scratch.latest, feature, split.earlier)
                     depth -= 1
                     split = record_at(path, depth)

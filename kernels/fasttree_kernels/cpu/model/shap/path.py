@@ -1,4 +1,4 @@
-"""The steps at a new split on the path that do not depend on the number of rows."""
+"""The steps at a node that do not depend on the number of rows."""
 
 from typing import Any
 
@@ -39,6 +39,18 @@ def level_goes_right(forest: ShapForest, tree: int, node: Any, x: float) -> bool
     level = np.int64(select(x == x, x, 0.0))
     side = side_of_level(forest.level_sets, get(forest.set_starts, tree), node, level)
     return select(x == x, side != 0, node.feature >= MISSING_RIGHT)
+
+
+@inlined
+def leaf_entry(forest: ShapForest, tree: int, leaf: Any, number: int) -> tuple[int, float]:
+    """The column and scaled value of one of a leaf's max(1, -link) entries."""
+    if forest.is_scalar:
+        return 0, leaf.value * forest.scale
+    if leaf.link == 0:
+        return np.int64(leaf.value), forest.scale
+    entry = get(forest.mixed_starts, tree) + np.int64(leaf.value) + number
+    column = np.int64(get(forest.mixed_classes, entry))
+    return column, get(forest.mixed_shares, entry) * forest.scale
 
 
 @inlined

@@ -7,6 +7,7 @@ import numpy as np
 Array = np.ndarray
 
 ROW_LANES = 8
+MAX_TILE_ROWS = 64  # A set of a tile's rows must fit the bits of an int64.
 POINT_LANES = 4
 WORK_PER_CALL = 1 << 26  # In rows times points: little enough for Ctrl-C to be seen.
 
@@ -16,6 +17,7 @@ PATH_SPLIT = np.dtype(
         ("node", "i8"),
         ("n_entered", "i8"),  # How many of its children have been entered. The heavy one is first.
         ("earlier", "i8"),  # The depth of the last split above it on the same feature, or 0.
+        ("n_features", "i8"),  # The distinct ones down to here. Only interactions count them.
         ("heavy_slots", "i8"),  # The heavy child's first slot.
         ("light_slots", "i8"),
         ("share", "f8"),
@@ -80,6 +82,27 @@ class Quadrature(NamedTuple):
     table: Array
 
 
+class Tiles(NamedTuple):
+    """Rows in tiles. Rows of zeros fill the last one.
+
+    Attributes
+    ----------
+    cells : ndarray of shape (n_tiles, n_features, tile_rows), dtype float64
+        `tile_rows` is a multiple of ROW_LANES, up to MAX_TILE_ROWS.
+    n_rows : int
+        Without the padding.
+    """
+
+    cells: Array
+    n_rows: int
+
+
+class TileShape(NamedTuple):
+    n_rows: int
+    n_points: int
+    max_points: int
+
+
 class ShapScratch(NamedTuple):
     """The state of a depth-first visit, for one tile of rows.
 
@@ -111,3 +134,24 @@ class ShapScratch(NamedTuple):
     slots: Array
     means: Array
     latest: Array
+
+
+class PairScratch(NamedTuple):
+    """What interaction values need besides a `ShapScratch`.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_depths,), dtype int64
+        The distinct features on the path.
+    rates : ndarray of shape (n_depths * max_points,)
+        For each depth, the rates of the rows that follow the path. At depth 0, those of the others.
+    parts : ndarray of shape (n_rows * max_points,)
+        The current split's part of its feature's derivative, laid out as `reach`.
+    off_path : ndarray of shape (n_rows,)
+        The integral of those parts times the rates at depth 0.
+    """
+
+    features: Array
+    rates: Array
+    parts: Array
+    off_path: Array
