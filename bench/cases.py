@@ -514,6 +514,24 @@ for table, model, row_counts in (
         options = {"n_rows": n_rows}
         add(models.explain, table, model, (SHAP,), {"lead": 2}, name, n_threads=1, options=options)
 
+shallow = (Generated(20_000, REGRESSION), Model(100, max_depth=6))
+california = (REAL["california"], Model(20))
+letter = (REAL["letter"], Model(20))
+on_one_thread = "Time on one thread"
+add_pairs = suite("shap-pairs", "SHAP interaction values of the same forest", caption=on_one_thread)
+add_background = suite("shap-background", "SHAP values against 100 rows", caption=on_one_thread)
+for add, measure, targets, (table, model), row_counts in (
+    (add_pairs, models.explain_pairs, {"lead": 20}, shallow, (128, 1)),
+    (add_pairs, models.explain_pairs, {"lead": 20}, california, (8, 1)),
+    (add_pairs, models.explain_pairs, {"lead": 20}, letter, (8, 1)),
+    (add_background, models.explain_against_background, {}, shallow, (500, 1)),
+    (add_background, models.explain_against_background, {}, california, (200, 1)),
+    (add_background, models.explain_against_background, {}, letter, (20, 1)),
+):
+    for n_rows in row_counts:
+        name = f"{n_rows:,} {'row' if n_rows == 1 else 'rows'}; {table}, {model}"
+        add(measure, table, model, (), targets, name, n_threads=1, options={"n_rows": n_rows})
+
 add = suite("permutation", "Out-of-bag permutation importance", caption="Time for five repeats")
 for table in (Generated(50_000), REAL["california"], REAL["letter"], REAL_FRAMES["adult"]):
     add(models.permutation_importance, table, Model(100), targets={"lead": 5})

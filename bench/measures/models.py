@@ -2,15 +2,16 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import fasttree
-from bench.figures import Bytes, Figures
-from bench.libraries import SHAP, SKLEARN, ScikitLearn, Shap
-from bench.trial import Trial
+from bench.figures import Bytes, Figures, Lead
+from bench.libraries import OURS, SHAP, SKLEARN, ScikitLearn, Shap
+from bench.trial import Trial, best_time
 
 
 def _fitted(trial: Trial) -> tuple[Any, Figures]:
@@ -36,6 +37,41 @@ def explain(trial: Trial, n_rows: int) -> Figures:
     elif isinstance(trial.library, ScikitLearn):
         figures["credit"] = SHAP
     return figures
+
+
+def _beside_shap(trial: Trial, ours: Callable[[], Any], theirs: Callable[[], Any]) -> Figures:
+    our_seconds, our_values = trial.time(ours)
+    their_seconds, their_values = best_time(theirs, trial.budget)
+    difference = np.abs(our_values - their_values).max() / np.abs(their_values).max()
+    figures = {OURS: our_seconds, SHAP: their_seconds, "lead": Lead(their_seconds / our_seconds)}
+    return figures | {"values differ by": f"{difference:.0e}"}
+
+
+def explain_pairs(trial: Trial, n_rows: int) -> Figures:
+    """SHAP interaction values, beside shap's of the same forest."""
+    import shap
+
+    fitted = trial.fitted()
+    X = trial.held_out_rows(n_rows)
+    fitted.shap_interaction_values(X)  # Measures the trees, as shap's constructor does.
+    theirs = partial(shap.TreeExplainer(fitted.to_sklearn(X)).shap_interaction_values, X)
+    return _beside_shap(trial, partial(fitted.shap_interaction_values, X), theirs)
+
+
+def explain_against_background(trial: Trial, n_rows: int) -> Figures:
+    """Interventional SHAP values, against the 100 rows that shap takes at most by default."""
+    import shap
+
+    fitted = trial.fitted()
+    X = trial.held_out_rows(n_rows)
+    background = trial.training_rows()[0][:100]
+    explainers = (
+        fitted.shap_explainer(background),
+        shap.TreeExplainer(fitted.to_sklearn(np.vstack([X, background])), background),
+    )
+    ours, theirs = (partial(each.shap_values, X, check_additivity=False) for each in explainers)
+    ours()
+    return _beside_shap(trial, ours, theirs)
 
 
 def permutation_importance(trial: Trial) -> Figures:
