@@ -525,8 +525,8 @@ for add, measure, targets, (table, model), row_counts in (
     (add_pairs, models.explain_pairs, {"lead": 20}, california, (8, 1)),
     (add_pairs, models.explain_pairs, {"lead": 20}, letter, (8, 1)),
     (add_background, models.explain_against_background, {}, shallow, (500, 1)),
-    (add_background, models.explain_against_background, {}, california, (200, 1)),
-    (add_background, models.explain_against_background, {}, letter, (20, 1)),
+    (add_background, models.explain_against_background, {}, california, (64, 1)),
+    (add_background, models.explain_against_background, {}, letter, (8, 1)),
 ):
     for n_rows in row_counts:
         name = f"{n_rows:,} {'row' if n_rows == 1 else 'rows'}; {table}, {model}"
