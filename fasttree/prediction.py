@@ -58,11 +58,8 @@ class Query(NamedTuple):
         """The winning classes. They are objects if the outputs mix text and numbers."""
         model = self.model
         numbers = self.class_numbers()
-        labels = model.classes[0]
+        labels = model.all_labels()
         if len(model.classes) > 1:
-            kinds = {classes.dtype.kind for classes in model.classes}
-            is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
-            labels = np.concatenate(model.classes, dtype=object if is_mixed else None)
             numbers = numbers + array_module(numbers).asarray(model.output_spec.first_classes)
         if is_on_device(numbers) and labels.dtype.kind in "biuf":
             return array_module(numbers).asarray(labels)[numbers]

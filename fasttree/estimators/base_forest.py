@@ -1,6 +1,6 @@
 """The methods of forests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, overload
 
 import numpy as np
@@ -151,7 +151,7 @@ class BaseForest(Estimator, Generic[Tree]):
         X: Any,
         y: Any,
         *,
-        scoring: str | None = None,
+        scoring: str | Callable[..., float] | None = None,
         n_repeats: int = 5,
         random_state: Seed = None,
         sample_weight: Any = None,
@@ -168,9 +168,9 @@ class BaseForest(Estimator, Generic[Tree]):
             The training rows, in the order that `fit` had them.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs), or str
             Their targets, or the name of that column in X.
-        scoring : str, optional
-            For a classifier, "accuracy" (the default) or "balanced_accuracy". For a regressor,
-            "r2" (the default), "neg_mean_squared_error" or "neg_mean_absolute_error".
+        scoring : str or callable, optional
+            The name of one of scikit-learn's scorers, such as "roc_auc", or a scorer from
+            `make_scorer`. By default "accuracy" for a classifier, and "r2" for a regressor.
         n_repeats : int, default=5
             How often each feature is shuffled in each tree.
         random_state : int or RandomState, optional

@@ -1,17 +1,20 @@
-"""Out-of-bag permutation importance: check its arguments, then let `permutation` compute it.
+"""Out-of-bag permutation importance: check its arguments, then have it computed.
 
 A forest keeps no copy of its training rows, so the caller passes them again. Any other rows would
 give wrong importances without a sign, so they are checked against the trees.
 """
 
+import re
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import check_scoring, get_scorer_names
 
 from fasttree.binning.binned_table import check_bins
 from fasttree.data.open_table import without_fit_targets
 from fasttree.inspection import permutation
 from fasttree.inspection.permutation import PermutationImportances, TrainingRows
+from fasttree.inspection.scorers import Scorer, score_falls
 from fasttree.model.kinds import ModelSpec
 from fasttree.model.model import Model
 from fasttree.model.output_spec import OutputSpec
@@ -24,10 +27,11 @@ from fasttree.training.params import Seed, forest_seeds
 from fasttree.training.targets import column_names, columns_by_name, read_on_host
 from fasttree.training.vectors import RowBlocks
 from fasttree.training.weights import balance
-from fasttree.validation import check_choice, check_count, choose_threads, refuse, warn
+from fasttree.validation import check_count, choose_threads, refuse, warn
 from fasttree_kernels.records import Trees
 
 _ADVICE = "Pass the X and y of fit, with the rows in the same order."
+_REGRESSION_NAME = re.compile("^r2$|error|deviance|variance")  # Among the names of scorers.
 _TOLERANCE = 1e-6  # Of the largest target.
 
 
@@ -36,7 +40,7 @@ def out_of_bag_importances(
     spec: ModelSpec,
     training_rows: tuple[Any, Any, Any],
     *,
-    scoring: str | None,
+    scoring: str | Scorer | None,
     n_repeats: int,
     random_state: Seed,
 ) -> PermutationImportances:
@@ -50,7 +54,7 @@ def out_of_bag_importances(
             "rows."
         )
     check_same_groups([batch.sampling.groups for batch in model.batches])
-    scoring = _choose_scoring(model, scoring)
+    name, scorer = _choose_scoring(model, scoring)
     n_repeats = check_count("n_repeats", n_repeats, 1)
     shuffle_seeds = forest_seeds(random_state, model.n_trees)
     n_threads = choose_threads(spec.settings["n_jobs"])
@@ -75,7 +79,7 @@ def out_of_bag_importances(
             advice = remedy(model, truth, coverage, spec.settings.get("class_weight"))
             warn(f"The importances are NaN, as they would be biased: {cause}. {advice}")
             unknown = np.full((model.schema.n_features, n_repeats), np.nan)
-            return permutation.as_result(model, unknown, scoring)
+            return permutation.as_result(model, unknown, name)
         counts = coverage.fair_counts()
 
     def choose_rows(number: int, random: np.random.Generator) -> np.ndarray:
@@ -86,19 +90,32 @@ def out_of_bag_importances(
         wanted = counts[is_chosen]
         return scored_rows[is_chosen].repeat((wanted + random.random(len(wanted))).astype(np.intp))
 
-    return permutation.permutation_importances(
-        model, rows, choose_rows, scoring, n_repeats, shuffle_seeds, n_threads
-    )
+    def shuffle(number: int) -> np.ndarray:
+        random = np.random.default_rng(shuffle_seeds[number])
+        return random.permutation(choose_rows(number, random))
+
+    rows = rows._replace(table=rows.table.as_sparse_table() or rows.table)
+    if scorer is None:
+        falls = permutation.loss_rises(model, rows, shuffle, name, n_repeats, n_threads)
+    else:
+        falls = score_falls(model, rows, shuffle, scorer, n_repeats, n_threads)
+    return permutation.as_result(model, falls, name)
 
 
-def _choose_scoring(model: Model, scoring: str | None) -> str:
-    scores = permutation.CLASS_SCORES if model.classes else permutation.REGRESSION_SCORES
+def _choose_scoring(model: Model, scoring: str | Scorer | None) -> tuple[str, Scorer | None]:
+    """The score's name, and its scorer unless the kernel adds that score up itself."""
+    if callable(scoring):
+        return getattr(scoring, "__name__", repr(scoring)), check_scoring(scoring=scoring)
+    summed = permutation.CLASS_SCORES if model.classes else permutation.REGRESSION_SCORES
     if scoring is None:
-        return next(iter(scores))
-    check_choice("scoring", scoring, scores)
+        return next(iter(summed)), None
+    is_classifier = bool(model.classes)
+    names = [n for n in get_scorer_names() if bool(_REGRESSION_NAME.search(n)) != is_classifier]
+    if not (isinstance(scoring, str) and scoring in names):
+        refuse("scoring", scoring, f"a scorer, or one of {', '.join(map(repr, names))}")
     if scoring == "balanced_accuracy" and model.output_spec.n_outputs > 1:
         refuse("scoring", scoring, "'accuracy' for several outputs")
-    return scoring
+    return scoring, None if scoring in summed else check_scoring(scoring=scoring)
 
 
 def _read_rows(model: Model, spec: ModelSpec, X: Any, y: Any, weights: Any) -> TrainingRows:

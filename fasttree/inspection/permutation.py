@@ -6,7 +6,8 @@ values it has.
 """
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from fasttree_kernels.cpu.model import permutation as kernels
 from fasttree_kernels.cpu.model.permutation import DONORS, Loss, LossInputs
 from fasttree_kernels.records import FEATURE_MASK, Trees
 
+# The scores that are means over rows, which the kernel adds up itself.
 CLASS_SCORES = {"accuracy": Loss.MISMATCH, "balanced_accuracy": Loss.MISMATCH}
 REGRESSION_SCORES = {
     "r2": Loss.SQUARED,
@@ -37,6 +39,12 @@ _MIN_BLOCK_ROWS = 64
 _TILE_CELLS = 4096
 _MAX_TILE_ROWS = 32
 _MAX_FEATURES_SHOWN = 30
+NO_ROWS_TO_SHUFFLE = (
+    "No tree has two out-of-bag rows to shuffle. Fit on more rows, or lower max_samples."
+)
+
+# Takes a tree's number, and returns the rows to score that tree on, in random order.
+Shuffle = Callable[[int], np.ndarray]
 
 
 class PermutationImportances(Bunch):
@@ -117,6 +125,48 @@ class _TreeChanges(NamedTuple):
     weight: float
 
 
+class _Pass(NamedTuple):
+    """What the kernel found for one block of a tree's rows, and up to DONORS shifts.
+
+    Attributes
+    ----------
+    start, stop : int
+        The block's place among the tree's rows.
+    first_shift : int
+        Counted from 0.
+    features : ndarray of shape (n_used,)
+    rises : ndarray of shape (n_used, DONORS)
+    leaves : ndarray
+        As in `PermutationScratch`. The next pass overwrites it.
+    """
+
+    start: int
+    stop: int
+    first_shift: int
+    features: np.ndarray
+    rises: np.ndarray
+    leaves: np.ndarray
+
+
+class BlockLeaves(NamedTuple):
+    """Where shuffles send a block of a tree's rows, which begins at `start` among them.
+
+    Attributes
+    ----------
+    usual : ndarray of shape (n_block_rows,)
+        The position of each row's leaf, with nothing shuffled.
+    features, shifts, rows, leaves : ndarray of shape (n_moves,)
+        Each shuffle that sends a row of the block to another leaf, in sorted order.
+    """
+
+    start: int
+    usual: np.ndarray
+    features: np.ndarray
+    shifts: np.ndarray
+    rows: np.ndarray
+    leaves: np.ndarray
+
+
 def _error_factors(rows: TrainingRows, scoring: str) -> np.ndarray:
     """For each output, what turns its errors into its part of the score, a mean over outputs."""
     n_outputs = rows.truth.shape[1]
@@ -152,39 +202,43 @@ def _prepare_tree(
     return nodes, predictions
 
 
-def _loss_rises(
+def leaf_predictions(tree: Trees, output_spec: OutputSpec) -> np.ndarray:
+    """(n_nodes, n_outputs) each leaf's values, or the numbers of its likeliest classes."""
+    n_features = (tree.nodes["feature"][tree.nodes["link"] > 0] & FEATURE_MASK).max(initial=0) + 1
+    return _prepare_tree(tree, output_spec, np.zeros(n_features, np.int64))[1]
+
+
+def _shuffle_blocks(
     model: Model,
     number: int,
     rows: TrainingRows,
     order: np.ndarray,
     scoring: _Scoring,
-    n_repeats: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `features` and `rises` of a tree's `_TreeChanges`.
+    n_shifts: int,
+    keeps_leaves: bool = False,
+) -> Iterator[_Pass]:
+    """Run the kernel on a tree's rows.
 
-    `order` holds its out-of-bag rows, shuffled, and is cut into blocks. In repeat r a row's donor
-    is r + 1 places further round its block: that is the repeat's shift.
+    `order` holds its out-of-bag rows, shuffled, and is cut into blocks. With shift s, a row's donor
+    is s + 1 places further round its block. So `n_shifts` must be below the number of rows.
     """
     tree = take_tree(model.trees, number)
     is_used = mark_used_features(tree, model.schema.n_features)
     used = np.flatnonzero(is_used)
     n_used = len(used)
     if n_used == 0:
-        return used, np.zeros((0, n_repeats))
+        return
 
-    n_shifts = min(n_repeats, len(order) - 1)  # One more would make a row its own donor.
     min_block_rows = max(_MIN_BLOCK_ROWS, n_shifts + 1, _BLOCK_CELLS // n_used)
     blocks = even_ranges(len(order), len(order), min_block_rows)
     column_length = math.ceil(len(order) / len(blocks)) + n_shifts + DONORS
     if column_length * n_used > FEATURE_MASK:
-        raise ValueError(f"n_repeats={n_repeats} is too many for a tree of {n_used:,} features.")
+        raise ValueError(f"n_repeats is too large for a tree of {n_used:,} features.")
     n_used_before = is_used.cumsum() - is_used.astype(np.int64)
     nodes, predictions = _prepare_tree(tree, model.output_spec, column_length * n_used_before)
 
-    first_shifts = range(1, n_shifts + 1, DONORS)  # A kernel call takes DONORS shifts.
-    rises = np.zeros((len(first_shifts), n_used, DONORS))
     tile_rows = max(1, min(_TILE_CELLS // n_used, _MAX_TILE_ROWS))
-    scratch = kernels.make_scratch(column_length, tile_rows, n_used)
+    scratch = kernels.make_scratch(column_length, tile_rows, n_used, keeps_leaves)
     features = slice(None) if is_used.all() else used
     table = rows.table
     if isinstance(table, SparseTable):  # Choosing them in each block would take longer.
@@ -202,66 +256,72 @@ def _loss_rises(
             factors=scoring.factors,
             weights=rows.weights.take(block),
         )
-        for first_shift, shift_rises in zip(first_shifts, rises, strict=True):
-            n_donors = min(DONORS, n_shifts + 1 - first_shift)
+        for shift in range(0, n_shifts, DONORS):  # A kernel call takes DONORS shifts.
+            n_donors = min(DONORS, n_shifts - shift)
+            rises = np.zeros((n_used, DONORS))
+            scratch.leaves.fill(0)
             row = 0
             while row := kernels.add_loss_changes(
-                nodes, level_sets, cells, first_shift, n_donors, inputs, scratch, shift_rises, row
+                nodes, level_sets, cells, shift + 1, n_donors, inputs, scratch, rises, row
             ):
                 raise_if_cancelled()
             raise_if_cancelled()
-    rises_by_shift = np.hstack(list(rises))
-    return used, rises_by_shift[:, np.arange(n_repeats) % n_shifts]
+            yield _Pass(start, stop, shift, used, rises, scratch.leaves)
 
 
-def permutation_importances(
-    model: Model,
-    rows: TrainingRows,
-    choose_rows: Callable[[int, np.random.Generator], np.ndarray],
-    scoring: str,
-    n_repeats: int,
-    seeds: np.ndarray,
-    n_threads: int,
-) -> PermutationImportances:
-    """Shuffle each feature among each tree's out-of-bag rows, and measure the fall in the score.
+def shuffled_leaves(
+    model: Model, number: int, rows: TrainingRows, order: np.ndarray, n_shifts: int
+) -> Iterator[BlockLeaves]:
+    """The leaves of a tree's rows, in the shuffles of `_shuffle_blocks`. One leaf yields none."""
+    any_loss = _Scoring(Loss.MISMATCH, np.ones(rows.truth.shape[1]))
+    for found in _shuffle_blocks(model, number, rows, order, any_loss, n_shifts, keeps_leaves=True):
+        moved = found.leaves[:-1]
+        cells = np.flatnonzero(moved > 0)  # The root is no leaf.
+        entries = cells // moved.shape[1]
+        yield BlockLeaves(
+            start=found.start,
+            usual=found.leaves[-1, : found.stop - found.start],
+            features=found.features[entries // DONORS],
+            shifts=found.first_shift + entries % DONORS,
+            rows=cells - entries * moved.shape[1],
+            leaves=moved.take(cells),
+        )
 
-    Parameters
-    ----------
-    choose_rows : callable
-        Takes a tree's number and its generator, and returns the rows to score that tree on.
-    scoring : str
-        A key of CLASS_SCORES or REGRESSION_SCORES.
-    seeds : ndarray of shape (n_trees,)
-        The seed of each tree's shuffle.
-    """
+
+def loss_rises(
+    model: Model, rows: TrainingRows, shuffle: Shuffle, scoring: str, n_repeats: int, n_threads: int
+) -> np.ndarray:
+    """(n_features, n_repeats) the falls in a score of CLASS_SCORES or REGRESSION_SCORES."""
     weights = rows.weights / rows.weights.max()
     if scoring == "balanced_accuracy":
         classes = rows.truth[:, 0].astype(np.intp)
         weights /= np.where(weights > 0, np.bincount(classes, weights)[classes], 1)
-    rows = rows._replace(table=rows.table.as_sparse_table() or rows.table, weights=weights)
+    rows = rows._replace(weights=weights)
     loss = (CLASS_SCORES | REGRESSION_SCORES)[scoring]
     kernel_scoring = _Scoring(loss, _error_factors(rows, scoring))
 
     def shuffle_tree(number: int) -> _TreeChanges | None:
-        random = np.random.default_rng(seeds[number])
-        out_of_bag = choose_rows(number, random)
-        if len(out_of_bag) < 2:
+        order = shuffle(number)
+        if len(order) < 2:
             return None
-        order = random.permutation(out_of_bag)
-        features, rises = _loss_rises(model, number, rows, order, kernel_scoring, n_repeats)
-        return _TreeChanges(features, rises, weights[out_of_bag].sum())
+        n_shifts = min(n_repeats, len(order) - 1)  # One more would make a row its own donor.
+        rises: defaultdict[int, Any] = defaultdict(float)  # By the first shift of a pass.
+        for found in _shuffle_blocks(model, number, rows, order, kernel_scoring, n_shifts):
+            rises[found.first_shift] += found.rises
+        weight = weights[order].sum()
+        if not rises:  # The tree is one leaf.
+            return _TreeChanges(np.empty(0, np.intp), np.empty((0, n_repeats)), weight)
+        by_shift = np.hstack(list(rises.values()))
+        return _TreeChanges(found.features, by_shift[:, np.arange(n_repeats) % n_shifts], weight)
 
-    results = run_jobs(shuffle_tree, range(len(seeds)), n_threads)
+    results = run_jobs(shuffle_tree, range(model.n_trees), n_threads)
     scored_trees = [changes for changes in results if changes is not None]
     if not scored_trees:
-        raise ValueError(
-            "No tree has two out-of-bag rows to shuffle. Fit on more rows, or lower max_samples."
-        )
+        raise ValueError(NO_ROWS_TO_SHUFFLE)
     importances = np.zeros((model.schema.n_features, n_repeats))
     for changes in scored_trees:
         importances[changes.features] += changes.rises
-    importances /= sum(changes.weight for changes in scored_trees)
-    return as_result(model, importances, scoring)
+    return importances / sum(changes.weight for changes in scored_trees)
 
 
 def as_result(model: Model, importances: np.ndarray, scoring: str) -> PermutationImportances:

@@ -146,6 +146,14 @@ class Model(NamedTuple):
             total[features] += importances
         return total / (total.sum() or 1)
 
+    def all_labels(self) -> np.ndarray:
+        """The classes of all outputs in turn. They are objects if those mix text and numbers."""
+        if len(self.classes) == 1:
+            return self.classes[0]
+        kinds = {classes.dtype.kind for classes in self.classes}
+        is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
+        return np.concatenate(self.classes, dtype=object if is_mixed else None)
+
     def result_names(self, proba: bool) -> list[str]:
         """The columns of a table of results: each output's prediction, then the shares."""
         n_outputs = self.output_spec.n_outputs

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import fasttree as ft
-from fasttree.inspection import permutation
+from fasttree.inspection import permutation, scorers
 
 
 def make_rows(n_rows=80):
@@ -84,6 +84,116 @@ def test_importances_are_those_of_plain_predictions(
     np.testing.assert_allclose(result.importances_std, wanted.std(1), atol=1e-12)
     with pytest.raises(ValueError, match="y cannot be the training targets"):
         forest.oob_permutation_importance(X, y[::-1])
+
+
+def by_scoring(forest, X, y, score, weights, n_repeats, pools):
+    """The same shuffles. Each pool of trees is scored on all its trees' out-of-bag rows at once."""
+    seeds = np.random.RandomState(3).randint(2**31 - 1, size=len(forest))
+    orders = [
+        np.random.default_rng(seed).permutation(np.setdiff1d(np.flatnonzero(weights), drawn))
+        for drawn, seed in zip(forest.estimators_samples_, seeds, strict=True)
+    ]
+
+    def score_pool(pool, feature, repeat):
+        predicted = []
+        for number in pool:
+            rows = orders[number]
+            shuffled = X[rows]
+            if feature is not None:
+                shuffled[:, feature] = np.roll(shuffled[:, feature], -1 - repeat % (len(rows) - 1))
+            predicted.append(score.predict(forest[number], shuffled))
+        rows = np.concatenate([orders[number] for number in pool])
+        weighting = {"sample_weight": weights[rows]} if (weights != 1).any() else {}
+        return score.metric(y[rows], np.concatenate(predicted), **weighting)
+
+    falls = []
+    for pool in pools:
+        after = [[score_pool(pool, f, r) for r in range(n_repeats)] for f in range(X.shape[1])]
+        falls.append(score_pool(pool, None, 0) - np.array(after))
+    return np.average(falls, 0, [sum(weights[orders[n]].sum() for n in pool) for pool in pools])
+
+
+class Score:
+    def __init__(self, metric, method="predict", sign=1, **settings):
+        self.metric = lambda *pair, **weighting: sign * metric(*pair, **weighting, **settings)
+        self.method = method
+
+    def predict(self, tree, X):
+        predicted = getattr(tree, self.method)(X)
+        is_binary = self.method == "predict_proba" and predicted.shape[1] == 2
+        return predicted[:, 1] if is_binary else predicted
+
+
+def cost(y, predicted):
+    return np.mean(np.where(y == "b", 5, 1) * (y != predicted))
+
+
+PROBA = "predict_proba"
+
+
+@pytest.mark.parametrize(
+    ("scoring", "score", "labels", "n_outputs", "is_weighted"),
+    [
+        ("roc_auc", Score(metrics.roc_auc_score, PROBA), "ab", 1, True),
+        ("average_precision", Score(metrics.average_precision_score, PROBA), [0, 1], 1, False),
+        ("neg_log_loss", Score(metrics.log_loss, PROBA, -1), "abc", 1, True),
+        ("roc_auc_ovo", Score(metrics.roc_auc_score, PROBA, multi_class="ovo"), "abc", 1, False),
+        ("f1_macro", Score(metrics.f1_score, average="macro"), "abc", 1, False),
+        ("f1_macro", Score(metrics.f1_score, average="macro"), [0, 1], 2, True),
+        (
+            metrics.make_scorer(metrics.fbeta_score, beta=2, pos_label="a"),
+            Score(metrics.fbeta_score, beta=2, pos_label="a"),
+            "ab",
+            1,
+            True,
+        ),
+        (metrics.make_scorer(cost, greater_is_better=False), Score(cost, sign=-1), "ab", 1, False),
+        (lambda model, X, y: -cost(y, model.predict(X)), Score(cost, sign=-1), "abc", 1, False),
+        ("neg_median_absolute_error", Score(metrics.median_absolute_error, sign=-1), "", 1, False),
+        ("neg_mean_poisson_deviance", Score(metrics.mean_poisson_deviance, sign=-1), "", 1, True),
+        ("explained_variance", Score(metrics.explained_variance_score), "", 2, True),
+    ],
+)
+def test_any_scorer_gives_what_plain_predictions_do(
+    scoring, score, labels, n_outputs, is_weighted, monkeypatch
+):
+    X, y = make_rows(120)
+    X[::5, 0] = np.nan
+    y = np.exp(y / 2) if n_outputs == 1 else np.column_stack([y, X[:, 3]])
+    if labels:
+        y = np.array(list(labels))[y.argsort(0).argsort(0) * len(labels) // 120]
+    kind = ft.RandomForestClassifier if labels else ft.RandomForestRegressor
+    forest = kind(3, max_depth=4, backend="reference", random_state=0).fit(X, y)
+    weights = np.arange(120.0) % 4 if is_weighted else np.ones(120)
+    monkeypatch.setattr(scorers, "_POOL_SIZE", 180)
+    monkeypatch.setattr(scorers, "_MAX_CELLS_PER_ROW", 4 * is_weighted)
+    result = forest.oob_permutation_importance(
+        X, y, scoring=scoring, n_repeats=2, random_state=3, sample_weight=weights
+    )
+    wanted = by_scoring(forest, X, y, score, weights, 2, [[0], [1, 2]])
+    assert wanted.any()
+    np.testing.assert_allclose(result.importances, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize(("n_rows", "n_repeats"), [(35, 20), (900, 9)])
+def test_a_scorer_agrees_with_the_kernels_sums(n_rows, n_repeats, monkeypatch):
+    monkeypatch.setattr(permutation, "_BLOCK_CELLS", 1)
+    X, y = make_rows(n_rows)
+    forest = ft.RandomForestRegressor(3, random_state=0).fit(X, y)
+    name = "neg_mean_squared_error"
+    by_name, by_scorer = (
+        forest.oob_permutation_importance(X, y, scoring=each, n_repeats=n_repeats, random_state=0)
+        for each in (name, metrics.get_scorer(name))
+    )
+    np.testing.assert_allclose(by_scorer.importances, by_name.importances, atol=1e-12)
+    assert "mean_squared_error" in str(by_scorer)
+
+
+def test_a_scorer_that_reads_the_rows_is_refused():
+    X, y = make_rows()
+    forest = ft.RandomForestRegressor(2, random_state=0).fit(X, y)
+    with pytest.raises(TypeError, match="stand-in for the rows"):
+        forest.oob_permutation_importance(X, y, scoring=lambda model, X, y: X[:, 0].mean())
 
 
 def test_thousands_of_levels():
@@ -165,10 +275,11 @@ def test_the_scale_of_targets_does_not_matter(scale):
     np.testing.assert_allclose(scaled.importances, plain.importances, atol=1e-12)
 
 
-def test_single_leaves_have_no_important_feature():
+@pytest.mark.parametrize("scoring", [None, "neg_max_error"])
+def test_single_leaves_have_no_important_feature(scoring):
     X = make_rows()[0]
     y = np.full(80, 0.1)
-    result = ft.RandomForestRegressor(2).fit(X, y).oob_permutation_importance(X, y)
+    result = ft.RandomForestRegressor(2).fit(X, y).oob_permutation_importance(X, y, scoring=scoring)
     np.testing.assert_array_equal(result.importances, np.zeros((4, 5)))
     assert list(result.feature_names) == ["x[0]", "x[1]", "x[2]", "x[3]"]
 
@@ -196,7 +307,9 @@ def test_rows_that_cannot_be_the_training_rows_are_refused():
         ("y cannot be the training targets", (X, ~y), {}),
         ("y has the classes", (X, y + 1), {}),
         ("y has 2 outputs", (X, np.column_stack([y, y])), {}),
-        ("scoring must be one of 'accuracy'", (X, y), {"scoring": "r2"}),
+        ("scoring must be a scorer, or one of 'accuracy'", (X, y), {"scoring": "r2"}),
+        ("looks like it is a metric function", (X, y), {"scoring": metrics.roc_auc_score}),
+        ("two out-of-bag rows", (X, y), {"scoring": "f1", "sample_weight": np.arange(80) == 0}),
         ("n_repeats must be", (X, y), {"n_repeats": 0}),
         ("two out-of-bag rows", (X, y), {"sample_weight": np.arange(80) == 0}),
     ]:

@@ -52,6 +52,10 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     importances = model.oob_permutation_importance(X, y, n_repeats=2).importances
     unused = np.setdiff1d(range(n_features), [f for tree in model for f in tree.tree_.feature])
     assert not importances[unused].any()
+    by_scorer = model.oob_permutation_importance(
+        X, y, scoring=lambda trees, rows, truth: np.mean(trees.predict(rows) == truth), n_repeats=2
+    )
+    assert not by_scorer.importances[unused].any()
 
 
 @pytest.mark.parametrize("seed", range(6))

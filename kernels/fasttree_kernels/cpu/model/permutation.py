@@ -81,6 +81,9 @@ class PermutationScratch(NamedTuple):
         The rows' losses with nothing shuffled.
     staying : ndarray of shape (n_tile_rows, n_columns), dtype int64
         A bit for each donor that has not left the row's path.
+    leaves : ndarray of shape (n_columns * DONORS + 1, n_rows), dtype int32
+        Gets the leaf of each column, donor and row that leaves its path, and last the rows' usual
+        leaves. It is empty if they are not wanted.
     """
 
     cursors: Array
@@ -88,6 +91,7 @@ class PermutationScratch(NamedTuple):
     forks: Array
     base_losses: Array
     staying: Array
+    leaves: Array
 
 
 class _ShuffledTraversal(NamedTuple):
@@ -99,7 +103,9 @@ class _ShuffledTraversal(NamedTuple):
     cursors: Array
 
 
-def make_scratch(n_rows: int, n_tile_rows: int, n_columns: int) -> PermutationScratch:
+def make_scratch(
+    n_rows: int, n_tile_rows: int, n_columns: int, keeps_leaves: bool
+) -> PermutationScratch:
     max_cursors = _MIN_CURSORS + _GROUP + DONORS * n_tile_rows * n_columns
     # A group's spare cursors step too, so they must begin at a valid node and row.
     cursors, forks = np.zeros((2, max_cursors), _CURSOR)
@@ -109,6 +115,7 @@ def make_scratch(n_rows: int, n_tile_rows: int, n_columns: int) -> PermutationSc
         forks=forks,
         base_losses=np.empty(n_rows),
         staying=np.empty((n_tile_rows, n_columns), np.int64),
+        leaves=np.zeros((keeps_leaves * (n_columns * DONORS + 1), n_rows), np.int32),
     )
 
 
@@ -392,6 +399,7 @@ def add_loss_changes(
     keep_loops_rolled()
     n_rows = len(inputs.weights)
     base_losses = scratch.base_losses
+    leaves = scratch.leaves
     finished = scratch.forks  # The forks are used up before any cursor finishes.
     n_cursors = 0
     n_steps = 0
@@ -401,7 +409,10 @@ def add_loss_changes(
             stop = min(start + len(scratch.paths), n_rows)
             n_forks, n_taken = _find_forks(traversal, scratch, start, stop, first_shift, n_donors)
             for row in range(start, stop):
-                put(base_losses, row, _row_loss(inputs, np.int64(get(base_losses, row)), row))
+                leaf = np.int64(get(base_losses, row))
+                put(base_losses, row, _row_loss(inputs, leaf, row))
+                if len(leaves):
+                    put(leaves, (len(leaves) - 1) * leaves.shape[1] + row, leaf)
             n_cursors = _start_cursors(
                 scratch.forks, n_forks, first_shift, scratch.cursors, n_cursors
             )
@@ -417,4 +428,6 @@ def add_loss_changes(
             entry = _column_number(cells, cursor.column_start) * DONORS + repeat
             rise = _row_loss(inputs, np.int64(cursor.node), row) - get(base_losses, row)
             put(changes, entry, get(changes, entry) + get(inputs.weights, row) * rise)
+            if len(leaves):
+                put(leaves, entry * leaves.shape[1] + row, cursor.node)
     return select(start < n_rows, start, 0)
