@@ -308,7 +308,7 @@ class Description:
     @cached_property
     def _value_spreads(self) -> list[float]:
         """The range of a regression tree's values, for each output."""
-        return list(map(spread_of, self.view.value[:, :, 0].T))
+        return spread_of(self.view.value[:, :, 0]).tolist()
 
     def figure_text(self, value: float, spread: float = 0.0) -> str:
         """Write a value, weight or impurity: with the decimals that were set, or for reading."""

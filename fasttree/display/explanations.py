@@ -137,7 +137,7 @@ def _prediction_text(explanation: Explanation | ForestExplanation, others: np.nd
     predictions = np.atleast_1d(explanation.prediction)
     probabilities = explanation.probabilities
     if probabilities is None:
-        texts = [value_text(value, spread_of(others)) for value in predictions]
+        texts = list(map(value_text, predictions, np.atleast_1d(spread_of(others))))
     else:
         by_output = probabilities if isinstance(probabilities, list) else [probabilities]
         texts = [

@@ -25,9 +25,10 @@ def escape_html(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _cell_text(value: Any, spread: float) -> str:
+def _cell_text(value: Any, spread: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f"[{', '.join(_cell_text(item, spread) for item in value)}]"
+        spreads = np.broadcast_to(spread, value.shape)
+        return f"[{', '.join(map(_cell_text, value, spreads))}]"
     if isinstance(value, float | np.floating):
         return value_text(float(value), spread)
     return printable(value)

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,11 +73,14 @@ def number_text(value: float, decimals: int = 3, padded: bool = False) -> str:
     return f"{rounded:.{decimals}f}" if padded else repr(rounded)
 
 
-def spread_of(values: ArrayLike) -> float:
-    """Return the range of the finite `values`, for `value_text`."""
+def spread_of(values: ArrayLike) -> Any:
+    """Return the range of the finite `values` along their first axis, for `value_text`."""
     numbers = np.asarray(values, float)
-    finite = numbers[np.isfinite(numbers)]
-    return float(finite.max()) - float(finite.min()) if len(finite) else 0.0
+    is_finite = np.isfinite(numbers)
+    highest = numbers.max(axis=0, where=is_finite, initial=-math.inf)
+    lowest = numbers.min(axis=0, where=is_finite, initial=math.inf)
+    with np.errstate(over="ignore"):
+        return np.maximum(highest - lowest, 0.0)
 
 
 def value_text(value: float, spread: float = 0.0, min_decimals: int = 0) -> str:
@@ -90,7 +94,7 @@ def value_text(value: float, spread: float = 0.0, min_decimals: int = 0) -> str:
     if value and not _TINY <= size < HUGE:
         return f"{value:.{_DIGITS}g}"
     if spread > size * _NOISE:
-        size = min(size, 10 * spread)
+        size = min(size, 10 * float(spread))
     decimals = _DIGITS - 1 - math.floor(math.log10(size or 1))
     whole, _, fraction = f"{value:.{max(decimals, min_decimals)}f}".partition(".")
     fraction = fraction.rstrip("0").ljust(min_decimals, "0")

@@ -1,6 +1,6 @@
 """Plot training and validation error against depth."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from fasttree.display.colours import LINE, class_colours
 from fasttree.model_selection.depth_curve import DepthCurve, depth_curve
 from fasttree.plot.base import MAX_MARKERS, RING, Display, group_digits, import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT, short_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # The scorings whose error is 1 - score, and that error's name.
 _COMPLEMENT_NAMES = {"accuracy": "error rate", "r2": "1 - R²"}
@@ -41,6 +44,8 @@ class DepthCurveDisplay(Display):
     lines_ : list of Line2D
         The training and the validation curve, once they are drawn.
     """
+
+    ax_: "Axes"
 
     def __init__(self, curve: DepthCurve) -> None:
         self.curve = curve

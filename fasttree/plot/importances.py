@@ -1,7 +1,7 @@
 """Plot feature importances as bars."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from fasttree.estimators.access import checked_snapshot, model_of
 from fasttree.plot.base import Display, group_digits
 from fasttree.plot.labels import PLAIN_TEXT, name_features, short_label
 from fasttree.validation import check_limit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _bar_texts(values: np.ndarray) -> list[str]:
@@ -37,6 +40,8 @@ class ImportanceDisplay(Display):
     bars_ : BarContainer
         The bars, once they are drawn.
     """
+
+    ax_: "Axes"
 
     def __init__(
         self, importances: ArrayLike, feature_names: Sequence[Any], *, measure: str = "importance"

@@ -81,6 +81,13 @@ def test_a_model_that_cannot_know_states_every_side():
         assert model.rules().to_text() == model.rules(show_missing=True).to_text()
 
 
+def test_a_damaged_list_of_columns_is_refused():
+    model = DecisionTreeRegressor(max_depth=1).fit(FULL, Y)
+    model._model = model._model._replace(missing_features=np.array([3]))
+    with pytest.raises(ValueError, match="missing_features"):
+        pickle.loads(pickle.dumps(model))
+
+
 def test_rare_levels_are_not_called_missing():
     X = pd.DataFrame({"x": ["a"] * 30 + ["b"] * 20 + ["c"] * 9 + ["d", "e", "f"]})
     y = X.x.isin(["a", "b"]) + 3.0 * (X.x == "a")

@@ -54,6 +54,13 @@ def test_predictions_keep_four_digits_or_what_tells_them_apart(y, texts):
     assert model.rules().prediction.tolist() == y
 
 
+def test_each_output_is_rounded_by_its_own_range():
+    model = fit([0, 1], [[1000.125, 5.55555], [1000.25, 900000.4]])
+    for text in (model.rules().to_text(), export_graphviz(model).replace("\\n", " ")):
+        assert "[1000.125, 5.556]" in text and "[1000.25, 900000]" in text
+    assert str(fit([0, 1], [[1, 2], [1, 2]]).explain([0])).startswith("Prediction: 1, 2, from")
+
+
 def contrast(*colours):
     """The contrast ratio of the Web Content Accessibility Guidelines."""
     channels = np.array([to_rgb(colour) for colour in colours])
