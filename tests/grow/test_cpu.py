@@ -29,6 +29,7 @@ from fasttree.model.packing import join_trees
 from fasttree_kernels.records import GrowthParams, Targets
 
 SEEDS = st.integers(0, 2**31)
+NO_PRESORTING = {"max_presorted_rows": 0}
 
 
 def check(request, n_threads, **tuning):
@@ -172,7 +173,7 @@ def test_tiny_nodes_inside_bins():
     def check_example(seed):
         request = with_lossy_values(random_request(seed), seed, max_rows=600)
         params = request.params._replace(max_depth=99, random_thresholds=False)
-        return check(replace(request, params=params, seeds=request.seeds[:1]), 1)
+        return check(replace(request, params=params, seeds=request.seeds[:1]), 1, **NO_PRESORTING)
 
     assert count_paths(12, check_example)["tiny_nodes"]
 

@@ -80,6 +80,16 @@ def test_looking_inside_bins(seed, tmp_path, monkeypatch):
     assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
 
 
+@pytest.mark.parametrize("n_features", [1, 16, 17])
+def test_presorted_subtrees(n_features, tmp_path, monkeypatch):
+    dice = Dice(n_features)
+    table = dice.random.lognormal(0, 5, (4200, n_features))
+    model = fasttree.RandomForestClassifier(1, max_samples=70, random_state=0)
+    X = table[:4100]
+    y = random_targets(dice.random, X, 5)
+    assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
 @pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.
 def test_sparse_bins(seed):
     case = random_sparse_case(seed, has_usual_kernels=True)

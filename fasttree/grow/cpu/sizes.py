@@ -201,6 +201,10 @@ def max_tiny_rows(request: GrowRequest, features: Features | None, choice: Speci
     """
     if request.params.random_thresholds or choice.criterion_type.scores_from_rows:
         return 0
+    edges = request.bins.edges
+    # The search gives rows new codes by their values, which must stay below the code of NaN.
+    if request.lossy_values and (np.diff(edges.starts)[~edges.lossless] < TINY_ROWS + 2).any():
+        return 0
     n_ordered = request.params.max_features
     if features is not None:
         if features.directions.any() or features.categorical.mean() > _MAX_TINY_CATEGORICAL_SHARE:
