@@ -79,6 +79,7 @@ RESULTS = [
 ]
 # Users are handed these, so their constructors are not shown.
 NOT_CONSTRUCTED = {*RESULTS, fasttree.BinnedTable, Display, Files, FileColumn}
+NOT_CONSTRUCTED.add(plot.PartialDependenceDisplay)  # Its constructor is scikit-learn's.
 # Members that only the library's other layers call.
 INTERNAL = {
     "BinnedTable.check_settings",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fasttree.estimators.from_nodes import from_nodes as from_nodes
     from fasttree.estimators.from_sklearn import from_sklearn as from_sklearn
     from fasttree.estimators.loading import load as load
+    from fasttree.estimators.partial_dependence import partial_dependence as partial_dependence
     from fasttree.estimators.quantile_forests import (
         ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor,
     )
@@ -68,6 +69,7 @@ _HOMES = {
     "impurity": "inspection.candidate_splits",
     "load": "estimators.loading",
     "node_histograms": "stages",
+    "partial_dependence": "estimators.partial_dependence",
     "plot_tree": "plot.tree",
 }
 

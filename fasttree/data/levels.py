@@ -212,7 +212,7 @@ def _check_respellings(column: LevelColumn, respellings: dict[str, list[str]], l
     return bool(held)
 
 
-def _sort_levels(values: list[Any]) -> list[Any]:
+def sort_levels(values: list[Any]) -> list[Any]:
     """Sort by kind and then by value, so that a subset has the same order as it has among all."""
     try:
         return sorted(values)
@@ -222,7 +222,7 @@ def _sort_levels(values: list[Any]) -> list[Any]:
         return sorted(values, key=repr)
     in_order = []
     for kind in sorted(kinds):
-        in_order += _sort_levels([value for value in values if kind_of(value) == kind])
+        in_order += sort_levels([value for value in values if kind_of(value) == kind])
     return in_order
 
 
@@ -314,7 +314,7 @@ class Levels:
         """Name the levels that `limits` allows."""
         counts = column.level_counts()
         min_rows = 1 if limits.keeps_all(list(counts.values())) else limits.min_rows
-        names = _sort_levels([level for level, n_rows in counts.items() if n_rows >= min_rows])
+        names = sort_levels([level for level, n_rows in counts.items() if n_rows >= min_rows])
         names.sort(key=counts.__getitem__, reverse=True)  # Stable, so ties stay sorted by value.
         has_rare = min(len(names), limits.max_bins) < len(counts)
         # Without missing values, rare levels can use the bin for those. A pool costs a bin.

@@ -78,7 +78,7 @@ def _text_format(feature: int, schema: Schema) -> CellFormat:
     return CellFormat(column_type.kind, missing=missing, zone=zone, nanoseconds=is_fine)
 
 
-def _conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.ndarray:
+def conform_record_cells(cells: Sequence[Any], feature: int, schema: Schema) -> np.ndarray:
     """Records often come from JSON or a form, so their text may spell any number or time."""
     types = set(map(type, cells))
     if any(issubclass(kind, list | np.ndarray) or hasattr(kind, "to_list") for kind in types):
@@ -134,10 +134,10 @@ def conform_records(schema: Schema, records: Sequence[Any]) -> Table:
     labels = schema.labels or range(schema.n_features)
     rows = take_cells(records, labels)
     if len(rows) <= _MAX_ROWS_READ_BY_CELL:
-        return _read_by_cell(rows, schema, _conform_record_cells)
+        return _read_by_cell(rows, schema, conform_record_cells)
     by_feature = enumerate(zip(*rows, strict=True))
     columns: list[NumberColumn] = [
-        _conform_record_cells(cells, feature, schema) for feature, cells in by_feature
+        conform_record_cells(cells, feature, schema) for feature, cells in by_feature
     ]
     table = ColumnTable(columns, labels, len(rows))
     table.schema = schema

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from fasttree.estimators import trees
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import documented
+from fasttree.estimators.recursion import TakesRecursion
 from fasttree.estimators.tasks import Classifier, Regressor
 from fasttree.model.kinds import MODEL_KINDS
 from fasttree.public import pickled_by_public_name
@@ -57,7 +58,7 @@ class RandomForestClassifier(Classifier, BaseForest):
 
 @pickled_by_public_name
 @documented
-class RandomForestRegressor(Regressor, BaseForest):
+class RandomForestRegressor(Regressor, BaseForest, TakesRecursion):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 
     _model_kind = MODEL_KINDS["RandomForestRegressor"]

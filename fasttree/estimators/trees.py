@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 
 from fasttree.estimators.base_tree import BaseTree
 from fasttree.estimators.docstrings import documented
+from fasttree.estimators.recursion import TakesRecursion
 from fasttree.estimators.tasks import Classifier, Regressor
 from fasttree.model.kinds import MODEL_KINDS
 from fasttree.public import pickled_by_public_name
@@ -45,7 +46,7 @@ class DecisionTreeClassifier(Classifier, BaseTree):
 
 @pickled_by_public_name
 @documented
-class DecisionTreeRegressor(Regressor, BaseTree):
+class DecisionTreeRegressor(Regressor, BaseTree, TakesRecursion):
     """A regression tree (CART), grown on histograms."""
 
     _model_kind = MODEL_KINDS["DecisionTreeRegressor"]

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fasttree.plot.dependence import PartialDependenceDisplay as PartialDependenceDisplay
     from fasttree.plot.depth import DepthCurveDisplay as DepthCurveDisplay
     from fasttree.plot.gains import SplitGainDisplay as SplitGainDisplay
     from fasttree.plot.importances import ImportanceDisplay as ImportanceDisplay
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "DepthCurveDisplay": "depth",
     "ImportanceDisplay": "importances",
+    "PartialDependenceDisplay": "dependence",
     "RegionDisplay": "regions",
     "SplitGainDisplay": "gains",
     "StepDisplay": "steps",

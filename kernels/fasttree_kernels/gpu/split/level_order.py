@@ -85,7 +85,7 @@ def _merge_runs(levels: Array, merged: Array, width: int, n_levels: int, length:
     sync_warp()
 
 
-def _sort_levels(
+def sort_levels(
     fit: Fit, lines: Array, sort_space: Array, sort_by: int, candidate: Record
 ) -> Array:
     """The codes of the node's levels in one order. This sets `candidate.n_levels`."""
@@ -114,7 +114,7 @@ def scan_levels(
 ) -> None:
     """Try the cuts of one order of a feature's levels."""
     width = width_of(fit, candidate.feature)
-    codes = _sort_levels(fit, lines, sort_space, sort_by, candidate)
+    codes = sort_levels(fit, lines, sort_space, sort_by, candidate)
     for place in range(lane_number(), candidate.n_levels, WARP):
         for stat in range(fit.layout.n_stats):
             sort_space[stat * width + place] = bin_stat(lines + stat * width, codes[place])
@@ -140,6 +140,6 @@ def write_sets(
 ) -> None:
     """Sort the winning feature's levels again, and note their sides."""
     candidate.feature = task.feature
-    codes = _sort_levels(fit, lines, sort_space, sort_by, candidate)
+    codes = sort_levels(fit, lines, sort_space, sort_by, candidate)
     for place in range(lane_number(), candidate.n_levels, WARP):
         categorical.add_to_side(fit, sets, codes[place], place > task.cut)

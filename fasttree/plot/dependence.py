@@ -1,0 +1,164 @@
+"""scikit-learn's pictures of partial dependence, from fasttree's numbers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn import inspection
+
+from fasttree.estimators.partial_dependence import DependenceQuery
+from fasttree.inspection.dependence_grid import as_axis, known_numbers, percentiles_of
+from fasttree.model.model import Model
+from fasttree.plot.base import import_matplotlib
+from fasttree.plot.labels import PLAIN_TEXT, name_features
+from fasttree.validation import is_fraction, is_integer, refuse
+
+_DECILES = np.arange(1, 10) / 10
+
+
+def _find_curve(model: Model, target: Any) -> int:
+    """The position of a class's or an output's curve in a result."""
+    targets = model.classes[0].tolist() if model.classes else [*range(model.output_spec.n_outputs)]
+    if model.classes and len(targets) == 2:
+        targets = targets[1:]
+    if target is None and len(targets) == 1:
+        return 0
+    if target not in targets:
+        refuse("target", target, f"one of {targets!r:.200}")
+    return targets.index(target)
+
+
+def _check_panel(query: DependenceQuery, features: tuple[int, ...], kind: str) -> None:
+    is_categorical = set(map(query.is_categorical, features))
+    labels = [query.model.schema.label(feature) for feature in features]
+    if len(features) > 2 or len(is_categorical) > 1:
+        raise ValueError(
+            f"A panel shows one feature, or two that are both categorical or both not: {labels}. "
+            "fasttree.partial_dependence computes any grid."
+        )
+    if kind != "average" and (len(features) == 2 or True in is_categorical):
+        raise ValueError(f"Only kind='average' is drawn for pairs and for categories: {labels}.")
+
+
+class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
+    """scikit-learn's class of this name, with the numbers of `fasttree.partial_dependence`.
+
+    Its constructor, its attributes and the arguments of `plot` are scikit-learn's.
+    """
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        features: Sequence[Any],
+        *,
+        sample_weight: Any = None,
+        categorical_features: Any = None,
+        feature_names: Sequence[str] | None = None,
+        target: Any = None,
+        response_method: str = "auto",
+        grid_resolution: int = 100,
+        percentiles: tuple[float, float] = (0.05, 0.95),
+        custom_values: Mapping[Any, Any] | None = None,
+        method: str = "auto",
+        kind: str | Sequence[str] = "average",
+        subsample: float | None = 1000,
+        random_state: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Compute and draw a panel for each entry of `features`.
+
+        Parameters
+        ----------
+        estimator : fitted tree or forest
+            A regressor, or a classifier of one output. Its `n_jobs` sets the threads.
+        X : table of shape (n_rows, n_features)
+            Rows as `predict` takes them, but not on a cluster.
+        features : list of int, str or pairs of those
+            A feature gives a curve, or bars for its levels. A pair gives contours, or a heat map.
+        sample_weight, categorical_features, feature_names : optional
+            As in `partial_dependence`.
+        target : class or int, optional
+            The class to show, if there are more than two, or the output, if there are several.
+        response_method, grid_resolution, percentiles, custom_values, method : optional
+            As in `partial_dependence`.
+        kind : {"average", "individual", "both"} or list of those, default="average"
+            Whether all panels, or each one, show the mean or the rows' own curves.
+        subsample : int, float or None, default=1000
+            The number or the share of the rows whose own curves are drawn. None draws all.
+        random_state : int or RandomState, optional
+            The seed that chooses those rows.
+        **options
+            Passed to `plot`, such as `ax`, `n_cols`, `centered` and `line_kw`.
+
+        Returns
+        -------
+        PartialDependenceDisplay
+            Its `pd_results` has the numbers of each panel.
+        """
+        import_matplotlib("pyplot")
+        query = DependenceQuery(
+            estimator,
+            X,
+            sample_weight=sample_weight,
+            categorical_features=categorical_features,
+            feature_names=feature_names,
+            response_method=response_method,
+            percentiles=percentiles,
+            grid_resolution=grid_resolution,
+            custom_values=custom_values,
+            method=method,
+        )
+        if isinstance(features, str) or not np.iterable(features) or not len(features):
+            refuse("features", features, "a list with a feature or a pair for each panel")
+        panels = [query.find_features(entry) for entry in features]
+        kinds = [kind] * len(panels) if isinstance(kind, str) else list(kind)
+        if len(kinds) != len(panels):
+            refuse("kind", kind, f"one kind, or a list of {len(panels)}")
+        if not (subsample is None or is_integer(subsample, 1) or is_fraction(subsample)):
+            refuse("subsample", subsample, "None, a count or a share of the rows")
+        curve = _find_curve(query.model, target)
+        for panel, panel_kind in zip(panels, kinds, strict=True):
+            _check_panel(query, panel, panel_kind)
+
+        schema = query.model.schema
+        deciles = {}
+        for feature in set().union(*panels):
+            if not query.is_categorical(feature):
+                numbers = percentiles_of(known_numbers(query.table, feature), _DECILES)
+                deciles[feature] = as_axis(numbers, schema, feature).values
+        display = cls(
+            list(map(query.compute, panels, kinds)),
+            features=panels,
+            feature_names=name_features(schema, feature_names),
+            target_idx=curve,
+            deciles=deciles,
+            kind=kind,
+            subsample=subsample,
+            random_state=random_state,
+            is_categorical=[tuple(map(query.is_categorical, panel)) for panel in panels],
+        )
+        return display.plot(**options)
+
+    def plot(self, **options: Any) -> Self:
+        """Draw the panels.
+
+        Parameters
+        ----------
+        **options
+            The arguments of scikit-learn's method.
+
+        Returns
+        -------
+        self
+            Its `figure_` and `axes_` are where it drew.
+        """
+        super().plot(**options)
+        for number, ax in enumerate(self.axes_.ravel()[: len(self.features)]):
+            texts = [ax.xaxis.label, ax.yaxis.label]
+            if self.is_categorical and all(self.is_categorical[number]):
+                texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
+            for text in texts:
+                text.set(**PLAIN_TEXT)
+        return self
