@@ -50,6 +50,18 @@ def permutation_importance(trial: Trial) -> Figures:
     return trial.beside(ours, "`permutation_importance`", theirs)
 
 
+def partial_dependence(trial: Trial, features: list[int], n_rows: int, is_ours: bool) -> Figures:
+    """fasttree's function or scikit-learn's, beside scikit-learn's on its own equal forest."""
+    from sklearn import inspection
+
+    ours, theirs = _converted_forest(trial)
+    X = trial.held_out_rows(n_rows).astype(np.float64)
+    options = {"grid_resolution": 3} if trial.is_smoke else {}
+    function = fasttree.partial_dependence if is_ours else inspection.partial_dependence
+    peer = partial(inspection.partial_dependence, theirs, X, features, **options)
+    return trial.beside(partial(function, ours, X, features, **options), SKLEARN, peer)
+
+
 # ---- Files and pickles
 
 

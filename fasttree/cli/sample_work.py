@@ -104,6 +104,8 @@ def _predict_and_explain(model: Any, X: np.ndarray) -> None:
         model.predict(rows)
         model.apply(rows)
         model.shap_values(rows)
+    if model.n_outputs_ == 1:
+        fasttree.partial_dependence(model, X, [1])
 
 
 def _use_a_forest(target: _Target, table: _Table) -> None:

@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from fasttree.estimators import trees
+from fasttree.estimators.attributes import ForestClassifierAttributes, ForestRegressorAttributes
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import documented
 from fasttree.estimators.recursion import TakesRecursion
@@ -18,7 +19,9 @@ from fasttree.training.weights import ClassWeight
 
 @pickled_by_public_name
 @documented
-class RandomForestClassifier(Classifier, BaseForest):
+class RandomForestClassifier(
+    Classifier, BaseForest[trees.DecisionTreeClassifier], ForestClassifierAttributes
+):
     """Classification trees on bootstrap samples, whose class shares are averaged."""
 
     _model_kind = MODEL_KINDS["RandomForestClassifier"]
@@ -47,7 +50,7 @@ class RandomForestClassifier(Classifier, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -58,7 +61,9 @@ class RandomForestClassifier(Classifier, BaseForest):
 
 @pickled_by_public_name
 @documented
-class RandomForestRegressor(Regressor, BaseForest, TakesRecursion):
+class RandomForestRegressor(
+    Regressor, BaseForest[trees.DecisionTreeRegressor], TakesRecursion, ForestRegressorAttributes
+):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 
     _model_kind = MODEL_KINDS["RandomForestRegressor"]
@@ -86,7 +91,7 @@ class RandomForestRegressor(Regressor, BaseForest, TakesRecursion):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -96,7 +101,9 @@ class RandomForestRegressor(Regressor, BaseForest, TakesRecursion):
 
 @pickled_by_public_name
 @documented
-class ExtraTreesClassifier(Classifier, BaseForest):
+class ExtraTreesClassifier(
+    Classifier, BaseForest[trees.ExtraTreeClassifier], ForestClassifierAttributes
+):
     """Classification trees with random thresholds, whose class shares are averaged."""
 
     _model_kind = MODEL_KINDS["ExtraTreesClassifier"]
@@ -125,7 +132,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,
@@ -136,7 +143,9 @@ class ExtraTreesClassifier(Classifier, BaseForest):
 
 @pickled_by_public_name
 @documented
-class ExtraTreesRegressor(Regressor, BaseForest):
+class ExtraTreesRegressor(
+    Regressor, BaseForest[trees.ExtraTreeRegressor], ForestRegressorAttributes
+):
     """Regression trees with random thresholds, whose predictions are averaged."""
 
     _model_kind = MODEL_KINDS["ExtraTreesRegressor"]
@@ -164,7 +173,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         ccp_alpha: float = 0.0,
         max_samples: int | float | None = None,
         monotonic_cst: Directions = None,
-        categorical_features: ArrayLike = "from_dtype",
+        categorical_features: ArrayLike | None = "from_dtype",
         max_bins: int | str = "auto",
         backend: str = "auto",
         replace: bool = True,

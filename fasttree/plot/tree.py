@@ -4,13 +4,14 @@ import math
 import warnings
 from collections.abc import Collection, Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fasttree.display import colours
 from fasttree.display.export import (
     box_contents,
     box_text_options,
     check_depth,
+    check_fill_colors,
     describe,
     highlighted_nodes,
     snapshot,
@@ -30,6 +31,9 @@ from fasttree.plot.tree_layout import (
     TreeLayout,
 )
 from fasttree.validation import refuse
+
+if TYPE_CHECKING:
+    from matplotlib.text import Annotation
 
 _THIN_LINE = 0.09
 _THICK_LINE = 0.26
@@ -160,7 +164,7 @@ def _draw(
     highlighted: Collection[int],
     rounded: bool,
     max_points: float,
-) -> list[Any]:
+) -> "list[Annotation]":
     """Draw the branches, boxes and labels, and return the Annotation of each box."""
     from fasttree.plot.font_scaler import FontScaler, TextSpace
 
@@ -203,9 +207,10 @@ def plot_tree(
     precision: int = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    fill_colors: Sequence[Any] | None = None,
     show_missing: bool | str = "auto",
     highlight: Any = None,
-) -> list[Any]:
+) -> "list[Annotation]":
     """Draw a fitted tree with Matplotlib, in boxes that never overlap.
 
     Parameters
@@ -239,6 +244,9 @@ def plot_tree(
         size if no figure is open.
     fontsize : float, default=None
         The font size in points. It is made smaller, with a warning, only if boxes would overlap.
+    fill_colors : list, default=None
+        With `filled`, a Matplotlib colour for each class. A regressor takes a list of one, which
+        is paler for lower values.
     show_missing : bool or "auto", default="auto"
         As in `export_text`.
     highlight : row or explanation, default=None
@@ -254,9 +262,10 @@ def plot_tree(
     tree = describe(decision_tree, options)
     if fontsize is not None and not (isinstance(fontsize, Real) and 0 < fontsize < math.inf):
         refuse("fontsize", fontsize, "None or a positive number")
+    palette = check_fill_colors(fill_colors, tree) if filled else None
     highlighted = highlighted_nodes(decision_tree, highlight)
     layout = TreeLayout(tree, box_contents(label, impurity, node_ids, proportion), highlighted)
     depth = check_depth(max_depth, allows_auto=True)
     drawing, ax = _fit_to_axes(layout, tree.view.max_depth, depth, ax, fontsize)
-    fills = tree.fill_colours([box.node for box in drawing.boxes]) if filled else None
+    fills = tree.fill_colours([box.node for box in drawing.boxes], palette) if filled else None
     return _draw(ax, drawing, fills, highlighted, rounded, fontsize or _MAX_POINTS)

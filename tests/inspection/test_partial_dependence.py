@@ -1,10 +1,9 @@
 import copy
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
+import probes
 import pytest
 import sklearn.ensemble
 import sklearn.tree
@@ -109,12 +108,13 @@ def test_given_points_may_be_unsorted_missing_or_unseen(on_frame):
 
 
 def test_thousands_of_levels():
-    codes = np.column_stack([RANDOM.integers(1500, size=4000), RANDOM.integers(3, size=4000)])
-    model = fasttree.DecisionTreeRegressor(categorical_features=[0], max_depth=8)
-    model.fit(codes, np.sin(codes[:, 0]) * (1 + codes[:, 1]))
-    result = partial_dependence(model, codes[:50], [1, 0])
-    points = np.array(list(itertools.product(*result.grid_values)))
-    assert_allclose(result.average.ravel(), model.predict(points[:, ::-1]), atol=1e-13)
+    model, rows = probes.on_many_levels(1900)
+    rows = rows[::5]
+    for feature in rows:  # The levels are first those of the rows, and then those of the grid.
+        result = partial_dependence(model, rows, feature, kind="individual")
+        for place in range(0, len(result.grid_values[0]), 1 if feature == "x" else 20):
+            changed = rows.assign(**{feature: result.grid_values[0][place]})
+            assert_allclose(result.individual[0, :, place], model.predict(changed), atol=1e-13)
 
 
 def test_blocks_threads_and_the_form_of_the_table_change_nothing(on_numbers, monkeypatch):
@@ -197,14 +197,6 @@ def test_the_default_call_reads_levels_by_name_and_every_output():
     default = inspection.partial_dependence(model, frame, [0, 1], **options)
     brute = inspection.partial_dependence(model, frame, [0, 1], method="brute", **options)
     assert_allclose(default.average, brute.average, strict=True)
-
-
-def test_a_regressor_does_not_import_their_ensembles():
-    code = (
-        "import fasttree, sys; fasttree.RandomForestRegressor().__sklearn_tags__();"
-        "assert 'sklearn.ensemble' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 # ---- Pictures

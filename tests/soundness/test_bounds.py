@@ -45,6 +45,13 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     case = Case(X, table[n_rows:], y, random_weights(dice.random, n_rows), model)
     model = assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
 
+    grid = {0: table[:5, 0], n_features - 1: table[:5, -1]}
+    options = {"custom_values": grid, "kind": "both"}
+    curves = fasttree.partial_dependence(model, X, list(grid), **options)
+    np.testing.assert_allclose(curves.individual.mean(axis=1), curves.average, atol=1e-9)
+    means = fasttree.partial_dependence(model, X, 0, custom_values=grid, method="recursion")
+    assert np.isfinite(means.average).all()
+
     limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
