@@ -11,6 +11,7 @@ from fasttree.device import to_host
 from fasttree.estimators.attributes import SupervisedAttributes
 from fasttree.estimators.estimator import Estimator
 from fasttree.estimators.fitted import NOT_METADATA
+from fasttree.estimators.onnx_hooks import OnnxHooks
 from fasttree.model.output_spec import OutputSpec
 from fasttree.training.targets import read_on_host
 from fasttree.training.weights import ClassWeight
@@ -44,7 +45,7 @@ def _by_output(shares: np.ndarray, output_spec: OutputSpec) -> Any:
     return [shares[:, classes] for classes in output_spec.class_slices()]
 
 
-class Classifier(ClassifierMixin, Estimator, SupervisedAttributes):
+class Classifier(ClassifierMixin, Estimator, OnnxHooks, SupervisedAttributes):
     """The base of the four classifiers."""
 
     __metadata_request__predict = NOT_METADATA
@@ -147,7 +148,7 @@ class Classifier(ClassifierMixin, Estimator, SupervisedAttributes):
         return tags
 
 
-class Regressor(RegressorMixin, Estimator, SupervisedAttributes):
+class Regressor(RegressorMixin, Estimator, OnnxHooks, SupervisedAttributes):
     """The base of the four regressors."""
 
     __metadata_request__predict = NOT_METADATA

@@ -13,7 +13,6 @@ from fasttree.data.memory import memory_bytes
 from fasttree.data.table import Table
 from fasttree.inspection.dependence_grid import given_axis
 from fasttree.model.model import Model
-from fasttree.model.packing import take_tree
 from fasttree.model.used_features import mark_used_features
 from fasttree.threads import even_ranges, raise_if_cancelled, run_jobs
 from fasttree.validation import choose_threads
@@ -33,7 +32,7 @@ _MAX_BLOCK_BYTES = 1 << 25
 _MAX_CURVE_BLOCK_BYTES = 1 << 20
 _MAX_GROUPS = 16
 _MAX_BYTES_OF_GROUPS = 1 << 26
-_MIN_NODES_PER_GROUP = 1 << 12
+_MIN_NODES_PER_GROUP = 1 << 14
 
 _NO_ROWS = np.empty(0)
 
@@ -49,6 +48,8 @@ class Dependence:
         self, model: Model, features: Sequence[int], axes: Sequence[np.ndarray], n_threads: int
     ) -> None:
         self._model = model
+        leaf_weights = model.trees.leaf_weights.astype(np.float64, copy=False)
+        self._trees = model.trees._replace(leaf_weights=leaf_weights)
         self._n_threads = n_threads
         self._grid_shape = tuple(map(len, axes))
         self._check_memory(1)
@@ -117,7 +118,7 @@ class Dependence:
     def _row_features(self) -> np.ndarray:
         """The features that are read from the rows. Of a wide table, they may be a small part."""
         lists = self._without_rows.lists
-        return np.flatnonzero(mark_used_features(self._model.trees, len(lists)) & (lists == ROWS))
+        return np.flatnonzero(mark_used_features(self._trees, len(lists)) & (lists == ROWS))
 
     def _with_rows(
         self, table: Table, rows: slice, features: np.ndarray, weights: np.ndarray
@@ -138,7 +139,7 @@ class Dependence:
         n_groups = min(
             _MAX_GROUPS,
             _MAX_BYTES_OF_GROUPS // sums.nbytes,
-            len(self._model.trees.nodes) // _MIN_NODES_PER_GROUP,
+            len(self._trees.nodes) // _MIN_NODES_PER_GROUP,
         )
         groups = even_ranges(self._model.n_trees, n_groups)
         by_group = run_jobs(lambda group: self._sum_group(cases, *group), groups, self._n_threads)
@@ -149,28 +150,20 @@ class Dependence:
         sums = self._new_sums(n_rows if cases.is_by_row else 1)
         lengths = [n_rows, *self._axis_lengths]
         stops = np.cumsum(lengths)
-        root_frame = np.append(np.column_stack([stops - lengths, stops]), 0)
         is_mean_of_rows = n_rows > 0 and not cases.is_by_row
-        root_weight = cases.row_weights.sum() if is_mean_of_rows else 1 / self._model.n_trees
-        items = np.concatenate([np.arange(length, dtype=np.int32) for length in lengths])
-        max_nodes = int(np.diff(self._model.trees.node_starts[first_tree : stop_tree + 1]).max())
+        max_nodes = int(np.diff(self._trees.node_starts[first_tree : stop_tree + 1]).max())
         scratch = DependenceScratch(
-            order=np.empty_like(items),
+            progress=np.array([first_tree, 0], np.int64),
+            root_ranges=np.column_stack([stops - lengths, stops]).ravel(),
+            root_weight=cases.row_weights.sum() if is_mean_of_rows else 1 / self._model.n_trees,
+            order=np.concatenate([np.arange(length, dtype=np.int32) for length in lengths]),
             frames=np.empty((max_nodes // 2 + 2, FRAME_SIZE), np.int64),
             frame_weights=np.empty(max_nodes // 2 + 2),
             pending=np.zeros(len(sums)),
             node_weights=np.empty(max_nodes),
         )
-        for number in range(first_tree, stop_tree):
-            tree = take_tree(self._model.trees, number)
-            tree = tree._replace(leaf_weights=tree.leaf_weights.astype(np.float64))
-            scratch.order[:] = items
-            scratch.frames[1] = root_frame
-            scratch.frame_weights[1] = root_weight
-            top = 1
-            while top:
-                raise_if_cancelled()
-                top = add_dependence(tree, cases, scratch, top, sums)
+        while add_dependence(self._trees, stop_tree, cases, scratch, sums):
+            raise_if_cancelled()
         return sums
 
     def _as_predictions(self, sums: np.ndarray) -> np.ndarray:
@@ -195,7 +188,9 @@ def dependence_at_points(
         raise ValueError(f"X has more columns than the {n_features} that the model was fitted on.")
     # If a feature is listed twice, its last value counts, as in brute force.
     columns = dict(zip(features.tolist(), points.T, strict=True))
-    numbers = [given_axis(cells, model.schema, each).numbers for each, cells in columns.items()]
+    numbers = list(columns.values())
+    if not (points.dtype.kind == "f" and model.schema.takes_plain_numbers):
+        numbers = [given_axis(cells, model.schema, each).numbers for each, cells in columns.items()]
     axes, places = zip(*(np.unique(each, return_inverse=True) for each in numbers), strict=True)
     dependence = Dependence(model, list(columns), axes, choose_threads(n_jobs))
     return dependence.mean_by_training_weight()[:, *places]

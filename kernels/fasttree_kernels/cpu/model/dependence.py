@@ -6,12 +6,12 @@ again a product, of a range in each list. A partition only reorders its own rang
 the nodes that wait on the stack keep their members.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
-from fasttree_kernels.cpu.compiler.simd import get, put
+from fasttree_kernels.cpu.compiler.simd import after, get, put
 from fasttree_kernels.cpu.model.lookups import record_at, side_of_level
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
@@ -23,6 +23,8 @@ ROWS, OUTER_AXIS, INNER_AXIS = range(3)  # The lists.
 # A frame of the stack has the start and the stop in `order` of each list, and then its node.
 _NODE = 6
 FRAME_SIZE = 7
+
+NEXT_TREE, TOP = range(2)  # The entries of `progress`.
 
 _STEPS_PER_CALL = 1 << 26
 
@@ -56,6 +58,12 @@ class DependenceScratch(NamedTuple):
 
     Attributes
     ----------
+    progress : ndarray of shape (2,), dtype int64
+        The first tree that has not been begun, and the stack's top frame, which is 0 between trees.
+    root_ranges : ndarray of shape (6,), dtype int64
+        Where each list starts and stops in `order`.
+    root_weight : float
+        What a tree counts for.
     order : ndarray of shape (n_rows + n_outer + n_inner,), dtype int32
         The numbers of each list's items.
     frames : ndarray of shape (n_leaves + 1, FRAME_SIZE), dtype int64
@@ -65,9 +73,12 @@ class DependenceScratch(NamedTuple):
     pending : ndarray of shape (n_sums,), dtype float64
         The sum of the last leaves, which all have the same ranges. Zeros between calls.
     node_weights : ndarray of shape (n_nodes,), dtype float64
-        Each node's training weight, if there are no rows.
+        The training weight of each node of the present tree, if there are no rows.
     """
 
+    progress: Array
+    root_ranges: Array
+    root_weight: float
     order: Array
     frames: Array
     frame_weights: Array
@@ -76,31 +87,32 @@ class DependenceScratch(NamedTuple):
 
 
 @inlined
-def _weigh_nodes(tree: Trees, node_weights: Array) -> None:
-    leaf = len(tree.leaf_weights)
-    for position in range(len(tree.nodes) - 1, -1, -1):
-        link = record_at(tree.nodes, position).link
+def _weigh_nodes(trees: Trees, tree: int, node_weights: Array) -> None:
+    root = get(trees.node_starts, tree)
+    stop = get(trees.node_starts, tree + 1)
+    leaf = (stop + tree + 1) // 2
+    for position in range(stop - root - 1, -1, -1):
+        link = record_at(trees.nodes, root + position).link
         if link > 0:
             weight = get(node_weights, position + link) + get(node_weights, position + link + 1)
         else:
             leaf -= 1
-            weight = get(tree.leaf_weights, leaf)
+            weight = get(trees.leaf_weights, leaf)
         put(node_weights, position, weight)
 
 
 @inlined
-def _add_leaf(tree: Trees, position: int, weight: float, pending: Array) -> None:
-    leaf = record_at(tree.nodes, position)
+def _add_leaf(trees: Trees, tree: int, leaf: Any, weight: float, pending: Array) -> None:
     if len(pending) == 1:
         put(pending, 0, get(pending, 0) + weight * leaf.value)
     elif leaf.link == 0:  # Its value is its only class.
         column = np.int64(leaf.value)
         put(pending, column, get(pending, column) + weight)
     else:
-        first_entry = np.int64(leaf.value)
+        first_entry = get(trees.mixed_starts, tree) + np.int64(leaf.value)
         for entry in range(first_entry, first_entry - leaf.link):
-            column = np.int64(get(tree.mixed_classes, entry))
-            put(pending, column, get(pending, column) + weight * get(tree.mixed_shares, entry))
+            column = np.int64(get(trees.mixed_classes, entry))
+            put(pending, column, get(pending, column) + weight * get(trees.mixed_shares, entry))
 
 
 @inlined
@@ -141,21 +153,21 @@ def _flush(scratch: DependenceScratch, is_by_row: bool, sums: Array) -> int:
 
 @inlined
 def _partition(
-    tree: Trees, position: int, cells: Array, first_cell: int, order: Array, start: int, stop: int
+    trees: Trees, tree: int, node: Any, column: Array, order: Array, start: int, stop: int
 ) -> int:
     """Move the items that go left to the front of their range, and return where they end."""
-    node = record_at(tree.nodes, position)
+    set_start = get(trees.set_starts, tree)
     threshold = node.value
     is_categorical = node.feature & CATEGORICAL != 0
     missing_goes_left = node.feature < MISSING_RIGHT
     middle = start
     for place in range(start, stop):
         item = get(order, place)
-        x = get(cells, first_cell + item)
+        x = get(column, np.int64(item))
         if x != x:
             goes_left = missing_goes_left
         elif is_categorical:
-            goes_left = side_of_level(tree.level_sets, 0, node, np.int64(x)) == 0
+            goes_left = side_of_level(trees.level_sets, set_start, node, np.int64(x)) == 0
         else:
             goes_left = x <= threshold
         put(order, place, get(order, middle))
@@ -174,21 +186,30 @@ def _total_weight(row_weights: Array, order: Array, start: int, stop: int) -> fl
 
 @kernel
 def add_dependence(
-    tree: Trees, cases: Cases, scratch: DependenceScratch, top: int, sums: Array
-) -> int:
-    """Add one tree's predictions to `sums` (n_sums, n_rows or 1, n_outer, n_inner).
+    trees: Trees, stop_tree: int, cases: Cases, scratch: DependenceScratch, sums: Array
+) -> bool:
+    """Add the trees before `stop_tree` to `sums` (n_sums, n_rows or 1, n_outer, n_inner).
 
-    The tree's `leaf_weights` are float64. `top` is the frame to go on from. The caller writes the
-    root into frame 1, and repeats the call with the result until that is 0.
+    `leaf_weights` are float64, and are read only if there are no rows. It goes on from
+    `scratch.progress`, and returns whether it must be called again.
     """
     frames = scratch.frames
     has_rows = len(cases.row_weights) > 0
-    if not has_rows and get(frames, top * FRAME_SIZE + _NODE) == 0:
-        _weigh_nodes(tree, scratch.node_weights)
+    tree = get(scratch.progress, NEXT_TREE) - 1
+    top = get(scratch.progress, TOP)
     first_compared = select(cases.is_by_row, 0, 2 * OUTER_AXIS)
     has_pending = False
     n_steps = 0
     while True:
+        if top == 0 and tree + 1 < stop_tree:
+            tree += 1
+            top = 1
+            for field in range(_NODE):
+                put(frames, FRAME_SIZE + field, get(scratch.root_ranges, field))
+            put(frames, FRAME_SIZE + _NODE, 0)
+            put(scratch.frame_weights, top, scratch.root_weight)
+            if not has_rows:
+                _weigh_nodes(trees, tree, scratch.node_weights)
         frame = top * FRAME_SIZE
         is_done = (top == 0) | (n_steps > _STEPS_PER_CALL)
         if has_pending:
@@ -199,13 +220,16 @@ def add_dependence(
                 n_steps += _flush(scratch, cases.is_by_row, sums)
                 has_pending = False
         if is_done:
-            return top
+            put(scratch.progress, NEXT_TREE, tree + 1)
+            put(scratch.progress, TOP, top)
+            return top > 0
 
         position = get(frames, frame + _NODE)
-        node = record_at(tree.nodes, position)
+        node = record_at(trees.nodes, get(trees.node_starts, tree) + position)
+        n_steps += 1
         weight = get(scratch.frame_weights, top)
         if node.link <= 0:
-            _add_leaf(tree, position, weight, scratch.pending)
+            _add_leaf(trees, tree, node, weight, scratch.pending)
             for field in range(_NODE):
                 put(frames, field, get(frames, frame + field))
             has_pending = True
@@ -226,8 +250,8 @@ def add_dependence(
             right_weight *= select(total > 0, get(scratch.node_weights, left + 1) / total, 0.5)
         else:
             cells = cases.row_cells if split_list == ROWS else cases.axis_cells
-            first_cell = get(cases.column_starts, feature)
-            middle = _partition(tree, position, cells, first_cell, scratch.order, start, stop)
+            column = after(cells, get(cases.column_starts, feature))
+            middle = _partition(trees, tree, node, column, scratch.order, start, stop)
             n_steps += stop - start
             if (middle == start) | (middle == stop):
                 put(frames, frame + _NODE, left + (middle == start))
