@@ -52,8 +52,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             current_device()
         except (ImportError, RuntimeError):
             pytest.skip("This page needs a GPU.")
-    if "import onnxruntime" in page.read_text("utf-8"):
-        pytest.importorskip("onnxruntime")
+    for package in ("dtreeviz", "mapie", "onnxruntime", "skl2onnx"):
+        if re.search(f"(import|from) {package}", page.read_text("utf-8")):
+            pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     run_page(page)
     if page == GUIDE:

@@ -217,10 +217,9 @@ def _check_float32(model: Model, columns: list[tuple[Any, int]]) -> None:
 
 def _write_predictions(graph: Graph, model: Model, operator: Any, X: str) -> list[str]:
     is_float64 = _has_float64(operator.inputs)
-    # One operator rounds its sums to float32. That loses nothing of whole votes.
-    is_one_ensemble = fits_one_ensemble(model) and not is_float64
-    if model.classes:
-        is_one_ensemble = fits_one_ensemble(model) and model.n_trees > 1
+    # One operator rounds its sums to float32. The classifier forests that fit it sum whole votes.
+    may_round = model.n_trees > 1 if model.classes else not is_float64
+    is_one_ensemble = may_round and fits_one_ensemble(model)
     means = write_means(graph, model, X, OldEnsemble, is_one_ensemble)
     dtype = np.float64 if is_float64 and not _is_zipped(operator) else np.float32
     values = graph.op("Cast", means, to=graph.type_of(dtype))

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn import inspection
 
+from fasttree.data.schema import Schema
+from fasttree.data.times import Times
 from fasttree.estimators.partial_dependence import DependenceQuery
 from fasttree.inspection.dependence_grid import as_axis, known_numbers, percentiles_of
 from fasttree.model.model import Model
@@ -26,6 +28,15 @@ def _find_curve(model: Model, target: Any) -> int:
     if target not in targets:
         refuse("target", target, f"one of {targets!r:.200}")
     return targets.index(target)
+
+
+def _name_axes(schema: Schema, feature_names: Sequence[str] | None) -> list[Any]:
+    """Matplotlib draws durations as bare counts, so their names get the unit."""
+    names = name_features(schema, feature_names)
+    for feature, times in schema.column_types.items():
+        if isinstance(times, Times) and times.kind != "dates":
+            names[feature] = f"{names[feature]} ({'days' if times.unit == 'D' else times.unit})"
+    return names
 
 
 def _check_panel(query: DependenceQuery, features: tuple[int, ...], kind: str) -> None:
@@ -131,7 +142,7 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
         display = cls(
             list(map(query.compute, panels, kinds)),
             features=panels,
-            feature_names=name_features(schema, feature_names),
+            feature_names=_name_axes(schema, feature_names),
             target_idx=curve,
             deciles=deciles,
             kind=kind,
@@ -155,10 +166,14 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
             Its `figure_` and `axes_` are where it drew.
         """
         super().plot(**options)
+        dates = import_matplotlib("dates")
         for number, ax in enumerate(self.axes_.ravel()[: len(self.features)]):
             texts = [ax.xaxis.label, ax.yaxis.label]
             if self.is_categorical and all(self.is_categorical[number]):
                 texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
             for text in texts:
                 text.set(**PLAIN_TEXT)
+            for axis in (ax.xaxis, ax.yaxis):  # Whole dates would overlap.
+                if isinstance(axis.get_major_formatter(), dates.AutoDateFormatter):
+                    axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
         return self
