@@ -8,9 +8,16 @@ from fasttree.estimators.fitted import ModelHolder
 
 
 class OnnxHooks(ModelHolder):
-    """For classifiers and regressors. Only skl2onnx calls these, so the manual lists none."""
+    """For classifiers and regressors."""
 
     def onnx_parser(self) -> Callable[..., list[Any]]:
+        """For skl2onnx, which calls it: how to declare the model's outputs.
+
+        Returns
+        -------
+        callable
+            It takes skl2onnx's scope and the inputs.
+        """
         from fasttree.export import onnx_pipeline
 
         if self._model_kind.keeps_targets:
@@ -19,11 +26,25 @@ class OnnxHooks(ModelHolder):
         return partial(onnx_pipeline.declare_outputs, self)
 
     def onnx_shape_calculator(self) -> Callable[[Any], None]:
+        """For skl2onnx, which calls it: how to find the types of the outputs.
+
+        Returns
+        -------
+        callable
+            It takes skl2onnx's operator.
+        """
         from fasttree.export.onnx_pipeline import set_output_types
 
         return set_output_types
 
     def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
+        """For skl2onnx, which calls it: how to write the trees into its graph.
+
+        Returns
+        -------
+        callable
+            It takes skl2onnx's scope, operator and container.
+        """
         from fasttree.export.onnx_pipeline import convert
 
         return convert
