@@ -74,13 +74,13 @@ def explain_against_background(trial: Trial, n_rows: int) -> Figures:
     return _beside_shap(trial, ours, theirs)
 
 
-def permutation_importance(trial: Trial) -> Figures:
+def permutation_importance(trial: Trial, scoring: str | None = None) -> Figures:
     """Out of bag, beside scikit-learn's function on the same forest and rows."""
     from sklearn import inspection
 
     X, y = trial.training_rows()
     forest = trial.library.fit(X, y)
-    settings = {"n_repeats": 1 if trial.is_smoke else 5, "random_state": 0}
+    settings = {"n_repeats": 1 if trial.is_smoke else 5, "random_state": 0, "scoring": scoring}
     ours = partial(forest.oob_permutation_importance, X, y, **settings)
     theirs = partial(inspection.permutation_importance, forest, X, y, **settings)
     return trial.beside(ours, "`permutation_importance`", theirs)
