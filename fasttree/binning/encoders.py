@@ -11,9 +11,9 @@ from fasttree.binning.edges import Placement, slice_edges
 from fasttree.data.table import SparseTable, Table, as_selection
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.binning.encode import (
-    BLOCK_ROWS,
     SearchIndex,
     encode_rows,
+    make_band,
     make_search_index,
 )
 from fasttree_kernels.cpu.binning.sparse import StoredColumns, encode_columns
@@ -108,8 +108,7 @@ def _encode_dense(
                 table.shape[1],
                 edges.missing[group],
                 missed,
-                np.empty(BLOCK_ROWS),
-                np.empty(BLOCK_ROWS, np.int64),
+                make_band(codes.dtype),
             )
 
         n_tile_cells = len(columns) * (rows.stop - rows.start)

@@ -1,12 +1,11 @@
 """Turn values into bin codes.
 
-A binary search for every value would be slow, so each feature's range is covered by a grid of
-buckets. A value's bucket is computed from its bits, a table gives the first bin of that bucket, and
-one vector comparison with the next few edges finishes the search. Buckets are narrow where the
-edges are densest and widen away from there, so few of them hold more edges than that. Values in
-those, and values off the grid, get a binary search.
+A block of rows is encoded a band of eight columns at a time. The band's values are read as float64,
+which holds any input exactly, and laid out by column. Its codes are turned back into rows.
 
-Everything is compared as float64, which holds any input exactly.
+A binary search for every value would be slow. So a quick search, by `keys` or by `buckets`, gives
+each value a code that is never too high, and a bit if it is in doubt. Only those get a binary
+search.
 
 The kernels also list the values that the edges missed: those outside the feature's span, and those
 of a lossless feature that have no bin.
@@ -16,61 +15,43 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasttree_kernels.cpu.compiler.jit import inlined, kernel
+from fasttree_kernels.cpu.binning import buckets, keys
+from fasttree_kernels.cpu.binning.buckets import ALL_ROWS, GRID, RUN_ROWS, WINDOW
+from fasttree_kernels.cpu.binning.keys import NO_KEYS
+from fasttree_kernels.cpu.compiler.bundles import bundle
+from fasttree_kernels.cpu.compiler.jit import inlined, kernel, wide_kernel
 from fasttree_kernels.cpu.compiler.memory import (
     ADDRESS,
     KIND,
+    KIND_BYTES,
     STRIDE,
     prefetch_address,
     read_floats,
+    read_vectors,
 )
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
+    convert,
     count_bits,
+    gather,
     get,
+    has_avx512,
+    int64,
     load,
+    lowest_bit,
     put,
     splat,
     store,
+    store_transposed,
 )
-from fasttree_kernels.formulas import finite
-from fasttree_kernels.primitives import bits_of, float_of, select
+from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Edges
 
-BLOCK_ROWS = 128
-# A block is made of runs. A value off the grid sends only its run through the slow loop.
-_RUN_ROWS = 32
-_ALL_RUNS = -1  # As a mask with a bit for each run.
-_WINDOW = 4  # The edges in one vector comparison.
-_BUCKETS_PER_BIN = 4
-# The grid ends this many widths from its middle, or a far outlier would make every bucket coarse.
-_MAX_WIDTHS = 4096.0
-# With this factor, a few edges count as a spike if they are about 100 times as dense as the
-# densest eighth of all edges.
-_SPIKE_FACTOR = 4.0
-_ALL_BUT_SIGN_BIT = 2**63 - 1
-
-# One feature's grid of buckets.
-_GRID = np.dtype(
-    [
-        # The range of the grid. Values are clamped to it.
-        ("low", "f8"),
-        ("high", "f8"),
-        # The stretch in which the edges are densest.
-        ("middle", "f8"),
-        ("width", "f8"),
-        # The span: a value outside it counts as missed.
-        ("lowest", "f8"),
-        ("highest", "f8"),
-        # A bucket covers 2**shift consecutive floats of |value - middle| + width.
-        ("shift", "i8"),
-        ("middle_bucket", "i8"),  # The position in `first_bins` of the bucket of `middle`.
-        ("first_upper", "i8"),  # Where the feature starts in `SearchIndex.uppers`.
-        ("n_bins", "i8"),
-        ("lossless", "i8"),
-    ]
-)
+_BLOCK_ROWS = 4 * RUN_ROWS
+_BAND = 8
+_CACHE_LINE = 64
+_MAX_UNCHECKED_DOUBTS = 12  # It is quicker to check a whole run than to search again for more.
 
 
 class SearchIndex(NamedTuple):
@@ -78,118 +59,61 @@ class SearchIndex(NamedTuple):
 
     Attributes
     ----------
-    grids : ndarray of shape (n_features,), dtype _GRID
+    grids : ndarray of shape (n_features,), dtype GRID
     first_bins : ndarray of shape (n_buckets,), dtype uint16
         The lowest code that a value in each bucket can have.
     uppers : ndarray of dtype float64
-        Each feature's upper edges, followed by _WINDOW infinities so that a window always fits.
+        Each feature's upper edges, followed by WINDOW infinities so that a window always fits.
+    keys : ndarray of dtype float32
+        The tables of the features that suit `keys`.
     """
 
     grids: np.ndarray
     first_bins: np.ndarray
     uppers: np.ndarray
+    keys: np.ndarray
 
 
-@inlined
-def _clamp(x: Any, low: float, high: float) -> Any:
-    x = select(x > low, x, low)
-    return select(x < high, x, high)
+class Band(NamedTuple):
+    """Scratch space for some rows of a few columns.
 
-
-@inlined
-def _bucket(x: Any, middle: float, width: float, shift: int) -> Any:
-    """A value's bucket, counted from the middle one. It never falls as the value rises.
-
-    The bits of a positive float grow like its logarithm, so buckets widen away from the middle.
+    Attributes
+    ----------
+    values, codes : ndarray of shape (_BAND * _BLOCK_ROWS,)
+        By column. The values are float64.
+    buckets : ndarray of shape (RUN_ROWS,), dtype int64
     """
-    offset = x - middle
-    distance = float_of(bits_of(offset) & _ALL_BUT_SIGN_BIT)
-    steps = (bits_of(distance + width) - bits_of(width)) >> shift
-    return select(offset < 0.0, 0 - steps, steps)
+
+    values: np.ndarray
+    codes: np.ndarray
+    buckets: np.ndarray
 
 
-@inlined
-def _densest_stretch(uppers: np.ndarray, n_bins: int, length: int) -> tuple[float, float]:
-    """The middle and the width of about the narrowest stretch of `length` consecutive bins."""
-    middle = 0.0
-    width = np.inf
-    for code in range(0, n_bins - length, 1 + (length >> 2)):
-        below = get(uppers, code)
-        above = get(uppers, code + length)
-        if above - below < width:
-            middle = 0.5 * below + 0.5 * above
-            width = above - below
-    return middle, finite(width)
+def _aligned_zeros(length: int, dtype: Any) -> np.ndarray:
+    """A vector that starts on a cache line, so that no load of 64 bytes straddles two."""
+    array = np.zeros(length + _CACHE_LINE, dtype)
+    return array[-array.ctypes.data % _CACHE_LINE // array.itemsize :][:length]
 
 
-@inlined
-def _place_grid(grid: Any, uppers: np.ndarray) -> None:
-    """Set a grid's `middle`, `width`, `low` and `high`, from its edges and its span."""
-    n_bins = grid.n_bins
-    # The middle is the densest eighth of the edges, or else a spike among them.
-    middle, width = _densest_stretch(uppers, n_bins, 1 + (n_bins >> 3))
-    spike, spike_width = _densest_stretch(uppers, n_bins, _WINDOW)
-    if spike_width * _SPIKE_FACTOR * n_bins < width:
-        middle = spike
-        width = spike_width
-    low = middle - _MAX_WIDTHS * width
-    high = middle + _MAX_WIDTHS * width
-    # However heavy the tails are, at most a sixteenth of the edges lie off each end of the grid.
-    n_outer = n_bins >> 4
-    if n_outer:
-        low = min(low, get(uppers, n_outer))
-        high = max(high, get(uppers, n_bins - 1 - n_outer))
-    low = max(finite(grid.lowest), low)
-    high = min(finite(grid.highest), high)
-    grid.low = min(low, high)
-    grid.high = high
-    grid.middle = middle
-    grid.width = width
-
-
-@inlined
-def _fill_buckets(grid: Any, uppers: np.ndarray, first_bins: np.ndarray, start: int) -> int:
-    """Choose a grid's buckets, write them to `first_bins[start:]`, and return the next start."""
-    middle = grid.middle
-    width = grid.width
-    # Take the finest buckets that fit the feature's share of `first_bins`.
-    low_bucket = 0
-    high_bucket = 0
-    shift = 64
-    while shift > 0:
-        finer_low = _bucket(grid.low, middle, width, shift - 1)
-        finer_high = _bucket(grid.high, middle, width, shift - 1)
-        if finer_high - finer_low >= _BUCKETS_PER_BIN * grid.n_bins:
-            break
-        low_bucket = finer_low
-        high_bucket = finer_high
-        shift = shift - 1
-    middle_bucket = start - low_bucket
-    stop = middle_bucket + high_bucket + 1
-    grid.shift = shift
-    grid.middle_bucket = middle_bucket
-
-    # An edge lies below every value of every later bucket. So mark the bucket after each edge, and
-    # take a running maximum. `first_bins` comes in as zeros.
-    for code in range(grid.n_bins - 1):
-        upper = _clamp(get(uppers, code), grid.low, grid.high)
-        put(first_bins, middle_bucket + _bucket(upper, middle, width, shift) + 1, code + 1)
-    n_passed = np.int64(0)
-    for bucket in range(start, stop):
-        n_passed = max(n_passed, np.int64(get(first_bins, bucket)))
-        put(first_bins, bucket, n_passed)
-    return stop + 1  # Entry `stop` may have been marked.
+def make_band(code_type: np.dtype) -> Band:
+    n_cells = _BAND * _BLOCK_ROWS
+    return Band(
+        _aligned_zeros(n_cells, np.float64),
+        _aligned_zeros(n_cells, code_type),
+        np.empty(RUN_ROWS, np.int64),
+    )
 
 
 @kernel
 def _fill_index(edges: Edges, spans: np.ndarray, index: SearchIndex) -> None:
     first_bucket = np.int64(0)
+    n_keys = np.int64(0)
     for feature in range(len(spans)):
         start = get(edges.starts, feature)
         n_bins = get(edges.starts, feature + 1) - start
         uppers = after(edges.uppers, start)
-        first_upper = start + _WINDOW * feature
-        for code in range(n_bins + _WINDOW):
+        first_upper = start + WINDOW * feature
+        for code in range(n_bins + WINDOW):
             put(index.uppers, first_upper + code, get(uppers, code) if code < n_bins else np.inf)
 
         grid = index.grids[feature]
@@ -198,8 +122,12 @@ def _fill_index(edges: Edges, spans: np.ndarray, index: SearchIndex) -> None:
         grid.first_upper = first_upper
         grid.n_bins = n_bins
         grid.lossless = get(edges.lossless, feature)
-        _place_grid(grid, uppers)
-        first_bucket = _fill_buckets(grid, uppers, index.first_bins, first_bucket)
+        buckets.place_grid(grid, uppers)
+        first_bucket = buckets.fill_buckets(grid, uppers, index.first_bins, first_bucket)
+        grid.first_key = NO_KEYS
+        if keys.suits_keys(uppers, n_bins):
+            grid.first_key = n_keys
+            n_keys += keys.fill_keys(uppers, n_bins, after(index.keys, n_keys))
 
 
 def make_search_index(edges: Edges, spans: np.ndarray) -> SearchIndex:
@@ -213,54 +141,75 @@ def make_search_index(edges: Edges, spans: np.ndarray) -> SearchIndex:
     n_features = len(spans)
     n_entries = len(edges.uppers)
     index = SearchIndex(
-        grids=np.empty(n_features, _GRID),
-        first_bins=np.zeros(_BUCKETS_PER_BIN * n_entries + n_features, np.uint16),
-        uppers=np.empty(n_entries + _WINDOW * n_features),
+        grids=np.empty(n_features, GRID),
+        first_bins=np.zeros(buckets.BUCKETS_PER_BIN * n_entries + n_features, np.uint16),
+        uppers=np.empty(n_entries + WINDOW * n_features),
+        keys=_aligned_zeros(
+            min(keys.MAX_BINS * n_features, keys.LANES * n_entries) + 3, np.float32
+        ),
     )
     _fill_index(edges, spans, index)
     return index
 
 
 @inlined
-def _find_buckets(grid: Any, values: np.ndarray, n_values: int, buckets: np.ndarray) -> int:
-    """Fill `buckets`, and return a mask of the runs that have NaN or a value off the grid."""
-    low = grid.low
-    high = grid.high
-    middle = grid.middle
-    width = grid.width
-    shift = grid.shift
-    middle_bucket = grid.middle_bucket
-    slow_runs = np.int64(0)
-    for first in range(0, n_values, _RUN_ROWS):
-        on_grid = splat(-1, 4)
-        for i in range(first, min(first + _RUN_ROWS, n_values), 4):
-            x = load(values, i, 4)
-            clamped = _clamp(x, low, high)
-            on_grid = select(clamped == x, on_grid, 0)
-            store(buckets, i, _bucket(clamped, middle, width, shift) + middle_bucket)
-        slow_runs |= np.int64(bit_mask(on_grid == 0) != 0) << (first // _RUN_ROWS)
-    return slow_runs  # type: ignore[return-value]
+def _match_few(uppers: np.ndarray, n_bins: int, values: np.ndarray, codes: np.ndarray) -> int:
+    """Fill `codes` for a run of a lossless feature of up to four bins.
 
-
-@inlined
-def _match_few(
-    uppers: np.ndarray, n_bins: int, values: np.ndarray, n_values: int, codes: np.ndarray
-) -> bool:
-    """Fill `codes` for a lossless feature of up to four bins. Return whether all matched."""
+    Returns a bit for each value that has no bin. Its code is 0.
+    """
     last = n_bins - 1  # The last upper is repeated, since the padding would match an infinity.
     a = get(uppers, 0)
     b = get(uppers, min(1, last))
     c = get(uppers, min(2, last))
     d = get(uppers, last)
-    seen = splat(0, 4)
-    for i in range(0, n_values, 4):
-        x = load(values, i, 4)
-        # A value without a match gets 4, which shows in `seen` and is stored as 0.
-        code = select(x == b, 1, select(x == c, 2, select(x == d, 3, splat(4, 4))))
+    unmatched = 0
+    for i in range(0, RUN_ROWS, 16):
+        x = load(values, i, 16)
+        code = select(x == b, 1, select(x == c, 2, select(x == d, 3, splat(np.int32(4), 16))))
         code = select(x == a, 0, code)
-        seen = seen | code
-        store(codes, i, code & 3)
-    return bit_mask(seen > 3) == 0
+        unmatched |= bit_mask(code == 4) << i
+        store(codes, i, convert(code & 3, codes.dtype))
+    return unmatched
+
+
+@inlined
+def _check_codes(grid: Any, uppers: np.ndarray, values: np.ndarray, codes: np.ndarray) -> int:
+    """A bit for each value of a run that is NaN, missed, or above the bin of its code."""
+    lowest = grid.lowest
+    highest = grid.highest
+    lossless = grid.lossless != 0
+    right = 0
+    for i in range(0, RUN_ROWS, 8):
+        x = load(values, i, 8)
+        upper = gather(uppers, convert(load(codes, i, 8), np.int64))
+        fits = upper == x if lossless else upper >= x
+        right |= bit_mask(fits & (x >= lowest) & (x <= highest)) << i
+    return ~right
+
+
+@inlined
+def _search_run(index: SearchIndex, grid: Any, band: Band, cell: int, is_wide: bool) -> int:
+    """Give a band's run from `cell` on codes that are not too high. Return a bit for each doubt.
+
+    NaN and missed values are always in doubt.
+    """
+    values = after(band.values, cell)
+    codes = after(band.codes, cell)
+    uppers = after(index.uppers, grid.first_upper)
+    lossless = grid.lossless != 0
+    if lossless and grid.n_bins <= 4:
+        unmatched = _match_few(uppers, grid.n_bins, values, codes)
+        return select(grid.lowest > grid.low, ALL_ROWS, unmatched)  # The sample had only NaN.
+    if is_wide and grid.first_key != NO_KEYS:
+        doubts = keys.search_keys(grid, index.keys, values, codes)
+    else:
+        doubts = buckets.find_buckets(grid, values, band.buckets)
+        doubts |= buckets.search_buckets(index.first_bins, uppers, values, band.buckets, codes)
+        doubts |= select(grid.lowest > grid.low, ALL_ROWS, 0)
+    if lossless or count_bits(doubts) > _MAX_UNCHECKED_DOUBTS:
+        return _check_codes(grid, uppers, values, codes)
+    return doubts
 
 
 @inlined
@@ -284,7 +233,84 @@ def note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float, row: 
     return n_missed + 1
 
 
-@kernel
+@inlined
+def _lie_side_by_side(places: np.ndarray, first: int) -> bool:
+    """Whether a band of columns is of one type, and each row has their values in a row."""
+    address = get(places, 3 * first + ADDRESS)
+    kind = get(places, 3 * first + KIND)
+    are_alike = True
+    for column in range(first + 1, first + _BAND):
+        address += get(KIND_BYTES, kind)
+        are_alike &= get(places, 3 * column + ADDRESS) == address
+        are_alike &= get(places, 3 * column + STRIDE) == get(places, 3 * first + STRIDE)
+        are_alike &= get(places, 3 * column + KIND) == kind
+    return are_alike
+
+
+@inlined
+def _read_band(
+    places: np.ndarray, first: int, stop: int, start: int, n_rows: int, values: np.ndarray
+) -> None:
+    """Read `n_rows` from `start` on of the columns first:stop, as `Band.values`."""
+    n_shared = 0  # The rows that are read for all columns at once.
+    if stop - first == _BAND and _lie_side_by_side(places, first):
+        stride = get(places, 3 * first + STRIDE)
+        address = get(places, 3 * first + ADDRESS) + start * stride
+        n_shared = n_rows & -8
+        for row in range(0, n_shared, 8):
+            rows = read_vectors(address + row * stride, stride, get(places, 3 * first + KIND))
+            store_transposed(values, row, _BLOCK_ROWS, rows)
+    if n_shared == n_rows:
+        return
+    for column in range(first, stop):
+        stride = get(places, 3 * column + STRIDE)
+        kind = get(places, 3 * column + KIND)
+        address = get(places, 3 * column + ADDRESS) + start * stride
+        out = after(values, (column - first) * _BLOCK_ROWS)
+        row = n_shared
+        while stride == get(KIND_BYTES, kind) and row + 64 <= n_rows:
+            for vector in read_vectors(address + row * stride, 8 * stride, kind):
+                store(out, row, vector)
+                row += 8
+        read_floats(address + row * stride, stride, kind, n_rows - row, after(out, row))
+
+
+@inlined
+def _write_band(
+    band: np.ndarray, features: np.ndarray, n_columns: int, n_rows: int, out: np.ndarray, step: int
+) -> None:
+    """Copy `Band.codes` to the columns `features` of `out`, whose rows have `step` codes."""
+    n_shared = 0
+    if n_columns == _BAND and get(features, _BAND - 1) - get(features, 0) == _BAND - 1:
+        n_shared = n_rows & -16
+        for row in range(0, n_shared, 16):
+            columns = (
+                load(band, row, 16),
+                load(band, row + _BLOCK_ROWS, 16),
+                load(band, row + 2 * _BLOCK_ROWS, 16),
+                load(band, row + 3 * _BLOCK_ROWS, 16),
+                load(band, row + 4 * _BLOCK_ROWS, 16),
+                load(band, row + 5 * _BLOCK_ROWS, 16),
+                load(band, row + 6 * _BLOCK_ROWS, 16),
+                load(band, row + 7 * _BLOCK_ROWS, 16),
+            )
+            store_transposed(out, row * step + get(features, 0), step, columns)
+    for column in range(n_columns):
+        feature = get(features, column)
+        for row in range(n_shared, n_rows):
+            put(out, row * step + feature, get(band, column * _BLOCK_ROWS + row))
+
+
+@inlined
+def _prefetch_next_block(places: np.ndarray, column: int, row: int) -> None:
+    """Each column takes every eighth row of a run. That covers every cache line of any table."""
+    stride = get(places, 3 * column + STRIDE)
+    address = get(places, 3 * column + ADDRESS) + (row + _BLOCK_ROWS + (column & 7)) * stride
+    for i in range(0, RUN_ROWS, 8):
+        prefetch_address(address + i * stride, 2)
+
+
+@wide_kernel
 def encode_rows(
     places: np.ndarray,
     index: SearchIndex,
@@ -293,8 +319,7 @@ def encode_rows(
     row_length: int,
     missing: np.ndarray,
     missed: np.ndarray,
-    values: np.ndarray,
-    buckets: np.ndarray,
+    band: Band,
 ) -> int:
     """Encode some dense columns, and return how many of their values the edges missed.
 
@@ -305,90 +330,57 @@ def encode_rows(
     index : SearchIndex
         Has a grid for each column.
     features : ndarray of shape (n_columns,), dtype int64
-        Each column's position in a row of `codes`.
+        Each column's position in a row of `codes`, in rising order.
     codes : ndarray of shape (n_rows * row_length,), dtype uint8 or uint16
         Written, row-major.
     missing : ndarray of shape (n_columns,), dtype bool
         Set for each column that has NaN.
     missed : ndarray of shape (capacity, 3), dtype float64
         Written until it is full: the feature, the value and the row of each missed value.
-    values : ndarray of shape (BLOCK_ROWS,), dtype float64
-        Scratch.
-    buckets : ndarray of shape (BLOCK_ROWS,), dtype int64
-        Scratch.
+    band : Band
     """
+    index = bundle(index)
+    band = bundle(band)
+    n_columns = len(places)
     n_rows = len(codes) // row_length
     n_missed = np.int64(0)
-    # A block of rows stays in cache while its columns are encoded one after the other.
-    for start in range(0, n_rows, BLOCK_ROWS):
-        n_values = min(BLOCK_ROWS, n_rows - start)
-        n_fast = n_values & -8  # The fast loops take eight values at a time.
-        for column in range(len(places)):
-            stride = get(places, 3 * column + STRIDE)
-            feature = get(features, column)
-            address = get(places, 3 * column + ADDRESS) + start * stride
-            read_floats(address, stride, get(places, 3 * column + KIND), n_values, values)
-            grid = index.grids[column]
-            n_bins = grid.n_bins
-            lossless = grid.lossless
-            uppers = after(index.uppers, grid.first_upper)
-            out = after(codes, start * row_length + feature)
-            # Each column prefetches every eighth row of its next block. That covers every cache
-            # line, whether the table is stored by rows or by columns.
-            next_block = address + (BLOCK_ROWS + (column & 7)) * stride
+    for start in range(0, n_rows, _BLOCK_ROWS):
+        n_values = min(_BLOCK_ROWS, n_rows - start)
+        for first_new in range(0, n_columns, _BAND):
+            stop = min(first_new + _BAND, n_columns)
+            # A short band is filled up with earlier columns, to be read and written as a whole.
+            first = max(0, stop - _BAND)
+            _read_band(places, first, stop, start, n_values, band.values)
+            for cell in range(0, (first_new - first) * _BLOCK_ROWS, RUN_ROWS):
+                kept = load(band.codes, cell + (first + _BAND - first_new) * _BLOCK_ROWS, RUN_ROWS)
+                store(band.codes, cell, kept)
 
-            # Step 1: a fast loop. It never writes too high a code, and `slow_runs` gets a bit for
-            # each run in which a code may be wrong.
-            if lossless and n_bins <= 4:
-                all_matched = _match_few(uppers, n_bins, values, n_fast, buckets)
-                slow_runs = 0 if all_matched else _ALL_RUNS
-                for first in range(0, n_fast, 8):
-                    prefetch_address(next_block + first * stride, 2)
-                    for i in range(8):
-                        put(after(out, first * row_length), i * row_length, get(buckets, first + i))
-            else:
-                slow_runs = _find_buckets(grid, values, n_fast, buckets)
-                first_bins = index.first_bins
-                # This reaches _WINDOW if a value lies beyond its window, or if a value of a
-                # lossless feature has no bin.
-                doubts = np.int64(0)
-                for first in range(0, n_fast, 8):
-                    prefetch_address(next_block + first * stride, 2)
-                    for i in range(8):
-                        code = np.int64(get(first_bins, get(buckets, first + i)))
-                        x = get(values, first + i)
-                        n_below = count_bits(bit_mask(load(uppers, code, _WINDOW) < x))
-                        put(after(out, first * row_length), i * row_length, code + n_below)
-                        doubts |= n_below
-                        if lossless:
-                            doubts |= _WINDOW * (get(uppers, code + n_below) != x)
-                if doubts >= _WINDOW:
-                    slow_runs = _ALL_RUNS
+            for column in range(first_new, stop):
+                grid = get(index.grids, column)
+                uppers = after(index.uppers, grid.first_upper)
+                for run in range(0, n_values, RUN_ROWS):
+                    _prefetch_next_block(places, column, start + run)
+                    cell = (column - first) * _BLOCK_ROWS + run
+                    doubts = _search_run(index, grid, band, cell, has_avx512())
+                    if n_values - run < RUN_ROWS:
+                        doubts &= (1 << (n_values - run)) - 1
+                    while doubts:
+                        i = lowest_bit(doubts)
+                        doubts &= doubts - 1
+                        x = get(band.values, cell + i)
+                        code = int64(get(band.codes, cell + i))
+                        if x != x:
+                            put(band.codes, cell + i, grid.n_bins)
+                            put(missing, column, True)
+                            continue
+                        if get(uppers, code) < x:
+                            code = binary_search(uppers, code, grid.n_bins, x)
+                            put(band.codes, cell + i, code)
+                        has_no_bin = (grid.lossless != 0) & (x < get(uppers, code))
+                        if (x < grid.lowest) | (x > grid.highest) | has_no_bin:
+                            feature = get(features, column)
+                            n_missed = note_missed(missed, n_missed, feature, x, start + run + i)
 
-            lowest = grid.lowest
-            highest = grid.highest
-            # Neither fast loop looks at the span, which is empty if the sample had only NaN.
-            if lowest > grid.low:
-                slow_runs = _ALL_RUNS
-            if n_fast < n_values:
-                slow_runs |= 1 << (n_fast // _RUN_ROWS)
-            if not slow_runs:
-                continue
-
-            # Step 2: the slow loop, which handles every case.
-            has_nan = False
-            for first in range(0, n_values, _RUN_ROWS):
-                if not (slow_runs >> (first // _RUN_ROWS)) & 1:
-                    continue
-                for i in range(first, min(first + _RUN_ROWS, n_values)):
-                    x = get(values, i)
-                    code = np.int64(get(out, i * row_length)) if i < n_fast else 0
-                    if get(uppers, code) < x:
-                        code = binary_search(uppers, code, n_bins, x)
-                    put(out, i * row_length, select(x == x, code, n_bins))  # NaN gets `n_bins`.
-                    has_nan |= x != x
-                    if (x < lowest) | (x > highest) | (lossless & (x < get(uppers, code))):
-                        n_missed = note_missed(missed, n_missed, feature, x, start + i)
-            if has_nan:
-                put(missing, column, True)
+            out = after(codes, start * row_length)
+            _write_band(band.codes, after(features, first), stop - first, n_values, out, row_length)
     return n_missed  # type: ignore[return-value]

@@ -13,12 +13,15 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fasttree_kernels.cpu.compiler.vector import Vector, emit_convert
+
 # The columns of what `locate` returns. KIND is the dtype's position in `_DTYPES`.
 ADDRESS, STRIDE, KIND = range(3)
 
 _DTYPES = [np.dtype(code) for code in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")]
 _KINDS = {dtype: kind for kind, dtype in enumerate(_DTYPES)}
 _KINDS[np.dtype(bool)] = _KINDS[np.dtype(np.uint8)]
+KIND_BYTES = np.array([dtype.itemsize for dtype in _DTYPES])
 
 
 def locate(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:
@@ -74,6 +77,29 @@ def read_floats(typing: Any, address: Any, stride: Any, kind: Any, length: Any, 
                 builder.store(value, builder.gep(target, [loop.index]))
 
     return types.void(types.int64, types.int64, types.int64, types.int64, out), emit
+
+
+@intrinsic
+def read_vectors(typing: Any, address: Any, step: Any, kind: Any) -> Any:
+    """Eight vectors of eight float64: the values at `address`, and at each `step` bytes further."""
+    vector = Vector(types.float64, 8)
+    vectors = types.UniTuple(vector, 8)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        address, step, kind = args
+        result = cgutils.alloca_once(builder, context.get_value_type(vectors))
+        for dtype in _emit_switch_on_kind(builder, kind):
+            source = Vector(dtype, vector.width)
+            values = []
+            for number in range(len(vectors)):
+                cell = builder.add(address, builder.mul(step, step.type(number)))
+                pointer = builder.inttoptr(cell, context.get_value_type(source).as_pointer())
+                loaded = builder.load(pointer, align=1)
+                values.append(emit_convert(context, builder, loaded, source, vector))
+            builder.store(context.make_tuple(builder, vectors, values), result)
+        return builder.load(result)
+
+    return vectors(types.int64, types.int64, types.int64), emit
 
 
 @intrinsic

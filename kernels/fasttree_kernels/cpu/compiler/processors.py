@@ -18,6 +18,10 @@ class Processor(NamedTuple):
     name: str
     features: str = ""
 
+    @property
+    def has_avx512(self) -> bool:
+        return self.name == _V4.name or "+avx512bw" in self.features.split(",")
+
 
 _V3 = Processor("x86-64-v3")
 _V4 = Processor("x86-64-v4")

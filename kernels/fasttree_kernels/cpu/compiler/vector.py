@@ -53,6 +53,41 @@ def emit_cast(context: Any, builder: Any, value: Any, source: Any, target: Any) 
     return emit_shuffle(builder, first, empty, [0] * target.width)
 
 
+def emit_convert(context: Any, builder: Any, value: Any, source: Vector, target: Vector) -> Any:
+    """Cast each lane of a vector to another dtype. Floats cannot become integers."""
+    old, new = source.dtype, target.dtype
+    result_type = context.get_value_type(target)
+    if value.type == result_type:
+        return value
+    if isinstance(old, types.Float):
+        instruction = "fpext" if new.bitwidth > old.bitwidth else "fptrunc"
+    elif isinstance(new, types.Float):
+        instruction = "sitofp" if old.signed else "uitofp"
+    elif new.bitwidth < old.bitwidth:
+        instruction = "trunc"
+    else:
+        instruction = "sext" if old.signed else "zext"
+    return getattr(builder, instruction)(value, result_type)
+
+
+def emit_transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """As many vectors, which hold end to end all first lanes, then all second lanes, and so on.
+
+    Their number must be a power of two. Each round rotates the bits of a cell's index by one.
+    """
+    width = vectors[0].type.count
+    half = len(vectors) // 2
+    # The lanes that interleave the low halves of two vectors, and those for the high halves.
+    interleavings = [
+        [start + i + side for i in range(width // 2) for side in (0, width)]
+        for start in (0, width // 2)
+    ]
+    for _ in range(len(vectors).bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [emit_shuffle(builder, a, b, lanes) for a, b in pairs for lanes in interleavings]
+    return vectors
+
+
 def _common_vector(*operands: Any) -> Vector | None:
     """The operands' vector type, if there is exactly one."""
     vectors = {operand for operand in operands if isinstance(operand, Vector)}
