@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,13 +16,16 @@ from fasttree.model.packing import has_level_set
 from fasttree.model.predict import find_leaves
 from fasttree.model.summary import TreeSummary
 from fasttree.model.thresholds import GuardedThresholds
-from fasttree.public import pickled_by_public_name
+from fasttree.public import pickled_by_public_name, with_plain_signatures
 from fasttree.sklearn_conventions import make_csr
 from fasttree_kernels.records import CATEGORICAL, FEATURE_MASK, MISSING_RIGHT, Trees
 from fasttree_kernels.reference.level_sets import sides_of_levels
 
 NO_CHILD = -1
 UNDEFINED = -2
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _MAX_TABLE_CELLS = 1 << 20  # A larger `value` is built only when it is asked for by name.
 
@@ -34,6 +37,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+@with_plain_signatures
 @pickled_by_public_name
 class TreeView:
     """The arrays of scikit-learn's `tree_`, in preorder, each built when first asked for.
@@ -268,7 +272,7 @@ class TreeView:
         values = self.values_of(leaves)[leaf_of_row]
         return values[:, 0] if self.n_outputs == 1 else values
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any) -> "csr_matrix":
         """The paths from the root to the rows' leaves, or to given nodes.
 
         Parameters
