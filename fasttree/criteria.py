@@ -1,7 +1,7 @@
 """The split criteria, as the host sees them.
 
 Each back end has the arithmetic of a criterion in a module of the same name, such as
-`fasttree_kernels.cpu.criteria.poisson`. docs/architecture.md says how to add one.
+`fasttree_kernels.cpu.criteria.poisson`. docs/contributing.md says how to add one.
 
 `fasttree --help` lists the names, so importing this module must stay quick: the functions here
 import NumPy and the formulas only when they are called.
