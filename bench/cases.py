@@ -543,6 +543,20 @@ add(
     options={"scoring": "roc_auc"},
 )
 
+caption = "Time with default arguments, on one thread"
+add = suite("partial-dependence", "Partial dependence of the same forest", caption=caption)
+for is_ours, features, n_rows, table, model, target in (
+    (True, [0, 1], 1000, Generated(20_000), Model(10), 20),
+    (True, [0], 20_000, Generated(20_000), Model(20), 5),
+    (False, [0], 20_000, Generated(20_000, REGRESSION), Model(20), 1),
+    (False, [0, 1], 20_000, Generated(20_000, REGRESSION), Model(20, max_depth=6), 1),
+):
+    function = f"`{'fasttree' if is_ours else 'sklearn.inspection'}.partial_dependence`"
+    name = f"{function}, {len(features)}-way, {n_rows:,} rows; {table}, {model}"
+    options = {"features": features, "n_rows": n_rows, "is_ours": is_ours}
+    targets = {"lead": target}
+    add(models.partial_dependence, table, model, (), targets, name, n_threads=1, options=options)
+
 add = suite("sampling", "Balanced forests, and adding trees one at a time", caption="Time to fit")
 for table, share in ((NUMBERS, 0.01), (NUMBERS, 0.1), (Generated(MILLION, REGRESSION), 0.002)):
     name = f"balanced forest of 100 trees, {table.n_rows:,} x 28, {share:.1%} in the rare class"

@@ -6,6 +6,7 @@ from fasttree.estimators import trees
 from fasttree.estimators.attributes import ForestClassifierAttributes, ForestRegressorAttributes
 from fasttree.estimators.base_forest import BaseForest
 from fasttree.estimators.docstrings import documented
+from fasttree.estimators.recursion import TakesRecursion
 from fasttree.estimators.tasks import Classifier, Regressor
 from fasttree.model.kinds import MODEL_KINDS
 from fasttree.public import pickled_by_public_name
@@ -61,7 +62,7 @@ class RandomForestClassifier(
 @pickled_by_public_name
 @documented
 class RandomForestRegressor(
-    Regressor, BaseForest[trees.DecisionTreeRegressor], ForestRegressorAttributes
+    Regressor, BaseForest[trees.DecisionTreeRegressor], TakesRecursion, ForestRegressorAttributes
 ):
     """Regression trees on bootstrap samples, whose predictions are averaged."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fasttree.public import with_plain_signatures
 
 if TYPE_CHECKING:
+    from fasttree.plot.dependence import PartialDependenceDisplay as PartialDependenceDisplay
     from fasttree.plot.depth import DepthCurveDisplay as DepthCurveDisplay
     from fasttree.plot.gains import SplitGainDisplay as SplitGainDisplay
     from fasttree.plot.importances import ImportanceDisplay as ImportanceDisplay
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "DepthCurveDisplay": "depth",
     "ImportanceDisplay": "importances",
+    "PartialDependenceDisplay": "dependence",
     "RegionDisplay": "regions",
     "SplitGainDisplay": "gains",
     "StepDisplay": "steps",

@@ -94,12 +94,12 @@ def sort_by_bins(bins: DenseBins, presorted: Presorted, rows: NodeRows) -> None:
     for band in range(0, bins.n_features, TILE):
         for row in range(n_rows):
             codes = bins.load_codes(int64(get(rows.entries, row).row), band, tile)
-            store(keys, row * TILE, (convert(codes, keys) << 8) + row)
+            store(keys, row * TILE, (convert(codes, keys.dtype) << 8) + row)
         _sort_keys(keys, n_rows)
         for start in range(0, n_rows * TILE, TILE):
             sorted_keys = load(keys, start, TILE)
-            store(tiles, start, convert(sorted_keys, tiles))
-            store(tiles, _BAND_CELLS + start, convert(sorted_keys >> 8, tiles))
+            store(tiles, start, convert(sorted_keys, tiles.dtype))
+            store(tiles, _BAND_CELLS + start, convert(sorted_keys >> 8, tiles.dtype))
         for half in range(2):
             target = after(presorted.orders if half else presorted.codes, band * MAX_ROWS)
             _copy_by_feature(after(tiles, (1 - half) * _BAND_CELLS), n_rows, tile, target)

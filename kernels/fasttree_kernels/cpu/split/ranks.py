@@ -47,7 +47,7 @@ def rank_floats(values: np.ndarray, length: int, ranks: np.ndarray) -> None:
         n_below = splat(0, 8)
         for other in range(length):
             n_below = select(ranked > get(values, other), n_below + 1, n_below)
-        store(ranks, start, convert(n_below, ranks))
+        store(ranks, start, convert(n_below, ranks.dtype))
 
 
 @inlined
