@@ -15,6 +15,7 @@ from fasttree.data.numeric import is_missing
 from fasttree.data.schema import Schema
 from fasttree.model.model import Model
 from fasttree.model.packing import has_level_set, take_tree
+from fasttree.model.thresholds import GuardedThresholds
 from fasttree_kernels.records import (
     CATEGORICAL,
     FEATURE_MASK,
@@ -54,6 +55,19 @@ _UNUSED = Coding(np.array([np.nan]), np.empty(0, np.intp))
 
 
 # ---- To scikit-learn
+
+
+class GuardedTree(Tree):
+    """A tree with categorical splits, whose thresholds raise as those of our own `tree_` do.
+
+    scikit-learn gives such a split the threshold -inf, which shap and skl2onnx take at its word.
+    A pickle or a deep copy is a plain `Tree`, so that it opens without fasttree.
+    """
+
+    @property
+    def threshold(self) -> GuardedThresholds:
+        is_by_level = self.split_kind == _SPLIT_BITSET
+        return GuardedThresholds(np.where(is_by_level, np.nan, super().threshold))
 
 
 def _refusal(schema: Schema, feature: int, problem: str, remedy: str) -> ValueError:

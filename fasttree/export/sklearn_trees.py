@@ -12,6 +12,7 @@ from fasttree.export.float32 import rounding_boundaries
 from fasttree.export.sklearn_levels import (
     HAS_CATEGORIES,
     Coding,
+    GuardedTree,
     count_categories,
     read_level_sets,
     write_level_sets,
@@ -71,7 +72,9 @@ def write_tree(model: Model, number: int, codings: dict[int, Coding]) -> Tree:
         node_ids = view.node_ids(np.arange(view.node_count))
         write_level_sets(nodes, take_tree(model.trees, number), node_ids, codings)
         n_categories = count_categories(codings, view.n_features)
-        tree = Tree(view.n_features, view.n_classes, view.n_outputs, n_categories)
+        has_level_sets = np.isin(view.feature, list(codings)).any()
+        tree_class = GuardedTree if has_level_sets else Tree
+        tree = tree_class(view.n_features, view.n_classes, view.n_outputs, n_categories)
     else:
         tree = Tree(view.n_features, view.n_classes, view.n_outputs)
     tree.__setstate__(
@@ -127,7 +130,8 @@ def _read_splits(tree: Tree, splits: np.ndarray, node_ids: np.ndarray) -> np.nda
     left_positions = np.arange(1, len(node_ids), 2)
     flags = np.where(tree.missing_go_to_left[splits], 0, MISSING_RIGHT)
     nodes = np.zeros(len(node_ids), NODE)
-    nodes["value"][positions] = rounding_boundaries(tree.threshold[splits])
+    thresholds = tree.__getstate__()["nodes"]["threshold"]  # A `GuardedTree` refuses its attribute.
+    nodes["value"][positions] = rounding_boundaries(thresholds[splits])
     nodes["feature"][positions] = tree.feature[splits] + flags
     nodes["link"][positions] = left_positions - positions
     return nodes

@@ -10,8 +10,8 @@ def _refuse() -> NoReturn:
     raise ValueError(
         "This tree splits a column into sets of levels, and those nodes have no threshold. Code "
         "that knows only thresholds would send rows the wrong way: give it a model that was "
-        "fitted on an ordered or one-hot form of the column. Your own code can read "
-        "tree_.threshold_or_nan, tree_.splits_by_level and tree_.levels_go_to_left."
+        "fitted on an ordered or one-hot form of the column. Your own code can read the fasttree "
+        "model's tree_.threshold_or_nan, tree_.splits_by_level and tree_.levels_go_to_left."
     )
 
 

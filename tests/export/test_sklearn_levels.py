@@ -79,6 +79,22 @@ def test_scikit_learn_takes_the_frame_with_unseen_and_missing_levels(name):
 
 
 @needs_categories
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_tools_that_know_only_thresholds_get_an_error(is_ordered):
+    shap = pytest.importorskip("shap")
+    X, y = table(0)
+    X = X[["x", "size", "flag"]] if is_ordered else X[["x", "shop"]]
+    ours = probes.fit(fasttree.DecisionTreeRegressor, X, y)
+    theirs = ours.to_sklearn()
+    for tool in (shap.TreeExplainer, tree.export_text):
+        with pytest.raises(ValueError, match="sets of levels"):
+            tool(theirs)
+    by_number = ours.tree_.feature == 0
+    assert_allclose(theirs.tree_.threshold[by_number], ours.tree_.threshold[by_number], atol=1e-6)
+    assert_same_results(theirs, from_sklearn(theirs), X)
+
+
+@needs_categories
 def test_an_array_of_256_levels_and_several_classes_converts():
     X = np.arange(1024).reshape(-1, 1) % 256 * 3.0
     settings = {"categorical_features": [0], "max_depth": 2}
