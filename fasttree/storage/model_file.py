@@ -1,4 +1,4 @@
-"""Write and read a model file. docs/model-file.md describes the format."""
+"""Write and read a model file. docs/model-format.md describes the format."""
 
 import os
 from collections.abc import Mapping

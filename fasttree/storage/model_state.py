@@ -1,7 +1,7 @@
 """A `Model` as plain values and arrays, and back with everything checked.
 
 Model files and pickles both hold this state, which names none of the library's own classes.
-docs/model-file.md describes its keys. A change to them or to their meaning needs a new
+docs/model-format.md describes its keys. A change to them or to their meaning needs a new
 `model_file.VERSION` and a new `pickles.FORMAT`, and the earlier ones must stay readable.
 """
 
