@@ -52,6 +52,13 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     wanted = outputs(model, rows) - outputs(model, X[:70]).mean(axis=0)
     np.testing.assert_allclose(totals.reshape(wanted.shape), wanted, atol=1e-9)
 
+    grid = {0: table[:5, 0], n_features - 1: table[:5, -1]}
+    options = {"custom_values": grid, "kind": "both"}
+    curves = fasttree.partial_dependence(model, X, list(grid), **options)
+    np.testing.assert_allclose(curves.individual.mean(axis=1), curves.average, atol=1e-9)
+    means = fasttree.partial_dependence(model, X, 0, custom_values=grid, method="recursion")
+    assert np.isfinite(means.average).all()
+
     limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
@@ -77,6 +84,16 @@ def test_looking_inside_bins(seed, tmp_path, monkeypatch):
         model.set_params(categorical_features=[3])
     X = table[:4100]
     y = random_targets(dice.random, np.sin(X.argsort(axis=0).argsort(axis=0)), 5 * (1 - seed % 2))
+    assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("n_features", [1, 16, 17])
+def test_presorted_subtrees(n_features, tmp_path, monkeypatch):
+    dice = Dice(n_features)
+    table = dice.random.lognormal(0, 5, (4200, n_features))
+    model = fasttree.RandomForestClassifier(1, max_samples=70, random_state=0)
+    X = table[:4100]
+    y = random_targets(dice.random, X, 5)
     assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
 
 
