@@ -34,7 +34,7 @@ def check_gpu(n_cores: int) -> None:
     """Run the GPU's tests, then the sanitizer's tools side by side. Exit if any of them fails."""
     root = Path(__file__).parents[2]
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:benchmark"]
-    tests = ["tests/gpu/test_growth.py", "tests/gpu/test_estimators.py", "-k", "not emulator"]
+    tests = ["tests/gpu", "--ignore=tests/gpu/test_compile.py", "-k", "not emulator"]
     if subprocess.call([*pytest, "-n", str(min(12, n_cores)), *tests], cwd=root):
         sys.exit("The GPU's tests failed.")
     sanitizers = []
