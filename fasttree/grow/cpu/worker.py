@@ -13,6 +13,10 @@ from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
+from fasttree_kernels.cpu.extra.groups import N_LANES
+from fasttree_kernels.cpu.extra.search import Lanes
+from fasttree_kernels.cpu.extra.subtree import grow_extra_subtrees
+from fasttree_kernels.cpu.extra.sums import SUMS_BY_LAYOUT
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
@@ -96,7 +100,26 @@ class Worker:
         return self._copy_trees(output)
 
     def _grow_for_a_while(self, subtrees: Subtrees, output: TreeOutput) -> bool:
-        return grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output)
+        context = self.context
+        if context.cut_tables is None:
+            return grow_subtrees(self.criterion, context.data, self.scratch, subtrees, output)
+        lanes = self._lanes_for(subtrees.roots)
+        return grow_extra_subtrees(
+            self.criterion, context.data, self.scratch, lanes, subtrees, output
+        )
+
+    def _lanes_for(self, roots: np.ndarray) -> Lanes:
+        context = self.context
+        assert context.cut_tables is not None
+        context.note_path("lane_searches")
+        n_rows = int((roots["stop"] - roots["start"]).max())
+        return Lanes(
+            sums=SUMS_BY_LAYOUT[type(context.layout)](),
+            tables=context.cut_tables,
+            codes=self._buffer("lane_codes", 2 * N_LANES * n_rows, context.data.bins.by_row.dtype),
+            values=self._buffer("lane_values", n_rows, np.float64),
+            thresholds=np.empty(N_LANES),
+        )
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""
