@@ -17,7 +17,7 @@ from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
-from fasttree_kernels.cpu.extra.cuts import make_cut_tables
+from fasttree_kernels.cpu.extra.cuts import make_tiers
 from fasttree_kernels.cpu.extra.sums import SUMS_BY_LAYOUT
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Layout, Problem
@@ -103,7 +103,7 @@ class CpuContext:
                 max_tiny_rows=max_tiny_rows(request, features, choice),
             ),
         )
-        self.cut_tables = make_cut_tables(self.data.bins) if self._searches_in_lanes() else None
+        self.cut_tables = make_tiers(request.bins.edges) if self._searches_in_lanes() else None
         self._kernel_paths: list[np.ndarray] = []
         self._driver_paths: list[str] = []
 
@@ -132,6 +132,7 @@ class CpuContext:
             self.params.random_thresholds
             and not self.is_sparse
             and self.data.features is None
+            and len(self.request.bins.edges.centres) > 0
             and self.request.n_outputs == 1
             and type(self.layout) in SUMS_BY_LAYOUT
             and not self.specialisation.criterion_type.scores_from_rows

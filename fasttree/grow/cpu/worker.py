@@ -13,6 +13,7 @@ from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
+from fasttree_kernels.cpu.extra.cuts import CutScratch
 from fasttree_kernels.cpu.extra.groups import N_LANES
 from fasttree_kernels.cpu.extra.search import Lanes
 from fasttree_kernels.cpu.extra.subtree import grow_extra_subtrees
@@ -113,12 +114,13 @@ class Worker:
         assert context.cut_tables is not None
         context.note_path("lane_searches")
         n_rows = int((roots["stop"] - roots["start"]).max())
+        sides = self._buffer("sides", n_rows // 2 + 2, np.uint32)
         return Lanes(
             sums=SUMS_BY_LAYOUT[type(context.layout)](),
-            tables=context.cut_tables,
-            codes=self._buffer("lane_codes", 2 * N_LANES * n_rows, context.data.bins.by_row.dtype),
-            values=self._buffer("lane_values", n_rows, np.float64),
-            thresholds=np.empty(N_LANES),
+            tiers=context.cut_tables,
+            cuts=CutScratch(np.empty(N_LANES, np.int64), np.empty(N_LANES), self._buffer("lane_values", n_rows, np.float64)),
+            codes=self._buffer("lane_codes", N_LANES * (n_rows + 3), context.data.bins.by_row.dtype),
+            sides=sides, side_bytes=sides.view(np.uint8)
         )
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:

@@ -10,7 +10,6 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
-    count_bits,
     gather,
     get,
     int64,
@@ -18,8 +17,11 @@ from fasttree_kernels.cpu.compiler.simd import (
     load,
     lowest_bit,
     put,
+    splat,
+    store,
 )
-from fasttree_kernels.cpu.extra.groups import LANE_NUMBERS, N_LANES, Group
+from fasttree_kernels.cpu.compiler.tmp import convert
+from fasttree_kernels.cpu.extra.groups import LANE_NUMBERS, N_LANES, Group, Ranges, is_in
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.primitives import select
@@ -28,86 +30,75 @@ from fasttree_kernels.records import Edges
 _STEP_BITS = 4
 _STEP = 1 << _STEP_BITS
 
-NEVER, IN_FEW_BINS, ALWAYS = range(3)  # When a node zooms into a feature.
 
-
-class CutTables(NamedTuple):
-    """What drawing cuts needs to know of the features. All threads share it.
+class Tiers(NamedTuple):
+    """The bins' centres, arranged so that a search compares one vector a tier, without a branch.
 
     Attributes
     ----------
-    last_bins, zoom_rules : ndarray of shape (n_features,), with the dtype of the codes
-        Each feature's last bin, and when a node zooms into it.
     centres : ndarray, dtype float64
-        All bins' centres, then every 16th of those, every 256th, and so on. So a search compares
-        one vector in each tier, and takes no branch.
-    tier_starts : ndarray of shape (n_tiers,), dtype int64
+        Those of the edges, then every 16th of them, every 256th, and so on.
+    starts : ndarray of shape (n_tiers,), dtype int64
     """
 
-    last_bins: np.ndarray
-    zoom_rules: np.ndarray
     centres: np.ndarray
-    tier_starts: np.ndarray
+    starts: np.ndarray
 
 
-def make_cut_tables(bins: DenseBins) -> CutTables:
-    edges: Edges = bins.edges
-    last_bins = np.diff(edges.starts) - 1
-    n_tiers = max(1, -(-int(last_bins.max()).bit_length() // _STEP_BITS))
-    tiers = [edges.centres[:: _STEP**tier] for tier in range(n_tiers)]
-    # A lossless feature that has values has no centres to draw a threshold between.
-    zoom_rules = np.where(edges.lossless, ALWAYS, IN_FEW_BINS) * bins.is_zoomable
-    return CutTables(
-        last_bins=last_bins.astype(bins.by_row.dtype),
-        zoom_rules=zoom_rules.astype(bins.by_row.dtype),
+def make_tiers(edges: Edges) -> Tiers:
+    n_bits = int(np.diff(edges.starts).max() - 1).bit_length()
+    tiers = [edges.centres[:: 1 << shift] for shift in range(0, max(n_bits, 1), _STEP_BITS)]
+    return Tiers(
         centres=np.concatenate([*tiers, np.zeros(_STEP + 1)]),
-        tier_starts=np.cumsum([0, *map(len, tiers[:-1])]),
+        starts=np.cumsum([0, *map(len, tiers[:-1])]),
     )
 
 
+class CutScratch(NamedTuple):
+    """One thread's space for drawing cuts.
+
+    Attributes
+    ----------
+    places : ndarray of shape (N_LANES,), dtype int64
+    drawn : ndarray of shape (N_LANES,), dtype float64
+        Each lane's random value, or NaN if it has not been drawn.
+    values : ndarray of shape (max_rows,), dtype float64
+        Those of a zoomed feature.
+    """
+
+    places: np.ndarray
+    drawn: np.ndarray
+    values: np.ndarray
+
+
 @inlined
-def _find_cut(tables: CutTables, value: float, first: int, low: int, high: int) -> int:
-    """`formulas.random_cut`, without its binary search."""
-    found = first + low
-    last = first + high - 1
-    for tier in range(len(tables.tier_starts) - 1, -1, -1):
+def _cut_between_bins(
+    tiers: Tiers, scratch: CutScratch, key: int, group: Group, ranges: Ranges
+) -> Vector:
+    """Draw each lane's `formulas.random_value`, and return its `random_cut`."""
+    high = group.firsts + np.int64(ranges.high)
+    found = min(group.firsts + np.int64(ranges.low), high)
+    last = max(found, high - 1)
+    lowest = gather(tiers.centres, found)
+    highest = gather(tiers.centres, high)
+    store(scratch.drawn, 0, formulas.random_between(key, group.features, lowest, highest))
+    for tier in range(len(tiers.starts) - 1, -1, -1):
         shift = _STEP_BITS * tier
-        start = found >> shift
-        later = load(tables.centres, get(tables.tier_starts, tier) + start + 1, _STEP)
-        # The centres after the last may be another feature's, and lower again.
-        n_passed = min(lowest_bit(~bit_mask(later <= value)), (last >> shift) - start)
-        found = max(found, (start + n_passed) << shift)
-    return found - first
+        starts = found >> shift
+        store(scratch.places, 0, starts + (get(tiers.starts, tier) + 1))
+        counts = 0  # A byte for each lane.
+        for number in range(group.n_used - 1, -1, -1):
+            later = load(tiers.centres, get(scratch.places, number), _STEP)
+            counts = counts << 8 | lowest_bit(~bit_mask(later <= get(scratch.drawn, number)))
+        n_passed = (counts >> 8 * load(LANE_NUMBERS, 0, N_LANES)) & 255
+        # The centres after the last may be another feature's.
+        found = max(found, min(starts + n_passed, last >> shift) << shift)
+    return found - group.firsts
 
 
 @inlined
-def _draw_between_bins(
-    bins: DenseBins, tables: CutTables, key: int, group: Group, number: int
-) -> tuple[float, int]:
-    """The random value of the feature in one lane, and the last bin that goes left of it."""
-    feature = lane(group.features, number)
-    first = get(bins.edges.starts, feature)
-    low = int64(lane(group.low, number))
-    high = int64(lane(group.high, number))
-    value = formulas.random_value(key, feature, tables.centres, first, low, high)
-    return value, _find_cut(tables, value, first, low, high)
-
-
-@inlined
-def threshold_between_bins(
-    bins: DenseBins, tables: CutTables, key: int, group: Group, number: int
-) -> float:
-    """The threshold of the feature in one lane, which holds several bins and is not zoomed."""
-    edges = bins.edges
-    feature = lane(group.features, number)
-    value, cut = _draw_between_bins(bins, tables, key, group, number)
-    first = get(edges.starts, feature)
-    return formulas.random_threshold(value, edges.uppers, first, get(edges.lossless, feature), cut)
-
-
-@inlined
-def _cut_values(
-    bins: DenseBins, rows: NodeRows, group: Group, number: int, values: np.ndarray
+def _cut_between_values(
+    bins: DenseBins, rows: NodeRows, group: Group, number: int, values: np.ndarray, codes: np.ndarray
 ) -> float:
     """Draw a threshold between the values in one lane. Their codes become 0 if left, and else 1.
 
@@ -125,53 +116,46 @@ def _cut_values(
     if lowest == highest:
         return np.inf
     threshold = formulas.random_between(rows.task.key, feature, lowest, highest)
-    codes = after(group.codes, number)
-    missing_code = int64(lane(group.last_bins, number)) + 1
+    missing_code = bins.count_bins(feature)
     for position in range(rows.n_rows):
         value = get(values, position)
-        put(codes, N_LANES * position, select(value != value, missing_code, int64(value > threshold)))
+        code = select(value != value, missing_code, int64(value > threshold))
+        put(codes, N_LANES * position + number, code)
     return threshold
 
 
 @inlined
 def draw_cuts(
     bins: DenseBins,
-    tables: CutTables,
+    tiers: Tiers,
+    scratch: CutScratch,
     rows: NodeRows,
     group: Group,
-    lanes: int,
-    values: np.ndarray,
-    thresholds: np.ndarray,
+    ranges: Ranges,
+    codes: np.ndarray,
 ) -> tuple[Vector, int, int]:
-    """Draw the cuts of some `lanes`. A feature of one value is cut after it, before NaN.
+    """Draw the cuts of a group. A feature of one value is cut after it, before NaN.
 
-    Returns the last code that goes left in each lane, the lanes whose values differ, and those
-    that are zoomed. The last have their `thresholds` written. `values` is scratch space.
+    Returns the last of the `codes` that goes left in each lane, a bit for each lane whose values
+    differ, and one for each that is zoomed.
     """
-    low = group.low
-    high = group.high
-    rules = gather(tables.zoom_rules, group.features)
-    differing = lanes & bit_mask(low < high)
-    spans_few = formulas.spans_few_bins(rows.n_rows, low, high) & (low <= high)
-    zoomed = lanes & bit_mask((rules == IN_FEW_BINS) & spans_few)
-    zoomed |= differing & bit_mask(rules == ALWAYS)
+    low = ranges.low
+    high = ranges.high
+    differing = bit_mask(low < high) & ((1 << group.n_used) - 1)
+    zoomed = group.zoomable & bit_mask(formulas.spans_few_bins(rows.n_rows, low, high) & (low <= high))
 
-    # Where the node cannot hold a bin between its outermost, every cut parts the same rows.
-    cuts = low
-    left = select(rows.n_rows > 2, differing & ~zoomed & bit_mask(high - low > 1), 0)
-    while left:
-        number = lowest_bit(left)
-        left &= left - 1
-        _, cut = _draw_between_bins(bins, tables, rows.task.key, group, number)
-        cuts = select(load(LANE_NUMBERS, 0, N_LANES) == number, cut, cuts)
+    # Unless the node can hold a bin between its outermost, every cut parts the same rows.
+    if select(rows.n_rows > 2, differing & ~zoomed & bit_mask(high - low > 1), 0):
+        cuts = convert(_cut_between_bins(tiers, scratch, rows.task.key, group, ranges), codes.dtype)
+    else:
+        cuts = low
+        store(scratch.drawn, 0, splat(np.nan, N_LANES))
 
-    left = zoomed
-    while left:
-        number = lowest_bit(left)
-        left &= left - 1
-        threshold = _cut_values(bins, rows, group, number, values)
-        put(thresholds, number, threshold)
-        differs = threshold < np.inf
-        differing |= int64(differs) << number
-        cuts = select(load(LANE_NUMBERS, 0, N_LANES) == select(differs, number, -1), 0, cuts)
-    return cuts, differing, zoomed
+    waiting = zoomed
+    while waiting:
+        number = lowest_bit(waiting)
+        waiting &= waiting - 1
+        threshold = _cut_between_values(bins, rows, group, number, scratch.values, codes)
+        put(scratch.drawn, number, threshold)
+        differing |= int64(threshold < np.inf) << number
+    return select(is_in(zoomed & differing), 0, cuts), differing, zoomed

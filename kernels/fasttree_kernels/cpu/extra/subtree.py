@@ -22,16 +22,16 @@ _CELLS_PER_CALL = 50_000_000  # Some tens of milliseconds, after which Python ca
 
 @inlined
 def _partition(
-    rows: NodeRows, codes: np.ndarray, cut: int, above: int, spare_entries: np.ndarray
+    rows: NodeRows, row_sides: np.ndarray, number: int, spare_entries: np.ndarray
 ) -> int:
     """Send a node's rows to the sides of a cut in one lane, and return how many go left."""
     n_rows = rows.n_rows
     sides = rows.entries, spare_entries
     n_left = 0
     for position in range(n_rows):
-        code = int64(get(codes, N_LANES * position))
+        goes_left = (int64(get(row_sides, position)) >> number) & 1
         _send_entry(rows.entries, position, n_rows, n_left, sides)
-        n_left += (code <= cut) | (code > above)
+        n_left += goes_left
     copy_entries(spare_entries, n_rows - 1, -1, n_rows - n_left, after(rows.entries, n_left))
     return n_left
 
@@ -65,10 +65,10 @@ def grow_extra_subtrees(
             n_planes = criterion.layout.list_planes(data.targets, scratch, rows)
             n_cells += (rows.n_rows + n_planes + 32) * (data.params.max_features + 8)
             node = bundle(describe_node(data, scratch, rows, n_planes, scratch.batch.histogram))
-            place, above = search_lanes(criterion, data, scratch, lanes, node)
+            place, number = search_lanes(criterion, data, scratch, lanes, node)
             if split.score > -np.inf and not split.is_weak:
-                codes = after(lanes.codes, place)
-                n_left = _partition(rows, codes, split.cut, above, subtrees.spare_entries)
+                row_sides = after(lanes.side_bytes, 4 * place)
+                n_left = _partition(rows, row_sides, number, subtrees.spare_entries)
                 push_children(data.bins, scratch, subtrees, task, n_left, output)
                 continue
         write_leaf(criterion, data.targets, scratch, rows, output)

@@ -1,31 +1,38 @@
-"""Add up a node's rows on the left of each lane's cut, for each layout of stats that allows it."""
+"""Add up a node's rows on the left of each lane's cut, four rows at a time."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from fasttree_kernels.cpu.compiler.bundles import bundle
-from fasttree_kernels.cpu.compiler.dispatch import do_nothing, implements
+from fasttree_kernels import formulas
+from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, get, lane, load, put, splat, store
-from fasttree_kernels.cpu.extra.groups import N_LANES
+from fasttree_kernels.cpu.compiler.simd import (
+    after,
+    bit_mask,
+    gather,
+    get,
+    lane,
+    load,
+    put,
+    splat,
+    store,
+)
+from fasttree_kernels.cpu.compiler.tmp import part_of, repeat, tile
+from fasttree_kernels.cpu.extra.groups import LANE_NUMBERS, N_LANES
 from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
 from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
-from fasttree_kernels.cpu.node.bins import Block
 from fasttree_kernels.cpu.node.interfaces import Criterion, RunningSums
-from fasttree_kernels.cpu.node.rows import Vector
-from fasttree_kernels.cpu.node.state import OpenNode
+from fasttree_kernels.cpu.node.rows import Vector, load_four_entries
+from fasttree_kernels.cpu.node.state import FitData, OpenNode
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 
+_FOUR_ROWS = 4 * N_LANES
+
 # Codes go left if they are at most the first, or above the second. That is how NaN goes left.
 LeftCodes = tuple[Vector, Vector]
-
-
-@inlined
-def _left_lanes(codes: np.ndarray, position: int, left_codes: LeftCodes) -> Vector:
-    vector = load(codes, N_LANES * position, N_LANES)
-    return (vector <= left_codes[0]) | (vector > left_codes[1])
+SideStats = tuple[Vector, Vector, Vector]  # As `Layout.advance` returns them.
 
 
 class LeftSums(Protocol):
@@ -35,20 +42,28 @@ class LeftSums(Protocol):
         """The sums of no rows."""
 
     def add(
-        self,
-        node: OpenNode,
-        block: Block,
-        n_rows: int,
-        codes: np.ndarray,
-        left_codes: LeftCodes,
-        sums: RunningSums,
+        self, node: OpenNode, sums: RunningSums, is_left: Vector, firsts: Vector, seconds: Vector
     ) -> RunningSums:
-        """Add the rows of a loaded block, which have these `Group.codes`."""
+        """Add the `Layout.row_stats` of four rows. `is_left` has the lanes of each in turn."""
 
-    def finish(
-        self, criterion: Criterion, node: OpenNode, sums: RunningSums
-    ) -> tuple[Vector, Vector, Vector]:
-        """Set the node's `parent_stat`, and return the sides' stats as `Layout.advance` does."""
+    def finish(self, criterion: Criterion, node: OpenNode, sums: RunningSums) -> SideStats:
+        """Set the node's `parent_stat`, and return what the cuts are scored by."""
+
+
+@inlined
+def _add_if_left(sums: Vector, is_left: Vector, stats: Vector) -> Vector:
+    return select(is_left, sums + repeat(stats, N_LANES), sums)
+
+
+@inlined
+def _add_four_rows(sums: Vector) -> Vector:
+    front = part_of(sums, 0, N_LANES) + part_of(sums, 8, N_LANES)
+    return front + (part_of(sums, 16, N_LANES) + part_of(sums, 24, N_LANES))
+
+
+@inlined
+def _add_four_lanes(sums: Vector) -> int:
+    return (lane(sums, 0) + lane(sums, 2)) + (lane(sums, 1) + lane(sums, 3))
 
 
 @implements(LeftSums)
@@ -57,34 +72,20 @@ class PairSums:
 
     @inlined
     def begin(self, criterion: Criterion, node: OpenNode) -> RunningSums:
-        return splat(0, N_LANES), splat(0, N_LANES), 0
+        return splat(0, _FOUR_ROWS), splat(0, _FOUR_ROWS), splat(0, 4)
 
     @inlined
     def add(
-        self,
-        node: OpenNode,
-        block: Block,
-        n_rows: int,
-        codes: np.ndarray,
-        left_codes: LeftCodes,
-        sums: RunningSums,
+        self, node: OpenNode, sums: RunningSums, is_left: Vector, firsts: Vector, seconds: Vector
     ) -> RunningSums:
-        weight_stats, left, total = sums
-        for position in range(n_rows):
-            is_left = _left_lanes(codes, position, left_codes)
-            row_sum = get(block.stats, 2 * position + 1)
-            weight_stats = select(is_left, weight_stats + get(block.stats, 2 * position), weight_stats)
-            left = select(is_left, left + row_sum, left)
-            total += row_sum
-        return weight_stats, left, total
+        weight_stats = _add_if_left(sums[0], is_left, firsts)
+        return weight_stats, _add_if_left(sums[1], is_left, seconds), sums[2] + seconds
 
     @inlined
-    def finish(
-        self, criterion: Criterion, node: OpenNode, sums: RunningSums
-    ) -> tuple[Vector, Vector, Vector]:
-        weight_stats, left, total = sums
-        node.search.parent_stat = to_float(total)
-        return weight_stats, to_float(left), to_float(total - left)
+    def finish(self, criterion: Criterion, node: OpenNode, sums: RunningSums) -> SideStats:
+        left = to_float(_add_four_rows(sums[1]))
+        node.search.parent_stat = total = to_float(_add_four_lanes(sums[2]))
+        return _add_four_rows(sums[0]), left, total - left
 
 
 @implements(LeftSums)
@@ -93,32 +94,28 @@ class PackedSums:
 
     @inlined
     def begin(self, criterion: Criterion, node: OpenNode) -> RunningSums:
-        return splat(0, N_LANES), 0
+        return splat(0, _FOUR_ROWS), splat(0, 4)
 
     @inlined
     def add(
-        self,
-        node: OpenNode,
-        block: Block,
-        n_rows: int,
-        codes: np.ndarray,
-        left_codes: LeftCodes,
-        sums: RunningSums,
+        self, node: OpenNode, sums: RunningSums, is_left: Vector, firsts: Vector, seconds: Vector
     ) -> RunningSums:
-        left, total = sums
-        for position in range(n_rows):
-            word = get(block.stats, 2 * position)
-            left = select(_left_lanes(codes, position, left_codes), left + word, left)
-            total += word
-        return left, total
+        return _add_if_left(sums[0], is_left, firsts), sums[1] + firsts
 
     @inlined
-    def finish(
-        self, criterion: Criterion, node: OpenNode, sums: RunningSums
-    ) -> tuple[Vector, Vector, Vector]:
-        left, total = sums
-        node.search.parent_stat = to_float(total >> 32)
-        return left & 0xFFFFFFFF, to_float(left >> 32), to_float((total - left) >> 32)
+    def finish(self, criterion: Criterion, node: OpenNode, sums: RunningSums) -> SideStats:
+        words = _add_four_rows(sums[0])
+        left = to_float(words >> 32)
+        node.search.parent_stat = total = to_float(_add_four_lanes(sums[1]) >> 32)
+        return words & 0xFFFFFFFF, left, total - left
+
+
+@inlined
+def _add_to_plane(histogram: np.ndarray, first: int, is_left: Vector, stat: int) -> None:
+    plane = after(histogram, first)
+    left = load(plane, 0, N_LANES)
+    store(plane, 0, select(is_left, left + stat, left))
+    put(plane, N_LANES, get(plane, N_LANES) + stat)
 
 
 @implements(LeftSums)
@@ -135,26 +132,17 @@ class ClassSums:
 
     @inlined
     def add(
-        self,
-        node: OpenNode,
-        block: Block,
-        n_rows: int,
-        codes: np.ndarray,
-        left_codes: LeftCodes,
-        sums: RunningSums,
+        self, node: OpenNode, sums: RunningSums, is_left: Vector, firsts: Vector, seconds: Vector
     ) -> RunningSums:
-        for position in range(n_rows):
-            stat = get(block.stats, 2 * position)
-            plane = after(node.histogram, get(block.stats, 2 * position + 1))
-            left = load(plane, 0, N_LANES)
-            store(plane, 0, select(_left_lanes(codes, position, left_codes), left + stat, left))
-            put(plane, N_LANES, get(plane, N_LANES) + stat)
+        histogram = node.histogram
+        _add_to_plane(histogram, lane(seconds, 0), part_of(is_left, 0, N_LANES), lane(firsts, 0))
+        _add_to_plane(histogram, lane(seconds, 1), part_of(is_left, 8, N_LANES), lane(firsts, 1))
+        _add_to_plane(histogram, lane(seconds, 2), part_of(is_left, 16, N_LANES), lane(firsts, 2))
+        _add_to_plane(histogram, lane(seconds, 3), part_of(is_left, 24, N_LANES), lane(firsts, 3))
         return sums
 
     @inlined
-    def finish(
-        self, criterion: Criterion, node: OpenNode, sums: RunningSums
-    ) -> tuple[Vector, Vector, Vector]:
+    def finish(self, criterion: Criterion, node: OpenNode, sums: RunningSums) -> SideStats:
         layout = criterion.layout
         weight_stats = splat(0, N_LANES)
         left_terms = right_terms = splat(0.0, N_LANES)
@@ -174,3 +162,39 @@ class ClassSums:
 
 
 SUMS_BY_LAYOUT: dict[type, type] = {Pairs: PairSums, Packed: PackedSums, ClassPlanes: ClassSums}
+
+
+@inlined
+def add_left_rows(
+    criterion: Criterion,
+    data: FitData,
+    adder: LeftSums,
+    node: OpenNode,
+    codes: np.ndarray,
+    left_codes: LeftCodes,
+    sides: np.ndarray,
+) -> SideStats:
+    """Add up the sides of each lane's cut, and note in `sides` (uint32) where the rows go.
+
+    Each row has a byte there, with a bit set for each lane in which it goes left.
+    """
+    layout = criterion.layout
+    rows = node.rows
+    task = node.task
+    float_weights = data.targets.float_weights
+    cuts = tile(left_codes[0], 4)
+    aboves = tile(left_codes[1], 4)
+    sums = adder.begin(criterion, node)
+    for start in range(0, rows.n_rows, 4):
+        is_row = load(LANE_NUMBERS, 0, 4) < rows.n_rows - start
+        row_numbers, weights, targets = load_four_entries(rows.entries, start)
+        if len(float_weights):
+            given_weights = gather(float_weights, select(is_row, row_numbers, 0))
+            weights = formulas.fixed_weight(given_weights, task.weight_scale)
+        weight_stats = (weights << layout.count_bits) + (layout.count_bits > 0) * 1
+        firsts, seconds = layout.row_stats(data, task, targets, weights, weight_stats)
+        vector = load(codes, N_LANES * start, _FOUR_ROWS)
+        is_left = (vector <= cuts) | (vector > aboves)
+        put(sides, start >> 2, bit_mask(is_left))
+        sums = adder.add(node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0))
+    return adder.finish(criterion, node, sums)
