@@ -126,3 +126,53 @@ def _define_extreme(function: Any, symbol: str) -> None:
 _define_extreme(min, "<")
 _define_extreme(max, ">")
 _define_arithmetic(operator.xor, "xor")
+
+from fasttree_kernels.cpu.compiler.processors import Processor
+@intrinsic
+def look_up(typing: Any, table: Any, numbers: Any) -> Any:
+    """table[numbers]. With AVX-512, LLVM makes one instruction of each table's width of lanes."""
+    vector = Vector(table.dtype, numbers.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        parts = []
+        for first in range(0, numbers.width, table.width):
+            places = emit_shuffle(
+                builder, args[1], args[1], list(range(first, first + table.width))
+            )
+            part = ir.Constant(args[0].type, ir.Undefined)
+            for number in map(INT32, range(table.width)):
+                element = builder.extract_element(args[0], builder.extract_element(places, number))
+                part = builder.insert_element(part, element, number)
+            parts.append(part)
+        while len(parts) > 1:
+            lanes = list(range(2 * parts[0].type.count))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [emit_shuffle(builder, low, high, lanes) for low, high in pairs]
+        return parts[0]
+
+    return vector(table, numbers), emit
+
+
+@intrinsic
+def has_avx512(typing: Any) -> Any:
+    """Whether the calling kernel is compiled for AVX-512, as a constant.
+
+    Only a kernel itself may ask: an inlined function is compiled once for all processors.
+    """
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        _, name, features = context.active_code_library.codegen.magic_tuple()
+        return context.get_constant(types.boolean, name == "x86-64-v4")
+
+    return types.boolean(), emit
+
+
+@intrinsic
+def join(typing: Any, front: Any, back: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    vector = Vector(front.dtype, 2 * front.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return emit_shuffle(builder, args[0], args[1], list(range(vector.width)))
+
+    return vector(front, back), emit

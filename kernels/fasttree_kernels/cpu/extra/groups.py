@@ -11,20 +11,22 @@ from fasttree_kernels.cpu.compiler.simd import (
     gather,
     get,
     int64,
+    lane,
     load,
     prefetch,
     splat,
     store,
     word_bits,
 )
-from fasttree_kernels.cpu.compiler.tmp import convert, pick
+from fasttree_kernels.cpu.compiler.tmp import convert, join, part_of, pick, tile
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
-from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
 from fasttree_kernels.cpu.node.state import FitData, Sampler
 from fasttree_kernels.primitives import select
 
 N_LANES = 8
+FOUR_ROWS = 4 * N_LANES
 LANE_NUMBERS = np.arange(N_LANES)
 _PIECE_BITS = 128  # One instruction picks any codes from so long a piece of a row.
 _MAX_PIECES = 4
@@ -108,51 +110,87 @@ def _count_picked_rows(bins: DenseBins, view: DenseView, rows: NodeRows) -> int:
     last_offset = len(view.codes) - max_features
     n_rows = rows.n_rows
     while n_rows and get(rows.entries, n_rows - 1).row * bins.n_features > last_offset:
-        n_rows -= 1
+        n_rows = (n_rows - 1) & -4
     return n_rows
 
 
 @inlined
-def _pick_codes(row_codes: np.ndarray, n_features: int, features: Vector) -> Vector:
-    """The codes of some features in a short row, which is quicker to load whole."""
-    n = _PIECE_BITS // word_bits(row_codes)
-    picked = pick(row_codes, 0, features) | pick(row_codes, n, features - n)
-    if n_features > 2 * n:
-        picked = picked | pick(row_codes, 2 * n, features - 2 * n) | pick(row_codes, 3 * n, features - 3 * n)
+def _pick_piece(codes: np.ndarray, offsets: Vector, first: int, features: Vector) -> Vector:
+    piece = after(codes, first)
+    places = features - first
+    front = join(pick(piece, lane(offsets, 0), places), pick(piece, lane(offsets, 1), places))
+    back = join(pick(piece, lane(offsets, 2), places), pick(piece, lane(offsets, 3), places))
+    return join(front, back)
+
+
+@inlined
+def _pick_codes(view: DenseView, offsets: Vector, features: Vector) -> Vector:
+    """The codes of some features in four short rows, which are quicker to load whole."""
+    codes = view.codes
+    n = _PIECE_BITS // word_bits(codes)
+    picked = _pick_piece(codes, offsets, 0, features)
+    if view.row_stride > n:
+        picked = picked | _pick_piece(codes, offsets, n, features)
+        if view.row_stride > 2 * n:
+            picked = picked | _pick_piece(codes, offsets, 2 * n, features)
+            picked = picked | _pick_piece(codes, offsets, 3 * n, features)
     return picked
+
+
+@inlined
+def _gather_codes(codes: np.ndarray, offsets: Vector, feature_offsets: Vector) -> Vector:
+    a = gather(after(codes, lane(offsets, 0)), feature_offsets)
+    b = gather(after(codes, lane(offsets, 1)), feature_offsets)
+    c = gather(after(codes, lane(offsets, 2)), feature_offsets)
+    d = gather(after(codes, lane(offsets, 3)), feature_offsets)
+    return join(join(a, b), join(c, d))
+
+
+@inlined
+def _lowest_of_four(codes: Vector) -> Vector:
+    halves = min(part_of(codes, 0, 16), part_of(codes, 16, 16))
+    return min(part_of(halves, 0, N_LANES), part_of(halves, 8, N_LANES))
+
+
+@inlined
+def _highest_of_four(codes: Vector) -> Vector:
+    halves = max(part_of(codes, 0, 16), part_of(codes, 16, 16))
+    return max(part_of(halves, 0, N_LANES), part_of(halves, 8, N_LANES))
 
 
 @inlined
 def copy_codes(
     bins: DenseBins, view: DenseView, rows: NodeRows, group: Group, codes: np.ndarray
 ) -> Ranges:
-    """Write a vector of the group's codes for each row to `codes`."""
+    """Write the group's codes for each row to `codes`. The first row pads them to a multiple of 4."""
     entries = rows.entries
-    last_bins = group.last_bins
+    last_bins = tile(group.last_bins, 4)
     high = last_bins & 0
     low = high - 1
     n_picked = _count_picked_rows(bins, view, rows)
-    features = convert(group.features, codes.dtype)
-    for position in range(n_picked):
-        if view.is_uncached:
-            ahead = get(entries, position + LOOK_AHEAD).row * view.row_stride
-            prefetch(view.codes, ahead)
-            prefetch(view.codes, ahead + view.row_stride)
-        row_codes = after(view.codes, get(entries, position).row * view.row_stride)
-        vector = _pick_codes(row_codes, bins.n_features, features)
-        store(codes, N_LANES * position, vector)
+    places = convert(group.features, codes.dtype)
+    feature_offsets = group.features * view.feature_stride
+    first_row = get(entries, 0).row
+    for start in range(0, rows.n_rows, 4):
+        row_numbers, _, _ = load_four_entries(entries, start)
+        is_row = load(LANE_NUMBERS, 0, 4) < rows.n_rows - start
+        offsets = view.locate(select(is_row, row_numbers, first_row) & 0xFFFFFFFF)
+        if start < n_picked:
+            if view.is_uncached:
+                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 4).row * view.row_stride)
+                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 3).row * view.row_stride)
+                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 2).row * view.row_stride)
+                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 1).row * view.row_stride)
+            vector = _pick_codes(view, offsets, places)
+        else:
+            vector = _gather_codes(view.codes, offsets, feature_offsets)
+        store(codes, N_LANES * start, vector)
         low = min(low, vector)
         high = max(high, vector)
-    offsets = group.features * view.feature_stride
-    for position in range(n_picked, rows.n_rows):
-        vector = gather(after(view.codes, get(entries, position).row * view.row_stride), offsets)
-        store(codes, N_LANES * position, vector)
-        low = min(low, vector)
-        high = max(high, vector)
-    missing = bit_mask(high > last_bins)
+    missing = bit_mask(_highest_of_four(high) > group.last_bins)
     if missing:
         high = last_bins & 0
-        for position in range(rows.n_rows):
-            vector = load(codes, N_LANES * position, N_LANES)
+        for start in range(0, rows.n_rows, 4):
+            vector = load(codes, N_LANES * start, FOUR_ROWS)
             high = max(high, select(vector > last_bins, 0, vector))
-    return Ranges(low, high, missing)
+    return Ranges(_lowest_of_four(low), _highest_of_four(high), missing)
