@@ -10,6 +10,7 @@ from fasttree.arrays import as_kernel_array
 from fasttree.binning.values import PureBins
 from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
+from fasttree.grow.cpu.lanes import reads_whole_rows, searches_in_lanes, with_cut_tables
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
 from fasttree.grow.request import GrowRequest
@@ -17,8 +18,7 @@ from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
-from fasttree_kernels.cpu.extra.cuts import make_tiers
-from fasttree_kernels.cpu.extra.sums import SUMS_BY_LAYOUT
+from fasttree_kernels.cpu.extra.state import CutTables
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Layout, Problem
 from fasttree_kernels.cpu.node.pure_bins import find_pure_bins
@@ -70,6 +70,8 @@ class CpuContext:
     sizes : HistogramSizes
     first_targets : ndarray of shape (n_rows,)
         The first output, which row entries carry.
+    cut_tables : CutTables or None
+        None unless the trees are extra trees that are searched in lanes.
     n_threads : int
     """
 
@@ -91,8 +93,13 @@ class CpuContext:
         self.layout: Layout = choice.layout_type.create(problem, self.sizes.plane_size)
         max_threads = _ALL_THREADS_BYTES // (8 * self.sizes.n_words)
         self.n_threads = max(1, min(request.n_threads, max_threads))
+        self._uses_lanes = searches_in_lanes(request, features, choice)
+        bins = self._kernel_bins(is_shard)
+        self.cut_tables: CutTables | None = None
+        if self._uses_lanes:
+            bins, self.cut_tables = with_cut_tables(bins, self.n_threads)
         self.data = FitData(
-            bins=self._kernel_bins(is_shard),
+            bins=bins,
             targets=self._kernel_targets(),
             quantiser=choice.quantiser_type(count_bits=problem.count_bits),
             features=features,
@@ -103,7 +110,6 @@ class CpuContext:
                 max_tiny_rows=max_tiny_rows(request, features, choice),
             ),
         )
-        self.cut_tables = make_tiers(request.bins.edges) if self._searches_in_lanes() else None
         self._kernel_paths: list[np.ndarray] = []
         self._driver_paths: list[str] = []
 
@@ -126,18 +132,6 @@ class CpuContext:
             is_sparse=self.is_sparse,
         )
 
-    def _searches_in_lanes(self) -> bool:
-        """Whether these are extra trees whose subtrees need no histograms."""
-        return (
-            self.params.random_thresholds
-            and not self.is_sparse
-            and self.data.features is None
-            and len(self.request.bins.edges.centres) > 0
-            and self.request.n_outputs == 1
-            and type(self.layout) in SUMS_BY_LAYOUT
-            and not self.specialisation.criterion_type.scores_from_rows
-        )
-
     def _kernel_bins(self, is_shard: bool) -> Any:
         if isinstance(self.request.bins, SparseBins):
             return share_bins(self.request.bins, self.sizes)
@@ -150,7 +144,8 @@ class CpuContext:
     def _dense_bins(self, bins: Bins, is_shard: bool) -> DenseBins:
         codes, edges = bins
         by_column = np.empty(0, codes.dtype)
-        if not is_shard and is_worth_copying(self.request):
+        reads_by_row = is_shard or (self._uses_lanes and reads_whole_rows(codes))
+        if not reads_by_row and is_worth_copying(self.request):
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
         has_values = value_locations[:, ADDRESS] != 0

@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.lanes import make_lanes
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
-from fasttree_kernels.cpu.extra.cuts import CutScratch
-from fasttree_kernels.cpu.extra.groups import N_LANES
-from fasttree_kernels.cpu.extra.search import Lanes
+from fasttree_kernels.cpu.extra.state import Lanes
 from fasttree_kernels.cpu.extra.subtree import grow_extra_subtrees
-from fasttree_kernels.cpu.extra.sums import SUMS_BY_LAYOUT
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
@@ -63,6 +61,7 @@ class Worker:
         self.criterion = context.specialisation.make_criterion(context.layout)
         self.scratch = make_scratch(context)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
+        self._lanes: Lanes | None = None
         self._buffers: dict[str, np.ndarray] = {}
         level_sides = self.scratch.level_sides
         self._first_set_words = 0 if level_sides is None else _FIRST_SETS * len(level_sides)
@@ -102,26 +101,14 @@ class Worker:
 
     def _grow_for_a_while(self, subtrees: Subtrees, output: TreeOutput) -> bool:
         context = self.context
+        data = context.data
         if context.cut_tables is None:
-            return grow_subtrees(self.criterion, context.data, self.scratch, subtrees, output)
-        lanes = self._lanes_for(subtrees.roots)
-        return grow_extra_subtrees(
-            self.criterion, context.data, self.scratch, lanes, subtrees, output
-        )
-
-    def _lanes_for(self, roots: np.ndarray) -> Lanes:
-        context = self.context
-        assert context.cut_tables is not None
+            return grow_subtrees(self.criterion, data, self.scratch, subtrees, output)
         context.note_path("lane_searches")
-        n_rows = int((roots["stop"] - roots["start"]).max())
-        sides = self._buffer("sides", n_rows // 2 + 2, np.uint32)
-        return Lanes(
-            sums=SUMS_BY_LAYOUT[type(context.layout)](),
-            tiers=context.cut_tables,
-            cuts=CutScratch(np.empty(N_LANES, np.int64), np.empty(N_LANES), self._buffer("lane_values", n_rows, np.float64)),
-            codes=self._buffer("lane_codes", N_LANES * (n_rows + 3), context.data.bins.by_row.dtype),
-            sides=sides, side_bytes=sides.view(np.uint8)
-        )
+        n_rows = int((subtrees.roots["stop"] - subtrees.roots["start"]).max())
+        if self._lanes is None or len(self._lanes.values) < n_rows:
+            self._lanes = make_lanes(data, context.cut_tables, type(context.layout), n_rows)
+        return grow_extra_subtrees(self.criterion, data, self.scratch, self._lanes, subtrees, output)
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""

@@ -10,7 +10,6 @@ from fasttree_kernels.cpu.compiler.simd import (
     bit_mask,
     gather,
     get,
-    int64,
     lane,
     load,
     prefetch,
@@ -19,39 +18,23 @@ from fasttree_kernels.cpu.compiler.simd import (
     word_bits,
 )
 from fasttree_kernels.cpu.compiler.tmp import convert, join, part_of, pick, tile
+from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, CutTables, are_rows, lane_numbers, last_bins_of
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
-from fasttree_kernels.cpu.node.state import FitData, Sampler
+from fasttree_kernels.cpu.node.state import Sampler
 from fasttree_kernels.primitives import select
 
-N_LANES = 8
-FOUR_ROWS = 4 * N_LANES
-LANE_NUMBERS = np.arange(N_LANES)
 _PIECE_BITS = 128  # One instruction picks any codes from so long a piece of a row.
-_MAX_PIECES = 4
+MAX_PICKED_BITS = 4 * _PIECE_BITS
 
 
 class Group(NamedTuple):
-    """Some live features of a node, one in each lane. Spare lanes repeat the last feature.
-
-    Attributes
-    ----------
-    features : Vector
-    firsts : Vector
-        Each feature's first entry in the edges.
-    last_bins : Vector, with the dtype of the codes
-        A higher code is NaN's.
-    n_used : int
-    zoomable : int
-        A bit for each lane whose feature has values.
-    """
+    """Some live features, one in each of the first `n_used` lanes. The rest repeat the last."""
 
     features: Vector
-    firsts: Vector
-    last_bins: Vector
+    summaries: Vector
     n_used: int
-    zoomable: int
 
 
 class Ranges(NamedTuple):
@@ -61,50 +44,46 @@ class Ranges(NamedTuple):
     ----------
     low, high : Vector, with the dtype of the codes
         The outermost bins. Where the node holds only NaN, `low` is the greater.
+    last_bins : Vector, with the dtype of the codes
     missing : int
         A bit for each lane in which it holds NaN.
     """
 
     low: Vector
     high: Vector
+    last_bins: Vector
     missing: int
 
 
 @inlined
-def is_in(lanes: int) -> Vector:
-    """Whether each lane has its bit set."""
-    return ((1 << load(LANE_NUMBERS, 0, N_LANES)) & lanes) > 0
-
-
-@inlined
 def draw_group(
-    data: FitData, sampler: Sampler, key: int, n_drawn: int, stop_draw: int
+    tables: CutTables, sampler: Sampler, max_features: int, key: int, n_drawn: int, stop_draw: int
 ) -> tuple[int, Group]:
     """Draw features until all lanes are used, or `stop_draw` have been drawn in all.
 
     Returns how many have been drawn now, and the group.
     """
-    bins = data.bins
-    features = firsts = stops = splat(0, N_LANES)
-    n_used = zoomable = 0
+    if max_features == len(sampler.states) and sampler.dead_log.length == 0:
+        n_used = min(N_LANES, stop_draw - n_drawn)
+        features = min(lane_numbers() + n_drawn, stop_draw - 1)
+        return n_drawn + n_used, Group(features, load(tables.summaries, n_drawn, N_LANES), n_used)
+    features = summaries = splat(0, N_LANES)
+    n_used = 0
     while n_drawn < stop_draw and n_used < N_LANES:
-        feature = draw_feature(sampler, data.params.max_features, key, n_drawn)
+        feature = draw_feature(sampler, max_features, key, n_drawn)
         n_drawn += 1
         is_dead = get(sampler.states, feature).is_dead
-        is_filled = load(LANE_NUMBERS, 0, N_LANES) >= n_used + N_LANES * is_dead
+        is_filled = lane_numbers() >= n_used + N_LANES * is_dead
         features = select(is_filled, feature, features)
-        firsts = select(is_filled, get(bins.edges.starts, feature), firsts)
-        stops = select(is_filled, get(bins.edges.starts, feature + 1), stops)
-        zoomable |= (get(bins.is_zoomable, feature) & ~is_dead) << n_used
+        summaries = select(is_filled, get(tables.summaries, feature), summaries)
         n_used += 1 - is_dead
-    last_bins = convert(stops - firsts - 1, bins.by_row.dtype)
-    return n_drawn, Group(features, firsts, last_bins, n_used, zoomable)
+    return n_drawn, Group(features, summaries, n_used)
 
 
 @inlined
 def _count_picked_rows(bins: DenseBins, view: DenseView, rows: NodeRows) -> int:
     """How many of a node's first rows `_pick_codes` can read. It reads on into later rows."""
-    max_features = _MAX_PIECES * _PIECE_BITS // word_bits(view.codes)
+    max_features = MAX_PICKED_BITS // word_bits(view.codes)
     if view.is_by_column or bins.n_features > max_features:
         return 0
     last_offset = len(view.codes) - max_features
@@ -162,10 +141,10 @@ def _highest_of_four(codes: Vector) -> Vector:
 def copy_codes(
     bins: DenseBins, view: DenseView, rows: NodeRows, group: Group, codes: np.ndarray
 ) -> Ranges:
-    """Write the group's codes for each row to `codes`. The first row pads them to a multiple of 4."""
+    """Write the group's codes row by row. Copies of the first row pad them to a multiple of 4."""
     entries = rows.entries
-    last_bins = tile(group.last_bins, 4)
-    high = last_bins & 0
+    last_bins = convert(last_bins_of(group.summaries), codes.dtype)
+    high = tile(last_bins, 4) & 0
     low = high - 1
     n_picked = _count_picked_rows(bins, view, rows)
     places = convert(group.features, codes.dtype)
@@ -173,7 +152,7 @@ def copy_codes(
     first_row = get(entries, 0).row
     for start in range(0, rows.n_rows, 4):
         row_numbers, _, _ = load_four_entries(entries, start)
-        is_row = load(LANE_NUMBERS, 0, 4) < rows.n_rows - start
+        is_row = are_rows(start, rows.n_rows)
         offsets = view.locate(select(is_row, row_numbers, first_row) & 0xFFFFFFFF)
         if start < n_picked:
             if view.is_uncached:
@@ -187,10 +166,10 @@ def copy_codes(
         store(codes, N_LANES * start, vector)
         low = min(low, vector)
         high = max(high, vector)
-    missing = bit_mask(_highest_of_four(high) > group.last_bins)
+    missing = bit_mask(_highest_of_four(high) > last_bins)
     if missing:
-        high = last_bins & 0
+        high = high & 0
         for start in range(0, rows.n_rows, 4):
             vector = load(codes, N_LANES * start, FOUR_ROWS)
-            high = max(high, select(vector > last_bins, 0, vector))
-    return Ranges(_lowest_of_four(low), _highest_of_four(high), missing)
+            high = max(high, select(vector > tile(last_bins, 4), 0, vector))
+    return Ranges(_lowest_of_four(low), _highest_of_four(high), last_bins, missing)

@@ -7,24 +7,16 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import (
-    after,
-    bit_mask,
-    gather,
-    get,
-    int64,
-    lane,
-    load,
-    lowest_bit,
-    shuffle,
-)
-from fasttree_kernels.cpu.extra.cuts import CutScratch, Tiers, draw_cuts
-from fasttree_kernels.cpu.extra.groups import N_LANES, copy_codes, draw_group, is_in
-from fasttree_kernels.cpu.extra.sums import LeftSums, add_left_rows
+from fasttree_kernels.cpu.compiler.simd import after, bit_mask, lane, lowest_bit, shuffle
+from fasttree_kernels.cpu.extra.cuts import draw_cuts
+from fasttree_kernels.cpu.extra.groups import copy_codes, draw_group
+from fasttree_kernels.cpu.extra.small import draw_small_cuts, locate_rows
+from fasttree_kernels.cpu.extra.state import N_LANES, Cuts, Lanes, is_in
+from fasttree_kernels.cpu.extra.sums import add_left_rows
 from fasttree_kernels.cpu.node.feature_sampling import mark_feature, undo_draws
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.rows import Vector
-from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.state import FitData, OpenNode, Sampler, Scratch
 from fasttree_kernels.cpu.split.best_split import beats, check_gain, forget_split
 from fasttree_kernels.cpu.split.scan import score_four_splits
 from fasttree_kernels.primitives import select
@@ -33,15 +25,21 @@ from fasttree_kernels.primitives import select
 _MISSING_RIGHT, _MISSING_ALONE, _MISSING_LEFT = range(3)
 
 
-class Lanes(NamedTuple):
-    """What one thread needs to search in lanes."""
+class Leader(NamedTuple):
+    """What a search knows of its best split, besides the `Split`.
 
-    sums: LeftSums
-    tiers: Tiers
-    cuts: CutScratch
-    codes: np.ndarray
-    sides: np.ndarray
-    side_bytes: np.ndarray
+    Attributes
+    ----------
+    first_side : int
+        Where its half of `Lanes.sides` begins.
+    lane, low_bin, high_bin : int
+        Its lane, and that lane's `Cuts.low` and `Cuts.high`.
+    """
+
+    first_side: int
+    lane: int
+    low_bin: int
+    high_bin: int
 
 
 @inlined
@@ -67,79 +65,89 @@ def _find_leader(node: OpenNode, features: Vector, scores: Vector) -> int:
 
 
 @inlined
+def _offer_cuts(
+    criterion: Criterion, data: FitData, lanes: Lanes, node: OpenNode, cuts: Cuts, leader: Leader
+) -> Leader:
+    """Score a group's cuts, and let them compete with the node's best split so far."""
+    split = node.split
+    last_bins = cuts.last_bins
+    offer = _MISSING_RIGHT
+    offering = cuts.differing | cuts.with_missing
+    while offering:
+        left_codes = (
+            select(offer == _MISSING_ALONE, last_bins, cuts.last_left),
+            select(offer == _MISSING_LEFT, last_bins, last_bins | -1),
+        )
+        first_side = ((node.rows.n_rows + 3) >> 2) - leader.first_side
+        sides = after(lanes.sides, first_side)
+        weight_stats, left, right = add_left_rows(criterion, data, lanes, node, left_codes, sides)
+        scores, left_weights = score_four_splits(criterion, node, weight_stats, left, right)
+        best = _find_leader(node, cuts.features, select(is_in(offering), scores, -np.inf))
+        if best >= 0:
+            leader = Leader(first_side, best, lane(cuts.low, best), lane(cuts.high, best))
+            parts_values = (offer != _MISSING_ALONE) & ((cuts.differing >> best) & 1 != 0)
+            split.threshold = select(parts_values, lane(cuts.thresholds, best), np.inf)
+            split.feature = lane(cuts.features, best)
+            split.left_weight = lane(left_weights, best)
+            split.has_missing = (cuts.with_missing >> best) & 1
+            split.missing_goes_left = offer == _MISSING_LEFT
+        offering = select(offer < _MISSING_LEFT, cuts.with_missing & cuts.differing, 0)
+        offer += 1
+    return leader
+
+
+@inlined
+def _mark_dead(sampler: Sampler, features: Vector, constant: int) -> None:
+    while constant:
+        mark_feature(sampler, lane(features, lowest_bit(constant)), True)
+        constant &= constant - 1
+
+
+@inlined
 def search_lanes(
     criterion: Criterion, data: FitData, scratch: Scratch, lanes: Lanes, node: OpenNode
-) -> tuple[int, int]:
-    """Write a node's best split to `node.split`, as `search_node` does, but for its `cut`.
+) -> Leader:
+    """Write a node's best split to `node.split` as `search_node` does, but for its `cut`.
 
-    Returns where the split's `Lanes.sides` begin, and its lane.
+    A node of up to `lanes.small.max_rows` must be among the copied rows.
     """
     bins = data.bins
-    edges = bins.edges
     rows = node.rows
     split = node.split
+    sampler = scratch.sampler
     key = node.task.key
     max_features = data.params.max_features
     view = bundle(bins.choose_view(rows.n_rows, min(max_features, N_LANES)))
+    is_small = rows.n_rows <= lanes.small.max_rows
+    if is_small:
+        locate_rows(bins, lanes.small, rows)
     forget_split(split)
+    leader = Leader(0, 0, 0, 0)
+    all_are_constant = True
     n_drawn = 0
     stop_draw = max_features
-    all_are_constant = True
-    n_words = (rows.n_rows + 3) >> 2
-    free_place = split_lane = low_bin = high_bin = 0
-    while n_drawn < stop_draw:
-        n_drawn, drawn_group = draw_group(data, scratch.sampler, key, n_drawn, stop_draw)
-        group = bundle(drawn_group)
-        if group.n_used:
-            used = (1 << group.n_used) - 1
+    while True:
+        if n_drawn >= stop_draw:
+            if not all_are_constant or stop_draw == bins.n_features:
+                break
+            stop_draw += 1
+        if is_small:
+            cuts = draw_small_cuts(bins, lanes, rows, n_drawn)
+            n_drawn += N_LANES
+        else:
+            n_drawn, drawn = draw_group(lanes.tables, sampler, max_features, key, n_drawn, stop_draw)
+            group = bundle(drawn)
+            if group.n_used == 0:
+                continue
             ranges = bundle(copy_codes(bins, view, rows, group, lanes.codes))
-            cuts, differing, zoomed = draw_cuts(
-                bins, lanes.tiers, lanes.cuts, rows, group, ranges, lanes.codes
-            )
-            with_missing = used & ranges.missing & bit_mask(ranges.low <= ranges.high)
-            constant = used & ~(differing | with_missing)
-            all_are_constant &= constant == used
-            while constant:
-                mark_feature(scratch.sampler, lane(group.features, lowest_bit(constant)), True)
-                constant &= constant - 1
-
-            offer = _MISSING_RIGHT
-            offering = differing | with_missing
-            while offering:
-                last_bins = group.last_bins
-                left_codes = (
-                    select(offer == _MISSING_ALONE, last_bins, cuts),
-                    select(offer == _MISSING_LEFT, last_bins, (last_bins & 0) - 1),
-                )
-                sides = after(lanes.sides, free_place)
-                weight_stats, left, right = add_left_rows(
-                    criterion, data, lanes.sums, node, lanes.codes, left_codes, sides
-                )
-                scores, left_weights = score_four_splits(criterion, node, weight_stats, left, right)
-                leader = _find_leader(node, group.features, select(is_in(offering), scores, -np.inf))
-                if leader >= 0:
-                    split_lane = leader
-                    free_place = n_words - free_place
-                    split.feature = feature = lane(group.features, leader)
-                    split.left_weight = lane(left_weights, leader)
-                    split.has_missing = (with_missing >> leader) & 1
-                    split.missing_goes_left = offer == _MISSING_LEFT
-                    low_bin = int64(lane(ranges.low, leader))
-                    high_bin = int64(lane(ranges.high, leader))
-                    value = get(lanes.cuts.drawn, leader)
-                    is_given = get(edges.lossless, feature) | ((zoomed >> leader) & 1) | (value != value)
-                    threshold = formulas.random_threshold(
-                        value, edges.uppers, lane(group.firsts, leader), is_given != 0, int64(lane(cuts, leader))
-                    )
-                    is_alone = (offer == _MISSING_ALONE) | (~differing >> leader) & 1
-                    split.threshold = select(is_alone != 0, np.inf, threshold)
-                offering = select(offer < _MISSING_LEFT, with_missing & differing, 0)
-                offer += 1
-        if n_drawn == stop_draw and all_are_constant:
-            stop_draw = min(stop_draw + 1, bins.n_features)
-    undo_draws(scratch.sampler, max_features, n_drawn)
-    if split.threshold != split.threshold:
-        split.threshold, _ = bins.draw_threshold(split.feature, key, low_bin, high_bin)
+            cuts = draw_cuts(bins, lanes, rows, group, ranges)
+            varying = cuts.differing | cuts.with_missing
+            _mark_dead(sampler, group.features, ((1 << group.n_used) - 1) & ~varying)
+            all_are_constant &= varying == 0
+        leader = _offer_cuts(criterion, data, lanes, node, bundle(cuts), leader)
+    undo_draws(sampler, max_features, n_drawn)
+    if split.score > -np.inf and np.isnan(split.threshold):
+        split.threshold, _ = bins.draw_threshold(split.feature, key, leader.low_bin, leader.high_bin)
     split.raw_score = split.score
     check_gain(criterion, data.params, node)
-    return n_words - free_place, split_lane
+    return leader

@@ -12,6 +12,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     bit_mask,
     gather,
     get,
+    int64,
     lane,
     load,
     put,
@@ -19,7 +20,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     store,
 )
 from fasttree_kernels.cpu.compiler.tmp import part_of, repeat, tile
-from fasttree_kernels.cpu.extra.groups import LANE_NUMBERS, N_LANES
+from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, Lanes, are_rows
 from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
 from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
 from fasttree_kernels.cpu.node.interfaces import Criterion, RunningSums
@@ -27,8 +28,6 @@ from fasttree_kernels.cpu.node.rows import Vector, load_four_entries
 from fasttree_kernels.cpu.node.state import FitData, OpenNode
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
-
-_FOUR_ROWS = 4 * N_LANES
 
 # Codes go left if they are at most the first, or above the second. That is how NaN goes left.
 LeftCodes = tuple[Vector, Vector]
@@ -72,7 +71,7 @@ class PairSums:
 
     @inlined
     def begin(self, criterion: Criterion, node: OpenNode) -> RunningSums:
-        return splat(0, _FOUR_ROWS), splat(0, _FOUR_ROWS), splat(0, 4)
+        return splat(0, FOUR_ROWS), splat(0, FOUR_ROWS), splat(0, 4)
 
     @inlined
     def add(
@@ -94,7 +93,7 @@ class PackedSums:
 
     @inlined
     def begin(self, criterion: Criterion, node: OpenNode) -> RunningSums:
-        return splat(0, _FOUR_ROWS), splat(0, 4)
+        return splat(0, FOUR_ROWS), splat(0, 4)
 
     @inlined
     def add(
@@ -168,33 +167,29 @@ SUMS_BY_LAYOUT: dict[type, type] = {Pairs: PairSums, Packed: PackedSums, ClassPl
 def add_left_rows(
     criterion: Criterion,
     data: FitData,
-    adder: LeftSums,
+    lanes: Lanes,
     node: OpenNode,
-    codes: np.ndarray,
     left_codes: LeftCodes,
     sides: np.ndarray,
 ) -> SideStats:
-    """Add up the sides of each lane's cut, and note in `sides` (uint32) where the rows go.
-
-    Each row has a byte there, with a bit set for each lane in which it goes left.
-    """
+    """Add up the sides of each lane's cut, and write the rows' `Lanes.sides` to `sides`."""
     layout = criterion.layout
     rows = node.rows
     task = node.task
     float_weights = data.targets.float_weights
     cuts = tile(left_codes[0], 4)
     aboves = tile(left_codes[1], 4)
-    sums = adder.begin(criterion, node)
+    sums = lanes.sums.begin(criterion, node)
     for start in range(0, rows.n_rows, 4):
-        is_row = load(LANE_NUMBERS, 0, 4) < rows.n_rows - start
+        is_row = are_rows(start, rows.n_rows)
         row_numbers, weights, targets = load_four_entries(rows.entries, start)
         if len(float_weights):
             given_weights = gather(float_weights, select(is_row, row_numbers, 0))
             weights = formulas.fixed_weight(given_weights, task.weight_scale)
-        weight_stats = (weights << layout.count_bits) + (layout.count_bits > 0) * 1
+        weight_stats = (weights << layout.count_bits) + int64(layout.count_bits > 0)
         firsts, seconds = layout.row_stats(data, task, targets, weights, weight_stats)
-        vector = load(codes, N_LANES * start, _FOUR_ROWS)
+        vector = load(lanes.codes, N_LANES * start, FOUR_ROWS)
         is_left = (vector <= cuts) | (vector > aboves)
         put(sides, start >> 2, bit_mask(is_left))
-        sums = adder.add(node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0))
-    return adder.finish(criterion, node, sums)
+        sums = lanes.sums.add(node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0))
+    return lanes.sums.finish(criterion, node, sums)

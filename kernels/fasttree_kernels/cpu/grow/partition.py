@@ -50,7 +50,7 @@ def goes_left(code: Any, left_codes: LeftCodes) -> Any:
 
 
 @inlined
-def _send_entry(entries: np.ndarray, position: int, n_rows: int, n_left: int, sides: Sides) -> None:
+def send_entry(entries: np.ndarray, position: int, n_rows: int, n_left: int, sides: Sides) -> None:
     """Write an entry to both sides, of which one keeps it. A branch would often be mispredicted."""
     entry = load_entry(entries, position)
     store_entry(sides[0], n_left, entry)
@@ -86,7 +86,7 @@ def partition_rows(
             goes_right = int64(column.value_of(int64(get(entries, position).row)) > split.threshold)
         if level_sides is not None and is_categorical:
             goes_right = 1 - has_bit(level_sides, code)
-        _send_entry(entries, position, n_rows, n_left, sides)
+        send_entry(entries, position, n_rows, n_left, sides)
         n_left += 1 - goes_right
     return n_left
 
@@ -113,7 +113,7 @@ def partition_by_codes(
             put(codes, position, value <= split.threshold)
     n_left = 0
     for position in range(n_rows):
-        _send_entry(entries, position, n_rows, n_left, sides)
+        send_entry(entries, position, n_rows, n_left, sides)
         n_left += int64(get(codes, position))
     return n_left
 
