@@ -50,6 +50,7 @@ _TABLES = (_NUMERIC, _MANY_VALUES, _FEW_LEVELS, _MANY_LEVELS)
 
 _MANY_BINS = 300
 _SMALL_SHAPE = (_MANY_BINS, 4)  # Each value gets a bin.
+_WIDE_SHAPE = (_MANY_BINS, 1000)  # It is ranked, and keeps no edges.
 _LARGE_SHAPE = (20_000, 16)  # Threads share one tree on it.
 
 
@@ -87,6 +88,16 @@ def _fit_forest(target: _Target, table: _Table, X: Any, y: np.ndarray, **setting
 def _grow_small_trees(target: _Target, table: _Table) -> None:
     X = _make_rows(table)
     _fit_forest(target, table, X, _make_y(target, X))
+
+
+def _grow_extra_trees(target: _Target, table: _Table) -> None:
+    kind = fasttree.ExtraTreesClassifier if target.n_classes else fasttree.ExtraTreesRegressor
+    shapes = [_SMALL_SHAPE, _WIDE_SHAPE] if table.has_wide_codes else [_SMALL_SHAPE]
+    for shape in shapes:
+        X = _make_rows(table, shape)
+        weights = np.linspace(0.5, 1.5, len(X)) if target.has_weights else None
+        forest = kind(n_estimators=10, criterion=target.criterion, random_state=0, n_jobs=1)
+        forest.fit(X, _make_y(target, X), weights)
 
 
 def _share_a_large_tree(target: _Target, table: _Table) -> None:
@@ -154,7 +165,7 @@ def _bin_large_tables(table: _Table) -> None:
 
 
 def _rank_a_wide_table(target: _Target) -> None:
-    X = _make_rows(_MANY_VALUES, (_MANY_BINS, 1000))
+    X = _make_rows(_MANY_VALUES, _WIDE_SHAPE)
     _fit_forest(target, _MANY_VALUES, X, _make_y(target, X))
 
 
@@ -203,6 +214,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
         (_grow_small_trees, product(targets, _TABLES)),
         (_share_a_large_tree, product(targets, [_NUMERIC, _FEW_LEVELS])),
         (_share_a_large_tree, product(main_targets, [_MANY_LEVELS])),
+        (_grow_extra_trees, product(main_targets, [_NUMERIC, _MANY_VALUES])),
         (_use_a_forest, product(main_targets, typed_tables)),
         (_limit_trees, product(main_targets)),
         (_bin_large_tables, product([_FEW_LEVELS, _MANY_LEVELS])),

@@ -13,6 +13,7 @@ from grow_requests import (
     many_levels_request,
     missing_alone_request,
     random_request,
+    random_table,
     random_targets,
     with_extras,
     with_lossy_values,
@@ -24,7 +25,7 @@ from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
 from fasttree.grow import cpu, grow_trees
 from fasttree.grow.cpu.context import CpuContext
-from fasttree.grow.request import CpuTuning
+from fasttree.grow.request import CpuTuning, GrowRequest
 from fasttree.model.packing import join_trees
 from fasttree_kernels.records import GrowthParams, Targets
 
@@ -242,3 +243,39 @@ def test_bins_of_one_value_need_no_zoom():
     assert not request.bins.edges.lossless[0]
     paths = check(request, 1)
     assert not paths["zoomed_features"] and not paths["refinements"]
+
+
+# ---- Extra trees, searched in lanes
+
+
+def as_extra_trees(request, **params):
+    return replace(request, params=request.params._replace(random_thresholds=True, **params))
+
+
+def test_extra_trees_need_no_histograms():
+    def check_example(seed, has_values):
+        request = random_request(seed, max_depth=7, max_bins=255)
+        if has_values:
+            request = with_lossy_values(request, seed, max_rows=700)
+        paths = check(as_extra_trees(replace(request, seeds=request.seeds[:1])), 1)
+        assert paths["lane_searches"] and not paths["ranked_features"]
+        return paths
+
+    count_paths(20, check_example, has_values=st.booleans())
+
+
+@pytest.mark.parametrize(("n_features", "max_bins"), [(40, 255), (70, 255), (20, 999), (40, 999)])
+@pytest.mark.parametrize("max_features", [11, None])
+def test_extra_trees_on_rows_of_any_length(n_features, max_bins, max_features):
+    random = np.random.default_rng(n_features)
+    X = random_table(random, 400, n_features)
+    bins = bin_table(X, max_bins).bins
+    params = GrowthParams(max_features or n_features, True, 4, 2, 1, 0.0, 0.0)
+    targets = Targets(random.normal(size=len(X)), 0, None)
+    request = GrowRequest(bins, targets, SQUARED_ERROR, params, np.arange(1))
+    assert check(request, 1, min_column_copy_bytes=0)["lane_searches"]
+
+
+def test_extra_trees_without_spare_memory_use_histograms():
+    request = as_extra_trees(random_request(1, max_bins=255, criterion=SQUARED_ERROR))
+    assert not check(replace(request, spare_bytes=0), 1)["lane_searches"]

@@ -76,6 +76,20 @@ def test_looking_inside_bins(seed, tmp_path, monkeypatch):
     assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_extra_trees(seed, tmp_path, monkeypatch):
+    dice = Dice(seed)
+    n_rows = dice.pick(33, 4100)
+    table = fine_table(dice.random, n_rows + 20, dice.pick(1, 9, 40, 70))
+    model = fasttree.ExtraTreesRegressor(
+        1, max_features=dice.pick(1, None), bootstrap=True, random_state=seed
+    )
+    model.set_params(max_samples=min(n_rows, 60 + 240 * (table.shape[1] < 40)))
+    X = table[:n_rows]
+    case = Case(X, table[n_rows:], random_targets(dice.random, X, 0), None, model)
+    assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
 @pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.
 def test_sparse_bins(seed):
     case = random_sparse_case(seed, has_usual_kernels=True)

@@ -1,10 +1,8 @@
 """Which extra trees are searched in SIMD lanes, and the tables and memory that this takes."""
 
-import math, os
-from collections.abc import Callable
+import math
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from fasttree.arrays import aligned_int64_arrays
 from fasttree.grow.request import GrowRequest
@@ -20,8 +18,10 @@ from fasttree_kernels.cpu.node.interfaces import Specialisation
 from fasttree_kernels.cpu.node.state import FitData
 from fasttree_kernels.records import Bins, Features
 
+_OTHER_ROW_BYTES = 11  # Of `Lanes`, besides a row's codes.
+_CENTRE_BYTES = 9  # With the higher tiers.
 _FEATURES_PER_JOB = 32  # Their centres stay in the cache while the rows go by.
-_SMALL_CELLS = int(os.environ.get("SC", 1 << 13))  # Of the copy of a small subtree, which then stays in the cache.
+_SMALL_CELLS = 1 << 13  # Of the copy of a small subtree, which then stays in the cache.
 _MIN_SMALL_ROWS, _MAX_SMALL_ROWS = 16, 256
 
 
@@ -31,26 +31,33 @@ def searches_in_lanes(
     """Whether a request is for extra trees that need no histograms."""
     if not (request.params.random_thresholds and isinstance(request.bins, Bins)):
         return False
-    is_plain = features is None and request.n_outputs == 1
-    has_sums = choice.layout_type in SUMS_BY_LAYOUT and not choice.criterion_type.scores_from_rows
-    edges = request.bins.edges
-    if len(edges.centres):
-        return is_plain and has_sums
-    # Finding a ranked table's centres costs about what the roots save when they draw every feature.
-    is_repaid = 4 * len(request.seeds) * request.params.max_features >= request.bins.shape[1]
-    return is_plain and has_sums and is_repaid and 9 * edges.starts[-1] <= request.spare_bytes
+    if features is not None or request.n_outputs > 1:
+        return False
+    if choice.layout_type not in SUMS_BY_LAYOUT or choice.criterion_type.scores_from_rows:
+        return False
+    codes, edges = request.bins
+    n_rows, n_features = codes.shape
+    n_trees = len(request.seeds)
+    # Finding a ranked table's centres is repaid once the roots have drawn a quarter of them.
+    if not len(edges.centres) and 4 * n_trees * request.params.max_features < n_features:
+        return False
+    thread_bytes = n_rows * (N_LANES * codes.itemsize + _OTHER_ROW_BYTES)
+    table_bytes = _CENTRE_BYTES * edges.starts[-1]
+    return bool(table_bytes + min(n_trees, request.n_threads) * thread_bytes <= request.spare_bytes)
 
 
 def reads_whole_rows(codes: np.ndarray) -> bool:
     """Whether a search in lanes is quickest by row, and so has no use for a copy by column."""
-    return 8 * codes[0].nbytes <= MAX_PICKED_BITS and not os.environ.get("COL")
+    return 8 * codes[0].nbytes <= MAX_PICKED_BITS
 
 
 def with_cut_tables(bins: DenseBins, n_threads: int) -> tuple[DenseBins, CutTables]:
     """The tables for some bins, and those bins with centres if they lacked them."""
     edges = bins.edges
     last_bins = np.diff(edges.starts) - 1
-    steps = [1 << shift for shift in range(0, int(last_bins.max() | 1).bit_length(), state.TIER_BITS)]
+    steps = [
+        1 << shift for shift in range(0, int(last_bins.max() | 1).bit_length(), state.TIER_BITS)
+    ]
     n_entries = int(edges.starts[-1])
     starts = np.cumsum([0] + [math.ceil(n_entries / step) for step in steps])
     tiers = np.zeros(starts[-1] + state.TIER_STEP + 1)
@@ -83,7 +90,9 @@ def _make_small_rows(data: FitData) -> SmallRows:
     cells, offsets = aligned_int64_arrays(max_rows * row_cells, max_rows + 3)
     cells[:] = 0  # Features without values leave theirs unset.
     numbers = np.empty(bins.n_rows if max_rows else 0, np.uint8)
-    return SmallRows(max_rows=max_rows, cells=cells.view(np.float64), numbers=numbers, offsets=offsets)
+    return SmallRows(
+        max_rows=max_rows, cells=cells.view(np.float64), numbers=numbers, offsets=offsets
+    )
 
 
 def make_lanes(data: FitData, tables: CutTables, layout_type: type, max_rows: int) -> Lanes:

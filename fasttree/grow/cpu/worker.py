@@ -108,7 +108,9 @@ class Worker:
         n_rows = int((subtrees.roots["stop"] - subtrees.roots["start"]).max())
         if self._lanes is None or len(self._lanes.values) < n_rows:
             self._lanes = make_lanes(data, context.cut_tables, type(context.layout), n_rows)
-        return grow_extra_subtrees(self.criterion, data, self.scratch, self._lanes, subtrees, output)
+        return grow_extra_subtrees(
+            self.criterion, data, self.scratch, self._lanes, subtrees, output
+        )
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""

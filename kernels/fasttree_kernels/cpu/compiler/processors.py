@@ -18,6 +18,10 @@ class Processor(NamedTuple):
     name: str
     features: str = ""
 
+    @property
+    def has_avx512(self) -> bool:
+        return self.name == _V4.name or "+avx512bw" in self.features.split(",")
+
 
 _V3 = Processor("x86-64-v3")
 _V4 = Processor("x86-64-v4")
@@ -54,3 +58,9 @@ def runnable(is_wide: bool) -> list[Processor]:
     if is_chosen_by_user or not present >= _V3_FEATURES:
         return [native()]
     return [_V4, _V3] if is_wide and present >= _V4_FEATURES else [_V3]
+
+
+def has_byte_shuffle() -> bool:
+    """Whether all kernels may use x86's instruction that picks bytes from a vector."""
+    processor = runnable(False)[0]
+    return processor.name in (_V3.name, _V4.name) or "+ssse3" in processor.features.split(",")

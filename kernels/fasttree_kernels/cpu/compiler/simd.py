@@ -14,6 +14,9 @@ word_bits(a)                    8 * a.itemsize, as a constant
 v = load(a, i, 4)               a.flat[i : i + 4], as a vector of 4 lanes; the width is a constant
 store(a, i, v)                  a.flat[i : i + 4] = v
 gather(a, offsets)              a.flat[offsets], for a vector of offsets
+store_transposed(a, i, n, vs)   a.flat[i + n * j + k] = vs[k][j], for a tuple of vectors
+convert(v, np.float32)          v.astype(np.float32)
+look_up(v, numbers)             v[numbers], for a vector of int32; slow unless `has_avx512()`
 splat(x, 4)                     the vector [x, x, x, x]
 lane(v, k)                      v[k]
 shuffle(v, w, (0, 4, 1, 5))     [v[0], w[0], v[1], w[1]]
@@ -39,7 +42,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fasttree_kernels.cpu.compiler.memory import emit_prefetch
-from fasttree_kernels.cpu.compiler.vector import INT32, Vector, emit_cast, emit_shuffle
+from fasttree_kernels.cpu.compiler.processors import Processor
+from fasttree_kernels.cpu.compiler.vector import (
+    INT32,
+    Vector,
+    emit_cast,
+    emit_convert,
+    emit_shuffle,
+    emit_transpose,
+)
 
 # The cast that kernels use. Its result is an `int` to them, which `np.int64` hides from mypy.
 int64: Any = np.int64
@@ -223,6 +234,74 @@ def widen(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    """vector.astype(dtype), for a type such as np.float32 or an array's `dtype`."""
+    target = Vector(dtype.dtype, vector.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return emit_convert(context, builder, args[0], vector, target)
+
+    return target(vector, dtype), emit
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, numbers: Any) -> Any:
+    """table[numbers]. With AVX-512, LLVM makes one instruction of each table's width of lanes."""
+    vector = Vector(table.dtype, numbers.width)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        parts = []
+        for first in range(0, numbers.width, table.width):
+            places = emit_shuffle(
+                builder, args[1], args[1], list(range(first, first + table.width))
+            )
+            part = ir.Constant(args[0].type, ir.Undefined)
+            for number in map(INT32, range(table.width)):
+                element = builder.extract_element(args[0], builder.extract_element(places, number))
+                part = builder.insert_element(part, element, number)
+            parts.append(part)
+        while len(parts) > 1:
+            lanes = list(range(2 * parts[0].type.count))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [emit_shuffle(builder, low, high, lanes) for low, high in pairs]
+        return parts[0]
+
+    return vector(table, numbers), emit
+
+
+@intrinsic
+def has_avx512(typing: Any) -> Any:
+    """Whether the calling kernel is compiled for AVX-512, as a constant.
+
+    Only a kernel itself may ask: an inlined function is compiled once for all processors.
+    """
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        _, name, features = context.active_code_library.codegen.magic_tuple()
+        return context.get_constant(types.boolean, Processor(name, features).has_avx512)
+
+    return types.boolean(), emit
+
+
+@intrinsic
+def store_transposed(typing: Any, array: Any, offset: Any, stride: Any, vectors: Any) -> Any:
+    """array.flat[offset + stride * j + k] = vectors[k][j]. Their number must divide their width."""
+    line = Vector(array.dtype, len(vectors))
+    width = vectors.dtype.width
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        offset = args[1]
+        for lines in emit_transpose(builder, cgutils.unpack_tuple(builder, args[3])):
+            for first in range(0, width, line.width):
+                lanes = emit_shuffle(builder, lines, lines, list(range(first, first + line.width)))
+                address = _vector_address(context, builder, array, args[0], offset, line)
+                builder.store(lanes, address, align=1)
+                offset = builder.add(offset, args[2])
+
+    return types.void(array, types.int64, types.int64, vectors), emit
+
+
+@intrinsic
 def gather(typing: Any, array: Any, offsets: Any) -> Any:
     """array.flat[offsets], for a vector of int64. The result must fill whole 64-bit words."""
     vector = Vector(array.dtype, offsets.width)
@@ -274,11 +353,6 @@ TILE = 16
 def transpose_tile(typing: Any, source: Any, offset: Any, stride: Any, tile: Any) -> Any:
     """tile.flat[TILE * j + i] = source.flat[offset + stride * i + j], for i and j below TILE."""
     vector = Vector(source.dtype, TILE)
-    half = TILE // 2
-    # The lanes that interleave the low halves of two vectors, and those for the high halves.
-    interleavings = [
-        [start + i + side for i in range(half) for side in (0, TILE)] for start in (0, half)
-    ]
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
         source_value, first_offset, row_stride, tile_value = args
@@ -288,11 +362,7 @@ def transpose_tile(typing: Any, source: Any, offset: Any, stride: Any, tile: Any
             row_offset = builder.add(first_offset, builder.mul(row_stride, integer(i)))
             address = _vector_address(context, builder, source, source_value, row_offset, vector)
             rows.append(builder.load(address, align=1))
-        # Each round rotates the 8 bits of a cell's index by one, so four swap its row and column.
-        for _ in range(TILE.bit_length() - 1):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [emit_shuffle(builder, a, b, lanes) for a, b in pairs for lanes in interleavings]
-        for j, row in enumerate(rows):
+        for j, row in enumerate(emit_transpose(builder, rows)):
             address = _vector_address(context, builder, tile, tile_value, integer(TILE * j), vector)
             builder.store(row, address, align=1)
 

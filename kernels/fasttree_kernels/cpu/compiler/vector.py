@@ -11,8 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global, signature
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from fasttree_kernels import primitives
 
@@ -53,6 +53,41 @@ def emit_cast(context: Any, builder: Any, value: Any, source: Any, target: Any) 
     return emit_shuffle(builder, first, empty, [0] * target.width)
 
 
+def emit_convert(context: Any, builder: Any, value: Any, source: Vector, target: Vector) -> Any:
+    """Cast each lane of a vector to another dtype. Floats cannot become integers."""
+    old, new = source.dtype, target.dtype
+    result_type = context.get_value_type(target)
+    if value.type == result_type:
+        return value
+    if isinstance(old, types.Float):
+        instruction = "fpext" if new.bitwidth > old.bitwidth else "fptrunc"
+    elif isinstance(new, types.Float):
+        instruction = "sitofp" if old.signed else "uitofp"
+    elif new.bitwidth < old.bitwidth:
+        instruction = "trunc"
+    else:
+        instruction = "sext" if old.signed else "zext"
+    return getattr(builder, instruction)(value, result_type)
+
+
+def emit_transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """As many vectors, which hold end to end all first lanes, then all second lanes, and so on.
+
+    Their number must be a power of two. Each round rotates the bits of a cell's index by one.
+    """
+    width = vectors[0].type.count
+    half = len(vectors) // 2
+    # The lanes that interleave the low halves of two vectors, and those for the high halves.
+    interleavings = [
+        [start + i + side for i in range(width // 2) for side in (0, width)]
+        for start in (0, width // 2)
+    ]
+    for _ in range(len(vectors).bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [emit_shuffle(builder, a, b, lanes) for a, b in pairs for lanes in interleavings]
+    return vectors
+
+
 def _common_vector(*operands: Any) -> Vector | None:
     """The operands' vector type, if there is exactly one."""
     vectors = {operand for operand in operands if isinstance(operand, Vector)}
@@ -91,15 +126,28 @@ def _define_arithmetic(function: Any, on_integers: str, on_floats: str = "") -> 
     _define_operator(function, emit_lanes, is_comparison=False)
 
 
+def _emit_comparison(builder: Any, dtype: Any, symbol: str, a: Any, b: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(symbol, a, b)
+    if dtype.signed:
+        return builder.icmp_signed(symbol, a, b)
+    return builder.icmp_unsigned(symbol, a, b)
+
+
 def _define_comparison(function: Any, symbol: str) -> None:
     def emit_lanes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
-        if isinstance(dtype, types.Float):
-            return builder.fcmp_ordered(symbol, a, b)
-        if dtype.signed:
-            return builder.icmp_signed(symbol, a, b)
-        return builder.icmp_unsigned(symbol, a, b)
+        return _emit_comparison(builder, dtype, symbol, a, b)
 
     _define_operator(function, emit_lanes, is_comparison=True)
+
+
+def _define_extreme(function: Any, symbol: str) -> None:
+    """As in Python, the result is the first operand unless the second is beyond it."""
+
+    def emit_lanes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        return builder.select(_emit_comparison(builder, dtype, symbol, b, a), b, a)
+
+    _define_operator(function, emit_lanes, is_comparison=False)
 
 
 _define_arithmetic(operator.add, "add", "fadd")
@@ -108,6 +156,7 @@ _define_arithmetic(operator.mul, "mul", "fmul")
 _define_arithmetic(operator.truediv, "sdiv", "fdiv")
 _define_arithmetic(operator.and_, "and_")
 _define_arithmetic(operator.or_, "or_")
+_define_arithmetic(operator.xor, "xor")
 _define_arithmetic(operator.lshift, "shl")
 _define_arithmetic(operator.rshift, "lshr")
 _define_comparison(operator.lt, "<")
@@ -115,6 +164,30 @@ _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")
 _define_comparison(operator.ge, ">=")
 _define_comparison(operator.eq, "==")
+_define_extreme(min, "<")
+_define_extreme(max, ">")
+
+
+def _define_conversion(dtype: Any) -> None:
+    """Let a NumPy type, such as np.float64, convert a vector as it does an array."""
+
+    @infer
+    class Typing(AbstractTemplate):
+        key = types.NumberClass(dtype)
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            vector = _common_vector(*args)
+            return None if vector is None else Vector(dtype, vector.width)(vector)
+
+
+_define_conversion(types.int64)
+_define_conversion(types.uint64)
+_define_conversion(types.float64)
+
+
+@lower_cast(Vector, Vector)
+def _cast_lanes(context: Any, builder: Any, source: Vector, target: Vector, value: Any) -> Any:
+    return emit_convert(context, builder, value, source, target)
 
 
 def _define_bit_cast(function: Any, dtype: Any) -> None:

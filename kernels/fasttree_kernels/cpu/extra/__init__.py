@@ -6,6 +6,7 @@ of that cut. A node searches a group of eight features at once, each in a lane o
 ::
 
     state.py       what the kernel takes besides the bundles of all growth
+    centres.py     fill in the bins' centres where binning kept none
     groups.py      draw a group of features, copy their codes, and find their ranges
     cuts.py        draw each feature's cut
     small.py       both of those steps in a small subtree that tries all features

@@ -7,6 +7,7 @@ from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     bit_mask,
+    convert,
     gather,
     get,
     int64,
@@ -17,9 +18,19 @@ from fasttree_kernels.cpu.compiler.simd import (
     splat,
     store,
 )
-from fasttree_kernels.cpu.compiler.tmp import convert
 from fasttree_kernels.cpu.extra.groups import Group, Ranges
-from fasttree_kernels.cpu.extra.state import FIRST_SHIFT, LOSSLESS, N_LANES, TIER_BITS, TIER_STEP, ZOOMABLE, Cuts, Lanes, is_in, lane_numbers
+from fasttree_kernels.cpu.extra.state import (
+    FIRST_SHIFT,
+    LOSSLESS,
+    N_LANES,
+    TIER_BITS,
+    TIER_STEP,
+    ZOOMABLE,
+    Cuts,
+    Lanes,
+    is_in,
+    lane_numbers,
+)
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.primitives import select

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
+from fasttree_kernels.cpu.compiler.processors import has_byte_shuffle
+from fasttree_kernels.cpu.compiler.shuffles import PIECE_BYTES, join, part_of, pick, tile
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
+    convert,
     gather,
     get,
     lane,
@@ -17,16 +20,22 @@ from fasttree_kernels.cpu.compiler.simd import (
     store,
     word_bits,
 )
-from fasttree_kernels.cpu.compiler.tmp import convert, join, part_of, pick, tile
-from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, CutTables, are_rows, lane_numbers, last_bins_of
+from fasttree_kernels.cpu.extra.state import (
+    FOUR_ROWS,
+    N_LANES,
+    CutTables,
+    are_rows,
+    lane_numbers,
+    last_bins_of,
+)
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
 from fasttree_kernels.cpu.node.state import Sampler
 from fasttree_kernels.primitives import select
 
-_PIECE_BITS = 128  # One instruction picks any codes from so long a piece of a row.
-MAX_PICKED_BITS = 4 * _PIECE_BITS
+_PIECE_BITS = 8 * PIECE_BYTES
+MAX_PICKED_BITS = 4 * _PIECE_BITS if has_byte_shuffle() else 0  # Longer rows are gathered from.
 
 
 class Group(NamedTuple):

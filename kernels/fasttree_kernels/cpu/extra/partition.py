@@ -3,9 +3,17 @@
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, count_bits, get, int64, load, shuffle, store
+from fasttree_kernels.cpu.compiler.simd import (
+    after,
+    count_bits,
+    get,
+    int64,
+    load,
+    look_up,
+    shuffle,
+    store,
+)
 from fasttree_kernels.cpu.compiler.structs import as_words
-from fasttree_kernels.cpu.compiler.tmp import look_up
 from fasttree_kernels.cpu.grow.partition import copy_entries, send_entry
 from fasttree_kernels.cpu.node.rows import NodeRows
 

@@ -135,7 +135,9 @@ def search_lanes(
             cuts = draw_small_cuts(bins, lanes, rows, n_drawn)
             n_drawn += N_LANES
         else:
-            n_drawn, drawn = draw_group(lanes.tables, sampler, max_features, key, n_drawn, stop_draw)
+            n_drawn, drawn = draw_group(
+                lanes.tables, sampler, max_features, key, n_drawn, stop_draw
+            )
             group = bundle(drawn)
             if group.n_used == 0:
                 continue
@@ -147,7 +149,9 @@ def search_lanes(
         leader = _offer_cuts(criterion, data, lanes, node, bundle(cuts), leader)
     undo_draws(sampler, max_features, n_drawn)
     if split.score > -np.inf and np.isnan(split.threshold):
-        split.threshold, _ = bins.draw_threshold(split.feature, key, leader.low_bin, leader.high_bin)
+        split.threshold, _ = bins.draw_threshold(
+            split.feature, key, leader.low_bin, leader.high_bin
+        )
     split.raw_score = split.score
     check_gain(criterion, data.params, node)
     return leader

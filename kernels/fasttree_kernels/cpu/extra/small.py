@@ -9,9 +9,30 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, bit_mask, gather, get, int64, load, put, splat, store
-from fasttree_kernels.cpu.compiler.tmp import convert, join
-from fasttree_kernels.cpu.extra.state import FIRST_SHIFT, LOSSLESS, N_LANES, ZOOMABLE, Cuts, Lanes, SmallRows, lane_numbers, last_bins_of
+from fasttree_kernels.cpu.compiler.shuffles import join
+from fasttree_kernels.cpu.compiler.simd import (
+    after,
+    bit_mask,
+    convert,
+    gather,
+    get,
+    int64,
+    load,
+    put,
+    splat,
+    store,
+)
+from fasttree_kernels.cpu.extra.state import (
+    FIRST_SHIFT,
+    LOSSLESS,
+    N_LANES,
+    ZOOMABLE,
+    Cuts,
+    Lanes,
+    SmallRows,
+    lane_numbers,
+    last_bins_of,
+)
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.primitives import select
@@ -110,4 +131,6 @@ def draw_small_cuts(bins: DenseBins, lanes: Lanes, rows: NodeRows, first_feature
     thresholds = select(is_zoomed | ((summaries & LOSSLESS) > 0), thresholds, np.nan)
     low = formulas.to_integer(codes[0])
     high = formulas.to_integer(codes[1])
-    return Cuts(features, last_left, last_left + _RIGHT, thresholds, low, high, differing, with_missing)
+    return Cuts(
+        features, last_left, last_left + _RIGHT, thresholds, low, high, differing, with_missing
+    )

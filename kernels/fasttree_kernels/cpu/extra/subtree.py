@@ -4,8 +4,7 @@ import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import wide_kernel
-from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
-from fasttree_kernels.cpu.compiler.tmp import has_avx512
+from fasttree_kernels.cpu.compiler.simd import after, get, has_avx512, keep_loops_rolled
 from fasttree_kernels.cpu.extra.partition import partition_by_lane
 from fasttree_kernels.cpu.extra.search import search_lanes
 from fasttree_kernels.cpu.extra.small import copy_rows

@@ -7,6 +7,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
+from fasttree_kernels.cpu.compiler.shuffles import part_of, repeat, tile
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
@@ -19,7 +20,6 @@ from fasttree_kernels.cpu.compiler.simd import (
     splat,
     store,
 )
-from fasttree_kernels.cpu.compiler.tmp import part_of, repeat, tile
 from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, Lanes, are_rows
 from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
 from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
@@ -191,5 +191,7 @@ def add_left_rows(
         vector = load(lanes.codes, N_LANES * start, FOUR_ROWS)
         is_left = (vector <= cuts) | (vector > aboves)
         put(sides, start >> 2, bit_mask(is_left))
-        sums = lanes.sums.add(node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0))
+        sums = lanes.sums.add(
+            node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0)
+        )
     return lanes.sums.finish(criterion, node, sums)
