@@ -525,8 +525,8 @@ for add, measure, targets, (table, model), row_counts in (
     (add_pairs, models.explain_pairs, {"lead": 20}, california, (8, 1)),
     (add_pairs, models.explain_pairs, {"lead": 20}, letter, (8, 1)),
     (add_background, models.explain_against_background, {}, shallow, (500, 1)),
-    (add_background, models.explain_against_background, {}, california, (200, 1)),
-    (add_background, models.explain_against_background, {}, letter, (20, 1)),
+    (add_background, models.explain_against_background, {}, california, (64, 1)),
+    (add_background, models.explain_against_background, {}, letter, (8, 1)),
 ):
     for n_rows in row_counts:
         name = f"{n_rows:,} {'row' if n_rows == 1 else 'rows'}; {table}, {model}"
@@ -535,6 +535,13 @@ for add, measure, targets, (table, model), row_counts in (
 add = suite("permutation", "Out-of-bag permutation importance", caption="Time for five repeats")
 for table in (Generated(50_000), REAL["california"], REAL["letter"], REAL_FRAMES["adult"]):
     add(models.permutation_importance, table, Model(100), targets={"lead": 5})
+add(
+    models.permutation_importance,
+    REAL_FRAMES["adult"],
+    Model(100, min_samples_leaf=10),
+    name="adult, 100 trees with leaves of 10 rows, by `roc_auc`",
+    options={"scoring": "roc_auc"},
+)
 
 add = suite("sampling", "Balanced forests, and adding trees one at a time", caption="Time to fit")
 for table, share in ((NUMBERS, 0.01), (NUMBERS, 0.1), (Generated(MILLION, REGRESSION), 0.002)):
