@@ -37,6 +37,8 @@ class CpuTuning(NamedTuple):
     ----------
     histogram_bytes : int
         What one thread may spend on kept histograms.
+    min_merged_rows : int
+        A smaller table is not searched for repeated rows.
     min_column_copy_bytes : int
         Smaller bins are quick to read in any order, and get no column-major copy.
     max_cells_per_call : int
@@ -54,6 +56,7 @@ class CpuTuning(NamedTuple):
     """
 
     histogram_bytes: int = 1 << 26
+    min_merged_rows: int = 4000
     min_column_copy_bytes: int = 1 << 21
     max_cells_per_call: int = 200_000_000
     min_shared_cells: int = 200_000

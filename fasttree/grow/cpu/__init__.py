@@ -1,10 +1,12 @@
 """The CPU back end: whole trees per thread, and several threads per tree when trees are few."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.merged import MergedWorker, merge_rows
 from fasttree.grow.cpu.sparse_worker import SparseWorker
 from fasttree.grow.cpu.threaded import grow_on_threads
 from fasttree.grow.cpu.worker import Workers
@@ -76,4 +78,10 @@ def grow_in(context: CpuContext) -> list[Trees]:
 
 
 def grow(request: GrowRequest) -> Trees:
-    return join_trees(grow_in(CpuContext(request)), request.n_threads)
+    merged = merge_rows(request)
+    if merged is None:
+        return join_trees(grow_in(CpuContext(request)), request.n_threads)
+    context = CpuContext(merged.request)
+    workers = Workers(context, partial(MergedWorker, merged))
+    groups = _grow_whole_trees(context, workers, request.seeds.astype(np.int64))
+    return join_trees(groups, request.n_threads)

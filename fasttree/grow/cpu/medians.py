@@ -13,7 +13,8 @@ from fasttree_kernels.cpu.grow.node_medians import (
 from fasttree_kernels.records import Trees
 
 
-def _node_ranges(trees: Trees, roots: np.ndarray) -> NodeRanges:
+def node_ranges(trees: Trees, roots: np.ndarray) -> NodeRanges:
+    """Which entries each node owns, in trees that have just grown from the TASK `roots`."""
     starts = np.empty(len(trees.nodes), np.int64)
     starts[trees.node_starts[:-1]] = roots["start"]
     leaf_counts = trees.nodes["feature"].astype(np.int64)
@@ -47,7 +48,7 @@ def with_medians(
     else:
         weights = entries["weight"].astype(np.float64)
     tree_numbers = np.arange(len(roots)).repeat(roots["stop"] - roots["start"])
-    ranges = _node_ranges(trees, roots)
+    ranges = node_ranges(trees, roots)
 
     outputs = context.request.targets.values.reshape(context.n_rows, -1).T
     medians = np.empty((len(outputs), len(trees.nodes)))

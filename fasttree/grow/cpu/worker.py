@@ -1,7 +1,7 @@
 """One thread's memory, and the kernels that it calls with it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -208,9 +208,11 @@ class Worker:
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""
 
-    def __init__(self, context: CpuContext, worker_type: type[Worker] = Worker) -> None:
+    def __init__(
+        self, context: CpuContext, make_worker: Callable[[CpuContext], Worker] = Worker
+    ) -> None:
         self._context = context
-        self._worker_type = worker_type
+        self._make_worker = make_worker
         self._idle: list[Worker] = []
 
     @contextlib.contextmanager
@@ -218,6 +220,6 @@ class Workers:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = self._worker_type(self._context)
+            worker = self._make_worker(self._context)
         yield worker
         self._idle.append(worker)
