@@ -100,6 +100,11 @@ def _grow_extra_trees(target: _Target, table: _Table) -> None:
         forest.fit(X, _make_y(target, X), weights)
 
 
+def _merge_repeated_rows(target: _Target) -> None:
+    X = np.random.default_rng(0).integers(3, size=(_LARGE_SHAPE[0], 4))
+    _fit_forest(target, _NUMERIC, X, _make_y(target, X))
+
+
 def _share_a_large_tree(target: _Target, table: _Table) -> None:
     X = _make_rows(table, _LARGE_SHAPE)
     settings: dict[str, Any] = {"n_estimators": 1, "max_features": None, "n_jobs": 2}
@@ -115,6 +120,8 @@ def _predict_and_explain(model: Any, X: np.ndarray) -> None:
         model.predict(rows)
         model.apply(rows)
         model.shap_values(rows)
+    if model.n_outputs_ == 1:
+        fasttree.partial_dependence(model, X, [1])
 
 
 def _use_a_forest(target: _Target, table: _Table) -> None:
@@ -215,6 +222,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
         (_share_a_large_tree, product(targets, [_NUMERIC, _FEW_LEVELS])),
         (_share_a_large_tree, product(main_targets, [_MANY_LEVELS])),
         (_grow_extra_trees, product(main_targets, [_NUMERIC, _MANY_VALUES])),
+        (_merge_repeated_rows, product(main_targets)),
         (_use_a_forest, product(main_targets, typed_tables)),
         (_limit_trees, product(main_targets)),
         (_bin_large_tables, product([_FEW_LEVELS, _MANY_LEVELS])),

@@ -52,6 +52,13 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     wanted = outputs(model, rows) - outputs(model, X[:70]).mean(axis=0)
     np.testing.assert_allclose(totals.reshape(wanted.shape), wanted, atol=1e-9)
 
+    grid = {0: table[:5, 0], n_features - 1: table[:5, -1]}
+    options = {"custom_values": grid, "kind": "both"}
+    curves = fasttree.partial_dependence(model, X, list(grid), **options)
+    np.testing.assert_allclose(curves.individual.mean(axis=1), curves.average, atol=1e-9)
+    means = fasttree.partial_dependence(model, X, 0, custom_values=grid, method="recursion")
+    assert np.isfinite(means.average).all()
+
     limits = {"ccp_alpha": 0.0137} | ({} if model.max_leaf_nodes else {"max_depth": 2})
     refitted = clone(model).set_params(**limits).fit(X, y, case.weights)
     np.testing.assert_allclose(outputs(model.prune(**limits), X), outputs(refitted, X), atol=1e-12)
@@ -92,6 +99,25 @@ def test_extra_trees(seed, tmp_path, monkeypatch):
     X = table[:n_rows]
     case = Case(X, table[n_rows:], random_targets(dice.random, X, 0), None, model)
     assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_repeated_rows(seed, tmp_path, monkeypatch):
+    dice = Dice(seed)
+    table = dice.random.choice([0, 1, 2, np.nan][: 3 + seed], (4120, 3))
+    model = fasttree.RandomForestClassifier(4, random_state=seed)
+    case = Case(table[:4100], table[4100:], dice.random.integers(5, size=4100), None, model)
+    assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("n_features", [1, 16, 17])
+def test_presorted_subtrees(n_features, tmp_path, monkeypatch):
+    dice = Dice(n_features)
+    table = dice.random.lognormal(0, 5, (4200, n_features))
+    model = fasttree.RandomForestClassifier(1, max_samples=70, random_state=0)
+    X = table[:4100]
+    y = random_targets(dice.random, X, 5)
+    assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.

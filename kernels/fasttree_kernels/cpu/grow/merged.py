@@ -1,7 +1,7 @@
 """Merge the rows that have the same codes and the same class, which no split can part.
 
 A *merged row* stands for all of those, with their total weight. Weights are integers, so a tree
-gets the same splits and leaves from it. Only what depends on a count of rows must be set afterwards.
+gets the same splits and leaves from it. What depends on a count of rows is set afterwards.
 """
 
 from typing import NamedTuple
