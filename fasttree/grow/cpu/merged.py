@@ -18,6 +18,7 @@ from fasttree_kernels.cpu.grow.merged import (
     count_rows,
     fill_merged_entries,
     index_rows,
+    partition_small_nodes,
 )
 from fasttree_kernels.records import Bins, Targets, Trees
 
@@ -78,7 +79,7 @@ def merge_rows(request: GrowRequest) -> MergedRows | None:
     max_rows_per_call = request.cpu_tuning.max_cells_per_call // request.params.max_features
     max_merged = min(int(_MAX_MERGED_SHARE * n_rows), _MAX_MERGED_ROWS, max_rows_per_call)
     index = RowIndex(
-        factors=np.random.default_rng(0).integers(1 << 32, size=n_features, dtype=np.uint32),
+        factors=np.random.default_rng(0).integers(1 << 32, size=n_features).astype(np.uint32),
         slots=np.full(2 << max_merged.bit_length(), NO_MERGED_ROW, np.int32),
         first_rows=np.empty(max_merged, np.int32),
         merged_rows=np.empty(n_rows, np.int32),
@@ -131,6 +132,7 @@ class MergedWorker(Worker):
         raise_if_cancelled()
         context = self.context
         entries = self._entries
+        spare_entries = self._spare_entries
         row_counts = self._row_counts
         weights = self._row_weights(seed)
         n_entries = fill_merged_entries(
@@ -143,7 +145,10 @@ class MergedWorker(Worker):
         )
         roots = new_roots(np.array([seed]), int(entries["weight"][:n_entries].sum()))
         roots["stop"] = n_entries
-        tree = self.grow_subtrees(roots, entries, self._spare_entries)
+        tree = self.grow_subtrees(roots, entries, spare_entries)
         ranges = node_ranges(tree, roots)
-        count_rows(context.data.bins, entries, row_counts, ranges, self._rows_before, tree.nodes)
+        bins = context.data.bins
+        if self._presorted and (max_entries := self._presorted.max_rows):
+            partition_small_nodes(bins, tree.nodes, ranges, max_entries, entries, spare_entries)
+        count_rows(bins, entries, row_counts, ranges, self._rows_before, tree.nodes)
         return tree

@@ -13,6 +13,7 @@ from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, put
 from fasttree_kernels.cpu.grow.node_medians import NodeRanges
+from fasttree_kernels.cpu.grow.partition import copy_entries, send_entry
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.records import MISSING_RIGHT
 
@@ -132,6 +133,34 @@ def _holds_missing(bins: DenseBins, feature: int, entries: np.ndarray, n_entries
         if bins.code_at(get(entries, position).row, feature) == bins.count_bins(feature):
             return True
     return False
+
+
+@kernel
+def partition_small_nodes(
+    bins: DenseBins,
+    nodes: np.ndarray,
+    ranges: NodeRanges,
+    max_entries: int,
+    entries: np.ndarray,
+    spare_entries: np.ndarray,
+) -> None:
+    """Give each node its own entries in presorted subtrees, which move none. They hold no NaN."""
+    bins = bundle(bins)
+    links, starts, counts = ranges
+    for number in range(len(nodes)):
+        n_entries = get(counts, number)
+        if get(links, number) <= 0 or n_entries > max_entries:
+            continue
+        node = get(nodes, number)
+        feature = node.feature & ~MISSING_RIGHT
+        uppers = after(bins.edges.uppers, get(bins.edges.starts, feature))
+        own = after(entries, get(starts, number))
+        n_left = 0
+        for position in range(n_entries):
+            code = bins.code_at(get(own, position).row, feature)
+            send_entry(own, position, n_entries, n_left, (own, spare_entries))
+            n_left += get(uppers, code) <= node.value
+        copy_entries(spare_entries, n_entries - 1, -1, n_entries - n_left, after(own, n_left))
 
 
 @kernel
