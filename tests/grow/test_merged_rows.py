@@ -45,7 +45,6 @@ def with_weights(request, weights):
 VARIANTS = {
     "all rows": lambda request: request,
     "bootstrap": lambda request: replace(request, bootstrap=Bootstrap.over(N_ROWS, 200)),
-    "sampler": lambda request: replace(request, sampler=Sampler(N_ROWS, (300,), False)),
     "integer weights": lambda request: with_weights(request, np.arange(N_ROWS) % 3.0),
     "extra trees": lambda request: with_params(request, random_thresholds=True),
     "limits": lambda request: with_params(
@@ -61,6 +60,13 @@ def test_merged_rows_give_the_same_trees(variant, n_classes, missing_share):
     table = np.column_stack([request.bins.codes, request.targets.values])
     assert merge_rows(request).request.bins.shape[0] == len(np.unique(table, axis=0))
     assert_same_trees(grow_trees(request, "cpu"), grow_trees(request, "reference"), request)
+
+
+def test_a_sampler_draws_the_original_rows():
+    request = replace(repeated_rows(), sampler=Sampler(N_ROWS, (300,), False))
+    unmerged = replace(request, cpu_tuning=CpuTuning(min_merged_rows=N_ROWS + 1))
+    assert merge_rows(request) and not merge_rows(unmerged)
+    assert_same_trees(grow_trees(request, "cpu"), grow_trees(unmerged, "cpu"), request)
 
 
 def test_rows_stay_apart_where_their_number_matters_or_few_are_repeated():

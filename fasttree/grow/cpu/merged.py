@@ -79,7 +79,7 @@ def merge_rows(request: GrowRequest) -> MergedRows | None:
     max_rows_per_call = request.cpu_tuning.max_cells_per_call // request.params.max_features
     max_merged = min(int(_MAX_MERGED_SHARE * n_rows), _MAX_MERGED_ROWS, max_rows_per_call)
     index = RowIndex(
-        factors=np.random.default_rng(0).integers(1 << 32, size=n_features).astype(np.uint32),
+        factors=np.random.PCG64(0).random_raw(int(n_features)).astype(np.uint32),
         slots=np.full(2 << max_merged.bit_length(), NO_MERGED_ROW, np.int32),
         first_rows=np.empty(max_merged, np.int32),
         merged_rows=np.empty(n_rows, np.int32),

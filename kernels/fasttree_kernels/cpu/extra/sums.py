@@ -1,6 +1,6 @@
 """Add up a node's rows on the left of each lane's cut, four rows at a time."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from fasttree_kernels.cpu.compiler.simd import (
 from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, Lanes, are_rows
 from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
 from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
-from fasttree_kernels.cpu.node.interfaces import ClassTerms, Criterion, RunningSums
+from fasttree_kernels.cpu.node.interfaces import Criterion, RunningSums
 from fasttree_kernels.cpu.node.rows import Vector, load_four_entries
 from fasttree_kernels.cpu.node.state import FitData, OpenNode
 from fasttree_kernels.formulas import to_float
@@ -141,7 +141,7 @@ class ClassSums:
         return sums
 
     @inlined
-    def finish(self, criterion: ClassTerms, node: OpenNode, sums: RunningSums) -> SideStats:
+    def finish(self, criterion: Any, node: OpenNode, sums: RunningSums) -> SideStats:
         layout = criterion.layout
         weight_stats = splat(0, N_LANES)
         left_terms = right_terms = splat(0.0, N_LANES)
