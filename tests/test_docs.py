@@ -82,7 +82,8 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", prose(ROOT / "README.md"), re.MULTILINE)
+    _, _, contents = prose(ROOT / "README.md").partition("## Documentation")
+    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", contents, re.MULTILINE)
     assert {ROOT / name for name in listed} == set(ROOT.glob("docs/*.md"))
 
 
