@@ -1,19 +1,22 @@
 """One thread's memory, and the kernels that it calls with it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.lanes import make_lanes
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.presorted import make_presorted
 from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
+from fasttree_kernels.cpu.extra.state import Lanes
+from fasttree_kernels.cpu.extra.subtree import grow_extra_subtrees
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
 from fasttree_kernels.cpu.grow.subtree import grow_subtrees
@@ -59,6 +62,7 @@ class Worker:
         self.criterion = context.specialisation.make_criterion(context.layout)
         self.scratch = make_scratch(context)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
+        self._lanes: Lanes | None = None
         self._presorted = make_presorted(context)
         self._buffers: dict[str, np.ndarray] = {}
         level_sides = self.scratch.level_sides
@@ -99,7 +103,17 @@ class Worker:
         return self._copy_trees(output)
 
     def _grow_for_a_while(self, subtrees: Subtrees, output: TreeOutput) -> bool:
-        return grow_subtrees(self.criterion, self.context.data, self.scratch, subtrees, output)
+        context = self.context
+        data = context.data
+        if context.cut_tables is None:
+            return grow_subtrees(self.criterion, data, self.scratch, subtrees, output)
+        context.note_path("lane_searches")
+        n_rows = int((subtrees.roots["stop"] - subtrees.roots["start"]).max())
+        if self._lanes is None or len(self._lanes.values) < n_rows:
+            self._lanes = make_lanes(data, context.cut_tables, type(context.layout), n_rows)
+        return grow_extra_subtrees(
+            self.criterion, data, self.scratch, self._lanes, subtrees, output
+        )
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""
@@ -197,9 +211,11 @@ class Worker:
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""
 
-    def __init__(self, context: CpuContext, worker_type: type[Worker] = Worker) -> None:
+    def __init__(
+        self, context: CpuContext, make_worker: Callable[[CpuContext], Worker] = Worker
+    ) -> None:
         self._context = context
-        self._worker_type = worker_type
+        self._make_worker = make_worker
         self._idle: list[Worker] = []
 
     @contextlib.contextmanager
@@ -207,6 +223,6 @@ class Workers:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = self._worker_type(self._context)
+            worker = self._make_worker(self._context)
         yield worker
         self._idle.append(worker)

@@ -11,8 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global, signature
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from fasttree_kernels import primitives
 
@@ -126,15 +126,28 @@ def _define_arithmetic(function: Any, on_integers: str, on_floats: str = "") -> 
     _define_operator(function, emit_lanes, is_comparison=False)
 
 
+def _emit_comparison(builder: Any, dtype: Any, symbol: str, a: Any, b: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(symbol, a, b)
+    if dtype.signed:
+        return builder.icmp_signed(symbol, a, b)
+    return builder.icmp_unsigned(symbol, a, b)
+
+
 def _define_comparison(function: Any, symbol: str) -> None:
     def emit_lanes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
-        if isinstance(dtype, types.Float):
-            return builder.fcmp_ordered(symbol, a, b)
-        if dtype.signed:
-            return builder.icmp_signed(symbol, a, b)
-        return builder.icmp_unsigned(symbol, a, b)
+        return _emit_comparison(builder, dtype, symbol, a, b)
 
     _define_operator(function, emit_lanes, is_comparison=True)
+
+
+def _define_extreme(function: Any, symbol: str) -> None:
+    """As in Python, the result is the first operand unless the second is beyond it."""
+
+    def emit_lanes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        return builder.select(_emit_comparison(builder, dtype, symbol, b, a), b, a)
+
+    _define_operator(function, emit_lanes, is_comparison=False)
 
 
 _define_arithmetic(operator.add, "add", "fadd")
@@ -151,6 +164,30 @@ _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")
 _define_comparison(operator.ge, ">=")
 _define_comparison(operator.eq, "==")
+_define_extreme(min, "<")
+_define_extreme(max, ">")
+
+
+def _define_conversion(dtype: Any) -> None:
+    """Let a NumPy type, such as np.float64, convert a vector as it does an array."""
+
+    @infer
+    class Typing(AbstractTemplate):
+        key = types.NumberClass(dtype)
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            vector = _common_vector(*args)
+            return None if vector is None else Vector(dtype, vector.width)(vector)
+
+
+_define_conversion(types.int64)
+_define_conversion(types.uint64)
+_define_conversion(types.float64)
+
+
+@lower_cast(Vector, Vector)
+def _cast_lanes(context: Any, builder: Any, source: Vector, target: Vector, value: Any) -> Any:
+    return emit_convert(context, builder, value, source, target)
 
 
 def _define_bit_cast(function: Any, dtype: Any) -> None:
