@@ -546,7 +546,7 @@ add(
 caption = "Time with default arguments, on one thread"
 add = suite("partial-dependence", "Partial dependence of the same forest", caption=caption)
 for is_ours, features, n_rows, table, model, target in (
-    (True, [0, 1], 1000, Generated(20_000), Model(10), 20),
+    (True, [0, 1], 1000, Generated(20_000), Model(5), 20),
     (True, [0], 20_000, Generated(20_000), Model(20), 5),
     (False, [0], 20_000, Generated(20_000, REGRESSION), Model(20), 1),
     (False, [0, 1], 20_000, Generated(20_000, REGRESSION), Model(20, max_depth=6), 1),

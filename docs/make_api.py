@@ -27,6 +27,7 @@ from fasttree.display.explanations import Explanation, ForestExplanation
 from fasttree.display.result_table import ResultTable
 from fasttree.display.rules import RuleTable
 from fasttree.estimators.base_quantile_forest import BaseQuantileForest
+from fasttree.estimators.partial_dependence import PartialDependence
 from fasttree.inspection.candidate_splits import CandidateSplits
 from fasttree.inspection.permutation import PermutationImportances
 from fasttree.model.tree_view import TreeView
@@ -75,6 +76,7 @@ RESULTS = [
     Condition,
     Explanation,
     ForestExplanation,
+    PartialDependence,
     PermutationImportances,
 ]
 # Users are handed these, so their constructors are not shown.

@@ -35,6 +35,7 @@ tree = fasttree.ExtraTreeRegressor().fit(X, y)
         ("fasttree.IsolationForest().fit(X)", "score_samples offset_"),
         ("fasttree.load(path)", "predict explain"),
         ("fasttree.depth_curve(tree, X, y)", "best_depth"),
+        ("fasttree.partial_dependence(tree, X, [0])", "average grid_values"),
         ("fasttree.plot.RegionDisplay.from_estimator(tree, X)", "figure_"),
     ],
 )

@@ -17,6 +17,26 @@ from fasttree.training.weights import read_sample_weights
 from fasttree.validation import check_choice, check_count, choose_threads, is_integer, refuse
 
 
+class PartialDependence(Bunch):
+    """scikit-learn's result of `partial_dependence`.
+
+    There is a curve for each output or class, but of two classes only for the second.
+
+    Attributes
+    ----------
+    grid_values : list of ndarray
+        Each feature's points. For dates with a time zone, the default points are in UTC.
+    average : ndarray of shape (n_curves, *grid)
+        The mean over the rows. It is absent with `kind="individual"`.
+    individual : ndarray of shape (n_curves, n_rows, *grid)
+        Each row's own curves. They are absent with `kind="average"`.
+    """
+
+    grid_values: list[np.ndarray]
+    average: np.ndarray
+    individual: np.ndarray
+
+
 def _check_percentiles(percentiles: Any) -> tuple[float, float]:
     is_pair = np.shape(percentiles) == (2,) and np.asarray(percentiles).dtype.kind in "iuf"
     if not (is_pair and 0 <= percentiles[0] < percentiles[1] <= 1):
@@ -102,7 +122,7 @@ class DependenceQuery:
         n_points = math.inf if self.is_categorical(feature) else self._n_points
         return default_axis(self.table, schema, feature, self._percentiles, n_points)
 
-    def compute(self, features: Sequence[int], kind: str) -> Bunch:
+    def compute(self, features: Sequence[int], kind: str) -> PartialDependence:
         """The result of `partial_dependence` for the features at these positions."""
         check_choice("kind", kind, ("average", "individual", "both"))
         if self._method == "recursion" and (kind != "average" or self._weights is not None):
@@ -112,7 +132,7 @@ class DependenceQuery:
             )
         values, numbers = zip(*map(self._axis, features), strict=True)
         dependence = Dependence(self.model, features, numbers, self._n_threads)
-        result = Bunch(grid_values=list(values))
+        result = PartialDependence(grid_values=list(values))
         if self._method == "recursion":
             result["average"] = dependence.mean_by_training_weight()
         elif kind != "individual":
@@ -137,7 +157,7 @@ def partial_dependence(
     custom_values: Mapping[Any, Any] | None = None,
     method: str = "auto",
     kind: str = "average",
-) -> Bunch:
+) -> PartialDependence:
     """The mean prediction for the rows of X, with some features set to each point of a grid.
 
     It gives what scikit-learn's function gives by brute force, in one pass down each tree.
@@ -173,10 +193,8 @@ def partial_dependence(
 
     Returns
     -------
-    Bunch
-        `grid_values` lists each feature's points. `average` has the shape (n_curves, *grid), and
-        `individual` (n_curves, n_rows, *grid). There is a curve for each output or class, but of
-        two classes only for the second.
+    PartialDependence
+        A `Bunch` of `grid_values`, and `average`, `individual` or both.
     """
     query = DependenceQuery(
         estimator,

@@ -31,11 +31,13 @@ def _find_curve(model: Model, target: Any) -> int:
 
 
 def _name_axes(schema: Schema, feature_names: Sequence[str] | None) -> list[Any]:
-    """Matplotlib draws durations as bare counts, so their names get the unit."""
+    """Say what the ticks do not: the unit of durations, and that dates with a zone are in UTC."""
     names = name_features(schema, feature_names)
     for feature, times in schema.column_types.items():
         if isinstance(times, Times) and times.kind != "dates":
             names[feature] = f"{names[feature]} ({'days' if times.unit == 'D' else times.unit})"
+        elif isinstance(times, Times) and times.zone:
+            names[feature] = f"{names[feature]} (UTC)"
     return names
 
 

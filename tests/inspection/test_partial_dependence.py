@@ -224,3 +224,12 @@ def test_the_display_draws_the_numbers_of_its_target():
     ):
         with pytest.raises(ValueError, match=message):
             PartialDependenceDisplay.from_estimator(model, FRAME, features, **options)
+
+
+def test_the_display_says_that_dates_with_a_zone_are_in_utc():
+    frame = pd.DataFrame({"day": FRAME["day"].dt.tz_localize("Asia/Tokyo")})
+    model = fasttree.DecisionTreeRegressor(max_depth=2, backend="reference").fit(frame, SIGNAL)
+    options = {"percentiles": (0, 1), "grid_resolution": 3, "ax": Figure().subplots()}
+    display = PartialDependenceDisplay.from_estimator(model, frame, ["day"], **options)
+    assert display.axes_[0, 0].get_xlabel() == "day (UTC)"
+    assert display.pd_results[0].grid_values[0][0] == np.datetime64("2023-12-31T15:00")

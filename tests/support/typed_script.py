@@ -58,6 +58,7 @@ known: RandomForestClassifier = loaded
 
 assert_type(fasttree.bin_table(X), fasttree.BinnedTable)
 assert_type(fasttree.depth_curve(tree, X, y).best_depth, int)
+assert_type(fasttree.partial_dependence(tree, X, [0]).average, np.ndarray)
 assert_type(fasttree.candidate_splits(X, y).gain, np.ndarray)
 assert_type(fasttree.plot.ImportanceDisplay.from_estimator(forest).figure_, Figure)
 assert_type(fasttree.plot_tree(tree)[0].get_text(), str)
