@@ -37,6 +37,8 @@ class CpuTuning(NamedTuple):
     ----------
     histogram_bytes : int
         What one thread may spend on kept histograms.
+    tally_line_cost : int
+        What emptying a line of a tally costs, in quarters of a cycle. It sets which nodes use one.
     min_column_copy_bytes : int
         Smaller bins are quick to read in any order, and get no column-major copy.
     max_cells_per_call : int
@@ -54,6 +56,7 @@ class CpuTuning(NamedTuple):
     """
 
     histogram_bytes: int = 1 << 26
+    tally_line_cost: int = 600
     min_column_copy_bytes: int = 1 << 21
     max_cells_per_call: int = 200_000_000
     min_shared_cells: int = 200_000

@@ -12,6 +12,7 @@ from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
+from fasttree.grow.cpu.tally import plan_tally
 from fasttree.grow.request import GrowRequest
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
@@ -66,6 +67,7 @@ class CpuContext:
         The criterion's choices, which make each thread's criterion.
     slots : FeatureSlots
     sizes : HistogramSizes
+    tally_plan : TallyPlan
     first_targets : ndarray of shape (n_rows,)
         The first output, which row entries carry.
     n_threads : int
@@ -87,6 +89,7 @@ class CpuContext:
         self.specialisation = choice = specialise_criterion(request.criterion.name, problem)
         self.sizes = size_histograms(request, problem, choice, self.slots, is_shard)
         self.layout: Layout = choice.layout_type.create(problem, self.sizes.plane_size)
+        self.tally_plan = plan_tally(request, self.sizes, self.layout.n_planes)
         max_threads = _ALL_THREADS_BYTES // (8 * self.sizes.n_words)
         self.n_threads = max(1, min(request.n_threads, max_threads))
         self.data = FitData(

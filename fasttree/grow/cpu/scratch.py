@@ -100,14 +100,16 @@ def make_scratch(context: CpuContext) -> Scratch:
     # A node whose bins are ranked has fewer rows than bins, and must fit one block.
     block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
     n_words = context.sizes.n_words
-    stats, offsets, scores, left_weights, histogram, kept_histograms = aligned_int64_arrays(
+    stats, offsets, scores, left_weights, histogram, kept_histograms, tally_words = aligned_int64_arrays(
         2 * block_rows,
         block_rows,
         2 * n_slots,
         2 * n_slots,
         n_words,
         context.sizes.n_kept * n_words,
+        context.tally_plan.n_words,
     )
+    tally_words[:] = 0
     planes = np.zeros(context.layout.n_planes, records.PLANE_STATE)
     planes["number"] = np.arange(len(planes))
 
@@ -125,6 +127,7 @@ def make_scratch(context: CpuContext) -> Scratch:
     return Scratch(
         sampler=_make_sampler(context.n_features),
         block=Block(stats=stats, offsets=offsets),
+        tally=context.tally_plan.shared._replace(words=tally_words),
         batch=_make_batch(context, histogram),
         lines=ScoreLines(
             scores=scores.view(np.float64),

@@ -146,19 +146,21 @@ def assign_masses(
     """
     last = n_values - 1
     n_rows = get(counts, n_values)
-    total_spread = 0.0
-    max_spread = 0.0
     max_count = 0.0
     for i in range(n_values):
         count = get(counts, i + 1) - get(counts, i)
         gap = get(values, min(i + 1, last)) - get(values, max(i - 1, 0))
-        gap = min(gap, _MAX_GAP)
-        spread = math.sqrt(gap) * math.sqrt(math.sqrt(gap * count))
         put(counts, i, count)
-        put(masses, i, spread)
-        total_spread = total_spread + spread
-        max_spread = max(max_spread, spread)
+        put(masses, i, min(gap, _MAX_GAP))
         max_count = max(max_count, count)
+    for i in range(n_values):  # In a loop of their own, the roots are taken as vectors.
+        gap = get(masses, i)
+        put(masses, i, math.sqrt(gap) * math.sqrt(math.sqrt(gap * get(counts, i))))
+    total_spread = 0.0
+    max_spread = 0.0
+    for i in range(n_values):
+        total_spread = total_spread + get(masses, i)
+        max_spread = max(max_spread, get(masses, i))
     per_count = 1.0 / _find_cap(counts, n_values, n_rows, max_count, 0.5 * n_bins)
     per_spread = 1.0 / _find_cap(masses, n_values, total_spread, max_spread, 0.5 * n_bins)
     total = 0.0

@@ -234,12 +234,12 @@ def note_missed(missed: np.ndarray, n_missed: int, feature: int, x: float, row: 
 
 
 @inlined
-def _lie_side_by_side(places: np.ndarray, first: int) -> bool:
-    """Whether a band of columns is of one type, and each row has their values in a row."""
+def _lie_side_by_side(places: np.ndarray, first: int, stop: int) -> bool:
+    """Whether some columns are of one type, and each row has their values in a row."""
     address = get(places, 3 * first + ADDRESS)
     kind = get(places, 3 * first + KIND)
     are_alike = True
-    for column in range(first + 1, first + _BAND):
+    for column in range(first + 1, stop):
         address += get(KIND_BYTES, kind)
         are_alike &= get(places, 3 * column + ADDRESS) == address
         are_alike &= get(places, 3 * column + STRIDE) == get(places, 3 * first + STRIDE)
@@ -253,7 +253,7 @@ def _read_band(
 ) -> None:
     """Read `n_rows` from `start` on of the columns first:stop, as `Band.values`."""
     n_shared = 0  # The rows that are read for all columns at once.
-    if stop - first == _BAND and _lie_side_by_side(places, first):
+    if stop - first == _BAND and _lie_side_by_side(places, first, stop):
         stride = get(places, 3 * first + STRIDE)
         address = get(places, 3 * first + ADDRESS) + start * stride
         n_shared = n_rows & -8
@@ -302,10 +302,31 @@ def _write_band(
 
 
 @inlined
-def _prefetch_next_block(places: np.ndarray, column: int, row: int) -> None:
-    """Each column takes every eighth row of a run. That covers every cache line of any table."""
+def _share_of_rows(places: np.ndarray) -> int:
+    """The bytes of a run of rows that fall to each column, if those fill most of a row. Else 0."""
+    n_columns = len(places)
+    stride = get(places, STRIDE)
+    is_filled = 0 < stride <= 2 * n_columns * get(KIND_BYTES, get(places, KIND))
+    if is_filled and _lie_side_by_side(places, 0, n_columns):
+        return RUN_ROWS * stride // n_columns
+    return 0
+
+
+@inlined
+def _prefetch_block(places: np.ndarray, share: int, start: int, column: int, run: int) -> None:
+    """Prefetch the part of the block from `start` on that falls to one run of one column.
+
+    Memory is quickest in rising order, which a `_share_of_rows` allows. Otherwise each column takes
+    every eighth row, so that a band covers its cache lines in either layout.
+    """
     stride = get(places, 3 * column + STRIDE)
-    address = get(places, 3 * column + ADDRESS) + (row + _BLOCK_ROWS + (column & 7)) * stride
+    if share:
+        n_earlier_runs = (column * _BLOCK_ROWS + run) // RUN_ROWS
+        address = get(places, ADDRESS) + start * stride + n_earlier_runs * share
+        for offset in range(0, share, _CACHE_LINE):
+            prefetch_address(address + offset, 2)
+        return
+    address = get(places, 3 * column + ADDRESS) + (start + run + (column & 7)) * stride
     for i in range(0, RUN_ROWS, 8):
         prefetch_address(address + i * stride, 2)
 
@@ -344,6 +365,7 @@ def encode_rows(
     n_columns = len(places)
     n_rows = len(codes) // row_length
     n_missed = np.int64(0)
+    share = _share_of_rows(places)
     for start in range(0, n_rows, _BLOCK_ROWS):
         n_values = min(_BLOCK_ROWS, n_rows - start)
         for first_new in range(0, n_columns, _BAND):
@@ -359,7 +381,7 @@ def encode_rows(
                 grid = get(index.grids, column)
                 uppers = after(index.uppers, grid.first_upper)
                 for run in range(0, n_values, RUN_ROWS):
-                    _prefetch_next_block(places, column, start + run)
+                    _prefetch_block(places, share, start + _BLOCK_ROWS, column, run)
                     cell = (column - first) * _BLOCK_ROWS + run
                     doubts = _search_run(index, grid, band, cell, has_avx512())
                     if n_values - run < RUN_ROWS:

@@ -13,6 +13,7 @@ prefetch(a, i)                  start to load a.flat[i] into the cache
 word_bits(a)                    8 * a.itemsize, as a constant
 v = load(a, i, 4)               a.flat[i : i + 4], as a vector of 4 lanes; the width is a constant
 store(a, i, v)                  a.flat[i : i + 4] = v
+load_word(a, i)                 the int64 whose bytes begin at a.flat[i]
 gather(a, offsets)              a.flat[offsets], for a vector of offsets
 store_transposed(a, i, n, vs)   a.flat[i + n * j + k] = vs[k][j], for a tuple of vectors
 convert(v, np.float32)          v.astype(np.float32)
@@ -85,6 +86,18 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
         return builder.load(address, align=1)
 
     return vector(array, types.int64, width), emit
+
+
+@intrinsic
+def load_word(typing: Any, array: Any, offset: Any) -> Any:
+    """The int64 whose bytes begin at array.flat[offset]."""
+    vector = Vector(array.dtype, 64 // array.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        address = _vector_address(context, builder, array, args[0], args[1], vector)
+        return builder.bitcast(builder.load(address, align=1), ir.IntType(64))
+
+    return types.int64(array, types.int64), emit
 
 
 @intrinsic

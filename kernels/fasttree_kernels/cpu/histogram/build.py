@@ -6,6 +6,7 @@ from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import address_of, bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import after, get, int64, load, put, splat, store
+from fasttree_kernels.cpu.histogram import tally
 from fasttree_kernels.cpu.node.bins import Block, DenseView
 from fasttree_kernels.cpu.node.interfaces import Layout
 from fasttree_kernels.cpu.node.rows import NodeRows, load_four_entries
@@ -114,15 +115,26 @@ def build_histogram(
         scan.feature = feature
         scan.first_slot = get(bins.first_slots, feature)
         n_live += 1 - get(scratch.sampler.states, feature).is_dead
-    reads_whole_rows = 3 * n_live >= 2 * bins.n_features
+    uses_tally = tally.pays(layout, bins, scratch.tally, rows.n_rows // n_planes, n_live)
+    reads_whole_rows = uses_tally or 3 * n_live >= 2 * bins.n_features
     view = bundle(bins.view_by_row() if reads_whole_rows else bins.choose_view(rows.n_rows, n_live))
     scratch.path_counts.column_reads += view.is_by_column
     clear(layout, scratch.planes, n_planes, histogram, n_slots)
+    tally_load = 0
     for sweep in range(layout.count_sweeps(data.targets)):
         for start in range(0, rows.n_rows, len(block.offsets)):
             block_rows = bundle(block_of(rows, start, block))
             load_block(layout, data, view, block_rows, sweep, block)
-            if reads_whole_rows:
+            block_load = tally.measure_load(layout, block, block_rows.n_rows) if uses_tally else 0
+            if uses_tally and block_load < tally.FULL_LOAD:
+                tally.add_block(layout, bins, scratch.tally, block, block_rows)
+                scratch.path_counts.tallied_blocks += 1
+                tally_load += block_load
+            elif reads_whole_rows:
                 view.add_all_features(layout, block, block_rows, bins.first_slots, histogram)
             else:
                 add_dense_features(layout, view, scratch, block_rows, n_live, histogram)
+            is_last = start + block_rows.n_rows == rows.n_rows
+            if tally_load >= (1 if is_last else tally.FULL_LOAD):
+                tally.empty_into(layout, bins, scratch.tally, scratch.planes, n_planes, histogram)
+                tally_load = 0

@@ -34,7 +34,6 @@ from fasttree_kernels.records import Edges
 KEPT_BINS_PER_ROW = 4  # With more, clearing and subtracting a feature costs more than it saves.
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
-_LANE_NUMBERS = np.arange(8)
 _CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
 _BAND_FEATURES = 64  # Their slots fit the second-level cache.
 
@@ -125,14 +124,21 @@ class DenseView(NamedTuple):
         return gather(after(self.codes, feature * self.feature_stride), offsets)
 
     @inlined
-    def gather_eight(self, feature: int, rows: NodeRows, start: int) -> tuple[Vector, int]:
-        """The codes of a node's rows from `start` on, and a bit for each lane that is a row."""
-        first_four, _, _ = load_four_entries(rows.entries, start)
-        last_four, _, _ = load_four_entries(rows.entries, start + 4)
-        row_numbers = shuffle(first_four, last_four, (0, 1, 2, 3, 4, 5, 6, 7))
-        is_row = load(_LANE_NUMBERS, 0, 8) < rows.n_rows - start
-        offsets = self.locate(select(is_row, row_numbers, 0))
-        return self.gather_vector(feature, offsets), bit_mask(is_row)
+    def gather_rows(self, feature: int, entries: np.ndarray, n_rows: int, out: np.ndarray) -> None:
+        """Write one feature's codes for one or more entries."""
+        column = after(self.codes, feature * self.feature_stride)
+        stride = self.row_stride
+        last = n_rows - 1
+        for position in range(0, n_rows & -4, 4):
+            four = after(entries, position)
+            codes = after(out, position)
+            put(codes, 0, get(column, get(four, 0).row * stride))
+            put(codes, 1, get(column, get(four, 1).row * stride))
+            put(codes, 2, get(column, get(four, 2).row * stride))
+            put(codes, 3, get(column, get(four, 3).row * stride))
+        for offset in range(3):  # The last rows, perhaps once more, as a loop would mispredict.
+            position = max(last - offset, 0)
+            put(out, position, get(column, get(entries, position).row * stride))
 
     @inlined
     def add_all_features(
@@ -385,6 +391,8 @@ def transpose(
     """
     n_rows, n_features = codes.shape
     step = len(tiles) // TILE
+    # Short rows need the next step's rows, and long rows their own next line.
+    ahead = step * n_features if n_features <= _BAND_FEATURES else _CACHE_LINE
     for first in range(start, stop, step):
         if first + step > min(stop, n_rows - TILE):  # A tile reads on into the rows that follow.
             for feature in range(n_features):
@@ -394,8 +402,8 @@ def transpose(
         for band in range(0, n_features, TILE):
             for row in range(0, step, TILE):
                 offset = (first + row) * n_features + band
-                for line in range(TILE):  # Long rows lie too far apart for the processor to guess.
-                    prefetch(codes, offset + line * n_features + _CACHE_LINE)
+                for line in range(TILE):
+                    prefetch(codes, offset + line * n_features + ahead)
                 transpose_tile(codes, offset, n_features, after(tiles, row * TILE))
             for feature in range(min(TILE, n_features - band)):
                 column = after(by_column, (band + feature) * n_rows + first)

@@ -346,6 +346,39 @@ class Progress:
     first_word: int
 
 
+class FeatureGroup:
+    """Features of few values that share a line of a `Tally`.
+
+    Attributes
+    ----------
+    first_feature
+        Where the word of a row begins that holds their codes.
+    mask
+        Their bytes of that word.
+    multiplier
+        The masked word times this has their combined code in its highest byte.
+    """
+
+    first_feature: int
+    mask: int
+    multiplier: int
+
+
+class TallyBand:
+    """The singles and groups of a `Tally` to which a block of rows is added in one pass.
+
+    Its first singles come in `n_runs` runs of RUN_LENGTH consecutive features.
+    """
+
+    first_feature: int
+    last_feature: int
+    first_single: int
+    n_singles: int
+    n_runs: int
+    first_group: int
+    n_groups: int
+
+
 class PathCounts:
     """How often each fast path has run on one thread. Tests and profiles read them."""
 
@@ -353,6 +386,7 @@ class PathCounts:
     sorted_nodes: int
     ranked_features: int
     subtractions: int
+    tallied_blocks: int
     column_reads: int
     zoomed_features: int
     refinements: int
@@ -387,6 +421,8 @@ ROW_ENTRY = dtype_of(RowEntry)
 TASK = dtype_of(Task)
 SPLIT = dtype_of(Split)
 FEATURE_SCAN = dtype_of(FeatureScan)
+FEATURE_GROUP = dtype_of(FeatureGroup)
+TALLY_BAND = dtype_of(TallyBand)
 ZOOMED_BIN = dtype_of(ZoomedBin)
 WINDOW_STATE = dtype_of(WindowState)
 PENDING_THRESHOLD = dtype_of(PendingThreshold)

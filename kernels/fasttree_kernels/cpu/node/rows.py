@@ -13,7 +13,7 @@ from fasttree_kernels.cpu.node.records import RowEntry, Task
 from fasttree_kernels.primitives import float_of
 
 # Kernels read this far past a node's last entry, to prefetch bins. Arrays of entries have room.
-LOOK_AHEAD = 32
+LOOK_AHEAD = 48
 
 Vector = Any  # A SIMD vector.
 

@@ -137,6 +137,31 @@ class Batch(NamedTuple):
     occupied: np.ndarray
 
 
+class Tally(NamedTuple):
+    """Where a large node adds its rows up: see `histogram/tally.py`.
+
+    Attributes
+    ----------
+    words : ndarray, dtype int64
+        For each plane, a line for each single and then for each group. Empty if there is no tally.
+    singles : ndarray, dtype int64
+        The features that have a line to themselves.
+    groups : ndarray of FEATURE_GROUP
+    bands : ndarray of TALLY_BAND
+    plane_spacing : int
+        Its planes lie so many times as far apart as a histogram's.
+    emptying_cost : int
+        For one plane, in quarters of a cycle.
+    """
+
+    words: np.ndarray
+    singles: np.ndarray
+    groups: np.ndarray
+    bands: np.ndarray
+    plane_spacing: int
+    emptying_cost: int
+
+
 class ScoreLines(NamedTuple):
     """By slot, the split that sends that slot and all before it left.
 
@@ -213,7 +238,7 @@ class Scratch(NamedTuple):
 
     Attributes
     ----------
-    sampler, block, batch, lines, window
+    sampler, block, tally, batch, lines, window
     kept_histograms : ndarray, dtype int64
         Histograms of all features, end to end.
     planes : ndarray of shape (n_planes,), dtype PLANE_STATE
@@ -235,6 +260,7 @@ class Scratch(NamedTuple):
 
     sampler: Sampler
     block: Block
+    tally: Tally
     batch: Batch
     lines: ScoreLines
     window: Window

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.dispatch import only_with
 from fasttree_kernels.cpu.compiler.jit import inlined
@@ -15,7 +16,7 @@ from fasttree_kernels.cpu.node.state import Batch, FitData, OpenNode, Scratch
 from fasttree_kernels.cpu.split.feature_types import is_categorical
 from fasttree_kernels.cpu.split.random_cuts import rank_by_cut
 from fasttree_kernels.cpu.split.ranks import rank_feature
-from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms
+from fasttree_kernels.cpu.split.zoom import choose_witnesses, may_zoom, zooms, zooms_by_histogram
 from fasttree_kernels.primitives import select
 
 _PREFETCHED_CODES = 192
@@ -39,6 +40,7 @@ def scan_in(batch: Batch, size: BatchSize, number: int) -> FeatureScan:
 
 @inlined
 def draw_batch(
+    layout: Layout,
     data: FitData,
     scratch: Scratch,
     node: OpenNode,
@@ -60,6 +62,7 @@ def draw_batch(
     max_dense_bins = bins_per_row * n_rows + 4
     n_kept_slots = bins.count_kept_slots(n_rows) if is_kept else 0
     is_random = data.params.random_thresholds
+    reads_histogram = is_kept and formulas.divides_bins(n_rows, is_random)
     witnesses = choose_witnesses(node.rows)
     has_lossy_values = len(bins.is_mixed) > 0
     n_dense = n_ranked = n_slots = n_zoomed = 0
@@ -72,7 +75,11 @@ def draw_batch(
         is_candidate = get(bins.is_zoomable, feature) & is_live
         if has_lossy_values:  # Otherwise the witnesses tell nothing, and may miss the cache.
             is_candidate &= may_zoom(bins, feature, witnesses, n_rows, is_random)
-        if is_candidate and zooms(bins, feature, node, is_random):
+        if is_candidate and (
+            zooms_by_histogram(layout, bins, feature, node)
+            if reads_histogram
+            else zooms(bins, feature, node, is_random)
+        ):
             put(scratch.batch.zoomed, n_zoomed, feature)
             n_zoomed += 1
             continue

@@ -161,7 +161,7 @@ def search_node(
     n_dead_if_all_constant = scratch.sampler.dead_log.length
     while n_drawn < stop_draw:
         n_drawn, size = draw_batch(
-            data, scratch, node, n_drawn, stop_draw, bins_per_row, only_levels
+            layout, data, scratch, node, n_drawn, stop_draw, bins_per_row, only_levels
         )
         if not node.task.has_histogram or size.n_dense < size.n_features:
             fill_batch(layout, data, scratch, node, size)

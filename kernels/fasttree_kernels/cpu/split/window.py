@@ -41,6 +41,7 @@ SPARE_ROWS = 4  # Vectors read and write past the last row.
 LEFT, RIGHT = range(2)  # The `Window.slots` of rows that have just been listed beside a cut.
 _N_OUTER_SLOTS = 3
 _VALUES_AHEAD = 64
+_GATHERED_ROWS = 1024
 
 Range = tuple[float, float]
 
@@ -76,19 +77,26 @@ def list_rows_in_bins(
     column = bundle(bins.values_of(feature))
     last_place = len(window.positions) - 1
     n_listed = 0
-    for start in range(0, rows.n_rows, 8):
-        codes, is_row = view.gather_eight(feature, rows, start)
-        store(window.codes, select(keeps_codes, start, 0), codes)
-        rights = bit_mask(codes == high_bin)
-        found = (bit_mask(codes == low_bin) | rights) & is_row
-        while found:
-            offset = lowest_bit(found)
-            found &= found - 1
-            column.prefetch(int64(get(rows.entries, start + offset).row))
-            place = min(n_listed, last_place)
-            put(window.positions, place, start + offset)
-            put(window.slots, place, select((rights >> offset) & 1 == 0, LEFT, RIGHT))
-            n_listed += 1
+    # Gather first, in a loop without branches, so that many codes are on their way at once.
+    run_length = min(_GATHERED_ROWS, len(window.codes) & -CODES_PER_VECTOR)
+    for first in range(0, rows.n_rows, run_length):
+        n_rows = min(run_length, rows.n_rows - first)
+        entries = after(rows.entries, first)
+        codes = after(window.codes, select(keeps_codes, first, 0))
+        view.gather_rows(feature, entries, n_rows, codes)
+        for start in range(0, n_rows, CODES_PER_VECTOR):
+            vector = load(codes, start, CODES_PER_VECTOR)
+            is_row = (1 << min(n_rows - start, CODES_PER_VECTOR)) - 1
+            rights = bit_mask(vector == high_bin)
+            found = (bit_mask(vector == low_bin) | rights) & is_row
+            while found:
+                offset = lowest_bit(found)
+                found &= found - 1
+                column.prefetch(int64(get(entries, start + offset).row))
+                place = min(n_listed, last_place)
+                put(window.positions, place, first + start + offset)
+                put(window.slots, place, select((rights >> offset) & 1 == 0, LEFT, RIGHT))
+                n_listed += 1
     window.state.n_rows = n_listed
     return has_room(window, n_listed)
 

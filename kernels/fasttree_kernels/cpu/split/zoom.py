@@ -9,8 +9,19 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import count_bits, get, int64, lane, load, lowest_bit, splat
+from fasttree_kernels.cpu.compiler.simd import (
+    bit_mask,
+    count_bits,
+    get,
+    int64,
+    lane,
+    load,
+    lowest_bit,
+    shuffle,
+    splat,
+)
 from fasttree_kernels.cpu.node.bins import DenseBins
+from fasttree_kernels.cpu.node.interfaces import Layout
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import OpenNode
 from fasttree_kernels.primitives import select
@@ -124,6 +135,46 @@ def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) 
                 return True
             bits &= bits - 1
     return False
+
+
+@inlined
+def _held_slots(layout: Layout, node: OpenNode, slot: int) -> int:
+    """A bit for each of 16 slots from this one on that holds rows. No row's weight is 0."""
+    if layout.slot_width == 2:
+        low_half = load(node.histogram, 2 * slot, 16)
+        high_half = load(node.histogram, 2 * slot + 16, 16)
+        evens = (0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
+        return bit_mask(shuffle(low_half, high_half, evens) > 0)
+    words = splat(0, 16)
+    for position in range(node.n_planes):
+        plane_start = get(node.planes, position).number * layout.plane_size
+        words = words | load(node.histogram, plane_start + slot, 16)
+    return bit_mask(words == 0) ^ 0xFFFF
+
+
+@inlined
+def zooms_by_histogram(layout: Layout, bins: DenseBins, feature: int, node: OpenNode) -> bool:
+    """`zooms` for a node that divides bins, from its kept histogram in place of its rows."""
+    first_slot = int64(get(bins.first_slots, feature))
+    n_bins = bins.count_bins(feature)
+    n_held = 0
+    low = n_bins
+    high = 0
+    has_mixed = False
+    for first in range(0, n_bins, 16):
+        is_bin = (1 << min(n_bins - first, 16)) - 1
+        held = _held_slots(layout, node, first_slot + first) & is_bin
+        if not held:
+            continue
+        n_held += count_bits(held)
+        low = min(low, first + lowest_bit(held))
+        high = first + formulas.exponent(np.float64(held)) - 1
+        if not formulas.zooms(node.n_rows, n_held, low, high, False):
+            return False
+        while held and not has_mixed:
+            has_mixed = not bins.is_pure(feature, first + lowest_bit(held))
+            held &= held - 1
+    return has_mixed
 
 
 @inlined
