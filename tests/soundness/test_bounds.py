@@ -6,7 +6,7 @@ Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner.
 import numba
 import numpy as np
 import pytest
-from agreement import LARGE_PATHS, assert_agrees, outputs
+from agreement import LARGE_PATHS, assert_agrees, outputs, take_paths
 from combinations import Case, Dice
 from grow_requests import fine_table, random_table, random_targets, random_weights
 from sklearn.base import clone
@@ -95,6 +95,17 @@ def test_presorted_subtrees(n_features, tmp_path, monkeypatch):
     X = table[:4100]
     y = random_targets(dice.random, X, 5)
     assert_agrees(Case(X, table[4100:], y, None, model), dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("n_values", [[200] * 8, [200] * 9 + [3, 2], [2] * 67])
+def test_tallies(n_values, tmp_path, monkeypatch):
+    dice = Dice(len(n_values))
+    table = dice.random.integers(0, n_values, (5100, len(n_values))).astype(float)
+    model = fasttree.RandomForestClassifier(1, max_depth=2, max_features=None, random_state=0)
+    X = table[:5000]
+    y = random_targets(dice.random, X, 3)
+    take_paths([{"tally_line_cost": 0}], monkeypatch)
+    assert_agrees(Case(X, table[5000:], y, None, model), dice, [], tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.

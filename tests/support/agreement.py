@@ -27,6 +27,7 @@ SHARED_NODES = {
 LARGE_PATHS = [
     {"min_column_copy_bytes": 0},
     {"histogram_bytes": 20_000},
+    {"tally_line_cost": 0},
     {(streams, "_MAX_BATCH_ROWS"): 64},
     {(predict, "_MIN_LOOKUPS_PER_THREAD"): 4, (predict, "_MAX_BLOCK_ROWS"): 64},
     {(traversal, "_COMPACT_MIN_ROWS"): 1, (traversal, "_COMPACT_MIN_LOOKUPS"): 1},
