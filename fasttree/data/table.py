@@ -36,10 +36,11 @@ def as_selection(numbers: np.ndarray) -> Selection:
 
 def take_block(array: np.ndarray, rows: Selection, features: Selection) -> np.ndarray:
     """The block of `array` at these rows and features."""
-    all_features = (slice(None), slice(0, array.shape[1]))
-    takes_all_features = isinstance(features, slice) and features in all_features
-    if takes_all_features and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
-        return array.take(rows, axis=0)  # For short rows, several times faster than indexing.
+    n_features = array.shape[1]
+    takes_many = isinstance(features, slice) and 3 * len(range(n_features)[features]) >= n_features
+    if takes_many and type(array) is type(rows) is np.ndarray and array.flags.c_contiguous:
+        # For short rows, this is several times faster than indexing.
+        return array.take(rows, axis=0)[:, features]
     if isinstance(rows, np.ndarray) and isinstance(features, np.ndarray):
         return array[rows[:, None], features]
     return array[rows, features]

@@ -8,7 +8,7 @@ import pytest
 from agreement import SHARED_NODES
 from grow_requests import (
     EXTRAS,
-    assert_same_trees,
+    check,
     clustered_request,
     many_levels_request,
     missing_alone_request,
@@ -22,22 +22,10 @@ from hypothesis import strategies as st
 
 from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
-from fasttree.grow import cpu, grow_trees
-from fasttree.grow.cpu.context import CpuContext
-from fasttree.grow.request import CpuTuning
-from fasttree.model.packing import join_trees
 from fasttree_kernels.records import GrowthParams, Targets
 
 SEEDS = st.integers(0, 2**31)
 NO_PRESORTING = {"max_presorted_rows": 0}
-
-
-def check(request, n_threads, **tuning):
-    """Compare with the reference, and return how often each fast path ran."""
-    context = CpuContext(replace(request, n_threads=n_threads, cpu_tuning=CpuTuning(**tuning)))
-    trees = join_trees(cpu.grow_in(context))
-    assert_same_trees(trees, grow_trees(request, "reference"), request)
-    return context.count_paths()
 
 
 def count_paths(n_examples, check_example, **strategies):

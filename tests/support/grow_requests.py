@@ -8,8 +8,10 @@ import numpy as np
 from fasttree import bin_table
 from fasttree.bootstrap import Bootstrap
 from fasttree.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
-from fasttree.grow.request import GrowRequest
-from fasttree.model.packing import take_tree
+from fasttree.grow import cpu, grow_trees
+from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.request import CpuTuning, GrowRequest
+from fasttree.model.packing import join_trees, take_tree
 from fasttree_kernels.records import (
     CATEGORICAL,
     FEATURE_MASK,
@@ -332,3 +334,11 @@ def fading_penalty_request(criterion, n_classes):
     if n_classes:
         y = (y.argsort().argsort() * n_classes // len(y)).astype(np.int32)
     return replace(request, targets=Targets(y, n_classes, None), criterion=criterion)
+
+
+def check(request, n_threads, **tuning):
+    """Compare with the reference, and return how often each fast path ran."""
+    context = CpuContext(replace(request, n_threads=n_threads, cpu_tuning=CpuTuning(**tuning)))
+    trees = join_trees(cpu.grow_in(context))
+    assert_same_trees(trees, grow_trees(request, "reference"), request)
+    return context.count_paths()

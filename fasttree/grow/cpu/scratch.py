@@ -100,14 +100,16 @@ def make_scratch(context: CpuContext) -> Scratch:
     # A node whose bins are ranked has fewer rows than bins, and must fit one block.
     block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
     n_words = context.sizes.n_words
-    stats, offsets, scores, left_weights, histogram, kept_histograms, tally_words = aligned_int64_arrays(
-        2 * block_rows,
-        block_rows,
-        2 * n_slots,
-        2 * n_slots,
-        n_words,
-        context.sizes.n_kept * n_words,
-        context.tally_plan.n_words,
+    stats, offsets, scores, left_weights, histogram, tally_words, kept_histograms = (
+        aligned_int64_arrays(
+            2 * block_rows,
+            block_rows,
+            2 * n_slots,
+            2 * n_slots,
+            n_words,
+            context.tally_plan.n_words,
+            context.sizes.n_kept * n_words,  # Last, since most of its pages stay untouched.
+        )
     )
     tally_words[:] = 0
     planes = np.zeros(context.layout.n_planes, records.PLANE_STATE)
