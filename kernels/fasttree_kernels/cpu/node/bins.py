@@ -14,7 +14,6 @@ from fasttree_kernels.cpu.compiler.memory import ADDRESS, KIND, STRIDE, prefetch
 from fasttree_kernels.cpu.compiler.simd import (
     TILE,
     after,
-    bit_mask,
     gather,
     get,
     int64,
@@ -27,8 +26,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     transpose_tile,
     widen,
 )
-from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
-from fasttree_kernels.primitives import select
+from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
 from fasttree_kernels.records import Edges
 
 KEPT_BINS_PER_ROW = 4  # With more, clearing and subtracting a feature costs more than it saves.
