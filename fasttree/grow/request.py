@@ -37,6 +37,8 @@ class CpuTuning(NamedTuple):
     ----------
     histogram_bytes : int
         What one thread may spend on kept histograms.
+    tally_line_cost : int
+        What emptying a line of a tally costs, in quarters of a cycle. It sets which nodes use one.
     min_merged_rows : int
         A smaller table is not searched for repeated rows.
     min_column_copy_bytes : int
@@ -58,6 +60,7 @@ class CpuTuning(NamedTuple):
     """
 
     histogram_bytes: int = 1 << 26
+    tally_line_cost: int = 600
     min_merged_rows: int = 4000
     min_column_copy_bytes: int = 1 << 21
     max_cells_per_call: int = 200_000_000
