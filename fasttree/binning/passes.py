@@ -20,7 +20,6 @@ from fasttree.binning.tails import (
     CodeUpdates,
     MissedCells,
     exclude_tails_from_spans,
-    find_roomy_ends,
     find_tails,
     recut_tails,
 )
@@ -36,8 +35,6 @@ from fasttree_kernels.records import Bins, Edges
 # The outer bins of a lossy feature absorb values that lie outside its span. The feature gets new
 # edges if their squared distances from the span, measured in widths of the span, exceed this sum.
 _MAX_OUTLIER_HARM = 16.0
-# A roomy tail gives a few outliers bins of their own, however far away they lie.
-_MAX_HARM_IN_ROOMY_TAIL = _MAX_OUTLIER_HARM / 4
 
 CodeType = type[np.unsignedinteger]
 Allocator = Callable[[tuple[int, int], Any], Any]
@@ -95,7 +92,7 @@ def find_edges(table: Table, max_bins: int, n_threads: int, codes: Codes) -> Edg
 
     missed = _sort_missed(listed, n_features)
     unforeseen = _select_unforeseen(placement, missed) if len(tails) else missed
-    is_misjudged = _find_misjudged(placement, tails, unforeseen)
+    is_misjudged = _find_misjudged(placement, unforeseen)
     if code_type == np.uint8:  # NaN that the sample lacked may have needed the code 256.
         is_misjudged |= edges.missing & (np.diff(edges.starts) == 256)
     tails = tails[~is_misjudged[tails["feature"]]]
@@ -132,19 +129,17 @@ def _select_unforeseen(placement: Placement, missed: MissedCells) -> MissedCells
     return MissedCells(*(field[is_unforeseen] for field in missed))
 
 
-def _find_misjudged(placement: Placement, tails: np.ndarray, missed: MissedCells) -> np.ndarray:
+def _find_misjudged(placement: Placement, missed: MissedCells) -> np.ndarray:
     """A mask of the features that need new edges.
 
     The cells are sorted, so the sums do not depend on the order in which they were listed.
     """
     features, values, _ = missed
     lowest, highest = placement.spans[features].T
-    is_roomy = find_roomy_ends(placement, tails)[features, (values > highest).astype(np.intp)]
-    max_harm = np.where(is_roomy, _MAX_HARM_IN_ROOMY_TAIL, np.inf)
     with np.errstate(all="ignore"):
         distances = np.fmax(lowest - values, values - highest) / (highest - lowest)
         needs_a_bin = placement.edges.lossless[features] | np.isinf(values)
-        harm = np.where(needs_a_bin, np.inf, np.minimum(distances**2, max_harm))
+        harm = np.where(needs_a_bin, np.inf, distances**2)
     return np.bincount(features, harm, len(placement.features)) > _MAX_OUTLIER_HARM
 
 

@@ -13,7 +13,6 @@ from fasttree_kernels.cpu.binning.tails import TAIL, list_tails, recut
 from fasttree_kernels.records import Edges
 
 _NO_TAILS = np.empty(0, TAIL)
-_MIN_ROOMY_BINS = 8
 
 
 class MissedCells(NamedTuple):
@@ -59,20 +58,6 @@ def exclude_tails_from_spans(placement: Placement, tails: np.ndarray) -> Placeme
     np.maximum.at(spans[:, 0], low_tails["feature"], np.nextafter(low_tails["up_to"], np.inf))
     np.minimum.at(spans[:, 1], high_tails["feature"], high_tails["above"])
     return placement._replace(spans=spans)
-
-
-def find_roomy_ends(placement: Placement, tails: np.ndarray) -> np.ndarray:
-    """(n_features, 2) bool: the low and high ends at which `recut_tails` has bins for outliers.
-
-    A wild tail does not count, since the sample has misjudged how many bins it deserves. Its span
-    ends inside the body.
-    """
-    is_roomy = np.zeros(placement.spans.shape, bool)
-    is_high = tails["first_code"] > 0
-    is_roomy[tails["feature"], is_high.astype(np.intp)] = tails["n_bins"] >= _MIN_ROOMY_BINS
-    is_roomy[:, 0] &= placement.spans[:, 0] < placement.bodies[:, 0]
-    is_roomy[:, 1] &= placement.spans[:, 1] > placement.bodies[:, 1]
-    return is_roomy
 
 
 def recut_tails(edges: Edges, tails: np.ndarray, missed: MissedCells) -> CodeUpdates:

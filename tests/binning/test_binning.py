@@ -167,13 +167,3 @@ def test_a_long_tail_is_cut_on_all_of_its_values(backend, sign):
     x[beyond] = x.max() * np.array([1.2, 1.5, 1.9])
     codes = checked_bins(sign * x[:, None], backend=backend).codes[:, 0]
     assert np.bincount(codes)[codes[beyond]].tolist() == [1, 1, 1]
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_long_tail_finds_bins_for_far_outliers_without_a_second_pass(sign, monkeypatch):
-    x = np.random.default_rng(0).lognormal(0, 0.7, 50_000)
-    beyond = unsampled_rows(len(x))[:2]
-    x[beyond] = x.max() * np.array([30, 100])
-    monkeypatch.delattr("fasttree.binning.passes.replace_edges")
-    codes = checked_bins(sign * x[:, None]).codes[:, 0]
-    assert np.bincount(codes)[codes[beyond]].tolist() == [1, 1]
