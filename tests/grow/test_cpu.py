@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 
 from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
+from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.records import GrowthParams, Targets
 
@@ -215,6 +216,27 @@ def test_pure_bins_are_found_once_for_a_table(monkeypatch):
     expected = model.fit(table, np.sin(x[:, 0])).tree_.threshold
     monkeypatch.delattr("fasttree.grow.cpu.context.find_pure_bins")
     assert model.fit(table, np.sin(x[:, 0])).tree_.threshold.tolist() == expected.tolist()
+
+
+def test_a_bin_is_mixed_if_threads_find_different_values_in_it():
+    x = np.random.default_rng(0).exponential(90, 200_000).round()
+    x[100_000:][x[100_000:] == 7] = 7.01
+    request = replace(
+        random_request(1, criterion=SQUARED_ERROR),
+        bins=bin_table(x[:, None], 255).bins,
+        lossy_values=[x],
+        targets=Targets(x, 0, None),
+        params=GrowthParams(1, False, 99, 2, 1, 0.0, 0.0),
+        bootstrap=None,
+        n_threads=2,
+    )
+    codes = request.bins.codes[:, 0]
+    codes[x == 7.01] = codes[x == 7][0]
+    bins = CpuContext(request).data.bins
+    values = [np.unique(x[codes == code]) for code in range(255)]
+    assert bins.is_mixed.tolist() == [len(held) > 1 for held in values]
+    is_pure = np.array([len(held) == 1 for held in values])
+    assert bins.pure_values[is_pure].tolist() == [held[0] for held in values if len(held) == 1]
 
 
 def test_bins_of_one_value_need_no_zoom():

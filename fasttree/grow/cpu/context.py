@@ -11,24 +11,22 @@ from fasttree.binning.values import PureBins
 from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
 from fasttree.grow.cpu.lanes import reads_whole_rows, searches_in_lanes, with_cut_tables
+from fasttree.grow.cpu.pure_bins import find_pure_bins
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
 from fasttree.grow.cpu.tally import plan_tally
 from fasttree.grow.request import GrowRequest
-from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.extra.state import CutTables
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Layout, Problem
-from fasttree_kernels.cpu.node.pure_bins import find_pure_bins
 from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.node.state import FitData, KernelTuning
 from fasttree_kernels.records import Bins, Features, LossyValues, SparseBins
 
-_MIN_CELLS_PER_JOB = 1 << 21
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
 
 
@@ -172,9 +170,7 @@ class CpuContext:
     def _find_pure_bins(self, bins: DenseBins) -> None:
         known = self.request.pure_bins or PureBins()
         if known.arrays is None:
-            min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows
-            jobs = even_ranges(self.n_features, self.n_features // min_features)
-            run_jobs(lambda job: find_pure_bins(bins, *job), jobs, self.n_threads)
+            find_pure_bins(bins, self.n_threads)
             known.arrays = bins.is_mixed, bins.pure_values
         else:
             bins.is_mixed[:], bins.pure_values[:] = known.arrays

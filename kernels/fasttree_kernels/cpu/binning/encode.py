@@ -249,11 +249,20 @@ def _lie_side_by_side(places: np.ndarray, first: int, stop: int) -> bool:
 
 @inlined
 def _read_band(
-    places: np.ndarray, first: int, stop: int, start: int, n_rows: int, values: np.ndarray
+    places: np.ndarray,
+    is_shared: bool,
+    first: int,
+    stop: int,
+    start: int,
+    n_rows: int,
+    values: np.ndarray,
 ) -> None:
-    """Read `n_rows` from `start` on of the columns first:stop, as `Band.values`."""
+    """Read `n_rows` from `start` on of the columns first:stop, as `Band.values`.
+
+    A band `is_shared` if it is full, and its columns lie side by side.
+    """
     n_shared = 0  # The rows that are read for all columns at once.
-    if stop - first == _BAND and _lie_side_by_side(places, first, stop):
+    if is_shared:
         stride = get(places, 3 * first + STRIDE)
         address = get(places, 3 * first + ADDRESS) + start * stride
         n_shared = n_rows & -8
@@ -313,22 +322,22 @@ def _share_of_rows(places: np.ndarray) -> int:
 
 
 @inlined
-def _prefetch_block(places: np.ndarray, share: int, start: int, column: int, run: int) -> None:
-    """Prefetch the part of the block from `start` on that falls to one run of one column.
-
-    Memory is quickest in rising order, which a `_share_of_rows` allows. Otherwise each column takes
-    every eighth row, so that a band covers its cache lines in either layout.
-    """
+def _prefetch_run(places: np.ndarray, is_shared: bool, column: int, row: int) -> None:
+    """Prefetch a run of a column. Neighbours that share their cache lines take every eighth row."""
     stride = get(places, 3 * column + STRIDE)
-    if share:
-        n_earlier_runs = (column * _BLOCK_ROWS + run) // RUN_ROWS
-        address = get(places, ADDRESS) + start * stride + n_earlier_runs * share
-        for offset in range(0, share, _CACHE_LINE):
-            prefetch_address(address + offset, 2)
-        return
-    address = get(places, 3 * column + ADDRESS) + (start + run + (column & 7)) * stride
-    for i in range(0, RUN_ROWS, 8):
+    step = 8 if is_shared or abs(stride) <= 8 else 1
+    address = get(places, 3 * column + ADDRESS) + (row + (column & (step - 1))) * stride
+    for i in range(0, RUN_ROWS, step):
         prefetch_address(address + i * stride, 2)
+
+
+@inlined
+def _prefetch_share(places: np.ndarray, share: int, start: int, column: int, run: int) -> None:
+    """Prefetch the next `_share_of_rows` from `start` on. Memory is quickest in rising order."""
+    n_earlier_runs = (column * _BLOCK_ROWS + run) // RUN_ROWS
+    address = get(places, ADDRESS) + start * get(places, STRIDE) + n_earlier_runs * share
+    for offset in range(0, share, _CACHE_LINE):
+        prefetch_address(address + offset, 2)
 
 
 @wide_kernel
@@ -372,7 +381,8 @@ def encode_rows(
             stop = min(first_new + _BAND, n_columns)
             # A short band is filled up with earlier columns, to be read and written as a whole.
             first = max(0, stop - _BAND)
-            _read_band(places, first, stop, start, n_values, band.values)
+            is_shared = stop - first == _BAND and _lie_side_by_side(places, first, stop)
+            _read_band(places, is_shared, first, stop, start, n_values, band.values)
             for cell in range(0, (first_new - first) * _BLOCK_ROWS, RUN_ROWS):
                 kept = load(band.codes, cell + (first + _BAND - first_new) * _BLOCK_ROWS, RUN_ROWS)
                 store(band.codes, cell, kept)
@@ -381,7 +391,10 @@ def encode_rows(
                 grid = get(index.grids, column)
                 uppers = after(index.uppers, grid.first_upper)
                 for run in range(0, n_values, RUN_ROWS):
-                    _prefetch_block(places, share, start + _BLOCK_ROWS, column, run)
+                    if share:
+                        _prefetch_share(places, share, start + _BLOCK_ROWS, column, run)
+                    else:
+                        _prefetch_run(places, is_shared, column, start + _BLOCK_ROWS + run)
                     cell = (column - first) * _BLOCK_ROWS + run
                     doubts = _search_run(index, grid, band, cell, has_avx512())
                     if n_values - run < RUN_ROWS:

@@ -72,14 +72,20 @@ def _cut_at_random(bins: DenseBins, window: Window, node: OpenNode, threshold: f
 
 
 @inlined
+def _divides_bins(data: FitData, window: Window) -> bool:
+    """Whether `divide_bins` serves a zoomed window. It reads the values too."""
+    return not (data.params.random_thresholds or is_small(window))
+
+
+@inlined
 def _divide_zoomed(data: FitData, scratch: Scratch, node: OpenNode) -> int:
     """Give the window's rows, which are all of the node's, their slots."""
     window = scratch.window
     scan = window.scan
-    if not data.params.random_thresholds:
-        if is_small(window):
-            return rank_values(window)
+    if _divides_bins(data, window):
         return divide_bins(data.bins, window, node.rows, scan.feature)
+    if not data.params.random_thresholds:
+        return rank_values(window)
     lowest, highest = range_of_values(window)
     scan.threshold = formulas.random_between(node.task.key, scan.feature, lowest, highest)
     return divide_at(window, scan.threshold)
@@ -210,7 +216,8 @@ def search_values(
                 prefetch_first_values(bins, node.rows, get(scratch.batch.zoomed, number + 2))
             list_all_rows(window, node.rows.n_rows)
             scratch.path_counts.zoomed_features += 1
-        read_values(bins, window, node.rows, scan.feature)
+        if is_leading or not _divides_bins(data, window):
+            read_values(bins, window, node.rows, scan.feature)
 
         while True:
             if is_leading:

@@ -185,12 +185,19 @@ def rank_values(window: Window) -> int:
 
 @inlined
 def _measure_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -> Vector:
-    """Find the range of each bin, and return the set of those that hold rows. Slots get codes."""
+    """Find the range of each bin, and return the set of those that hold rows. Slots get codes.
+
+    It reads the values itself, so that its work fills the wait for them.
+    """
     view = bundle(bins.choose_view(rows.n_rows, 1))
+    column = bundle(bins.values_of(feature))
     held = splat(0, 4)
+    last = rows.n_rows - 1
     for position in range(rows.n_rows):
+        column.prefetch(int64(get(rows.entries, min(position + _VALUES_AHEAD, last)).row))
         code = view.code_of(feature, rows.entries, position)
-        value = get(window.values, position)
+        value = column.value_of(int64(get(rows.entries, position).row))
+        put(window.values, position, value)
         zoomed = get(window.bins, code)
         zoomed.lowest = select(value < zoomed.lowest, value, zoomed.lowest)
         zoomed.highest = select(value > zoomed.highest, value, zoomed.highest)
@@ -201,7 +208,7 @@ def _measure_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int)
 
 @inlined
 def divide_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -> int:
-    """Give all rows of a node that zooms their slots. A bin of one value takes only one."""
+    """Read all values of a node that zooms, and give them slots. A bin of one value takes one."""
     held = _measure_bins(bins, window, rows, feature)
     n_slots = ZOOM_SLOTS // count_held(held)
     n_inner = 0
