@@ -100,9 +100,11 @@ def _grow_extra_trees(target: _Target, table: _Table) -> None:
         forest.fit(X, _make_y(target, X), weights)
 
 
-def _merge_repeated_rows(target: _Target) -> None:
-    X = np.random.default_rng(0).integers(3, size=(_LARGE_SHAPE[0], 4))
-    _fit_forest(target, _NUMERIC, X, _make_y(target, X))
+def _fit_few_values(target: _Target) -> None:
+    """Classes merge the repeated rows of both tables. The first is searched by its cuts' bits."""
+    for n_values, n_features in [(2, 11), (8, 3)]:
+        X = np.random.default_rng(0).integers(n_values, size=(_LARGE_SHAPE[0], n_features))
+        _fit_forest(target, _NUMERIC, X, _make_y(target, X))
 
 
 def _share_a_large_tree(target: _Target, table: _Table) -> None:
@@ -222,7 +224,7 @@ def list_samples(only_usual: bool) -> list[Callable[[], None]]:
         (_share_a_large_tree, product(targets, [_NUMERIC, _FEW_LEVELS])),
         (_share_a_large_tree, product(main_targets, [_MANY_LEVELS])),
         (_grow_extra_trees, product(main_targets, [_NUMERIC, _MANY_VALUES])),
-        (_merge_repeated_rows, product(main_targets)),
+        (_fit_few_values, product(main_targets)),
         (_use_a_forest, product(main_targets, typed_tables)),
         (_limit_trees, product(main_targets)),
         (_bin_large_tables, product([_FEW_LEVELS, _MANY_LEVELS])),

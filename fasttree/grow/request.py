@@ -39,6 +39,10 @@ class CpuTuning(NamedTuple):
         What one thread may spend on kept histograms.
     min_merged_rows : int
         A smaller table is not searched for repeated rows.
+    min_cut_bit_rows : int
+        A smaller table does not get a bit for each cut.
+    max_mean_cuts : float or None
+        Nor does one whose features have more cuts. None leaves that to the processor's vectors.
     min_column_copy_bytes : int
         Smaller bins are quick to read in any order, and get no column-major copy.
     max_cells_per_call : int
@@ -59,6 +63,8 @@ class CpuTuning(NamedTuple):
 
     histogram_bytes: int = 1 << 26
     min_merged_rows: int = 4000
+    min_cut_bit_rows: int = 1000
+    max_mean_cuts: float | None = None
     min_column_copy_bytes: int = 1 << 21
     max_cells_per_call: int = 200_000_000
     min_shared_cells: int = 200_000

@@ -101,6 +101,15 @@ def test_extra_trees(seed, tmp_path, monkeypatch):
     assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
 
 
+@pytest.mark.parametrize("n_features", [1, 64, 128])
+def test_a_bit_for_each_cut(n_features, tmp_path, monkeypatch):
+    dice = Dice(n_features)
+    table = dice.random.integers(2, size=(1020, n_features)).astype(float)
+    model = fasttree.RandomForestRegressor(2, max_samples=20, random_state=0)
+    case = Case(table[:1001], table[1001:], dice.random.normal(size=1001), None, model)
+    assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_repeated_rows(seed, tmp_path, monkeypatch):
     dice = Dice(seed)

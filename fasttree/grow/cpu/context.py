@@ -10,7 +10,13 @@ from fasttree.arrays import as_kernel_array
 from fasttree.binning.values import PureBins
 from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
-from fasttree.grow.cpu.lanes import reads_whole_rows, searches_in_lanes, with_cut_tables
+from fasttree.grow.cpu.cut_bits import make_cut_bits
+from fasttree.grow.cpu.lanes import (
+    draws_cuts_in_lanes,
+    reads_whole_rows,
+    suits_lanes,
+    with_cut_tables,
+)
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
 from fasttree.grow.request import GrowRequest
@@ -72,6 +78,8 @@ class CpuContext:
         The first output, which row entries carry.
     cut_tables : CutTables or None
         None unless the trees are extra trees that are searched in lanes.
+    cut_bits : CutBits or None
+        None unless the trees search a bit for each cut.
     n_threads : int
     """
 
@@ -93,7 +101,9 @@ class CpuContext:
         self.layout: Layout = choice.layout_type.create(problem, self.sizes.plane_size)
         max_threads = _ALL_THREADS_BYTES // (8 * self.sizes.n_words)
         self.n_threads = max(1, min(request.n_threads, max_threads))
-        self._uses_lanes = searches_in_lanes(request, features, choice)
+        may_use_lanes = not is_shard and suits_lanes(request, features, choice)
+        self._uses_lanes = may_use_lanes and draws_cuts_in_lanes(request)
+        self.cut_bits = make_cut_bits(request, choice.layout_type) if may_use_lanes else None
         bins = self._kernel_bins(is_shard)
         self.cut_tables: CutTables | None = None
         if self._uses_lanes:
@@ -145,7 +155,7 @@ class CpuContext:
         codes, edges = bins
         by_column = np.empty(0, codes.dtype)
         reads_by_row = is_shard or (self._uses_lanes and reads_whole_rows(codes))
-        if not reads_by_row and is_worth_copying(self.request):
+        if not (reads_by_row or self.cut_bits) and is_worth_copying(self.request):
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
         has_values = value_locations[:, ADDRESS] != 0

@@ -25,17 +25,18 @@ _SMALL_CELLS = 1 << 13  # Of the copy of a small subtree, which then stays in th
 _MIN_SMALL_ROWS, _MAX_SMALL_ROWS = 16, 256
 
 
-def searches_in_lanes(
-    request: GrowRequest, features: Features | None, choice: Specialisation
-) -> bool:
-    """Whether a request is for extra trees that need no histograms."""
-    if not (request.params.random_thresholds and isinstance(request.bins, Bins)):
+def suits_lanes(request: GrowRequest, features: Features | None, choice: Specialisation) -> bool:
+    """Whether the sides of a request's cuts can be added up in lanes, without a histogram."""
+    if not isinstance(request.bins, Bins) or features is not None or request.n_outputs > 1:
         return False
-    if features is not None or request.n_outputs > 1:
+    return choice.layout_type in SUMS_BY_LAYOUT and not choice.criterion_type.scores_from_rows
+
+
+def draws_cuts_in_lanes(request: GrowRequest) -> bool:
+    """Whether a request that `suits_lanes` is for extra trees, and their tables are worth it."""
+    if not request.params.random_thresholds:
         return False
-    if choice.layout_type not in SUMS_BY_LAYOUT or choice.criterion_type.scores_from_rows:
-        return False
-    codes, edges = request.bins
+    codes, edges = request.dense_bins
     n_rows, n_features = codes.shape
     n_trees = len(request.seeds)
     # Finding a ranked table's centres is repaid once the roots have drawn a quarter of them.

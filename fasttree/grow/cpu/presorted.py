@@ -21,6 +21,7 @@ def _suits(context: CpuContext) -> bool:
     params = context.params
     return not (
         params.random_thresholds
+        or context.cut_bits
         or params.min_weight_fraction > 0
         or context.has_float_weights
         or context.request.bins.edges.missing.any()

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fasttree.grow.cpu.context import CpuContext
+from fasttree.grow.cpu.cut_bits import make_bit_lanes
 from fasttree.grow.cpu.lanes import make_lanes
 from fasttree.grow.cpu.medians import with_medians
 from fasttree.grow.cpu.presorted import make_presorted
@@ -15,7 +16,7 @@ from fasttree.grow.cpu.roots import init_roots
 from fasttree.grow.cpu.scratch import make_scratch, reset_scratch, with_room_in_window
 from fasttree.threads import raise_if_cancelled
 from fasttree_kernels.cpu.compiler.structs import new_record
-from fasttree_kernels.cpu.extra.state import Lanes
+from fasttree_kernels.cpu.cut_bits.subtree import grow_bit_subtrees
 from fasttree_kernels.cpu.extra.subtree import grow_extra_subtrees
 from fasttree_kernels.cpu.grow import stages
 from fasttree_kernels.cpu.grow.leaves import pack_leaves
@@ -62,7 +63,8 @@ class Worker:
         self.criterion = context.specialisation.make_criterion(context.layout)
         self.scratch = make_scratch(context)
         self._stack = np.empty(STACK_SIZE + 1, TASK)
-        self._lanes: Lanes | None = None
+        self._lanes: Any = None  # `Lanes` or `BitLanes`, for nodes of up to `_max_lane_rows`.
+        self._max_lane_rows = -1
         self._presorted = make_presorted(context)
         self._buffers: dict[str, np.ndarray] = {}
         level_sides = self.scratch.level_sides
@@ -105,15 +107,23 @@ class Worker:
     def _grow_for_a_while(self, subtrees: Subtrees, output: TreeOutput) -> bool:
         context = self.context
         data = context.data
-        if context.cut_tables is None:
+        if not (context.cut_tables or context.cut_bits):
             return grow_subtrees(self.criterion, data, self.scratch, subtrees, output)
-        context.note_path("lane_searches")
         n_rows = int((subtrees.roots["stop"] - subtrees.roots["start"]).max())
-        if self._lanes is None or len(self._lanes.values) < n_rows:
-            self._lanes = make_lanes(data, context.cut_tables, type(context.layout), n_rows)
-        return grow_extra_subtrees(
-            self.criterion, data, self.scratch, self._lanes, subtrees, output
-        )
+        if n_rows > self._max_lane_rows:
+            self._make_lanes(n_rows)
+        context.note_path("bit_searches" if context.cut_bits else "lane_searches")
+        grow = grow_bit_subtrees if context.cut_bits else grow_extra_subtrees
+        return grow(self.criterion, data, self.scratch, self._lanes, subtrees, output)
+
+    def _make_lanes(self, max_rows: int) -> None:
+        context = self.context
+        layout_type = type(context.layout)
+        if context.cut_bits:
+            self._lanes = make_bit_lanes(context.cut_bits, layout_type, max_rows)
+        elif context.cut_tables:
+            self._lanes = make_lanes(context.data, context.cut_tables, layout_type, max_rows)
+        self._max_lane_rows = max_rows
 
     def _buffer(self, name: str, length: int, dtype: DTypeLike) -> np.ndarray:
         """An unset array that later trees use again. Pages that stay untouched cost no memory."""

@@ -7,6 +7,7 @@
 - `criteria`: what each criterion supplies to those stages.
 - `grow`: partition rows, write leaves, and the loop that grows a subtree.
 - `extra`: that loop and its search for most extra trees, which need no histograms.
+- `cut_bits`: the same for any trees on features of few values.
 - `model`: predict with fitted trees, prune and explain them.
 
 `compiler` says how they are compiled, and docs/architecture.md how to write one.

@@ -30,10 +30,11 @@ from fasttree_kernels.cpu.extra.state import (
 )
 from fasttree_kernels.cpu.node.bins import DenseBins, DenseView
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature
-from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector, load_four_entries
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector, load_four_entries
 from fasttree_kernels.cpu.node.state import Sampler
 from fasttree_kernels.primitives import select
 
+_ROWS_AHEAD = 96  # So many rows take as long as a load from memory.
 _PIECE_BITS = 8 * PIECE_BYTES
 MAX_PICKED_BITS = 4 * _PIECE_BITS if has_byte_shuffle() else 0  # Longer rows are gathered from.
 
@@ -126,6 +127,20 @@ def _pick_codes(view: DenseView, offsets: Vector, features: Vector) -> Vector:
 
 
 @inlined
+def _prefetch_row(view: DenseView, row: int) -> None:
+    prefetch(view.codes, row * view.row_stride)
+    prefetch(view.codes, row * view.row_stride + view.row_stride - 1)  # It may be in the next line.
+
+
+@inlined
+def _prefetch_four_rows(view: DenseView, entries: np.ndarray) -> None:
+    _prefetch_row(view, get(entries, 0).row)
+    _prefetch_row(view, get(entries, 1).row)
+    _prefetch_row(view, get(entries, 2).row)
+    _prefetch_row(view, get(entries, 3).row)
+
+
+@inlined
 def _gather_codes(codes: np.ndarray, offsets: Vector, feature_offsets: Vector) -> Vector:
     a = gather(after(codes, lane(offsets, 0)), feature_offsets)
     b = gather(after(codes, lane(offsets, 1)), feature_offsets)
@@ -165,10 +180,7 @@ def copy_codes(
         offsets = view.locate(select(is_row, row_numbers, first_row) & 0xFFFFFFFF)
         if start < n_picked:
             if view.is_uncached:
-                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 4).row * view.row_stride)
-                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 3).row * view.row_stride)
-                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 2).row * view.row_stride)
-                prefetch(view.codes, get(entries, start + LOOK_AHEAD - 1).row * view.row_stride)
+                _prefetch_four_rows(view, after(entries, min(start + _ROWS_AHEAD, rows.n_rows)))
             vector = _pick_codes(view, offsets, places)
         else:
             vector = _gather_codes(view.codes, offsets, feature_offsets)

@@ -7,15 +7,16 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.bundles import bundle
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.simd import after, bit_mask, lane, lowest_bit, shuffle
+from fasttree_kernels.cpu.compiler.shuffles import tile
+from fasttree_kernels.cpu.compiler.simd import after, bit_mask, lane, load, lowest_bit, shuffle
 from fasttree_kernels.cpu.extra.cuts import draw_cuts
 from fasttree_kernels.cpu.extra.groups import copy_codes, draw_group
 from fasttree_kernels.cpu.extra.small import draw_small_cuts, locate_rows
-from fasttree_kernels.cpu.extra.state import N_LANES, Cuts, Lanes, is_in
+from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, Cuts, Lanes, is_in
 from fasttree_kernels.cpu.extra.sums import add_left_rows
 from fasttree_kernels.cpu.node.feature_sampling import mark_feature, undo_draws
 from fasttree_kernels.cpu.node.interfaces import Criterion
-from fasttree_kernels.cpu.node.rows import Vector
+from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Sampler, Scratch
 from fasttree_kernels.cpu.split.best_split import beats, check_gain, forget_split
 from fasttree_kernels.cpu.split.scan import score_four_splits
@@ -42,6 +43,28 @@ class Leader(NamedTuple):
     high_bin: int
 
 
+class _CodeTest(NamedTuple):
+    """A `sums.LeftTest` in which codes up to `last_left` go left.
+
+    So does a code above `last_right`, which is NaN's. Both vectors are repeated for four rows.
+    """
+
+    codes: np.ndarray
+    last_left: Vector
+    last_right: Vector
+
+    @inlined
+    def of_four(self, start: int) -> Vector:
+        codes = load(self.codes, N_LANES * start, FOUR_ROWS)
+        return (codes <= self.last_left) | (codes > self.last_right)
+
+
+@inlined
+def spare_side(rows: NodeRows, leading_side: int) -> int:
+    """Where the half of `Lanes.sides` begins that the leading group does not hold."""
+    return ((rows.n_rows + 3) >> 2) - leading_side
+
+
 @inlined
 def _spread_max(values: Vector) -> Vector:
     """The greatest of eight, in every lane."""
@@ -51,7 +74,7 @@ def _spread_max(values: Vector) -> Vector:
 
 
 @inlined
-def _find_leader(node: OpenNode, features: Vector, scores: Vector) -> int:
+def find_leader(node: OpenNode, features: Vector, scores: Vector) -> int:
     """Let a group compete with the node's best split so far. Return the winning lane, or -1."""
     split = node.split
     best_scores = _spread_max(scores)
@@ -74,15 +97,14 @@ def _offer_cuts(
     offer = _MISSING_RIGHT
     offering = cuts.differing | cuts.with_missing
     while offering:
-        left_codes = (
-            select(offer == _MISSING_ALONE, last_bins, cuts.last_left),
-            select(offer == _MISSING_LEFT, last_bins, last_bins | -1),
-        )
-        first_side = ((node.rows.n_rows + 3) >> 2) - leader.first_side
+        last_left = select(offer == _MISSING_ALONE, last_bins, cuts.last_left)
+        last_right = select(offer == _MISSING_LEFT, last_bins, last_bins | -1)
+        test = bundle(_CodeTest(lanes.codes, tile(last_left, 4), tile(last_right, 4)))
+        first_side = spare_side(node.rows, leader.first_side)
         sides = after(lanes.sides, first_side)
-        weight_stats, left, right = add_left_rows(criterion, data, lanes, node, left_codes, sides)
+        weight_stats, left, right = add_left_rows(criterion, data, lanes.sums, node, test, sides)
         scores, left_weights = score_four_splits(criterion, node, weight_stats, left, right)
-        best = _find_leader(node, cuts.features, select(is_in(offering), scores, -np.inf))
+        best = find_leader(node, cuts.features, select(is_in(offering), scores, -np.inf))
         if best >= 0:
             leader = Leader(first_side, best, lane(cuts.low, best), lane(cuts.high, best))
             parts_values = (offer != _MISSING_ALONE) & ((cuts.differing >> best) & 1 != 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.bundles import bundle
-from fasttree_kernels.cpu.compiler.jit import wide_kernel
+from fasttree_kernels.cpu.compiler.jit import inlined, wide_kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, has_avx512, keep_loops_rolled
 from fasttree_kernels.cpu.extra.partition import partition_by_lane
 from fasttree_kernels.cpu.extra.search import search_lanes
@@ -14,11 +14,17 @@ from fasttree_kernels.cpu.grow.stack import push_children, take_task
 from fasttree_kernels.cpu.node.feature_sampling import revive_features
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.quantiser import open_node
-from fasttree_kernels.cpu.node.rows import rows_of
+from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import STACK_SIZE, FitData, Scratch, Subtrees, TreeOutput
 from fasttree_kernels.cpu.split.scan import describe_node
 
-_CELLS_PER_CALL = 50_000_000  # Some tens of milliseconds, after which Python can see Ctrl-C.
+CELLS_PER_CALL = 50_000_000  # Some tens of milliseconds, after which Python can see Ctrl-C.
+
+
+@inlined
+def count_cells(data: FitData, rows: NodeRows, n_planes: int) -> int:
+    """The work of searching a node, with its fixed costs."""
+    return (rows.n_rows + n_planes + 32) * (data.params.max_features + 8)
 
 
 @wide_kernel
@@ -42,7 +48,7 @@ def grow_extra_subtrees(
     split = scratch.split
     first_copied = stop_copied = 0  # The entries whose rows are in `lanes.small`.
     n_cells = 0
-    while n_cells < _CELLS_PER_CALL:
+    while n_cells < CELLS_PER_CALL:
         if not take_task(subtrees, output, task):
             return True
         rows = bundle(rows_of(subtrees.entries, task))
@@ -54,7 +60,7 @@ def grow_extra_subtrees(
                 first_copied = task.start
                 stop_copied = task.stop
             n_planes = criterion.layout.list_planes(data.targets, scratch, rows)
-            n_cells += (rows.n_rows + n_planes + 32) * (data.params.max_features + 8)
+            n_cells += count_cells(data, rows, n_planes)
             node = bundle(describe_node(data, scratch, rows, n_planes, scratch.batch.histogram))
             leader = search_lanes(criterion, data, scratch, lanes, node)
             if split.score > -np.inf and not split.is_weak:

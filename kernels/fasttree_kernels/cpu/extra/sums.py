@@ -7,7 +7,7 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.dispatch import implements
 from fasttree_kernels.cpu.compiler.jit import inlined
-from fasttree_kernels.cpu.compiler.shuffles import part_of, repeat, tile
+from fasttree_kernels.cpu.compiler.shuffles import part_of, repeat
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
@@ -20,7 +20,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     splat,
     store,
 )
-from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, Lanes, are_rows
+from fasttree_kernels.cpu.extra.state import FOUR_ROWS, N_LANES, are_rows
 from fasttree_kernels.cpu.histogram.class_planes import ClassPlanes
 from fasttree_kernels.cpu.histogram.one_plane import Packed, Pairs
 from fasttree_kernels.cpu.node.interfaces import Criterion, RunningSums
@@ -29,9 +29,14 @@ from fasttree_kernels.cpu.node.state import FitData, OpenNode
 from fasttree_kernels.formulas import to_float
 from fasttree_kernels.primitives import select
 
-# Codes go left if they are at most the first, or above the second. That is how NaN goes left.
-LeftCodes = tuple[Vector, Vector]
 SideStats = tuple[Vector, Vector, Vector]  # As `Layout.advance` returns them.
+
+
+class LeftTest(Protocol):
+    """The cuts of eight lanes."""
+
+    def of_four(self, start: int) -> Vector:
+        """Whether a node's four rows from `start` on go left: the lanes of each row in turn."""
 
 
 class LeftSums(Protocol):
@@ -167,9 +172,9 @@ SUMS_BY_LAYOUT: dict[type, type] = {Pairs: PairSums, Packed: PackedSums, ClassPl
 def add_left_rows(
     criterion: Criterion,
     data: FitData,
-    lanes: Lanes,
+    left_sums: LeftSums,
     node: OpenNode,
-    left_codes: LeftCodes,
+    test: LeftTest,
     sides: np.ndarray,
 ) -> SideStats:
     """Add up the sides of each lane's cut, and write the rows' `Lanes.sides` to `sides`."""
@@ -177,9 +182,7 @@ def add_left_rows(
     rows = node.rows
     task = node.task
     float_weights = data.targets.float_weights
-    cuts = tile(left_codes[0], 4)
-    aboves = tile(left_codes[1], 4)
-    sums = lanes.sums.begin(criterion, node)
+    sums = left_sums.begin(criterion, node)
     for start in range(0, rows.n_rows, 4):
         is_row = are_rows(start, rows.n_rows)
         row_numbers, weights, targets = load_four_entries(rows.entries, start)
@@ -188,10 +191,9 @@ def add_left_rows(
             weights = formulas.fixed_weight(given_weights, task.weight_scale)
         weight_stats = (weights << layout.count_bits) + int64(layout.count_bits > 0)
         firsts, seconds = layout.row_stats(data, task, targets, weights, weight_stats)
-        vector = load(lanes.codes, N_LANES * start, FOUR_ROWS)
-        is_left = (vector <= cuts) | (vector > aboves)
+        is_left = test.of_four(start)
         put(sides, start >> 2, bit_mask(is_left))
-        sums = lanes.sums.add(
+        sums = left_sums.add(
             node, sums, is_left, select(is_row, firsts, 0), select(is_row, seconds, 0)
         )
-    return lanes.sums.finish(criterion, node, sums)
+    return left_sums.finish(criterion, node, sums)
