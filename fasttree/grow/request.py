@@ -37,6 +37,8 @@ class CpuTuning(NamedTuple):
     ----------
     histogram_bytes : int
         What one thread may spend on kept histograms.
+    tally_line_cost : int
+        What emptying a line of a tally costs, in quarters of a cycle. It sets which nodes use one.
     min_merged_rows : int
         A smaller table is not searched for repeated rows.
     min_cut_bit_rows : int
@@ -62,6 +64,7 @@ class CpuTuning(NamedTuple):
     """
 
     histogram_bytes: int = 1 << 26
+    tally_line_cost: int = 600
     min_merged_rows: int = 4000
     min_cut_bit_rows: int = 1000
     max_mean_cuts: float | None = None
