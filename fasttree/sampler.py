@@ -13,6 +13,7 @@ from fasttree_kernels.formulas import INTEGER_WEIGHT_LIMIT
 
 # The share of a large table's rows that an ordinary bootstrap draws at least once.
 BOOTSTRAP_SHARE = 0.632
+_NUMBERS_PER_SORTED = 1000  # Sorting a drawn number takes as long as passing so many.
 
 
 def usual_count(size: int, replace: bool) -> int:
@@ -25,6 +26,11 @@ def choose_distinct(random: np.random.RandomState, size: int, count: int) -> np.
 
     `RandomState.choice` would shuffle all `size`, and NumPy may change what a `Generator` draws.
     """
+    if count * _NUMBERS_PER_SORTED < size:  # The same draws, without a pass over all numbers.
+        chosen = np.empty(0, np.int64)
+        while n_missing := count - len(chosen):
+            chosen = np.union1d(chosen, random.randint(size, size=n_missing, dtype=np.int64))
+        return chosen
     # At most half are marked, so each round is expected to find over half of those still missing.
     n_marked = min(count, size - count)
     is_marked = np.zeros(size, bool)
