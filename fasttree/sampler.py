@@ -34,7 +34,7 @@ def choose_distinct(random: np.random.RandomState, size: int, count: int) -> np.
     # At most half are marked, so each round is expected to find over half of those still missing.
     n_marked = min(count, size - count)
     is_marked = np.zeros(size, bool)
-    while n_missing := n_marked - np.count_nonzero(is_marked):
+    while n_missing := n_marked - int(np.count_nonzero(is_marked)):
         is_marked[random.randint(size, size=n_missing, dtype=np.int64)] = True
     return np.flatnonzero(is_marked if n_marked == count else ~is_marked)
 

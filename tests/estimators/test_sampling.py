@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 
 import fasttree
 from fasttree import RandomForestClassifier, RandomForestRegressor
-from fasttree.sampler import Sampler
+from fasttree.sampler import Sampler, choose_distinct
 
 RANDOM = np.random.default_rng(0)
 GROUPS = RANDOM.permutation(np.arange(300) % 60)
@@ -225,3 +225,11 @@ def test_a_balanced_forest_scores_as_imbalanced_learn_does():
     assert_allclose(*(each.mean(axis=0) for each in shares), atol=0.02)
     scores = [balanced_accuracy_score(y[3000:], each.argmax(axis=1)) for each in shares]
     assert_allclose(*scores, atol=0.025)
+
+
+@pytest.mark.parametrize("count", [1, 1999, 2001])
+def test_few_and_many_numbers_are_the_first_distinct_draws(count):
+    size = 2_000_000
+    draws = np.random.RandomState(count).randint(size, size=2 * count, dtype=np.int64)
+    expected = sorted(list(dict.fromkeys(draws.tolist()))[:count])
+    assert choose_distinct(np.random.RandomState(count), size, count).tolist() == expected
