@@ -54,7 +54,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             pytest.skip("This page needs a GPU.")
     for package in ("dtreeviz", "mapie", "onnxruntime", "skl2onnx"):
         if re.search(f"(import|from) {package}", page.read_text("utf-8")):
-            pytest.importorskip(package)
+            pytest.importorskip(package, exc_type=ImportError)
     monkeypatch.chdir(tmp_path)
     run_page(page)
     if page == GUIDE:

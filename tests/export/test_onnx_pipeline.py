@@ -14,7 +14,7 @@ import fasttree
 from fasttree import DecisionTreeClassifier, DecisionTreeRegressor
 
 onnxruntime = pytest.importorskip("onnxruntime")
-skl2onnx = pytest.importorskip("skl2onnx")
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # 1.20 needs scikit-learn < 1.10.
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(RANDOM.normal(5, 2, (200, 2)), columns=["a", "b"])
