@@ -10,5 +10,5 @@
 - `cut_bits`: the same for any trees on features of few values.
 - `model`: predict with fitted trees, prune and explain them.
 
-`compiler` says how they are compiled, and docs/architecture.md how to write one.
+`compiler` says how they are compiled, and docs/kernels.md how to write one.
 """
