@@ -206,7 +206,8 @@ def test_values_of_any_type_and_stride(dtype):
         params=request.params._replace(max_features=2, max_depth=7),
         bootstrap=None,
     )
-    assert check(request, 1)["zoomed_features"]
+    check(request, 1)
+    assert check(request, 1, **NO_PRESORTING)["zoomed_features"]
 
 
 def test_pure_bins_are_found_once_for_a_table(monkeypatch):
