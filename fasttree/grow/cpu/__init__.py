@@ -16,7 +16,7 @@ from fasttree.model.packing import join_trees
 from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.records import Trees
 
-_ROWS_PER_JOB = 1 << 14  # Smaller trees share a call of the kernels.
+_ROWS_PER_JOB = 1 << 16  # Smaller trees share a call of the kernels.
 
 
 def _grow_whole_trees(context: CpuContext, workers: Workers, seeds: np.ndarray) -> list[Trees]:

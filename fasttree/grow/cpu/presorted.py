@@ -15,6 +15,7 @@ from fasttree_kernels.cpu.presorted.state import (
 )
 
 _MAX_FEATURES_PER_DRAW = 8  # All features are sorted, however few a node draws.
+_MIN_ROWS_FOR_FEW_DRAWS = 5  # A smaller subtree would not use most of its sorted features.
 
 
 def _suits(context: CpuContext) -> bool:
@@ -36,8 +37,10 @@ def make_presorted(context: CpuContext) -> Presorted | None:
         return None
     suits = _suits(context)
     n_features = context.n_features if suits else 0
+    draws_few = 2 * context.params.max_features < n_features
     n_lanes = n_features + N_LANES
     return Presorted(
+        min_rows=_MIN_ROWS_FOR_FEW_DRAWS if draws_few else 0,
         max_rows=min(MAX_ROWS, context.tuning.max_presorted_rows) if suits else 0,
         sides=sides_type.create(context.data.targets.n_classes),
         orders=np.zeros((n_features + TILE) * MAX_ROWS, np.uint8),

@@ -20,11 +20,12 @@ from fasttree_kernels.cpu.split.level_order import LEVEL_STATE
 from fasttree_kernels.cpu.split.level_sides import make_level_sides
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.tiny import TINY_ROWS
-from fasttree_kernels.cpu.split.window import SPARE_ROWS
+from fasttree_kernels.cpu.split.window import GATHERED_ROWS, SPARE_ROWS, WORD_ROWS
 from fasttree_kernels.cpu.split.zoom import MAX_CODES
 from fasttree_kernels.formulas import MAX_SWAPPED_FEATURES
 
 _BLOCK_ROWS = 1024
+_SHORT_BLOCK_ROWS = 256
 _MAX_CODED_ROWS = 1 << 20
 _ROWS_PER_WINDOW_ROW = 16  # At first. A window grows when a node needs more.
 
@@ -32,6 +33,11 @@ _ROWS_PER_WINDOW_ROW = 16  # At first. A window grows when a node needs more.
 def _count_words(n_bits: int) -> int:
     """The int64 words of a bit set, with a bit to spare."""
     return n_bits // 64 + 1
+
+
+def _block_rows(context: CpuContext) -> int:
+    """Where nodes add a few features at a time, a short block keeps their codes in the cache."""
+    return _BLOCK_ROWS if context.sizes.n_kept or context.is_sparse else _SHORT_BLOCK_ROWS
 
 
 def _make_sampler(n_features: int) -> Sampler:
@@ -79,8 +85,10 @@ def make_window(context: CpuContext, n_rows: int) -> Window:
         positions=np.empty(n_rows, np.int32),
         values=np.empty(n_rows),
         slots=np.empty(n_rows, np.uint8),
-        entries=np.empty(_BLOCK_ROWS + SPARE_ROWS, records.ROW_ENTRY),
-        codes=np.empty(n_coded_rows + CODES_PER_VECTOR, context.request.bins.codes.dtype),
+        entries=np.empty(_block_rows(context) + SPARE_ROWS, records.ROW_ENTRY),
+        codes=np.empty(
+            max(n_coded_rows, GATHERED_ROWS) + WORD_ROWS, context.request.bins.codes.dtype
+        ),
         bins=bins,
         scan=scan,
     )
@@ -98,7 +106,7 @@ def make_scratch(context: CpuContext) -> Scratch:
     """One thread's scratch space, with every feature live and every plane listed."""
     n_slots = context.sizes.n_scanned_slots
     # A node whose bins are ranked has fewer rows than bins, and must fit one block.
-    block_rows = max(_BLOCK_ROWS, context.slots.max_slots)
+    block_rows = max(_block_rows(context), context.slots.max_slots)
     n_words = context.sizes.n_words
     stats, offsets, scores, left_weights, histogram, tally_words, kept_histograms = (
         aligned_int64_arrays(

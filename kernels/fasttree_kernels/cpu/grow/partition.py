@@ -11,19 +11,20 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
+    count_bits,
     get,
     int64,
     load,
     lowest_bit,
-    put,
-    store,
 )
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.records import Split, Task
-from fasttree_kernels.cpu.node.rows import load_entry, store_entry
+from fasttree_kernels.cpu.node.rows import NodeRows, copy_two_entries, load_entry, store_entry
+from fasttree_kernels.cpu.node.state import Scratch
+from fasttree_kernels.cpu.node.vectors import first_bits
 from fasttree_kernels.cpu.split.level_sides import write_set
-from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
+from fasttree_kernels.cpu.split.window import GATHERED_ROWS, WORD_ROWS
 from fasttree_kernels.primitives import select
 from fasttree_kernels.records import MISSING_RIGHT
 
@@ -92,29 +93,74 @@ def partition_rows(
 
 
 @inlined
-def partition_by_codes(
-    bins: DenseBins, split: Split, codes: np.ndarray, entries: np.ndarray, n_rows: int, sides: Sides
+def _find_lefts(
+    bins: DenseBins,
+    split: Split,
+    level_sides: np.ndarray | None,
+    codes: np.ndarray,
+    entries: np.ndarray,
+    all_rows: int,
 ) -> int:
-    """`partition_rows` for an ordered split, from its rows' `codes`, which become 1 for left.
-
-    They must have a vector to spare.
-    """
-    column = bundle(bins.values_of(split.feature))
-    left_codes = left_codes_of(bins, split)
-    for start in range(0, n_rows, CODES_PER_VECTOR):
-        vector = load(codes, start, CODES_PER_VECTOR)
-        store(codes, start, select(goes_left(vector, left_codes), 1, vector & 0))
-        is_row = (1 << min(n_rows - start, CODES_PER_VECTOR)) - 1
-        parted = select(split.is_within_bin, bit_mask(vector == split.cut) & is_row, 0)
+    """Which of up to WORD_ROWS entries go left, given their codes. Both sets are words of bits."""
+    if level_sides is not None and split.is_categorical:
+        lefts = 0
+        for position in range(count_bits(all_rows)):
+            lefts |= has_bit(level_sides, int64(get(codes, position))) << position
+        return lefts
+    vector = load(codes, 0, WORD_ROWS)
+    lefts = bit_mask(goes_left(vector, left_codes_of(bins, split))) & all_rows
+    if split.is_within_bin:
+        column = bundle(bins.values_of(split.feature))
+        parted = bit_mask(vector == split.cut) & all_rows
         while parted:
-            position = start + lowest_bit(parted)
+            position = lowest_bit(parted)
             parted &= parted - 1
             value = column.value_of(int64(get(entries, position).row))
-            put(codes, position, value <= split.threshold)
-    n_left = 0
-    for position in range(n_rows):
-        send_entry(entries, position, n_rows, n_left, sides)
-        n_left += int64(get(codes, position))
+            lefts ^= int64(value > split.threshold) << position
+    return lefts
+
+
+@inlined
+def _append_entries(source: np.ndarray, rows: int, target: np.ndarray, length: int) -> int:
+    """Append a set of the source's first entries to the target; return its new length."""
+    while rows:
+        store_entry(target, length, load_entry(source, lowest_bit(rows)))
+        rows &= rows - 1
+        length += 1
+    return length
+
+
+@inlined
+def partition_node(
+    bins: DenseBins, scratch: Scratch, rows: NodeRows, spare_entries: np.ndarray
+) -> int:
+    """Put a node's left entries before its right ones, each in order. Return how many go left.
+
+    Stores limit the speed. So the sides are found first, and each entry is written only to its own.
+    """
+    split = scratch.split
+    window = scratch.window
+    view = bundle(bins.choose_view(rows.n_rows, 1))
+    is_coded = window.state.coded_feature == split.feature
+    n_left = n_right = 0
+    for first in range(0, rows.n_rows, GATHERED_ROWS):
+        n_rows = min(GATHERED_ROWS, rows.n_rows - first)
+        codes = after(window.codes, select(is_coded, first, 0))
+        if not is_coded:
+            view.gather_rows(split.feature, after(rows.entries, first), n_rows, codes)
+        for start in range(0, n_rows, WORD_ROWS):
+            entries = after(rows.entries, first + start)
+            all_rows = first_bits(min(WORD_ROWS, n_rows - start))
+            lefts = _find_lefts(
+                bins, split, scratch.level_sides, after(codes, start), entries, all_rows
+            )
+            n_right = _append_entries(entries, all_rows ^ lefts, spare_entries, n_right)
+            n_left = _append_entries(entries, lefts, rows.entries, n_left)
+    rights = after(rows.entries, n_left)
+    for position in range(0, n_right - 1, 2):
+        copy_two_entries(spare_entries, position, rights)
+    if n_right:  # An odd one is left, or else the last is copied again.
+        store_entry(rights, n_right - 1, load_entry(spare_entries, n_right - 1))
     return n_left
 
 

@@ -4,7 +4,7 @@
 a `ValueColumn` for reading values. Another storage is another set of classes with these methods.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,13 +27,17 @@ from fasttree_kernels.cpu.compiler.simd import (
     widen,
 )
 from fasttree_kernels.cpu.node.rows import LOOK_AHEAD, NodeRows, Vector
+from fasttree_kernels.primitives import select
 from fasttree_kernels.records import Edges
 
 KEPT_BINS_PER_ROW = 4  # With more, clearing and subtracting a feature costs more than it saves.
 _CACHED_ROWS = 512  # A smaller node's bins are still in cache from its parent.
 _CACHE_LINE = 64
+_LANE_NUMBERS = np.arange(8)
 _CACHED_BYTES = 1 << 19  # A smaller table stays in cache.
 _BAND_FEATURES = 64  # Their slots fit the second-level cache.
+
+Four = tuple[Any, Any, Any, Any]  # One for each of four rows.
 
 
 class SlotAdder(Protocol):
@@ -63,6 +67,30 @@ class Block(NamedTuple):
         return load(self.stats, 2 * position, 2)
 
     @inlined
+    def four_stats(self, position: int) -> Four:
+        return (
+            self.stats_of(position),
+            self.stats_of(position + 1),
+            self.stats_of(position + 2),
+            self.stats_of(position + 3),
+        )
+
+    @inlined
+    def four_offsets(self, position: int) -> Four:
+        return _read_four(self.offsets, (position, position + 1, position + 2, position + 3))
+
+    @inlined
+    def pad(self, n_rows: int) -> None:
+        """Fill up the last four rows with copies of the first that add nothing."""
+        start = (n_rows - 1) & -4
+        numbers = load(_LANE_NUMBERS, 0, 8)
+        is_row = load(_LANE_NUMBERS, 0, 4) < n_rows - start
+        offsets = select(is_row, load(self.offsets, start, 4), get(self.offsets, 0))
+        store(self.offsets, start, offsets)
+        stats = select(numbers < 2 * (n_rows - start), load(self.stats, 2 * start, 8), 0)
+        store(self.stats, 2 * start, stats)
+
+    @inlined
     def set_stats(self, position: int, first: int, second: int) -> None:
         put(self.stats, 2 * position, first)
         put(self.stats, 2 * position + 1, second)
@@ -70,6 +98,31 @@ class Block(NamedTuple):
     @inlined
     def set_four_stats(self, position: int, firsts: Vector, seconds: Vector) -> None:
         store(self.stats, 2 * position, shuffle(firsts, seconds, (0, 4, 1, 5, 2, 6, 3, 7)))
+
+
+@inlined
+def _read_four(array: np.ndarray, offsets: Four) -> Four:
+    a, b, c, d = offsets
+    return int64(get(array, a)), int64(get(array, b)), int64(get(array, c)), int64(get(array, d))
+
+
+@inlined
+def _prefetch_four(codes: np.ndarray, offsets: Four) -> None:
+    prefetch(codes, offsets[0])
+    prefetch(codes, offsets[1])
+    prefetch(codes, offsets[2])
+    prefetch(codes, offsets[3])
+
+
+@inlined
+def _add_four(
+    layout: SlotAdder, codes: np.ndarray, offsets: Four, stats: Four, slots: np.ndarray
+) -> None:
+    """Add four rows to one feature's slots."""
+    layout.add(slots, int64(get(codes, offsets[0])) * layout.slot_width, stats[0])
+    layout.add(slots, int64(get(codes, offsets[1])) * layout.slot_width, stats[1])
+    layout.add(slots, int64(get(codes, offsets[2])) * layout.slot_width, stats[2])
+    layout.add(slots, int64(get(codes, offsets[3])) * layout.slot_width, stats[3])
 
 
 class DenseView(NamedTuple):
@@ -103,6 +156,24 @@ class DenseView(NamedTuple):
         if self.is_uncached:
             prefetch(column, get(entries, position + LOOK_AHEAD).row * self.row_stride)
         return int64(get(column, get(entries, position).row * self.row_stride))
+
+    @inlined
+    def locate_four(self, entries: np.ndarray, position: int) -> Four:
+        """The `Block.offsets` of four entries."""
+        return (
+            get(entries, position).row * self.row_stride,
+            get(entries, position + 1).row * self.row_stride,
+            get(entries, position + 2).row * self.row_stride,
+            get(entries, position + 3).row * self.row_stride,
+        )
+
+    @inlined
+    def four_codes_of(self, feature: int, entries: np.ndarray, position: int) -> Four:
+        """`code_of` for four entries."""
+        column = after(self.codes, feature * self.feature_stride)
+        if self.is_uncached:
+            _prefetch_four(column, self.locate_four(entries, position + LOOK_AHEAD))
+        return _read_four(column, self.locate_four(entries, position))
 
     @inlined
     def gather_block(
@@ -184,7 +255,7 @@ class DenseView(NamedTuple):
         """Add a loaded block to the slots of one to four FEATURE_SCAN.
 
         An add waits for the last add to its slot. So features of few values would be slow one at a
-        time, and four are interleaved.
+        time, and four are interleaved. Four rows a step keep the loop's own cost low.
         """
         width = layout.slot_width
         last = n_scans - 1
@@ -200,22 +271,28 @@ class DenseView(NamedTuple):
         slots_b = after(histogram, b.first_slot * width)
         slots_c = after(histogram, c.first_slot * width)
         slots_d = after(histogram, d.first_slot * width)
-        for position in range(rows.n_rows):
+        is_in_two_lines = not self.is_by_column and self.row_stride <= _CACHE_LINE
+        block.pad(rows.n_rows)
+        for position in range(0, rows.n_rows, 4):
             if self.is_uncached:
-                ahead = get(rows.entries, position + LOOK_AHEAD).row * self.row_stride
-                prefetch(codes_a, ahead)
-                prefetch(codes_b, ahead)
-                prefetch(codes_c, ahead)
-                prefetch(codes_d, ahead)
-            offset = get(block.offsets, position)
-            stats = block.stats_of(position)
-            layout.add(slots_a, int64(get(codes_a, offset)) * width, stats)
+                ahead = self.locate_four(rows.entries, position + LOOK_AHEAD - 4)
+                if is_in_two_lines:
+                    _prefetch_four(self.codes, ahead)
+                    _prefetch_four(after(self.codes, self.row_stride - 1), ahead)
+                else:
+                    _prefetch_four(codes_a, ahead)
+                    _prefetch_four(codes_b, ahead)
+                    _prefetch_four(codes_c, ahead)
+                    _prefetch_four(codes_d, ahead)
+            offsets = block.four_offsets(position)
+            stats = block.four_stats(position)
+            _add_four(layout, codes_a, offsets, stats, slots_a)
             if n_scans > 1:
-                layout.add(slots_b, int64(get(codes_b, offset)) * width, stats)
+                _add_four(layout, codes_b, offsets, stats, slots_b)
                 if n_scans > 2:
-                    layout.add(slots_c, int64(get(codes_c, offset)) * width, stats)
+                    _add_four(layout, codes_c, offsets, stats, slots_c)
                     if n_scans > 3:
-                        layout.add(slots_d, int64(get(codes_d, offset)) * width, stats)
+                        _add_four(layout, codes_d, offsets, stats, slots_d)
 
 
 class ValueColumn(NamedTuple):

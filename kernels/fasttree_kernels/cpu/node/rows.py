@@ -54,6 +54,12 @@ def store_entry(entries: np.ndarray, position: int, entry: Vector) -> None:
 
 
 @inlined
+def copy_two_entries(source: np.ndarray, position: int, target: np.ndarray) -> None:
+    start = _WORDS_PER_ENTRY * position
+    store(as_words(target), start, load(as_words(source), start, 4))
+
+
+@inlined
 def load_four_entries(entries: np.ndarray, position: int) -> tuple[Vector, Vector, Vector]:
     """The rows, integer weights and targets of four entries."""
     words = as_words(entries)

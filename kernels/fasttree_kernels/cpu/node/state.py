@@ -216,7 +216,7 @@ class Window(NamedTuple):
     entries : ndarray of ROW_ENTRY
         Room for one block of them.
     codes : ndarray, with the dtype of the codes
-        Those of all the node's rows in one feature.
+        Those of all the node's rows in one feature if they fit, or else of some at a time.
     bins : ndarray of shape (256,), dtype ZOOMED_BIN
         By code. Their ranges are empty except while they are being divided.
     scan : FeatureScan

@@ -1,5 +1,7 @@
 """Sums and searches over arrays, four lanes at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from fasttree_kernels.cpu.compiler.jit import inlined
@@ -41,3 +43,17 @@ def first_above(values: np.ndarray, start: int, limit: float) -> int:
         if above:
             return start + lowest_bit(above)
         start += 4
+
+
+@inlined
+def first_bits(n_bits: int) -> int:
+    """A word with its lowest 1 to 64 bits set."""
+    return (2 << (n_bits - 1)) - 1
+
+
+@inlined
+def join_four(a: Any, b: Any, c: Any, d: Any) -> Vector:
+    """The vector of four numbers of one type."""
+    low = shuffle(splat(a, 2), splat(b, 2), (0, 2))
+    high = shuffle(splat(c, 2), splat(d, 2), (0, 2))
+    return shuffle(low, high, (0, 1, 2, 3))

@@ -22,6 +22,7 @@ from fasttree_kernels.cpu.compiler.simd import (
 )
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.vectors import first_bits
 from fasttree_kernels.cpu.presorted.state import MAX_ROWS, Presorted
 from fasttree_kernels.cpu.split.ranks import rank_floats
 from fasttree_kernels.primitives import select
@@ -53,12 +54,6 @@ def _list_networks() -> tuple[np.ndarray, np.ndarray]:
 
 
 _NETWORKS, _NETWORK_STARTS = _list_networks()
-
-
-@inlined
-def first_bits(n_bits: int) -> int:
-    """A word with its lowest 1 to 64 bits set."""
-    return (2 << (n_bits - 1)) - 1
 
 
 @inlined

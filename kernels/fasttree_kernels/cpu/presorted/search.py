@@ -7,22 +7,25 @@ import numpy as np
 from fasttree_kernels import formulas
 from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
+    count_bits,
     get,
     highest_bit,
+    int64,
     load,
     lowest_bit,
     put,
     splat,
     store,
 )
+from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.feature_sampling import draw_feature, undo_draws
 from fasttree_kernels.cpu.node.interfaces import Criterion
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch
+from fasttree_kernels.cpu.node.vectors import first_bits
 from fasttree_kernels.cpu.presorted.orders import (
     code_in_place,
     cuts_among,
-    first_bits,
     places_of,
     places_of_bins,
     row_in_place,
@@ -31,6 +34,7 @@ from fasttree_kernels.cpu.presorted.orders import (
 from fasttree_kernels.cpu.presorted.state import N_LANES, FeatureRuns, Lanes, Presorted
 from fasttree_kernels.cpu.split.best_split import NO_SPLIT_RANK, beats
 from fasttree_kernels.primitives import select
+from fasttree_kernels.records import FEATURE_MASK
 
 
 class Cut(NamedTuple):
@@ -57,34 +61,66 @@ def _unsorted_among(runs: FeatureRuns, places: int) -> int:
 
 
 @inlined
+def _leader_of_two(bins: DenseBins, root: NodeRows, rows: int, rank_limit: int) -> int:
+    """The highest tie rank below a limit among the features that may part two rows, or -1."""
+    first = int64(get(root.entries, lowest_bit(rows)).row)
+    second = int64(get(root.entries, highest_bit(rows)).row)
+    key = root.task.key
+    leader = -1
+    for feature in range(bins.n_features):
+        differs = bins.code_at(first, feature) != bins.code_at(second, feature)
+        rank = formulas.tie_rank(key, feature)
+        competes = (differs | get(bins.is_zoomable, feature)) & (rank < rank_limit)
+        leader = max(leader, select(competes, rank, -1))
+    return leader
+
+
+@inlined
+def _list_feature(
+    bins: DenseBins, presorted: Presorted, root: NodeRows, rows: int, feature: int, number: int
+) -> bool:
+    """Write a feature to the lane of a number, and return whether it has a cut."""
+    all_places = first_bits(root.n_rows)
+    runs = get(presorted.runs, feature)
+    places = places_of(presorted, feature, rows, all_places)
+    run_starts = runs.bin_starts
+    if len(bins.is_mixed):
+        low = code_in_place(presorted, feature, lowest_bit(places))
+        high = code_in_place(presorted, feature, highest_bit(places))
+        zooms = formulas.spans_few_bins(count_bits(rows), low, high)
+        if select(zooms, _unsorted_among(runs, places), 0):
+            in_span = places_of_bins(presorted, feature, low, high)
+            sort_by_values(bins, presorted, root, feature, in_span)
+            places = places_of(presorted, feature, rows, all_places)
+        run_starts = select(zooms, runs.value_starts, run_starts)
+    cuts = cuts_among(places, run_starts)
+    _put_lane(presorted.lanes, number, feature, places, cuts)
+    return cuts != 0
+
+
+@inlined
 def _list_features(
     data: FitData, scratch: Scratch, presorted: Presorted, root: NodeRows, node: OpenNode, rows: int
 ) -> int:
     """Draw the node's features, and give a lane to each that is not constant; return how many."""
     bins = data.bins
-    lanes = presorted.lanes
     max_features = data.params.max_features
-    all_places = first_bits(root.n_rows)
+    # All cuts of two rows have one score, so the tie rank alone decides among all features.
+    goes_by_rank = (node.n_rows == 2) & (max_features == bins.n_features)
+    n_wanted = select(goes_by_rank, 1, max_features)
+    rank = NO_SPLIT_RANK
     n_lanes = 0
     n_drawn = 0
-    while n_drawn < max_features or (n_lanes == 0 and n_drawn < bins.n_features):
-        feature = draw_feature(scratch.sampler, max_features, node.task.key, n_drawn)
+    while n_drawn < n_wanted or (n_lanes == 0 and n_drawn < bins.n_features):
+        if goes_by_rank:
+            rank = _leader_of_two(bins, root, rows, rank)
+            if rank < 0:
+                break
+            feature = rank & FEATURE_MASK
+        else:
+            feature = draw_feature(scratch.sampler, max_features, node.task.key, n_drawn)
         n_drawn += 1
-        runs = get(presorted.runs, feature)
-        places = places_of(presorted, feature, rows, all_places)
-        run_starts = runs.bin_starts
-        if len(bins.is_mixed):
-            low = code_in_place(presorted, feature, lowest_bit(places))
-            high = code_in_place(presorted, feature, highest_bit(places))
-            zooms = formulas.spans_few_bins(node.n_rows, low, high)
-            if select(zooms, _unsorted_among(runs, places), 0):
-                in_span = places_of_bins(presorted, feature, low, high)
-                sort_by_values(bins, presorted, root, feature, in_span)
-                places = places_of(presorted, feature, rows, all_places)
-            run_starts = select(zooms, runs.value_starts, run_starts)
-        cuts = cuts_among(places, run_starts)
-        _put_lane(lanes, n_lanes, feature, places, cuts)
-        n_lanes += cuts != 0
+        n_lanes += _list_feature(bins, presorted, root, rows, feature, n_lanes)
     undo_draws(scratch.sampler, max_features, n_drawn)
     return n_lanes
 

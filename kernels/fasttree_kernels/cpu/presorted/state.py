@@ -84,8 +84,8 @@ class Presorted(NamedTuple):
 
     Attributes
     ----------
-    max_rows : int
-        The most that its root may have: MAX_ROWS, or 0 if the fit does not suit this method.
+    min_rows, max_rows : int
+        What its root may have. The most is MAX_ROWS, or 0 if the fit does not suit this method.
     sides : Sides
     orders, codes : ndarray of shape (n_features * MAX_ROWS,), dtype uint8
         By feature and place: the row, and its code. There is room for whole tiles of features.
@@ -103,6 +103,7 @@ class Presorted(NamedTuple):
         Room for sorting.
     """
 
+    min_rows: int
     max_rows: int
     sides: Any
     orders: np.ndarray

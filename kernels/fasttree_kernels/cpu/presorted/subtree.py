@@ -26,9 +26,9 @@ from fasttree_kernels.cpu.node.quantiser import is_closed, needed_radius, open_n
 from fasttree_kernels.cpu.node.records import Task
 from fasttree_kernels.cpu.node.rows import NodeRows, load_entry, store_entry
 from fasttree_kernels.cpu.node.state import FitData, Scratch, Subtrees, TreeOutput
+from fasttree_kernels.cpu.node.vectors import first_bits
 from fasttree_kernels.cpu.presorted.orders import (
     code_in_place,
-    first_bits,
     row_in_place,
     sort_by_bins,
 )
@@ -224,7 +224,7 @@ def grow_presorted(
     """
     presorted = subtrees.presorted
     task = root.task
-    if root.n_rows > presorted.max_rows or task.weight > MAX_WEIGHT:
+    if not presorted.min_rows <= root.n_rows <= presorted.max_rows or task.weight > MAX_WEIGHT:
         return False
     scratch.path_counts.presorted_subtrees += 1
     sort_by_bins(data.bins, presorted, root)

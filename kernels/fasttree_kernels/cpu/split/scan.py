@@ -52,16 +52,15 @@ def score_four_splits(
     left_weight = to_float(weight_stats >> count_bits)
     right_weight = node.weight - left_weight
     lighter = select(left_weight < right_weight, left_weight, right_weight)
-    is_allowed = lighter >= node.min_child_weight
+    scores = criterion.score(node, left_weight, left, right_weight, right)
+    scores = select(lighter >= node.min_child_weight, scores, -np.inf)
     if count_bits:
         left_rows = weight_stats & ((1 << count_bits) - 1)
         max_left_rows = node.n_rows - node.min_child_rows
         # Strict comparisons of integer vectors take one instruction.
-        is_allowed = (
-            is_allowed & (left_rows > node.min_child_rows - 1) & (left_rows < max_left_rows + 1)
-        )
-    scores = criterion.score(node, left_weight, left, right_weight, right)
-    return select(is_allowed, scores, -np.inf), left_weight
+        has_rows = (left_rows > node.min_child_rows - 1) & (left_rows < max_left_rows + 1)
+        scores = select(has_rows, scores, -np.inf)
+    return scores, left_weight
 
 
 @inlined

@@ -15,6 +15,7 @@ from fasttree_kernels.cpu.compiler.jit import inlined
 from fasttree_kernels.cpu.compiler.simd import (
     after,
     bit_mask,
+    convert,
     get,
     int64,
     lane,
@@ -30,7 +31,7 @@ from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
 from fasttree_kernels.cpu.node.records import NO_FEATURE, NO_SLOT, FeatureScan
 from fasttree_kernels.cpu.node.rows import NodeRows, Vector, load_entry, store_entry
 from fasttree_kernels.cpu.node.state import FitData, OpenNode, Scratch, Window
-from fasttree_kernels.cpu.node.vectors import sum_even_and_odd
+from fasttree_kernels.cpu.node.vectors import join_four, sum_even_and_odd
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.cpu.split.zoom import count_held, with_bin
 from fasttree_kernels.formulas import FEW_ROWS, REFINE_SLOTS, ZOOM_SLOTS
@@ -41,7 +42,8 @@ SPARE_ROWS = 4  # Vectors read and write past the last row.
 LEFT, RIGHT = range(2)  # The `Window.slots` of rows that have just been listed beside a cut.
 _N_OUTER_SLOTS = 3
 _VALUES_AHEAD = 64
-_GATHERED_ROWS = 1024
+GATHERED_ROWS = 1024  # The codes that are gathered at a time. `Window.codes` has room for them,
+WORD_ROWS = 64  # and for so many more, which are compared at once to a bit each in a word.
 
 Range = tuple[float, float]
 
@@ -72,15 +74,14 @@ def list_rows_in_bins(
     All rows' codes are kept if they fit, which spares the partition from gathering them again.
     """
     view = bundle(bins.choose_view(rows.n_rows, 1))
-    keeps_codes = rows.n_rows + CODES_PER_VECTOR <= len(window.codes)
+    keeps_codes = rows.n_rows + WORD_ROWS <= len(window.codes)
     window.state.coded_feature = select(keeps_codes, feature, NO_FEATURE)
     column = bundle(bins.values_of(feature))
     last_place = len(window.positions) - 1
     n_listed = 0
     # Gather first, in a loop without branches, so that many codes are on their way at once.
-    run_length = min(_GATHERED_ROWS, len(window.codes) & -CODES_PER_VECTOR)
-    for first in range(0, rows.n_rows, run_length):
-        n_rows = min(run_length, rows.n_rows - first)
+    for first in range(0, rows.n_rows, GATHERED_ROWS):
+        n_rows = min(GATHERED_ROWS, rows.n_rows - first)
         entries = after(rows.entries, first)
         codes = after(window.codes, select(keeps_codes, first, 0))
         view.gather_rows(feature, entries, n_rows, codes)
@@ -212,11 +213,18 @@ def divide_bins(bins: DenseBins, window: Window, rows: NodeRows, feature: int) -
             bits &= bits - 1
             zoomed.first_slot = 1 + n_inner
             n_inner += select(zoomed.lowest < zoomed.highest, n_slots, 1)
-    for position in range(rows.n_rows):
-        value = get(window.values, position)
-        zoomed = get(window.bins, int64(get(window.slots, position)))
-        slot = formulas.value_slot(value, zoomed.lowest, zoomed.highest, n_slots)
-        put(window.slots, position, select(value == value, zoomed.first_slot + slot, n_inner + 2))
+    for position in range(0, rows.n_rows, 4):
+        values = load(window.values, position, 4)
+        a = get(window.bins, int64(get(window.slots, position)))
+        b = get(window.bins, int64(get(window.slots, position + 1)))
+        c = get(window.bins, int64(get(window.slots, position + 2)))
+        d = get(window.bins, int64(get(window.slots, position + 3)))
+        lowest = join_four(a.lowest, b.lowest, c.lowest, d.lowest)
+        highest = join_four(a.highest, b.highest, c.highest, d.highest)
+        firsts = join_four(a.first_slot, b.first_slot, c.first_slot, d.first_slot)
+        slots = firsts + formulas.value_slot(values, lowest, highest, n_slots)
+        slots = select(values == values, slots, n_inner + 2)
+        store(window.slots, position, convert(slots, window.slots.dtype))
     for word in range(4):
         bits = lane(held, word)
         while bits:

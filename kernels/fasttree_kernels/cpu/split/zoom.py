@@ -13,6 +13,7 @@ from fasttree_kernels.cpu.compiler.simd import (
     bit_mask,
     count_bits,
     get,
+    highest_bit,
     int64,
     lane,
     load,
@@ -108,26 +109,29 @@ def count_held(held: Vector) -> int:
 
 
 @inlined
-def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
-    """Whether a node that divides bins zooms into a zoomable feature. A few rows mostly tell."""
-    view = bundle(bins.choose_view(rows.n_rows, 1))
-    missing_code = bins.count_bins(feature)
-    held = splat(0, 4)
-    low = missing_code
-    high = 0
-    step = 3 + ((5 * formulas.max_crowded_bins(n_rows)) >> 2)  # With a few that share a bin.
-    start = 0
-    while start < rows.n_rows:
-        stop = min(start + step, rows.n_rows)
-        for position in range(start, stop):
-            code = view.code_of(feature, rows.entries, position)
-            held = with_bin(held, code)
-            low = min(low, code)
-            high = max(high, select(code == missing_code, 0, code))
-        if not formulas.zooms(n_rows, count_held(held), low, high, False):
-            return False
-        start = stop
-        step *= 2
+def _first_held(held: Vector) -> int:
+    code = 192 + lowest_bit(lane(held, 3))
+    code = select(lane(held, 2) != 0, 128 + lowest_bit(lane(held, 2)), code)
+    code = select(lane(held, 1) != 0, 64 + lowest_bit(lane(held, 1)), code)
+    return select(lane(held, 0) != 0, lowest_bit(lane(held, 0)), code)
+
+
+@inlined
+def _last_held(held: Vector) -> int:
+    code = highest_bit(lane(held, 0) | 1)
+    code = select(lane(held, 1) != 0, 64 + highest_bit(lane(held, 1) | 1), code)
+    code = select(lane(held, 2) != 0, 128 + highest_bit(lane(held, 2) | 1), code)
+    return select(lane(held, 3) != 0, 192 + highest_bit(lane(held, 3) | 1), code)
+
+
+@inlined
+def _are_few(held: Vector, n_rows: int) -> bool:
+    """Whether a node that holds only these bins would zoom."""
+    return formulas.zooms(n_rows, count_held(held), _first_held(held), _last_held(held), False)
+
+
+@inlined
+def _has_mixed_bin(bins: DenseBins, feature: int, held: Vector) -> bool:
     for word in range(4):
         bits = lane(held, word)
         while bits:
@@ -135,6 +139,29 @@ def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) 
                 return True
             bits &= bits - 1
     return False
+
+
+@inlined
+def _holds_few_bins(bins: DenseBins, feature: int, rows: NodeRows, n_rows: int) -> bool:
+    """Whether a node that divides bins zooms into a zoomable feature. A few rows mostly tell."""
+    view = bundle(bins.choose_view(rows.n_rows, 1))
+    held = splat(0, 4)
+    step = (6 + ((5 * formulas.max_crowded_bins(n_rows)) >> 2)) & -4  # Some may share a bin.
+    n_by_four = rows.n_rows & -4
+    for position in range(n_by_four, rows.n_rows):
+        held = with_bin(held, view.code_of(feature, rows.entries, position))
+    start = 0
+    while True:
+        stop = min(start + step, n_by_four)
+        for position in range(start, stop, 4):
+            a, b, c, d = view.four_codes_of(feature, rows.entries, position)
+            held = held | with_bin(with_bin(with_bin(with_bin(splat(0, 4), a), b), c), d)
+        if not _are_few(held, n_rows):
+            return False
+        if stop == n_by_four:
+            return _has_mixed_bin(bins, feature, held)
+        start = stop
+        step *= 2
 
 
 @inlined
@@ -168,7 +195,7 @@ def zooms_by_histogram(layout: Layout, bins: DenseBins, feature: int, node: Open
             continue
         n_held += count_bits(held)
         low = min(low, first + lowest_bit(held))
-        high = first + formulas.exponent(np.float64(held)) - 1
+        high = first + highest_bit(held)
         if not formulas.zooms(node.n_rows, n_held, low, high, False):
             return False
         while held and not has_mixed:
