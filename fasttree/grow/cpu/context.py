@@ -10,25 +10,29 @@ from fasttree.arrays import as_kernel_array
 from fasttree.binning.values import PureBins
 from fasttree.data.value_blocks import BlockVectors
 from fasttree.grow.cpu.columns import copy_by_column, is_worth_copying
-from fasttree.grow.cpu.lanes import reads_whole_rows, searches_in_lanes, with_cut_tables
+from fasttree.grow.cpu.cut_bits import make_cut_bits
+from fasttree.grow.cpu.lanes import (
+    draws_cuts_in_lanes,
+    reads_whole_rows,
+    suits_lanes,
+    with_cut_tables,
+)
+from fasttree.grow.cpu.pure_bins import find_pure_bins
 from fasttree.grow.cpu.sizes import count_slots, max_tiny_rows, size_histograms
 from fasttree.grow.cpu.sparse_bins import share_bins
 from fasttree.grow.cpu.tally import plan_tally
 from fasttree.grow.request import GrowRequest
-from fasttree.threads import even_ranges, run_jobs
 from fasttree_kernels.cpu.compiler.memory import ADDRESS, locate
 from fasttree_kernels.cpu.compiler.structs import new_record
 from fasttree_kernels.cpu.criteria import specialise_criterion
 from fasttree_kernels.cpu.extra.state import CutTables
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Layout, Problem
-from fasttree_kernels.cpu.node.pure_bins import find_pure_bins
 from fasttree_kernels.cpu.node.records import PATH_COUNTS, PathCounts
 from fasttree_kernels.cpu.node.rows import EntryTargets, KernelTargets, TableTargets
 from fasttree_kernels.cpu.node.state import FitData, KernelTuning
 from fasttree_kernels.records import Bins, Features, LossyValues, SparseBins
 
-_MIN_CELLS_PER_JOB = 1 << 21
 _ALL_THREADS_BYTES = 1 << 32  # Fewer threads work if their histograms would pass this.
 
 
@@ -74,6 +78,8 @@ class CpuContext:
         The first output, which row entries carry.
     cut_tables : CutTables or None
         None unless the trees are extra trees that are searched in lanes.
+    cut_bits : CutBits or None
+        None unless the trees search a bit for each cut.
     n_threads : int
     """
 
@@ -96,7 +102,9 @@ class CpuContext:
         self.tally_plan = plan_tally(request, self.sizes, self.layout.n_planes)
         max_threads = _ALL_THREADS_BYTES // (8 * self.sizes.n_words)
         self.n_threads = max(1, min(request.n_threads, max_threads))
-        self._uses_lanes = searches_in_lanes(request, features, choice)
+        may_use_lanes = not is_shard and suits_lanes(request, features, choice)
+        self._uses_lanes = may_use_lanes and draws_cuts_in_lanes(request)
+        self.cut_bits = make_cut_bits(request, choice.layout_type) if may_use_lanes else None
         bins = self._kernel_bins(is_shard)
         self.cut_tables: CutTables | None = None
         if self._uses_lanes:
@@ -148,7 +156,7 @@ class CpuContext:
         codes, edges = bins
         by_column = np.empty(0, codes.dtype)
         reads_by_row = is_shard or (self._uses_lanes and reads_whole_rows(codes))
-        if not reads_by_row and is_worth_copying(self.request):
+        if not (reads_by_row or self.cut_bits) and is_worth_copying(self.request):
             by_column = copy_by_column(codes, self.request.n_threads)
         value_locations = _locate_values(self.request.lossy_values, self.n_features)
         has_values = value_locations[:, ADDRESS] != 0
@@ -172,9 +180,7 @@ class CpuContext:
     def _find_pure_bins(self, bins: DenseBins) -> None:
         known = self.request.pure_bins or PureBins()
         if known.arrays is None:
-            min_features = 1 + _MIN_CELLS_PER_JOB // self.n_rows
-            jobs = even_ranges(self.n_features, self.n_features // min_features)
-            run_jobs(lambda job: find_pure_bins(bins, *job), jobs, self.n_threads)
+            find_pure_bins(bins, self.n_threads)
             known.arrays = bins.is_mixed, bins.pure_values
         else:
             bins.is_mixed[:], bins.pure_values[:] = known.arrays
