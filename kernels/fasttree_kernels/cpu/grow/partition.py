@@ -140,7 +140,7 @@ def partition_node(
     """
     split = scratch.split
     window = scratch.window
-    view = bundle(bins.choose_view(rows.n_rows, 1))
+    view = bundle(bins.choose_view(rows.n_rows, scratch.search.n_read))
     is_coded = window.state.coded_feature == split.feature
     n_left = n_right = 0
     for first in range(0, rows.n_rows, GATHERED_ROWS):

@@ -82,7 +82,7 @@ def add_dense_features(
         n_left = n_dense - n_done
         n_scans = 3 if n_left == 5 else min(4, n_left)  # A lone feature is slow: leave two.
         scans = after(scratch.batch.scans, n_done)
-        view.add_few_features(layout, scratch.block, rows, scans, n_scans, histogram)
+        view.add_few_features(layout, scratch.block, rows, scans, n_scans, histogram, n_done == 0)
         n_done += n_scans
 
 

@@ -251,6 +251,7 @@ class DenseView(NamedTuple):
         scans: np.ndarray,
         n_scans: int,
         histogram: np.ndarray,
+        is_first_pass: bool,
     ) -> None:
         """Add a loaded block to the slots of one to four FEATURE_SCAN.
 
@@ -272,9 +273,10 @@ class DenseView(NamedTuple):
         slots_c = after(histogram, c.first_slot * width)
         slots_d = after(histogram, d.first_slot * width)
         is_in_two_lines = not self.is_by_column and self.row_stride <= _CACHE_LINE
+        prefetches = self.is_uncached and (is_first_pass or not is_in_two_lines)
         block.pad(rows.n_rows)
         for position in range(0, rows.n_rows, 4):
-            if self.is_uncached:
+            if prefetches:
                 ahead = self.locate_four(rows.entries, position + LOOK_AHEAD - 4)
                 if is_in_two_lines:
                     _prefetch_four(self.codes, ahead)

@@ -222,6 +222,9 @@ class SearchState:
     left_slot, right_slot, right_bin
         The occupied slots on either side of the latest cut between bins to take the lead, and the
         bin in the right one.
+    n_read
+        How many features the latest batch read together. With it, later steps choose the copy of
+        the codes that is still in the cache.
     has_parent_stat, has_penalty
         Whether `parent_stat` and the penalty's factors have been computed yet.
     has_squares
@@ -239,6 +242,7 @@ class SearchState:
     left_slot: int
     right_slot: int
     right_bin: int
+    n_read: int
     has_parent_stat: bool
     has_penalty: bool
     has_squares: bool

@@ -87,10 +87,14 @@ def sort_by_bins(bins: DenseBins, presorted: Presorted, rows: NodeRows) -> None:
     tile = after(tiles, 2 * _BAND_CELLS)
     n_rows = rows.n_rows
     for band in range(0, bins.n_features, TILE):
+        first_codes = bins.load_codes(int64(get(rows.entries, 0).row), band, tile)
+        differences = first_codes & 0
         for row in range(n_rows):
             codes = bins.load_codes(int64(get(rows.entries, row).row), band, tile)
             store(keys, row * TILE, (convert(codes, keys.dtype) << 8) + row)
-        _sort_keys(keys, n_rows)
+            differences = differences | (codes ^ first_codes)
+        if bit_mask(differences > 0):  # One-hot columns are often all constant, and so in order.
+            _sort_keys(keys, n_rows)
         for start in range(0, n_rows * TILE, TILE):
             sorted_keys = load(keys, start, TILE)
             store(tiles, start, convert(sorted_keys, tiles.dtype))

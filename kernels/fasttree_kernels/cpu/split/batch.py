@@ -64,7 +64,8 @@ def draw_batch(
     is_random = data.params.random_thresholds
     reads_histogram = is_kept and formulas.divides_bins(n_rows, is_random)
     witnesses = choose_witnesses(node.rows)
-    has_lossy_values = len(bins.is_mixed) > 0
+    # Otherwise the witnesses tell nothing, and may miss the cache.
+    asks_witnesses = len(bins.is_mixed) > 0 and not formulas.divides_bins(n_rows, is_random)
     n_dense = n_ranked = n_slots = n_zoomed = 0
     while n_drawn < stop_draw and n_slots < data.tuning.batch_slots:
         feature = draw_feature(scratch.sampler, data.params.max_features, node.task.key, n_drawn)
@@ -73,7 +74,7 @@ def draw_batch(
             continue
         is_live = get(scratch.sampler.states, feature).is_dead == 0
         is_candidate = get(bins.is_zoomable, feature) & is_live
-        if has_lossy_values:  # Otherwise the witnesses tell nothing, and may miss the cache.
+        if asks_witnesses:
             is_candidate &= may_zoom(bins, feature, witnesses, n_rows, is_random)
         if is_candidate and (
             zooms_by_histogram(layout, bins, feature, node)
@@ -164,6 +165,7 @@ def fill_batch(
     n_ranked = size.n_features - size.n_dense
     if (size.n_features if adds_rows else n_ranked) == 0:
         return
+    node.search.n_read = size.n_features
     view = bundle(data.bins.choose_view(rows.n_rows, size.n_features))
     scratch.path_counts.column_reads += view.is_by_column
     n_added = size.n_dense

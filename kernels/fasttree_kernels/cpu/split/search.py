@@ -124,6 +124,7 @@ def keep_best_ordered_split(
 
 @inlined
 def begin_search(criterion: Criterion, data: FitData, scratch: Scratch, node: OpenNode) -> None:
+    node.search.n_read = 1
     node.search.has_parent_stat = False
     node.search.has_penalty = False
     node.search.skips_histogram = False

@@ -117,7 +117,7 @@ def _list_rows_beside_cut(
     window = scratch.window
     split = node.split
     next_bin = node.search.right_bin
-    if not list_rows_in_bins(bins, window, node.rows, scan.feature, split.cut, next_bin):
+    if not list_rows_in_bins(bins, window, node, scan.feature, split.cut, next_bin):
         return False
     if window.state.n_rows > 2 and get(bins.is_zoomable, scan.feature):
         return True

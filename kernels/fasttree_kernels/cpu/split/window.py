@@ -67,13 +67,14 @@ def list_all_rows(window: Window, n_rows: int) -> None:
 
 @inlined
 def list_rows_in_bins(
-    bins: DenseBins, window: Window, rows: NodeRows, feature: int, low_bin: int, high_bin: int
+    bins: DenseBins, window: Window, node: OpenNode, feature: int, low_bin: int, high_bin: int
 ) -> bool:
     """List the rows of two bins, as LEFT and RIGHT. Return whether they have room.
 
     All rows' codes are kept if they fit, which spares the partition from gathering them again.
     """
-    view = bundle(bins.choose_view(rows.n_rows, 1))
+    rows = node.rows
+    view = bundle(bins.choose_view(rows.n_rows, node.search.n_read))
     keeps_codes = rows.n_rows + WORD_ROWS <= len(window.codes)
     window.state.coded_feature = select(keeps_codes, feature, NO_FEATURE)
     column = bundle(bins.values_of(feature))
