@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import heapq
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 4096
+_SECONDS_PER_WAIT = 0.05  # An idle thread then looks whether another has failed.
 
 
 class _ThreadState(threading.local):
@@ -110,6 +112,34 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int)
     if errors:
         raise errors[0]
     return results
+
+
+def run_queue(work: Callable[[Job], Sequence[Job]], jobs: Sequence[Job], n_threads: int) -> None:
+    """Like `run_jobs`, but each job returns further jobs. The least of those that wait is next."""
+    waiting: list[Any] = list(jobs)
+    heapq.heapify(waiting)
+    n_open = len(waiting)  # Those that wait or run.
+    has_changed = threading.Condition()
+
+    def take_jobs(_: int) -> None:
+        nonlocal n_open
+        while True:
+            with has_changed:
+                while n_open and not waiting:
+                    raise_if_cancelled()
+                    has_changed.wait(_SECONDS_PER_WAIT)
+                if not n_open:
+                    return
+                job = heapq.heappop(waiting)
+            raise_if_cancelled()
+            further_jobs = work(job)
+            with has_changed:
+                for job in further_jobs:
+                    heapq.heappush(waiting, job)
+                n_open += len(further_jobs) - 1
+                has_changed.notify(len(further_jobs) if n_open else n_threads)
+
+    run_jobs(take_jobs, range(n_threads), n_threads)
 
 
 def _cancel_or_await(futures: list[Future[None]]) -> None:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from fasttree.threads import count_threads, even_ranges, raise_if_cancelled, run_jobs
+from fasttree.threads import count_threads, even_ranges, raise_if_cancelled, run_jobs, run_queue
 
 
 def test_results_keep_the_order_of_the_jobs_when_calls_nest():
@@ -31,6 +31,23 @@ def test_an_error_stops_long_jobs_and_the_jobs_that_they_started(n_inner_threads
 
     with pytest.raises(KeyError, match="first"):
         run_jobs(work, range(2), 2)
+
+
+@pytest.mark.parametrize("n_threads", [1, 5])
+def test_a_queue_runs_each_job_that_another_returns_once(n_threads):
+    done = []
+
+    def work(job):
+        done.append(job)
+        return [2 * job, 2 * job + 1] if job < 64 else []
+
+    run_queue(work, [1], n_threads)
+    assert (done if n_threads == 1 else sorted(done)) == list(range(1, 128))
+
+
+def test_an_error_in_a_queue_ends_the_threads_that_wait_for_jobs():
+    with pytest.raises(ZeroDivisionError):
+        run_queue(lambda job: [job - 1] if 1 / job else [], [50], 4)
 
 
 def test_the_limit_of_a_joblib_worker_applies_unless_threads_are_named(monkeypatch):

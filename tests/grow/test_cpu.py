@@ -1,11 +1,12 @@
 """The Numba kernels grow the reference's trees, on any number of threads and by any path."""
 
+import pickle
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from agreement import SHARED_NODES
+from agreement import LONE_SPLITS, SHARED_NODES
 from grow_requests import (
     EXTRAS,
     check,
@@ -23,6 +24,7 @@ from hypothesis import strategies as st
 
 from fasttree import DecisionTreeRegressor, bin_table
 from fasttree.criteria import ABSOLUTE_ERROR, GINI, SQUARED_ERROR
+from fasttree.datasets import make_table
 from fasttree.grow.cpu.context import CpuContext
 from fasttree.grow.request import GrowRequest
 from fasttree_kernels.records import GrowthParams, Targets
@@ -65,6 +67,24 @@ def test_threads_that_share_even_small_nodes():
 
     paths = count_paths(40, check_example, n_threads=st.integers(2, 7))
     assert paths["shared_nodes"] and paths["shared_searches"] and paths["halved_partitions"]
+
+
+def test_threads_that_split_nodes_alone():
+    def check_example(seed, n_threads):
+        request = random_request(seed, max_depth=5, max_bins=255, criterion=SQUARED_ERROR)
+        request = with_lossy_values(request, seed, 3000)
+        if seed % 3:
+            request = with_extras(request, seed, ["levels"])
+        return check(request, n_threads, **LONE_SPLITS)
+
+    paths = count_paths(24, check_example, n_threads=st.integers(2, 5))
+    assert paths["lone_splits"] and paths["shared_nodes"]
+
+
+def test_the_positions_of_nodes_do_not_depend_on_the_timing_of_threads():
+    X, y = make_table(30_000, "regression")
+    model = DecisionTreeRegressor(max_depth=14, random_state=0, n_jobs=6)
+    assert len({pickle.dumps(model.fit(X, y)) for _ in range(4)}) == 1
 
 
 def test_a_column_major_copy_of_the_bins():

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from agreement import LARGE_PATHS, SHARED_NODES, assert_agrees
+from agreement import LARGE_PATHS, LONE_SPLITS, SHARED_NODES, assert_agrees
 from combinations import Dice, random_case
 from sparse_cases import assert_sparse_is_dense, random_sparse_case
 
@@ -27,7 +27,7 @@ def test_a_combination(seed, is_quick, monkeypatch):
         case.model.criterion = "gini"
     is_plain = case.model.criterion not in ("entropy", "log_loss")
     may_share = len(case.y) <= 255 and (is_plain or not is_quick)
-    paths = [*LARGE_PATHS, SHARED_NODES] if may_share else LARGE_PATHS
+    paths = [*LARGE_PATHS, LONE_SPLITS if seed % 2 else SHARED_NODES] if may_share else LARGE_PATHS
     with TemporaryDirectory() as folder:  # pytest is slow to number thousands of its own.
         assert_agrees(case, Dice([seed, 1]), paths, Path(folder), monkeypatch)
 

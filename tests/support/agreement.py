@@ -24,6 +24,7 @@ SHARED_NODES = {
     "max_spare_rows": 100,
     "min_shared_histogram_words": 20,
 }
+LONE_SPLITS = SHARED_NODES | {"max_spare_rows": 2**21}
 LARGE_PATHS = [
     {"min_column_copy_bytes": 0},
     {"histogram_bytes": 20_000},

@@ -50,6 +50,10 @@ class UpperNode:
     def depth(self) -> int:
         return int(self.task["depth"][0])
 
+    def __lt__(self, other: "UpperNode") -> bool:
+        """Larger nodes come first."""
+        return self.n_rows > other.n_rows
+
     def set_histogram(self, histogram: np.ndarray | None) -> None:
         self.histogram = histogram
         self.task["has_histogram"] = histogram is not None
@@ -58,6 +62,15 @@ class UpperNode:
         """The node as a search takes it. `entries` begin with its own."""
         task: Any = self.task.reshape(())
         return NodeRows(task=task, entries=entries, n_rows=self.n_rows)
+
+    def make_children(self, split: FoundSplit, n_left: int) -> tuple["UpperNode", "UpperNode"]:
+        """The left and the right child. `UpperTree.record_split` gives them their positions."""
+        children = np.empty(2, TASK)
+        stages.make_children(self.task[0], split.record[0], n_left, children)
+        middle = self.start + n_left
+        left = UpperNode(self.tree, children[:1], self.start, middle)
+        right = UpperNode(self.tree, children[1:], middle, self.stop)
+        return left, right
 
 
 class UpperTree:
@@ -72,28 +85,30 @@ class UpperTree:
         self, bins: DenseBins, node: UpperNode, split: FoundSplit, n_left: int
     ) -> tuple[UpperNode, UpperNode]:
         """Record a node's split, and return its left and right child."""
-        first_child = self._n_nodes
+        children = node.make_children(split, n_left)
+        self.record_split(bins, node, split, *children)
+        return children
+
+    def record_split(
+        self, bins: DenseBins, node: UpperNode, split: FoundSplit, left: UpperNode, right: UpperNode
+    ) -> None:
+        """Write the split of a node that has a position, and give its children theirs."""
+        left.task["node"] = self._n_nodes
+        right.task["node"] = self._n_nodes + 1
         self._n_nodes += 2
         if self._n_nodes > len(self._nodes):
             self._nodes = concatenate([self._nodes, np.zeros(self._n_nodes, NODE)])
         task = node.task[0]
         record = split.record[0]
-        children = np.empty(2, TASK)
-        unseen_go_right = stages.write_split(
-            task, record, n_left, self._nodes, first_child, children
-        )
+        written = self._nodes[task["node"]]
+        unseen_go_right = stages.write_split(task, record, left.task[0], written)
         if record["is_categorical"]:
-            written = self._nodes[task["node"]]
             words = np.empty_like(split.level_sides)
             n_words = stages.write_level_set(
                 bins, record, split.level_sides, unseen_go_right, written, words
             )
             written["value"] = len(self._level_sets)
             self._level_sets = np.append(self._level_sets, words[:n_words])
-        middle = node.start + n_left
-        left = UpperNode(self, children[:1], node.start, middle)
-        right = UpperNode(self, children[1:], middle, node.stop)
-        return left, right
 
     def complete(self, frontier: list[UpperNode], subtrees: list[Trees], n_threads: int) -> Trees:
         """The whole tree, from a subtree for each node at which the driver stopped."""
@@ -186,9 +201,13 @@ class DepthwiseDriver(ABC):
             splits.append(best)
         return splits
 
-    def end_as_leaf(self, node: UpperNode) -> None:
-        node.task["depth"] = self.context.params.max_depth  # Then nothing searches it again.
+    def close(self, node: UpperNode) -> None:
+        """Let nothing search a node again."""
+        node.task["depth"] = self.context.params.max_depth
         node.set_histogram(None)
+
+    def end_as_leaf(self, node: UpperNode) -> None:
+        self.close(node)
         self.frontier.append(node)
 
     def grow(self, nodes: list[UpperNode]) -> None:

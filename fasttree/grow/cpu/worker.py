@@ -217,6 +217,10 @@ class Worker:
         )
         return FoundSplit(np.array(scratch.split, ndmin=1), level_sides)
 
+    def partition(self, rows: NodeRows, spare_entries: np.ndarray) -> int:
+        """Carry out the split that `search` has just found. Return how many rows go left."""
+        return stages.partition_node(self.context.data.bins, self.scratch, rows, spare_entries)
+
 
 class Workers:
     """Lends each job a worker, so that there are only as many as work at once."""

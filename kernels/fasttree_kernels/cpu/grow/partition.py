@@ -21,7 +21,8 @@ from fasttree_kernels.cpu.compiler.simd import (
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.records import Split, Task
-from fasttree_kernels.cpu.node.rows import load_entry, store_entry
+from fasttree_kernels.cpu.node.rows import NodeRows, load_entry, store_entry
+from fasttree_kernels.cpu.node.state import Scratch
 from fasttree_kernels.cpu.split.level_sides import write_set
 from fasttree_kernels.cpu.split.ranks import CODES_PER_VECTOR
 from fasttree_kernels.primitives import select
@@ -115,6 +116,23 @@ def partition_by_codes(
     for position in range(n_rows):
         send_entry(entries, position, n_rows, n_left, sides)
         n_left += int64(get(codes, position))
+    return n_left
+
+
+@inlined
+def partition_node(
+    bins: DenseBins, scratch: Scratch, rows: NodeRows, spare_entries: np.ndarray
+) -> int:
+    """Put a node's left entries before its right ones, each in order. Return how many go left."""
+    split = scratch.split
+    window = scratch.window
+    sides = rows.entries, spare_entries
+    if window.state.coded_feature == split.feature:
+        n_left = partition_by_codes(bins, split, window.codes, rows.entries, rows.n_rows, sides)
+    else:
+        n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
+    n_right = rows.n_rows - n_left
+    copy_entries(spare_entries, rows.n_rows - 1, -1, n_right, after(rows.entries, n_left))
     return n_left
 
 

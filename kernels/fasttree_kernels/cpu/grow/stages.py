@@ -11,7 +11,7 @@ from fasttree_kernels.cpu.histogram.build import build_histogram
 from fasttree_kernels.cpu.node import quantiser
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.interfaces import Criterion, Layout
-from fasttree_kernels.cpu.node.records import Split, Task
+from fasttree_kernels.cpu.node.records import NO_FEATURE, Split, Task
 from fasttree_kernels.cpu.node.rows import NodeRows, rows_of
 from fasttree_kernels.cpu.node.state import FitData, Scratch
 from fasttree_kernels.cpu.split import search
@@ -65,12 +65,21 @@ def search_node(
     first_draw, stop_draw = draws
     n_planes = criterion.layout.n_planes
     node = bundle(describe_node(data, scratch, bundle(rows), n_planes, kept_histogram))
+    scratch.window.state.coded_feature = NO_FEATURE
     search.search_node(criterion, data, scratch, node, first_draw, stop_draw, False)
     split = scratch.split
     if split.score > -np.inf and lacks_threshold(split):
         split.threshold = threshold_between_rows(
             data.bins, split.feature, split.below_row, split.above_row
         )
+
+
+@kernel
+def partition_node(
+    bins: DenseBins, scratch: Scratch, rows: NodeRows, spare_entries: np.ndarray
+) -> int:
+    """As `partition.partition_node`, straight after `search_node`."""
+    return partition.partition_node(bundle(bins), bundle(scratch), bundle(rows), spare_entries)
 
 
 @kernel
@@ -118,13 +127,15 @@ def place_pieces(pieces: np.ndarray, spare_entries: np.ndarray, entries: np.ndar
 
 
 @kernel
-def write_split(
-    task: Task, split: Split, n_left: int, nodes: np.ndarray, first_child: int, children: np.ndarray
-) -> bool:
-    """Write a split to `nodes`, and two TASK `children`. Return whether unseen values go right."""
-    left = get(children, 0)
-    partition.make_children(task, split, n_left, first_child, left, get(children, 1))
-    return partition.write_split(task, split, left, get(nodes, task.node))
+def make_children(task: Task, split: Split, n_left: int, children: np.ndarray) -> None:
+    """Write two TASK `children`. The caller sets the `node` of each."""
+    partition.make_children(task, split, n_left, 0, get(children, 0), get(children, 1))
+
+
+@kernel
+def write_split(task: Task, split: Split, left: Task, node: TreeNode) -> bool:
+    """As `partition.write_split`."""
+    return partition.write_split(task, split, left, node)
 
 
 @kernel

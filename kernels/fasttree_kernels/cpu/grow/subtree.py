@@ -7,11 +7,7 @@ from fasttree_kernels.cpu.compiler.jit import inlined, kernel
 from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.grow.leaves import write_leaf
-from fasttree_kernels.cpu.grow.partition import (
-    copy_entries,
-    partition_by_codes,
-    partition_rows,
-)
+from fasttree_kernels.cpu.grow.partition import partition_node
 from fasttree_kernels.cpu.grow.stack import has_room_for_set, push_children, take_task
 from fasttree_kernels.cpu.grow.thresholds import defer_threshold, set_deferred_thresholds
 from fasttree_kernels.cpu.histogram.build import build_histogram, subtract
@@ -74,14 +70,7 @@ def _split_node(
         defer_threshold(
             bins, scratch, task.node, split.feature, split.below_row, split.above_row, output
         )
-    sides = rows.entries, subtrees.spare_entries
-    window = scratch.window
-    if window.state.coded_feature == split.feature:
-        n_left = partition_by_codes(bins, split, window.codes, rows.entries, rows.n_rows, sides)
-    else:
-        n_left = partition_rows(bins, split, scratch.level_sides, rows.entries, rows.n_rows, sides)
-    n_right = rows.n_rows - n_left
-    copy_entries(subtrees.spare_entries, rows.n_rows - 1, -1, n_right, after(rows.entries, n_left))
+    n_left = partition_node(bins, scratch, rows, subtrees.spare_entries)
     push_children(bins, scratch, subtrees, task, n_left, output)
 
 
