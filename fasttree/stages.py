@@ -56,7 +56,7 @@ def bin_table(
         so it fits and predicts exactly as X does. Large ones lie in a temporary file. A number from
         2 to 65,535 keeps only that many bins for each feature, besides the one for missing values.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
-        The columns of unordered levels, as in the estimators.
+        The columns of unordered categories, as in the estimators.
     n_jobs : int, optional
         The number of threads. None is every core that this process may use.
     backend : {"auto", "cpu", "cuda", "reference"}, default="auto"
@@ -116,7 +116,7 @@ class Histogram(NamedTuple):
     classes : ndarray of shape (n_classes,) or None
         The sorted labels of all of y. None for regression.
     levels : list of tuple or None
-        For a categorical feature, the names in each bin. The bin of rare levels has none.
+        For a categorical feature, the names in each bin. The bin of rare categories has none.
     """
 
     uppers: np.ndarray

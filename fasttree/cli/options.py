@@ -277,7 +277,7 @@ fit_options = _stack(
         "--ordered",
         metavar="COLUMN=LOW,...,HIGH",
         callback=_pairs(_levels, str.partition),
-        help="Read a column as these ordered levels.",
+        help="Read a column as these ordered categories.",
     ),
     _reading,
     _machine,

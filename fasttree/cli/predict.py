@@ -100,7 +100,7 @@ def _as_written(schema: Schema) -> Schema:
             texts = tuple(map(str, levels.names))
             if len(set(texts)) < len(texts):
                 label = schema.label(feature)
-                raise ValueError(f"Column {label!r} has levels that a file cannot tell apart.")
+                raise ValueError(f"Column {label!r} has categories that a file cannot tell apart.")
             column_types[feature] = replace(levels, names=texts, rare_kinds=frozenset({"text"}))
     return replace(schema, column_types=column_types)
 

@@ -101,7 +101,8 @@ def _column_text(column: dict[str, Any]) -> str:
     text = column["description"]
     if column["kind"] == "categories" and "levels" in column:
         n_levels = len(column["levels"]) + column["n_rare_levels"]
-        text += f", with {counted(n_levels, 'level')}"
+        count = "1 category" if n_levels == 1 else f"{n_levels:,} categories"
+        text = count + text.removeprefix("categories")
         if column["levels"]:
             text += f": {some_of(column['levels'], 4)}"
         if column["n_rare_levels"]:

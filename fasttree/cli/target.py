@@ -158,7 +158,7 @@ def read_times(cells: Any, column: FileColumn) -> np.ndarray:
     if column.kind != "numbers":
         raise ValueError(
             f"--time needs dates or numbers, but {column.name!r} holds {column.kind}. "
-            "Give --date-format, or list its levels with --ordered."
+            "Give --date-format, or list its categories with --ordered."
         )
     return cells.to_numpy()
 

@@ -219,7 +219,7 @@ def _common_order(orders: set[tuple[Any, ...]], label: Any) -> list[Any]:
     if unclear_pair:
         first, second = unclear_pair
         raise ValueError(
-            f"The parts of column {label!r} of X do not settle the order of its levels "
+            f"The parts of column {label!r} of X do not settle the order of its categories "
             f"{first!r:.40} and {second!r:.40}. Give every part the same categories."
         )
     return levels

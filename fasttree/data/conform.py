@@ -76,6 +76,6 @@ def _check_column_types(fitted: Schema, given: Schema) -> None:
         if fitted[feature] != given[feature] and not both_are_numbers:
             raise ValueError(
                 f"Column {fitted.label(feature)!r} of this BinnedTable was read with another "
-                "type, other levels or another unit than during fit. Pass the raw rows, or "
+                "type, other categories or another unit than during fit. Pass the raw rows, or "
                 "bin all rows once and index that table for both fit and predict."
             )

@@ -79,7 +79,9 @@ def _check_chunk_orders(dictionaries: list[Any], values: list[Any], label: Any) 
         levels = (value for value in dict.fromkeys(_as_list(dictionary)) if not is_missing(value))
         positions = [position_of[value] for value in levels]
         if (np.diff(positions) < 0).any():
-            raise ValueError(f"The chunks of column {label!r} of X differ in its levels' order.")
+            raise ValueError(
+                f"The chunks of column {label!r} of X order its categories differently."
+            )
 
 
 def _as_list(values: Any) -> list[Any]:

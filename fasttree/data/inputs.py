@@ -86,7 +86,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead: X has shape "
             f"{shape}. Reshape your data with X.reshape(-1, 1) if it is a single feature, or "
-            "X.reshape(1, -1) if it is a single sample."
+            "X.reshape(1, -1) if it is a single sample. From a data frame, select "
+            "frame[[column]] or frame.iloc[[row]]."
         )
     if len(shape) > 2:
         raise ValueError(f"Found array with dim {len(shape)}, while X must be rows by columns.")

@@ -198,14 +198,14 @@ def _check_respellings(column: LevelColumn, respellings: dict[str, list[str]], l
         first, *others = respellings[value]
         if others:
             raise ValueError(
-                f"Column {label!r} of X holds {value!r:.40}, which differs from both the levels "
-                f"{first!r:.40} and {others[0]!r:.40} only in case or outer spaces. Spell it as "
-                "one of them, or give the column one spelling and fit again."
+                f"Column {label!r} of X holds {value!r:.40}, which differs from both the "
+                f"categories {first!r:.40} and {others[0]!r:.40} only in case or outer spaces. "
+                "Spell it as one of them, or give the column one spelling and fit again."
             )
     if held:
         count = f" The column has {len(held):,} such values." if len(held) > 1 else ""
         warn(
-            f"Column {label!r} of X holds {held[0]!r:.40}, which is read as the level "
+            f"Column {label!r} of X holds {held[0]!r:.40}, which is read as the category "
             f"{respellings[held[0]][0]!r:.40}: they differ only in case or outer spaces.{count} "
             "Exports to SQL and ONNX need the spelling of the fit."
         )
@@ -470,8 +470,9 @@ class Levels:
             how_often = " often enough" if self.n_rare else ""
             outcome = "rare" if self.pooled else "missing"
             warn(
-                f"No level in column {label!r} of X was seen{how_often} during fit, so all count "
-                f"as {outcome}. It holds {present[0]!r:.40}, and fit had {self.names[0]!r:.40}."
+                f"No category in column {label!r} of X was seen{how_often} during fit, so all "
+                f"count as {outcome}. It holds {present[0]!r:.40}, and fit had "
+                f"{self.names[0]!r:.40}."
             )
 
     @cached_property

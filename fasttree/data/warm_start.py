@@ -87,9 +87,9 @@ def _check_levels(fitted: Levels, found: Levels, limits: LevelLimits, label: Any
     if is_new:
         how_often = " often enough to keep it" if fitted.n_rare else ""
         raise ValueError(
-            f"Column {label!r} of X holds the level {level!r:.40}, which the first fit did not "
-            f"see{how_often}, and warm_start cannot learn new levels. Fit without warm_start, or "
-            "replace such levels by missing values."
+            f"Column {label!r} of X holds the category {level!r:.40}, which the first fit did not "
+            f"see{how_often}, and warm_start cannot learn new categories. Fit without warm_start, "
+            "or replace such categories by missing values."
         )
 
 
@@ -129,6 +129,6 @@ def _fill_empty_columns(schema: Schema, table: Table, source: Input | None) -> S
         elif raw_columns and not is_empty(raw_columns[feature], label, table.counted):
             raise ValueError(
                 f"Column {label!r} of X had no values in the first fit, so "
-                "warm_start has no levels or unit to read it with. Fit without warm_start."
+                "warm_start has no categories or unit to read it with. Fit without warm_start."
             )
     return replace(schema, column_types=column_types)

@@ -44,9 +44,9 @@ class Condition:
     lower, upper : float, datetime64, timedelta64 or None
         Numbers and times pass if `lower < x <= upper`. Either is None where there is no bound.
     levels : tuple or None
-        The named levels that pass. None for numbers and times.
+        The named categories that pass. None for numbers and times.
     rare : bool
-        Whether rare and unseen levels pass.
+        Whether rare and unseen categories pass.
     missing : bool
         Whether missing values pass.
     """
@@ -190,7 +190,7 @@ class Condition:
         joined : bool, default=False
             Put a text that ends in "or missing" in brackets, so that "and" can join it to others.
         most_levels : int, default=None
-            How many levels of a set to list. None lists as many as `str()` does.
+            How many categories of a set to list. None lists as many as `str()` does.
 
         Returns
         -------

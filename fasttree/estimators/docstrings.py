@@ -77,15 +77,15 @@ PARAMETERS = {
     ),
     "categorical_features": (
         '"from_dtype", array-like or None',
-        'The columns of unordered levels, as names, positions or a mask. "from_dtype" takes text '
-        "and unordered categories.",
+        'The columns of unordered categories, as names, positions or a mask. "from_dtype" takes '
+        "text and unordered categories.",
     ),
     "max_bins": (
         '"auto" or int',
         'With "auto", bins only speed up the search: thresholds are exact, and an unordered '
-        "category keeps every level that has enough rows to learn from. A number from 2 to 65,535 "
-        "restricts each feature to that many bins and its thresholds to their edges, and needs "
-        "the least memory.",
+        "column keeps every category that has enough rows to learn from. A number from 2 to "
+        "65,535 restricts each feature to that many bins and its thresholds to their edges, and "
+        "needs the least memory.",
     ),
     "backend": (
         '{"auto", "cpu", "cuda", "reference"}',
@@ -124,7 +124,7 @@ PARAMETERS = {
     "warm_start": (
         "bool",
         "Keep the trees and add more. With an integer `random_state`, two steps equal one. Later "
-        "steps read columns and levels as the first did, and refuse new levels.",
+        "steps read columns and categories as the first did, and refuse new categories.",
     ),
     "default_quantiles": (
         'float, list of float or "mean"',

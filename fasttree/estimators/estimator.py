@@ -54,11 +54,11 @@ class Estimator(ModelHolder):
 
     @property
     def feature_levels_(self) -> list[Levels | None]:
-        """For each feature, its level `names`, `ordered`, `n_rare` and `pooled`; None for numbers.
+        """Each feature's category `names`, `ordered`, `n_rare` and `pooled`; None for numbers.
 
-        In `tree_`, level `names[i]` is the number i. If the `n_rare` others are `pooled`, they and
-        unseen levels have the next number. Otherwise those count as missing. A model that was
-        saved, pickled or copied has no `names` for a feature that no tree splits.
+        In `tree_`, category `names[i]` is the number i. If the `n_rare` others are `pooled`, they
+        and unseen categories have the next number. Otherwise those count as missing. A model that
+        was saved, pickled or copied has no `names` for a feature that no tree splits.
         """
         schema = self._fitted_model().schema
         column_types = (schema[feature] for feature in range(schema.n_features))
@@ -66,7 +66,7 @@ class Estimator(ModelHolder):
 
     @property
     def is_categorical_(self) -> np.ndarray | None:
-        """(n_features,) True for the features that split into sets of levels; None if none does."""
+        """(n_features,) True for a feature that splits into sets of categories; None if none does."""
         mask = self._fitted_model().schema.categorical
         return mask if mask.any() else None
 
@@ -245,7 +245,7 @@ class Estimator(ModelHolder):
         Returns
         -------
         shap.TreeExplainer
-            Call it on rows for a `shap.Explanation`, with the names of features, levels and
+            Call it on rows for a `shap.Explanation`, with the names of features, categories and
             classes. It also has `shap_values`, `shap_interaction_values` and `expected_value`.
         """
         from fasttree.inspection.shap.tree_explainer import TreeExplainer
@@ -287,10 +287,10 @@ class Estimator(ModelHolder):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file, which `fasttree.load` opens without running code.
 
-        The file holds the trees, settings, column names, levels, classes and out-of-bag results,
-        but no attribute that you added, and no level of a column that no tree splits. A subclass,
-        a function as a setting, or a level or class of a type of your own raises ValueError before
-        anything is written: pickle such a model.
+        The file holds the trees, settings, column names, categories, classes and out-of-bag
+        results, but no attribute that you added, and no category of a column that no tree splits. A
+        subclass, a function as a setting, or a category or class of a type of your own raises
+        ValueError before anything is written: pickle such a model.
 
         Parameters
         ----------
@@ -320,9 +320,9 @@ class Estimator(ModelHolder):
         Returns
         -------
         ndarray of shape (n_rows, n_features), dtype float64
-            A level is its position in `feature_levels_`, and a date or duration a count of its
-            unit. Missing values are NaN. So are unseen levels, unless the column's rare ones are
-            `pooled`: then both have the number after the last position.
+            A category is its position in `feature_levels_`, and a date or duration a count of its
+            unit. Missing values are NaN. So are unseen categories, unless the column's rare ones
+            are `pooled`: then both have the number after the last position.
         """
         table = self._query(X).table
         return np.array(table.rows(0, table.shape[0]), np.float64)
@@ -343,8 +343,8 @@ class Estimator(ModelHolder):
         Returns
         -------
         estimator
-            If its `is_categorical_` is a mask, it takes the levels themselves. Otherwise, if the
-            model has categories or dates, give it `to_numbers(X)`.
+            If its `is_categorical_` is a mask, it takes the categories themselves. Otherwise, if
+            the model has categories or dates, give it `to_numbers(X)`.
         """
         from fasttree.estimators.to_sklearn import to_sklearn
 
@@ -376,7 +376,7 @@ class Estimator(ModelHolder):
         -------
         onnx.ModelProto
             If all columns are numbers, its input is "X" of shape (n_rows, n_features). Otherwise
-            each column is an input of shape (n_rows,), by its name: levels as their own values,
+            each column is an input of shape (n_rows,), by its name: categories as their own values,
             and dates as int64. Its output is "prediction", or a classifier's "label" and
             "probabilities".
         """

@@ -106,7 +106,7 @@ def from_nodes(
         - "value": what a leaf predicts, of shape (n_nodes,) or (n_nodes, n_outputs or n_classes).
         - "missing_go_to_left", optional: by default, missing values go right.
         - "left_levels", no array but a dict: for each node that splits an unordered category, the
-          numbers of the levels that go left. They are the feature's bin codes.
+          numbers of the categories that go left. They are the feature's bin codes.
     X : BinnedTable or table of shape (n_rows, n_features)
         The training rows. They give the columns' names and types, and the rows in each leaf, by
         which SHAP values weigh the branches. A leaf that no row reaches counts one.

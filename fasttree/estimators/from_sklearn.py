@@ -89,7 +89,7 @@ def from_sklearn(model: Any) -> "AnyModel":
 
     Every row reaches the same leaves as in scikit-learn. That rounds X to float32 and fasttree
     does not, so each threshold moves to the last float64 that rounding would have sent left.
-    The categorical features of scikit-learn 1.10 keep their levels.
+    The categorical features of scikit-learn 1.10 keep their categories.
 
     Parameters
     ----------

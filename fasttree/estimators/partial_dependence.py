@@ -174,7 +174,7 @@ def partial_dependence(
         The rows' weights in the mean.
     categorical_features : list of int, str or bool, optional
         Columns of numbers whose every value is a point. The model's own categorical features
-        need not be listed: their points are their levels in X, without the rare ones.
+        need not be listed: their points are their categories in X, without the rare ones.
     feature_names : sequence of str, optional
         Names by which to give features. By default the fitted ones.
     response_method : {"auto", "predict_proba"}, default="auto"
@@ -184,7 +184,7 @@ def partial_dependence(
     grid_resolution : int, default=100
         The number of evenly spaced points. A feature with fewer values has those as its points.
     custom_values : dict, optional
-        The points of some features, by position or name. They may be levels, dates or missing.
+        The points of some features, by position or name. They may be categories, dates or missing.
     method : {"auto", "brute", "recursion"}, default="auto"
         The first two take the exact mean over the rows. "recursion" uses X only for the grid: at
         a split on another feature it follows both sides, by their training weight.

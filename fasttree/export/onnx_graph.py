@@ -48,11 +48,11 @@ class LevelTable(NamedTuple):
 def tabulate_levels(levels: Levels, name: str) -> LevelTable:
     # Without names, a key that no split depends on gives the input its type.
     no_names: list[Any] = [0] if levels.value_kinds == {"numbers"} else [""]
-    keys = as_tensor(levels.names or no_names, f"the levels of column {name!r}")
+    keys = as_tensor(levels.names or no_names, f"the categories of column {name!r}")
     if keys.dtype != object and keys.astype(float).tolist() == keys.tolist():
         keys = keys.astype(float)  # So that NaN can stand for a missing value.
     first_number = 0 if levels.ordered else FIRST_LEVEL
-    doc = "A value that is no level is missing."
+    doc = "A value that is no category is missing."
     numbers = first_number + np.arange(len(keys), dtype=float)
     default = float(first_number + levels.unnamed)
     if levels.pooled:
@@ -61,7 +61,7 @@ def tabulate_levels(levels: Levels, name: str) -> LevelTable:
         markers = [marker for marker in candidates if marker not in levels.names]
         keys = np.append(keys[: len(levels.names)], np.array(markers, keys.dtype))
         numbers = np.append(numbers[: len(levels.names)], [np.nan] * len(markers))
-        doc = f"Missing is any of {markers}. Any other value that is no level is a rare one."
+        doc = f"Missing is any of {markers}. Any other value that is no category is a rare one."
     return LevelTable(keys, numbers, default, doc)
 
 

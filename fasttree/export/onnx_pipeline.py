@@ -133,7 +133,7 @@ def _look_up_levels(graph: Graph, column: str, is_text: bool, levels: Levels, na
     is_level = ~np.isnan(keys)
     if keys.dtype.kind != "f" or not _are_whole(keys[is_level]):
         raise ValueError(
-            f"skl2onnx needs the levels of column {name!r} to be text, or integers up to 2^53. "
+            f"skl2onnx needs the categories of column {name!r} to be text, or integers up to 2^53. "
             "Put an OrdinalEncoder before the model."
         )
     column = graph.to_float64(column)

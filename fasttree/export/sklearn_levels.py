@@ -101,17 +101,17 @@ def _parts_unseen_from_missing(model: Model, feature: int, levels: Levels) -> bo
 def _coding(model: Model, feature: int, levels: Levels) -> Coding:
     schema = model.schema
     if len(levels.names) > _BITSET_LEVELS:
-        problem = f"has {len(levels.names):,} levels, and scikit-learn's splits hold 256"
-        raise _refusal(schema, feature, problem, "Group its levels and fit again")
+        problem = f"has {len(levels.names):,} categories, and scikit-learn's splits hold 256"
+        raise _refusal(schema, feature, problem, "Group its categories and fit again")
     if _parts_unseen_from_missing(model, feature, levels):
-        problem = "has rare levels that go apart from missing values, unlike in scikit-learn"
-        raise _refusal(schema, feature, problem, "Give its missing values a level and fit again")
+        problem = "has rare categories that go apart from missing values, unlike in scikit-learn"
+        raise _refusal(schema, feature, problem, "Give its missing values a category and fit again")
     if not levels.names:
         return _UNUSED
     types = set(map(type, levels.names))
     is_text = all(issubclass(each, str) for each in types)
     if not (is_text or types <= {bool, int, float}):
-        problem = "has levels that are neither all text nor all numbers, as scikit-learn needs"
+        problem = "has categories that are neither all text nor all numbers, as scikit-learn needs"
         raise _refusal(schema, feature, problem, "Convert it to text and fit again")
     names = np.array(levels.names, object if is_text else None)
     order = names.argsort()
@@ -132,7 +132,7 @@ def choose_codings(model: Model) -> dict[int, Coding]:
         return {}
     if not HAS_CATEGORIES:
         raise ValueError(
-            f"This model splits column {schema.label(int(by_level[0]))!r} into sets of levels, "
+            f"This model splits column {schema.label(int(by_level[0]))!r} into sets of categories, "
             f"which needs scikit-learn 1.10, not {sklearn.__version__}. Upgrade it, fit on an "
             "ordered or one-hot form of the column, or export to treelite, ONNX or SQL."
         )
@@ -199,17 +199,17 @@ def _as_levels(categories: np.ndarray, label: Any) -> Levels:
     for value in values:
         if is_missing(value):
             raise ValueError(
-                f"scikit-learn took {value!r} in column {label!r} for a level, and fasttree reads "
-                "it as missing. Replace it with NaN and fit again."
+                f"scikit-learn took {value!r} in column {label!r} for a category, and fasttree "
+                "reads it as missing. Replace it with NaN and fit again."
             )
         if kind_of(value) not in ("text", "numbers"):
             raise ValueError(
-                f"The levels of column {label!r} are {kind_of(value)}. Convert them to text and "
-                "fit again."
+                f"The categories of column {label!r} are {kind_of(value)}. Convert them to text "
+                "and fit again."
             )
     if len(values) > MAX_LEVEL_BINS:
         raise ValueError(
-            f"Column {label!r} has {len(values):,} levels, and fasttree's splits hold "
+            f"Column {label!r} has {len(values):,} categories, and fasttree's splits hold "
             f"{MAX_LEVEL_BINS:,}."
         )
     return Levels(LevelColumn(np.empty(0, int), values).levels_in_order())
@@ -221,8 +221,8 @@ def read_levels(theirs: Any, names: tuple[str, ...] | None) -> dict[int, Any]:
         return {}
     if theirs._categorical_encoder is None:
         raise ValueError(
-            "This tree has categorical features, whose levels only its forest knows. Convert the "
-            "forest, and index the result."
+            "This tree has categorical features, whose categories only its forest knows. Convert "
+            "the forest, and index the result."
         )
     features = np.flatnonzero(theirs.is_categorical_).tolist()
     return {

@@ -226,7 +226,7 @@ def _check_size(model: Model, proba: bool) -> None:
     n_nodes += count_listed_levels(model, limit=MAX_NODES - n_nodes)
     if n_nodes * n_copies > MAX_NODES:
         raise ValueError(
-            f"This model would take at least {n_nodes * n_copies:,} nodes and listed levels in "
+            f"This model would take at least {n_nodes * n_copies:,} nodes and listed categories in "
             f"SQL, and the limit is {MAX_NODES:,}, since databases plan larger queries too "
             "slowly. Fit fewer or smaller trees, or export to ONNX."
         )

@@ -155,7 +155,7 @@ def _stored_as_text(column: SqlColumn, names: tuple[str, ...]) -> str:
     originals = {stored: first for stored, (first, *_) in levels_of.items() if stored != first}
     original = dialect.translate("v", originals)
     if ambiguous := [stored for stored, levels in levels_of.items() if len(levels) > 1]:
-        refusal = column.refuse("which could be several levels. Store the column as text")
+        refusal = column.refuse("which could be several categories. Store the column as text")
         is_ambiguous = f"v IN ({dialect.literals(ambiguous)})"
         original = f"CASE WHEN {is_ambiguous} THEN {refusal} ELSE {original} END"
     short = "CASE WHEN v LIKE '%.0' THEN substr(v, 1, length(v) - 2) ELSE v END"

@@ -117,8 +117,8 @@ class Dialect(ABC):
         if isinstance(value, int) and -(2**63) <= value < 2**63:
             return str(value).upper()  # A bool becomes TRUE or FALSE.
         raise ValueError(
-            f"SQL has no portable literal for the level or class {value!r:.40}. Convert the column "
-            "to text or numbers, and fit again."
+            f"SQL has no portable literal for the category or class {value!r:.40}. Convert the "
+            "column to text or numbers, and fit again."
         )
 
     def literals(self, values: Iterable[Any]) -> str:

@@ -354,7 +354,7 @@ def candidate_splits(
     """Every split that a tree would try at its root, with both children's size and impurity.
 
     The winner is the split that a tree with the same arguments makes. It has the highest gain,
-    except that a categorical feature of three or more levels competes with its gain less a
+    except that a categorical feature of three or more categories competes with its gain less a
     cardinality penalty. For a node further down, pass that node's rows.
 
     Parameters

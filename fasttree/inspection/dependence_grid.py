@@ -62,8 +62,8 @@ def _level_axis(present: np.ndarray, levels: Levels, label: Any) -> GridAxis:
     names = [levels.names[int(number)] for number in present if number < len(levels.names)]
     if not names:
         raise ValueError(
-            f"Column {label!r} of X holds no level that the model has a name for. A saved model "
-            "has none for a column that it never splits. Name the levels in custom_values."
+            f"Column {label!r} of X holds no category that the model has a name for. A saved model "
+            "has none for a column that it never splits. Name the categories in custom_values."
         )
     if not levels.ordered:
         names = sort_levels(names)

@@ -25,7 +25,7 @@ _AS_STORED = CellFormat("numbers")
 def _refuse(what: str, first: Any, second: Any) -> NoReturn:
     raise ValueError(
         f"These trees cannot be in one forest, as they differ in {what}: {first!r:.200} and "
-        f"{second!r:.200}. Fit them on the same columns, levels and classes."
+        f"{second!r:.200}. Fit them on the same columns, categories and classes."
     )
 
 
@@ -47,10 +47,10 @@ def _common_type(label: Any, first: ColumnType, second: ColumnType) -> ColumnTyp
             if differing := set(first.names) ^ set(second.names):
                 ours = [name for name in first.names if name in differing]
                 theirs = [name for name in second.names if name in differing]
-                _refuse(f"levels of column {label!r} that only some know", ours, theirs)
+                _refuse(f"categories of column {label!r} that only some know", ours, theirs)
             return first
     if first != second:
-        _refuse(f"the type or levels of column {label!r}", first, second)
+        _refuse(f"the type or categories of column {label!r}", first, second)
     return first
 
 

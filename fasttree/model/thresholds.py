@@ -8,8 +8,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 def _refuse() -> NoReturn:
     raise ValueError(
-        "This tree splits a column into sets of levels, and those nodes have no threshold. Code "
-        "that knows only thresholds would send rows the wrong way: give it a model that was "
+        "This tree splits a column into sets of categories, and those nodes have no threshold. "
+        "Code that knows only thresholds would send rows the wrong way: give it a model that was "
         "fitted on an ordered or one-hot form of the column. Your own code can read the fasttree "
         "model's tree_.threshold_or_nan, tree_.splits_by_level and tree_.levels_go_to_left."
     )

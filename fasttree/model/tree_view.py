@@ -177,7 +177,7 @@ class TreeView:
 
     @cached_property
     def splits_by_level(self) -> np.ndarray:
-        """(n_nodes,) bool: the node divides a categorical feature's levels into two sets."""
+        """(n_nodes,) bool: the node divides a categorical feature's categories into two sets."""
         return _read_only(self._level_positions >= 0)
 
     @cached_property
@@ -186,23 +186,23 @@ class TreeView:
         return self._at_splits(has_level_set(self._tree.nodes), -1, np.int8)
 
     def levels_go_to_left(self, node: int, n_levels: int) -> np.ndarray:
-        """Which levels a categorical split sends left.
+        """Which categories a categorical split sends left.
 
         Parameters
         ----------
         node : int
             The id of a node for which `splits_by_level` is True.
         n_levels : int
-            The number of levels of its feature.
+            The number of categories of its feature.
 
         Returns
         -------
         ndarray of shape (n_levels,), dtype bool
-            True for the levels that go left.
+            True for the categories that go left.
         """
         position = self._level_positions[node]
         if position < 0:
-            raise ValueError(f"Node {node} does not split by level: see splits_by_level.")
+            raise ValueError(f"Node {node} does not split by category: see splits_by_level.")
         return ~sides_of_levels(self._tree.level_sets, self._tree.nodes[position], n_levels)
 
     @cached_property
@@ -242,7 +242,7 @@ class TreeView:
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n_rows, n_features)
-            Rows with the values that the model takes: levels as they are, not as their numbers.
+            Rows with the values that the model takes: categories as they are, not as their numbers.
 
         Returns
         -------
@@ -252,7 +252,7 @@ class TreeView:
         schema = self._schema
         if schema is None:
             raise ValueError(
-                "This tree_ was pickled without its model, so it does not know the levels and "
+                "This tree_ was pickled without its model, so it does not know the categories and "
                 "units of the columns. Use the tree_ of the model."
             )
         if isinstance(X, Table):

@@ -89,7 +89,8 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
         X : table of shape (n_rows, n_features)
             Rows as `predict` takes them, but not on a cluster.
         features : list of int, str or pairs of those
-            A feature gives a curve, or bars for its levels. A pair gives contours, or a heat map.
+            A feature gives a curve, or bars for its categories. A pair gives contours, or a heat
+            map.
         sample_weight, categorical_features, feature_names : optional
             As in `partial_dependence`.
         target : class or int, optional

@@ -26,8 +26,8 @@ class SplitGainDisplay(Display):
     """The gain of every candidate split, with a panel for each feature and the best first.
 
     If a feature has missing values, a second line shows the splits that send them left, and the
-    split of missing from present values stands at "missing". Unordered levels stand in the order
-    that their best split cuts, with each cut of that order between two of them.
+    split of missing from present values stands at "missing". Unordered categories stand in the
+    order that their best split cuts, with each cut of that order between two of them.
 
     Parameters
     ----------

@@ -156,8 +156,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             record["columns"][number] = to_json(column)
         except ValueError as error:
             raise ValueError(
-                f"Cannot save the levels of column {schema.label(column['feature'])!r}: {error}. "
-                "Fit on them as text or numbers, or use pickle."
+                f"Cannot save the categories of column {schema.label(column['feature'])!r}: "
+                f"{error}. Fit on them as text or numbers, or use pickle."
             ) from None
     return record | {"labels": to_json(record["labels"])}
 

@@ -43,7 +43,7 @@ def test_classes_from_csv(iris):
     assert score > 85 and baseline < 40
     assert "Dropped 3 rows without a target" in result.stdout
     assert "Task: classification" in result.stdout
-    assert re.search(r"'\[red\]pot' +categories, with 1 level: '\[/b\]'", result.stdout)
+    assert re.search(r"'\[red\]pot' +1 category: '\[/b\]'", result.stdout)
 
 
 def test_a_regression_forest_from_parquet(tmp_path):

@@ -89,7 +89,7 @@ def test_a_model_saved_without_a_pool_takes_rare_levels_for_missing():
     model = fasttree.load(SAVED / "unpooled.fasttree")
     assert_allclose(model.predict(ROWS), [1, 2, *[(4 * 9 + 299 * 4) / 303] * 3])
     assert all(rule[0].rare == rule[0].missing for rule in model.rules().rule)
-    with pytest.raises(ValueError, match="other levels"):
+    with pytest.raises(ValueError, match="other categories"):
         model.predict(fasttree.bin_table(X, 3))
 
 
@@ -98,12 +98,12 @@ def test_respelled_levels_are_matched_though_some_were_rare(max_bins):
     X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
     model = fasttree.DecisionTreeRegressor(max_depth=1, max_bins=max_bins, backend="reference")
     assert model.fit(X, np.arange(len(X))).feature_levels_[0].n_rare
-    with pytest.warns(UserWarning, match="'c' of X holds 'SKU0'.*the level 'sku0'"):
+    with pytest.warns(UserWarning, match="'c' of X holds 'SKU0'.*the category 'sku0'"):
         numbers = model.to_numbers(X.assign(c=X["c"].str.upper()))
     assert_array_equal(numbers, model.to_numbers(X))
 
 
-@pytest.mark.filterwarnings("ignore:.*read as the level")
+@pytest.mark.filterwarnings("ignore:.*read as the category")
 @pytest.mark.parametrize(("common", "expected"), [("ab", 0), ("aA", np.nan)])
 def test_a_rare_spelling_is_read_alike_in_fit_and_later(common, expected):
     """Named levels that differ only in case show that the column holds such codes."""
@@ -116,7 +116,7 @@ def test_a_rare_spelling_is_read_alike_in_fit_and_later(common, expected):
 def test_other_levels_are_noticed_though_some_were_rare():
     X = pd.DataFrame({"c": [f"sku{i % 256}" for i in range(2560)] + ["once"]})
     model = fasttree.DecisionTreeRegressor(max_depth=1, backend="reference").fit(X, X.index)
-    with pytest.warns(UserWarning, match="No level in column 'c'"):
+    with pytest.warns(UserWarning, match="No category in column 'c'"):
         model.predict(X.assign(c="no. " + X["c"]))
 
 

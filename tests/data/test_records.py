@@ -142,7 +142,7 @@ def test_a_level_in_another_spelling_is_matched(model, sales, town, tmp_path):
         forms.append(tmp_path / "rows.parquet")
     expected = model.to_numbers(sales.assign(town=frame["town"].replace(town, "Ely")))
     for X in forms:
-        with pytest.warns(UserWarning, match="'town'.*read as the level 'Ely'"):
+        with pytest.warns(UserWarning, match="'town'.*read as the category 'Ely'"):
             numbers = model.to_numbers(X)
         assert_array_equal(numbers, expected[: len(numbers)])
     unused = frame.astype({"town": "category"})[1:]
@@ -153,7 +153,9 @@ def test_a_level_in_another_spelling_is_matched(model, sales, town, tmp_path):
 def test_a_spelling_that_fits_two_levels_is_refused():
     model = fit(pd.DataFrame({"c": ["Yes", "yes", "No"]}), [1, 2, 3])
     assert_array_equal(model.predict([{"c": "yes"}, {"c": "Yes"}]), [2, 1])
-    with pytest.raises(ValueError, match="'YES', which differs from both the levels 'Yes' and 'y"):
+    with pytest.raises(
+        ValueError, match="'YES', which differs from both the categories 'Yes' and 'y"
+    ):
         model.predict({"c": "YES"})
 
 

@@ -151,7 +151,7 @@ def test_other_columns_are_refused_by_name(to_frame):
     ("X", "error", "message"),
     [
         (np.zeros(3), ValueError, "Reshape your data"),
-        (pd.Series([1.0]), ValueError, "Reshape your data"),
+        (pd.Series([1.0]), ValueError, "Reshape your data.*frame.iloc"),
         (None, ValueError, "got scalar"),
         (np.zeros((2, 2, 2)), ValueError, "dim 3"),
         (np.zeros((0, 3)), ValueError, r"0 sample\(s\)"),

@@ -139,7 +139,7 @@ def test_a_warm_start_refuses_new_levels():
     y = np.arange(400) % 4
     forest = fasttree.RandomForestRegressor(2, warm_start=True, random_state=0)
     forest.fit(dd.from_pandas(old, 2), y).set_params(n_estimators=4)
-    with pytest.raises(ValueError, match="'town' of X holds the level 'c'"):
+    with pytest.raises(ValueError, match="'town' of X holds the category 'c'"):
         forest.fit(dd.from_pandas(new, 2), y)
     assert len(forest.fit(dd.from_pandas(new, 2), y, y < 2).estimators_) == 4
 

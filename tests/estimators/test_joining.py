@@ -146,7 +146,7 @@ def test_trees_that_do_not_suit_each_other_are_refused(data):
         (frame[["size"]], y, "numbers of features"),
         (frame[["colour", "size"]], y, "names of their features"),
         (frame.replace("red", "pink"), y, r"column 'colour'.*\['red'\] and \['pink'\]"),
-        (frame.assign(colour=y), y, "type or levels of column 'colour'"),
+        (frame.assign(colour=y), y, "type or categories of column 'colour'"),
     ]:
         with pytest.raises(ValueError, match=message):
             forest.estimators_.extend(clone(forest).fit(rows, labels))

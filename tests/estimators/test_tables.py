@@ -184,7 +184,7 @@ def test_a_column_of_only_new_levels_is_pointed_out():
     with pytest.warns(UserWarning, match="'city' of X holds 'OSLO'.*'Oslo'"):
         tree.predict(shouted)
     new = X.assign(city="Old " + X.city)
-    with pytest.warns(UserWarning, match="No level in column 'city'.*'Old Oslo'.*'Oslo'"):
+    with pytest.warns(UserWarning, match="No category in column 'city'.*'Old Oslo'.*'Oslo'"):
         tree.predict(new)
     for ordinary in new[:2], X.assign(city="Lima"), pd.concat([new, X[:1]]):
         assert tree.predict(ordinary)[0] == tree.predict(pd.DataFrame({"city": [None]}))[0]

@@ -32,7 +32,7 @@ def test_a_new_level_is_refused_by_name(form, tmp_path):
     X = pd.DataFrame({"y": range(6), "c": column("abcddd")})
     if form == "file":
         X.to_parquet(X := tmp_path / "rows.parquet")
-    with pytest.raises(ValueError, match=r"Column 'c' of X holds the level 'd'.*warm_start"):
+    with pytest.raises(ValueError, match=r"Column 'c' of X holds the category 'd'.*warm_start"):
         forest.fit(X, "y")
     assert len(forest) == 1
 
@@ -42,7 +42,7 @@ def test_a_new_code_in_an_array_is_refused():
         1, categorical_features=[0], warm_start=True, backend="reference"
     )
     forest.fit([[1], [2]], [1, 2]).set_params(n_estimators=2)
-    with pytest.raises(ValueError, match="Column 0 of X holds the level 7"):
+    with pytest.raises(ValueError, match="Column 0 of X holds the category 7"):
         forest.fit([[1], [7]], [1, 2])
 
 
@@ -70,13 +70,13 @@ def test_a_frequent_new_level_is_refused_beside_rare_ones(is_saved, tmp_path):
     if is_saved:
         forest.save(tmp_path / "model")
         forest = fasttree.load(tmp_path / "model")
-    with pytest.raises(ValueError, match="the level 'opened'"):
+    with pytest.raises(ValueError, match="the category 'opened'"):
         add_tree(forest, shops(5000, 1) + ["opened"] * 40)
 
 
 def test_many_small_new_levels_are_refused_beside_rare_ones():
     old = [f"old{i % 300}" for i in range(3000)] + ["once"]
-    with pytest.raises(ValueError, match="the level 'new0'"):
+    with pytest.raises(ValueError, match="the category 'new0'"):
         add_tree(started(old), old + [f"new{i % 50}" for i in range(250)])
 
 

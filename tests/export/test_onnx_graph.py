@@ -107,7 +107,7 @@ def test_refusals(monkeypatch):
         model.to_onnx("float16")
     for levels in (["a", 1], [datetime.date(2020, 1, 1), None]):
         X = pd.DataFrame({"c": pd.Categorical(levels)})
-        with pytest.raises(ValueError, match="no one type for the levels of column 'c'"):
+        with pytest.raises(ValueError, match="no one type for the categories of column 'c'"):
             probes.fit(DecisionTreeRegressor, X, [0, 1]).to_onnx()
     monkeypatch.setattr(onnx_graph, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="hold 2 GiB"):

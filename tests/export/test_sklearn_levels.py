@@ -56,7 +56,7 @@ def stump_on(column, **settings):
 
 @pytest.mark.skipif(HAS_CATEGORIES, reason="scikit-learn >= 1.10")
 def test_an_older_scikit_learn_is_named_in_the_refusal():
-    with pytest.raises(ValueError, match=r"column 'c' into sets of levels.*scikit-learn 1\.10"):
+    with pytest.raises(ValueError, match=r"column 'c' into sets of categories.*scikit-learn 1\.10"):
         stump_on([*"abc"])[0].to_sklearn()
 
 
@@ -87,7 +87,7 @@ def test_tools_that_know_only_thresholds_get_an_error(is_ordered):
     ours = probes.fit(fasttree.DecisionTreeRegressor, X, y)
     theirs = ours.to_sklearn()
     for tool in (shap.TreeExplainer, tree.export_text):
-        with pytest.raises(ValueError, match="sets of levels"):
+        with pytest.raises(ValueError, match="sets of categories"):
             tool(theirs)
     by_number = ours.tree_.feature == 0
     assert_allclose(theirs.tree_.threshold[by_number], ours.tree_.threshold[by_number], atol=1e-6)
@@ -115,9 +115,9 @@ def test_a_category_that_no_tree_splits_may_hold_anything():
 @pytest.mark.parametrize(
     ("column", "settings", "message"),
     [
-        (np.arange(2570) % 257, {"max_depth": 1}, "'c' has 257 levels"),
-        (["a", 1, "b"], {}, "'c' has levels that are neither"),
-        ([*"aaabbbce", None, None], {"max_bins": 3}, "'c' has rare levels that go apart"),
+        (np.arange(2570) % 257, {"max_depth": 1}, "'c' has 257 categories"),
+        (["a", 1, "b"], {}, "'c' has categories that are neither"),
+        ([*"aaabbbce", None, None], {"max_bins": 3}, "'c' has rare categories that go apart"),
     ],
 )
 def test_what_scikit_learn_cannot_hold_is_refused(column, settings, message):
@@ -173,7 +173,7 @@ def test_a_warm_start_keeps_the_levels():
 def test_none_as_a_level_is_refused():
     X = np.array([["a"], ["b"], [None]], object)
     theirs = tree.DecisionTreeRegressor(categorical_features=[0]).fit(X, [0, 1, 2])
-    with pytest.raises(ValueError, match="took None in column 0 for a level"):
+    with pytest.raises(ValueError, match="took None in column 0 for a category"):
         from_sklearn(theirs)
 
 

@@ -150,7 +150,7 @@ def test_levels_that_the_database_stored_as_numbers_are_found(predict):
     levels = pd.Categorical(["007", "1.50", "2", "3", "3.0", None])
     model = fit(pd.DataFrame({"v": levels}), np.arange(6))
     assert predict(model, [7, 1.5, 2.0, 8]) == [0, 1, 2, 5]
-    with pytest.raises(DATABASE_ERRORS, match="several levels"):
+    with pytest.raises(DATABASE_ERRORS, match="several categories"):
         predict(model, [3])
 
 

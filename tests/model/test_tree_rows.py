@@ -68,7 +68,7 @@ def test_levels_are_read_as_the_model_reads_them(by_level):
     ],
 )
 def test_a_categorical_split_is_never_read_as_a_threshold(by_level, read):
-    with pytest.raises(ValueError, match="sets of levels"):
+    with pytest.raises(ValueError, match="sets of categories"):
         read(by_level[0])
 
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings(
     "error",
     "ignore:.* never out of bag",
     "ignore::sklearn.exceptions.UndefinedMetricWarning",
-    "ignore:No level in column",
+    "ignore:No category in column",
     "ignore:Cannot cache compiled function",  # With NUMBA_OPT=0.
 )
 

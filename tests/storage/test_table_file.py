@@ -222,7 +222,7 @@ def test_a_newer_version_is_refused(path, monkeypatch):
 
 def test_a_failure_leaves_the_earlier_file(path, monkeypatch):
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="Cannot save the levels"):
+    with pytest.raises(ValueError, match="Cannot save the categories"):
         bin_table(pd.DataFrame({"x": pd.Categorical([object()])}), out=path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     with pytest.raises(OSError, match=r"needs .* bytes in .* 100 are free"):

@@ -247,7 +247,7 @@ def _convert_categories(cells: pa.Array, column: FileColumn, cite: Cite) -> pa.A
         if len(failed):
             raise ValueError(
                 f"Column {column.name!r} holds {cite(row_values, failed[0])}, which is not "
-                f"among its ordered levels: {some_of(column.levels, 10)}."
+                f"among its ordered categories: {some_of(column.levels, 10)}."
             )
     return pa.DictionaryArray.from_arrays(
         new_codes.take(codes), levels, ordered=column.type.ordered

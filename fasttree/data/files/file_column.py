@@ -35,8 +35,8 @@ class FileColumn:
     missing : tuple of str
         The texts that mean missing.
     levels : tuple
-        For ordered categories, the levels from lowest to highest. Otherwise the levels of a fitted
-        model, if any, which match exactly as they are written.
+        For ordered categories, the categories from lowest to highest. Otherwise the categories of a
+        fitted model, if any, which match exactly as they are written.
     tidy : bool
         Whether its text is trimmed and normalised, as that of a CSV file is.
     unit : str

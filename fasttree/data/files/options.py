@@ -21,11 +21,11 @@ class Reading:
     drop : str or list of str
         Columns to leave out.
     text : str or list of str
-        Columns to read as categories. In them, "NA" and the like are levels too.
+        Columns to read as categories. In them, "NA" and the like are categories too.
     numbers : str or list of str
         Columns to read as numbers, even if a Parquet or Arrow file stores them as text.
     ordered : dict of str to list of str
-        Columns to read as ordered categories, each with its levels from lowest to highest.
+        Columns to read as ordered categories, each with its categories from lowest to highest.
     missing : str or list of str
         Further texts that mean missing. In a column of numbers they match by value.
     decimal : {"point", "comma"}, optional
@@ -72,7 +72,7 @@ class Reading:
         object.__setattr__(self, "ordered", ordered)
         for name, levels in ordered.items():
             if not levels or len(set(levels)) < len(levels):
-                raise ValueError(f"--ordered must list each level of {name!r} once.")
+                raise ValueError(f"--ordered must list each category of {name!r} once.")
         if conflicts := set(self.numbers) & {*self.text, *ordered}:
             raise ValueError(f"Column {min(conflicts)!r} cannot be both numbers and categories.")
         if self.decimal not in (None, *DECIMAL_MARKS):

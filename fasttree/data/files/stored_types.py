@@ -126,7 +126,7 @@ def _stored_order(name: str, dtype: pa.DataType, sources: Sequence[Source]) -> l
     levels, unclear_pair = merge_orders(orders)
     if unclear_pair:
         raise ValueError(
-            f"The files do not agree on one order for the levels of column {name!r}. Give it with "
-            "--ordered, or name the column with --text."
+            f"The files do not agree on one order for the categories of column {name!r}. Give it "
+            "with --ordered, or name the column with --text."
         )
     return levels

@@ -191,7 +191,7 @@ def test_parts_are_pickled_with_the_types_of_all_files(tmp_path):
     assert whole == {"x": [1, 2, 2**24 + 1, 0.5], "t": [None] * 3 + ["NA"], "o": [*"bbac"]}
     assert files.columns["o"].levels == ("b", "a", "c")
     second.assign(o=pd.Categorical(["a"], [*"ab"], True)).to_parquet(tmp_path / "2.parquet")
-    with pytest.raises(ValueError, match="one order for the levels of column 'o'"):
+    with pytest.raises(ValueError, match="one order for the categories of column 'o'"):
         open_files(tmp_path)
 
 
