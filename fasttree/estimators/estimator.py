@@ -66,7 +66,7 @@ class Estimator(ModelHolder):
 
     @property
     def is_categorical_(self) -> np.ndarray | None:
-        """(n_features,) True for a feature that splits into sets of categories; None if none does."""
+        """(n_features,) True for each feature of unordered categories; None if there is none."""
         mask = self._fitted_model().schema.categorical
         return mask if mask.any() else None
 

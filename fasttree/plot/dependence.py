@@ -1,5 +1,6 @@
 """scikit-learn's pictures of partial dependence, from fasttree's numbers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -13,9 +14,16 @@ from fasttree.inspection.dependence_grid import as_axis, known_numbers, percenti
 from fasttree.model.model import Model
 from fasttree.plot.base import import_matplotlib
 from fasttree.plot.labels import PLAIN_TEXT, name_features
-from fasttree.validation import is_fraction, is_integer, refuse
+from fasttree.validation import check_count, is_fraction, is_integer, refuse
 
 _DECILES = np.arange(1, 10) / 10
+
+# The sizes of a new figure, in inches.
+_PANEL_WIDTH = 4.0
+_PANEL_HEIGHT = 3.2
+_MAX_PANEL_SIDE = 8.0
+_BAR_WIDTH = 0.18
+_LETTER_WIDTH = 0.08
 
 
 def _find_curve(model: Model, target: Any) -> int:
@@ -155,8 +163,22 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
         )
         return display.plot(**options)
 
+    def _new_axes(self, n_cols: int) -> Any:
+        """Make a figure with room for each panel, and for the upright names of its categories."""
+        width = _PANEL_WIDTH
+        height = _PANEL_HEIGHT
+        for result, is_categorical in zip(self.pd_results, self.is_categorical or (), strict=False):
+            if all(is_categorical):
+                names = [str(name) for name in result["grid_values"][-1]]
+                width = max(width, _BAR_WIDTH * len(names))
+                height = max(height, _PANEL_HEIGHT + _LETTER_WIDTH * max(map(len, names)))
+        n_cols = min(n_cols, len(self.features))
+        n_rows = math.ceil(len(self.features) / n_cols)
+        inches = min(width, _MAX_PANEL_SIDE) * n_cols, min(height, _MAX_PANEL_SIDE) * n_rows
+        return import_matplotlib("pyplot").figure(figsize=inches, layout="constrained").subplots()
+
     def plot(self, **options: Any) -> Self:
-        """Draw the panels.
+        """Draw the panels. Without `ax`, the figure is sized to fit them.
 
         Parameters
         ----------
@@ -168,6 +190,8 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
         self
             Its `figure_` and `axes_` are where it drew.
         """
+        if options.get("ax") is None:
+            options["ax"] = self._new_axes(check_count("n_cols", options.get("n_cols", 3), 1))
         super().plot(**options)
         dates = import_matplotlib("dates")
         for number, ax in enumerate(self.axes_.ravel()[: len(self.features)]):

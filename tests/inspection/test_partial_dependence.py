@@ -1,6 +1,7 @@
 import copy
 import itertools
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import probes
@@ -233,3 +234,19 @@ def test_the_display_says_that_dates_with_a_zone_are_in_utc():
     display = PartialDependenceDisplay.from_estimator(model, frame, ["day"], **options)
     assert display.axes_[0, 0].get_xlabel() == "day (UTC)"
     assert display.pd_results[0].grid_values[0][0] == np.datetime64("2023-12-31T15:00")
+
+
+def test_a_new_figure_has_room_for_every_panel_and_its_labels():
+    frame = FRAME.assign(job=[f"a long name of job {row % 20}" for row in range(N_ROWS)])
+    model = fasttree.DecisionTreeRegressor(max_depth=2, backend="reference").fit(
+        frame, FRAME_SIGNAL
+    )
+    display = PartialDependenceDisplay.from_estimator(model, frame, ["job", "size", "town", "job"])
+    figure = display.figure_
+    figure.draw_without_rendering()
+    panels = [ax.get_tightbbox() for ax in display.axes_.ravel()[:4]]
+    names = [label.get_window_extent() for label in display.axes_[0, 0].get_xticklabels()]
+    plt.close(figure)
+    for boxes in (panels, names):
+        assert all(figure.bbox.contains(*box.min) for box in boxes)
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
