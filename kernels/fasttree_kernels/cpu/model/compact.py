@@ -74,7 +74,7 @@ class CompactTrees(NamedTuple):
 
 @inlined
 def _write_top(
-    nodes: Array, subtrees: Array, n_steps: int, has_lists: bool, top: Any, exits: Array
+    nodes: Array, subtrees: Array, n_steps: int, takes_all: bool, top: Any, exits: Array
 ) -> None:
     """Choose a tree's top. `n_steps` is the sum of the depths of its training rows."""
     n_rows = max(1, int64(record_at(subtrees, 0).n_rows))
@@ -88,7 +88,7 @@ def _write_top(
         subtree = record_at(subtrees, position)
         is_ordered_split = node.link > 0 and not node.feature & CATEGORICAL
         is_common = int64(subtree.n_rows) * _TOP_SHARE > n_rows
-        if is_ordered_split and is_common and n_splits + 1 < MAX_EXITS:
+        if is_ordered_split and (is_common or takes_all) and n_splits + 1 < MAX_EXITS:
             record_at(exits, n_splits).split = position
             record_at(exits, n_splits).split_exit = number
             n_splits += 1
@@ -102,7 +102,7 @@ def _write_top(
     top.n_splits = n_splits
     # Two more steps for all cursors cost less than dropping the finished ones does.
     top.first_steps = select(max_steps - mean_steps <= 2, max_steps, mean_steps)
-    top.max_steps = select(has_lists, -1, max_steps)
+    top.max_steps = max_steps
 
 
 @kernel
@@ -125,6 +125,7 @@ def write_compact_trees(
         words = after(compact.words, 2 * root)
         thresholds = after(compact.thresholds, 2 * root)
         n_steps = 0
+        has_levels = False
         has_lists = False
         # Children follow their parent, so going backwards meets them first.
         for position in range(get(node_starts, tree + 1) - root - 1, -1, -1):
@@ -151,6 +152,7 @@ def write_compact_trees(
             key = number_key(words, 2 * position) - was_rounded_up
             if set_starts is not None and feature & CATEGORICAL:
                 key = 64 * (EMPTY_SET_WORDS + get(set_starts, tree) + int64(node.value)) - 1
+                has_levels = True
                 if feature & LISTED:
                     key = -1
                     route = 2 * position + 1
@@ -160,4 +162,11 @@ def write_compact_trees(
             put(words, 2 * position, key | ~split_mask)
             put(words, 2 * position + 1, (route << compact.column_bits) | column)
         exits = after(compact.exits, tree * MAX_EXITS)
-        _write_top(tree_nodes, subtrees, n_steps, has_lists, record_at(compact.tops, tree), exits)
+        top = record_at(compact.tops, tree)
+        _write_top(tree_nodes, subtrees, n_steps, False, top, exits)
+        # Every row takes the first steps, even from a leaf. A top of all splits may cost less.
+        n_splits = (get(node_starts, tree + 1) - root) // 2
+        is_cheaper = n_splits - top.n_splits < _TOP_SHARE * top.first_steps
+        if is_cheaper and n_splits < MAX_EXITS and not has_levels:
+            _write_top(tree_nodes, subtrees, n_steps, True, top, exits)
+        top.max_steps = select(has_lists, -1, top.max_steps)

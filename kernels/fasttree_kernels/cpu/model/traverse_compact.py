@@ -250,6 +250,11 @@ def traverse_compact(
             first_entry = (tree - first_tree) * n_rows + first_row
             n_new = min(STRIP_ROWS, tile_stop - first_row)
             _pass_top(traversal, exits, top.n_splits, first_key, row_exits)
+            if top.max_steps == 0 and not skip_negative:  # Every exit is a leaf.
+                for row in range(n_new):
+                    put(leaves, first_entry + row, record_at(exits, get(row_exits, row)).node)
+                n_steps += STRIP_ROWS
+                continue
 
             # The strip's cursors follow those that wait.
             start = n_moving
