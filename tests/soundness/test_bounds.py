@@ -6,7 +6,7 @@ Run it with NUMBA_BOUNDSCHECK=1. NUMBA_OPT=0 compiles sooner.
 import numba
 import numpy as np
 import pytest
-from agreement import LARGE_PATHS, assert_agrees, outputs, take_paths
+from agreement import LARGE_PATHS, assert_agrees, assert_close, outputs, scale_of
 from combinations import Case, Dice
 from grow_requests import fine_table, random_table, random_targets, random_weights
 from sklearn.base import clone
@@ -46,16 +46,17 @@ def test_every_stage(seed, tmp_path, monkeypatch):
     model = assert_agrees(case, dice, LARGE_PATHS, tmp_path, monkeypatch)
 
     rows = case.X_new
+    scale = scale_of(model, case)
     pairs = model.shap_interaction_values(rows)
-    np.testing.assert_allclose(pairs.sum(axis=2), model.shap_values(rows), atol=1e-9)
+    assert_close(pairs.sum(axis=2), model.shap_values(rows), scale)
     totals = model.shap_values(rows, background=X[:70]).sum(axis=1)
     wanted = outputs(model, rows) - outputs(model, X[:70]).mean(axis=0)
-    np.testing.assert_allclose(totals.reshape(wanted.shape), wanted, atol=1e-9)
+    assert_close(totals.reshape(wanted.shape), wanted, scale)
 
     grid = {0: table[:5, 0], n_features - 1: table[:5, -1]}
     options = {"custom_values": grid, "kind": "both"}
     curves = fasttree.partial_dependence(model, X, list(grid), **options)
-    np.testing.assert_allclose(curves.individual.mean(axis=1), curves.average, atol=1e-9)
+    assert_close(curves.individual.mean(axis=1), curves.average, scale)
     means = fasttree.partial_dependence(model, X, 0, custom_values=grid, method="recursion")
     assert np.isfinite(means.average).all()
 
@@ -136,8 +137,8 @@ def test_tallies(n_values, tmp_path, monkeypatch):
     model = fasttree.RandomForestClassifier(1, max_depth=2, max_features=None, random_state=0)
     X = table[:5000]
     y = random_targets(dice.random, X, 3)
-    take_paths([{"tally_line_cost": 0}], monkeypatch)
-    assert_agrees(Case(X, table[5000:], y, None, model), dice, [], tmp_path, monkeypatch)
+    case = Case(X, table[5000:], y, None, model)
+    assert_agrees(case, dice, [], tmp_path, monkeypatch, always={"tally_line_cost": 0})
 
 
 @pytest.mark.parametrize("seed", [6, 15, 17, 27])  # They share one variant of the kernel.

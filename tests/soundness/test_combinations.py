@@ -9,7 +9,12 @@ from tempfile import TemporaryDirectory
 import pytest
 from agreement import LARGE_PATHS, SHARED_NODES, assert_agrees
 from combinations import Dice, random_case
+from explanations import assert_explains
 from sparse_cases import assert_sparse_is_dense, random_sparse_case
+from suited_cases import METHODS, suited_case
+
+from fasttree.grow import cpu
+from fasttree.grow.cpu.context import CpuContext
 
 pytestmark = pytest.mark.filterwarnings(
     "error",
@@ -28,8 +33,28 @@ def test_a_combination(seed, is_quick, monkeypatch):
     is_plain = case.model.criterion not in ("entropy", "log_loss")
     may_share = len(case.y) <= 255 and (is_plain or not is_quick)
     paths = [*LARGE_PATHS, SHARED_NODES] if may_share else LARGE_PATHS
+    dice = Dice([seed, 1])
     with TemporaryDirectory() as folder:  # pytest is slow to number thousands of its own.
-        assert_agrees(case, Dice([seed, 1]), paths, Path(folder), monkeypatch)
+        model = assert_agrees(case, dice, paths, Path(folder), monkeypatch)
+    if dice.chance(0.3):
+        assert_explains(model, case, dice)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_combination_that_takes_a_faster_method(method, seed, is_quick, monkeypatch):
+    contexts = []
+
+    def kept_context(request):
+        contexts.append(CpuContext(request))
+        return contexts[-1]
+
+    monkeypatch.setattr(cpu, "CpuContext", kept_context)
+    case = suited_case(method, seed, has_usual_kernels=is_quick)
+    dice = Dice([seed, 1])
+    with TemporaryDirectory() as folder:
+        assert_agrees(case, dice, LARGE_PATHS, Path(folder), monkeypatch, METHODS[method])
+    if is_quick:  # Among many seeds, a few have a root that cannot be split.
+        assert any(context.count_paths()[method] for context in contexts)
 
 
 def test_a_sparse_combination(seed, is_quick):

@@ -51,6 +51,11 @@ def outputs(model, X):
     return np.column_stack(values if isinstance(values, list) else [values])
 
 
+def scale_of(model, case):
+    """The size of each output, by which errors are measured."""
+    return 1 if is_classifier(model) else np.where(case.y.any(0), abs(case.y).max(0), 1)
+
+
 def assert_close(actual, expected, scale):
     assert_allclose(actual / scale, expected / scale, rtol=0, atol=1e-11)
 
@@ -113,15 +118,15 @@ def take_paths(paths, monkeypatch):
     monkeypatch.setattr(cpu, "grow", grow_tuned)
 
 
-def assert_agrees(case, dice, paths, folder, monkeypatch):
-    """Some of `paths` are taken. Returns the model that the kernels fitted."""
+def assert_agrees(case, dice, paths, folder, monkeypatch, always=None):
+    """Some of `paths` are taken, and the path `always`. Returns the kernels' model."""
     print(repr(case.model))
     expected = clone(case.model).set_params(backend="reference", n_jobs=1)
     expected.fit(case.X, case.y, case.weights)
     wanted = outputs(expected, case.X_new)
-    scale = 1 if is_classifier(expected) else np.where(case.y.any(0), abs(case.y).max(0), 1)
+    scale = scale_of(expected, case)
 
-    take_paths([limits for limits in paths if dice.chance(0.3)], monkeypatch)
+    take_paths([*(limits for limits in paths if dice.chance(0.3)), always or {}], monkeypatch)
     model = fit_another_way(dice, case, folder)
     assert_same_model(model, expected, scale)
     assert_leaves_hold_their_rows(model, case)

@@ -80,7 +80,7 @@ def _targets(dice, numbers, is_classifier, criterion):
     return y[:, 0] if y.shape[1] == 1 else y
 
 
-def _tree_settings(dice, n_rows, n_features):
+def tree_settings(dice, n_rows, n_features):
     pick = dice.pick
     return {
         # The reference is slow on many nodes.
@@ -96,7 +96,7 @@ def _tree_settings(dice, n_rows, n_features):
     }
 
 
-def _forest_settings(dice):
+def forest_settings(dice):
     bootstrap = dice.chance(0.6)
     return {
         "n_estimators": dice.pick(1, 2, 2, 3),
@@ -143,13 +143,13 @@ def random_case(seed, wide_bins):
     weights = random_weights(dice.random, n_rows)
 
     kind = dice.pick(*KINDS)
-    settings = _tree_settings(dice, n_rows, n_features)
+    settings = tree_settings(dice, n_rows, n_features)
     settings |= _feature_settings(dice, X, y, is_classifier)
     settings["max_bins"] = dice.pick("auto", "auto", "auto", 2, 5, 32, 255, 1000, 65_535)
     if n_rows > 255 and not wide_bins:
         settings["max_bins"] = "auto" if n_rows > 4096 else dice.pick(5, 32, 255)
     is_forest = kind in ("RandomForest", "ExtraTrees")
-    settings |= _forest_settings(dice) if is_forest else {"splitter": dice.pick("best", "random")}
+    settings |= forest_settings(dice) if is_forest else {"splitter": dice.pick("best", "random")}
     if is_classifier and dice.chance(0.3):
         given = [{labels[0].item(): 2.5} for labels in y.reshape(n_rows, -1).T]
         balanced = ["balanced", "balanced_subsample"][: 1 + is_forest]

@@ -131,6 +131,7 @@ class MergedWorker(Worker):
     def _grow_tree(self, seed: int) -> Trees:
         raise_if_cancelled()
         context = self.context
+        context.note_path("merged_trees")
         entries = self._entries
         spare_entries = self._spare_entries
         row_counts = self._row_counts
