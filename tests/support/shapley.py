@@ -105,9 +105,8 @@ def shapley(worths):
     n = len(worths).bit_length() - 1
     known = coalitions(n)
     orders = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
-    return np.array(
-        [orders[known[~has].sum(axis=1)] @ (worths[has] - worths[~has]) for has in known.T]
-    )
+    values = [orders[known[~has].sum(axis=1)] @ (worths[has] - worths[~has]) for has in known.T]
+    return np.reshape(values, (n, worths.shape[1]))
 
 
 def shapley_interactions(worths):
