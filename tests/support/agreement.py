@@ -24,6 +24,7 @@ SHARED_NODES = {
     "max_spare_rows": 100,
     "min_shared_histogram_words": 20,
 }
+LONE_SPLITS = SHARED_NODES | {"max_spare_rows": 2**21}
 LARGE_PATHS = [
     {"min_column_copy_bytes": 0},
     {"histogram_bytes": 20_000},
@@ -49,6 +50,11 @@ def outputs(model, X):
     """(n_rows, n_values) class shares or predicted numbers, of all outputs."""
     values = model.predict_proba(X) if is_classifier(model) else model.predict(X)
     return np.column_stack(values if isinstance(values, list) else [values])
+
+
+def scale_of(model, case):
+    """The size of each output, by which errors are measured."""
+    return 1 if is_classifier(model) else np.where(case.y.any(0), abs(case.y).max(0), 1)
 
 
 def assert_close(actual, expected, scale):
@@ -113,15 +119,15 @@ def take_paths(paths, monkeypatch):
     monkeypatch.setattr(cpu, "grow", grow_tuned)
 
 
-def assert_agrees(case, dice, paths, folder, monkeypatch):
-    """Some of `paths` are taken. Returns the model that the kernels fitted."""
+def assert_agrees(case, dice, paths, folder, monkeypatch, always=None):
+    """Some of `paths` are taken, and the path `always`. Returns the kernels' model."""
     print(repr(case.model))
     expected = clone(case.model).set_params(backend="reference", n_jobs=1)
     expected.fit(case.X, case.y, case.weights)
     wanted = outputs(expected, case.X_new)
-    scale = 1 if is_classifier(expected) else np.where(case.y.any(0), abs(case.y).max(0), 1)
+    scale = scale_of(expected, case)
 
-    take_paths([limits for limits in paths if dice.chance(0.3)], monkeypatch)
+    take_paths([*(limits for limits in paths if dice.chance(0.3)), always or {}], monkeypatch)
     model = fit_another_way(dice, case, folder)
     assert_same_model(model, expected, scale)
     assert_leaves_hold_their_rows(model, case)

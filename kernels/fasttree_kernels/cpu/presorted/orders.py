@@ -22,6 +22,7 @@ from fasttree_kernels.cpu.compiler.simd import (
 )
 from fasttree_kernels.cpu.node.bins import DenseBins
 from fasttree_kernels.cpu.node.rows import NodeRows
+from fasttree_kernels.cpu.node.vectors import first_bits
 from fasttree_kernels.cpu.presorted.state import MAX_ROWS, Presorted
 from fasttree_kernels.cpu.split.ranks import rank_floats
 from fasttree_kernels.primitives import select
@@ -56,12 +57,6 @@ _NETWORKS, _NETWORK_STARTS = _list_networks()
 
 
 @inlined
-def first_bits(n_bits: int) -> int:
-    """A word with its lowest 1 to 64 bits set."""
-    return (2 << (n_bits - 1)) - 1
-
-
-@inlined
 def _sort_keys(keys: np.ndarray, n_rows: int) -> None:
     """Sort each of the TILE columns. A network takes the same steps for all, and no branch."""
     for pair in range(get(_NETWORK_STARTS, n_rows), get(_NETWORK_STARTS, n_rows + 1), 2):
@@ -92,10 +87,14 @@ def sort_by_bins(bins: DenseBins, presorted: Presorted, rows: NodeRows) -> None:
     tile = after(tiles, 2 * _BAND_CELLS)
     n_rows = rows.n_rows
     for band in range(0, bins.n_features, TILE):
+        first_codes = bins.load_codes(int64(get(rows.entries, 0).row), band, tile)
+        differences = first_codes & 0
         for row in range(n_rows):
             codes = bins.load_codes(int64(get(rows.entries, row).row), band, tile)
             store(keys, row * TILE, (convert(codes, keys.dtype) << 8) + row)
-        _sort_keys(keys, n_rows)
+            differences = differences | (codes ^ first_codes)
+        if bit_mask(differences > 0):  # One-hot columns are often all constant, and so in order.
+            _sort_keys(keys, n_rows)
         for start in range(0, n_rows * TILE, TILE):
             sorted_keys = load(keys, start, TILE)
             store(tiles, start, convert(sorted_keys, tiles.dtype))
