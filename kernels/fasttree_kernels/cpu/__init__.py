@@ -4,6 +4,7 @@
 - `node`: a node's rows, bins and scales, and the state that all growth kernels share.
 - `histogram`: add a node's rows up by bin.
 - `split`: find a node's best split.
+- `presorted`: the same for the nodes of a small subtree, from rows that are sorted once.
 - `criteria`: what each criterion supplies to those stages.
 - `grow`: partition rows, write leaves, and the loop that grows a subtree.
 - `extra`: that loop and its search for most extra trees, which need no histograms.

@@ -8,6 +8,7 @@ from fasttree_kernels.cpu.compiler.simd import after, get, keep_loops_rolled
 from fasttree_kernels.cpu.compiler.structs import copy_record
 from fasttree_kernels.cpu.grow.leaves import write_leaf
 from fasttree_kernels.cpu.grow.partition import partition_node
+from fasttree_kernels.cpu.grow.presorted import grow_presorted
 from fasttree_kernels.cpu.grow.stack import has_room_for_set, push_children, take_task
 from fasttree_kernels.cpu.grow.thresholds import defer_threshold, set_deferred_thresholds
 from fasttree_kernels.cpu.histogram.build import build_histogram, subtract
@@ -24,7 +25,6 @@ from fasttree_kernels.cpu.node.state import (
     Subtrees,
     TreeOutput,
 )
-from fasttree_kernels.cpu.presorted.subtree import grow_presorted
 from fasttree_kernels.cpu.split.best_split import lacks_threshold
 from fasttree_kernels.cpu.split.scan import describe_node
 from fasttree_kernels.cpu.split.search import search_node

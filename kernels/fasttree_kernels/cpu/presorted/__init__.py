@@ -9,6 +9,7 @@ those bits scores four features at a time. The splits are those that a histogram
 `orders.py`     sorts the rows by their bins, and by their values where a search needs that
 `sides.py`      the running sums of a cut's two sides, for each kind of target
 `search.py`     finds a node's best split
-`subtree.py`    the loop over the nodes
 ==============  ====================================================================================
+
+The loop over the nodes is `grow/presorted.py`.
 """
