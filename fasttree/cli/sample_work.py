@@ -51,7 +51,7 @@ _TABLES = (_NUMERIC, _MANY_VALUES, _FEW_LEVELS, _MANY_LEVELS)
 _MANY_BINS = 300
 _SMALL_SHAPE = (_MANY_BINS, 4)  # Each value gets a bin.
 _WIDE_SHAPE = (_MANY_BINS, 1000)  # It is ranked, and keeps no edges.
-_LARGE_SHAPE = (30_000, 16)  # Threads share one tree on it, and then split some nodes alone.
+_LARGE_SHAPE = (48_000, 16)  # Threads share one tree on it, and then split some nodes alone.
 
 
 def _make_rows(table: _Table, shape: tuple[int, int] = _SMALL_SHAPE) -> np.ndarray:
