@@ -190,11 +190,15 @@ class PartialDependenceDisplay(inspection.PartialDependenceDisplay):
         self
             Its `figure_` and `axes_` are where it drew.
         """
-        if options.get("ax") is None:
+        makes_figure = options.get("ax") is None
+        if makes_figure:
             options["ax"] = self._new_axes(check_count("n_cols", options.get("n_cols", 3), 1))
         super().plot(**options)
         dates = import_matplotlib("dates")
         for number, ax in enumerate(self.axes_.ravel()[: len(self.features)]):
+            if makes_figure and len(self.features[number]) == 1:
+                # Without its own numbers, a panel would be read by the scale of a pair beside it.
+                ax.yaxis.set_major_formatter(import_matplotlib("ticker").ScalarFormatter())
             texts = [ax.xaxis.label, ax.yaxis.label]
             if self.is_categorical and all(self.is_categorical[number]):
                 texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]

@@ -247,6 +247,7 @@ def test_a_new_figure_has_room_for_every_panel_and_its_labels():
     panels = [ax.get_tightbbox() for ax in display.axes_.ravel()[:4]]
     names = [label.get_window_extent() for label in display.axes_[0, 0].get_xticklabels()]
     plt.close(figure)
+    assert all(label.get_text() for label in display.axes_[0, 1].get_yticklabels())
     for boxes in (panels, names):
         assert all(figure.bbox.contains(*box.min) for box in boxes)
         assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
