@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -184,7 +185,7 @@ def test_its_own_process_predicts_the_same_without_pandas_or_scikit_learn():
     command = [sys.executable, "-X", "importtime", "-m", "fasttree", "predict", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stdout == run(*arguments).stdout
-    assert not any(name in result.stderr for name in ("pandas.core", "sklearn", "scipy.sparse"))
+    assert not re.search(r" (pandas.core|sklearn|scipy.sparse)\b", result.stderr)
 
 
 def test_a_closed_pipe_ends_it_quietly():

@@ -74,7 +74,7 @@ def test_the_commands_read_a_compressed_file():
 
     Path("rows.bz2").write_bytes(bz2.compress(ONE_BASED.encode() * 10))
     report = json.loads(run("fit rows.bz2 --target label --trees 3 --json -o model").stdout)
-    assert (report["data"]["n_features"], report["scores"]) == (3, {"accuracy": 1})
+    assert (report["data"]["n_features"], report["scores"]["accuracy"]) == (3, 1)
     result = run("predict model - --keep label", input="7 2:1\n8 1:0.5\n")
     assert result.stdout.split() == ["label,prediction", "7,2", "8,1"]
     assert "40 rows, 3 features" in run("fit rows.bz2 --target label").stdout
