@@ -537,7 +537,7 @@ for table in (Generated(50_000), REAL["california"], REAL["letter"], REAL_FRAMES
     add(models.permutation_importance, table, Model(100), targets={"lead": 5})
 add(
     models.permutation_importance,
-    REAL_FRAMES["adult"],
+    Real("adult", as_frame=True, two_classes=True),
     Model(100, min_samples_leaf=10),
     name="adult, 100 trees with leaves of 10 rows, by `roc_auc`",
     options={"scoring": "roc_auc"},
