@@ -83,7 +83,7 @@ def assert_class_scores(report, prefix, y, shares, weights, train_y, train_weigh
     predicted = classes[shares.argmax(axis=1)]
     by_class = pd.DataFrame(report[f"{prefix}class_scores"])
     expected = metrics.precision_recall_fscore_support(
-        y, predicted, sample_weight=weights, zero_division=np.nan
+        y, predicted, average=None, sample_weight=weights, zero_division=np.nan
     )
     assert_allclose(by_class[["precision", "recall"]].T.astype(float), expected[:2])
     aucs = metrics.roc_auc_score(pd.get_dummies(y), shares, average=None, sample_weight=weights)

@@ -96,7 +96,7 @@ def test_intervals_are_levels():
 
 def test_chunks_that_disagree_on_the_order_are_refused():
     parts = [ORDERED[2](SIZES, order) for order in (SIZES, SIZES[::-1])]
-    with pytest.raises(ValueError, match="'c' of X differ"):
+    with pytest.raises(ValueError, match="'c' of X order its categories differently"):
         table_from_memory(pa.concat_tables(parts))
 
 
