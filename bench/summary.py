@@ -16,6 +16,7 @@ from bench.run import ROOT
 README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "benchmarks.md"
 SPEED_CHART = ROOT / "docs" / "images" / "speed.png"
+SIZE_LEADS = ("smaller in memory", "smaller pickled")
 
 
 class Headline(NamedTuple):
@@ -87,7 +88,7 @@ def _losses(suites: dict[str, RecordedSuite]) -> str:
     for suite in suites.values():
         for table in suite.tables:
             for title in table.columns:
-                is_lead = "lead" in title or title.startswith("smaller")
+                is_lead = "lead" in title or title in SIZE_LEADS
                 leads = table.figures(title) if is_lead else {}
                 lost = sorted((lead, case) for case, lead in leads.items() if lead < 1)
                 if lost:
