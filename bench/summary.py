@@ -16,7 +16,7 @@ from bench.run import ROOT
 README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "benchmarks.md"
 SPEED_CHART = ROOT / "docs" / "images" / "speed.png"
-SIZE_LEADS = ("smaller in memory", "smaller pickled")
+SIZE_LEADS = ("smaller", "smaller in memory", "smaller pickled")
 
 
 class Headline(NamedTuple):
