@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ from fasttree import (
     DecisionTreeRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    grow,
 )
 from fasttree.datasets import make_table
 
@@ -261,6 +264,28 @@ def test_a_forked_child_fits_after_its_parent_has_used_threads():
     )
     child.start()
     child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_the_back_end_that_another_thread_imports(monkeypatch):
+    started = threading.Event()
+    imported = []
+
+    def import_slowly(name):
+        started.set()
+        time.sleep(0.3)
+        imported.append(name)
+        return SimpleNamespace(grow=lambda request: None)
+
+    monkeypatch.setattr(grow, "importlib", SimpleNamespace(import_module=import_slowly))
+    thread = threading.Thread(target=grow.grow_trees, args=(None, "cuda"))
+    thread.start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=imported.pop)
+    child.start()
+    child.join(60)
+    thread.join()
     assert child.exitcode == 0
 
 
