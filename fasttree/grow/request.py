@@ -150,6 +150,11 @@ class GrowRequest:
         return self.bins
 
     @property
+    def n_depths(self) -> int:
+        """About how many passes over the rows all the trees make, to repay a table built once."""
+        return len(self.seeds) * min(self.params.max_depth, 16)
+
+    @property
     def n_outputs(self) -> int:
         values = self.targets.values
         return 1 if values.ndim == 1 else values.shape[1]

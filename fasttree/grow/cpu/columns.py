@@ -23,8 +23,7 @@ def is_worth_copying(request: GrowRequest) -> bool:
     max_features = request.params.max_features
     draws_few = 8 * max_features < codes.shape[1]
     bytes_per_depth = max(16, 4 * max_features) if draws_few else 16
-    n_depths = n_trees * min(request.params.max_depth, 16)
-    is_repaid = n_depths > 4 + codes[0].nbytes // bytes_per_depth
+    is_repaid = request.n_depths > 4 + codes[0].nbytes // bytes_per_depth
     return is_repaid and codes.nbytes <= (request.spare_bytes if n_trees > 2 else _FEW_TREES_BYTES)
 
 

@@ -37,7 +37,7 @@ def _is_worth_making(request: GrowRequest) -> bool:
     row_bytes = _TABLE_ROW_BYTES + _THREAD_ROW_BYTES * min(n_trees, request.n_threads)
     return (
         n_rows >= request.cpu_tuning.min_cut_bit_rows
-        and n_trees * min(request.params.max_depth, 16) >= _MIN_DEPTHS
+        and request.n_depths >= _MIN_DEPTHS
         and n_rows * row_bytes <= request.spare_bytes
     )
 

@@ -63,10 +63,9 @@ def _counts_no_rows(request: GrowRequest) -> bool:
 
 def _is_worth_trying(request: GrowRequest) -> bool:
     codes = request.bins.codes
-    n_depths = len(request.seeds) * min(request.params.max_depth, 16)
     n_bytes = _MAX_MERGED_SHARE * codes.nbytes + _ROW_BYTES * len(codes) * request.n_threads
     is_large = len(codes) >= request.cpu_tuning.min_merged_rows
-    return is_large and n_depths >= _MIN_DEPTHS and n_bytes <= request.spare_bytes
+    return is_large and request.n_depths >= _MIN_DEPTHS and n_bytes <= request.spare_bytes
 
 
 def merge_rows(request: GrowRequest) -> MergedRows | None:
